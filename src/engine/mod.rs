@@ -1,0 +1,140 @@
+//! Engines run a program, undisturbed or with planned faults.
+
+pub mod gdb;
+pub mod native;
+pub mod schedule;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    fault::Fault,
+    judge::{Judge, Remains},
+    outcome::{Outcome, Shortcut, Verdict},
+};
+
+/// One section's way of running its program, shared by all workers.
+pub trait Engine: Sync {
+    /// `ptrace` or `gdb`.
+    fn name(&self) -> &'static str;
+
+    /// The file to hash, where it is on this machine.
+    fn program(&self) -> Option<PathBuf>;
+
+    /// How runs' files are kept apart, in words, and whether that allows more than one job.
+    fn isolation(&self) -> Isolation;
+
+    /// Call it on the thread that will use the worker. `scratch` is an empty folder for it alone.
+    fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>>;
+}
+
+pub struct Isolation {
+    pub description: String,
+    pub parallel: bool,
+}
+
+/// Errors stop the campaign: an interrupt, a full disk, a broken environment. One run's trouble is a failed trial.
+pub trait Worker {
+    fn undisturbed(&mut self) -> Result<(Measurement, Remains)>;
+
+    /// Called once, on one of the workers that ran the baseline. Refuses a population that can hold nothing, and
+    /// decides how faults will be delivered.
+    fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
+
+    /// Gives `done` exactly one trial for each iteration, in any order. `done` must take what it wants of the
+    /// trial's output before it returns.
+    fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()>;
+}
+
+/// The figures of an undisturbed run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    /// Its length with the machine's load taken out, as far as the engine can tell.
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// With scripts and the engine's overhead.
+    pub wall_seconds: f64,
+    pub peak_memory_bytes: u64,
+    pub written_bytes: u64,
+    /// The most threads alive at once, over all its processes.
+    pub threads: u32,
+    /// How often it passed `injectAt`.
+    pub hits: Option<u64>,
+}
+
+/// What the baseline established.
+pub struct Plan<'a> {
+    pub seed: u64,
+    pub section: &'a str,
+    pub baseline: &'a Measurement,
+    pub schedule: &'a schedule::Schedule,
+    pub judge: &'a Judge,
+    /// How many injections the section still needs from this process.
+    pub injections: u64,
+}
+
+pub struct Strategy {
+    /// The most iterations that one call of [`Worker::inject`] should get. Fewer cost more each.
+    pub batch: usize,
+    /// The expected cost of one injection to one job.
+    pub seconds_each: f64,
+    /// What is in use and why, a line each, for `check` and the campaign's header.
+    pub notes: Vec<String>,
+}
+
+/// One run with a fault.
+#[derive(Debug, Clone)]
+pub struct Trial {
+    pub iteration: u64,
+    pub verdict: Verdict,
+    pub fault: Option<Fault>,
+    /// Seconds into the run, as measured at the stop.
+    pub time: Option<f64>,
+    /// The hit of `injectAt` that took the fault.
+    pub hit: Option<u64>,
+    /// How many moments were drawn until one qualified, that one included.
+    pub draws: u32,
+    /// How many of those fell after the program's end. The others measure the share of its time that qualifies.
+    pub late_draws: u32,
+    pub shortcut: Option<Shortcut>,
+    /// With `shortcuts = audit`: what the shortcut would have said. The verdict is that of the whole run.
+    pub audited: Option<(Shortcut, Outcome)>,
+    pub crash: Option<Crash>,
+    /// What the engine needs to find the same instruction again.
+    pub point: Option<String>,
+    pub output: Option<PathBuf>,
+    pub stderr: String,
+    /// With `debug`: the MI transcript or the tracer's events.
+    pub transcript: String,
+}
+
+impl Trial {
+    pub fn new(iteration: u64, verdict: Verdict) -> Self {
+        Self {
+            iteration,
+            verdict,
+            fault: None,
+            time: None,
+            hit: None,
+            draws: 1,
+            late_draws: 0,
+            shortcut: None,
+            audited: None,
+            crash: None,
+            point: None,
+            output: None,
+            stderr: String::new(),
+            transcript: String::new(),
+        }
+    }
+}
+
+/// Where the fatal signal struck.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Crash {
+    pub backtrace: Vec<String>,
+    pub seconds_after_fault: f64,
+}

@@ -1,0 +1,73 @@
+//! When faults strike, and when a run has lasted too long.
+
+use std::{collections::VecDeque, sync::Mutex};
+
+use anyhow::{Result, ensure};
+
+use super::Measurement;
+use crate::config::Settings;
+
+/// A run is given up as failed after this many moments at which nothing qualified.
+pub const MAX_DRAWS: u32 = 2000;
+const REMEMBERED_LENGTHS: usize = 16;
+
+pub struct Schedule {
+    pub start: f64,
+    /// Clipped to the baseline's length.
+    pub end: f64,
+    /// The configured end, where the baseline is shorter.
+    pub clipped_from: Option<f64>,
+    /// A run that lasts this long is a hang.
+    pub deadline: f64,
+    length: f64,
+    latest: f64,
+    recent_lengths: Mutex<VecDeque<f64>>,
+}
+
+impl Schedule {
+    pub fn new(settings: &Settings, baseline: &Measurement) -> Result<Self> {
+        let (start, length) = (settings.window_start, baseline.seconds);
+        ensure!(
+            start < length || settings.inject_at.is_some(),
+            "initSignal is {start} s, but an undisturbed run ends after {length:.3} s; lower initSignal or give the \
+             program more work"
+        );
+        let latest = settings.window_end.unwrap_or(f64::INFINITY);
+        // Threads that spin on a lock burn time while its holder waits for a core.
+        let slack = if baseline.threads > 1 { 6.0 * length + 0.5 } else { 3.0 * length + 0.05 };
+        Ok(Self {
+            start,
+            end: latest.min(length),
+            clipped_from: settings.window_end.filter(|&end| end > length),
+            deadline: settings.max_wait_time.map_or(slack, |wait| 2.0 * wait),
+            length,
+            latest,
+            recent_lengths: Mutex::new(VecDeque::from([length])),
+        })
+    }
+
+    /// The end of the span that moments are drawn from.
+    ///
+    /// No two runs are equally long. A span that ended with the baseline would spare the end of every slower run, so
+    /// it reaches a little past the recent runs, and a moment after the program's end is drawn again.
+    pub fn horizon(&self, margin: f64) -> f64 {
+        let mut lengths: Vec<f64> =
+            self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
+        lengths.sort_by(f64::total_cmp);
+        let long_run = lengths.get(lengths.len() * 7 / 8 - usize::from(lengths.len() >= 8)).unwrap_or(&self.length);
+        (long_run * (1.0 + margin)).max(self.end.midpoint(self.start)).min(self.latest)
+    }
+
+    /// The moment that a fraction from [`Stream::draw`](crate::seed::Stream::draw) stands for.
+    pub fn moment(&self, fraction: f64, horizon: f64) -> f64 {
+        self.start + fraction * (horizon - self.start)
+    }
+
+    /// Notes the length of a run that was undisturbed or masked.
+    pub fn observe(&self, seconds: f64) {
+        if let Ok(mut recent) = self.recent_lengths.lock() {
+            recent.truncate(REMEMBERED_LENGTHS - 1);
+            recent.push_front(seconds);
+        }
+    }
+}

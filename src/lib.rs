@@ -1,0 +1,26 @@
+//! The insides of the `carolfi` command, exposed for its own tests, benchmarks and fuzz targets.
+//! Nothing here is a stable interface. `docs/architecture.md` describes the layers.
+#![doc(hidden)]
+
+pub mod campaign;
+pub mod child;
+pub mod cli;
+pub mod compare;
+pub mod config;
+pub mod dwarf;
+pub mod engine;
+pub mod fault;
+pub mod fscheck;
+pub mod judge;
+pub mod mi;
+pub mod outcome;
+pub mod powercut;
+pub mod report;
+pub mod seed;
+pub mod site;
+pub mod stats;
+pub mod store;
+#[allow(unsafe_code)]
+pub mod sys;
+pub mod terminal;
+pub mod tracer;

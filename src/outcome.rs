@@ -1,0 +1,104 @@
+//! How a run ended, and what that means.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Masked,
+    Sdc,
+    Detected,
+    Crash,
+    Hang,
+    NoOutput,
+    Failed,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 7] =
+        [Self::Masked, Self::Sdc, Self::Detected, Self::Crash, Self::Hang, Self::NoOutput, Self::Failed];
+
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// The folder below `logs/<section>/`.
+    pub fn folder(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// The words in `summary-carolfi.log`.
+    pub fn summary_label(self) -> &'static str {
+        self.names()[2]
+    }
+
+    fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::Masked => ["masked", "masked", "Masked"],
+            Self::Sdc => ["sdc", "sdcs", "SDC"],
+            Self::Detected => ["detected", "sdcs-detected", "SDC Detected"],
+            Self::Crash => ["crash", "crashes", "Crash"],
+            Self::Hang => ["hang", "hangs", "Hang"],
+            Self::NoOutput => ["no-output", "noOutputGenerated", "NoOutputGenerated"],
+            Self::Failed => ["failed", "failed-injection", "Fault Injection Failed"],
+        }
+    }
+}
+
+/// What an engine saw of a run's end.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    /// Killed by the signal of this name, such as `SIGSEGV`.
+    Signalled(String),
+    /// Past the deadline, provably stuck, or writing without end. The text says which.
+    Hung(String),
+    /// Killed for taking too much memory or too many processes. The text says which.
+    OverLimit(String),
+    /// The harness broke, so nothing is known of the program. The text says how.
+    Broken(String),
+}
+
+/// The proof that settled a run before its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shortcut {
+    Unchanged,
+    Overwritten,
+    NeverRead,
+    Deadlock,
+}
+
+/// How far an output is from the gold.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Severity {
+    /// What `differences` counts: `bytes` or `numbers`.
+    pub unit: String,
+    pub differences: u64,
+    /// The first place that differs, in words, with both values.
+    pub first: String,
+    /// The largest relative error among the numbers that differ. `None` where no tolerance could forgive the output:
+    /// other text, another length, NaN or infinity, or a comparison that knows no numbers.
+    pub max_relative_error: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<String>,
+    pub severity: Option<Severity>,
+    /// For a detected error: the output was right anyway.
+    pub false_alarm: Option<bool>,
+}
+
+impl Verdict {
+    pub fn new(outcome: Outcome) -> Self {
+        Self { outcome, reason: None, exit_code: None, signal: None, severity: None, false_alarm: None }
+    }
+
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..Self::new(Outcome::Failed) }
+    }
+}

@@ -1,0 +1,5 @@
+//! Durable records, and the files in CAROL-FI's format that derive from them.
+
+pub mod read;
+pub mod record;
+pub mod write;

@@ -1,0 +1,1 @@
+//! Reads runs from logs folders and summary logs.

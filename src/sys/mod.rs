@@ -1,0 +1,6 @@
+//! The only `unsafe` code: thin wrappers for what the kernel offers and no safe crate covers.
+
+pub mod interrupt;
+pub mod mapping;
+pub mod namespaces;
+pub mod orphan;

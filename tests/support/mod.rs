@@ -1,0 +1,122 @@
+//! A scratch folder in which a test builds programs and runs the real binary.
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const CAROLFI: &str = env!("CARGO_BIN_EXE_carolfi");
+
+/// A path in the checkout.
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub struct Lab(TempDir);
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Asserts that standard output or error holds the text.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let all = format!("{}\n{}", self.stdout, self.stderr);
+        assert!(all.contains(text), "no {text:?} in:\n{all}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
+    }
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("lab-").tempdir().unwrap();
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+        Self(folder)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// A command that starts in the folder.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// Builds `tests/programs/SOURCE` with a compiler and flags such as `cc -g -O0`, and names it after its stem.
+    #[track_caller]
+    pub fn build(&self, compiler: &str, source: &str) -> &Self {
+        let (source, words) = (project("tests/programs").join(source), shell_words::split(compiler).unwrap());
+        let name = source.file_stem().unwrap();
+        Ran::of(self.command(&words[0]).arg(&source).args(&words[1..]).arg("-o").arg(name)).exits(0);
+        self
+    }
+
+    /// Runs carolfi with arguments split as a shell would.
+    pub fn carolfi(&self, arguments: &str) -> Ran {
+        Ran::of(self.command(CAROLFI).args(shell_words::split(arguments).unwrap()))
+    }
+
+    /// The same as an unprivileged user, under a default container's restrictions.
+    pub fn carolfi_confined(&self, arguments: &str) -> Ran {
+        if !self.path("confined").exists() {
+            // The checkout may be out of that user's reach.
+            Ran::of(self.build("cc", "confined.c").command("cp").args([CAROLFI, "carolfi"])).exits(0);
+        }
+        let mut command = self.command("./confined");
+        if nix::unistd::geteuid().is_root() {
+            std::os::unix::process::CommandExt::gid(std::os::unix::process::CommandExt::uid(&mut command, 65534), 65534);
+        }
+        Ran::of(command.arg("./carolfi").args(shell_words::split(arguments).unwrap()))
+    }
+
+    /// The records of a logs folder.
+    #[track_caller]
+    pub fn runs(&self, logs: &str) -> Vec<Value> {
+        let listed = self.carolfi(&format!("runs {logs} --format jsonl")).exits(0);
+        listed.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
