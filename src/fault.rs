@@ -1,6 +1,9 @@
 //! What a fault is: where it lands, and what it does to a value.
 
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
+
+use crate::seed::Rng;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +22,31 @@ impl Model {
 
     pub fn name(self) -> &'static str {
         ["single", "double", "random", "zero", "lsb"][self as usize]
+    }
+
+    /// Whether it can act on a value of which these bits may be touched.
+    pub fn fits(self, allowed: &[u32]) -> bool {
+        match self {
+            Self::Double => allowed.len() >= 2,
+            Self::Lsb => allowed.iter().any(|&bit| bit < 8),
+            _ => !allowed.is_empty(),
+        }
+    }
+
+    /// The bits to invert, ascending. `allowed` is ascending, and [fits](Self::fits).
+    pub fn flips(self, allowed: &[u32], is_set: impl Fn(u32) -> bool, rng: &mut Rng) -> Vec<u32> {
+        let mut left = allowed.to_vec();
+        match self {
+            Self::Random => left.retain(|&bit| rng.random::<bool>() != is_set(bit)),
+            Self::Zero => left.retain(|&bit| is_set(bit)),
+            Self::Single | Self::Double | Self::Lsb => {
+                left.retain(|&bit| self != Self::Lsb || bit < 8);
+                let count = left.len().min(if self == Self::Double { 2 } else { 1 });
+                left = (0..count).map(|_| left.remove(rng.random_range(0..left.len() as u32) as usize)).collect();
+                left.sort_unstable();
+            }
+        }
+        left
     }
 }
 
@@ -51,6 +79,39 @@ pub enum Bits {
     Mantissa,
 }
 
+/// How a scalar's bits are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+impl Bits {
+    /// Those bits of a value `width` bits wide that the items allow, ascending. No items allow all.
+    pub fn allowed(items: &[Self], kind: Kind, width: u32) -> Vec<u32> {
+        (0..width).filter(|&bit| items.is_empty() || items.iter().any(|item| item.has(bit, kind, width))).collect()
+    }
+
+    fn has(self, bit: u32, kind: Kind, width: u32) -> bool {
+        // IEEE 754's binary formats, and the x87's, whose mantissa includes its leading bit.
+        let mantissa = match (kind, width) {
+            (Kind::Float, 16) => Some(10),
+            (Kind::Float, 32) => Some(23),
+            (Kind::Float, 64) => Some(52),
+            (Kind::Float, 80) => Some(64),
+            (Kind::Float, 128) => Some(112),
+            _ => None,
+        };
+        match self {
+            Self::Range(first, last) => (first..=last).contains(&bit),
+            Self::Sign => kind != Kind::Unsigned && bit == width - 1,
+            Self::Exponent => mantissa.is_some_and(|mantissa| (mantissa..width - 1).contains(&bit)),
+            Self::Mantissa => mantissa.is_some_and(|mantissa| bit < mantissa),
+        }
+    }
+}
+
 /// One injected fault, as it is recorded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -76,7 +137,7 @@ pub struct Fault {
     pub after: String,
     /// The bits that changed; 0 is the value's least significant.
     pub bits: Vec<u32>,
-    /// For the uniform sites, how many bits the fault was drawn from.
+    /// For the uniform sites, how many bits the fault was drawn from: one over the chance of its bit at that moment.
     pub population_bits: Option<u64>,
     /// How many variables the chosen frame has, and how many of them were optimised out.
     pub variables_met: Option<u32>,

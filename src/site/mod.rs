@@ -1,12 +1,29 @@
 //! Picks what to corrupt. Every random choice is made here, for both engines.
 
+mod describe;
+mod dice;
+mod filter;
+mod memory;
+mod register;
 mod stopped;
+mod variable;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
+use rand::RngExt;
 
+pub use describe::backtrace;
+pub use memory::{complement, overlaps};
 pub use stopped::*;
 
-use crate::{config::Population, fault::Fault, seed::Rng};
+use self::{
+    dice::Dice,
+    filter::{Matcher, Subject},
+};
+use crate::{
+    config::Population,
+    fault::{Bits, Fault, Model, Site},
+    seed::Rng,
+};
 
 /// A fault that is chosen and not yet written.
 pub struct Choice<V> {
@@ -17,15 +34,149 @@ pub struct Choice<V> {
     pub fault: Fault,
 }
 
-pub struct Selector;
+/// All the names that a program has, of each kind whose filter is set.
+#[derive(Debug, Default)]
+pub struct Names {
+    pub variables: Option<Vec<String>>,
+    pub functions: Option<Vec<String>>,
+    pub files: Option<Vec<String>>,
+    pub registers: Option<Vec<String>>,
+}
+
+/// What a site picks, before the model acts on it.
+struct Pick<V> {
+    value: V,
+    before: Vec<u8>,
+    /// The bits that the model may touch.
+    allowed: Vec<u32>,
+    fault: Fault,
+}
+
+pub struct Selector {
+    site: Site,
+    model: Model,
+    bits: Vec<Bits>,
+    variables: Matcher,
+    functions: Matcher,
+    files: Matcher,
+    registers: Matcher,
+    system_libraries: bool,
+}
 
 impl Selector {
-    pub fn new(_population: &Population) -> Result<Self> {
-        Ok(Self)
+    /// Refuses keys that contradict each other.
+    pub fn new(population: &Population) -> Result<Self> {
+        let selector = Self {
+            site: population.site,
+            model: population.model,
+            bits: population.bits.clone(),
+            variables: Matcher::new(Subject::Variables, &population.variables)?,
+            functions: Matcher::new(Subject::Functions, &population.functions)?,
+            files: Matcher::new(Subject::Files, &population.files)?,
+            registers: Matcher::new(Subject::Registers, &population.registers)?,
+            system_libraries: population.system_libraries,
+        };
+        selector.check_keys()?;
+        Ok(selector)
     }
 
-    /// `None` if nothing qualifies at this stop. Nothing is written.
-    pub fn choose<S: Stopped>(&self, _program: &mut S, _rng: &mut Rng) -> Result<Option<Choice<S::Value>>> {
-        bail!("unfinished")
+    fn check_keys(&self) -> Result<()> {
+        let (site, model) = (self.site.name(), self.model.name());
+        let widest = if matches!(self.site, Site::Register | Site::Operand) {
+            ensure!(
+                !self.variables.has_only(),
+                "onlyVariables matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory"
+            );
+            ensure!(
+                self.bits.iter().all(|item| matches!(item, Bits::Range(..))),
+                "a register has no sign, exponent or mantissa; with faultSite = {site}, give bits as numbers, such as \
+                 52-62"
+            );
+            if self.site == Site::Register && !self.registers.has_only() { 64 } else { 512 }
+        } else {
+            ensure!(
+                !self.registers.has_only(),
+                "onlyRegisters matches nothing with faultSite = {site}; remove it, or use faultSite = register or operand"
+            );
+            128
+        };
+        ensure!(
+            [16, widest].into_iter().any(|width| self.allowed(Kind::Float, width).is_some()),
+            "bits leaves faultModel = {model} nothing to act on: values here have at most {widest} bits, numbered from \
+             0, double needs two of them, and lsb one of 0-7"
+        );
+        Ok(())
+    }
+
+    /// Fails if a filter can match nothing, and returns a warning for each other pattern that matches nothing.
+    pub fn check(&self, names: &Names) -> Result<Vec<String>> {
+        let mut warnings = vec![];
+        for (matcher, names) in [
+            (&self.variables, &names.variables),
+            (&self.functions, &names.functions),
+            (&self.files, &names.files),
+            (&self.registers, &names.registers),
+        ] {
+            if let Some(names) = names {
+                warnings.extend(matcher.check(names)?);
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// `None` if nothing qualifies at this stop. Nothing is written, but `operand` may step one thread.
+    pub fn choose<S: Stopped>(&self, program: &mut S, rng: &mut Rng) -> Result<Option<Choice<S::Value>>> {
+        let dice = Dice(rng.random());
+        let pick = match self.site {
+            Site::Variable => self.pick_variable(program, dice)?,
+            Site::Register => self.pick_register(program, dice)?,
+            Site::Operand => self.pick_operand(program, dice)?,
+            Site::Memory => self.pick_memory(program, dice)?,
+        };
+        let Some(Pick { value, before, allowed, mut fault }) = pick else { return Ok(None) };
+        let length = before.len();
+        ensure!(allowed.iter().all(|&bit| bit as usize / 8 < length), "a value is shorter than its type");
+        let big_endian = program.is_big_endian();
+        let byte_of = |bit: u32| if big_endian { length - 1 - bit as usize / 8 } else { bit as usize / 8 };
+        fault.bits = self.model.flips(&allowed, |bit| before[byte_of(bit)] >> (bit % 8) & 1 == 1, rng);
+        let mut after = before.clone();
+        for &bit in &fault.bits {
+            after[byte_of(bit)] ^= 1 << (bit % 8);
+        }
+        let storage = program.storage(&value)?;
+        fault.register = fault.register.or(storage.register);
+        fault.address = storage.address.map(|address| format!("{address:#x}"));
+        fault.value_type = storage.type_name;
+        (fault.before, fault.after) = (hex::encode(&before), hex::encode(&after));
+        Ok(Some(Choice { value, before, after, fault }))
+    }
+
+    /// The bits of such a value that `bits` allows, if the model can act on them.
+    fn allowed(&self, kind: Kind, width: u32) -> Option<Vec<u32>> {
+        Some(Bits::allowed(&self.bits, kind, width)).filter(|allowed| self.model.fits(allowed))
+    }
+
+    /// The same for a scalar or a pointer itself.
+    fn allowed_in(&self, shape: &Shape) -> Option<Vec<u32>> {
+        match *shape {
+            Shape::Scalar { kind, bits } => self.allowed(kind, bits),
+            Shape::Pointer { bits, .. } => self.allowed(Kind::Unsigned, bits),
+            _ => None,
+        }
+    }
+
+    fn is_candidate(&self, frame: &Frame) -> bool {
+        self.system_libraries || !frame.in_system_library
+    }
+
+    /// `onlyFunctions` and `skipFunctions`, for the sites that have no frame.
+    fn stack_qualifies(&self, program: &mut impl Stopped, thread: u32) -> Result<bool> {
+        if !self.functions.is_set() {
+            return Ok(true);
+        }
+        let frames = program.frames(thread)?;
+        let mut names: Vec<_> = frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
+        names.dedup();
+        Ok(self.functions.keeps_group(names.into_iter()))
     }
 }

@@ -1,6 +1,10 @@
 //! What an engine shows of a stopped program. Engines only enumerate; they never choose.
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+
+pub use crate::fault::Kind;
 
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
@@ -23,32 +27,16 @@ pub struct Variable<V> {
     pub value: Option<V>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Unsigned,
-    Signed,
-    Float,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Shape {
-    Scalar {
-        kind: Kind,
-        bits: u32,
-    },
+    /// `bits` leaves padding out: the x87's `long double` has 80.
+    Scalar { kind: Kind, bits: u32 },
     /// Or a reference. Child 0 is what it points to; it has none when null or pointing to `void` or code.
-    Pointer {
-        bits: u32,
-        has_target: bool,
-    },
+    Pointer { bits: u32, has_target: bool },
     /// Also the live elements of a container.
-    Array {
-        length: u64,
-    },
+    Array { length: u64 },
     /// A struct, class, union or the live variant of an enum. Base classes come first, in declaration order.
-    Record {
-        fields: u64,
-    },
+    Record { fields: u64 },
     /// Nothing to corrupt: no size, or an incomplete type.
     Empty,
 }
@@ -88,6 +76,39 @@ pub struct Register<V> {
     pub value: V,
 }
 
+/// One use of a register by an instruction.
+#[derive(Debug, Clone)]
+pub struct Operand<V> {
+    /// As the instruction names it, such as `eax`.
+    pub register: Register<V>,
+    /// The register that it is part of, such as `rax`.
+    pub whole: String,
+    pub is_written: bool,
+}
+
+/// Bytes of one process.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Span {
+    /// Any number that tells the program's processes apart.
+    pub process: u32,
+    pub bytes: Range<u64>,
+    /// The thread whose stack or thread-local data this is, else the first qualifying one of the process.
+    pub thread: u32,
+}
+
+/// Tells by a variable's name and declaring file whether it is wanted.
+pub type Wanted<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
+
+/// The element, field or word that holds a bit of memory.
+#[derive(Debug, Clone)]
+pub struct Cell<V> {
+    pub value: V,
+    /// Which of the value's bits it is.
+    pub bit: u32,
+    /// The variable that it is named after, and the way from there.
+    pub owner: Option<(Variable<V>, Vec<Step>)>,
+}
+
 /// An error means that the harness broke. What the program merely lacks is `None` or empty.
 pub trait Stopped {
     /// A typed place in the program.
@@ -118,4 +139,34 @@ pub trait Stopped {
 
     /// In the target's own order.
     fn registers(&mut self, thread: u32) -> Result<Vec<Register<Self::Value>>>;
+
+    /// The start of [`Self::frames`], for an engine that can save the work of a deep stack.
+    fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
+        Ok(self.frames(thread)?.into_iter().take(most).collect())
+    }
+
+    /// Those of the thread's next instruction; none while it is in a system call.
+    fn operands(&mut self, _thread: u32) -> Result<Vec<Operand<Self::Value>>> {
+        bail!("faultSite = operand needs the ptrace engine")
+    }
+
+    /// Executes the thread's next instruction, and says whether it could.
+    fn step(&mut self, _thread: u32) -> Result<bool> {
+        bail!("faultSite = operand needs the ptrace engine")
+    }
+
+    /// These threads' stacks in use, and the globals and resident heap of their processes. None overlap.
+    fn memory(&mut self, _threads: &[u32], _system_libraries: bool) -> Result<Vec<Span>> {
+        bail!("faultSite = memory needs the ptrace engine")
+    }
+
+    /// The bytes that wanted variables hold or point into. They may overlap.
+    fn holdings(&mut self, _process: u32, _wanted: Wanted) -> Result<Vec<Range<u64>>> {
+        bail!("faultSite = memory needs the ptrace engine")
+    }
+
+    /// What holds bit `bit` of the byte at `address`, named after a wanted variable if one has it.
+    fn cell(&mut self, _span: &Span, _address: u64, _bit: u32, _wanted: Wanted) -> Result<Cell<Self::Value>> {
+        bail!("faultSite = memory needs the ptrace engine")
+    }
 }

@@ -1,0 +1,59 @@
+//! Puts a choice into the words of its record.
+
+use anyhow::Result;
+
+use super::{Frame, Step, Stopped, Variable};
+use crate::fault::Fault;
+
+const BACKTRACE_LINES: usize = 16;
+/// How far out from the pc the program's own code is looked for.
+const NEARBY_FRAMES: usize = 64;
+
+/// The innermost frames, one line each, in GDB's manner.
+pub fn backtrace(frames: &[Frame]) -> Vec<String> {
+    let line = |(depth, frame): (usize, &Frame)| {
+        let at = frame.source.as_ref().map(|(file, line)| format!(" at {file}:{line}")).unwrap_or_default();
+        format!("#{depth:<2} {:#018x} in {} (){at}", frame.pc, frame.function.as_deref().unwrap_or("??"))
+    };
+    frames.iter().take(BACKTRACE_LINES).enumerate().map(line).collect()
+}
+
+/// A fault that says where the thread is.
+pub fn in_frames(thread: u32, frames: &[Frame]) -> Fault {
+    let own = frames.iter().find(|frame| !frame.in_system_library);
+    let (at_file, at_line) = own.and_then(|frame| frame.source.clone()).unzip();
+    let function = own.and_then(|frame| frame.function.clone());
+    Fault { thread: Some(thread), function, at_file, at_line, backtrace: backtrace(frames), ..Fault::default() }
+}
+
+pub fn in_thread(program: &mut impl Stopped, thread: u32) -> Result<Fault> {
+    Ok(in_frames(thread, &program.innermost_frames(thread, NEARBY_FRAMES)?))
+}
+
+pub fn with_variable<V>(fault: Fault, variable: Variable<V>, path: &[Step]) -> Fault {
+    let expression = Some(expression(&variable.name, path));
+    Fault { variable: Some(variable.name), expression, file: variable.file, line: variable.line, ..fault }
+}
+
+/// In C's syntax, whatever the language.
+fn expression(name: &str, path: &[Step]) -> String {
+    let mut text = name.to_owned();
+    // Dereferences that are not spelled yet.
+    let mut stars = 0;
+    let starred =
+        |text: &str, stars| if stars == 0 { text.to_owned() } else { format!("({}{text})", "*".repeat(stars)) };
+    for step in path {
+        text = match step {
+            Step::Implicit => continue,
+            Step::Dereference => {
+                stars += 1;
+                continue;
+            }
+            Step::Index(index) => format!("{}[{index}]", starred(&text, stars)),
+            Step::Field(field) if stars > 0 => format!("{}->{field}", starred(&text, stars - 1)),
+            Step::Field(field) => format!("{text}.{field}"),
+        };
+        stars = 0;
+    }
+    "*".repeat(stars) + &text
+}

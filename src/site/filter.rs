@@ -1,0 +1,145 @@
+//! The `only…` and `skip…` keys.
+
+use anyhow::{Context, Result, bail};
+use globset::{GlobBuilder, GlobSet};
+
+use crate::config::Filter;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Variables,
+    Functions,
+    Files,
+    Registers,
+}
+
+impl Subject {
+    /// Whether `test` holds for one of the ways in which a user may write the name.
+    fn any_spelling(self, name: &str, test: impl Fn(&str) -> bool) -> bool {
+        let or_tail = |name: &str, separator: &str| {
+            test(name) || name.match_indices(separator).any(|(at, _)| test(&name[at + separator.len()..]))
+        };
+        match self {
+            Self::Files => or_tail(name, "/"),
+            Self::Variables | Self::Functions => test(name) || or_tail(&plain(name), "::"),
+            Self::Registers => match name {
+                "eflags" | "cpsr" => [name, "flags", "rflags"].into_iter().any(test),
+                "rip" => test(name) || test("pc"),
+                _ => test(name),
+            },
+        }
+    }
+
+    fn glob_set(self, key: &str, patterns: &[String]) -> Result<GlobSet> {
+        let mut set = GlobSet::builder();
+        for pattern in patterns {
+            let bare = match self {
+                Self::Registers => pattern.trim_start_matches(['$', '%']),
+                Self::Files => pattern.trim_start_matches("./"),
+                _ => pattern,
+            };
+            let glob = GlobBuilder::new(bare).case_insensitive(self == Self::Registers).build();
+            set.add(glob.with_context(|| format!("{key}{self:?}: `{pattern}` is not a glob pattern"))?);
+        }
+        Ok(set.build()?)
+    }
+}
+
+/// Without template arguments, and without the suffix of a compiler's clone, as in `kernel._omp_fn.0`.
+fn plain(name: &str) -> String {
+    if name.contains("operator") || name.starts_with(['<', '.']) {
+        return name.to_owned();
+    }
+    let mut depth = 0;
+    let outside = name.chars().filter(|&c| {
+        depth += i32::from(c == '<');
+        let keep = depth <= 0;
+        depth -= i32::from(c == '>');
+        keep
+    });
+    outside.take_while(|&c| c != '.').collect()
+}
+
+pub struct Matcher {
+    subject: Subject,
+    patterns: Filter,
+    only: GlobSet,
+    skip: GlobSet,
+}
+
+impl Matcher {
+    pub fn new(subject: Subject, filter: &Filter) -> Result<Self> {
+        let (only, skip) = (subject.glob_set("only", &filter.only)?, subject.glob_set("skip", &filter.skip)?);
+        Ok(Self { subject, patterns: filter.clone(), only, skip })
+    }
+
+    pub fn has_only(&self) -> bool {
+        !self.only.is_empty()
+    }
+
+    pub fn has_skip(&self) -> bool {
+        !self.skip.is_empty()
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.has_only() || self.has_skip()
+    }
+
+    /// Whether the `only…` key, if there is one, lets it in.
+    pub fn admits(&self, name: Option<&str>) -> bool {
+        !self.has_only() || name.is_some_and(|name| self.matches(&self.only, name))
+    }
+
+    pub fn skips(&self, name: Option<&str>) -> bool {
+        self.has_skip() && name.is_some_and(|name| self.matches(&self.skip, name))
+    }
+
+    pub fn keeps(&self, name: Option<&str>) -> bool {
+        self.admits(name) && !self.skips(name)
+    }
+
+    /// Whether one of the names is admitted and none is skipped.
+    pub fn keeps_group<'a>(&self, mut names: impl Iterator<Item = &'a str> + Clone) -> bool {
+        !names.clone().any(|name| self.skips(Some(name)))
+            && (!self.has_only() || names.any(|name| self.admits(Some(name))))
+    }
+
+    fn matches(&self, set: &GlobSet, name: &str) -> bool {
+        self.subject.any_spelling(name, |spelling| set.is_match(spelling))
+    }
+
+    /// Fails if none of all the program's names is kept, and returns a warning for each pattern that matches none.
+    pub fn check(&self, names: &[String]) -> Result<Vec<String>> {
+        let subject = self.subject;
+        let mut warnings = vec![];
+        for (key, patterns) in [("only", &self.patterns.only), ("skip", &self.patterns.skip)] {
+            for pattern in patterns {
+                let set = subject.glob_set(key, std::slice::from_ref(pattern))?;
+                if !names.iter().any(|name| self.matches(&set, name)) {
+                    let things = format!("{subject:?}").to_lowercase();
+                    let hint = self.nearest(pattern, names).map(|name| format!("; the nearest is `{name}`"));
+                    let hint = hint.unwrap_or_default();
+                    warnings
+                        .push(format!("{key}{subject:?}: `{pattern}` matches none of the program's {things}{hint}"));
+                }
+            }
+        }
+        if !self.is_set() || names.iter().any(|name| self.keeps(Some(name))) {
+            Ok(warnings)
+        } else if names.iter().any(|name| self.admits(Some(name))) {
+            bail!("skip{subject:?} leaves nothing to corrupt; skip less")
+        } else if self.has_only() {
+            bail!("{}", warnings.join("\n"))
+        } else {
+            Ok(warnings)
+        }
+    }
+
+    fn nearest(&self, pattern: &str, names: &[String]) -> Option<String> {
+        let pattern = pattern.to_lowercase();
+        let separator = if self.subject == Subject::Files { '/' } else { ':' };
+        let short = names.iter().filter_map(|name| name.rsplit(separator).next());
+        let scored = short.map(|name| (strsim::jaro_winkler(&pattern, &name.to_lowercase()), name));
+        scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1))).map(|(_, name)| name.to_owned())
+    }
+}

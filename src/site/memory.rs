@@ -1,0 +1,118 @@
+//! The `memory` site: uniform over the bits of the stacks in use, the globals and the resident heap.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use anyhow::Result;
+
+use super::{Pick, Selector, Shape, Span, Stopped, describe, dice::Dice};
+use crate::fault::{Fault, Model};
+
+/// How many bits are drawn at one stop in search of one that `bits` allows.
+const MAX_PROBES: u64 = 4096;
+/// How many of them, at least, measure the share of memory that `bits` allows.
+const SURVEY_PROBES: u64 = 128;
+
+impl Selector {
+    pub(super) fn pick_memory<S: Stopped>(&self, program: &mut S, dice: Dice) -> Result<Option<Pick<S::Value>>> {
+        let spans = self.spans(program)?;
+        let mut total = 0;
+        let mut starts = vec![];
+        for span in &spans {
+            starts.push(total);
+            total += span.bytes.end - span.bytes.start;
+        }
+        if total == 0 {
+            return Ok(None);
+        }
+        let survey = if self.bits.is_empty() { 1 } else { SURVEY_PROBES };
+        let (mut hit, mut probes, mut share) = (None, 0, 0.0);
+        while probes < MAX_PROBES && (hit.is_none() || probes < survey) {
+            let position = dice.fork(probes).below(total * 8);
+            probes += 1;
+            let index = starts.partition_point(|&start| start <= position / 8) - 1;
+            let address = spans[index].bytes.start + (position / 8 - starts[index]);
+            let cell =
+                program.cell(&spans[index], address, (position % 8) as u32, &|name, file| self.admits(name, file))?;
+            let shape = program.shape(&cell.value)?;
+            let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
+            let Some(allowed) = self.allowed_in(&shape) else { continue };
+            let Some(before) = program.read(&cell.value)? else { continue };
+            share += allowed.len() as f64 / f64::from(bits);
+            if hit.is_none() && allowed.contains(&cell.bit) {
+                hit = Some((spans[index].thread, cell, before, allowed));
+            }
+        }
+        let Some((thread, cell, before, allowed)) = hit else { return Ok(None) };
+        // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
+        let allowed = if self.model == Model::Single { vec![cell.bit] } else { allowed };
+        let share = if self.bits.is_empty() { 1.0 } else { share / probes as f64 };
+        let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
+        let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
+        if let Some((variable, path)) = cell.owner {
+            fault = describe::with_variable(fault, variable, &path);
+        }
+        Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+    }
+
+    fn admits(&self, name: &str, file: Option<&str>) -> bool {
+        self.variables.admits(Some(name)) && self.files.admits(file)
+    }
+
+    /// The memory that the filters keep.
+    fn spans(&self, program: &mut impl Stopped) -> Result<Vec<Span>> {
+        let mut threads = vec![];
+        for thread in program.threads()? {
+            if self.stack_qualifies(program, thread)? {
+                threads.push(thread);
+            }
+        }
+        let mut spans = program.memory(&threads, self.system_libraries)?;
+        for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
+            if self.variables.has_only() || self.files.has_only() {
+                let kept = program.holdings(process, &|name, file| self.admits(name, file))?;
+                spans = clip(spans, process, &union(kept));
+            }
+            if self.variables.has_skip() || self.files.has_skip() {
+                let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
+                spans = clip(spans, process, &complement(program.holdings(process, &skips)?));
+            }
+        }
+        Ok(spans)
+    }
+}
+
+/// The same bytes as ascending ranges that do not touch.
+fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        if touches {
+            last.end = last.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}
+
+/// All other bytes, as ascending ranges.
+pub fn complement(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    let ranges = union(ranges);
+    let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+    starts.zip(ranges.iter().map(|range| range.start).chain([u64::MAX])).map(|(start, end)| start..end).collect()
+}
+
+/// The parts of `bytes` that lie in ranges that ascend and do not overlap.
+pub fn overlaps(bytes: Range<u64>, ranges: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
+    let first = ranges.partition_point(|range| range.end <= bytes.start);
+    let touched = ranges[first..].iter().take_while(move |range| range.start < bytes.end);
+    touched.map(move |range| range.start.max(bytes.start)..range.end.min(bytes.end)).filter(|part| !part.is_empty())
+}
+
+fn clip(spans: Vec<Span>, process: u32, kept: &[Range<u64>]) -> Vec<Span> {
+    let (own, mut clipped): (Vec<_>, Vec<_>) = spans.into_iter().partition(|span| span.process == process);
+    for span in own {
+        clipped.extend(overlaps(span.bytes.clone(), kept).map(|bytes| Span { bytes, ..span }));
+    }
+    clipped
+}
