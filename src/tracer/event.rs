@@ -1,0 +1,90 @@
+//! What a wait status means.
+
+use nix::sys::ptrace;
+
+use super::{Memory, SyscallRegisters, Tid};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spawn {
+    Thread,
+    Process,
+    /// The parent sleeps, deaf to interrupts, until [`Event::VforkDone`].
+    Vfork,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    Exited(i32),
+    Killed(i32),
+    /// About to receive this signal, if the tracer passes it on.
+    Signal(i32),
+    /// About to make a call that the filter traps. Resume with `ToSyscall` to see its result.
+    Trapped,
+    /// At the entry to or the exit from a call, after `ToSyscall`.
+    Syscall,
+    Spawned {
+        child: Tid,
+        kind: Spawn,
+        flags: u64,
+        /// The word that the kernel clears when the child ends, or 0.
+        clear_tid: u64,
+    },
+    VforkDone,
+    /// The thread that called `exec` had the id `former`, and now has its process's.
+    Exec {
+        former: Tid,
+    },
+    /// On its way out, with its memory still in place. It never stops again.
+    Exiting,
+    /// After an interrupt, or at a new thread's start.
+    Paused,
+    /// Stopped by job control.
+    GroupStop,
+}
+
+impl Event {
+    pub(super) fn decode(tid: Tid, status: i32) -> nix::Result<Self> {
+        if libc::WIFEXITED(status) {
+            return Ok(Self::Exited(libc::WEXITSTATUS(status)));
+        }
+        if libc::WIFSIGNALED(status) {
+            return Ok(Self::Killed(libc::WTERMSIG(status)));
+        }
+        let other = || ptrace::getevent(tid.pid()).map(|id| Tid(id as i32));
+        Ok(match (status >> 16, libc::WSTOPSIG(status)) {
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
+            (0, signal) => Self::Signal(signal),
+            (libc::PTRACE_EVENT_SECCOMP, _) => Self::Trapped,
+            (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
+                spawned(tid, other()?)?
+            }
+            (libc::PTRACE_EVENT_VFORK_DONE, _) => Self::VforkDone,
+            (libc::PTRACE_EVENT_EXEC, _) => Self::Exec { former: other()? },
+            (libc::PTRACE_EVENT_EXIT, _) => Self::Exiting,
+            (_, libc::SIGTRAP) => Self::Paused,
+            _ => Self::GroupStop,
+        })
+    }
+}
+
+/// The kind of event tells only the child's exit signal, so the call's own flags decide.
+fn spawned(parent: Tid, child: Tid) -> nix::Result<Event> {
+    let registers = parent.registers()?;
+    let arguments = registers.arguments();
+    let (flags, tid_word) = match registers.syscall() {
+        libc::SYS_clone => (arguments[0], arguments[3]),
+        libc::SYS_clone3 => {
+            let read = Memory::open(parent).and_then(|memory| memory.words::<3>(arguments[0]));
+            read.map(|[flags, _, tid_word]| (flags, tid_word)).map_err(|_| nix::Error::ESRCH)?
+        }
+        libc::SYS_vfork => ((libc::CLONE_VFORK | libc::CLONE_VM) as u64, 0),
+        _ => (0, 0),
+    };
+    let has = |flag: i32| flags & flag as u64 != 0;
+    let kind = match (has(libc::CLONE_THREAD), has(libc::CLONE_VFORK)) {
+        (true, _) => Spawn::Thread,
+        (_, true) => Spawn::Vfork,
+        _ => Spawn::Process,
+    };
+    Ok(Event::Spawned { child, kind, flags, clear_tid: if has(libc::CLONE_CHILD_CLEARTID) { tid_word } else { 0 } })
+}
