@@ -81,7 +81,8 @@ pub struct Section {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Baseline {
-    pub runs: usize,
+    /// The seconds of each run.
+    pub lengths: Vec<f64>,
     pub exit_code: i32,
     pub seconds: f64,
     pub cpu_seconds: f64,
