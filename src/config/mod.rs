@@ -1,12 +1,32 @@
 //! Configuration files, read into validated settings.
 
+mod command;
+mod conflicts;
+mod gdb_init;
+mod ini;
+mod keys;
+mod kills;
+mod resolve;
 mod settings;
+mod shell;
+mod value;
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use ini::{Entry, Expander, Ini, Section};
+pub use keys::{KEYS, differing_keys};
+use resolve::Resolver;
 pub use settings::*;
+
+use crate::terminal::printable;
 
 pub struct Loaded {
     pub sections: Vec<Settings>,
@@ -14,11 +34,96 @@ pub struct Loaded {
 }
 
 /// Reads and validates a whole file. `overrides` are `KEY=VALUE` pairs that apply to every section.
-pub fn load(_file: &Path, _overrides: &[String]) -> Result<Loaded> {
-    bail!("unfinished")
+pub fn load(file: &Path, overrides: &[String]) -> Result<Loaded> {
+    let origin = printable(&file.to_string_lossy());
+    let mut bytes = vec![];
+    File::open(file)
+        .and_then(|file| file.take(ini::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the configuration {origin} (`carolfi init` writes one)"))?;
+    parse(&bytes, &origin, &working_directory()?, overrides)
+}
+
+/// The same for a file's content. `origin` names it in messages, and relative paths start at `directory`.
+pub fn parse(bytes: &[u8], origin: &str, directory: &Path, overrides: &[String]) -> Result<Loaded> {
+    resolve_all(&ini::parse(bytes, origin)?, origin, directory, None, overrides)
 }
 
 /// One section, named after the program.
-pub fn for_program(_words: &[OsString], _overrides: &[String]) -> Result<Loaded> {
-    bail!("unfinished")
+pub fn for_program(words: &[OsString], overrides: &[String]) -> Result<Loaded> {
+    let words = as_text(words)?;
+    let (program, arguments) = words.split_first().context("no program is named; write it after --")?;
+    let directory = working_directory()?;
+    let launch = Launch {
+        program: command::program(program, &directory),
+        arguments: arguments.to_vec(),
+        directory: directory.clone(),
+        ..Launch::default()
+    };
+    let name = Path::new(program).file_name().with_context(|| format!("{} is no program", value::quoted(program)))?;
+    let section = Section { name: printable(&name.to_string_lossy()), ..Section::default() };
+    let ini = Ini { sections: vec![section], ..Ini::default() };
+    resolve_all(&ini, "the command line", &directory, Some(&launch), overrides)
+}
+
+/// Settings are stored as JSON, which holds only Unicode.
+fn as_text(words: &[OsString]) -> Result<Vec<String>> {
+    let text = |word: &OsString| {
+        let problem = || format!("{} is not UTF-8; rename it, or start the program from a script", word.display());
+        word.to_str().map(str::to_owned).with_context(problem)
+    };
+    words.iter().map(text).collect()
+}
+
+fn working_directory() -> Result<PathBuf> {
+    let directory = env::current_dir().context("cannot find the working directory; change to one that exists")?;
+    ensure!(directory.to_str().is_some(), "the path {} is not UTF-8; work in another folder", directory.display());
+    Ok(directory)
+}
+
+fn resolve_all(
+    ini: &Ini,
+    origin: &str,
+    directory: &Path,
+    program: Option<&Launch>,
+    overrides: &[String],
+) -> Result<Loaded> {
+    let (overrides, expander) = (parse_overrides(overrides)?, Expander::default());
+    let mut warnings = vec![];
+    let sections = ini.sections.iter().map(|section| {
+        let layers = [&overrides, section, &ini.defaults];
+        Resolver { origin, directory, layers, program, warnings: &mut warnings }.settings(&expander)
+    });
+    let sections: Vec<_> = sections.collect();
+    if let Some((_, problem)) = unknown_keys(&overrides, &expander).first() {
+        bail!("--set {problem}");
+    }
+    let unknown = [&ini.defaults].into_iter().chain(&ini.sections).flat_map(|section| {
+        let located = move |(line, problem)| format!("{origin}:{line}: [{}] {problem}", section.name);
+        unknown_keys(section, &expander).into_iter().map(located)
+    });
+    let unknown: Vec<_> = unknown.collect();
+    match (sections.into_iter().collect::<Result<_>>(), unknown.first()) {
+        (Ok(sections), _) => Ok(Loaded { sections, warnings: [unknown, warnings].concat() }),
+        // A misspelt key is often the cause.
+        (Err(error), Some(misspelt)) => bail!("{error:#}\nnote: {misspelt}"),
+        (Err(error), None) => Err(error),
+    }
+}
+
+fn parse_overrides(pairs: &[String]) -> Result<Section> {
+    let entry = |pair: &String| {
+        let problem = || format!("--set {} is not KEY=VALUE; write it like --set faultModel=zero", value::quoted(pair));
+        let (key, value) = pair.split_once('=').with_context(problem)?;
+        Ok((key.trim().to_lowercase(), Entry { key: key.trim().into(), value: value.into(), line: 0 }))
+    };
+    Ok(Section { entries: pairs.iter().map(entry).collect::<Result<_>>()?, ..Section::default() })
+}
+
+/// Each one's line and message. A key that `%(key)s` uses is the file's own variable.
+fn unknown_keys(section: &Section, expander: &Expander) -> Vec<(usize, String)> {
+    let unknown = section.entries.iter().filter(|(key, _)| keys::find(key).is_none() && !expander.has_used(key));
+    let message = |key| format!("{} is an unknown key; did you mean {}?", value::quoted(key), keys::nearest(key));
+    let mut found: Vec<_> = unknown.map(|(_, entry)| (entry.line, message(&entry.key))).collect();
+    found.sort();
+    found
 }

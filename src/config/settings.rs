@@ -1,7 +1,12 @@
 //! One section's settings, resolved.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::{Bits, Model, Site};
@@ -45,8 +50,10 @@ pub struct Settings {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
-    /// Absolute if it was written with a slash; a bare name is looked up in `PATH` after `setupScript` has run.
+    /// Absolute if it was written with a slash; see [`Launch::find_program`].
     pub program: PathBuf,
+    /// GDB's `file` looks for a bare name here before it tries `PATH`.
+    pub look_first_in: Option<PathBuf>,
     pub arguments: Vec<String>,
     pub directory: PathBuf,
     /// `unset environment` with no name.
@@ -58,6 +65,29 @@ pub struct Launch {
     pub stderr: Option<Redirect>,
 }
 
+impl Launch {
+    /// The executable's absolute path. It need not exist until `setupScript` has run.
+    pub fn find_program(&self) -> Result<PathBuf> {
+        let name = self.program.display();
+        let nearby = self.look_first_in.as_ref().map(|folder| folder.join(&self.program)).filter(|path| path.is_file());
+        let program = nearby.as_ref().unwrap_or(&self.program);
+        if program.is_absolute() {
+            ensure!(
+                program.exists(),
+                "the program {name} does not exist; correct its path, or build it in setupScript"
+            );
+            return which::which(program)
+                .ok()
+                .with_context(|| format!("{name} is not an executable file; see chmod +x"));
+        }
+        let own_path = self.environment.iter().rfind(|(variable, _)| variable == "PATH").and_then(|(_, to)| to.clone());
+        let path =
+            own_path.filter(|_| self.look_first_in.is_none()).map(OsString::from).or_else(|| env::var_os("PATH"));
+        let found = which::which_in(program, path, &self.directory).ok();
+        found.with_context(|| format!("the program {name} is not in PATH; give its path, such as ./{name}"))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Redirect {
@@ -65,6 +95,15 @@ pub enum Redirect {
     Append(PathBuf),
     /// `2>&1`
     ToStdout,
+}
+
+impl Redirect {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Truncate(path) | Self::Append(path) => Some(path),
+            Self::ToStdout => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

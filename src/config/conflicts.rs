@@ -1,0 +1,96 @@
+//! Keys that are each valid, but not together.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{EngineChoice, OutputFormat, Settings};
+use crate::fault::Site;
+
+/// A key that another one leaves with no effect.
+pub struct Idle {
+    pub key: &'static str,
+    pub because_of: &'static str,
+    pub reason: String,
+    pub remedy: &'static str,
+    /// Nobody who wrote both could expect another result.
+    pub harmless: bool,
+}
+
+pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
+    let (comparison, site) = (&settings.comparison, settings.population.site);
+    let mut found = vec![];
+    let mut idle = |keys: &[(&'static str, bool)], because_of, when: &str, remedy| {
+        found.extend(keys.iter().filter(|(_, matters)| *matters).map(|&(key, _)| Idle {
+            key,
+            because_of,
+            reason: format!("it has no effect {when}"),
+            remedy,
+            harmless: because_of == "injectAt" && key != "injectHit",
+        }));
+    };
+    let tolerances = [("tolerance", comparison.tolerance > 0.0), ("absTolerance", comparison.abs_tolerance > 0.0)];
+    if comparison.command.is_some() {
+        let others = [("compare", comparison.format != OutputFormat::Exact), ("ignoreLines", true)];
+        idle(&[tolerances, others].concat(), "compareCmd", "with compareCmd", "remove one of the two");
+    } else if comparison.format == OutputFormat::Exact {
+        idle(&tolerances, "compare", "with compare = exact", "set compare to text, f32 or f64");
+    } else if comparison.format != OutputFormat::Text {
+        idle(&[("ignoreLines", true)], "compare", "on a binary array", "remove it, or set compare = text");
+    }
+    let at_site = format!("with faultSite = {}", site.name());
+    if matches!(site, Site::Register | Site::Operand) {
+        let filters = [("onlyVariables", true), ("skipVariables", true)];
+        idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to variable or memory");
+    } else {
+        let filters = [("onlyRegisters", true), ("skipRegisters", true)];
+        idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to register or operand");
+    }
+    if settings.inject_at.is_some() {
+        idle(&[("initSignal", settings.window_start > 0.0), ("endSignal", true)], "injectAt", "with injectAt", "");
+    } else {
+        let hit = [("injectHit", settings.inject_hit.is_some())];
+        idle(&hit, "injectAt", "without injectAt", "add injectAt = FUNCTION or FILE:LINE");
+    }
+    found
+}
+
+/// The key to blame, and the problem with its remedy.
+pub fn contradiction(settings: &Settings) -> Option<(&'static str, String)> {
+    let start = settings.window_start;
+    if let Some(end) = settings.window_end.filter(|&end| end < start) {
+        return Some(("endSignal", format!("{end} s is before initSignal, {start} s; swap them, or raise endSignal")));
+    }
+    if let Some(reason) = settings.gdb.needed_because.as_ref().filter(|_| settings.engine == EngineChoice::Ptrace) {
+        return Some((
+            "engine",
+            format!("ptrace cannot run this section, because {reason}; use the engine auto or gdb"),
+        ));
+    }
+    file_with_two_roles(settings)
+}
+
+fn file_with_two_roles(settings: &Settings) -> Option<(&'static str, String)> {
+    let launch = settings.launch.as_ref();
+    let gold = ("goldFile", settings.gold_file.as_deref());
+    let output = ("outputFile", settings.output_file.as_deref());
+    let detect = ("detectFile", settings.detect_file.as_deref());
+    let program = ("the program", launch.map(|launch| launch.program.as_path()).filter(|path| path.is_absolute()));
+    let stdout = ("where standard output goes", launch.and_then(|launch| launch.stdout.as_ref()?.path()));
+    let stderr = ("where standard error goes", launch.and_then(|launch| launch.stderr.as_ref()?.path()));
+    let pairs = [(output, gold), (detect, gold), (detect, output), (gold, stdout), (gold, stderr), (output, program)];
+    pairs.into_iter().chain([(detect, program), (detect, stdout)]).find_map(|((key, path), (role, other))| {
+        let (path, other) = path.zip(other)?;
+        let problem = || (key, format!("{} is also {role}; give each a file of its own", path.display()));
+        (identity(path) == identity(other)).then(problem)
+    })
+}
+
+/// The same for every spelling of a path, whether or not its file exists yet.
+fn identity(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, component| {
+        match component {
+            Component::ParentDir => drop(so_far.pop()),
+            _ => so_far.push(component),
+        }
+        so_far.canonicalize().unwrap_or(so_far)
+    })
+}

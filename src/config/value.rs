@@ -1,0 +1,164 @@
+//! The kinds of value that keys take.
+
+use std::{
+    env,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Place;
+use crate::{
+    fault::{Bits, Model},
+    terminal::printable,
+};
+
+const MAX_SECONDS: f64 = 1e8;
+/// The widest value is an AVX-512 register.
+const LAST_BIT: u64 = 511;
+
+/// Users' text, fit for a message.
+pub fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(80).collect();
+    format!("`{}{}`", printable(&start), if start.len() < text.len() { "…" } else { "" })
+}
+
+pub fn unquoted(text: &str) -> &str {
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.contains(quote));
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
+}
+
+/// What stands before a comment. `0;1` has none: it may be meant as a list.
+pub fn before_comment(text: &str) -> &str {
+    let is_comment = |at: &usize| {
+        *at == 0
+            || text[..*at].ends_with(char::is_whitespace)
+            || !text[at + 1..].starts_with(|c: char| c.is_ascii_digit())
+    };
+    text[..text.match_indices(['#', ';']).map(|(at, _)| at).find(is_comment).unwrap_or(text.len())].trim_end()
+}
+
+/// A finite number that is not negative.
+pub fn number(text: &str) -> Result<f64> {
+    let shown = quoted(text);
+    ensure!(!text.contains(','), "{shown} is ambiguous; write one number with a decimal point and no commas, like 0.5");
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+    let number =
+        number.with_context(|| format!("{shown} is not a number; write one with no unit, like 0.5 or 1e-6"))?;
+    ensure!(number >= 0.0, "{shown} is negative; write 0 or more");
+    Ok(number.abs())
+}
+
+pub fn seconds(text: &str) -> Result<f64> {
+    let seconds = number(text)?;
+    ensure!(seconds <= MAX_SECONDS, "{} is more than three years; write it in seconds", quoted(text));
+    Ok(seconds)
+}
+
+pub fn whole(text: &str, range: RangeInclusive<u64>) -> Result<u64> {
+    text.trim().parse().ok().filter(|number| range.contains(number)).with_context(|| {
+        format!("{} is not allowed; write a whole number from {} to {}", quoted(text), range.start(), range.end())
+    })
+}
+
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
+    choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| *value).with_context(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        format!("{} is not allowed; write one of {}", quoted(text), names.join(", "))
+    })
+}
+
+pub fn boolean(text: &str) -> Result<bool> {
+    let pairs = [("true", "false"), ("yes", "no"), ("on", "off"), ("1", "0")];
+    choice(text, pairs.map(|(yes, no)| [(yes, true), (no, false)]).as_flattened())
+}
+
+pub fn model(text: &str) -> Result<Model> {
+    let numbered = ["0", "1", "2", "3", "4"].into_iter().zip(Model::ALL);
+    choice(text, &numbered.chain(Model::ALL.map(|model| (model.name(), model))).collect::<Vec<_>>())
+}
+
+pub fn bytes(text: &str) -> Result<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[digits.len()..].to_lowercase();
+    let (prefix, suffix) = unit.split_at(usize::from(unit.starts_with(['k', 'm', 'g', 't'])));
+    let base: f64 = match suffix {
+        "b" => 1000.0,
+        "" | "ib" => 1024.0,
+        _ => bail!("{} is not a size; write one like 1000000, 500 MB or 10 GiB", quoted(text)),
+    };
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).unwrap_or(0);
+    Ok((number(digits.trim_end())? * base.powi(power as i32)) as u64)
+}
+
+pub fn bits(text: &str) -> Result<Vec<Bits>> {
+    if text.eq_ignore_ascii_case("all") {
+        return Ok(vec![]);
+    }
+    let item = |item: &str| {
+        if item.starts_with(char::is_alphabetic) {
+            return choice(item, &[("sign", Bits::Sign), ("exponent", Bits::Exponent), ("mantissa", Bits::Mantissa)]);
+        }
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let (first, last) = (whole(first, 0..=LAST_BIT)?, whole(last, 0..=LAST_BIT)?);
+        ensure!(first <= last, "{} runs backwards; write {last}-{first}", quoted(item));
+        Ok(Bits::Range(first as u32, last as u32))
+    };
+    items(text).map(item).collect()
+}
+
+pub fn place(text: &str) -> Result<Place> {
+    let is_line = |text: &str| text.trim().bytes().all(|byte| byte.is_ascii_digit());
+    match text.rsplit_once(':') {
+        Some((file, line)) if is_line(line) && !file.is_empty() => {
+            Ok(Place::Line(file.trim().to_owned(), whole(line, 1..=u32::MAX.into())? as u32))
+        }
+        _ if is_line(text.trim_start_matches(':')) => {
+            bail!("{} names no file; write FILE:LINE or FUNCTION", quoted(text))
+        }
+        _ => Ok(Place::Function(text.to_owned())),
+    }
+}
+
+pub fn globs(text: &str) -> Result<Vec<String>> {
+    let checked = |pattern: &str| match globset::Glob::new(pattern) {
+        Ok(_) => Ok(pattern.to_owned()),
+        Err(error) => {
+            bail!("{} is not a glob pattern ({}); put \\ before a literal [ or {{", quoted(pattern), error.kind())
+        }
+    };
+    items(text).map(checked).collect()
+}
+
+pub fn path_globs(text: &str, directory: &Path) -> Result<Vec<String>> {
+    let base = globset::escape(&directory.to_string_lossy());
+    Ok(globs(text)?.iter().map(|pattern| path(pattern, base.as_ref()).to_string_lossy().into_owned()).collect())
+}
+
+pub fn regex(text: &str) -> Result<String> {
+    regex::bytes::Regex::new(text).context("not a regular expression; put \\ before a literal ( or [")?;
+    Ok(text.to_owned())
+}
+
+/// An absolute path. `~/` is the home folder.
+pub fn path(text: &str, directory: &Path) -> PathBuf {
+    let in_home = text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')).zip(env::home_dir());
+    let path = in_home.map_or_else(|| directory.join(text), |(rest, home)| home.join(rest.trim_start_matches('/')));
+    path.components().collect()
+}
+
+/// Splits at line ends, and at commas outside a glob's brackets.
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut escaped) = (0_usize, false);
+    let separates = move |c| {
+        match c {
+            '{' | '[' if !escaped => depth += 1,
+            '}' | ']' if !escaped => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        escaped = c == '\\' && !escaped;
+        c == '\n' || (c == ',' && depth == 0)
+    };
+    text.split(separates).map(|item| unquoted(item.trim())).filter(|item| !item.is_empty())
+}
