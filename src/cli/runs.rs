@@ -1,14 +1,65 @@
 //! `carolfi runs`
 
-use anyhow::{Result, bail};
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::Done;
+use crate::{
+    outcome::Outcome,
+    report::export::{self, Sheet},
+    store::read::{Results, Run},
+};
 
+/// List the runs, one row each
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  carolfi runs --format csv > runs.csv
+  carolfi runs logs/solver --outcome sdc,crash")]
+pub struct Args {
+    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
+    #[arg(value_name = "PATH", default_value = "logs")]
+    paths: Vec<PathBuf>,
+    /// List only the runs with these outcomes
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = outcome_name())]
+    outcome: Vec<String>,
+    /// How to print the rows
+    #[arg(long, default_value = "jsonl", ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+}
+
+fn outcome_name() -> impl TypedValueParser<Value = String> {
+    PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).map(|name| name.to_lowercase())
+}
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let results = Results::open(&self.paths)?;
+        let wanted = |run: &Run| self.outcome.is_empty() || self.outcome.iter().any(|o| o == run.record.outcome.name());
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        match self.format {
+            Format::Jsonl => {
+                let fields = export::run_fields()?;
+                results.each(|run| if wanted(&run) { export::write_run(&mut out, &run, &fields) } else { Ok(()) })?;
+            }
+            Format::Csv => {
+                let mut sheet = Sheet::new(&mut out, export::run_columns()?)?;
+                results.each(|run| if wanted(&run) { sheet.add(&export::run_json(&run)?) } else { Ok(()) })?;
+                sheet.finish()?;
+            }
+        }
+        out.flush()?;
+        Ok(Done::Clean)
     }
 }

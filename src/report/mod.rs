@@ -1,1 +1,9 @@
-//! report
+//! Turns runs into answers: tables, exports, comparisons and the HTML page.
+
+pub mod export;
+pub mod groups;
+pub mod table;
+pub mod tally;
+pub mod tolerance;
+
+pub use table::closing_table;

@@ -1,0 +1,124 @@
+//! Runs and groups as JSON and CSV.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serializer;
+use serde_json::{Value, json};
+
+use super::{
+    groups::{Group, Key},
+    tally::Tally,
+};
+use crate::{
+    outcome::{Outcome, Severity},
+    store::read::{BLANK_RECORD, Run},
+};
+
+/// Rows of JSON values as CSV that a spreadsheet opens safely. A column is a path of fields, such as `severity/unit`.
+pub struct Sheet<W: Write> {
+    writer: csv::Writer<W>,
+    columns: Vec<String>,
+}
+
+impl<W: Write> Sheet<W> {
+    pub fn new(out: W, columns: Vec<String>) -> Result<Self> {
+        let mut writer = csv::Writer::from_writer(out);
+        let title = |column: &String| column.trim_start_matches("outcomes/").replace(['/', '-'], "_");
+        writer.write_record(columns.iter().map(title)).map_err(cause)?;
+        Ok(Self { writer, columns })
+    }
+
+    pub fn add(&mut self, row: &Value) -> Result<()> {
+        let cells = self.columns.iter().map(|column| match column.split('/').fold(row, |value, field| &value[field]) {
+            // Bare digits would be read as a number, and rounded.
+            Value::String(digits) if column == "before" || column == "after" => format!("0x{digits}"),
+            value => cell(value),
+        });
+        self.writer.write_record(cells).map_err(cause)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        Ok(self.writer.flush()?)
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}"),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
+    }
+}
+
+/// Keeps a closed pipe recognisable.
+fn cause(error: csv::Error) -> anyhow::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe => io::Error::from(cause.kind()).into(),
+        _ => error.into(),
+    }
+}
+
+/// A structure's fields in the order of their declaration.
+fn fields(blank: &impl serde::Serialize) -> Result<Vec<String>> {
+    let text = serde_json::to_string(blank)?;
+    let mut fields: Vec<String> =
+        serde_json::from_str::<serde_json::Map<_, _>>(&text)?.into_iter().map(|(field, _)| field).collect();
+    fields.sort_by_key(|field| text.find(&format!("\"{field}\":")));
+    Ok(fields)
+}
+
+pub fn run_fields() -> Result<Vec<String>> {
+    fields(&*BLANK_RECORD)
+}
+
+pub fn run_columns() -> Result<Vec<String>> {
+    let mut columns = run_fields()?;
+    columns.retain(|column| column != "severity");
+    columns.extend(fields(&Severity::default())?.iter().map(|field| format!("severity/{field}")));
+    Ok(columns)
+}
+
+/// With null for all that CAROL-FI's formats do not hold.
+pub fn run_json(run: &Run) -> Result<Value> {
+    let mut row = serde_json::to_value(&run.record)?;
+    if run.origin.is_none() {
+        (row["model"], row["site"]) = (json!(run.model), json!(run.site));
+        for (field, value) in row.as_object_mut().into_iter().flatten() {
+            if *value == "" || ["iteration", "draws", "late_draws"].contains(&&**field) {
+                *value = Value::Null;
+            }
+        }
+    }
+    Ok(row)
+}
+
+pub fn write_run(out: &mut impl Write, run: &Run, fields: &[String]) -> Result<()> {
+    if run.origin.is_some() {
+        serde_json::to_writer(&mut *out, &run.record)
+    } else {
+        let row = run_json(run)?;
+        serde_json::Serializer::new(&mut *out).collect_map(fields.iter().map(|field| (field, &row[field])))
+    }
+    .map_err(io::Error::from)?;
+    Ok(writeln!(out)?)
+}
+
+pub fn group_columns() -> Vec<String> {
+    let shares = Outcome::ALL.map(|outcome| format!("outcomes/{}", outcome.name())).into_iter();
+    let shares = shares.chain(["failures", "share_of_failures"].map(String::from));
+    let mut columns = ["name", "runs", "injected"].map(String::from).to_vec();
+    columns.extend(shares.flat_map(|share| ["count", "rate", "low", "high"].map(|field| format!("{share}/{field}"))));
+    columns.extend(["unchanged", "false_alarms", "optimised_out_share", "variable", "file", "line"].map(String::from));
+    columns
+}
+
+pub fn group_json(group: &Group, total: &Tally) -> Value {
+    let mut row = group.tally.to_json(&group.name, total);
+    if let Some(Key::Place(file, line, variable)) = group.keys.iter().find(|key| matches!(key, Key::Place(..))) {
+        (row["variable"], row["file"], row["line"]) = (json!(variable), json!(file), json!(line));
+    }
+    row
+}

@@ -1,0 +1,147 @@
+//! Sorts runs into groups. Every run is in exactly one.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use super::tally::Tally;
+use crate::{outcome::Outcome, store::read::Run};
+
+pub const TIME_SLICES: u32 = 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum By {
+    Section,
+    Model,
+    Site,
+    /// Told apart by their declaration
+    Variable,
+    Function,
+    /// The statement that was executing at the fault
+    Line,
+    Register,
+    /// 0 is the value's least significant
+    Bit,
+    /// Tenths of the window
+    Time,
+    Thread,
+    /// The signal that ended the run
+    Signal,
+}
+
+/// What the runs of a group have in common. Known keys sort first.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    Number(u32),
+    Slice(u32),
+    Name(String),
+    /// A file and a line, and the variable that is declared there.
+    Place(String, u32, Option<String>),
+    SeveralBits,
+    None,
+}
+
+impl By {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Whether its groups are candidates for protection, rather than having an order of their own.
+    pub fn is_ranked(self) -> bool {
+        matches!(self, Self::Variable | Self::Function | Self::Line | Self::Register | Self::Signal)
+    }
+
+    fn key(self, run: &Run) -> Option<Key> {
+        let record = &run.record;
+        Some(match self {
+            Self::Section => Key::Name(record.section.clone()),
+            Self::Model => Key::Name(run.model?.name().into()),
+            Self::Site => Key::Name(run.site?.name().into()),
+            Self::Variable => match (&record.file, record.variable.clone()?) {
+                (Some(file), name) => Key::Place(file.clone(), record.line.unwrap_or(0), Some(name)),
+                (None, name) => Key::Name(name),
+            },
+            Self::Function => Key::Name(record.function.clone()?),
+            Self::Line => Key::Place(record.at_file.clone()?, record.at_line?, None),
+            Self::Register => Key::Name(record.register.clone()?),
+            Self::Bit => match record.bits.as_deref()? {
+                [] => Key::None,
+                [bit] => Key::Number(*bit),
+                _ => Key::SeveralBits,
+            },
+            Self::Time => {
+                let (start, end) = run.window.filter(|(start, end)| start < end)?;
+                let slice = (record.time? - start) / (end - start) * f64::from(TIME_SLICES);
+                Key::Slice((slice as u32).min(TIME_SLICES - 1))
+            }
+            Self::Thread => Key::Number(record.thread?),
+            Self::Signal => Key::Name(record.signal.clone()?),
+        })
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Key {
+    fn label(&self, whole_path: bool) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Slice(slice) => format!("{}-{}%", slice * 100 / TIME_SLICES, (slice + 1) * 100 / TIME_SLICES),
+            Self::Name(name) => name.clone(),
+            Self::Place(file, line, variable) => {
+                let place = format!("{}:{line}", if whole_path { file } else { file_name(file) });
+                variable.as_ref().map_or_else(|| place.clone(), |variable| format!("{variable} ({place})"))
+            }
+            Self::SeveralBits => "(several)".into(),
+            Self::None => "(none)".into(),
+        }
+    }
+}
+
+pub struct Group {
+    /// One for each way of grouping.
+    pub keys: Vec<Key>,
+    pub name: String,
+    pub tally: Tally,
+}
+
+impl Group {
+    pub fn is_known(&self) -> bool {
+        !self.keys.contains(&Key::None)
+    }
+}
+
+pub struct Grouping {
+    by: Vec<By>,
+    tallies: HashMap<Vec<Key>, Tally>,
+}
+
+impl Grouping {
+    pub fn new(by: &[By]) -> Self {
+        Self { by: by.to_vec(), tallies: HashMap::new() }
+    }
+
+    pub fn add(&mut self, run: &Run) {
+        let keys = self.by.iter().map(|by| by.key(run).unwrap_or(Key::None)).collect();
+        self.tallies.entry(keys).or_default().add(&run.record);
+    }
+
+    /// Ranking by the number of failures, not their rate, keeps one unlucky hit from heading the list.
+    pub fn groups(&self) -> Vec<Group> {
+        let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
+        let mut uses: HashMap<String, u32> = HashMap::new();
+        for keys in self.tallies.keys() {
+            *uses.entry(label(keys, false)).or_default() += 1;
+        }
+        let group = |(keys, tally): (&Vec<Key>, &Tally)| {
+            let ambiguous = uses.get(&label(keys, false)) > Some(&1);
+            Group { keys: keys.clone(), name: label(keys, ambiguous), tally: tally.clone() }
+        };
+        let mut groups: Vec<Group> = self.tallies.iter().map(group).collect();
+        groups.sort_by(|a, b| a.keys.cmp(&b.keys));
+        if self.by.iter().any(|by| by.is_ranked()) {
+            groups.sort_by_key(|g| (!g.is_known(), Reverse((g.tally.failures(), g.tally.count(Outcome::Sdc)))));
+        }
+        groups
+    }
+}

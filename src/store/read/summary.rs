@@ -1,0 +1,78 @@
+//! Summary logs: a time, a campaign and `SECTION - OUTCOME` for each run.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Run, Visit, after, folders::Counts, read_text};
+use crate::outcome::Outcome;
+
+const LIMIT_MIB: u64 = 1024;
+
+/// A summary adds only the runs that neither records, run folders nor an earlier summary have given.
+pub(super) fn each(
+    paths: &[PathBuf],
+    recorded: &HashSet<&str>,
+    mut in_folders: Counts,
+    visit: Visit,
+    caveats: &mut Vec<String>,
+) -> Result<()> {
+    // Entries have no identity, and several may be alike. So each counts as often as any one file holds it.
+    let (hasher, mut most) = (RandomState::new(), HashMap::<u64, u32>::new());
+    for path in paths {
+        let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
+        let (mut time, mut campaign, mut strays, mut first_stray) = ("", "", 0_u64, None);
+        let (shard, mut here) = (shard_of(path), HashMap::<u64, u32>::new());
+        for (number, line) in (1_u64..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
+            if let Some((section, outcome)) = verdict(line) {
+                let key = hasher.hash_one((&shard, time, campaign, section, outcome));
+                let (nth, most) = (here.entry(key).or_default(), most.entry(key).or_default());
+                *nth += 1;
+                if *nth <= *most || recorded.contains(campaign) {
+                    continue;
+                }
+                *most = *nth;
+                match in_folders.get_mut(&(campaign.to_owned(), section.to_owned(), outcome)) {
+                    Some(left @ 1..) => *left -= 1,
+                    _ => {
+                        let mut run = Run::old_style(campaign, section, outcome);
+                        run.record.id = format!("{}:{number}", path.display());
+                        run.record.finished = time.replacen(' ', "T", 1);
+                        visit(run)?;
+                    }
+                }
+            } else if let Some(rest) = after(line, "[SUMMARY") {
+                time = rest.trim_matches(['-', ' ', ']']);
+            } else if let Some(rest) = after(line, "FI-uniqueID") {
+                campaign = rest.trim_start_matches(['=', ' ']);
+            } else {
+                (strays, first_stray) = (strays + 1, first_stray.or(Some(number)));
+            }
+        }
+        ensure!(!here.is_empty(), "{} holds no runs; name a logs folder or a summary-carolfi.log", path.display());
+        caveats.extend(first_stray.map(|number| {
+            format!(
+                "lines that are not understood are left out: {strays} in {}, the first is line {number}",
+                path.display()
+            )
+        }));
+    }
+    Ok(())
+}
+
+/// The shards of a campaign share its id, and only their files' names tell their entries apart.
+fn shard_of(path: &Path) -> Option<u32> {
+    let (start, _) = path.file_name()?.to_str()?.rsplit_once("-of-")?;
+    start.rsplit('-').next()?.parse().ok()
+}
+
+fn verdict(line: &str) -> Option<(&str, Outcome)> {
+    let (section, label) = line.rsplit_once('-')?;
+    let outcome =
+        Outcome::ALL.into_iter().find(|outcome| outcome.summary_label().eq_ignore_ascii_case(label.trim()))?;
+    Some((section.trim(), outcome))
+}
