@@ -2,6 +2,7 @@
 
 pub mod alarm;
 pub mod interrupt;
+pub mod keeper;
 pub mod mapping;
 pub mod namespaces;
 pub mod orphan;
