@@ -24,3 +24,4 @@ pub mod store;
 pub mod sys;
 pub mod terminal;
 pub mod tracer;
+pub mod workspace;

@@ -1,6 +1,8 @@
 //! Engines run a program, undisturbed or with planned faults.
 
+pub mod clock;
 pub mod gdb;
+pub mod limits;
 pub mod native;
 pub mod schedule;
 

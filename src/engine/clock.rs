@@ -1,0 +1,113 @@
+//! How far a run is, in the seconds that it would have taken on an idle machine.
+//!
+//! Wall time depends on the machine's load, and CPU time leaves out sleep and counts threads twice. So the clock adds
+//! up CPU time, divided by the number of threads that could run at once, and the time in which all were asleep.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Read,
+    num::NonZero,
+    sync::LazyLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::{time::ClockId, unistd::Pid};
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+pub fn cores() -> usize {
+    *CORES
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// This many threads run or wait for a core.
+    Running(usize),
+    /// None runs, and one waits for a disk, which takes longer on a busy machine. That time is counted apart.
+    OnDisk,
+    Asleep,
+    /// A tracer holds it.
+    Held,
+}
+
+impl Activity {
+    pub fn of(threads: impl IntoIterator<Item = Pid>) -> Self {
+        let (mut running, mut rest) = (0, Self::Asleep);
+        for thread in threads {
+            match state(thread).map(|(state, _)| state) {
+                Some(b'R') => running += 1,
+                Some(b'D') => rest = Self::OnDisk,
+                Some(b't') if rest == Self::Asleep => rest = Self::Held,
+                _ => {}
+            }
+            if running == cores() {
+                break;
+            }
+        }
+        if running > 0 { Self::Running(running) } else { rest }
+    }
+}
+
+/// A thread's state letter, and the core that it last ran on.
+pub fn state(thread: Pid) -> Option<(u8, usize)> {
+    let mut line = [0; 1024];
+    let length = File::open(format!("/proc/{thread}/task/{thread}/stat")).ok()?.read(&mut line).ok()?;
+    let after_name = &line[memchr::memrchr(b')', &line[..length])? + 1..length];
+    let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    Some((fields.next()?.bytes().next()?, fields.nth(35)?.parse().ok()?))
+}
+
+/// The CPU time of a process. Read from another core it can be a scheduler tick old; it is exact at a stop.
+fn cpu_seconds(process: Pid) -> Option<f64> {
+    ClockId::pid_cpu_clock_id(process).and_then(ClockId::now).ok().map(|time| Duration::from(time).as_secs_f64())
+}
+
+#[derive(Debug, Clone)]
+pub struct Clock {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub asleep_seconds: f64,
+    pub disk_seconds: f64,
+    readings: BTreeMap<Pid, f64>,
+    last: (Instant, Activity),
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        let last = (Instant::now(), Activity::Running(1));
+        Self { seconds: 0.0, cpu_seconds: 0.0, asleep_seconds: 0.0, disk_seconds: 0.0, readings: BTreeMap::new(), last }
+    }
+}
+
+impl Clock {
+    /// Goes on from now, leaving out the time since the last sample.
+    pub fn skip(&mut self, processes: impl IntoIterator<Item = Pid>) {
+        self.readings = processes.into_iter().filter_map(|process| Some((process, cpu_seconds(process)?))).collect();
+        self.last.0 = Instant::now();
+    }
+
+    /// Counts the time since the last sample. `None` means that the activity is as it was. Samples should be about
+    /// `tick` apart while the program has threads or sleeps.
+    pub fn sample(&mut self, processes: impl IntoIterator<Item = Pid>, activity: Option<Activity>, tick: Duration) {
+        let (earlier, (then, before)) = (std::mem::take(&mut self.readings), self.last);
+        self.skip(processes);
+        let cpu: f64 = self.readings.iter().map(|(pid, now)| (now - earlier.get(pid).unwrap_or(&0.0)).max(0.0)).sum();
+        let now = activity.unwrap_or(before);
+        self.last.1 = now;
+
+        let off_cpu = ((self.last.0 - then).as_secs_f64() - cpu).max(0.0);
+        // Around a change, a late sample may hide a long wait for a core.
+        let time_spent = |wanted: Activity| match (before == wanted, now == wanted) {
+            (true, true) => off_cpu,
+            (false, false) => 0.0,
+            _ => off_cpu.min(tick.as_secs_f64() / 2.0),
+        };
+        let width = |activity| if let Activity::Running(threads) = activity { threads as f64 } else { 1.0 };
+        self.cpu_seconds += cpu;
+        self.asleep_seconds += time_spent(Activity::Asleep);
+        self.disk_seconds += time_spent(Activity::OnDisk);
+        self.seconds += cpu / width(before).midpoint(width(now)) + time_spent(Activity::Asleep);
+    }
+}
