@@ -8,7 +8,7 @@ mod keys;
 mod kills;
 mod resolve;
 mod settings;
-mod shell;
+pub(crate) mod shell;
 mod value;
 
 use std::{
@@ -25,6 +25,7 @@ use ini::{Entry, Expander, Ini, Section};
 pub use keys::{KEYS, differing_keys};
 use resolve::Resolver;
 pub use settings::*;
+pub(crate) use value::path as absolute_path;
 
 use crate::terminal::printable;
 

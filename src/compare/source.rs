@@ -1,0 +1,126 @@
+//! Reads a file of any size through a small window.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use regex::bytes::Regex;
+
+use crate::{sys::interrupt, terminal::printable};
+
+const BLOCK: usize = 64 << 10;
+/// A longer line is never ignored.
+const LONGEST_LINE: usize = 1 << 20;
+/// The window holds this much, unless a line or the file ends sooner.
+pub const LOOKAHEAD: usize = 1024;
+/// How much is shown on either side of a difference.
+const CONTEXT: u64 = 30;
+
+pub struct Source<'a> {
+    path: &'a Path,
+    reader: BufReader<File>,
+    by_lines: bool,
+    ignored: Option<&'a Regex>,
+    buffer: Vec<u8>,
+    consumed: usize,
+    /// The buffer ends in the middle of a line or of the file.
+    is_cut: bool,
+    bytes_read: u64,
+}
+
+impl<'a> Source<'a> {
+    pub fn in_blocks(path: &'a Path) -> Result<Self> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (reader, buffer) = (BufReader::with_capacity(BLOCK, file), Vec::with_capacity(BLOCK + LOOKAHEAD));
+        Ok(Self { path, reader, by_lines: false, ignored: None, buffer, consumed: 0, is_cut: false, bytes_read: 0 })
+    }
+
+    /// The window never reaches past the end of a line.
+    pub fn in_lines(path: &'a Path, ignored: Option<&'a Regex>) -> Result<Self> {
+        Ok(Self { by_lines: true, ignored, ..Self::in_blocks(path)? })
+    }
+
+    pub fn length(&self) -> Result<u64> {
+        Ok(self.reader.get_ref().metadata()?.len())
+    }
+
+    /// What comes next; empty at the end of the file.
+    pub fn window(&mut self) -> Result<&[u8]> {
+        while self.buffer.len() - self.consumed < if self.is_cut { LOOKAHEAD } else { 1 } {
+            if !self.read_more().with_context(|| format!("cannot read {}", self.path.display()))? {
+                break;
+            }
+        }
+        Ok(&self.buffer[self.consumed..])
+    }
+
+    pub fn consume(&mut self, bytes: usize) {
+        self.consumed += bytes;
+    }
+
+    /// Where the window starts in the file.
+    pub fn offset(&self) -> u64 {
+        self.bytes_read - (self.buffer.len() - self.consumed) as u64
+    }
+
+    fn read_more(&mut self) -> Result<bool> {
+        interrupt::check()?;
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let (starts_line, limit) = (!self.is_cut, if self.by_lines { LONGEST_LINE } else { BLOCK });
+        let mut reader = (&mut self.reader).take(limit as u64);
+        let count = if self.by_lines {
+            reader.read_until(b'\n', &mut self.buffer)?
+        } else {
+            reader.read_to_end(&mut self.buffer)?
+        };
+        self.bytes_read += count as u64;
+        self.is_cut = count == limit && !(self.by_lines && self.buffer.ends_with(b"\n"));
+        let line = self.buffer.strip_suffix(b"\n").unwrap_or(&self.buffer);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        if starts_line && !self.is_cut && self.ignored.is_some_and(|ignored| ignored.is_match(line)) {
+            self.buffer.clear();
+        }
+        Ok(count > 0)
+    }
+
+    fn line_number(&self, offset: u64) -> Result<usize> {
+        let mut again = Self::in_blocks(self.path)?;
+        let mut line = 1;
+        loop {
+            let wanted = (offset - again.offset()) as usize;
+            let window = again.window()?;
+            let length = window.len().min(wanted);
+            if length == 0 {
+                return Ok(line);
+            }
+            line += memchr::memchr_iter(b'\n', &window[..length]).count();
+            again.consume(length);
+        }
+    }
+
+    /// The text around an offset, or the byte there if it is no text.
+    fn excerpt(&self, offset: u64) -> Result<String> {
+        let (start, mut bytes) = (offset.saturating_sub(CONTEXT), [0; 2 * CONTEXT as usize]);
+        let length = self.reader.get_ref().read_at(&mut bytes, start)?;
+        let Some((before, after @ [byte, ..])) = bytes[..length].split_at_checked((offset - start) as usize) else {
+            return Ok("the end of the file".into());
+        };
+        if bytes[..length].iter().any(|byte| byte.is_ascii_control() && !b"\t\r\n\x1b".contains(byte)) {
+            return Ok(format!("{byte:#04x}"));
+        }
+        let before = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        let after = after.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let end = if *byte == b'\n' { "\n" } else { "" };
+        Ok(format!("`{}`", printable(&(String::from_utf8_lossy(&[before, after].concat()) + end))))
+    }
+}
+
+/// Says where the gold and the output part, given the offset in each.
+pub fn describe([gold, output]: &[Source; 2], [in_gold, in_output]: [u64; 2]) -> Result<String> {
+    let (line, expected, found) = (output.line_number(in_output)?, gold.excerpt(in_gold)?, output.excerpt(in_output)?);
+    Ok(format!("line {line}, byte {}: expected {expected}, found {found}", in_output + 1))
+}
