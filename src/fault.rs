@@ -79,39 +79,6 @@ pub enum Bits {
     Mantissa,
 }
 
-/// How a scalar's bits are read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Unsigned,
-    Signed,
-    Float,
-}
-
-impl Bits {
-    /// Those bits of a value `width` bits wide that the items allow, ascending. No items allow all.
-    pub fn allowed(items: &[Self], kind: Kind, width: u32) -> Vec<u32> {
-        (0..width).filter(|&bit| items.is_empty() || items.iter().any(|item| item.has(bit, kind, width))).collect()
-    }
-
-    fn has(self, bit: u32, kind: Kind, width: u32) -> bool {
-        // IEEE 754's binary formats, and the x87's, whose mantissa includes its leading bit.
-        let mantissa = match (kind, width) {
-            (Kind::Float, 16) => Some(10),
-            (Kind::Float, 32) => Some(23),
-            (Kind::Float, 64) => Some(52),
-            (Kind::Float, 80) => Some(64),
-            (Kind::Float, 128) => Some(112),
-            _ => None,
-        };
-        match self {
-            Self::Range(first, last) => (first..=last).contains(&bit),
-            Self::Sign => kind != Kind::Unsigned && bit == width - 1,
-            Self::Exponent => mantissa.is_some_and(|mantissa| (mantissa..width - 1).contains(&bit)),
-            Self::Mantissa => mantissa.is_some_and(|mantissa| bit < mantissa),
-        }
-    }
-}
-
 /// One injected fault, as it is recorded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,10 +1,13 @@
 //! The `memory` site: uniform over the bits of the stacks in use, the globals and the resident heap.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    ops::Range,
+};
 
 use anyhow::Result;
 
-use super::{Pick, Selector, Shape, Span, Stopped, describe, dice::Dice};
+use super::{Holding, Pick, Selector, Shape, Span, Stopped, describe, dice::Dice};
 use crate::fault::{Fault, Model};
 
 /// How many bits are drawn at one stop in search of one that `bits` allows.
@@ -12,9 +15,13 @@ const MAX_PROBES: u64 = 4096;
 /// How many of them, at least, measure the share of memory that `bits` allows.
 const SURVEY_PROBES: u64 = 128;
 
+/// By process, once they are needed.
+type Holdings<V> = BTreeMap<u32, Vec<Holding<V>>>;
+
 impl Selector {
     pub(super) fn pick_memory<S: Stopped>(&self, program: &mut S, dice: Dice) -> Result<Option<Pick<S::Value>>> {
-        let spans = self.spans(program)?;
+        let mut holdings = Holdings::new();
+        let spans = self.spans(program, &mut holdings)?;
         let mut total = 0;
         let mut starts = vec![];
         for span in &spans {
@@ -31,35 +38,56 @@ impl Selector {
             probes += 1;
             let index = starts.partition_point(|&start| start <= position / 8) - 1;
             let address = spans[index].bytes.start + (position / 8 - starts[index]);
-            let cell =
-                program.cell(&spans[index], address, (position % 8) as u32, &|name, file| self.admits(name, file))?;
+            let holding = self.holding(program, &mut holdings, &spans[index], address)?;
+            let cell = program.cell(&spans[index], holding.as_ref(), (address, (position % 8) as u32))?;
             let shape = program.shape(&cell.value)?;
             let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
             let Some(allowed) = self.allowed_in(&shape) else { continue };
             let Some(before) = program.read(&cell.value)? else { continue };
             share += allowed.len() as f64 / f64::from(bits);
             if hit.is_none() && allowed.contains(&cell.bit) {
-                hit = Some((spans[index].thread, cell, before, allowed));
+                hit = Some((spans[index].thread, holding, cell, before, allowed));
             }
         }
-        let Some((thread, cell, before, allowed)) = hit else { return Ok(None) };
+        let Some((thread, holding, cell, before, allowed)) = hit else { return Ok(None) };
         // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
         let allowed = if self.model == Model::Single { vec![cell.bit] } else { allowed };
         let share = if self.bits.is_empty() { 1.0 } else { share / probes as f64 };
         let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
         let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
-        if let Some((variable, path)) = cell.owner {
-            fault = describe::with_variable(fault, variable, &path);
+        if let Some(holding) = holding {
+            fault = describe::with_variable(fault, holding.variable, &cell.path);
         }
         Ok(Some(Pick { value: cell.value, before, allowed, fault }))
     }
 
-    fn admits(&self, name: &str, file: Option<&str>) -> bool {
-        self.variables.admits(Some(name)) && self.files.admits(file)
+    fn keeps_only_named_memory(&self) -> bool {
+        self.variables.has_only() || self.files.has_only()
+    }
+
+    /// What the byte is named after.
+    fn holding<S: Stopped>(
+        &self,
+        program: &mut S,
+        holdings: &mut Holdings<S::Value>,
+        span: &Span,
+        address: u64,
+    ) -> Result<Option<Holding<S::Value>>> {
+        if !self.keeps_only_named_memory()
+            && let Some(holding) = program.holder(span, address)?
+        {
+            return Ok(Some(holding));
+        }
+        let known = match holdings.entry(span.process) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
+        };
+        Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
     }
 
     /// The memory that the filters keep.
-    fn spans(&self, program: &mut impl Stopped) -> Result<Vec<Span>> {
+    fn spans<S: Stopped>(&self, program: &mut S, holdings: &mut Holdings<S::Value>) -> Result<Vec<Span>> {
+        let bytes_of = |held: &[Holding<S::Value>]| held.iter().map(|holding| holding.bytes.clone()).collect();
         let mut threads = vec![];
         for thread in program.threads()? {
             if self.stack_qualifies(program, thread)? {
@@ -68,13 +96,15 @@ impl Selector {
         }
         let mut spans = program.memory(&threads, self.system_libraries)?;
         for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
-            if self.variables.has_only() || self.files.has_only() {
-                let kept = program.holdings(process, &|name, file| self.admits(name, file))?;
-                spans = clip(spans, process, &union(kept));
+            if self.keeps_only_named_memory() {
+                let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
+                let kept = program.holdings(process, Some(&keeps))?;
+                spans = clip(spans, process, &union(bytes_of(&kept)));
+                holdings.insert(process, kept);
             }
             if self.variables.has_skip() || self.files.has_skip() {
                 let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
-                spans = clip(spans, process, &complement(program.holdings(process, &skips)?));
+                spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
             }
         }
         Ok(spans)

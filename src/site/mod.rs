@@ -1,5 +1,6 @@
 //! Picks what to corrupt. Every random choice is made here, for both engines.
 
+mod bits;
 mod describe;
 mod dice;
 mod filter;
@@ -153,7 +154,7 @@ impl Selector {
 
     /// The bits of such a value that `bits` allows, if the model can act on them.
     fn allowed(&self, kind: Kind, width: u32) -> Option<Vec<u32>> {
-        Some(Bits::allowed(&self.bits, kind, width)).filter(|allowed| self.model.fits(allowed))
+        Some(bits::allowed(&self.bits, kind, width)).filter(|allowed| self.model.fits(allowed))
     }
 
     /// The same for a scalar or a pointer itself.

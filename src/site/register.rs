@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Kind, Pick, Register, RegisterClass, Selector, Stopped, describe, dice::Dice};
-use crate::fault::{Bits, Fault};
+use super::{Kind, Pick, Register, RegisterClass, Selector, Stopped, bits, describe, dice::Dice};
+use crate::fault::Fault;
 
 /// How many calls may be inlined into each other at one instruction.
 const INLINED_FRAMES: usize = 64;
@@ -85,7 +85,7 @@ impl Selector {
     }
 
     fn allowed_of<V>(&self, register: &Register<V>) -> Option<Vec<u32>> {
-        let mut allowed = Bits::allowed(&self.bits, Kind::Unsigned, register.bits);
+        let mut allowed = bits::allowed(&self.bits, Kind::Unsigned, register.bits);
         // The other flags are reserved, or belong to the kernel or the debugger.
         match register.name.as_str() {
             "eflags" => allowed.retain(|bit| [0, 2, 4, 6, 7, 10, 11].contains(bit)),

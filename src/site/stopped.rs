@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-pub use crate::fault::Kind;
+pub use crate::dwarf::{Kind, Shape, Step};
 
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
@@ -25,31 +25,6 @@ pub struct Variable<V> {
     pub line: Option<u32>,
     /// `None` if it is optimised out here, or lives nowhere that could be written.
     pub value: Option<V>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Shape {
-    /// `bits` leaves padding out: the x87's `long double` has 80.
-    Scalar { kind: Kind, bits: u32 },
-    /// Or a reference. Child 0 is what it points to; it has none when null or pointing to `void` or code.
-    Pointer { bits: u32, has_target: bool },
-    /// Also the live elements of a container.
-    Array { length: u64 },
-    /// A struct, class, union or the live variant of an enum. Base classes come first, in declaration order.
-    Record { fields: u64 },
-    /// Nothing to corrupt: no size, or an incomplete type.
-    Empty,
-}
-
-/// How a child is reached from its parent, for the recorded expression.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Step {
-    /// In the language's own numbering.
-    Index(i64),
-    Field(String),
-    Dereference,
-    /// A base class, an anonymous member or a reference: nothing to spell.
-    Implicit,
 }
 
 /// Where a scalar is kept.
@@ -99,14 +74,26 @@ pub struct Span {
 /// Tells by a variable's name and declaring file whether it is wanted.
 pub type Wanted<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
 
-/// The element, field or word that holds a bit of memory.
+/// Memory that a variable holds or points into.
+#[derive(Debug, Clone)]
+pub struct Holding<V> {
+    pub bytes: Range<u64>,
+    pub variable: Variable<V>,
+    /// The way from the variable to `holder`.
+    pub path: Vec<Step>,
+    /// The value that lies there, or the container or pointer whose elements do.
+    pub holder: V,
+    pub is_pointed_at: bool,
+}
+
+/// The element, field or word that has a bit of memory.
 #[derive(Debug, Clone)]
 pub struct Cell<V> {
     pub value: V,
     /// Which of the value's bits it is.
     pub bit: u32,
-    /// The variable that it is named after, and the way from there.
-    pub owner: Option<(Variable<V>, Vec<Step>)>,
+    /// The way from the holding's variable.
+    pub path: Vec<Step>,
 }
 
 /// An error means that the harness broke. What the program merely lacks is `None` or empty.
@@ -160,13 +147,19 @@ pub trait Stopped {
         bail!("faultSite = memory needs the ptrace engine")
     }
 
-    /// The bytes that wanted variables hold or point into. They may overlap.
-    fn holdings(&mut self, _process: u32, _wanted: Wanted) -> Result<Vec<Range<u64>>> {
-        bail!("faultSite = memory needs the ptrace engine")
+    /// The variable in whose own bytes the address lies.
+    fn holder(&mut self, _span: &Span, _address: u64) -> Result<Option<Holding<Self::Value>>> {
+        Ok(None)
     }
 
-    /// What holds bit `bit` of the byte at `address`, named after a wanted variable if one has it.
-    fn cell(&mut self, _span: &Span, _address: u64, _bit: u32, _wanted: Wanted) -> Result<Cell<Self::Value>> {
+    /// All that wanted variables hold or point into; with `None`, what any variable does, as far as that is cheap to
+    /// find. Where they overlap, the earlier has the better name.
+    fn holdings(&mut self, _process: u32, _wanted: Option<Wanted>) -> Result<Vec<Holding<Self::Value>>> {
+        Ok(vec![])
+    }
+
+    /// What has a bit of memory, given as its byte's address and its number there.
+    fn cell(&mut self, _span: &Span, _in: Option<&Holding<Self::Value>>, _at: (u64, u32)) -> Result<Cell<Self::Value>> {
         bail!("faultSite = memory needs the ptrace engine")
     }
 }

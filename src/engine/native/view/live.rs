@@ -1,0 +1,91 @@
+//! Reads one stopped thread.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+};
+
+use anyhow::Result;
+
+use super::cpu::{LAYOUT, Register};
+use crate::{
+    dwarf,
+    tracer::{Memory, Registers, Tid},
+};
+
+pub const PAGE: u64 = 4096;
+const CACHED_PAGES: usize = 256;
+
+/// A stopped process's memory. Unwinding and naming read a word at a time, and a system call for each is too slow.
+pub struct Pages {
+    memory: Memory,
+    cached: RefCell<HashMap<u64, Vec<u8>>>,
+}
+
+impl Pages {
+    pub fn open(tid: Tid) -> Result<Rc<Self>> {
+        Ok(Rc::new(Self { memory: Memory::open(tid)?, cached: RefCell::default() }))
+    }
+
+    pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        let offset = (address % PAGE) as usize;
+        if offset + into.len() > PAGE as usize {
+            return self.memory.read(address, into).is_ok();
+        }
+        let mut cached = self.cached.borrow_mut();
+        if cached.len() >= CACHED_PAGES {
+            cached.clear();
+        }
+        let page = cached.entry(address / PAGE).or_insert_with(|| {
+            let mut page = vec![0; PAGE as usize];
+            self.memory.read(address - offset as u64, &mut page).map_or(vec![], |()| page)
+        });
+        page.get(offset..offset + into.len()).map(|bytes| into.copy_from_slice(bytes)).is_some()
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes).then(|| u64::from_le_bytes(bytes))
+    }
+
+    pub fn forget(&self) {
+        self.cached.borrow_mut().clear();
+    }
+}
+
+pub struct Live {
+    tid: Tid,
+    pub registers: Registers,
+    pub pages: Rc<Pages>,
+    xstate: OnceCell<Option<Vec<u8>>>,
+}
+
+impl Live {
+    pub fn new(tid: Tid, pages: Rc<Pages>) -> Result<Self> {
+        Ok(Self { tid, registers: tid.registers()?, pages, xstate: OnceCell::new() })
+    }
+
+    /// At its full width.
+    pub fn bytes_of(&self, register: Register) -> Option<Vec<u8>> {
+        if let Some(slot) = register.slot(&mut { self.registers }) {
+            return Some(slot.to_le_bytes().to_vec());
+        }
+        let xstate = self.xstate.get_or_init(|| self.tid.xstate().ok()).as_ref()?;
+        Some(LAYOUT.read(register, xstate)).filter(|bytes| !bytes.is_empty())
+    }
+}
+
+impl dwarf::Thread for Live {
+    fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
+        self.pages.read(address, into)
+    }
+
+    fn register(&self, number: u16) -> Option<Vec<u8>> {
+        self.bytes_of(Register::from_dwarf(number)?)
+    }
+
+    fn thread_pointer(&self) -> Option<u64> {
+        Some(self.registers.fs_base)
+    }
+}

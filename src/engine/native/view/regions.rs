@@ -1,0 +1,189 @@
+//! The memory that the `memory` site draws from: stacks in use, globals and resident heap.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result};
+use object::{Object, ObjectSection, ObjectSegment, SectionKind};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
+
+use super::{Process, Seen, live::PAGE, mapping_at};
+use crate::{
+    dwarf::Loaded,
+    site::{Span, complement, overlaps},
+    sys::mapping::map_file,
+};
+
+/// The bytes below the stack pointer that a function may use without claiming them.
+pub const RED_ZONE: u64 = 128;
+/// A stack this shallow is unwound to find its top. In a deeper one, the C library's 2 KB above the top hardly count.
+const SHALLOW_FRAMES: usize = 256;
+/// In an entry of `/proc/PID/pagemap`.
+const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+const PAGES_A_READ: u64 = 1 << 16;
+
+/// Where an ELF file keeps its data, in its own addresses.
+#[derive(Default)]
+struct Image {
+    segments: Vec<Range<u64>>,
+    /// `.data`, `.bss` and their like, without the dynamic linker's tables.
+    globals: Vec<Range<u64>>,
+    thread_local_bytes: u64,
+}
+
+impl Image {
+    fn of(loaded: &Loaded) -> Result<Arc<Self>> {
+        static READ: Mutex<BTreeMap<(usize, PathBuf), Arc<Image>>> = Mutex::new(BTreeMap::new());
+        // A file that was rebuilt is another module.
+        let key = (std::ptr::from_ref(loaded.module).addr(), loaded.path.clone());
+        let mut read = READ.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(image) = read.get(&key) {
+            return Ok(image.clone());
+        }
+        let image = Self::parse(loaded).with_context(|| format!("cannot read {}", loaded.path.display()))?;
+        Ok(read.entry(key).or_insert(Arc::new(image)).clone())
+    }
+
+    fn parse(loaded: &Loaded) -> Result<Self> {
+        // The vDSO has no file, and no data.
+        if !loaded.path.is_absolute() {
+            return Ok(Self::default());
+        }
+        let bytes = map_file(&loaded.path)?;
+        let file = object::File::parse(&*bytes)?;
+        let range = |start: u64, size: u64| start..start.saturating_add(size);
+        let segments = file.segments().map(|segment| range(segment.address(), segment.size())).collect();
+        let mut image = Self { segments, ..Self::default() };
+        for section in file.sections() {
+            match section.kind() {
+                SectionKind::Data | SectionKind::UninitializedData if !section.name()?.starts_with(".got") => {
+                    image.globals.push(range(section.address(), section.size()));
+                }
+                SectionKind::Tls | SectionKind::UninitializedTls => {
+                    let size = section.size().next_multiple_of(section.align().max(1));
+                    image.thread_local_bytes = image.thread_local_bytes.saturating_add(size);
+                }
+                _ => {}
+            }
+        }
+        if file.sections().next().is_none() {
+            image.globals = image.segments.clone();
+        }
+        Ok(image)
+    }
+}
+
+/// Those of the process of `first`, whose threads are `all`. Only the `chosen` threads' stacks are among them.
+pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
+    let process = &*first.process;
+    let maps = process.maps()?;
+    let private_data = maps.iter().filter(|map| map.perms.contains(MMPermissions::WRITE | MMPermissions::PRIVATE));
+    let writable: Vec<_> = private_data.map(|map| map.address.0..map.address.1).collect();
+    let mut spans = vec![];
+    let mut add = |seen: &Seen, bytes: Range<u64>| {
+        let (process, thread) = (process.id(), seen.thread.number);
+        spans.extend(overlaps(bytes, &writable).map(|bytes| Span { process, bytes, thread }));
+    };
+
+    let mut not_heap = vec![];
+    let mut thread_local_bytes = 0;
+    let interpreter = interpreter_base(process)?;
+    for (index, loaded) in process.space.modules().iter().enumerate() {
+        let image = Image::of(loaded)?;
+        let biased = |bytes: &Range<u64>| bytes.start.wrapping_add(loaded.bias)..bytes.end.wrapping_add(loaded.bias);
+        not_heap.extend(image.segments.iter().map(biased).map(whole_pages));
+        if system_libraries || !loaded.is_system_library {
+            image.globals.iter().for_each(|bytes| add(first, biased(bytes)));
+        } else if Some(loaded.bias) == interpreter {
+            not_heap.extend(image.globals.iter().flat_map(|bytes| loader_pages(process, maps, biased(bytes))));
+        }
+        if index == 0 {
+            thread_local_bytes = image.thread_local_bytes;
+        }
+    }
+
+    for seen in all {
+        // The executable's thread-local variables end at the thread pointer, and the C library's record starts there.
+        let pointer = seen.live.registers.fs_base;
+        let thread_locals = pointer.saturating_sub(thread_local_bytes)..pointer;
+        let is_anonymous = mapping_at(maps, pointer).is_some_and(|map| map.pathname == MMapPath::Anonymous);
+        not_heap.push(thread_locals.clone());
+        if is_anonymous && !system_libraries {
+            not_heap.push(whole_pages(thread_locals.start..pointer + PAGE / 2));
+        }
+        let stack = stack(seen, maps, thread_locals.start);
+        not_heap.extend(stack.as_ref().map(|(reserved, _)| reserved.clone()));
+        if chosen.contains(&seen.thread.number) {
+            stack.into_iter().map(|(_, in_use)| in_use).chain([thread_locals]).for_each(|bytes| add(seen, bytes));
+        }
+    }
+
+    let pagemap = File::open(process.tid.proc("pagemap")).context("faultSite = memory needs /proc/PID/pagemap")?;
+    let heap = complement(not_heap);
+    for bytes in writable.iter().flat_map(|bytes| overlaps(bytes.clone(), &heap)) {
+        overlaps(bytes.clone(), &resident(&pagemap, bytes)?).for_each(|bytes| add(first, bytes));
+    }
+    Ok(spans)
+}
+
+fn whole_pages(bytes: Range<u64>) -> Range<u64> {
+    bytes.start / PAGE * PAGE..bytes.end.saturating_add(PAGE - 1) / PAGE * PAGE
+}
+
+/// The memory set aside for the thread's stack, and the part in use. `None` if it runs on a piece of the heap.
+fn stack(seen: &Seen, maps: &[MemoryMap], thread_locals: u64) -> Option<(Range<u64>, Range<u64>)> {
+    let pointer = seen.live.registers.rsp;
+    let map = mapping_at(maps, pointer)?;
+    let (start, end) = map.address;
+    let bottom = pointer.saturating_sub(RED_ZONE).max(start);
+    if map.pathname == MMapPath::Stack {
+        return Some((start..end, bottom..seen.thread.stack_top.unwrap_or(end).min(end)));
+    }
+    if map.pathname == MMapPath::Heap
+        || seen.thread.tid.pid() == seen.thread.pid
+        || !(pointer..end).contains(&thread_locals)
+    {
+        return None;
+    }
+    let frames = seen.process.space.frames(&seen.live, SHALLOW_FRAMES);
+    let outermost = frames.last().filter(|frame| frames.len() < SHALLOW_FRAMES && frame.position().in_system_library);
+    let top = outermost.map(|frame| frame.stack_pointer).filter(|top| (pointer..thread_locals).contains(top));
+    Some((start..thread_locals, bottom..top.unwrap_or(thread_locals)))
+}
+
+fn interpreter_base(process: &Process) -> Result<Option<u64>> {
+    let bytes = std::fs::read(process.tid.proc("auxv"))?;
+    let words: Vec<_> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+    Ok(words.chunks_exact(2).find(|pair| pair[0] == libc::AT_BASE).map(|pair| pair[1]))
+}
+
+/// The anonymous pages that the dynamic linker took for itself, known by the pointers in its globals.
+fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> Vec<Range<u64>> {
+    let words = (globals.start.next_multiple_of(8)..globals.end).step_by(8).filter_map(|at| process.pages.word(at));
+    let is_anonymous = |&word: &u64| mapping_at(maps, word).is_some_and(|map| map.pathname == MMapPath::Anonymous);
+    words.filter(is_anonymous).map(|word| whole_pages(word..word + 1)).collect()
+}
+
+/// The runs of pages around `bytes` that the program has touched.
+fn resident(pagemap: &File, bytes: Range<u64>) -> Result<Vec<Range<u64>>> {
+    let mut runs: Vec<Range<u64>> = vec![];
+    let end = bytes.end.div_ceil(PAGE);
+    for first in (bytes.start / PAGE..end).step_by(PAGES_A_READ as usize) {
+        let mut entries = vec![0; (end - first).min(PAGES_A_READ) as usize * 8];
+        pagemap.read_exact_at(&mut entries, first * 8).context("cannot read /proc/PID/pagemap")?;
+        for (entry, page) in entries.as_chunks().0.iter().zip(first..) {
+            match runs.last_mut() {
+                _ if u64::from_le_bytes(*entry) & PRESENT_OR_SWAPPED == 0 => {}
+                Some(run) if run.end == page * PAGE => run.end += PAGE,
+                _ => runs.push(page * PAGE..(page + 1) * PAGE),
+            }
+        }
+    }
+    Ok(runs)
+}
