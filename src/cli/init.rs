@@ -1,14 +1,76 @@
 //! `carolfi init`
 
-use anyhow::{Result, bail};
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
 
 use super::Done;
+use crate::{config, terminal};
 
+/// Write a short, commented configuration for a program
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  carolfi init -o solver.conf -- ./solver input.dat")]
+pub struct Args {
+    /// The file to write; it must not exist yet
+    #[arg(short, long, value_name = "FILE", default_value = "carolfi.conf")]
+    output: PathBuf,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+const SUGGESTIONS: &str = "\
+# variable (build with -g), register, operand or memory.
+faultSite = variable
+# single, double, random, zero or lsb.
+faultModel = single
+
+# Standard output is compared with an undisturbed run's, unless you name files.
+#outputFile = result.dat
+#goldFile = expected.dat
+
+# To allow small numeric errors, and to skip lines that vary:
+#compare = text
+#tolerance = 1e-6
+#ignoreLines = ^elapsed
+
+# To aim at one part of the program:
+#onlyFunctions = solve*
+#onlyVariables = grid, residual
+
+# A shell command to run once, before everything else:
+#setupScript = make
+";
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let wanted = config::for_program(&self.program, &[])?.sections.pop().context("no program is named")?;
+        let command = shell_words::join(self.program.iter().map(|word| word.to_string_lossy())).replace('%', "%%");
+        let text = format!(
+            "# Each section is one experiment; keys in [DEFAULT] apply to all. Paths start where carolfi is run.\n\n\
+             [{}]\ncommand = {command}\n\n{SUGGESTIONS}",
+            wanted.section
+        );
+        ensure!(
+            config::parse(text.as_bytes(), "", &wanted.directory, &[])
+                .is_ok_and(|read| read.sections == [wanted.clone()]),
+            "this command does not fit on one line of a configuration; put it in a script, and name that instead"
+        );
+        let name = self.output.to_string_lossy();
+        File::create_new(&self.output)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot create {name} (choose another file with -o)"))?;
+        if let Some(Err(missing)) = wanted.launch.map(|launch| launch.find_program()) {
+            terminal::notice(format_args!("warning: {missing}"));
+        }
+        let name = shell_words::quote(&name);
+        writeln!(io::stdout(), "Wrote {name}. Next:\n  carolfi check -c {name}\n  carolfi -c {name} -i 400")?;
+        Ok(Done::Clean)
     }
 }
