@@ -1,0 +1,115 @@
+//! Where a folder really is, found out by a child.
+
+use std::{
+    ffi::OsStr,
+    fmt, fs,
+    io::{self, Read, Write},
+    os::{fd::AsRawFd, unix::ffi::OsStrExt},
+    path::{self, Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    fcntl::{OFlag, open},
+    sys::stat::Mode,
+    unistd::{AccessFlags, access},
+};
+use serde::{Deserialize, Serialize};
+
+use super::Task;
+use crate::{child::Child, terminal::printable};
+
+/// How long a working mount may take over one simple request.
+pub const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+/// File systems that depend on no daemon and no network.
+const LOCAL: [&str; 9] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "tmpfs", "overlay"];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Place {
+    /// Absolute, without symbolic links.
+    #[serde(skip)]
+    pub path: PathBuf,
+    /// The device number, as `MAJOR:MINOR`.
+    pub mount: String,
+    pub kind: String,
+    pub options: String,
+    /// Why no scratch folder can be made in it.
+    obstacle: Option<String>,
+}
+
+impl Place {
+    /// The folder need not exist yet.
+    pub fn locate(folder: &Path, limit: Duration) -> Result<Self> {
+        let (name, limit) = (shown(folder), limit.min(ANSWER_LIMIT));
+        let mut command = Task::Locate.command(&path::absolute(folder).with_context(|| name.clone())?)?;
+        let (mut reader, writer) = io::pipe()?;
+        command.current_dir("/").stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let mut child = Child::spawn(&mut command)?;
+        drop(command);
+        let Some(status) = child.wait(Some(limit))? else {
+            bail!("{name} gave no answer in {} s; see whether its server or daemon is running", limit.as_secs());
+        };
+        let mut answer = Vec::new();
+        reader.read_to_end(&mut answer)?;
+        let mut parts = answer.splitn(2, |&byte| byte == 0);
+        match (status.success(), parts.next(), parts.next()) {
+            (true, Some(facts), Some(path)) => {
+                Ok(Self { path: OsStr::from_bytes(path).into(), ..serde_json::from_slice(facts)? })
+            }
+            _ => bail!("{name}: {}", String::from_utf8_lossy(&answer).trim().trim_start_matches("carolfi: error: ")),
+        }
+    }
+
+    pub fn writable(folder: &Path, limit: Duration) -> Result<Self> {
+        let place = Self::locate(folder, limit)?;
+        match &place.obstacle {
+            Some(obstacle) => bail!("{} must be a folder that you can write in: {obstacle}", shown(folder)),
+            None => Ok(place),
+        }
+    }
+
+    pub fn may_hang(&self) -> bool {
+        !LOCAL.contains(&self.kind.as_str())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", shown(&self.path), printable(&self.kind))
+    }
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+/// The child's half of [`Place::locate`]. The path follows the JSON, which cannot hold every path.
+pub fn describe(folder: &Path) -> Result<()> {
+    let found = folder.ancestors().find_map(|ancestor| Some((ancestor, ancestor.canonicalize().ok()?)));
+    let (ancestor, mut path) = found.context("no part of the path exists")?;
+    let (mount, kind, options) = mount_of(&path)?;
+    path.extend(folder.strip_prefix(ancestor)?);
+    let obstacle = access(&folder.join("."), AccessFlags::W_OK | AccessFlags::X_OK).err().map(|e| e.desc().to_owned());
+    let mut stdout = io::stdout();
+    serde_json::to_writer(&stdout, &Place { path: PathBuf::new(), mount, kind, options, obstacle })?;
+    stdout.write_all(&[b"\0", path.as_os_str().as_bytes()].concat())?;
+    Ok(stdout.flush()?)
+}
+
+/// The device, type and options of the mount that holds a path; see proc_pid_mountinfo(5).
+fn mount_of(path: &Path) -> Result<(String, String, String)> {
+    let handle = open(path, OFlag::O_PATH, Mode::empty())?;
+    let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
+    let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:")).context("/proc does not name its mount")?;
+    let table = fs::read("/proc/self/mountinfo")?;
+    let table = String::from_utf8_lossy(&table);
+    let mut rows = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+    // A chroot hides the mount that holds its root.
+    let Some(row) = rows.find(|row| row.first() == Some(&id.trim())) else {
+        return Ok((id.trim().to_owned(), "unknown".to_owned(), String::new()));
+    };
+    ensure!(row.len() >= 10, "cannot read /proc/self/mountinfo");
+    Ok((row[2].to_owned(), row[row.len() - 3].to_owned(), format!("{},{}", row[5], row[row.len() - 1])))
+}
