@@ -1,4 +1,4 @@
-//! Rates and their intervals. Every interval is at 95% confidence.
+//! Rates and their intervals. Intervals are at 95% confidence.
 
 use serde::Serialize;
 
@@ -35,6 +35,13 @@ pub fn runs_for_margin(percent: f64) -> u64 {
     (Z * 50.0 / percent).powi(2).ceil() as u64
 }
 
+/// How many standard errors each of several intervals must span for all to hold at once (Bonferroni), by
+/// Abramowitz and Stegun's formula 26.2.23.
+pub fn joint_z(intervals: usize) -> f64 {
+    let t = (-2.0 * (0.025 / intervals as f64).ln()).sqrt();
+    t - (2.515_517 + t * (0.802_853 + t * 0.010_328)) / (1.0 + t * (1.432_788 + t * (0.189_269 + t * 0.001_308)))
+}
+
 /// Sums over a sample whose values lie between zero and a known ceiling.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sums {
@@ -48,13 +55,17 @@ impl Sums {
         self.squares += value * value;
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self { sum: self.sum + other.sum, squares: self.squares + other.squares }
+    }
+
     /// The mean over `count` values (zeros need not be added), times a factor that was measured apart.
     ///
     /// The limits are Gaffke's: the quantiles of a randomly reweighted sample with one more value, at zero for the
     /// lower limit and at the ceiling for the upper. That allows for a heavy failure that the sample just missed, and
     /// gives Clopper and Pearson's interval where all values are zero or the ceiling. The quantiles are those of a
     /// gamma distribution with the same two moments, by Wilson and Hilferty's cube.
-    pub fn scaled_mean(&self, count: u64, ceiling: f64, factor: Measured) -> Estimate {
+    pub fn scaled_mean(&self, count: u64, ceiling: f64, factor: Measured, z: f64) -> Estimate {
         let n = count as f64;
         let limit = |extra: f64, z: f64| {
             let mean = (self.sum + extra) / (n + 1.0);
@@ -63,7 +74,7 @@ impl Sums {
             factor.value * mean * (1.0 - c + z * c.sqrt()).max(0.0).powi(3)
         };
         let value = factor.value * self.sum / n.max(1.0);
-        Estimate { value, low: limit(0.0, -Z).min(value), high: limit(ceiling, Z).max(value) }
+        Estimate { value, low: limit(0.0, -z).min(value), high: limit(ceiling, z).max(value) }
     }
 }
 
@@ -122,7 +133,7 @@ mod tests {
     const EXACT: Measured = Measured { value: 1.0, relative_error: 0.0 };
 
     fn proportion(successes: u64, trials: u64) -> Estimate {
-        Sums { sum: successes as f64, squares: successes as f64 }.scaled_mean(trials, 1.0, EXACT)
+        Sums { sum: successes as f64, squares: successes as f64 }.scaled_mean(trials, 1.0, EXACT, Z)
     }
 
     /// From `scipy.stats.binomtest(k, n).proportion_ci(method="wilson")`.
@@ -155,6 +166,14 @@ mod tests {
         ] {
             let (found, slack) = (proportion(k, n), 0.05 * (high - low));
             assert!((found.low - low).abs() < slack && (found.high - high).abs() < slack, "{k}/{n}: {found:?}");
+        }
+    }
+
+    /// From `scipy.stats.norm.isf(0.025 / intervals)`.
+    #[test]
+    fn joint_intervals_widen_as_the_normal_distribution_demands() {
+        for (intervals, z) in [(1, 1.959_964), (5, 2.575_829), (30, 3.143_980)] {
+            assert!((joint_z(intervals) - z).abs() < 5e-4, "{intervals}: {}", joint_z(intervals));
         }
     }
 
@@ -195,7 +214,7 @@ mod tests {
             }
         }
         let timings = [(); 3].map(|()| length * (1.0 + timing_noise * (rng.random::<f64>() - rng.random::<f64>())));
-        failures.scaled_mean(runs, ceiling, Measured::duration(&timings).times(Measured::share(hits, misses)))
+        failures.scaled_mean(runs, ceiling, Measured::duration(&timings).times(Measured::share(hits, misses)), Z)
     }
 
     /// How often the second program is called better, and how often worse.

@@ -1,14 +1,82 @@
 //! `carolfi compare`
 
-use anyhow::{Result, bail};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
 
 use super::Done;
+use crate::{
+    outcome::Outcome,
+    report::{
+        comparison::{Comparison, Verdict},
+        tally::FAILURES,
+    },
+    store::read::Results,
+    terminal,
+};
 
+/// Say whether B is more reliable than A, allowing for its run time and size
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  carolfi compare logs/plain logs/hardened --outcome sdc
+  carolfi compare before/logs after/logs --fail-if-worse")]
+pub struct Args {
+    /// The reference: a logs folder, LOGS/SECTION, or the name of a section in --logs
+    a: PathBuf,
+    /// The program to judge, named in the same way
+    b: PathBuf,
+    /// The failures that the overall verdict covers [default: all of them]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
+    outcome: Vec<String>,
+    /// Exit with 1 if the overall verdict is `worse`
+    #[arg(long)]
+    fail_if_worse: bool,
+    /// Where to look for a section that is given by its name alone
+    #[arg(long, value_name = "DIR", default_value = "logs")]
+    logs: PathBuf,
+    /// How to print the result
+    #[arg(long, default_value = "table", ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let (a, b) = (self.open(&self.a)?, self.open(&self.b)?);
+        let chosen = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
+        let covers = FAILURES.into_iter().filter(|failure| self.outcome.is_empty() || chosen(failure)).collect();
+        let comparison = Comparison::new(&a, &b, covers)?;
+        let written = match self.format {
+            Format::Table => writeln!(io::stdout(), "{}", comparison.to_text()),
+            Format::Json => writeln!(io::stdout(), "{:#}", comparison.to_json()),
+        };
+        // A closed pipe must not hide a regression.
+        if self.fail_if_worse && comparison.verdict() == Verdict::Worse {
+            return Ok(Done::Found);
+        }
+        written?;
+        if self.fail_if_worse && comparison.obstacle().is_some() {
+            terminal::notice("warning: --fail-if-worse cannot catch a regression where no verdict is possible");
+        }
+        Ok(Done::Clean)
+    }
+
+    /// A section is often named like its program, which may lie in the working directory.
+    fn open(&self, name: &Path) -> Result<Results> {
+        let as_section = || Results::open(&[self.logs.join(name)]);
+        if name.is_file() && name.is_relative() {
+            return as_section().or_else(|_| Results::open(&[name.into()]));
+        }
+        Results::open(&[name.into()]).or_else(|error| as_section().map_err(|_| error))
     }
 }

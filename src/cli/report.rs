@@ -1,14 +1,59 @@
 //! `carolfi report`
 
-use anyhow::{Result, bail};
+use std::{
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
 
 use super::Done;
+use crate::{
+    report::page::{self, SourceSearch},
+    store::read::Results,
+};
 
+/// Write the findings as one HTML file that works offline
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  carolfi report
+  carolfi report logs/solver --source ~/src/solver -o solver.html")]
+pub struct Args {
+    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
+    #[arg(value_name = "PATH", default_value = "logs")]
+    paths: Vec<PathBuf>,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE", default_value = "stats/report.html")]
+    output: PathBuf,
+    /// Look for the program's source files below this folder first (repeatable)
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
+    /// Leave the program's source out of the page
+    #[arg(long, conflicts_with = "source")]
+    no_source: bool,
+}
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let output = self.output.display();
+        for folder in &self.source {
+            ensure!(folder.is_dir(), "--source {} is not a folder", folder.display());
+        }
+        let resolved = self.output.canonicalize().ok();
+        ensure!(
+            resolved.is_none() || self.paths.iter().all(|path| path.canonicalize().ok() != resolved),
+            "{output} holds the results; give -o another name"
+        );
+        let results = Results::open(&self.paths)?;
+        let html = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
+        let write = || {
+            self.output.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(&self.output, html)
+        };
+        write().with_context(|| format!("cannot write {output}"))?;
+        writeln!(io::stdout(), "wrote {output}")?;
+        Ok(Done::Clean)
     }
 }

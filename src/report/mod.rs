@@ -1,7 +1,9 @@
 //! Turns runs into answers: tables, exports, comparisons and the HTML page.
 
+pub mod comparison;
 pub mod export;
 pub mod groups;
+pub mod page;
 pub mod table;
 pub mod tally;
 pub mod tolerance;

@@ -45,6 +45,11 @@ impl Tally {
         self.optimised_out += u64::from(record.optimised_out.unwrap_or(0));
     }
 
+    /// Of the outcomes alone.
+    pub fn plus(&self, other: &Self) -> Self {
+        Outcome::ALL.map(|outcome| self.count(outcome) + other.count(outcome)).into()
+    }
+
     pub fn count(&self, outcome: Outcome) -> u64 {
         self.counts[outcome as usize]
     }
@@ -120,7 +125,7 @@ impl Tally {
     }
 }
 
-fn share_json(count: u64, trials: u64) -> Value {
+pub fn share_json(count: u64, trials: u64) -> Value {
     let rate = (trials > 0).then(|| stats::wilson(count, trials));
     json!({"count": count, "rate": rate.map(|r| r.value), "low": rate.map(|r| r.low), "high": rate.map(|r| r.high)})
 }
@@ -135,4 +140,14 @@ pub fn percent(fraction: f64) -> String {
 /// Such as `9.8–38.4%`.
 pub fn interval(rate: Estimate) -> String {
     format!("{}–{}", percent(rate.low).trim_end_matches('%'), percent(rate.high))
+}
+
+/// To three significant digits.
+pub fn figure(number: f64) -> String {
+    match number {
+        0.0 => "0".into(),
+        f64::INFINITY => "∞".into(),
+        0.001..1000.0 => format!("{number:.*}", (2.0 - number.log10().floor()) as usize),
+        _ => format!("{number:.2e}"),
+    }
 }

@@ -1,0 +1,234 @@
+//! What one subject's runs show: what to protect, when and where faults hurt, and runs to look into.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+
+use super::{
+    chart::{self, Bar, STACK},
+    study::{Subject, TOLERANCES, UNEXPLAINED, target},
+    words::{FEW_FAILURES, clipped, count, label},
+};
+use crate::{
+    fault::Site,
+    outcome::Outcome,
+    report::{
+        groups::{By, Key, TIME_SLICES, file_name},
+        tally::{FAILURES, Tally, figure, percent},
+    },
+    stats,
+    store::read::Run,
+};
+
+const RANKED: usize = 10;
+const EXAMPLES: usize = 3;
+const UNMASKED: &[Outcome] = STACK.split_last().expect("masked is the last").1;
+
+/// `file` starts the names of saved charts.
+pub fn what_to_protect(subject: &Subject, file: &str) -> Option<Markup> {
+    let registers = matches!(subject.site, Some(Site::Register | Site::Operand));
+    let target = if registers { (By::Register, "Registers") } else { (By::Variable, "Variables") };
+    let figures: Vec<Markup> = [target, (By::Function, "Functions")]
+        .into_iter()
+        .filter_map(|(by, title)| ranking(subject, by, title, file))
+        .collect();
+    (!figures.is_empty()).then(|| {
+        html! {
+            p {
+                "Ranked by their share of all " (count(subject.tally.failures())) " failures, which is the most that protecting one can remove. "
+                @if subject.tally.failures() < FEW_FAILURES { strong { "With so few failures the order is largely chance. " } }
+                @if subject.site == Some(Site::Variable) {
+                    "Variable faults hit a counter as often as a whole array; real upsets hit each by its size, as memory faults do."
+                }
+            }
+            div.pair { @for figure in &figures { (figure) } }
+        }
+    })
+}
+
+fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup> {
+    let (all, mut groups) = (subject.tally.failures(), subject.groups(by));
+    groups.retain(|group| group.tally.failures() > 0);
+    let unnamed = all - groups.iter().map(|group| group.tally.failures()).sum::<u64>();
+    let bars = groups.iter().take(RANKED).map(|group| {
+        let (tally, share) = (&group.tally, stats::wilson(group.tally.failures(), all));
+        Bar {
+            label: group.name.clone(),
+            note: format!("{} · {} of {}", percent(share.value), count(tally.failures()), count(tally.injected())),
+            parts: FAILURES.map(|outcome| (outcome, tally.count(outcome) as f64 / all as f64)).into(),
+            whisker: share,
+        }
+    });
+    let mut caption = "Share of all failures with its 95% interval, and how many of its own faults failed.".to_owned();
+    if groups.len() > RANKED {
+        caption += &format!(" The first {RANKED} of {} are shown.", groups.len());
+    }
+    if unnamed > 0 {
+        caption += &format!(" Failures with no known {}: {}.", by.name(), count(unnamed));
+    }
+    let bars: Vec<Bar> = bars.collect();
+    (!bars.is_empty()).then(|| chart::bars(&bars, 0.52).figure(title, &caption, &format!("{file}{}s", by.name())))
+}
+
+pub fn when_and_how(subject: &Subject, file: &str) -> Option<Markup> {
+    let charts =
+        [over_time(subject, file), by_bit(subject, file), by_tolerance(subject, file), why_masked(subject, file)];
+    charts
+        .iter()
+        .any(Option::is_some)
+        .then(|| html! { div.pair { @for figure in charts.iter().flatten() { (figure) } } })
+}
+
+fn columns(labelled: impl Iterator<Item = (String, Tally)>) -> Vec<Bar> {
+    let bar = |(label, tally): (String, Tally)| match tally.injected() {
+        0 => Bar {
+            parts: vec![],
+            whisker: stats::Estimate { value: 0.0, low: 0.0, high: 0.0 },
+            ..Bar::of_rates(label, &tally, &[])
+        },
+        _ => Bar::of_rates(label, &tally, UNMASKED),
+    };
+    labelled.map(bar).collect()
+}
+
+fn over_time(subject: &Subject, file: &str) -> Option<Markup> {
+    let groups = subject.groups(By::Time);
+    let slices = (0..TIME_SLICES).map(|slice| {
+        let tally = groups.iter().find(|group| group.keys == [Key::Slice(slice)]).map(|group| group.tally.clone());
+        (format!("{}%", (2 * slice + 1) * 50 / TIME_SLICES), tally.unwrap_or_default())
+    });
+    let caption =
+        "Outcomes in each tenth of the window; the rest were masked. Lines are 95% intervals of the failure rate.";
+    (!groups.is_empty()).then(|| {
+        chart::columns(&columns(slices), "Time of the fault, within the window").figure(
+            "Outcomes over time",
+            caption,
+            &format!("{file}time"),
+        )
+    })
+}
+
+fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
+    const RUNS_A_COLUMN: u64 = 25;
+    let groups = subject.groups(By::Bit);
+    let bits = || {
+        groups
+            .iter()
+            .filter_map(|g| if let [Key::Number(bit)] = g.keys[..] { Some((u64::from(bit), &g.tally)) } else { None })
+    };
+    let (span, runs) = (bits().map(|(bit, _)| bit).max()? + 1, bits().map(|(_, tally)| tally.injected()).sum::<u64>());
+    let width = span.div_ceil((runs / RUNS_A_COLUMN).clamp(8, 64)).next_power_of_two();
+    let bins = (0..span.div_ceil(width)).map(|bin| {
+        let inside = bits().filter(|(bit, _)| bit / width == bin);
+        ((bin * width).to_string(), inside.fold(Tally::default(), |sum, (_, tally)| sum.plus(tally)))
+    });
+    let axis = if width == 1 {
+        "Bit (0 is the least significant)".into()
+    } else {
+        format!("Bits, {width} a column (0 is the least significant)")
+    };
+    let caption =
+        format!("The {} faults that changed exactly one bit, in values of every width and type.", count(runs));
+    Some(chart::columns(&columns(bins), &axis).figure("Outcomes by bit", &caption, &format!("{file}bits")))
+}
+
+fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
+    const TITLE: &str = "SDC rate against tolerance";
+    let (sdcs, injected) = (subject.tally.count(Outcome::Sdc), subject.tally.injected());
+    let unforgivable = sdcs - subject.forgiven_from.iter().sum::<u64>();
+    if unforgivable == sdcs {
+        let why = "No SDC on record would be forgiven by a relative tolerance of up to 1. Errors are measured only where a campaign sets ";
+        return (sdcs > 0).then(
+            || html! { figure { h3 { (TITLE) } p.absent { (why) code { "compare" } " to text, f32 or f64." } } },
+        );
+    }
+    // Smaller errors than a campaign allowed were not recorded.
+    let floor = subject.sections().map(|section| section.settings.comparison.tolerance).fold(0.0, f64::max);
+    let bars =
+        TOLERANCES.iter().enumerate().filter(|(_, tolerance)| **tolerance >= floor).map(|(index, &tolerance)| {
+            let rate = stats::wilson(sdcs - subject.forgiven_from[..=index].iter().sum::<u64>(), injected);
+            let label = if tolerance.fract() == 0.0 { tolerance.to_string() } else { format!("{tolerance:e}") };
+            Bar { label, note: String::new(), parts: vec![(Outcome::Sdc, rate.value)], whisker: rate }
+        });
+    let caption = format!(
+        "The SDC rate if every number may be off by this much. SDCs that none of these tolerances forgives: {}.",
+        count(unforgivable)
+    );
+    Some(chart::columns(&bars.collect::<Vec<_>>(), "Relative error allowed").figure(
+        TITLE,
+        &caption,
+        &format!("{file}tolerance"),
+    ))
+}
+
+fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
+    let masked = subject.tally.count(Outcome::Masked);
+    let mut reasons: Vec<_> = subject.masked_because.iter().collect();
+    reasons.sort_by_key(|&(&reason, &runs)| (reason == UNEXPLAINED, Reverse(runs)));
+    let bars = reasons.into_iter().map(|(&reason, &runs)| {
+        let share = stats::wilson(runs, masked);
+        let note = format!("{} · {}", percent(share.value), count(runs));
+        Bar { label: reason.into(), note, parts: vec![(Outcome::Masked, share.value)], whisker: share }
+    });
+    let caption = format!(
+        "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, so each is a lower bound.",
+        count(masked)
+    );
+    (masked > 0).then(|| {
+        chart::bars(&bars.collect::<Vec<_>>(), 0.6).figure("Why faults were masked", &caption, &format!("{file}masked"))
+    })
+}
+
+/// An SDC and a crash from each of the targets that cause the most.
+pub fn examples(subject: &Subject) -> Option<Markup> {
+    let mut all: Vec<_> = subject.examples.iter().collect();
+    all.sort_by_key(|&(key, (runs, _))| (Reverse(runs), key));
+    let of =
+        |outcome| all.iter().map(|(_, (_, run))| run).filter(move |run| run.record.outcome == outcome).take(EXAMPLES);
+    (!all.is_empty()).then(|| {
+        html! {
+            p {
+                "One run from each of the targets that cause the most SDCs and crashes."
+                @if !subject.setups.is_empty() { " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault." }
+            }
+            @for run in of(Outcome::Sdc).chain(of(Outcome::Crash)) { (example(run)) }
+        }
+    })
+}
+
+fn example(run: &Run) -> Markup {
+    let record = &run.record;
+    let text = |text: &str| html! { code { (clipped(text, 200)) } };
+    let hit = record.expression.as_deref().or(target(record)).or(record.address.as_deref());
+    html! {
+        div.example style={ "border-color:" (chart::colour(record.outcome)) } {
+            p {
+                strong { (label(record.outcome)) ". " }
+                @match record.bits.as_deref() {
+                    Some([bit]) => { "Bit " (bit) " flipped in " }
+                    _ => "A fault struck ",
+                }
+                @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
+                @if let Some(time) = record.time { " after " (figure(time)) " s" }
+                @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) { ", at " (clipped(file_name(file), 80)) ":" (line) }
+                ". "
+                @if let Some(severity) = &record.severity {
+                    "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences)) "; the first: " (text(&severity.first)) "."
+                } @else if let Some(signal) = &record.signal {
+                    "It died of " (clipped(signal, 20))
+                    @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }
+                    "."
+                } @else if let Some(code) = record.exit_code.filter(|_| record.outcome == Outcome::Crash) {
+                    "It exited with status " (code) "."
+                }
+            }
+            @if let Some((source, _)) = run.origin {
+                @let logs = source.logs.to_string_lossy();
+                @let logs = if logs.starts_with('-') { format!("./{logs}") } else { logs.into_owned() };
+                pre { (shell_words::join(["carolfi", "replay", &record.id, "--logs", &logs])) }
+            } @else {
+                p.absent { "Run " (clipped(&record.id, 300)) }
+            }
+        }
+    }
+}
