@@ -65,7 +65,7 @@ impl<'a> Search<'a> {
         self.process.globals.get_or_init(|| {
             let modules = self.process.space.modules();
             let own = modules.iter().filter(|loaded| self.system_libraries || !loaded.is_system_library);
-            own.flat_map(|loaded| self.process.space.globals(loaded)).collect()
+            own.flat_map(|loaded| self.process.space.globals(&self.threads[0].live, loaded)).collect()
         })
     }
 

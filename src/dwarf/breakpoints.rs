@@ -1,0 +1,104 @@
+//! The addresses of `FUNCTION` and `FILE:LINE`, by GDB's rules.
+
+use std::{collections::HashSet, path::Path};
+
+use super::{
+    Module,
+    die::Die,
+    symbols::demangle,
+    unit::{Language, Unit},
+};
+
+const END_BRANCH: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+/// `push rbp; mov rbp, rsp`
+const FRAME_SET_UP: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+
+impl Module {
+    /// Where GDB's `break` would stop for `FUNCTION` or `FILE:LINE`. Empty if this module has no such place.
+    pub fn breakpoints(&'static self, place: &str) -> Vec<u64> {
+        let place = place.trim();
+        let file_and_line =
+            place.rsplit_once(':').and_then(|(file, line)| Some((file.trim(), line.trim().parse().ok()?)));
+        let mut addresses = match file_and_line {
+            Some((file, line)) => self.line_addresses(Path::new(file), line),
+            None => self.function_addresses(place),
+        };
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+
+    fn function_addresses(&'static self, wanted: &str) -> Vec<u64> {
+        let entries = self.debug().units.iter().flat_map(|unit| unit.walk());
+        let routines = entries.filter(|entry| {
+            matches!(entry.abbreviation.tag(), gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine)
+                && entry.form(gimli::DW_AT_low_pc).or(entry.form(gimli::DW_AT_ranges)).is_some()
+        });
+        let named = routines.filter_map(|entry| entry.at.read()).filter(|die| is_named(die, wanted));
+        let described = named.filter_map(|die| {
+            let start = die.ranges().first()?.start;
+            Some(if die.tag() == gimli::DW_TAG_subprogram { self.after_prologue(start) } else { start })
+        });
+        let symbols = self.function_symbols().iter();
+        let matching = symbols.filter(|&(_, &symbol)| symbol == wanted || ends_with_name(&demangle(symbol), wanted));
+        described.chain(matching.map(|(code, _)| self.after_prologue(code.start))).collect()
+    }
+
+    fn after_prologue(&'static self, start: u64) -> u64 {
+        if let Some(function) = self.debug().function_at(start) {
+            return if function.prologue.contains(&start) { function.prologue.end } else { start };
+        }
+        let is_at = |address: u64, bytes: [u8; 4]| self.code(address..address.saturating_add(4)) == Some(&bytes);
+        let first = if is_at(start, END_BRANCH) { start + 4 } else { start };
+        if is_at(first, FRAME_SET_UP) { first + 4 } else { start }
+    }
+
+    /// The first statement of the line in each block. A line without code stands for the next one that has some.
+    fn line_addresses(&'static self, file: &Path, line: u32) -> Vec<u64> {
+        let statements: Vec<_> = self.debug().units.iter().flat_map(|unit| statements(unit, file, line)).collect();
+        let best = statements.iter().map(|&(line, _)| line).min().filter(|_| line > 0);
+        let mut blocks = HashSet::new();
+        let on_line = statements.iter().filter(|&&(line, _)| Some(line) == best).map(|&(_, address)| address);
+        let first_in_block = on_line.filter(|&address| {
+            let block = self.debug().function_at(address).map(|function| function.innermost(address));
+            block.is_none_or(|block| blocks.insert(std::ptr::from_ref(block)))
+        });
+        let has_function = |address| self.debug().function_at(address).is_some();
+        first_in_block
+            .map(|address| if has_function(address) { self.after_prologue(address) } else { address })
+            .collect()
+    }
+}
+
+/// The lines, from `first` on, and addresses of a file's statements.
+fn statements(unit: &'static Unit, file: &Path, first: u32) -> Vec<(u32, u64)> {
+    let file = file.strip_prefix(".").unwrap_or(file);
+    let files = unit.lines().files.iter();
+    let matches: Vec<_> = files.map(|known| known.as_ref().is_some_and(|known| known.path.ends_with(file))).collect();
+    if !matches.contains(&true) {
+        return Vec::new();
+    }
+    let rows = unit.rows().iter().filter(|row| row.is_statement && row.line >= first);
+    rows.filter(|row| matches.get(row.file as usize) == Some(&true)).map(|row| (row.line, row.address)).collect()
+}
+
+fn is_named(routine: &Die, wanted: &str) -> bool {
+    let lower_case = (routine.unit.language() == Language::Fortran).then(|| wanted.to_lowercase());
+    let wanted = lower_case.as_deref().unwrap_or(wanted);
+    // Qualifying a name is slow, and this rules out nearly all.
+    let might_be = routine.name().is_some_and(|name| wanted.contains(name.split('<').next().unwrap_or(name)));
+    might_be && routine.qualified_name().is_some_and(|name| ends_with_name(&name, wanted))
+}
+
+/// `step` and `Grid::step` both name `physics::Grid<double>::step`.
+fn ends_with_name(qualified: &str, wanted: &str) -> bool {
+    let ends = |name: &str| name.strip_suffix(wanted).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"));
+    let mut depth = 0_usize;
+    let outside_brackets = |&c: &char| {
+        depth += usize::from(c == '<');
+        let is_outside = depth == 0;
+        depth = depth.saturating_sub(usize::from(c == '>'));
+        is_outside
+    };
+    ends(qualified) || qualified.contains('<') && ends(&qualified.chars().filter(outside_brackets).collect::<String>())
+}

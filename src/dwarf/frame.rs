@@ -1,0 +1,208 @@
+//! The frames of a thread as the source has them, inlined calls included, and the variables that each sees.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{
+    AddressSpace, Loaded, Module, Thread, Value,
+    expression::{Context, Stack},
+    function::{Block, Function},
+    place::Place,
+    space::Image,
+    symbols::demangle,
+    unwind::{Activation, unwind},
+    variables::Declared,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Position {
+    /// Demangled, without the parameter list.
+    pub function: Option<String>,
+    /// File and line. `None` without debug information.
+    pub source: Option<(String, u32)>,
+    pub in_system_library: bool,
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    pub pc: u64,
+    pub stack_pointer: u64,
+    context: Context,
+    level: Level,
+}
+
+/// One of the functions, inlined into each other, that an instruction belongs to.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    /// Its innermost block around the instruction, and its outermost.
+    blocks: Option<(&'static Block, &'static Block)>,
+    /// The inlined call that it is making.
+    callee: Option<&'static Block>,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: String,
+    /// Of the declaration.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// `None` if it is optimised out here, or lives nowhere that could be written.
+    pub value: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Declaration {
+    /// A global's is qualified.
+    pub name: &'static str,
+    pub file: Option<&'static str>,
+    pub line: Option<u32>,
+    pub is_local: bool,
+}
+
+/// Innermost first; at least one.
+fn levels(image: Option<Image>, address: u64) -> Vec<Level> {
+    let described = image.and_then(|image| Some(Level::all(image.function_at(address)?, image.in_file(address))));
+    described.unwrap_or_else(|| vec![Level::default()])
+}
+
+impl Level {
+    fn all(function: &'static Function, address: u64) -> Vec<Self> {
+        let (mut levels, mut innermost, mut callee) = (Vec::new(), None, None);
+        for block in function.outwards(function.innermost(address)) {
+            innermost = innermost.or(Some(block));
+            if block.is_routine {
+                levels.push(Self { blocks: innermost.take().zip(Some(block)), callee: callee.replace(block) });
+            }
+        }
+        levels
+    }
+
+    /// Those that are not shadowed, each with whether it is a local.
+    fn declared(&self, function: &'static Function) -> impl Iterator<Item = (&'static Declared, bool)> + use<> {
+        let mut declared = Vec::new();
+        for block in self.blocks.iter().flat_map(|(innermost, _)| function.outwards(innermost)) {
+            declared.extend(block.locals().own.iter().map(|own| (own, true)));
+            declared.extend(block.locals().imported.iter().map(|&imported| (imported, false)));
+            if block.is_routine {
+                break;
+            }
+        }
+        declared.extend(function.unit.visible().iter().map(|&global| (global, false)));
+        let mut names = HashSet::new();
+        declared.into_iter().filter(move |&(declared, _)| names.insert(declared.name.as_str()))
+    }
+
+    fn is_main(&self, activation: &Activation) -> bool {
+        activation.image.filter(|image| image.is_executable).is_some_and(|image| match self.blocks {
+            Some((_, outermost)) => outermost.routine().is_main,
+            None => image.module.symbol_at(image.in_file(activation.address())) == Some("main"),
+        })
+    }
+
+    fn source(&self, image: Image, address: u64) -> Option<(&'static str, u32)> {
+        match self.callee {
+            Some(callee) => callee.routine().called_from,
+            None => image.debug()?.unit_at(image.in_file(address))?.source_at(image.in_file(address)),
+        }
+    }
+
+    fn position(&self, image: Option<Image>, address: u64) -> Position {
+        let Some(image) = image else { return Position::default() };
+        let described = self.blocks.and_then(|(_, outermost)| outermost.routine().name.clone());
+        Position {
+            function: described.or_else(|| image.module.symbol_at(image.in_file(address)).map(demangle)),
+            source: self.source(image, address).map(|(file, line)| (file.to_owned(), line)),
+            in_system_library: image.is_system_library,
+        }
+    }
+}
+
+impl AddressSpace {
+    /// Innermost first, inlined calls included, ending at `main`, the thread's first function or `limit` frames.
+    pub fn frames(&self, thread: &dyn Thread, limit: usize) -> Vec<Frame> {
+        let (mut found, mut index) = (Vec::new(), 0);
+        let activations = unwind(self, thread, |activation| {
+            for level in levels(activation.image, activation.address()) {
+                found.push((activation.pc, activation.stack_pointer, index, level));
+                if found.len() >= limit || level.is_main(activation) {
+                    return true;
+                }
+            }
+            index += 1;
+            false
+        });
+        let stack = Arc::new(Stack { activations, executable: self.executable() });
+        let frame = |(pc, stack_pointer, index, level)| Frame {
+            pc,
+            stack_pointer,
+            context: Context { stack: Arc::clone(&stack), index },
+            level,
+        };
+        found.into_iter().take(limit).map(frame).collect()
+    }
+
+    /// The innermost function, inlined or not, at an instruction.
+    pub fn position(&self, pc: u64) -> Position {
+        let image = self.image_at(pc);
+        levels(image, pc).first().map(|level| level.position(image, pc)).unwrap_or_default()
+    }
+
+    /// The variables at fixed addresses in a module, function statics and the thread's own copies included.
+    pub fn globals(&self, thread: &dyn Thread, module: &Loaded) -> Vec<Variable> {
+        let Some(image) = self.image_of(module).filter(|image| image.uses_debug_info) else { return Vec::new() };
+        let stack = Stack { activations: vec![Activation::outside_code(Some(image))], executable: self.executable() };
+        let context = Context { stack: Arc::new(stack), index: 0 };
+        image.module.statics().iter().map(|declared| context.variable(thread, declared, None)).collect()
+    }
+}
+
+impl Frame {
+    pub fn position(&self) -> Position {
+        let activation = self.context.activation();
+        self.level.position(activation.image, activation.address())
+    }
+
+    /// The visible locals and arguments, and the statics and globals of the frame's unit, without shadowed ones.
+    pub fn variables(&self, thread: &dyn Thread) -> Vec<Variable> {
+        let activation = self.context.activation();
+        let (Some(image), Some(function)) = (activation.image, activation.function) else { return Vec::new() };
+        let source = self.level.source(image, activation.address());
+        self.level.declared(function).map(|(declared, _)| self.context.variable(thread, declared, source)).collect()
+    }
+}
+
+impl Module {
+    /// What `Frame::variables` would list at an address of the file, for each inlined level, innermost first.
+    /// This needs no process, and works for any architecture.
+    pub fn declarations(&'static self, address: u64) -> Vec<Vec<Declaration>> {
+        let Some(function) = self.debug().function_at(address) else { return Vec::new() };
+        let declaration = |(declared, is_local): (&'static Declared, bool)| Declaration {
+            name: &declared.name,
+            file: declared.file,
+            line: declared.line,
+            is_local,
+        };
+        Level::all(function, address).iter().map(|level| level.declared(function).map(declaration).collect()).collect()
+    }
+}
+
+impl Context {
+    fn variable(&self, thread: &dyn Thread, declared: &Declared, executing: Option<(&str, u32)>) -> Variable {
+        let is_unborn = declared.starts_at_declaration
+            && executing.is_some_and(|(file, line)| Some(file) == declared.file && Some(line) <= declared.line);
+        let place = self.copy_in_executable(declared).or_else(|| self.locate(thread, &declared.location));
+        Variable {
+            name: declared.name.clone(),
+            file: declared.file.map(str::to_owned),
+            line: declared.line,
+            value: place.and_then(|place| Value::of_variable(thread, self, declared, place, is_unborn)),
+        }
+    }
+
+    /// When a program uses a library's variable, the loader moves it into the program and abandons the original.
+    fn copy_in_executable(&self, declared: &Declared) -> Option<Place> {
+        let (library, executable) =
+            (self.activation().image.filter(|image| !image.is_executable)?, self.stack.executable?);
+        let symbol = declared.symbol.filter(|symbol| library.module.exported_data(symbol).is_some())?;
+        Some(Place::at(executable.module.exported_data(symbol)?.wrapping_add(executable.bias)))
+    }
+}

@@ -1,0 +1,58 @@
+//! The two kinds of table that the indexes are made of.
+
+use std::{ops::Range, sync::OnceLock};
+
+/// Address ranges, which may overlap.
+pub struct RangeMap<T> {
+    /// By start, each with the furthest end up to it.
+    entries: Vec<(Range<u64>, u64, T)>,
+}
+
+impl<T> Default for RangeMap<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new() }
+    }
+}
+
+impl<T> FromIterator<(Range<u64>, T)> for RangeMap<T> {
+    fn from_iter<I: IntoIterator<Item = (Range<u64>, T)>>(items: I) -> Self {
+        let mut entries: Vec<_> = items.into_iter().map(|(range, item)| (range, 0, item)).collect();
+        entries.sort_by_key(|entry| entry.0.start);
+        let mut furthest = 0;
+        for (range, reach, _) in &mut entries {
+            furthest = range.end.max(furthest);
+            *reach = furthest;
+        }
+        entries.shrink_to_fit();
+        Self { entries }
+    }
+}
+
+impl<T> RangeMap<T> {
+    /// Those that hold the address, the nearest start first.
+    pub fn at(&self, address: u64) -> impl Iterator<Item = &T> {
+        let before = &self.entries[..self.entries.partition_point(|entry| entry.0.start <= address)];
+        let reaching = before.iter().rev().take_while(move |entry| entry.1 > address);
+        reaching.filter(move |entry| entry.0.end > address).map(|entry| &entry.2)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Range<u64>, &T)> {
+        self.entries.iter().map(|(range, _, item)| (range, item))
+    }
+}
+
+/// An entry of an index, and what is parsed from it on first use. The box keeps unused entries small.
+pub struct Lazy<Key, T> {
+    key: Key,
+    parsed: OnceLock<Option<Box<T>>>,
+}
+
+impl<Key: Copy, T> Lazy<Key, T> {
+    pub fn new(key: Key) -> Self {
+        Self { key, parsed: OnceLock::new() }
+    }
+
+    pub fn get(&self, parse: impl FnOnce(Key) -> Option<T>) -> Option<&T> {
+        self.parsed.get_or_init(|| parse(self.key).map(Box::new)).as_deref()
+    }
+}

@@ -1,0 +1,55 @@
+//! The ELF symbol tables, which name code that has no debug information.
+
+use std::{collections::HashMap, sync::OnceLock};
+
+use cpp_demangle::DemangleOptions;
+use object::{Object, ObjectSymbol, SymbolKind};
+
+use super::{Module, lookup::RangeMap};
+
+#[derive(Default)]
+pub struct Symbols {
+    functions: OnceLock<RangeMap<&'static str>>,
+    exported_data: OnceLock<HashMap<&'static str, u64>>,
+}
+
+impl Module {
+    /// Their names are still mangled.
+    pub(super) fn function_symbols(&self) -> &RangeMap<&'static str> {
+        self.symbols.functions.get_or_init(|| {
+            let all = self.elf.symbols().chain(self.elf.dynamic_symbols());
+            let mut functions: Vec<_> = all
+                .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+                .filter_map(|symbol| Some((symbol.address(), symbol.size().max(1), symbol.name().ok()?)))
+                .collect();
+            // Of several names for one address the last is found, and the shortest is the one that people know.
+            functions.sort_by_key(|&(_, _, name)| std::cmp::Reverse(name.len()));
+            functions.into_iter().map(|(start, size, name)| (start..start.saturating_add(size), name)).collect()
+        })
+    }
+
+    pub(super) fn symbol_at(&self, address: u64) -> Option<&'static str> {
+        self.function_symbols().at(address).next().copied()
+    }
+
+    pub(super) fn exported_data(&self, name: &str) -> Option<u64> {
+        let exported = self.symbols.exported_data.get_or_init(|| {
+            let data = self.elf.dynamic_symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
+            let defined = data.filter(|symbol| symbol.is_definition());
+            defined.filter_map(|symbol| Some((symbol.name().ok()?, symbol.address()))).collect()
+        });
+        exported.get(name).copied()
+    }
+}
+
+/// A function's name without its parameter list. A compiler's suffix, such as `._omp_fn.0`, stays.
+pub fn demangle(symbol: &str) -> String {
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return format!("{rust:#}");
+    }
+    let (stem, suffix) = symbol.split_at(symbol.find('.').unwrap_or(symbol.len()));
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let cpp =
+        stem.starts_with("_Z").then(|| cpp_demangle::Symbol::new(stem).ok()?.demangle_with_options(&options).ok());
+    cpp.flatten().map_or_else(|| symbol.to_owned(), |name| name + suffix)
+}

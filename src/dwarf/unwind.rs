@@ -1,0 +1,241 @@
+//! Walks a stack, keeping track of where each frame's registers now are.
+
+use gimli::{CfaRule, EvaluationResult, RegisterRule};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
+
+use super::{
+    AddressSpace, Thread,
+    cfi::{NO_FRAME, Row, Table},
+    expression::MOST_OPERATIONS,
+    function::Function,
+    read_word,
+    space::Image,
+    word,
+};
+
+pub const RSP: u16 = 7;
+const RIP: u16 = 16;
+const CALLEE_SAVED: [(u16, Register); 6] = [
+    (3, Register::RBX),
+    (6, Register::RBP),
+    (12, Register::R12),
+    (13, Register::R13),
+    (14, Register::R14),
+    (15, Register::R15),
+];
+/// Only a signal frame may lead down the stack, so only they can make a corrupted one endless.
+const MOST_SIGNAL_FRAMES: usize = 256;
+const LONGEST_PROLOGUE: u64 = 96;
+
+/// Where the value that a frame has in a register is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Saved {
+    Live(u16),
+    Slot(u64),
+    Computed(u64),
+    Lost,
+}
+
+/// One call of a function that was not inlined.
+#[derive(Clone)]
+pub struct Activation {
+    pub pc: u64,
+    pub stack_pointer: u64,
+    /// Stopped or interrupted at `pc`, rather than waiting for a call to return there.
+    pub is_interrupted: bool,
+    pub image: Option<Image>,
+    pub function: Option<&'static Function>,
+    pub cfa: Option<u64>,
+    rules: Option<(&'static Table, &'static Row)>,
+    is_innermost: bool,
+    registers: [Saved; RIP as usize + 1],
+}
+
+impl Activation {
+    fn new(space: &AddressSpace, thread: &dyn Thread, registers: [Saved; 17], is_interrupted: bool) -> Option<Self> {
+        let mut new = Self {
+            pc: value(registers[RIP as usize], thread)?,
+            stack_pointer: value(registers[RSP as usize], thread)?,
+            is_interrupted,
+            is_innermost: registers[RIP as usize] == Saved::Live(RIP),
+            registers,
+            ..Self::outside_code(None)
+        };
+        let address = new.address();
+        new.image = space.image_at(address);
+        if let Some(image) = new.image {
+            new.function = image.function_at(address);
+            new.rules = image.unwind_table(address).and_then(|table| Some((table, table.row(image.in_file(address))?)));
+        }
+        new.cfa = new.rules.and_then(|(table, row)| match &row.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Some(new.value(thread, register.0)?.wrapping_add_signed(*offset))
+            }
+            CfaRule::Expression(expression) => new.evaluate(thread, table, expression, None),
+        });
+        Some(new)
+    }
+
+    /// A stand-in in which a module's globals can be located.
+    pub fn outside_code(image: Option<Image>) -> Self {
+        let registers = [Saved::Lost; 17];
+        let (function, cfa, rules) = (None, None, None);
+        Self {
+            pc: 0,
+            stack_pointer: 0,
+            is_interrupted: true,
+            image,
+            function,
+            cfa,
+            rules,
+            is_innermost: false,
+            registers,
+        }
+    }
+
+    /// An address in the current instruction. A return address may already belong to the next line or function.
+    pub fn address(&self) -> u64 {
+        self.pc.wrapping_sub(u64::from(!self.is_interrupted))
+    }
+
+    pub fn register(&self, number: u16) -> Saved {
+        let vector = if self.is_innermost { Saved::Live(number) } else { Saved::Lost };
+        self.registers.get(usize::from(number)).copied().unwrap_or(vector)
+    }
+
+    pub fn value(&self, thread: &dyn Thread, number: u16) -> Option<u64> {
+        value(self.register(number), thread)
+    }
+
+    /// Whether the stack and frame pointers are as the function's body has them.
+    pub fn is_in_body(&self) -> bool {
+        self.rules.is_none_or(|(table, row)| row.cfa == table.body)
+    }
+
+    /// Whether the function's frame is yet to be made, or already gone.
+    pub fn lacks_frame(&self) -> bool {
+        self.rules.is_some_and(|(table, row)| row.cfa == NO_FRAME && table.body != NO_FRAME)
+    }
+
+    fn caller(&self, space: &AddressSpace, thread: &dyn Thread) -> Option<Self> {
+        let mut registers = [Saved::Lost; 17];
+        for (number, _) in CALLEE_SAVED {
+            registers[usize::from(number)] = self.register(number);
+        }
+        let Some((table, row)) = self.rules else {
+            // After a call through a bad pointer, the return address is on top of the stack.
+            registers[RIP as usize] = Saved::Slot(self.stack_pointer);
+            registers[RSP as usize] = Saved::Computed(self.stack_pointer.checked_add(8)?);
+            let caller = Self::new(space, thread, registers, false)?;
+            return (self.is_interrupted && self.image.is_none() && caller.rules.is_some()).then_some(caller);
+        };
+        let cfa = self.cfa?;
+        registers[RSP as usize] = Saved::Computed(cfa);
+        if self.is_interrupted {
+            for (number, slot) in self.pushed_so_far(table, cfa) {
+                registers[usize::from(number)] = Saved::Slot(slot);
+            }
+        }
+        for (register, rule) in &row.registers {
+            if let Some(saved) = registers.get_mut(usize::from(register.0)) {
+                *saved = self.apply(thread, table, register.0, rule).unwrap_or(Saved::Lost);
+            }
+        }
+        let caller = Self::new(space, thread, registers, table.is_signal_frame)?;
+        (table.is_signal_frame || caller.pc != 0 && caller.stack_pointer > self.stack_pointer).then_some(caller)
+    }
+
+    fn apply(&self, thread: &dyn Thread, table: &Table, number: u16, rule: &RegisterRule<usize>) -> Option<Saved> {
+        Some(match rule {
+            RegisterRule::SameValue => self.register(number),
+            RegisterRule::Offset(offset) => {
+                // Compilers do not say when an epilogue has popped a register. A write to its slot would be lost.
+                let slot = self.cfa?.wrapping_add_signed(*offset);
+                let is_popped = slot < self.stack_pointer && read_word(thread, slot) == self.value(thread, number);
+                if is_popped { self.register(number) } else { Saved::Slot(slot) }
+            }
+            RegisterRule::ValOffset(offset) => Saved::Computed(self.cfa?.wrapping_add_signed(*offset)),
+            RegisterRule::Register(other) => self.register(other.0),
+            RegisterRule::Expression(at) => Saved::Slot(self.evaluate(thread, table, at, self.cfa)?),
+            RegisterRule::ValExpression(at) => Saved::Computed(self.evaluate(thread, table, at, self.cfa)?),
+            RegisterRule::Constant(value) => Saved::Computed(*value),
+            RegisterRule::Undefined | RegisterRule::Architectural => Saved::Lost,
+        })
+    }
+
+    /// Compilers describe a prologue's pushes only after the last one. A write to a pushed register would be lost.
+    fn pushed_so_far(&self, table: &Table, cfa: u64) -> Vec<(u16, u64)> {
+        let executed = self.image.and_then(|image| {
+            let code = table.code.start..image.in_file(self.pc);
+            let is_early =
+                code.end.wrapping_sub(code.start) <= LONGEST_PROLOGUE && table.row(code.start)?.cfa == NO_FRAME;
+            image.module.code(code).filter(|_| is_early && table.body != NO_FRAME)
+        });
+        let (mut pushed, mut slot) = (Vec::new(), cfa.wrapping_sub(8));
+        for instruction in Decoder::new(64, executed.unwrap_or_default(), DecoderOptions::NONE) {
+            if instruction.flow_control() != FlowControl::Next {
+                return Vec::new();
+            } else if instruction.mnemonic() == Mnemonic::Push {
+                slot = slot.wrapping_sub(8);
+                let saved = CALLEE_SAVED.iter().find(|(_, register)| *register == instruction.op0_register());
+                pushed.extend(saved.map(|&(number, _)| (number, slot)));
+            } else if instruction.mnemonic() == Mnemonic::Pop {
+                return Vec::new();
+            } else if instruction.op0_register() == Register::RSP {
+                break;
+            }
+        }
+        pushed
+    }
+
+    fn evaluate(
+        &self,
+        thread: &dyn Thread,
+        table: &Table,
+        at: &gimli::UnwindExpression<usize>,
+        first: Option<u64>,
+    ) -> Option<u64> {
+        let mut evaluation = table.expression(at)?.evaluation(table.encoding);
+        evaluation.set_max_iterations(MOST_OPERATIONS);
+        first.inspect(|&first| evaluation.set_initial_value(first));
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
+                EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                    evaluation.resume_with_memory(gimli::Value::Generic(read_word(thread, address)?))
+                }
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(gimli::Value::Generic(self.value(thread, register.0)?))
+                }
+                _ => return None,
+            };
+        }
+    }
+}
+
+fn value(saved: Saved, thread: &dyn Thread) -> Option<u64> {
+    match saved {
+        Saved::Live(number) => Some(word(&thread.register(number)?)),
+        Saved::Slot(address) => read_word(thread, address),
+        Saved::Computed(value) => Some(value),
+        Saved::Lost => None,
+    }
+}
+
+/// Innermost first, until the stack ends or makes no sense, or `is_last`.
+pub fn unwind(
+    space: &AddressSpace,
+    thread: &dyn Thread,
+    mut is_last: impl FnMut(&Activation) -> bool,
+) -> Vec<Activation> {
+    let mut next = Activation::new(space, thread, std::array::from_fn(|number| Saved::Live(number as u16)), true);
+    let (mut stack, mut signal_frames) = (Vec::new(), 0);
+    while let Some(activation) = next {
+        signal_frames += usize::from(activation.is_interrupted);
+        let goes_on = !is_last(&activation) && signal_frames < MOST_SIGNAL_FRAMES;
+        next = goes_on.then(|| activation.caller(space, thread)).flatten();
+        stack.push(activation);
+    }
+    stack
+}
