@@ -1,14 +1,99 @@
 //! `carolfi check`
 
-use anyhow::{Result, bail};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
-use super::Done;
+use anyhow::Result;
+use indicatif::{HumanBytes, HumanDuration};
 
+use super::{
+    Done,
+    run::{Options, Size, Subject},
+};
+use crate::{
+    campaign::{self, Forecast},
+    config::Place,
+    stats,
+    store::record::Section,
+    sys::interrupt,
+    terminal::printable,
+};
+
+const USUAL_MARGIN: f64 = 5.0;
+
+/// Validate a configuration, run its baseline, and say what a campaign would use and cost
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    size: Size,
+    #[command(flatten)]
+    options: Options,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  carolfi check -c solver.conf --margin 1
+  carolfi check -- ./solver input.dat";
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let sections = self.subject.sections(&self.options)?;
+        let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
+        interrupt::catch()?;
+        let forecasts = campaign::check(&sections, self.options.jobs, iterations)?;
+        let mut out = io::stdout().lock();
+        for forecast in &forecasts {
+            writeln!(out, "[{}]", forecast.section.settings.section)?;
+            for (topic, text) in describe(forecast, iterations) {
+                writeln!(out, "  {topic:<10} {}", printable(&text))?;
+            }
+            writeln!(out)?;
+        }
+        let seconds = forecasts.iter().map(|forecast| seconds_for(forecast, iterations)).sum();
+        let runs = iterations.saturating_mul(forecasts.len() as u64);
+        writeln!(out, "Ready: {runs} injections would take about {}.", duration(seconds))?;
+        Ok(Done::Clean)
     }
+}
+
+fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)> {
+    let Section { settings, engine, baseline, window_start, window_end, deadline, jobs, .. } = &forecast.section;
+    let when = match &settings.inject_at {
+        Some(Place::Function(name)) => format!("at {name}"),
+        Some(Place::Line(file, line)) => format!("at {file}:{line}"),
+        None => format!("from {window_start:.3} s to {window_end:.3} s"),
+    };
+    let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
+    let output = settings.output_file.as_ref().map_or("standard output".into(), |path| path.to_string_lossy());
+    let gold = settings.gold_file.as_ref().map_or("the baseline's".into(), |path| path.to_string_lossy());
+    let (runs, memory) = (baseline.lengths.len(), HumanBytes(baseline.peak_memory_bytes));
+    let mut lines = Vec::from_iter(forecast.program.as_ref().map(|path| ("program", path.display().to_string())));
+    lines.extend([
+        ("engine", format!("{engine} ({})", forecast.why_engine)),
+        ("baseline", format!("{:.3} s (median of {runs}), {memory}, threads: {}", baseline.seconds, baseline.threads)),
+        ("output", format!("{output}, compared with {gold}")),
+        ("faults", format!("{}, {}, {when}{hits}", settings.population.site.name(), settings.population.model.name())),
+        ("hang", format!("after {deadline:.3} s")),
+        ("files", forecast.section.isolation.clone()),
+        ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
+    ]);
+    lines.extend(forecast.section.notes.iter().map(|note| ("note", note.clone())));
+    let time = duration(seconds_for(forecast, iterations));
+    lines.push(("estimate", format!("{time} for {iterations} injections, and more if many hang")));
+    lines
+}
+
+fn seconds_for(forecast: &Forecast, iterations: u64) -> f64 {
+    let Section { baseline, jobs, .. } = &forecast.section;
+    let baseline_rounds = 1 + baseline.lengths.len().saturating_sub(1).div_ceil(*jobs);
+    baseline_rounds as f64 * baseline.wall_seconds + iterations.div_ceil(*jobs as u64) as f64 * forecast.seconds_each
+}
+
+fn duration(seconds: f64) -> HumanDuration {
+    HumanDuration(Duration::from_secs(seconds.ceil().min(u32::MAX.into()) as u64))
 }

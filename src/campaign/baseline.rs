@@ -1,0 +1,285 @@
+//! Undisturbed runs, which measure a program and prove that its output can be judged.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    crew::Crew,
+    host,
+    scratch::Scratch,
+    target::{self, Target},
+};
+use crate::{
+    config::Settings,
+    engine::{Measurement, Plan, Strategy, schedule::Schedule},
+    judge::{Judge, Remains},
+    outcome::{Ending, Outcome},
+    store::record::{Baseline, Host, Section},
+    terminal::{self, printable},
+};
+
+/// Short runs vary more and cost less, so they are repeated until they add up to this.
+const ENOUGH_SECONDS: f64 = 0.3;
+const FEWEST_RUNS: usize = 3;
+const MOST_RUNS: usize = 9;
+const SHOWN_STDERR_LINES: usize = 10;
+
+/// What every section's baseline needs to know of the campaign.
+#[derive(Clone, Copy)]
+pub struct Conditions<'a> {
+    pub seed: u64,
+    pub jobs: Option<usize>,
+    pub host: &'a Host,
+}
+
+/// What runs are judged and timed against.
+pub struct Reference {
+    pub baseline: Measurement,
+    pub schedule: Schedule,
+    pub judge: Judge,
+}
+
+impl Reference {
+    pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
+        let Self { baseline, schedule, judge } = self;
+        Plan { seed, section: &settings.section, baseline, schedule, judge, injections }
+    }
+}
+
+/// A section that is ready for its faults.
+pub struct Calibrated {
+    pub reference: Arc<Reference>,
+    pub strategy: Strategy,
+    pub stored: Section,
+    pub why_jobs: String,
+}
+
+/// `kept` is the section as a resumed campaign stored it, with its gold.
+pub fn calibrate<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    conditions: Conditions,
+    injections: u64,
+    kept: Option<(&Section, &Path)>,
+) -> Result<Calibrated> {
+    let settings = &target.settings;
+    // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
+    let (first, remains) = crew.one(target, |worker| worker.undisturbed())?;
+    let (exit_code, output) = sound_ending(settings, &remains)?;
+    let given = settings.gold_file.as_deref().or(kept.map(|(_, gold)| gold));
+    let (gold, gold_sha256) = snapshot(given.unwrap_or(output), crew.scratch)?;
+    let exit_code = kept.map_or(exit_code, |(stored, _)| stored.baseline.exit_code);
+    let judge = Judge::new(settings, &gold, exit_code)?;
+    if given.is_some() {
+        let source = if settings.gold_file.is_some() { Against::GoldFile } else { Against::Campaign };
+        confirm(settings, &judge, &remains, source)?;
+    }
+    warn_of_odd_run(settings, exit_code, &gold, &remains)?;
+
+    let (jobs, why_jobs) = choose_jobs(target, conditions, &first);
+    let runs = repeat(crew, target, judge, first, jobs)?;
+    let baseline = median(&runs);
+    let schedule = Schedule::new(settings, &baseline)?;
+    check_timing(settings, &baseline, &schedule)?;
+    runs.iter().skip(1).for_each(|run| schedule.observe(run.seconds));
+    let reference = Arc::new(Reference { baseline, schedule, judge: Judge::new(settings, &gold, exit_code)? });
+    let (shared, seed) = (Arc::clone(&reference), conditions.seed);
+    let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
+
+    let hash = |file: &Option<target::Pinned>| file.as_ref().map(|file| file.sha256.clone());
+    let stored = Section {
+        settings: settings.clone(),
+        engine: target.engine.name().to_owned(),
+        program_sha256: hash(&target.program),
+        gold_sha256,
+        stdin_sha256: hash(&target.stdin),
+        baseline: to_store(&reference.baseline, &runs, exit_code),
+        window_start: reference.schedule.start,
+        window_end: reference.schedule.end,
+        deadline: reference.schedule.deadline,
+        jobs,
+        isolation: target.engine.isolation().description,
+        notes: strategy.notes.clone(),
+    };
+    Ok(Calibrated { reference, strategy, stored, why_jobs })
+}
+
+fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (usize, String) {
+    let isolation = target.engine.isolation();
+    match conditions.jobs {
+        _ if !isolation.parallel => (1, format!("runs cannot be kept apart: {}", isolation.description)),
+        Some(jobs) => (jobs, "as asked".to_owned()),
+        None => host::jobs_for(conditions.host, run),
+    }
+}
+
+/// The first run and its repetitions, which run side by side as the injections will.
+fn repeat<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    judge: Judge,
+    first: Measurement,
+    jobs: usize,
+) -> Result<Vec<Measurement>> {
+    let more = (((ENOUGH_SECONDS / first.wall_seconds) as usize).clamp(FEWEST_RUNS, MOST_RUNS) | 1) - 1;
+    let jobs = jobs.min(more);
+    let started = crew.start(target, jobs, move |job, worker| {
+        let run = |_| {
+            let (measurement, remains) = worker.undisturbed()?;
+            confirm(&target.settings, &judge, &remains, Against::FirstRun)?;
+            Ok(measurement)
+        };
+        (job..more).step_by(jobs).map(run).collect::<Result<Vec<_>>>()
+    })?;
+    let repeated = started.finish(|| Ok(()), || ()).with_context(|| match jobs {
+        1 => "undisturbed runs differ",
+        _ => "undisturbed runs differ (try -j 1 if the program cannot run beside a copy of itself)",
+    })?;
+    Ok([first].into_iter().chain(repeated.into_iter().flatten()).collect())
+}
+
+/// The exit status and the output of a run that ended as an undisturbed one should.
+fn sound_ending<'a>(settings: &Settings, remains: &'a Remains) -> Result<(i32, &'a Path)> {
+    let said = last_words(remains);
+    let code = match &remains.ending {
+        Ending::Exited(code) => *code,
+        Ending::Signalled(signal) => bail!("an undisturbed run crashed with {signal}; fix the program first{said}"),
+        Ending::Hung(why) => bail!("an undisturbed run did not end: {why}; check its input and maxWaitTime{said}"),
+        Ending::OverLimit(why) | Ending::Broken(why) => bail!("an undisturbed run failed: {why}{said}"),
+    };
+    ensure!(
+        Some(code) != settings.detect_exit_code,
+        "an undisturbed run exits with {code}, which is detectExitCode; use a status that only a detection gives{said}"
+    );
+    ensure!(
+        !remains.wrote_detect_file,
+        "an undisturbed run writes detectFile; the program must create it only when it detects an error{said}"
+    );
+    let output = remains.output.as_deref().with_context(|| {
+        let name = settings.output_file.as_ref().map_or("its output".into(), |path| path.to_string_lossy());
+        format!(
+            "an undisturbed run exited with {code} and did not write {name}; check the program's arguments, and that \
+             outputFile names the file that it writes{said}"
+        )
+    })?;
+    Ok((code, output))
+}
+
+fn last_words(remains: &Remains) -> String {
+    let lines: Vec<_> = remains.stderr.lines().collect();
+    let shown = &lines[lines.len().saturating_sub(SHOWN_STDERR_LINES)..];
+    let title = if shown.is_empty() { "" } else { "\nIts standard error:" };
+    shown.iter().fold(title.to_owned(), |text, line| text + "\n  " + &printable(line))
+}
+
+enum Against {
+    GoldFile,
+    Campaign,
+    FirstRun,
+}
+
+fn confirm(settings: &Settings, judge: &Judge, remains: &Remains, against: Against) -> Result<()> {
+    const FORGIVE: &str = "skip lines that vary with ignoreLines, or allow small errors with compare and tolerance";
+    let (code, _) = sound_ending(settings, remains)?;
+    let verdict = judge.verdict(remains)?;
+    let first = printable(&verdict.severity.map(|severity| severity.first).unwrap_or_default());
+    let said = last_words(remains);
+    match (verdict.outcome, against) {
+        (Outcome::Masked, _) => Ok(()),
+        (Outcome::Failed, _) => bail!("cannot judge an undisturbed run: {}", verdict.reason.unwrap_or_default()),
+        (Outcome::Crash, _) => bail!("the exit status varies, and was now {code}; make the program repeatable{said}"),
+        (_, Against::GoldFile) => bail!(
+            "an undisturbed run's output differs from goldFile: {first}\nMake the gold again from this program and \
+             input, {FORGIVE}{said}"
+        ),
+        (_, Against::Campaign) => bail!(
+            "an undisturbed run's output has changed since the campaign began: {first}\nRestore the program's input, \
+             or leave out --resume to start a new campaign"
+        ),
+        (_, Against::FirstRun) => {
+            bail!("the output varies from run to run: {first}\nFix the program's random seed, {FORGIVE}")
+        }
+    }
+}
+
+fn warn_of_odd_run(settings: &Settings, exit_code: i32, gold: &Path, remains: &Remains) -> Result<()> {
+    let (section, said) = (&settings.section, last_words(remains));
+    match (exit_code, fs::metadata(gold)?.len()) {
+        (0, 0) => terminal::notice(format_args!(
+            "{section}: the output is empty, so SDCs will hardly show; if the program writes a file, name it with \
+             outputFile"
+        )),
+        (0, _) => {}
+        (_, 0) => {
+            bail!("an undisturbed run exited with {exit_code} and no output; check its arguments and input{said}")
+        }
+        _ => terminal::notice(format_args!(
+            "{section}: an undisturbed run exits with {exit_code}, so any other status counts as a crash{said}"
+        )),
+    }
+    Ok(())
+}
+
+fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {
+    let (section, length) = (&settings.section, baseline.seconds);
+    ensure!(
+        schedule.deadline > length,
+        "an undisturbed run takes {length:.3} s, more than twice maxWaitTime, so every run would count as a hang; \
+         raise maxWaitTime or leave it out"
+    );
+    if let (Some(end), None) = (schedule.clipped_from, &settings.inject_at) {
+        terminal::notice(format_args!(
+            "{section}: endSignal is {end} s, but an undisturbed run ends after {length:.3} s; the window is clipped"
+        ));
+    }
+    Ok(())
+}
+
+/// A private copy of a gold, and its hash. Sections with the same gold share one.
+fn snapshot(source: &Path, scratch: &Scratch) -> Result<(PathBuf, String)> {
+    let copy = || -> Result<(PathBuf, String)> {
+        let sha256 = target::digest(source)?;
+        let path = scratch.path().join(format!("gold-{sha256}"));
+        if !path.exists() {
+            io::copy(&mut File::open(source)?, &mut File::create(&path)?)?;
+            fs::set_permissions(&path, Permissions::from_mode(0o400))?;
+        }
+        Ok((path, sha256))
+    };
+    copy().with_context(|| format!("cannot copy the gold {} into {}", source.display(), scratch.path().display()))
+}
+
+/// The typical times and hits, and the most that any run needed.
+fn median(runs: &[Measurement]) -> Measurement {
+    let middle = |figure: fn(&Measurement) -> f64| {
+        let mut sorted: Vec<_> = runs.iter().collect();
+        sorted.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
+        sorted[sorted.len() / 2]
+    };
+    Measurement {
+        wall_seconds: middle(|run| run.wall_seconds).wall_seconds,
+        peak_memory_bytes: runs.iter().map(|run| run.peak_memory_bytes).max().unwrap_or_default(),
+        written_bytes: runs.iter().map(|run| run.written_bytes).max().unwrap_or_default(),
+        threads: runs.iter().map(|run| run.threads).max().unwrap_or_default(),
+        ..middle(|run| run.seconds).clone()
+    }
+}
+
+fn to_store(baseline: &Measurement, runs: &[Measurement], exit_code: i32) -> Baseline {
+    let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits } = *baseline;
+    let lengths = runs.iter().map(|run| run.seconds).collect();
+    Baseline { lengths, exit_code, seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
+}
+
+pub fn from_store(baseline: &Baseline) -> Measurement {
+    let Baseline { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
+        *baseline;
+    Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
+}

@@ -1,0 +1,101 @@
+//! `setupScript`: once for a campaign, and once for each machine that its shards run on.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::{host, in_section, target, target::Target};
+use crate::{
+    child,
+    config::Settings,
+    store::write::{lock_within, open_to_append},
+    terminal,
+};
+
+/// Runs each distinct script once, and opens each section after its own.
+pub fn open_all(sections: &[Settings], run_scripts: bool) -> Result<Vec<Target>> {
+    let (mut scripts, mut targets) = (HashSet::new(), Vec::new());
+    for settings in sections {
+        if run_scripts && scripts.insert(&settings.setup_script) {
+            run_script(settings).with_context(|| in_section(settings))?;
+        }
+        targets.push(Target::open(settings).with_context(|| in_section(settings))?);
+    }
+    for target in &targets {
+        let gold_unchanged = || target.gold_file.iter().try_for_each(target::Pinned::check_unchanged);
+        target.check_unchanged().and_then(|()| gold_unchanged()).with_context(|| {
+            let section = in_section(&target.settings);
+            format!("{section}: a later section's setupScript overwrites its files; give each section its own")
+        })?;
+    }
+    Ok(targets)
+}
+
+pub fn run_script(settings: &Settings) -> Result<()> {
+    let Some(script) = &settings.setup_script else { return Ok(()) };
+    terminal::notice(format_args!("{}: running setupScript", settings.section));
+    let finished = child::run(child::shell(script).current_dir(&settings.directory), None)?;
+    let status = finished.status.map(|status| status.to_string()).unwrap_or_default();
+    ensure!(finished.succeeded(), "setupScript failed ({status}): {script}\n{}", finished.output);
+    Ok(())
+}
+
+/// Opens the sections of one shard, without rebuilding files under a shard that is using them.
+///
+/// A mark in `folder` says that the scripts have produced the files as they are now. It counts while another shard
+/// runs on this machine, and always if `lasting`. Only this machine takes the locks. Keep the returned one while the
+/// files are in use.
+pub fn open_shared(sections: &[Settings], folder: &Path, lasting: bool) -> Result<(Vec<Target>, Option<File>)> {
+    if sections.iter().all(|settings| settings.setup_script.is_none()) {
+        return Ok((open_all(sections, false)?, None));
+    }
+    let host = host::tag();
+    let create = |name: String| {
+        let file = fs::create_dir_all(folder).and_then(|()| open_to_append(&folder.join(name)));
+        file.with_context(|| format!("cannot write in {}", folder.display()))
+    };
+    let (turn, users) = (create(format!("{host}.turn"))?, create(format!("{host}.users"))?);
+    lock_within(&turn, Duration::MAX)?;
+    let alone = lock_within(&users, Duration::ZERO)?;
+    let (state, times) = (state_of(sections), times_of(sections));
+    let marked = [format!("{host}-{state}"), state].iter().any(|mark| folder.join(mark).exists());
+    let ready = marked && (lasting || !alone);
+    let targets = open_all(sections, !ready)?;
+    if !ready {
+        // Scripts that leave the named files alone may make others, which another machine may lack.
+        let state = state_of(sections);
+        create(if times == times_of(sections) { format!("{host}-{state}") } else { state })?;
+    }
+    let _ = users.try_lock_shared();
+    Ok((targets, Some(users)))
+}
+
+/// The files that the sections name as their programs, golds, inputs and arguments, where they exist.
+fn named_files(sections: &[Settings]) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    for settings in sections {
+        files.extend(settings.gold_file.clone());
+        if let Some(launch) = &settings.launch {
+            files.extend(launch.find_program().ok().into_iter().chain(launch.stdin.clone()));
+            let arguments = launch.arguments.iter().map(|argument| launch.directory.join(argument));
+            files.extend(arguments.filter(|path| Some(path) != settings.output_file.as_ref()));
+        }
+    }
+    files.retain(|path| path.is_file());
+    files
+}
+
+fn state_of(sections: &[Settings]) -> String {
+    let contents = named_files(sections).into_iter().filter_map(|path| target::sha256(&path).ok());
+    hex::encode(&Sha256::digest(contents.collect::<String>())[..8])
+}
+
+fn times_of(sections: &[Settings]) -> Vec<std::time::SystemTime> {
+    named_files(sections).iter().filter_map(|path| fs::metadata(path).ok()?.modified().ok()).collect()
+}

@@ -1,0 +1,97 @@
+//! A campaign as a Slurm job array, one task for each shard.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Finished, Tally, setup};
+use crate::{
+    child::Child,
+    config::Settings,
+    store::{layout, read::Results},
+};
+
+pub struct Array {
+    pub campaign: String,
+    pub shards: u32,
+    pub logs: PathBuf,
+    /// The options of `carolfi run` that all tasks share, but for the configuration file.
+    pub options: Vec<String>,
+}
+
+pub(super) fn setup_folder(logs: &Path, campaign: &str) -> PathBuf {
+    logs.join(layout::RECORDS).join(campaign).join("setup")
+}
+
+pub fn text(path: &Path) -> Result<&str> {
+    path.to_str().with_context(|| format!("the path {} is not UTF-8; rename it", path.display()))
+}
+
+impl Array {
+    /// Users' words appear only in quotes, below the lines that Slurm reads.
+    pub fn script(&self, conf: &Path) -> Result<String> {
+        let (Self { campaign, shards, .. }, carolfi, directory) = (self, env::current_exe()?, env::current_dir()?);
+        let (conf, logs) = (format!("--conf={}", text(conf)?), format!("--logs={}", text(&self.logs)?));
+        let words = [text(&carolfi)?, "run", &conf, &logs].into_iter().chain(self.options.iter().map(String::as_str));
+        Ok(format!(
+            "#!/bin/sh\n\
+             #SBATCH --job-name=carolfi\n\
+             #SBATCH --array=1-{shards}\n\
+             #SBATCH --requeue\n\
+             #SBATCH --open-mode=append\n\
+             cd {} || exit 2\n\
+             exec {} --campaign={campaign} --shard=\"$SLURM_ARRAY_TASK_ID/{shards}\" --resume\n",
+            shell_words::quote(text(&directory)?),
+            shell_words::join(words),
+        ))
+    }
+
+    /// Runs `setupScript` here, where its errors are seen at once, and stores the batch script. Tasks may start days
+    /// later, so they read a copy of the configuration.
+    pub fn prepare(&self, conf: &Path, sections: &[Settings]) -> Result<PathBuf> {
+        let folder = self.logs.join(layout::RECORDS).join(&self.campaign);
+        let (copy, path) = (folder.join("campaign.conf"), folder.join("job.sh"));
+        let store = || -> Result<()> {
+            setup::open_shared(sections, &setup_folder(&self.logs, &self.campaign), true)?;
+            let script = self.script(&copy)?;
+            let write = || fs::create_dir_all(&folder).and(fs::copy(conf, &copy)).and(fs::write(&path, script));
+            write().with_context(|| format!("cannot write in {}; choose another folder with --logs", folder.display()))
+        };
+        store().inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+        Ok(path)
+    }
+
+    /// Fails unless every run is on record.
+    pub fn results(&self) -> Result<Finished> {
+        let mut results = Results::open(&[self.logs.join(layout::RECORDS)])?;
+        results.sources.retain(|source| source.header.campaign == self.campaign);
+        let header = results.sources.first().context("no task has stored anything")?.header.clone();
+        let mut tallies: Vec<_> = header.sections.iter().map(|_| Tally::default()).collect();
+        results.each(|run| {
+            let section = header.sections.iter().position(|stored| stored.settings.section == run.record.section);
+            section.into_iter().for_each(|section| tallies[section].add(&run.record));
+            Ok(())
+        })?;
+        ensure!(tallies.iter().all(|tally| tally.runs() >= header.iterations), "the campaign is incomplete");
+        Ok(Finished { header, tallies })
+    }
+}
+
+pub fn find_sbatch() -> Result<PathBuf> {
+    which::which("sbatch").ok().context(
+        "sbatch is not in PATH; submit from a machine of the Slurm cluster, or start the shards yourself with \
+         `carolfi run --shard K/N`",
+    )
+}
+
+pub fn submit(sbatch: &Path, script: &Path, options: &[OsString], wait: bool) -> Result<ExitStatus> {
+    let mut command = Command::new(sbatch);
+    command.args(wait.then_some("--wait")).args(options).arg(script).stdin(Stdio::null());
+    Child::spawn(&mut command)?.wait(None)?.context("sbatch did not end")
+}

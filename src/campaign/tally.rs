@@ -1,0 +1,57 @@
+//! What a section's records add up to so far.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    outcome::{Outcome, Shortcut},
+    store::record::Record,
+};
+
+/// Reasons can hold numbers, so there is no end to the different ones.
+const REMEMBERED_REASONS: usize = 32;
+
+#[derive(Default)]
+pub struct Tally {
+    /// In the order of [`Outcome::ALL`].
+    pub counts: [u64; 7],
+    reasons: BTreeMap<String, u64>,
+    /// How many early verdicts of each kind were also run to their end.
+    pub audited: BTreeMap<Shortcut, u64>,
+    /// The audited runs that ended otherwise.
+    pub disagreements: Vec<Record>,
+}
+
+impl Tally {
+    pub fn add(&mut self, record: &Record) {
+        self.counts[record.outcome as usize] += 1;
+        if record.outcome == Outcome::Failed {
+            let reason = record.reason.clone().unwrap_or_default();
+            if self.reasons.len() < REMEMBERED_REASONS || self.reasons.contains_key(&reason) {
+                *self.reasons.entry(reason).or_default() += 1;
+            }
+        } else if let Some(shortcut) = record.audit_shortcut {
+            *self.audited.entry(shortcut).or_default() += 1;
+            if record.audit_outcome != Some(record.outcome) {
+                self.disagreements.push(record.clone());
+            }
+        }
+    }
+
+    pub fn count(&self, outcome: Outcome) -> u64 {
+        self.counts[outcome as usize]
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    pub fn commonest_failure(&self) -> Option<&str> {
+        self.reasons.iter().max_by_key(|(_, count)| **count).map(|(reason, _)| reason.as_str())
+    }
+
+    /// Such as `12 masked, 3 sdc`.
+    pub fn in_words(&self) -> String {
+        let seen = Outcome::ALL.into_iter().filter(|&outcome| self.count(outcome) > 0);
+        seen.map(|outcome| format!("{} {}", self.count(outcome), outcome.name())).collect::<Vec<_>>().join(", ")
+    }
+}

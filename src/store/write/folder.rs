@@ -1,0 +1,115 @@
+//! A run's folder, with the two logs that CAROL-FI's users parse.
+
+use std::{
+    fmt::Write,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use chrono::DateTime;
+
+use crate::{
+    config::KeepLogs,
+    engine::Trial,
+    outcome::Outcome,
+    store::{
+        layout,
+        record::{Record, Section},
+    },
+    terminal::printable,
+};
+
+/// Below the logs folder. `None` for a run that gets no folder.
+pub fn relative_path(record: &Record, keep: KeepLogs) -> Result<Option<String>> {
+    if keep == KeepLogs::None || (keep == KeepLogs::Failures && record.outcome == Outcome::Masked) {
+        return Ok(None);
+    }
+    let finished = DateTime::parse_from_rfc3339(&record.finished)?;
+    let (day, time) = (finished.format("%Y_%m_%d"), finished.format("%H_%M_%S"));
+    let (section, outcome) = (layout::section_folder(&record.section), record.outcome.folder());
+    Ok(Some(format!("{section}/{outcome}/{day}/{}-{day}_{time}-{}", record.campaign, record.iteration)))
+}
+
+/// The log that is written last.
+pub fn flip_log(folder: &Path, record: &Record) -> PathBuf {
+    folder.join(format!("carolfi-flipvalue-{}.log", record.campaign))
+}
+
+/// Without the trial, the logs lack only the backtraces and the program's own words.
+pub fn write(folder: &Path, section: &Section, record: &Record, trial: Option<&Trial>) -> Result<()> {
+    let stamp = format!("[INFO -- {}]", DateTime::parse_from_rfc3339(&record.finished)?.format("%F %T"));
+    let log = |entries: Vec<String>| entries.iter().map(|entry| format!("{stamp}\n{entry}\n")).collect::<String>();
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(format!("carolfi-{}.log", record.campaign)), log(run_entries(section, record, trial)))?;
+    Ok(fs::write(flip_log(folder, record), log(flip_entries(section, record, trial)?))?)
+}
+
+fn window_entries(section: &Section) -> [String; 2] {
+    [format!("initSignal:{}", section.window_start), format!("endSignal:{}", section.window_end)]
+}
+
+fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec<String> {
+    let mut entries = vec![format!("run: {}", record.id)];
+    entries.extend(window_entries(section));
+    let finish = if record.outcome == Outcome::Hang { "did not finish" } else { "finished" };
+    entries.push(format!("Execution {finish} before waitTime"));
+    entries.push(format!("outcome: {}", record.outcome.name()));
+    entries.extend(record.reason.iter().map(|reason| format!("reason: {}", printable(reason))));
+    entries.extend(record.severity.iter().map(|severity| format!("first difference: {}", printable(&severity.first))));
+    if let Some(trial) = trial {
+        let crash = trial.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();
+        let texts = [("stack at the signal", &crash), ("standard error", &trial.stderr), ("debug", &trial.transcript)];
+        for (title, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            entries.push(text.lines().fold(format!("{title}:"), |entry, line| entry + "\n    " + line));
+        }
+    }
+    entries
+}
+
+fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Result<Vec<String>> {
+    let mut entries = window_entries(section).to_vec();
+    entries.push(format!("faultModel:{}", record.model as usize));
+    if let (Some(before), Some(after)) = (&record.before, &record.after) {
+        let backtrace = trial.and_then(|trial| trial.fault.as_ref()).map_or(&[][..], |fault| &fault.backtrace);
+        entries.push(fault_entry(record, backtrace, before, after)?);
+        if record.outcome != Outcome::Failed {
+            entries.push(format!("Fault Injection Successful after {:.6}s", record.time.unwrap_or_default()));
+        }
+    }
+    // A run that was proved masked before its end would have ended as the baseline did.
+    let proved = (record.outcome == Outcome::Masked).then_some(section.baseline.exit_code);
+    if let Some(code) = record.exit_code.or(proved) {
+        entries.extend(["event type: exit".to_owned(), format!("exit code: {code}")]);
+    }
+    entries.extend(record.signal.iter().map(|signal| format!("signal: {signal}")));
+    Ok(entries)
+}
+
+fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str) -> Result<String> {
+    let bytes = |digits: &str| -> String {
+        digits.as_bytes().chunks(2).map(|pair| format!("0x{}", String::from_utf8_lossy(pair))).collect()
+    };
+    let mut entry = "Backtrace BEGIN:\n".to_owned();
+    for frame in backtrace {
+        writeln!(entry, "{}", printable(frame))?;
+    }
+    writeln!(entry, "\nBacktrace END\nMemory content before bitflip:{}", bytes(before))?;
+    writeln!(entry, "Fault Model: {} bit-flip", ["Single", "Double", "Random", "Zero", "LSB"][record.model as usize])?;
+    writeln!(entry, "Memory content after  bitflip:{}", bytes(after))?;
+    for (label, value) in [
+        ("frame name", &record.function),
+        ("symbol name", &record.variable),
+        ("symbol filename", &record.file),
+        ("symbol line", &record.line.map(|line| line.to_string())),
+        ("expression", &record.expression),
+        ("register", &record.register),
+        ("value address", &record.address),
+    ] {
+        if let Some(value) = value {
+            writeln!(entry, "{label}: {}", printable(value))?;
+        }
+    }
+    writeln!(entry, "Type sizeof: {}", before.len() / 2)?;
+    Ok(entry)
+}
