@@ -7,11 +7,12 @@ use super::shell::{self, Kind, Token};
 const KILLERS: [&str; 4] = ["killall", "killall5", "pkill", "skill"];
 const FINDERS: [&str; 3] = ["pidof", "pgrep", "ps"];
 /// Words after which another command of this machine follows.
-const PREFIXES: [&str; 22] = [
-    "!", "{", "busybox", "command", "do", "doas", "elif", "else", "env", "exec", "if", "ionice", "nice", "nohup",
-    "setsid", "sudo", "then", "time", "timeout", "until", "while", "xargs",
+const PREFIXES: [&str; 25] = [
+    "!", "{", "busybox", "chrt", "command", "do", "doas", "elif", "else", "env", "exec", "if", "ionice", "nice",
+    "nohup", "setsid", "stdbuf", "sudo", "taskset", "then", "time", "timeout", "until", "while", "xargs",
 ];
-const OPTIONS_WITH_VALUE: [&str; 6] = ["-u", "-g", "-s", "-I", "--user", "--signal"];
+/// Words of those prefixes after which a value follows.
+const WITH_VALUE: [&str; 7] = ["timeout", "-u", "-g", "-s", "-I", "--user", "--signal"];
 /// These take a script as an argument.
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ksh", "zsh", "su", "eval"];
 
@@ -81,7 +82,7 @@ fn programs<'a>(tokens: &'a [Token], script: &'a str) -> impl Iterator<Item = (&
                 || word.assignment(script).is_some()
                 || word.text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || PREFIXES.contains(&name);
-            is_operand = word.kind == Kind::Redirection || OPTIONS_WITH_VALUE.contains(&word.text.as_str());
+            is_operand = word.kind == Kind::Redirection || WITH_VALUE.contains(&word.text.as_str());
             (!skipped).then(|| (name, &words[at + 1..]))
         })
     })
