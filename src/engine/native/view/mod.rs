@@ -1,5 +1,6 @@
 //! Shows stopped tracees to the selector, through their debug information and ptrace.
 
+mod cell;
 mod check;
 mod cpu;
 mod heap;
@@ -7,12 +8,14 @@ mod holdings;
 mod live;
 mod operands;
 mod regions;
+mod roots;
 mod stopped;
 mod target;
 
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, btree_map::Entry},
+    ops::Range,
     rc::Rc,
 };
 
@@ -105,7 +108,7 @@ struct Process {
     space: AddressSpace,
     pages: Rc<Pages>,
     maps: OnceCell<Vec<MemoryMap>>,
-    globals: OnceCell<Vec<dwarf::Variable>>,
+    globals: OnceCell<Vec<(Range<u64>, dwarf::Variable)>>,
 }
 
 impl<'a> View<'a> {

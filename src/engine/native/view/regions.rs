@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The bytes below the stack pointer that a function may use without claiming them.
-pub const RED_ZONE: u64 = 128;
+const RED_ZONE: u64 = 128;
 /// A stack this shallow is unwound to find its top. In a deeper one, the C library's 2 KB above the top hardly count.
 const SHALLOW_FRAMES: usize = 256;
 /// In an entry of `/proc/PID/pagemap`.

@@ -7,12 +7,15 @@ use procfs::process::MMPermissions;
 
 use super::{
     Home, Place, Register, Value, View,
+    cell::cell,
     cpu::all_registers,
-    holdings,
+    holdings::Search,
     live::{Live, PAGE},
     mapping_at,
     operands::{self, LONGEST_INSTRUCTION},
-    regions, site_frame, site_frames, site_variable,
+    regions,
+    roots::Roots,
+    site_frame, site_frames, site_variable,
 };
 use crate::site::{self, Cell, Frame, Holding, Kind, Operand, Shape, Span, Step, Stopped, Storage, Variable, Wanted};
 
@@ -136,16 +139,16 @@ impl Stopped for View<'_> {
     }
 
     fn holder(&mut self, span: &Span, address: u64) -> Result<Option<Holding<Value>>> {
-        Ok(holdings::Search::new(self, span.process)?.holder(address))
+        Ok(Roots::new(self, span.process)?.holder(address).and_then(|root| root.own_holding()))
     }
 
     fn holdings(&mut self, process: u32, wanted: Option<Wanted>) -> Result<Vec<Holding<Value>>> {
-        Ok(holdings::Search::new(self, process)?.holdings(wanted))
+        Ok(Search::new(Roots::new(self, process)?).holdings(wanted))
     }
 
     fn cell(&mut self, span: &Span, holding: Option<&Holding<Value>>, at: (u64, u32)) -> Result<Cell<Value>> {
         let thread = holding.map_or(span.thread, |holding| holding.holder.thread);
-        Ok(holdings::cell(self.seen(thread)?, holding, at))
+        Ok(cell(self.seen(thread)?, holding, at))
     }
 }
 

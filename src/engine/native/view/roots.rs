@@ -1,0 +1,133 @@
+//! The variables that a process's memory can be named after.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use anyhow::{Context, Result};
+use procfs::process::{MMapPath, MemoryMap};
+
+use super::{Process, Seen, Value, View, mapping_at, site_variable};
+use crate::{
+    dwarf,
+    site::{Holding, Wanted},
+};
+
+/// Where a name is only a label, no more frames than this are searched for each place in a recursion.
+const CHEAP_REPEATS: usize = 16;
+
+/// A variable, with the thread that sees it.
+pub struct Root<'a> {
+    pub seen: &'a Seen,
+    pub variable: dwarf::Variable,
+}
+
+impl Root<'_> {
+    pub fn holding(&self, holder: dwarf::Value, bytes: Range<u64>) -> Holding<Value> {
+        let thread = self.seen.thread.number;
+        let variable = site_variable(thread, self.variable.clone());
+        Holding { bytes, variable, path: vec![], holder: Value::typed(thread, holder), is_pointed_at: false }
+    }
+
+    /// The variable's own bytes.
+    pub fn own_holding(&self) -> Option<Holding<Value>> {
+        Some(self.holding(self.variable.value.clone()?, bytes_of(self.seen, &self.variable)?))
+    }
+}
+
+fn bytes_of(seen: &Seen, variable: &dwarf::Variable) -> Option<Range<u64>> {
+    variable.value.as_ref()?.memory(&seen.live)
+}
+
+pub struct Roots<'a> {
+    pub process: &'a Process,
+    pub maps: &'a [MemoryMap],
+    /// Never empty.
+    threads: Vec<&'a Seen>,
+    system_libraries: bool,
+}
+
+impl<'a> Roots<'a> {
+    pub fn new(view: &'a View, process: u32) -> Result<Self> {
+        let threads = view.threads_of(process);
+        let process = &*threads.first().context("there is no such process")?.process;
+        Ok(Self { process, maps: process.maps()?, threads, system_libraries: view.system_libraries })
+    }
+
+    /// By address.
+    fn globals(&self) -> &'a [(Range<u64>, dwarf::Variable)] {
+        self.process.globals.get_or_init(|| {
+            let modules = self.process.space.modules();
+            let own = modules.iter().filter(|loaded| self.system_libraries || !loaded.is_system_library);
+            let all = own.flat_map(|loaded| self.process.space.globals(loaded));
+            let mut all: Vec<_> =
+                all.filter_map(|global| Some((bytes_of(self.threads[0], &global)?, global))).collect();
+            all.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));
+            all
+        })
+    }
+
+    /// The variable in whose own bytes the address lies.
+    pub fn holder(&self, address: u64) -> Option<Root<'a>> {
+        let map = mapping_at(self.maps, address)?;
+        let in_map = |pointer| (map.address.0..map.address.1).contains(&pointer);
+        let near =
+            self.threads.iter().filter(|seen| in_map(seen.live.registers.rsp) || in_map(seen.live.registers.fs_base));
+        near.copied().find_map(|seen| holder_in_thread(seen, address)).or_else(|| {
+            let globals = (!matches!(map.pathname, MMapPath::Heap | MMapPath::Stack)).then(|| self.globals())?;
+            let (bytes, global) = globals[..globals.partition_point(|(bytes, _)| bytes.start <= address)].last()?;
+            bytes.contains(&address).then(|| Root { seen: self.threads[0], variable: global.clone() })
+        })
+    }
+
+    /// Globals first, then each stack from its outermost frame: the longer a name lives, the more it tells.
+    pub fn all(&self, wanted: Option<Wanted>) -> Vec<Root<'a>> {
+        let is_wanted =
+            |variable: &dwarf::Variable| wanted.is_none_or(|is| is(&variable.name, variable.file.as_deref()));
+        let mut roots = vec![];
+        let mut known = HashSet::new();
+        let mut add = |seen: &'a Seen, variable: dwarf::Variable| {
+            let Some(value) = &variable.value else { return };
+            if value.memory(&seen.live).is_none_or(|bytes| known.insert((bytes, variable.name.clone()))) {
+                roots.push(Root { seen, variable });
+            }
+        };
+        self.globals()
+            .iter()
+            .map(|(_, global)| global)
+            .filter(|global| is_wanted(global))
+            .for_each(|global| add(self.threads[0], global.clone()));
+        for &seen in &self.threads {
+            // By pc and depth of inlining: how many more of the frames there are worth a look.
+            let mut repeats = HashMap::new();
+            for inlined in seen.frames().chunk_by(|a, b| (a.pc, a.stack_pointer) == (b.pc, b.stack_pointer)).rev() {
+                for (depth, frame) in inlined.iter().rev().enumerate() {
+                    let left = repeats.entry((frame.pc, depth)).or_insert(wanted.map_or(CHEAP_REPEATS, |_| usize::MAX));
+                    if *left > 0 {
+                        let variables: Vec<_> = frame.variables(&seen.live).into_iter().filter(is_wanted).collect();
+                        *left = if variables.is_empty() { 0 } else { *left - 1 };
+                        variables.into_iter().for_each(|variable| add(seen, variable));
+                    }
+                }
+            }
+        }
+        roots
+    }
+}
+
+/// A local or thread-local variable.
+fn holder_in_thread(seen: &Seen, address: u64) -> Option<Root<'_>> {
+    let frames = seen.frames();
+    let stack_pointer_before =
+        |index: usize| frames.get(index.saturating_sub(1)).map_or(0, |frame| frame.stack_pointer);
+    let first_from = |pointer| frames.partition_point(|frame| frame.stack_pointer < pointer);
+    // The frame around the address, and its callee, whose arguments may lie there; each with its inlined calls.
+    let owner = stack_pointer_before(first_from(address.saturating_add(1)));
+    let callee = stack_pointer_before(first_from(owner));
+    let near = frames.get(first_from(callee)..first_from(owner.saturating_add(1)))?;
+    let sees_thread_locals = frames.iter().find(|frame| frame.position().source.is_some());
+    let mut variables = near.iter().rev().chain(sees_thread_locals).flat_map(|frame| frame.variables(&seen.live));
+    let variable = variables.find(|variable| bytes_of(seen, variable).is_some_and(|bytes| bytes.contains(&address)))?;
+    Some(Root { seen, variable })
+}
