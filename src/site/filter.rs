@@ -17,11 +17,13 @@ impl Subject {
     /// Whether `test` holds for one of the ways in which a user may write the name.
     fn any_spelling(self, name: &str, test: impl Fn(&str) -> bool) -> bool {
         let or_tail = |name: &str, separator: &str| {
-            test(name) || name.match_indices(separator).any(|(at, _)| test(&name[at + separator.len()..]))
+            let tails = name.match_indices(separator).map(|(at, _)| &name[at + separator.len()..]);
+            // Not from inside template arguments.
+            test(name) || tails.filter(|tail| tail.matches('<').count() >= tail.matches('>').count()).any(&test)
         };
         match self {
             Self::Files => or_tail(name, "/"),
-            Self::Variables | Self::Functions => test(name) || or_tail(&plain(name), "::"),
+            Self::Variables | Self::Functions => or_tail(name, "::") || or_tail(&plain(name), "::"),
             Self::Registers => match name {
                 "eflags" | "cpsr" => [name, "flags", "rflags"].into_iter().any(test),
                 "rip" => test(name) || test("pc"),

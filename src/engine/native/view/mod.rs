@@ -156,6 +156,12 @@ impl Process {
         self.tid.0 as u32
     }
 
+    /// A shell that waits for the program is no part of it.
+    fn is_shell(&self) -> bool {
+        let executable = std::fs::read_link(self.tid.proc("exe")).unwrap_or_default();
+        ["sh", "ash", "bash", "dash", "ksh", "tcsh", "zsh"].iter().any(|shell| executable.ends_with(shell))
+    }
+
     fn maps(&self) -> Result<&[MemoryMap]> {
         if let Some(maps) = self.maps.get() {
             return Ok(maps);

@@ -60,7 +60,7 @@ impl<'a> Roots<'a> {
         self.process.globals.get_or_init(|| {
             let modules = self.process.space.modules();
             let own = modules.iter().filter(|loaded| self.system_libraries || !loaded.is_system_library);
-            let all = own.flat_map(|loaded| self.process.space.globals(loaded));
+            let all = own.flat_map(|loaded| self.process.space.globals(&self.threads[0].live, loaded));
             let mut all: Vec<_> =
                 all.filter_map(|global| Some((bytes_of(self.threads[0], &global)?, global))).collect();
             all.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));

@@ -1,6 +1,6 @@
 //! Answers the selector's questions.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use anyhow::{Context, Result};
 use procfs::process::MMPermissions;
@@ -126,14 +126,19 @@ impl Stopped for View<'_> {
     }
 
     fn memory(&mut self, threads: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
-        let mut spans: Vec<Span> = vec![];
-        let mut done = vec![];
+        let mut firsts = BTreeMap::new();
         for &thread in threads {
-            let process = self.seen(thread)?.process.id();
-            if !done.contains(&process) {
-                done.push(process);
-                spans.extend(regions::spans(self.seen(thread)?, &self.threads_of(process), threads, system_libraries)?);
-            }
+            let seen = self.seen(thread)?;
+            firsts.entry(seen.process.id()).or_insert(seen);
+        }
+        let mut firsts: Vec<_> = firsts.into_values().collect();
+        firsts.sort_by_key(|seen| seen.thread.number);
+        if self.threads.values().any(|seen| !seen.process.is_shell()) {
+            firsts.retain(|seen| !seen.process.is_shell());
+        }
+        let mut spans = vec![];
+        for first in firsts {
+            spans.extend(regions::spans(first, &self.threads_of(first.process.id()), threads, system_libraries)?);
         }
         Ok(spans)
     }
