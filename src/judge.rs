@@ -1,9 +1,6 @@
 //! Turns a run's end and its output into an outcome.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -73,7 +70,7 @@ impl Judge {
         match self.comparer.difference(&self.gold, output) {
             Ok(None) => Ok(Verdict::new(Outcome::Masked)),
             Ok(severity) => Ok(Verdict { severity, ..Verdict::new(Outcome::Sdc) }),
-            Err(error) if error.is::<Interrupted>() || error.is::<io::Error>() => Err(error),
+            Err(error) if error.is::<Interrupted>() => Err(error),
             Err(error) => Ok(Verdict::failed(format!("{error:#}"))),
         }
     }

@@ -1,0 +1,143 @@
+//! From a request to a stored campaign that is ready for its faults, whether new or resumed.
+
+use std::fs::File;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Request,
+    baseline::{self, Calibrated, Conditions},
+    crew::Crew,
+    host, in_section,
+    inject::{self, Ledger},
+    on_record, random_seed, resume, setup, slurm,
+    target::Target,
+};
+use crate::{
+    store::{
+        layout::{self, Part},
+        record::{FORMAT, Header, Section},
+        write::{Claim, Writer},
+    },
+    terminal,
+};
+
+pub struct Ready {
+    pub writer: Writer,
+    /// One for each section.
+    pub ledgers: Vec<Ledger>,
+    /// The sections that need runs, with their indexes.
+    pub pending: Vec<(usize, Calibrated)>,
+}
+
+/// The campaign to resume, or the start of a new one's header.
+pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
+    if request.resume {
+        if let Some((claim, mut header)) = resume::find(request)? {
+            header.iterations = request.iterations.unwrap_or(header.iterations);
+            header.resumed.push(host::start());
+            return Ok((Some(claim), header));
+        }
+        if request.campaign.is_none() {
+            terminal::notice(format_args!("{} has no such campaign to resume yet", request.logs.display()));
+        }
+    }
+    ensure!(
+        request.seed.is_some() || request.shard.count() == 1,
+        "the shards of a campaign need one seed; give each the same --seed"
+    );
+    let header = Header {
+        format: FORMAT,
+        seed: request.seed.unwrap_or_else(random_seed),
+        iterations: request.iterations.context("say how many runs each section gets, with -i N or --margin PERCENT")?,
+        shard: request.shard,
+        started: host::start(),
+        ..Header::default()
+    };
+    Ok((None, header))
+}
+
+pub fn open_targets(request: &Request, header: &Header) -> Result<(Vec<Target>, Option<File>)> {
+    let (records, sections) = (request.logs.join(layout::RECORDS), &request.sections);
+    match &request.campaign {
+        Some(id) => setup::open_shared(sections, &slurm::setup_folder(&request.logs, id), true),
+        None if header.shard.count() == 1 => Ok((setup::open_all(sections, true)?, None)),
+        None => setup::open_shared(sections, &records.join(format!("setup-{}", header.seed)), false),
+    }
+}
+
+pub fn begin<'env>(
+    crew: &mut Crew<'_, 'env>,
+    request: &Request,
+    targets: &'env [Target],
+    mut header: Header,
+) -> Result<Ready> {
+    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &header.started.host };
+    let mut pending = Vec::new();
+    for (section, target) in targets.iter().enumerate() {
+        let ready = baseline::calibrate(crew, target, conditions, header.planned(), None);
+        pending.push((section, ready.with_context(|| in_section(&target.settings))?));
+    }
+    header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
+    header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
+    let claim = Claim::take(Part::new(&request.logs, &header.campaign, header.shard))?;
+    ensure!(
+        !claim.part.header().exists(),
+        "{} already holds shard {} of this campaign; add --resume to continue it, or choose another --seed",
+        request.logs.display(),
+        header.shard
+    );
+    let golds: Vec<_> = pending.iter().map(|(section, ready)| (*section, ready.reference.judge.gold())).collect();
+    claim.describe(&header, &golds)?;
+    let writer = Writer::open(&request.logs, claim, header, &mut |_, _| ())?;
+    Ok(Ready { writer, ledgers: targets.iter().map(|_| Ledger::default()).collect(), pending })
+}
+
+/// Measures the baselines again, since this machine may be faster or slower than the last.
+pub fn take_up<'env>(
+    crew: &mut Crew<'_, 'env>,
+    request: &Request,
+    targets: &'env [Target],
+    claim: Claim,
+    header: Header,
+) -> Result<Ready> {
+    resume::check_files(&header, targets)?;
+    let (part, host) = (claim.part.clone(), host::start().host);
+    let mut ledgers: Vec<_> = targets.iter().map(|_| Ledger::default()).collect();
+    let writer = Writer::open(&request.logs, claim, header, &mut |section, record| {
+        ledgers[section].tally.add(record);
+        ledgers[section].earlier.insert(record.iteration);
+    })?;
+    let header = &writer.header;
+    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
+    let mut pending = Vec::new();
+    for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
+        let missing = inject::missing(header.shard, header.iterations, &ledgers[section].earlier);
+        if missing > 0 {
+            let ready = baseline::calibrate(crew, target, conditions, missing, Some((stored, &part.gold(stored))));
+            pending.push((section, ready.with_context(|| in_section(&target.settings))?));
+        }
+    }
+    if !pending.is_empty() {
+        writer.update_header()?;
+    }
+    terminal::notice(format_args!("resuming with {}", on_record(header, &ledgers)));
+    Ok(Ready { writer, ledgers, pending })
+}
+
+/// Shards cannot talk to each other, so they derive their id from all that they must agree on.
+fn campaign_id(header: &Header) -> Result<String> {
+    if header.shard.count() == 1 {
+        return Ok(uuid::Uuid::new_v4().to_string());
+    }
+    let mut hash = Sha256::new().chain_update(format!("{} {}", header.seed, header.shard.count()));
+    for Section { settings, program_sha256, stdin_sha256, gold_sha256, .. } in &header.sections {
+        let gold = settings.gold_file.as_ref().map(|_| gold_sha256);
+        // Each machine may keep the study in a folder of its own.
+        let directory = serde_json::to_string(&settings.directory)?;
+        let text = serde_json::to_string(&(settings, program_sha256, stdin_sha256, gold))?;
+        hash.update(text.replace(directory.trim_end_matches('"'), "\""));
+    }
+    Ok(uuid::Builder::from_custom_bytes(hash.finalize()[..16].try_into()?).into_uuid().to_string())
+}
