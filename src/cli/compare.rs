@@ -73,10 +73,12 @@ impl Args {
 
     /// A section is often named like its program, which may lie in the working directory.
     fn open(&self, name: &Path) -> Result<Results> {
+        let is_bare_name = name.iter().count() == 1 && self.logs.is_dir();
         let as_section = || Results::open(&[self.logs.join(name)]);
-        if name.is_file() && name.is_relative() {
-            return as_section().or_else(|_| Results::open(&[name.into()]));
+        match name.metadata() {
+            Err(_) if is_bare_name => as_section(),
+            Ok(file) if is_bare_name && file.is_file() => as_section().or_else(|_| Results::open(&[name.into()])),
+            _ => Results::open(&[name.into()]),
         }
-        Results::open(&[name.into()]).or_else(|error| as_section().map_err(|_| error))
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     report::{
         export::{self, Sheet},
         groups::{By, Grouping},
-        table,
+        pooling, table,
         tally::Tally,
         tolerance::{self, Rescoring},
     },
@@ -57,7 +57,8 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let (mut total, mut grouping) = (Tally::default(), Grouping::new(&self.by));
         let mut rescoring = self.tolerance.map(Rescoring::new);
-        let mut notes = Results::open(&self.paths)?.each(|mut run| {
+        let results = Results::open(&self.paths)?;
+        let mut notes = results.each(|mut run| {
             if let Some(rescoring) = &mut rescoring {
                 rescoring.apply(&mut run);
             }
@@ -65,6 +66,9 @@ impl Args {
             grouping.add(&run);
             Ok(())
         })?;
+        if !self.by.contains(&By::Campaign) {
+            notes.extend(pooling::check_all(&results.sources));
+        }
         for note in rescoring.iter().flat_map(Rescoring::notes) {
             terminal::notice(format_args!("note: {note}"));
             notes.push(note);

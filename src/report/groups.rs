@@ -10,6 +10,7 @@ pub const TIME_SLICES: u32 = 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
     Section,
+    Campaign,
     Model,
     Site,
     /// Told apart by their declaration
@@ -53,6 +54,7 @@ impl By {
         let record = &run.record;
         Some(match self {
             Self::Section => Key::Name(record.section.clone()),
+            Self::Campaign => Key::Name(Some(record.campaign.clone()).filter(|id| !id.is_empty())?),
             Self::Model => Key::Name(run.model?.name().into()),
             Self::Site => Key::Name(run.site?.name().into()),
             Self::Variable => match (&record.file, record.variable.clone()?) {

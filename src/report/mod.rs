@@ -4,6 +4,7 @@ pub mod comparison;
 pub mod export;
 pub mod groups;
 pub mod page;
+pub mod pooling;
 pub mod table;
 pub mod tally;
 pub mod tolerance;

@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
-    report::tally::Tally,
+    report::{pooling, tally::Tally},
     stats::{Estimate, Measured, Sums},
     store::{
-        read::{self, Results, Run},
+        read::{Results, Run},
         record::{Section, Shard},
     },
 };
@@ -39,13 +39,13 @@ impl<'a> Side<'a> {
     /// Each section of the results, and the caveats of reading them.
     pub fn all(results: &'a Results) -> Result<(Vec<Self>, Vec<String>)> {
         let mut sides: BTreeMap<String, Self> = BTreeMap::new();
-        let caveats = results.each(|run| {
+        let mut caveats = results.each(|run| {
             sides.entry(run.record.section.clone()).or_default().add(&run);
             Ok(())
         })?;
         let sides: Vec<Self> = sides.into_iter().map(|(name, side)| Self { name, ..side }).collect();
         for side in &sides {
-            let differing = side.setups.values().find_map(|&setup| read::difference(side.setup()?, setup));
+            let differing = side.setups.values().find_map(|&setup| pooling::difference(side.setup()?, setup));
             if let Some(what) = differing.or((side.models.len() > 1 || side.sites.len() > 1).then_some("faults")) {
                 bail!(
                     "section {} mixes campaigns that differ in their {what}; give each its own --logs folder",
@@ -53,6 +53,7 @@ impl<'a> Side<'a> {
                 );
             }
         }
+        caveats.extend(pooling::check_all(&results.sources));
         Ok((sides, caveats))
     }
 

@@ -59,7 +59,7 @@ fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup>
             whisker: share,
         }
     });
-    let mut caption = "Share of all failures with its 95% interval, and how many of its own faults failed.".to_owned();
+    let mut caption = "Share of all failures with its 95% interval, and its failures out of its own faults.".to_owned();
     if groups.len() > RANKED {
         caption += &format!(" The first {RANKED} of {} are shown.", groups.len());
     }

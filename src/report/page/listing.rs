@@ -27,7 +27,7 @@ const FILE_LIMIT_MIB: u64 = 16;
 /// A longer file is cut down to the lines around its faults.
 const SHOWN_WHOLE: usize = 80;
 const CONTEXT: u32 = 2;
-const VARIABLES_A_LINE: usize = 6;
+const VARIABLES_A_LINE: usize = 8;
 
 /// Folders to look in before the places that the debug information names.
 pub struct SourceSearch(pub Vec<PathBuf>);
@@ -88,7 +88,7 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Opt
         html! {
             @if !listings.is_empty() {
                 p {
-                    "The margin counts the faults that struck while a line was executing, and how many of them failed. \
+                    "The margin says how many of the faults that struck while a line was executing caused a failure. \
                      A tag below a declaration does the same for the faults in that variable."
                 }
             }
@@ -119,7 +119,7 @@ fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) 
         @if changed { p.caveats { "This file was written after the campaign began, so its lines may have moved." } }
         div.scroll {
             table.source {
-                thead { tr { th { "Failed of hit" } th { "Line" } th {} } }
+                thead { tr { th { "Failures" } th { "Line" } th {} } }
                 @for (number, code) in shown {
                     @let line = lines.get(&number);
                     tr.gap[!whole && number > 1 && !near.contains(&(number - 1))] {
@@ -149,6 +149,7 @@ fn tags(line: &Line) -> Markup {
             @for (variable, tally) in line.declared.iter().take(VARIABLES_A_LINE) {
                 span.hurt[tally.failures() > 0] { (clipped(variable, 40)) ": " (count(tally.failures())) " of " (count(tally.injected())) }
             }
+            @if line.declared.len() > VARIABLES_A_LINE { span { (line.declared.len() - VARIABLES_A_LINE) " more" } }
         }
     }
 }

@@ -6,6 +6,8 @@ mod listing;
 mod study;
 mod words;
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -31,7 +33,8 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<String
     let study = Study::new(results)?;
     ensure!(study.total.runs() > 0, "no run has finished yet, so there is nothing to report");
     let subjects = &study.subjects[..study.subjects.len().min(SUBJECTS)];
-    let programs = words::list(subjects.iter().filter_map(Subject::program).map(|name| clipped(name, 60)));
+    let programs =
+        words::list(subjects.iter().filter_map(|subject| subject.program.as_ref()).map(|name| clipped(name, 60)));
     let title = if programs.is_empty() { "Fault injection report".into() } else { format!("Faults in {programs}") };
     let days = results.sources.iter().filter_map(|source| source.header.started.time.get(..10));
     let mut days: Vec<&str> = days.clone().min().into_iter().chain(days.max()).collect();
@@ -116,16 +119,30 @@ fn tiles(tally: &Tally) -> Markup {
     }
 }
 
-fn outcomes(study: &Study, subjects: &[Subject]) -> Markup {
-    let mut sections = study.sections.groups();
-    let hidden = sections.split_off(sections.len().min(SECTIONS)).len();
-    for group in &mut sections {
-        group.name = match &group.keys[..] {
-            [Key::Name(section), Key::Name(model)] if !section.ends_with(model) => format!("{section} ({model})"),
-            [Key::Name(section), _] => section.clone(),
-            _ => continue,
-        };
+/// Each is named with its model and, where names repeat, its subject.
+fn sections(study: &Study) -> Vec<Group> {
+    let mut sections: Vec<(&Subject, Group)> = Vec::new();
+    for subject in &study.subjects {
+        for group in subject.by_section.groups() {
+            let name = match &group.keys[..] {
+                [Key::Name(section), Key::Name(model)] if !section.ends_with(model) => format!("{section} ({model})"),
+                [Key::Name(section), _] => section.clone(),
+                _ => group.name,
+            };
+            sections.push((subject, Group { name, ..group }));
+        }
     }
+    let repeats = sections.iter().map(|(_, group)| &group.name).collect::<HashSet<_>>().len() < sections.len();
+    let named = |(subject, group): (&Subject, Group)| Group {
+        name: if repeats { format!("{}: {}", words::heading(subject), group.name) } else { group.name },
+        ..group
+    };
+    sections.into_iter().map(named).collect()
+}
+
+fn outcomes(study: &Study, subjects: &[Subject]) -> Markup {
+    let mut sections = sections(study);
+    let hidden = sections.split_off(sections.len().min(SECTIONS)).len();
     // With one section for each model, the first chart says it all.
     let models = if let [only] = subjects { only.groups(By::Model) } else { vec![] };
     html! {

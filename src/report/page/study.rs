@@ -1,7 +1,7 @@
 //! All that the page shows, gathered in one pass over the runs.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
 };
 
@@ -12,6 +12,7 @@ use crate::{
     outcome::{Outcome, Shortcut},
     report::{
         groups::{By, Group, Grouping, file_name},
+        pooling,
         tally::{Tally, changed_nothing},
     },
     store::{
@@ -26,17 +27,19 @@ const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
     pub total: Tally,
-    pub sections: Grouping,
     pub subjects: Vec<Subject<'a>>,
     pub caveats: Vec<String>,
 }
 
 /// The runs of one program with faults at one site. Adding up any others would mean little.
 pub struct Subject<'a> {
+    /// The program's name, with as much more as tells it from the other subjects of its site.
+    pub program: Option<String>,
     pub site: Option<Site>,
     pub tally: Tally,
     /// By section and campaign. Empty for logs in CAROL-FI's format.
     pub setups: BTreeMap<(&'a str, &'a str), (&'a Source, &'a Section)>,
+    pub by_section: Grouping,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive.
     pub forgiven_from: [u64; TOLERANCES.len()],
@@ -47,9 +50,8 @@ pub struct Subject<'a> {
 
 impl<'a> Study<'a> {
     pub fn new(results: &'a Results) -> Result<Self> {
-        let (mut total, mut sections) = (Tally::default(), Grouping::new(&[By::Section, By::Model]));
-        let (mut subjects, mut indexes) = (Vec::new(), HashMap::new());
-        let caveats = results.each(|run| {
+        let (mut total, mut subjects, mut indexes) = (Tally::default(), Vec::new(), HashMap::new());
+        let mut caveats = results.each(|run| {
             let program = run.origin.map(|(_, section)| {
                 let arguments = section.settings.launch.as_ref().map(|launch| &launch.arguments);
                 (&section.program_sha256, program_name(section), arguments, run.site)
@@ -59,12 +61,35 @@ impl<'a> Study<'a> {
                 subjects.len() - 1
             });
             total.add(&run.record);
-            sections.add(&run);
             subjects[index].add(run);
             Ok(())
         })?;
         subjects.sort_by_key(|subject| subject.setups.values().map(position).min());
-        Ok(Self { total, sections, subjects, caveats })
+        name_programs(&mut subjects);
+        caveats.extend(subjects.iter().flat_map(|subject| pooling::check(subject.setups.values().copied())));
+        Ok(Self { total, subjects, caveats })
+    }
+}
+
+fn name_programs(subjects: &mut [Subject]) {
+    let names = |subject: &Subject| {
+        let (source, section) = subject.setups.values().next()?;
+        let name = program_name(section);
+        let details = [&*section.settings.section, &source.logs.to_string_lossy(), source.header.short_id()];
+        Some(
+            [name.to_owned()].into_iter().chain(details.map(|detail| format!("{name} [{detail}]"))).collect::<Vec<_>>(),
+        )
+    };
+    let mut uses = HashMap::<_, u32>::new();
+    for subject in &*subjects {
+        for name in names(subject).into_iter().flatten().collect::<BTreeSet<_>>() {
+            *uses.entry((subject.site, name)).or_default() += 1;
+        }
+    }
+    for subject in subjects {
+        let Some(names) = names(subject) else { continue };
+        let unique = names.iter().find(|&name| uses.get(&(subject.site, name.clone())) == Some(&1));
+        subject.program = unique.or(names.last()).cloned();
     }
 }
 
@@ -86,9 +111,11 @@ pub fn target(record: &Record) -> Option<&str> {
 impl<'a> Subject<'a> {
     fn new(site: Option<Site>) -> Self {
         Self {
+            program: None,
             site,
             tally: Tally::default(),
             setups: BTreeMap::new(),
+            by_section: Grouping::new(&[By::Section, By::Model]),
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
             forgiven_from: [0; _],
             masked_because: BTreeMap::new(),
@@ -99,6 +126,7 @@ impl<'a> Subject<'a> {
     fn add(&mut self, run: Run<'a>) {
         let record = &run.record;
         self.tally.add(record);
+        self.by_section.add(&run);
         if let Some((source, section)) = run.origin {
             self.setups.entry((&section.settings.section, &source.header.campaign)).or_insert((source, section));
         }
@@ -127,10 +155,6 @@ impl<'a> Subject<'a> {
 
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
         self.setups.values().map(|&(_, section)| section)
-    }
-
-    pub fn program(&self) -> Option<&'a str> {
-        self.sections().next().map(program_name)
     }
 }
 

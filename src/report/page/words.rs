@@ -52,7 +52,7 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 pub fn heading(subject: &Subject) -> String {
-    match (subject.program(), subject.site) {
+    match (&subject.program, subject.site) {
         (Some(program), Some(site)) => format!("{}, {} faults", clipped(program, 80), site.name()),
         _ => "Logs in CAROL-FI's format".into(),
     }
@@ -64,7 +64,7 @@ pub fn finding(subject: &Subject) -> Markup {
     let faults = html! {
         (count(tally.injected())) " " @if let Some(site) = subject.site { (site.name()) " " }
         @if tally.injected() == 1 { "fault" } @else { "faults" }
-        @if let Some(program) = subject.program() { " in " code { (clipped(program, 80)) } }
+        @if let Some(program) = &subject.program { " in " code { (clipped(program, 80)) } }
     };
     html! {
         p.finding {

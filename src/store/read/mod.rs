@@ -25,7 +25,7 @@ use crate::{
     terminal,
 };
 
-pub use records::{Found, difference, find};
+pub use records::{Found, find};
 
 /// One shard of one campaign, and where it was found.
 pub struct Source {

@@ -37,7 +37,6 @@ pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Ve
         campaigns.entry(&source.header.campaign).or_default().push(source);
     }
     caveats.extend(campaigns.values().filter_map(|shards| shortfall(shards, &seen)));
-    caveats.extend(pooling(sources));
     Ok(caveats)
 }
 
@@ -108,41 +107,6 @@ fn list(items: impl Iterator<Item = String>) -> Option<String> {
         *last = "and more".into();
     }
     (!items.is_empty()).then(|| items.join(", "))
-}
-
-/// Campaigns that share a section's name are added up, which is sound only if they repeat one experiment afresh.
-fn pooling(sources: &[Source]) -> BTreeSet<String> {
-    let (mut firsts, mut seeds, mut caveats) = (HashMap::new(), HashMap::new(), BTreeSet::new());
-    for (header, section) in sources.iter().flat_map(|source| source.sections().map(|s| (&source.header, s))) {
-        let name = &section.settings.section;
-        if let Some(what) = difference(firsts.entry(name).or_insert(section), section) {
-            caveats.insert(format!(
-                "section {name} adds up campaigns that differ in their {what}; give each its own --logs folder"
-            ));
-        } else if **seeds.entry((name, header.seed, header.shard)).or_insert(&header.campaign) != header.campaign {
-            caveats.insert(format!(
-                "section {name} adds up campaigns with one seed, which repeat each other's draws: its intervals are \
-                 too narrow"
-            ));
-        }
-    }
-    caveats
-}
-
-/// What makes two sections different experiments.
-pub fn difference(a: &Section, b: &Section) -> Option<&'static str> {
-    let (x, y) = (&a.settings, &b.settings);
-    let [p, q] = [x, y].map(|s| (s.window_start, s.window_end, &s.inject_at, s.inject_hit));
-    let [v, w] = [x, y].map(|s| s.launch.as_ref().map(|launch| &launch.arguments));
-    [
-        ("program", a.program_sha256 != b.program_sha256),
-        ("input", a.gold_sha256 != b.gold_sha256 && x.comparison == Default::default() || v != w),
-        ("faults", x.population != y.population),
-        ("window", p != q),
-        ("comparison of outputs", x.comparison != y.comparison),
-    ]
-    .into_iter()
-    .find_map(|(what, differs)| differs.then_some(what))
 }
 
 /// A run that was looked up by its id.

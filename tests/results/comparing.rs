@@ -1,0 +1,110 @@
+//! `compare`. The simulations of its error rate are beside the intervals, in `src/stats.rs`.
+
+use serde_json::{Value, json};
+
+use crate::{made_up::MadeUp, support::Lab};
+
+fn program(digit: char, section: &str, site: &str, sdcs: usize, fields: Value) -> MadeUp {
+    MadeUp::new(digit, section, site).with(sdcs, "sdc", fields.clone()).with(400 - sdcs, "masked", fields)
+}
+
+fn against_plain(b: &MadeUp) -> Lab {
+    let lab = Lab::new();
+    program('a', "plain", "memory", 160, json!({})).write(&lab, "a");
+    b.write(&lab, "b");
+    lab
+}
+
+fn compare(lab: &Lab, arguments: &str) -> Value {
+    lab.carolfi(&format!("compare --format json {arguments}")).exits(0).json()
+}
+
+#[test]
+fn a_lower_rate_that_comes_from_more_time_or_more_memory_is_no_improvement() {
+    let longer = |b: MadeUp| b.set("baseline/lengths", json!([4.0, 4.0, 4.0]));
+    for padded in [
+        longer(program('b', "b", "memory", 40, json!({}))),
+        program('b', "b", "memory", 40, json!({"population_bits": 4000})),
+        longer(program('b', "b", "memory", 160, json!({"draws": 6, "late_draws": 2}))),
+    ] {
+        let result = compare(&against_plain(&padded), "a b --fail-if-worse");
+        assert_eq!((&result["verdict"], &result["ratio"]["value"]), (&json!("inconclusive"), &json!(1.0)));
+    }
+}
+
+#[test]
+fn the_same_rate_for_longer_is_a_regression() {
+    let lab =
+        against_plain(&program('b', "b", "memory", 160, json!({})).set("baseline/lengths", json!([2.0, 2.0, 2.0])));
+    lab.carolfi("compare a b").exits(0).says("verdict: worse");
+    lab.carolfi("compare a b --fail-if-worse").exits(1).says("2.00 (");
+    assert_eq!(compare(&lab, "b a --fail-if-worse")["verdict"], "better");
+}
+
+#[test]
+fn unsteady_run_times_widen_the_interval() {
+    let unsteady = program('b', "b", "memory", 160, json!({})).set("baseline/lengths", json!([1.0, 2.0, 3.0]));
+    assert_eq!(compare(&against_plain(&unsteady), "a b")["verdict"], "inconclusive");
+}
+
+#[test]
+fn each_kind_of_failure_has_its_verdict_and_a_detection_is_none() {
+    let lab =
+        against_plain(&MadeUp::new('b', "b", "memory").with(240, "detected", json!({})).with(160, "crash", json!({})));
+    let result = compare(&lab, "a b");
+    let verdicts = ["sdc", "crash", "hang", "failures"].map(|kind| result["verdicts"][kind]["verdict"].clone());
+    assert_eq!(verdicts, ["better", "worse", "inconclusive", "inconclusive"]);
+    assert_eq!((&result["verdict"], &result["covers"]), (&verdicts[3], &json!(["sdc", "crash", "hang", "no-output"])));
+    assert_eq!(compare(&lab, "a b --outcome sdc")["verdict"], "better");
+    lab.carolfi("compare a b --outcome crash --fail-if-worse").exits(1);
+}
+
+#[test]
+fn unlike_experiments_are_refused_with_the_reason() {
+    let same = || program('b', "b", "memory", 10, json!({}));
+    for (b, reason) in [
+        (program('b', "b", "register", 10, json!({})), "different sites (memory and register)"),
+        (program('b', "b", "memory", 10, json!({"model": "zero"})), "different models (single and zero)"),
+        (same().set("settings/population/bits", json!(["sign"])), "different bits"),
+        (same().set("settings/comparison/tolerance", json!(0.1)), "forgive different errors"),
+        (MadeUp::new('b', "b", "memory").with(3, "failed", json!({})), "no run of b got a fault"),
+    ] {
+        against_plain(&b).carolfi("compare a b").exits(2).says(reason);
+    }
+    let lab = against_plain(&same());
+    program('c', "b", "memory", 10, json!({})).set("program_sha256", json!("other")).write(&lab, "b");
+    lab.carolfi("compare a b").exits(2).says("mixes campaigns that differ in their program");
+}
+
+#[test]
+fn rates_that_prove_nothing_are_shown_without_a_verdict() {
+    let good = || program('b', "b", "memory", 0, json!({}));
+    for (b, reason) in [
+        (good().set("settings/inject_at", json!({"function": "f"})), "injectAt"),
+        (good().set("settings/window_end", json!(0.5)), "different shares"),
+        (program('b', "b", "memory", 0, json!({"population_bits": null})), "lack"),
+    ] {
+        against_plain(&b).carolfi("compare a b").exits(0).says("verdict: inconclusive").says(reason);
+    }
+    let lab = Lab::new();
+    program('a', "plain", "variable", 200, json!({})).write(&lab, "logs");
+    program('b', "hardened", "variable", 0, json!({})).write(&lab, "logs");
+    let shown = lab.write("plain", "the program itself").carolfi("compare plain hardened").exits(0);
+    shown.says("50.0% (45.1–54.9%)").says("1.00 s").says("verdict: inconclusive").says("Variable faults cannot show");
+}
+
+#[test]
+fn sections_pair_up_by_model_and_one_regression_is_enough() {
+    let lab = Lab::new();
+    for (digit, logs, model, sdcs) in
+        [('a', "a", "single", 200), ('b', "a", "zero", 20), ('c', "b", "single", 20), ('d', "b", "zero", 200)]
+    {
+        program(digit, &format!("{logs}-{model}"), "memory", sdcs, json!({"model": model})).write(&lab, logs);
+    }
+    let result = compare(&lab, "a b");
+    assert_eq!(
+        [&result["pairs"][0]["verdict"], &result["pairs"][1]["verdict"], &result["verdict"]],
+        ["better", "worse", "worse"]
+    );
+    lab.carolfi("compare a b/b-zero").exits(2).says("name one on each side");
+}

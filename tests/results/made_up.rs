@@ -1,0 +1,65 @@
+//! Campaigns with known contents, written without running anything.
+
+use std::fs;
+
+use carolfi::store::{layout::Part, record::Header};
+use serde_json::{Value, json};
+
+use crate::support::Lab;
+
+pub struct MadeUp {
+    pub header: Value,
+    pub records: Vec<Value>,
+}
+
+impl MadeUp {
+    /// One section of a program that runs for a second. `digit` makes up the campaign's id and its seed.
+    pub fn new(digit: char, section: &str, site: &str) -> Self {
+        let campaign = "xxxxxxxx-0000-4000-8000-000000000000".replace('x', &digit.to_string());
+        let settings = json!({"section": section, "launch": {"program": "solver"}, "population": {"site": site}});
+        let baseline = json!({"seconds": 1.0, "lengths": [1.0, 1.0, 1.0]});
+        let section = json!({"settings": settings, "engine": "ptrace", "baseline": baseline, "window_end": 1.0});
+        let seed = u32::from(digit).to_string();
+        Self {
+            header: json!({"format": 1, "campaign": campaign, "seed": seed, "sections": [section]}),
+            records: vec![],
+        }
+    }
+
+    /// Adds runs with these fields.
+    pub fn with(mut self, runs: usize, outcome: &str, fields: Value) -> Self {
+        let (campaign, settings) = (self.header["campaign"].as_str().unwrap(), &self.header["sections"][0]["settings"]);
+        for iteration in (self.records.len() + 1..).take(runs) {
+            let mut record = json!({
+                "id": format!("{}-1-{iteration}", &campaign[..8]), "campaign": campaign, "section": settings["section"],
+                "iteration": iteration, "engine": "ptrace", "model": "single", "site": settings["population"]["site"],
+                "outcome": outcome, "before": "00", "after": "01", "population_bits": 1000, "draws": 1,
+                "late_draws": 0, "finished": "2026-01-01T12:00:00+00:00",
+            });
+            record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+            self.records.push(record);
+        }
+        self.header["iterations"] = json!(self.records.len());
+        self
+    }
+
+    /// Sets a field of the section, such as `settings/window_end`.
+    pub fn set(mut self, path: &str, value: Value) -> Self {
+        *path.split('/').fold(&mut self.header["sections"][0], |object, field| &mut object[field]) = value;
+        self
+    }
+
+    pub fn write(&self, lab: &Lab, logs: &str) -> Part {
+        self.write_shard(lab, logs, "1/1")
+    }
+
+    pub fn write_shard(&self, lab: &Lab, logs: &str, shard: &str) -> Part {
+        let header = Header { shard: shard.parse().unwrap(), ..serde_json::from_value(self.header.clone()).unwrap() };
+        let part = Part::new(&lab.path(logs), &header.campaign, header.shard);
+        let held = self.records.iter().filter(|record| header.shard.holds(record["iteration"].as_u64().unwrap()));
+        fs::create_dir_all(&part.0).unwrap();
+        fs::write(part.header(), serde_json::to_vec(&header).unwrap()).unwrap();
+        fs::write(part.runs(), held.map(|record| format!("{record}\n")).collect::<String>()).unwrap();
+        part
+    }
+}
