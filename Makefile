@@ -1,7 +1,5 @@
 CAROLFI = $(or $(CARGO_TARGET_DIR),target)/release/carolfi
-# What the targets install, other than system packages, stays in here.
-TOOLS = $(CURDIR)/target/tools
-export PATH := $(TOOLS)/bin:$(PATH)
+VENV = target/venv
 INSTALL = sh scripts/install-missing.sh
 
 TEST_PACKAGES = g++ clang gfortran gdb gdbserver sqlite3 git python3-venv
@@ -22,24 +20,24 @@ demo: release
 
 test:
 	@$(INSTALL) debian $(TEST_PACKAGES)
-	@$(INSTALL) python "$(TOOLS)" $(PYTEST)
+	@$(INSTALL) python $(VENV) $(PYTEST)
 	cargo test --locked --no-fail-fast
-	PATH="$(abspath $(dir $(CAROLFI))../debug):$$PATH" pytest -q python
+	PATH="$(abspath $(dir $(CAROLFI))../debug):$$PATH" $(VENV)/bin/pytest -q python
 
-# The tests that need root or heavy dependencies.
+# The tests that need root or heavy dependencies. One runs the crates as another user, so they go to /usr/local.
 test-all:
 	@$(INSTALL) debian $(TEST_PACKAGES) $(HEAVY_PACKAGES)
-	@$(INSTALL) crates "$(TOOLS)" $(HEAVY_CRATES)
-	cargo test --locked --no-fail-fast --test 'heavy_*' -- --ignored
+	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
+	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast --test 'heavy_*' -- --ignored
 
 lint:
 	@$(INSTALL) debian python3-venv
-	@$(INSTALL) python "$(TOOLS)" $(PYTEST) $(PYTHON_LINTERS)
+	@$(INSTALL) python $(VENV) $(PYTEST) $(PYTHON_LINTERS)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	ruff check --cache-dir target/ruff --line-length 120 benches python
-	ruff format --cache-dir target/ruff --line-length 120 --check benches python
-	mypy --cache-dir target/mypy --strict benches python
+	$(VENV)/bin/ruff check --cache-dir target/ruff --line-length 120 benches python
+	$(VENV)/bin/ruff format --cache-dir target/ruff --line-length 120 --check benches python
+	$(VENV)/bin/mypy --cache-dir target/mypy --strict benches python
 
 # Such as: make bench OPTIONS='--programs lzw --sites operand --zofi /opt/zofi/zofi'
 bench: release

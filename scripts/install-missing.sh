@@ -42,7 +42,8 @@ crates() {
     folder=$1
     shift
     for crate; do
-        command -v "${crate%@*}" >/dev/null && continue
+        [ -x "$folder/bin/${crate%@*}" ] && continue
+        [ -w "$folder/bin" ] || { echo "Cannot install $crate into $folder; run this as root" >&2; exit 2; }
         echo "Installing the crate $crate into $folder"
         cargo install --quiet --locked --root "$folder" "$crate"
     done
