@@ -35,9 +35,9 @@ lint:
 	@$(INSTALL) python $(VENV) $(PYTEST) $(PYTHON_LINTERS)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	$(VENV)/bin/ruff check --cache-dir target/ruff --line-length 120 benches python
-	$(VENV)/bin/ruff format --cache-dir target/ruff --line-length 120 --check benches python
-	$(VENV)/bin/mypy --cache-dir target/mypy --strict benches python
+	$(VENV)/bin/ruff check benches python
+	$(VENV)/bin/ruff format --check benches python
+	$(VENV)/bin/mypy benches python
 
 # Such as: make bench OPTIONS='--programs lzw --sites operand --zofi /opt/zofi/zofi'
 bench: release

@@ -54,7 +54,8 @@ fn a_carol_fi_file_needs_no_gdb_and_kills_nothing() {
 fn a_file_means_the_same_however_it_was_saved_or_typed() {
     let clean = legacy();
     let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    let variants: [Vec<u8>; 11] = [
+    let variants: [Vec<u8>; 12] = [
+        regex::Regex::new("= (file .*|/tmp.*)").unwrap().replace_all(&clean, "= \"$1\"").as_bytes().into(),
         marked.clone().into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -102,6 +103,7 @@ fn errors_name_the_place_and_the_remedy() {
         ("[s]", "x.conf:3: [s] repeats the section of line 1"),
         ("  faultModel = 1", "remove the indentation"),
         ("faultModel 1", "is not KEY = VALUE"),
+        ("dir = /data # shared\nsetupScript = ls %(dir)s/in", "line 3 seems to end in a comment"),
         ("goldFile = %(nowhere)s", "define nowhere"),
         ("[later]\ncomand = ./q", "[later]: no program is named"),
         ("[later]\ncomand = ./q", "did you mean command?"),
@@ -150,7 +152,7 @@ fn values_are_read_by_their_kind() {
 #[test]
 fn the_more_specific_key_wins() {
     let text = "[DEFAULT]\nn = 1\ngdbInitStrings = file a;set args %(N)s\nonlyVariables = x\n\
-                [one]\nn = 2\nonlyVariables =\n[two]\ncommand = b %(n)s\nfaultSite = register\nfaultModle = 1";
+                [one]\nn = 2 ; twice\nonlyVariables =\n[two]\ncommand = b %(n)s\nfaultSite = register\nfaultModle = 1";
     let arguments = |loaded: &Loaded, at: usize| loaded.sections[at].launch.clone().unwrap().arguments;
     let loaded = load(text, &[]).unwrap();
     assert_eq!([arguments(&loaded, 0), arguments(&loaded, 1)], [["2"], ["1"]]);

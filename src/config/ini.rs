@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::value::quoted;
+use super::value::{before_comment, quoted};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_SECTIONS: usize = 1000;
@@ -153,13 +153,27 @@ impl Expander {
             let entry = layers.iter().find_map(|layer| layer.entries.get(&key));
             let entry = entry.with_context(|| format!("%({name})s names no key; define {name}, or write %% for %"))?;
             self.referenced.borrow_mut().insert(key);
-            self.append(&entry.value, layers, depth + 1, out)?;
+            self.append(without_comment(entry)?, layers, depth + 1, out)?;
             rest = tail;
         }
         out.push_str(rest);
         ensure!(out.len() <= MAX_VALUE_BYTES, "the value is longer than 128 KiB; move it into a script");
         Ok(())
     }
+}
+
+/// A comment that came along with a key's value would cut off the rest of a command.
+fn without_comment(entry: &Entry) -> Result<&str> {
+    let (bare, line) = (before_comment(&entry.value), entry.line);
+    if bare.parse::<f64>().is_ok() {
+        return Ok(bare);
+    }
+    let rest = &entry.value[bare.len()..];
+    ensure!(
+        !rest.starts_with(char::is_whitespace) || !rest.trim_start().starts_with('#'),
+        "line {line} seems to end in a comment, which would become part of this value; move it to a line of its own"
+    );
+    Ok(&entry.value)
 }
 
 /// Splits `(name)s…` into the name and the rest.

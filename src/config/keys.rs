@@ -42,7 +42,7 @@ macro_rules! keys {
 
 pub const KEYS: &[Key] = keys! {
     "command", Script, "/launch", |v, s| s.launch = Some(command::launch(v, &s.directory)?);
-    "gdbInitStrings", Script, "/gdb/commands", |v, s| gdb_init::apply(v, s)?;
+    "gdbInitStrings", Script, "/gdb/commands", |v, s| gdb_init::apply(value::unquoted(v), s)?;
     "setupScript", Script, "/setup_script", |v, s| s.setup_script = Some(v.into());
     "preExecScript", Script, "/pre_exec_script", |v, s| s.pre_exec_script = Some(v.into());
     "posExecScript", Script, "/pos_exec_script", |v, s| s.pos_exec_script = Some(v.into());
