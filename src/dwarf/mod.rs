@@ -27,6 +27,7 @@ mod unwind;
 mod value;
 mod variables;
 
+pub use containers::{may_point_past_end, names_an_end};
 pub use frame::{Declaration, Frame, Position, Variable};
 pub use module::Module;
 pub use names::Names;

@@ -43,9 +43,16 @@ impl Value {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Record {
     /// `^done`, `^running`, `^error` and the like: the answer to the command with this token.
-    Answer { token: Option<u64>, class: String, fields: Value },
+    Answer {
+        token: Option<u64>,
+        class: String,
+        fields: Value,
+    },
     /// `*stopped`, `=thread-created` and the like.
-    Event { class: String, fields: Value },
+    Event {
+        class: String,
+        fields: Value,
+    },
     /// What a console command printed.
     Console(String),
     /// GDB's warnings and errors, and a remote target's own output.
@@ -151,7 +158,11 @@ impl Rest<'_> {
     fn escape(&mut self) -> Option<u8> {
         let digits = self.0.iter().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
         if digits > 0 {
-            return self.0.split_off(..digits)?.iter().try_fold(0u8, |sum, digit| Some(sum.checked_mul(8)? + digit % 8));
+            return self
+                .0
+                .split_off(..digits)?
+                .iter()
+                .try_fold(0u8, |sum, digit| Some(sum.checked_mul(8)? + digit % 8));
         }
         Some(match self.next()? {
             b'a' => 0x07,

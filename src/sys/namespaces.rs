@@ -60,7 +60,8 @@ pub fn cover(command: &mut Command, folders: &[PathBuf], layers: &Path, scratch:
 
 /// Makes the command start in `directory`, with the mounts that [`cover`] gave the process `holder`.
 pub fn join(command: &mut Command, holder: Pid, directory: &Path) -> io::Result<()> {
-    let (user, mounts) = (File::open(format!("/proc/{holder}/ns/user"))?, File::open(format!("/proc/{holder}/ns/mnt"))?);
+    let (user, mounts) =
+        (File::open(format!("/proc/{holder}/ns/user"))?, File::open(format!("/proc/{holder}/ns/mnt"))?);
     let directory = c_path(directory)?;
     let enter = move || {
         if needs_user_namespace() {

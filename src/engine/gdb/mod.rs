@@ -1,11 +1,95 @@
-//! The gdb engine.
+//! The gdb engine: it reaches whatever GDB can, such as other machines and other architectures.
 
-use anyhow::{Result, bail};
+mod containers;
+mod debugger;
+mod files;
+mod init;
+mod layout;
+mod modules;
+mod overlays;
+mod registers;
+mod run;
+mod values;
+mod view;
+mod watch;
+mod worker;
 
-use super::Engine;
-use crate::config::Settings;
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use self::{init::Init, worker::GdbWorker};
+use super::{Engine, Isolation, Worker};
+use crate::{config::Settings, fault::Site, site::Selector};
+
+struct Gdb {
+    settings: Settings,
+    executable: PathBuf,
+    arguments: Vec<String>,
+    init: Init,
+    selector: Selector,
+    /// Those that each worker has a private view of, or why there can be only one worker.
+    folders: Result<Vec<PathBuf>>,
+    /// Set once GDB's own interrupt has gone unanswered.
+    ignores_interrupts: OnceLock<()>,
+}
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
-pub fn open(_settings: &Settings) -> Result<Box<dyn Engine>> {
-    bail!("unfinished")
+pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
+    let site = settings.population.site;
+    ensure!(
+        matches!(site, Site::Variable | Site::Register),
+        "faultSite = {} needs the ptrace engine; the gdb engine has the sites variable and register",
+        site.name()
+    );
+    let (executable, arguments) = find_gdb(settings)?;
+    let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
+    let folders = files::private_folders(settings, &init);
+    let (settings, ignores_interrupts) = (settings.clone(), OnceLock::new());
+    Ok(Box::new(Gdb { settings, executable, arguments, init, selector, folders, ignores_interrupts }))
+}
+
+/// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
+fn find_gdb(settings: &Settings) -> Result<(PathBuf, Vec<String>)> {
+    let name = &settings.gdb.executable;
+    let find = |name: &str| which::which_in(name, std::env::var_os("PATH"), &settings.directory).ok();
+    let with_options = || {
+        let words = shell_words::split(name).ok()?;
+        Some((find(words.first()?)?, words[1..].to_vec()))
+    };
+    (find(name).map(|path| (path, vec![])).or_else(with_options))
+        .with_context(|| format!("cannot find the GDB `{name}`; install it, or give its path in gdbExecName"))
+}
+
+impl Engine for Gdb {
+    fn name(&self) -> &'static str {
+        "gdb"
+    }
+
+    fn program(&self) -> Option<PathBuf> {
+        let named = self.init.commands.iter().rev().find_map(|command| command.strip_prefix("file "));
+        let launch = self.settings.launch.as_ref()?;
+        if launch.program != Path::new("/bin/sh") {
+            return launch.find_program().ok().or_else(|| Some(launch.program.clone()).filter(|path| path.is_file()));
+        }
+        Some(self.settings.directory.join(shell_words::split(named?).ok()?.first()?)).filter(|path| path.is_file())
+    }
+
+    fn isolation(&self) -> Isolation {
+        let description = match &self.folders {
+            Ok(folders) => {
+                let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
+                format!("each job has a private overlay on {}", names.join(", "))
+            }
+            Err(reason) => format!("runs use the real files, one at a time, because {reason}"),
+        };
+        Isolation { description, parallel: self.folders.is_ok() }
+    }
+
+    fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
+        Ok(Box::new(GdbWorker::new(self, scratch)?))
+    }
 }

@@ -1,0 +1,246 @@
+//! One GDB process: it starts the program, resumes it and reports its stops.
+
+use std::{
+    env,
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+
+use super::{Gdb, files::Files, init::Link};
+use crate::{
+    child,
+    mi::{self, Lost, Session},
+    outcome::Ending,
+    sys::keeper::Kept,
+};
+
+pub const PATIENCE: Duration = Duration::from_secs(20);
+/// The user's commands may read a huge program, or send one to a board.
+const INIT_PATIENCE: Duration = Duration::from_secs(300);
+/// How long a server may take to begin listening.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Older versions of GDB lack some of these settings, and need none of those.
+const DEFAULTS: [&str; 13] = [
+    "set confirm off",
+    "set mi-async on",
+    "set width 0",
+    "set height 0",
+    "set auto-load off",
+    "set debuginfod enabled off",
+    "set print frame-arguments none",
+    "set max-value-size unlimited",
+    "set tcp auto-retry off",
+    "unset environment LINES",
+    "unset environment COLUMNS",
+    "handle all nostop noprint pass",
+    // The usual causes of death stop the program first, for a backtrace.
+    "handle SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT SIGSYS SIGPIPE SIGTERM SIGXCPU SIGXFSZ stop print pass",
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    Ended(Ending),
+    Signal { name: String, thread: u64 },
+    Breakpoint(u64),
+    Other,
+}
+
+pub struct Debugger {
+    pub mi: Session,
+    pub kept: Kept,
+    has_run: bool,
+    /// The program's process id on its own machine, while it lives.
+    pub pid: Option<i32>,
+    /// GDB's number for the program's first thread.
+    pub first_thread: u64,
+    /// The exit status or signal of a program that has ended comes in a `stopped` event, unless the link broke.
+    awaits_ending: bool,
+}
+
+impl Debugger {
+    pub fn new(engine: &Gdb, files: &Files) -> Result<Self> {
+        let log = files.scratch.join("gdb.log");
+        let mut command = Command::new(&engine.executable);
+        command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", write_shell(files)?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let mut kept = files.spawn(command)?;
+        let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
+        let mut mi = Session::new(input, output, PATIENCE);
+        mi.transcript = engine.settings.debug.then(String::new);
+        let sysroot = matches!(engine.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
+        for setting in DEFAULTS.into_iter().chain(sysroot) {
+            let _ = mi.console(setting).map_err(|error| {
+                let said = File::open(&log).ok().and_then(|mut log| child::tail(&mut log, 1 << 10).ok());
+                let name = engine.executable.display();
+                explained(
+                    error,
+                    &format!("check that {name} is a working GDB (gdbExecName)"),
+                    &said.unwrap_or_default(),
+                )
+            })?;
+        }
+        Ok(Self { mi, kept, has_run: false, pid: None, first_thread: 1, awaits_ending: false })
+    }
+
+    /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
+    pub fn launch(&mut self, engine: &Gdb, files: &Files) -> Result<()> {
+        self.mi.patience = INIT_PATIENCE;
+        let init = &engine.init;
+        for command in if self.has_run { init.repeated().collect() } else { Vec::from_iter(&init.commands) } {
+            self.obey(command, files)?;
+        }
+        if !std::mem::replace(&mut self.has_run, true) {
+            self.mi.call("-gdb-set output-radix 10")?;
+            // The C library's debug information would be read again for each run. The program's is loaded by now.
+            if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
+                self.mi.call("-gdb-set debug-file-directory")?;
+            }
+            if init.setting("startup-with-shell") == Some("off") {
+                self.mi.call(&format!("-inferior-tty-set {}", mi::quote(&files.stderr.to_string_lossy())))?;
+            }
+        }
+        if self.pid.is_none() {
+            self.obey("starti", files)?;
+        }
+        self.mi.patience = PATIENCE;
+        self.pid.map(drop).ok_or_else(|| Lost(format!("the program did not start: {}", files.stderr_tail())).into())
+    }
+
+    fn obey(&mut self, command: &str, files: &Files) -> Result<()> {
+        let (link, start) = (Link::of(command), Instant::now());
+        let line = match link {
+            Some(Link::LocalServer(line)) => format!("{}: server;{line}", command.trim_end_matches(line)),
+            Some(Link::Pipe(line)) => format!("{}: pipe;{line}", command.trim_end_matches(line)),
+            _ => command.to_owned(),
+        };
+        let reply = loop {
+            let reason = match self.mi.console(&line)? {
+                Ok(reply) => break reply,
+                Err(reason) => reason,
+            };
+            let is_early = matches!(link, Some(Link::Address(_))) && start.elapsed() < CONNECT_PATIENCE;
+            if !(is_early && ["Connection refused", "No such file"].iter().any(|text| reason.contains(text))) {
+                let what =
+                    if command == "starti" { "start the program".to_owned() } else { format!("run `{command}`") };
+                let error = Lost(format!("GDB could not {what}: {}", reason.trim_end_matches('.'))).into();
+                return Err(explained(error, "check gdbInitStrings", &files.stderr_tail()));
+            }
+            thread::sleep((start.elapsed() / 8).max(Duration::from_millis(2)));
+        };
+        if reply.is_running && self.stop(INIT_PATIENCE)?.is_none() {
+            return Err(Lost(format!("the program did not stop after `{command}`; check gdbInitStrings")).into());
+        }
+        self.settle()
+    }
+
+    /// Fails unless GDB still answers. All its earlier events have then arrived.
+    pub fn ping(&mut self) -> Result<()> {
+        self.mi.call("-list-target-features").map(drop)
+    }
+
+    /// Takes in the events so far, which nobody waits for.
+    fn settle(&mut self) -> Result<()> {
+        self.ping()?;
+        while let Some(event) = self.mi.event(Duration::ZERO)? {
+            self.follow(&event);
+        }
+        self.awaits_ending = false;
+        Ok(())
+    }
+
+    /// The next stop, if it comes in time.
+    pub fn stop(&mut self, wait: Duration) -> Result<Option<Stop>> {
+        let until = Instant::now() + wait;
+        while let Some(event) = self.mi.event(until.saturating_duration_since(Instant::now()))? {
+            if let Some(stop) = self.follow(&event) {
+                return Ok(Some(stop));
+            }
+            if std::mem::take(&mut self.awaits_ending) {
+                self.ping()?;
+                if !self.mi.has_event("stopped") {
+                    return Err(Lost(format!("GDB lost the program: {}", self.mi.last_log)).into());
+                }
+                return self.stop(Duration::ZERO);
+            }
+            // A breakpoint that is being ignored reports each hit, and must not keep the caller from its clock.
+            if Instant::now() >= until && !self.mi.has_event("stopped") {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    fn follow(&mut self, event: &mi::Event) -> Option<Stop> {
+        let fields = &event.fields;
+        match event.class.as_str() {
+            "thread-group-started" => {
+                self.pid = Some(fields.number("pid").unwrap_or(0) as i32);
+                self.first_thread = u64::MAX;
+            }
+            "thread-group-exited" => (self.pid, self.awaits_ending) = (None, true),
+            "thread-created" => self.first_thread = self.first_thread.min(fields.number("id")?),
+            "stopped" => return Some(stop_of(fields)),
+            _ => {}
+        }
+        None
+    }
+
+    /// Kills the program if it lives, and whatever it or a `shell` command left behind.
+    pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
+        if self.pid.is_some() {
+            // A stub that quits when it is told to kill may do so before it has answered.
+            let _ = self.mi.console("kill")?;
+        }
+        if disconnect {
+            let _ = self.mi.attempt("-target-disconnect")?;
+        }
+        self.settle()?;
+        self.kept.kill_orphans();
+        self.pid.map_or(Ok(()), |_| Err(Lost(format!("GDB could not kill the program: {}", self.mi.last_log)).into()))
+    }
+}
+
+fn stop_of(fields: &mi::Value) -> Stop {
+    let name = fields.text("signal-name").unwrap_or_default().to_owned();
+    let exit_code = fields.text("exit-code").and_then(|octal| i32::from_str_radix(octal, 8).ok());
+    match (fields.text("reason"), exit_code) {
+        (Some("exited-normally"), _) => Stop::Ended(Ending::Exited(0)),
+        (Some("exited"), Some(code)) => Stop::Ended(Ending::Exited(code)),
+        (Some("exited-signalled"), _) => Stop::Ended(Ending::Signalled(name)),
+        (Some("signal-received"), _) => Stop::Signal { name, thread: fields.number("thread-id").unwrap_or(1) },
+        (Some("breakpoint-hit"), _) => fields.number("bkptno").map_or(Stop::Other, Stop::Breakpoint),
+        _ => Stop::Other,
+    }
+}
+
+/// Adds a remedy, and what a process wrote, to the loss of GDB.
+fn explained(error: anyhow::Error, remedy: &str, output: &str) -> anyhow::Error {
+    match error.downcast::<Lost>() {
+        Ok(lost) => Lost(format!("{lost}; {remedy}\n{output}").trim_end().to_owned()).into(),
+        Err(other) => other,
+    }
+}
+
+/// GDB and gdbserver start everything through `$SHELL`. This one keeps their children's output off the MI pipe.
+fn write_shell(files: &Files) -> Result<PathBuf> {
+    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
+    let (stdout, stderr) = (quoted(&files.stdout), quoted(&files.stderr));
+    let restore = env::var_os("SHELL").map_or("unset SHELL".into(), |own| format!("SHELL={}", quoted(own.as_ref())));
+    let script = format!(
+        "#!/bin/sh\n\
+         case $2 in ': server;'*) ;; *) [ \"$SHELL\" != \"$0\" ] || {restore} ;; esac\n\
+         case $2 in ': server;'* | ': pipe;'*) ;; *) exec </dev/null >>{stdout} ;; esac\n\
+         exec 2>>{stderr}\n\
+         eval \"set --; $2\"\n"
+    );
+    let path = files.scratch.join("shell");
+    fs::write(&path, script).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o700)))?;
+    Ok(path)
+}

@@ -1,0 +1,211 @@
+//! The files and scripts of one worker's runs, and whether several workers can keep theirs apart.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{
+    init::{Init, Link},
+    overlays::{Overlays, mount_below},
+};
+use crate::{child, config::Settings, judge::Remains, mi::Lost, outcome::Ending, sys::keeper::Kept};
+
+const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
+const KEPT_STDERR: u64 = 4 << 10;
+
+/// The folders that each worker gets a private view of. The error says why there can be only one job.
+pub fn private_folders(settings: &Settings, init: &Init) -> Result<Vec<PathBuf>> {
+    let scripts = [&settings.pre_exec_script, &settings.pos_exec_script].into_iter().flatten();
+    let lines: Vec<&String> = init.commands.iter().chain(scripts).collect();
+    let starts_qemu = lines.iter().any(|line| line.contains("qemu-"));
+    let socket = match init.link() {
+        None | Some(Link::LocalServer(_)) => None,
+        Some(Link::Address(path)) if starts_qemu && !path.contains(':') && !path.starts_with("/dev/") => Some(path),
+        Some(_) => bail!("they would all use one target"),
+    };
+    let gdb = &settings.gdb;
+    ensure!(gdb.kill_commands.is_empty() && gdb.signal_command.is_none(), "killStrs or signalCmd could hit other runs");
+    ensure!(settings.shared_files.is_empty(), "sharedFiles is set");
+
+    let words = lines.iter().flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'<>=;|&()".contains(c)));
+    let named = words.filter(|word| word.contains('/')).chain(socket).map(|word| settings.directory.join(word));
+    let may_be_written = |path: &PathBuf| {
+        let is_system = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"];
+        let is_system = is_system.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
+        !is_system && path.parent().is_some() && nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
+    };
+    let mut folders: BTreeSet<_> = named.map(|path| folder_of(&path)).filter(may_be_written).collect();
+    let files = [&settings.output_file, &settings.detect_file, &settings.gold_file].into_iter().flatten();
+    folders.extend(files.map(|file| folder_of(&canonical(file))));
+    folders.extend(
+        [&settings.directory].into_iter().chain(settings.launch.as_ref().map(|l| &l.directory)).map(|d| folder_of(d)),
+    );
+    folders.extend(Some(folder_of(&env::temp_dir())).filter(|temporary| matches!(mount_below(temporary), Ok(None))));
+    for folder in &folders {
+        if let Some(point) = mount_below(folder)? {
+            bail!("an overlay on {} would hide the mount {}", folder.display(), point.display());
+        }
+    }
+    let (folders, scratch) = (Vec::from_iter(folders), tempfile::tempdir()?);
+    let tried = Files::new(settings, Some(&folders), scratch.path()).and_then(|mut files| files.clear());
+    tried.map_err(|error| anyhow!("this machine refuses private mounts ({})", error.root_cause()))?;
+    Ok(folders)
+}
+
+/// The nearest folder that exists, the path itself included.
+fn folder_of(path: &Path) -> PathBuf {
+    path.ancestors().filter(|folder| folder.is_dir()).find_map(|folder| folder.canonicalize().ok()).unwrap_or_default()
+}
+
+/// Without symbolic links, as far as the path exists.
+fn canonical(path: &Path) -> PathBuf {
+    let resolved = |start: &Path| {
+        Some(start.canonicalize().ok()?.components().chain(path.strip_prefix(start).ok()?.components()).collect())
+    };
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
+}
+
+pub fn remove(file: &Path) -> io::Result<()> {
+    fs::remove_file(file).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub struct Files<'a> {
+    settings: &'a Settings,
+    folders: Option<&'a [PathBuf]>,
+    overlays: Option<Overlays>,
+    pub scratch: PathBuf,
+    pub stdout: PathBuf,
+    pub stderr: PathBuf,
+    output: Option<PathBuf>,
+    detect: Option<PathBuf>,
+    /// Where runs can reach the real gold: how it looked when our spare copy was made.
+    gold_stamp: Option<Stamp>,
+}
+
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(file: &Path) -> Option<Stamp> {
+    file.metadata().ok().map(|data| (data.ino(), data.len(), data.mtime(), data.mtime_nsec()))
+}
+
+impl<'a> Files<'a> {
+    pub fn new(settings: &'a Settings, folders: Option<&'a [PathBuf]>, scratch: &Path) -> Result<Self> {
+        for file in [&settings.output_file, &settings.detect_file].into_iter().flatten() {
+            let is_device = file.starts_with("/proc") || (file.starts_with("/dev") && !file.starts_with("/dev/shm"));
+            ensure!(
+                !is_device && (file.is_file() || !file.exists()),
+                "{} is not a regular file; outputFile and detectFile must be, since they are removed before each run",
+                file.display()
+            );
+        }
+        let scratch = scratch.canonicalize()?;
+        let exposed_gold = settings.gold_file.as_deref().filter(|gold| folders.is_none() && gold.is_file());
+        if let Some(gold) = exposed_gold {
+            fs::copy(gold, scratch.join("gold")).with_context(|| format!("cannot copy {}", gold.display()))?;
+        }
+        Ok(Self {
+            settings,
+            folders,
+            overlays: folders.map(|folders| Overlays::new(folders, &scratch)).transpose()?,
+            stdout: scratch.join("stdout"),
+            stderr: scratch.join("stderr"),
+            scratch,
+            output: settings.output_file.as_deref().map(canonical),
+            detect: settings.detect_file.as_deref().map(canonical),
+            gold_stamp: exposed_gold.and_then(stamp),
+        })
+    }
+
+    /// Starts a process that sees this worker's files.
+    pub fn spawn(&self, mut command: Command) -> Result<Kept> {
+        command.current_dir(&self.settings.directory);
+        if let Some(overlays) = &self.overlays {
+            overlays.admit(&mut command, &self.settings.directory)?;
+        }
+        let program = command.get_program().to_owned();
+        Kept::spawn(command).with_context(|| format!("cannot start {}", program.display()))
+    }
+
+    /// Removes the last run's files. `false` means that this took new mounts, which older processes do not see.
+    pub fn clear(&mut self) -> Result<bool> {
+        let unwanted: Vec<&Path> = self.output.iter().chain(&self.detect).map(PathBuf::as_path).collect();
+        let is_undone = self.overlays.as_ref().is_none_or(|overlays| overlays.undo(&unwanted).is_ok());
+        if !is_undone {
+            self.overlays = self.folders.map(|folders| Overlays::new(folders, &self.scratch)).transpose()?;
+        }
+        for file in unwanted {
+            remove(&self.view(file)).with_context(|| format!("cannot remove the last run's {}", file.display()))?;
+        }
+        self.empty_streams()?;
+        Ok(is_undone)
+    }
+
+    /// Everyone appends to them, so this works while they are open.
+    pub fn empty_streams(&self) -> io::Result<()> {
+        File::create(&self.stdout).and(File::create(&self.stderr)).map(drop)
+    }
+
+    pub fn streamed_bytes(&self) -> u64 {
+        [&self.stdout, &self.stderr].iter().filter_map(|file| file.metadata().ok()).map(|data| data.len()).sum()
+    }
+
+    pub fn stderr_tail(&self) -> String {
+        let tail = File::open(&self.stderr).ok().and_then(|mut file| child::tail(&mut file, KEPT_STDERR).ok());
+        tail.unwrap_or_default()
+    }
+
+    /// What the script leaves in the background, such as an emulator, lives as long as the result.
+    pub fn pre_exec(&self) -> Result<Option<Kept>> {
+        let Some(script) = &self.settings.pre_exec_script else { return Ok(None) };
+        let append = |file: &Path| File::options().append(true).open(file);
+        let mut command = child::shell(script);
+        command.stdout(append(&self.stdout)?).stderr(append(&self.stderr)?);
+        let mut kept = self.spawn(command)?;
+        match kept.wait(SCRIPT_LIMIT)? {
+            Some(status) if status.success() => Ok(Some(kept)),
+            Some(status) => Err(Lost(format!("preExecScript failed ({status}): {}", self.stderr_tail())).into()),
+            None => Err(too_long("preExecScript")),
+        }
+    }
+
+    /// Its status does not count: after a crash, a script that converts the output has nothing to convert.
+    pub fn run_script(&self, key: &str, script: &str) -> Result<()> {
+        let mut command = child::shell(script);
+        command.stdout(Stdio::null()).stderr(File::options().append(true).open(&self.stderr)?);
+        self.spawn(command)?.wait(SCRIPT_LIMIT)?.map(drop).ok_or_else(|| too_long(key))
+    }
+
+    pub fn remains(&self, ending: Ending) -> Remains {
+        let output = self.output.as_ref().map_or(self.stdout.clone(), |file| self.view(file));
+        let wrote_detect_file = self.detect.as_ref().is_some_and(|file| self.view(file).exists());
+        Remains { ending, output: output.is_file().then_some(output), wrote_detect_file, stderr: self.stderr_tail() }
+    }
+
+    pub fn repair_gold(&mut self) -> Result<()> {
+        if let Some(gold) = &self.settings.gold_file
+            && self.gold_stamp.is_some_and(|before| stamp(gold) != Some(before))
+        {
+            let copied = fs::copy(self.scratch.join("gold"), gold);
+            copied.with_context(|| format!("a run changed {}, and it cannot be restored", gold.display()))?;
+            self.gold_stamp = stamp(gold);
+        }
+        Ok(())
+    }
+
+    fn view(&self, file: &Path) -> PathBuf {
+        self.overlays.as_ref().map_or(file.to_owned(), |overlays| overlays.view(file))
+    }
+}
+
+fn too_long(key: &str) -> anyhow::Error {
+    Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs())).into()
+}

@@ -1,0 +1,274 @@
+//! One run of the program, taken from stop to stop.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sys::signal::kill;
+
+use super::{
+    Gdb,
+    debugger::{Debugger, PATIENCE, Stop},
+    files::Files,
+    modules::Modules,
+    view,
+    watch::{Local, SameCore, Watch},
+};
+use crate::{
+    config::Place,
+    engine::limits::Limits,
+    mi::{Lost, quote},
+    outcome::Ending,
+    site,
+    sys::keeper::Kept,
+};
+
+/// How close to a moment counts as there.
+const PRECISION: f64 = 50e-6;
+/// Longer than a scheduler tick.
+const APPROACH: f64 = 0.012;
+/// How long GDB's own interrupt may take before `signalCmd` is tried.
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
+const PING_EVERY: Duration = Duration::from_secs(2);
+const CRASH_FRAMES: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Goal {
+    Time(f64),
+    /// Of `injectAt`, from 1.
+    Hit(u64),
+    End,
+}
+
+pub struct Run<'a> {
+    engine: &'a Gdb,
+    files: &'a Files<'a>,
+    pub gdb: &'a mut Debugger,
+    pub watch: Watch,
+    pub deadline: f64,
+    pub limits: Option<Limits>,
+    /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
+    pub hits: u64,
+    /// The last signal that could be fatal: its name, its time and the backtrace.
+    pub last_signal: Option<(String, f64, Vec<String>)>,
+    place: Option<u64>,
+    exit: Option<u64>,
+    /// GDB takes this signal for its own unless it is told otherwise.
+    owes_trap: bool,
+    /// By GDB, since the program was last resumed.
+    was_interrupted: bool,
+    /// What `preExecScript` left in the background.
+    _background: Option<Kept>,
+}
+
+impl<'a> Run<'a> {
+    pub fn start(engine: &'a Gdb, files: &'a Files, gdb: &'a mut Debugger) -> Result<Self> {
+        let background = files.pre_exec()?;
+        gdb.launch(engine, files)?;
+        let ours: Vec<i32> = background.iter().chain([&gdb.kept]).flat_map(Kept::descendants).collect();
+        let local = Local::find(gdb.pid.unwrap_or(0), &ours);
+        let mut run = Self {
+            engine,
+            files,
+            gdb,
+            watch: Watch::new(local),
+            deadline: f64::INFINITY,
+            limits: None,
+            hits: 0,
+            last_signal: None,
+            place: None,
+            exit: None,
+            owes_trap: false,
+            was_interrupted: false,
+            _background: background,
+        };
+        let is_traced = local.is_some_and(|local| !local.is_emulator());
+        run.order(if is_traced { "handle SIGINT nostop noprint pass" } else { "handle SIGINT stop print nopass" })?;
+        run.order(if is_traced { "handle SIGSTOP stop print nopass" } else { "handle SIGSTOP nostop noprint pass" })?;
+        files.empty_streams()?;
+        if !is_traced {
+            run.leave_loader()?;
+        }
+        run.place = engine.settings.inject_at.as_ref().map(|place| run.break_at(&location(place))).transpose()?;
+        // A process that has ended has no clock left to read.
+        run.exit = local.map(|_| run.break_at("--qualified --function _exit")).transpose()?;
+        Ok(run)
+    }
+
+    /// Over a link, most of the loader's time is spent waiting for GDB to read the libraries' symbols.
+    fn leave_loader(&mut self) -> Result<()> {
+        let modules = Modules::new(&mut self.gdb.mi)?;
+        let pc = self.gdb.mi.call("-stack-info-frame")?.fields.get("frame").and_then(|frame| frame.number("addr"));
+        if let Some(entry) = modules.entry.filter(|_| pc.is_some_and(|pc| modules.is_in_loader(pc))) {
+            let breakpoint = self.break_at(&format!("-t *{entry:#x}"))?;
+            self.gdb.mi.call("-exec-continue")?;
+            if self.gdb.stop(PATIENCE)? != Some(Stop::Breakpoint(breakpoint)) {
+                return Err(Lost(format!("the program did not start: {}", self.files.stderr_tail())).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn break_at(&mut self, location: &str) -> Result<u64> {
+        let reply = self.gdb.mi.call(&format!("-break-insert -f {location}"))?;
+        let number = reply.fields.get("bkpt").and_then(|breakpoint| breakpoint.number("number"));
+        Ok(number.ok_or_else(|| Lost("GDB set a breakpoint without a number".to_owned()))?)
+    }
+
+    fn order(&mut self, line: &str) -> Result<()> {
+        self.gdb.mi.call(&format!("-interpreter-exec console {}", quote(line))).map(drop)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.watch.clock.seconds
+    }
+
+    pub fn has_passed(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Time(moment) => moment <= self.seconds(),
+            Goal::Hit(hit) => hit <= self.hits,
+            Goal::End => false,
+        }
+    }
+
+    /// Runs on to the goal and stops there, unless the run ends first.
+    pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
+        if let Some(place) = self.place {
+            self.gdb.mi.call(&match goal {
+                Goal::Hit(hit) => format!("-break-after {place} {}", (hit - self.hits - 1).min(i32::MAX as u64)),
+                _ => format!("-break-disable {place}"),
+            })?;
+        }
+        let interrupt = self.watch.local.map_or("SIGINT", |local| local.stop_signal.as_str());
+        loop {
+            match self.next_stop(goal)? {
+                Stop::Ended(ending) => return Ok(Some(ending)),
+                Stop::Breakpoint(number) if Some(number) == self.place => {
+                    self.hits = self.count_hits()?;
+                    return Ok(None);
+                }
+                // Stubs differ in how they report an interrupt.
+                Stop::Signal { name, .. }
+                    if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
+                {
+                    if let Some(ending) = self.excess() {
+                        return Ok(Some(ending));
+                    } else if self.time_to(goal) < PRECISION {
+                        return Ok(None);
+                    }
+                }
+                Stop::Signal { name, thread } => {
+                    let frames = view::frames(&mut self.gdb.mi, thread, CRASH_FRAMES, None)?;
+                    self.owes_trap = name == "SIGTRAP";
+                    self.last_signal = Some((name, self.seconds(), site::backtrace(&frames)));
+                }
+                _ => {}
+            }
+            // A program can be stopped so often that it is never seen running.
+            if let Some(ending) = self.excess() {
+                return Ok(Some(ending));
+            }
+        }
+    }
+
+    pub fn count_hits(&mut self) -> Result<u64> {
+        let table = self.gdb.mi.call("-break-list")?.fields;
+        let mut breakpoints = table.get("BreakpointTable").into_iter().flat_map(|table| table.list("body"));
+        let place = breakpoints.find(|breakpoint| breakpoint.number("number") == self.place);
+        Ok(place.and_then(|breakpoint| breakpoint.number("times")).unwrap_or(0))
+    }
+
+    fn time_to(&self, goal: Goal) -> f64 {
+        if let Goal::Time(moment) = goal { moment - self.seconds() } else { f64::INFINITY }
+    }
+
+    /// Resumes the program, and interrupts it at its goal or a limit.
+    fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
+        self.watch.resume();
+        self.was_interrupted = false;
+        if std::mem::take(&mut self.owes_trap) {
+            self.order("signal SIGTRAP&")?;
+        } else {
+            self.gdb.mi.call("-exec-continue")?;
+        }
+        let (mut pinged, mut same_core) = (Instant::now(), None);
+        let tick = Duration::from_secs_f64((self.seconds() / 64.0).clamp(0.002, 0.01));
+        let stop = loop {
+            let left = self.time_to(goal);
+            if left < PRECISION || self.excess().is_some() {
+                break self.interrupt()?;
+            }
+            if let Some(local) = self.watch.local.filter(|_| left < APPROACH) {
+                same_core.get_or_insert_with(SameCore::new).iter().for_each(|core| core.follow(local));
+            }
+            if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.min(tick.as_secs_f64())))? {
+                break stop;
+            }
+            self.watch.sample(true, tick);
+            if pinged.elapsed() > PING_EVERY {
+                self.gdb.ping()?;
+                pinged = Instant::now();
+            }
+        };
+        self.watch.sample(false, tick);
+        Ok(stop)
+    }
+
+    fn interrupt(&mut self) -> Result<Stop> {
+        if let Some(stop) = self.gdb.stop(Duration::ZERO)? {
+            return Ok(stop);
+        }
+        let signal_command = self.engine.settings.gdb.signal_command.as_deref();
+        if let Some(local) = self.watch.local {
+            let _ = kill(local.pid, local.stop_signal);
+        } else if let Some(script) = signal_command.filter(|_| self.engine.ignores_interrupts.get().is_some()) {
+            self.files.run_script("signalCmd", script)?;
+        } else {
+            self.was_interrupted = true;
+            let _ = self.gdb.mi.attempt("-exec-interrupt")?;
+            if signal_command.is_some() {
+                if let Some(stop) = self.gdb.stop(INTERRUPT_PATIENCE)? {
+                    return Ok(stop);
+                }
+                self.engine.ignores_interrupts.get_or_init(|| ());
+                return self.interrupt();
+            }
+        }
+        let reason = "the program did not stop when it was interrupted; where GDB cannot interrupt the target, start \
+                      it from preExecScript or set signalCmd to a command that sends it SIGINT";
+        match self.gdb.stop(PATIENCE)? {
+            Some(stop) => Ok(stop),
+            None => self.gdb.ping().and(Err(Lost(reason.to_owned()).into())),
+        }
+    }
+
+    fn excess(&self) -> Option<Ending> {
+        let (usage, clock) = (self.watch.usage, &self.watch.clock);
+        if clock.seconds > self.deadline || clock.disk_seconds > self.deadline + 60.0 {
+            return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
+        }
+        let limits = self.limits?;
+        (self.written_bytes() > limits.written_bytes)
+            .then(|| limits.wrote_too_much())
+            .or_else(|| limits.check_memory(usage.memory_bytes))
+            .or_else(|| limits.check_threads(usage.threads))
+    }
+
+    pub fn written_bytes(&self) -> u64 {
+        self.files.streamed_bytes().max(self.watch.usage.written_bytes)
+    }
+
+    /// Leaves no process of the run.
+    pub fn end(self) -> Result<()> {
+        for breakpoint in self.place.iter().chain(&self.exit) {
+            self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
+        }
+        self.gdb.end_run(self.engine.init.reconnects && self.engine.init.link().is_some())
+    }
+}
+
+fn location(place: &Place) -> String {
+    match place {
+        Place::Function(name) => format!("--function {}", quote(name)),
+        Place::Line(file, line) => format!("--source {} --line {line}", quote(file)),
+    }
+}

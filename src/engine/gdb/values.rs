@@ -1,0 +1,312 @@
+//! Typed places in the program, as expressions that GDB evaluates. All are in C++, whatever the program's language.
+
+use anyhow::Result;
+
+use super::{
+    containers::Container,
+    layout::{self, Member},
+};
+use crate::{
+    dwarf,
+    mi::{Lost, Reply, Session, quote},
+    site::{Kind, Shape, Step, Storage},
+};
+
+#[derive(Debug, Clone)]
+pub struct Value {
+    /// GDB's numbers of the thread and frame in which the expression holds.
+    pub frame: (u64, usize),
+    pub expression: String,
+    /// Of a bit-field.
+    pub bits: Option<u32>,
+    /// Of an anonymous struct or union, which has no expression of its own.
+    pub members: Option<Vec<Member>>,
+    /// For an element of `vector<bool>`: where its bit is in the word that the expression names.
+    pub shift: Option<u64>,
+    /// Its pointers are not followed.
+    pub may_point_past_end: bool,
+    /// Not yet constructed: a container's header in it is left over from something else.
+    pub is_unborn: bool,
+}
+
+impl Value {
+    pub fn new(frame: (u64, usize), expression: String) -> Self {
+        Self { frame, expression, bits: None, members: None, shift: None, may_point_past_end: false, is_unborn: false }
+    }
+
+    fn derive(&self, expression: String) -> Self {
+        Self { expression, bits: None, members: None, shift: None, ..*self }
+    }
+
+    fn member(&self, path: &str) -> Self {
+        self.derive(format!("{}.{path}", self.expression))
+    }
+}
+
+/// Keeps a name such as `class` or `ns::table<int>` one name. Shorter ones would pass for characters.
+pub fn name(text: &str) -> String {
+    if text.len() > 2 { format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")) } else { text.to_owned() }
+}
+
+/// What GDB found a value to be.
+#[derive(Clone)]
+pub struct Inspected {
+    pub shape: Shape,
+    type_name: String,
+    parts: Parts,
+}
+
+impl Inspected {
+    pub fn plain(shape: Shape) -> Self {
+        Self { shape, type_name: String::new(), parts: Parts::None }
+    }
+}
+
+#[derive(Clone)]
+enum Parts {
+    None,
+    /// A pointer, or the address that a reference holds.
+    Target(Step, Value),
+    /// An array or a pointer, and the index of its first element.
+    Elements(Value, i64),
+    /// A pointer to the real part of a complex number.
+    Halves(Value),
+    /// A pointer to the words of a `vector<bool>`, and their width.
+    Bits(Value, u64),
+    /// And whether the pointers among them may point past the end of something.
+    Members(Vec<Member>, bool),
+}
+
+pub struct Evaluator<'a> {
+    pub mi: &'a mut Session,
+    pub is_big_endian: bool,
+}
+
+impl Evaluator<'_> {
+    fn ask(&mut self, value: &Value, command: &str, text: &str) -> Result<Result<Reply, String>> {
+        let ((thread, frame), (verb, operands)) = (value.frame, command.split_once(' ').unwrap_or((command, "")));
+        self.mi.attempt(&format!("{verb} --thread {thread} --frame {frame} --language c++ {operands} {}", quote(text)))
+    }
+
+    /// `template` has `#` for the value.
+    fn evaluate(&mut self, value: &Value, template: &str) -> Result<Result<String, String>> {
+        let reply = self.ask(value, "-data-evaluate-expression", &template.replace('#', &value.expression))?;
+        Ok(reply.map(|reply| reply.fields.text("value").unwrap_or_default().to_owned()))
+    }
+
+    fn number(&mut self, value: &Value, template: &str) -> Result<Option<u64>> {
+        let text = self.evaluate(value, &format!("(unsigned long long)({template})"))?;
+        Ok(text.ok().and_then(|text| text.parse().ok()))
+    }
+
+    /// `false` if it is optimised out, or lives nowhere that could be written.
+    pub fn exists(&mut self, value: &Value) -> Result<bool> {
+        // Without an address it is in a register or in pieces, or else it is a constant.
+        Ok(self.evaluate(value, "&#")?.is_ok()
+            || self.is_assignable(value)?
+            || self.evaluate(value, "#")?.is_ok_and(|text| text.starts_with('{')))
+    }
+
+    fn is_assignable(&mut self, value: &Value) -> Result<bool> {
+        Ok(self.evaluate(value, "# = #")?.is_ok())
+    }
+
+    pub fn inspect(&mut self, value: &Value) -> Result<Inspected> {
+        let empty = Inspected::plain(Shape::Empty);
+        if let Some(members) = value.members.clone() {
+            return Ok(Inspected { shape: record(&members), parts: Parts::Members(members, false), ..empty });
+        }
+        let Ok(reply) = self.ask(value, "-var-create v *", &value.expression)? else { return Ok(empty) };
+        self.mi.call("-var-delete v")?;
+        let (text, type_name) = (reply.fields.text("value").unwrap_or_default(), reply.fields.text("type"));
+        let (type_name, children) = (type_name.unwrap_or_default(), reply.fields.number("numchild").unwrap_or(0));
+        let (shape, parts) = if type_name.ends_with('&') && !type_name.starts_with('&') || type_name.contains("(&)") {
+            self.pointer(&value.derive(format!("(&{})", value.expression)), Step::Implicit, true)?
+        } else if text.starts_with('[') {
+            (Shape::Array { length: children }, Parts::Elements(value.clone(), self.first_index(value)?))
+        } else if text == "{...}" {
+            self.record(value)?
+        } else if text.starts_with("0x") {
+            self.pointer(value, Step::Dereference, children > 0)?
+        } else if text.contains(" + ") && text.ends_with('i') {
+            let size = self.number(value, "sizeof(#) / 8")?.unwrap_or(0);
+            let half = ["float", "float", "double"].get(size as usize).unwrap_or(&"long double");
+            (Shape::Record { fields: 2 }, Parts::Halves(value.derive(format!("(({half} *)&{})", value.expression))))
+        } else {
+            (self.scalar(value)?, Parts::None)
+        };
+        Ok(Inspected { shape, type_name: type_name.to_owned(), parts })
+    }
+
+    /// Fortran's arrays begin anywhere, and GDB honours that in any language.
+    fn first_index(&mut self, array: &Value) -> Result<i64> {
+        let distance = self.number(array, "((long long)&# - (long long)&#[1]) / (long long)sizeof(#[1]) + 1")?;
+        Ok(distance.unwrap_or(0) as i64)
+    }
+
+    fn pointer(&mut self, pointer: &Value, step: Step, has_type: bool) -> Result<(Shape, Parts)> {
+        let (Some(bytes), Some(target)) = (self.number(pointer, "sizeof(#)")?, self.number(pointer, "#")?) else {
+            return Ok((Shape::Empty, Parts::None));
+        };
+        let shape = Shape::Pointer {
+            bits: 8 * bytes as u32,
+            has_target: has_type && target != 0 && !pointer.may_point_past_end,
+        };
+        Ok((shape, Parts::Target(step, pointer.clone())))
+    }
+
+    fn scalar(&mut self, value: &Value) -> Result<Shape> {
+        let Some(bytes @ 1..=64) = self.number(value, "sizeof(#)")? else { return Ok(Shape::Empty) };
+        let kind = match self.number(value, "((typeof(#))-0.5 < 0) + ((typeof(#))-1 < 0)")? {
+            Some(2) => Kind::Float,
+            Some(1) => Kind::Signed,
+            _ => Kind::Unsigned,
+        };
+        // The x87's format is padded, and has 64 bits of precision.
+        let probe = "(typeof(#))1 + (typeof(#))1e-25 == (typeof(#))1 && (typeof(#))1 + (typeof(#))1e-18 > (typeof(#))1";
+        let is_x87 = kind == Kind::Float && bytes > 8 && self.number(value, probe)? == Some(1);
+        Ok(Shape::Scalar { kind, bits: value.bits.unwrap_or(if is_x87 { 80 } else { 8 * bytes as u32 }) })
+    }
+
+    fn record(&mut self, value: &Value) -> Result<(Shape, Parts)> {
+        let Ok(reply) = self.ask(value, "-interpreter-exec console", &format!("ptype/or {}", value.expression))? else {
+            return Ok((Shape::Empty, Parts::None));
+        };
+        let pointer_bytes = self.number(value, "sizeof(void *)")?.unwrap_or(8);
+        let (type_name, members) = layout::members(&reply.console, pointer_bytes);
+        let Some(container) = Container::recognise(&type_name, &members) else {
+            return Ok((record(&members), Parts::Members(members, dwarf::may_point_past_end(&type_name))));
+        };
+        let start = value.derive(format!("({})", container.start.replace('#', &value.expression)));
+        let word_bits = if container.holds_bits { 8 * pointer_bytes } else { 1 };
+        let length = self.number(value, container.length)?.filter(|&length| length > 0 && !value.is_unborn);
+        // A header that makes no sense has no elements.
+        let last = length.map(|length| format!("*(char *)&#[0] + *(char *)&#[{}]", (length - 1) / word_bits));
+        let is_mapped = last.map(|last| self.number(&start, &last)).transpose()?.flatten().is_some();
+        let parts = if container.holds_bits { Parts::Bits(start, word_bits) } else { Parts::Elements(start, 0) };
+        Ok((Shape::Array { length: length.filter(|&length| is_mapped && length < 1 << 48).unwrap_or(0) }, parts))
+    }
+
+    pub fn child(parent: &Value, inspected: &Inspected, index: u64) -> Option<(Step, Value)> {
+        let is_inside = matches!(inspected.parts, Parts::Members(_, true));
+        let parent = &Value { may_point_past_end: parent.may_point_past_end || is_inside, ..parent.clone() };
+        let outer = &parent.expression;
+        Some(match &inspected.parts {
+            Parts::None => return None,
+            Parts::Target(step, pointer) => (step.clone(), parent.derive(format!("(*{})", pointer.expression))),
+            Parts::Elements(array, first) => {
+                let index = first.checked_add_unsigned(index)?;
+                (Step::Index(index), parent.derive(format!("{}[{index}]", array.expression)))
+            }
+            Parts::Halves(real) => {
+                let half = ["real", "imag"].get(index as usize)?.to_string();
+                (Step::Field(half), parent.derive(format!("{}[{index}]", real.expression)))
+            }
+            Parts::Bits(words, width) => {
+                let word = parent.derive(format!("{}[{}]", words.expression, index / width));
+                (Step::Index(index as i64), Value { bits: Some(1), shift: Some(index % width), ..word })
+            }
+            Parts::Members(members, _) => match members.get(index as usize)?.clone() {
+                Member::Base(base) => (Step::Implicit, parent.derive(format!("(({}){outer})", name(&base)))),
+                Member::Table(table) => (Step::Field(table), parent.derive(format!("(*(void ***)&{outer})"))),
+                Member::Anonymous(members) => (Step::Implicit, Value { members: Some(members), ..parent.clone() }),
+                Member::Field { name: field, bits } => {
+                    (Step::Field(field.clone()), Value { bits, ..parent.member(&name(&field)) })
+                }
+            },
+        })
+    }
+
+    /// What holds the bits of a scalar, pointer or reference, and how many bytes they fill.
+    pub fn holder(value: &Value, inspected: &Inspected) -> (Value, usize) {
+        let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = inspected.shape else {
+            return (value.clone(), 0);
+        };
+        let holder = if let Parts::Target(_, pointer) = &inspected.parts { pointer } else { value };
+        (holder.clone(), bits.div_ceil(8) as usize)
+    }
+
+    pub fn storage(&mut self, holder: &Value, inspected: &Inspected) -> Result<Storage> {
+        let reason = self.evaluate(holder, "&#")?.err().unwrap_or_default();
+        let register = reason.split_once("register $").map(|(_, register)| register.to_owned());
+        // GDB names the widest vector register that the machine has.
+        let register = register.map(|name| name.replace("ymm", "xmm").replace("zmm", "xmm"));
+        let type_name = Some(inspected.type_name.clone()).filter(|name| !name.is_empty());
+        Ok(Storage { address: self.number(holder, "&#")?, register, type_name })
+    }
+
+    pub fn read(&mut self, holder: &Value, length: usize) -> Result<Option<Vec<u8>>> {
+        if let Some(bits) = holder.bits {
+            let shifted = format!("(unsigned long long)# >> {}", holder.shift.unwrap_or(0));
+            let number = self.number(holder, &shifted)?.filter(|_| (1..=64).contains(&bits));
+            return Ok(number.map(|number| self.bytes_of(number & (u64::MAX >> (64 - bits)), length)));
+        }
+        if let Some(address) = self.number(holder, "&#")? {
+            let reply = self.mi.attempt(&format!("-data-read-memory-bytes {address:#x} {length}"))?.ok();
+            let digits = reply.as_ref().and_then(|reply| reply.fields.list("memory").first()?.text("contents"));
+            return Ok(digits.and_then(|digits| hex::decode(digits).ok()).filter(|bytes| bytes.len() == length));
+        }
+        // A piece of a variable may be a constant.
+        if !holder.expression.starts_with('$') && !self.is_assignable(holder)? {
+            return Ok(None);
+        }
+        let mut bytes = vec![];
+        for (word, size) in words(length) {
+            let Some(number) = self.number(holder, &word)? else { return Ok(None) };
+            bytes.extend(self.bytes_of(number, size));
+        }
+        Ok(Some(bytes))
+    }
+
+    /// Writes the bytes, and reads them back.
+    pub fn write(&mut self, holder: &Value, bytes: &[u8]) -> Result<()> {
+        let (mut written, address) = (holder.clone(), self.number(holder, "&#")?);
+        let refusal = if let Some(shift) = holder.shift {
+            self.evaluate(holder, &format!("# = # & ~(1ULL << {shift}) | {}ULL << {shift}", self.number_of(bytes)))?
+                .err()
+        } else if holder.bits.is_some() {
+            self.evaluate(holder, &format!("# = {}ULL", self.number_of(bytes)))?.err()
+        } else if let Some(address) = address {
+            // The expression may lead elsewhere once the value has changed.
+            written = Value::new((holder.frame.0, 0), format!("(*(char *){address:#x})"));
+            self.mi.attempt(&format!("-data-write-memory-bytes {address:#x} {}", hex::encode(bytes)))?.err()
+        } else {
+            let mut refusal = None;
+            for ((word, _), bytes) in words(bytes.len()).zip(bytes.chunks(word_size(bytes.len()))) {
+                refusal = refusal.or(self.evaluate(holder, &format!("{word} = {}ULL", self.number_of(bytes)))?.err());
+            }
+            refusal
+        };
+        if refusal.is_none() && self.read(&written, bytes.len())?.as_deref() == Some(bytes) {
+            return Ok(());
+        }
+        let reason = refusal.unwrap_or_else(|| "it reads back differently".to_owned());
+        Err(Lost(format!("GDB could not write {}: {reason}", holder.expression)).into())
+    }
+
+    fn bytes_of(&self, number: u64, length: usize) -> Vec<u8> {
+        let low_first = number.to_le_bytes().into_iter().take(length);
+        if self.is_big_endian { low_first.rev().collect() } else { low_first.collect() }
+    }
+
+    fn number_of(&self, bytes: &[u8]) -> u64 {
+        let append = |number: u64, byte: &u8| number << 8 | u64::from(*byte);
+        if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rev().fold(0, append) }
+    }
+}
+
+fn record(members: &[Member]) -> Shape {
+    if members.is_empty() { Shape::Empty } else { Shape::Record { fields: members.len() as u64 } }
+}
+
+fn word_size(length: usize) -> usize {
+    1 << length.trailing_zeros().min(3)
+}
+
+/// Templates for the words of a value that has no address. A cast to an array of the same size keeps the bits and the
+/// place, so even a NaN in a vector register is read and written exactly.
+fn words(length: usize) -> impl Iterator<Item = (String, usize)> {
+    let size = word_size(length);
+    let (unit, count) = (["char", "short", "int", "long long"][size.ilog2() as usize], length / size);
+    (0..count).map(move |index| (format!("((unsigned {unit}[{count}])#)[{index}]"), size))
+}

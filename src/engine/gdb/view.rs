@@ -1,0 +1,245 @@
+//! A program that GDB has stopped, as the selector sees it.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    debugger::Debugger,
+    modules::Modules,
+    registers::{self, Described},
+    values::{self, Evaluator, Inspected, Value},
+};
+use crate::{
+    dwarf::{self, Declaration},
+    mi::{self, Session},
+    site::{Frame, Kind, Names, Register, Shape, Step, Stopped, Storage, Variable},
+};
+
+/// Past this depth a stack is taken to be a runaway recursion.
+const MAX_FRAMES: usize = 100_000;
+
+/// What stays true from one stop and run to the next.
+#[derive(Default)]
+pub struct Memory {
+    is_big_endian: Option<bool>,
+    registers: Option<Vec<Described>>,
+    /// Whether GDB finds a global, by its name and declaring file.
+    globals: HashMap<(&'static str, Option<&'static str>), bool>,
+}
+
+pub struct View<'a> {
+    gdb: Evaluator<'a>,
+    memory: &'a mut Memory,
+    modules: Modules,
+    first_thread: u64,
+    /// By thread, with the limit that they were listed to.
+    stacks: HashMap<u32, (usize, Vec<Frame>)>,
+    inspected: HashMap<((u64, usize), String), Inspected>,
+}
+
+/// The innermost frames of the thread that GDB knows by this number.
+pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modules>) -> Result<Vec<Frame>> {
+    let Ok(reply) = mi.attempt(&format!("-stack-list-frames --thread {thread} 0 {}", most.max(1) - 1))? else {
+        return Ok(vec![]);
+    };
+    let frame = |frame: &mi::Value| {
+        let pc = frame.number("addr").unwrap_or(0);
+        let file = frame.text("file").map(str::to_owned);
+        Frame {
+            function: frame.text("func").filter(|name| *name != "??").map(str::to_owned),
+            pc,
+            source: file.zip(frame.number("line").map(|line| line as u32)),
+            in_system_library: modules.is_some_and(|modules| match modules.at(pc) {
+                Some(module) => module.is_system_library(),
+                None => frame.text("func") == Some("<signal handler called>"),
+            }),
+        }
+    };
+    Ok(reply.fields.list("stack").iter().map(frame).collect())
+}
+
+impl<'a> View<'a> {
+    pub fn new(gdb: &'a mut Debugger, memory: &'a mut Memory) -> Result<Self> {
+        let mi = &mut gdb.mi;
+        if memory.is_big_endian.is_none() {
+            let answer = mi.call("-interpreter-exec console \"show endian\"")?.console;
+            memory.is_big_endian = Some(answer.contains("big endian"));
+        }
+        Ok(Self {
+            modules: Modules::new(mi)?,
+            gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
+            memory,
+            first_thread: gdb.first_thread,
+            stacks: HashMap::new(),
+            inspected: HashMap::new(),
+        })
+    }
+
+    /// What filters could match. `needs_variables` refuses a program without debug information.
+    pub fn names(&self, system_libraries: bool, needs_variables: bool) -> Result<Names> {
+        let Some(main) = self.modules.all.iter().find(|module| module.is_main) else {
+            ensure!(!needs_variables, "GDB knows no program; add `file PROGRAM` to gdbInitStrings");
+            return Ok(Names::default());
+        };
+        let (mut names, mut has_debug_info) = (dwarf::Names::default(), false);
+        for module in self.modules.all.iter().filter(|module| system_libraries || !module.is_system_library()) {
+            let Ok(file) = dwarf::Module::open(&module.path) else {
+                ensure!(
+                    !module.is_main || !needs_variables,
+                    "cannot read {}; give GDB a copy on this machine with `file`",
+                    module.path.display()
+                );
+                continue;
+            };
+            let more = file.names();
+            has_debug_info |= file.has_debug_info();
+            names.variables.extend(more.variables);
+            names.functions.extend(more.functions);
+            names.files.extend(more.files);
+        }
+        if needs_variables && !has_debug_info {
+            let problem = dwarf::Module::open(&main.path)?.debug_info_problem();
+            let remedy = problem.unwrap_or_else(|| "build it with -g, or use faultSite = register".to_owned());
+            bail!("{} has no debug information; {remedy}", main.path.display());
+        }
+        Ok(Names {
+            variables: needs_variables.then(|| Vec::from_iter(names.variables)),
+            functions: Some(Vec::from_iter(names.functions)),
+            files: Some(Vec::from_iter(names.files)),
+            registers: None,
+        })
+    }
+
+    pub fn write(&mut self, value: &Value, bytes: &[u8]) -> Result<()> {
+        let (holder, _) = Evaluator::holder(value, &self.inspect(value)?);
+        self.gdb.write(&holder, bytes)
+    }
+
+    fn id(&self, thread: u32) -> u64 {
+        self.first_thread.saturating_add(u64::from(thread) - 1)
+    }
+
+    fn inspect(&mut self, value: &Value) -> Result<Inspected> {
+        let key = (value.frame, value.expression.clone());
+        if value.members.is_some() || value.shift.is_some() {
+            return self.gdb.inspect(value);
+        } else if let Some(known) = self.inspected.get(&key) {
+            return Ok(known.clone());
+        }
+        let inspected = self.gdb.inspect(value)?;
+        self.inspected.insert(key, inspected.clone());
+        Ok(inspected)
+    }
+
+    /// GDB tells neither where a local is declared nor which globals a unit has, so both are read from the file.
+    fn declarations(&self, frame: &Frame, is_innermost: bool) -> Vec<Vec<Declaration>> {
+        // A return address may lie past the end of the caller's block.
+        let pc = frame.pc.saturating_sub(u64::from(!is_innermost));
+        let found = self
+            .modules
+            .at(pc)
+            .and_then(|module| Some(dwarf::Module::open(&module.path).ok()?.declarations(module.file_address(pc)?)));
+        found.unwrap_or_default()
+    }
+}
+
+impl Stopped for View<'_> {
+    type Value = Value;
+
+    fn is_big_endian(&self) -> bool {
+        self.gdb.is_big_endian
+    }
+
+    fn threads(&mut self) -> Result<Vec<u32>> {
+        let listed = self.gdb.mi.call("-thread-info")?.fields;
+        let number = |thread: &mi::Value| Some(thread.number("id")?.checked_sub(self.first_thread)? as u32 + 1);
+        let mut numbers: Vec<_> = listed.list("threads").iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
+        self.innermost_frames(thread, MAX_FRAMES)
+    }
+
+    fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
+        if self.stacks.get(&thread).is_none_or(|(limit, _)| *limit < most) {
+            let id = self.id(thread);
+            self.stacks.insert(thread, (most, frames(self.gdb.mi, id, most, Some(&self.modules))?));
+        }
+        Ok(self.stacks.get(&thread).into_iter().flat_map(|(_, frames)| frames).take(most).cloned().collect())
+    }
+
+    fn variables(&mut self, thread: u32, index: usize) -> Result<Vec<Variable<Value>>> {
+        let (frames, id) = (self.innermost_frames(thread, index + 1)?, self.id(thread));
+        let Some(frame) = frames.last() else { return Ok(vec![]) };
+        let listed = self.gdb.mi.call(&format!("-stack-list-variables --thread {id} --frame {index} --no-values"))?;
+        let locals = listed.fields.list("variables");
+        let is_listed = |name| locals.iter().any(|local| local.text("name") == Some(name));
+        // Of the calls that are inlined here, the one that this frame stands for.
+        let levels = self.declarations(frame, frames.iter().all(|inner| inner.pc == frame.pc)).into_iter().rev();
+        let likeness = |level: &Vec<Declaration>| {
+            level.iter().filter(|one| one.is_local).map(|one| if is_listed(one.name) { 1 } else { -1 }).sum::<i32>()
+        };
+        let declarations = levels.max_by_key(likeness).unwrap_or_default();
+        let (mut variables, mut seen) = (vec![], HashSet::new());
+        // Innermost first, so a name that comes again is shadowed.
+        for local in locals {
+            let Some(name) = local.text("name").filter(|name| seen.insert(*name)) else { continue };
+            let declared = declarations.iter().find(|declared| declared.name == name);
+            let (file, line) = declared.map_or((None, None), |declared| (declared.file, declared.line));
+            // In Rust, a variable's scope begins only after its declaration.
+            let is_unborn = local.get("arg").is_none()
+                && frame.source.as_ref().is_some_and(|(here, at)| {
+                    !here.ends_with(".rs") && file.is_some_and(|file| file.ends_with(here)) && Some(*at) <= line
+                });
+            let value = Value::new((id, index), values::name(name));
+            let value = Value { is_unborn, may_point_past_end: dwarf::names_an_end(name), ..value };
+            let value = self.gdb.exists(&value)?.then_some(value);
+            variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
+        }
+        for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {
+            let (value, key) = (Value::new((id, index), values::name(global.name)), (global.name, global.file));
+            let exists = self.memory.globals.get(&key).map_or_else(|| self.gdb.exists(&value), |&known| Ok(known))?;
+            self.memory.globals.insert(key, exists);
+            let (name, file) = (global.name.to_owned(), global.file.map(str::to_owned));
+            variables.push(Variable { name, file, line: global.line, value: exists.then_some(value) });
+        }
+        Ok(variables)
+    }
+
+    fn shape(&mut self, value: &Value) -> Result<Shape> {
+        Ok(self.inspect(value)?.shape)
+    }
+
+    fn child(&mut self, value: &Value, index: u64) -> Result<Option<(Step, Value)>> {
+        Ok(Evaluator::child(value, &self.inspect(value)?, index))
+    }
+
+    fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {
+        let (holder, length) = Evaluator::holder(value, &self.inspect(value)?);
+        self.gdb.read(&holder, length)
+    }
+
+    fn storage(&mut self, value: &Value) -> Result<Storage> {
+        let inspected = self.inspect(value)?;
+        self.gdb.storage(&Evaluator::holder(value, &inspected).0, &inspected)
+    }
+
+    fn registers(&mut self, thread: u32) -> Result<Vec<Register<Value>>> {
+        if self.memory.registers.is_none() {
+            self.memory.registers = Some(registers::describe(self.gdb.mi)?);
+        }
+        let frame = (self.id(thread), 0);
+        let register = |(name, class, size): &Described| {
+            let (value, bits) = (Value::new(frame, format!("${name}")), 8 * *size as u32);
+            self.inspected.insert(
+                (frame, value.expression.clone()),
+                Inspected::plain(Shape::Scalar { kind: Kind::Unsigned, bits }),
+            );
+            Register { name: name.clone(), class: *class, bits, value }
+        };
+        Ok(self.memory.registers.iter().flatten().map(register).collect())
+    }
+}

@@ -1,0 +1,233 @@
+//! Undisturbed and faulty runs, one after another in one GDB.
+
+use std::{path::Path, time::Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    Gdb,
+    debugger::Debugger,
+    files::Files,
+    run::{Goal, Run},
+    view::{Memory, View},
+    watch::Local,
+};
+use crate::{
+    engine::{
+        Crash, Measurement, Plan, Strategy, Trial, Worker,
+        limits::{Limits, ensure_room},
+        schedule::MAX_DRAWS,
+    },
+    fault::Site,
+    judge::Remains,
+    mi::Lost,
+    outcome::{Ending, Outcome, Verdict},
+    seed::Stream,
+    site::Stopped,
+};
+
+/// How far past the recent runs' length moments are drawn.
+const HORIZON_MARGIN: f64 = 0.05;
+/// What a default deadline gains where the wall clock is all there is.
+const WALL_CLOCK_SLACK: f64 = 2.0;
+
+pub struct GdbWorker<'a> {
+    engine: &'a Gdb,
+    gdb: Option<Debugger>,
+    files: Files<'a>,
+    memory: Memory,
+    transcript: String,
+}
+
+impl<'a> GdbWorker<'a> {
+    pub fn new(engine: &'a Gdb, scratch: &Path) -> Result<Self> {
+        let files = Files::new(&engine.settings, engine.folders.as_deref().ok(), scratch)?;
+        Ok(Self { engine, gdb: None, files, memory: Memory::default(), transcript: String::new() })
+    }
+
+    /// Starts a run, lets `body` drive it, and ends it whatever happens.
+    fn with_run<T>(&mut self, body: impl FnOnce(&mut Run, &mut Memory) -> Result<T>) -> Result<T> {
+        let engine = self.engine;
+        let is_reusable = self.files.clear()? && engine.init.needs_new_gdb.is_none();
+        let mut gdb = self.gdb.take().filter(|_| is_reusable).map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
+        let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
+            let result = body(&mut run, &mut self.memory)?;
+            run.end().map(|()| result)
+        });
+        self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
+        self.gdb = result.is_ok().then_some(gdb);
+        let cleaned =
+            engine.settings.gdb.kill_commands.iter().try_for_each(|kill| self.files.run_script("killStrs", kill));
+        self.files.repair_gold()?;
+        result.and_then(|result| cleaned.map(|()| result))
+    }
+
+    fn remains(&mut self, ending: Ending) -> Result<Remains> {
+        if let Some(script) = &self.engine.settings.pos_exec_script {
+            self.files.run_script("posExecScript", script)?;
+        }
+        ensure_room(&self.files.scratch)?;
+        Ok(self.files.remains(ending))
+    }
+
+    /// Fills the trial in as it goes, so that one that fails keeps what is known.
+    fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
+        let mut draws = Draws { engine: self.engine, plan, trial };
+        draws.trial.draws = 0;
+        let (ending, seconds) = loop {
+            if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
+                break ended;
+            }
+        };
+        let remains = self.remains(ending)?;
+        let verdict = plan.judge.verdict(&remains)?;
+        if verdict.outcome == Outcome::Masked {
+            plan.schedule.observe(seconds);
+        }
+        (trial.output, trial.stderr) = (remains.output, remains.stderr);
+        Ok(verdict)
+    }
+}
+
+impl Worker for GdbWorker<'_> {
+    fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
+        let (start, settings, stdout) = (Instant::now(), &self.engine.settings, self.files.stdout.clone());
+        let (measurement, ending) = self.with_run(|run, _| {
+            ensure!(
+                settings.output_file.is_some() || run.watch.local.is_some_and(|local| local.prints_to(&stdout)),
+                "the program's standard output does not come here through this target; have it write a file, name \
+                 that in outputFile, and copy it to this machine in posExecScript if need be"
+            );
+            run.deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
+            let Some(ending) =
+                run.advance(if settings.inject_at.is_some() { Goal::Hit(u64::MAX) } else { Goal::End })?
+            else {
+                bail!("the program passes injectAt too often to count; choose another place")
+            };
+            let measurement = Measurement {
+                seconds: run.seconds(),
+                cpu_seconds: run.watch.clock.cpu_seconds,
+                peak_memory_bytes: run.watch.usage.memory_bytes,
+                written_bytes: run.written_bytes(),
+                threads: run.watch.usage.threads as u32,
+                hits: settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?,
+                ..Measurement::default()
+            };
+            Ok((measurement, ending))
+        })?;
+        let remains = self.remains(ending)?;
+        Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+    }
+
+    fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
+        let engine = self.engine;
+        let (settings, hits) = (&engine.settings, plan.baseline.hits);
+        ensure!(
+            hits != Some(0),
+            "an undisturbed run never reaches injectAt; check its spelling, and that the program is built with -g"
+        );
+        if let Some((hit, hits)) = settings.inject_hit.zip(hits) {
+            ensure!(hit <= hits, "injectHit is {hit}, but an undisturbed run reaches injectAt only {hits} times");
+        }
+        let (local, mut notes) = self.with_run(|run, memory| {
+            // The libraries are loaded by then, and a target that cannot be interrupted shows it.
+            let goal = hits.map_or(Goal::Time(plan.schedule.start.midpoint(plan.schedule.end)), |_| Goal::Hit(1));
+            let has_ended = run.advance(goal)?.is_some();
+            let mut view = View::new(run.gdb, memory)?;
+            let population = &settings.population;
+            let mut names = view.names(population.system_libraries, population.site == Site::Variable)?;
+            if population.site == Site::Register && !has_ended {
+                names.registers = Some(view.registers(1)?.into_iter().map(|register| register.name).collect());
+            }
+            Ok((run.watch.local, engine.selector.check(&names)?))
+        })?;
+        notes.push(match &engine.init.needs_new_gdb {
+            Some(command) => format!("each run gets a new GDB, because of `{command}`"),
+            None => "each job keeps one GDB for all its runs".to_owned(),
+        });
+        notes.push(
+            match local.map(Local::is_emulator) {
+                Some(false) => "times are on the program's own clock",
+                Some(true) => "times are on the emulator's own clock",
+                None => "the program is no process of ours, so times are on the wall clock, which load can shift",
+            }
+            .to_owned(),
+        );
+        Ok(Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes })
+    }
+
+    fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()> {
+        for &iteration in iterations {
+            let mut trial = Trial::new(iteration, Verdict::new(Outcome::Failed));
+            trial.verdict = match self.try_fault(plan, &mut trial) {
+                Ok(verdict) => verdict,
+                Err(error) => Verdict::failed(error.downcast::<Lost>()?.0),
+            };
+            done(Trial { transcript: std::mem::take(&mut self.transcript), ..trial })?;
+        }
+        Ok(())
+    }
+}
+
+/// One trial's moments, drawn until one qualifies.
+struct Draws<'a> {
+    engine: &'a Gdb,
+    plan: &'a Plan<'a>,
+    trial: &'a mut Trial,
+}
+
+impl Draws<'_> {
+    /// The ending and length of the run, once it has taken the fault. `None` if the next draw needs a new run.
+    fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ending, f64)>> {
+        let (settings, plan) = (&self.engine.settings, self.plan);
+        let stream = Stream::new(plan.seed, plan.section, self.trial.iteration);
+        let is_rough = run.watch.local.is_none() && settings.max_wait_time.is_none();
+        let deadline = plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 };
+        (run.deadline, run.limits) = (2.0 * deadline, Some(Limits::new(plan.baseline)));
+        for visit in 0.. {
+            if self.trial.draws >= settings.inject_hit.map_or(MAX_DRAWS, |_| 1) {
+                let moments = settings.inject_hit.map_or(format!("any of {MAX_DRAWS} moments"), |_| "injectHit".into());
+                bail!(Lost(format!("nothing qualified at {moments}; widen the filters or the window")));
+            }
+            let (fraction, mut rng) = stream.draw(self.trial.draws);
+            let goal = match plan.baseline.hits {
+                Some(hits) => Goal::Hit(settings.inject_hit.unwrap_or(1 + (fraction * hits as f64) as u64)),
+                None => Goal::Time(plan.schedule.moment(fraction, plan.schedule.horizon(HORIZON_MARGIN))),
+            };
+            if visit > 0 && run.has_passed(goal) {
+                break;
+            }
+            self.trial.draws += 1;
+            match run.advance(goal)? {
+                None => {}
+                Some(Ending::Exited(_)) => {
+                    self.trial.late_draws += 1;
+                    plan.schedule.observe(run.seconds());
+                    break;
+                }
+                Some(Ending::Signalled(why) | Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
+                    bail!(Lost(format!("the program ended before any fault: {why}")))
+                }
+            }
+            let mut view = View::new(run.gdb, memory)?;
+            let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else { continue };
+            view.write(&choice.value, &choice.after)?;
+            let (time, hit) = (run.seconds(), plan.baseline.hits.map(|_| run.hits));
+            (self.trial.fault, self.trial.time, self.trial.hit) = (Some(choice.fault), Some(time), hit);
+            // The hits that were counted have slowed the run so far by an amount that varies.
+            run.deadline = deadline + hit.map_or(0.0, |_| time);
+            return self.finish(run, time).map(Some);
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self, run: &mut Run, fault_time: f64) -> Result<(Ending, f64)> {
+        let ending = run.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
+        if let Some((name, time, backtrace)) = run.last_signal.take()
+            && ending == Ending::Signalled(name)
+        {
+            self.trial.crash = Some(Crash { backtrace, seconds_after_fault: (time - fault_time).max(0.0) });
+        }
+        Ok((ending, run.seconds()))
+    }
+}

@@ -1,0 +1,212 @@
+//! The gdb engine, with the real GDB and gdbserver.
+
+mod gdb_support;
+mod support;
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+
+use gdb_support::{ORACLE, campaign, disagreements, eventually, processes_in};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+use support::{CAROLFI, Lab, Ran, project};
+
+const SERVER: &str = "target extended-remote | gdbserver --multi -";
+
+fn lab_with(source: &str) -> Lab {
+    let lab = Lab::new();
+    lab.build(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source);
+    lab
+}
+
+fn saved_output(lab: &Lab, run: &Value) -> String {
+    lab.read(&format!("logs0/{}", run["output"].as_str().unwrap_or_else(|| panic!("{run}"))))
+}
+
+fn number(run: &Value, field: &str) -> u64 {
+    u64::from_str_radix(run[field].as_str().unwrap(), 16).unwrap().swap_bytes()
+}
+
+fn check_oracle(options: &str) {
+    let lab = lab_with("oracle.c");
+    let names = ORACLE.map(|(name, _)| name).join(",");
+    let runs = campaign(
+        &lab,
+        &format!("--engine gdb -i 16 -j 2 --set onlyFunctions=work --set onlyVariables={names} {options}"),
+    );
+    for run in &runs {
+        let (_, outcome) = ORACLE.iter().find(|(name, _)| run["variable"] == *name).unwrap_or_else(|| panic!("{run}"));
+        assert_eq!(run["outcome"], *outcome, "{run}");
+        if run["variable"] == "kept" {
+            assert!(saved_output(&lab, run).contains(&format!("kept {:016x}", number(run, "after"))), "{run}");
+        }
+    }
+    assert_eq!(runs.len(), 16);
+    assert_eq!(processes_in(&lab), []);
+}
+
+#[test]
+fn the_oracle_gives_its_known_outcomes() {
+    check_oracle("--set outputFile=oracle.out -- ./oracle 5000000 oracle.out");
+}
+
+#[test]
+fn the_gdbserver_example_gives_the_oracles_known_outcomes() {
+    check_oracle(&format!("-c {}", project("confs/gdbserver.conf").display()));
+}
+
+#[test]
+fn both_engines_choose_alike_in_c() {
+    let different = disagreements(&lab_with("shapes.c"), "-i 30 --set injectAt=probe -- ./shapes");
+    assert!(different.is_empty(), "{different:#?}");
+}
+
+#[test]
+fn containers_never_lead_past_their_ends() {
+    let lab = lab_with("classes.cpp");
+    let filters = "--set injectAt=probe --set onlyVariables=numbers,empty,text";
+    for run in campaign(&lab, &format!("--engine gdb -i 8 {filters} -- ./classes")) {
+        let (name, index) = run["expression"].as_str().unwrap().split_once('[').unwrap();
+        assert!(["numbers", "text"].contains(&name) && ["0]", "1]", "2]"].contains(&index), "{run}");
+        assert_eq!(run["outcome"], "sdc");
+    }
+}
+
+#[test]
+fn a_register_fault_reaches_the_program() {
+    let lab = Lab::new();
+    lab.write(
+        "half.c",
+        "int printf(const char *, ...);\n__attribute__((noipa)) double same(double x) { return x; }\n\
+        int main(void) { printf(\"%a\", same(1.5)); }",
+    );
+    Ran::of(lab.command("cc").args(["-g", "-O2", "half.c", "-o", "half"])).exits(0);
+    let common = "--engine gdb -i 1 --set injectAt=same";
+    for site in
+        ["--set onlyVariables=x --set bits=sign", "--set faultSite=register --set onlyRegisters=xmm0 --set bits=63"]
+    {
+        let _ = fs::remove_dir_all(lab.path("logs0"));
+        let runs = campaign(&lab, &format!("{common} {site} -- ./half"));
+        assert_eq!(saved_output(&lab, &runs[0]), "-0x1.8p+0");
+        assert_eq!(runs[0]["register"], "xmm0");
+    }
+}
+
+fn unruly(lab: &Lab, variables: &[&str], keys: &str) -> Vec<Value> {
+    let sections: String = variables.iter().map(|name| format!("[{name}]\nonlyVariables = {name}\n")).collect();
+    lab.write("a.conf", format!("[DEFAULT]\nengine = gdb\ninjectAt = probe\n{keys}\n{sections}"));
+    let runs = campaign(lab, "-c a.conf -i 1");
+    assert_eq!(processes_in(lab), []);
+    runs
+}
+
+#[test]
+fn handled_signals_pass_and_standard_output_and_arguments_stay_text() {
+    let arguments = r#"'a b' '$(touch x) "\' é"#;
+    for keys in [
+        format!("command = ./unruly {arguments}"),
+        "gdbInitStrings = file unruly; SERVER; set remote exec-file ./unruly; set args é".replace("SERVER", SERVER),
+    ] {
+        let lab = lab_with("unruly.c");
+        let run = &unruly(&lab, &["kept"], &keys)[0];
+        let echoed = if keys.starts_with("command") { "a b\n$(touch x) \"\\\né\n" } else { "é\n" };
+        let kept = number(run, "after") as i64;
+        assert_eq!(
+            saved_output(&lab, run),
+            format!("^done\n*stopped,reason=\"exited\"\nhandled 2 kept {kept}\n{echoed}")
+        );
+    }
+}
+
+#[test]
+fn fatal_signals_floods_and_detections_are_told_apart() {
+    let lab = lab_with("unruly.c");
+    let runs = unruly(
+        &lab,
+        &["alarmed", "flood", "trap", "wild"],
+        "command = ./unruly\ndetectFile = detected\nmaxWaitTime = 30",
+    );
+    let seen: Vec<_> = runs.iter().map(|run| (run["outcome"].as_str().unwrap(), run["signal"].as_str())).collect();
+    assert_eq!(seen, [("detected", None), ("hang", None), ("crash", Some("SIGTRAP")), ("crash", Some("SIGSEGV"))]);
+    assert!(runs[1]["reason"].as_str().unwrap().contains("wrote more"), "{}", runs[1]);
+    let logs = walkdir::WalkDir::new(lab.path("logs0/wild")).into_iter().flatten();
+    assert!(logs.filter_map(|entry| fs::read_to_string(entry.path()).ok()).any(|log| log.contains(" in fall ()")));
+}
+
+#[test]
+fn without_namespaces_one_job_runs_and_the_gold_is_kept_whole() {
+    let lab = lab_with("unruly.c");
+    let gold = "^done\n*stopped,reason=\"exited\"\nhandled 2 kept 0\n";
+    lab.write("gold", gold).write("detected", "from an earlier run");
+    fs::set_permissions(lab.path("gold"), fs::Permissions::from_mode(0o666)).unwrap();
+    let keys = "--set injectAt=probe --set onlyVariables=vandal --set goldFile=gold --set detectFile=detected";
+    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./unruly")).exits(0).says("one at a time");
+    assert_eq!(lab.read("gold"), gold);
+    assert_eq!(lab.runs("logs").iter().map(|run| &run["outcome"]).collect::<Vec<_>>(), ["masked"; 2]);
+}
+
+#[test]
+fn any_command_may_stand_in_the_init_strings_and_acts_on_every_run() {
+    let lab = lab_with("shapes.c");
+    let init = "file shapes; shell echo noise; break main; run; set var größe = 1234; delete";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\ninjectAt = probe\nonlyVariables = größe\n"));
+    for run in campaign(&lab, "-c a.conf -i 2") {
+        assert_eq!((number(&run, "before"), &run["outcome"]), (1234, &Value::from("sdc")));
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_with_its_remedy() {
+    let lab = lab_with("shapes.c");
+    let refused = |options: &str| lab.carolfi(&format!("run --engine gdb -i 1 {options} -- ./shapes")).exits(2);
+    refused("--set gdbExecName=no-such-gdb").says("cannot find the GDB `no-such-gdb`");
+    refused("--set gdbExecName=false").says("GDB ended unexpectedly");
+    refused("--set faultSite=memory").says("needs the ptrace engine");
+    refused("--set onlyVariables=gird").says("the nearest is `grid`");
+    refused("--set injectAt=nowhere").says("never reaches injectAt");
+    lab.build("cc", "shapes.c");
+    refused("").says("build it with -g");
+    lab.write("a.conf", "[s]\ngdbInitStrings = file shapes; frobnicate\n");
+    lab.carolfi("-c a.conf -i 1").exits(2).says("GDB could not run `frobnicate`");
+}
+
+/// Starts a campaign whose one faulty run sleeps for ever, and waits for that run.
+fn asleep(lab: &Lab, init: &str) -> std::process::Child {
+    let keys = "outputFile = out\nmaxWaitTime = 300\ninjectAt = work\nonlyVariables = sleeper\nengine = gdb";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; {init}\n{keys}\n"));
+    let carolfi = lab.command(CAROLFI).args(["-c", "a.conf", "-i", "1"]).stdout(Stdio::null()).spawn().unwrap();
+    let is_paused = |(pid, name): &(i32, String)| {
+        name == "oracle" && fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
+    };
+    eventually("the sleeping program", || processes_in(lab).into_iter().find(is_paused));
+    carolfi
+}
+
+#[test]
+fn a_gdb_that_dies_or_falls_silent_fails_the_run_and_blames_no_program() {
+    for (signal, reason) in [(Signal::SIGKILL, "GDB ended unexpectedly"), (Signal::SIGSTOP, "GDB did not answer")] {
+        let lab = lab_with("oracle.c");
+        let mut carolfi = asleep(&lab, "");
+        for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
+            kill(Pid::from_raw(gdb), signal).unwrap();
+        }
+        carolfi.wait().unwrap();
+        let run = &lab.runs("logs")[0];
+        assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains(reason), "{run}");
+        assert_eq!(processes_in(&lab), []);
+    }
+}
+
+#[test]
+fn no_process_is_left_after_an_interrupt_or_a_kill() {
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let lab = lab_with("oracle.c");
+        let mut carolfi = asleep(&lab, &format!("{SERVER}; set remote exec-file ./oracle"));
+        assert!(processes_in(&lab).iter().any(|(_, name)| name == "gdbserver"));
+        kill(Pid::from_raw(carolfi.id() as i32), signal).unwrap();
+        assert_eq!(carolfi.wait().unwrap().code(), (signal == Signal::SIGINT).then_some(130));
+        eventually("the last process go", || processes_in(&lab).is_empty().then_some(()));
+    }
+}
