@@ -1,0 +1,144 @@
+//! Boils the broken states down to a few causes, each with a state in which as little as possible is lost.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+
+use super::{
+    check::{Bench, Verdict},
+    disk::{Disk, Loss, State},
+    search::Broken,
+    tree::Fingerprint,
+};
+use crate::sys::interrupt;
+
+/// Once this many states were minimised, or this many further checks run, the rest get no cause of their own.
+const MOST_MINIMISED: usize = 100;
+const MOST_CHECKS: usize = 2000;
+
+pub struct Cause {
+    pub example: Broken,
+    pub states: usize,
+    /// A state that shows all the marks of one of these sets is put down to this cause.
+    marks: Vec<BTreeSet<Mark>>,
+}
+
+/// A kind of operation, and its part in a state.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    /// Damaged, though the workload had gone on.
+    Unsynced(usize),
+    /// Under way, or just done, at the cut.
+    Last(usize),
+    Start,
+}
+
+struct Minimiser<'a> {
+    bench: &'a Bench<'a>,
+    verdicts: HashMap<Fingerprint, Verdict>,
+    checks: usize,
+    /// For each operation, a number for its kind.
+    kinds: Vec<usize>,
+}
+
+pub fn find(bench: &Bench, broken: &[Broken], verdicts: HashMap<Fingerprint, Verdict>) -> Result<Vec<Cause>> {
+    let mut numbers = HashMap::new();
+    let ops = bench.record.ops.iter().enumerate();
+    let kinds = ops.map(|(index, op)| *numbers.entry(bench.record.kind(op)).or_insert(index)).collect();
+    let mut minimiser = Minimiser { bench, verdicts, checks: 0, kinds };
+    let mut simplest_first: Vec<&Broken> = broken.iter().collect();
+    simplest_first.sort_by_key(|broken| broken.state.losses.len());
+
+    let (mut causes, mut minimised) = (Vec::<Cause>::new(), 0);
+    for broken in simplest_first {
+        let marks = minimiser.marks(&broken.state);
+        if let Some(cause) = causes.iter_mut().find(|cause| cause.marks.iter().any(|own| own.is_subset(&marks))) {
+            cause.states += 1;
+        } else if minimised < MOST_MINIMISED && minimiser.checks < MOST_CHECKS {
+            minimised += 1;
+            let example = minimiser.minimise(broken)?;
+            let essence = minimiser.marks(&example.state);
+            match causes.iter_mut().find(|cause| cause.marks.contains(&essence)) {
+                Some(cause) => {
+                    cause.states += 1;
+                    cause.marks.push(marks);
+                }
+                None => causes.push(Cause { example, states: 1, marks: vec![essence] }),
+            }
+        }
+    }
+    causes.sort_by_key(|cause| std::cmp::Reverse(cause.states));
+    Ok(causes)
+}
+
+impl Minimiser<'_> {
+    fn marks(&self, state: &State) -> BTreeSet<Mark> {
+        let mark =
+            |op: usize| if op + 1 == state.cut { Mark::Last(self.kinds[op]) } else { Mark::Unsynced(self.kinds[op]) };
+        match state.losses[..] {
+            [] => BTreeSet::from([state.cut.checked_sub(1).map_or(Mark::Start, mark)]),
+            _ => state.losses.iter().map(|&(op, _)| mark(op)).collect(),
+        }
+    }
+
+    fn minimise(&mut self, broken: &Broken) -> Result<Broken> {
+        let mut best = Broken { state: broken.state.clone(), message: broken.message.clone() };
+        self.lose_less(&mut best)?;
+        self.cut_earlier(&mut best)?;
+        Ok(best)
+    }
+
+    /// Gives back ever smaller runs of the losses, for as long as the state stays broken.
+    fn lose_less(&mut self, best: &mut Broken) -> Result<()> {
+        let disk = self.bench.disk(best.state.cut);
+        let mut run = best.state.losses.len();
+        while run > 0 && self.checks < MOST_CHECKS {
+            let (mut start, before) = (0, best.state.losses.len());
+            while start < best.state.losses.len() && self.checks < MOST_CHECKS {
+                let losses = self.without(&best.state.losses, start, run);
+                match self.judge(&disk, &losses)? {
+                    Some(message) => *best = Broken { state: State { cut: disk.cut, losses }, message },
+                    None => start += run,
+                }
+            }
+            run = if run == 1 && best.state.losses.len() == before { 0 } else { run.div_ceil(2) };
+        }
+        Ok(())
+    }
+
+    /// A folder that keeps a change keeps the earlier ones too.
+    fn without(&self, losses: &[Loss], start: usize, run: usize) -> Vec<Loss> {
+        let folder = |&(op, _): &Loss| self.bench.record.ops[op].folder();
+        let end = losses.len().min(start + run);
+        let folders: BTreeSet<_> = losses[start..end].iter().filter_map(folder).collect();
+        let earlier = losses[..start].iter().filter(|loss| folder(loss).is_none_or(|id| !folders.contains(&id)));
+        earlier.chain(&losses[end..]).copied().collect()
+    }
+
+    /// Looks for the operation that makes the losses matter, no further back than the last promise.
+    fn cut_earlier(&mut self, best: &mut Broken) -> Result<()> {
+        let promise = self.bench.record.ops[..best.state.cut].iter().rposition(|op| op.is_promise());
+        let mut low = promise.max(best.state.losses.last().map(|loss| loss.0)).map_or(0, |op| op + 1);
+        while low < best.state.cut {
+            let cut = low.midpoint(best.state.cut);
+            match self.judge(&self.bench.disk(cut), &best.state.losses)? {
+                Some(message) => (best.state.cut, best.message) = (cut, message),
+                None => low = cut + 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, disk: &Disk, losses: &[Loss]) -> Result<Verdict> {
+        interrupt::check()?;
+        let tree = disk.tree(losses);
+        let fingerprint = tree.fingerprint(disk.printed);
+        if let Some(verdict) = self.verdicts.get(&fingerprint) {
+            return Ok(verdict.clone());
+        }
+        self.checks += 1;
+        let verdict = self.bench.judge(&tree, disk.printed)?;
+        self.verdicts.insert(fingerprint, verdict.clone());
+        Ok(verdict)
+    }
+}

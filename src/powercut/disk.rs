@@ -1,0 +1,187 @@
+//! The model: what is durable at a cut, what is still in doubt, and the tree that results from losing some of that.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use super::{
+    fate::Fate,
+    record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
+    tree::Tree,
+};
+
+/// An operation's index, and what became of it.
+pub type Loss = (usize, Fate);
+
+/// A crash state. Every operation before the cut that is not among the losses was kept.
+#[derive(Clone)]
+pub struct State {
+    pub cut: usize,
+    /// In order of operation.
+    pub losses: Vec<Loss>,
+}
+
+pub struct Disk<'a> {
+    pub record: &'a Record,
+    pub cut: usize,
+    /// How much had been printed by then.
+    pub printed: usize,
+    /// Each inode without the changes in its queue.
+    settled: Vec<Arc<Node>>,
+    /// For each inode, its changes from the first that is in doubt.
+    queues: BTreeMap<Id, VecDeque<usize>>,
+    /// For each inode, those of them that are not synced.
+    unsynced: BTreeMap<Id, Vec<usize>>,
+    synced: Vec<bool>,
+    /// Folders whose queue waits for the other half of a rename.
+    waiting: BTreeSet<Id>,
+    /// How many names each inode has or will ever get. With none left it cannot show, so its changes are dropped.
+    names_left: Vec<usize>,
+}
+
+impl<'a> Disk<'a> {
+    pub fn at(record: &'a Record, cut: usize) -> Self {
+        let mut names_left = vec![0; record.nodes.len()];
+        let initial = record.nodes.iter().filter_map(|node| node.entries()).flat_map(|names| names.values().copied());
+        let given = record.ops.iter().filter_map(|op| match op.change()? {
+            (_, Change::Names { names, .. }) => Some(names.iter().filter_map(|(_, id)| *id)),
+            _ => None,
+        });
+        for id in initial.chain(given.flatten()).chain([ROOT]) {
+            names_left[id] += 1;
+        }
+        let mut disk = Self {
+            record,
+            cut: 0,
+            printed: 0,
+            settled: record.nodes.clone(),
+            queues: BTreeMap::new(),
+            unsynced: BTreeMap::new(),
+            synced: vec![false; record.ops.len()],
+            waiting: BTreeSet::new(),
+            names_left,
+        };
+        disk.advance_to(cut);
+        disk
+    }
+
+    pub fn advance_to(&mut self, cut: usize) {
+        while self.cut < cut {
+            match &self.record.ops[self.cut].action {
+                Action::Change(id, _) if self.can_show(*id) => {
+                    self.queues.entry(*id).or_default().push_back(self.cut);
+                    self.unsynced.entry(*id).or_default().push(self.cut);
+                }
+                Action::Change(..) => {}
+                Action::Sync { scope, began } => self.sync(scope, *began),
+                Action::Promise(text) => self.printed = text.end,
+            }
+            self.cut += 1;
+        }
+    }
+
+    /// The changes that a cut here can damage, for each inode that has any.
+    pub fn unsynced(&self) -> &BTreeMap<Id, Vec<usize>> {
+        &self.unsynced
+    }
+
+    pub fn fates(&self, op: usize) -> Vec<Fate> {
+        self.record.ops[op].change().map(|(_, change)| Fate::all_for(change)).unwrap_or_default()
+    }
+
+    pub fn tree(&self, losses: &[Loss]) -> Tree {
+        Tree::walk(|id| self.node(id, losses))
+    }
+
+    /// A folder always counts, because renames out of it bear on other folders.
+    fn can_show(&self, id: Id) -> bool {
+        self.names_left[id] > 0 || self.settled[id].entries().is_some()
+    }
+
+    fn node(&self, id: Id, losses: &[Loss]) -> Arc<Node> {
+        let fate = |op: usize| losses.binary_search_by_key(&op, |loss| loss.0).ok().map(|found| losses[found].1);
+        let mut node = Arc::clone(&self.settled[id]);
+        for &op in self.queues.get(&id).into_iter().flatten() {
+            let Some((_, change)) = self.record.ops[op].change() else { continue };
+            if needed_by(change).is_some_and(|other| other >= self.cut || fate(other).is_some()) {
+                continue;
+            }
+            match (fate(op), change, Arc::make_mut(&mut node)) {
+                (None, _, node) => node.apply(change),
+                (Some(fate), Change::Write(write), Node { body: Body::File(content), .. }) => {
+                    fate.apply(write, content)
+                }
+                _ => {}
+            }
+        }
+        node
+    }
+
+    fn sync(&mut self, scope: &Scope, began: usize) {
+        let ids = match scope {
+            Scope::Everything => self.unsynced.keys().copied().collect(),
+            Scope::Inode(id) | Scope::Data(id, _) => vec![*id],
+        };
+        for &id in &ids {
+            let mut ops = self.unsynced.remove(&id).unwrap_or_default();
+            ops.retain(|&op| {
+                let covered = self.record.ops[op].change().is_some_and(|(_, change)| covers(scope, change));
+                self.synced[op] = op < began && covered;
+                !self.synced[op]
+            });
+            if !ops.is_empty() {
+                self.unsynced.insert(id, ops);
+            }
+        }
+        for id in ids.into_iter().chain(std::mem::take(&mut self.waiting)) {
+            self.settle(id);
+        }
+    }
+
+    /// Folds the durable changes at the front of a queue into the inode.
+    fn settle(&mut self, id: Id) {
+        let (record, Some(mut queue)) = (self.record, self.queues.remove(&id)) else { return };
+        while let Some((_, change)) =
+            queue.front().filter(|&&op| self.synced[op]).and_then(|&op| record.ops[op].change())
+        {
+            if needed_by(change).is_some_and(|other| !self.synced[other]) {
+                self.waiting.insert(id);
+                break;
+            }
+            self.forget_replaced_names(id, change);
+            Arc::make_mut(&mut self.settled[id]).apply(change);
+            queue.pop_front();
+        }
+        if !queue.is_empty() {
+            self.queues.insert(id, queue);
+        }
+    }
+
+    fn forget_replaced_names(&mut self, folder: Id, change: &Change) {
+        let Change::Names { names, .. } = change else { return };
+        for (name, _) in names {
+            let Some(&id) = self.settled[folder].entries().and_then(|entries| entries.get(name)) else { continue };
+            self.names_left[id] -= 1;
+            if !self.can_show(id) {
+                self.queues.remove(&id);
+                self.unsynced.remove(&id);
+            }
+        }
+    }
+}
+
+fn needed_by(change: &Change) -> Option<usize> {
+    match change {
+        Change::Names { needs, .. } => *needs,
+        _ => None,
+    }
+}
+
+fn covers(scope: &Scope, change: &Change) -> bool {
+    match (scope, change) {
+        (Scope::Data(_, range), Change::Write(write)) => range.start <= write.offset && write.end() <= range.end,
+        (Scope::Data(..), Change::Chmod(_)) => false,
+        _ => true,
+    }
+}

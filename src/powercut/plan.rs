@@ -1,0 +1,149 @@
+//! Shares the budget of states among the cuts, and yields the states in order.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rand::{SeedableRng, seq::SliceRandom};
+
+use super::{
+    choices::{self, Sample},
+    disk::{Disk, State},
+    record::{Action, Record},
+};
+use crate::seed::Rng;
+
+/// How many of the operations before a cut decide which other cuts it resembles.
+const CONTEXT: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub per_cut: usize,
+    pub total: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Cut {
+    index: usize,
+    wanted: usize,
+    granted: usize,
+}
+
+pub struct Plan<'a> {
+    pub disk: Disk<'a>,
+    pub cuts: usize,
+    /// The cuts so far at which some state was left out.
+    pub capped: usize,
+    /// How many states the cuts behind were granted, and all cuts.
+    pub spent: usize,
+    pub granted: usize,
+    ahead: VecDeque<Cut>,
+    here: VecDeque<Sample>,
+    rng: Rng,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(record: &'a Record, limits: Limits) -> Self {
+        let mut rng = Rng::seed_from_u64(limits.seed);
+        let cuts = share(record, limits, &mut rng);
+        Self {
+            disk: Disk::at(record, 0),
+            cuts: cuts.len(),
+            capped: 0,
+            spent: 0,
+            granted: cuts.iter().map(|cut| cut.granted).fold(0, usize::saturating_add),
+            ahead: cuts.into(),
+            here: VecDeque::new(),
+            rng,
+        }
+    }
+
+    fn enter(&mut self, cut: Cut) {
+        self.spent = self.spent.saturating_add(cut.granted);
+        self.disk.advance_to(cut.index);
+        let all = if cut.granted > 0 { choices::all(&self.disk, cut.granted) } else { None };
+        self.capped += usize::from(all.is_none());
+        self.here = match all {
+            Some(all) => all.into_iter().map(Sample::These).collect(),
+            None => choices::sample(&self.disk, cut.granted, &mut self.rng).into(),
+        };
+    }
+
+    /// How much of `granted` has been yielded or found unnecessary.
+    pub fn done(&self) -> usize {
+        self.spent - self.here.len()
+    }
+}
+
+impl Iterator for Plan<'_> {
+    type Item = State;
+
+    /// Leaves `disk` at the state's cut.
+    fn next(&mut self) -> Option<State> {
+        loop {
+            if let Some(sample) = self.here.pop_front() {
+                return Some(State { cut: self.disk.cut, losses: sample.losses(&self.disk, &mut self.rng) });
+            }
+            let cut = self.ahead.pop_front()?;
+            self.enter(cut);
+        }
+    }
+}
+
+/// Cuts that follow the same kinds of operations form a class, and classes get equal shares. So a step that the
+/// workload takes once is explored as deeply as one that it takes a thousand times.
+fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
+    let mut classes: Vec<Vec<Cut>> = classes(record, limits.per_cut);
+    let wanted = |class: &[Cut]| class.iter().map(|cut| cut.wanted).fold(0, usize::saturating_add);
+    classes.sort_by_key(|class| wanted(class));
+    classes.iter_mut().for_each(|class| class[1..].shuffle(rng));
+
+    // First the two extremes after each promise, with at most half of the budget.
+    let mut left = limits.total;
+    for cut in classes.iter_mut().flatten().filter(|cut| record.before(cut.index).is_some_and(|op| op.is_promise())) {
+        if left > limits.total / 2 {
+            left -= cut.grant(2.min(left));
+        }
+    }
+    let count = classes.len();
+    for (position, class) in classes.iter_mut().enumerate() {
+        let mut budget = left.div_ceil(count - position);
+        left -= budget;
+        let in_depth_until = if wanted(class) <= budget { 0 } else { budget / 2 };
+        let size = class.len();
+        for (position, cut) in class.iter_mut().enumerate() {
+            let in_depth = budget > in_depth_until;
+            budget -= cut.grant(if in_depth { budget } else { budget.div_ceil(size - position) });
+        }
+        left += budget;
+    }
+    let mut cuts = classes.concat();
+    cuts.sort_by_key(|cut| cut.index);
+    cuts
+}
+
+fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
+    let mut classes: BTreeMap<VecDeque<String>, Vec<Cut>> = BTreeMap::new();
+    let mut disk = Disk::at(record, 0);
+    let mut context = VecDeque::new();
+    classes.insert(context.clone(), vec![Cut { index: 0, wanted: 1, granted: 0 }]);
+    for (op, index) in record.ops.iter().zip(1..) {
+        disk.advance_to(index);
+        context.push_front(record.kind(op));
+        context.truncate(CONTEXT);
+        // A sync only rules states out, so the cut after it has none of its own.
+        if !matches!(op.action, Action::Sync { .. }) {
+            let cut = Cut { index, wanted: choices::at_most(&disk, per_cut), granted: 0 };
+            classes.entry(context.clone()).or_default().push(cut);
+        }
+    }
+    classes.into_values().collect()
+}
+
+impl Cut {
+    /// Takes what it still wants of `offer`.
+    fn grant(&mut self, offer: usize) -> usize {
+        let taken = offer.min(self.wanted - self.granted);
+        self.granted += taken;
+        taken
+    }
+}

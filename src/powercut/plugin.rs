@@ -1,0 +1,94 @@
+//! Serves the pytest plugin, which started this process and runs the workload and the checks in its own.
+//!
+//! Each message is one line of JSON. The plugin's first line says that it may be traced. After `Record` it runs the
+//! workload, appends each promise to the file, and then a zero byte. It answers each `Check` with a message or null.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::getppid;
+use serde::Serialize;
+
+use super::{
+    Exploration, Options,
+    check::{Check, Verdict},
+    explore, recorder,
+    report::{self, Report},
+    scratch::Scratch,
+};
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Message<'a> {
+    Record {
+        root: &'a Path,
+        promises: &'a Path,
+    },
+    /// `printed` counts bytes of the file of promises.
+    Check {
+        disk: &'a Path,
+        printed: usize,
+    },
+    Report {
+        report: &'a Report,
+        text: String,
+        broken: Vec<BrokenState<'a>>,
+    },
+    Mistake {
+        message: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+struct BrokenState<'a> {
+    cut_after: String,
+    state: String,
+    message: &'a str,
+}
+
+/// One job has the plugin's ear while the others build their states.
+struct Plugin(Mutex<()>);
+
+impl Check for Plugin {
+    fn judge(&self, disk: &Path, printed: &[u8]) -> Result<Verdict> {
+        let _turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        send(&Message::Check { disk, printed: printed.len() })?;
+        serde_json::from_str(&receive()?).context("the pytest plugin's answer makes no sense")
+    }
+}
+
+pub fn serve(options: &Options) -> Result<()> {
+    let scratch = Scratch::new(options.scratch.as_deref())?;
+    let (root, promises) = (scratch.root(), scratch.beside_root("promises"));
+    File::create(&promises)?;
+    receive()?;
+    let ready = || send(&Message::Record { root: &root, promises: &promises });
+    let record = recorder::guest(getppid(), &root, &promises, ready)?;
+    match explore(&record, &Plugin(Mutex::new(())), &scratch, options)? {
+        Exploration::Mistake(message) => send(&Message::Mistake { message: &message }),
+        Exploration::Done(report, broken) => {
+            let broken = broken.iter().map(|broken| BrokenState {
+                cut_after: report::cut_after(&record, &broken.state),
+                state: report::summary(&record, &broken.state),
+                message: &broken.message,
+            });
+            send(&Message::Report { report: &report, text: report.to_string(), broken: broken.collect() })
+        }
+    }
+}
+
+fn send(message: &Message) -> Result<()> {
+    let line = serde_json::to_string(message)? + "\n";
+    Ok(io::stdout().write_all(line.as_bytes())?)
+}
+
+fn receive() -> Result<String> {
+    let mut line = String::new();
+    ensure!(io::stdin().read_line(&mut line)? > 0, "the pytest plugin went away");
+    Ok(line)
+}

@@ -1,0 +1,240 @@
+//! From a call to its operations: what to note as it begins, and what to record when it ends.
+//!
+//! Descriptors are never tracked. The kernel is asked which inode one stands for, so it makes no difference whether
+//! it was inherited, duplicated or passed over a socket.
+
+use std::{
+    fs::{self, File, Metadata},
+    io::ErrorKind,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    UNREADABLE,
+    calls::{Call, descriptor},
+    journal::{Journal, Key, ensure_room},
+    mappings::{Mapping, Mappings},
+    names::{self, Slot},
+};
+use crate::{
+    powercut::record::{Id, Scope},
+    tracer::Tid,
+};
+
+/// A call that has begun.
+pub enum Flight {
+    Print,
+    Open { existed: bool, flags: i32, path: PathBuf },
+    Write { id: Id, file: File, offset: u64, synced: bool, may_block: bool },
+    Resize(Id, File),
+    Rewrite(Id, File),
+    Chmod(Id, PathBuf),
+    Names { verb: &'static str, slots: Vec<Slot>, creates: bool },
+    Sync { scopes: Vec<Scope>, began: usize },
+    Map(Mapping),
+}
+
+impl Flight {
+    /// Such calls run one at a time, so that the record has their true order and offsets. The others may take long
+    /// or wait for another thread, and holding a thread back during a sync would hide its failure to wait for it.
+    pub fn runs_alone(&self) -> bool {
+        !matches!(self, Self::Print | Self::Sync { .. } | Self::Map(_) | Self::Write { may_block: true, .. })
+    }
+}
+
+pub struct Effects {
+    pub journal: Journal,
+    pub mappings: Mappings,
+    /// Where the workload prints.
+    pub output: Key,
+    /// The root's file system.
+    pub device: u64,
+}
+
+impl Effects {
+    /// `None` if the call's result is of no interest.
+    pub fn begin(&mut self, tid: Tid, call: Call) -> Result<Option<Flight>> {
+        let names = |verb, paths: &[PathBuf], creates| {
+            let slots = paths.iter().map(|path| Slot::at(path)).collect::<Option<_>>()?;
+            Some(Flight::Names { verb, slots, creates })
+        };
+        Ok(match call {
+            Call::Open { path, flags } => self.begin_open(path, flags)?,
+            Call::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
+            Call::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| Flight::Resize(id, file)),
+            Call::Rewrite(path) => self.file_to_change(&path)?.map(|(id, file)| Flight::Rewrite(id, file)),
+            Call::Chmod(path) => self.id(&path)?.map(|id| Flight::Chmod(id, path)),
+            Call::UserAttribute(path) => match self.id(&path)? {
+                Some(id) => bail!(
+                    "the workload sets an extended attribute on {}, which cannot be modelled; turn that off, or keep \
+                     the file outside the root",
+                    self.journal.record.path(id)
+                ),
+                None => None,
+            },
+            Call::Create(path) => names("create", &[path], true),
+            Call::Link(path) => names("link", &[path], false),
+            Call::Remove(path) => names("remove", &[path], false),
+            Call::Rename { from, to } => names("rename", &[to, from], false),
+            Call::Sync { path, data_only } => {
+                let Some(metadata) = look(&path)? else { return Ok(None) };
+                self.journal.unsynced_elsewhere.remove(&(&metadata).into());
+                let scope = |id| if data_only { Scope::Data(id, 0..u64::MAX) } else { Scope::Inode(id) };
+                self.begin_sync(self.journal.id(&metadata).map(scope).into_iter().collect())?
+            }
+            Call::SyncAll(Some(path)) if look(&path)?.is_none_or(|metadata| metadata.dev() != self.device) => None,
+            Call::SyncAll(_) => {
+                self.journal.unsynced_elsewhere.clear();
+                self.begin_sync(vec![Scope::Everything])?
+            }
+            Call::SyncMapped(addresses) => {
+                let parts = self.mappings.behind(tid, &addresses)?;
+                self.begin_sync(parts.into_iter().map(|(id, range)| Scope::Data(id, range)).collect())?
+            }
+            Call::MapShared { fd, writable } => match position_and_flags(tid, fd) {
+                Some((_, flags)) if flags & libc::O_ACCMODE == libc::O_RDWR => {
+                    let file = self.file_to_change(&descriptor(tid, fd))?;
+                    file.map(|(id, file)| Flight::Map(Mapping { id, file, writable }))
+                }
+                _ => None,
+            },
+            Call::MakeWritable(addresses) => self.mappings.make_writable(tid, &addresses).map(|()| None)?,
+        })
+    }
+
+    fn begin_open(&mut self, path: PathBuf, flags: i32) -> Result<Option<Flight>> {
+        let before = fs::metadata(&path).ok().filter(|_| !is_tmpfile(flags));
+        // Opening a pipe or a device can wait for another process.
+        if before.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+            return Ok(None);
+        }
+        if let Some(id) = before.as_ref().and_then(|metadata| self.journal.id(metadata)) {
+            self.mappings.collect_stores(&mut self.journal, Some(id))?;
+        }
+        Ok(Some(Flight::Open { existed: before.is_some(), flags, path }))
+    }
+
+    fn begin_write(&mut self, tid: Tid, fd: i32, at: Option<u64>, own: i32, may_block: bool) -> Result<Option<Flight>> {
+        let path = descriptor(tid, fd);
+        if look(&path)?.is_some_and(|metadata| Key::from(&metadata) == self.output) {
+            self.mappings.collect_stores(&mut self.journal, None)?;
+            return Ok(Some(Flight::Print));
+        }
+        let Some((id, file)) = self.file_to_change(&path)? else { return Ok(None) };
+        let Some((position, flags)) = position_and_flags(tid, fd) else { return Ok(None) };
+        // Linux appends even where the call names an offset.
+        let appends = own & libc::RWF_APPEND != 0 || flags & libc::O_APPEND != 0 && own & libc::RWF_NOAPPEND == 0;
+        let offset = if appends { file.metadata()?.len() } else { at.unwrap_or(position) };
+        let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
+        Ok(Some(Flight::Write { id, file, offset, synced, may_block }))
+    }
+
+    fn begin_sync(&mut self, scopes: Vec<Scope>) -> Result<Option<Flight>> {
+        if scopes.is_empty() {
+            return Ok(None);
+        }
+        self.mappings.collect_stores(&mut self.journal, None)?;
+        Ok(Some(Flight::Sync { scopes, began: self.journal.record.ops.len() }))
+    }
+
+    fn id(&self, path: &Path) -> Result<Option<Id>> {
+        Ok(look(path)?.and_then(|metadata| self.journal.id(&metadata)))
+    }
+
+    /// A file of the record, open for reading.
+    fn file_to_change(&mut self, path: &Path) -> Result<Option<(Id, File)>> {
+        let Some(metadata) = look(path)?.filter(Metadata::is_file) else { return Ok(None) };
+        let Some(id) = self.journal.id(&metadata) else {
+            self.journal.unsynced_elsewhere.insert((&metadata).into());
+            return Ok(None);
+        };
+        self.mappings.collect_stores(&mut self.journal, Some(id))?;
+        match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            file => {
+                let path = self.journal.record.path(id);
+                let file = file.with_context(|| format!("cannot read {path}; keep it readable by its owner"))?;
+                Ok(Some((id, file)))
+            }
+        }
+    }
+
+    /// Records a call that succeeded with `result`, or, without one, whose thread died in it.
+    pub fn end(&mut self, tid: Tid, flight: Flight, result: Option<u64>) -> Result<()> {
+        let journal = &mut self.journal;
+        match (flight, result) {
+            (Flight::Open { existed, flags, path }, Some(fd)) => {
+                self.end_open(&descriptor(tid, fd as i32), existed, flags, &path)
+            }
+            (Flight::Open { path, .. }, None) => names::record(journal, "create", Slot::at(&path).as_slice()),
+            (Flight::Write { .. }, Some(0)) | (Flight::Print, _) | (Flight::Sync { .. }, None) => Ok(()),
+            (Flight::Write { id, file, offset, synced, .. }, Some(length)) => {
+                ensure_room(length)?;
+                let mut data = vec![0; length as usize];
+                file.read_exact_at(&mut data, offset).context("a file changed unseen while it was being written")?;
+                journal.write(id, offset, data, "write")?;
+                let scope = Scope::Data(id, offset..offset + length);
+                if synced { journal.sync(scope, journal.record.ops.len()) } else { Ok(()) }
+            }
+            (Flight::Write { id, file, .. }, None) | (Flight::Rewrite(id, file), _) => {
+                journal.catch_up(id, &file, "write")
+            }
+            (Flight::Resize(id, file), _) => journal.resize(id, file.metadata()?.len()),
+            (Flight::Chmod(id, path), _) => look(&path)?.map_or(Ok(()), |metadata| journal.chmod(id, &metadata)),
+            (Flight::Names { verb, slots, creates }, _) => {
+                for slot in slots.iter().filter(|_| creates && result.is_some()) {
+                    fs::symlink_metadata(slot.place()).iter().for_each(|metadata| journal.forget(metadata));
+                }
+                names::record(journal, verb, &slots)
+            }
+            (Flight::Sync { scopes, began }, _) => scopes.into_iter().try_for_each(|scope| journal.sync(scope, began)),
+            (Flight::Map(mapping), _) => self.mappings.add(mapping),
+        }
+    }
+
+    fn end_open(&mut self, opened: &Path, existed: bool, flags: i32, asked: &Path) -> Result<()> {
+        let Some(metadata) = look(opened)?.filter(Metadata::is_file) else { return Ok(()) };
+        if is_tmpfile(flags) {
+            self.journal.forget(&metadata);
+            let Some(folder) = self.id(asked)? else { return Ok(()) };
+            let path = self.journal.record.paths[folder].join("(unnamed file)");
+            return self.journal.adopt_file(&File::open(opened)?, path).map(drop);
+        }
+        if !existed && flags & libc::O_CREAT != 0 {
+            self.journal.forget(&metadata);
+            // The name that was asked for may have been a symbolic link.
+            return names::record(&mut self.journal, "create", Slot::at(&fs::read_link(opened)?).as_slice());
+        }
+        match self.journal.id(&metadata) {
+            Some(id) if flags & libc::O_TRUNC != 0 => self.journal.resize(id, 0),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_tmpfile(flags: i32) -> bool {
+    flags & libc::O_TMPFILE == libc::O_TMPFILE
+}
+
+/// `None` where the workload's own call finds nothing either.
+fn look(path: &Path) -> Result<Option<Metadata>> {
+    match fs::metadata(path) {
+        Err(error)
+            if error.kind() == ErrorKind::PermissionDenied && path.parent().is_some_and(|p| p.ends_with("fd")) =>
+        {
+            // The entries of a process that is dying belong to root too.
+            let is_alive = path.ancestors().nth(2).and_then(|task| fs::read(task.join("cmdline")).ok());
+            if is_alive.is_some_and(|words| !words.is_empty()) { Err(error).context(UNREADABLE) } else { Ok(None) }
+        }
+        found => Ok(found.ok()),
+    }
+}
+
+fn position_and_flags(tid: Tid, fd: i32) -> Option<(u64, i32)> {
+    let text = fs::read_to_string(tid.proc(format_args!("fdinfo/{fd}"))).ok()?;
+    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    Some((field("pos:")?.parse().ok()?, i32::from_str_radix(field("flags:")?, 8).ok()?))
+}

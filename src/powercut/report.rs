@@ -1,0 +1,196 @@
+//! What was found, as text and as JSON.
+
+use std::{fmt, path::PathBuf};
+
+use serde::Serialize;
+
+use super::{
+    causes::Cause,
+    disk::State,
+    fate::Fate,
+    record::{Action, Change, Op, Record},
+};
+use crate::terminal::printable;
+
+const CAUSES_SHOWN: usize = 10;
+const LOSSES_SHOWN: usize = 8;
+const MESSAGE_LINES_SHOWN: usize = 8;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub format_version: u32,
+    pub operations: usize,
+    pub cuts: usize,
+    pub states: usize,
+    pub broken: usize,
+    pub capped: bool,
+    pub capped_cuts: usize,
+    pub limit_per_cut: usize,
+    pub max_states: usize,
+    pub seed: u64,
+    /// One for each cause.
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    states: usize,
+    promise: Option<String>,
+    message: String,
+    cut_after: String,
+    cut_source: Vec<String>,
+    lost: Vec<Lost>,
+    missing_syncs: Vec<String>,
+    remedy: String,
+    folder: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Lost {
+    operation: String,
+    fate: Fate,
+    source: Vec<String>,
+}
+
+impl Failure {
+    /// `printed` is how much had been printed at the example's cut.
+    pub fn new(record: &Record, cause: Cause, printed: usize, folder: PathBuf) -> Self {
+        let state = &cause.example.state;
+        let lost = state.losses.iter().map(|&(op, fate)| {
+            let op = &record.ops[op];
+            Lost { operation: op.text.clone(), fate, source: op.source.clone() }
+        });
+        let missing_syncs = missing_syncs(record, state);
+        Self {
+            states: cause.states,
+            promise: record.last_promise(printed),
+            cut_after: cut_after(record, state),
+            cut_source: record.before(state.cut).map(|op| op.source.clone()).unwrap_or_default(),
+            lost: lost.collect(),
+            remedy: remedy(record, state, &missing_syncs),
+            missing_syncs,
+            message: cause.example.message,
+            folder,
+        }
+    }
+}
+
+pub fn cut_after(record: &Record, state: &State) -> String {
+    match record.before(state.cut) {
+        None => "the start".into(),
+        Some(Op { action: Action::Promise(text), .. }) => {
+            format!("the promise {}", record.last_promise(text.end).unwrap_or_default())
+        }
+        Some(op) => op.text.clone(),
+    }
+}
+
+/// The first few losses, in one line.
+pub fn summary(record: &Record, state: &State) -> String {
+    let shown = state.losses.iter().take(LOSSES_SHOWN);
+    let mut parts: Vec<_> = shown.map(|&(op, fate)| format!("{}: {}", record.ops[op].text, fate.describe())).collect();
+    parts.extend(more(state.losses.len(), LOSSES_SHOWN));
+    if parts.is_empty() { "nothing lost".into() } else { parts.join("; ") }
+}
+
+fn more(count: usize, shown: usize) -> Option<String> {
+    (count > shown).then(|| format!("and {} more", count - shown))
+}
+
+/// The inodes whose losses a sync before the cut would have ruled out.
+fn missing_syncs(record: &Record, state: &State) -> Vec<String> {
+    let earlier = state.losses.iter().filter(|(op, _)| op + 1 != state.cut);
+    let mut ids: Vec<_> = earlier.filter_map(|&(op, _)| Some(record.ops[op].change()?.0)).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    let name = |id: usize| match record.nodes[id].entries() {
+        Some(_) => format!("fsync of the directory {}", record.path(id)),
+        None => format!("fsync of the file {}", record.path(id)),
+    };
+    ids.into_iter().map(name).collect()
+}
+
+fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
+    let step = cut_after(record, state);
+    if !missing_syncs.is_empty() {
+        let first = missing_syncs.iter().take(LOSSES_SHOWN).cloned().chain(more(missing_syncs.len(), LOSSES_SHOWN));
+        return format!("missing {}, before: {step}", first.collect::<Vec<_>>().join(" and "));
+    }
+    match record.before(state.cut).map(|op| &op.action) {
+        None => "the check rejects what the setup left, before the workload did anything; make it accept that".into(),
+        Some(Action::Promise(_)) => "the promise comes before the data is written; flush and sync first".into(),
+        Some(Action::Change(_, Change::Write(_))) if !state.losses.is_empty() => {
+            "no sync helps, since a cut can tear this write; write a new file, sync it and rename it into place, or \
+             let the reader detect a torn record"
+                .into()
+        }
+        _ => "no sync helps, since the files are broken between two steps; make the change in one step, such as the \
+              rename of a complete, synced file"
+            .into(),
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { states, broken, cuts, operations, .. } = self;
+        for (failure, number) in self.failures.iter().take(CAUSES_SHOWN).zip(1..) {
+            writeln!(
+                f,
+                "Cause {number} of {} ({}):\n{failure}",
+                self.failures.len(),
+                counted(failure.states, "state")
+            )?;
+        }
+        if let Some(rest) = more(self.failures.len(), CAUSES_SHOWN) {
+            writeln!(f, "... {rest}; --format json lists all.\n")?;
+        }
+        let extent = format!("{}, {}", counted(*cuts, "cut"), counted(*operations, "operation"));
+        match (broken, self.capped) {
+            (0, false) => writeln!(f, "SAFE: none of {} is broken ({extent}).", counted(*states, "crash state"))?,
+            (0, true) => writeln!(f, "NONE FOUND: none of the {states} crash states tried is broken ({extent}).")?,
+            _ => writeln!(f, "BROKEN: {broken} of {states} crash states ({extent}).")?,
+        }
+        if self.capped {
+            writeln!(
+                f,
+                "The search was capped at {} of {cuts} cuts, so other states may be broken. Raise --limit-per-cut ({}) \
+                 and --max-states ({}), or change --seed ({}).",
+                self.capped_cuts, self.limit_per_cut, self.max_states, self.seed
+            )?;
+        }
+        writeln!(f, "These are counts of states that the model allows, not probabilities.")?;
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {warning}"))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut field = |label: &str, lines: Vec<String>| {
+            let labels = std::iter::once(label).chain(std::iter::repeat(""));
+            labels.zip(lines).try_for_each(|(label, line)| writeln!(f, "  {label:<14}{}", printable(&line)))
+        };
+        let with_source = |text: String, source: &[String]| {
+            let source = (!source.is_empty()).then(|| format!("  in {}", source.join(", from ")));
+            std::iter::once(text).chain(source).collect::<Vec<_>>()
+        };
+        let message: Vec<String> = self.message.lines().map(String::from).collect();
+        let mut lost: Vec<String> = (self.lost.iter().take(LOSSES_SHOWN))
+            .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.fate.describe()), &lost.source))
+            .chain(more(self.lost.len(), LOSSES_SHOWN))
+            .collect();
+        if lost.is_empty() {
+            lost.push("nothing".into());
+        }
+        field("last promise", vec![self.promise.clone().unwrap_or("(none yet)".into())])?;
+        field("check says", message[message.len().saturating_sub(MESSAGE_LINES_SHOWN)..].to_vec())?;
+        field("cut after", with_source(self.cut_after.clone(), &self.cut_source))?;
+        field("lost", lost)?;
+        field("remedy", vec![self.remedy.clone()])?;
+        field("kept in", vec![self.folder.display().to_string()])
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
