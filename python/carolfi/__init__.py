@@ -1,0 +1,1 @@
+"""carolfi's pytest fixture `powercut`. Its types are in `carolfi.plugin`."""

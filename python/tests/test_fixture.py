@@ -1,0 +1,124 @@
+"""The workload and the check behave as ordinary calls in the test."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from carolfi.plugin import PowerCut, PowerCutError
+from writers import replace
+
+SYS_IO_URING_SETUP = 425
+
+
+def save(root: Path) -> None:
+    replace(root / "note", b"hello", file=True, directory=root)
+
+
+def accept(disk: Path, saved: list[str]) -> None:
+    pass
+
+
+def is_traced() -> bool:
+    return any("TracerPid:\t0\n" not in status.read_text() for status in Path("/proc/self/task").glob("*/status"))
+
+
+def test_closures_share_the_state_of_the_test(powercut: PowerCut) -> None:
+    threads, seen = [], set()
+
+    def workload(root: Path) -> None:
+        threads.append(threading.get_ident())
+        save(root)
+        powercut.saved("two\nlines \0 é")
+
+    result = powercut.run(workload, lambda disk, saved: seen.add(tuple(saved)))
+    assert threads == [threading.get_ident()]
+    assert seen == {(), ("two\nlines \0 é",)}
+    assert result is powercut.result and result.states > 2 and not result.failures
+    assert not is_traced()
+
+
+def test_a_broken_state_fails_the_test_and_is_kept(powercut: PowerCut) -> None:
+    def workload(root: Path) -> None:
+        replace(root / "note", b"hello", file=True, directory=None)
+        powercut.saved("note")
+
+    def check(disk: Path, saved: list[str]) -> None:
+        assert not saved or (disk / "note").exists(), "the note is gone"
+
+    with pytest.raises(pytest.fail.Exception, match="missing fsync of the directory"):
+        powercut.run(workload, check)
+    assert powercut.result
+    failure = powercut.result.failures[0]
+    assert (failure.cut_after, failure.state) == ('the promise "note"', "rename note.tmp to note: lost")
+    assert failure.message.startswith("the note is gone")
+    assert os.listdir(powercut.result.causes[0]["folder"]) == ["note.tmp"]
+
+
+def test_exceptions_reach_the_test_unchanged(powercut: PowerCut) -> None:
+    error, roots = KeyError("mine"), []
+
+    def fail(folder: Path, *_: object) -> None:
+        roots.append(folder)
+        raise error
+
+    for workload, check in [(fail, accept), (save, fail)]:
+        with pytest.raises(KeyError) as caught:
+            powercut.run(workload, check)  # type: ignore[arg-type]
+        assert caught.value is error
+        assert not is_traced() and not roots[-1].parent.exists()
+
+
+def test_a_check_that_rejects_the_final_state_is_called_a_mistake(powercut: PowerCut) -> None:
+    with pytest.raises(pytest.fail.Exception, match="(?s)final state.*never content"):
+        powercut.run(save, lambda disk, saved: "never content")
+
+
+def test_older_threads_and_forked_children_are_recorded(powercut: PowerCut) -> None:
+    seen = set()
+
+    def workload(root: Path) -> None:
+        pool.submit((root / "thread").write_bytes, b"t").result()
+        if (child := os.fork()) == 0:
+            (root / "child").write_bytes(b"c")
+            powercut.saved("child")
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+
+    def check(disk: Path, saved: list[str]) -> None:
+        seen.add((*saved, *(path.read_bytes() for path in sorted(disk.iterdir()))))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        powercut.run(workload, check)
+    assert seen >= {(b"t",), ("child",), ("child", b"c", b""), ("child", b"", b"t")}
+
+
+def test_what_cannot_be_recorded_is_an_error(powercut: PowerCut) -> None:
+    def workload(root: Path) -> None:
+        ctypes.CDLL(None).syscall(SYS_IO_URING_SETUP, 0, None)
+        save(root)
+
+    with pytest.raises(PowerCutError, match="io_uring"):
+        powercut.run(workload, accept)
+    with pytest.raises(PowerCutError, match="limit-per-cut"):
+        powercut.run(save, accept, limit_per_cut=0)
+    with pytest.raises(RuntimeError, match="from the workload"):
+        powercut.saved("too early")
+
+
+def test_a_capped_pass_says_so(pytester: pytest.Pytester) -> None:
+    pytester.makepyfile("""
+        def test_many(powercut):
+            def workload(root):
+                for name in "abc":
+                    (root / name).write_text("some text")
+            assert powercut.run(workload, lambda disk, saved: None, limit_per_cut=5).capped > 0
+    """)
+    ran = pytester.runpytest_inprocess("-p", "no:carolfi", "-p", "carolfi.plugin")
+    ran.assert_outcomes(passed=1)
+    ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*"])
