@@ -124,6 +124,8 @@ def run_zofi(target: Target, options: argparse.Namespace) -> tuple[Timing, dict[
 
 def run_campaign(target: Target, site: str, mode: str, options: argparse.Namespace) -> Result:
     timing, outcomes = run_zofi(target, options) if mode == "zofi" else run_carolfi(target, site, mode, options)
+    if outcomes["failed"] > options.injections / 2:
+        raise CommandFailed(f"{outcomes['failed']} runs got no fault, so the time says nothing of an injection's cost")
     cost = timing.wall * options.jobs / options.injections / target.seconds
     return Result(target, site, mode, cost, timing, outcomes)
 
@@ -166,7 +168,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--zofi", type=path, help="the path of ZOFI's binary, to measure it too")
     for name, choices in {"programs": [*PROGRAMS], "levels": LEVELS, "sites": SITES}.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="default: all")
-    parser.add_argument("--modes", nargs="+", choices=[*OPTIONS_OF_MODE], default=[*OPTIONS_OF_MODE])
+    parser.add_argument("--modes", nargs="*", choices=[*OPTIONS_OF_MODE], default=[*OPTIONS_OF_MODE])
     for name, default in {"injections": 200, "jobs": 2, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()

@@ -15,7 +15,7 @@ Command = Sequence[str | Path]
 
 
 class CommandFailed(Exception):
-    """A command exited with a status other than 0."""
+    """A command did not do its job."""
 
 
 @dataclass(frozen=True)
