@@ -4,9 +4,9 @@ INSTALL = sh scripts/install-missing.sh
 
 TEST_PACKAGES = g++ clang gfortran gdb gdbserver sqlite3 git python3-venv
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
-	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev
+	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
-PYTEST = pytest==8.4.2
+PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2
 
 .PHONY: release demo test test-all lint bench
@@ -20,7 +20,7 @@ demo: release
 
 test:
 	@$(INSTALL) debian $(TEST_PACKAGES)
-	@$(INSTALL) python $(VENV) $(PYTEST)
+	@$(INSTALL) python $(VENV) $(PYTHON_TESTS)
 	cargo test --locked --no-fail-fast
 	PATH="$(abspath $(dir $(CAROLFI))../debug):$$PATH" $(VENV)/bin/pytest -q python
 
@@ -32,7 +32,7 @@ test-all:
 
 lint:
 	@$(INSTALL) debian python3-venv
-	@$(INSTALL) python $(VENV) $(PYTEST) $(PYTHON_LINTERS)
+	@$(INSTALL) python $(VENV) $(PYTHON_TESTS) $(PYTHON_LINTERS)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	$(VENV)/bin/ruff check benches python
