@@ -37,6 +37,7 @@ pub enum Key {
     /// A file and a line, and the variable that is declared there.
     Place(String, u32, Option<String>),
     SeveralBits,
+    OutsideWindow,
     None,
 }
 
@@ -72,6 +73,10 @@ impl By {
             Self::Time => {
                 let (start, end) = run.window.filter(|(start, end)| start < end)?;
                 let slice = (record.time? - start) / (end - start) * f64::from(TIME_SLICES);
+                // Our window ends with the baseline, which a run may outlast. CAROL-FI's times often miss theirs.
+                if run.origin.is_none() && !(0.0..=f64::from(TIME_SLICES)).contains(&slice) {
+                    return Some(Key::OutsideWindow);
+                }
                 Key::Slice((slice as u32).min(TIME_SLICES - 1))
             }
             Self::Thread => Key::Number(record.thread?),
@@ -95,6 +100,7 @@ impl Key {
                 variable.as_ref().map_or_else(|| place.clone(), |variable| format!("{variable} ({place})"))
             }
             Self::SeveralBits => "(several)".into(),
+            Self::OutsideWindow => "(outside the window)".into(),
             Self::None => "(none)".into(),
         }
     }

@@ -75,6 +75,14 @@ fn a_run_folder_gives_its_variable_model_and_time() {
 }
 
 #[test]
+fn times_that_miss_the_window_are_not_piled_into_its_last_tenth() {
+    let logged = sample().runs("logs/oracle-single");
+    let late = logged.iter().filter(|run| run["time"].as_f64().unwrap() > 1.0).count();
+    let slices = groups(&sample(), "logs/oracle-single --by time");
+    assert_eq!(slices.last(), Some(&format!("(outside the window)={late}")));
+}
+
+#[test]
 fn a_summary_invents_no_model() {
     assert_eq!(groups(&sample(), "summary-carolfi.log --by model,site"), ["(none) / (none)=42"]);
 }

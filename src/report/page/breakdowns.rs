@@ -99,6 +99,9 @@ fn over_time(subject: &Subject, file: &str) -> Option<Markup> {
     });
     let caption =
         "Outcomes in each tenth of the window; the rest were masked. Lines are 95% intervals of the failure rate.";
+    let outside = groups.iter().find(|group| group.keys == [Key::OutsideWindow]);
+    let outside = outside.map(|group| format!(" Faults logged outside it, not shown: {}.", count(group.tally.runs())));
+    let caption = &(caption.to_owned() + &outside.unwrap_or_default());
     (!groups.is_empty()).then(|| {
         chart::columns(&columns(slices), "Time of the fault, within the window").figure(
             "Outcomes over time",
@@ -209,7 +212,7 @@ fn example(run: &Run) -> Markup {
                     _ => "A fault struck ",
                 }
                 @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
-                @if let Some(time) = record.time { " after " (figure(time)) " s" }
+                @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
                 @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) { ", at " (clipped(file_name(file), 80)) ":" (line) }
                 ". "
                 @if let Some(severity) = &record.severity {

@@ -15,7 +15,8 @@ pub const STACK: [Outcome; 6] =
 const INK: &str = "#1c2530";
 const FAINT: &str = "#56616e";
 const FONT: &str = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif";
-const NARROWEST: usize = 300;
+/// The width of a plot on a phone.
+const NARROWEST: usize = 270;
 
 /// They differ in lightness as well as in hue, for colour-blind readers and grey print.
 pub fn colour(outcome: Outcome) -> &'static str {
@@ -59,6 +60,7 @@ impl Bar {
 
 pub struct Chart {
     body: Markup,
+    legend: Vec<Outcome>,
     height: usize,
     /// Room on the left for an axis.
     margin: usize,
@@ -79,31 +81,18 @@ fn axis(bars: &[Bar]) -> (f64, u32) {
     (step * steps, steps as u32)
 }
 
-/// The legend and its height.
-fn legend(bars: &[Bar]) -> (Markup, usize) {
-    let used = STACK.into_iter().filter(|&outcome| bars.iter().flat_map(Bar::stacked).any(|part| part.0 == outcome));
-    let (mut x, mut y, mut places) = (0, 0, Vec::new());
-    for outcome in used {
-        let width = 26 + 7 * label(outcome).len();
-        if x + width > NARROWEST + 14 {
-            (x, y) = (0, y + 18);
-        }
-        places.push((outcome, x, y));
-        x += width;
-    }
-    let markup = html! {
-        @for (outcome, x, y) in places {
-            rect x=(x) y=(y + 1) width="11" height="11" rx="2" fill=(colour(outcome)) {}
-            text x=(x + 15) y=(y + 11) fill=(FAINT) { (label(outcome)) }
-        }
-    };
-    (markup, y + 26)
+/// Masked alone needs no legend.
+fn legend(bars: &[Bar]) -> Vec<Outcome> {
+    let used = |&outcome: &Outcome| bars.iter().flat_map(Bar::stacked).any(|part| part.0 == outcome);
+    Some(STACK.into_iter().filter(used).collect::<Vec<_>>())
+        .filter(|used| *used != [Outcome::Masked])
+        .unwrap_or_default()
 }
 
 /// Outlined in white, to show on any colour.
 fn whisker(from: (&str, &str), to: (&str, &str)) -> Markup {
     html! {
-        @for (stroke, width) in [("#fff", "3.2"), (INK, "1.4")] {
+        @for (stroke, width) in [("#ffffff90", "3.6"), (INK, "1.6")] {
             line x1=(from.0) y1=(from.1) x2=(to.0) y2=(to.1) stroke=(stroke) stroke-width=(width) {}
         }
     }
@@ -113,11 +102,10 @@ fn whisker(from: (&str, &str), to: (&str, &str)) -> Markup {
 /// leaves space, and else beside the label.
 pub fn bars(bars: &[Bar], room: f64) -> Chart {
     const ROW: usize = 41;
-    let ((legend, top), scale) = (legend(bars), room / axis(bars).0);
+    let scale = room / axis(bars).0;
     let body = html! {
-        (legend)
         @for (index, bar) in bars.iter().enumerate() {
-            @let y = top + ROW * index;
+            @let y = ROW * index;
             @let middle = (y + 25).to_string();
             g {
                 (bar.tooltip())
@@ -130,19 +118,18 @@ pub fn bars(bars: &[Bar], room: f64) -> Chart {
             }
         }
     };
-    Chart { body, height: top + ROW * bars.len(), margin: 0 }
+    Chart { body, legend: legend(bars), height: ROW * bars.len(), margin: 0 }
 }
 
 /// Columns over an axis, with as many of their labels as fit a narrow screen. One without parts is a gap.
 pub fn columns(bars: &[Bar], axis_title: &str) -> Chart {
     const PLOT: f64 = 170.0;
-    let ((legend, top), (highest, steps)) = (legend(bars), axis(bars));
-    let y = |rate: f64| format!("{:.1}", top as f64 + 6.0 + PLOT * (1.0 - rate / highest));
+    let (highest, steps) = axis(bars);
+    let y = |rate: f64| format!("{:.1}", 8.0 + PLOT * (1.0 - rate / highest));
     let longest = bars.iter().map(|bar| bar.label.chars().count()).max().unwrap_or(1);
     let (width, every) =
         (1.0 / bars.len() as f64, (bars.len() * (7 * longest + 8)).div_ceil(NARROWEST).next_power_of_two());
     let body = html! {
-        (legend)
         @for rate in (0..=steps).map(|step| highest * f64::from(step) / f64::from(steps)) {
             line x1="0" x2="100%" y1=(y(rate)) y2=(y(rate)) stroke="#e3e7ec" {}
             text x="-6" y=(y(rate)) dy="4" text-anchor="end" fill=(FAINT) { ((rate * 1e5).round() / 1e3) "%" }
@@ -171,7 +158,7 @@ pub fn columns(bars: &[Bar], axis_title: &str) -> Chart {
         }
         text x="50%" y=(y(0.0)) dy="35" text-anchor="middle" fill=(INK) { (axis_title) }
     };
-    Chart { body, height: top + PLOT as usize + 48, margin: 38 }
+    Chart { body, legend: legend(bars), height: PLOT as usize + 50, margin: 38 }
 }
 
 impl Chart {
@@ -179,15 +166,22 @@ impl Chart {
     pub fn figure(&self, title: &str, caption: &str, file: &str) -> Markup {
         let drawing = html! { g font-family=(FONT) font-size="12" { (self.body) } };
         let alone = html! {
-            svg xmlns="http://www.w3.org/2000/svg" width="640" height=(self.height + 24) viewBox={ "0 0 640 " (self.height + 24) } {
+            svg xmlns="http://www.w3.org/2000/svg" width="640" height=(self.height + 48) {
                 title { (title) }
                 rect width="100%" height="100%" fill="#fff" {}
-                svg x=(self.margin + 12) y="12" width=(616 - self.margin) height=(self.height) overflow="visible" { (drawing) }
+                @for (index, &outcome) in self.legend.iter().enumerate() {
+                    rect x=(12 + 90 * index) y="12" width="11" height="11" rx="2" fill=(colour(outcome)) {}
+                    text x=(28 + 90 * index) y="22" font-family=(FONT) font-size="12" { (label(outcome)) }
+                }
+                svg x=(self.margin + 12) y="36" width=(616 - self.margin) height=(self.height) overflow="visible" { (drawing) }
             }
         };
         html! {
             figure {
                 h3 { (title) }
+                div.legend {
+                    @for &outcome in &self.legend { span { i style={ "background:" (colour(outcome)) } {} (label(outcome)) } }
+                }
                 div.plot style={ "padding-left:" (self.margin) "px" } {
                     svg role="img" aria-label=(title) width="100%" height=(self.height) overflow="visible" { (drawing) }
                 }
