@@ -33,6 +33,10 @@ pub enum Activity {
 }
 
 impl Activity {
+    pub fn with_running(threads: usize) -> Self {
+        if threads == 0 { Self::Asleep } else { Self::Running(threads.min(cores())) }
+    }
+
     pub fn of(threads: impl IntoIterator<Item = Pid>) -> Self {
         let (mut running, mut rest) = (0, Self::Asleep);
         for thread in threads {

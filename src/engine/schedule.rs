@@ -51,11 +51,17 @@ impl Schedule {
     /// No two runs are equally long. A span that ended with the baseline would spare the end of every slower run, so
     /// it reaches a little past the recent runs, and a moment after the program's end is drawn again.
     pub fn horizon(&self, margin: f64) -> f64 {
-        let mut lengths: Vec<f64> =
-            self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
+        (self.recent_length(7.0 / 8.0) * (1.0 + margin)).max(self.end.midpoint(self.start)).min(self.latest)
+    }
+
+    pub fn usual_length(&self) -> f64 {
+        self.recent_length(0.5)
+    }
+
+    fn recent_length(&self, quantile: f64) -> f64 {
+        let mut lengths: Vec<f64> = self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
         lengths.sort_by(f64::total_cmp);
-        let long_run = lengths.get(lengths.len() * 7 / 8 - usize::from(lengths.len() >= 8)).unwrap_or(&self.length);
-        (long_run * (1.0 + margin)).max(self.end.midpoint(self.start)).min(self.latest)
+        *lengths.get((lengths.len() as f64 * quantile) as usize).unwrap_or(&self.length)
     }
 
     /// The moment that a fraction from [`Stream::draw`](crate::seed::Stream::draw) stands for.

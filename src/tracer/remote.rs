@@ -1,5 +1,7 @@
 //! Makes a stopped thread run single instructions, and system calls of our choice.
 
+use std::cell::Cell;
+
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
 use procfs::process::Process;
@@ -25,6 +27,7 @@ pub struct Remote {
     pub signal_mask: u64,
     /// The stack bytes that [`Self::place`] covered.
     covered: Vec<(u64, Vec<u8>)>,
+    lost_stop_signal: Cell<bool>,
 }
 
 impl Remote {
@@ -33,7 +36,7 @@ impl Remote {
         let (memory, registers, signal_mask) = (Memory::open(tid)?, tid.registers()?, ptrace::signal_mask(tid.0)?);
         // The kernel resets the handler of a blocked SIGTRAP when a step raises it.
         ptrace::set_signal_mask(tid.0, !(1 << (libc::SIGTRAP - 1)))?;
-        Ok(Self { tid, instruction, memory, registers, signal_mask, covered: vec![] })
+        Ok(Self { tid, instruction, memory, registers, signal_mask, covered: vec![], lost_stop_signal: Cell::new(false) })
     }
 
     /// Puts an argument into the thread's memory for as long as the loan lasts.
@@ -56,13 +59,19 @@ impl Remote {
         all[..arguments.len()].copy_from_slice(arguments);
         registers.prepare_call(self.instruction, call, all);
         self.tid.set_registers(registers)?;
-        ensure!(self.tid.step()?.is_none(), "a signal interrupted system call {call} in the program");
+        let signal = self.tid.step_dropping_stops(|| self.lost_stop_signal.set(true))?;
+        ensure!(signal.is_none(), "a signal interrupted system call {call} in the program");
         match self.tid.registers()?.result() {
             error @ -4095..0 => {
                 Err(Errno::from_raw(-error as i32)).context(format!("system call {call} in the program"))
             }
             result => Ok(result as u64),
         }
+    }
+
+    /// SIGSTOP cannot be made to wait. Whether one came during the loan, and was dropped.
+    pub fn lost_stop_signal(&self) -> bool {
+        self.lost_stop_signal.get()
     }
 
     /// Calls `clone`, and gives the new thread or process once it has paused.
@@ -86,11 +95,16 @@ impl Drop for Remote {
 impl Tid {
     /// Runs one instruction, which must not wait for another thread. Gives the signal that came in its place, if any.
     pub fn step(self) -> Result<Option<i32>> {
+        self.step_dropping_stops(|| {})
+    }
+
+    fn step_dropping_stops(self, on_drop: impl Fn()) -> Result<Option<i32>> {
         loop {
             self.resume(Control::Step, 0)?;
             match self.next_stop()? {
                 Event::Signal(libc::SIGTRAP) => return Ok(None),
-                Event::Signal(signal) if signal != libc::SIGSTOP => return Ok(Some(signal)),
+                Event::Signal(libc::SIGSTOP) => on_drop(),
+                Event::Signal(signal) => return Ok(Some(signal)),
                 _ => {}
             }
         }

@@ -53,6 +53,7 @@ pub struct Workspace {
     shared: GlobSet,
     /// The paths that are private, with all below them. One that has no copy does not exist for the run.
     owned: BTreeSet<PathBuf>,
+    largest_removed: u64,
 }
 
 impl Workspace {
@@ -60,7 +61,7 @@ impl Workspace {
     pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
         let shared = GlobSet::new(shared.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)?;
         let scratch = scratch.canonicalize()?;
-        let workspace = Self { folder: scratch.join("a"), scratch, shared, owned: BTreeSet::new() };
+        let workspace = Self { folder: scratch.join("a"), scratch, shared, owned: BTreeSet::new(), largest_removed: 0 };
         workspace.empty_folder().map(|()| workspace)
     }
 
@@ -96,14 +97,14 @@ impl Workspace {
 
     /// Makes a file absent for the run, whatever an earlier one left there.
     pub fn hide(&mut self, path: &Path) {
-        if let Some(found) = self.resolve(path, true).filter(|found| !self.shared.is_match(&found.path)) {
+        if let Some(found) = self.resolve(path, true) {
             self.owned.insert(found.path);
         }
     }
 
     /// Where the file that the run calls `path` really is.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.resolve(path, true).map_or_else(|| path.to_owned(), |found| self.real(&found.path))
+        self.resolve(path, true).filter(|found| found.indirect).map_or_else(|| path.to_owned(), |found| self.real(&found.path))
     }
 
     /// The private files that exist, by the names that the run knows.
@@ -111,9 +112,10 @@ impl Workspace {
         self.owned.iter().map(PathBuf::as_path).filter(|path| self.mirror(path).exists())
     }
 
+    /// The size of its files, and of the largest that the run has removed.
     pub fn bytes(&self) -> u64 {
         let files = WalkDir::new(&self.folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>() + self.largest_removed
     }
 
     /// The path to use in place of the absolute `path`, or `None` if it needs no change.
@@ -134,6 +136,10 @@ impl Workspace {
     fn prepare(&mut self, path: &Path, wanted: Access) -> io::Result<bool> {
         let Some(parent) = path.parent() else { return Ok(false) };
         if self.owns(path) {
+            if wanted == Access::Remove {
+                let size = fs::symlink_metadata(self.mirror(path)).map_or(0, |metadata| metadata.len());
+                self.largest_removed = self.largest_removed.max(size);
+            }
             return fs::create_dir_all(self.mirror(parent)).map(|()| true);
         }
         if self.shared.is_match(path) {

@@ -1,0 +1,142 @@
+//! Stops a run at a given time, at a fair instruction.
+//!
+//! An interrupt from another core is noticed sooner at the exit of a system call than anywhere else, and so favours
+//! those places. A timer that the thread sets itself fires on its own core, wherever it is. It also fires on time when
+//! the tracer has to wait for a core, and containers allow it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::{
+    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+    time::ClockId,
+    unistd::Pid,
+};
+
+use super::{Execution, State, Stop};
+use crate::{
+    engine::clock,
+    outcome::Ending,
+    tracer::{Remote, Tid, syscall_instruction},
+};
+
+/// In seconds. Stopping and resuming take about this long.
+const CLOSE_ENOUGH: f64 = 20e-6;
+/// The last stretch, for which a lone thread is kept on its timer's core.
+const APPROACH: f64 = 3e-3;
+const LONGEST_LEAD: f64 = 1e-3;
+
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// Holds a tracee and its tracer on one core, where they also hand over to each other several times as fast.
+pub(super) struct Pin {
+    tracee: Tid,
+    tracee_cores: CpuSet,
+    own_cores: CpuSet,
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        let _ = sched_setaffinity(THIS_THREAD, &self.own_cores);
+    }
+}
+
+impl Execution {
+    /// Runs until the clock shows `seconds`, and halts. Gives the ending if the program got there first.
+    pub fn reach_time(&mut self, seconds: f64) -> Result<Option<Ending>> {
+        // How long the timer runs before the thread does.
+        let mut lead = 0.0;
+        if self.threads().any(|(_, thread)| thread.state != State::Parked) {
+            self.halt()?;
+        }
+        while self.ending.is_none() && seconds - self.clock.seconds > CLOSE_ENOUGH {
+            let (from, remaining) = (self.clock.seconds, seconds - self.clock.seconds);
+            let delay = if remaining > APPROACH {
+                self.unpin();
+                remaining - APPROACH / 2.0
+            } else {
+                self.pin();
+                remaining
+            };
+            if self.set_timers(delay + lead)? {
+                self.restart_clock();
+                while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_)) && self.clock.seconds < seconds {}
+                self.halt()?;
+            }
+            if self.clock.seconds - from < remaining.min(APPROACH) / 4.0 {
+                lead = (2.0 * lead).clamp(CLOSE_ENOUGH, LONGEST_LEAD);
+            }
+        }
+        Ok(self.ending.clone())
+    }
+
+    /// Gives each thread that is about to run a timer of its own, all for the same moment. False if that came
+    /// while we were still setting them.
+    fn set_timers(&mut self, seconds: f64) -> Result<bool> {
+        let mut parked: Vec<_> = self.threads().filter(|(_, thread)| thread.state == State::Parked).collect();
+        parked.sort_by_key(|(_, thread)| thread.waiting);
+        let wanted = parked.iter().filter(|(_, thread)| !thread.waiting).count().clamp(1, clock::cores());
+        let chosen: Vec<Tid> = parked.iter().take(wanted).map(|(tid, _)| *tid).collect();
+        let mut timers = vec![];
+        for tid in chosen {
+            let mut remote = self.borrow(tid)?;
+            timers.push((self.timer_of(tid, &mut remote)?, remote));
+        }
+        let moment = Duration::from(ClockId::CLOCK_MONOTONIC.now()?) + Duration::from_secs_f64(seconds);
+        for (timer, remote) in &mut timers {
+            let setting = remote.place_words(&[0, 0, moment.as_secs(), moment.subsec_nanos().into()])?;
+            remote.call(libc::SYS_timer_settime, &[*timer, libc::TIMER_ABSTIME as u64, setting])?;
+        }
+        Ok(!timers.iter().any(|(_, remote)| remote.lost_stop_signal()))
+    }
+
+    /// SIGSTOP, because no program can block or handle it.
+    fn timer_of(&mut self, tid: Tid, remote: &mut Remote) -> Result<u64> {
+        let thread = self.threads.get_mut(&tid).context("the thread is gone")?;
+        if let Some(timer) = thread.timer {
+            return Ok(timer);
+        }
+        let signal_and_receiver = libc::SIGSTOP as u64 | (libc::SIGEV_THREAD_ID as u64) << 32;
+        let event = remote.place_words(&[0, signal_and_receiver, tid.0 as u64, 0, 0, 0, 0, 0])?;
+        let id = remote.place_words(&[0])?;
+        remote.call(libc::SYS_timer_create, &[libc::CLOCK_MONOTONIC as u64, event, id])?;
+        Ok(*thread.timer.insert(remote.memory.words::<1>(id)?[0]))
+    }
+
+    pub(super) fn borrow(&mut self, tid: Tid) -> Result<Remote> {
+        let image = self.images.entry(self.tracer.process_of(tid).unwrap_or(tid.pid())).or_default();
+        let instruction = image.syscall_instruction.map_or_else(|| syscall_instruction(tid), Ok)?;
+        Remote::borrow(tid, *image.syscall_instruction.insert(instruction))
+    }
+
+    /// Pins the program if it has one thread. It never finds out: asking for its affinity, or spawning, unpins it.
+    pub fn pin(&mut self) {
+        if let (None, [&tracee]) = (&self.pin, &self.threads.keys().collect::<Vec<_>>()[..]) {
+            self.pin = Pin::new(tracee);
+        }
+    }
+
+    pub fn unpin(&mut self) {
+        if let Some(pin) = self.pin.take().filter(|pin| self.threads.contains_key(&pin.tracee)) {
+            let _ = sched_setaffinity(pin.tracee.pid(), &pin.tracee_cores);
+        }
+    }
+
+    /// A child inherits its parent's pin.
+    pub(super) fn release_from_pin(&self, child: Tid) {
+        if let Some(pin) = &self.pin {
+            let _ = sched_setaffinity(child.pid(), &pin.tracee_cores);
+        }
+    }
+}
+
+impl Pin {
+    fn new(tracee: Tid) -> Option<Self> {
+        let (tracee_cores, own_cores) = (sched_getaffinity(tracee.pid()).ok()?, sched_getaffinity(THIS_THREAD).ok()?);
+        let mut core = CpuSet::new();
+        core.set(clock::state(tracee.pid())?.1).ok()?;
+        sched_setaffinity(tracee.pid(), &core).ok()?;
+        let _ = sched_setaffinity(THIS_THREAD, &core);
+        Some(Self { tracee, tracee_cores, own_cores })
+    }
+}

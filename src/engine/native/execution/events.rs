@@ -1,0 +1,182 @@
+//! What each of the tracer's events means for the run.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use libc::*;
+
+use super::{Execution, Hazard, Image, Role, State, Stop, Thread, stack};
+use crate::{
+    dwarf::AddressSpace,
+    outcome::Ending,
+    tracer::{Event, Spawn, SyscallRegisters, Tid, signal_name},
+};
+
+const LONGEST_TRANSCRIPT: usize = 1 << 20;
+const USUALLY_FATAL: [i32; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
+/// These fail with `EINTR` after any stop, where other calls go on waiting.
+const DISTURBED_BY_STOPS: [i64; 12] = [
+    SYS_epoll_wait,
+    SYS_epoll_pwait,
+    SYS_epoll_pwait2,
+    SYS_rt_sigtimedwait,
+    SYS_semop,
+    SYS_semtimedop,
+    SYS_io_getevents,
+    SYS_accept,
+    SYS_accept4,
+    SYS_recvfrom,
+    SYS_recvmsg,
+    SYS_read,
+];
+
+impl Execution {
+    /// Notes an event. The thread stays stopped.
+    pub(super) fn dispatch(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
+        if let Some(transcript) = self.transcript.as_mut().filter(|text| text.len() < LONGEST_TRANSCRIPT) {
+            writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
+        }
+        self.set_state(tid, State::Held(0));
+        match event {
+            Event::Exited(_) | Event::Killed(_) => self.on_death(tid, event),
+            Event::Exiting => {
+                self.note_exit(tid);
+                self.set_state(tid, State::Exiting);
+                tid.pass(event)?;
+            }
+            Event::GroupStop => {
+                self.set_state(tid, State::Listening);
+                tid.pass(event)?;
+            }
+            Event::Paused => self.park(tid)?,
+            Event::Signal(signal) => return self.on_signal(tid, signal),
+            Event::Trapped => self.on_trapped_call(tid)?,
+            Event::Syscall => return self.on_syscall(tid),
+            Event::Spawned { child, kind, clear_tid, .. } => self.on_spawn(tid, child, kind, clear_tid),
+            Event::VforkDone => self.threads.get_mut(&tid).into_iter().for_each(|thread| thread.in_vfork = false),
+            Event::Exec { former } => return self.on_exec(tid, former).map(|()| Some(Stop::Timer)),
+        }
+        Ok(None)
+    }
+
+    fn set_state(&mut self, tid: Tid, state: State) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.state = state;
+        }
+    }
+
+    fn park(&mut self, tid: Tid) -> Result<()> {
+        let mut registers = tid.registers()?;
+        let call = registers.syscall();
+        if registers.result() == -i64::from(EINTR) && DISTURBED_BY_STOPS.contains(&call) {
+            registers.repeat(call);
+            tid.set_registers(registers)?;
+        }
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            (thread.state, thread.in_syscall, thread.waiting) = (State::Parked, call >= 0, registers.is_waiting());
+            if call != SYS_restart_syscall {
+                thread.sleeps_in = call;
+            }
+        }
+        Ok(())
+    }
+
+    fn on_death(&mut self, tid: Tid, event: Event) {
+        self.threads.remove(&tid);
+        self.images.remove(&tid.pid());
+        if tid == self.tracer.root() {
+            self.ending.get_or_insert(match event {
+                Event::Killed(SIGKILL) if !self.sent_sigkill => {
+                    Ending::Broken("it was killed from outside, perhaps because the machine ran out of memory".into())
+                }
+                Event::Killed(signal) => Ending::Signalled(signal_name(signal)),
+                Event::Exited(code) => Ending::Exited(code),
+                _ => return,
+            });
+        }
+    }
+
+    fn on_signal(&mut self, tid: Tid, signal: i32) -> Result<Option<Stop>> {
+        let ours = match (signal, tid.signal_code()?) {
+            (SIGSTOP, SI_TIMER) => Some(Stop::Timer),
+            (SIGTRAP, TRAP_HWBKPT) => Some(Stop::Watchpoint(tid)),
+            (SIGTRAP, SI_KERNEL) if self.rewind_to_breakpoint(tid)? => Some(Stop::Breakpoint(tid)),
+            _ => None,
+        };
+        if ours.is_some() {
+            return self.park(tid).map(|()| ours);
+        }
+        self.set_state(tid, State::Held(signal));
+        if let (SIGXFSZ, Some(limits)) = (signal, self.bounds.limits) {
+            self.ending = Some(limits.wrote_too_much());
+        }
+        self.note_hazard(Hazard::Signals);
+        Ok(USUALLY_FATAL.contains(&signal).then_some(Stop::Doomed(tid)))
+    }
+
+    fn on_trapped_call(&mut self, tid: Tid) -> Result<()> {
+        let registers = tid.registers()?;
+        self.guard_call(tid, registers)?;
+        let redirected = self.workspace.redirect_call(tid, registers, self.role == Role::Script)?;
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.redirected = redirected;
+        }
+        Ok(())
+    }
+
+    fn on_syscall(&mut self, tid: Tid) -> Result<Option<Stop>> {
+        let Some(thread) = self.threads.get_mut(&tid) else { return Ok(None) };
+        if let Some(redirected) = thread.redirected.take() {
+            redirected.undo(tid)?;
+        }
+        if std::mem::take(&mut thread.maps_code) {
+            self.on_new_code(tid)?;
+        }
+        Ok(if self.watching { Some(Stop::Syscall(tid, Box::new(tid.registers()?))) } else { None })
+    }
+
+    fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
+        self.ids.insert(child);
+        self.created += 1;
+        let process = self.tracer.process_of(child).unwrap_or(child.pid());
+        self.threads.insert(child, Thread { clear_tid, ..Thread::new(self.created, process, State::Running) });
+        self.release_from_pin(child);
+        self.unpin();
+        if let (Some(thread), true) = (self.threads.get_mut(&parent), kind != Spawn::Thread) {
+            thread.in_vfork = kind == Spawn::Vfork;
+            let image = self.images.get(&thread.process).cloned().unwrap_or_default();
+            self.images.insert(process, image);
+            self.note_hazard(Hazard::Children);
+        }
+        self.observed.most_threads = self.observed.most_threads.max(self.threads().count());
+        if let Some(ending) = self.bounds.limits.and_then(|limits| limits.check_threads(self.threads.len())) {
+            self.ending = Some(ending);
+        }
+    }
+
+    pub(super) fn wants_new_code(&self) -> bool {
+        self.role == Role::Program && (self.place.is_some() || self.bounds.is_baseline())
+    }
+
+    fn on_new_code(&mut self, tid: Tid) -> Result<()> {
+        if self.wants_new_code() {
+            for loaded in AddressSpace::of_process(tid.0, false)?.modules() {
+                self.set_breakpoints(tid, &loaded)?;
+                if !self.observed.modules.iter().any(|known| known.path == loaded.path) {
+                    self.observed.modules.push(loaded);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_exec(&mut self, tid: Tid, former: Tid) -> Result<()> {
+        let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
+        self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
+        if self.role == Role::Program {
+            self.images.insert(tid.pid(), Image { stack_top: stack::normalise(tid)?, ..Image::default() });
+            self.on_new_code(tid)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The system calls, other than those on paths, that the run stops for: those that make shortcuts unsound, those
+//! that map code, and those that could hurt other processes.
+
+use std::{fmt, fs};
+
+use anyhow::Result;
+use libc::*;
+
+use super::Execution;
+use crate::tracer::{Registers, SyscallRegisters, Tid, Trap};
+
+/// State outside the process's own memory and plain files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hazard {
+    Children,
+    Sockets,
+    KernelObjects,
+    SharedMemory,
+    Timers,
+    Signals,
+    FileLocks,
+    OwnIds,
+    UnforkableMemory,
+    AsynchronousIo,
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Children => "starts child processes",
+            Self::Sockets => "uses sockets",
+            Self::KernelObjects => "uses pipes, queues or event descriptors",
+            Self::SharedMemory => "uses shared mappings",
+            Self::Timers => "sets timers",
+            Self::Signals => "sends or receives signals",
+            Self::FileLocks => "locks files",
+            Self::OwnIds => "depends on its process or thread ids",
+            Self::UnforkableMemory => "has memory that a fork does not copy",
+            Self::AsynchronousIo => "uses asynchronous I/O",
+        })
+    }
+}
+
+const fn when(call: i64, argument: u8, mask: i32, value: i32) -> Trap {
+    Trap::When { call, argument, mask: mask as u32, value: value as u32 }
+}
+
+const HAZARDS: &[(Hazard, &[Trap])] = {
+    use Trap::Always;
+    &[
+        (Hazard::Sockets, &[Always(SYS_socket), Always(SYS_socketpair)]),
+        (
+            Hazard::KernelObjects,
+            &[
+                Always(SYS_pipe),
+                Always(SYS_pipe2),
+                Always(SYS_eventfd),
+                Always(SYS_eventfd2),
+                Always(SYS_epoll_create),
+                Always(SYS_epoll_create1),
+                Always(SYS_inotify_init),
+                Always(SYS_inotify_init1),
+                Always(SYS_semget),
+                Always(SYS_msgget),
+                Always(SYS_mq_open),
+                Always(SYS_perf_event_open),
+            ],
+        ),
+        (Hazard::SharedMemory, &[Always(SYS_shmat), Always(SYS_memfd_create)]),
+        (Hazard::Timers, &[Always(SYS_alarm), Always(SYS_setitimer), Always(SYS_timer_create), Always(SYS_timerfd_create)]),
+        (Hazard::Signals, &[Always(SYS_signalfd), Always(SYS_signalfd4)]),
+        (
+            Hazard::FileLocks,
+            &[
+                Always(SYS_flock),
+                when(SYS_fcntl, 1, -1, F_SETLK),
+                when(SYS_fcntl, 1, -1, F_SETLKW),
+                when(SYS_fcntl, 1, -1, F_OFD_SETLK),
+                when(SYS_fcntl, 1, -1, F_OFD_SETLKW),
+            ],
+        ),
+        (Hazard::OwnIds, &[when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI), when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI2)]),
+        (
+            Hazard::UnforkableMemory,
+            &[when(SYS_madvise, 2, -1, MADV_DONTFORK), when(SYS_madvise, 2, -1, MADV_WIPEONFORK), Always(SYS_userfaultfd)],
+        ),
+        (Hazard::AsynchronousIo, &[Always(SYS_io_setup), Always(SYS_io_uring_setup)]),
+    ]
+};
+
+/// The calls that send a signal, and the argument that holds it. The first one names the receiver.
+const SIGNALLING: [(i64, usize); 6] = [
+    (SYS_kill, 1),
+    (SYS_tkill, 1),
+    (SYS_tgkill, 2),
+    (SYS_rt_sigqueueinfo, 1),
+    (SYS_rt_tgsigqueueinfo, 2),
+    (SYS_pidfd_send_signal, 1),
+];
+
+/// Every call that a run stops for.
+pub fn traps() -> impl Iterator<Item = Trap> {
+    let mappings = [when(SYS_mmap, 2, PROT_EXEC, PROT_EXEC), when(SYS_mmap, 3, MAP_SHARED, MAP_SHARED)];
+    let always = SIGNALLING.map(|(call, _)| call).into_iter().chain([SYS_sched_getaffinity, SYS_sched_setaffinity]);
+    let hazards = HAZARDS.iter().flat_map(|(_, traps)| traps.iter().copied());
+    crate::workspace::traps().chain(hazards).chain(mappings).chain(always.map(Trap::Always))
+}
+
+impl Execution {
+    pub(super) fn note_hazard(&mut self, hazard: Hazard) {
+        self.observed.hazard.get_or_insert(hazard);
+    }
+
+    pub(super) fn guard_call(&mut self, tid: Tid, mut registers: Registers) -> Result<()> {
+        let (call, arguments) = (registers.syscall(), registers.arguments());
+        if let Some((hazard, _)) = HAZARDS.iter().find(|(_, traps)| traps.iter().any(|trap| trap.matches(call, arguments))) {
+            self.note_hazard(*hazard);
+        } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
+            self.note_hazard(Hazard::Signals);
+            let signal = arguments[*signal] as i32;
+            if signal == 0 || self.is_family(tid, call, arguments[0] as i32) {
+                self.sent_sigkill |= signal == SIGKILL;
+            } else {
+                registers.answer(-i64::from(ESRCH));
+                tid.set_registers(registers)?;
+            }
+        } else if call == SYS_mmap {
+            self.note_mapping(tid, arguments);
+        } else if call == SYS_getpid {
+            self.observed.getpid_calls += 1;
+        } else if call == SYS_sched_getaffinity || call == SYS_sched_setaffinity {
+            self.unpin();
+        }
+        Ok(())
+    }
+
+    /// A corrupted id, or a script's kill by name, must not reach other runs or the user's own processes.
+    fn is_family(&self, sender: Tid, call: i64, receiver: i32) -> bool {
+        let receiver = if call == SYS_pidfd_send_signal { process_behind(sender, receiver) } else { Some(receiver) };
+        receiver.is_some_and(|id| id == 0 || self.ids.contains(&Tid(id.wrapping_abs())))
+    }
+
+    fn note_mapping(&mut self, tid: Tid, [_, _, protection, flags, descriptor, _]: [u64; 6]) {
+        let (protection, flags) = (protection as i32, flags as i32);
+        let file = fs::read_link(tid.proc(format!("fd/{}", descriptor as i32))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
+        let is_constant = protection & PROT_WRITE == 0 && file.as_ref().is_some_and(|file| !self.workspace.holds(file));
+        if flags & MAP_SHARED != 0 && !is_constant {
+            self.note_hazard(Hazard::SharedMemory);
+        }
+        let maps_code = file.is_some() && protection & PROT_EXEC != 0 && self.wants_new_code();
+        self.threads.entry(tid).and_modify(|thread| thread.maps_code = maps_code);
+    }
+}
+
+fn process_behind(owner: Tid, descriptor: i32) -> Option<i32> {
+    let info = fs::read_to_string(owner.proc(format!("fdinfo/{descriptor}"))).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+}

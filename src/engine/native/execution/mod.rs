@@ -1,0 +1,309 @@
+//! A family of processes under supervision: its files redirected, its clock kept and its limits enforced.
+
+mod aim;
+mod breakpoints;
+mod checkpoint;
+mod events;
+mod guard;
+mod stack;
+mod vitals;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
+
+use anyhow::Result;
+use nix::unistd::Pid;
+
+pub use self::{
+    guard::{Hazard, traps},
+    vitals::Bounds,
+};
+use crate::{
+    dwarf::Loaded,
+    engine::clock::{Activity, Clock},
+    outcome::Ending,
+    tracer::{Control, Event, Registers, Tid, Tracer, Watchpoint, unless_gone},
+    workspace::{Redirected, Workspace},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Program,
+    Script,
+}
+
+/// Why [`Execution::advance`] returned. A thread that is named stays stopped until the next call.
+pub enum Stop {
+    Ended(Ending),
+    /// The clock was sampled.
+    Tick,
+    /// One of our timers fired, or was lost.
+    Timer,
+    Breakpoint(Tid),
+    Watchpoint(Tid),
+    /// While watchpoints are set: at the entry to or the exit from a system call.
+    Syscall(Tid, Box<Registers>),
+    /// About to receive a signal that usually kills.
+    Doomed(Tid),
+    Deadlock,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    Running,
+    /// Between two instructions, where its state can be read, changed and copied.
+    Parked,
+    /// In any other stop. It goes on with this signal, or 0.
+    Held(i32),
+    /// Stopped by job control.
+    Listening,
+    Exiting,
+}
+
+pub struct Thread {
+    /// From 1, in order of creation.
+    pub number: u32,
+    pub process: Pid,
+    /// When parked: it was in a system call, and it was asleep there.
+    pub in_syscall: bool,
+    pub waiting: bool,
+    state: State,
+    in_vfork: bool,
+    redirected: Option<Redirected>,
+    /// Its current call maps code that we want to see.
+    maps_code: bool,
+    /// The call that it sleeps in, which the kernel hides behind `restart_syscall` after one interruption.
+    sleeps_in: i64,
+    clear_tid: u64,
+    timer: Option<u64>,
+}
+
+impl Thread {
+    fn new(number: u32, process: Pid, state: State) -> Self {
+        Self {
+            number,
+            process,
+            in_syscall: false,
+            waiting: false,
+            state,
+            in_vfork: false,
+            redirected: None,
+            maps_code: false,
+            sleeps_in: -1,
+            clear_tid: 0,
+            timer: None,
+        }
+    }
+}
+
+/// What lasts until a process calls `exec`, and passes to its forks.
+#[derive(Clone, Default)]
+struct Image {
+    syscall_instruction: Option<u64>,
+    /// Where the main thread's frames end.
+    stack_top: Option<u64>,
+    /// The bytes that breakpoints replaced.
+    patches: BTreeMap<u64, u8>,
+}
+
+/// What the run has shown of itself so far.
+#[derive(Clone, Default)]
+pub struct Observed {
+    /// The first thing that it did which a copy could not repeat, or a watchpoint not see.
+    pub hazard: Option<Hazard>,
+    /// In the baseline: its executables and libraries.
+    pub modules: Vec<Loaded>,
+    /// In the baseline: all that it passed to `write`, also for files that it removed again.
+    pub written_bytes: u64,
+    pub most_threads: usize,
+    pub peak_memory_bytes: u64,
+    pub getpid_calls: u32,
+}
+
+pub struct Execution {
+    // First, so that the processes are gone before anything else is dropped.
+    tracer: Tracer,
+    pub workspace: Workspace,
+    pub clock: Clock,
+    pub bounds: Bounds,
+    pub observed: Observed,
+    /// With `debug`: every event.
+    pub transcript: Option<String>,
+    role: Role,
+    threads: BTreeMap<Tid, Thread>,
+    images: BTreeMap<Pid, Image>,
+    /// Every id that the family has had: the only ones that it may signal.
+    ids: BTreeSet<Tid>,
+    sent_sigkill: bool,
+    ending: Option<Ending>,
+    halting: bool,
+    watching: bool,
+    /// `injectAt`, while its breakpoints are set.
+    place: Option<String>,
+    pub hits: u64,
+    at_breakpoint: Option<Tid>,
+    /// Its pages are write-protected since a fork.
+    was_forked: bool,
+    /// How many threads there have been.
+    created: u32,
+    pin: Option<aim::Pin>,
+    next_tick: Instant,
+    vitals: vitals::Vitals,
+}
+
+impl Execution {
+    /// Takes over a program that is stopped at its `exec`.
+    pub fn begin(tracer: Tracer, workspace: Workspace, role: Role, bounds: Bounds, place: Option<String>) -> Result<Self> {
+        let root = tracer.root();
+        let mut execution = Self::new(tracer, workspace, role, bounds);
+        execution.place = place;
+        execution.threads.insert(root, Thread::new(1, root.pid(), State::Held(0)));
+        execution.dispatch(root, Event::Exec { former: root })?;
+        execution.restart_clock();
+        Ok(execution)
+    }
+
+    fn new(tracer: Tracer, workspace: Workspace, role: Role, bounds: Bounds) -> Self {
+        Self {
+            ids: BTreeSet::from([tracer.root()]),
+            tracer,
+            workspace,
+            clock: Clock::default(),
+            bounds,
+            observed: Observed { most_threads: 1, ..Observed::default() },
+            transcript: None,
+            role,
+            threads: BTreeMap::new(),
+            images: BTreeMap::new(),
+            sent_sigkill: false,
+            ending: None,
+            halting: false,
+            watching: false,
+            place: None,
+            hits: 0,
+            at_breakpoint: None,
+            was_forked: false,
+            created: 1,
+            pin: None,
+            next_tick: Instant::now(),
+            vitals: vitals::Vitals::default(),
+        }
+    }
+
+    /// Ends every process that is left.
+    pub fn into_workspace(self) -> Workspace {
+        self.workspace
+    }
+
+    /// The threads that are not on their way out.
+    pub fn threads(&self) -> impl Iterator<Item = (Tid, &Thread)> {
+        self.threads.iter().filter(|(_, thread)| thread.state != State::Exiting).map(|(tid, thread)| (*tid, thread))
+    }
+
+    pub fn stack_top(&self, tid: Tid) -> Option<u64> {
+        self.images.get(&tid.pid())?.stack_top
+    }
+
+    fn processes(&self) -> BTreeSet<Pid> {
+        self.threads().map(|(_, thread)| thread.process).collect()
+    }
+
+    /// Leaves the time since the last sample, which was ours, off the run's clock.
+    pub fn restart_clock(&mut self) {
+        self.clock.skip(self.processes());
+        self.next_tick = Instant::now() + self.tick_length();
+    }
+
+    /// Lets every thread run until something of interest happens.
+    pub fn advance(&mut self) -> Result<Stop> {
+        loop {
+            if let Some(ending) = &self.ending {
+                return Ok(Stop::Ended(ending.clone()));
+            }
+            self.resume(|state| matches!(state, State::Parked | State::Held(_)))?;
+            if let Some(stop) = self.wait()? {
+                return Ok(stop);
+            }
+        }
+    }
+
+    pub fn run_to_end(&mut self) -> Result<Ending> {
+        self.unpin();
+        loop {
+            if let Stop::Ended(ending) = self.advance()? {
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn wait(&mut self) -> Result<Option<Stop>> {
+        let Some(until_tick) = self.next_tick.checked_duration_since(Instant::now()) else {
+            return self.tick().map(Some);
+        };
+        let Some((tid, event)) = self.tracer.wait(until_tick)? else { return Ok(None) };
+        match self.dispatch(tid, event) {
+            // Another thread ended the process meanwhile, which we will hear of next.
+            Err(error) if error.downcast_ref() == Some(&nix::Error::ESRCH) => Ok(None),
+            stop => stop,
+        }
+    }
+
+    /// Parks every thread, and samples the clock. Gives the ending if the program got there first.
+    pub fn halt(&mut self) -> Result<Option<Ending>> {
+        while self.ending.is_none() {
+            // A parent in `vfork` cannot stop before its child has gone on.
+            let can_halt = !self.threads.values().any(|thread| thread.in_vfork);
+            if can_halt && !self.halting {
+                for (tid, _) in self.threads().filter(|(_, thread)| thread.state == State::Running) {
+                    unless_gone(tid.interrupt())?;
+                }
+            }
+            self.halting = can_halt;
+            self.resume(|state| matches!(state, State::Held(_)) || (state == State::Parked && !can_halt))?;
+            let root_lives = self.processes().contains(&self.tracer.root().pid());
+            if root_lives && self.threads().all(|(_, thread)| thread.state != State::Running) {
+                let running = self.threads().filter(|(_, thread)| !thread.waiting).count();
+                self.sample_clock(Some(Activity::with_running(running)));
+                break;
+            }
+            self.wait()?;
+        }
+        self.halting = false;
+        Ok(self.ending.clone())
+    }
+
+    fn resume(&mut self, wanted: impl Fn(State) -> bool) -> Result<()> {
+        for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
+            let needs_result = self.watching || thread.redirected.is_some() || thread.maps_code;
+            let how = if needs_result { Control::ToSyscall } else { Control::Continue };
+            let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
+            if self.halting {
+                unless_gone(tid.interrupt())?;
+            }
+            unless_gone(tid.resume(how, signal))?;
+            thread.state = State::Running;
+        }
+        Ok(())
+    }
+
+    /// Replaces the watchpoints of every thread. While there are any, system calls stop too.
+    pub fn watch(&mut self, slots: &[Option<Watchpoint>]) -> Result<()> {
+        self.watching = slots.iter().any(Option::is_some);
+        if self.threads().any(|(_, thread)| thread.state == State::Running) && self.halt()?.is_some() {
+            return Ok(());
+        }
+        self.threads().try_for_each(|(tid, _)| unless_gone(tid.watch(slots)).map(drop))?;
+        Ok(())
+    }
+
+    /// Runs one instruction of a parked thread. False if that would not be the whole story.
+    pub fn step(&mut self, tid: Tid) -> Result<bool> {
+        let signal = self.step_over_breakpoint(tid)?;
+        if let (Some(signal), Some(thread)) = (signal, self.threads.get_mut(&tid)) {
+            thread.state = State::Held(signal);
+        }
+        Ok(signal.is_none())
+    }
+}

@@ -1,0 +1,147 @@
+//! The regular look at a run: its clock, its limits, and whether it can still go on.
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use procfs::process::Process;
+
+use super::{Execution, State, Stop};
+use crate::{
+    engine::{
+        clock::Activity,
+        limits::{Limits, resident_bytes},
+    },
+    outcome::Ending,
+    sys::interrupt,
+    tracer::Tid,
+};
+
+const FINE_TICK: Duration = Duration::from_millis(1);
+const COARSE_TICK: Duration = Duration::from_millis(10);
+const LONGEST_TICK: Duration = Duration::from_millis(50);
+const FILES_CHECKED_EVERY: Duration = Duration::from_millis(250);
+/// Waiting for a disk is off the run's clock, so it has a deadline of its own: this many seconds, and this many
+/// times the run's.
+const DISK_PATIENCE: f64 = 120.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds {
+    /// On the run's clock.
+    pub deadline: f64,
+    /// `None` in the baseline, which measures what the limits derive from.
+    pub limits: Option<Limits>,
+    /// The program may sleep or have threads, so its clock needs frequent samples.
+    pub irregular: bool,
+}
+
+impl Bounds {
+    pub(super) fn is_baseline(&self) -> bool {
+        self.limits.is_none()
+    }
+}
+
+pub(super) struct Vitals {
+    memory_checked: Instant,
+    files_checked: Instant,
+    /// The CPU time at which every thread was last seen to wait for ever.
+    stuck_at: Option<f64>,
+}
+
+impl Default for Vitals {
+    fn default() -> Self {
+        Self { memory_checked: Instant::now(), files_checked: Instant::now(), stuck_at: None }
+    }
+}
+
+impl Execution {
+    pub(super) fn tick_length(&self) -> Duration {
+        if !self.bounds.irregular {
+            return COARSE_TICK;
+        }
+        let for_threads = FINE_TICK * (1 + self.threads.len() as u32 / 4);
+        Duration::from_secs_f64(self.clock.seconds / 200.0).max(for_threads).min(LONGEST_TICK)
+    }
+
+    pub fn sample_clock(&mut self, activity: Option<Activity>) {
+        self.clock.sample(self.processes(), activity, self.tick_length());
+    }
+
+    pub(super) fn tick(&mut self) -> Result<Stop> {
+        interrupt::check()?;
+        let awake = self.threads.iter().filter(|(_, thread)| thread.state != State::Listening && !thread.in_vfork);
+        let activity = Activity::of(awake.map(|(tid, _)| tid.pid()));
+        self.sample_clock(Some(activity));
+        self.next_tick = Instant::now() + self.tick_length();
+        if self.ending.is_none() {
+            self.ending = self.past_deadline().or_else(|| self.past_limits());
+        }
+        let stuck_at = (activity == Activity::Asleep && self.waits_for_ever()).then_some(self.clock.cpu_seconds);
+        // Had any thread run between the two looks, it could have woken another.
+        let proven = stuck_at.is_some() && std::mem::replace(&mut self.vitals.stuck_at, stuck_at) == stuck_at;
+        Ok(if proven { Stop::Deadlock } else { Stop::Tick })
+    }
+
+    fn past_deadline(&self) -> Option<Ending> {
+        let deadline = self.bounds.deadline;
+        if self.clock.seconds > deadline {
+            Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s")))
+        } else if self.clock.disk_seconds > DISK_PATIENCE * (1.0 + deadline) {
+            Some(Ending::Broken(format!("it waited {:.0} s for a disk", self.clock.disk_seconds)))
+        } else {
+            None
+        }
+    }
+
+    fn past_limits(&mut self) -> Option<Ending> {
+        if is_due(&mut self.vitals.memory_checked, COARSE_TICK) {
+            let resident = self.processes().into_iter().map(resident_bytes).sum();
+            self.observed.peak_memory_bytes = self.observed.peak_memory_bytes.max(resident);
+        }
+        let limits = self.bounds.limits?;
+        // The kernel bounds each file, but not how many there are.
+        if is_due(&mut self.vitals.files_checked, FILES_CHECKED_EVERY) && self.workspace.bytes() > limits.written_bytes {
+            return Some(limits.wrote_too_much());
+        }
+        limits.check_memory(self.observed.peak_memory_bytes)
+    }
+
+    /// The last chance to read a process's clock and memory.
+    pub(super) fn note_exit(&mut self, tid: Tid) {
+        self.sample_clock(None);
+        if self.bounds.is_baseline() && let Ok(process) = Process::new(tid.0) {
+            let (observed, peak) = (&mut self.observed, process.status().ok().and_then(|status| status.vmhwm));
+            observed.peak_memory_bytes = observed.peak_memory_bytes.max(peak.unwrap_or(0) << 10);
+            observed.written_bytes = observed.written_bytes.max(process.io().map_or(0, |io| io.wchar));
+        }
+    }
+
+    /// With no timer, child or shared memory, only another thread could end these waits.
+    fn waits_for_ever(&self) -> bool {
+        self.observed.hazard.is_none() && self.threads().all(|(tid, _)| waits_without_timeout(tid).unwrap_or(false))
+    }
+}
+
+fn waits_without_timeout(tid: Tid) -> Option<bool> {
+    let line = fs::read_to_string(tid.proc("syscall")).ok()?;
+    let mut fields = line.split_whitespace();
+    let call: i64 = fields.next()?.parse().ok()?;
+    let arguments: Vec<u64> = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+    Some(match (call, arguments.as_slice()) {
+        (libc::SYS_pause | libc::SYS_rt_sigsuspend, _) => true,
+        (libc::SYS_futex, [_, operation, _, 0, ..]) => {
+            [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(*operation as i32 & 0x7f))
+        }
+        _ => false,
+    })
+}
+
+fn is_due(last: &mut Instant, every: Duration) -> bool {
+    let due = last.elapsed() >= every;
+    if due {
+        *last = Instant::now();
+    }
+    due
+}

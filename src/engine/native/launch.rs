@@ -1,0 +1,145 @@
+//! A run's beginning and end: its files, its streams and its scripts.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    Job,
+    execution::{Bounds, Execution, Role},
+};
+use crate::{
+    child,
+    config::{Place, Redirect},
+    engine::limits::ensure_room,
+    judge::Remains,
+    outcome::Ending,
+    tracer::{Filter, Program},
+    workspace::{Access, Workspace},
+};
+
+const KEPT_STDERR: u64 = 4 << 10;
+/// A script gets this many seconds more than ten times what it took in the baseline.
+const SCRIPT_PATIENCE: f64 = 60.0;
+/// The shell's exit statuses for a command that it cannot run or find.
+const CANNOT_RUN: [i32; 2] = [126, 127];
+
+impl Job<'_> {
+    /// Gives the program, stopped before its first instruction.
+    pub(super) fn start(&self, bounds: Bounds, filter: &Filter) -> Result<Execution> {
+        let (settings, launch) = (&self.engine.settings, &self.engine.launch);
+        let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
+        settings.output_file.iter().chain(&settings.detect_file).for_each(|file| workspace.hide(file));
+        if let Some(script) = &settings.pre_exec_script {
+            workspace = self.run_script("preExecScript", script, workspace, bounds)?;
+        }
+
+        let input = workspace.locate(launch.stdin.as_deref().unwrap_or("/dev/null".as_ref()));
+        let stdin = File::open(&input).with_context(|| format!("cannot read standard input from {}", input.display()))?;
+        let stdout = open_stream(&mut workspace, launch.stdout.as_ref(), "stdout")?;
+        let stderr = match &launch.stderr {
+            Some(Redirect::ToStdout) => stdout.try_clone()?,
+            redirect => open_stream(&mut workspace, redirect.as_ref(), "stderr")?,
+        };
+        let name = launch.program.clone().into_os_string();
+        let program = Program {
+            path: &workspace.locate(&self.engine.program),
+            arguments: &[name].into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
+            environment: &self.engine.environment,
+            directory: &workspace.locate(&launch.directory),
+            streams: [&stdin, &stdout, &stderr],
+            filter,
+            file_size_limit: bounds.limits.map(|limits| limits.written_bytes),
+            fixed_addresses: true,
+        };
+        let place = settings.inject_at.as_ref().map(|place| match place {
+            Place::Function(name) => name.clone(),
+            Place::Line(file, line) => format!("{file}:{line}"),
+        });
+        let mut run = Execution::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
+        run.transcript = settings.debug.then(String::new);
+        Ok(run)
+    }
+
+    /// Ends what is left of the run, and runs `posExecScript`.
+    pub(super) fn finish(&self, run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
+        let (settings, bounds) = (&self.engine.settings, run.bounds);
+        ensure_room(&self.scratch)?;
+        let mut workspace = run.into_workspace();
+        if let Some(script) = &settings.pos_exec_script {
+            workspace = self.run_script("posExecScript", script, workspace, bounds)?;
+            ensure_room(&self.scratch)?;
+        }
+        let written = |file: &PathBuf| Some(workspace.locate(file)).filter(|file| file.is_file());
+        let remains = Remains {
+            ending,
+            output: settings.output_file.as_ref().map_or_else(|| Some(workspace.private_file("stdout")), written),
+            wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
+            stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
+        };
+        Ok((remains, workspace))
+    }
+
+    /// As in CAROL-FI, a script may fail: `rm output` does whenever there is none.
+    fn run_script(&self, key: &str, script: &str, workspace: Workspace, bounds: Bounds) -> Result<Workspace> {
+        let mut log = File::options().create(true).append(true).open(workspace.private_file("scripts"))?;
+        let program = Program {
+            path: "/bin/sh".as_ref(),
+            arguments: &["sh", "-c", script].map(OsString::from),
+            environment: &env::vars_os().collect::<Vec<_>>(),
+            directory: &self.engine.settings.directory,
+            streams: [&File::open("/dev/null")?, &log, &log],
+            filter: &self.engine.filter,
+            file_size_limit: None,
+            fixed_addresses: false,
+        };
+        let deadline = if bounds.limits.is_some() { self.engine.survey().script_deadline() } else { f64::INFINITY };
+        let bounds_of_script = Bounds { deadline, limits: None, irregular: false };
+        let mut run = Execution::begin(program.spawn()?, workspace, Role::Script, bounds_of_script, None)?;
+        let (ending, seconds) = (run.run_to_end()?, run.clock.seconds);
+        let workspace = run.into_workspace();
+        if bounds.limits.is_none() {
+            let mut survey = self.engine.survey();
+            survey.script_seconds = survey.script_seconds.max(seconds);
+        }
+        match ending {
+            Ending::Exited(0) => {}
+            Ending::Exited(code) if CANNOT_RUN.contains(&code) => {
+                bail!("{key} names a command that cannot run; correct it\n{}", tail(&workspace, "scripts"))
+            }
+            Ending::Exited(code) => writeln!(log, "{key} ended with exit status {code}")?,
+            Ending::Signalled(signal) => writeln!(log, "{key} was killed by {signal}")?,
+            Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why) => bail!("{key} did not finish: {why}"),
+        }
+        Ok(workspace)
+    }
+}
+
+impl super::Survey {
+    fn script_deadline(&self) -> f64 {
+        SCRIPT_PATIENCE + 10.0 * self.script_seconds
+    }
+}
+
+/// Standard output and error are files, so that no reader has to keep up and a checkpoint can copy them.
+fn open_stream(workspace: &mut Workspace, redirect: Option<&Redirect>, name: &str) -> Result<File> {
+    let (path, append): (&Path, _) = match redirect {
+        Some(Redirect::Truncate(path)) => (path, false),
+        Some(Redirect::Append(path)) => (path, true),
+        Some(Redirect::ToStdout) | None => return Ok(File::create(workspace.private_file(name))?),
+    };
+    let real = workspace.redirect(path, true, Access::Write { create: true, truncate: !append })?;
+    let opened = File::options().create(true).write(true).append(append).truncate(!append).open(real.as_deref().unwrap_or(path));
+    opened.with_context(|| format!("cannot send the program's {name} to {}", path.display()))
+}
+
+fn tail(workspace: &Workspace, name: &str) -> String {
+    let file = File::open(workspace.private_file(name)).ok();
+    file.and_then(|mut file| child::tail(&mut file, KEPT_STDERR).ok()).unwrap_or_default()
+}

@@ -1,0 +1,246 @@
+//! Takes a batch of iterations to their moments: each in a run of its own, or all in one pass of a leader.
+//!
+//! An iteration's fault is that of its first draw at which something qualifies. Taking the first in time instead
+//! would favour early moments.
+
+use std::{collections::VecDeque, fs, iter};
+
+use anyhow::{Error, Result};
+use rand::RngExt;
+
+use super::{execution::Execution, proof::DeadValues, strike::Striker};
+use crate::{
+    engine::{Trial, limits::ensure_room, schedule::MAX_DRAWS},
+    outcome::Verdict,
+    seed::Stream,
+    sys::interrupt,
+};
+
+/// How far moments reach past the recent runs' length. A late one costs a whole run alone, and little in a pass.
+const MARGIN_ALONE: f64 = 0.02;
+const MARGIN_IN_PASS: f64 = 0.3;
+/// With fewer stops to come, finding dead values for them does not pay.
+const FEWEST_STOPS_TO_SCOUT: usize = 8;
+const MOST_DRAWS_IN_PASS: usize = 200;
+
+type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
+
+enum Draw {
+    /// After the program's end.
+    Late,
+    /// Nothing qualified.
+    Empty,
+    Struck(Box<Trial>),
+}
+
+/// An iteration that has no trial yet.
+struct Wanted {
+    iteration: u64,
+    stream: Stream,
+    spent: u32,
+    late: u32,
+    /// Its next draws, which the current pass makes in the order of their times.
+    open: VecDeque<Option<Draw>>,
+    is_done: bool,
+}
+
+impl Wanted {
+    /// Takes the draws that have no unanswered one before them.
+    fn settle(&mut self, done: Sink) -> Result<()> {
+        while !self.is_done
+            && let Some(Some(draw)) = self.open.pop_front_if(|draw| draw.is_some())
+        {
+            self.spent += 1;
+            self.late += u32::from(matches!(draw, Draw::Late));
+            let trial = match draw {
+                Draw::Struck(trial) => *trial,
+                _ if self.spent < MAX_DRAWS => continue,
+                _ => Trial::new(self.iteration, Verdict::failed(format!("nothing qualified at {MAX_DRAWS} moments"))),
+            };
+            self.is_done = true;
+            done(Trial { draws: self.spent, late_draws: self.late, ..trial })?;
+        }
+        Ok(())
+    }
+
+    fn still_needs(&self, draw: u32) -> bool {
+        let mut earlier = self.open.iter().take(draw.saturating_sub(self.spent) as usize);
+        !self.is_done && !earlier.any(|draw| matches!(draw, Some(Draw::Struck(_))))
+    }
+}
+
+pub fn inject(striker: &Striker, iterations: &[u64], done: Sink) -> Result<()> {
+    let wanted = |&iteration: &u64| {
+        let stream = Stream::new(striker.plan.seed, striker.plan.section, iteration);
+        Wanted { iteration, stream, spent: 0, late: 0, open: VecDeque::new(), is_done: false }
+    };
+    let mut batch: Vec<_> = iterations.iter().map(wanted).collect();
+    while !batch.is_empty() && striker.tactics.uses_checkpoints() {
+        Pass::new(striker).run(&mut batch, done)?;
+        batch.retain(|wanted| !wanted.is_done);
+    }
+    batch.iter_mut().try_for_each(|wanted| alone(striker, wanted, done))
+}
+
+/// One run's trouble fails that run. An interrupt or a full disk stops them all.
+fn failure(striker: &Striker, wanted: &Wanted, error: &Error) -> Result<Draw> {
+    interrupt::check()?;
+    ensure_room(&striker.job.scratch)?;
+    Ok(Draw::Struck(Box::new(Trial::new(wanted.iteration, Verdict::failed(format!("{error:#}"))))))
+}
+
+fn alone(striker: &Striker, wanted: &mut Wanted, done: Sink) -> Result<()> {
+    let mut unspoilt = None;
+    while !wanted.is_done {
+        let draw = draw_alone(striker, wanted, &mut unspoilt).or_else(|error| failure(striker, wanted, &error))?;
+        wanted.open = VecDeque::from([Some(draw)]);
+        wanted.settle(done)?;
+    }
+    Ok(())
+}
+
+/// `unspoilt` is the run of the last draw, which serves again if this one is later.
+fn draw_alone(striker: &Striker, wanted: &Wanted, unspoilt: &mut Option<Execution>) -> Result<Draw> {
+    interrupt::check()?;
+    let (fraction, mut rng) = wanted.stream.draw(wanted.spent);
+    let goal = striker.goal(fraction, striker.plan.schedule.horizon(MARGIN_ALONE));
+    let mut run = unspoilt.take().filter(|run| striker.position(run) <= goal).map_or_else(|| striker.start(), Ok)?;
+    if !striker.reach(&mut run, goal)? {
+        return Ok(Draw::Late);
+    }
+    let Some(aimed) = striker.choose(&mut run, &mut rng)? else {
+        *unspoilt = striker.can_choose_again().then_some(run);
+        return Ok(Draw::Empty);
+    };
+    let trial = striker.masked(wanted.iteration, &run, &aimed, striker.foresee(&run, &aimed, None)?);
+    Ok(Draw::Struck(Box::new(striker.strike(run, &aimed, trial, None)?)))
+}
+
+/// One undisturbed run that is copied at each stop. It waits while a copy runs, so there is never more than one.
+struct Pass<'a> {
+    striker: &'a Striker<'a>,
+    leader: Option<Execution>,
+    dead: DeadValues,
+    has_ended: bool,
+}
+
+impl<'a> Pass<'a> {
+    fn new(striker: &'a Striker<'a>) -> Self {
+        Self { striker, leader: None, dead: DeadValues::default(), has_ended: false }
+    }
+
+    fn run(mut self, batch: &mut [Wanted], done: Sink) -> Result<()> {
+        let (striker, stops) = (self.striker, self.plan_stops(batch));
+        let control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT).then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len()));
+        for (index, &(goal, slot, draw)) in stops.iter().enumerate() {
+            let wanted = &mut batch[slot];
+            if !wanted.still_needs(draw) {
+                continue;
+            }
+            let (control, scout) = (control_at == Some(index), stops.len() - index > FEWEST_STOPS_TO_SCOUT);
+            let result = self.stop_at(goal, wanted, draw, control, scout);
+            let is_spoilt = result.is_err() || (self.leader.is_none() && !self.has_ended);
+            let Some(mut result) = result.or_else(|error| failure(striker, wanted, &error).map(Some))? else { break };
+            if draw > wanted.spent {
+                self.keep_output(&mut result, slot, draw)?;
+            }
+            wanted.open[(draw - wanted.spent) as usize] = Some(result);
+            wanted.settle(done)?;
+            if is_spoilt || !striker.tactics.uses_checkpoints() {
+                break;
+            }
+        }
+        let _ = fs::remove_dir_all(striker.job.scratch.join("held"));
+        Ok(())
+    }
+
+    /// A further pass costs a whole run, so an iteration whose draw is likely to miss makes its next ones too.
+    fn plan_stops(&self, batch: &mut [Wanted]) -> Vec<(f64, usize, u32)> {
+        let (striker, schedule) = (self.striker, self.striker.plan.schedule);
+        let (horizon, length) = (schedule.horizon(MARGIN_IN_PASS), schedule.usual_length());
+        let bearable_risk = if batch.len() > FEWEST_STOPS_TO_SCOUT { 0.45 } else { 0.15 };
+        let chance_to_miss = |goal: f64| {
+            let late = if striker.counts_hits() { 0.0 } else { ((goal / length - 0.94) / 0.1).clamp(0.0, 1.0) };
+            late + (1.0 - late) * striker.tactics.share_of_empty_stops()
+        };
+        let mut stops = vec![];
+        for (slot, wanted) in batch.iter_mut().enumerate() {
+            let (mut risk, first) = (1.0, stops.len());
+            for draw in (wanted.spent..).take(MOST_DRAWS_IN_PASS) {
+                let goal = striker.goal(wanted.stream.draw(draw).0, horizon);
+                stops.push((goal, slot, draw));
+                risk *= chance_to_miss(goal);
+                if risk < bearable_risk {
+                    break;
+                }
+            }
+            wanted.open = iter::repeat_with(|| None).take(stops.len() - first).collect();
+        }
+        stops.sort_by(|a, b| a.0.total_cmp(&b.0));
+        stops
+    }
+
+    /// `None` if copies turn out not to be trusted.
+    fn stop_at(&mut self, goal: f64, wanted: &Wanted, draw: u32, control: bool, scout: bool) -> Result<Option<Draw>> {
+        interrupt::check()?;
+        let striker = self.striker;
+        if self.has_ended {
+            return Ok(Some(Draw::Late));
+        }
+        let mut leader = self.leader.take().map_or_else(|| striker.start(), Ok)?;
+        if !striker.reach(&mut leader, goal)? {
+            self.has_ended = true;
+            return Ok(Some(Draw::Late));
+        }
+        if control && let Ok(copy) = striker.copy(&mut leader) {
+            if striker.control(copy)?.is_none() {
+                striker.tactics.distrust_checkpoints(striker.plan.section);
+                return Ok(None);
+            }
+            leader.reclaim_pages()?;
+        }
+        self.leader = Some(leader);
+        let result = self.strike_here(wanted, draw, scout)?;
+        striker.tactics.count_stop(matches!(result, Draw::Empty));
+        Ok(Some(result))
+    }
+
+    fn strike_here(&mut self, wanted: &Wanted, draw: u32, scout: bool) -> Result<Draw> {
+        let (striker, mut rng) = (self.striker, wanted.stream.draw(draw).1);
+        // Choosing an operand runs an instruction, so it is done on the copy.
+        let mut copy = if striker.can_choose_again() { None } else { self.copy_or_leader() };
+        let Some(run) = copy.as_mut().or(self.leader.as_mut()) else { return Ok(Draw::Late) };
+        let mut result = Draw::Empty;
+        if let Some(aimed) = striker.choose(run, &mut rng)? {
+            let mut trial = striker.masked(wanted.iteration, run, &aimed, striker.foresee(run, &aimed, Some(&self.dead))?);
+            if (trial.shortcut.is_none() || striker.tactics.audit)
+                && let Some(copy) = copy.take().or_else(|| self.copy_or_leader())
+            {
+                trial = striker.strike(copy, &aimed, trial, scout.then_some(&mut self.dead))?;
+            }
+            result = Draw::Struck(Box::new(trial));
+        }
+        drop(copy);
+        self.leader.as_mut().map_or(Ok(()), Execution::reclaim_pages)?;
+        Ok(result)
+    }
+
+    /// Where the leader cannot be copied it takes the fault itself: choosing anew would favour faults that need no run.
+    fn copy_or_leader(&mut self) -> Option<Execution> {
+        self.striker.copy(self.leader.as_mut()?).ok().or_else(|| self.leader.take())
+    }
+
+    /// This trial waits for an earlier draw, and the next copy would replace its output.
+    fn keep_output(&self, draw: &mut Draw, slot: usize, index: u32) -> Result<()> {
+        if let Draw::Struck(trial) = draw
+            && let Some(output) = &mut trial.output
+        {
+            let folder = self.striker.job.scratch.join(format!("held/{slot}-{index}"));
+            let kept = folder.join(output.file_name().unwrap_or_default());
+            fs::create_dir_all(&folder)?;
+            fs::copy(&output, &kept)?;
+            *output = kept;
+        }
+        Ok(())
+    }
+}

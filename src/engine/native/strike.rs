@@ -1,0 +1,253 @@
+//! One fault: chosen on a halted run, written, and followed to its verdict.
+
+use anyhow::{Context, Result};
+use rand::SeedableRng;
+
+use super::{
+    Job,
+    execution::{Bounds, Execution, Stop},
+    proof::{self, DeadValues, Watch},
+    tactics::Tactics,
+    view::{self, Target, View},
+};
+use crate::{
+    engine::{Crash, Plan, Trial, limits::Limits},
+    fault::{Fault, Site},
+    outcome::{Ending, Outcome, Shortcut, Verdict},
+    seed::Rng,
+    tracer::{Tid, Watchpoint},
+};
+
+/// How many further choices are made to find the variables that later faults will most likely hit.
+const TRIAL_CHOICES: usize = 24;
+
+pub struct Striker<'a> {
+    pub job: &'a Job<'a>,
+    pub plan: &'a Plan<'a>,
+    pub tactics: &'a Tactics,
+}
+
+/// A fault that is chosen and not yet written.
+pub struct Aimed {
+    pub target: Target,
+    pub before: Vec<u8>,
+    pub after: Vec<u8>,
+    fault: Fault,
+}
+
+impl Striker<'_> {
+    pub fn start(&self) -> Result<Execution> {
+        let limits = Some(Limits::new(self.plan.baseline));
+        let bounds = Bounds { deadline: self.plan.schedule.deadline, limits, irregular: self.tactics.irregular };
+        self.job.start(bounds, &self.job.engine.filter)
+    }
+
+    pub fn counts_hits(&self) -> bool {
+        self.job.engine.settings.inject_at.is_some()
+    }
+
+    fn site(&self) -> Site {
+        self.job.engine.settings.population.site
+    }
+
+    /// The time, or the hit of `injectAt`, that a drawn fraction stands for.
+    pub fn goal(&self, fraction: f64, horizon: f64) -> f64 {
+        match (self.plan.baseline.hits, self.job.engine.settings.inject_hit) {
+            (Some(_), Some(hit)) => hit as f64,
+            (Some(hits), None) => 1.0 + (fraction * hits as f64).floor(),
+            (None, _) => self.plan.schedule.moment(fraction, horizon),
+        }
+    }
+
+    pub fn position(&self, run: &Execution) -> f64 {
+        if self.counts_hits() { run.hits as f64 } else { run.clock.seconds }
+    }
+
+    /// Takes an undisturbed run to the goal. False if it ended first, as it should.
+    pub fn reach(&self, run: &mut Execution, goal: f64) -> Result<bool> {
+        match if self.counts_hits() { run.reach_hit(goal as u64) } else { run.reach_time(goal) }? {
+            None => Ok(true),
+            Some(Ending::Exited(_)) => {
+                self.plan.schedule.observe(run.clock.seconds);
+                Ok(false)
+            }
+            Some(Ending::Signalled(signal)) => anyhow::bail!("the program was killed by {signal} before its fault"),
+            Some(Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
+                anyhow::bail!("the program did not get to its fault: {why}")
+            }
+        }
+    }
+
+    fn with_view<T>(&self, run: &mut Execution, look: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        let threads: Vec<_> = run
+            .threads()
+            .map(|(tid, thread)| view::Thread {
+                number: thread.number,
+                pid: thread.process,
+                tid,
+                in_syscall: thread.in_syscall,
+                stack_top: run.stack_top(tid),
+            })
+            .collect();
+        let system_libraries = self.job.engine.settings.population.system_libraries;
+        look(&mut View::new(&threads, system_libraries, &mut |tid| run.step(tid))?)
+    }
+
+    /// `None` if nothing qualifies at this stop. For `operand`, the run must be one that will not be used again.
+    pub fn choose(&self, run: &mut Execution, rng: &mut Rng) -> Result<Option<Aimed>> {
+        if !self.can_choose_again() {
+            // The instruction to decode may lie under one.
+            run.remove_breakpoints()?;
+        }
+        let choice = self.with_view(run, |view| self.job.engine.selector.choose(view, rng))?;
+        Ok(choice.map(|choice| Aimed {
+            target: choice.value.target(),
+            before: choice.before,
+            after: choice.after,
+            fault: choice.fault,
+        }))
+    }
+
+    /// Whether a run is still as it was after a choice.
+    pub fn can_choose_again(&self) -> bool {
+        self.site() != Site::Operand
+    }
+
+    pub fn copy(&self, leader: &mut Execution) -> Result<Execution> {
+        let mut copy = leader.fork()?;
+        copy.bounds.deadline += 2.0 * self.tactics.copy_seconds;
+        Ok(copy)
+    }
+
+    /// The places that faults around now would hit, the likeliest first.
+    fn likely_targets(&self, run: &mut Execution) -> Result<Vec<Watchpoint>> {
+        let mut rng = Rng::seed_from_u64(run.clock.seconds.to_bits());
+        let mut points = self.with_view(run, |view| {
+            let choices = (0..TRIAL_CHOICES).map(|_| self.job.engine.selector.choose(view, &mut rng));
+            let choices: Vec<_> = choices.collect::<Result<_>>()?;
+            Ok(choices.iter().flatten().filter_map(|choice| proof::watchpoint(&choice.value.target())).collect::<Vec<_>>())
+        })?;
+        points.sort();
+        let mut counted: Vec<_> = points.chunk_by(PartialEq::eq).map(|same| (same.len(), same[0])).collect();
+        counted.sort_by(|a, b| b.cmp(a));
+        Ok(counted.into_iter().map(|(_, point)| point).collect())
+    }
+
+    /// A proof that needs no run. `dead` is what earlier copies of this same run have shown.
+    pub fn foresee(&self, run: &Execution, aimed: &Aimed, dead: Option<&DeadValues>) -> Result<Option<Shortcut>> {
+        if !self.tactics.verdicts {
+            return Ok(None);
+        }
+        if aimed.before == aimed.after {
+            return Ok(Some(Shortcut::Unchanged));
+        }
+        let tid = thread_of(run, aimed)?;
+        let known = dead.zip(proof::watchpoint(&aimed.target)).and_then(|(dead, point)| dead.verdict(tid, point));
+        Ok(known.or_else(|| proof::dead_register(tid, aimed).filter(|_| run.observed.hazard.is_none())))
+    }
+
+    /// The trial of a fault that is masked unless its run says otherwise.
+    pub fn masked(&self, iteration: u64, run: &Execution, aimed: &Aimed, shortcut: Option<Shortcut>) -> Trial {
+        Trial {
+            fault: Some(aimed.fault.clone()),
+            time: Some(run.clock.seconds),
+            hit: self.counts_hits().then_some(run.hits),
+            shortcut,
+            ..Trial::new(iteration, Verdict::new(Outcome::Masked))
+        }
+    }
+
+    /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`]. With `dead`, the run also scouts for
+    /// later faults as long as its own goes unread.
+    pub fn strike(&self, mut run: Execution, aimed: &Aimed, mut trial: Trial, dead: Option<&mut DeadValues>) -> Result<Trial> {
+        if trial.shortcut.is_some() && !self.tactics.audit {
+            return Ok(trial);
+        }
+        run.remove_breakpoints()?;
+        let mut watch = self.plan_watch(&mut run, aimed, dead.as_deref())?.filter(|_| trial.shortcut.is_none());
+        aimed.target.write(thread_of(&run, aimed)?, &aimed.after)?;
+        watch = watch.and_then(|watch| watch.arm(&mut run));
+        run.unpin();
+        run.restart_clock();
+        let ending = self.follow(&mut run, &mut trial, &mut watch)?;
+
+        let (seconds, is_whole) = (run.clock.seconds, ending.is_some());
+        let is_undisturbed = watch.as_ref().is_some_and(Watch::saw_no_read);
+        trial.shortcut = trial.shortcut.or(is_undisturbed.then_some(Shortcut::NeverRead));
+        trial.transcript = run.transcript.take().unwrap_or_default();
+        if let Some(ending) = ending {
+            trial.crash = trial.crash.filter(|_| matches!(ending, Ending::Signalled(_)));
+            let (remains, _) = self.job.finish(run, ending)?;
+            trial.verdict = self.plan.judge.verdict(&remains)?;
+            (trial.output, trial.stderr) = (remains.output, remains.stderr);
+        }
+        let ended_right = is_whole && trial.verdict.outcome == Outcome::Masked;
+        match (dead, &watch) {
+            (Some(dead), Some(watch)) => dead.learn(watch, ended_right && is_undisturbed),
+            _ if ended_right && !self.tactics.uses_checkpoints() => self.plan.schedule.observe(seconds),
+            _ => {}
+        }
+        if let Some(shortcut) = trial.shortcut {
+            let foreseen = if shortcut == Shortcut::Deadlock { Outcome::Hang } else { Outcome::Masked };
+            trial.audited = self.tactics.audit.then_some((shortcut, foreseen));
+            trial.shortcut = trial.shortcut.filter(|_| trial.verdict.outcome == foreseen);
+        }
+        Ok(trial)
+    }
+
+    fn plan_watch(&self, run: &mut Execution, aimed: &Aimed, dead: Option<&DeadValues>) -> Result<Option<Watch>> {
+        let can_watch = self.tactics.watch && run.observed.hazard.is_none();
+        let Some(own) = proof::watchpoint(&aimed.target).filter(|_| can_watch) else { return Ok(None) };
+        let tid = thread_of(run, aimed)?;
+        let scout_for = dead.filter(|_| self.site() == Site::Variable && run.threads().count() == 1);
+        let spare = match scout_for.filter(|dead| !dead.was_read(own)) {
+            Some(dead) => dead.worth_watching(tid, self.likely_targets(run)?),
+            None => vec![],
+        };
+        Ok(Watch::new(run, tid, own, &spare, self.plan.baseline.seconds, scout_for.is_some()))
+    }
+
+    /// Gives the ending, or `None` if the fault is proven masked before then.
+    fn follow(&self, run: &mut Execution, trial: &mut Trial, watch: &mut Option<Watch>) -> Result<Option<Ending>> {
+        loop {
+            let stop = run.advance()?;
+            if let Some(watch) = watch
+                && watch.observe(run, &stop)?
+            {
+                trial.shortcut = Some(Shortcut::Overwritten);
+                if !self.tactics.audit && !watch.is_worth_finishing(run) {
+                    return Ok(None);
+                }
+            }
+            match stop {
+                Stop::Ended(ending) => return Ok(Some(ending)),
+                Stop::Doomed(tid) => {
+                    run.sample_clock(None);
+                    let seconds_after_fault = run.clock.seconds - trial.time.unwrap_or(0.0);
+                    trial.crash = Some(Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault });
+                }
+                Stop::Deadlock if self.tactics.deadlocks => {
+                    trial.shortcut = Some(Shortcut::Deadlock);
+                    if !self.tactics.audit {
+                        return Ok(Some(Ending::Hung("every thread waits, and nothing can wake one".into())));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Runs an undisturbed run or copy to its end. Gives its length if its result is the baseline's.
+    pub fn control(&self, mut run: Execution) -> Result<Option<f64>> {
+        run.remove_breakpoints()?;
+        run.restart_clock();
+        let (ending, seconds) = (run.run_to_end()?, run.clock.seconds);
+        let (remains, _) = self.job.finish(run, ending)?;
+        Ok((self.plan.judge.verdict(&remains)?.outcome == Outcome::Masked).then_some(seconds))
+    }
+}
+
+fn thread_of(run: &Execution, aimed: &Aimed) -> Result<Tid> {
+    let thread = run.threads().find(|(_, thread)| thread.number == aimed.target.thread);
+    thread.map(|(tid, _)| tid).context("the chosen thread is gone")
+}

@@ -1,0 +1,223 @@
+//! Decides, from the baseline and one trial of a checkpoint, which shortcuts are sound and pay.
+
+use std::{
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use anyhow::{Result, bail, ensure};
+use nix::time::ClockId;
+
+use super::{Job, execution::Execution, strike::Striker, view};
+use crate::{
+    config::Shortcuts,
+    engine::{Plan, Strategy},
+    seed::Stream,
+    sys::interrupt,
+    terminal,
+};
+
+/// Shares of a run's time.
+const NOTICEABLE_SLEEP: f64 = 0.01;
+const TOO_MUCH_SLEEP: f64 = 0.05;
+const TRIAL_CHECKPOINT_AT: f64 = 0.6;
+/// In seconds. The leader restarts with cold caches, so its stops must not crowd.
+const SHORTEST_RUN: f64 = 0.01;
+const SHORTEST_INTERVAL: f64 = 0.4e-3;
+const LARGEST_BATCH: usize = 500;
+const FEWEST_INJECTIONS: u64 = 8;
+const PROBES: u32 = 1000;
+const LISTED_FILES: usize = 5;
+
+#[derive(Default)]
+pub struct Tactics {
+    /// See [`Bounds::irregular`](super::execution::Bounds::irregular).
+    pub irregular: bool,
+    pub verdicts: bool,
+    pub watch: bool,
+    pub deadlocks: bool,
+    pub audit: bool,
+    /// What copy-on-write adds to a copy's run.
+    pub copy_seconds: f64,
+    checkpoints: AtomicBool,
+    stops: AtomicU64,
+    empty_stops: AtomicU64,
+}
+
+impl Tactics {
+    pub fn uses_checkpoints(&self) -> bool {
+        self.checkpoints.load(Relaxed)
+    }
+
+    pub fn distrust_checkpoints(&self, section: &str) {
+        if self.checkpoints.swap(false, Relaxed) {
+            terminal::notice(format_args!(
+                "{section}: an unfaulted copy differed from the gold, so checkpoints are off from here on. Earlier runs \
+                 of this section may be affected too: repeat it with shortcuts = off before you rely on them."
+            ));
+        }
+    }
+
+    pub fn count_stop(&self, was_empty: bool) {
+        self.stops.fetch_add(1, Relaxed);
+        self.empty_stops.fetch_add(was_empty.into(), Relaxed);
+    }
+
+    pub fn share_of_empty_stops(&self) -> f64 {
+        self.empty_stops.load(Relaxed) as f64 / (self.stops.load(Relaxed) + 1) as f64
+    }
+}
+
+/// The seconds that one checkpoint costs.
+struct Costs {
+    copy: f64,
+    all: f64,
+}
+
+impl Job<'_> {
+    pub(super) fn choose_tactics(&self, plan: &Plan) -> Result<(Tactics, Strategy)> {
+        let settings = &self.engine.settings;
+        let (observed, asleep) = {
+            let survey = self.engine.survey();
+            (survey.observed.clone(), survey.asleep)
+        };
+        let mut notes = view::check(&settings.population, &observed.modules)?;
+        notes.extend(self.private_files_note());
+        let on = settings.shortcuts != Shortcuts::Off;
+        let verdicts = on && settings.pos_exec_script.is_none();
+        let mut tactics = Tactics {
+            irregular: plan.baseline.threads > 1 || asleep > NOTICEABLE_SLEEP,
+            verdicts,
+            watch: verdicts && observed.hazard.is_none(),
+            deadlocks: on,
+            audit: settings.shortcuts == Shortcuts::Audit,
+            ..Tactics::default()
+        };
+        let striker = Striker { job: self, plan, tactics: &tactics };
+        striker.check_hits()?;
+        let probed = striker.probe()?;
+
+        let costs = match observed.hazard {
+            _ if !on => Err("shortcuts = off".into()),
+            Some(hazard) => Err(format!("the program {hazard}")),
+            _ if settings.pre_exec_script.is_some() => Err("preExecScript must run before each run".into()),
+            _ if asleep > TOO_MUCH_SLEEP => Err(format!("the program sleeps for {:.0}% of its time", 100.0 * asleep)),
+            _ if plan.baseline.seconds < SHORTEST_RUN => Err("the program is too short to gain from them".into()),
+            _ if plan.injections < FEWEST_INJECTIONS => Err("too few injections to gain from them".into()),
+            _ => striker.try_checkpoint(probed)?,
+        };
+        notes.push(match &costs {
+            Ok(costs) => format!("checkpoints: on, at about {:.1} ms each", 1e3 * costs.all),
+            Err(why) => format!("checkpoints: off ({why})"),
+        });
+        notes.push(match observed.hazard {
+            _ if !on => "early verdicts: off (shortcuts = off)".into(),
+            _ if !verdicts => "early verdicts: deadlocks only (posExecScript must run after each run)".into(),
+            Some(hazard) => format!("early verdicts: unchanged values only (the program {hazard})"),
+            None if tactics.audit => "early verdicts: audited, each against its whole run".into(),
+            None => "early verdicts: on".into(),
+        });
+        let length = plan.baseline.seconds;
+        let Ok(costs) = costs else {
+            return Ok((tactics, Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes }));
+        };
+        (tactics.copy_seconds, tactics.checkpoints) = (costs.copy, true.into());
+        let batch = (((plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
+        let rest = plan.baseline.wall_seconds - plan.schedule.start.midpoint(plan.schedule.end).min(length);
+        Ok((tactics, Strategy { batch, seconds_each: rest.max(0.0) + costs.all, notes }))
+    }
+
+    fn private_files_note(&self) -> Option<String> {
+        let (survey, output) = (self.engine.survey(), self.engine.settings.output_file.as_deref());
+        let others: Vec<_> = survey.private_files.iter().filter(|file| Some(file.as_path()) != output).collect();
+        let listed: Vec<_> = others.iter().take(LISTED_FILES).map(|file| file.display().to_string()).collect();
+        let more = if others.len() > LISTED_FILES { format!(" and {} more", others.len() - LISTED_FILES) } else { String::new() };
+        (!others.is_empty())
+            .then(|| format!("discarded after each run: {}{more} (sharedFiles keeps a file)", listed.join(", ")))
+    }
+}
+
+impl Striker<'_> {
+    fn check_hits(&self) -> Result<()> {
+        let Some(hits) = self.plan.baseline.hits else { return Ok(()) };
+        ensure!(
+            hits > 0,
+            "the program never reaches injectAt; check the name of the function, or that FILE:LINE has code, and build with -g"
+        );
+        let wanted = self.job.engine.settings.inject_hit.unwrap_or(hits);
+        ensure!(wanted <= hits, "injectHit is {wanted}, but the program reaches injectAt {hits} times; lower it");
+        Ok(())
+    }
+
+    /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.
+    fn probe(&self) -> Result<Option<Execution>> {
+        let (mut run, mut rng) = (self.start()?, Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1);
+        let mut last = 0.0;
+        for index in 0..PROBES {
+            interrupt::check()?;
+            let goal = self.goal((f64::from(index) + 0.5) / f64::from(PROBES), self.plan.schedule.end);
+            if std::mem::replace(&mut last, goal) == goal && index % 100 != 0 {
+                continue;
+            }
+            if !self.reach(&mut run, goal)? {
+                break;
+            }
+            if self.choose(&mut run, &mut rng)?.is_some() {
+                return Ok(self.can_choose_again().then_some(run));
+            }
+            if self.counts_hits() && !self.can_choose_again() {
+                drop(run);
+                run = self.start()?;
+            }
+        }
+        bail!(
+            "nothing qualified for a fault at up to {PROBES} moments spread over the window; widen the window or the only… \
+             and skip… filters, use injectAt for code that runs briefly, or set systemLibraries = true if the time \
+             goes into libraries"
+        )
+    }
+
+    /// Runs one unfaulted copy, and then its leader, to the end. The inner error says why checkpoints will not do.
+    fn try_checkpoint(&self, probed: Option<Execution>) -> Result<Result<Costs, String>> {
+        let goal = self.goal(TRIAL_CHECKPOINT_AT, self.plan.schedule.end);
+        let mut leader = probed.filter(|run| self.position(run) <= goal).map_or_else(|| self.start(), Ok)?;
+        if !self.reach(&mut leader, goal)? {
+            return Ok(Err("the program's length varies too much".into()));
+        }
+        let (stop, before) = (leader.clock.seconds, busy_seconds(&leader));
+        let copy = match self.copy(&mut leader) {
+            Ok(copy) => copy,
+            Err(why) => return Ok(Err(format!("the program cannot be copied: {why:#}"))),
+        };
+        let forking = busy_seconds(&leader) - before;
+        let Some(copy_length) = self.control(copy)? else {
+            return Ok(Err("an unfaulted copy differed from the gold".into()));
+        };
+        let before = busy_seconds(&leader);
+        if let Err(why) = leader.reclaim_pages() {
+            return Ok(Err(why.to_string()));
+        }
+        let reclaiming = busy_seconds(&leader) - before;
+        let Some(length) = self.control(leader)? else {
+            return Ok(Err("a run that had waited for its copy differed from the gold".into()));
+        };
+        // The leader waited for as long as the rest takes, so one that goes by the wall clock ends at once.
+        if length - stop < 0.25 * (self.plan.baseline.seconds - stop) && !self.counts_hits() {
+            return Ok(Err("the program goes by the wall clock".into()));
+        }
+        let copy = (copy_length - length).max(0.0);
+        let all = forking + reclaiming + copy;
+        Ok(if all < 0.7 * stop {
+            Ok(Costs { copy, all })
+        } else {
+            Err(format!("copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * all))
+        })
+    }
+}
+
+/// The CPU time of this thread and of the run, which the machine's load does not change.
+fn busy_seconds(run: &Execution) -> f64 {
+    let process = run.threads().next().and_then(|(_, thread)| ClockId::pid_cpu_clock_id(thread.process).ok());
+    let clocks = process.into_iter().chain([ClockId::CLOCK_THREAD_CPUTIME_ID]);
+    clocks.filter_map(|clock| clock.now().ok()).map(|time| Duration::from(time).as_secs_f64()).sum()
+}
