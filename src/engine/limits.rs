@@ -1,6 +1,9 @@
 //! What a corrupted program may take before it is stopped.
 
-use std::{path::Path, sync::atomic::{AtomicBool, Ordering}};
+use std::{
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;

@@ -59,7 +59,8 @@ impl Schedule {
     }
 
     fn recent_length(&self, quantile: f64) -> f64 {
-        let mut lengths: Vec<f64> = self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
+        let mut lengths: Vec<f64> =
+            self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
         lengths.sort_by(f64::total_cmp);
         *lengths.get((lengths.len() as f64 * quantile) as usize).unwrap_or(&self.length)
     }

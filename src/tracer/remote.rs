@@ -36,7 +36,15 @@ impl Remote {
         let (memory, registers, signal_mask) = (Memory::open(tid)?, tid.registers()?, ptrace::signal_mask(tid.0)?);
         // The kernel resets the handler of a blocked SIGTRAP when a step raises it.
         ptrace::set_signal_mask(tid.0, !(1 << (libc::SIGTRAP - 1)))?;
-        Ok(Self { tid, instruction, memory, registers, signal_mask, covered: vec![], lost_stop_signal: Cell::new(false) })
+        Ok(Self {
+            tid,
+            instruction,
+            memory,
+            registers,
+            signal_mask,
+            covered: vec![],
+            lost_stop_signal: Cell::new(false),
+        })
     }
 
     /// Puts an argument into the thread's memory for as long as the loan lasts.

@@ -104,7 +104,9 @@ impl Workspace {
 
     /// Where the file that the run calls `path` really is.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.resolve(path, true).filter(|found| found.indirect).map_or_else(|| path.to_owned(), |found| self.real(&found.path))
+        self.resolve(path, true)
+            .filter(|found| found.indirect)
+            .map_or_else(|| path.to_owned(), |found| self.real(&found.path))
     }
 
     /// The private files that exist, by the names that the run knows.
@@ -115,7 +117,8 @@ impl Workspace {
     /// The size of its files, and of the largest that the run has removed.
     pub fn bytes(&self) -> u64 {
         let files = WalkDir::new(&self.folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>() + self.largest_removed
+        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>()
+            + self.largest_removed
     }
 
     /// The path to use in place of the absolute `path`, or `None` if it needs no change.

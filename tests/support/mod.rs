@@ -108,7 +108,10 @@ impl Lab {
         }
         let mut command = self.command("./confined");
         if nix::unistd::geteuid().is_root() {
-            std::os::unix::process::CommandExt::gid(std::os::unix::process::CommandExt::uid(&mut command, 65534), 65534);
+            std::os::unix::process::CommandExt::gid(
+                std::os::unix::process::CommandExt::uid(&mut command, 65534),
+                65534,
+            );
         }
         Ran::of(command.arg("./carolfi").args(shell_words::split(arguments).unwrap()))
     }

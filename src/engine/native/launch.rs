@@ -41,7 +41,8 @@ impl Job<'_> {
         }
 
         let input = workspace.locate(launch.stdin.as_deref().unwrap_or("/dev/null".as_ref()));
-        let stdin = File::open(&input).with_context(|| format!("cannot read standard input from {}", input.display()))?;
+        let stdin =
+            File::open(&input).with_context(|| format!("cannot read standard input from {}", input.display()))?;
         let stdout = open_stream(&mut workspace, launch.stdout.as_ref(), "stdout")?;
         let stderr = match &launch.stderr {
             Some(Redirect::ToStdout) => stdout.try_clone()?,
@@ -135,7 +136,8 @@ fn open_stream(workspace: &mut Workspace, redirect: Option<&Redirect>, name: &st
         Some(Redirect::ToStdout) | None => return Ok(File::create(workspace.private_file(name))?),
     };
     let real = workspace.redirect(path, true, Access::Write { create: true, truncate: !append })?;
-    let opened = File::options().create(true).write(true).append(append).truncate(!append).open(real.as_deref().unwrap_or(path));
+    let opened =
+        File::options().create(true).write(true).append(append).truncate(!append).open(real.as_deref().unwrap_or(path));
     opened.with_context(|| format!("cannot send the program's {name} to {}", path.display()))
 }
 

@@ -111,7 +111,10 @@ impl Engine for Native {
     }
 
     fn isolation(&self) -> Isolation {
-        Isolation { description: "each run writes to private copies (paths redirected by ptrace)".into(), parallel: true }
+        Isolation {
+            description: "each run writes to private copies (paths redirected by ptrace)".into(),
+            parallel: true,
+        }
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

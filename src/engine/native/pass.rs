@@ -131,7 +131,8 @@ impl<'a> Pass<'a> {
 
     fn run(mut self, batch: &mut [Wanted], done: Sink) -> Result<()> {
         let (striker, stops) = (self.striker, self.plan_stops(batch));
-        let control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT).then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len()));
+        let control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT)
+            .then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len()));
         for (index, &(goal, slot, draw)) in stops.iter().enumerate() {
             let wanted = &mut batch[slot];
             if !wanted.still_needs(draw) {
@@ -212,7 +213,8 @@ impl<'a> Pass<'a> {
         let Some(run) = copy.as_mut().or(self.leader.as_mut()) else { return Ok(Draw::Late) };
         let mut result = Draw::Empty;
         if let Some(aimed) = striker.choose(run, &mut rng)? {
-            let mut trial = striker.masked(wanted.iteration, run, &aimed, striker.foresee(run, &aimed, Some(&self.dead))?);
+            let mut trial =
+                striker.masked(wanted.iteration, run, &aimed, striker.foresee(run, &aimed, Some(&self.dead))?);
             if (trial.shortcut.is_none() || striker.tactics.audit)
                 && let Some(copy) = copy.take().or_else(|| self.copy_or_leader())
             {

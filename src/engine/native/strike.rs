@@ -125,7 +125,11 @@ impl Striker<'_> {
         let mut points = self.with_view(run, |view| {
             let choices = (0..TRIAL_CHOICES).map(|_| self.job.engine.selector.choose(view, &mut rng));
             let choices: Vec<_> = choices.collect::<Result<_>>()?;
-            Ok(choices.iter().flatten().filter_map(|choice| proof::watchpoint(&choice.value.target())).collect::<Vec<_>>())
+            Ok(choices
+                .iter()
+                .flatten()
+                .filter_map(|choice| proof::watchpoint(&choice.value.target()))
+                .collect::<Vec<_>>())
         })?;
         points.sort();
         let mut counted: Vec<_> = points.chunk_by(PartialEq::eq).map(|same| (same.len(), same[0])).collect();
@@ -159,7 +163,13 @@ impl Striker<'_> {
 
     /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`]. With `dead`, the run also scouts for
     /// later faults as long as its own goes unread.
-    pub fn strike(&self, mut run: Execution, aimed: &Aimed, mut trial: Trial, dead: Option<&mut DeadValues>) -> Result<Trial> {
+    pub fn strike(
+        &self,
+        mut run: Execution,
+        aimed: &Aimed,
+        mut trial: Trial,
+        dead: Option<&mut DeadValues>,
+    ) -> Result<Trial> {
         if trial.shortcut.is_some() && !self.tactics.audit {
             return Ok(trial);
         }
@@ -224,7 +234,8 @@ impl Striker<'_> {
                 Stop::Doomed(tid) => {
                     run.sample_clock(None);
                     let seconds_after_fault = run.clock.seconds - trial.time.unwrap_or(0.0);
-                    trial.crash = Some(Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault });
+                    trial.crash =
+                        Some(Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault });
                 }
                 Stop::Deadlock if self.tactics.deadlocks => {
                     trial.shortcut = Some(Shortcut::Deadlock);

@@ -131,7 +131,11 @@ impl Job<'_> {
         let (survey, output) = (self.engine.survey(), self.engine.settings.output_file.as_deref());
         let others: Vec<_> = survey.private_files.iter().filter(|file| Some(file.as_path()) != output).collect();
         let listed: Vec<_> = others.iter().take(LISTED_FILES).map(|file| file.display().to_string()).collect();
-        let more = if others.len() > LISTED_FILES { format!(" and {} more", others.len() - LISTED_FILES) } else { String::new() };
+        let more = if others.len() > LISTED_FILES {
+            format!(" and {} more", others.len() - LISTED_FILES)
+        } else {
+            String::new()
+        };
         (!others.is_empty())
             .then(|| format!("discarded after each run: {}{more} (sharedFiles keeps a file)", listed.join(", ")))
     }

@@ -111,8 +111,8 @@ impl Execution {
 
     /// Pins the program if it has one thread. It never finds out: asking for its affinity, or spawning, unpins it.
     pub fn pin(&mut self) {
-        if let (None, [&tracee]) = (&self.pin, &self.threads.keys().collect::<Vec<_>>()[..]) {
-            self.pin = Pin::new(tracee);
+        if self.pin.is_none() && self.threads.len() == 1 {
+            self.pin = self.threads.keys().next().copied().and_then(Pin::new);
         }
     }
 

@@ -36,14 +36,14 @@ impl Execution {
     pub(super) fn set_breakpoints(&mut self, tid: Tid, loaded: &Loaded) -> Result<()> {
         let (Some(place), Some(process)) = (&self.place, self.tracer.process_of(tid)) else { return Ok(()) };
         let (memory, patches) = (Memory::open(tid)?, &mut self.images.entry(process).or_default().patches);
-            for address in loaded.module.breakpoints(place).into_iter().map(|address| address.wrapping_add(loaded.bias)) {
-                if let [original] = memory.read_some(address, 1)[..]
-                    && original != TRAP_INSTRUCTION
-                {
-                    patches.insert(address, original);
-                    memory.write(address, &[TRAP_INSTRUCTION])?;
-                }
+        for address in loaded.module.breakpoints(place).into_iter().map(|address| address.wrapping_add(loaded.bias)) {
+            if let [original] = memory.read_some(address, 1)[..]
+                && original != TRAP_INSTRUCTION
+            {
+                patches.insert(address, original);
+                memory.write(address, &[TRAP_INSTRUCTION])?;
             }
+        }
         Ok(())
     }
 

@@ -93,7 +93,8 @@ impl Execution {
         let mut source = self.borrow(original)?;
         let answer = source.place_words(&[0; 3])?;
         source.call(SYS_sigaltstack, &[0, answer])?;
-        if let [base @ 1.., _, size] = source.memory.words(answer)? {
+        let [base, _, size] = source.memory.words(answer)?;
+        if base != 0 {
             let signal_stack = remote.place_words(&[base, 0, size])?;
             remote.call(SYS_sigaltstack, &[signal_stack])?;
         }
@@ -103,7 +104,8 @@ impl Execution {
     fn has_pending_signals(&self) -> Result<bool> {
         let our_timers = 1 << (SIGSTOP - 1);
         let pending = |tid: Tid| Process::new(tid.0)?.status().map(|status| status.sigpnd | status.shdpnd);
-        Ok(self.threads().map(|(tid, _)| pending(tid)).try_fold(0, |all, set| set.map(|set| all | set))? & !our_timers != 0)
+        Ok(self.threads().map(|(tid, _)| pending(tid)).try_fold(0, |all, set| set.map(|set| all | set))? & !our_timers
+            != 0)
     }
 
     fn open_files(&self) -> Result<Vec<OpenFile>> {
@@ -119,10 +121,12 @@ impl Execution {
             let info = fs::read_to_string(root.proc(format!("fdinfo/{number}")))?;
             let field = |name| info.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
             let flags = i32::from_str_radix(field("flags:"), 8)?;
-            let is_plain = (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0 && !path.starts_with("/proc");
+            let is_plain =
+                (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0 && !path.starts_with("/proc");
             let is_private = self.workspace.holds(&path);
             // A copy of a folder lists in another order, and copies of two links are two files.
-            let can_copy = if is_private { metadata.is_file() && metadata.nlink() == 1 } else { flags & O_ACCMODE == O_RDONLY };
+            let can_copy =
+                if is_private { metadata.is_file() && metadata.nlink() == 1 } else { flags & O_ACCMODE == O_RDONLY };
             ensure!(is_plain && can_copy, "it has {} open, which cannot be copied", path.display());
             files.push(OpenFile { number, path, flags, offset: field("pos:").parse()? });
         }
@@ -141,7 +145,8 @@ impl Execution {
                 remote.call(SYS_dup3, &[twin, file.number, close_on_exec])?;
                 continue;
             }
-            let path = place(remote, &copy.workspace.inherited(&self.workspace, &file.path).unwrap_or(file.path.clone()))?;
+            let path =
+                place(remote, &copy.workspace.inherited(&self.workspace, &file.path).unwrap_or(file.path.clone()))?;
             let new = remote.call(SYS_open, &[path, (file.flags & !(O_CREAT | O_EXCL | O_TRUNC)) as u64])?;
             if file.offset != 0 {
                 remote.call(SYS_lseek, &[new, file.offset, SEEK_SET as u64])?;

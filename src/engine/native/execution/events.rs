@@ -132,7 +132,7 @@ impl Execution {
         if std::mem::take(&mut thread.maps_code) {
             self.on_new_code(tid)?;
         }
-        Ok(if self.watching { Some(Stop::Syscall(tid, Box::new(tid.registers()?))) } else { None })
+        Ok(if self.watching { Some(Stop::Syscall(Box::new(tid.registers()?))) } else { None })
     }
 
     fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {

@@ -67,7 +67,10 @@ const HAZARDS: &[(Hazard, &[Trap])] = {
             ],
         ),
         (Hazard::SharedMemory, &[Always(SYS_shmat), Always(SYS_memfd_create)]),
-        (Hazard::Timers, &[Always(SYS_alarm), Always(SYS_setitimer), Always(SYS_timer_create), Always(SYS_timerfd_create)]),
+        (
+            Hazard::Timers,
+            &[Always(SYS_alarm), Always(SYS_setitimer), Always(SYS_timer_create), Always(SYS_timerfd_create)],
+        ),
         (Hazard::Signals, &[Always(SYS_signalfd), Always(SYS_signalfd4)]),
         (
             Hazard::FileLocks,
@@ -82,7 +85,11 @@ const HAZARDS: &[(Hazard, &[Trap])] = {
         (Hazard::OwnIds, &[when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI), when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI2)]),
         (
             Hazard::UnforkableMemory,
-            &[when(SYS_madvise, 2, -1, MADV_DONTFORK), when(SYS_madvise, 2, -1, MADV_WIPEONFORK), Always(SYS_userfaultfd)],
+            &[
+                when(SYS_madvise, 2, -1, MADV_DONTFORK),
+                when(SYS_madvise, 2, -1, MADV_WIPEONFORK),
+                Always(SYS_userfaultfd),
+            ],
         ),
         (Hazard::AsynchronousIo, &[Always(SYS_io_setup), Always(SYS_io_uring_setup)]),
     ]
@@ -113,7 +120,9 @@ impl Execution {
 
     pub(super) fn guard_call(&mut self, tid: Tid, mut registers: Registers) -> Result<()> {
         let (call, arguments) = (registers.syscall(), registers.arguments());
-        if let Some((hazard, _)) = HAZARDS.iter().find(|(_, traps)| traps.iter().any(|trap| trap.matches(call, arguments))) {
+        if let Some((hazard, _)) =
+            HAZARDS.iter().find(|(_, traps)| traps.iter().any(|trap| trap.matches(call, arguments)))
+        {
             self.note_hazard(*hazard);
         } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
             self.note_hazard(Hazard::Signals);
@@ -142,7 +151,8 @@ impl Execution {
 
     fn note_mapping(&mut self, tid: Tid, [_, _, protection, flags, descriptor, _]: [u64; 6]) {
         let (protection, flags) = (protection as i32, flags as i32);
-        let file = fs::read_link(tid.proc(format!("fd/{}", descriptor as i32))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
+        let file =
+            fs::read_link(tid.proc(format!("fd/{}", descriptor as i32))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
         let is_constant = protection & PROT_WRITE == 0 && file.as_ref().is_some_and(|file| !self.workspace.holds(file));
         if flags & MAP_SHARED != 0 && !is_constant {
             self.note_hazard(Hazard::SharedMemory);

@@ -44,7 +44,7 @@ pub enum Stop {
     Breakpoint(Tid),
     Watchpoint(Tid),
     /// While watchpoints are set: at the entry to or the exit from a system call.
-    Syscall(Tid, Box<Registers>),
+    Syscall(Box<Registers>),
     /// About to receive a signal that usually kills.
     Doomed(Tid),
     Deadlock,
@@ -155,7 +155,13 @@ pub struct Execution {
 
 impl Execution {
     /// Takes over a program that is stopped at its `exec`.
-    pub fn begin(tracer: Tracer, workspace: Workspace, role: Role, bounds: Bounds, place: Option<String>) -> Result<Self> {
+    pub fn begin(
+        tracer: Tracer,
+        workspace: Workspace,
+        role: Role,
+        bounds: Bounds,
+        place: Option<String>,
+    ) -> Result<Self> {
         let root = tracer.root();
         let mut execution = Self::new(tracer, workspace, role, bounds);
         execution.place = place;

@@ -60,8 +60,13 @@ fn relocate(pointer: u64, old: &[u8]) -> Option<(u64, Vec<u8>)> {
     let top = pointer + old.len() as u64;
     let strings_at = (top - (old.len() as u64).next_multiple_of(ENVIRONMENT_STEP) - strings.len() as u64) & !15;
     let new_pointer = strings_at - (8 * words.len() as u64).next_multiple_of(VECTORS_STEP);
-    words[1..=count].iter_mut().for_each(|argument| *argument = *argument - first + strings_at + CANARY_SEED.len() as u64);
-    words[auxiliary..].chunks_mut(2).filter(|entry| entry[0] == libc::AT_RANDOM).for_each(|entry| entry[1] = strings_at);
+    words[1..=count]
+        .iter_mut()
+        .for_each(|argument| *argument = *argument - first + strings_at + CANARY_SEED.len() as u64);
+    words[auxiliary..]
+        .chunks_mut(2)
+        .filter(|entry| entry[0] == libc::AT_RANDOM)
+        .for_each(|entry| entry[1] = strings_at);
 
     let mut new: Vec<u8> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
     new.resize((strings_at - new_pointer) as usize, 0);

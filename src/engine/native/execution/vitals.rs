@@ -102,7 +102,8 @@ impl Execution {
         }
         let limits = self.bounds.limits?;
         // The kernel bounds each file, but not how many there are.
-        if is_due(&mut self.vitals.files_checked, FILES_CHECKED_EVERY) && self.workspace.bytes() > limits.written_bytes {
+        if is_due(&mut self.vitals.files_checked, FILES_CHECKED_EVERY) && self.workspace.bytes() > limits.written_bytes
+        {
             return Some(limits.wrote_too_much());
         }
         limits.check_memory(self.observed.peak_memory_bytes)
@@ -111,7 +112,9 @@ impl Execution {
     /// The last chance to read a process's clock and memory.
     pub(super) fn note_exit(&mut self, tid: Tid) {
         self.sample_clock(None);
-        if self.bounds.is_baseline() && let Ok(process) = Process::new(tid.0) {
+        if self.bounds.is_baseline()
+            && let Ok(process) = Process::new(tid.0)
+        {
             let (observed, peak) = (&mut self.observed, process.status().ok().and_then(|status| status.vmhwm));
             observed.peak_memory_bytes = observed.peak_memory_bytes.max(peak.unwrap_or(0) << 10);
             observed.written_bytes = observed.written_bytes.max(process.io().map_or(0, |io| io.wchar));
@@ -128,7 +131,8 @@ fn waits_without_timeout(tid: Tid) -> Option<bool> {
     let line = fs::read_to_string(tid.proc("syscall")).ok()?;
     let mut fields = line.split_whitespace();
     let call: i64 = fields.next()?.parse().ok()?;
-    let arguments: Vec<u64> = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+    let arguments: Vec<u64> =
+        fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
     Some(match (call, arguments.as_slice()) {
         (libc::SYS_pause | libc::SYS_rt_sigsuspend, _) => true,
         (libc::SYS_futex, [_, operation, _, 0, ..]) => {

@@ -50,14 +50,17 @@ const READ_NOTHING: &[i64] = &[
 const TIMESPEC: u64 = size_of::<timespec>() as u64;
 
 /// `None` for a call that we do not know, such as one that starts a thread or a process.
+#[allow(non_upper_case_globals, reason = "libc names the calls")]
 pub fn may_read(memory: &Memory, call: i64, arguments: [u64; 6], point: Watchpoint) -> Option<bool> {
-    let span = |start: u64, length: u64| point.address < start.saturating_add(length) && start < point.address + point.length;
+    let span =
+        |start: u64, length: u64| point.address < start.saturating_add(length) && start < point.address + point.length;
     let buffer = |index: usize, length: u64| span(arguments[index], length);
     let path = |index: usize| {
         let length = memory.path(arguments[index]).map_or(PATH_MAX as usize, |path| path.as_os_str().len() + 1);
         buffer(index, length as u64)
     };
-    let vectors = || (0..arguments[2].min(UIO_MAXIOV as u64)).map(|index| memory.words(arguments[1].wrapping_add(16 * index)));
+    let vectors =
+        || (0..arguments[2].min(UIO_MAXIOV as u64)).map(|index| memory.words(arguments[1].wrapping_add(16 * index)));
     Some(match call {
         SYS_write | SYS_pwrite64 => buffer(1, arguments[2]),
         SYS_readv | SYS_preadv => buffer(1, arguments[2].saturating_mul(16)),
@@ -66,7 +69,9 @@ pub fn may_read(memory: &Memory, call: i64, arguments: [u64; 6], point: Watchpoi
                 || vectors().any(|vector| vector.map_or(true, |[start, length]| span(start, length)))
         }
         SYS_open | SYS_creat | SYS_stat | SYS_lstat | SYS_access | SYS_readlink | SYS_unlink | SYS_mkdir => path(0),
-        SYS_openat | SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_unlinkat | SYS_mkdirat => path(1),
+        SYS_openat | SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_unlinkat | SYS_mkdirat => {
+            path(1)
+        }
         SYS_rename => path(0) || path(1),
         SYS_futex => buffer(0, 4) || buffer(3, TIMESPEC) || buffer(4, 4),
         SYS_nanosleep => buffer(0, TIMESPEC),

@@ -34,9 +34,14 @@ pub fn dead_register(tid: Tid, aimed: &Aimed) -> Option<Shortcut> {
     if registers.orig_rax as i64 >= 0 || register == Register::RSP {
         return None;
     }
-    let code = Code { memory: Memory::open(tid).ok()?, space: AddressSpace::of_process(tid.0, false).ok()?, chunks: HashMap::new() };
+    let code = Code {
+        memory: Memory::open(tid).ok()?,
+        space: AddressSpace::of_process(tid.0, false).ok()?,
+        chunks: HashMap::new(),
+    };
     let bytes = first..changed.next_back().unwrap_or(first) + 1;
-    Search { code, register: register.full_register(), bytes }.prove(registers.rip, || view::return_addresses(tid, MOST_CALLERS).ok())
+    Search { code, register: register.full_register(), bytes }
+        .prove(registers.rip, || view::return_addresses(tid, MOST_CALLERS).ok())
 }
 
 struct Code {
@@ -112,7 +117,8 @@ impl Search {
         let info = factory.info(instruction);
         // Code that stores over its return address, or switches stacks, does not return where its calls suggest.
         let moves_return = info.used_memory().iter().any(|memory| {
-            let is_top = memory.base() == Register::RSP && memory.index() == Register::None && memory.displacement() == 0;
+            let is_top =
+                memory.base() == Register::RSP && memory.index() == Register::None && memory.displacement() == 0;
             is_top && memory.access() != OpAccess::Read && self.is_followed_by_return(instruction)
         });
         if moves_return || switches_stacks(instruction) || instruction.is_save_restore_instruction() {
@@ -120,7 +126,8 @@ impl Search {
         }
         let mut overwritten = false;
         for used in info.used_registers().iter().filter(|used| used.register().full_register() == self.register) {
-            let start = usize::from([Register::AH, Register::CH, Register::DH, Register::BH].contains(&used.register()));
+            let start =
+                usize::from([Register::AH, Register::CH, Register::DH, Register::BH].contains(&used.register()));
             let end = start + used.register().size();
             match used.access() {
                 OpAccess::Write => overwritten |= start <= self.bytes.start && self.bytes.end <= end,
@@ -138,6 +145,7 @@ impl Search {
 }
 
 fn switches_stacks(instruction: &Instruction) -> bool {
-    let sets_rsp = matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg | Mnemonic::Pop) && instruction.op0_register() == Register::RSP;
+    let sets_rsp = matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg | Mnemonic::Pop)
+        && instruction.op0_register() == Register::RSP;
     sets_rsp && instruction.op1_register() != Register::RBP
 }

@@ -22,7 +22,9 @@ impl Stores {
     /// The trap comes after the instruction, and the caller has seen that the watched bytes changed.
     pub fn overwrote(&mut self, tid: Tid, memory: &Memory, point: Watchpoint) -> Option<bool> {
         let registers = tid.registers().ok()?;
-        let covers = |start: u64, length: u64| start <= point.address && point.address + point.length <= start.wrapping_add(length);
+        let covers = |start: u64, length: u64| {
+            start <= point.address && point.address + point.length <= start.wrapping_add(length)
+        };
         if self.space.is_none() {
             self.space = AddressSpace::of_process(tid.0, false).ok();
         }

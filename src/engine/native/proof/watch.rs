@@ -93,13 +93,24 @@ pub struct Watch {
 
 impl Watch {
     /// Call it before the fault is written, and [`Self::arm`] after.
-    pub fn new(run: &Execution, tid: Tid, own: Watchpoint, spare: &[Watchpoint], baseline_seconds: f64, scouting: bool) -> Option<Self> {
+    pub fn new(
+        run: &Execution,
+        tid: Tid,
+        own: Watchpoint,
+        spare: &[Watchpoint],
+        baseline_seconds: f64,
+        scouting: bool,
+    ) -> Option<Self> {
         let memory = Memory::open(tid).ok()?;
         // The kernel reads a thread's rseq area without being asked.
         let areas: Vec<_> = run.threads().filter_map(|(tid, _)| ptrace::rseq(tid.0)).collect();
-        let is_visible = |point: &Watchpoint| areas.iter().all(|area| point.address.wrapping_sub(area.address) >= area.size.into());
-        let apart = |point: &&Watchpoint| point.address + point.length <= own.address || own.address + own.length <= point.address;
-        let points = [Some(own).filter(is_visible)?].into_iter().chain(spare.iter().filter(apart).copied().filter(is_visible));
+        let is_visible =
+            |point: &Watchpoint| areas.iter().all(|area| point.address.wrapping_sub(area.address) >= area.size.into());
+        let apart = |point: &&Watchpoint| {
+            point.address + point.length <= own.address || own.address + own.length <= point.address
+        };
+        let points =
+            [Some(own).filter(is_visible)?].into_iter().chain(spare.iter().filter(apart).copied().filter(is_visible));
         let track = |point| Track {
             point,
             original: content(&memory, point),
@@ -150,7 +161,7 @@ impl Watch {
         let (slots, was_overwritten) = (self.slots(), self.tracks[0].was_overwritten);
         match stop {
             Stop::Watchpoint(tid) => self.on_hits(*tid, tid.take_watch_hits()?),
-            Stop::Syscall(_, registers) => self.on_syscall(registers.syscall(), registers.arguments()),
+            Stop::Syscall(registers) => self.on_syscall(registers.syscall(), registers.arguments()),
             Stop::Ended(_) => return Ok(false),
             _ => {}
         }
@@ -191,7 +202,9 @@ impl Watch {
 
     fn on_hits(&mut self, tid: Tid, slots: u8) {
         self.stops += 1;
-        for (_, track) in self.tracks.iter_mut().enumerate().filter(|(slot, track)| slots >> slot & 1 == 1 && track.is_armed) {
+        for (_, track) in
+            self.tracks.iter_mut().enumerate().filter(|(slot, track)| slots >> slot & 1 == 1 && track.is_armed)
+        {
             let now = content(&self.memory, track.point);
             if now != track.current && self.stores.overwrote(tid, &self.memory, track.point) == Some(true) {
                 track.was_overwritten = true;
