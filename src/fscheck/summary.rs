@@ -17,6 +17,9 @@ pub const HEADING: &str = "# File-system check";
 const FORMAT: u32 = 1;
 const STEP_COLUMNS: [&str; 5] = ["step", "here", "baseline", "seconds here", "seconds on baseline"];
 
+/// A line of a list, and the lines under it.
+type Entry = (String, Vec<String>);
+
 #[derive(Serialize)]
 pub struct Summary {
     format: u32,
@@ -109,8 +112,8 @@ impl Summary {
         format!("{verdict} on {here} {against}. {passed} passed; {unfinished} of {steps} skipped or timed out.")
     }
 
-    /// The titled lists, in the order in which they matter. Each entry is a line and the lines under it.
-    fn sections(&self, examples: usize) -> Vec<(&'static str, Vec<(String, Vec<String>)>)> {
+    /// The titled lists, in the order in which they matter.
+    fn sections(&self, examples: usize) -> Vec<(&'static str, Vec<Entry>)> {
         let Difference { fail_here_only, fail_both, fail_uncompared, fail_baseline_only, skipped } = &self.difference;
         let listed = |findings: &[Finding]| findings.iter().map(|finding| entry(finding, examples)).collect();
         let same_gap = |a: &Gap, b: &Gap| a.suite == b.suite && a.reason == b.reason && a.checks == b.checks;
@@ -193,7 +196,7 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn entry(Finding { title, failures, .. }: &Finding, examples: usize) -> (String, Vec<String>) {
+fn entry(Finding { title, failures, .. }: &Finding, examples: usize) -> Entry {
     let line = |Failure { step, check, detail, .. }: &Failure| format!("{step} {check}: {detail}");
     let mut lines: Vec<_> = failures.iter().take(examples).map(line).collect();
     if failures.len() > examples {
@@ -214,7 +217,7 @@ fn gap_line(gaps: &[Gap]) -> String {
     format!("{}{which}: {reason}", steps.join(", "))
 }
 
-fn list(entries: &[(String, Vec<String>)], (outer, inner): (&str, &str), safe: fn(&str) -> String) -> String {
+fn list(entries: &[Entry], (outer, inner): (&str, &str), safe: fn(&str) -> String) -> String {
     let lines = entries.iter().flat_map(|(line, under)| {
         [format!("{outer}{}", safe(line))].into_iter().chain(under.iter().map(|line| format!("{inner}{}", safe(line))))
     });
