@@ -2,6 +2,8 @@
 //!
 //! A state that loses the newest change whole is a state of the cut before, so it is left out here.
 
+use std::collections::BTreeMap;
+
 use rand::{
     RngExt,
     seq::{IndexedRandom, SliceRandom},
@@ -58,7 +60,7 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
     if count > 1 {
         let ops: Vec<usize> = disk.unsynced().values().flatten().copied().collect();
         let newest = ops.iter().filter(|&&op| op + 1 == disk.cut);
-        samples.extend([Sample::Everything, Sample::Data(Fate::Lost), Sample::Data(Fate::Zeros)]);
+        samples.extend([Sample::Everything, Sample::Data(Fate::Lost), Sample::Data(Fate::Zeros), Sample::Names]);
         samples.extend(newest.flat_map(|&op| fates(disk, op).into_iter().map(move |fate| Sample::one(op, fate))));
 
         let mut older: Vec<usize> = ops.iter().copied().filter(|op| op + 1 != disk.cut).collect();
@@ -82,6 +84,8 @@ pub enum Sample {
     Everything,
     /// Names are kept, and this happens to every write.
     Data(Fate),
+    /// Data is kept, and every change of names is lost.
+    Names,
     Random,
 }
 
@@ -98,6 +102,7 @@ impl Sample {
             Self::Data(fate) => {
                 ops().filter(|&op| !is_name(disk, op) && fates(disk, op).contains(&fate)).map(|op| (op, fate)).collect()
             }
+            Self::Names => disk.unsynced().values().flat_map(|ops| lose(&droppable_names(disk, ops))).collect(),
             Self::Random => {
                 // From a couple of operations to most of them, with every order of magnitude as likely.
                 let share = (ops().count().max(2) as f64).powf(-rng.random::<f64>()).min(0.8);
@@ -115,7 +120,7 @@ impl Sample {
 
 /// Adds what the losses imply: a folder that loses a change loses the later ones too.
 fn with_later_names(disk: &Disk, mut losses: Vec<Loss>) -> Vec<Loss> {
-    let mut first_lost = std::collections::BTreeMap::new();
+    let mut first_lost = BTreeMap::new();
     for &(op, _) in &losses {
         if let Some(folder) = disk.record.ops[op].folder() {
             first_lost.entry(folder).or_insert(op);

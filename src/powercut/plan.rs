@@ -7,12 +7,14 @@ use rand::{SeedableRng, seq::SliceRandom};
 use super::{
     choices::{self, Sample},
     disk::{Disk, State},
-    record::{Action, Record},
+    record::{Action, Op, Record},
 };
 use crate::seed::Rng;
 
 /// How many of the operations before a cut decide which other cuts it resembles.
 const CONTEXT: usize = 3;
+/// Most bugs show right after a promise, so such cuts get this many shares.
+const PROMISE_WEIGHT: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -50,7 +52,7 @@ impl<'a> Plan<'a> {
             cuts: cuts.len(),
             capped: 0,
             spent: 0,
-            granted: cuts.iter().map(|cut| cut.granted).fold(0, usize::saturating_add),
+            granted: cuts.iter().map(|cut| cut.granted).sum(),
             ahead: cuts.into(),
             here: VecDeque::new(),
             rng,
@@ -58,7 +60,7 @@ impl<'a> Plan<'a> {
     }
 
     fn enter(&mut self, cut: Cut) {
-        self.spent = self.spent.saturating_add(cut.granted);
+        self.spent += cut.granted;
         self.disk.advance_to(cut.index);
         let all = if cut.granted > 0 { choices::all(&self.disk, cut.granted) } else { None };
         self.capped += usize::from(all.is_none());
@@ -89,24 +91,28 @@ impl Iterator for Plan<'_> {
     }
 }
 
-/// Cuts that follow the same kinds of operations form a class, and classes get equal shares. So a step that the
+/// Cuts that follow the same kinds of operations form a class, and each class gets a share. So a step that the
 /// workload takes once is explored as deeply as one that it takes a thousand times.
 fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
     let mut classes: Vec<Vec<Cut>> = classes(record, limits.per_cut);
-    let wanted = |class: &[Cut]| class.iter().map(|cut| cut.wanted).fold(0, usize::saturating_add);
-    classes.sort_by_key(|class| wanted(class));
+    let wanted = |class: &[Cut]| class.iter().map(|cut| cut.wanted - cut.granted).sum::<usize>();
+    let follows_promise = |cut: &Cut| record.before(cut.index).is_some_and(Op::is_promise);
+    let weight = |class: &[Cut]| if class.iter().any(follows_promise) { PROMISE_WEIGHT } else { 1 };
+    // What a modest class leaves of its share goes to those after it.
+    classes.sort_by_cached_key(|class| wanted(class) * (PROMISE_WEIGHT / weight(class)));
     classes.iter_mut().for_each(|class| class[1..].shuffle(rng));
 
     // First the two extremes after each promise, with at most half of the budget.
     let mut left = limits.total;
-    for cut in classes.iter_mut().flatten().filter(|cut| record.before(cut.index).is_some_and(|op| op.is_promise())) {
+    for cut in classes.iter_mut().flatten().filter(|cut| follows_promise(cut)) {
         if left > limits.total / 2 {
             left -= cut.grant(2.min(left));
         }
     }
-    let count = classes.len();
-    for (position, class) in classes.iter_mut().enumerate() {
-        let mut budget = left.div_ceil(count - position);
+    let mut weights: usize = classes.iter().map(|class| weight(class)).sum();
+    for class in &mut classes {
+        let mut budget = (left * weight(class)).div_ceil(weights);
+        weights -= weight(class);
         left -= budget;
         let in_depth_until = if wanted(class) <= budget { 0 } else { budget / 2 };
         let size = class.len();

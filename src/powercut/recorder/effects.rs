@@ -129,6 +129,9 @@ impl Effects {
         let appends = own & libc::RWF_APPEND != 0 || flags & libc::O_APPEND != 0 && own & libc::RWF_NOAPPEND == 0;
         let offset = if appends { file.metadata()?.len() } else { at.unwrap_or(position) };
         let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
+        if synced {
+            self.mappings.collect_stores(&mut self.journal, None)?;
+        }
         Ok(Some(Flight::Write { id, file, offset, synced, may_block }))
     }
 
@@ -221,14 +224,9 @@ fn is_tmpfile(flags: i32) -> bool {
 
 /// `None` where the workload's own call finds nothing either.
 fn look(path: &Path) -> Result<Option<Metadata>> {
+    let is_descriptor = path.parent().is_some_and(|parent| parent.ends_with("fd"));
     match fs::metadata(path) {
-        Err(error)
-            if error.kind() == ErrorKind::PermissionDenied && path.parent().is_some_and(|p| p.ends_with("fd")) =>
-        {
-            // The entries of a process that is dying belong to root too.
-            let is_alive = path.ancestors().nth(2).and_then(|task| fs::read(task.join("cmdline")).ok());
-            if is_alive.is_some_and(|words| !words.is_empty()) { Err(error).context(UNREADABLE) } else { Ok(None) }
-        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && is_descriptor => Err(error).context(UNREADABLE),
         found => Ok(found.ok()),
     }
 }

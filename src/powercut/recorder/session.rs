@@ -101,8 +101,13 @@ impl Session {
         let Some(registers) = unless_gone(tid.registers())? else { return Ok(()) };
         let (number, arguments) = (registers.syscall(), registers.arguments());
         let is_trapped = self.traps.iter().any(|trap| trap.matches(number, arguments));
-        let call = if is_trapped { calls::decode(tid, number, arguments)? } else { None };
-        match call.map(|call| self.effects.begin(tid, call)).transpose()?.flatten() {
+        let call = if is_trapped { calls::decode(tid, number, arguments) } else { Ok(None) };
+        let flight = call.and_then(|call| call.map_or(Ok(None), |call| self.effects.begin(tid, call)));
+        // A thread that was killed meanwhile cannot be looked into, and never makes the call.
+        if flight.is_err() && unless_gone(tid.registers())?.is_none() {
+            return Ok(());
+        }
+        match flight? {
             // It is looked at afresh when its turn comes.
             Some(flight) if flight.runs_alone() && self.is_busy() => {
                 self.held.push_back(tid);
