@@ -5,6 +5,7 @@ mod grouping;
 mod made_up;
 mod old_logs;
 mod page;
+mod real;
 mod records;
 #[path = "../support/mod.rs"]
 mod support;

@@ -38,7 +38,11 @@ impl SourceSearch {
         let tails = (usize::from(file.is_absolute())..file.iter().count())
             .map(|skip| file.iter().skip(skip).collect::<PathBuf>());
         let moved = tails.flat_map(|tail| self.0.iter().map(move |folder| folder.join(&tail)));
-        let in_place = subject.sections().map(|section| section.settings.directory.join(file));
+        // A relative name starts where the compiler ran, which is usually at or a little above the program.
+        let launches = subject.sections().filter_map(|section| section.settings.launch.as_ref());
+        let near_program = launches.flat_map(|launch| launch.program.ancestors().skip(1).take(4));
+        let starts = near_program.chain(subject.sections().map(|section| &*section.settings.directory));
+        let in_place = starts.map(|folder| folder.join(file));
         moved.chain(in_place).chain([file.into()]).find(|path| path.is_file())
     }
 }
