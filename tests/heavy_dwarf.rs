@@ -1,0 +1,40 @@
+//! The comparison with GDB at length, for every compiler and several ways to build.
+
+mod dwarf_support;
+mod support;
+
+use dwarf_support::differential::{C, CPP, FORTRAN, RUST, compare};
+
+const STOPS: u32 = 250;
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn c_reads_as_in_gdb() {
+    for compiler in ["gcc -g -O0", "gcc -g -O2", "gcc -gdwarf-4 -O3 -flto", "clang -g -O0", "clang -gdwarf-4 -O2"] {
+        compare(compiler, C, STOPS);
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn cpp_reads_as_in_gdb() {
+    for compiler in ["g++ -g -O0", "g++ -g -O2", "clang++ -g -O0", "clang++ -g -O2"] {
+        compare(compiler, CPP, STOPS);
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn fortran_reads_as_in_gdb() {
+    for compiler in ["gfortran -g -O0", "gfortran -g -O2"] {
+        compare(compiler, FORTRAN, STOPS);
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn rust_reads_as_in_gdb() {
+    for compiler in ["rustc -g", "rustc -g -O"] {
+        compare(compiler, RUST, STOPS);
+    }
+}
