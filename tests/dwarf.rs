@@ -149,7 +149,7 @@ fn rust_enums_give_their_live_variant() {
 
 #[test]
 fn a_variable_in_a_saved_register_is_written_wherever_that_is_at_each_instruction() {
-    for compiler in ["gcc -g -O2", "clang -g -O2"] {
+    for compiler in ["gcc -g -O2 -fno-ipa-ra", "clang -g -O2"] {
         let lab = built(compiler, "stacks.c");
         let mut halted = Halted::start(&lab, "stacks saved");
         halted.run_to("keep");
@@ -172,6 +172,15 @@ fn a_variable_in_a_saved_register_is_written_wherever_that_is_at_each_instructio
         halted.finish();
         assert_eq!(lab.read("out"), "1234\n");
     }
+}
+
+#[test]
+fn gcc_keeps_a_variable_in_a_scratch_register_that_the_callee_leaves_alone() {
+    let lab = built("gcc -g -O2", "stacks.c");
+    let halted = Halted::at_checkpoint(&lab, "stacks saved");
+    halted.sees("keep", "kept = 1000");
+    assert!(matches!(halted.value("keep", "kept").unwrap().pieces()[0].home, Home::Register(0..=2 | 4 | 5 | 8..=11)));
+    halted.sees("main", "argv = gone");
 }
 
 #[test]
@@ -272,7 +281,11 @@ fn a_module_lists_its_names_and_globals() {
     let (names, halted) = (open(&lab, "zoo").names(), Halted::at_checkpoint(&lab, "zoo"));
     assert!(["cells", "calls", "weight", "columns"].iter().all(|&name| names.variables.contains(name)));
     assert!(names.functions.contains("blend") && names.files.iter().any(|file| file.ends_with("/zoo.c")));
-    assert!(["nowhere", "zoo.c:9999", "zoo.c:0", "oo.c:42", ""].iter().all(|place| open(&lab, "zoo").breakpoints(place).is_empty()));
+    assert!(
+        ["nowhere", "zoo.c:9999", "zoo.c:0", "oo.c:42", ""]
+            .iter()
+            .all(|place| open(&lab, "zoo").breakpoints(place).is_empty())
+    );
     let space = halted.space();
     let globals = space.globals(&halted, &space.modules()[0]);
     assert!(globals.iter().any(|global| global.name == "calls"));

@@ -40,7 +40,10 @@ fn damage(compiler: &str, source: &str, cases: u32) {
         for _ in 0..random.random_range(1..12) {
             let &(start, size) = parts.choose(&mut random).unwrap();
             let (at, any) = ((start + random.random_range(0..size)) as usize, random.random());
-            let (length, byte) = (random.random_range(1..=8_usize).saturating_sub(4).max(1), *[0, 0x7f, 0xff, any, any].choose(&mut random).unwrap());
+            let (length, byte) = (
+                random.random_range(1..=8_usize).saturating_sub(4).max(1),
+                *[0, 0x7f, 0xff, any, any].choose(&mut random).unwrap(),
+            );
             bytes[at..].iter_mut().take(length).for_each(|old| *old = byte);
         }
         // A copy made by another process is never open for writing in a thread of this one that forks.
@@ -48,7 +51,12 @@ fn damage(compiler: &str, source: &str, cases: u32) {
         support::Ran::of(lab.command("cp").args(["draft", &name])).exits(0);
         fs::set_permissions(lab.path(&name), fs::Permissions::from_mode(0o755)).unwrap();
         let Ok(module) = Module::open(&lab.path(&name)) else { continue };
-        let _ = (module.names(), module.breakpoints("inspect"), module.breakpoints("zoo.c:42"), module.debug_info_problem());
+        let _ = (
+            module.names(),
+            module.breakpoints("inspect"),
+            module.breakpoints("zoo.c:42"),
+            module.debug_info_problem(),
+        );
         let mut halted = Halted::start(&lab, &name);
         halted.run_to_any(&stop);
         let space = halted.space();
@@ -57,7 +65,8 @@ fn damage(compiler: &str, source: &str, cases: u32) {
             frame.position();
             variables.extend(frame.variables(&halted));
         }
-        scalars += variables.iter().flat_map(|variable| &variable.value).map(|value| explore(&halted, value, 3)).sum::<u32>();
+        scalars +=
+            variables.iter().flat_map(|variable| &variable.value).map(|value| explore(&halted, value, 3)).sum::<u32>();
     }
     assert!(scalars > cases * 10, "the damage left too little to read: {scalars}");
 }

@@ -1,4 +1,4 @@
-//! The comparison with GDB at length, for every compiler and several ways to build.
+//! The comparison with GDB at length, and whole campaigns, for every compiler and several ways to build.
 
 mod dwarf_support;
 mod support;
@@ -36,5 +36,23 @@ fn fortran_reads_as_in_gdb() {
 fn rust_reads_as_in_gdb() {
     for compiler in ["rustc -g", "rustc -g -O"] {
         compare(compiler, RUST, STOPS);
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
+    for (compiler, source, rounds) in [
+        ("gcc -g -O0", "zoo.c", 15_000),
+        ("gcc -g -O2", "zoo.c", 40_000),
+        ("clang -g -O2", "zoo.c", 40_000),
+        ("g++ -g -O0", "zoo.cpp", 10_000),
+        ("g++ -g -O2", "zoo.cpp", 40_000),
+        ("gfortran -g -O0", "zoo.f90", 15_000),
+        ("gfortran -g -O2", "zoo.f90", 40_000),
+        ("rustc -g", "zoo.rs", 10_000),
+        ("rustc -g -O", "zoo.rs", 40_000),
+    ] {
+        dwarf_support::campaign::reaches_the_main_array(compiler, source, rounds, 400, "");
     }
 }

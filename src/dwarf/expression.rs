@@ -198,7 +198,7 @@ impl Evaluator<'_> {
                 }
                 EvaluationResult::RequiresCallFrameCfa => evaluation.resume_with_call_frame_cfa(activation.cfa?),
                 EvaluationResult::RequiresTls(offset) => {
-                    evaluation.resume_with_tls(image.tls_block(thread)?.wrapping_add(offset))
+                    evaluation.resume_with_tls(image.thread_local(thread, unit, offset)?)
                 }
                 EvaluationResult::RequiresRelocatedAddress(address) => {
                     evaluation.resume_with_relocated_address(relocated(address)?)

@@ -93,8 +93,12 @@ impl Function {
 
 /// LLVM marks the end. GCC starts a second line there, unless it optimises and so describes every instruction.
 fn prologue(unit: &'static Unit, code: &Range<u64>) -> Range<u64> {
-    let marked = unit.rows_in(code).find(|row| row.ends_prologue);
-    let end = marked.or_else(|| unit.rows_in(code).nth(1).filter(|_| !unit.outline().has_location_lists));
+    let file = unit.rows_in(code).next().map(|row| row.file);
+    // GDB overlooks a mark on code inlined from another file.
+    let end = match unit.rows_in(code).find(|row| row.ends_prologue) {
+        Some(marked) => Some(marked).filter(|marked| Some(marked.file) == file),
+        None => unit.rows_in(code).nth(1).filter(|_| !unit.outline().has_location_lists),
+    };
     code.start..end.map_or(code.start, |row| row.address)
 }
 

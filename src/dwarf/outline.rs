@@ -23,6 +23,7 @@ pub struct Outline {
     scopes: Vec<Scope>,
     /// Whether the compiler tracked where variables move, which it does when it optimises.
     pub has_location_lists: bool,
+    pub is_from_gcc: bool,
 }
 
 /// A namespace, module, record or function that has entries inside it.
@@ -80,7 +81,9 @@ impl Outline {
             }
         }
         scopes.shrink_to_fit();
-        Self { functions, by_address: ranges.into_iter().collect(), globals, scopes, has_location_lists }
+        let producer = unit.root().and_then(|root| root.text(gimli::DW_AT_producer));
+        let is_from_gcc = producer.is_some_and(|producer| producer.starts_with("GNU "));
+        Self { functions, by_address: ranges.into_iter().collect(), globals, scopes, has_location_lists, is_from_gcc }
     }
 }
 

@@ -1,10 +1,12 @@
 //! Where a module's thread-local variables are, under the x86-64 ABI and glibc.
 
+use std::ops::Range;
+
 use object::{
     Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf, read::elf::ProgramHeader,
 };
 
-use super::{Module, Thread, read_word, space::Image};
+use super::{Module, Thread, read_word, space::Image, unit::Unit};
 
 /// The size of an entry in glibc's table of a thread's blocks.
 const DTV_ENTRY: u64 = 16;
@@ -18,13 +20,18 @@ pub enum Tls {
     Placed { slot: u64, offset: u64 },
 }
 
-fn of_executable(module: &Module) -> Option<Tls> {
+/// The addresses of the initial values, and their alignment.
+fn segment(module: &Module) -> Option<(Range<u64>, u64)> {
     let object::File::Elf64(file) = &module.elf else { return None };
     let endian = file.endian();
     let header = file.elf_program_headers().iter().find(|header| header.p_type(endian) == elf::PT_TLS)?;
     let start = header.p_vaddr(endian);
-    let end = start.checked_add(header.p_memsz(endian))?;
-    Some(Tls::Below(end.checked_next_multiple_of(header.p_align(endian).max(1))? - start))
+    Some((start..start.checked_add(header.p_memsz(endian))?, header.p_align(endian).max(1)))
+}
+
+fn of_executable(module: &Module) -> Option<Tls> {
+    let (addresses, alignment) = segment(module)?;
+    Some(Tls::Below(addresses.end.checked_next_multiple_of(alignment)? - addresses.start))
 }
 
 /// Reads what the library's own code reads, which needs no knowledge of the loader's private structures.
@@ -49,7 +56,19 @@ fn of_library(module: &Module) -> Option<Tls> {
 
 impl Image {
     /// `None` until the thread has one: a library opened at run time gets its block on first use.
-    pub(super) fn tls_block(&self, thread: &dyn Thread) -> Option<u64> {
+    pub(super) fn thread_local(&self, thread: &dyn Thread, unit: &Unit, offset: u64) -> Option<u64> {
+        let (addresses, _) = segment(self.module)?;
+        // In a split unit, GCC gives the address of the initial value instead of the offset.
+        let is_address = unit.raw.dwo_id.is_some() && addresses.contains(&offset);
+        let offset = match (offset < addresses.end - addresses.start, is_address) {
+            (true, false) => offset,
+            (false, true) => offset - addresses.start,
+            _ => return None,
+        };
+        self.tls_block(thread)?.checked_add(offset)
+    }
+
+    fn tls_block(&self, thread: &dyn Thread) -> Option<u64> {
         let find = if self.is_executable { of_executable } else { of_library };
         let pointer = thread.thread_pointer().filter(|&pointer| pointer != 0)?;
         let stored = |slot: u64| read_word(thread, slot.wrapping_add(self.bias)).filter(|&stored| stored != 0);

@@ -23,6 +23,7 @@ const CALLEE_SAVED: [(u16, Register); 6] = [
     (14, Register::R14),
     (15, Register::R15),
 ];
+const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
 /// Only a signal frame may lead down the stack, so only they can make a corrupted one endless.
 const MOST_SIGNAL_FRAMES: usize = 256;
 const LONGEST_PROLOGUE: u64 = 96;
@@ -47,7 +48,7 @@ pub struct Activation {
     pub function: Option<&'static Function>,
     pub cfa: Option<u64>,
     rules: Option<(&'static Table, &'static Row)>,
-    is_innermost: bool,
+    has_vectors: bool,
     registers: [Saved; RIP as usize + 1],
 }
 
@@ -57,7 +58,7 @@ impl Activation {
             pc: value(registers[RIP as usize], thread)?,
             stack_pointer: value(registers[RSP as usize], thread)?,
             is_interrupted,
-            is_innermost: registers[RIP as usize] == Saved::Live(RIP),
+            has_vectors: registers[RIP as usize] == Saved::Live(RIP),
             registers,
             ..Self::outside_code(None)
         };
@@ -88,7 +89,7 @@ impl Activation {
             function,
             cfa,
             rules,
-            is_innermost: false,
+            has_vectors: false,
             registers,
         }
     }
@@ -99,7 +100,7 @@ impl Activation {
     }
 
     pub fn register(&self, number: u16) -> Saved {
-        let vector = if self.is_innermost { Saved::Live(number) } else { Saved::Lost };
+        let vector = if self.has_vectors { Saved::Live(number) } else { Saved::Lost };
         self.registers.get(usize::from(number)).copied().unwrap_or(vector)
     }
 
@@ -141,8 +142,21 @@ impl Activation {
                 *saved = self.apply(thread, table, register.0, rule).unwrap_or(Saved::Lost);
             }
         }
-        let caller = Self::new(space, thread, registers, table.is_signal_frame)?;
+        let mut caller = Self::new(space, thread, registers, table.is_signal_frame)?;
+        if caller.knows_registers_of(self) {
+            caller.has_vectors = self.has_vectors;
+            for number in CALLER_SAVED.into_iter().filter(|&number| registers[number] == Saved::Lost) {
+                caller.registers[number] = self.registers[number];
+            }
+        }
         (table.is_signal_frame || caller.pc != 0 && caller.stack_pointer > self.stack_pointer).then_some(caller)
+    }
+
+    /// Within a unit, GCC leaves variables in any register that the callee does not touch. Its locations say so
+    /// exactly: those that the call destroys end just before the return address.
+    fn knows_registers_of(&self, callee: &Self) -> bool {
+        let units = self.function.zip(callee.function).map(|(caller, callee)| (caller.unit, callee.unit));
+        units.is_some_and(|(caller, callee)| std::ptr::eq(caller, callee) && caller.outline().is_from_gcc)
     }
 
     fn apply(&self, thread: &dyn Thread, table: &Table, number: u16, rule: &RegisterRule<usize>) -> Option<Saved> {

@@ -115,10 +115,10 @@ impl Unit {
         self.outline().globals.iter().filter_map(move |&offset| DieRef { unit: self, offset }.read())
     }
 
-    /// The statics and globals that it defines, less Rust's vtables and the constants of system headers.
+    /// The statics and globals that it defines, less the compiler's own tables and the constants of system headers.
     pub fn defined(&'static self) -> &'static [Declared] {
         self.defined.get_or_init(|| {
-            let definitions = self.globals().filter(|die| !die.is_declaration());
+            let definitions = self.globals().filter(|die| !die.is_declaration() && !die.flag(gimli::DW_AT_artificial));
             let named = definitions.filter_map(|die| Some(Declared::new(&die, die.qualified_name()?)));
             let is_noise = |variable: &Declared| {
                 let is_system =

@@ -161,7 +161,8 @@ impl Comparison<'_> {
             theirs = if last.text("func") == Some("main") { rest } else { theirs };
         }
         // It also makes up frames for tail calls, and hides an inlined call until it is stepped into.
-        let theirs: Vec<_> = theirs.iter().filter(|frame| ours.iter().any(|our| frame.number("addr") == Some(our.pc))).collect();
+        let theirs: Vec<_> =
+            theirs.iter().filter(|frame| ours.iter().any(|our| frame.number("addr") == Some(our.pc))).collect();
         let hidden = ours.len().checked_sub(theirs.len()).expect("GDB has more frames");
         if ours[hidden].pc != ours[0].pc {
             self.tally.differences.insert(format!("frames at {:?}: {listed:?}", ours[0].position()));
@@ -190,10 +191,14 @@ impl Comparison<'_> {
                 continue;
             };
             let address = gdb.evaluate(&options, &format!("&{name}"));
-            if address.is_ok_and(|at| !at.contains("synthetic") && at.contains("0x")) || self.is_in_register(&options, name) {
+            if address.is_ok_and(|at| !at.contains("synthetic") && at.contains("0x"))
+                || self.is_in_register(&options, name)
+            {
                 self.tally.placed += 1;
                 self.tally.withheld += u32::from(variable.value.is_none());
-                if variable.value.is_none() && std::env::var_os("SHOW").is_some() { println!("withheld {name} {at:?} {:x}", our.pc); }
+                if variable.value.is_none() && std::env::var_os("SHOW").is_some() {
+                    println!("withheld {name} {at:?} {:x}", our.pc);
+                }
             }
         }
         for variable in variables {
@@ -213,9 +218,17 @@ impl Comparison<'_> {
         let mut indexes = Vec::new();
         loop {
             let count = match value.shape(thread) {
-                Shape::Array { length } if value.type_name().contains(['<', '&']) || value.type_name().contains("tring") || length == 0 => return None,
+                Shape::Array { length }
+                    if value.type_name().contains(['<', '&']) || value.type_name().contains("tring") || length == 0 =>
+                {
+                    return None;
+                }
                 Shape::Array { length: count } | Shape::Record { fields: count } => count,
-                Shape::Pointer { has_target: true, .. } if value.type_name().ends_with('&') || self.is_fortran || self.random.random() => 1,
+                Shape::Pointer { has_target: true, .. }
+                    if value.type_name().ends_with('&') || self.is_fortran || self.random.random() =>
+                {
+                    1
+                }
                 Shape::Scalar { .. } | Shape::Pointer { .. } => 0,
                 Shape::Empty => return None,
             };
@@ -227,11 +240,18 @@ impl Comparison<'_> {
             match step {
                 Step::Index(index) if self.is_fortran => indexes.insert(0, index.to_string()),
                 Step::Index(index) => expression += &format!("[{index}]"),
-                Step::Field(name) if ["real", "imag", "tag"].contains(&name.as_str()) || name.contains(['.', '$']) => return None,
+                Step::Field(name) if ["real", "imag", "tag"].contains(&name.as_str()) || name.contains(['.', '$']) => {
+                    return None;
+                }
                 // A variant of an enum.
                 Step::Field(name) if name.starts_with(char::is_uppercase) => {}
                 Step::Field(name) if self.is_fortran => expression += &format!("%{name}"),
-                Step::Field(name) => expression += &format!(".{}", name.strip_prefix("__").filter(|rest| rest.parse::<u8>().is_ok()).unwrap_or(&name)),
+                Step::Field(name) => {
+                    expression += &format!(
+                        ".{}",
+                        name.strip_prefix("__").filter(|rest| rest.parse::<u8>().is_ok()).unwrap_or(&name)
+                    )
+                }
                 Step::Dereference => expression = format!("(*{expression})"),
                 Step::Implicit => {}
             }
@@ -244,10 +264,15 @@ impl Comparison<'_> {
             Shape::Scalar { kind, bits } => (kind, bits),
             _ => (Kind::Unsigned, 64),
         };
-        let Some(ours) = scalar.read(&self.inferior).filter(|_| bits <= 64).map(|bytes| number(kind, bits, &bytes)) else { return };
+        let Some(ours) = scalar.read(&self.inferior).filter(|_| bits <= 64).map(|bytes| number(kind, bits, &bytes))
+        else {
+            return;
+        };
         let answer = self.inferior.gdb.evaluate(options, expression);
         let Some(theirs) = answer.as_deref().ok().and_then(|text| plain(text, kind, bits)) else {
-            if std::env::var_os("SHOW").is_some() { println!("unconfirmed {expression} {ours} {answer:?}"); }
+            if std::env::var_os("SHOW").is_some() {
+                println!("unconfirmed {expression} {ours} {answer:?}");
+            }
             self.tally.unconfirmed += 1;
             return;
         };

@@ -1,6 +1,7 @@
 //! Stops real programs and shows their variables as text.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+pub mod campaign;
 pub mod differential;
 
 use std::{ffi::OsString, fs::File, time::Duration};

@@ -1,0 +1,31 @@
+//! Short campaigns on optimised programs in each language, and on awkward stacks.
+
+mod dwarf_support;
+mod support;
+
+use dwarf_support::campaign::reaches_the_main_array;
+use support::Lab;
+
+#[test]
+fn faults_in_the_main_array_corrupt_the_output_in_every_language() {
+    for (compiler, source) in
+        [("gcc -g -O2", "zoo.c"), ("g++ -g -O2", "zoo.cpp"), ("gfortran -g -O2", "zoo.f90"), ("rustc -g -O", "zoo.rs")]
+    {
+        reaches_the_main_array(compiler, source, 30_000, 20, "--set onlyVariables=cells,values --set faultModel=zero");
+    }
+}
+
+#[test]
+fn faults_reach_all_of_a_deep_stack_and_of_64_threads() {
+    let lab = Lab::new();
+    lab.build("gcc -g -O1 -pthread", "zoo/stacks.c");
+    let distinct = |mode: &str, variable: &str| {
+        let settings = format!("--set injectAt=checkpoint --set onlyVariables={variable} --logs {mode}");
+        lab.carolfi(&format!("run -i 8 --seed 1 {settings} -- ./stacks {mode}")).exits(0);
+        let runs = lab.runs(mode);
+        assert!(runs.iter().all(|run| run["variable"] == variable && run["outcome"] != "failed"), "{runs:?}");
+        runs.iter().map(|run| run["before"].to_string()).collect::<std::collections::BTreeSet<_>>().len()
+    };
+    assert!(distinct("deep", "depth") > 5);
+    assert!(distinct("threads", "mine") > 5);
+}
