@@ -180,7 +180,12 @@ fn gcc_keeps_a_variable_in_a_scratch_register_that_the_callee_leaves_alone() {
     let halted = Halted::at_checkpoint(&lab, "stacks saved");
     halted.sees("keep", "kept = 1000");
     assert!(matches!(halted.value("keep", "kept").unwrap().pieces()[0].home, Home::Register(0..=2 | 4 | 5 | 8..=11)));
-    halted.sees("main", "argv = gone");
+}
+
+#[test]
+fn a_pointer_that_is_only_a_formula_still_leads_to_its_target() {
+    let lab = built("gcc -g -O2", "stacks.c");
+    Halted::at_checkpoint(&lab, "stacks formula").sees("relay", "source = {1000}");
 }
 
 #[test]

@@ -43,16 +43,16 @@ fn rust_reads_as_in_gdb() {
 #[ignore = "needs a minute; run by make test-all"]
 fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
     for (compiler, source, rounds) in [
-        ("gcc -g -O0", "zoo.c", 15_000),
-        ("gcc -g -O2", "zoo.c", 40_000),
-        ("clang -g -O2", "zoo.c", 40_000),
-        ("g++ -g -O0", "zoo.cpp", 10_000),
-        ("g++ -g -O2", "zoo.cpp", 40_000),
-        ("gfortran -g -O0", "zoo.f90", 15_000),
-        ("gfortran -g -O2", "zoo.f90", 40_000),
-        ("rustc -g", "zoo.rs", 10_000),
-        ("rustc -g -O", "zoo.rs", 40_000),
+        ("gcc -g -O0", "zoo.c", 50_000),
+        ("gcc -g -O2", "zoo.c", 150_000),
+        ("clang -g -O2", "zoo.c", 150_000),
+        ("g++ -g -O0", "zoo.cpp", 25_000),
+        ("g++ -g -O2", "zoo.cpp", 150_000),
+        ("gfortran -g -O0", "zoo.f90", 50_000),
+        ("gfortran -g -O2", "zoo.f90", 150_000),
+        ("rustc -g", "zoo.rs", 25_000),
+        ("rustc -g -O", "zoo.rs", 150_000),
     ] {
-        dwarf_support::campaign::reaches_the_main_array(compiler, source, rounds, 400, "");
+        dwarf_support::campaign::reaches_the_main_array(compiler, source, rounds, 300, "");
     }
 }

@@ -11,7 +11,7 @@ fn faults_in_the_main_array_corrupt_the_output_in_every_language() {
     for (compiler, source) in
         [("gcc -g -O2", "zoo.c"), ("g++ -g -O2", "zoo.cpp"), ("gfortran -g -O2", "zoo.f90"), ("rustc -g -O", "zoo.rs")]
     {
-        reaches_the_main_array(compiler, source, 30_000, 20, "--set onlyVariables=cells,values --set faultModel=zero");
+        reaches_the_main_array(compiler, source, 200_000, 10, "--set onlyVariables=cells,values --set faultModel=zero");
     }
 }
 

@@ -97,7 +97,7 @@ impl Value {
     /// `None` if there is nothing in it that could be written.
     fn if_reachable(self, thread: &dyn Thread) -> Option<Self> {
         let is_reachable = match (self.form(), self.scalar_bits()) {
-            (_, Some(bits)) => self.place.part(0, bits.into()).pieces().is_some(),
+            (_, Some(_)) => !self.pieces().is_empty() || self.target(thread).is_some(),
             (Form::Container(_), _) => self.elements(thread).is_some(),
             (Form::Array(_), _) => self.elements(thread).is_some_and(|elements| elements.first.is_partly_stored()),
             _ => self.place.is_partly_stored(),
@@ -117,6 +117,8 @@ impl Value {
     pub fn shape(&self, thread: &dyn Thread) -> Shape {
         match self.form() {
             &Form::Scalar { kind, .. } => self.scalar_bits().map_or(Shape::Empty, |bits| Shape::Scalar { kind, bits }),
+            // Its value is only a formula, so all that can be written is what it points to.
+            Form::Pointer { .. } if self.pieces().is_empty() => Shape::Record { fields: 1 },
             Form::Pointer { .. } => Shape::Pointer { bits: 64, has_target: self.target(thread).is_some() },
             Form::Array(_) | Form::Container(_) => Shape::Array {
                 length: self.elements(thread).and_then(|all| Some(all.axes.first()?.length)).unwrap_or(0),

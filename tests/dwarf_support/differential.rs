@@ -196,9 +196,6 @@ impl Comparison<'_> {
             {
                 self.tally.placed += 1;
                 self.tally.withheld += u32::from(variable.value.is_none());
-                if variable.value.is_none() && std::env::var_os("SHOW").is_some() {
-                    println!("withheld {name} {at:?} {:x}", our.pc);
-                }
             }
         }
         for variable in variables {
@@ -253,6 +250,7 @@ impl Comparison<'_> {
                     )
                 }
                 Step::Dereference => expression = format!("(*{expression})"),
+                Step::Implicit if value.type_name().ends_with('&') => expression = format!("(*&{expression})"),
                 Step::Implicit => {}
             }
             value = child;
@@ -270,9 +268,6 @@ impl Comparison<'_> {
         };
         let answer = self.inferior.gdb.evaluate(options, expression);
         let Some(theirs) = answer.as_deref().ok().and_then(|text| plain(text, kind, bits)) else {
-            if std::env::var_os("SHOW").is_some() {
-                println!("unconfirmed {expression} {ours} {answer:?}");
-            }
             self.tally.unconfirmed += 1;
             return;
         };

@@ -1,4 +1,4 @@
-/* Awkward stacks, each of which ends in `checkpoint`. Usage: stacks deep|threads|signal|saved|null|smashed|plugin|clock */
+/* Awkward stacks, each of which ends in `checkpoint`. Usage: stacks MODE */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -46,6 +46,14 @@ KEEP long keep(void) {
     return kept;
 }
 
+/* Only the caller knows what `source` was. */
+KEEP long relay(volatile long *source) {
+    long got = *source;
+    __asm__ volatile("" : : : "rdi");
+    checkpoint();
+    return got;
+}
+
 KEEP void smash(void) {
     unsigned long *frame = __builtin_frame_address(0);
     frame[0] = (unsigned long)frame;
@@ -60,6 +68,7 @@ int main(int argc, char **argv) {
     void (*volatile nothing)(void) = NULL;
     if (!strcmp(mode, "deep")) printf("%ld\n", descend(10000));
     if (!strcmp(mode, "saved")) printf("%ld\n", keep());
+    if (!strcmp(mode, "formula")) printf("%ld\n", relay(&seed));
     if (!strcmp(mode, "null")) nothing();
     if (!strcmp(mode, "smashed")) smash();
     if (!strcmp(mode, "clock")) clock_gettime(CLOCK_MONOTONIC_COARSE, (struct timespec *)seed);
