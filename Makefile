@@ -15,7 +15,7 @@ release:
 	cargo build --release --locked
 
 demo: release
-	$(CAROLFI) -c confs/quicksort.conf -i 20 --logs logs/demo
+	$(CAROLFI) -c confs/quicksort.conf -i 20 --set size=500000 --logs logs/demo
 	$(CAROLFI) report logs/demo -o stats/demo.html
 
 test:
