@@ -3,63 +3,31 @@
 mod gdb_support;
 mod support;
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, os::unix::fs::PermissionsExt};
 
-use gdb_support::{ORACLE, campaign, disagreements, eventually, processes_in};
+use gdb_support::*;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use serde_json::Value;
-use support::{CAROLFI, Lab, Ran, project};
+use support::{Lab, Ran, project};
 
 const SERVER: &str = "target extended-remote | gdbserver --multi -";
 
-fn lab_with(source: &str) -> Lab {
-    let lab = Lab::new();
-    lab.build(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source);
-    lab
-}
-
-fn saved_output(lab: &Lab, run: &Value) -> String {
-    lab.read(&format!("logs0/{}", run["output"].as_str().unwrap_or_else(|| panic!("{run}"))))
-}
-
-fn number(run: &Value, field: &str) -> u64 {
-    u64::from_str_radix(run[field].as_str().unwrap(), 16).unwrap().swap_bytes()
-}
-
-fn check_oracle(options: &str) {
-    let lab = lab_with("oracle.c");
-    let names = ORACLE.map(|(name, _)| name).join(",");
-    let runs = campaign(
-        &lab,
-        &format!("--engine gdb -i 16 -j 2 --set onlyFunctions=work --set onlyVariables={names} {options}"),
-    );
-    for run in &runs {
-        let (_, outcome) = ORACLE.iter().find(|(name, _)| run["variable"] == *name).unwrap_or_else(|| panic!("{run}"));
-        assert_eq!(run["outcome"], *outcome, "{run}");
-        if run["variable"] == "kept" {
-            assert!(saved_output(&lab, run).contains(&format!("kept {:016x}", number(run, "after"))), "{run}");
-        }
-    }
-    assert_eq!(runs.len(), 16);
-    assert_eq!(processes_in(&lab), []);
-}
-
 #[test]
 fn the_oracle_gives_its_known_outcomes() {
-    check_oracle("--set outputFile=oracle.out -- ./oracle 5000000 oracle.out");
+    check_oracle(&lab_with("oracle.c"), 16, "--engine gdb --set outputFile=out -- ./oracle 5000000 out");
 }
 
 #[test]
 fn the_gdbserver_example_gives_the_oracles_known_outcomes() {
-    check_oracle(&format!("-c {}", project("confs/gdbserver.conf").display()));
+    check_oracle(&lab_with("oracle.c"), 16, &format!("-c '{}'", project("confs/gdbserver.conf").display()));
 }
 
 #[test]
 fn both_engines_choose_alike_in_c() {
-    let different = disagreements(&lab_with("shapes.c"), "-i 30 --set injectAt=probe -- ./shapes");
+    let different = disagreements(&lab_with("shapes.c"), "-i 20 --set injectAt=probe -- ./shapes");
     assert!(different.is_empty(), "{different:#?}");
 }
 
@@ -142,7 +110,7 @@ fn without_namespaces_one_job_runs_and_the_gold_is_kept_whole() {
     lab.write("gold", gold).write("detected", "from an earlier run");
     fs::set_permissions(lab.path("gold"), fs::Permissions::from_mode(0o666)).unwrap();
     let keys = "--set injectAt=probe --set onlyVariables=vandal --set goldFile=gold --set detectFile=detected";
-    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./unruly")).exits(0).says("one at a time");
+    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./unruly")).exits(0).says("1 at a time");
     assert_eq!(lab.read("gold"), gold);
     assert_eq!(lab.runs("logs").iter().map(|run| &run["outcome"]).collect::<Vec<_>>(), ["masked"; 2]);
 }
@@ -172,31 +140,9 @@ fn what_cannot_work_is_refused_with_its_remedy() {
     lab.carolfi("-c a.conf -i 1").exits(2).says("GDB could not run `frobnicate`");
 }
 
-/// Starts a campaign whose one faulty run sleeps for ever, and waits for that run.
-fn asleep(lab: &Lab, init: &str) -> std::process::Child {
-    let keys = "outputFile = out\nmaxWaitTime = 300\ninjectAt = work\nonlyVariables = sleeper\nengine = gdb";
-    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; {init}\n{keys}\n"));
-    let carolfi = lab.command(CAROLFI).args(["-c", "a.conf", "-i", "1"]).stdout(Stdio::null()).spawn().unwrap();
-    let is_paused = |(pid, name): &(i32, String)| {
-        name == "oracle" && fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
-    };
-    eventually("the sleeping program", || processes_in(lab).into_iter().find(is_paused));
-    carolfi
-}
-
 #[test]
-fn a_gdb_that_dies_or_falls_silent_fails_the_run_and_blames_no_program() {
-    for (signal, reason) in [(Signal::SIGKILL, "GDB ended unexpectedly"), (Signal::SIGSTOP, "GDB did not answer")] {
-        let lab = lab_with("oracle.c");
-        let mut carolfi = asleep(&lab, "");
-        for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
-            kill(Pid::from_raw(gdb), signal).unwrap();
-        }
-        carolfi.wait().unwrap();
-        let run = &lab.runs("logs")[0];
-        assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains(reason), "{run}");
-        assert_eq!(processes_in(&lab), []);
-    }
+fn a_gdb_that_dies_fails_the_run_and_blames_no_program() {
+    check_lost_gdb(Signal::SIGKILL, "GDB ended unexpectedly");
 }
 
 #[test]

@@ -2,15 +2,21 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 use std::{
-    fs, thread,
+    fs,
+    process::Stdio,
+    thread,
     time::{Duration, Instant},
 };
 
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::Value;
 
-use crate::support::Lab;
+use crate::support::{CAROLFI, Lab};
 
-pub const ORACLE: [(&str, &str); 8] = [
+const ORACLE: [(&str, &str); 8] = [
     ("kept", "sdc"),
     ("unused", "masked"),
     ("scratch", "masked"),
@@ -31,27 +37,70 @@ pub fn campaign(lab: &Lab, arguments: &str) -> Vec<Value> {
     runs
 }
 
-/// Corrupts the oracle's globals at random moments until each has been hit, and checks every outcome.
+pub fn lab_with(source: &str) -> Lab {
+    let lab = Lab::new();
+    lab.build(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source);
+    lab
+}
+
+pub fn saved_output(lab: &Lab, run: &Value) -> String {
+    lab.read(&format!("logs0/{}", run["output"].as_str().unwrap_or_else(|| panic!("{run}"))))
+}
+
+pub fn number(run: &Value, field: &str) -> u64 {
+    u64::from_str_radix(run[field].as_str().unwrap().trim_start_matches("0x"), 16).unwrap().swap_bytes()
+}
+
+/// Corrupts the oracle's globals at random moments. `options` say how to run it.
 #[track_caller]
-pub fn assert_oracle(runs: &[Value]) {
-    for run in runs {
+pub fn check_oracle(lab: &Lab, runs: usize, options: &str) {
+    let names = ORACLE.map(|(name, _)| name).join(",");
+    let runs = campaign(lab, &format!("-i {runs} -j 2 --set onlyFunctions=work --set onlyVariables={names} {options}"));
+    for run in &runs {
         let (_, outcome) = ORACLE.iter().find(|(name, _)| run["variable"] == *name).unwrap_or_else(|| panic!("{run}"));
-        assert_eq!(run["outcome"], *outcome, "{run}");
-        assert_eq!(run["engine"], "gdb");
+        assert_eq!((&run["outcome"], &run["engine"]), (&Value::from(*outcome), &Value::from("gdb")), "{run}");
         match run["variable"].as_str().unwrap() {
+            "kept" => assert!(saved_output(lab, run).contains(&format!("kept {:016x}", number(run, "after"))), "{run}"),
             "guard" => assert_eq!(run["signal"], "SIGABRT"),
             "status" => assert_eq!(run["exit_code"], 3),
             _ => {}
         }
     }
-    for (name, _) in ORACLE {
-        assert!(runs.iter().any(|run| run["variable"] == name), "{name} was never hit");
-    }
+    // Which global a run takes depends on how many moments it drew, so a few may go unhit.
+    let hit = ORACLE.iter().filter(|(name, _)| runs.iter().any(|run| run["variable"] == *name)).count();
+    assert!(hit >= if runs.len() < 80 { 4 } else { 7 }, "only {hit} globals were hit");
+    assert_eq!(processes_in(lab), []);
 }
 
-/// Options that keep faults in the globals of [`ORACLE`], while `work` runs.
-pub fn oracle_filters() -> String {
-    format!("--set onlyFunctions=work --set onlyVariables={}", ORACLE.map(|(name, _)| name).join(","))
+/// Starts a campaign whose one faulty run sleeps for ever, and waits for that run.
+pub fn asleep(lab: &Lab, init: &str) -> std::process::Child {
+    let keys = "outputFile = out\nmaxWaitTime = 300\ninjectAt = work\nonlyVariables = sleeper\nengine = gdb";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; {init}\n{keys}\n"));
+    let carolfi = lab
+        .command(CAROLFI)
+        .args(["-c", "a.conf", "-i", "1"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let is_paused = |(pid, name): &(i32, String)| {
+        name == "oracle" && fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
+    };
+    eventually("the sleeping program", || processes_in(lab).into_iter().find(is_paused));
+    carolfi
+}
+
+/// Sends the signal to GDB in the middle of a faulty run.
+pub fn check_lost_gdb(signal: Signal, reason: &str) {
+    let lab = lab_with("oracle.c");
+    let mut carolfi = asleep(&lab, "");
+    for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
+        kill(Pid::from_raw(gdb), signal).unwrap();
+    }
+    carolfi.wait().unwrap();
+    let run = &lab.runs("logs")[0];
+    assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains(reason), "{run}");
+    assert_eq!(processes_in(&lab), []);
 }
 
 /// The pairs of records in which the two engines chose differently, with one seed.
@@ -61,10 +110,7 @@ pub fn disagreements(lab: &Lab, arguments: &str) -> Vec<String> {
     assert_eq!(native.len(), gdb.len());
     let choice = |run: &Value| {
         assert_ne!(run["outcome"], "failed", "{run}");
-        let bytes = |field: &str| hex::decode(run[field].as_str().unwrap()).unwrap();
-        let flips: Vec<_> = bytes("before").iter().zip(bytes("after")).map(|(before, after)| before ^ after).collect();
-        let [function, expression, register, line] = ["function", "expression", "register", "line"].map(|f| &run[f]);
-        format!("{function} {expression} {register} {line} {}", hex::encode(flips))
+        ["hit", "function", "expression", "register", "line", "bits"].map(|field| run[field].to_string()).join(" ")
     };
     let pairs = native.iter().map(choice).zip(gdb.iter().map(choice));
     pairs.filter(|(native, gdb)| native != gdb).map(|(native, gdb)| format!("ptrace {native}, gdb {gdb}")).collect()

@@ -7,7 +7,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     time::Duration,
 };
 
@@ -164,24 +164,21 @@ impl<'a> Files<'a> {
     }
 
     /// What the script leaves in the background, such as an emulator, lives as long as the result.
-    pub fn pre_exec(&self) -> Result<Option<Kept>> {
-        let Some(script) = &self.settings.pre_exec_script else { return Ok(None) };
+    pub fn run_script(&self, key: &str, script: &str) -> Result<Kept> {
         let append = |file: &Path| File::options().append(true).open(file);
         let mut command = child::shell(script);
-        command.stdout(append(&self.stdout)?).stderr(append(&self.stderr)?);
+        // An emulator prints for the program. What comes before the program's start is thrown away.
+        command.stdout(append(if key == "preExecScript" { &self.stdout } else { &self.stderr })?);
+        command.stderr(append(&self.stderr)?);
         let mut kept = self.spawn(command)?;
-        match kept.wait(SCRIPT_LIMIT)? {
-            Some(status) if status.success() => Ok(Some(kept)),
-            Some(status) => Err(Lost(format!("preExecScript failed ({status}): {}", self.stderr_tail())).into()),
-            None => Err(too_long("preExecScript")),
+        match kept.wait(SCRIPT_LIMIT)?.map(|status| status.code()) {
+            None => bail!(Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs()))),
+            Some(Some(126 | 127)) if key != "killStrs" => {
+                bail!(Lost(format!("{key} names a command that cannot run; correct it\n{}", self.stderr_tail())))
+            }
+            // As in CAROL-FI, a script may fail: `rm output` does whenever there is none.
+            Some(_) => Ok(kept),
         }
-    }
-
-    /// Its status does not count: after a crash, a script that converts the output has nothing to convert.
-    pub fn run_script(&self, key: &str, script: &str) -> Result<()> {
-        let mut command = child::shell(script);
-        command.stdout(Stdio::null()).stderr(File::options().append(true).open(&self.stderr)?);
-        self.spawn(command)?.wait(SCRIPT_LIMIT)?.map(drop).ok_or_else(|| too_long(key))
     }
 
     pub fn remains(&self, ending: Ending) -> Remains {
@@ -194,7 +191,9 @@ impl<'a> Files<'a> {
         if let Some(gold) = &self.settings.gold_file
             && self.gold_stamp.is_some_and(|before| stamp(gold) != Some(before))
         {
-            let copied = fs::copy(self.scratch.join("gold"), gold);
+            // `fs::copy` would also set the mode, which only the file's owner may.
+            let copied = File::open(self.scratch.join("gold"))
+                .and_then(|mut spare| io::copy(&mut spare, &mut File::create(gold)?));
             copied.with_context(|| format!("a run changed {}, and it cannot be restored", gold.display()))?;
             self.gold_stamp = stamp(gold);
         }
@@ -204,8 +203,4 @@ impl<'a> Files<'a> {
     fn view(&self, file: &Path) -> PathBuf {
         self.overlays.as_ref().map_or(file.to_owned(), |overlays| overlays.view(file))
     }
-}
-
-fn too_long(key: &str) -> anyhow::Error {
-    Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs())).into()
 }

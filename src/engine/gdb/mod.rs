@@ -84,7 +84,7 @@ impl Engine for Gdb {
                 let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
                 format!("each job has a private overlay on {}", names.join(", "))
             }
-            Err(reason) => format!("runs use the real files, one at a time, because {reason}"),
+            Err(reason) => format!("they use the real files, because {reason}"),
         };
         Isolation { description, parallel: self.folders.is_ok() }
     }

@@ -62,7 +62,8 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn start(engine: &'a Gdb, files: &'a Files, gdb: &'a mut Debugger) -> Result<Self> {
-        let background = files.pre_exec()?;
+        let script = engine.settings.pre_exec_script.as_ref();
+        let background = script.map(|script| files.run_script("preExecScript", script)).transpose()?;
         gdb.launch(engine, files)?;
         let ours: Vec<i32> = background.iter().chain([&gdb.kept]).flat_map(Kept::descendants).collect();
         let local = Local::find(gdb.pid.unwrap_or(0), &ours);

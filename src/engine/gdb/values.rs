@@ -157,7 +157,7 @@ impl Evaluator<'_> {
 
     fn scalar(&mut self, value: &Value) -> Result<Shape> {
         let Some(bytes @ 1..=64) = self.number(value, "sizeof(#)")? else { return Ok(Shape::Empty) };
-        let kind = match self.number(value, "((typeof(#))-0.5 < 0) + ((typeof(#))-1 < 0)")? {
+        let kind = match self.number(value, "(int)((typeof(#))-0.5 < 0) + (int)((typeof(#))-1 < 0)")? {
             Some(2) => Kind::Float,
             Some(1) => Kind::Signed,
             _ => Kind::Unsigned,

@@ -1,6 +1,6 @@
 //! Undisturbed and faulty runs, one after another in one GDB.
 
-use std::{path::Path, time::Instant};
+use std::{collections::HashSet, path::Path, time::Instant};
 
 use anyhow::{Result, bail, ensure};
 
@@ -22,12 +22,12 @@ use crate::{
     judge::Remains,
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
-    seed::Stream,
+    seed::{Rng, Stream},
     site::Stopped,
 };
 
 /// How far past the recent runs' length moments are drawn.
-const HORIZON_MARGIN: f64 = 0.05;
+const HORIZON_MARGIN: f64 = 0.02;
 /// What a default deadline gains where the wall clock is all there is.
 const WALL_CLOCK_SLACK: f64 = 2.0;
 
@@ -56,8 +56,12 @@ impl<'a> GdbWorker<'a> {
         });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
         self.gdb = result.is_ok().then_some(gdb);
-        let cleaned =
-            engine.settings.gdb.kill_commands.iter().try_for_each(|kill| self.files.run_script("killStrs", kill));
+        let cleaned = engine
+            .settings
+            .gdb
+            .kill_commands
+            .iter()
+            .try_for_each(|kill| self.files.run_script("killStrs", kill).map(drop));
         self.files.repair_gold()?;
         result.and_then(|result| cleaned.map(|()| result))
     }
@@ -72,7 +76,7 @@ impl<'a> GdbWorker<'a> {
 
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
     fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
-        let mut draws = Draws { engine: self.engine, plan, trial };
+        let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new() };
         draws.trial.draws = 0;
         let (ending, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
@@ -174,26 +178,19 @@ struct Draws<'a> {
     engine: &'a Gdb,
     plan: &'a Plan<'a>,
     trial: &'a mut Trial,
+    /// Nothing qualified there, and nothing would on another visit.
+    barren_hits: HashSet<u64>,
 }
 
 impl Draws<'_> {
     /// The ending and length of the run, once it has taken the fault. `None` if the next draw needs a new run.
     fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ending, f64)>> {
         let (settings, plan) = (&self.engine.settings, self.plan);
-        let stream = Stream::new(plan.seed, plan.section, self.trial.iteration);
         let is_rough = run.watch.local.is_none() && settings.max_wait_time.is_none();
         let deadline = plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 };
         (run.deadline, run.limits) = (2.0 * deadline, Some(Limits::new(plan.baseline)));
         for visit in 0.. {
-            if self.trial.draws >= settings.inject_hit.map_or(MAX_DRAWS, |_| 1) {
-                let moments = settings.inject_hit.map_or(format!("any of {MAX_DRAWS} moments"), |_| "injectHit".into());
-                bail!(Lost(format!("nothing qualified at {moments}; widen the filters or the window")));
-            }
-            let (fraction, mut rng) = stream.draw(self.trial.draws);
-            let goal = match plan.baseline.hits {
-                Some(hits) => Goal::Hit(settings.inject_hit.unwrap_or(1 + (fraction * hits as f64) as u64)),
-                None => Goal::Time(plan.schedule.moment(fraction, plan.schedule.horizon(HORIZON_MARGIN))),
-            };
+            let (goal, mut rng) = self.next()?;
             if visit > 0 && run.has_passed(goal) {
                 break;
             }
@@ -210,7 +207,10 @@ impl Draws<'_> {
                 }
             }
             let mut view = View::new(run.gdb, memory)?;
-            let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else { continue };
+            let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
+                self.barren_hits.insert(run.hits);
+                continue;
+            };
             view.write(&choice.value, &choice.after)?;
             let (time, hit) = (run.seconds(), plan.baseline.hits.map(|_| run.hits));
             (self.trial.fault, self.trial.time, self.trial.hit) = (Some(choice.fault), Some(time), hit);
@@ -219,6 +219,25 @@ impl Draws<'_> {
             return self.finish(run, time).map(Some);
         }
         Ok(None)
+    }
+
+    /// The next draw that is worth a visit. It counts once it is visited.
+    fn next(&mut self) -> Result<(Goal, Rng)> {
+        let (plan, fixed_hit) = (self.plan, self.engine.settings.inject_hit);
+        let stream = Stream::new(plan.seed, plan.section, self.trial.iteration);
+        while self.trial.draws < fixed_hit.map_or(MAX_DRAWS, |_| 1) {
+            let (fraction, rng) = stream.draw(self.trial.draws);
+            let Some(hits) = plan.baseline.hits else {
+                return Ok((Goal::Time(plan.schedule.moment(fraction, plan.schedule.horizon(HORIZON_MARGIN))), rng));
+            };
+            let hit = fixed_hit.unwrap_or(1 + (fraction * hits as f64) as u64);
+            if !self.barren_hits.contains(&hit) {
+                return Ok((Goal::Hit(hit), rng));
+            }
+            self.trial.draws += 1;
+        }
+        let moments = fixed_hit.map_or(format!("any of {MAX_DRAWS} moments"), |_| "injectHit".to_owned());
+        bail!(Lost(format!("nothing qualified at {moments}; widen the filters or the window")))
     }
 
     fn finish(&mut self, run: &mut Run, fault_time: f64) -> Result<(Ending, f64)> {

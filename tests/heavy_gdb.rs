@@ -1,0 +1,115 @@
+//! The gdb engine under qemu-user, and its longer comparisons with the native engine.
+
+mod gdb_support;
+mod support;
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use gdb_support::*;
+use nix::sys::signal::Signal;
+use support::{Lab, Ran, project};
+
+fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
+    let (lab, source) = (Lab::new(), project("tests/programs").join(source));
+    Ran::of(lab.command("aarch64-linux-gnu-gcc").args(flags.split(' ')).arg(source).args(["-o", name])).exits(0);
+    lab
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn the_qemu_example_gives_the_oracles_known_outcomes() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
+    check_oracle(&lab, 32, &format!("-c '{}'", project("confs/qemu-aarch64.conf").display()));
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn qemu_started_by_gdb_gives_its_standard_output_and_its_own_registers() {
+    let lab = aarch64_lab("-g -O0", "shapes.c", "shapes");
+    let init = "file shapes; set sysroot /usr/aarch64-linux-gnu; shell rm -f socket; \
+                shell qemu-aarch64 -L /usr/aarch64-linux-gnu -g socket ./shapes &; target remote socket";
+    let keys = "gdbExecName = gdb-multiarch\nsignalCmd = killall -2 qemu-aarch64\ninjectAt = probe";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\n{keys}\n"));
+    for run in campaign(&lab, "-c a.conf -i 2 --set onlyVariables=größe") {
+        assert!(saved_output(&lab, &run).contains(&format!("label {} ", number(&run, "after") as i64)), "{run}");
+    }
+    for run in campaign(&lab, "-c a.conf -i 6 --set faultSite=register") {
+        assert!(run["register"].as_str().unwrap().starts_with(['x', 's']) && run["outcome"] != "failed", "{run}");
+        assert_eq!(run["population_bits"], 32 * 64);
+    }
+    assert_eq!(processes_in(&lab), []);
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn both_engines_choose_alike_in_95_of_100_runs() {
+    let rust = Lab::new();
+    rust.build("rustc -g", "slices.rs");
+    for (lab, runs, options) in [
+        (lab_with("shapes.c"), 100, "-- ./shapes"),
+        (lab_with("shapes.c"), 20, "--set bits=exponent -- ./shapes"),
+        (lab_with("shapes.c"), 20, "--set faultSite=register -- ./shapes"),
+        (lab_with("classes.cpp"), 40, "-- ./classes"),
+        (rust, 20, "--set onlyFunctions=probe,slices::main --set skipVariables=maybe -- ./slices"),
+    ] {
+        let different = disagreements(&lab, &format!("-i {runs} --set injectAt=probe {options}"));
+        assert!(different.len() * 20 <= runs, "{options}: {different:#?}");
+    }
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn timed_faults_give_the_same_rates_in_both_engines() {
+    let lab = lab_with("oracle.c");
+    let [native, gdb] = [("ptrace", "logs0"), ("gdb", "logs1")].map(|(engine, logs)| {
+        campaign(&lab, &format!("--engine {engine} -i 150 --set outputFile=out -- ./oracle 10000000 out"));
+        lab.carolfi(&format!("stats {logs} --format json")).exits(0).json()["total"].take()
+    });
+    assert_eq!(gdb["injected"], 150);
+    for (outcome, native) in native["outcomes"].as_object().unwrap() {
+        let gdb = &gdb["outcomes"][outcome];
+        let overlap = gdb["low"].as_f64() <= native["high"].as_f64() && native["low"].as_f64() <= gdb["high"].as_f64();
+        assert!(overlap, "{outcome}: ptrace {native}, gdb {gdb}");
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn carol_fis_quicksort_configuration_runs() {
+    let lab = Lab::new();
+    let folder = lab.path("quicksort").display().to_string();
+    Ran::of(lab.command("make").arg("-C").arg(project("sample-code/quicksort")).arg(format!("DIR={folder}"))).exits(0);
+    let original = fs::read_to_string(project("tests/fixtures/legacy/quicksort.conf")).unwrap();
+    lab.write("a.conf", original.replace("/tmp/quicksort", &folder));
+    // A corrupted run that hangs would otherwise take 20 s.
+    let runs = campaign(&lab, "-c a.conf --engine gdb -i 1 --set maxWaitTime=2");
+    assert_eq!(runs.len(), 5);
+    assert!(runs.iter().all(|run| run["engine"] == "gdb" && run["outcome"] != "failed"), "{runs:?}");
+}
+
+#[test]
+#[ignore = "needs to outwait GDB; run by make test-all"]
+fn a_gdb_that_falls_silent_fails_the_run_and_blames_no_program() {
+    check_lost_gdb(Signal::SIGSTOP, "GDB did not answer");
+}
+
+#[test]
+#[ignore = "needs a second; run by make test-all"]
+fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
+    let lab = lab_with("oracle.c");
+    // As with ssh, the server is no descendant of GDB's: it is ours, at the far end of two named pipes.
+    Ran::of(lab.command("mkfifo").args(["to", "from"])).exits(0);
+    lab.write("board", "#!/bin/sh\nwhile :; do gdbserver --once --multi - <to >from 2>/dev/null; done\n");
+    fs::set_permissions(lab.path("board"), fs::Permissions::from_mode(0o755)).unwrap();
+    let _board = carolfi::sys::keeper::Kept::spawn(lab.command("./board")).unwrap();
+    lab.write("link", "cat <from & exec cat >to");
+    let init = "file oracle; set sysroot /; target extended-remote | sh link; set remote exec-file ./oracle; \
+                set args 40000000 far";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\nonlyFunctions = work\nposExecScript = mv far out\n"));
+    lab.carolfi("check -c a.conf").exits(2).says("standard output does not come here");
+    lab.carolfi("check -c a.conf --set outputFile=out").exits(0).says("wall clock").says("one target");
+    for (variable, outcome) in [("kept", "sdc"), ("sleeper", "hang")] {
+        let runs = campaign(&lab, &format!("-c a.conf -i 2 --set outputFile=out --set onlyVariables={variable}"));
+        assert!(runs.iter().all(|run| run["outcome"] == outcome), "{runs:?}");
+    }
+}
