@@ -1,7 +1,7 @@
 //! The memory that the `memory` site draws from: stacks in use, globals and resident heap.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     ops::Range,
     os::unix::fs::FileExt,
@@ -163,11 +163,14 @@ fn interpreter_base(process: &Process) -> Result<Option<u64>> {
     Ok(words.chunks_exact(2).find(|pair| pair[0] == libc::AT_BASE).map(|pair| pair[1]))
 }
 
-/// The anonymous pages that the dynamic linker took for itself, known by the pointers in its globals.
+/// The anonymous pages in which the dynamic linker describes the libraries, known by the pointers in its globals.
 fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> Vec<Range<u64>> {
-    let words = (globals.start.next_multiple_of(8)..globals.end).step_by(8).filter_map(|at| process.pages.word(at));
+    let words = |bytes: Range<u64>| (bytes.start / 8..bytes.end / 8).filter_map(|index| process.pages.word(index * 8));
     let is_anonymous = |&word: &u64| mapping_at(maps, word).is_some_and(|map| map.pathname == MMapPath::Anonymous);
-    words.filter(is_anonymous).map(|word| whole_pages(word..word + 1)).collect()
+    let pages: BTreeSet<_> = words(globals).filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
+    // Some of those pointers are stale, and lead to what is now the program's.
+    let in_library = |word| process.space.module_at(word).is_some_and(|loaded| loaded.is_system_library);
+    pages.into_iter().map(|start| start..start + PAGE).filter(|page| words(page.clone()).any(in_library)).collect()
 }
 
 /// The runs of pages around `bytes` that the program has touched.
