@@ -126,6 +126,19 @@ fn any_command_may_stand_in_the_init_strings_and_acts_on_every_run() {
 }
 
 #[test]
+fn a_program_that_executes_another_is_itself_started_again() {
+    let lab = Lab::new();
+    lab.write(
+        "relay.c",
+        r#"#include <unistd.h>
+        char word[] = "abc"; int main(void) { execl("/bin/echo", "echo", word, NULL); }"#,
+    );
+    Ran::of(lab.command("cc").args(["-g", "relay.c", "-o", "relay"])).exits(0);
+    let runs = campaign(&lab, "--engine gdb -i 2 -j 1 --set injectAt=relay.c:2 -- ./relay");
+    assert!(runs.iter().all(|run| run["variable"] == "word" && run["outcome"] != "failed"), "{runs:?}");
+}
+
+#[test]
 fn what_cannot_work_is_refused_with_its_remedy() {
     let lab = lab_with("shapes.c");
     let refused = |options: &str| lab.carolfi(&format!("run --engine gdb -i 1 {options} -- ./shapes")).exits(2);

@@ -113,3 +113,22 @@ fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
         assert!(runs.iter().all(|run| run["outcome"] == outcome), "{runs:?}");
     }
 }
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle");
+    let mut board = lab.command("sh");
+    board.args([
+        "-c",
+        "while :; do rm -f socket; qemu-aarch64 -g socket ./oracle 30000000 out & echo $! >id; wait; done",
+    ]);
+    let _board = carolfi::sys::keeper::Kept::spawn(board).unwrap();
+    // The pause lets the last emulator go before its socket is tried again.
+    let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nonlyVariables = kept\npreExecScript = sleep 0.2";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; target remote socket\n{keys}\n"));
+    lab.carolfi("check -c a.conf").exits(2).says("set signalCmd");
+    for run in campaign(&lab, "-c a.conf -i 2 --set onlyFunctions=work --set 'signalCmd=kill -INT $(cat id)'") {
+        assert_eq!(run["outcome"], "sdc", "{run}");
+    }
+}

@@ -35,7 +35,7 @@ const DEFAULTS: [&str; 13] = [
     "set auto-load off",
     "set debuginfod enabled off",
     "set print frame-arguments none",
-    "set max-value-size unlimited",
+    "set max-value-size 16777216",
     "set tcp auto-retry off",
     "unset environment LINES",
     "unset environment COLUMNS",
@@ -56,6 +56,8 @@ pub struct Debugger {
     pub mi: Session,
     pub kept: Kept,
     has_run: bool,
+    /// As it was when the first run began.
+    executable: Option<String>,
     /// The program's process id on its own machine, while it lives.
     pub pid: Option<i32>,
     /// GDB's number for the program's first thread.
@@ -86,7 +88,7 @@ impl Debugger {
                 )
             })?;
         }
-        Ok(Self { mi, kept, has_run: false, pid: None, first_thread: 1, awaits_ending: false })
+        Ok(Self { mi, kept, has_run: false, executable: None, pid: None, first_thread: 1, awaits_ending: false })
     }
 
     /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
@@ -97,6 +99,7 @@ impl Debugger {
             self.obey(command, files)?;
         }
         if !std::mem::replace(&mut self.has_run, true) {
+            self.executable = self.current_executable()?;
             self.mi.call("-gdb-set output-radix 10")?;
             // The C library's debug information would be read again for each run. The program's is loaded by now.
             if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
@@ -111,6 +114,16 @@ impl Debugger {
         }
         self.mi.patience = PATIENCE;
         self.pid.map(drop).ok_or_else(|| Lost(format!("the program did not start: {}", files.stderr_tail())).into())
+    }
+
+    /// After the program has called `exec`, GDB would start the other program instead.
+    pub fn has_same_program(&mut self) -> bool {
+        self.current_executable().is_ok_and(|current| current == self.executable)
+    }
+
+    fn current_executable(&mut self) -> Result<Option<String>> {
+        let listed = self.mi.call("-list-thread-groups")?.fields;
+        Ok(listed.list("groups").first().and_then(|group| group.text("executable")).map(str::to_owned))
     }
 
     fn obey(&mut self, command: &str, files: &Files) -> Result<()> {

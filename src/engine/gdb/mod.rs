@@ -23,7 +23,13 @@ use anyhow::{Context, Result, ensure};
 
 use self::{init::Init, worker::GdbWorker};
 use super::{Engine, Isolation, Worker};
-use crate::{config::Settings, fault::Site, site::Selector};
+use crate::{
+    config::{Place, Settings},
+    dwarf::Module,
+    fault::Site,
+    mi::quote,
+    site::Selector,
+};
 
 struct Gdb {
     settings: Settings,
@@ -31,6 +37,8 @@ struct Gdb {
     arguments: Vec<String>,
     init: Init,
     selector: Selector,
+    /// `injectAt`, as `-break-insert` takes it.
+    place: Option<String>,
     /// Those that each worker has a private view of, or why there can be only one worker.
     folders: Result<Vec<PathBuf>>,
     /// Set once GDB's own interrupt has gone unanswered.
@@ -48,8 +56,9 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     let (executable, arguments) = find_gdb(settings)?;
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
     let folders = files::private_folders(settings, &init);
+    let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
     let (settings, ignores_interrupts) = (settings.clone(), OnceLock::new());
-    Ok(Box::new(Gdb { settings, executable, arguments, init, selector, folders, ignores_interrupts }))
+    Ok(Box::new(Gdb { settings, executable, arguments, init, selector, place, folders, ignores_interrupts }))
 }
 
 /// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
@@ -64,18 +73,35 @@ fn find_gdb(settings: &Settings) -> Result<(PathBuf, Vec<String>)> {
         .with_context(|| format!("cannot find the GDB `{name}`; install it, or give its path in gdbExecName"))
 }
 
+fn program(settings: &Settings, init: &Init) -> Option<PathBuf> {
+    let named = init.commands.iter().rev().find_map(|command| command.strip_prefix("file "));
+    let launch = settings.launch.as_ref()?;
+    if launch.program != Path::new("/bin/sh") {
+        return launch.find_program().ok().or_else(|| Some(launch.program.clone()).filter(|path| path.is_file()));
+    }
+    Some(settings.directory.join(shell_words::split(named?).ok()?.first()?)).filter(|path| path.is_file())
+}
+
+fn location(place: &Place, program: Option<PathBuf>) -> String {
+    let name = match place {
+        Place::Line(file, line) => return format!("--source {} --line {line}", quote(file)),
+        Place::Function(name) => name,
+    };
+    // GDB finds a function of Rust's only by its whole path.
+    let functions = program.and_then(|path| Module::open(&path).ok()).map(|module| module.names().functions);
+    let is_meant =
+        |function: &&String| function.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with("::"));
+    let meant: Vec<_> = functions.iter().flatten().filter(is_meant).collect();
+    format!("--function {}", quote(if let [only] = meant[..] { only } else { name }))
+}
+
 impl Engine for Gdb {
     fn name(&self) -> &'static str {
         "gdb"
     }
 
     fn program(&self) -> Option<PathBuf> {
-        let named = self.init.commands.iter().rev().find_map(|command| command.strip_prefix("file "));
-        let launch = self.settings.launch.as_ref()?;
-        if launch.program != Path::new("/bin/sh") {
-            return launch.find_program().ok().or_else(|| Some(launch.program.clone()).filter(|path| path.is_file()));
-        }
-        Some(self.settings.directory.join(shell_words::split(named?).ok()?.first()?)).filter(|path| path.is_file())
+        program(&self.settings, &self.init)
     }
 
     fn isolation(&self) -> Isolation {

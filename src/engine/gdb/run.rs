@@ -14,7 +14,6 @@ use super::{
     watch::{Local, SameCore, Watch},
 };
 use crate::{
-    config::Place,
     engine::limits::Limits,
     mi::{Lost, quote},
     outcome::Ending,
@@ -30,6 +29,8 @@ const APPROACH: f64 = 0.012;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
 const CRASH_FRAMES: usize = 16;
+pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
+                                    preExecScript, or set signalCmd to a command that sends it SIGINT";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Goal {
@@ -89,7 +90,7 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
-        run.place = engine.settings.inject_at.as_ref().map(|place| run.break_at(&location(place))).transpose()?;
+        run.place = engine.place.as_ref().map(|place| run.break_at(place)).transpose()?;
         // A process that has ended has no clock left to read.
         run.exit = local.map(|_| run.break_at("--qualified --function _exit")).transpose()?;
         Ok(run)
@@ -182,6 +183,11 @@ impl<'a> Run<'a> {
         if let Goal::Time(moment) = goal { moment - self.seconds() } else { f64::INFINITY }
     }
 
+    /// How long the program runs between two looks at it.
+    fn tick(&self) -> Duration {
+        Duration::from_secs_f64((self.seconds() / 16.0).clamp(0.002, 0.01))
+    }
+
     /// Resumes the program, and interrupts it at its goal or a limit.
     fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
         self.watch.resume();
@@ -192,9 +198,8 @@ impl<'a> Run<'a> {
             self.gdb.mi.call("-exec-continue")?;
         }
         let (mut pinged, mut same_core) = (Instant::now(), None);
-        let tick = Duration::from_secs_f64((self.seconds() / 64.0).clamp(0.002, 0.01));
         let stop = loop {
-            let left = self.time_to(goal);
+            let (left, tick) = (self.time_to(goal), self.tick());
             if left < PRECISION || self.excess().is_some() {
                 break self.interrupt()?;
             }
@@ -210,7 +215,7 @@ impl<'a> Run<'a> {
                 pinged = Instant::now();
             }
         };
-        self.watch.sample(false, tick);
+        self.watch.sample(false, self.tick());
         Ok(stop)
     }
 
@@ -234,11 +239,9 @@ impl<'a> Run<'a> {
                 return self.interrupt();
             }
         }
-        let reason = "the program did not stop when it was interrupted; where GDB cannot interrupt the target, start \
-                      it from preExecScript or set signalCmd to a command that sends it SIGINT";
         match self.gdb.stop(PATIENCE)? {
             Some(stop) => Ok(stop),
-            None => self.gdb.ping().and(Err(Lost(reason.to_owned()).into())),
+            None => self.gdb.ping().and(Err(Lost(CANNOT_INTERRUPT.to_owned()).into())),
         }
     }
 
@@ -259,17 +262,11 @@ impl<'a> Run<'a> {
     }
 
     /// Leaves no process of the run.
-    pub fn end(self) -> Result<()> {
+    pub fn end(mut self) -> Result<()> {
         for breakpoint in self.place.iter().chain(&self.exit) {
             self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
         }
+        self.order("set language auto")?;
         self.gdb.end_run(self.engine.init.reconnects && self.engine.init.link().is_some())
-    }
-}
-
-fn location(place: &Place) -> String {
-    match place {
-        Place::Function(name) => format!("--function {}", quote(name)),
-        Place::Line(file, line) => format!("--source {} --line {line}", quote(file)),
     }
 }

@@ -85,7 +85,7 @@ pub struct Evaluator<'a> {
 impl Evaluator<'_> {
     fn ask(&mut self, value: &Value, command: &str, text: &str) -> Result<Result<Reply, String>> {
         let ((thread, frame), (verb, operands)) = (value.frame, command.split_once(' ').unwrap_or((command, "")));
-        self.mi.attempt(&format!("{verb} --thread {thread} --frame {frame} --language c++ {operands} {}", quote(text)))
+        self.mi.attempt(&format!("{verb} --thread {thread} --frame {frame} {operands} {}", quote(text)))
     }
 
     /// `template` has `#` for the value.
@@ -124,6 +124,10 @@ impl Evaluator<'_> {
             self.pointer(&value.derive(format!("(&{})", value.expression)), Step::Implicit, true)?
         } else if text.starts_with('[') {
             (Shape::Array { length: children }, Parts::Elements(value.clone(), self.first_index(value)?))
+        } else if type_name == "<invalid type code 13>" {
+            // Fortran's string, which C++ has no word for.
+            let characters = value.derive(format!("((unsigned char *)&{} - 1)", value.expression));
+            (Shape::Array { length: self.number(value, "sizeof(#)")?.unwrap_or(0) }, Parts::Elements(characters, 1))
         } else if text == "{...}" {
             self.record(value)?
         } else if text.starts_with("0x") {
@@ -132,8 +136,10 @@ impl Evaluator<'_> {
             let size = self.number(value, "sizeof(#) / 8")?.unwrap_or(0);
             let half = ["float", "float", "double"].get(size as usize).unwrap_or(&"long double");
             (Shape::Record { fields: 2 }, Parts::Halves(value.derive(format!("(({half} *)&{})", value.expression))))
-        } else {
+        } else if children == 0 {
             (self.scalar(value)?, Parts::None)
+        } else {
+            (Shape::Empty, Parts::None)
         };
         Ok(Inspected { shape, type_name: type_name.to_owned(), parts })
     }

@@ -62,6 +62,8 @@ pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modul
 impl<'a> View<'a> {
     pub fn new(gdb: &'a mut Debugger, memory: &'a mut Memory) -> Result<Self> {
         let mi = &mut gdb.mi;
+        // A command's own `--language` would not do: variable objects go back to the frame's.
+        mi.call("-gdb-set language c++")?;
         if memory.is_big_endian.is_none() {
             let answer = mi.call("-interpreter-exec console \"show endian\"")?.console;
             memory.is_big_endian = Some(answer.contains("big endian"));

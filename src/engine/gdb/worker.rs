@@ -8,7 +8,7 @@ use super::{
     Gdb,
     debugger::Debugger,
     files::Files,
-    run::{Goal, Run},
+    run::{CANNOT_INTERRUPT, Goal, Run},
     view::{Memory, View},
     watch::Local,
 };
@@ -55,7 +55,7 @@ impl<'a> GdbWorker<'a> {
             run.end().map(|()| result)
         });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
-        self.gdb = result.is_ok().then_some(gdb);
+        self.gdb = (result.is_ok() && gdb.has_same_program()).then_some(gdb);
         let cleaned = engine
             .settings
             .gdb
@@ -72,6 +72,11 @@ impl<'a> GdbWorker<'a> {
         }
         ensure_room(&self.files.scratch)?;
         Ok(self.files.remains(ending))
+    }
+
+    /// Otherwise every moment would seem to lie past the program's end.
+    fn can_interrupt(&mut self) -> Result<bool> {
+        self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
     }
 
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
@@ -134,7 +139,7 @@ impl Worker for GdbWorker<'_> {
             ensure!(hit <= hits, "injectHit is {hit}, but an undisturbed run reaches injectAt only {hits} times");
         }
         let (local, mut notes) = self.with_run(|run, memory| {
-            // The libraries are loaded by then, and a target that cannot be interrupted shows it.
+            // The libraries are loaded by then.
             let goal = hits.map_or(Goal::Time(plan.schedule.start.midpoint(plan.schedule.end)), |_| Goal::Hit(1));
             let has_ended = run.advance(goal)?.is_some();
             let mut view = View::new(run.gdb, memory)?;
@@ -145,6 +150,10 @@ impl Worker for GdbWorker<'_> {
             }
             Ok((run.watch.local, engine.selector.check(&names)?))
         })?;
+        if local.is_none() && !self.can_interrupt()? {
+            engine.ignores_interrupts.get_or_init(|| ());
+            ensure!(hits.is_some() || self.can_interrupt()?, "{CANNOT_INTERRUPT}, or give the program more work");
+        }
         notes.push(match &engine.init.needs_new_gdb {
             Some(command) => format!("each run gets a new GDB, because of `{command}`"),
             None => "each job keeps one GDB for all its runs".to_owned(),
