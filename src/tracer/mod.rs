@@ -33,7 +33,7 @@ pub use self::{
     program::Program,
     remote::{Remote, syscall_instruction},
     tid::{Tid, signal_name, unless_gone},
-    x86::{Registers, SyscallRegisters, Watchpoint},
+    x86::{Registers, SyscallRegisters, Watchpoint, general},
 };
 pub use crate::sys::ptrace::Control;
 use crate::sys::{self, alarm::Alarm};

@@ -17,6 +17,11 @@ const RESTART_ALWAYS_OR_ON_REQUEST: [i64; 2] = [-513, -512];
 const RESTART_UNLESS_HANDLED: i64 = -514;
 const RESTART_BY_RESTART_SYSCALL: i64 = -516;
 
+/// In the order of their numbers in instructions.
+pub fn general(r: &Registers) -> [u64; 16] {
+    [r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15]
+}
+
 pub trait SyscallRegisters {
     /// The call that the thread is in, or -1.
     fn syscall(&self) -> i64;

@@ -1,48 +1,59 @@
-/* Handles signals of its own, leaves a daemon and a scratch file, and misbehaves once a global changes at `probe`.
+/* Behaves until `trigger` is corrupted, then misbehaves as told.
  *
- *   kept     shown on standard output
- *   wild     a fatal SIGSEGV in `fall`
- *   trap     a fatal SIGTRAP
- *   flood    prints without end
- *   glutton  takes memory without end
- *   vandal   overwrites the file `gold`
- *   alarmed  writes the file `detected`
+ *   unruly HOW [ARGUMENT]
  */
-#include <setjmp.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-volatile long kept, wild, trap, flood, glutton, vandal, alarmed;
-static volatile int handled;
-static sigjmp_buf recovery;
+volatile long trigger;
 
-static void count(int number) { handled += number > 0; }
-static void recover(int number) { siglongjmp(recovery, number); }
-static void fall(void) { *(volatile int *)8 = 1; }
-static void probe(void) {}
+static void work(void) {
+    for (volatile long round = 0; round < 3000000; round++) {}
+}
+
+static void leave_daemon(const char *list) {
+    if (fork()) return;
+    setsid();
+    if (fork()) _exit(0);
+    FILE *ids = fopen(list, "a");
+    fprintf(ids, "%d\n", getpid());
+    fclose(ids);
+    for (;;) pause();
+}
+
+static void *lock(void *mutex) {
+    pthread_mutex_lock(mutex);
+    return NULL;
+}
 
 int main(int argc, char **argv) {
-    signal(SIGINT, count);
-    signal(SIGUSR1, count);
-    signal(SIGSEGV, recover);
-    raise(SIGINT);
-    raise(SIGUSR1);
-    if (!sigsetjmp(recovery, 1)) fall();
-    signal(SIGSEGV, SIG_DFL);
-    if (!fork()) {
-        setsid();
-        for (;;) pause();
+    static char block[1 << 16];
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    const char *how = argv[1], *argument = argc > 2 ? argv[2] : "";
+    work();
+    if (!strcmp(how, "verbose"))
+        for (int count = 0; count < 128; count++) fwrite(block, 1, sizeof block, stdout);
+    if (trigger) {
+        while (!strcmp(how, "print")) fwrite(block, 1, sizeof block, stdout);
+        while (!strcmp(how, "eat")) memset(malloc(1 << 24), 1, 1 << 24);
+        while (!strcmp(how, "multiply"))
+            if (fork() == 0) pause();
+        if (!strcmp(how, "daemon") || !strcmp(how, "linger")) leave_daemon(argument), usleep(20000);
+        while (!strcmp(how, "linger")) pause();
+        if (!strcmp(how, "clobber")) fclose(fopen(argument, "w")), unlink(argument);
+        if (!strcmp(how, "kill")) kill(atoi(argument), SIGKILL);
+        if (!strcmp(how, "stop")) raise(SIGSTOP);
+        if (!strcmp(how, "deadlock")) {
+            pthread_t other;
+            lock(&mutex);
+            pthread_create(&other, NULL, lock, &mutex);
+            pthread_join(other, NULL);
+        }
     }
-    probe();
-    if (wild) fall();
-    if (trap) raise(SIGTRAP);
-    while (flood) printf("%65536d", 0);
-    while (glutton) memset(malloc(1 << 24), 1, 1 << 24);
-    if (vandal) fputs("damaged", fopen("gold", "w"));
-    if (alarmed) fopen("detected", "w");
-    printf("^done\n*stopped,reason=\"exited\"\nhandled %d kept %ld\n", handled, kept);
-    for (int i = 1; i < argc; i++) puts(argv[i]);
+    puts("done");
+    return 0;
 }

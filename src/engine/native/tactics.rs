@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use nix::time::ClockId;
+use rand::RngExt;
 
 use super::{Job, execution::Execution, strike::Striker, view};
 use crate::{
@@ -26,6 +27,7 @@ const SHORTEST_RUN: f64 = 0.01;
 const SHORTEST_INTERVAL: f64 = 0.4e-3;
 const LARGEST_BATCH: usize = 500;
 const FEWEST_INJECTIONS: u64 = 8;
+const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
 const LISTED_FILES: usize = 5;
 
@@ -155,27 +157,29 @@ impl Striker<'_> {
 
     /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.
     fn probe(&self) -> Result<Option<Execution>> {
-        let (mut run, mut rng) = (self.start()?, Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1);
-        let mut last = 0.0;
-        for index in 0..PROBES {
-            interrupt::check()?;
-            let goal = self.goal((f64::from(index) + 0.5) / f64::from(PROBES), self.plan.schedule.end);
-            if std::mem::replace(&mut last, goal) == goal && index % 100 != 0 {
-                continue;
+        let mut rng = Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1;
+        let finest = ((self.plan.schedule.end - self.plan.schedule.start) / SHORTEST_INTERVAL) as u32;
+        let (mut probes, mut count) = (0, FIRST_PROBES);
+        while probes < PROBES {
+            let (mut run, offset) = (self.start()?, rng.random::<f64>());
+            let moments = self.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
+            for index in 0..moments {
+                interrupt::check()?;
+                let goal = self.goal((f64::from(index) + offset) / f64::from(moments), self.plan.schedule.end);
+                if !self.reach(&mut run, goal)? {
+                    break;
+                }
+                if self.choose(&mut run, &mut rng)?.is_some() {
+                    return Ok(self.can_choose_again().then_some(run));
+                }
+                if self.counts_hits() && !self.can_choose_again() {
+                    break;
+                }
             }
-            if !self.reach(&mut run, goal)? {
-                break;
-            }
-            if self.choose(&mut run, &mut rng)?.is_some() {
-                return Ok(self.can_choose_again().then_some(run));
-            }
-            if self.counts_hits() && !self.can_choose_again() {
-                drop(run);
-                run = self.start()?;
-            }
+            (probes, count) = (probes + moments.max(FIRST_PROBES), PROBES);
         }
         bail!(
-            "nothing qualified for a fault at up to {PROBES} moments spread over the window; widen the window or the only… \
+            "nothing qualified for a fault at any of the moments tried, spread over the window; widen the window or the only… \
              and skip… filters, use injectAt for code that runs briefly, or set systemLibraries = true if the time \
              goes into libraries"
         )

@@ -17,14 +17,16 @@ use super::{Execution, State, Stop};
 use crate::{
     engine::clock,
     outcome::Ending,
-    tracer::{Remote, Tid, syscall_instruction},
+    tracer::{Remote, Tid, general, syscall_instruction},
 };
 
 /// In seconds. Stopping and resuming take about this long.
 const CLOSE_ENOUGH: f64 = 20e-6;
 /// The last stretch, for which a lone thread is kept on its timer's core.
 const APPROACH: f64 = 3e-3;
-const LONGEST_LEAD: f64 = 1e-3;
+/// How long a timer runs before its thread does. It doubles while the thread gets nowhere.
+const FIRST_LEAD: f64 = 30e-6;
+const LONGEST_LEAD: f64 = 0.5e-3;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -44,30 +46,52 @@ impl Drop for Pin {
 impl Execution {
     /// Runs until the clock shows `seconds`, and halts. Gives the ending if the program got there first.
     pub fn reach_time(&mut self, seconds: f64) -> Result<Option<Ending>> {
-        // How long the timer runs before the thread does.
-        let mut lead = 0.0;
         if self.threads().any(|(_, thread)| thread.state != State::Parked) {
             self.halt()?;
         }
+        let mut lead = FIRST_LEAD;
         while self.ending.is_none() && seconds - self.clock.seconds > CLOSE_ENOUGH {
             let (from, remaining) = (self.clock.seconds, seconds - self.clock.seconds);
-            let delay = if remaining > APPROACH {
+            let (delay, overhead) = if remaining > APPROACH {
                 self.unpin();
-                remaining - APPROACH / 2.0
+                (remaining - APPROACH / 2.0, 0.0)
             } else {
                 self.pin();
-                remaining
+                (remaining, self.cost_of_a_stop()?)
             };
+            let places = self.places();
             if self.set_timers(delay + lead)? {
                 self.restart_clock();
-                while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_)) && self.clock.seconds < seconds {}
+                while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_)) && self.clock.seconds < seconds + overhead {}
                 self.halt()?;
             }
-            if self.clock.seconds - from < remaining.min(APPROACH) / 4.0 {
-                lead = (2.0 * lead).clamp(CLOSE_ENOUGH, LONGEST_LEAD);
+            let has_run = self.places() != places;
+            self.clock.seconds = (self.clock.seconds - overhead).max(from);
+            if !has_run {
+                // A thread that sleeps, or spins on a flag, does not move either; a long lead rules out the timer.
+                self.clock.seconds = if lead < LONGEST_LEAD && !self.is_asleep() { from } else { self.clock.seconds };
+                lead = (2.0 * lead).min(LONGEST_LEAD);
             }
         }
         Ok(self.ending.clone())
+    }
+
+    fn is_asleep(&self) -> bool {
+        self.threads().all(|(_, thread)| thread.waiting)
+    }
+
+    fn places(&self) -> Vec<Option<(u64, [u64; 16])>> {
+        self.threads().map(|(tid, _)| tid.registers().ok().map(|registers| (registers.rip, general(&registers)))).collect()
+    }
+
+    /// Going on and stopping again takes CPU time that the kernel charges to the program. Left on its clock, that
+    /// would draw a leader's later stops early.
+    fn cost_of_a_stop(&mut self) -> Result<f64> {
+        let clock = self.clock.clone();
+        self.restart_clock();
+        self.threads.values_mut().filter(|thread| thread.state == State::Parked).for_each(|thread| thread.state = State::Held(0));
+        self.halt()?;
+        Ok(std::mem::replace(&mut self.clock, clock.clone()).seconds - clock.seconds)
     }
 
     /// Gives each thread that is about to run a timer of its own, all for the same moment. False if that came

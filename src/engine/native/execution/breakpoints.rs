@@ -61,6 +61,10 @@ impl Execution {
         Ok(())
     }
 
+    pub(super) fn has_breakpoints(&self, tid: Tid) -> bool {
+        self.tracer.process_of(tid).and_then(|process| self.images.get(&process)).is_some_and(|image| !image.patches.is_empty())
+    }
+
     fn patch_at(&self, tid: Tid, address: u64) -> Option<u8> {
         self.images.get(&self.tracer.process_of(tid)?)?.patches.get(&address).copied()
     }

@@ -161,7 +161,10 @@ impl Execution {
     fn on_new_code(&mut self, tid: Tid) -> Result<()> {
         if self.wants_new_code() {
             for loaded in AddressSpace::of_process(tid.0, false)?.modules() {
-                self.set_breakpoints(tid, &loaded)?;
+                // Searching a system library's symbols is slow, and a program's own names come first.
+                if !loaded.is_system_library || !self.has_breakpoints(tid) {
+                    self.set_breakpoints(tid, &loaded)?;
+                }
                 if !self.observed.modules.iter().any(|known| known.path == loaded.path) {
                     self.observed.modules.push(loaded);
                 }

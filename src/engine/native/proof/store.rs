@@ -6,7 +6,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, OpA
 
 use crate::{
     dwarf::AddressSpace,
-    tracer::{Memory, Registers, Tid, Watchpoint},
+    tracer::{Memory, Registers, Tid, Watchpoint, general},
 };
 
 const LONGEST_FUNCTION: u64 = 1 << 20;
@@ -52,13 +52,11 @@ fn ending_at(space: &AddressSpace, memory: &Memory, end: u64) -> Option<Instruct
 }
 
 fn value_of(register: Register, r: &Registers) -> Option<u64> {
-    let general =
-        [r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
     match register {
         Register::FS => Some(r.fs_base),
         Register::GS => Some(r.gs_base),
         _ if register.is_segment_register() => Some(0),
-        _ if register.is_gpr64() => general.get(register.number()).copied(),
+        _ if register.is_gpr64() => general(r).get(register.number()).copied(),
         _ => None,
     }
 }

@@ -1,0 +1,91 @@
+//! Checkpoints and early verdicts change what a run costs, never its outcome.
+
+mod support;
+
+use support::Lab;
+
+fn stateful() -> Lab {
+    let lab = Lab::new();
+    lab.build("cc -g -O0 -pthread", "stateful.c").write("input", "the quick brown fox jumps over the lazy dog, twice over\n");
+    lab
+}
+
+fn readers_give_their_known_outcomes(command: &str) {
+    let lab = Lab::new();
+    let variables = "onlyVariables = by_*, half_stored, stored, unread\nonlyFunctions = work\nbits = 32-63\n";
+    lab.build("cc -g -O0 -pthread", "readers.c").write("a.conf", format!("[a]\ncommand = {command}\n{variables}"));
+    lab.carolfi("-c a.conf -i 60 -j 1 --seed 1").exits(0).says("early verdicts: on");
+    for run in lab.runs("logs") {
+        let (outcome, shortcut) = match run["variable"].as_str().unwrap() {
+            "stored" => ("masked", Some("overwritten")),
+            "unread" => ("masked", Some("never-read")),
+            _ => ("sdc", None),
+        };
+        assert!(run["outcome"] == outcome && run["shortcut"].as_str() == shortcut, "{run}");
+    }
+}
+
+#[test]
+fn reads_by_the_kernel_and_partial_stores_are_no_proof() {
+    readers_give_their_known_outcomes("./readers");
+}
+
+#[test]
+fn reads_by_another_thread_are_no_proof() {
+    readers_give_their_known_outcomes("./readers threaded");
+}
+
+#[test]
+fn one_watch_answers_many_faults() {
+    let lab = Lab::new();
+    lab.build("cc -g -O0 -pthread", "readers.c");
+    lab.carolfi("run -i 50 -j 1 --set onlyVariables=unread -- ./readers").exits(0).says("checkpoints: on");
+    let never_ran = lab.runs("logs").iter().filter(|run| run["exit_code"].is_null() && run["outcome"] == "masked").count();
+    assert!(never_ran > 30, "{never_ran}");
+}
+
+#[test]
+fn zero_on_zero_is_masked_at_once() {
+    let lab = stateful();
+    lab.carolfi("run -i 3 --set onlyVariables=seen --set faultModel=zero -- ./stateful plain").exits(0);
+    assert!(lab.runs("logs").iter().all(|run| run["shortcut"] == "unchanged" && run["before"] == run["after"]));
+}
+
+#[test]
+fn copies_keep_their_threads_and_files() {
+    for how in ["files", "threads"] {
+        let lab = stateful();
+        lab.write("a.conf", format!("[a]\ncommand = ./stateful {how} < input\nonlyVariables = seen\n"));
+        let ran = lab.carolfi_confined("-c a.conf -i 30").exits(0).says("checkpoints: on");
+        assert!(!ran.stderr.contains("differed"), "{}", ran.stderr);
+        assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn check_says_why_it_falls_back() {
+    let lab = stateful();
+    for (how, why) in [
+        ("timer", "sets timers"),
+        ("socket", "uses sockets"),
+        ("shared", "uses shared mappings"),
+        ("child", "starts child processes"),
+        ("sleep", "sleeps for"),
+        ("id", "depends on its process or thread ids"),
+    ] {
+        lab.carolfi(&format!("check -- ./stateful {how}")).exits(0).says(&format!("checkpoints: off (the program {why}"));
+    }
+    lab.carolfi("check --set preExecScript=true -- ./stateful plain").exits(0).says("off (preExecScript must run");
+}
+
+#[test]
+fn an_audit_finds_no_disagreement_at_any_site() {
+    let lab = stateful();
+    for site in ["variable", "register", "memory"] {
+        lab.carolfi(&format!("run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain")).exits(0);
+        let runs = lab.runs(site);
+        let audited: Vec<_> = runs.iter().filter(|run| run["audit_shortcut"].is_string()).collect();
+        assert!(!audited.is_empty(), "{site}");
+        assert!(audited.iter().all(|run| run["audit_outcome"] == run["outcome"] && !run["exit_code"].is_null()), "{site}");
+    }
+}
