@@ -80,7 +80,8 @@ fn a_daemon_ends_with_its_run() {
 fn no_process_outlives_carolfi() {
     for (signal, status) in [(Signal::SIGINT, Some(130)), (Signal::SIGKILL, None)] {
         let lab = unruly();
-        let arguments = format!("run -i 2 {TRIGGER} --set sharedFiles=ids --set maxWaitTime=3600 -- ./unruly linger ids");
+        let arguments =
+            format!("run -i 2 {TRIGGER} --set sharedFiles=ids --set maxWaitTime=3600 -- ./unruly linger ids");
         let mut command = lab.write("ids", "").command(CAROLFI);
         command.args(arguments.split(' ')).env("TMPDIR", lab.path("")).stdout(Stdio::null()).stderr(Stdio::null());
         let mut carolfi = command.spawn().unwrap();

@@ -113,7 +113,9 @@ fn moments_are_uniform_while_a_program_rewrites_100_megabytes() {
 #[test]
 fn stops_do_not_gather_at_system_calls() {
     let lab = Lab::new();
-    lab.build("cc -g -O0", "tempting.c").carolfi_confined("run -i 100 --set faultSite=register -- ./tempting 0 20000").exits(0);
+    lab.build("cc -g -O0", "tempting.c")
+        .carolfi_confined("run -i 100 --set faultSite=register -- ./tempting 0 20000")
+        .exits(0);
     let computing = lab.runs("logs").iter().filter(|run| run["function"] == "compute").count();
     assert!(computing > 15, "{computing} of 100 stops were outside the system call");
 }
@@ -127,7 +129,9 @@ fn inject_at_stops_at_the_given_pass() {
         lab.carolfi(&format!("run -i 10 --logs {logs} {place} {hit} -- ./oracle 1000 out")).exits(0);
         for run in lab.runs(logs) {
             let round = run["hit"].as_u64().unwrap() - 1;
-            assert!(lab.read(&format!("{logs}/{}", run["output"].as_str().unwrap())).contains(&format!("stamp {round}\n")));
+            assert!(
+                lab.read(&format!("{logs}/{}", run["output"].as_str().unwrap())).contains(&format!("stamp {round}\n"))
+            );
             assert!(hit.is_empty() || round == 300);
         }
     }

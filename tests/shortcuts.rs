@@ -6,7 +6,8 @@ use support::Lab;
 
 fn stateful() -> Lab {
     let lab = Lab::new();
-    lab.build("cc -g -O0 -pthread", "stateful.c").write("input", "the quick brown fox jumps over the lazy dog, twice over\n");
+    lab.build("cc -g -O0 -pthread", "stateful.c")
+        .write("input", "the quick brown fox jumps over the lazy dog, twice over\n");
     lab
 }
 
@@ -40,7 +41,8 @@ fn one_watch_answers_many_faults() {
     let lab = Lab::new();
     lab.build("cc -g -O0 -pthread", "readers.c");
     lab.carolfi("run -i 50 -j 1 --set onlyVariables=unread -- ./readers").exits(0).says("checkpoints: on");
-    let never_ran = lab.runs("logs").iter().filter(|run| run["exit_code"].is_null() && run["outcome"] == "masked").count();
+    let never_ran =
+        lab.runs("logs").iter().filter(|run| run["exit_code"].is_null() && run["outcome"] == "masked").count();
     assert!(never_ran > 30, "{never_ran}");
 }
 
@@ -73,7 +75,9 @@ fn check_says_why_it_falls_back() {
         ("sleep", "sleeps for"),
         ("id", "depends on its process or thread ids"),
     ] {
-        lab.carolfi(&format!("check -- ./stateful {how}")).exits(0).says(&format!("checkpoints: off (the program {why}"));
+        lab.carolfi(&format!("check -- ./stateful {how}"))
+            .exits(0)
+            .says(&format!("checkpoints: off (the program {why}"));
     }
     lab.carolfi("check --set preExecScript=true -- ./stateful plain").exits(0).says("off (preExecScript must run");
 }
@@ -82,10 +86,16 @@ fn check_says_why_it_falls_back() {
 fn an_audit_finds_no_disagreement_at_any_site() {
     let lab = stateful();
     for site in ["variable", "register", "memory"] {
-        lab.carolfi(&format!("run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain")).exits(0);
+        lab.carolfi(&format!(
+            "run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain"
+        ))
+        .exits(0);
         let runs = lab.runs(site);
         let audited: Vec<_> = runs.iter().filter(|run| run["audit_shortcut"].is_string()).collect();
         assert!(!audited.is_empty(), "{site}");
-        assert!(audited.iter().all(|run| run["audit_outcome"] == run["outcome"] && !run["exit_code"].is_null()), "{site}");
+        assert!(
+            audited.iter().all(|run| run["audit_outcome"] == run["outcome"] && !run["exit_code"].is_null()),
+            "{site}"
+        );
     }
 }

@@ -19,7 +19,7 @@ use nix::{
         resource::{Resource, getrlimit, setrlimit},
         signal::{SigSet, Signal},
     },
-    unistd::{ForkResult, Pid, chdir, fork, getpid, getppid, setsid},
+    unistd::{ForkResult, Pid, chdir, fork, getpid, getppid, setpgid},
 };
 use seccompiler::sock_filter;
 
@@ -80,8 +80,8 @@ fn become_image(
     arguments: &[*const c_char],
     environment: &[*const c_char],
 ) -> nix::Result<std::convert::Infallible> {
-    // Out of the terminal's reach: Ctrl-C must not look like a crash.
-    setsid()?;
+    // Ctrl-C must not look like a crash. A new session would also escape `nice`, as the kernel schedules each apart.
+    setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     for (stream, target) in image.streams.iter().zip(0..) {
         // SAFETY: replaces descriptors that nothing in this process uses again.
         Errno::result(unsafe { libc::dup2(stream.as_raw_fd(), target) })?;

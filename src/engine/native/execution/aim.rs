@@ -62,7 +62,9 @@ impl Execution {
             let places = self.places();
             if self.set_timers(delay + lead)? {
                 self.restart_clock();
-                while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_)) && self.clock.seconds < seconds + overhead {}
+                while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_))
+                    && self.clock.seconds < seconds + overhead
+                {}
                 self.halt()?;
             }
             let has_run = self.places() != places;
@@ -81,7 +83,9 @@ impl Execution {
     }
 
     fn places(&self) -> Vec<Option<(u64, [u64; 16])>> {
-        self.threads().map(|(tid, _)| tid.registers().ok().map(|registers| (registers.rip, general(&registers)))).collect()
+        self.threads()
+            .map(|(tid, _)| tid.registers().ok().map(|registers| (registers.rip, general(&registers))))
+            .collect()
     }
 
     /// Going on and stopping again takes CPU time that the kernel charges to the program. Left on its clock, that
@@ -89,7 +93,10 @@ impl Execution {
     fn cost_of_a_stop(&mut self) -> Result<f64> {
         let clock = self.clock.clone();
         self.restart_clock();
-        self.threads.values_mut().filter(|thread| thread.state == State::Parked).for_each(|thread| thread.state = State::Held(0));
+        self.threads
+            .values_mut()
+            .filter(|thread| thread.state == State::Parked)
+            .for_each(|thread| thread.state = State::Held(0));
         self.halt()?;
         Ok(std::mem::replace(&mut self.clock, clock.clone()).seconds - clock.seconds)
     }

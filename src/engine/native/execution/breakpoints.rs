@@ -62,7 +62,10 @@ impl Execution {
     }
 
     pub(super) fn has_breakpoints(&self, tid: Tid) -> bool {
-        self.tracer.process_of(tid).and_then(|process| self.images.get(&process)).is_some_and(|image| !image.patches.is_empty())
+        self.tracer
+            .process_of(tid)
+            .and_then(|process| self.images.get(&process))
+            .is_some_and(|image| !image.patches.is_empty())
     }
 
     fn patch_at(&self, tid: Tid, address: u64) -> Option<u8> {
