@@ -26,7 +26,7 @@ void *idle(void *nothing) { for (;;) pause(); return nothing; }
 unsigned long descend(int depth) {
     if (depth) return descend(depth - 1) + 1;
     unsigned long state = start;
-    for (int i = 0; i < 8000000; i++) state = state * 6364136223846793005 + 1;
+    for (int i = 0; i < 40000000; i++) state = state * 6364136223846793005 + 1;
     return state;
 }
 
