@@ -1,22 +1,51 @@
 //! The addresses of `FUNCTION` and `FILE:LINE`, by GDB's rules.
 
-use std::{collections::HashSet, path::Path};
+use std::{collections::HashSet, path::Path, sync::PoisonError};
 
 use super::{
-    Module,
+    Loaded, Module,
     die::Die,
     symbols::demangle,
-    unit::{Language, Unit},
+    unit::{DebugInfo, Language, Unit},
 };
 
 const END_BRANCH: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 /// `push rbp; mov rbp, rsp`
 const FRAME_SET_UP: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
+impl Loaded {
+    /// The same as the module's, in the process. In a system library only the symbols count, unless its debug
+    /// information was asked for.
+    pub fn breakpoints(&self, place: &str) -> Vec<u64> {
+        let addresses = self.module.remembered_breakpoints(place, self.uses_debug_info);
+        addresses.into_iter().map(|address| address.wrapping_add(self.bias)).collect()
+    }
+}
+
 impl Module {
     /// Where GDB's `break` would stop for `FUNCTION` or `FILE:LINE`. Empty if this module has no such place.
     pub fn breakpoints(&'static self, place: &str) -> Vec<u64> {
-        let place = place.trim();
+        self.remembered_breakpoints(place, true)
+    }
+
+    /// A search reads every unit, and each run asks again.
+    fn remembered_breakpoints(&'static self, place: &str, uses_debug_info: bool) -> Vec<u64> {
+        let mut known = self.breakpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let search = || {
+            let none = DebugInfo::default();
+            Search { module: self, debug: if uses_debug_info { self.debug() } else { &none } }.addresses(place.trim())
+        };
+        known.entry((place.to_owned(), uses_debug_info)).or_insert_with(search).clone()
+    }
+}
+
+struct Search<'a> {
+    module: &'static Module,
+    debug: &'a DebugInfo,
+}
+
+impl Search<'_> {
+    fn addresses(&self, place: &str) -> Vec<u64> {
         let file_and_line =
             place.rsplit_once(':').and_then(|(file, line)| Some((file.trim(), line.trim().parse().ok()?)));
         let mut addresses = match file_and_line {
@@ -28,8 +57,8 @@ impl Module {
         addresses
     }
 
-    fn function_addresses(&'static self, wanted: &str) -> Vec<u64> {
-        let entries = self.debug().units.iter().flat_map(|unit| unit.walk());
+    fn function_addresses(&self, wanted: &str) -> Vec<u64> {
+        let entries = self.debug.units.iter().flat_map(|unit| unit.walk());
         let routines = entries.filter(|entry| {
             matches!(entry.abbreviation.tag(), gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine)
                 && entry.form(gimli::DW_AT_low_pc).or(entry.form(gimli::DW_AT_ranges)).is_some()
@@ -39,31 +68,34 @@ impl Module {
             let start = die.ranges().first()?.start;
             Some(if die.tag() == gimli::DW_TAG_subprogram { self.after_prologue(start) } else { start })
         });
-        let symbols = self.function_symbols().iter();
+        // Demangling is slow, and a mangled name still holds each of its identifiers, unless it is an operator's.
+        let identifier = wanted.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let identifier = if ["std", "operator"].contains(&identifier) { "" } else { identifier };
+        let symbols = self.module.function_symbols().iter().filter(|(_, symbol)| symbol.contains(identifier));
         let matching = symbols.filter(|&(_, &symbol)| symbol == wanted || ends_with_name(&demangle(symbol), wanted));
         described.chain(matching.map(|(code, _)| self.after_prologue(code.start))).collect()
     }
 
-    fn after_prologue(&'static self, start: u64) -> u64 {
-        if let Some(function) = self.debug().function_at(start) {
+    fn after_prologue(&self, start: u64) -> u64 {
+        if let Some(function) = self.debug.function_at(start) {
             return if function.prologue.contains(&start) { function.prologue.end } else { start };
         }
-        let is_at = |address: u64, bytes: [u8; 4]| self.code(address..address.saturating_add(4)) == Some(&bytes);
+        let is_at = |address: u64, bytes: [u8; 4]| self.module.code(address..address.saturating_add(4)) == Some(&bytes);
         let first = if is_at(start, END_BRANCH) { start + 4 } else { start };
         if is_at(first, FRAME_SET_UP) { first + 4 } else { start }
     }
 
     /// The first statement of the line in each block. A line without code stands for the next one that has some.
-    fn line_addresses(&'static self, file: &Path, line: u32) -> Vec<u64> {
-        let statements: Vec<_> = self.debug().units.iter().flat_map(|unit| statements(unit, file, line)).collect();
+    fn line_addresses(&self, file: &Path, line: u32) -> Vec<u64> {
+        let statements: Vec<_> = self.debug.units.iter().flat_map(|unit| statements(unit, file, line)).collect();
         let best = statements.iter().map(|&(line, _)| line).min().filter(|_| line > 0);
         let mut blocks = HashSet::new();
         let on_line = statements.iter().filter(|&&(line, _)| Some(line) == best).map(|&(_, address)| address);
         let first_in_block = on_line.filter(|&address| {
-            let block = self.debug().function_at(address).map(|function| function.innermost(address));
+            let block = self.debug.function_at(address).map(|function| function.innermost(address));
             block.is_none_or(|block| blocks.insert(std::ptr::from_ref(block)))
         });
-        let has_function = |address| self.debug().function_at(address).is_some();
+        let has_function = |address| self.debug.function_at(address).is_some();
         first_in_block
             .map(|address| if has_function(address) { self.after_prologue(address) } else { address })
             .collect()

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::HashMap,
     fs,
     ops::Range,
     os::unix::fs::MetadataExt,
@@ -13,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use gimli::RunTimeEndian;
 use object::{Object, ObjectSection, ObjectSegment};
 
-use super::{Reader, cfi::Cfi, leak, symbols::Symbols, tls::Tls, unit::DebugInfo};
+use super::{Names, Reader, cfi::Cfi, leak, symbols::Symbols, tls::Tls, unit::DebugInfo};
 use crate::sys::mapping::map_file;
 
 const PAGE: u64 = 4096;
@@ -29,6 +30,8 @@ pub struct Module {
     debug: OnceLock<DebugInfo>,
     pub(super) symbols: Symbols,
     pub(super) cfi: Cfi,
+    pub(super) breakpoints: Mutex<HashMap<(String, bool), Vec<u64>>>,
+    pub(super) names: OnceLock<Names>,
     pub(super) tls: OnceLock<Option<Tls>>,
 }
 
@@ -90,6 +93,8 @@ impl Module {
             debug: OnceLock::new(),
             symbols: Symbols::default(),
             cfi: Cfi::default(),
+            breakpoints: Mutex::default(),
+            names: OnceLock::new(),
             tls: OnceLock::new(),
         }))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Module, die::Glimpse, symbols::demangle};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Names {
     pub variables: BTreeSet<String>,
     pub functions: BTreeSet<String>,
@@ -13,6 +13,10 @@ pub struct Names {
 
 impl Module {
     pub fn names(&'static self) -> Names {
+        self.names.get_or_init(|| self.gather_names()).clone()
+    }
+
+    fn gather_names(&'static self) -> Names {
         let mut names = Names::default();
         names.functions.extend(self.function_symbols().iter().map(|(_, symbol)| demangle(symbol)));
         for unit in &self.debug().units {

@@ -52,6 +52,7 @@ pub struct Loaded {
     pub bias: u64,
     /// Never true of the main executable.
     pub is_system_library: bool,
+    pub(super) uses_debug_info: bool,
 }
 
 /// What frames and values need of a loaded module.
@@ -176,8 +177,8 @@ impl AddressSpace {
     }
 
     fn loaded(&self, file: &MappedFile) -> Option<Loaded> {
-        let Image { module, bias, is_system_library, .. } = self.image(file)?;
-        Some(Loaded { module, path: file.path.clone(), bias, is_system_library })
+        let Image { module, bias, is_system_library, uses_debug_info, .. } = self.image(file)?;
+        Some(Loaded { module, path: file.path.clone(), bias, is_system_library, uses_debug_info })
     }
 
     fn image(&self, file: &MappedFile) -> Option<Image> {
