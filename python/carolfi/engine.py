@@ -44,10 +44,10 @@ class Engine:
         self._process, self._errors = process, errors
         self._to, self._from = process.stdin, process.stdout
 
-    def send(self, text: str | None) -> None:
+    def send(self, verdicts: list[str | None]) -> None:
         # If it has ended, the next `receive` says why.
         with contextlib.suppress(BrokenPipeError):
-            self._to.write(json.dumps(text, ensure_ascii=False).encode(errors="replace") + b"\n")
+            self._to.write(json.dumps(verdicts, ensure_ascii=False).encode(errors="replace") + b"\n")
             self._to.flush()
 
     def receive(self) -> Any:
@@ -83,5 +83,5 @@ def start(options: list[str]) -> Iterator[Engine]:
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, start_new_session=True)
         with contextlib.closing(Engine(process, errors)) as engine:
             allow_tracer(process.pid)
-            engine.send(None)
+            engine.send([])
             yield engine

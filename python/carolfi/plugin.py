@@ -54,7 +54,7 @@ class PowerCut:
         os.write(self._promises, json.dumps(label).encode() + b"\n")
 
     def run(
-        self, workload: Workload, check: Check, *, limit_per_cut: int = 200, max_states: int = 20_000, seed: int = 0
+        self, workload: Workload, check: Check, *, limit_per_cut: int = 200, max_states: int = 10_000, seed: int = 0
     ) -> Result:
         """Calls `workload(root)` once and `check(disk, saved)` for each crash state. A broken one fails the test.
 
@@ -100,12 +100,16 @@ def _check_states(engine: Engine, check: Check, promises: list[bytes]) -> Any:
     """Answers requests for checks, and returns the message that follows them."""
     labels = [json.loads(line) for line in promises]
     ends = list(itertools.accumulate(map(len, promises)))
-    while (request := engine.receive())["kind"] == "check":
+
+    def judge(disk: str, printed: int) -> str | None:
         try:
-            verdict = check(Path(request["disk"]), labels[: bisect.bisect_right(ends, request["printed"])])
+            verdict = check(Path(disk), labels[: bisect.bisect_right(ends, printed)])
         except AssertionError as error:
-            verdict = str(error) or "an assertion failed"
-        engine.send(verdict if isinstance(verdict, str) and verdict else None)
+            return str(error) or "an assertion failed"
+        return verdict if isinstance(verdict, str) and verdict else None
+
+    while (request := engine.receive())["kind"] == "check":
+        engine.send([judge(*state) for state in request["states"]])
     return request
 
 

@@ -1,16 +1,16 @@
 //! Serves the pytest plugin, which started this process and runs the workload and the checks in its own.
 //!
 //! Each message is one line of JSON. The plugin's first line says that it may be traced. After `Record` it runs the
-//! workload, appends each promise to the file, and then a zero byte. It answers each `Check` with a message or null.
+//! workload, appends each promise to the file, and then a zero byte. It answers `Check` with a list of messages and nulls.
 
 use std::{
     fs::File,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::unistd::getppid;
 use serde::Serialize;
 
@@ -29,10 +29,9 @@ enum Message<'a> {
         root: &'a Path,
         promises: &'a Path,
     },
-    /// `printed` counts bytes of the file of promises.
+    /// Each is a folder, and how many bytes of the file of promises were there at its cut.
     Check {
-        disk: &'a Path,
-        printed: usize,
+        states: Vec<(&'a Path, usize)>,
     },
     Report {
         report: &'a Report,
@@ -55,10 +54,17 @@ struct BrokenState<'a> {
 struct Plugin(Mutex<()>);
 
 impl Check for Plugin {
-    fn judge(&self, disk: &Path, printed: &[u8]) -> Result<Verdict> {
+    fn judge(&self, states: &[(PathBuf, &[u8])]) -> Result<Vec<Verdict>> {
         let _turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        send(&Message::Check { disk, printed: printed.len() })?;
-        serde_json::from_str(&receive()?).context("the pytest plugin's answer makes no sense")
+        send(&Message::Check { states: states.iter().map(|(place, printed)| (&**place, printed.len())).collect() })?;
+        let verdicts: Vec<Verdict> = serde_json::from_str(&receive()?).unwrap_or_default();
+        ensure!(verdicts.len() == states.len(), "the pytest plugin's answer makes no sense; install carolfi again");
+        Ok(verdicts)
+    }
+
+    /// Waking the other process costs as much as a small check.
+    fn batch(&self) -> usize {
+        32
     }
 }
 

@@ -14,7 +14,7 @@ use crate::terminal::printable;
 
 const CAUSES_SHOWN: usize = 10;
 const LOSSES_SHOWN: usize = 8;
-const MESSAGE_LINES_SHOWN: usize = 8;
+const MESSAGE_LINES_AT_EACH_END: usize = 4;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -174,7 +174,11 @@ impl fmt::Display for Failure {
             let source = (!source.is_empty()).then(|| format!("  in {}", source.join(", from ")));
             std::iter::once(text).chain(source).collect::<Vec<_>>()
         };
-        let message: Vec<String> = self.message.lines().map(String::from).collect();
+        // An assertion says the most in its first line, and a traceback in its last.
+        let mut message: Vec<String> = self.message.lines().map(String::from).collect();
+        if message.len() > 2 * MESSAGE_LINES_AT_EACH_END + 1 {
+            message.splice(MESSAGE_LINES_AT_EACH_END..message.len() - MESSAGE_LINES_AT_EACH_END, ["...".into()]);
+        }
         let mut lost: Vec<String> = (self.lost.iter().take(LOSSES_SHOWN))
             .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.fate.describe()), &lost.source))
             .chain(more(self.lost.len(), LOSSES_SHOWN))
@@ -183,7 +187,7 @@ impl fmt::Display for Failure {
             lost.push("nothing".into());
         }
         field("last promise", vec![self.promise.clone().unwrap_or("(none yet)".into())])?;
-        field("check says", message[message.len().saturating_sub(MESSAGE_LINES_SHOWN)..].to_vec())?;
+        field("check says", message)?;
         field("cut after", with_source(self.cut_after.clone(), &self.cut_source))?;
         field("lost", lost)?;
         field("remedy", vec![self.remedy.clone()])?;

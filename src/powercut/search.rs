@@ -18,6 +18,8 @@ use crate::{sys::interrupt, terminal::Progress};
 
 /// Broken states are described until they hold this many losses together, and only counted after that.
 const REMEMBERED_LOSSES: usize = 4_000_000;
+/// A job takes no further state once those in its hands are this large.
+const BATCH_BYTES: u64 = 1 << 20;
 
 pub struct Broken {
     pub state: State,
@@ -70,8 +72,12 @@ pub fn search(bench: &Bench, limits: Limits, jobs: usize, show_progress: bool) -
 
 fn work(bench: &Bench, shared: &Mutex<Shared>) -> Result<()> {
     loop {
-        let Some(job) = lock(shared).next_job()? else { return Ok(()) };
-        if let Some(message) = bench.judge(&job.tree, job.printed)? {
+        let jobs = lock(shared).next_jobs(bench.check.batch())?;
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let verdicts = bench.judge_all(&jobs.iter().map(|job| (&job.tree, job.printed)).collect::<Vec<_>>())?;
+        for (job, message) in jobs.into_iter().zip(verdicts).filter_map(|(job, verdict)| Some((job, verdict?))) {
             lock(shared).note_broken(job, message);
         }
     }
@@ -82,6 +88,18 @@ fn lock<'a, 'b>(shared: &'a Mutex<Shared<'b>>) -> MutexGuard<'a, Shared<'b>> {
 }
 
 impl Shared<'_> {
+    fn next_jobs(&mut self, most: usize) -> Result<Vec<Job>> {
+        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        while jobs.len() < most
+            && bytes < BATCH_BYTES
+            && let Some(job) = self.next_job()?
+        {
+            bytes += job.tree.size();
+            jobs.push(job);
+        }
+        Ok(jobs)
+    }
+
     fn next_job(&mut self) -> Result<Option<Job>> {
         while !self.failed
             && let Some(state) = self.plan.next()

@@ -15,7 +15,10 @@ use std::{
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use sha2::{Digest, Sha256};
 
-use super::record::{Body, Id, Node, ROOT};
+use super::{
+    content::{BLOCK, Content},
+    record::{Body, Id, Node, ROOT},
+};
 
 pub type Fingerprint = [u8; 32];
 
@@ -107,6 +110,26 @@ impl Tree {
             fs::set_permissions(place.join(&folder.path), Permissions::from_mode(folder.node.mode))?;
         }
         Ok(())
+    }
+
+    /// Undoes [`Self::build`]. Most checks change nothing, and then no folder needs to be listed.
+    pub fn clear_away(&self, place: &Path) -> io::Result<()> {
+        let unbuild = |entry: &Entry| {
+            let path = place.join(&entry.path);
+            if entry.node.entries().is_some() { fs::remove_dir(path) } else { fs::remove_file(path) }
+        };
+        // A check could have put a link to somewhere else in the place of a subfolder.
+        let is_flat = self.0.iter().all(|entry| entry.parent.is_none_or(|parent| parent == 0));
+        if is_flat && !place.is_symlink() && self.0.iter().rev().try_for_each(unbuild).is_ok() {
+            Ok(())
+        } else {
+            remove(place)
+        }
+    }
+
+    /// Roughly the room that it takes, in bytes.
+    pub fn size(&self) -> u64 {
+        self.0.iter().map(|entry| BLOCK as u64 + entry.node.content().map_or(0, Content::size).min(1 << 40)).sum()
     }
 }
 
