@@ -5,6 +5,8 @@ Usage: benches/results.py target/release/carolfi
 Exits with 1 if a command misses its target or miscounts. It needs about 2 GB in the temporary folder.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -28,7 +30,11 @@ PAGE_MB = 5
 def write_old_style(logs: Path, runs: int) -> None:
     """Repeats the runs of a real sample, each in a folder of its own."""
     samples = [
-        (run.relative_to(SAMPLE).parent.parent, run.name[:36], [(log.name, log.read_bytes()) for log in run.glob("*.log")])
+        (
+            run.relative_to(SAMPLE).parent.parent,
+            run.name[:36],
+            [(log.name, log.read_bytes()) for log in run.glob("*.log")],
+        )
         for run in sorted(SAMPLE.glob("*/*/*/*"))
     ]
     for index in range(runs):
@@ -135,7 +141,9 @@ def main() -> int:
         kept = [
             measure(f"stats, {args.old_style:,} old-style runs", [*stats, old], 200, args.old_style),
             measure(f"stats, {args.records:,} records", [*stats, new], 300, args.records),
-            measure(f"stats --by variable, {args.records:,} records", [*stats, new, "--by", "variable"], 300, args.records),
+            measure(
+                f"stats --by variable, {args.records:,} records", [*stats, new, "--by", "variable"], 300, args.records
+            ),
             measure(f"report, {args.records:,} records", [carolfi, "report", new, "-o", page], 300),
         ]
         size = page.stat().st_size / 1e6

@@ -31,7 +31,8 @@ pub struct Args {
     /// The program to judge, named in the same way
     b: PathBuf,
     /// The failures that the overall verdict covers [default: all of them]
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
     outcome: Vec<String>,
     /// Exit with 1 if the overall verdict is `worse`
     #[arg(long)]

@@ -20,10 +20,10 @@ pub struct Tally {
     /// In the order of [`Outcome::ALL`].
     counts: [u64; 7],
     /// Faults that left their value as it was.
-    pub unchanged: u64,
-    pub false_alarms: u64,
-    pub variables_met: u64,
-    pub optimised_out: u64,
+    unchanged: u64,
+    false_alarms: u64,
+    variables_met: u64,
+    optimised_out: u64,
 }
 
 impl From<[u64; 7]> for Tally {
@@ -75,6 +75,10 @@ impl Tally {
         stats::wilson(self.sum(outcomes), self.injected())
     }
 
+    pub fn optimised_out_share(&self) -> Option<f64> {
+        (self.variables_met > 0).then(|| self.optimised_out as f64 / self.variables_met as f64)
+    }
+
     /// The outcomes that occurred, and always the two that every study asks for.
     pub fn outcomes(&self) -> Vec<Outcome> {
         let shown = |&outcome: &Outcome| self.count(outcome) > 0 || matches!(outcome, Outcome::Masked | Outcome::Sdc);
@@ -96,14 +100,14 @@ impl Tally {
             "share_of_failures": share_json(self.failures(), total.failures()),
             "unchanged": self.unchanged,
             "false_alarms": self.false_alarms,
-            "optimised_out_share": (self.variables_met > 0).then(|| self.optimised_out as f64 / self.variables_met as f64),
+            "optimised_out_share": self.optimised_out_share(),
         })
     }
 
     /// What the rates do not show, a sentence each.
     pub fn remarks(&self) -> Vec<String> {
         let (failed, detected) = (self.count(Outcome::Failed), self.count(Outcome::Detected));
-        let optimised_out = percent(self.optimised_out as f64 / self.variables_met as f64);
+        let optimised_out = percent(self.optimised_out_share().unwrap_or(0.0));
         [
             (failed, format!("Runs that got no fault or broke the harness, and are left out of every rate: {failed}.")),
             (self.unchanged, format!("Faults that changed nothing, such as zero on zero: {}.", self.unchanged)),

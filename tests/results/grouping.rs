@@ -64,7 +64,10 @@ fn the_table_says_what_rates_do_not_show() {
 #[test]
 fn a_tolerance_forgives_only_measured_errors_within_it() {
     let lab = Lab::new();
-    let error = |error: Option<f64>| json!({"severity": {"unit": "numbers", "differences": 1, "first": "", "max_relative_error": error}});
+    let error = |error: Option<f64>| {
+        let severity = json!({"unit": "numbers", "differences": 1, "first": "", "max_relative_error": error});
+        json!({"severity": severity})
+    };
     MadeUp::new('a', "s", "memory")
         .set("settings/comparison/tolerance", json!(1e-9))
         .with(1, "sdc", error(Some(1e-6)))

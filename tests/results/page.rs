@@ -23,7 +23,10 @@ fn holds(page: &str, texts: &[&str]) {
 fn the_page_gives_the_finding_its_grounds_and_the_commands_to_look_further() {
     let lab = Lab::new();
     let severity = json!({"unit": "numbers", "differences": 1, "first": "line 1", "max_relative_error": 1e-4});
-    let fault = json!({"variable": "grid", "file": "/gone/src/a.c", "line": 1, "function": "step", "time": 0.5, "bits": [3], "severity": severity});
+    let fault = json!({
+        "variable": "grid", "file": "/gone/src/a.c", "line": 1, "function": "step", "time": 0.5, "bits": [3],
+        "severity": severity,
+    });
     MadeUp::new('a', "s", "memory")
         .with(40, "sdc", fault)
         .with(10, "crash", json!({"signal": "SIGSEGV", "at_file": "/gone/src/a.c", "at_line": 2}))

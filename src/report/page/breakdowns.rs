@@ -35,10 +35,14 @@ pub fn what_to_protect(subject: &Subject, file: &str) -> Option<Markup> {
     (!figures.is_empty()).then(|| {
         html! {
             p {
-                "Ranked by their share of all " (count(subject.tally.failures())) " failures, which is the most that protecting one can remove. "
-                @if subject.tally.failures() < FEW_FAILURES { strong { "With so few failures the order is largely chance. " } }
+                "Ranked by their share of all " (count(subject.tally.failures()))
+                " failures, which is the most that protecting one can remove. "
+                @if subject.tally.failures() < FEW_FAILURES {
+                    strong { "With so few failures the order is largely chance. " }
+                }
                 @if subject.site == Some(Site::Variable) {
-                    "Variable faults hit a counter as often as a whole array; real upsets hit each by its size, as memory faults do."
+                    "Variable faults hit a counter as often as a whole array; real upsets hit each by its size, \
+                     as memory faults do."
                 }
             }
             div.pair { @for figure in &figures { (figure) } }
@@ -140,7 +144,8 @@ fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
     let (sdcs, injected) = (subject.tally.count(Outcome::Sdc), subject.tally.injected());
     let unforgivable = sdcs - subject.forgiven_from.iter().sum::<u64>();
     if unforgivable == sdcs {
-        let why = "No SDC on record would be forgiven by a relative tolerance of up to 1. Errors are measured only where a campaign sets ";
+        let why = "No SDC has a relative error of 1 or less on record. Errors are measured only where a campaign \
+                   sets ";
         return (sdcs > 0).then(
             || html! { figure { h3 { (TITLE) } p.absent { (why) code { "compare" } " to text, f32 or f64." } } },
         );
@@ -174,7 +179,8 @@ fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
         Bar { label: reason.into(), note, parts: vec![(Outcome::Masked, share.value)], whisker: share }
     });
     let caption = format!(
-        "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, so each is a lower bound.",
+        "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, \
+         so each is a lower bound.",
         count(masked)
     );
     (masked > 0).then(|| {
@@ -192,7 +198,9 @@ pub fn examples(subject: &Subject) -> Option<Markup> {
         html! {
             p {
                 "One run from each of the targets that cause the most SDCs and crashes."
-                @if !subject.setups.is_empty() { " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault." }
+                @if !subject.setups.is_empty() {
+                    " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
+                }
             }
             @for run in of(Outcome::Sdc).chain(of(Outcome::Crash)) { (example(run)) }
         }
@@ -213,10 +221,13 @@ fn example(run: &Run) -> Markup {
                 }
                 @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
                 @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
-                @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) { ", at " (clipped(file_name(file), 80)) ":" (line) }
+                @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
+                    ", at " (clipped(file_name(file), 80)) ":" (line)
+                }
                 ". "
                 @if let Some(severity) = &record.severity {
-                    "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences)) "; the first: " (text(&severity.first)) "."
+                    "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
+                    "; the first: " (text(&severity.first)) "."
                 } @else if let Some(signal) = &record.signal {
                     "It died of " (clipped(signal, 20))
                     @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }

@@ -54,7 +54,9 @@ impl Bar {
     }
 
     fn tooltip(&self) -> Markup {
-        html! { title { (clipped(&self.label, 300)) ": " (percent(self.whisker.value)) " (" (interval(self.whisker)) ")" } }
+        html! {
+            title { (clipped(&self.label, 300)) ": " (percent(self.whisker.value)) " (" (interval(self.whisker)) ")" }
+        }
     }
 }
 
@@ -70,10 +72,15 @@ fn across(fraction: f64) -> String {
     format!("{:.2}%", 100.0 * fraction)
 }
 
+/// How far the longest bar or its whisker goes.
+fn reach(bars: &[Bar]) -> f64 {
+    let reach = |bar: &Bar| bar.whisker.high.max(bar.parts.iter().map(|(_, size)| size).sum());
+    bars.iter().map(reach).fold(0.004, f64::max).min(1.0)
+}
+
 /// A round top for an axis, and the number of steps to it.
 fn axis(bars: &[Bar]) -> (f64, u32) {
-    let reach = |bar: &Bar| bar.whisker.high.max(bar.parts.iter().map(|(_, size)| size).sum());
-    let highest = bars.iter().map(reach).fold(0.004, f64::max).min(1.0);
+    let highest = reach(bars);
     let power = 10_f64.powf((highest / 5.0).log10().floor());
     let step =
         [1.0, 2.0, 5.0].map(|m| m * power).into_iter().find(|step| step * 5.0 >= highest).unwrap_or(10.0 * power);
@@ -102,17 +109,20 @@ fn whisker(from: (&str, &str), to: (&str, &str)) -> Markup {
 /// leaves space, and else beside the label.
 pub fn bars(bars: &[Bar], room: f64) -> Chart {
     const ROW: usize = 41;
-    let scale = room / axis(bars).0;
+    let scale = room / reach(bars);
     let body = html! {
         @for (index, bar) in bars.iter().enumerate() {
             @let y = ROW * index;
             @let middle = (y + 25).to_string();
             g {
                 (bar.tooltip())
-                text x="0" y=(y + 12) font-size="13" fill=(INK) { (clipped(&bar.label, if room < 1.0 { 50 } else { 38 })) }
+                text x="0" y=(y + 12) font-size="13" fill=(INK) {
+                    (clipped(&bar.label, if room < 1.0 { 50 } else { 38 }))
+                }
                 text x="100%" y=(y + if room < 1.0 { 29 } else { 12 }) text-anchor="end" fill=(FAINT) { (bar.note) }
                 @for (outcome, start, size) in bar.stacked() {
-                    rect x=(across(start * scale)) y=(y + 17) width=(across(size * scale)) height="16" fill=(colour(outcome)) {}
+                    rect x=(across(start * scale)) y=(y + 17) width=(across(size * scale)) height="16"
+                    fill=(colour(outcome)) {}
                 }
                 (whisker((&across(bar.whisker.low * scale), &middle), (&across(bar.whisker.high * scale), &middle)))
             }
@@ -173,19 +183,25 @@ impl Chart {
                     rect x=(12 + 90 * index) y="12" width="11" height="11" rx="2" fill=(colour(outcome)) {}
                     text x=(28 + 90 * index) y="22" font-family=(FONT) font-size="12" { (label(outcome)) }
                 }
-                svg x=(self.margin + 12) y="36" width=(616 - self.margin) height=(self.height) overflow="visible" { (drawing) }
+                svg x=(self.margin + 12) y="36" width=(616 - self.margin) height=(self.height) overflow="visible" {
+                    (drawing)
+                }
             }
         };
         html! {
             figure {
                 h3 { (title) }
                 div.legend {
-                    @for &outcome in &self.legend { span { i style={ "background:" (colour(outcome)) } {} (label(outcome)) } }
+                    @for &outcome in &self.legend {
+                        span { i style={ "background:" (colour(outcome)) } {} (label(outcome)) }
+                    }
                 }
                 div.plot style={ "padding-left:" (self.margin) "px" } {
                     svg role="img" aria-label=(title) width="100%" height=(self.height) overflow="visible" { (drawing) }
                 }
-                figcaption { (caption) " " a.save download={ (file) ".svg" } href=(data_url(&alone.0)) { "Save as SVG" } }
+                figcaption {
+                    (caption) " " a.save download={ (file) ".svg" } href=(data_url(&alone.0)) { "Save as SVG" }
+                }
             }
         }
     }

@@ -97,7 +97,9 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Opt
                 }
             }
             @for listing in &listings { (listing) }
-            @if !missing.is_empty() { p.absent { "Not found: " (list(&missing)) ". Name the folder with " code { "--source" } "." } }
+            @if !missing.is_empty() {
+                p.absent { "Not found: " (list(&missing)) ". Name the folder with " code { "--source" } "." }
+            }
             @if rest.len() > 0 { p.absent { "Files with fewer failures, not shown: " (rest.len()) "." } }
         }
     })
@@ -128,7 +130,9 @@ fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) 
                     @let line = lines.get(&number);
                     tr.gap[!whole && number > 1 && !near.contains(&(number - 1))] {
                         @if let Some(tally) = line.map(|line| &line.executing).filter(|tally| tally.injected() > 0) {
-                            td.heat style={ "--heat:" (100 * tally.failures() / most) "%" } { (count(tally.failures())) " of " (count(tally.injected())) }
+                            td.heat style={ "--heat:" (100 * tally.failures() / most) "%" } {
+                                (count(tally.failures())) " of " (count(tally.injected()))
+                            }
                         } @else {
                             td {}
                         }
@@ -142,7 +146,9 @@ fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) 
             }
         }
         @if !whole && worst.len() < lines.len() {
-            p.absent { "The " (worst.len()) " lines with the most failures are shown, of " (lines.len()) " that were hit." }
+            p.absent {
+                "The " (worst.len()) " lines with the most failures are shown, of " (lines.len()) " that were hit."
+            }
         }
     }
 }
@@ -151,7 +157,9 @@ fn tags(line: &Line) -> Markup {
     html! {
         div.tags {
             @for (variable, tally) in line.declared.iter().take(VARIABLES_A_LINE) {
-                span.hurt[tally.failures() > 0] { (clipped(variable, 40)) ": " (count(tally.failures())) " of " (count(tally.injected())) }
+                span.hurt[tally.failures() > 0] {
+                    (clipped(variable, 40)) ": " (count(tally.failures())) " of " (count(tally.injected()))
+                }
             }
             @if line.declared.len() > VARIABLES_A_LINE { span { (line.declared.len() - VARIABLES_A_LINE) " more" } }
         }

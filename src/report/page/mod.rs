@@ -51,13 +51,17 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<String
             }
             body {
                 header {
-                    p.kicker { "carolfi report · " (count(study.total.runs())) " runs" @if !days.is_empty() { " · " (days.join(" to ")) } }
+                    p.kicker {
+                        "carolfi report · " (count(study.total.runs())) " runs" @if !days.is_empty() { " · " (days.join(" to ")) }
+                    }
                     h1 { (title) }
                 }
                 main {
                     (opening(&study, subjects))
                     (outcomes(&study, subjects))
-                    @for (index, subject) in subjects.iter().enumerate() { (details(subject, index, subjects.len(), search)) }
+                    @for (index, subject) in subjects.iter().enumerate() {
+                        (details(subject, index, subjects.len(), search))
+                    }
                     section {
                         h2 { "Methods" }
                         @for subject in subjects { p.methods { (clipped(&words::methods(subject), 8000)) } }
@@ -69,7 +73,7 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<String
     Ok(page.into_string())
 }
 
-fn opening(study: &Study, subjects: &[Subject]) -> Markup {
+fn caveats(study: &Study, subjects: &[Subject]) -> Vec<String> {
     let mut caveats: Vec<String> = study.caveats.iter().take(CAVEATS).map(|caveat| clipped(caveat, 600)).collect();
     let (failed, runs) = (study.total.count(Outcome::Failed), study.total.runs());
     let (more_caveats, more_subjects) = (study.caveats.len() - caveats.len(), study.subjects.len() - subjects.len());
@@ -86,6 +90,15 @@ fn opening(study: &Study, subjects: &[Subject]) -> Markup {
             count(runs)
         )
     }));
+    caveats.extend(subjects.iter().filter_map(|subject| {
+        let share = percent(subject.tally.optimised_out_share().filter(|&share| share > 0.25)?);
+        Some(format!("{}: {share} of the variables met were optimised out, beyond reach", words::heading(subject)))
+    }));
+    caveats
+}
+
+fn opening(study: &Study, subjects: &[Subject]) -> Markup {
+    let caveats = caveats(study, subjects);
     html! {
         @for subject in subjects { (words::finding(subject)) }
         @if let [only] = subjects {
@@ -153,7 +166,9 @@ fn outcomes(study: &Study, subjects: &[Subject]) -> Markup {
             @if (2..sections.len()).contains(&models.len()) { (rates("By model", &models, &study.total, "models")) }
             p.absent {
                 "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
-                @if study.total.count(Outcome::Detected) > 0 { "Detected: the program reported the error, which is no failure. " }
+                @if study.total.count(Outcome::Detected) > 0 {
+                    "Detected: the program reported the error, which is no failure. "
+                }
                 (study.total.remarks().join(" "))
             }
         }
@@ -165,7 +180,8 @@ fn rates(title: &str, groups: &[Group], total: &Tally, file: &str) -> Markup {
         let bar = Bar::of_rates(group.name.clone(), &group.tally, &STACK);
         Bar { note: format!("{} fail", percent(bar.whisker.value)), ..bar }
     });
-    let caption = "Shares of the runs that got a fault. Lines, and the small figures below, are 95% intervals; a line is that of all failures together.";
+    let caption = "Shares of the runs that got a fault. Lines, and the small figures below, are 95% \
+                   intervals; a line is that of all failures together.";
     html! {
         @if total.injected() > 0 { (chart::bars(&bars.collect::<Vec<_>>(), 1.0).figure(title, caption, file)) }
         div.scroll {
@@ -176,7 +192,9 @@ fn rates(title: &str, groups: &[Group], total: &Tally, file: &str) -> Markup {
                         th scope="row" { (clipped(name, 200)) }
                         td { (count(tally.injected())) }
                         @for rate in shown(total).into_iter().map(|outcome| tally.rate(&[outcome])) {
-                            td { @if tally.injected() > 0 { (percent(rate.value)) small { (interval(rate)) } } @else { "–" } }
+                            td {
+                                @if tally.injected() > 0 { (percent(rate.value)) small { (interval(rate)) } } @else { "–" }
+                            }
                         }
                     }
                 }

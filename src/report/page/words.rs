@@ -72,12 +72,15 @@ pub fn finding(subject: &Subject) -> Markup {
                 "None of the " (count(tally.runs())) " runs got a fault, so they say nothing of the program. "
                 code { "carolfi runs" } " gives the reasons."
             } @else if tally.failures() == 0 {
-                "Of " (faults) ", " strong { "none caused a failure" } ". With 95% confidence the failure rate is below "
+                "Of " (faults) ", " strong { "none caused a failure" }
+                ". With 95% confidence the failure rate is below "
                 (percent(failure.high)) ". "
             } @else {
                 "Of " (faults) ", " strong { (percent(failure.value)) " caused a failure" } " (95% interval "
                 (interval(failure)) "), and "
-                strong { @if sdc.value > 0.0 { (percent(sdc.value)) } @else { "none" } " corrupted the output silently" }
+                strong {
+                    @if sdc.value > 0.0 { (percent(sdc.value)) } @else { "none" } " corrupted the output silently"
+                }
                 " (" (interval(sdc)) "). " (culprits(subject))
             }
             @if tally.count(Outcome::Detected) > 0 {
