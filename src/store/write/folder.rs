@@ -46,7 +46,8 @@ pub fn write(folder: &Path, section: &Section, record: &Record, trial: Option<&T
 }
 
 fn window_entries(section: &Section) -> [String; 2] {
-    [format!("initSignal:{}", section.window_start), format!("endSignal:{}", section.window_end)]
+    [("initSignal", section.window_start), ("endSignal", section.window_end)]
+        .map(|(key, time)| format!("{key}:{time:.6}"))
 }
 
 fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec<String> {

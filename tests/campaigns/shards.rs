@@ -1,0 +1,85 @@
+//! Shards, and `submit` as far as it goes without Slurm.
+
+use std::{env, fs, os::unix::fs::PermissionsExt};
+
+use crate::{
+    study::*,
+    support::{Lab, Ran},
+};
+
+fn faults(lab: &Lab, logs: &str) -> Vec<[String; 3]> {
+    let fault = |run: &serde_json::Value| ["iteration", "variable", "after"].map(|field| run[field].to_string());
+    let mut faults: Vec<_> = lab.runs(logs).iter().map(fault).collect();
+    faults.sort();
+    faults
+}
+
+#[test]
+fn shards_together_inject_the_faults_of_the_whole_campaign() {
+    let lab = study("[one]\n");
+    let shard = |index| format!("-c a.conf -i 11 --seed 7 --shard {index}/3");
+    let mut shards = [1, 2, 3].map(|index| Background::start(&mut command(&lab, &shard(index))));
+    assert!(shards.iter_mut().all(|shard| shard.0.wait().unwrap().success()));
+    assert_whole(&lab, "logs", 1, 11);
+    assert!(!lab.path("summary-carolfi.log").exists(), "machines must not append to one file");
+    lab.carolfi(&shard(2)).exits(2).says("--resume");
+    lab.carolfi("-c a.conf -i 11 --seed 7 -j 2 --logs whole/logs").exits(0);
+    assert_eq!(faults(&lab, "logs"), faults(&lab, "whole/logs"));
+}
+
+#[test]
+fn shards_from_separate_folders_merge_and_the_missing_one_is_named() {
+    let (here, there) = (study("[one]\n"), study("[one]\n"));
+    fs::copy(here.path("oracle"), there.path("oracle")).unwrap();
+    here.carolfi("-c a.conf -i 9 --seed 7 --shard 1/3").exits(0);
+    there.carolfi("-c a.conf -i 9 --seed 7 --shard 3/3").exits(0);
+    Ran::of(here.command("cp").arg("-r").arg(there.path("logs")).arg("copy")).exits(0);
+    let stats = here.carolfi(&format!("stats logs copy {} --format json", there.path("logs").display())).exits(0);
+    assert_eq!(stats.says("missing shards: 2/3").json()["total"]["runs"], 6);
+}
+
+/// Runs `submit` with an `sbatch` that notes its arguments and then does `action`, with the script in `$script`.
+fn submit(lab: &Lab, action: &str, arguments: &str) -> Ran {
+    lab.write("sbatch", format!("#!/bin/sh\nprintf '%s\\n' \"$@\" > asked\nfor script; do :; done\n{action}\n"));
+    fs::set_permissions(lab.path("sbatch"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", lab.path("").display(), env::var("PATH").unwrap());
+    Ran::of(command(lab, &format!("submit -c a.conf -i 6 --shards 2 {arguments}")).env("PATH", path))
+}
+
+const BOTH_TASKS: &str = "cd /; for task in 1 2; do SLURM_ARRAY_TASK_ID=$task sh \"$script\" & done; wait";
+
+#[test]
+fn submitted_tasks_share_one_seed_one_build_and_the_configuration_as_it_was() {
+    let lab = study("[one]\nsetupScript = echo built >> builds; cp oracle new; mv new oracle\n");
+    let logs = "it's $(touch x)\n#SBATCH %j/logs";
+    let options = format!("--wait --logs {} -- --time=5 '--comment=a b'", shell_words::quote(logs));
+    submit(&lab, &format!("echo broken > a.conf; {BOTH_TASKS}"), &options).exits(0).says("masked");
+    assert_whole(&lab, logs, 1, 6);
+    assert!(lab.read("asked").starts_with("--wait\n--time=5\n--comment=a b\n") && !lab.path("x").exists());
+    assert_eq!(lab.read("builds"), "built\n");
+}
+
+#[test]
+fn a_node_that_lacks_the_program_builds_it_once() {
+    let lab = study(
+        "[one]\ncommand = ./local 1000000 out\nsetupScript = echo built >> builds; cp oracle local; date +%N >> local\n",
+    );
+    submit(&lab, &format!("rm local; {BOTH_TASKS}"), "--wait").exits(0);
+    assert_whole(&lab, "logs", 1, 6);
+    assert_eq!(lab.read("builds"), "built\nbuilt\n");
+}
+
+#[test]
+fn a_refused_or_unfinished_array_is_an_error() {
+    let lab = study("[one]\n");
+    submit(&lab, "echo invalid partition >&2; exit 1", "").exits(2).says("invalid partition");
+    submit(&lab, "SLURM_ARRAY_TASK_ID=1 sh \"$script\"", "--wait").exits(2).says("missing shards: 2/2").says("job.sh");
+    Ran::of(command(&lab, "submit -c a.conf -i 6 --shards 2").env("PATH", "/nowhere")).exits(2).says("not in PATH");
+}
+
+#[test]
+fn a_dry_run_prints_the_script_and_does_nothing() {
+    let lab = study("[one]\nsetupScript = touch built\n");
+    submit(&lab, "", "--dry-run --seed 3").exits(0).says("#SBATCH --array=1-2").says("--seed=3");
+    assert!(["logs", "built", "asked"].iter().all(|name| !lab.path(name).exists()));
+}
