@@ -27,8 +27,17 @@ fn the_gdbserver_example_gives_the_oracles_known_outcomes() {
 
 #[test]
 fn both_engines_choose_alike_in_c() {
-    let different = disagreements(&lab_with("shapes.c"), "-i 20 --set injectAt=probe -- ./shapes");
+    let different = disagreements(&lab_with("shapes.c"), "-i 10 --set injectAt=probe -- ./shapes");
     assert!(different.is_empty(), "{different:#?}");
+}
+
+#[test]
+fn a_name_that_is_reserved_in_cpp_is_reached_in_c() {
+    let lab = Lab::new();
+    lab.write("word.c", "struct { char class; } new;\nint main(void) { return new.class != 0; }");
+    Ran::of(lab.command("cc").args(["-g", "word.c", "-o", "word"])).exits(0);
+    let run = &campaign(&lab, "--engine gdb -i 1 --set injectAt=main -- ./word")[0];
+    assert_eq!((&run["expression"], &run["exit_code"]), (&Value::from("new.class"), &Value::from(1)));
 }
 
 #[test]

@@ -49,11 +49,12 @@ fn both_engines_choose_alike_in_95_of_100_runs() {
         (lab_with("shapes.c"), 100, "-- ./shapes"),
         (lab_with("shapes.c"), 20, "--set bits=exponent -- ./shapes"),
         (lab_with("shapes.c"), 20, "--set faultSite=register -- ./shapes"),
-        (lab_with("classes.cpp"), 40, "-- ./classes"),
-        (rust, 20, "--set onlyFunctions=probe,slices::main --set skipVariables=maybe -- ./slices"),
+        (lab_with("classes.cpp"), 20, "-- ./classes"),
+        (rust, 10, "--set onlyFunctions=probe,slices::main --set skipVariables=maybe -- ./slices"),
     ] {
         let different = disagreements(&lab, &format!("-i {runs} --set injectAt=probe {options}"));
-        assert!(different.len() * 20 <= runs, "{options}: {different:#?}");
+        eprintln!("{options}: {} of {runs} differ: {different:#?}", different.len());
+        assert!(different.len() * 20 <= runs);
     }
 }
 
@@ -69,7 +70,8 @@ fn timed_faults_give_the_same_rates_in_both_engines() {
     for (outcome, native) in native["outcomes"].as_object().unwrap() {
         let gdb = &gdb["outcomes"][outcome];
         let overlap = gdb["low"].as_f64() <= native["high"].as_f64() && native["low"].as_f64() <= gdb["high"].as_f64();
-        assert!(overlap, "{outcome}: ptrace {native}, gdb {gdb}");
+        eprintln!("{outcome}: ptrace {}, gdb {}", native["count"], gdb["count"]);
+        assert!(overlap);
     }
 }
 

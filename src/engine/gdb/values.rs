@@ -12,6 +12,10 @@ use crate::{
     site::{Kind, Shape, Step, Storage},
 };
 
+/// Words that GDB reserves in C++, even in quotes, and that other languages allow as names.
+const RESERVED: &str = "and bitand bitor class compl decltype delete false namespace new not operator or template this \
+                        true typeid typename xor";
+
 #[derive(Debug, Clone)]
 pub struct Value {
     /// GDB's numbers of the thread and frame in which the expression holds.
@@ -43,7 +47,7 @@ impl Value {
     }
 }
 
-/// Keeps a name such as `class` or `ns::table<int>` one name. Shorter ones would pass for characters.
+/// Keeps a name such as `ns::table<int>` one name. Shorter ones would pass for characters.
 pub fn name(text: &str) -> String {
     if text.len() > 2 { format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")) } else { text.to_owned() }
 }
@@ -85,7 +89,14 @@ pub struct Evaluator<'a> {
 impl Evaluator<'_> {
     fn ask(&mut self, value: &Value, command: &str, text: &str) -> Result<Result<Reply, String>> {
         let ((thread, frame), (verb, operands)) = (value.frame, command.split_once(' ').unwrap_or((command, "")));
-        self.mi.attempt(&format!("{verb} --thread {thread} --frame {frame} {operands} {}", quote(text)))
+        let line = format!("{verb} --thread {thread} --frame {frame} {operands} {}", quote(text));
+        let reply = self.mi.attempt(&line)?;
+        if reply.is_ok() || !RESERVED.split(' ').any(|word| text.contains(&name(word))) {
+            return Ok(reply);
+        }
+        self.mi.call("-gdb-set language c")?;
+        let reply = self.mi.attempt(&line)?;
+        self.mi.call("-gdb-set language c++").map(|_| reply)
     }
 
     /// `template` has `#` for the value.
