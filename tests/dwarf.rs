@@ -308,3 +308,9 @@ fn a_file_that_is_no_program_is_refused_by_name() {
     let error = Module::open(&lab.path("script")).err().unwrap();
     assert!(format!("{error:#}").contains("script: it is not a sound ELF file"), "{error:#}");
 }
+
+#[test]
+fn damaged_programs_are_read_without_a_panic() {
+    dwarf_support::damage::survives("gcc -g -O2", "zoo/zoo.c", 50);
+    dwarf_support::damage::survives("gfortran -gdwarf-4 -O0", "zoo/zoo.f90", 50);
+}

@@ -1,4 +1,4 @@
-//! The comparison with GDB at length, and whole campaigns, for every compiler and several ways to build.
+//! The comparison with GDB, whole campaigns and damaged files, at length and for more ways to build.
 
 mod dwarf_support;
 mod support;
@@ -54,5 +54,27 @@ fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
         ("rustc -g -O", "zoo.rs", 150_000),
     ] {
         dwarf_support::campaign::reaches_the_main_array(compiler, source, rounds, 300, "");
+    }
+}
+
+#[test]
+#[ignore = "needs dwz; run by make test-all"]
+fn debug_information_that_dwz_has_shared_out_is_read() {
+    let lab = support::Lab::new();
+    lab.build("g++ -g", "zoo/zoo.cpp");
+    support::Ran::of(lab.command("sh").args(["-ec", "cp zoo twin; dwz -m shared.debug zoo twin"])).exits(0);
+    let halted = dwarf_support::Halted::at_checkpoint(&lab, "zoo");
+    halted.sees("inspect", "numbers = [7, 8, 9]\nbrief = [104, 105]\nphysics::Both::count = 15");
+    std::fs::remove_file(lab.path("shared.debug")).unwrap();
+    assert!(dwarf_support::open(&lab, "twin").debug_info_problem().unwrap().contains("shared.debug is missing"));
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn many_damaged_programs_are_read_without_a_panic() {
+    for (compiler, source) in
+        [("clang -g -O2", "zoo/zoo.c"), ("g++ -g -O1", "zoo/zoo.cpp"), ("gfortran -g -O2", "zoo/zoo.f90")]
+    {
+        dwarf_support::damage::survives(compiler, source, 300);
     }
 }

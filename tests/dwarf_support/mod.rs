@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 pub mod campaign;
+pub mod damage;
 pub mod differential;
 
 use std::{ffi::OsString, fs::File, time::Duration};

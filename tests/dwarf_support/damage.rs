@@ -1,15 +1,13 @@
 //! Damaged programs give less information, never a panic or an endless loop.
 
-mod dwarf_support;
-mod support;
-
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use carolfi::dwarf::{Module, Shape, Thread, Value};
-use dwarf_support::Halted;
 use object::{Object, ObjectSection};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
-use support::Lab;
+
+use super::Halted;
+use crate::support::{Lab, Ran};
 
 fn explore(thread: &dyn Thread, value: &Value, depth: u32) -> u32 {
     let _ = (value.type_name(), value.elements_memory(thread), value.stores(thread, &[0; 64]));
@@ -22,7 +20,7 @@ fn explore(thread: &dyn Thread, value: &Value, depth: u32) -> u32 {
     children.map(|(_, child)| explore(thread, &child, depth - 1)).sum::<u32>() + u32::from(value.read(thread).is_some())
 }
 
-fn damage(compiler: &str, source: &str, cases: u32) {
+pub fn survives(compiler: &str, source: &str, cases: u32) {
     let lab = Lab::new();
     lab.build(compiler, source);
     let sound = fs::read(lab.path("zoo")).unwrap();
@@ -48,7 +46,7 @@ fn damage(compiler: &str, source: &str, cases: u32) {
         }
         // A copy made by another process is never open for writing in a thread of this one that forks.
         fs::write(lab.path("draft"), &bytes).unwrap();
-        support::Ran::of(lab.command("cp").args(["draft", &name])).exits(0);
+        Ran::of(lab.command("cp").args(["draft", &name])).exits(0);
         fs::set_permissions(lab.path(&name), fs::Permissions::from_mode(0o755)).unwrap();
         let Ok(module) = Module::open(&lab.path(&name)) else { continue };
         let _ = (
@@ -69,18 +67,4 @@ fn damage(compiler: &str, source: &str, cases: u32) {
             variables.iter().flat_map(|variable| &variable.value).map(|value| explore(&halted, value, 3)).sum::<u32>();
     }
     assert!(scalars > cases * 10, "the damage left too little to read: {scalars}");
-}
-
-fn cases() -> u32 {
-    std::env::var("PROPTEST_CASES").map_or(60, |cases| cases.parse().unwrap())
-}
-
-#[test]
-fn a_damaged_c_program_is_read_without_a_panic() {
-    damage("gcc -g -O2", "zoo/zoo.c", cases());
-}
-
-#[test]
-fn a_damaged_fortran_program_is_read_without_a_panic() {
-    damage("gfortran -gdwarf-4 -O0", "zoo/zoo.f90", cases());
 }
