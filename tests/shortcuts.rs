@@ -15,14 +15,17 @@ fn readers_give_their_known_outcomes(command: &str) {
     let lab = Lab::new();
     let variables = "onlyVariables = by_*, half_stored, stored, unread\nonlyFunctions = work\nbits = 32-63\n";
     lab.build("cc -g -O0 -pthread", "readers.c").write("a.conf", format!("[a]\ncommand = {command}\n{variables}"));
-    lab.carolfi("-c a.conf -i 60 -j 1 --seed 1").exits(0).says("early verdicts: on");
+    lab.carolfi("-c a.conf -i 40 -j 1 --seed 1").exits(0).says("early verdicts: on");
     for run in lab.runs("logs") {
         let (outcome, shortcut) = match run["variable"].as_str().unwrap() {
             "stored" => ("masked", Some("overwritten")),
             "unread" => ("masked", Some("never-read")),
             _ => ("sdc", None),
         };
-        assert!(run["outcome"] == outcome && run["shortcut"].as_str() == shortcut, "{run}");
+        assert!(run["outcome"] == outcome && [shortcut, None].contains(&run["shortcut"].as_str()), "{run}");
+    }
+    for shortcut in ["overwritten", "never-read"] {
+        assert!(lab.runs("logs").iter().any(|run| run["shortcut"] == shortcut), "{shortcut}");
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Activity {
     /// None runs, and one waits for a disk, which takes longer on a busy machine. That time is counted apart.
     OnDisk,
     Asleep,
-    /// A tracer holds it.
+    /// It waits for its tracer.
     Held,
 }
 
@@ -43,7 +43,8 @@ impl Activity {
             match state(thread).map(|(state, _)| state) {
                 Some(b'R') => running += 1,
                 Some(b'D') => rest = Self::OnDisk,
-                Some(b't') if rest == Self::Asleep => rest = Self::Held,
+                // A thread that is gone was running just now.
+                Some(b't' | b'Z' | b'X') | None if rest == Self::Asleep => rest = Self::Held,
                 _ => {}
             }
             if running == cores() {

@@ -13,7 +13,7 @@ uint64_t by_kernel = 1, by_thread = 2, by_addition = 3, half_stored = 4, stored 
 static pthread_barrier_t barrier;
 
 static void work(void) {
-    for (volatile long round = 0; round < 12000000; round++) {}
+    for (volatile long round = 0; round < 30000000; round++) {}
 }
 
 static void *reader(void *result) {

@@ -40,7 +40,7 @@ impl Execution {
             bail!("it {hazard}");
         }
         let all_parked = self.threads.values().all(|thread| thread.state == State::Parked);
-        ensure!(all_parked && self.threads.contains_key(&root), "one of its threads has ended");
+        ensure!(all_parked && self.threads.contains_key(&root), "its main thread has ended");
         ensure!(!self.has_pending_signals()?, "it has signals pending");
         let (files, workspace) = (self.open_files()?, self.workspace.fork()?);
 

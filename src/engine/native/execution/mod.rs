@@ -269,7 +269,11 @@ impl Execution {
             self.halting = can_halt;
             self.resume(|state| matches!(state, State::Held(_)) || (state == State::Parked && !can_halt))?;
             let root_lives = self.processes().contains(&self.tracer.root().pid());
-            if root_lives && self.threads().all(|(_, thread)| thread.state != State::Running) {
+            // A main thread that has ended lingers until the others have. Any other is about to wake whoever joins it.
+            let is_busy = |(tid, thread): (&Tid, &Thread)| {
+                thread.state == State::Running || (thread.state == State::Exiting && tid.pid() != thread.process)
+            };
+            if root_lives && !self.threads.iter().any(is_busy) {
                 let running = self.threads().filter(|(_, thread)| !thread.waiting).count();
                 self.sample_clock(Some(Activity::with_running(running)));
                 break;

@@ -66,7 +66,11 @@ impl Execution {
     }
 
     pub fn sample_clock(&mut self, activity: Option<Activity>) {
-        self.clock.sample(self.processes(), activity, self.tick_length());
+        // Once every thread is on its way out, the rest is the kernel's tidying up.
+        let processes = self.processes();
+        if !processes.is_empty() {
+            self.clock.sample(processes, activity, self.tick_length());
+        }
     }
 
     pub(super) fn tick(&mut self) -> Result<Stop> {

@@ -74,6 +74,7 @@ pub fn may_read(memory: &Memory, call: i64, arguments: [u64; 6], point: Watchpoi
         }
         SYS_rename => path(0) || path(1),
         SYS_futex => buffer(0, 4) || buffer(3, TIMESPEC) || buffer(4, 4),
+        SYS_rseq | SYS_set_robust_list => buffer(0, arguments[1]),
         SYS_nanosleep => buffer(0, TIMESPEC),
         SYS_clock_nanosleep => buffer(2, TIMESPEC),
         SYS_rt_sigprocmask => buffer(1, 8),
