@@ -28,7 +28,7 @@ test:
 test-all:
 	@$(INSTALL) debian $(TEST_PACKAGES) $(HEAVY_PACKAGES)
 	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
-	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast --test 'heavy_*' -- --ignored
+	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored
 
 lint:
 	@$(INSTALL) debian python3-venv

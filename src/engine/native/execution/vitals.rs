@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use procfs::process::Process;
 
-use super::{Execution, State, Stop};
+use super::{Execution, State, Stop, Thread};
 use crate::{
     engine::{
         clock::Activity,
@@ -127,7 +127,10 @@ impl Execution {
 
     /// With no timer, child or shared memory, only another thread could end these waits.
     fn waits_for_ever(&self) -> bool {
-        self.observed.hazard.is_none() && self.threads().all(|(tid, _)| waits_without_timeout(tid).unwrap_or(false))
+        let is_stuck = |(tid, thread): (&Tid, &Thread)| {
+            thread.state == State::Running && waits_without_timeout(*tid) == Some(true)
+        };
+        self.observed.hazard.is_none() && !self.threads.is_empty() && self.threads.iter().all(is_stuck)
     }
 }
 
