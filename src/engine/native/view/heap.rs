@@ -13,7 +13,10 @@ const HEADER: u64 = 16;
 const SMALLEST: u64 = 32;
 const PREVIOUS_IN_USE: u64 = 1;
 const MAPPED: u64 = 2;
+const IN_THREAD_ARENA: u64 = 4;
 const FLAGS: u64 = 7;
+/// The alignment of a thread arena's heaps. Each starts with a pointer to the first one's first page.
+const ARENA_HEAP: u64 = 64 << 20;
 /// Beyond this many blocks in a mapping, only a pointer to a block's first byte finds it.
 const MOST_WALKED: usize = 100_000;
 /// How many pages in a row may belong to something else, where the kernel has merged neighbouring mappings.
@@ -82,6 +85,13 @@ fn block_at(pages: &Pages, map: &MemoryMap, start: u64) -> Option<(Range<u64>, b
     if word & MAPPED != 0 {
         let mapping = header.checked_sub(pages.word(header)?)?;
         return (mapping.is_multiple_of(PAGE) && end.is_multiple_of(PAGE)).then_some((start..end, true));
+    }
+    // Small integers look like sizes, so a block outside the main heap must be in a thread's arena.
+    let arena_heap = header / ARENA_HEAP * ARENA_HEAP;
+    let is_in_arena = word & IN_THREAD_ARENA != 0
+        && pages.word(arena_heap).is_some_and(|arena| arena % ARENA_HEAP < PAGE && arena != 0);
+    if map.pathname != MMapPath::Heap && !is_in_arena {
+        return None;
     }
     let next =
         pages.word(end + 8).filter(|next| (HEADER..map.address.1.saturating_sub(end) + HEADER).contains(next))?;
