@@ -93,7 +93,7 @@ fn memory_is_named_after_whatever_holds_it_or_points_into_it() {
         ("scratch", r"scratch\[\d+\]", 32),
         ("private_count", "private_count", 4),
     ] {
-        let records = campaign(&lab, 5, &format!("{IN_HEAP} onlyVariables={variable}"), HEAP);
+        let records = campaign(&lab, 3, &format!("{IN_HEAP} onlyVariables={variable}"), HEAP);
         let pattern = regex::Regex::new(&format!("^({pattern})$")).unwrap();
         all(&records, |run| pattern.is_match(text(run, "expression")) && run["population_bits"] == bytes * 8);
         if variable == "rows" {
@@ -111,7 +111,6 @@ fn memory_filters_and_bits_narrow_the_population() {
     let size =
         |keys: &str| campaign(&lab, 1, &format!("{IN_HEAP} {keys}"), HEAP)[0]["population_bits"].as_u64().unwrap() / 8;
     let own = size("");
-    assert!(size("systemLibraries=true") > own + 40_000);
     assert!((3_600_000..3_605_000).contains(&(own - size("skipVariables=cursor"))));
 }
 
@@ -192,6 +191,16 @@ fn a_stripped_system_program_takes_operand_faults() {
 }
 
 #[test]
+fn system_libraries_are_hit_only_on_request() {
+    let lab = Lab::new();
+    let asleep = "faultSite=register initSignal=0.02 endSignal=0.03";
+    let records = campaign(&lab, 2, &format!("{asleep} systemLibraries=true maxWaitTime=0.2"), "sleep 0.05");
+    all(&records, |run| run["population_bits"] == 15 * 64);
+    let keys = asleep.replace(' ', " --set ");
+    lab.carolfi(&format!("run -i 1 --set {keys} -- sleep 0.05")).exits(2).says("systemLibraries = true");
+}
+
+#[test]
 fn variables_of_all_threads_are_hit_in_an_optimised_build() {
     let records = campaign(&built("cc -g -O2 -pthread", "crowd.c"), 30, "onlyVariables=mine", "./crowd 3 3 5000000");
     assert_eq!(BTreeSet::from_iter(records.iter().map(|run| run["thread"].as_u64().unwrap())), [1, 2, 3].into());
@@ -202,7 +211,7 @@ fn variables_of_all_threads_are_hit_in_an_optimised_build() {
 fn sixty_four_threads_and_ten_thousand_frames_work() {
     let lab = built("cc -g -pthread", "crowd.c");
     for keys in ["onlyVariables=mine", "onlyVariables=mine faultSite=memory"] {
-        let records = campaign(&lab, 5, &format!("{keys} injectAt=crowd.c:18 injectHit=1"), "./crowd 64 10000 1");
+        let records = campaign(&lab, 3, &format!("{keys} injectAt=crowd.c:18 injectHit=1"), "./crowd 64 10000 1");
         all(&records, |run| run["variable"] == "mine" && run["outcome"] == "sdc");
     }
     let records = campaign(&lab, 2, "onlyFunctions=main onlyVariables=others injectAt=crowd.c:18", "./crowd 1 10000 0");

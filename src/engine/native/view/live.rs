@@ -3,6 +3,7 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::HashMap,
+    ops::Range,
     rc::Rc,
 };
 
@@ -11,6 +12,7 @@ use anyhow::Result;
 use super::cpu::{LAYOUT, Register};
 use crate::{
     dwarf,
+    site::overlaps,
     tracer::{Memory, Registers, Tid},
 };
 
@@ -21,11 +23,13 @@ const CACHED_PAGES: usize = 256;
 pub struct Pages {
     memory: Memory,
     cached: RefCell<HashMap<u64, Vec<u8>>>,
+    /// Ascending anonymous memory that the program has not touched. A read would make it look resident from then on.
+    pub untouched: OnceCell<Vec<Range<u64>>>,
 }
 
 impl Pages {
     pub fn open(tid: Tid) -> Result<Rc<Self>> {
-        Ok(Rc::new(Self { memory: Memory::open(tid)?, cached: RefCell::default() }))
+        Ok(Rc::new(Self { memory: Memory::open(tid)?, cached: RefCell::default(), untouched: OnceCell::new() }))
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
@@ -39,6 +43,10 @@ impl Pages {
         }
         let page = cached.entry(address / PAGE).or_insert_with(|| {
             let mut page = vec![0; PAGE as usize];
+            let untouched = self.untouched.get().map_or(&[][..], Vec::as_slice);
+            if overlaps(address..address.saturating_add(1), untouched).next().is_some() {
+                return page;
+            }
             self.memory.read(address - offset as u64, &mut page).map_or(vec![], |()| page)
         });
         page.get(offset..offset + into.len()).map(|bytes| into.copy_from_slice(bytes)).is_some()

@@ -85,6 +85,13 @@ pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool
     let maps = process.maps()?;
     let private_data = maps.iter().filter(|map| map.perms.contains(MMPermissions::WRITE | MMPermissions::PRIVATE));
     let writable: Vec<_> = private_data.map(|map| map.address.0..map.address.1).collect();
+    let pagemap = File::open(process.tid.proc("pagemap")).context("faultSite = memory needs /proc/PID/pagemap")?;
+    let resident = writable.iter().map(|bytes| resident(&pagemap, bytes.clone())).collect::<Result<Vec<_>>>()?.concat();
+    process.pages.untouched.get_or_init(|| {
+        let absent = complement(resident.clone());
+        let is_anonymous = |bytes: &&Range<u64>| mapping_at(maps, bytes.start).is_some_and(|map| map.inode == 0);
+        writable.iter().filter(is_anonymous).flat_map(|bytes| overlaps(bytes.clone(), &absent)).collect()
+    });
     let mut spans = vec![];
     let mut add = |seen: &Seen, bytes: Range<u64>| {
         let (process, thread) = (process.id(), seen.thread.number);
@@ -124,11 +131,8 @@ pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool
         }
     }
 
-    let pagemap = File::open(process.tid.proc("pagemap")).context("faultSite = memory needs /proc/PID/pagemap")?;
     let heap = complement(not_heap);
-    for bytes in writable.iter().flat_map(|bytes| overlaps(bytes.clone(), &heap)) {
-        overlaps(bytes.clone(), &resident(&pagemap, bytes)?).for_each(|bytes| add(first, bytes));
-    }
+    resident.into_iter().flat_map(|bytes| overlaps(bytes, &heap)).for_each(|bytes| add(first, bytes));
     Ok(spans)
 }
 
