@@ -171,10 +171,13 @@ fn interpreter_base(process: &Process) -> Result<Option<u64>> {
 fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> Vec<Range<u64>> {
     let words = |bytes: Range<u64>| (bytes.start / 8..bytes.end / 8).filter_map(|index| process.pages.word(index * 8));
     let is_anonymous = |&word: &u64| mapping_at(maps, word).is_some_and(|map| map.pathname == MMapPath::Anonymous);
-    let pages: BTreeSet<_> = words(globals).filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
+    let pointers: Vec<_> = words(globals).collect();
+    let pages: BTreeSet<_> = pointers.iter().copied().filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
     // Some of those pointers are stale, and lead to what is now the program's.
     let in_library = |word| process.space.module_at(word).is_some_and(|loaded| loaded.is_system_library);
-    pages.into_iter().map(|start| start..start + PAGE).filter(|page| words(page.clone()).any(in_library)).collect()
+    let own = pages.into_iter().filter(|&start| words(start..start + PAGE).any(in_library));
+    // It maps one page to spare, and remembers where that ends.
+    own.map(|start| start..start + if pointers.contains(&(start + 2 * PAGE)) { 2 * PAGE } else { PAGE }).collect()
 }
 
 /// The runs of pages around `bytes` that the program has touched.
