@@ -71,7 +71,7 @@ fn a_register_fault_reaches_the_program() {
     }
 }
 
-fn unruly(lab: &Lab, variables: &[&str], keys: &str) -> Vec<Value> {
+fn wayward(lab: &Lab, variables: &[&str], keys: &str) -> Vec<Value> {
     let sections: String = variables.iter().map(|name| format!("[{name}]\nonlyVariables = {name}\n")).collect();
     lab.write("a.conf", format!("[DEFAULT]\nengine = gdb\ninjectAt = probe\n{keys}\n{sections}"));
     let runs = campaign(lab, "-c a.conf -i 1");
@@ -83,11 +83,11 @@ fn unruly(lab: &Lab, variables: &[&str], keys: &str) -> Vec<Value> {
 fn handled_signals_pass_and_standard_output_and_arguments_stay_text() {
     let arguments = r#"'a b' '$(touch x) "\' é"#;
     for keys in [
-        format!("command = ./unruly {arguments}"),
-        "gdbInitStrings = file unruly; SERVER; set remote exec-file ./unruly; set args é".replace("SERVER", SERVER),
+        format!("command = ./wayward {arguments}"),
+        "gdbInitStrings = file wayward; SERVER; set remote exec-file ./wayward; set args é".replace("SERVER", SERVER),
     ] {
-        let lab = lab_with("unruly.c");
-        let run = &unruly(&lab, &["kept"], &keys)[0];
+        let lab = lab_with("wayward.c");
+        let run = &wayward(&lab, &["kept"], &keys)[0];
         let echoed = if keys.starts_with("command") { "a b\n$(touch x) \"\\\né\n" } else { "é\n" };
         let kept = number(run, "after") as i64;
         assert_eq!(
@@ -99,11 +99,11 @@ fn handled_signals_pass_and_standard_output_and_arguments_stay_text() {
 
 #[test]
 fn fatal_signals_floods_and_detections_are_told_apart() {
-    let lab = lab_with("unruly.c");
-    let runs = unruly(
+    let lab = lab_with("wayward.c");
+    let runs = wayward(
         &lab,
         &["alarmed", "flood", "trap", "wild"],
-        "command = ./unruly\ndetectFile = detected\nmaxWaitTime = 30",
+        "command = ./wayward\ndetectFile = detected\nmaxWaitTime = 30",
     );
     let seen: Vec<_> = runs.iter().map(|run| (run["outcome"].as_str().unwrap(), run["signal"].as_str())).collect();
     assert_eq!(seen, [("detected", None), ("hang", None), ("crash", Some("SIGTRAP")), ("crash", Some("SIGSEGV"))]);
@@ -114,12 +114,12 @@ fn fatal_signals_floods_and_detections_are_told_apart() {
 
 #[test]
 fn without_namespaces_one_job_runs_and_the_gold_is_kept_whole() {
-    let lab = lab_with("unruly.c");
+    let lab = lab_with("wayward.c");
     let gold = "^done\n*stopped,reason=\"exited\"\nhandled 2 kept 0\n";
     lab.write("gold", gold).write("detected", "from an earlier run");
     fs::set_permissions(lab.path("gold"), fs::Permissions::from_mode(0o666)).unwrap();
     let keys = "--set injectAt=probe --set onlyVariables=vandal --set goldFile=gold --set detectFile=detected";
-    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./unruly")).exits(0).says("1 at a time");
+    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./wayward")).exits(0).says("1 at a time");
     assert_eq!(lab.read("gold"), gold);
     assert_eq!(lab.runs("logs").iter().map(|run| &run["outcome"]).collect::<Vec<_>>(), ["masked"; 2]);
 }

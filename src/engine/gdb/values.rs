@@ -112,10 +112,11 @@ impl Evaluator<'_> {
 
     /// `false` if it is optimised out, or lives nowhere that could be written.
     pub fn exists(&mut self, value: &Value) -> Result<bool> {
-        // Without an address it is in a register or in pieces, or else it is a constant.
+        // Without an address it is in a register or in pieces, or else it is a constant. A constant pointer still leads
+        // somewhere.
         Ok(self.evaluate(value, "&#")?.is_ok()
             || self.is_assignable(value)?
-            || self.evaluate(value, "#")?.is_ok_and(|text| text.starts_with('{')))
+            || self.evaluate(value, "#")?.is_ok_and(|text| text.starts_with('{') || text.starts_with("0x")))
     }
 
     fn is_assignable(&mut self, value: &Value) -> Result<bool> {
