@@ -7,7 +7,7 @@ carolfi=$(realpath "$1")
 runs=${2:-100000}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cc -g -O0 "$(dirname "$0")/../tests/programs/oracle.c" -o "$work/oracle"
+cc -g -O0 -static "$(dirname "$0")/../tests/programs/oracle.c" -o "$work/oracle"
 cd "$work"
 : > summary-carolfi.log
 "$carolfi" run -i "$runs" -j 2 --set outputFile=out --set onlyVariables=kept,unused,guard \

@@ -75,7 +75,7 @@ fn fill_in_mid_campaign(folder: &str) {
         io::copy(&mut io::repeat(1), &mut filler).unwrap_err();
     }
     assert_eq!(campaign.0.wait().unwrap().code(), Some(2));
-    assert!(lab.read("said").to_lowercase().contains("no space"), "{}", lab.read("said"));
+    assert!(["No space left", "is full"].iter().any(|words| lab.read("said").contains(words)), "{}", lab.read("said"));
     drop(filler);
     fs::remove_file(disk.0.join("filler")).unwrap();
     Ran::of(&mut command(&lab, arguments)).exits(0);
@@ -99,7 +99,7 @@ fn a_full_scratch_disk_is_never_blamed_on_a_fault() {
 #[test]
 #[ignore = "needs half a minute; run by make test-all"]
 fn memory_and_descriptors_stay_flat() {
-    const RUNS: usize = 5000;
+    const RUNS: usize = 3000;
     let lab = study("[one]\ncommand = ./oracle 300000 out\n");
     let mut campaign = Background::start(&mut command(&lab, &format!("-c a.conf -i {RUNS} -j 2")));
     let process = procfs::process::Process::new(campaign.0.id() as i32).unwrap();

@@ -184,7 +184,7 @@ fn check_room(folder: &Path, bytes: u64) -> Result<()> {
     };
     ensure!(
         !few_blocks && !refused(),
-        "no space is left for the runs' files in {}; free some, or set TMPDIR to a larger disk",
+        "the disk that holds the runs' files ({}) is full; free some space, or set TMPDIR to a larger disk",
         folder.display()
     );
     Ok(())
