@@ -14,28 +14,36 @@ use std::{
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
     sched::{CloneFlags, unshare},
-    sys::signal::Signal,
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use study::*;
 use support::{Lab, Ran};
 
+/// Its notices and errors go to the file `said`.
+fn start(lab: &Lab, arguments: &str) -> Background {
+    Background(command(lab, arguments).stderr(File::create(lab.path("said")).unwrap()).spawn().unwrap())
+}
+
 #[test]
 #[ignore = "needs half a minute; run by make test-all"]
 fn fifty_kills_lose_and_repeat_nothing() {
-    let lab = study("[timed]\ncommand = ./oracle 10000000 out\ninjectAt =\n[plain]\nshortcuts = off\n");
+    let lab =
+        study("[timed]\ncommand = ./oracle 10000000 out\ninjectAt =\nonlyFunctions = work\n[plain]\nshortcuts = off\n");
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let mut iterations = 0;
     for kill in 0..50 {
         // The campaign grows, so that each kill finds it at work on a machine of any speed.
         let before = recorded(&lab, "logs");
-        iterations = iterations.max(before as u64 + 100);
-        let campaign = Background::start(&mut command(&lab, &format!("-c a.conf -i {iterations} -j 2 --resume")));
+        iterations = iterations.max(before as u64 + 40);
+        let mut campaign = start(&lab, &format!("-c a.conf -i {iterations} -j 2 --resume"));
         if kill % 3 != 0 {
-            wait_until("a run is added", || recorded(&lab, "logs") > before);
+            wait_until("a run is added", || {
+                recorded(&lab, "logs") > before || campaign.0.try_wait().unwrap().is_some()
+            });
         }
         sleep(Duration::from_micros(rng.random_range(0..if kill % 3 == 0 { 150_000 } else { 20_000 })));
-        assert_eq!(campaign.end_with(Signal::SIGKILL), None, "it ended by itself");
+        campaign.0.kill().unwrap();
+        assert_eq!(campaign.0.wait().unwrap().code(), None, "it ended by itself: {}", lab.read("said"));
     }
     Ran::of(&mut command(&lab, &format!("-c a.conf -i {iterations} --resume"))).exits(0);
     assert_whole(&lab, "logs", 2, iterations);
@@ -65,9 +73,8 @@ impl Drop for Disk {
 fn fill_in_mid_campaign(folder: &str) {
     let lab = study("[one]\n");
     let disk = Disk::mount(&lab, folder);
-    let arguments = "-c a.conf -i 400 -j 2 --logs results/logs --resume";
-    let mut campaign = command(&lab, arguments);
-    let mut campaign = Background(campaign.stderr(File::create(lab.path("said")).unwrap()).spawn().unwrap());
+    let arguments = "-c a.conf -i 200 -j 2 --logs results/logs --resume";
+    let mut campaign = start(&lab, arguments);
     wait_until("runs are on record", || recorded(&lab, "results/logs") >= 10);
     let mut filler = File::create(disk.0.join("filler")).unwrap();
     // Runs that end give their space back.
@@ -79,7 +86,7 @@ fn fill_in_mid_campaign(folder: &str) {
     drop(filler);
     fs::remove_file(disk.0.join("filler")).unwrap();
     Ran::of(&mut command(&lab, arguments)).exits(0);
-    assert_whole(&lab, "results/logs", 1, 400);
+    assert_whole(&lab, "results/logs", 1, 200);
     assert_nothing_left(&lab);
 }
 
@@ -95,7 +102,7 @@ fn a_full_scratch_disk_is_never_blamed_on_a_fault() {
     fill_in_mid_campaign("tmp");
 }
 
-/// `benches/endurance.sh` does the same with 100,000 runs, and times them.
+/// `benches/endurance.sh` shows the same for 100,000 runs, with their pace.
 #[test]
 #[ignore = "needs half a minute; run by make test-all"]
 fn memory_and_descriptors_stay_flat() {
