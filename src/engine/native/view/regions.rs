@@ -171,13 +171,13 @@ fn interpreter_base(process: &Process) -> Result<Option<u64>> {
 fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> Vec<Range<u64>> {
     let words = |bytes: Range<u64>| (bytes.start / 8..bytes.end / 8).filter_map(|index| process.pages.word(index * 8));
     let is_anonymous = |&word: &u64| mapping_at(maps, word).is_some_and(|map| map.pathname == MMapPath::Anonymous);
-    let pointers: Vec<_> = words(globals).collect();
-    let pages: BTreeSet<_> = pointers.iter().copied().filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
+    let pages: BTreeSet<_> = words(globals).filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
     // Some of those pointers are stale, and lead to what is now the program's.
     let in_library = |word| process.space.module_at(word).is_some_and(|loaded| loaded.is_system_library);
-    let own = pages.into_iter().filter(|&start| words(start..start + PAGE).any(in_library));
-    // It maps one page to spare, and remembers where that ends.
-    own.map(|start| start..start + if pointers.contains(&(start + 2 * PAGE)) { 2 * PAGE } else { PAGE }).collect()
+    let own: Vec<_> = pages.into_iter().filter(|&start| words(start..start + PAGE).any(in_library)).collect();
+    // It maps at least two pages at a time.
+    let runs = own.chunk_by(|page, next| page + PAGE == *next);
+    runs.map(|run| run[0]..run[0] + PAGE * run.len().max(2) as u64).collect()
 }
 
 /// The runs of pages around `bytes` that the program has touched.
