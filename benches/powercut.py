@@ -86,6 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--only", choices=["small", "sqlite"])
+    parser.add_argument("--modes", type=int, default=len(SQLITE_MODES), help="how many of SQLite's modes to run")
     parser.add_argument("--commits", type=int, default=1000)
     arguments = parser.parse_args()
     program = arguments.binary.resolve()
@@ -94,7 +95,7 @@ def main() -> None:
             for versions in (2, 30):
                 small_states(program, Path(scratch), versions)
         if arguments.only != "small":
-            for journal, synchronous in SQLITE_MODES:
+            for journal, synchronous in SQLITE_MODES[: arguments.modes]:
                 sqlite_commits(program, Path(scratch), arguments.commits, journal, synchronous)
 
 

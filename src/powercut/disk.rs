@@ -185,3 +185,26 @@ fn covers(scope: &Scope, change: &Change) -> bool {
         _ => true,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::powercut::{content::Content, record::Op};
+
+    #[test]
+    fn a_sync_covers_only_what_was_complete_when_it_began() {
+        let bodies = [Body::Folder([("f".into(), 1)].into()), Body::File(Content::default())];
+        let actions = [
+            Action::Change(1, Change::Resize(1)),
+            Action::Change(1, Change::Resize(2)),
+            Action::Sync { scope: Scope::Inode(1), began: 1 },
+        ];
+        let record = Record {
+            nodes: bodies.map(|body| Arc::new(Node { mode: 0o700, body })).into(),
+            ops: actions.map(|action| Op { action, text: String::new(), source: Vec::new() }).into(),
+            ..Record::default()
+        };
+        assert_eq!(Disk::at(&record, 2).unsynced()[&1], [0, 1]);
+        assert_eq!(Disk::at(&record, 3).unsynced()[&1], [1]);
+    }
+}

@@ -131,11 +131,16 @@ fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
     let mut classes: BTreeMap<VecDeque<String>, Vec<Cut>> = BTreeMap::new();
     let mut disk = Disk::at(record, 0);
     let mut context = VecDeque::new();
+    let last_promise = record.ops.iter().rposition(Op::is_promise);
     classes.insert(context.clone(), vec![Cut { index: 0, wanted: 1, granted: 0 }]);
     for (op, index) in record.ops.iter().zip(1..) {
         disk.advance_to(index);
         context.push_front(record.kind(op));
         context.truncate(CONTEXT);
+        // All that was never synced is in doubt at the last promise, which is therefore a class of its own.
+        if Some(index - 1) == last_promise {
+            context[0] = "last promise".into();
+        }
         // A sync only rules states out, so the cut after it has none of its own.
         if !matches!(op.action, Action::Sync { .. }) {
             let cut = Cut { index, wanted: choices::at_most(&disk, per_cut), granted: 0 };
