@@ -1,7 +1,7 @@
 //! Checks each different state of the plan once, in parallel.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     sync::{Mutex, MutexGuard, PoisonError},
     thread,
 };
@@ -108,8 +108,8 @@ impl Shared<'_> {
             self.show_progress();
             let (tree, printed) = (self.plan.disk.tree(&state.losses), self.plan.disk.printed);
             let fingerprint = tree.fingerprint(printed);
-            if !self.verdicts.contains_key(&fingerprint) {
-                self.verdicts.insert(fingerprint, None);
+            if let Entry::Vacant(verdict) = self.verdicts.entry(fingerprint) {
+                verdict.insert(None);
                 return Ok(Some(Job { number: self.verdicts.len(), state, tree, printed, fingerprint }));
             }
         }
