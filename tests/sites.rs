@@ -70,8 +70,10 @@ fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
     let records = campaign(&built("cc -g", "heap_array.c"), 120, IN_HEAP, HEAP);
     let bytes = records[0]["population_bits"].as_u64().unwrap() / 8;
     assert!((3_980_000..4_020_000).contains(&bytes), "{bytes}");
-    let hits: Vec<_> =
-        records.into_iter().filter(|run| run["variable"] == "data" && indices(run)[0] < 450_000).collect();
+    let hits: Vec<_> = records
+        .into_iter()
+        .filter(|run| text(run, "expression").starts_with("data[") && indices(run)[0] < 450_000)
+        .collect();
     assert!((96..=118).contains(&hits.len()), "{}", hits.len());
     all(&hits, |run| f64::from_bits(number(run, "before")) == indices(run)[0] as f64 && run["outcome"] == "sdc");
     assert_uniform(hits.iter().map(|run| indices(run)[0] as f64 / 450_000.0));
@@ -132,7 +134,7 @@ fn memory_faults_in_containers_hit_live_elements_in_each_language() {
 #[test]
 fn only_functions_spreads_faults_evenly_over_the_kernel() {
     let lab = built("cc -g", "phases.c");
-    let records = campaign(&lab, 60, "onlyFunctions=kernel onlyVariables=stamp", "./phases 1500000");
+    let records = campaign(&lab, 60, "onlyFunctions=kernel onlyVariables=stamp", "./phases 5000000");
     assert_eq!(distinct(&records, "function"), ["kernel"]);
     let seen = records.iter().filter(|run| run["outcome"] == "sdc").map(|run| output_line(&lab, run, 0));
     let seen: Vec<f64> = seen.map(|line| line.parse().unwrap()).collect();
