@@ -5,6 +5,7 @@ mod crew;
 mod host;
 mod inject;
 mod reopen;
+pub mod replay;
 mod resume;
 mod scratch;
 mod setup;

@@ -1,14 +1,130 @@
 //! `carolfi replay`
 
-use anyhow::{Result, bail};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
 
 use super::Done;
+use crate::{
+    campaign::replay::{Manner, Replay, fault_of, in_words},
+    engine::{Trial, native::replay::Arrival},
+    fault::Fault,
+    store::read,
+    sys::interrupt,
+    terminal::printable,
+};
 
+/// Repeat one run of a campaign, or open it in GDB
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The run's id, as `carolfi runs` lists it, or a unique start of one
+    run: String,
+    /// The campaign's logs folder
+    #[arg(long, value_name = "DIR", default_value = "logs")]
+    logs: PathBuf,
+    /// Hand the program to GDB, stopped just after the fault
+    #[arg(long)]
+    gdb: bool,
+    /// Stop at the same point, but corrupt nothing
+    #[arg(long)]
+    no_fault: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  carolfi replay 3fa85f64-1-17
+  carolfi replay 3fa85f64-1-17 --gdb
+
+The exit status is 0 if the point, the outcome and an SDC's output were all reproduced, and 1 if not.";
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        bail!("unfinished")
+        let found = read::find(&self.logs, &self.run)?;
+        interrupt::catch()?;
+        let replay = Replay::open(&found, Manner { with_fault: !self.no_fault, in_gdb: self.gdb })?;
+        let (record, recorded) = (&found.record, fault_of(&found.record));
+        let (model, site, time) = (record.model.name(), record.site.name(), record.time.unwrap_or(0.0));
+        line("run", &format!("{} of [{}]: model {model}, site {site}, after {time:.6} s", record.id, record.section))?;
+
+        let mut is_reproduced = false;
+        let trial = replay.run(&mut |arrival| {
+            is_reproduced = arrival.as_ref().is_some_and(|arrival| arrival.is_exact);
+            self.show_arrival(arrival, &recorded)
+        })?;
+        if let Some(trial) = trial {
+            let likeness = replay.compare(&trial)?;
+            show_outcome(&trial, &likeness.account)?;
+            is_reproduced &= likeness.is_same;
+        }
+        Ok(if is_reproduced { Done::Clean } else { Done::Found })
     }
+
+    fn show_arrival(&self, arrival: Option<Arrival>, recorded: &Fault) -> Result<()> {
+        let Some(Arrival { is_exact, account, fault }) = arrival else {
+            line("recorded", &change(recorded))?;
+            return line("point", "not found: no stop near the recorded one offers the same fault");
+        };
+        line("point", &format!("{}: {account}", if is_exact { "exact" } else { "approximate" }))?;
+        lines("", &fault.backtrace)?;
+        line(if self.no_fault { "spared" } else { "fault" }, &change(&fault))?;
+        if (&fault.expression, &fault.before) != (&recorded.expression, &recorded.before) {
+            line("recorded", &change(recorded))?;
+        }
+        Ok(())
+    }
+}
+
+fn show_outcome(trial: &Trial, likeness: &str) -> Result<()> {
+    let verdict = &trial.verdict;
+    let outcome = in_words(verdict.outcome, verdict.signal.as_deref(), verdict.exit_code);
+    line("outcome", &format!("{outcome}, {likeness}"))?;
+    lines("", verdict.reason.as_slice())?;
+    if let Some(crash) = &trial.crash {
+        line("", &format!("{:.6} s after the fault, in:", crash.seconds_after_fault))?;
+        lines("", &crash.backtrace)?;
+    }
+    if let Some(severity) = &verdict.severity {
+        line("differs", &format!("first at {}", severity.first))?;
+    }
+    Ok(())
+}
+
+/// Such as `grid[3].x (double, at 0x4040) in step, declared at heat.c:9: 1.5 -> 3`.
+fn change(fault: &Fault) -> String {
+    let mut names = [&fault.expression, &fault.register, &fault.address].into_iter().flatten();
+    let mut text = names.next().cloned().unwrap_or_default();
+    let details: Vec<_> = fault.value_type.iter().cloned().chain(names.map(|place| format!("at {place}"))).collect();
+    if !details.is_empty() {
+        text += &format!(" ({})", details.join(", "));
+    }
+    text.extend(fault.function.as_ref().map(|function| format!(" in {function}")));
+    text.extend(fault.file.as_ref().zip(fault.line).map(|(file, line)| format!(", declared at {file}:{line}")));
+    let [before, after] = [&fault.before, &fault.after].map(|bytes| value(bytes, fault.value_type.as_deref()));
+    format!("{text}: {before} -> {after}")
+}
+
+/// The bytes in memory order, and what they mean where the type's name tells.
+fn value(digits: &str, type_name: Option<&str>) -> String {
+    let bytes = hex::decode(digits).unwrap_or_default();
+    let meaning = match (type_name.unwrap_or("").trim_start_matches("const "), bytes.first_chunk(), bytes.first_chunk())
+    {
+        ("double" | "f64" | "real(kind=8)", _, Some(bytes)) => format!("{:?}", f64::from_le_bytes(*bytes)),
+        ("float" | "f32" | "real(kind=4)", Some(bytes), None) => format!("{:?}", f32::from_le_bytes(*bytes)),
+        ("long" | "long int" | "i64" | "integer(kind=8)", _, Some(bytes)) => i64::from_le_bytes(*bytes).to_string(),
+        ("int" | "i32" | "integer(kind=4)", Some(bytes), None) => i32::from_le_bytes(*bytes).to_string(),
+        _ => return format!("[{digits}]"),
+    };
+    format!("{meaning} [{digits}]")
+}
+
+fn line(label: &str, text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{label:<9} {}", printable(text))?)
+}
+
+fn lines(label: &str, texts: &[String]) -> Result<()> {
+    texts.iter().try_for_each(|text| line(label, text))
 }

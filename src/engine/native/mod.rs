@@ -4,6 +4,7 @@ mod execution;
 mod launch;
 mod pass;
 mod proof;
+pub mod replay;
 mod strike;
 mod tactics;
 pub mod view;

@@ -7,6 +7,7 @@ use super::{
     Job,
     execution::{Bounds, Execution, Stop},
     proof::{self, DeadValues, Watch},
+    replay,
     tactics::Tactics,
     view::{self, Target, View},
 };
@@ -32,7 +33,7 @@ pub struct Aimed {
     pub target: Target,
     pub before: Vec<u8>,
     pub after: Vec<u8>,
-    fault: Fault,
+    pub fault: Fault,
 }
 
 impl Striker<'_> {
@@ -157,6 +158,7 @@ impl Striker<'_> {
             time: Some(run.clock.seconds),
             hit: self.counts_hits().then_some(run.hits),
             shortcut,
+            point: if self.counts_hits() { None } else { replay::record(run, &aimed.target) },
             ..Trial::new(iteration, Verdict::new(Outcome::Masked))
         }
     }

@@ -51,6 +51,7 @@ impl Execution {
         copy.images.extend(self.images.get(&root.pid()).map(|image| (twin.pid(), image.clone())));
         (copy.clock, copy.place, copy.hits) = (self.clock.clone(), self.place.clone(), self.hits);
         (copy.transcript, copy.created) = (self.transcript.clone(), self.created);
+        (copy.observed.execs, copy.observed.most_threads) = (self.observed.execs, self.observed.most_threads);
 
         let mut remote = copy.borrow(twin)?;
         remote.registers = root.registers()?;

@@ -174,6 +174,7 @@ impl Execution {
     }
 
     fn on_exec(&mut self, tid: Tid, former: Tid) -> Result<()> {
+        self.observed.execs += 1;
         let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
         self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
         if self.role == Role::Program {

@@ -6,6 +6,7 @@ mod checkpoint;
 mod events;
 mod guard;
 mod stack;
+mod steer;
 mod vitals;
 
 use std::{
@@ -120,6 +121,7 @@ pub struct Observed {
     pub most_threads: usize,
     pub peak_memory_bytes: u64,
     pub getpid_calls: u32,
+    pub execs: u32,
 }
 
 pub struct Execution {

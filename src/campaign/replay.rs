@@ -1,0 +1,186 @@
+//! Repeats one recorded run, and says where the repeat differs.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Reopened, reopen};
+use crate::{
+    compare::Comparer,
+    config::{Comparison, Settings},
+    engine::{
+        Plan, Trial,
+        native::{
+            Native,
+            replay::{Arrival, Recorded},
+        },
+    },
+    fault::Fault,
+    outcome::Outcome,
+    store::{read::Found, record::Record},
+};
+
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub with_fault: bool,
+    pub in_gdb: bool,
+}
+
+pub struct Replay<'a> {
+    found: &'a Found,
+    section: Reopened,
+    manner: Manner,
+}
+
+/// How a repeat's result compares with the record's.
+pub struct Likeness {
+    pub is_same: bool,
+    pub account: String,
+}
+
+impl<'a> Replay<'a> {
+    pub fn open(found: &'a Found, manner: Manner) -> Result<Self> {
+        let Record { id, outcome, reason, .. } = &found.record;
+        ensure!(
+            *outcome != Outcome::Failed,
+            "run {id} failed ({}), so there is nothing to repeat; choose another",
+            reason.as_deref().unwrap_or("for no known reason")
+        );
+        Ok(Self { found, section: reopen(&found.source.part, &found.source.header, found.section)?, manner })
+    }
+
+    /// Calls `arrived` at the fault's moment, with `None` if nothing like it turns up. Gives the trial if the program
+    /// ran to its end. Its files last as long as `self`.
+    pub fn run(&self, arrived: &mut dyn FnMut(Option<Arrival>) -> Result<()>) -> Result<Option<Trial>> {
+        let (Reopened { settings, judge, baseline, schedule, .. }, record) = (&self.section, &self.found.record);
+        let seed = self.found.source.header.seed;
+        let plan = Plan { seed, section: &settings.section, baseline, schedule, judge, injections: 1 };
+        let recorded = Recorded {
+            iteration: record.iteration,
+            draws: record.draws,
+            time: record.time.unwrap_or(0.0),
+            hit: record.hit,
+            point: record.point.as_deref(),
+            fault: &fault_of(record),
+        };
+        let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, arrived) };
+        native.replay(&self.section.scratch()?, &plan, &recorded, |stopped| {
+            arrived(stopped.as_ref().map(|stopped| stopped.arrival()))?;
+            let Some(mut stopped) = stopped else { return Ok(None) };
+            if !self.manner.with_fault {
+                stopped.spare();
+            }
+            stopped.finish().map(Some)
+        })
+    }
+
+    /// `None` where the gdb engine must repeat its run, or can do so exactly.
+    fn native_engine(&self) -> Result<Option<Native>> {
+        let (settings, record) = (&self.section.settings, &self.found.record);
+        let native = Native::new(settings);
+        if record.engine != "gdb" {
+            return native.map(Some);
+        }
+        let native = native.ok().filter(|_| settings.gdb.needed_because.is_none());
+        if self.manner.with_fault && !self.manner.in_gdb {
+            return Ok(native.filter(|_| record.hit.is_none()));
+        }
+        native.map(Some).context("only the gdb engine can run this section; replay it without --gdb and --no-fault")
+    }
+
+    fn run_in_own_engine(
+        &self,
+        plan: &Plan,
+        recorded: &Recorded,
+        arrived: &mut dyn FnMut(Option<Arrival>) -> Result<()>,
+    ) -> Result<Option<Trial>> {
+        let scratch = self.section.scratch()?;
+        let (mut worker, mut repeated) = (self.section.engine.worker(&scratch)?, None);
+        worker.prepare(plan)?;
+        worker.inject(plan, &[recorded.iteration], &mut |mut trial| {
+            // The output may lie where only the worker can see it.
+            if let Some(output) = &mut trial.output {
+                let kept = scratch.join("replayed-output");
+                std::fs::copy(&output, &kept)?;
+                *output = kept;
+            }
+            repeated = Some(trial);
+            Ok(())
+        })?;
+        let trial = repeated.context("the engine gave no result")?;
+        arrived(trial.fault.as_ref().map(|fault| match trial.hit.filter(|_| trial.hit == recorded.hit) {
+            Some(hit) => recorded.judge_hit(fault, hit, plan.baseline.threads > 1),
+            None => Arrival {
+                is_exact: false,
+                account: "the gdb engine drew the fault again, and cannot stop at the same instruction twice".into(),
+                fault: fault.clone(),
+            },
+        }))?;
+        Ok(Some(trial))
+    }
+
+    pub fn compare(&self, trial: &Trial) -> Result<Likeness> {
+        let (record, verdict) = (&self.found.record, &trial.verdict);
+        let likeness = |is_same, account: &str| Ok(Likeness { is_same, account: account.into() });
+        if !self.manner.with_fault {
+            let is_same = verdict.outcome == Outcome::Masked;
+            return likeness(is_same, if is_same { "as it should be" } else { "though nothing was corrupted" });
+        }
+        let ends_alike = (&verdict.signal, verdict.exit_code) == (&record.signal, record.exit_code);
+        if verdict.outcome != record.outcome || (record.outcome == Outcome::Crash && !ends_alike) {
+            let recorded = in_words(record.outcome, record.signal.as_deref(), record.exit_code);
+            return likeness(false, &format!("but the record has {recorded}"));
+        }
+        let saved = record.output.as_ref().map(|path| self.found.source.logs.join(path)).filter(|path| path.is_file());
+        match (saved, &trial.output) {
+            _ if record.outcome != Outcome::Sdc => likeness(true, "as recorded"),
+            (Some(saved), Some(output)) => match self.first_difference(&saved, output)? {
+                None => likeness(true, "as recorded, with the same output"),
+                Some(first) => likeness(false, &format!("but its output is not the saved one: {first}")),
+            },
+            _ if verdict.severity == record.severity => {
+                likeness(true, "as recorded, and as far from the gold (the output was not saved)")
+            }
+            _ => likeness(false, "but it differs from the gold in another way than the record says"),
+        }
+    }
+
+    /// With no tolerance, but still without the lines that differ in every run.
+    fn first_difference(&self, saved: &Path, output: &Path) -> Result<Option<String>> {
+        let settings = &self.section.settings;
+        let comparison =
+            Comparison { tolerance: 0.0, abs_tolerance: 0.0, command: None, ..settings.comparison.clone() };
+        let comparer = Comparer::new(&Settings { comparison, ..settings.clone() })?;
+        Ok(comparer.difference(saved, output)?.map(|severity| severity.first))
+    }
+}
+
+/// Such as `crash (SIGSEGV)`.
+pub fn in_words(outcome: Outcome, signal: Option<&str>, exit_code: Option<i32>) -> String {
+    match (outcome, signal, exit_code) {
+        (Outcome::Crash, Some(signal), _) => format!("crash ({signal})"),
+        (Outcome::Crash, _, Some(code)) => format!("crash (exit status {code})"),
+        _ => outcome.name().to_owned(),
+    }
+}
+
+pub fn fault_of(record: &Record) -> Fault {
+    let record = record.clone();
+    Fault {
+        thread: record.thread,
+        function: record.function,
+        variable: record.variable,
+        expression: record.expression,
+        file: record.file,
+        line: record.line,
+        at_file: record.at_file,
+        at_line: record.at_line,
+        value_type: record.value_type,
+        register: record.register,
+        address: record.address,
+        before: record.before.unwrap_or_default(),
+        after: record.after.unwrap_or_default(),
+        bits: record.bits.unwrap_or_default(),
+        ..Fault::default()
+    }
+}

@@ -1,0 +1,298 @@
+//! The fingerprint of one pass through one instruction. Taking it only reads.
+//!
+//! Keys are values that the program can be made to compare itself, at native speed. Digests cover more, and tell
+//! apart the few passes that the keys let through.
+
+use std::{
+    fs::{self, File},
+    ops::Range,
+    os::unix::fs::FileExt,
+};
+
+use anyhow::{Context, Result};
+use iced_x86::Register;
+use procfs::process::Process;
+use serde::{Deserialize, Serialize};
+
+use super::code::{self, Function};
+use crate::{
+    dwarf::{self, AddressSpace},
+    engine::native::{execution::Execution, view::Target},
+    tracer::{Memory, Registers, Tid, general},
+};
+
+const VERSION: &str = "1:";
+/// These bound the cost of recording.
+const FRAMES: usize = 8;
+const LONGEST_FUNCTION: u64 = 32 << 10;
+const WORDS: usize = 14;
+const WORDS_PER_LOOP: usize = 3;
+const VECTORS: usize = 3;
+const STACK_CHUNKS: u64 = 16;
+const DATA_CHUNKS: u64 = 6;
+/// Of a longer chunk, only so many bytes at each end count.
+const CHUNK_END: u64 = 512;
+const RED_ZONE: u64 = 128;
+const CACHE_LINE: u64 = 64;
+const PAGE: u64 = 4 << 10;
+/// In an entry of `/proc/PID/pagemap`.
+const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+const FROM_A_FILE: u64 = 1 << 61;
+/// Where XSAVE keeps xmm0.
+const XMM: usize = 160;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    /// The low half of a general register, by its number.
+    Register(usize),
+    /// One of the four 32-bit lanes of each of xmm0 to xmm15, counted through.
+    Lane(usize),
+    Word(u64),
+    /// Where a repeated string instruction with elements of this size will end.
+    End(u32),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Point {
+    pub execs: u32,
+    pub pc: u64,
+    pub sp: u64,
+    /// A digest of the code at `pc`.
+    pub code: u16,
+    /// The system call that the thread sleeps in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<i64>,
+    pub regs: [u32; 16],
+    pub lanes: Vec<(u8, u32)>,
+    /// Each with its distance from `sp`.
+    pub words: Vec<(i64, u32)>,
+    /// How many of the first words the innermost loop stores to.
+    pub inner: usize,
+    pub digests: String,
+    pub target: Target,
+}
+
+/// `None` where no other run would pass through the same state.
+pub fn record(run: &Execution, target: &Target) -> Option<String> {
+    let (tid, _) = run.threads().next().filter(|_| run.observed.most_threads == 1)?;
+    let point = has_fixed_addresses(tid).then(|| Point::take(run, tid, target).ok())??;
+    Some(VERSION.to_owned() + &serde_json::to_string(&point).ok()?)
+}
+
+fn has_fixed_addresses(tid: Tid) -> bool {
+    let number = |path: &std::path::Path| i32::from_str_radix(fs::read_to_string(path).ok()?.trim(), 16).ok();
+    number(&tid.proc("personality")).is_some_and(|flags| flags & libc::ADDR_NO_RANDOMIZE != 0)
+        || number("/proc/sys/kernel/randomize_va_space".as_ref()) == Some(0)
+}
+
+impl Point {
+    pub fn parse(text: &str) -> Result<Self> {
+        let json = text.strip_prefix(VERSION).context("the run's point needs a newer carolfi")?;
+        serde_json::from_str(json).context("the run's point is damaged; restore its record from a copy")
+    }
+
+    fn take(run: &Execution, tid: Tid, target: &Target) -> Result<Self> {
+        let (probe, registers) = (Probe::new(run, tid)?, tid.registers()?);
+        let (space, memory, pc) = (AddressSpace::of_process(tid.0, false)?, &probe.memory, registers.rip);
+        let frames = frames(&space, memory, &registers);
+        let (addresses, inner) = telling_words(&frames, memory, &registers, probe.stack_top);
+        let scope = frames.first().map_or(&[][..], |frame| frame.function.scope(pc));
+        Ok(Self {
+            execs: run.observed.execs,
+            pc,
+            sp: registers.rsp,
+            code: code_digest(memory, pc),
+            call: run.sleeps_in(tid),
+            regs: general(&registers).map(|value| value as u32),
+            lanes: telling_lanes(tid, &code::written_registers(scope))?,
+            words: addresses.iter().map(|&at| (at.wrapping_sub(registers.rsp) as i64, word(memory, at))).collect(),
+            inner,
+            digests: hex::encode(probe.digests(&registers).as_flattened()),
+            target: target.clone(),
+        })
+    }
+
+    /// Words first, then registers, then lanes.
+    pub fn keys(&self) -> Vec<(Key, u32)> {
+        let words = self.words.iter().map(|&(offset, value)| (Key::Word(self.sp.wrapping_add_signed(offset)), value));
+        let registers = self.regs.iter().enumerate().map(|(number, &value)| (Key::Register(number), value));
+        let lanes = self.lanes.iter().map(|&(lane, value)| (Key::Lane(usize::from(lane) % 64), value));
+        words.chain(registers).chain(lanes).collect()
+    }
+
+    /// How many digests differ, and how many there are.
+    pub fn differing_digests(&self, probe: &Probe, registers: &Registers) -> (usize, usize) {
+        let (recorded, found) = (hex::decode(&self.digests).unwrap_or_default(), probe.digests(registers));
+        let same = recorded.chunks(2).zip(&found).filter(|(recorded, found)| recorded == found).count();
+        (found.len() - same, found.len())
+    }
+}
+
+/// Reads a process's state at any of its stops.
+pub struct Probe {
+    pub tid: Tid,
+    pub memory: Memory,
+    pagemap: Option<File>,
+    stack_top: u64,
+    /// The executable's globals, up to the start of the heap.
+    data: Range<u64>,
+}
+
+impl Probe {
+    pub fn new(run: &Execution, tid: Tid) -> Result<Self> {
+        let stat = Process::new(tid.0)?.stat()?;
+        let data = stat.start_data.unwrap_or(0)..stat.start_brk.unwrap_or(0);
+        let pagemap = File::open(tid.proc("pagemap")).ok();
+        Ok(Self { tid, memory: Memory::open(tid)?, pagemap, stack_top: run.stack_top(tid).unwrap_or(0), data })
+    }
+
+    pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<usize> {
+        let has_lanes = keys.iter().any(|(key, _)| matches!(key, Key::Lane(_)));
+        let xstate = if has_lanes { self.tid.xstate()? } else { vec![] };
+        let read = |key| match key {
+            Key::Register(number) => general(registers)[number] as u32,
+            Key::Lane(index) => lane(&xstate, index),
+            Key::Word(address) => word(&self.memory, address),
+            Key::End(size) => registers.rdi.wrapping_add(registers.rcx.wrapping_mul(size.into())) as u32,
+        };
+        Ok(keys.iter().filter(|&&(key, value)| read(key) != value).count())
+    }
+
+    /// Many small ones, since a timestamp or a random key spoils the digest that covers it.
+    fn digests(&self, registers: &Registers) -> Vec<[u8; 2]> {
+        let (values, heap) = (general(registers), self.data.end);
+        let stack = self.chunks(registers.rsp.saturating_sub(RED_ZONE)..self.stack_top, STACK_CHUNKS);
+        let globals = self.chunks(self.data.clone(), DATA_CHUNKS);
+        let first_objects: Vec<_> = self.own_data(heap, PAGE).chunks(PAGE as usize / 4).map(digest).collect();
+        let pointees = values.chunks(4).map(|group| {
+            let line = |value: &u64| self.own_data(value & !(CACHE_LINE - 1), CACHE_LINE);
+            let high_halves = group.iter().flat_map(|value| ((value >> 32) as u32).to_le_bytes());
+            digest(&[group.iter().map(line).collect::<Vec<_>>().concat(), high_halves.collect()].concat())
+        });
+        stack.chain(globals).chain(first_objects).chain(pointees).map(u16::to_be_bytes).collect()
+    }
+
+    /// Zeros for a page that the process has not written. Reading it would make it resident, and so a place for faults.
+    fn own_data(&self, address: u64, length: u64) -> Vec<u8> {
+        let (mut entry, mut bytes) = ([0; 8], vec![0; length as usize]);
+        let _ = self.pagemap.as_ref().map(|pagemap| pagemap.read_at(&mut entry, address / PAGE * 8));
+        let entry = u64::from_le_bytes(entry);
+        if entry & PRESENT_OR_SWAPPED != 0 && entry & FROM_A_FILE == 0 {
+            let _ = self.memory.read(address, &mut bytes);
+        }
+        bytes
+    }
+
+    fn chunks(&self, range: Range<u64>, count: u64) -> impl Iterator<Item = u16> {
+        let size = range.end.saturating_sub(range.start).div_ceil(count);
+        (0..count).map(move |index| {
+            let (start, read) = (range.start + index * size, |at, length| self.memory.read_some(at, length as usize));
+            if size <= 2 * CHUNK_END {
+                return digest(&read(start, size));
+            }
+            digest(&[read(start, CHUNK_END), read(start + size - CHUNK_END, CHUNK_END)].concat())
+        })
+    }
+}
+
+fn digest(bytes: &[u8]) -> u16 {
+    crc32fast::hash(bytes) as u16
+}
+
+pub fn code_digest(memory: &Memory, pc: u64) -> u16 {
+    digest(&memory.read_some(pc, 16))
+}
+
+fn word(memory: &Memory, address: u64) -> u32 {
+    let mut bytes = [0; 4];
+    memory.read(address, &mut bytes).map_or(0, |()| u32::from_le_bytes(bytes))
+}
+
+fn lane(xstate: &[u8], index: usize) -> u32 {
+    xstate.get(XMM + 4 * index..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes))
+}
+
+/// A loop may count in floating point. A round double has nothing in its low lane.
+fn telling_lanes(tid: Tid, written: &[Register]) -> Result<Vec<(u8, u32)>> {
+    let vectors = written.iter().filter(|register| register.is_vector_register() && register.number() < 16);
+    let firsts: Vec<_> = vectors.take(VECTORS).map(|register| 4 * register.number()).collect();
+    let xstate = if firsts.is_empty() { vec![] } else { tid.xstate()? };
+    let telling = firsts.into_iter().map(|first| first + usize::from(lane(&xstate, first) == 0));
+    Ok(telling.map(|index| (index as u8, lane(&xstate, index))).collect())
+}
+
+struct Frame {
+    /// For a caller, an address within its call.
+    pc: u64,
+    sp: u64,
+    function: Function,
+}
+
+fn frames(space: &AddressSpace, memory: &Memory, registers: &Registers) -> Vec<Frame> {
+    let mut frames = space.frames(&Unwound { memory, registers }, FRAMES);
+    frames.dedup_by_key(|frame| (frame.pc, frame.stack_pointer));
+    let decode = |(depth, frame): (usize, &dwarf::Frame)| {
+        let pc = frame.pc.wrapping_sub((depth > 0).into());
+        Frame { pc, sp: frame.stack_pointer, function: Function::around(pc, space, memory, LONGEST_FUNCTION) }
+    };
+    frames.iter().enumerate().map(decode).collect()
+}
+
+/// Where the loops around each frame keep their counters, and how many of those places the innermost one stores to.
+fn telling_words(frames: &[Frame], memory: &Memory, registers: &Registers, stack_top: u64) -> (Vec<u64>, usize) {
+    let (mut words, mut inner, mut rbp) = (vec![], 0, registers.rbp);
+    // Where the frames so far have saved their callers' registers.
+    let mut saved: Vec<(Register, u64)> = vec![];
+    for (depth, Frame { pc, sp, function }) in frames.iter().enumerate() {
+        let loops = function.loops(*pc);
+        let scopes = if depth == 0 && loops.is_empty() { vec![&function.instructions[..]] } else { loops };
+        for (nesting, body) in scopes.into_iter().enumerate() {
+            if words.len() >= WORDS {
+                break;
+            }
+            let written = if saved.is_empty() { vec![] } else { code::written_registers(body) };
+            let slots = written.iter().filter_map(|register| Some(saved.iter().rfind(|(r, _)| r == register)?.1));
+            let enough = words.len() + WORDS_PER_LOOP;
+            for address in slots.chain(code::stores(body, *sp, if rbp < stack_top { rbp } else { 0 })) {
+                if words.len() < enough && !words.contains(&address) {
+                    words.push(address);
+                }
+            }
+            if (depth, nesting) == (0, 0) {
+                inner = words.len();
+            }
+        }
+        let top = frames.get(depth + 1).map_or(0, |caller| caller.sp);
+        let slots = function.pushes().zip((2..).map(|index| top.saturating_sub(8 * index)));
+        for (register, slot) in slots.filter(|(_, slot)| slot >= sp) {
+            saved.push((register, slot));
+            if let (Register::RBP, Ok([value])) = (register, memory.words(slot)) {
+                rbp = value;
+            }
+        }
+    }
+    (words, inner)
+}
+
+/// As much of a thread as unwinding needs.
+struct Unwound<'a> {
+    memory: &'a Memory,
+    registers: &'a Registers,
+}
+
+impl dwarf::Thread for Unwound<'_> {
+    fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
+        self.memory.read(address, into).is_ok()
+    }
+
+    fn register(&self, number: u16) -> Option<Vec<u8>> {
+        let r = self.registers;
+        let low = [r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp];
+        let value = low.into_iter().chain(general(r).into_iter().skip(8)).chain([r.rip]).nth(number.into())?;
+        Some(value.to_le_bytes().to_vec())
+    }
+
+    fn thread_pointer(&self) -> Option<u64> {
+        Some(self.registers.fs_base)
+    }
+}
