@@ -1,6 +1,6 @@
 //! Repeats one recorded run, and says where the repeat differs.
 
-use std::path::Path;
+use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,6 +10,7 @@ use crate::{
     config::{Comparison, Settings},
     engine::{
         Plan, Trial,
+        gdb::find_gdb,
         native::{
             Native,
             replay::{Arrival, Recorded},
@@ -32,6 +33,15 @@ pub struct Replay<'a> {
     manner: Manner,
 }
 
+pub enum Step<'a> {
+    /// Nothing like the recorded fault turned up.
+    Lost,
+    Arrived(&'a Arrival),
+    Ended(&'a Trial, Likeness),
+}
+
+type Listener<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
+
 /// How a repeat's result compares with the record's.
 pub struct Likeness {
     pub is_same: bool,
@@ -49,9 +59,7 @@ impl<'a> Replay<'a> {
         Ok(Self { found, section: reopen(&found.source.part, &found.source.header, found.section)?, manner })
     }
 
-    /// Calls `arrived` at the fault's moment, with `None` if nothing like it turns up. Gives the trial if the program
-    /// ran to its end. Its files last as long as `self`.
-    pub fn run(&self, arrived: &mut dyn FnMut(Option<Arrival>) -> Result<()>) -> Result<Option<Trial>> {
+    pub fn run(&self, tell: Listener) -> Result<()> {
         let (Reopened { settings, judge, baseline, schedule, .. }, record) = (&self.section, &self.found.record);
         let seed = self.found.source.header.seed;
         let plan = Plan { seed, section: &settings.section, baseline, schedule, judge, injections: 1 };
@@ -63,14 +71,19 @@ impl<'a> Replay<'a> {
             point: record.point.as_deref(),
             fault: &fault_of(record),
         };
-        let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, arrived) };
+        let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, tell) };
+        let gdb = self.manner.in_gdb.then(|| find_gdb(settings)).transpose()?;
         native.replay(&self.section.scratch()?, &plan, &recorded, |stopped| {
-            arrived(stopped.as_ref().map(|stopped| stopped.arrival()))?;
-            let Some(mut stopped) = stopped else { return Ok(None) };
+            let Some(mut stopped) = stopped else { return tell(Step::Lost) };
+            tell(Step::Arrived(&stopped.arrival()))?;
             if !self.manner.with_fault {
                 stopped.spare();
             }
-            stopped.finish().map(Some)
+            let mut ended = |trial: &Trial| tell(Step::Ended(trial, self.compare(trial)?));
+            let Some((executable, arguments)) = gdb else { return ended(&stopped.finish()?) };
+            let mut gdb = Command::new(executable);
+            gdb.args(arguments);
+            stopped.debug(gdb, &mut ended)
         })
     }
 
@@ -88,38 +101,26 @@ impl<'a> Replay<'a> {
         native.map(Some).context("only the gdb engine can run this section; replay it without --gdb and --no-fault")
     }
 
-    fn run_in_own_engine(
-        &self,
-        plan: &Plan,
-        recorded: &Recorded,
-        arrived: &mut dyn FnMut(Option<Arrival>) -> Result<()>,
-    ) -> Result<Option<Trial>> {
-        let scratch = self.section.scratch()?;
-        let (mut worker, mut repeated) = (self.section.engine.worker(&scratch)?, None);
+    fn run_in_own_engine(&self, plan: &Plan, recorded: &Recorded, tell: Listener) -> Result<()> {
+        let mut worker = self.section.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
-        worker.inject(plan, &[recorded.iteration], &mut |mut trial| {
-            // The output may lie where only the worker can see it.
-            if let Some(output) = &mut trial.output {
-                let kept = scratch.join("replayed-output");
-                std::fs::copy(&output, &kept)?;
-                *output = kept;
+        worker.inject(plan, &[recorded.iteration], &mut |trial| {
+            match (&trial.fault, trial.hit.filter(|_| trial.hit == recorded.hit)) {
+                (None, _) => tell(Step::Lost)?,
+                (Some(fault), Some(hit)) => {
+                    tell(Step::Arrived(&recorded.judge_hit(fault, hit, plan.baseline.threads > 1)))?
+                }
+                (Some(fault), None) => {
+                    let account =
+                        "the gdb engine drew the fault again, and cannot stop at one instruction twice".into();
+                    tell(Step::Arrived(&Arrival { is_exact: false, account, fault: fault.clone() }))?;
+                }
             }
-            repeated = Some(trial);
-            Ok(())
-        })?;
-        let trial = repeated.context("the engine gave no result")?;
-        arrived(trial.fault.as_ref().map(|fault| match trial.hit.filter(|_| trial.hit == recorded.hit) {
-            Some(hit) => recorded.judge_hit(fault, hit, plan.baseline.threads > 1),
-            None => Arrival {
-                is_exact: false,
-                account: "the gdb engine drew the fault again, and cannot stop at the same instruction twice".into(),
-                fault: fault.clone(),
-            },
-        }))?;
-        Ok(Some(trial))
+            tell(Step::Ended(&trial, self.compare(&trial)?))
+        })
     }
 
-    pub fn compare(&self, trial: &Trial) -> Result<Likeness> {
+    fn compare(&self, trial: &Trial) -> Result<Likeness> {
         let (record, verdict) = (&self.found.record, &trial.verdict);
         let likeness = |is_same, account: &str| Ok(Likeness { is_same, account: account.into() });
         if !self.manner.with_fault {

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Done;
 use crate::{
-    campaign::replay::{Manner, Replay, fault_of, in_words},
+    campaign::replay::{Manner, Replay, Step, fault_of, in_words},
     engine::{Trial, native::replay::Arrival},
     fault::Fault,
     store::read,
@@ -51,26 +51,27 @@ impl Args {
         line("run", &format!("{} of [{}]: model {model}, site {site}, after {time:.6} s", record.id, record.section))?;
 
         let mut is_reproduced = false;
-        let trial = replay.run(&mut |arrival| {
-            is_reproduced = arrival.as_ref().is_some_and(|arrival| arrival.is_exact);
-            self.show_arrival(arrival, &recorded)
+        replay.run(&mut |step| match step {
+            Step::Lost => {
+                line("recorded", &change(&recorded))?;
+                line("point", "not found: no stop near the recorded one offers the same fault")
+            }
+            Step::Arrived(arrival) => {
+                is_reproduced = arrival.is_exact;
+                self.show_arrival(arrival, &recorded)
+            }
+            Step::Ended(trial, likeness) => {
+                is_reproduced &= likeness.is_same;
+                show_outcome(trial, &likeness.account)
+            }
         })?;
-        if let Some(trial) = trial {
-            let likeness = replay.compare(&trial)?;
-            show_outcome(&trial, &likeness.account)?;
-            is_reproduced &= likeness.is_same;
-        }
         Ok(if is_reproduced { Done::Clean } else { Done::Found })
     }
 
-    fn show_arrival(&self, arrival: Option<Arrival>, recorded: &Fault) -> Result<()> {
-        let Some(Arrival { is_exact, account, fault }) = arrival else {
-            line("recorded", &change(recorded))?;
-            return line("point", "not found: no stop near the recorded one offers the same fault");
-        };
-        line("point", &format!("{}: {account}", if is_exact { "exact" } else { "approximate" }))?;
+    fn show_arrival(&self, Arrival { is_exact, account, fault }: &Arrival, recorded: &Fault) -> Result<()> {
+        line("point", &format!("{}: {account}", if *is_exact { "exact" } else { "approximate" }))?;
         lines("", &fault.backtrace)?;
-        line(if self.no_fault { "spared" } else { "fault" }, &change(&fault))?;
+        line(if self.no_fault { "spared" } else { "fault" }, &change(fault))?;
         if (&fault.expression, &fault.before) != (&recorded.expression, &recorded.before) {
             line("recorded", &change(recorded))?;
         }

@@ -62,7 +62,7 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
 }
 
 /// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
-fn find_gdb(settings: &Settings) -> Result<(PathBuf, Vec<String>)> {
+pub fn find_gdb(settings: &Settings) -> Result<(PathBuf, Vec<String>)> {
     let name = &settings.gdb.executable;
     let find = |name: &str| which::which_in(name, std::env::var_os("PATH"), &settings.directory).ok();
     let with_options = || {

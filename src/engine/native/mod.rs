@@ -1,5 +1,6 @@
 //! The ptrace engine. `docs/native-engine.md` explains how it stops, copies and watches a program.
 
+mod debugger;
 mod execution;
 mod launch;
 mod pass;

@@ -260,7 +260,7 @@ impl Striker<'_> {
     }
 }
 
-fn thread_of(run: &Execution, aimed: &Aimed) -> Result<Tid> {
+pub fn thread_of(run: &Execution, aimed: &Aimed) -> Result<Tid> {
     let thread = run.threads().find(|(_, thread)| thread.number == aimed.target.thread);
     thread.map(|(tid, _)| tid).context("the chosen thread is gone")
 }

@@ -68,7 +68,7 @@ impl Execution {
             .is_some_and(|image| !image.patches.is_empty())
     }
 
-    fn patch_at(&self, tid: Tid, address: u64) -> Option<u8> {
+    pub(super) fn patch_at(&self, tid: Tid, address: u64) -> Option<u8> {
         self.images.get(&self.tracer.process_of(tid)?)?.patches.get(&address).copied()
     }
 

@@ -1,9 +1,10 @@
 //! Lets a replay or a debugger, which set traps of their own, steer a run.
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
 use super::{Execution, State};
-use crate::tracer::{Control, Tid};
+use crate::tracer::{Control, Memory, Tid};
 
 impl Execution {
     /// The signal that a stopped thread will receive when it goes on.
@@ -17,6 +18,18 @@ impl Execution {
     /// Replaces the signal of a thread that is stopped for one.
     pub fn set_pending_signal(&mut self, tid: Tid, signal: Option<i32>) {
         self.threads.entry(tid).and_modify(|thread| thread.state = signal.map_or(State::Parked, State::Held));
+    }
+
+    /// Makes a trap at this address a [`Stop::Breakpoint`](super::Stop::Breakpoint). It stays so after the caller has
+    /// put the original byte back, since another thread's trap may still be on its way.
+    pub fn expect_breakpoint(&mut self, process: Pid, address: u64, original: u8) {
+        self.images.entry(process).or_default().patches.insert(address, original);
+    }
+
+    /// Removes the breakpoint that a thread is stopped at from its process.
+    pub fn lift_breakpoint(&self, tid: Tid) -> Result<()> {
+        let address = tid.registers()?.rip;
+        Ok(Memory::open(tid)?.write(address, self.patch_at(tid, address).as_slice())?)
     }
 
     /// Whether [`Self::advance`] returns at every system call.

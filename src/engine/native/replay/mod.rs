@@ -6,7 +6,7 @@ mod point;
 mod search;
 mod twin;
 
-use std::path::Path;
+use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result};
 
@@ -17,8 +17,9 @@ use self::{
 };
 use super::{
     Job, Native,
+    debugger::Debugger,
     execution::Execution,
-    strike::{Aimed, Striker},
+    strike::{Aimed, Striker, thread_of},
     tactics::Tactics,
     view,
 };
@@ -204,5 +205,26 @@ impl Stopped<'_> {
     pub fn finish(self) -> Result<Trial> {
         let trial = Trial { time: Some(self.run.clock.seconds), ..Trial::new(0, Verdict::new(Outcome::Masked)) };
         self.striker.strike(self.run, &self.aimed, trial, None)
+    }
+
+    /// Writes the fault, and lets the user drive the run from `gdb`. Calls `ended` if it gets to its end.
+    pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Trial) -> Result<()>) -> Result<()> {
+        let Self { striker, mut run, aimed, .. } = self;
+        let tid = thread_of(&run, &aimed)?;
+        run.remove_breakpoints()?;
+        aimed.target.write(tid, &aimed.after)?;
+        run.unpin();
+        run.bounds.deadline = f64::INFINITY;
+        let mut debugger = Debugger::start(gdb, &striker.job.scratch, tid, &aimed.fault)?;
+        let ending = debugger.serve(&mut run, tid)?;
+        match ending.clone() {
+            Some(ending) => {
+                let (remains, _) = striker.job.finish(run, ending)?;
+                let trial = Trial::new(0, striker.plan.judge.verdict(&remains)?);
+                ended(&Trial { output: remains.output, stderr: remains.stderr, ..trial })?;
+            }
+            None => drop(run),
+        }
+        debugger.close(ending.as_ref())
     }
 }

@@ -1,0 +1,130 @@
+//! Shows a run to an interactive GDB.
+//!
+//! The run cannot be handed over: the calls that its filter traps would fail under another tracer, and its files would
+//! no longer be private. So we stay its tracer, and serve GDB's remote protocol.
+
+mod registers;
+mod server;
+mod wire;
+
+use std::{
+    fs,
+    os::unix::net::UnixListener,
+    path::Path,
+    process::Command,
+    thread::{self, JoinHandle},
+};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, Signal};
+
+use self::wire::{PATIENCE, Wire, is_readable};
+use super::{execution::Execution, view};
+use crate::{
+    fault::Fault,
+    outcome::Ending,
+    sys::{interrupt, orphan},
+    tracer::Tid,
+};
+
+/// How far out a recursive function's frames are searched for the corrupted one.
+const SEARCHED_FRAMES: usize = 200;
+
+pub struct Debugger {
+    wire: Wire,
+    gdb: JoinHandle<Result<()>>,
+}
+
+impl Debugger {
+    /// Starts GDB on our terminal, and has it show the fault.
+    pub fn start(mut gdb: Command, scratch: &Path, tid: Tid, fault: &Fault) -> Result<Self> {
+        let socket = scratch.join("gdb");
+        let listener =
+            UnixListener::bind(&socket).context("cannot make a socket for GDB; set TMPDIR to a short path")?;
+        gdb.args(["-q", "-iex", "set sysroot /"]).arg(fs::read_link(tid.proc("exe"))?);
+        let depth = fault.backtrace.len().max(view::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
+        for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth)) {
+            gdb.args(["-ex", &command]);
+        }
+        // Not a `Child`: it shares our process group, and so the terminal. Our own thread's waits are for tracees.
+        let gdb = thread::spawn(move || {
+            orphan::signal_when_orphaned(&mut gdb, Signal::SIGTERM);
+            let mut process = gdb.spawn().context("cannot start GDB")?;
+            leave_ctrl_c_to_gdb()?;
+            Ok(process.wait().map(drop)?)
+        });
+        leave_ctrl_c_to_gdb()?;
+        while !is_readable(&listener, PATIENCE) {
+            interrupt::check()?;
+            if gdb.is_finished() {
+                join(gdb)?;
+                bail!("GDB ended before it had connected; --gdb needs GDB 8.3 or later");
+            }
+        }
+        Ok(Self { wire: Wire::new(listener.accept()?.0), gdb })
+    }
+
+    /// Gives the run's ending, or `None` if the user ended it.
+    pub fn serve(&mut self, run: &mut Execution, tid: Tid) -> Result<Option<Ending>> {
+        server::serve(run, tid, &mut self.wire)
+    }
+
+    /// Tells GDB of the ending, and waits for the user to leave it.
+    pub fn close(mut self, ending: Option<&Ending>) -> Result<()> {
+        if let Some(ending) = ending {
+            self.wire.send(server::exit_packet(ending))?;
+        }
+        while self.wire.receive()?.is_some() {
+            self.wire.send("")?;
+        }
+        while !self.gdb.is_finished() {
+            interrupt::check()?;
+            thread::sleep(std::time::Duration::from_millis(PATIENCE.into()));
+        }
+        join(self.gdb)
+    }
+}
+
+fn join(gdb: JoinHandle<Result<()>>) -> Result<()> {
+    gdb.join().ok().context("lost track of GDB")?
+}
+
+fn leave_ctrl_c_to_gdb() -> nix::Result<()> {
+    SigSet::from(Signal::SIGINT).thread_block()
+}
+
+/// The commands that select the fault's frame and print its value.
+fn show(fault: &Fault, depth: usize) -> Vec<String> {
+    // Whatever a record holds, it must not become a command or a call.
+    let plain = |text: &Option<String>| {
+        let is_call = |text: &str| text.match_indices('(').any(|(at, _)| !text[..at].chars().all(|c| "(*".contains(c)));
+        text.clone()
+            .filter(|text| text.chars().all(|c| c.is_alphanumeric() || "_.:[]*()->".contains(c)) && !is_call(text))
+    };
+    let (function, address, mut commands) = (plain(&fault.function), plain(&fault.address), vec![]);
+    let Some(expression) = plain(&fault.expression) else {
+        // GDB calls the low bytes of r8 to r15 `r8l` to `r15l`.
+        let register = plain(&fault.register).map(|name| match name.strip_suffix('b') {
+            Some(wide) => format!("info registers {wide}l"),
+            None => format!("info registers {name}"),
+        });
+        let bytes = address.map(|address| format!("x/{}xb {address}", fault.before.len() / 2));
+        return register.or(bytes).into_iter().collect();
+    };
+    if let Some(function) = function {
+        let calls = fault.backtrace.iter().enumerate().filter(|(_, line)| line.contains(&format!(" in {function} (")));
+        match (&calls.collect::<Vec<_>>()[..], address) {
+            // Of several calls of the function, the one in which the expression has the fault's address.
+            ([(innermost, _), _, ..], Some(address)) => {
+                let test = |level| format!("set $level = (long) &({expression}) == {address} ? {level} : $level");
+                commands.push(format!("set $level = {innermost}"));
+                commands
+                    .extend((0..depth).rev().map(|level| format!("frame apply level {level} -s -q {}", test(level))));
+                commands.push("frame $level".to_owned());
+            }
+            _ => commands.push(format!("frame function {function}")),
+        }
+    }
+    commands.extend([format!("echo {expression}:\\n"), format!("print {expression}")]);
+    commands
+}
