@@ -32,6 +32,19 @@ fn both_engines_choose_alike_in_c() {
 }
 
 #[test]
+fn both_engines_choose_alike_behind_a_pointer_that_is_only_computed() {
+    let lab = Lab::new();
+    lab.write(
+        "next.c",
+        "struct { int a, b, c, d, e; } all[2];\n__attribute__((noipa)) void probe(void) {}\n\
+        int main(void) { typeof(*all) *next = all + 1; probe(); return next->a; }",
+    );
+    Ran::of(lab.command("cc").args(["-g", "-O2", "next.c", "-o", "next"])).exits(0);
+    let different = disagreements(&lab, "-i 4 --set injectAt=probe --set onlyVariables=next -- ./next");
+    assert!(different.is_empty(), "{different:#?}");
+}
+
+#[test]
 fn a_name_that_is_reserved_in_cpp_is_reached_in_c() {
     let lab = Lab::new();
     lab.write("word.c", "struct { char class; } new;\nint main(void) { return new.class != 0; }");
@@ -125,6 +138,29 @@ fn without_namespaces_one_job_runs_and_the_gold_is_kept_whole() {
 }
 
 #[test]
+fn a_file_outside_the_private_folders_means_one_job_until_its_folder_is_named() {
+    let (lab, far) = (Lab::new(), Lab::new());
+    let source = r#"#include <stdio.h>
+        int n; int main(void) { fclose(fopen("FILE", "w")); return n; }"#;
+    lab.write("far.c", source.replace("FILE", far.path("state").to_str().unwrap()));
+    Ran::of(lab.command("cc").args(["-g", "far.c", "-o", "far"])).exits(0);
+    fs::create_dir(lab.path("tmp")).unwrap();
+    let run = |script: &str| {
+        let mut carolfi = lab.command(support::CAROLFI);
+        carolfi.env("TMPDIR", lab.path("tmp")).args("run --engine gdb -i 1 -j 2 --set injectAt=main".split(' '));
+        Ran::of(carolfi.args(["--set", &format!("preExecScript={script}"), "--", "./far"])).exits(0)
+    };
+    let shared = run("").says("1 at a time");
+    // Without namespaces all files are shared, and that is the reason given.
+    if !shared.stderr.contains("they use the real files") {
+        shared.says("state, which runs share");
+        fs::remove_file(far.path("state")).unwrap();
+        run(&format!("mkdir -p {}", far.path(".").display())).says("2 at a time");
+        assert!(!far.path("state").exists());
+    }
+}
+
+#[test]
 fn any_command_may_stand_in_the_init_strings_and_acts_on_every_run() {
     let lab = lab_with("shapes.c");
     let init = "file shapes; shell echo noise; break main; run; set var größe = 1234; delete";
@@ -132,6 +168,14 @@ fn any_command_may_stand_in_the_init_strings_and_acts_on_every_run() {
     for run in campaign(&lab, "-c a.conf -i 2") {
         assert_eq!((number(&run, "before"), &run["outcome"]), (1234, &Value::from("sdc")));
     }
+}
+
+#[test]
+fn the_output_of_a_run_in_the_init_strings_does_not_pass_for_a_faulty_runs() {
+    let lab = lab_with("oracle.c");
+    let keys = "outputFile = out\ninjectAt = work\nonlyVariables = skip";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; run\n{keys}\n"));
+    assert_eq!(campaign(&lab, "-c a.conf -i 1")[0]["outcome"], "no-output");
 }
 
 #[test]

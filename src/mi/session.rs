@@ -53,6 +53,8 @@ pub struct Session {
     /// How many of the unread bytes are known to hold no line end.
     searched: usize,
     token: u64,
+    /// Of the last command whose answer nobody waits for.
+    sent: Option<u64>,
     events: VecDeque<Event>,
     /// How long GDB may take over one command.
     pub patience: Duration,
@@ -70,6 +72,7 @@ impl Session {
             unread: VecDeque::new(),
             searched: 0,
             token: 0,
+            sent: None,
             events: VecDeque::new(),
             patience,
             last_log: String::new(),
@@ -77,12 +80,21 @@ impl Session {
         }
     }
 
-    /// The inner error is GDB's reason for refusing the command.
-    pub fn attempt(&mut self, command: &str) -> Result<Result<Reply, String>> {
+    fn write(&mut self, command: &str) -> Result<()> {
         self.token += 1;
         let line = format!("{}{command}\n", self.token);
         self.note(line.as_bytes());
-        self.input.write_all(line.as_bytes()).map_err(|_| died())?;
+        Ok(self.input.write_all(line.as_bytes()).map_err(|_| died())?)
+    }
+
+    /// Does not wait for the answer. A refusal fails a later wait.
+    pub fn send(&mut self, command: &str) -> Result<()> {
+        self.write(command).map(|()| self.sent = Some(self.token))
+    }
+
+    /// The inner error is GDB's reason for refusing the command.
+    pub fn attempt(&mut self, command: &str) -> Result<Result<Reply, String>> {
+        self.write(command)?;
         let (until, mut console) = (Instant::now() + self.patience, String::new());
         loop {
             match self.record(until)? {
@@ -131,6 +143,12 @@ impl Session {
                 Some(Record::Event { class, fields }) => {
                     self.events.push_back(Event { class, fields });
                     return Ok(Some(Record::Prompt));
+                }
+                Some(Record::Answer { token: token @ Some(_), class, fields })
+                    if token == self.sent && class == "error" =>
+                {
+                    let reason = fields.text("msg").unwrap_or_default();
+                    return Err(Lost(format!("GDB refused a command: {reason}")).into());
                 }
                 Some(Record::Log(text)) if !text.trim().is_empty() => text.trim().clone_into(&mut self.last_log),
                 Some(record) => return Ok(Some(record)),

@@ -147,8 +147,12 @@ impl Debugger {
             }
             thread::sleep((start.elapsed() / 8).max(Duration::from_millis(2)));
         };
-        if reply.is_running && self.stop(INIT_PATIENCE)?.is_none() {
-            return Err(Lost(format!("the program did not stop after `{command}`; check gdbInitStrings")).into());
+        if reply.is_running {
+            let never = || Lost(format!("the program did not stop after `{command}`; check gdbInitStrings"));
+            // What a whole undisturbed run has written must not pass for the output of the next.
+            if let Stop::Ended(_) = self.stop(INIT_PATIENCE)?.ok_or_else(never)? {
+                files.remove_outputs()?;
+            }
         }
         self.settle()
     }

@@ -125,6 +125,10 @@ impl<'a> Files<'a> {
         })
     }
 
+    pub fn is_private(&self, file: &Path) -> bool {
+        self.folders.into_iter().flatten().chain([&self.scratch]).any(|folder| file.starts_with(folder))
+    }
+
     /// Starts a process that sees this worker's files.
     pub fn spawn(&self, mut command: Command) -> Result<Kept> {
         command.current_dir(&self.settings.directory);
@@ -142,11 +146,15 @@ impl<'a> Files<'a> {
         if !is_undone {
             self.overlays = self.folders.map(|folders| Overlays::new(folders, &self.scratch)).transpose()?;
         }
-        for file in unwanted {
-            remove(&self.view(file)).with_context(|| format!("cannot remove the last run's {}", file.display()))?;
-        }
+        self.remove_outputs()?;
         self.empty_streams()?;
         Ok(is_undone)
+    }
+
+    pub fn remove_outputs(&self) -> Result<()> {
+        self.output.iter().chain(&self.detect).try_for_each(|file| {
+            remove(&self.view(file)).with_context(|| format!("cannot remove the last run's {}", file.display()))
+        })
     }
 
     /// Everyone appends to them, so this works while they are open.

@@ -29,6 +29,7 @@ use crate::{
     fault::Site,
     mi::quote,
     site::Selector,
+    terminal::printable,
 };
 
 struct Gdb {
@@ -41,6 +42,8 @@ struct Gdb {
     place: Option<String>,
     /// Those that each worker has a private view of, or why there can be only one worker.
     folders: Result<Vec<PathBuf>>,
+    /// A file outside those folders that the first undisturbed run wrote.
+    stray_file: OnceLock<Option<PathBuf>>,
     /// Set once GDB's own interrupt has gone unanswered.
     ignores_interrupts: OnceLock<()>,
 }
@@ -57,8 +60,18 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
     let folders = files::private_folders(settings, &init);
     let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
-    let (settings, ignores_interrupts) = (settings.clone(), OnceLock::new());
-    Ok(Box::new(Gdb { settings, executable, arguments, init, selector, place, folders, ignores_interrupts }))
+    let (settings, stray_file, ignores_interrupts) = (settings.clone(), OnceLock::new(), OnceLock::new());
+    Ok(Box::new(Gdb {
+        settings,
+        executable,
+        arguments,
+        init,
+        selector,
+        place,
+        folders,
+        stray_file,
+        ignores_interrupts,
+    }))
 }
 
 /// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
@@ -105,14 +118,19 @@ impl Engine for Gdb {
     }
 
     fn isolation(&self) -> Isolation {
-        let description = match &self.folders {
-            Ok(folders) => {
+        let stray_file = self.stray_file.get().and_then(Option::as_ref);
+        let description = match (&self.folders, stray_file) {
+            (Ok(_), Some(file)) => format!(
+                "the program writes {}, which runs share; name its folder in preExecScript to make it private",
+                printable(&file.to_string_lossy())
+            ),
+            (Ok(folders), None) => {
                 let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
                 format!("each job has a private overlay on {}", names.join(", "))
             }
-            Err(reason) => format!("they use the real files, because {reason}"),
+            (Err(reason), _) => format!("they use the real files, because {reason}"),
         };
-        Isolation { description, parallel: self.folders.is_ok() }
+        Isolation { description, parallel: self.folders.is_ok() && stray_file.is_none() }
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

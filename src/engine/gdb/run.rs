@@ -1,6 +1,9 @@
 //! One run of the program, taken from stop to stop.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use nix::sys::signal::kill;
@@ -29,6 +32,7 @@ const APPROACH: f64 = 0.012;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
 const CRASH_FRAMES: usize = 16;
+const CLOSES_WATCHED: u32 = 1000;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -52,7 +56,8 @@ pub struct Run<'a> {
     /// The last signal that could be fatal: its name, its time and the backtrace.
     pub last_signal: Option<(String, f64, Vec<String>)>,
     place: Option<u64>,
-    exit: Option<u64>,
+    /// Breakpoints that only give a look at the program.
+    lookouts: Vec<u64>,
     /// GDB takes this signal for its own unless it is told otherwise.
     owes_trap: bool,
     /// By GDB, since the program was last resumed.
@@ -78,7 +83,7 @@ impl<'a> Run<'a> {
             hits: 0,
             last_signal: None,
             place: None,
-            exit: None,
+            lookouts: vec![],
             owes_trap: false,
             was_interrupted: false,
             _background: background,
@@ -91,9 +96,24 @@ impl<'a> Run<'a> {
             run.leave_loader()?;
         }
         run.place = engine.place.as_ref().map(|place| run.break_at(place)).transpose()?;
-        // A process that has ended has no clock left to read.
-        run.exit = local.map(|_| run.break_at("--qualified --function _exit")).transpose()?;
+        if local.is_some() {
+            // A process that has ended has no clock left to read.
+            run.look_at("_exit")?;
+        }
         Ok(run)
+    }
+
+    /// Has the watch note the files that the program writes, however briefly they are open.
+    pub fn watch_files(&mut self) -> Result<()> {
+        self.watch.written_files = Some(BTreeSet::new());
+        ["close", "fclose"].into_iter().try_for_each(|function| {
+            let breakpoint = self.look_at(function)?;
+            self.order(&format!("enable count {CLOSES_WATCHED} {breakpoint}"))
+        })
+    }
+
+    fn look_at(&mut self, function: &str) -> Result<u64> {
+        self.break_at(&format!("--qualified --function {function}")).inspect(|&number| self.lookouts.push(number))
     }
 
     /// Over a link, most of the loader's time is spent waiting for GDB to read the libraries' symbols.
@@ -194,6 +214,9 @@ impl<'a> Run<'a> {
         self.was_interrupted = false;
         if std::mem::take(&mut self.owes_trap) {
             self.order("signal SIGTRAP&")?;
+        } else if self.watch.local.is_some() {
+            // The program may take GDB's core, and be past an early moment by the time that GDB answers.
+            self.gdb.mi.send("-exec-continue")?;
         } else {
             self.gdb.mi.call("-exec-continue")?;
         }
@@ -263,7 +286,7 @@ impl<'a> Run<'a> {
 
     /// Leaves no process of the run.
     pub fn end(mut self) -> Result<()> {
-        for breakpoint in self.place.iter().chain(&self.exit) {
+        for breakpoint in self.place.iter().chain(&self.lookouts) {
             self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
         }
         self.order("set language auto")?;

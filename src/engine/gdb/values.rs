@@ -114,9 +114,12 @@ impl Evaluator<'_> {
     pub fn exists(&mut self, value: &Value) -> Result<bool> {
         // Without an address it is in a register or in pieces, or else it is a constant. A constant pointer still leads
         // somewhere.
-        Ok(self.evaluate(value, "&#")?.is_ok()
-            || self.is_assignable(value)?
-            || self.evaluate(value, "#")?.is_ok_and(|text| text.starts_with('{') || text.starts_with("0x")))
+        let leads_on = |text: String| text.starts_with('{') || (text.starts_with("0x") && text != "0x0");
+        Ok(self.is_stored(value)? || self.evaluate(value, "#")?.is_ok_and(leads_on))
+    }
+
+    fn is_stored(&mut self, value: &Value) -> Result<bool> {
+        Ok(self.evaluate(value, "&#")?.is_ok() || self.is_assignable(value)?)
     }
 
     fn is_assignable(&mut self, value: &Value) -> Result<bool> {
@@ -166,9 +169,12 @@ impl Evaluator<'_> {
         let (Some(bytes), Some(target)) = (self.number(pointer, "sizeof(#)")?, self.number(pointer, "#")?) else {
             return Ok((Shape::Empty, Parts::None));
         };
-        let shape = Shape::Pointer {
-            bits: 8 * bytes as u32,
-            has_target: has_type && target != 0 && !pointer.may_point_past_end,
+        let has_target = has_type && target != 0 && !pointer.may_point_past_end;
+        let shape = match (self.is_stored(pointer)?, has_target) {
+            (true, _) => Shape::Pointer { bits: 8 * bytes as u32, has_target },
+            // Its value is only a formula, so all that can be written is what it points to.
+            (false, true) => Shape::Record { fields: 1 },
+            (false, false) => Shape::Empty,
         };
         Ok((shape, Parts::Target(step, pointer.clone())))
     }

@@ -30,6 +30,10 @@ use crate::{
 const HORIZON_MARGIN: f64 = 0.02;
 /// What a default deadline gains where the wall clock is all there is.
 const WALL_CLOCK_SLACK: f64 = 2.0;
+/// How far past its moment a stop may be: a share of the run's length, and some seconds.
+const OVERSHOOT: (f64, f64) = (0.005, 200e-6);
+/// How many new runs one trial spends on moments that it overshot.
+const SECOND_TRIES: u32 = 8;
 
 pub struct GdbWorker<'a> {
     engine: &'a Gdb,
@@ -81,7 +85,7 @@ impl<'a> GdbWorker<'a> {
 
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
     fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
-        let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new() };
+        let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0 };
         draws.trial.draws = 0;
         let (ending, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
@@ -101,7 +105,11 @@ impl<'a> GdbWorker<'a> {
 impl Worker for GdbWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
         let (start, settings, stdout) = (Instant::now(), &self.engine.settings, self.files.stdout.clone());
-        let (measurement, ending) = self.with_run(|run, _| {
+        let is_survey = self.engine.folders.is_ok() && self.engine.stray_file.get().is_none();
+        let (measurement, ending, written) = self.with_run(|run, _| {
+            if is_survey {
+                run.watch_files()?;
+            }
             ensure!(
                 settings.output_file.is_some() || run.watch.local.is_some_and(|local| local.prints_to(&stdout)),
                 "the program's standard output does not come here through this target; have it write a file, name \
@@ -122,8 +130,9 @@ impl Worker for GdbWorker<'_> {
                 hits: settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?,
                 ..Measurement::default()
             };
-            Ok((measurement, ending))
+            Ok((measurement, ending, run.watch.written_files.take()))
         })?;
+        self.engine.stray_file.get_or_init(|| written?.into_iter().find(|file| !self.files.is_private(file)));
         let remains = self.remains(ending)?;
         Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
     }
@@ -189,6 +198,7 @@ struct Draws<'a> {
     trial: &'a mut Trial,
     /// Nothing qualified there, and nothing would on another visit.
     barren_hits: HashSet<u64>,
+    second_tries: u32,
 }
 
 impl Draws<'_> {
@@ -203,8 +213,13 @@ impl Draws<'_> {
             if visit > 0 && run.has_passed(goal) {
                 break;
             }
+            let ending = run.advance(goal)?;
+            if self.has_overshot(run, goal) && self.second_tries < SECOND_TRIES {
+                self.second_tries += 1;
+                break;
+            }
             self.trial.draws += 1;
-            match run.advance(goal)? {
+            match ending {
                 None => {}
                 Some(Ending::Exited(_)) => {
                     self.trial.late_draws += 1;
@@ -228,6 +243,12 @@ impl Draws<'_> {
             return self.finish(run, time).map(Some);
         }
         Ok(None)
+    }
+
+    /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
+    fn has_overshot(&self, run: &Run, goal: Goal) -> bool {
+        let allowed = OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1;
+        run.watch.local.is_some() && matches!(goal, Goal::Time(moment) if run.seconds() > moment + allowed)
     }
 
     /// The next draw that is worth a visit. It counts once it is visited.
