@@ -1,6 +1,6 @@
 //! Undisturbed and faulty runs, one after another in one GDB.
 
-use std::{collections::HashSet, path::Path, time::Instant};
+use std::{collections::HashSet, ops::Range, path::Path, time::Instant};
 
 use anyhow::{Result, bail, ensure};
 
@@ -27,7 +27,9 @@ use crate::{
 };
 
 /// How far past the recent runs' length moments are drawn.
-const HORIZON_MARGIN: f64 = 0.02;
+const HORIZON_MARGIN: f64 = 0.1;
+/// An SDC that lasts this many baseline lengths is taken to have done the usual work.
+const ORDINARY_LENGTHS: Range<f64> = 0.75..1.5;
 /// What a default deadline gains where the wall clock is all there is.
 const WALL_CLOCK_SLACK: f64 = 2.0;
 /// How far past its moment a stop may be: a share of the run's length, and some seconds.
@@ -94,7 +96,9 @@ impl<'a> GdbWorker<'a> {
         };
         let remains = self.remains(ending)?;
         let verdict = plan.judge.verdict(&remains)?;
-        if verdict.outcome == Outcome::Masked {
+        // A run that ended before its moment is not observed: those are the short ones, and would pull the horizon in.
+        let is_ordinary = ORDINARY_LENGTHS.contains(&(seconds / plan.baseline.seconds));
+        if verdict.outcome == Outcome::Masked || (verdict.outcome == Outcome::Sdc && is_ordinary) {
             plan.schedule.observe(seconds);
         }
         (trial.output, trial.stderr) = (remains.output, remains.stderr);
@@ -223,7 +227,6 @@ impl Draws<'_> {
                 None => {}
                 Some(Ending::Exited(_)) => {
                     self.trial.late_draws += 1;
-                    plan.schedule.observe(run.seconds());
                     break;
                 }
                 Some(Ending::Signalled(why) | Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
