@@ -35,8 +35,8 @@ pub fn runs_for_margin(percent: f64) -> u64 {
     (Z * 50.0 / percent).powi(2).ceil() as u64
 }
 
-/// How many standard errors each of several intervals must span for all to hold at once (Bonferroni), by
-/// Abramowitz and Stegun's formula 26.2.23.
+/// How many standard errors each of several intervals must span for all to hold at once (Bonferroni), by a
+/// rational approximation of the normal quantile.
 pub fn joint_z(intervals: usize) -> f64 {
     let t = (-2.0 * (0.025 / intervals as f64).ln()).sqrt();
     t - (2.515_517 + t * (0.802_853 + t * 0.010_328)) / (1.0 + t * (1.432_788 + t * (0.189_269 + t * 0.001_308)))
@@ -61,10 +61,10 @@ impl Sums {
 
     /// The mean over `count` values (zeros need not be added), times a factor that was measured apart.
     ///
-    /// The limits are Gaffke's: the quantiles of a randomly reweighted sample with one more value, at zero for the
+    /// The limits are the quantiles of a randomly reweighted sample with one more value, at zero for the
     /// lower limit and at the ceiling for the upper. That allows for a heavy failure that the sample just missed, and
-    /// gives Clopper and Pearson's interval where all values are zero or the ceiling. The quantiles are those of a
-    /// gamma distribution with the same two moments, by Wilson and Hilferty's cube.
+    /// gives the exact binomial interval where all values are zero or the ceiling. The quantiles are those of a
+    /// gamma distribution with the same two moments, whose cube root is nearly normal.
     pub fn scaled_mean(&self, count: u64, ceiling: f64, factor: Measured, z: f64) -> Estimate {
         let n = count as f64;
         let limit = |extra: f64, z: f64| {
@@ -112,7 +112,7 @@ impl Measured {
     }
 }
 
-/// The ratio of two independent estimates, by Donner and Zou's recovery of variances from their limits.
+/// The ratio of two independent estimates, with each one's variance recovered from the distance to its limit.
 /// A zero below gives an infinite value and upper limit, and two zeros give NaN between 0 and infinity.
 pub fn ratio(above: Estimate, below: Estimate) -> Estimate {
     let lower_limit = |above: Estimate, below: Estimate| {

@@ -58,7 +58,10 @@ impl Args {
         let covers = FAILURES.into_iter().filter(|failure| self.outcome.is_empty() || chosen(failure)).collect();
         let comparison = Comparison::new(&a, &b, covers)?;
         let written = match self.format {
-            Format::Table => writeln!(io::stdout(), "{}", comparison.to_text()),
+            Format::Table => {
+                let [a, b] = [&self.a, &self.b].map(|path| terminal::printable(&path.to_string_lossy()));
+                writeln!(io::stdout(), "A is {a}, and B is {b}.\n\n{}", comparison.to_text())
+            }
             Format::Json => writeln!(io::stdout(), "{:#}", comparison.to_json()),
         };
         // A closed pipe must not hide a regression.

@@ -70,6 +70,11 @@ impl Tally {
         self.sum(&FAILURES)
     }
 
+    /// Over 2% of the runs, which is enough to bias the rates of the others.
+    pub fn many_failed(&self) -> bool {
+        self.count(Outcome::Failed) * 50 > self.runs()
+    }
+
     /// The share of the injected runs that ended in one of these ways.
     pub fn rate(&self, outcomes: &[Outcome]) -> Estimate {
         stats::wilson(self.sum(outcomes), self.injected())
@@ -88,7 +93,8 @@ impl Tally {
     /// `total` is the tally of all groups.
     pub fn to_json(&self, name: &str, total: &Self) -> Value {
         let outcome = |outcome: Outcome| {
-            let trials = if outcome == Outcome::Failed { 0 } else { self.injected() };
+            // Failed runs are not among the injected ones, and a rate of 0 would hide them.
+            let trials = if outcome == Outcome::Failed { self.runs() } else { self.injected() };
             (outcome.name().to_owned(), share_json(self.count(outcome), trials))
         };
         json!({
@@ -130,8 +136,8 @@ impl Tally {
 }
 
 pub fn share_json(count: u64, trials: u64) -> Value {
-    let rate = (trials > 0).then(|| stats::wilson(count, trials));
-    json!({"count": count, "rate": rate.map(|r| r.value), "low": rate.map(|r| r.low), "high": rate.map(|r| r.high)})
+    let Estimate { value, low, high } = stats::wilson(count, trials);
+    json!({"count": count, "rate": value, "low": low, "high": high})
 }
 
 /// With one decimal, or as many more as keep a rare outcome from looking like none or all.

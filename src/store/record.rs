@@ -234,6 +234,8 @@ pub struct Record {
     /// The innermost frame at the fatal signal, and the seconds between the fault and that signal.
     pub crash_frame: Option<String>,
     pub crash_latency: Option<f64>,
+    /// For `replay` alone, so `runs` leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub point: Option<String>,
     /// RFC 3339, in local time.
     pub finished: String,

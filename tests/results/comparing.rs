@@ -79,7 +79,10 @@ fn unlike_experiments_are_refused_with_the_reason() {
 #[test]
 fn rates_that_prove_nothing_are_shown_without_a_verdict() {
     let good = || program('b', "b", "memory", 0, json!({}));
+    let mut cut_short = good();
+    cut_short.records.truncate(200);
     for (b, reason) in [
+        (cut_short, "may so far hold only early faults"),
         (good().set("settings/inject_at", json!({"function": "f"})), "injectAt"),
         (good().set("settings/window_end", json!(0.5)), "different shares"),
         (program('b', "b", "memory", 0, json!({"population_bits": null})), "lack"),
@@ -107,4 +110,20 @@ fn sections_pair_up_by_model_and_one_regression_is_enough() {
         ["better", "worse", "worse"]
     );
     lab.carolfi("compare a b/b-zero").exits(2).says("name one on each side");
+}
+
+#[test]
+fn a_verdict_says_what_may_have_biased_it() {
+    let good = |fields| program('b', "b", "memory", 0, fields);
+    for (b, note) in [
+        (good(json!({})).with(40, "failed", json!({})), "`failed` and left out"),
+        (good(json!({"draws": 3})), "nothing could be hit"),
+        (good(json!({})).set("jobs", json!(64)), "different --jobs"),
+    ] {
+        against_plain(&b).carolfi("compare a b").exits(0).says("verdict: better").says(note);
+    }
+    let lab = against_plain(&good(json!({})));
+    good(json!({})).write_shard(&lab, "half", "1/2");
+    let result = compare(&lab, "a half");
+    assert_eq!((&result["verdict"], &result["pairs"][0]["notes"]), (&json!("better"), &json!([])));
 }

@@ -62,6 +62,16 @@ fn the_table_says_what_rates_do_not_show() {
 }
 
 #[test]
+fn every_share_is_made_of_numbers_and_failed_is_one_of_all_runs() {
+    let lab = Lab::new();
+    MadeUp::new('a', "a", "memory").with(3, "sdc", json!({})).with(1, "failed", json!({})).write(&lab, "logs");
+    MadeUp::new('b', "b", "memory").with(2, "failed", json!({})).write(&lab, "logs");
+    let groups = &stats(&lab, "")["groups"];
+    assert_eq!(["sdc", "failed"].map(|outcome| groups[0]["outcomes"][outcome]["rate"].clone()), [1.0, 0.25]);
+    assert_eq!(groups[1]["outcomes"]["sdc"], json!({"count": 0, "rate": 0.0, "low": 0.0, "high": 1.0}));
+}
+
+#[test]
 fn a_tolerance_forgives_only_measured_errors_within_it() {
     let lab = Lab::new();
     let error = |error: Option<f64>| {

@@ -100,3 +100,13 @@ fn the_page_never_replaces_the_results() {
         .says("give -o another name");
     assert_eq!(lab.read("summary.log"), "s - SDC\n");
 }
+
+#[test]
+fn sections_that_differ_in_more_than_their_model_are_added_up_with_a_warning() {
+    let (lab, section) = (Lab::new(), |digit, name| MadeUp::new(digit, name, "memory").with(1, "sdc", json!({})));
+    section('a', "plain").write(&lab, "logs");
+    section('b', "zero").set("settings/population/model", json!("zero")).write(&lab, "logs");
+    assert!(!report(&lab, "").contains("add up sections"));
+    section('c', "late").set("settings/window_start", json!(0.5)).write(&lab, "logs");
+    holds(&report(&lab, ""), &["add up sections that differ in their window"]);
+}

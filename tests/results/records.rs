@@ -135,3 +135,15 @@ fn a_closed_pipe_is_no_error() {
         assert!(output.status.success() && output.stderr.is_empty(), "{arguments}: {output:?}");
     }
 }
+
+#[test]
+fn only_a_run_that_is_looked_up_keeps_its_point() {
+    let lab = Lab::new();
+    MadeUp::new('a', "s", "memory").with(1, "sdc", json!({"point": "opaque"})).write(&lab, "logs");
+    for format in ["jsonl", "csv"] {
+        assert!(
+            !lab.carolfi(&format!("runs --format {format}")).exits(0).says("aaaaaaaa-1-1").stdout.contains("point")
+        );
+    }
+    assert_eq!(find(&lab.path("logs"), "aaaaaaaa-1-1").unwrap().record.point.as_deref(), Some("opaque"));
+}

@@ -16,6 +16,8 @@ use side::Side;
 
 /// Windows that cover more different shares of their runs than this compare unlike parts.
 const COVERAGE_SLACK: f64 = 1.15;
+/// A few damaged records do not make a campaign unfinished.
+const FINISHED: f64 = 0.99;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -130,18 +132,23 @@ impl Pair<'_> {
         coverage(&self.a).zip(coverage(&self.b))
     }
 
+    fn either(&self, test: fn(&Side) -> bool) -> bool {
+        test(&self.a) || test(&self.b)
+    }
+
     fn obstacle(&self) -> Option<&'static str> {
-        let either = |test: fn(&Side) -> bool| test(&self.a) || test(&self.b);
-        Some(if either(|side| side.sites.contains(&Site::Variable)) {
+        Some(if self.either(|side| side.sites.contains(&Site::Variable)) {
             "Variable faults cannot show which program fails less. They pick each variable equally often, whatever \
              its size, so adding harmless variables lowers every rate; and a longer run is hit more often. Use them \
              to find weak variables, and run both programs with faultSite = memory or register for a verdict."
         } else if self.setups().is_some_and(|(a, b)| a.settings.inject_at.is_some() || b.settings.inject_at.is_some()) {
             "Faults placed with injectAt say nothing of the rest of the run. Run both programs without it for a \
              verdict."
-        } else if either(|side| side.mean_bits().is_none() || side.exposure().is_none()) {
+        } else if self.either(|side| side.mean_bits().is_none() || side.exposure().is_none()) {
             "These logs lack the run times or the bits exposed, and rates alone cannot show which program fails \
              less. Compare the logs folders of campaigns with faultSite = memory or register for a verdict."
+        } else if self.either(|side| side.progress() < FINISHED) {
+            "A campaign is unfinished, and may so far hold only early faults. Finish it with --resume for a verdict."
         } else if self.coverage().is_some_and(|(a, b)| a.max(b) > a.min(b) * COVERAGE_SLACK) {
             "The windows cover different shares of the two runs, which favours the program with more left out. Drop \
              initSignal and endSignal for a verdict; onlyFunctions can keep the faults to a part."
@@ -185,9 +192,20 @@ impl Pair<'_> {
                 self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
                 "The verdict holds only for the windows, not for whole runs.",
             ),
+            (
+                self.either(|side| side.reach().value < 0.9),
+                "For part of the time nothing could be hit, as in a system library or outside a filter. That time \
+                 counts as safe, which favours a program that moves its work there.",
+            ),
+            (
+                self.either(|side| side.tally.many_failed()),
+                "Over 2% of a side's runs are `failed` and left out. If their faults caused that, the ratio is biased; \
+                 `carolfi runs --outcome failed` gives the reasons.",
+            ),
             (!same_output, "The two right outputs differ: make sure that both programs do the same job."),
             (a.settings.comparison != b.settings.comparison, "The outputs were compared by different rules."),
             (a.engine != b.engine, "The engines differ, and may time a run differently."),
+            (a.jobs != b.jobs, "The run times were measured with different --jobs, which can skew the ratio."),
             (self.a.cpus != self.b.cpus, "The run times were measured on different processors, which skews the ratio."),
             (
                 detects(a) || detects(b),

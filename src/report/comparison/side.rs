@@ -10,7 +10,7 @@ use crate::{
     report::{pooling, tally::Tally},
     stats::{Estimate, Measured, Sums},
     store::{
-        read::{Results, Run},
+        read::{Results, Run, Source},
         record::{Section, Shard},
     },
 };
@@ -24,6 +24,8 @@ pub struct Side<'a> {
     pub cpus: BTreeSet<&'a str>,
     /// One for each campaign and shard, since each has its own baseline.
     setups: BTreeMap<(&'a str, Shard), &'a Section>,
+    /// The runs that each of those was to make.
+    planned: BTreeMap<(&'a str, Shard), u64>,
     /// The bits exposed at the faults that had each outcome.
     bits: [Sums; 7],
     most_bits: f64,
@@ -62,8 +64,12 @@ impl<'a> Side<'a> {
         self.tally.add(record);
         self.models.extend(run.model);
         self.sites.extend(run.site);
-        self.setups.extend(run.origin.map(|(source, setup)| ((&*source.header.campaign, source.header.shard), setup)));
-        self.cpus.extend(run.origin.map(|(source, _)| &*source.header.started.host.cpu));
+        if let Some((Source { header, .. }, setup)) = run.origin {
+            self.setups.insert((&header.campaign, header.shard), setup);
+            let planned = self.planned.entry((&header.campaign, header.shard)).or_default();
+            *planned = header.planned().max(*planned);
+            self.cpus.insert(&header.started.host.cpu);
+        }
         let injected = record.outcome != Outcome::Failed;
         self.hits += u64::from(injected || record.before.is_some());
         self.misses += u64::from(record.draws.saturating_sub(record.late_draws).saturating_sub(1));
@@ -80,6 +86,16 @@ impl<'a> Side<'a> {
     /// `None` for logs in CAROL-FI's format.
     pub fn setup(&self) -> Option<&'a Section> {
         self.setups.values().next().copied()
+    }
+
+    /// The share of the planned runs that is on record. A shard that is missing whole biases nothing.
+    pub fn progress(&self) -> f64 {
+        self.tally.runs() as f64 / self.planned.values().map(|&runs| runs as f64).sum::<f64>().max(1.0)
+    }
+
+    /// The share of the window in which a fault could strike.
+    pub fn reach(&self) -> Measured {
+        Measured::share(self.hits, self.misses)
     }
 
     fn duration(&self, part: impl Fn(&Section, f64) -> f64) -> Option<Measured> {
@@ -102,7 +118,7 @@ impl<'a> Side<'a> {
     /// The seconds of the window in which a fault could strike.
     pub fn exposure(&self) -> Option<Measured> {
         let timed = self.setup()?.settings.inject_at.is_none();
-        self.window().filter(|_| timed).map(|window| window.times(Measured::share(self.hits, self.misses)))
+        self.window().filter(|_| timed).map(|window| window.times(self.reach()))
     }
 
     pub fn mean_bits(&self) -> Option<f64> {

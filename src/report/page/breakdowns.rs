@@ -180,7 +180,7 @@ fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
     });
     let caption = format!(
         "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, \
-         so each is a lower bound.",
+         so its share is a lower bound.",
         count(masked)
     );
     (masked > 0).then(|| {

@@ -83,12 +83,19 @@ fn caveats(study: &Study, subjects: &[Subject]) -> Vec<String> {
             "{more_subjects} more programs appear only under Outcomes; report on one with `carolfi report LOGS/SECTION`"
         )
     }));
-    caveats.extend((failed * 50 > runs).then(|| {
+    caveats.extend(study.total.many_failed().then(|| {
         format!(
             "{} of {} runs got no fault or broke the harness, and are left out of every rate",
             count(failed),
             count(runs)
         )
+    }));
+    caveats.extend(subjects.iter().filter_map(|subject| {
+        let (heading, what) = (words::heading(subject), subject.difference()?);
+        Some(format!(
+            "{heading}: the finding and the rankings add up sections that differ in their {what}, so they depend on \
+             the runs that each got; report on one with `carolfi report LOGS/SECTION`"
+        ))
     }));
     caveats.extend(subjects.iter().filter_map(|subject| {
         let share = percent(subject.tally.optimised_out_share().filter(|&share| share > 0.25)?);

@@ -153,6 +153,15 @@ impl<'a> Subject<'a> {
         grouping.into_iter().flat_map(|(_, grouping)| grouping.groups()).filter(Group::is_known).collect()
     }
 
+    /// What makes its sections different experiments, other than their models.
+    pub fn difference(&self) -> Option<&'static str> {
+        let mut first = self.sections().next()?.clone();
+        self.sections().find_map(|other| {
+            first.settings.population.model = other.settings.population.model;
+            pooling::difference(&first, other).filter(|_| first.settings.section != other.settings.section)
+        })
+    }
+
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
         self.setups.values().map(|&(_, section)| section)
     }

@@ -51,6 +51,7 @@ impl Source {
 
 /// A run with what is known of its campaign.
 pub struct Run<'a> {
+    /// Without its `point`, which only [`find`] gives.
     pub record: Record,
     /// `None` for a run in CAROL-FI's format, which lacks much of a record: its `iteration` and `draws` are 0.
     pub origin: Option<(&'a Source, &'a Section)>,

@@ -22,7 +22,8 @@ pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Ve
     let (mut seen, mut caveats) = (Seen::new(), Vec::new());
     for source in sources {
         let sections: HashMap<&str, &Section> = source.sections().map(|s| (&*s.settings.section, s)).collect();
-        caveats.extend(read(&source.part.runs(), &mut |record| {
+        caveats.extend(read(&source.part.runs(), &mut |mut record| {
+            record.point = None;
             let Some((&name, &section)) = sections.get_key_value(&*record.section) else { return Ok(()) };
             if !seen.entry((&source.header.campaign, name)).or_default().insert(record.iteration) {
                 return Ok(());
