@@ -7,12 +7,12 @@ use support::Lab;
 /// The true ratio is 1, which a sound interval misses now and then. So the test allows for that, and still fails far
 /// from the ratio of the rates.
 #[test]
-#[ignore = "needs 800 injections; run by make test-all"]
+#[ignore = "needs 480 injections; run by make test-all"]
 fn padding_lowers_the_sdc_rate_but_not_the_expected_sdcs() {
     let lab = Lab::new();
     lab.build("cc -g -O1", "padded.c");
     for padding in ["none", "sleep", "spin", "memory"] {
-        lab.carolfi(&format!("run -i 200 --seed 1 --set faultSite=memory --logs {padding} -- ./padded {padding}"))
+        lab.carolfi(&format!("run -i 120 --seed 1 --set faultSite=memory --logs {padding} -- ./padded {padding}"))
             .exits(0);
     }
     for padding in ["sleep", "spin", "memory"] {

@@ -14,14 +14,15 @@ use super::{
     crew::Crew,
     host,
     scratch::Scratch,
-    target::{self, Target},
+    target::{self, Pinned, Target},
 };
 use crate::{
     config::Settings,
     engine::{Measurement, Plan, Strategy, schedule::Schedule},
     judge::{Judge, Remains},
-    outcome::{Ending, Outcome},
+    outcome::{Ending, Outcome, Verdict},
     store::record::{Baseline, Host, Section},
+    sys::interrupt,
     terminal::{self, printable},
 };
 
@@ -59,6 +60,8 @@ pub struct Calibrated {
     pub strategy: Strategy,
     pub stored: Section,
     pub why_jobs: String,
+    /// The files among the program's arguments that its runs leave alone.
+    pub inputs: Vec<Pinned>,
 }
 
 /// `kept` is the section as a resumed campaign stored it, with its gold.
@@ -70,6 +73,7 @@ pub fn calibrate<'env>(
     kept: Option<(&Section, &Path)>,
 ) -> Result<Calibrated> {
     let settings = &target.settings;
+    let arguments = target.argument_files();
     // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
     let (first, remains) = crew.one(target, |worker| worker.undisturbed())?;
     let (exit_code, output) = sound_ending(settings, &remains)?;
@@ -93,7 +97,7 @@ pub fn calibrate<'env>(
     let (shared, seed) = (Arc::clone(&reference), conditions.seed);
     let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
 
-    let hash = |file: &Option<target::Pinned>| file.as_ref().map(|file| file.sha256.clone());
+    let hash = |file: &Option<Pinned>| file.as_ref().map(|file| file.sha256.clone());
     let stored = Section {
         settings: settings.clone(),
         engine: target.engine.name().to_owned(),
@@ -107,8 +111,30 @@ pub fn calibrate<'env>(
         jobs,
         isolation: target.engine.isolation().description,
         notes: strategy.notes.clone(),
+        doubt: None,
     };
-    Ok(Calibrated { reference, strategy, stored, why_jobs })
+    let untouched = target.argument_files().into_iter().filter(|file| arguments.contains(file));
+    let inputs = untouched.filter_map(|(path, _)| Pinned::new(&path).ok()).collect();
+    Ok(Calibrated { reference, strategy, stored, why_jobs, inputs })
+}
+
+/// What is wrong with one more undisturbed run. Whatever changed overnight would otherwise pass for the faults' work.
+pub fn control<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    calibrated: &Calibrated,
+) -> Result<Option<String>> {
+    let reference = Arc::clone(&calibrated.reference);
+    let verdict = crew.one(target, move |worker| reference.judge.verdict(&worker.undisturbed()?.1));
+    interrupt::check()?;
+    Ok(match verdict {
+        Ok(Verdict { outcome: Outcome::Masked, .. }) => None,
+        Ok(Verdict { outcome, severity, reason, .. }) => {
+            let detail = severity.map(|severity| severity.first).or(reason).map(|detail| format!(" ({detail})"));
+            Some(format!("a run without a fault ended as {}{}", outcome.name(), detail.unwrap_or_default()))
+        }
+        Err(error) => Some(format!("a run without a fault was not possible ({error:#})")),
+    })
 }
 
 fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (usize, String) {

@@ -15,7 +15,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::{signal::Signal, statvfs::statvfs};
 
-use super::{baseline::Calibrated, crew::Crew, tally::Tally, target::Target};
+use super::{
+    baseline::Calibrated,
+    crew::Crew,
+    tally::Tally,
+    target::{Pinned, Target},
+};
 use crate::{
     engine::Trial,
     outcome::{Outcome, Verdict},
@@ -71,6 +76,8 @@ pub fn missing(shard: Shard, planned: u64, earlier: &HashSet<u64>) -> u64 {
 
 struct Injections {
     section: usize,
+    window_end: f64,
+    inputs: Vec<Pinned>,
     writer: Arc<Writer>,
     batches: Mutex<Batches>,
     /// With the number of failed runs since the last that was not.
@@ -105,6 +112,8 @@ pub fn run<'env>(
         settings.output_file.as_deref().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
     let shared = Arc::new(Injections {
         section,
+        window_end: calibrated.stored.window_end,
+        inputs: calibrated.inputs.clone(),
         writer: Arc::clone(writer),
         batches: Mutex::new(batches),
         tally: Mutex::new((tally, 0)),
@@ -144,8 +153,11 @@ impl Injections {
     fn take(&self, target: &Target, trial: &Trial) -> Result<()> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.rule_out_other_causes(&trial.verdict)?;
-        target.check_unchanged().context("the campaign needs its program and input as they were")?;
-        let record = self.writer.write(self.section, trial)?;
+        target
+            .check_unchanged()
+            .and_then(|()| self.inputs.iter().try_for_each(Pinned::check_unchanged))
+            .context("the campaign needs its program and input as they were")?;
+        let record = self.writer.write(self.section, trial, self.window_end)?;
 
         let (tally, failures) = &mut *lock(&self.tally);
         tally.add(&record);

@@ -33,6 +33,7 @@ pub use self::{
 };
 use crate::{
     config::Settings,
+    outcome::Outcome,
     store::record::{Header, Section, Shard},
     sys::interrupt,
     terminal,
@@ -122,7 +123,7 @@ pub fn run(request: &Request) -> Result<Finished> {
 
 fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: Ready) -> Result<Finished> {
     let Ready { writer, mut ledgers, pending } = ready;
-    let writer = Arc::new(writer);
+    let (mut header, writer) = (writer.header.clone(), Arc::new(writer));
     for (section, calibrated) in &pending {
         let target = &targets[*section];
         if let Err(error) = inject::run(crew, target, *section, calibrated, &writer, &mut ledgers[*section]) {
@@ -130,8 +131,18 @@ fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: R
             terminal::notice(format_args!("stopped with {runs}; the same command with --resume continues it"));
             return Err(error.context(in_section(&target.settings)));
         }
+        let tally = &ledgers[*section].tally;
+        if tally.count(Outcome::Masked) < tally.runs()
+            && let Some(doubt) = baseline::control(crew, target, calibrated)?
+        {
+            header.sections[*section].doubt = Some(doubt);
+            writer.update_header(&header)?;
+        }
     }
-    Ok(Finished { header: writer.header.clone(), tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
+    for warning in header.sections.iter().filter_map(Section::warning) {
+        terminal::notice(format_args!("warning: {}", terminal::printable(&warning)));
+    }
+    Ok(Finished { header, tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
 }
 
 fn announce(request: &Request, ready: &Ready, targets: &[Target]) {

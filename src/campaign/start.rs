@@ -120,7 +120,7 @@ pub fn take_up<'env>(
         }
     }
     if !pending.is_empty() {
-        writer.update_header()?;
+        writer.update_header(header)?;
     }
     terminal::notice(format_args!("resuming with {}", on_record(header, &ledgers)));
     Ok(Ready { writer, ledgers, pending })

@@ -56,6 +56,18 @@ impl Target {
         self.program.iter().chain(&self.stdin).try_for_each(Pinned::check_unchanged)
     }
 
+    /// The files that its arguments name, each with the time of its last change. Huge ones take too long to hash.
+    pub fn argument_files(&self) -> Vec<(PathBuf, SystemTime)> {
+        let Settings { launch, output_file, detect_file, .. } = &self.settings;
+        let paths = launch.iter().flat_map(|launch| launch.arguments.iter().map(|word| launch.directory.join(word)));
+        let dated = |path: PathBuf| {
+            let file = fs::metadata(&path).ok().filter(|file| file.is_file() && (1..=1 << 30).contains(&file.len()))?;
+            Some((path, file.modified().ok()?))
+        };
+        let is_written = |path: &PathBuf| output_file.iter().chain(detect_file).any(|written| written == path);
+        paths.filter(|path| !is_written(path)).filter_map(dated).collect()
+    }
+
     /// What is not as a stored campaign had it.
     pub fn changes_since(&self, stored: &Section) -> Vec<String> {
         let files = [
@@ -72,13 +84,14 @@ impl Target {
 }
 
 /// A file, and what it held when the campaign began.
+#[derive(Clone)]
 pub struct Pinned {
     pub path: PathBuf,
     pub sha256: String,
 }
 
 impl Pinned {
-    fn new(path: &Path) -> Result<Self> {
+    pub fn new(path: &Path) -> Result<Self> {
         Ok(Self { path: path.to_owned(), sha256: sha256(path)? })
     }
 

@@ -25,7 +25,7 @@ const USUAL_MARGIN: f64 = 5.0;
 
 /// Validate a configuration, run its baseline, and say what a campaign would use and cost
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     subject: Subject,
@@ -34,6 +34,10 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
 }
+
+const USAGE: &str = "\
+carolfi check [OPTIONS] -c <FILE>
+       carolfi check [OPTIONS] -- <PROGRAM> [ARGUMENT]...";
 
 const EXAMPLES: &str = "\
 Examples:

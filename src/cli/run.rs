@@ -28,6 +28,7 @@ const SMALLEST_MARGIN: f64 = 0.01;
 
 /// Inject faults into a program, one a run, and record what each causes
 #[derive(clap::Args)]
+#[command(override_usage = USAGE)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("length").args(["iter", "margin", "resume"]).multiple(true).required(true))]
 pub struct Args {
     #[command(flatten)]
@@ -48,6 +49,10 @@ pub struct Args {
     #[arg(long, hide = true)]
     campaign: Option<uuid::Uuid>,
 }
+
+const USAGE: &str = "\
+carolfi run [OPTIONS] -i <N> -c <FILE>
+       carolfi run [OPTIONS] -i <N> -- <PROGRAM> [ARGUMENT]...";
 
 const EXAMPLES: &str = "\
 Examples:

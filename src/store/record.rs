@@ -75,6 +75,8 @@ pub struct Section {
     pub isolation: String,
     /// The shortcuts in use, and why.
     pub notes: Vec<String>,
+    /// What was wrong with an undisturbed run after the last fault.
+    pub doubt: Option<String>,
 }
 
 /// The median of the undisturbed runs.
@@ -91,6 +93,17 @@ pub struct Baseline {
     pub written_bytes: u64,
     pub threads: u32,
     pub hits: Option<u64>,
+}
+
+impl Section {
+    /// Its `doubt`, for those who read its results.
+    pub fn warning(&self) -> Option<String> {
+        let (name, doubt) = (&self.settings.section, self.doubt.as_ref()?);
+        Some(format!(
+            "section {name} may blame faults for what they did not cause: after the last one, {doubt}; find what \
+             changed (an input, a library, a date in the output), and run a new campaign"
+        ))
+    }
 }
 
 impl Header {
@@ -234,6 +247,8 @@ pub struct Record {
     /// The innermost frame at the fatal signal, and the seconds between the fault and that signal.
     pub crash_frame: Option<String>,
     pub crash_latency: Option<f64>,
+    /// After a resume, the window's end as measured again: the machine may be another.
+    pub window_end: Option<f64>,
     /// For `replay` alone, so `runs` leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub point: Option<String>,

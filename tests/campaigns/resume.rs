@@ -9,11 +9,19 @@ use crate::{
     support::{Lab, Ran},
 };
 
+/// A file that the oracle's first argument happens to name.
+const INPUT: &str = "1000000";
+
 /// Its runs stall while the file `hold` exists and two are on record, so a test can act in mid-campaign.
 fn held_campaign() -> (Lab, Background) {
+    held_campaign_with("")
+}
+
+fn held_campaign_with(keys: &str) -> (Lab, Background) {
     let lab = study("");
+    lab.write(INPUT, "first\n").write("footer", "first\n");
     let stall = "while [ -e hold ] && [ $(cat logs/_records/*/*/runs.jsonl | wc -l) -ge 2 ]; do sleep 0.05; done";
-    lab.write("a.conf", format!("{DEFAULTS}[one]\nshortcuts = off\npreExecScript = {stall}\n")).write("hold", "");
+    lab.write("a.conf", format!("{DEFAULTS}[one]\nshortcuts = off\npreExecScript = {stall}\n{keys}")).write("hold", "");
     let campaign = Background::start(&mut command(&lab, "-c a.conf -i 6 -j 1"));
     wait_until("two runs are on record", || recorded(&lab, "logs") >= 2);
     (lab, campaign)
@@ -50,6 +58,26 @@ fn a_program_rebuilt_in_mid_campaign_stops_it() {
     lab.build("cc -g -O1", "oracle.c");
     fs::remove_file(lab.path("hold")).unwrap();
     assert_eq!((campaign.0.wait().unwrap().code(), recorded(&lab, "logs")), (Some(2), 2));
+}
+
+#[test]
+fn an_input_that_changes_in_mid_campaign_stops_it_until_it_is_restored() {
+    let (lab, mut campaign) = held_campaign();
+    fs::remove_file(lab.write(INPUT, "second\n").path("hold")).unwrap();
+    assert_eq!((campaign.0.wait().unwrap().code(), recorded(&lab, "logs")), (Some(2), 2));
+    lab.write(INPUT, "first\n").carolfi("-c a.conf --resume").exits(0);
+    let measured_again = records(&lab, "logs").iter().map(|run| run["window_end"].is_f64()).collect::<Vec<_>>();
+    assert_eq!(measured_again, [false, false, true, true, true, true]);
+}
+
+#[test]
+fn any_other_change_of_the_output_puts_the_results_in_doubt() {
+    let (lab, mut campaign) = held_campaign_with("posExecScript = cat footer >> out\nonlyVariables = unused\n");
+    fs::remove_file(lab.write("footer", "second\n").path("hold")).unwrap();
+    assert!(campaign.0.wait().unwrap().success());
+    for command in ["stats", "-c a.conf --resume"] {
+        lab.carolfi(command).exits(0).says("a run without a fault ended as sdc");
+    }
 }
 
 #[test]

@@ -82,6 +82,7 @@ fn rates_that_prove_nothing_are_shown_without_a_verdict() {
     let mut cut_short = good();
     cut_short.records.truncate(200);
     for (b, reason) in [
+        (good().set("doubt", json!("it crashed")), "went wrong without a fault"),
         (cut_short, "may so far hold only early faults"),
         (good().set("settings/inject_at", json!({"function": "f"})), "injectAt"),
         (good().set("settings/window_end", json!(0.5)), "different shares"),

@@ -91,3 +91,10 @@ fn a_tolerance_forgives_only_measured_errors_within_it() {
     lab.carolfi("stats --tolerance 0").exits(0).says("stay SDCs: 4").says("ran with tolerance = 1e-9");
     lab.carolfi("stats --tolerance 0,5").exits(2).says("such as 0.01");
 }
+
+#[test]
+fn a_run_that_was_resumed_on_a_slower_machine_is_placed_in_its_own_window() {
+    let lab = Lab::new();
+    MadeUp::new('a', "s", "memory").with(1, "sdc", json!({"time": 1.1, "window_end": 2.0})).write(&lab, "logs");
+    assert_eq!(stats(&lab, "--by time")["groups"][0]["name"], "50-60%");
+}

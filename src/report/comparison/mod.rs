@@ -147,6 +147,9 @@ impl Pair<'_> {
         } else if self.either(|side| side.mean_bits().is_none() || side.exposure().is_none()) {
             "These logs lack the run times or the bits exposed, and rates alone cannot show which program fails \
              less. Compare the logs folders of campaigns with faultSite = memory or register for a verdict."
+        } else if self.either(|side| side.is_in_doubt()) {
+            "At a campaign's end a run went wrong without a fault, so its failures may have another cause. Run it anew \
+             for a verdict."
         } else if self.either(|side| side.progress() < FINISHED) {
             "A campaign is unfinished, and may so far hold only early faults. Finish it with --resume for a verdict."
         } else if self.coverage().is_some_and(|(a, b)| a.max(b) > a.min(b) * COVERAGE_SLACK) {

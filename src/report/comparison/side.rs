@@ -93,6 +93,10 @@ impl<'a> Side<'a> {
         self.tally.runs() as f64 / self.planned.values().map(|&runs| runs as f64).sum::<f64>().max(1.0)
     }
 
+    pub fn is_in_doubt(&self) -> bool {
+        self.setups.values().any(|setup| setup.doubt.is_some())
+    }
+
     /// The share of the window in which a fault could strike.
     pub fn reach(&self) -> Measured {
         Measured::share(self.hits, self.misses)

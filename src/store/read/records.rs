@@ -29,7 +29,7 @@ pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Ve
                 return Ok(());
             }
             let (model, site) = (Some(record.model), Some(record.site));
-            let window = Some((section.window_start, section.window_end));
+            let window = Some((section.window_start, record.window_end.unwrap_or(section.window_end)));
             visit(Run { record, origin: Some((source, section)), model, site, window })
         })?);
     }
@@ -38,6 +38,7 @@ pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Ve
         campaigns.entry(&source.header.campaign).or_default().push(source);
     }
     caveats.extend(campaigns.values().filter_map(|shards| shortfall(shards, &seen)));
+    caveats.extend(sources.iter().flat_map(Source::sections).filter_map(Section::warning).collect::<BTreeSet<_>>());
     Ok(caveats)
 }
 

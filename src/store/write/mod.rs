@@ -105,9 +105,10 @@ impl Writer {
     }
 
     /// Once this returns, the record outlives the process. After the next [`Self::sync`] it outlives a power cut.
-    pub fn write(&self, section: usize, trial: &Trial) -> Result<Record> {
+    pub fn write(&self, section: usize, trial: &Trial, window_end: f64) -> Result<Record> {
         let mut record = record_of(&self.header, section, trial);
         let stored = &self.header.sections[section];
+        record.window_end = (window_end != stored.window_end).then_some(window_end);
         let folder = folder::relative_path(&record, stored.settings.keep_logs)?;
         let mut store = || -> Result<()> {
             if let Some(folder) = &folder {
@@ -157,9 +158,9 @@ impl Writer {
         Ok(Some(saved))
     }
 
-    /// Stores that the campaign was resumed, and perhaps extended.
-    pub fn update_header(&self) -> Result<()> {
-        self.claim.describe(&self.header, &[])
+    /// Stores that the campaign was resumed, extended or put in doubt.
+    pub fn update_header(&self, header: &Header) -> Result<()> {
+        self.claim.describe(header, &[])
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -220,6 +221,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         audit_outcome: trial.audited.map(|(_, outcome)| outcome),
         crash_frame: trial.crash.as_ref().and_then(|crash| crash.backtrace.first().cloned()),
         crash_latency: trial.crash.as_ref().map(|crash| to_microseconds(crash.seconds_after_fault)),
+        window_end: None,
         point: trial.point.clone(),
         finished: Local::now().to_rfc3339_opts(SecondsFormat::Secs, false),
     }
