@@ -203,6 +203,31 @@ fn system_libraries_are_hit_only_on_request() {
 }
 
 #[test]
+fn memory_takes_in_the_globals_of_system_libraries_only_on_request() {
+    let lab = built("cc -g", "heap_array.c");
+    let bytes = |keys: &str| {
+        let records = campaign(&lab, 1, &format!("faultSite=memory injectAt=spin injectHit=1 {keys}"), HEAP);
+        records[0]["population_bits"].as_u64().unwrap() / 8
+    };
+    let added = bytes("systemLibraries=true") - bytes("");
+    assert!((10_000..500_000).contains(&added), "{added}");
+}
+
+#[test]
+fn variables_of_standard_templates_are_hit_only_on_request() {
+    for (compiler, source) in [("c++ -g", "sorted_cpp.cpp"), ("rustc -g", "sorted_rust.rs")] {
+        let (lab, program) = (built(compiler, source), format!("./{}", source.split('.').next().unwrap()));
+        let at_comparison = "injectAt=precedes injectHit=1 faultModel=zero";
+        let own = campaign(&lab, 8, at_comparison, &program);
+        all(&own, |run| text(run, "file").ends_with(source) && text(run, "at_file").ends_with(source));
+        let any = campaign(&lab, 8, &format!("{at_comparison} systemLibraries=true"), &program);
+        assert!(any.iter().any(|run| !text(run, "file").ends_with(source)), "{any:#?}");
+    }
+    let lab = built("rustc", "sorted_rust.rs");
+    lab.carolfi("run -i 1 -- ./sorted_rust").exits(2).says("has no debug information: build it with -g");
+}
+
+#[test]
 fn variables_of_all_threads_are_hit_in_an_optimised_build() {
     let records = campaign(&built("cc -g -O2 -pthread", "crowd.c"), 30, "onlyVariables=mine", "./crowd 3 3 5000000");
     assert_eq!(BTreeSet::from_iter(records.iter().map(|run| run["thread"].as_u64().unwrap())), [1, 2, 3].into());

@@ -55,6 +55,7 @@ impl Stopped for Fake {
             pc: name.as_ptr().addr() as u64,
             source: Some((format!("/src/{name}.c"), 1)),
             in_system_library: name.starts_with('_'),
+            has_system_source: false,
         };
         Ok(self.threads[thread as usize - 1].iter().map(frame).collect())
     }

@@ -6,6 +6,7 @@ use super::{
     AddressSpace, Loaded, Module, Thread, Value,
     expression::{Context, Stack},
     function::{Block, Function},
+    is_system_source,
     place::Place,
     space::Image,
     symbols::demangle,
@@ -20,6 +21,8 @@ pub struct Position {
     /// File and line. `None` without debug information.
     pub source: Option<(String, u32)>,
     pub in_system_library: bool,
+    /// The function is defined in a standard library or a system header, wherever its code is.
+    pub has_system_source: bool,
 }
 
 #[derive(Clone)]
@@ -107,11 +110,15 @@ impl Level {
 
     fn position(&self, image: Option<Image>, address: u64) -> Position {
         let Some(image) = image else { return Position::default() };
-        let described = self.blocks.and_then(|(_, outermost)| outermost.routine().name.clone());
+        let routine = self.blocks.map(|(_, outermost)| outermost.routine());
+        let (described, source) = (routine.and_then(|routine| routine.name.clone()), self.source(image, address));
+        // An optimiser may credit an instruction of the program's own function to a line of a header.
+        let file = routine.and_then(|routine| routine.file).or(source.map(|(file, _)| file));
         Position {
             function: described.or_else(|| image.module.symbol_at(image.in_file(address)).map(demangle)),
-            source: self.source(image, address).map(|(file, line)| (file.to_owned(), line)),
-            in_system_library: image.is_system_library,
+            source: source.map(|(file, line)| (file.to_owned(), line)),
+            in_system_library: image.is_system_library || image.module.is_runtime_code(image.in_file(address)),
+            has_system_source: file.is_some_and(is_system_source),
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Block {
 pub struct Routine {
     pub name: Option<String>,
     pub is_main: bool,
+    /// Where it is defined.
+    pub file: Option<&'static str>,
     /// For an inlined one.
     pub called_from: Option<(&'static str, u32)>,
 }
@@ -121,6 +123,7 @@ impl Block {
             Routine {
                 is_main: name.as_deref() == Some("main") || die.flag(gimli::DW_AT_main_subprogram),
                 name,
+                file: die.file(gimli::DW_AT_decl_file),
                 called_from: die.file(gimli::DW_AT_call_file).zip(die.line(gimli::DW_AT_call_line)),
             }
         };

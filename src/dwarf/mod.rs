@@ -32,7 +32,7 @@ pub use frame::{Declaration, Frame, Position, Variable};
 pub use module::Module;
 pub use names::Names;
 pub use place::{Home, Piece};
-pub use space::{AddressSpace, Loaded, is_system_library};
+pub use space::{AddressSpace, Loaded, is_system_library, is_system_source};
 pub use types::Kind;
 pub use value::{Shape, Step, Value};
 

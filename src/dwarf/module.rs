@@ -100,7 +100,12 @@ impl Module {
     }
 
     pub fn has_debug_info(&'static self) -> bool {
-        self.debug().describes_code()
+        self.debug().describes_own_code()
+    }
+
+    /// Whether an address of the file lies in the compiled part of Rust's standard library.
+    pub fn is_runtime_code(&'static self, address: u64) -> bool {
+        self.debug().is_runtime_code(address)
     }
 
     /// Why debug information that the file refers to is missing or incomplete, with the remedy.

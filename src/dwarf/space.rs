@@ -43,6 +43,15 @@ pub fn is_system_library(path: &Path) -> bool {
         || stem.is_some_and(|stem| RUNTIMES.contains(&stem))
 }
 
+/// Whether a source file belongs to a standard library, a compiler or the system's headers.
+pub fn is_system_source(file: &str) -> bool {
+    let is_in = |folder| file.contains(folder);
+    ["/usr/include/", "/rustc/", "/rust/deps/"].iter().any(|folder| file.starts_with(folder))
+        || is_in("/include/c++/")
+        || is_in("/lib/rustlib/")
+        || (is_in("/lib/gcc/") || is_in("/lib/clang/")) && is_in("/include/")
+}
+
 /// A module in a process.
 #[derive(Clone)]
 pub struct Loaded {

@@ -13,7 +13,7 @@ use super::{
     debug_files::{self, as_path},
     die::{Die, DieRef},
     function::Function,
-    leak,
+    is_system_source, leak,
     lines::{LineProgram, Lines},
     lookup::RangeMap,
     module::Elf,
@@ -97,8 +97,12 @@ impl DebugInfo {
         outcome
     }
 
-    pub fn describes_code(&self) -> bool {
-        self.by_address.iter().next().is_some()
+    pub fn describes_own_code(&self) -> bool {
+        self.by_address.iter().any(|(_, unit)| !unit.is_runtime())
+    }
+
+    pub fn is_runtime_code(&self, address: u64) -> bool {
+        self.unit_at(address).is_some_and(Unit::is_runtime)
     }
 
     pub fn function_at(&self, address: u64) -> Option<&'static Function> {
@@ -198,6 +202,11 @@ impl Unit {
         units.and_then(|units| units.iter().find(|unit| unit.raw.dwo_id == Some(id))).with_context(|| {
             format!("{} is missing or from another build; rebuild, or leave out -gsplit-dwarf", path.display())
         })
+    }
+
+    /// Rust's standard library comes compiled, with debug information of its own, and is linked into every program.
+    fn is_runtime(&self) -> bool {
+        self.raw.comp_dir.is_some_and(|folder| is_system_source(&folder.to_string_lossy()))
     }
 
     pub fn gimli(&'static self) -> gimli::UnitRef<'static, Reader> {

@@ -64,6 +64,10 @@ pub fn locals(block: &Die) -> Locals {
     if let Some(origin) = block.own_reference(gimli::DW_AT_abstract_origin).and_then(DieRef::read) {
         locals.gather(&origin, 0);
     }
+    // Compilers give no place to `this`, nor to Fortran's assumed-shape arguments.
+    for own in &mut locals.own {
+        own.file = own.file.or_else(|| block.file(gimli::DW_AT_decl_file));
+    }
     locals.own.sort_by_key(Declared::is_nowhere);
     locals
 }

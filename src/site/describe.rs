@@ -20,7 +20,7 @@ pub fn backtrace(frames: &[Frame]) -> Vec<String> {
 
 /// A fault that says where the thread is.
 pub fn in_frames(thread: u32, frames: &[Frame]) -> Fault {
-    let own = frames.iter().find(|frame| !frame.in_system_library);
+    let own = frames.iter().find(|frame| frame.is_own());
     let (at_file, at_line) = own.and_then(|frame| frame.source.clone()).unzip();
     let function = own.and_then(|frame| frame.function.clone());
     Fault { thread: Some(thread), function, at_file, at_line, backtrace: backtrace(frames), ..Fault::default() }

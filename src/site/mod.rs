@@ -166,10 +166,6 @@ impl Selector {
         }
     }
 
-    fn is_candidate(&self, frame: &Frame) -> bool {
-        self.system_libraries || !frame.in_system_library
-    }
-
     /// `onlyFunctions` and `skipFunctions`, for the sites that have no frame.
     fn stack_qualifies(&self, program: &mut impl Stopped, thread: u32) -> Result<bool> {
         if !self.functions.is_set() {

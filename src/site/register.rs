@@ -77,7 +77,8 @@ impl Selector {
             let Some(first) = frames.first() else { continue };
             let here = frames.iter().take_while(|frame| frame.pc == first.pc);
             let files = here.filter_map(|frame| Some(frame.source.as_ref()?.0.as_str()));
-            if self.is_candidate(first) && self.files.keeps_group(files) && self.stack_qualifies(program, thread)? {
+            let is_candidate = self.system_libraries || !first.in_system_library;
+            if is_candidate && self.files.keeps_group(files) && self.stack_qualifies(program, thread)? {
                 kept.push(thread);
             }
         }

@@ -13,8 +13,18 @@ pub struct Frame {
     pub pc: u64,
     /// The statement being executed. `None` without debug information.
     pub source: Option<(String, u32)>,
-    /// In a system library. The main executable never is, wherever it is installed.
+    /// In a system library. Of the main executable, only the compiled part of Rust's standard library is.
     pub in_system_library: bool,
+    /// A template, generic or inline function of a standard library or a system header. Its variables are the
+    /// library's, but its instructions were compiled with the program and mingle with the program's own.
+    pub has_system_source: bool,
+}
+
+impl Frame {
+    /// Whether the program's authors wrote its function.
+    pub fn is_own(&self) -> bool {
+        !self.in_system_library && !self.has_system_source
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -31,7 +31,8 @@ impl Selector {
 
     fn pick_in_thread<S: Stopped>(&self, program: &mut S, thread: u32, dice: Dice) -> Result<Option<Pick<S::Value>>> {
         let frames = program.frames(thread)?;
-        let is_eligible = |(_, frame): &(usize, &Frame)| frame.source.is_some() && self.is_candidate(frame);
+        let is_eligible =
+            |(_, frame): &(usize, &Frame)| frame.source.is_some() && (self.system_libraries || frame.is_own());
         // Engines see different frames in system libraries, so a frame is known by its rank among the eligible ones.
         let ranked = frames.iter().enumerate().filter(is_eligible).zip(0..);
         // A recursion repeats one place thousands of times, and the same names are in scope each time.

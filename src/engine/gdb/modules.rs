@@ -21,6 +21,11 @@ impl Module {
         !self.is_main && (path.is_relative() || dwarf::is_system_library(&path))
     }
 
+    pub fn is_runtime_code(&self, pc: u64) -> bool {
+        let file = dwarf::Module::open(&self.path).ok();
+        file.zip(self.file_address(pc)).is_some_and(|(file, address)| file.is_runtime_code(address))
+    }
+
     /// The address in the file that was loaded at `pc`.
     pub fn file_address(&self, pc: u64) -> Option<u64> {
         let bytes = map_file(&self.path).ok()?;

@@ -46,12 +46,17 @@ pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modul
     let frame = |frame: &mi::Value| {
         let pc = frame.number("addr").unwrap_or(0);
         let file = frame.text("file").map(str::to_owned);
+        let has_system_source = frame.text("fullname").is_some_and(dwarf::is_system_source);
+        let is_rust = file.as_deref().is_some_and(|file| file.ends_with(".rs"));
         Frame {
+            has_system_source,
             function: frame.text("func").filter(|name| *name != "??").map(str::to_owned),
             pc,
             source: file.zip(frame.number("line").map(|line| line as u32)),
             in_system_library: modules.is_some_and(|modules| match modules.at(pc) {
-                Some(module) => module.is_system_library(),
+                Some(module) => {
+                    module.is_system_library() || has_system_source && is_rust && module.is_runtime_code(pc)
+                }
                 None => frame.text("func") == Some("<signal handler called>"),
             }),
         }

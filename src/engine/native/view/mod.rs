@@ -178,8 +178,8 @@ fn mapping_at(maps: &[MemoryMap], address: u64) -> Option<&MemoryMap> {
 }
 
 fn site_frame(pc: u64, position: dwarf::Position) -> site::Frame {
-    let dwarf::Position { function, source, in_system_library } = position;
-    site::Frame { function, pc, source, in_system_library }
+    let dwarf::Position { function, source, in_system_library, has_system_source } = position;
+    site::Frame { function, pc, source, in_system_library, has_system_source }
 }
 
 fn site_frames(frames: &[dwarf::Frame]) -> Vec<site::Frame> {
