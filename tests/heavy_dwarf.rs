@@ -58,6 +58,18 @@ fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
 }
 
 #[test]
+#[ignore = "needs libc6-dbg; run by make test-all"]
+fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_memory() {
+    let lab = support::Lab::new();
+    lab.build("gcc -g", "heap_array.c");
+    let run = "run -i 3 --set faultSite=memory --set injectAt=spin --set onlyVariables=main_arena";
+    lab.carolfi(&format!("{run} -- ./heap_array 1")).exits(2).says("matches none");
+    lab.carolfi(&format!("{run} --set systemLibraries=true -- ./heap_array 1")).exits(0);
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 3 && runs.iter().all(|run| run["variable"] == "main_arena"), "{runs:?}");
+}
+
+#[test]
 #[ignore = "needs dwz; run by make test-all"]
 fn debug_information_that_dwz_has_shared_out_is_read() {
     let lab = support::Lab::new();

@@ -59,6 +59,16 @@ fn ignored_lines_are_dropped_from_both_files_but_keep_their_numbers() {
 }
 
 #[test]
+fn a_comparison_that_can_see_no_result_is_announced_once() {
+    for (key, warnings) in [("ignoreLines=time", 1), ("compareCmd=true", 1), ("ignoreLines=^time", 0)] {
+        let lab = Lab::new();
+        lab.write("s.conf", "[s]\ncommand = printf 'sum 15, time 2\\n\\n'\nfaultSite = memory");
+        let ran = lab.carolfi(&format!("check -c s.conf --set {key}")).exits(0);
+        assert_eq!(ran.stderr.matches(&format!("warning: {}", &key[..10])).count(), warnings, "{}", ran.stderr);
+    }
+}
+
+#[test]
 fn numbers_in_text_are_compared_by_value() {
     for (gold, output, expected) in [
         ("t=1.50ms, -0.0 1.0D+02\r\n", "t= 15e-1ms,\t 0 +100.\n", None),

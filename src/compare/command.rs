@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use regex::Regex;
 
-use super::{bytes, source::Source};
+use super::{bytes, source::Source, warn_once};
 use crate::{
     child::{self, Finished},
     config::{
@@ -78,8 +78,9 @@ impl UserCheck {
         let Ok(empty) = tempfile::NamedTempFile::new() else { return };
         let has_content = gold.metadata().is_ok_and(|gold| gold.len() > 0);
         if has_content && self.run(gold, empty.path()).is_ok_and(|finished| finished.succeeded()) {
-            terminal::notice(format_args!(
-                "warning: compareCmd accepts even an empty output, so it may see no SDC; have it read \"${OUTPUT}\""
+            warn_once(format!(
+                "compareCmd accepts even an empty output, so `{}` may see no SDC; have it read \"${OUTPUT}\"",
+                self.script
             ));
         }
     }

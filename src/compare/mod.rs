@@ -6,7 +6,11 @@ mod numbers;
 mod source;
 mod text;
 
-use std::path::Path;
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Mutex, Once, PoisonError},
+};
 
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
@@ -14,6 +18,7 @@ use regex::bytes::Regex;
 use crate::{
     config::{Comparison, OutputFormat, Settings},
     outcome::Severity,
+    terminal,
 };
 use command::UserCheck;
 use source::Source;
@@ -22,6 +27,7 @@ pub struct Comparer {
     comparison: Comparison,
     ignored_lines: Option<Regex>,
     user_check: Option<UserCheck>,
+    examined_gold: Once,
 }
 
 impl Comparer {
@@ -29,7 +35,8 @@ impl Comparer {
         let comparison = settings.comparison.clone();
         let ignored_lines = comparison.ignore_lines.as_deref().map(Regex::new).transpose().context("ignoreLines")?;
         let user_check = comparison.command.as_deref().map(|command| UserCheck::new(command, settings));
-        Ok(Self { user_check: user_check.transpose().context("compareCmd")?, comparison, ignored_lines })
+        let user_check = user_check.transpose().context("compareCmd")?;
+        Ok(Self { user_check, comparison, ignored_lines, examined_gold: Once::new() })
     }
 
     /// `None` if the two count as the same.
@@ -37,6 +44,7 @@ impl Comparer {
         if let Some(check) = &self.user_check {
             return check.difference(gold, output);
         }
+        self.examined_gold.call_once(|| self.warn_if_all_is_ignored(gold));
         let blocks = || Ok::<_, anyhow::Error>([Source::in_blocks(gold)?, Source::in_blocks(output)?]);
         let lines = |path| Source::in_lines(path, self.ignored_lines.as_ref());
         match self.comparison.format {
@@ -47,5 +55,25 @@ impl Comparer {
             OutputFormat::Exact => bytes::difference([lines(gold)?, lines(output)?]),
             OutputFormat::Text => text::difference([lines(gold)?, lines(output)?], &self.comparison),
         }
+    }
+
+    /// As where a result and its timing share a line.
+    fn warn_if_all_is_ignored(&self, gold: &Path) {
+        let Some(pattern) = &self.ignored_lines else { return };
+        let is_blank = |ignored| Source::in_lines(gold, ignored).and_then(Source::is_blank).unwrap_or(false);
+        if is_blank(Some(pattern)) && !is_blank(None) {
+            warn_once(format!(
+                "ignoreLines = {pattern} drops every line of the gold, so a wrong result will count as masked; print \
+                 results on lines of their own, or cut the timings out with posExecScript"
+            ));
+        }
+    }
+}
+
+/// The baseline and each section have comparers of their own.
+fn warn_once(text: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        terminal::notice(format_args!("warning: {}", terminal::printable(&text)));
     }
 }

@@ -58,6 +58,17 @@ impl<'a> Source<'a> {
         Ok(&self.buffer[self.consumed..])
     }
 
+    pub fn is_blank(mut self) -> Result<bool> {
+        loop {
+            let window = self.window()?;
+            let length = window.len();
+            if length == 0 || !window.trim_ascii().is_empty() {
+                return Ok(length == 0);
+            }
+            self.consume(length);
+        }
+    }
+
     pub fn consume(&mut self, bytes: usize) {
         self.consumed += bytes;
     }

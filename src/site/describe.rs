@@ -55,5 +55,6 @@ fn expression(name: &str, path: &[Step]) -> String {
         };
         stars = 0;
     }
-    "*".repeat(stars) + &text
+    // Users index and dereference `std::unique_ptr` and `std::array` themselves.
+    "*".repeat(stars) + &text.replace("._M_t._M_t._M_head_impl", "").replace("._M_elems", "")
 }
