@@ -53,7 +53,7 @@ fn the_sample_names_its_causes_with_their_lines_and_keeps_their_states() {
     let source = fs::read_to_string(sample.join("writer.c")).unwrap();
     let line = |text: &str| source.lines().position(|line| line.contains(text)).unwrap() + 1;
     let [data, name] = &found["failures"].as_array().unwrap()[..] else { panic!("{found:#}") };
-    assert_eq!(data["missing_syncs"], json!(["fsync of the file state.json"]));
+    assert_eq!(data["missing_syncs"], json!(["fsync of the file state.tmp"]));
     assert_eq!(data["lost"][0]["source"][0], format!("save_broken (writer.c:{})", line("dprintf")));
     assert_eq!(lab.read(&format!("{}/state.json", data["folder"].as_str().unwrap())), "");
     assert_eq!(name["missing_syncs"], json!(["fsync of the directory ."]));
@@ -68,12 +68,10 @@ fn every_way_to_change_a_file_is_safe_with_its_sync_and_broken_without() {
     lab.build("cc -pthread", "powercut_calls.c");
     let ways = "pwrite writev append copy_file_range sendfile duplicate hard-link symlink fallocate splice inherited \
                 mprotect link-then-unlink exchange between-folders tmpfile dsync rwf-dsync sync_file_range syncfs \
-                dsync-saves-only-its-own-bytes msync from-outside";
+                dsync-saves-only-its-own-bytes msync from-outside dsync-outside";
     for way in ways.split_whitespace() {
-        assert_eq!(
-            report(&lab, true, FILES, NEW_ONCE_PROMISED, &format!("./powercut_calls {way} sync"))["capped"],
-            false
-        );
+        let safe = report(&lab, true, FILES, NEW_ONCE_PROMISED, &format!("./powercut_calls {way} sync"));
+        assert_eq!((&safe["capped"], &safe["warnings"]), (&json!(false), &json!([])), "{way}");
         report(&lab, false, FILES, NEW_ONCE_PROMISED, &format!("./powercut_calls {way} skip"));
     }
 }
@@ -223,7 +221,12 @@ fn a_check_that_hangs_marks_its_state_as_broken() {
 fn what_cannot_be_modelled_is_an_error() {
     let lab = Lab::new();
     lab.build("cc -pthread", "powercut_calls.c");
-    for (way, message) in [("io_uring", "uses io_uring"), ("aio", "io_submit"), ("xattr", "extended attribute on f")] {
+    for (way, message) in [
+        ("io_uring", "uses io_uring"),
+        ("aio", "io_submit"),
+        ("xattr", "extended attribute on f"),
+        ("mapped-outside", "after mapping it outside the root"),
+    ] {
         powercut(&lab, "", FILES, "true", &format!("./powercut_calls {way} sync")).exits(2).says(message);
     }
 }
@@ -262,7 +265,9 @@ fn mistakes_are_errors_that_name_their_cause() {
 fn a_pass_that_proves_little_carries_a_warning() {
     let lab = Lab::new();
     let warns = |script, warning| powercut(&lab, "", "", "true", &shell(script)).exits(0).says(warning);
-    warns("echo done", "changed nothing under the root");
+    warns("echo done", "changed nothing under the root").says("NOTHING TESTED");
+    warns("mkdir a; printf done", "no line break");
+    warns("mkdir a; : > ../log; sync ../log; echo done", "/log, which is outside the root");
     warns("mkdir a", "made no promise");
     warns("mkdir a; printf 'one\\ntwo\\n'", "flush the output");
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import inspect
 import itertools
 import json
 import os
@@ -13,6 +14,7 @@ from typing import Any, Callable
 import pytest
 
 from .engine import Engine, PowerCutError, start
+from .watchdog import Overdue, Watchdog
 
 __all__ = ["Failure", "PowerCut", "PowerCutError", "Result"]
 
@@ -20,6 +22,7 @@ Workload = Callable[[Path], object]
 Check = Callable[[Path, list[str]], object]
 
 CAPPED = "powercut_capped_cuts"
+WARNING = "powercut_warning"
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,26 @@ class PowerCut:
         os.write(self._promises, json.dumps(label).encode() + b"\n")
 
     def run(
-        self, workload: Workload, check: Check, *, limit_per_cut: int = 200, max_states: int = 10_000, seed: int = 0
+        self,
+        workload: Workload,
+        check: Check,
+        *,
+        limit_per_cut: int = 200,
+        max_states: int = 10_000,
+        seed: int = 0,
+        timeout: float | None = 10,
     ) -> Result:
         """Calls `workload(root)` once and `check(disk, saved)` for each crash state. A broken one fails the test.
 
-        A state is broken if the check raises `AssertionError` or returns a string that is not empty.
+        A state is broken if the check raises `AssertionError`, returns a string that is not empty, or takes longer
+        than `timeout` seconds.
         """
         self.result = None
+        if timeout is not None and not timeout > 0:
+            raise ValueError("timeout must be above zero, or None for no limit")
         options = {"limit-per-cut": limit_per_cut, "max-states": max_states, "seed": seed, "out": self._new_folder()}
         with start([f"--{name}={value}" for name, value in options.items()]) as engine:
-            answer = _check_states(engine, check, self._record(engine, workload))
+            answer = _check_states(engine, check, self._record(engine, workload), Watchdog(timeout))
         if answer["kind"] == "mistake":
             self.result = Result(1, [Failure("the end", "nothing lost", answer["message"])], 0, [])
             reason = "the check fails on the complete final state, with no power cut"
@@ -75,6 +88,7 @@ class PowerCut:
             pytest.fail(answer["text"], pytrace=False)
         if report["capped"]:
             self._properties.append((CAPPED, report["capped_cuts"]))
+        self._properties.extend((WARNING, warning) for warning in report["warnings"])
         return self.result
 
     def _record(self, engine: Engine, workload: Workload) -> list[bytes]:
@@ -83,7 +97,7 @@ class PowerCut:
         with open(request["promises"], "a+b", buffering=0) as promises:
             self._promises = promises.fileno()
             try:
-                workload(Path(request["root"]))
+                _ensure_it_ran("workload", workload(Path(request["root"])))
             except Exception as error:
                 # A recorder that gives up takes the root away under the workload.
                 if cause := engine.stop():
@@ -96,20 +110,37 @@ class PowerCut:
             return promises.read().partition(b"\0")[0].splitlines(keepends=True)
 
 
-def _check_states(engine: Engine, check: Check, promises: list[bytes]) -> Any:
+def _ensure_it_ran(role: str, returned: object) -> None:
+    if inspect.iscoroutine(returned) or inspect.isgenerator(returned):
+        returned.close()
+        raise PowerCutError(f"the {role} is async or a generator, so its body never ran; wrap it in a plain function")
+
+
+def _check_states(engine: Engine, check: Check, promises: list[bytes], watchdog: Watchdog) -> Any:
     """Answers requests for checks, and returns the message that follows them."""
     labels = [json.loads(line) for line in promises]
     ends = list(itertools.accumulate(map(len, promises)))
+    truths: set[bool] = set()
 
     def judge(disk: str, printed: int) -> str | None:
         try:
-            verdict = check(Path(disk), labels[: bisect.bisect_right(ends, printed)])
+            verdict = watchdog.call(check, Path(disk), labels[: bisect.bisect_right(ends, printed)])
         except AssertionError as error:
             return str(error) or "an assertion failed"
+        except Overdue:
+            return f"the check did not end within {watchdog.seconds} s (see the argument timeout)"
+        if isinstance(verdict, bool):
+            # False alone is what `is_bad and "message"` gives for a good state.
+            truths.add(verdict)
+            if len(truths) > 1:
+                raise PowerCutError("the check returns True and False, and neither marks a state as broken; use assert")
+        elif verdict is not None:
+            _ensure_it_ran("check", verdict)
         return verdict if isinstance(verdict, str) and verdict else None
 
-    while (request := engine.receive())["kind"] == "check":
-        engine.send([judge(*state) for state in request["states"]])
+    with watchdog.on_duty():
+        while (request := engine.receive())["kind"] == "check":
+            engine.send([judge(*state) for state in request["states"]])
     return request
 
 
@@ -122,7 +153,9 @@ def powercut(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFa
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Not a warning, which a project's filters would hide or turn into a failure."""
     for report in terminalreporter.stats.get("passed", []):
-        for name, cuts in report.user_properties:
+        for name, value in report.user_properties:
             if name == CAPPED:
                 advice = "so other states may be broken; raise limit_per_cut and max_states"
-                terminalreporter.line(f"{report.nodeid}: powercut was capped at {cuts} cuts, {advice}", yellow=True)
+                terminalreporter.line(f"{report.nodeid}: powercut was capped at {value} cuts, {advice}", yellow=True)
+            elif name == WARNING:
+                terminalreporter.line(f"{report.nodeid}: powercut warns that {value}", yellow=True)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -111,7 +113,31 @@ def test_what_cannot_be_recorded_is_an_error(powercut: PowerCut) -> None:
         powercut.saved("too early")
 
 
-def test_a_capped_pass_says_so(pytester: pytest.Pytester) -> None:
+@pytest.mark.parametrize("nap", [0, 600])
+def test_a_check_that_hangs_marks_its_state_as_broken(powercut: PowerCut, nap: int) -> None:
+    def check(disk: Path, saved: list[str]) -> None:
+        while not (disk / "folder").exists():
+            with contextlib.suppress(Exception):
+                time.sleep(nap)
+
+    with pytest.raises(pytest.fail.Exception, match="did not end within 1 s"):
+        powercut.run(lambda root: (root / "folder").mkdir(), check, timeout=1)
+    assert powercut.result and (powercut.result.states, len(powercut.result.failures)) == (2, 1)
+
+
+def test_a_check_that_could_never_fail_is_an_error(powercut: PowerCut) -> None:
+    async def never_run(*_: object) -> None:
+        raise AssertionError
+
+    with pytest.raises(PowerCutError, match="the check is async"):
+        powercut.run(save, never_run)
+    with pytest.raises(PowerCutError, match="the workload is async"):
+        powercut.run(never_run, accept)
+    with pytest.raises(PowerCutError, match="True and False"):
+        powercut.run(save, lambda disk, saved: (disk / "note").exists())
+
+
+def test_a_capped_or_doubtful_pass_says_so(pytester: pytest.Pytester) -> None:
     pytester.makepyfile("""
         def test_many(powercut):
             def workload(root):
@@ -121,4 +147,4 @@ def test_a_capped_pass_says_so(pytester: pytest.Pytester) -> None:
     """)
     ran = pytester.runpytest_inprocess("-p", "no:carolfi", "-p", "carolfi.plugin")
     ran.assert_outcomes(passed=1)
-    ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*"])
+    ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*", "*test_many: powercut warns * no promise*"])

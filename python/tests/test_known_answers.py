@@ -55,8 +55,8 @@ def test_a_rename_with_no_fsync_leaves_the_file_missing_empty_cut_short_or_zeros
 @pytest.mark.parametrize(
     ("name", "missing"),
     [
-        ("rename-without-file-fsync", "fsync of the file state.json"),
-        ("fsync-without-flush", "fsync of the file state.json"),
+        ("rename-without-file-fsync", "fsync of the file state.tmp"),
+        ("fsync-without-flush", "fsync of the file state.tmp"),
         ("rename-without-directory-fsync", "fsync of the directory ."),
         ("wrong-directory", "fsync of the directory sub"),
     ],
@@ -64,6 +64,7 @@ def test_a_rename_with_no_fsync_leaves_the_file_missing_empty_cut_short_or_zeros
 def test_one_missing_sync_is_one_cause(powercut: PowerCut, name: str, missing: str) -> None:
     (cause,) = explore_writer(powercut, name).causes
     assert (cause["missing_syncs"], len(cause["lost"])) == ([missing], 1)
+    assert ("flush first" in cause["remedy"]) == (name == "fsync-without-flush")
 
 
 @pytest.mark.parametrize("is_safe", [False, True])

@@ -201,7 +201,9 @@ mod tests {
         ];
         let record = Record {
             nodes: bodies.map(|body| Arc::new(Node { mode: 0o700, body })).into(),
-            ops: actions.map(|action| Op { action, text: String::new(), source: Vec::new() }).into(),
+            ops: actions
+                .map(|action| Op { action, text: String::new(), path: String::new(), source: Vec::new() })
+                .into(),
             ..Record::default()
         };
         assert_eq!(Disk::at(&record, 2).unsynced()[&1], [0, 1]);

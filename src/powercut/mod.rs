@@ -104,6 +104,7 @@ fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Opti
         seed: options.limits.seed,
         failures: keep_examples(&bench, causes, options)?,
         warnings: warnings(record, unexplained),
+        has_changes: record.changes_something(),
     };
     Ok(Exploration::Done(report, findings.broken))
 }
@@ -131,13 +132,22 @@ fn warnings(record: &Record, unexplained: usize) -> Vec<String> {
     let lines = record.printed.trim_ascii().split(|byte| *byte == b'\n').count();
     let came_at_once = lines > 1 && record.ops.iter().filter(|op| op.is_promise()).count() == 1;
     let doubt = match first_promise {
-        _ if !record.ops.iter().any(is_change) => Some("the workload changed nothing under the root."),
+        _ if !record.changes_something() => {
+            Some("the workload changed nothing under the root. Give it paths inside the folder in which it starts.")
+        }
         None => Some("the workload made no promise, so the check could not tell whether saved data was lost."),
         Some(first) if came_at_once && !record.ops[first..].iter().any(is_change) => {
             Some("all promises arrived together at the end. If they were made earlier, flush the output after each.")
         }
+        Some(_) if !record.printed.ends_with(b"\n") => Some(
+            "the last promise has no line break. A program may hold such a line back until it exits, and the \
+             shell's `read` fails on it; end each promise with one.",
+        ),
         Some(_) => None,
     };
     let rest = (unexplained > 0).then(|| format!("{unexplained} broken states were not traced to a cause."));
-    doubt.map(String::from).into_iter().chain(rest).collect()
+    let outside = record.synced_elsewhere.as_ref().map(|path| {
+        format!("the workload synced {}, which is outside the root, where no cut is tried.", path.display())
+    });
+    doubt.map(String::from).into_iter().chain(outside).chain(rest).collect()
 }

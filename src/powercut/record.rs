@@ -72,6 +72,8 @@ pub struct Op {
     pub action: Action,
     /// Such as `rename a to b`.
     pub text: String,
+    /// What the changed file or folder was called at the time.
+    pub path: String,
     /// The innermost calls that led to it, each such as `save (writer.c:12)`.
     pub source: Vec<String>,
 }
@@ -104,12 +106,18 @@ pub struct Record {
     pub paths: Vec<PathBuf>,
     pub ops: Vec<Op>,
     pub printed: Vec<u8>,
+    /// One of the files outside the root that the workload synced, and so meant to keep.
+    pub synced_elsewhere: Option<PathBuf>,
 }
 
 impl Record {
     /// The operation just before a cut. Cut number N follows N operations.
     pub fn before(&self, cut: usize) -> Option<&Op> {
         self.ops.get(cut.checked_sub(1)?)
+    }
+
+    pub fn changes_something(&self) -> bool {
+        self.ops.iter().any(|op| op.change().is_some())
     }
 
     /// Takes back a byte that was a signal to us, not a promise.

@@ -1,6 +1,6 @@
 //! What was found, as text and as JSON.
 
-use std::{fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::Serialize;
 
@@ -8,7 +8,7 @@ use super::{
     causes::Cause,
     disk::State,
     fate::Fate,
-    record::{Action, Change, Op, Record},
+    record::{Action, Change, Id, Op, Record, Scope},
 };
 use crate::terminal::printable;
 
@@ -31,6 +31,8 @@ pub struct Report {
     /// One for each cause.
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub has_changes: bool,
 }
 
 #[derive(Serialize)]
@@ -98,24 +100,35 @@ fn more(count: usize, shown: usize) -> Option<String> {
     (count > shown).then(|| format!("and {} more", count - shown))
 }
 
-/// The inodes whose losses a sync before the cut would have ruled out.
+/// For each inode, the first loss that a sync before the cut would have ruled out.
+fn unsynced(record: &Record, state: &State) -> BTreeMap<Id, usize> {
+    let earlier = state.losses.iter().rev().filter(|(op, _)| op + 1 != state.cut);
+    earlier.filter_map(|&(op, _)| Some((record.ops[op].change()?.0, op))).collect()
+}
+
 fn missing_syncs(record: &Record, state: &State) -> Vec<String> {
-    let earlier = state.losses.iter().filter(|(op, _)| op + 1 != state.cut);
-    let mut ids: Vec<_> = earlier.filter_map(|&(op, _)| Some(record.ops[op].change()?.0)).collect();
-    ids.sort_unstable();
-    ids.dedup();
-    let name = |id: usize| match record.nodes[id].entries() {
-        Some(_) => format!("fsync of the directory {}", record.path(id)),
-        None => format!("fsync of the file {}", record.path(id)),
+    let name = |(id, op): (Id, usize)| {
+        let kind = if record.nodes[id].entries().is_some() { "directory" } else { "file" };
+        format!("fsync of the {kind} {}", record.ops[op].path)
     };
-    ids.into_iter().map(name).collect()
+    unsynced(record, state).into_iter().map(name).collect()
+}
+
+/// Whether a write comes straight after a sync of its file, as when `close` empties a buffer.
+fn follows_its_sync(record: &Record, id: Id, op: usize) -> bool {
+    let previous = record.before(op).map(|op| &op.action);
+    matches!(record.ops[op].change(), Some((_, Change::Write(_))))
+        && matches!(previous, Some(Action::Sync { scope: Scope::Inode(synced) | Scope::Data(synced, _), .. }) if *synced == id)
 }
 
 fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
-    let step = cut_after(record, state);
     if !missing_syncs.is_empty() {
         let first = missing_syncs.iter().take(LOSSES_SHOWN).cloned().chain(more(missing_syncs.len(), LOSSES_SHOWN));
-        return format!("missing {}, before: {step}", first.collect::<Vec<_>>().join(" and "));
+        let is_late = unsynced(record, state).into_iter().any(|(id, op)| follows_its_sync(record, id, op));
+        let hint =
+            if is_late { " (the write comes after the file's sync; if it was buffered, flush first)" } else { "" };
+        let (syncs, step) = (first.collect::<Vec<_>>().join(" and "), cut_after(record, state));
+        return format!("missing {syncs}, before: {step}{hint}");
     }
     match record.before(state.cut).map(|op| &op.action) {
         None => "the check rejects what the setup left, before the workload did anything; make it accept that".into(),
@@ -147,6 +160,7 @@ impl fmt::Display for Report {
         }
         let extent = format!("{}, {}", counted(*cuts, "cut"), counted(*operations, "operation"));
         match (broken, self.capped) {
+            (0, _) if !self.has_changes => writeln!(f, "NOTHING TESTED: no file changed ({extent}).")?,
             (0, false) => writeln!(f, "SAFE: none of {} is broken ({extent}).", counted(*states, "crash state"))?,
             (0, true) => writeln!(f, "NONE FOUND: none of the {states} crash states tried is broken ({extent}).")?,
             _ => writeln!(f, "BROKEN: {broken} of {states} crash states ({extent}).")?,
@@ -160,7 +174,7 @@ impl fmt::Display for Report {
             )?;
         }
         writeln!(f, "These are counts of states that the model allows, not probabilities.")?;
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {warning}"))
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {}", printable(warning)))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod event;
 mod filter;
+mod guest;
 mod memory;
 mod program;
 mod remote;
@@ -41,6 +42,9 @@ use crate::sys::{self, alarm::Alarm};
 /// How long killed tracees may take to go. One that is stuck in a dead mount never does.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const REFUSED: &str = "ptrace is refused; allow it (kernel.yama.ptrace_scope at most 1, or the container's SYS_PTRACE \
+                       capability), and do not run carolfi under another tracer";
+
 const OPTIONS: Options = Options::PTRACE_O_EXITKILL
     .union(Options::PTRACE_O_TRACESYSGOOD)
     .union(Options::PTRACE_O_TRACESECCOMP)
@@ -51,7 +55,7 @@ const OPTIONS: Options = Options::PTRACE_O_EXITKILL
     .union(Options::PTRACE_O_TRACEEXEC)
     .union(Options::PTRACE_O_TRACEEXIT);
 
-/// Dropping it kills every member, and so does the death of its thread.
+/// Dropping it kills every member, and so does the death of its thread, unless it came from [`Tracer::visit`].
 pub struct Tracer {
     root: Tid,
     /// Each living thread, and the process that it belongs to.
@@ -60,22 +64,21 @@ pub struct Tracer {
     strangers: Vec<(Tid, i32)>,
     announced: VecDeque<(Tid, i32)>,
     alarm: Alarm,
+    spares_members: bool,
 }
 
 impl Tracer {
     /// Starts tracing a running, single-threaded process, and leaves it running.
     pub fn attach(pid: Pid) -> Result<Self> {
-        ptrace::seize(pid, OPTIONS).context(
-            "ptrace is refused; allow it (kernel.yama.ptrace_scope at most 1, or the container's SYS_PTRACE \
-             capability), and do not run carolfi under another tracer",
-        )?;
+        ptrace::seize(pid, OPTIONS).context(REFUSED)?;
         Self::adopt(pid.into())
     }
 
     /// Takes over a new process that this thread traces already, such as one from [`Remote::clone_task`].
     pub fn adopt(root: Tid) -> Result<Self> {
         let members = BTreeMap::from([(root, root.pid())]);
-        Ok(Self { root, members, strangers: vec![], announced: VecDeque::new(), alarm: Alarm::for_this_thread()? })
+        let alarm = Alarm::for_this_thread()?;
+        Ok(Self { root, members, strangers: vec![], announced: VecDeque::new(), alarm, spares_members: false })
     }
 
     /// Takes over a further thread of the root process.
@@ -142,6 +145,9 @@ impl Tracer {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
+        if self.spares_members {
+            return;
+        }
         let mut unheard: Vec<_> = self.strangers.drain(..).chain(self.announced.drain(..)).collect();
         // Another tracer of this thread may have reaped a member, whose id is then no longer ours to signal.
         self.members.retain(|tid, _| match sys::ptrace::wait(tid.0, false) {

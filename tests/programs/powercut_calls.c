@@ -114,6 +114,20 @@ static int change_otherwise(const char *way, int f, int durable) {
         MUST(rename("../outside", "f"));
         return sync_path("."), 1;
     }
+    WAY("dsync-outside") {
+        new_file("../outside", O_CREAT | (durable ? O_DSYNC : 0));
+        MUST(rename("../outside", "f"));
+        return sync_path("."), 1;
+    }
+    WAY("mapped-outside") {
+        int file = MUST(open("../outside", O_RDWR | O_CREAT, 0644));
+        MUST(ftruncate(file, 4));
+        char *bytes = (char *)MUST(mmap(NULL, 4, PROT_WRITE, MAP_SHARED, file, 0));
+        MUST(fsync(file));
+        memcpy(bytes, "new\n", 4);
+        MUST(rename("../outside", "f"));
+        return sync_path("."), 1;
+    }
     WAY("threads") {
         pthread_t threads[4];
         int log = MUST(open("a/log", O_WRONLY | O_CREAT, 0644));

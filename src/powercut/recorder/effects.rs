@@ -82,6 +82,7 @@ impl Effects {
             Call::Sync { path, data_only } => {
                 let Some(metadata) = look(&path)? else { return Ok(None) };
                 self.journal.unsynced_elsewhere.remove(&(&metadata).into());
+                self.journal.note_sync_elsewhere(&metadata, &path);
                 let scope = |id| if data_only { Scope::Data(id, 0..u64::MAX) } else { Scope::Inode(id) };
                 self.begin_sync(self.journal.id(&metadata).map(scope).into_iter().collect())?
             }
@@ -96,7 +97,11 @@ impl Effects {
             }
             Call::MapShared { fd, writable } => match position_and_flags(tid, fd) {
                 Some((_, flags)) if flags & libc::O_ACCMODE == libc::O_RDWR => {
-                    let file = self.file_to_change(&descriptor(tid, fd))?;
+                    let path = descriptor(tid, fd);
+                    let file = self.file_to_change(&path)?;
+                    if writable && file.is_none() {
+                        self.journal.mapped_elsewhere.extend(look(&path)?.as_ref().map(Key::from));
+                    }
                     file.map(|(id, file)| Flight::Map(Mapping { id, file, writable }))
                 }
                 _ => None,
@@ -119,16 +124,23 @@ impl Effects {
 
     fn begin_write(&mut self, tid: Tid, fd: i32, at: Option<u64>, own: i32, may_block: bool) -> Result<Option<Flight>> {
         let path = descriptor(tid, fd);
-        if look(&path)?.is_some_and(|metadata| Key::from(&metadata) == self.output) {
+        let Some(metadata) = look(&path)? else { return Ok(None) };
+        if Key::from(&metadata) == self.output {
             self.mappings.collect_stores(&mut self.journal, None)?;
             return Ok(Some(Flight::Print));
         }
+        let Some((position, flags)) = metadata.is_file().then(|| position_and_flags(tid, fd)).flatten() else {
+            return Ok(None);
+        };
+        let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
+        if synced && self.journal.id(&metadata).is_none() {
+            self.journal.note_sync_elsewhere(&metadata, &path);
+            return Ok(None);
+        }
         let Some((id, file)) = self.file_to_change(&path)? else { return Ok(None) };
-        let Some((position, flags)) = position_and_flags(tid, fd) else { return Ok(None) };
         // Linux appends even where the call names an offset.
         let appends = own & libc::RWF_APPEND != 0 || flags & libc::O_APPEND != 0 && own & libc::RWF_NOAPPEND == 0;
         let offset = if appends { file.metadata()?.len() } else { at.unwrap_or(position) };
-        let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
         if synced {
             self.mappings.collect_stores(&mut self.journal, None)?;
         }

@@ -40,6 +40,10 @@ pub struct Journal {
     pub source: Vec<String>,
     /// Inodes outside the root that the workload changed and did not sync. They may yet be moved in.
     pub unsynced_elsewhere: HashSet<Key>,
+    /// Files outside the root that it mapped for writing. Their stores are not followed.
+    pub mapped_elsewhere: HashSet<Key>,
+    /// Files that it synced and has not moved in.
+    synced_elsewhere: HashMap<Key, PathBuf>,
     /// What the workload prints, for reading without a wait.
     promises: Option<File>,
     live: Vec<Node>,
@@ -60,7 +64,7 @@ impl Journal {
     pub fn finish(mut self) -> Result<Record> {
         self.collect_promises()?;
         drop(self.live);
-        let record = self.record;
+        let record = Record { synced_elsewhere: self.synced_elsewhere.into_values().min(), ..self.record };
         let real = Self::new(&record.root, None)?.record;
         let final_tree = |record: &Record| -> Tree { Disk::at(record, record.ops.len()).tree(&[]) };
         if let Some(path) = final_tree(&record).difference(&final_tree(&real)) {
@@ -82,6 +86,14 @@ impl Journal {
     pub fn forget(&mut self, metadata: &Metadata) {
         self.ids.remove(&metadata.into());
         self.unsynced_elsewhere.remove(&metadata.into());
+        self.mapped_elsewhere.remove(&metadata.into());
+    }
+
+    /// Does nothing for a file of the record.
+    pub fn note_sync_elsewhere(&mut self, metadata: &Metadata, descriptor: &Path) {
+        if metadata.is_file() && self.id(metadata).is_none() {
+            self.synced_elsewhere.extend(fs::read_link(descriptor).map(|path| (metadata.into(), path)));
+        }
     }
 
     pub fn entry(&self, folder: Id, name: &OsString) -> Option<Id> {
@@ -126,6 +138,13 @@ impl Journal {
 
     pub fn adopt_file(&mut self, file: &File, path: PathBuf) -> Result<Id> {
         let metadata = file.metadata()?;
+        ensure!(
+            !self.mapped_elsewhere.contains(&(&metadata).into()),
+            "the workload moves {} in after mapping it outside the root, where stores are not recorded; create the \
+             file under the root",
+            path.display()
+        );
+        self.synced_elsewhere.remove(&(&metadata).into());
         if self.unsynced_elsewhere.remove(&(&metadata).into()) {
             let id = self.add(&metadata, Body::File(Content::default()), path);
             return self.catch_up(id, file, "write").map(|()| id);
@@ -213,7 +232,8 @@ impl Journal {
             self.record.ops.len() < MOST_OPERATIONS,
             "the workload makes more than {MOST_OPERATIONS} file operations; give it less to do"
         );
-        self.record.ops.push(Op { action, text, source: self.source.clone() });
+        let path = if let Action::Change(id, _) = &action { self.record.path(*id) } else { String::new() };
+        self.record.ops.push(Op { action, text, path, source: self.source.clone() });
         Ok(())
     }
 

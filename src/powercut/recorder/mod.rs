@@ -13,7 +13,6 @@ use std::{
     env,
     ffi::OsString,
     fs::{self, File},
-    mem::ManuallyDrop,
     os::unix::fs::OpenOptionsExt,
     path::Path,
     thread,
@@ -22,13 +21,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::{
-    errno::Errno,
     fcntl::OFlag,
     pty::{grantpt, posix_openpt, ptsname_r, unlockpt},
-    sys::{
-        ptrace::{self, Options},
-        termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr},
-    },
+    sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr},
     unistd::Pid,
 };
 
@@ -36,7 +31,7 @@ use self::session::Session;
 use super::{record::Record, scratch::Scratch};
 use crate::{
     child,
-    tracer::{Control, Event, Filter, Program, Tid, Tracer, signal_name, unless_gone},
+    tracer::{Control, Event, Filter, Program, Tracer, signal_name, unless_gone},
 };
 
 const UNREADABLE: &str = "cannot look into a process of the workload; it must not be set-uid or turn tracing off";
@@ -116,13 +111,12 @@ fn terminal() -> Result<(File, File)> {
 
 /// Records a running process from the call of `ready` until it appends a zero byte to the file `promises`.
 ///
-/// The process lives on, so it gets no filter, which would be for ever, and is not killed with its tracer. It stops at
-/// every call instead, and the kernel lets go of it when the tracing thread ends.
+/// The process lives on, so it gets no filter, which would be for ever. It stops at every call instead, until the
+/// tracing thread ends.
 pub fn guest(pid: Pid, root: &Path, promises: &Path, ready: impl FnOnce() -> Result<()> + Send) -> Result<Record> {
     let trace = || {
         let mut session = Session::new(root, File::open(promises)?, &fs::metadata(promises)?, Control::ToSyscall)?;
-        let mut tracer = ManuallyDrop::new(Tracer::adopt(pid.into())?);
-        let mut running = seize_threads(pid, &mut tracer)?;
+        let (mut tracer, mut running) = Tracer::visit(pid)?;
         while !running.is_empty() {
             let stopped = session.step(&mut tracer)?;
             running.retain(|&tid| stopped.is_none_or(|(stopped, _)| stopped != tid));
@@ -138,37 +132,4 @@ pub fn guest(pid: Pid, root: &Path, promises: &Path, ready: impl FnOnce() -> Res
     let mut record = session.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.finish()?;
     record.drop_last_printed_byte();
     Ok(record)
-}
-
-/// Asks each thread to stop. One that a seized thread starts is ours already.
-fn seize_threads(pid: Pid, tracer: &mut Tracer) -> Result<Vec<Tid>> {
-    let options = Options::PTRACE_O_TRACESYSGOOD
-        | Options::PTRACE_O_TRACECLONE
-        | Options::PTRACE_O_TRACEFORK
-        | Options::PTRACE_O_TRACEVFORK
-        | Options::PTRACE_O_TRACEEXEC;
-    let mut seized = Vec::new();
-    loop {
-        let known = seized.len();
-        for entry in fs::read_dir(format!("/proc/{pid}/task"))? {
-            let tid = Tid(entry?.file_name().to_string_lossy().parse()?);
-            match ptrace::seize(tid.pid(), options) {
-                Ok(()) => {
-                    tracer.adopt_thread(tid);
-                    unless_gone(tid.interrupt())?;
-                    seized.push(tid);
-                }
-                Err(Errno::EPERM | Errno::ESRCH) if !seized.is_empty() => {}
-                Err(error) => {
-                    return Err(error).context(
-                        "ptrace is refused; allow it (kernel.yama.ptrace_scope at most 1, or the container's \
-                         SYS_PTRACE capability), and do not run the tests under gdb or strace",
-                    );
-                }
-            }
-        }
-        if seized.len() == known {
-            return Ok(seized);
-        }
-    }
 }
