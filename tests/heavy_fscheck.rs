@@ -11,14 +11,14 @@ use std::{
     time::Duration,
 };
 
-use fscheck_support::{await_file, column, entries, fscheck, lab, stand_in, statuses, summary};
+use fscheck_support::{await_file, column, entries, fscheck, lab, path_with_stand_ins, stand_in, statuses, summary};
 use nix::{
     mount::{MntFlags, umount2},
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use serde_json::{Value, json};
-use support::{Lab, Ran};
+use support::{CAROLFI, Lab, Ran};
 
 /// Every suite that can be installed from a package, with few operations.
 const BRIEF: &str = "--only probe,pjdfstest,fsx,stress-ng,git,sqlite,tar --fsx-ops 500 --stress-ops 200";
@@ -84,14 +84,34 @@ fn failures_of(summary: &Value, suite: &str) -> usize {
     findings.iter().flat_map(|finding| column(&finding["failures"], "suite")).filter(|&name| name == suite).count()
 }
 
-fn shows_no_difference_ten_times(run: fn(&Lab, &str) -> Ran, as_root: bool, least_pjdfstest_passes: u64) {
+fn real(program: &str) -> String {
+    shell_words::quote(which::which(program).unwrap().to_str().unwrap()).into_owned()
+}
+
+/// From now on pjdfstest runs the tests of its last log, less the one that makes 65,000 links. That one reads no clock
+/// and takes no seed, and costs as much as all the other suites together.
+fn stop_filling_up_link_counts(lab: &Lab) {
+    let log = lab.read("out/here/pjdfstest.log");
+    let names = log.lines().filter_map(|line| line.split(' ').next()).filter(|word| word.contains("::"));
+    let tests: Vec<_> =
+        names.filter(|&name| name != "link::link_count_max").map(|name| format!("pjdfstest::tests::{name}")).collect();
+    // With only -c and -p it would run them all.
+    let narrow = format!(r#"[ $# != 4 ] || set -- "$@" --exact {}"#, shell_words::join(tests));
+    stand_in(lab, "pjdfstest", &format!(r#"{narrow}; exec {} "$@""#, real("pjdfstest")));
+}
+
+fn shows_no_difference_ten_times(as_root: bool, least_pjdfstest_passes: u64) {
     let lab = lab();
     // Neither the length of a path nor its characters may matter.
     let odd = format!("dir/{} 'q\" $x", "long".repeat(40));
     Ran::of(lab.command("mkdir").args(["-m", "2777", &odd])).exits(0);
     for seed in 1..=10 {
-        run(&lab, &format!("fscheck {} --baseline ref --out out --seed {seed} {BRIEF}", shell_words::quote(&odd)))
-            .exits(0);
+        if seed == 2 {
+            stop_filling_up_link_counts(&lab);
+        }
+        let mut command = if as_root { lab.command(CAROLFI) } else { lab.confined() };
+        command.args(["fscheck", &odd]).args(format!("--baseline ref --out out --seed {seed} {BRIEF}").split(' '));
+        Ran::of(command.env("PATH", path_with_stand_ins(&lab))).exits(0);
         let summary = summary(&lab);
         for list in ["fail_here_only", "fail_baseline_only", "fail_uncompared", "left_behind"] {
             assert_eq!(summary[list], json!([]), "{list} with seed {seed}");
@@ -105,13 +125,13 @@ fn shows_no_difference_ten_times(run: fn(&Lab, &str) -> Ran, as_root: bool, leas
 #[test]
 #[ignore = "needs root and the suites; run by make test-all"]
 fn two_folders_show_no_difference_ten_times_as_root() {
-    shows_no_difference_ten_times(Lab::carolfi, true, 340);
+    shows_no_difference_ten_times(true, 340);
 }
 
 #[test]
 #[ignore = "needs the suites; run by make test-all"]
 fn two_folders_show_no_difference_ten_times_without_root() {
-    shows_no_difference_ten_times(Lab::carolfi_confined, false, 150);
+    shows_no_difference_ten_times(false, 150);
 }
 
 #[test]
@@ -177,7 +197,7 @@ fn a_mount_that_recovers_costs_no_later_step_and_is_left_clean() {
 #[ignore = "needs fsx; run by make test-all"]
 fn a_write_that_fsx_finds_lost_is_reported_as_wrong_data() {
     let lab = lab();
-    let real = shell_words::quote(which::which("fsx").unwrap().to_str().unwrap()).into_owned();
+    let real = real("fsx");
     // With this option fsx leaves an operation undone; among several, one is sure to be a write that is read again.
     let script = format!(
         r#"for lost in $(seq 20); do here || lost=999999; out=$({real} --inject $lost "$@" 2>&1) || break; done"#

@@ -34,8 +34,12 @@ pub fn stand_in(lab: &Lab, name: &str, script: &str) {
 pub fn fscheck(lab: &Lab, options: &str) -> Command {
     let mut command = lab.command(CAROLFI);
     command.args(format!("fscheck dir --baseline ref --out out {options}").split_whitespace());
-    command.env("PATH", format!("{}:{}", lab.path("bin").display(), env::var("PATH").unwrap()));
+    command.env("PATH", path_with_stand_ins(lab));
     command
+}
+
+pub fn path_with_stand_ins(lab: &Lab) -> String {
+    format!("{}:{}", lab.path("bin").display(), env::var("PATH").unwrap())
 }
 
 pub fn summary(lab: &Lab) -> Value {

@@ -102,6 +102,11 @@ impl Lab {
 
     /// The same as an unprivileged user, under a default container's restrictions.
     pub fn carolfi_confined(&self, arguments: &str) -> Ran {
+        Ran::of(self.confined().args(shell_words::split(arguments).unwrap()))
+    }
+
+    /// The command behind [`Self::carolfi_confined`].
+    pub fn confined(&self) -> Command {
         if !self.path("confined").exists() {
             // The checkout may be out of that user's reach.
             Ran::of(self.build("cc", "confined.c").command("cp").args([CAROLFI, "carolfi"])).exits(0);
@@ -113,7 +118,8 @@ impl Lab {
                 65534,
             );
         }
-        Ran::of(command.arg("./carolfi").args(shell_words::split(arguments).unwrap()))
+        command.arg("./carolfi");
+        command
     }
 
     /// The records of a logs folder.
