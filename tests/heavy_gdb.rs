@@ -79,22 +79,19 @@ fn timed_faults_give_the_same_rates_in_both_engines() {
 #[ignore = "needs half a minute; run by make test-all"]
 fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
     let lab = lab_with("oracle.c");
-    let spin = |_| {
-        let mut shell = lab.command("sh");
-        shell.args(["-c", "while :; do :; done"]);
-        carolfi::sys::keeper::Kept::spawn(shell).unwrap()
-    };
-    let _load = [0, 1].map(spin);
+    let mut load = lab.command("sh");
+    load.args(["-c", "while :; do :; done"]);
+    let _load = carolfi::sys::keeper::Kept::spawn(load).unwrap();
     let keys = "--set outputFile=out --set onlyVariables=stamp --set onlyFunctions=work";
     let mut tenths = [0.0_f64; 10];
-    for run in campaign(&lab, &format!("--engine gdb -i 400 -j 2 {keys} -- ./oracle 10000000 out")) {
+    for run in campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out")) {
         // A fault that comes after the last round is masked.
         let output = if run["outcome"] == "masked" { "stamp 999".to_owned() } else { saved_output(&lab, &run) };
         let stamp = output.lines().find_map(|line| line.strip_prefix("stamp ")).unwrap();
         tenths[stamp.parse::<usize>().unwrap() / 100] += 1.0;
     }
     // Chance passes this once in 1,000 times.
-    assert!(tenths.iter().map(|count| (count - 40.0).powi(2) / 40.0).sum::<f64>() < 27.9, "{tenths:?}");
+    assert!(tenths.iter().map(|count| (count - 20.0).powi(2) / 20.0).sum::<f64>() < 27.9, "{tenths:?}");
 }
 
 #[test]

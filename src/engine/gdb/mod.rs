@@ -16,7 +16,7 @@ mod worker;
 
 use std::{
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Once, OnceLock},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -46,6 +46,7 @@ struct Gdb {
     stray_file: OnceLock<Option<PathBuf>>,
     /// Set once GDB's own interrupt has gone unanswered.
     ignores_interrupts: OnceLock<()>,
+    warned_of_late_stops: Once,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -60,17 +61,17 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
     let folders = files::private_folders(settings, &init);
     let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
-    let (settings, stray_file, ignores_interrupts) = (settings.clone(), OnceLock::new(), OnceLock::new());
     Ok(Box::new(Gdb {
-        settings,
+        settings: settings.clone(),
         executable,
         arguments,
         init,
         selector,
         place,
         folders,
-        stray_file,
-        ignores_interrupts,
+        stray_file: OnceLock::new(),
+        ignores_interrupts: OnceLock::new(),
+        warned_of_late_stops: Once::new(),
     }))
 }
 

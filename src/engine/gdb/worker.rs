@@ -24,6 +24,7 @@ use crate::{
     outcome::{Ending, Outcome, Verdict},
     seed::{Rng, Stream},
     site::Stopped,
+    terminal,
 };
 
 /// How far past the recent runs' length moments are drawn.
@@ -33,9 +34,9 @@ const ORDINARY_LENGTHS: Range<f64> = 0.75..1.5;
 /// What a default deadline gains where the wall clock is all there is.
 const WALL_CLOCK_SLACK: f64 = 2.0;
 /// How far past its moment a stop may be: a share of the run's length, and some seconds.
-const OVERSHOOT: (f64, f64) = (0.005, 200e-6);
+const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 /// How many new runs one trial spends on moments that it overshot.
-const SECOND_TRIES: u32 = 8;
+const SECOND_TRIES: u32 = 48;
 
 pub struct GdbWorker<'a> {
     engine: &'a Gdb,
@@ -218,8 +219,7 @@ impl Draws<'_> {
                 break;
             }
             let ending = run.advance(goal)?;
-            if self.has_overshot(run, goal) && self.second_tries < SECOND_TRIES {
-                self.second_tries += 1;
+            if self.aims_again(run, goal) {
                 break;
             }
             self.trial.draws += 1;
@@ -249,9 +249,25 @@ impl Draws<'_> {
     }
 
     /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
-    fn has_overshot(&self, run: &Run, goal: Goal) -> bool {
-        let allowed = OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1;
-        run.watch.local.is_some() && matches!(goal, Goal::Time(moment) if run.seconds() > moment + allowed)
+    fn aims_again(&mut self, run: &Run, goal: Goal) -> bool {
+        let (Goal::Time(moment), Some(_)) = (goal, run.watch.local) else { return false };
+        // It widens, for a target whose stops are always a little late.
+        let widening = 1.0 + f64::from(self.second_tries) / 16.0;
+        if run.seconds() - moment <= widening * (OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1) {
+            return false;
+        }
+        if self.second_tries < SECOND_TRIES {
+            self.second_tries += 1;
+            return true;
+        }
+        self.engine.warned_of_late_stops.call_once(|| {
+            terminal::notice(format_args!(
+                "warning: {}: the machine is so busy that some faults come later than drawn, which spares the start \
+                 of the run; use fewer jobs, or give the program more work",
+                self.plan.section
+            ));
+        });
+        false
     }
 
     /// The next draw that is worth a visit. It counts once it is visited.
