@@ -60,7 +60,7 @@ impl Comparer {
     /// As where a result and its timing share a line.
     fn warn_if_all_is_ignored(&self, gold: &Path) {
         let Some(pattern) = &self.ignored_lines else { return };
-        let is_blank = |ignored| Source::in_lines(gold, ignored).and_then(Source::is_blank).unwrap_or(false);
+        let is_blank = |ignored| Source::in_lines(gold, ignored).and_then(Source::ends_without_text).unwrap_or(false);
         if is_blank(Some(pattern)) && !is_blank(None) {
             warn_once(format!(
                 "ignoreLines = {pattern} drops every line of the gold, so a wrong result will count as masked; print \

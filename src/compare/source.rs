@@ -58,7 +58,7 @@ impl<'a> Source<'a> {
         Ok(&self.buffer[self.consumed..])
     }
 
-    pub fn is_blank(mut self) -> Result<bool> {
+    pub fn ends_without_text(mut self) -> Result<bool> {
         loop {
             let window = self.window()?;
             let length = window.len();
