@@ -38,7 +38,9 @@ def failures(carolfi: Path, folder: Path, program: Program, wanted: int) -> list
     measure([carolfi, "-c", "a.conf", "-i", str(max(wanted, 8)), "--seed", "1"], folder)
     runs = [json.loads(line) for line in measure([carolfi, "runs", "--format", "jsonl"], folder).stdout.splitlines()]
     runs.sort(key=lambda run: run["iteration"])
-    by_site = [[run["id"] for run in runs if run["site"] == site and run["outcome"] in ("sdc", "crash")] for site in SITES]
+    by_site = [
+        [run["id"] for run in runs if run["site"] == site and run["outcome"] in ("sdc", "crash")] for site in SITES
+    ]
     ranked = sorted((rank, name) for names in by_site for rank, name in enumerate(names))
     return [name for _, name in ranked[:wanted]]
 

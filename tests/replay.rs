@@ -59,7 +59,7 @@ fn every_site_replays_exactly_though_only_an_outer_counter_tells_the_passes_apar
 #[test]
 fn points_are_found_in_jump_tables_recursion_libraries_string_instructions_and_sleeps() {
     let lab = lab("-O2");
-    for arguments in ["jumps 3000", "recursion 3000", "float 5000", "memset 200", "library 3000", "wait 8"] {
+    for arguments in ["jumps 3000", "branching 30", "float 5000", "memset 200", "library 3000", "wait 8"] {
         assert_exact(&lab, &campaign(&lab, 4, "--set faultSite=register --set systemLibraries=true", arguments));
     }
 }
@@ -104,7 +104,7 @@ fn threads_and_timed_faults_of_the_gdb_engine_are_approximate() {
 }
 
 #[test]
-fn a_state_that_never_comes_again_is_not_called_exact() {
+fn a_value_that_is_not_the_recorded_one_is_not_called_exact() {
     let lab = lab("-O0");
     let runs = campaign(&lab, 1, "--set onlyVariables=total", "same 1000");
     let records = Ran::of(lab.command("find").args(["logs", "-name", "runs.jsonl"])).stdout;
@@ -116,6 +116,29 @@ fn a_state_that_never_comes_again_is_not_called_exact() {
         ),
     );
     replay(&lab, &runs[0], "").exits(1).says("approximate: the value to corrupt is not the same");
+}
+
+#[test]
+fn passes_that_look_alike_are_not_called_exact() {
+    let lab = lab("-O0");
+    let runs = campaign(&lab, 1, "--set onlyVariables=total --set initSignal=0.0005", "hidden 1000");
+    replay(&lab, &runs[0], "").exits(1).says("passes look alike");
+}
+
+#[test]
+fn a_point_is_found_after_an_exec() {
+    let lab = lab("-O0");
+    lab.carolfi("run -i 3 --set onlyVariables=result -- env ./replayed same 2000").exits(0);
+    assert_exact(&lab, &lab.runs("logs"));
+}
+
+#[test]
+fn a_host_that_forces_random_addresses_gets_an_approximate_replay() {
+    let lab = lab("-O0");
+    lab.carolfi_confined("run -i 1 --set onlyVariables=result -- ./replayed same 2000").exits(0);
+    let run = &lab.runs("logs")[0];
+    assert!(run["point"].is_null(), "{run}");
+    lab.carolfi_confined(&format!("replay {}", run["id"])).exits(1).says("approximate: ").says("result (");
 }
 
 #[test]

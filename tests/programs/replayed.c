@@ -41,6 +41,11 @@ APART static unsigned descend(int depth) {
     return below * 3 + mine;
 }
 
+/* Has no loop: only the whole stack tells its calls apart. */
+APART static unsigned branch(int n) {
+    return n < 2 ? n : branch(n - 1) * 3 + branch(n - 2) * 5 % 1000003;
+}
+
 APART static unsigned integrate(void) {
     double area = 0;
     for (double x = 0; x < 1; x += 0.0007) area += x * x;
@@ -71,10 +76,20 @@ static void *spin(void *rounds) {
     return (void *)(long)total;
 }
 
+/* Counts where no fingerprint looks. */
+APART static int is_due(int rounds) {
+    static int *counters;
+    if (!counters) counters = calloc(BYTES, sizeof *counters);
+    int is_due = counters[BYTES / 2]++ < rounds;
+    __asm__ volatile("xor %%ecx, %%ecx; xor %%edx, %%edx; xor %%esi, %%esi" ::: "rcx", "rdx", "rsi");
+    return is_due;
+}
+
 APART static unsigned work(char mode, int round) {
     switch (mode) {
     case 'j': return interpret(round);
     case 'r': return descend(5);
+    case 'b': return branch(round);
     case 'f': return integrate();
     case 'm': return fill(round);
     case 'l': return sort(round);
@@ -90,6 +105,10 @@ int main(int argc, char **argv) {
     unsigned result = 0;
     pthread_t thread;
     if (mode == 't') pthread_create(&thread, NULL, spin, (void *)(long)rounds);
+    if (mode == 'h') {
+        while (is_due(rounds)) result = sum(cells, CELLS);
+        rounds = 0;
+    }
     for (int round = 0; round < rounds; round++) {
         /* Differs from run to run, in the same frame as the counter. */
         struct timespec now;

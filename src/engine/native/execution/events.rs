@@ -74,7 +74,8 @@ impl Execution {
         }
         if let Some(thread) = self.threads.get_mut(&tid) {
             (thread.state, thread.in_syscall, thread.waiting) = (State::Parked, call >= 0, registers.is_waiting());
-            if call != SYS_restart_syscall {
+            // A stop may also come between the two, in no call at all.
+            if call >= 0 && call != SYS_restart_syscall {
                 thread.sleeps_in = call;
             }
         }

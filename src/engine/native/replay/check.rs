@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use iced_x86::{
     BlockEncoder, BlockEncoderOptions, Code, Instruction, InstructionBlock, MemoryOperand, Mnemonic, OpKind,
-    Register::{self, ECX, RCX, RDI, RIP, RSP},
+    Register::{self, EAX, ECX, EDX, RAX, RCX, RDI, RDX, RIP, RSP},
 };
 
 use super::{code::Function, point::Key};
@@ -32,11 +32,12 @@ pub struct Cells {
     pub limit: u64,
     left: u64,
     rcx: u64,
+    others: [u64; 2],
 }
 
 impl Cells {
     pub fn at(address: u64) -> Self {
-        Self { limit: address, left: address + 8, rcx: address + 16 }
+        Self { limit: address, left: address + 8, rcx: address + 16, others: [address + 24, address + 32] }
     }
 }
 
@@ -176,6 +177,28 @@ impl Block {
         self.restore_rcx()
     }
 
+    /// Leaves in ecx the hash that `Probe::sum` gives.
+    fn sum(&mut self, first: u32, words: u32) -> Result<()> {
+        let (top, done, borrowed) = (self.label(), self.label(), [RAX, RDX].into_iter().zip(self.cells.others));
+        for (register, address) in borrowed.clone() {
+            self.add(Instruction::with2(Code::Mov_rm64_r64, cell(address), register)?);
+        }
+        self.add(Instruction::with2(Code::Mov_r32_imm32, EAX, 0)?);
+        self.add(Instruction::with2(Code::Mov_r32_imm32, ECX, words)?);
+        let word = MemoryOperand::with_base_index_scale_displ_size(RSP, RCX, 4, 4 * i64::from(first) - 4, 8);
+        self.place(top).add(Instruction::with2(Code::Mov_r32_rm32, EDX, word)?);
+        self.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index_scale(RAX, RAX, 8))?);
+        self.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index(RAX, RDX))?);
+        self.add(Instruction::with2(Code::Lea_r32_m, ECX, MemoryOperand::with_base_displ(RCX, -1))?);
+        self.add(Instruction::with_branch(Code::Jrcxz_rel8_64, done)?);
+        self.jump(top)?;
+        self.place(done).add(Instruction::with2(Code::Mov_r32_rm32, ECX, EAX)?);
+        for (register, address) in borrowed {
+            self.add(Instruction::with2(Code::Mov_r64_rm64, register, cell(address))?);
+        }
+        Ok(())
+    }
+
     fn branch_if_equal(&mut self, (key, value): (Key, u32), target: u64) -> Result<()> {
         let minus_value = i64::from(value.wrapping_neg() as i32);
         let mut difference = MemoryOperand::with_base_displ_size(RCX, minus_value, 8);
@@ -190,6 +213,7 @@ impl Block {
                 self.add(Instruction::with2(Code::Mov_r64_imm64, RCX, address)?);
                 self.add(Instruction::with2(Code::Mov_r32_rm32, ECX, MemoryOperand::with_base(RCX))?);
             }
+            Key::Sum { first, words } => self.sum(first, words)?,
             Key::End(size) => {
                 self.restore_rcx()?;
                 (difference.base, difference.index, difference.scale) = (RDI, RCX, size);

@@ -3,6 +3,7 @@
 mod check;
 mod code;
 mod point;
+mod probe;
 mod search;
 mod twin;
 

@@ -3,18 +3,16 @@
 //! Keys are values that the program can be made to compare itself, at native speed. Digests cover more, and tell
 //! apart the few passes that the keys let through.
 
-use std::{
-    fs::{self, File},
-    ops::Range,
-    os::unix::fs::FileExt,
-};
+use std::fs;
 
 use anyhow::{Context, Result};
 use iced_x86::Register;
-use procfs::process::Process;
 use serde::{Deserialize, Serialize};
 
-use super::code::{self, Function};
+use super::{
+    code::{self, Function},
+    probe::{Probe, code_digest, lane, word},
+};
 use crate::{
     dwarf::{self, AddressSpace},
     engine::native::{execution::Execution, view::Target},
@@ -28,18 +26,6 @@ const LONGEST_FUNCTION: u64 = 32 << 10;
 const WORDS: usize = 14;
 const WORDS_PER_LOOP: usize = 3;
 const VECTORS: usize = 3;
-const STACK_CHUNKS: u64 = 16;
-const DATA_CHUNKS: u64 = 6;
-/// Of a longer chunk, only so many bytes at each end count.
-const CHUNK_END: u64 = 512;
-const RED_ZONE: u64 = 128;
-const CACHE_LINE: u64 = 64;
-const PAGE: u64 = 4 << 10;
-/// In an entry of `/proc/PID/pagemap`.
-const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-const FROM_A_FILE: u64 = 1 << 61;
-/// Where XSAVE keeps xmm0.
-const XMM: usize = 160;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key {
@@ -50,6 +36,11 @@ pub enum Key {
     Word(u64),
     /// Where a repeated string instruction with elements of this size will end.
     End(u32),
+    /// A hash of so many words of the stack, from this many above the stack pointer.
+    Sum {
+        first: u32,
+        words: u32,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,6 +59,7 @@ pub struct Point {
     pub words: Vec<(i64, u32)>,
     /// How many of the first words the innermost loop stores to.
     pub inner: usize,
+    pub sums: [u32; 4],
     pub digests: String,
     pub target: Target,
 }
@@ -107,6 +99,7 @@ impl Point {
             lanes: telling_lanes(tid, &code::written_registers(scope))?,
             words: addresses.iter().map(|&at| (at.wrapping_sub(registers.rsp) as i64, word(memory, at))).collect(),
             inner,
+            sums: probe.sum_keys(registers.rsp).map(|key| probe.sum(key, registers.rsp)),
             digests: hex::encode(probe.digests(&registers).as_flattened()),
             target: target.clone(),
         })
@@ -120,96 +113,17 @@ impl Point {
         words.chain(registers).chain(lanes).collect()
     }
 
+    /// These are slow to check, but nothing else tells the calls of a recursion apart.
+    pub fn stack_keys(&self, probe: &Probe) -> impl Iterator<Item = (Key, u32)> {
+        probe.sum_keys(self.sp).into_iter().zip(self.sums)
+    }
+
     /// How many digests differ, and how many there are.
     pub fn differing_digests(&self, probe: &Probe, registers: &Registers) -> (usize, usize) {
         let (recorded, found) = (hex::decode(&self.digests).unwrap_or_default(), probe.digests(registers));
         let same = recorded.chunks(2).zip(&found).filter(|(recorded, found)| recorded == found).count();
         (found.len() - same, found.len())
     }
-}
-
-/// Reads a process's state at any of its stops.
-pub struct Probe {
-    pub tid: Tid,
-    pub memory: Memory,
-    pagemap: Option<File>,
-    stack_top: u64,
-    /// The executable's globals, up to the start of the heap.
-    data: Range<u64>,
-}
-
-impl Probe {
-    pub fn new(run: &Execution, tid: Tid) -> Result<Self> {
-        let stat = Process::new(tid.0)?.stat()?;
-        let data = stat.start_data.unwrap_or(0)..stat.start_brk.unwrap_or(0);
-        let pagemap = File::open(tid.proc("pagemap")).ok();
-        Ok(Self { tid, memory: Memory::open(tid)?, pagemap, stack_top: run.stack_top(tid).unwrap_or(0), data })
-    }
-
-    pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<usize> {
-        let has_lanes = keys.iter().any(|(key, _)| matches!(key, Key::Lane(_)));
-        let xstate = if has_lanes { self.tid.xstate()? } else { vec![] };
-        let read = |key| match key {
-            Key::Register(number) => general(registers)[number] as u32,
-            Key::Lane(index) => lane(&xstate, index),
-            Key::Word(address) => word(&self.memory, address),
-            Key::End(size) => registers.rdi.wrapping_add(registers.rcx.wrapping_mul(size.into())) as u32,
-        };
-        Ok(keys.iter().filter(|&&(key, value)| read(key) != value).count())
-    }
-
-    /// Many small ones, since a timestamp or a random key spoils the digest that covers it.
-    fn digests(&self, registers: &Registers) -> Vec<[u8; 2]> {
-        let (values, heap) = (general(registers), self.data.end);
-        let stack = self.chunks(registers.rsp.saturating_sub(RED_ZONE)..self.stack_top, STACK_CHUNKS);
-        let globals = self.chunks(self.data.clone(), DATA_CHUNKS);
-        let first_objects: Vec<_> = self.own_data(heap, PAGE).chunks(PAGE as usize / 4).map(digest).collect();
-        let pointees = values.chunks(4).map(|group| {
-            let line = |value: &u64| self.own_data(value & !(CACHE_LINE - 1), CACHE_LINE);
-            let high_halves = group.iter().flat_map(|value| ((value >> 32) as u32).to_le_bytes());
-            digest(&[group.iter().map(line).collect::<Vec<_>>().concat(), high_halves.collect()].concat())
-        });
-        stack.chain(globals).chain(first_objects).chain(pointees).map(u16::to_be_bytes).collect()
-    }
-
-    /// Zeros for a page that the process has not written. Reading it would make it resident, and so a place for faults.
-    fn own_data(&self, address: u64, length: u64) -> Vec<u8> {
-        let (mut entry, mut bytes) = ([0; 8], vec![0; length as usize]);
-        let _ = self.pagemap.as_ref().map(|pagemap| pagemap.read_at(&mut entry, address / PAGE * 8));
-        let entry = u64::from_le_bytes(entry);
-        if entry & PRESENT_OR_SWAPPED != 0 && entry & FROM_A_FILE == 0 {
-            let _ = self.memory.read(address, &mut bytes);
-        }
-        bytes
-    }
-
-    fn chunks(&self, range: Range<u64>, count: u64) -> impl Iterator<Item = u16> {
-        let size = range.end.saturating_sub(range.start).div_ceil(count);
-        (0..count).map(move |index| {
-            let (start, read) = (range.start + index * size, |at, length| self.memory.read_some(at, length as usize));
-            if size <= 2 * CHUNK_END {
-                return digest(&read(start, size));
-            }
-            digest(&[read(start, CHUNK_END), read(start + size - CHUNK_END, CHUNK_END)].concat())
-        })
-    }
-}
-
-fn digest(bytes: &[u8]) -> u16 {
-    crc32fast::hash(bytes) as u16
-}
-
-pub fn code_digest(memory: &Memory, pc: u64) -> u16 {
-    digest(&memory.read_some(pc, 16))
-}
-
-fn word(memory: &Memory, address: u64) -> u32 {
-    let mut bytes = [0; 4];
-    memory.read(address, &mut bytes).map_or(0, |()| u32::from_le_bytes(bytes))
-}
-
-fn lane(xstate: &[u8], index: usize) -> u32 {
-    xstate.get(XMM + 4 * index..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes))
 }
 
 /// A loop may count in floating point. A round double has nothing in its low lane.

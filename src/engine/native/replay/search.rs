@@ -6,7 +6,8 @@ use iced_x86::Register;
 use super::{
     check::Keys,
     code::{self, Function},
-    point::{Key, Point, Probe, code_digest},
+    point::{Key, Point},
+    probe::{Probe, code_digest},
     twin::{TRAP, Twin, set_pc},
 };
 use crate::{
@@ -22,7 +23,8 @@ use crate::{
 const MOST_JUNK: usize = 4;
 /// After so many equally poor passes, the search waits for a better one.
 const CROWD: usize = 100;
-const MOST_TRAPS: usize = 200_000;
+/// After so many traps, it starts again with the stack among the keys. The second number ends the search.
+const MOST_TRAPS: [usize; 2] = [500, 50_000];
 const LONGEST_FUNCTION: u64 = 16 << 20;
 const SYSCALL_LENGTH: u64 = 2;
 
@@ -46,6 +48,7 @@ struct Sieve {
     is_strict: bool,
     tolerance: usize,
     skips_crowds: bool,
+    sums_stack: bool,
 }
 
 /// The best passes of one run.
@@ -66,17 +69,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// Among equal passes, it takes the one nearest to `seconds`.
     pub fn find(&self, seconds: f64) -> Result<Found> {
-        let mut sieve = Sieve { is_strict: true, tolerance: MOST_JUNK, skips_crowds: true };
-        let mut census = self.census(sieve)?;
-        if census.times.is_empty() {
-            sieve.is_strict = false;
-            census = self.census(sieve)?;
-        }
-        ensure!(!census.times.is_empty(), "no pass through its instruction has the recorded state");
-        sieve = Sieve { tolerance: census.score.0, skips_crowds: false, ..sieve };
-        if !census.is_complete && sieve.tolerance > 0 {
-            census = self.census(sieve)?;
-        }
+        let (sieve, census) = self.narrow_down()?;
         let distance = |index: &usize| (census.times[*index] - seconds / self.striker.plan.baseline.seconds).abs();
         let nearest = (0..census.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
 
@@ -94,8 +87,27 @@ impl Search<'_> {
         Ok(Found { run, tid, equals: census.is_complete.then_some(census.times.len()), matching, compared })
     }
 
+    /// Gives the best passes, and the sieve that lets all of them through. Most points take one run.
+    fn narrow_down(&self) -> Result<(Sieve, Census)> {
+        let mut sieve = Sieve { is_strict: true, tolerance: MOST_JUNK, skips_crowds: true, sums_stack: false };
+        loop {
+            let census = self.census(sieve)?;
+            if census.times.is_empty() {
+                ensure!(sieve.is_strict, "no pass through its instruction has the recorded state");
+                sieve.is_strict = false;
+            } else if census.is_complete || (sieve.sums_stack && (census.score.0 == 0 || !sieve.skips_crowds)) {
+                return Ok((Sieve { tolerance: census.score.0, ..sieve }, census));
+            } else if sieve.sums_stack {
+                (sieve.tolerance, sieve.skips_crowds) = (census.score.0, false);
+            } else {
+                (sieve.tolerance, sieve.sums_stack) = (census.score.0 + self.point.sums.len(), true);
+            }
+        }
+    }
+
     fn census(&self, sieve: Sieve) -> Result<Census> {
         let (mut census, mut traps) = (Census { score: (usize::MAX, 0), ..Census::default() }, 0);
+        let most_traps = MOST_TRAPS[usize::from(sieve.sums_stack)];
         let (run, _) = self.scan(sieve, &mut |score, seconds| {
             traps = if score.0 < census.score.0 { 1 } else { traps + 1 };
             if score < census.score {
@@ -103,8 +115,8 @@ impl Search<'_> {
             }
             census.times.extend((score == census.score).then_some(seconds));
             let skips = sieve.skips_crowds && census.score.0 > 0 && traps >= CROWD;
-            census.is_complete = !skips && traps < MOST_TRAPS;
-            (traps < MOST_TRAPS).then_some(census.score.0 - usize::from(skips))
+            census.is_complete = !skips && traps < most_traps;
+            (traps < most_traps).then_some(census.score.0 - usize::from(skips))
         })?;
         census.times.iter_mut().for_each(|seconds| *seconds /= run.clock.seconds);
         Ok(census)
@@ -125,7 +137,7 @@ impl Search<'_> {
         self.run_to(&mut run, tid, pc)?;
         let probe = Probe::new(&run, tid)?;
         let function = Function::around(pc, &AddressSpace::of_process(tid.0, false)?, &probe.memory, LONGEST_FUNCTION);
-        let keys = self.keys(&function, &probe.memory, sieve);
+        let keys = self.keys(&function, &probe, sieve);
         let mut twin = Twin::install(&mut run, tid, &function, pc, &keys)?;
         twin.tolerate(sieve.tolerance)?;
         while let Some(address) =
@@ -146,14 +158,14 @@ impl Search<'_> {
         Ok((run, None))
     }
 
-    fn keys(&self, function: &Function, memory: &Memory, sieve: Sieve) -> Keys {
+    fn keys(&self, function: &Function, probe: &Probe, sieve: Sieve) -> Keys {
         let (point, register) = (self.point, |register: Register| Key::Register(register.number()));
         let (mut all, mut required) = (point.keys(), vec![]);
         let mut forget = |registers: [Register; 3]| all.retain(|(key, _)| !registers.map(register).contains(key));
         if let Some(call) = point.call {
             forget([Register::RAX, Register::RCX, Register::R11]);
             required.push((register(Register::RAX), call as u32));
-        } else if let Some(size) = code::repeats(&code::instruction_at(point.pc, memory)) {
+        } else if let Some(size) = code::repeats(&code::instruction_at(point.pc, &probe.memory)) {
             forget([Register::RCX, Register::RSI, Register::RDI]);
             let (start, count) = (point.regs[Register::RDI.number()], point.regs[Register::RCX.number()]);
             required.push((Key::End(size), start.wrapping_add(count.wrapping_mul(size))));
@@ -168,6 +180,7 @@ impl Search<'_> {
         for wanted in wanted.into_iter().chain([register(Register::RSP)]) {
             required.extend(all.extract_if(.., |(key, _)| *key == wanted));
         }
+        all.extend(point.stack_keys(probe).filter(|_| sieve.sums_stack));
         Keys { required, counted: all }
     }
 
