@@ -66,6 +66,8 @@ pub enum Shortcut {
     Unchanged,
     Overwritten,
     NeverRead,
+    /// It was read, and the run's state still became that of an undisturbed run again.
+    Converged,
     Deadlock,
 }
 

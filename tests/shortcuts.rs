@@ -88,7 +88,7 @@ fn check_says_why_it_falls_back() {
 #[test]
 fn an_audit_finds_no_disagreement_at_any_site() {
     let lab = stateful();
-    for site in ["variable", "register", "memory"] {
+    for site in ["variable", "register", "operand", "memory"] {
         lab.carolfi(&format!(
             "run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain"
         ))

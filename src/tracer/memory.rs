@@ -10,6 +10,8 @@ use std::{
 
 use super::Tid;
 
+const PAGE: u64 = 4096;
+
 /// Valid until the process calls `exec`. Like a debugger, it also reaches pages that are mapped read-only.
 pub struct Memory(File);
 
@@ -41,7 +43,11 @@ impl Memory {
 
     /// The C string there. `None` where the kernel too would refuse it as a path.
     pub fn path(&self, address: u64) -> Option<PathBuf> {
-        let mut bytes = self.read_some(address, libc::PATH_MAX as usize);
+        // Reading the next page unasked would make it resident.
+        let mut bytes = self.read_some(address, (PAGE - address % PAGE) as usize);
+        if !bytes.contains(&0) {
+            bytes = self.read_some(address, libc::PATH_MAX as usize);
+        }
         bytes.truncate(memchr::memchr(0, &bytes)?);
         Some(OsString::from_vec(bytes).into())
     }

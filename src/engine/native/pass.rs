@@ -8,7 +8,11 @@ use std::{collections::VecDeque, fs, iter};
 use anyhow::{Error, Result};
 use rand::RngExt;
 
-use super::{execution::Execution, proof::DeadValues, strike::Striker};
+use super::{
+    execution::Execution,
+    proof::DeadValues,
+    strike::{Leader, Striker},
+};
 use crate::{
     engine::{Trial, limits::ensure_room, schedule::MAX_DRAWS},
     outcome::Verdict,
@@ -21,6 +25,8 @@ const MARGIN_ALONE: f64 = 0.02;
 const MARGIN_IN_PASS: f64 = 0.3;
 /// With fewer stops to come, finding dead values for them does not pay.
 const FEWEST_STOPS_TO_SCOUT: usize = 8;
+/// Seconds, on average. Stops that crowd fall on the same instruction.
+const CLOSEST_STOPS: f64 = 0.2e-3;
 const MOST_DRAWS_IN_PASS: usize = 200;
 
 type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
@@ -164,10 +170,12 @@ impl<'a> Pass<'a> {
             let late = if striker.counts_hits() { 0.0 } else { ((goal / length - 0.94) / 0.1).clamp(0.0, 1.0) };
             late + (1.0 - late) * striker.tactics.share_of_empty_stops()
         };
+        let room = if striker.counts_hits() { f64::INFINITY } else { (horizon - schedule.start) / CLOSEST_STOPS };
+        let most_draws = ((room / batch.len() as f64) as usize).clamp(1, MOST_DRAWS_IN_PASS);
         let mut stops = vec![];
         for (slot, wanted) in batch.iter_mut().enumerate() {
             let (mut risk, first) = (1.0, stops.len());
-            for draw in (wanted.spent..).take(MOST_DRAWS_IN_PASS) {
+            for draw in (wanted.spent..).take(most_draws) {
                 let goal = striker.goal(wanted.stream.draw(draw).0, horizon);
                 stops.push((goal, slot, draw));
                 risk *= chance_to_miss(goal);
@@ -218,7 +226,8 @@ impl<'a> Pass<'a> {
             if (trial.shortcut.is_none() || striker.tactics.audit)
                 && let Some(copy) = copy.take().or_else(|| self.copy_or_leader())
             {
-                trial = striker.strike(copy, &aimed, trial, scout.then_some(&mut self.dead))?;
+                let leader = self.leader.as_ref().map(|run| Leader { run, dead: scout.then_some(&mut self.dead) });
+                trial = striker.strike(copy, &aimed, trial, leader)?;
             }
             result = Draw::Struck(Box::new(trial));
         }

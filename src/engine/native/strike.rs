@@ -6,10 +6,10 @@ use rand::SeedableRng;
 use super::{
     Job,
     execution::{Bounds, Execution, Stop},
-    proof::{self, DeadValues, Watch},
+    proof::{self, DeadValues, Likeness, Watch},
     replay,
     tactics::Tactics,
-    view::{self, Target, View},
+    view::{self, Home, Target, View},
 };
 use crate::{
     engine::{Crash, Plan, Trial, limits::Limits},
@@ -34,6 +34,13 @@ pub struct Aimed {
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     pub fault: Fault,
+}
+
+/// The undisturbed run that a copy was made from.
+pub struct Leader<'a> {
+    pub run: &'a Execution,
+    /// With it, the copy also scouts for later faults as long as its own goes unread.
+    pub dead: Option<&'a mut DeadValues>,
 }
 
 impl Striker<'_> {
@@ -163,21 +170,27 @@ impl Striker<'_> {
         }
     }
 
-    /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`]. With `dead`, the run also scouts for
-    /// later faults as long as its own goes unread.
-    pub fn strike(
-        &self,
-        mut run: Execution,
-        aimed: &Aimed,
-        mut trial: Trial,
-        dead: Option<&mut DeadValues>,
-    ) -> Result<Trial> {
+    /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`].
+    pub fn strike(&self, mut run: Execution, aimed: &Aimed, mut trial: Trial, leader: Option<Leader>) -> Result<Trial> {
         if trial.shortcut.is_some() && !self.tactics.audit {
             return Ok(trial);
         }
         run.remove_breakpoints()?;
-        let mut watch = self.plan_watch(&mut run, aimed, dead.as_deref())?.filter(|_| trial.shortcut.is_none());
-        aimed.target.write(thread_of(&run, aimed)?, &aimed.after)?;
+        let (tid, may_prove) =
+            (thread_of(&run, aimed)?, self.tactics.watch && run.observed.hazard.is_none() && trial.shortcut.is_none());
+        let (leader, dead) = leader.map_or((None, None), |leader| (Some(leader.run), leader.dead));
+        let twin = leader.filter(|_| may_prove).and_then(|leader| self.twin(leader, tid, aimed));
+        let mut watch = if may_prove { self.plan_watch(&mut run, aimed, dead.as_deref())? } else { None };
+        aimed.target.write(tid, &aimed.after)?;
+        let seconds = self.plan.baseline.seconds;
+        match twin.and_then(|twin| proof::converge(tid, twin, seconds - run.clock.seconds)) {
+            Some(Likeness::Same) if !self.tactics.audit => {
+                return Ok(Trial { shortcut: Some(Shortcut::Converged), ..trial });
+            }
+            Some(Likeness::Same) => trial.shortcut = Some(Shortcut::Converged),
+            Some(Likeness::ApartIn(point)) => watch = Watch::new(&run, tid, point, &[], seconds, false),
+            None => {}
+        }
         watch = watch.and_then(|watch| watch.arm(&mut run));
         run.unpin();
         run.restart_clock();
@@ -186,6 +199,9 @@ impl Striker<'_> {
         let (seconds, is_whole) = (run.clock.seconds, ending.is_some());
         let is_undisturbed = watch.as_ref().is_some_and(Watch::saw_no_read);
         trial.shortcut = trial.shortcut.or(is_undisturbed.then_some(Shortcut::NeverRead));
+        if twin.is_some() && is_undisturbed {
+            trial.shortcut = Some(Shortcut::Converged);
+        }
         trial.transcript = run.transcript.take().unwrap_or_default();
         if let Some(ending) = ending {
             trial.crash = trial.crash.filter(|_| matches!(ending, Ending::Signalled(_)));
@@ -207,9 +223,15 @@ impl Striker<'_> {
         Ok(trial)
     }
 
+    /// The leader's thread, if it can be stepped beside a corrupted register. At a breakpoint it must stay where it is.
+    fn twin(&self, leader: &Execution, copy: Tid, aimed: &Aimed) -> Option<Tid> {
+        let (twin, thread) = leader.threads().find(|(_, thread)| thread.number == aimed.target.thread)?;
+        let in_registers = aimed.target.pieces.iter().all(|piece| matches!(piece.home, Home::Register(_)));
+        (in_registers && !thread.waiting && !self.counts_hits() && proof::align(copy, twin)).then_some(twin)
+    }
+
     fn plan_watch(&self, run: &mut Execution, aimed: &Aimed, dead: Option<&DeadValues>) -> Result<Option<Watch>> {
-        let can_watch = self.tactics.watch && run.observed.hazard.is_none();
-        let Some(own) = proof::watchpoint(&aimed.target).filter(|_| can_watch) else { return Ok(None) };
+        let Some(own) = proof::watchpoint(&aimed.target) else { return Ok(None) };
         let tid = thread_of(run, aimed)?;
         let scout_for = dead.filter(|_| self.site() == Site::Variable && run.threads().count() == 1);
         let spare = match scout_for.filter(|dead| !dead.was_read(own)) {

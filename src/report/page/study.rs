@@ -175,6 +175,7 @@ fn why_masked(record: &Record) -> &'static str {
         _ if changed_nothing(record) => "The fault changed nothing",
         Some(Shortcut::Overwritten) => "Overwritten before it was read",
         Some(Shortcut::NeverRead) => "Never read again",
+        Some(Shortcut::Converged) => "Read, with no lasting effect",
         _ => UNEXPLAINED,
     }
 }

@@ -1,12 +1,15 @@
-//! Proofs that a fault is masked: nothing reads the corrupted bits before they are overwritten or the program ends.
+//! Proofs that a fault is masked: nothing reads the corrupted bits before they are overwritten or the program ends,
+//! or what reads them leaves no trace.
 //!
 //! Whatever these cannot follow counts as a read, and the run then goes on to its end.
 
 mod kernel;
+mod lockstep;
 mod register;
 mod store;
 mod watch;
 
+pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
 pub use watch::{DeadValues, Watch};
 

@@ -1,12 +1,14 @@
-//! Follows every path from a thread's next instruction, to prove that none reads the corrupted bits of a register.
+//! Follows every path from a thread's next instruction, to prove that none reads some bits of a register.
 
 use std::{
+    cell::OnceCell,
     collections::{HashMap, HashSet},
     ops::Range,
 };
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register,
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfo, InstructionInfoFactory, Mnemonic, OpAccess,
+    Register, RflagsBits,
 };
 
 use crate::{
@@ -16,55 +18,98 @@ use crate::{
         view::{self, Home, Piece},
     },
     outcome::Shortcut,
-    tracer::{Memory, Tid},
+    tracer::{Memory, SyscallRegisters, Tid},
 };
 
 const MOST_INSTRUCTIONS: usize = 1500;
 const MOST_CALLERS: usize = 4;
 const CHUNK: u64 = 1 << 10;
+const RETURN: u8 = 0xc3;
 
+/// Each status flag's bit in `eflags`, and in the decoder's own numbering.
+const STATUS_FLAGS: [(u32, u32); 6] = [
+    (0, RflagsBits::CF),
+    (2, RflagsBits::PF),
+    (4, RflagsBits::AF),
+    (6, RflagsBits::ZF),
+    (7, RflagsBits::SF),
+    (11, RflagsBits::OF),
+];
+
+/// Bits of the processor's state that are not as they should be.
+pub enum Taint {
+    /// These bytes of a full register.
+    Bytes(Register, Range<usize>),
+    /// As [`RflagsBits`].
+    Flags(u32),
+}
+
+impl Taint {
+    /// `None` if a bit other than a status flag is among them.
+    pub fn of_flags(eflags: u64) -> Option<Self> {
+        let set = STATUS_FLAGS.iter().filter(|(bit, _)| eflags >> bit & 1 == 1);
+        (set.clone().count() == eflags.count_ones() as usize).then(|| Self::Flags(set.map(|(_, flag)| flag).sum()))
+    }
+
+    /// `None` if the two are equal.
+    pub fn between(register: Register, one: &[u8], other: &[u8]) -> Option<Self> {
+        let differs = |at: &usize| one[*at] != other[*at];
+        Some(Self::Bytes(register.full_register(), (0..one.len()).find(differs)?..(0..one.len()).rfind(differs)? + 1))
+    }
+
+    /// `None` if the instruction may read it.
+    fn is_overwritten_by(&self, instruction: &Instruction, info: &InstructionInfo) -> Option<bool> {
+        let (register, bytes) = match self {
+            Self::Bytes(register, bytes) => (register, bytes),
+            Self::Flags(flags) => {
+                // With a count of zero these leave the flags alone.
+                let may_skip = instruction.is_string_instruction()
+                    || (1..instruction.op_count()).any(|operand| instruction.op_register(operand) == Register::CL);
+                let written = instruction.rflags_written() | instruction.rflags_cleared() | instruction.rflags_set();
+                return (instruction.rflags_read() & flags == 0).then_some(!may_skip && written & flags == *flags);
+            }
+        };
+        let mut overwritten = false;
+        for used in info.used_registers().iter().filter(|used| used.register().full_register() == *register) {
+            let start = usize::from((Register::AH..=Register::BH).contains(&used.register()));
+            let end = start + used.register().size();
+            match used.access() {
+                OpAccess::Write => overwritten |= start <= bytes.start && bytes.end <= end,
+                OpAccess::CondWrite => {}
+                _ if bytes.start >= 8 && is_scalar_sse(instruction) => {}
+                _ if start < bytes.end && bytes.start < end => return None,
+                _ => {}
+            }
+        }
+        Some(overwritten)
+    }
+}
+
+/// These neither look at nor move the upper half of a vector register, though the decoder lists it as read.
+fn is_scalar_sse(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let arithmetic =
+        [Addsd, Subsd, Mulsd, Divsd, Sqrtsd, Minsd, Maxsd, Addss, Subss, Mulss, Divss, Sqrtss, Minss, Maxss];
+    let others =
+        [Movsd, Movss, Comisd, Comiss, Ucomisd, Ucomiss, Cvtsi2sd, Cvtsi2ss, Cvtsd2ss, Cvtss2sd, Cvttsd2si, Cvttss2si];
+    arithmetic.iter().chain(&others).any(|mnemonic| *mnemonic == instruction.mnemonic())
+}
+
+/// For a fault that is not yet written.
 pub fn dead_register(tid: Tid, aimed: &Aimed) -> Option<Shortcut> {
     let [Piece { home: Home::Register(register), bit_offset, .. }] = aimed.target.pieces[..] else { return None };
     let register = register.iced().filter(|register| register.is_gpr() || register.is_vector_register())?;
-    let flipped = |bit: &u64| (aimed.before[*bit as usize / 8] ^ aimed.after[*bit as usize / 8]) >> (bit % 8) & 1 == 1;
-    let mut changed = (0..8 * aimed.before.len() as u64).filter(flipped).map(|bit| (bit_offset + bit) as usize / 8);
-    let first = changed.next()?;
-    let registers = tid.registers().ok()?;
-    // A call that is restarted reads its arguments again, and the kernel puts signal frames where rsp says.
-    if registers.orig_rax as i64 >= 0 || register == Register::RSP {
-        return None;
-    }
-    let code = Code {
-        memory: Memory::open(tid).ok()?,
-        space: AddressSpace::of_process(tid.0, false).ok()?,
-        chunks: HashMap::new(),
-    };
-    let bytes = first..changed.next_back().unwrap_or(first) + 1;
-    Search { code, register: register.full_register(), bytes }
-        .prove(registers.rip, || view::return_addresses(tid, MOST_CALLERS).ok())
+    let placed = |value: &[u8]| [&vec![0; bit_offset as usize / 8], value].concat();
+    let taint =
+        Taint::between(register, &placed(&aimed.before), &placed(&aimed.after)).filter(|_| bit_offset % 8 == 0)?;
+    Code::of(tid)?.proves_dead(tid, &[taint])
 }
 
-struct Code {
-    memory: Memory,
+/// A process's instructions.
+pub struct Code {
+    pub memory: Memory,
     space: AddressSpace,
     chunks: HashMap<u64, Option<Vec<u8>>>,
-}
-
-impl Code {
-    /// Only code from a file: generated code may change before it runs.
-    fn at(&mut self, address: u64) -> Option<Instruction> {
-        let start = address / CHUNK * CHUNK;
-        let read = || self.space.module_at(address).map(|_| self.memory.read_some(start, CHUNK as usize + 15));
-        let bytes = self.chunks.entry(start).or_insert_with(read).as_ref()?.get((address - start) as usize..)?;
-        Some(Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode())
-    }
-}
-
-struct Search {
-    code: Code,
-    register: Register,
-    /// The corrupted ones.
-    bytes: Range<usize>,
 }
 
 /// A point on a path: the calls made since the fault, and how many of the older ones have returned.
@@ -75,17 +120,49 @@ struct Point {
     returns: usize,
 }
 
-impl Search {
-    fn prove(&mut self, start: u64, callers: impl Fn() -> Option<Vec<u64>>) -> Option<Shortcut> {
-        let callers = std::cell::LazyCell::new(callers);
+impl Code {
+    pub fn of(tid: Tid) -> Option<Self> {
+        let (memory, space) = (Memory::open(tid).ok()?, AddressSpace::of_process(tid.0, false).ok()?);
+        Some(Self { memory, space, chunks: HashMap::new() })
+    }
+
+    /// Only code from a file: generated code may change before it runs.
+    pub fn at(&mut self, address: u64) -> Option<Instruction> {
+        let start = address / CHUNK * CHUNK;
+        let read = || self.space.module_at(address).map(|_| self.memory.read_some(start, CHUNK as usize + 15));
+        let bytes = self.chunks.entry(start).or_insert_with(read).as_ref()?.get((address - start) as usize..)?;
+        Some(Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode())
+    }
+
+    /// Why the stopped thread will read none of these, if that can be shown.
+    pub fn proves_dead(&mut self, tid: Tid, taints: &[Taint]) -> Option<Shortcut> {
+        let registers = tid.registers().ok()?;
+        // A call that is restarted reads its arguments again, and the kernel puts signal frames where rsp says.
+        if registers.is_waiting() || taints.iter().any(|taint| matches!(taint, Taint::Bytes(Register::RSP, _))) {
+            return None;
+        }
+        let callers = OnceCell::new();
+        let caller = |depth: usize| {
+            callers.get_or_init(|| view::return_addresses(tid, MOST_CALLERS).unwrap_or_default()).get(depth).copied()
+        };
+        taints
+            .iter()
+            .try_fold(Shortcut::Overwritten, |all, taint| Some(all.max(self.follow(registers.rip, taint, &caller)?)))
+    }
+
+    fn follow(&mut self, start: u64, taint: &Taint, caller: &dyn Fn(usize) -> Option<u64>) -> Option<Shortcut> {
         let (mut open, mut seen) = (vec![Point { address: start, calls: vec![], returns: 0 }], HashSet::new());
         let (mut factory, mut shortcut) = (InstructionInfoFactory::new(), Shortcut::NeverRead);
         while let Some(mut point) = open.pop() {
             if !seen.insert(point.clone()) {
                 continue;
             }
-            let instruction = self.code.at(point.address).filter(|_| seen.len() < MOST_INSTRUCTIONS)?;
-            if self.is_overwritten_by(&instruction, &mut factory)? {
+            let instruction = self.at(point.address).filter(|_| seen.len() < MOST_INSTRUCTIONS)?;
+            let info = factory.info(&instruction);
+            if instruction.is_save_restore_instruction() || self.diverts_returns(&instruction, info) {
+                return None;
+            }
+            if taint.is_overwritten_by(&instruction, info)? {
                 shortcut = Shortcut::Overwritten;
                 continue;
             }
@@ -102,7 +179,7 @@ impl Search {
                 }
                 FlowControl::Return if point.calls.is_empty() => {
                     point.returns += 1;
-                    *callers.as_ref()?.get(point.returns - 1)?
+                    caller(point.returns - 1)?
                 }
                 FlowControl::Return => point.calls.pop()?,
                 _ => return None,
@@ -112,40 +189,16 @@ impl Search {
         Some(shortcut)
     }
 
-    /// `None` if it may read them.
-    fn is_overwritten_by(&self, instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Option<bool> {
-        let info = factory.info(instruction);
-        // Code that stores over its return address, or switches stacks, does not return where its calls suggest.
-        let moves_return = info.used_memory().iter().any(|memory| {
-            let is_top =
-                memory.base() == Register::RSP && memory.index() == Register::None && memory.displacement() == 0;
-            is_top && memory.access() != OpAccess::Read && self.is_followed_by_return(instruction)
-        });
-        if moves_return || switches_stacks(instruction) || instruction.is_save_restore_instruction() {
-            return None;
-        }
-        let mut overwritten = false;
-        for used in info.used_registers().iter().filter(|used| used.register().full_register() == self.register) {
-            let start =
-                usize::from([Register::AH, Register::CH, Register::DH, Register::BH].contains(&used.register()));
-            let end = start + used.register().size();
-            match used.access() {
-                OpAccess::Write => overwritten |= start <= self.bytes.start && self.bytes.end <= end,
-                OpAccess::CondWrite => {}
-                _ if start < self.bytes.end && self.bytes.start < end => return None,
-                _ => {}
-            }
-        }
-        Some(overwritten)
+    /// Code that stores over its return address, or switches stacks, does not return where its calls suggest.
+    fn diverts_returns(&self, instruction: &Instruction, info: &InstructionInfo) -> bool {
+        let stores_on_stack =
+            info.used_memory().iter().any(|used| used.base() == Register::RSP && used.access() == OpAccess::Write);
+        let loads_rsp = matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg | Mnemonic::Pop)
+            && instruction.op0_register() == Register::RSP
+            && instruction.op1_register() != Register::RBP;
+        loads_rsp
+            || (stores_on_stack
+                && !instruction.is_call_near()
+                && self.memory.read_some(instruction.next_ip(), 1) == [RETURN])
     }
-
-    fn is_followed_by_return(&self, instruction: &Instruction) -> bool {
-        self.code.memory.read_some(instruction.next_ip(), 1) == [0xc3]
-    }
-}
-
-fn switches_stacks(instruction: &Instruction) -> bool {
-    let sets_rsp = matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Xchg | Mnemonic::Pop)
-        && instruction.op0_register() == Register::RSP;
-    sets_rsp && instruction.op1_register() != Register::RBP
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, OpAccess, Register};
+use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, OpAccess, Register, UsedMemory};
 
 use crate::{
     dwarf::AddressSpace,
@@ -38,7 +38,7 @@ impl Stores {
         let earlier_rsp = registers.rsp.wrapping_sub(instruction.stack_pointer_increment() as u64);
         let earlier = Registers { rsp: earlier_rsp, ..registers };
         let [access] = *InstructionInfoFactory::new().info(&instruction).used_memory() else { return None };
-        let start = access.try_virtual_address(0, |register, _, _| value_of(register, &earlier))?;
+        let start = address_of(&access, &earlier)?;
         Some(access.access() == OpAccess::Write && covers(start, access.memory_size().size() as u64))
     }
 }
@@ -49,6 +49,11 @@ fn ending_at(space: &AddressSpace, memory: &Memory, end: u64) -> Option<Instruct
     let code = memory.read_some(start, end.checked_sub(start).filter(|length| *length < LONGEST_FUNCTION)? as usize);
     let last = Decoder::with_ip(64, &code, start, DecoderOptions::NONE).into_iter().last()?;
     (!last.is_invalid() && last.next_ip() == end).then_some(last)
+}
+
+/// `registers` are those before the instruction.
+pub fn address_of(access: &UsedMemory, registers: &Registers) -> Option<u64> {
+    access.try_virtual_address(0, |register, _, _| value_of(register, registers))
 }
 
 fn value_of(register: Register, r: &Registers) -> Option<u64> {
