@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 
 use super::{
+    access::address_of,
     register::{Code, Taint},
-    store::address_of,
 };
 use crate::tracer::{Memory, Registers, Tid, Watchpoint, general};
 

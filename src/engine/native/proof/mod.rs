@@ -3,10 +3,10 @@
 //!
 //! Whatever these cannot follow counts as a read, and the run then goes on to its end.
 
+mod access;
 mod kernel;
 mod lockstep;
 mod register;
-mod store;
 mod watch;
 
 pub use lockstep::{Likeness, align, converge};

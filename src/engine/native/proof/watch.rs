@@ -3,11 +3,14 @@
 //! A run whose fault has not been read is an undisturbed run. So it also scouts: its spare watchpoints sit on other
 //! variables, and what it learns answers later faults on the same leader with no run of their own.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use anyhow::Result;
 
-use super::{kernel, store::Stores};
+use super::{access::Accesses, kernel};
 use crate::{
     engine::native::execution::{Execution, Stop},
     outcome::Shortcut,
@@ -51,7 +54,7 @@ impl DeadValues {
             if track.was_read {
                 self.read.insert(track.point);
             } else if is_complete && watch.scouting && track.is_armed {
-                let shortcut = if track.was_overwritten { Shortcut::Overwritten } else { Shortcut::NeverRead };
+                let shortcut = if track.was_overwritten() { Shortcut::Overwritten } else { Shortcut::NeverRead };
                 self.values.insert(track.point, (track.original.clone(), shortcut));
             }
         }
@@ -63,19 +66,32 @@ struct Track {
     /// The undisturbed value when the watch began.
     original: Vec<u8>,
     current: Vec<u8>,
+    /// One bit for each byte that no store has covered yet.
+    unwritten: u8,
     hits: u32,
     is_armed: bool,
-    was_overwritten: bool,
-    /// Some read may have seen the original value.
+    /// Some read may have seen the original value, so a later fault on it could matter.
     was_read: bool,
 }
 
 impl Track {
-    /// Once the original is overwritten, reads of other values do not matter: a fault on it is gone by then.
-    fn note_read(&mut self, now: &[u8]) {
-        if !self.was_overwritten || self.current == self.original || now == self.original {
-            (self.was_read, self.is_armed) = (true, false);
-        }
+    fn was_overwritten(&self) -> bool {
+        self.unwritten == 0
+    }
+
+    fn bytes_in(&self, span: &Range<u64>) -> u8 {
+        (0..self.point.length).filter(|byte| span.contains(&(self.point.address + byte))).map(|byte| 1 << byte).sum()
+    }
+
+    /// What an undisturbed run would hold where this one holds `value`.
+    fn is_original(&self, value: &[u8]) -> bool {
+        value.iter().zip(&self.original).enumerate().all(|(byte, (a, b))| a == b || self.unwritten >> byte & 1 == 1)
+    }
+
+    /// A read of bytes that were stored since does not see this fault, nor one on the original value unless that is back.
+    fn note_read(&mut self, bytes: u8, now: &[u8]) {
+        self.was_read |= bytes & self.unwritten != 0 || self.is_original(&self.current) || self.is_original(now);
+        self.is_armed &= bytes & self.unwritten == 0 && !(self.was_read && self.was_overwritten());
     }
 }
 
@@ -83,7 +99,7 @@ pub struct Watch {
     /// The fault's own comes first.
     tracks: Vec<Track>,
     memory: Memory,
-    stores: Stores,
+    accesses: Accesses,
     scouting: bool,
     stops: u32,
     began: f64,
@@ -117,12 +133,21 @@ impl Watch {
             current: vec![],
             hits: 0,
             is_armed: true,
-            was_overwritten: false,
+            unwritten: u8::MAX >> (8 - point.length),
             was_read: false,
         };
         let tracks = points.take(Watchpoint::SLOTS).map(track).collect();
         let (began, deadline) = (run.clock.seconds, run.bounds.deadline);
-        Some(Self { tracks, memory, stores: Stores::default(), scouting, stops: 0, began, baseline_seconds, deadline })
+        Some(Self {
+            tracks,
+            memory,
+            accesses: Accesses::default(),
+            scouting,
+            stops: 0,
+            began,
+            baseline_seconds,
+            deadline,
+        })
     }
 
     /// `None` where the host has no debug registers to give.
@@ -145,7 +170,7 @@ impl Watch {
 
     /// Whether the run is undisturbed so far.
     pub fn saw_no_read(&self) -> bool {
-        self.tracks[0].is_armed || self.tracks[0].was_overwritten
+        self.tracks[0].is_armed || self.tracks[0].was_overwritten()
     }
 
     /// For a fault that is already proven masked: whether what the rest of the run would show pays for it.
@@ -158,14 +183,14 @@ impl Watch {
         if !self.is_armed() {
             return Ok(false);
         }
-        let (slots, was_overwritten) = (self.slots(), self.tracks[0].was_overwritten);
+        let (slots, was_overwritten) = (self.slots(), self.tracks[0].was_overwritten());
         match stop {
             Stop::Watchpoint(tid) => self.on_hits(*tid, tid.take_watch_hits()?),
             Stop::Syscall(registers) => self.on_syscall(registers.syscall(), registers.arguments()),
             Stop::Ended(_) => return Ok(false),
             _ => {}
         }
-        let is_overwritten = self.tracks[0].was_overwritten && !was_overwritten;
+        let is_overwritten = self.tracks[0].was_overwritten() && !was_overwritten;
         if is_overwritten && run.threads().count() > 1 {
             return self.confirm_among_threads(run);
         }
@@ -182,9 +207,11 @@ impl Watch {
     /// Another thread may have read the value just before, with its trap still on the way.
     fn confirm_among_threads(&mut self, run: &mut Execution) -> Result<bool> {
         let has_ended = run.halt()?.is_some();
-        self.tracks[0].was_overwritten = !has_ended && run.threads().all(|(tid, _)| tid.take_watch_hits() == Ok(0));
+        if has_ended || run.threads().any(|(tid, _)| tid.take_watch_hits() != Ok(0)) {
+            self.tracks[0].unwritten = u8::MAX;
+        }
         self.disarm(run)?;
-        Ok(self.tracks[0].was_overwritten)
+        Ok(self.tracks[0].was_overwritten())
     }
 
     fn disarm(&mut self, run: &mut Execution) -> Result<()> {
@@ -202,14 +229,16 @@ impl Watch {
 
     fn on_hits(&mut self, tid: Tid, slots: u8) {
         self.stops += 1;
-        for (_, track) in
-            self.tracks.iter_mut().enumerate().filter(|(slot, track)| slots >> slot & 1 == 1 && track.is_armed)
-        {
+        let fired = self.tracks.iter_mut().enumerate().filter(|(slot, track)| slots >> slot & 1 == 1 && track.is_armed);
+        for (slot, track) in fired {
             let now = content(&self.memory, track.point);
-            if now != track.current && self.stores.overwrote(tid, &self.memory, track.point) == Some(true) {
-                track.was_overwritten = true;
-            } else {
-                track.note_read(&now);
+            // Most faults are simply read, which needs no decoding.
+            let is_plain_read = slot == 0 && track.hits == 0 && now == track.current;
+            let access = if is_plain_read { None } else { self.accesses.last(tid, &self.memory, now != track.current) };
+            match access.map(|access| (access.is_store, track.bytes_in(&access.bytes))) {
+                Some((true, bytes @ 1..)) => track.unwritten &= !bytes,
+                Some((false, bytes @ 1..)) => track.note_read(bytes, &now),
+                _ => track.note_read(u8::MAX, &now),
             }
             track.current = now;
             track.hits += 1;
@@ -221,7 +250,7 @@ impl Watch {
         self.stops += 1;
         for track in self.tracks.iter_mut().filter(|track| track.is_armed) {
             match kernel::may_read(&self.memory, call, arguments, track.point) {
-                Some(true) => track.note_read(&content(&self.memory, track.point)),
+                Some(true) => track.note_read(u8::MAX, &content(&self.memory, track.point)),
                 Some(false) => {}
                 None => track.is_armed = false,
             }
