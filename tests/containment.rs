@@ -70,6 +70,28 @@ fn a_deadlock_is_a_hang_long_before_the_deadline() {
 }
 
 #[test]
+fn a_thread_that_sleeps_after_main_has_ended_is_a_hang() {
+    assert_ends(&unruly(), "-- ./unruly orphan", "hang", "deadline");
+}
+
+#[test]
+fn a_stop_does_not_cut_a_write_short() {
+    assert_ends(&unruly(), "-- ./unruly pipe", "masked", "");
+}
+
+#[test]
+fn calls_that_fail_or_overwrite_leave_files_as_they_would_be() {
+    let lab = unruly();
+    fs::create_dir(lab.path("data")).unwrap();
+    lab.write("data/input", "kept\n").write("gold", "done\nkept\nran\nkept\n").write("tool", "");
+    fs::set_permissions(lab.path("tool"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let steps = "./unruly none; rmdir data; (set -C; : > data/input); cat data/input; echo echo ran > tool; ./tool; \
+                 mv tool data; cat data/input; exec 3< data/input; echo changed > /dev/fd/3";
+    lab.write("steps", steps).carolfi("check --set goldFile=gold -- sh steps").exits(0);
+    assert_eq!(lab.read("data/input"), "kept\n");
+}
+
+#[test]
 fn a_daemon_ends_with_its_run() {
     let lab = unruly();
     assert_ends(&lab, "--set sharedFiles=ids --set maxWaitTime=60 -- ./unruly daemon ids", "masked", "");

@@ -68,6 +68,22 @@ fn copies_keep_their_threads_and_files() {
 }
 
 #[test]
+fn a_copy_that_signals_itself_by_an_old_id_or_its_group_hits_only_itself() {
+    let lab = stateful();
+    for how in ["signal", "group"] {
+        lab.carolfi(&format!("run -i 10 --set onlyVariables=seen --set onlyFunctions=work -- ./stateful {how}"))
+            .exits(0);
+    }
+    assert!(lab.runs("logs").iter().all(|run| run["signal"] == "SIGTERM"));
+}
+
+#[test]
+fn a_time_limit_of_the_programs_own_turns_checkpoints_off() {
+    let ran = stateful().carolfi("check -i 500 --set maxWaitTime=100 -- ./stateful clock").exits(0);
+    ran.says("checkpoints: off (the program goes by the wall clock");
+}
+
+#[test]
 fn check_says_why_it_falls_back() {
     let lab = stateful();
     for (how, why) in [

@@ -92,7 +92,7 @@ pub fn calibrate<'env>(
     let baseline = median(&runs);
     let schedule = Schedule::new(settings, &baseline)?;
     check_timing(settings, &baseline, &schedule)?;
-    runs.iter().skip(1).for_each(|run| schedule.observe(run.seconds));
+    runs.iter().skip(1).for_each(|run| schedule.observe(Outcome::Masked, run.seconds));
     let reference = Arc::new(Reference { baseline, schedule, judge: Judge::new(settings, &gold, exit_code)? });
     let (shared, seed) = (Arc::clone(&reference), conditions.seed);
     let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;

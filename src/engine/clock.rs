@@ -73,16 +73,27 @@ fn cpu_seconds(process: Pid) -> Option<f64> {
 pub struct Clock {
     pub seconds: f64,
     pub cpu_seconds: f64,
+    pub wall_seconds: f64,
     pub asleep_seconds: f64,
     pub disk_seconds: f64,
     readings: BTreeMap<Pid, f64>,
+    discount: f64,
     last: (Instant, Activity),
 }
 
 impl Default for Clock {
     fn default() -> Self {
         let last = (Instant::now(), Activity::Running(1));
-        Self { seconds: 0.0, cpu_seconds: 0.0, asleep_seconds: 0.0, disk_seconds: 0.0, readings: BTreeMap::new(), last }
+        Self {
+            seconds: 0.0,
+            cpu_seconds: 0.0,
+            wall_seconds: 0.0,
+            asleep_seconds: 0.0,
+            disk_seconds: 0.0,
+            readings: BTreeMap::new(),
+            discount: 0.0,
+            last,
+        }
     }
 }
 
@@ -90,13 +101,18 @@ impl Clock {
     /// Goes on from now, leaving out the time since the last sample.
     pub fn skip(&mut self, processes: impl IntoIterator<Item = Pid>) {
         self.readings = processes.into_iter().filter_map(|process| Some((process, cpu_seconds(process)?))).collect();
-        self.last.0 = Instant::now();
+        (self.last.0, self.discount) = (Instant::now(), 0.0);
+    }
+
+    /// This much of the CPU time since the last sample was the tracer's doing.
+    pub fn discount(&mut self, seconds: f64) {
+        self.discount += seconds;
     }
 
     /// Counts the time since the last sample. `None` means that the activity is as it was. Samples should be about
     /// `tick` apart while the program has threads or sleeps.
     pub fn sample(&mut self, processes: impl IntoIterator<Item = Pid>, activity: Option<Activity>, tick: Duration) {
-        let (earlier, (then, before)) = (std::mem::take(&mut self.readings), self.last);
+        let (earlier, discount, (then, before)) = (std::mem::take(&mut self.readings), self.discount, self.last);
         self.skip(processes);
         let cpu: f64 = self.readings.iter().map(|(pid, now)| (now - earlier.get(pid).unwrap_or(&0.0)).max(0.0)).sum();
         let now = activity.unwrap_or(before);
@@ -111,8 +127,9 @@ impl Clock {
         };
         let width = |activity| if let Activity::Running(threads) = activity { threads as f64 } else { 1.0 };
         self.cpu_seconds += cpu;
+        self.wall_seconds += (self.last.0 - then).as_secs_f64();
         self.asleep_seconds += time_spent(Activity::Asleep);
         self.disk_seconds += time_spent(Activity::OnDisk);
-        self.seconds += cpu / width(before).midpoint(width(now)) + time_spent(Activity::Asleep);
+        self.seconds += (cpu - discount).max(0.0) / width(before).midpoint(width(now)) + time_spent(Activity::Asleep);
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Mutex};
 use anyhow::{Result, ensure};
 
 use super::Measurement;
-use crate::config::Settings;
+use crate::{config::Settings, outcome::Outcome};
 
 /// A run is given up as failed after this many moments at which nothing qualified.
 pub const MAX_DRAWS: u32 = 2000;
@@ -33,8 +33,8 @@ impl Schedule {
              program more work"
         );
         let latest = settings.window_end.unwrap_or(f64::INFINITY);
-        // Threads that spin on a lock burn time while its holder waits for a core.
-        let slack = if baseline.threads > 1 { 6.0 * length + 0.5 } else { 3.0 * length + 0.05 };
+        // The clock of a threaded run is an estimate.
+        let slack = if baseline.threads > 1 { 4.0 * length + 0.25 } else { 3.0 * length + 0.05 };
         Ok(Self {
             start,
             end: latest.min(length),
@@ -70,9 +70,13 @@ impl Schedule {
         self.start + fraction * (horizon - self.start)
     }
 
-    /// Notes the length of a run that was undisturbed or masked.
-    pub fn observe(&self, seconds: f64) {
-        if let Ok(mut recent) = self.recent_lengths.lock() {
+    /// Notes the length of a whole run, if its fault seems not to have changed that. A run that is seen only because it
+    /// ended before its moment must be left out, or the span would shrink.
+    pub fn observe(&self, outcome: Outcome, seconds: f64) {
+        let is_usual = outcome == Outcome::Sdc && (0.75..1.5).contains(&(seconds / self.usual_length()));
+        if (outcome == Outcome::Masked || is_usual)
+            && let Ok(mut recent) = self.recent_lengths.lock()
+        {
             recent.truncate(REMEMBERED_LENGTHS - 1);
             recent.push_front(seconds);
         }

@@ -3,6 +3,7 @@
 //! A tracer belongs to the thread that made it. A tracee can die at any moment, so every request can fail with
 //! `ESRCH`; [`unless_gone`] turns that into `None`, and the death arrives as an event.
 
+mod amend;
 mod event;
 mod filter;
 mod guest;
@@ -28,11 +29,12 @@ use nix::{
 };
 
 pub use self::{
+    amend::Amendment,
     event::{Event, Spawn},
     filter::{Filter, Trap},
     memory::Memory,
     program::Program,
-    remote::{Remote, syscall_instruction},
+    remote::{Remote, syscall_instruction, vdso},
     tid::{Tid, signal_name, unless_gone},
     x86::{Registers, SyscallRegisters, Watchpoint, general},
 };

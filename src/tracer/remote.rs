@@ -9,11 +9,16 @@ use procfs::process::Process;
 use super::{Control, Event, Memory, Registers, SyscallRegisters, Tid, x86::SYSCALL_INSTRUCTION};
 use crate::sys::ptrace;
 
+/// The address of the process's vDSO, and its bytes.
+pub fn vdso(tid: Tid) -> Result<(u64, Vec<u8>)> {
+    let base = *Process::new(tid.0)?.auxv()?.get(&libc::AT_SYSINFO_EHDR).context("the program has no vDSO")?;
+    Ok((base, Memory::open(tid)?.read_some(base, 16 << 10)))
+}
+
 /// The address of a `syscall` instruction in the process's vDSO.
 pub fn syscall_instruction(tid: Tid) -> Result<u64> {
-    let vdso = *Process::new(tid.0)?.auxv()?.get(&libc::AT_SYSINFO_EHDR).context("the program has no vDSO")?;
-    let code = Memory::open(tid)?.read_some(vdso, 16 << 10);
-    Ok(vdso + memchr::memmem::find(&code, &SYSCALL_INSTRUCTION).context("the vDSO makes no system call")? as u64)
+    let (base, image) = vdso(tid)?;
+    Ok(base + memchr::memmem::find(&image, &SYSCALL_INSTRUCTION).context("the vDSO makes no system call")? as u64)
 }
 
 /// A thread on loan. It must be stopped at [`Event::Paused`] or [`Event::Signal`], and is in such a stop, as it

@@ -29,6 +29,7 @@ pub trait SyscallRegisters {
     fn set_arguments(&mut self, arguments: [u64; 6]);
     /// At a call's exit: its result, or minus its `errno`.
     fn result(&self) -> i64;
+    fn set_result(&mut self, result: i64);
     /// At a trap: skips the call, which gives this result.
     fn answer(&mut self, result: i64);
     /// Whether the stop took the thread out of a wait, to which it will go back.
@@ -56,6 +57,10 @@ impl SyscallRegisters for Registers {
 
     fn result(&self) -> i64 {
         self.rax as i64
+    }
+
+    fn set_result(&mut self, result: i64) {
+        self.rax = result as u64;
     }
 
     fn answer(&mut self, result: i64) {

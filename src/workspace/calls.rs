@@ -1,12 +1,16 @@
 //! Rewrites the paths of a trapped system call.
 
-use std::{fs, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use libc::*;
 
 use super::{Access, Workspace};
-use crate::tracer::{Memory, Registers, SyscallRegisters, Tid, Trap};
+use crate::tracer::{Amendment, Memory, Registers, SyscallRegisters, Tid, Trap};
 
 /// How a call names a file, by the numbers of its arguments.
 #[derive(Clone, Copy)]
@@ -22,6 +26,8 @@ enum Use {
     KeepsLink(Access),
     /// Follows a final link unless this argument has `AT_SYMLINK_NOFOLLOW`.
     Flagged(Access, usize),
+    /// The first access, unless this argument has this flag. Keeps a final link.
+    Unless(Access, usize, i32, Access),
     /// The argument with `open`'s flags.
     Opens(usize),
     /// The argument that points to them.
@@ -31,9 +37,9 @@ enum Use {
 const SYS_FCHMODAT2: i64 = 452;
 
 const CALLS: &[(i64, &[(Name, Use)])] = {
-    use Access::{Alter, Create, Look, Remove, Rename, Write};
+    use Access::{Alter, Create, Look, Remove, RemoveFolder, Rename, Replace, Write};
     use Name::{At, Plain};
-    use Use::{Flagged, Follows, KeepsLink, Opens, OpensHow};
+    use Use::{Flagged, Follows, KeepsLink, Opens, OpensHow, Unless};
     &[
         (SYS_open, &[(Plain(0), Opens(1))]),
         (SYS_openat, &[(At(0), Opens(2))]),
@@ -67,11 +73,11 @@ const CALLS: &[(i64, &[(Name, Use)])] = {
         (SYS_link, &[(Plain(0), KeepsLink(Alter)), (Plain(1), KeepsLink(Create))]),
         (SYS_linkat, &[(At(0), KeepsLink(Alter)), (At(2), KeepsLink(Create))]),
         (SYS_unlink, &[(Plain(0), KeepsLink(Remove))]),
-        (SYS_unlinkat, &[(At(0), KeepsLink(Remove))]),
-        (SYS_rmdir, &[(Plain(0), KeepsLink(Remove))]),
-        (SYS_rename, &[(Plain(0), KeepsLink(Rename)), (Plain(1), KeepsLink(Rename))]),
-        (SYS_renameat, &[(At(0), KeepsLink(Rename)), (At(2), KeepsLink(Rename))]),
-        (SYS_renameat2, &[(At(0), KeepsLink(Rename)), (At(2), KeepsLink(Rename))]),
+        (SYS_unlinkat, &[(At(0), Unless(Remove, 2, AT_REMOVEDIR, RemoveFolder))]),
+        (SYS_rmdir, &[(Plain(0), KeepsLink(RemoveFolder))]),
+        (SYS_rename, &[(Plain(0), KeepsLink(Rename)), (Plain(1), KeepsLink(Replace))]),
+        (SYS_renameat, &[(At(0), KeepsLink(Rename)), (At(2), KeepsLink(Replace))]),
+        (SYS_renameat2, &[(At(0), KeepsLink(Rename)), (At(2), Unless(Replace, 4, RENAME_EXCHANGE as i32, Rename))]),
         (SYS_chmod, &[(Plain(0), Follows(Alter))]),
         (SYS_fchmodat, &[(At(0), Follows(Alter))]),
         (SYS_FCHMODAT2, &[(At(0), Flagged(Alter, 3))]),
@@ -121,6 +127,9 @@ impl Use {
             Self::Follows(access) => return (access, true),
             Self::KeepsLink(access) => return (access, false),
             Self::Flagged(access, flags) => return (access, arguments[flags] as i32 & AT_SYMLINK_NOFOLLOW == 0),
+            Self::Unless(usual, flags, flag, other) => {
+                return (if arguments[flags] as i32 & flag == 0 { usual } else { other }, false);
+            }
             Self::Opens(flags) => arguments[flags] as i32,
             Self::OpensHow(how) => memory.words(arguments[how]).map_or(0, |[flags]| flags as i32),
         };
@@ -129,6 +138,8 @@ impl Use {
             Access::Look
         } else if has(O_TMPFILE) {
             Access::Temporary
+        } else if has(O_CREAT | O_EXCL) {
+            Access::Create
         } else if flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) == 0 {
             Access::Read
         } else {
@@ -138,22 +149,15 @@ impl Use {
     }
 }
 
-/// What to put back when the call returns: compilers count on its argument registers, and we borrowed stack.
-pub struct Redirected {
-    arguments: [u64; 6],
-    stack: u64,
-    covered: Vec<u8>,
-}
-
 impl Workspace {
     /// Points a trapped call at the run's own files. With `appends_are_shared`, appending to a file that is not
     /// private yet reaches the real one, as a script's log should.
     pub fn redirect_call(
         &mut self,
         tid: Tid,
-        mut registers: Registers,
+        registers: Registers,
         appends_are_shared: bool,
-    ) -> Result<Option<Redirected>> {
+    ) -> Result<Option<Amendment>> {
         let Some((_, paths)) = CALLS.iter().find(|(call, _)| *call == registers.syscall()) else { return Ok(None) };
         let Ok(memory) = Memory::open(tid) else { return Ok(None) };
         let arguments = registers.arguments();
@@ -161,7 +165,8 @@ impl Workspace {
         for (name, usage) in *paths {
             let (access, follow) = usage.decode(&memory, &arguments, appends_are_shared);
             if let Some(path) = name.absolute(tid, &memory, &arguments)
-                && let Some(real) = self.redirect(&path, follow, access)?
+                && let Some(real) =
+                    self.redirect(&self.behind_descriptor(tid, &path, access).unwrap_or(path), follow, access)?
             {
                 offsets.push((name.argument(), text.len() as u64));
                 text.extend(real.as_os_str().as_bytes().iter().chain(&[0]));
@@ -170,26 +175,17 @@ impl Workspace {
         if text.is_empty() {
             return Ok(None);
         }
-        let stack = registers.spare_stack(text.len());
-        let covered = memory.read_some(stack, text.len());
-        if memory.write(stack, &text).is_ok() {
-            let mut rewritten = arguments;
-            offsets.iter().for_each(|&(argument, offset)| rewritten[argument] = stack + offset);
-            registers.set_arguments(rewritten);
-        } else {
-            // A wild stack pointer must not let the call through to the real file.
-            registers.answer(-i64::from(EFAULT));
-        }
-        tid.set_registers(registers)?;
-        Ok(Some(Redirected { arguments, stack, covered }))
+        let point_at_text = |arguments: &mut [u64; 6], stack: u64| {
+            offsets.iter().for_each(|&(argument, offset)| arguments[argument] = stack + offset);
+        };
+        Ok(Some(Amendment::make(tid, registers, &text, point_at_text)?))
     }
-}
 
-impl Redirected {
-    pub fn undo(self, tid: Tid) -> nix::Result<()> {
-        let mut registers = tid.registers()?;
-        registers.set_arguments(self.arguments);
-        let _ = Memory::open(tid).and_then(|memory| memory.write(self.stack, &self.covered));
-        tid.set_registers(registers)
+    /// Opening `/dev/fd/N` for writing reaches the descriptor's file, even one that was opened for reading.
+    fn behind_descriptor(&self, tid: Tid, path: &Path, access: Access) -> Option<PathBuf> {
+        let number = ["/dev/fd", "/proc/self/fd"].iter().find_map(|folder| path.strip_prefix(folder).ok());
+        let number = number.or((path == Path::new("/dev/stdin")).then_some("0".as_ref()))?;
+        let file = fs::read_link(tid.proc("fd").join(number)).ok()?;
+        (matches!(access, Access::Write { .. }) && file.is_file() && !self.holds(&file)).then_some(file)
     }
 }

@@ -20,7 +20,7 @@ use globset::{Glob, GlobSet};
 use nix::unistd::{AccessFlags, access};
 use walkdir::WalkDir;
 
-pub use calls::{Redirected, traps};
+pub use calls::traps;
 
 /// Below a run's folder, the tree that mirrors `/`.
 const MIRROR: &str = "files";
@@ -40,7 +40,10 @@ pub enum Access {
     /// Changes its attributes or links to it.
     Alter,
     Rename,
+    /// Renames something else to it.
+    Replace,
     Remove,
+    RemoveFolder,
     /// Makes a file with no name in this folder.
     Temporary,
 }
@@ -156,29 +159,46 @@ impl Workspace {
             (Access::Temporary, Ok(kind)) if kind.is_dir() => {
                 return fs::create_dir_all(self.mirror(path)).map(|()| true);
             }
-            (Access::Write { create: true, .. } | Access::Create | Access::Rename, Err(error))
+            (Access::Write { create: true, .. } | Access::Create | Access::Replace, Err(error))
                 if error.kind() == io::ErrorKind::NotFound && may_write(parent) =>
             {
                 false
             }
             (Access::Write { truncate, .. }, Ok(kind)) if kind.is_file() && may_write(path) => !truncate,
             (Access::Alter, Ok(kind)) if kind.is_file() || kind.is_symlink() => true,
-            (Access::Rename | Access::Remove, Ok(kind))
+            (Access::Remove | Access::Replace, Ok(kind))
+                if (kind.is_file() || kind.is_symlink()) && may_write(parent) =>
+            {
+                wanted == Access::Replace
+            }
+            (Access::Rename, Ok(kind))
                 if (kind.is_file() || kind.is_symlink() || kind.is_dir()) && may_write(parent) =>
             {
-                wanted == Access::Rename
+                true
+            }
+            (Access::RemoveFolder | Access::Replace, Ok(kind))
+                if kind.is_dir() && may_write(parent) && self.owns_all_in(path) =>
+            {
+                false
             }
             _ => return Ok(false),
         };
         self.claim(path, keep_content).map(|()| true)
     }
 
+    fn owns_all_in(&self, folder: &Path) -> bool {
+        fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(|entry| self.owned.contains(&entry.path())))
+    }
+
     fn claim(&mut self, path: &Path, keep_content: bool) -> io::Result<()> {
         let copy = self.mirror(path);
         fs::create_dir_all(copy.parent().unwrap_or(&copy))?;
-        if fs::symlink_metadata(path).is_ok() {
-            let not_owned = |path: &Path| !self.owned.contains(path);
-            if keep_content { copy_tree(path, &copy, &not_owned) } else { sketch_tree(path, &copy, 1, &not_owned) }?;
+        if let Ok(original) = fs::symlink_metadata(path) {
+            let wanted = |path: &Path| !self.owned.contains(path) && !path.starts_with(&self.scratch);
+            if keep_content { copy_tree(path, &copy, &wanted) } else { sketch_tree(path, &copy, &wanted) }?;
+            if original.is_file() {
+                fs::set_permissions(&copy, original.permissions())?;
+            }
         }
         self.owned.insert(path.to_owned());
         Ok(())
@@ -191,7 +211,7 @@ impl Workspace {
         let has_private_entries =
             later.take_while(|path| path.starts_with(folder)).any(|path| path.parent() == Some(folder));
         if has_private_entries {
-            sketch_tree(folder, &self.mirror(folder), 1, &|path| !self.owned.contains(path))?;
+            sketch_tree(folder, &self.mirror(folder), &|path| !self.owned.contains(path))?;
         }
         Ok(has_private_entries)
     }
@@ -216,9 +236,9 @@ fn copy_tree(from: &Path, to: &Path, wanted: &dyn Fn(&Path) -> bool) -> io::Resu
     })
 }
 
-/// The same names and kinds, with no content.
-fn sketch_tree(from: &Path, to: &Path, depth: usize, wanted: &dyn Fn(&Path) -> bool) -> io::Result<()> {
-    rebuild_tree(WalkDir::new(from).max_depth(depth), from, to, wanted, |_, to| File::create(to).map(drop))
+/// The same names and kinds, one level deep and with no content.
+fn sketch_tree(from: &Path, to: &Path, wanted: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+    rebuild_tree(WalkDir::new(from).max_depth(1), from, to, wanted, |_, to| File::create(to).map(drop))
 }
 
 fn rebuild_tree(

@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ static double work(long rounds) {
 
 static void *add(void *unused) {
     for (int part = 0; part < 20; part++) {
-        double sum = (double)(long)(work(200000) * 1e6);
+        double sum = (double)(long)(work(500000) * 1e6);
         pthread_mutex_lock(&mutex);
         total += sum;
         pthread_mutex_unlock(&mutex);
@@ -39,7 +40,7 @@ static void copy_input(void) {
     if (chdir("made")) exit(1);
     int log = open("log", O_RDWR | O_CREAT, 0666), twin = dup(log), reader = open("log", O_RDONLY);
     for (int count = 0; read(0, &byte, 1) == 1; count++) {
-        work(300000);
+        work(400000);
         if (write(count % 2 ? log : twin, &byte, 1) != 1 || read(reader, &byte, 1) != 1 || write(1, &byte, 1) != 1) exit(1);
     }
     if (access("log", R_OK)) exit(1);
@@ -54,6 +55,7 @@ static double now(void) {
 int main(int argc, char **argv) {
     const char *how = argv[argc - 1];
     pid_t id = getpid();
+    double start = now();
     pthread_t threads[3];
     if (!strcmp(how, "timer")) alarm(100);
     if (!strcmp(how, "socket")) socket(AF_UNIX, SOCK_STREAM, 0);
@@ -64,10 +66,11 @@ int main(int argc, char **argv) {
     else if (!strcmp(how, "threads")) {
         for (int index = 0; index < 3; index++) pthread_create(&threads[index], NULL, add, NULL);
         for (int index = 0; index < 3; index++) pthread_join(threads[index], NULL);
-    } else work(6000000);
-    if (!strcmp(how, "clock"))
-        for (double start = now(); now() - start < 0.3;) work(1000);
+    } else work(12000000);
+    if (!strcmp(how, "clock") && now() - start > 15) return 1;
     if (!strcmp(how, "id") && id != getpid()) return 1;
-    printf("%f %ld\n", total, seen != 0 && argc > 2 ? seen : 0);
+    if (seen && !strcmp(how, "signal")) kill(id, SIGTERM);
+    if (seen && !strcmp(how, "group")) kill(0, SIGTERM);
+    printf("%f\n", total);
     return 0;
 }

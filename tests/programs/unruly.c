@@ -30,10 +30,32 @@ static void *lock(void *mutex) {
     return NULL;
 }
 
+static void *outlive(void *unused) {
+    work();
+    while (trigger) sleep(1000);
+    return unused;
+}
+
+/* With no signal handler, a blocking write is never short. */
+static int pipe_at_once(void) {
+    static char bytes[1 << 18];
+    int ends[2];
+    if (pipe(ends)) return 1;
+    if (fork() == 0) {
+        close(ends[1]);
+        while (read(ends[0], bytes, 1 << 16) > 0) work();
+        _exit(0);
+    }
+    return write(ends[1], bytes, sizeof bytes) != sizeof bytes;
+}
+
 int main(int argc, char **argv) {
     static char block[1 << 16];
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     const char *how = argv[1], *argument = argc > 2 ? argv[2] : "";
+    pthread_t other;
+    if (!strcmp(how, "pipe")) return pipe_at_once();
+    if (!strcmp(how, "orphan")) pthread_create(&other, NULL, outlive, NULL), pthread_exit(NULL);
     work();
     if (!strcmp(how, "verbose"))
         for (int count = 0; count < 128; count++) fwrite(block, 1, sizeof block, stdout);
@@ -48,7 +70,6 @@ int main(int argc, char **argv) {
         if (!strcmp(how, "kill")) kill(atoi(argument), SIGKILL);
         if (!strcmp(how, "stop")) raise(SIGSTOP);
         if (!strcmp(how, "deadlock")) {
-            pthread_t other;
             lock(&mutex);
             pthread_create(&other, NULL, lock, &mutex);
             pthread_join(other, NULL);

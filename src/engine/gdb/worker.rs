@@ -29,8 +29,6 @@ use crate::{
 
 /// How far past the recent runs' length moments are drawn.
 const HORIZON_MARGIN: f64 = 0.1;
-/// An SDC that lasts this many baseline lengths is taken to have done the usual work.
-const ORDINARY_LENGTHS: Range<f64> = 0.75..1.5;
 /// What a default deadline gains where the wall clock is all there is.
 const WALL_CLOCK_SLACK: f64 = 2.0;
 /// How far past its moment a stop may be: a share of the run's length, and some seconds.
@@ -97,11 +95,7 @@ impl<'a> GdbWorker<'a> {
         };
         let remains = self.remains(ending)?;
         let verdict = plan.judge.verdict(&remains)?;
-        // A run that ended before its moment is not observed: those are the short ones, and would pull the horizon in.
-        let is_ordinary = ORDINARY_LENGTHS.contains(&(seconds / plan.baseline.seconds));
-        if verdict.outcome == Outcome::Masked || (verdict.outcome == Outcome::Sdc && is_ordinary) {
-            plan.schedule.observe(seconds);
-        }
+        plan.schedule.observe(verdict.outcome, seconds);
         (trial.output, trial.stderr) = (remains.output, remains.stderr);
         Ok(verdict)
     }

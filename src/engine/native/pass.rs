@@ -15,13 +15,13 @@ use super::{
 };
 use crate::{
     engine::{Trial, limits::ensure_room, schedule::MAX_DRAWS},
-    outcome::Verdict,
+    outcome::{Outcome, Verdict},
     seed::Stream,
     sys::interrupt,
 };
 
 /// How far moments reach past the recent runs' length. A late one costs a whole run alone, and little in a pass.
-const MARGIN_ALONE: f64 = 0.02;
+const MARGIN_ALONE: f64 = 0.05;
 const MARGIN_IN_PASS: f64 = 0.3;
 /// With fewer stops to come, finding dead values for them does not pay.
 const FEWEST_STOPS_TO_SCOUT: usize = 8;
@@ -137,14 +137,15 @@ impl<'a> Pass<'a> {
 
     fn run(mut self, batch: &mut [Wanted], done: Sink) -> Result<()> {
         let (striker, stops) = (self.striker, self.plan_stops(batch));
-        let control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT)
-            .then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len()));
+        let mut control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT)
+            .then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len() * 2 / 3));
         for (index, &(goal, slot, draw)) in stops.iter().enumerate() {
             let wanted = &mut batch[slot];
             if !wanted.still_needs(draw) {
                 continue;
             }
-            let (control, scout) = (control_at == Some(index), stops.len() - index > FEWEST_STOPS_TO_SCOUT);
+            let (control, scout) =
+                (control_at.take_if(|at| *at <= index).is_some(), stops.len() - index > FEWEST_STOPS_TO_SCOUT);
             let result = self.stop_at(goal, wanted, draw, control, scout);
             let is_spoilt = result.is_err() || (self.leader.is_none() && !self.has_ended);
             let Some(mut result) = result.or_else(|error| failure(striker, wanted, &error).map(Some))? else { break };
@@ -198,7 +199,13 @@ impl<'a> Pass<'a> {
         }
         let mut leader = self.leader.take().map_or_else(|| striker.start(), Ok)?;
         if !striker.reach(&mut leader, goal)? {
+            // It has waited longest of all, so it is the best control for whatever grows with the wait.
             self.has_ended = true;
+            let Some(length) = striker.control(leader)? else {
+                striker.tactics.distrust_checkpoints(striker.plan.section);
+                return Ok(None);
+            };
+            striker.plan.schedule.observe(Outcome::Masked, length);
             return Ok(Some(Draw::Late));
         }
         if control && let Ok(copy) = striker.copy(&mut leader) {

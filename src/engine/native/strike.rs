@@ -75,10 +75,7 @@ impl Striker<'_> {
     pub fn reach(&self, run: &mut Execution, goal: f64) -> Result<bool> {
         match if self.counts_hits() { run.reach_hit(goal as u64) } else { run.reach_time(goal) }? {
             None => Ok(true),
-            Some(Ending::Exited(_)) => {
-                self.plan.schedule.observe(run.clock.seconds);
-                Ok(false)
-            }
+            Some(Ending::Exited(_)) => Ok(false),
             Some(Ending::Signalled(signal)) => anyhow::bail!("the program was killed by {signal} before its fault"),
             Some(Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
                 anyhow::bail!("the program did not get to its fault: {why}")
@@ -212,7 +209,9 @@ impl Striker<'_> {
         let ended_right = is_whole && trial.verdict.outcome == Outcome::Masked;
         match (dead, &watch) {
             (Some(dead), Some(watch)) => dead.learn(watch, ended_right && is_undisturbed),
-            _ if ended_right && !self.tactics.uses_checkpoints() => self.plan.schedule.observe(seconds),
+            _ if is_whole && !self.tactics.uses_checkpoints() => {
+                self.plan.schedule.observe(trial.verdict.outcome, seconds)
+            }
             _ => {}
         }
         if let Some(shortcut) = trial.shortcut {

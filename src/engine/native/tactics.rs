@@ -21,7 +21,8 @@ use crate::{
 /// Shares of a run's time.
 const NOTICEABLE_SLEEP: f64 = 0.01;
 const TOO_MUCH_SLEEP: f64 = 0.05;
-const TRIAL_CHECKPOINT_AT: f64 = 0.6;
+/// Where the trial run's clocks jump. It is copied at the last of these.
+const TRIAL_STOPS: [f64; 4] = [0.05, 0.2, 0.35, 0.5];
 /// In seconds. The leader restarts with cold caches, so its stops must not crowd.
 const SHORTEST_RUN: f64 = 0.01;
 const SHORTEST_INTERVAL: f64 = 0.4e-3;
@@ -187,10 +188,19 @@ impl Striker<'_> {
 
     /// Runs one unfaulted copy, and then its leader, to the end. The inner error says why checkpoints will not do.
     fn try_checkpoint(&self, probed: Option<Execution>) -> Result<Result<Costs, String>> {
-        let goal = self.goal(TRIAL_CHECKPOINT_AT, self.plan.schedule.end);
-        let mut leader = probed.filter(|run| self.position(run) <= goal).map_or_else(|| self.start(), Ok)?;
-        if !self.reach(&mut leader, goal)? {
-            return Ok(Err("the program's length varies too much".into()));
+        const MINDS_THE_CLOCK: &str = "the program goes by the wall clock, which would jump for its copies";
+        let goal = |fraction: f64| self.goal(fraction, self.plan.schedule.end);
+        let batch = self.plan.injections.min(LARGEST_BATCH as u64);
+        let longest_wait = (batch as f64 * self.plan.baseline.seconds).min(1e8) as u32 + 2;
+        let mut leader =
+            probed.filter(|run| self.position(run) <= goal(TRIAL_STOPS[1])).map_or_else(|| self.start(), Ok)?;
+        for (jumps, fraction) in (1..).zip(TRIAL_STOPS) {
+            if !self.reach(&mut leader, goal(fraction)).or_else(|_| interrupt::check().map(|()| false))? {
+                return Ok(Err(MINDS_THE_CLOCK.into()));
+            }
+            if let Err(why) = leader.set_clocks_ahead(jumps * longest_wait) {
+                return Ok(Err(format!("its use of the clock cannot be tested: {why:#}")));
+            }
         }
         let (stop, before) = (leader.clock.seconds, busy_seconds(&leader));
         let copy = match self.copy(&mut leader) {
@@ -198,24 +208,21 @@ impl Striker<'_> {
             Err(why) => return Ok(Err(format!("the program cannot be copied: {why:#}"))),
         };
         let forking = busy_seconds(&leader) - before;
-        let Some(copy_length) = self.control(copy)? else {
-            return Ok(Err("an unfaulted copy differed from the gold".into()));
-        };
+        let copy_length = self.control(copy)?;
         let before = busy_seconds(&leader);
         if let Err(why) = leader.reclaim_pages() {
             return Ok(Err(why.to_string()));
         }
         let reclaiming = busy_seconds(&leader) - before;
-        let Some(length) = self.control(leader)? else {
-            return Ok(Err("a run that had waited for its copy differed from the gold".into()));
+        let rest = self.plan.baseline.seconds - stop;
+        let Some(length) = self.control(leader)?.filter(|length| length - stop > 0.2 * rest || self.counts_hits())
+        else {
+            return Ok(Err(MINDS_THE_CLOCK.into()));
         };
-        // The leader waited for as long as the rest takes, so one that goes by the wall clock ends at once.
-        if length - stop < 0.25 * (self.plan.baseline.seconds - stop) && !self.counts_hits() {
-            return Ok(Err("the program goes by the wall clock".into()));
-        }
+        let Some(copy_length) = copy_length else { return Ok(Err("an unfaulted copy differed from the gold".into())) };
         let copy = (copy_length - length).max(0.0);
         let all = forking + reclaiming + copy;
-        Ok(if all < 0.7 * stop {
+        Ok(if all < 0.75 * stop {
             Ok(Costs { copy, all })
         } else {
             Err(format!("copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * all))

@@ -15,7 +15,7 @@ use nix::{
 
 use super::{Execution, State, Stop};
 use crate::{
-    engine::clock,
+    engine::clock::{self, Clock},
     outcome::Ending,
     tracer::{Remote, Tid, general, syscall_instruction},
 };
@@ -67,19 +67,22 @@ impl Execution {
                 {}
                 self.halt()?;
             }
-            let has_run = self.places() != places;
             self.clock.seconds = (self.clock.seconds - overhead).max(from);
-            if !has_run {
-                // A thread that sleeps, or spins on a flag, does not move either; a long lead rules out the timer.
-                self.clock.seconds = if lead < LONGEST_LEAD && !self.is_asleep() { from } else { self.clock.seconds };
+            // A loop can come round to the same registers, but not in so little time.
+            if self.clock.seconds - from < CLOSE_ENOUGH && self.places() == places {
                 lead = (2.0 * lead).min(LONGEST_LEAD);
+                self.clock.seconds = if lead < LONGEST_LEAD { from } else { self.clock.seconds };
             }
         }
         Ok(self.ending.clone())
     }
 
-    fn is_asleep(&self) -> bool {
-        self.threads().all(|(_, thread)| thread.waiting)
+    /// For the calls that are trapped. The lowest of a few samples, since the first is cold.
+    pub(super) fn measure_stop_cost(&mut self) -> Result<()> {
+        self.halt()?;
+        self.clock = Clock::default();
+        self.stop_cost = self.cost_of_a_stop()?.min(self.cost_of_a_stop()?).min(self.cost_of_a_stop()?);
+        Ok(())
     }
 
     fn places(&self) -> Vec<Option<(u64, [u64; 16])>> {

@@ -50,11 +50,12 @@ impl Execution {
         let mut copy = Self::new(Tracer::adopt(twin)?, workspace, self.role, self.bounds);
         copy.images.extend(self.images.get(&root.pid()).map(|image| (twin.pid(), image.clone())));
         (copy.clock, copy.place, copy.hits) = (self.clock.clone(), self.place.clone(), self.hits);
-        (copy.transcript, copy.created) = (self.transcript.clone(), self.created);
+        (copy.transcript, copy.created, copy.stop_cost) = (self.transcript.clone(), self.created, self.stop_cost);
         (copy.observed.execs, copy.observed.most_threads) = (self.observed.execs, self.observed.most_threads);
 
         let mut remote = copy.borrow(twin)?;
         remote.registers = root.registers()?;
+        remote.call(SYS_setpgid, &[0, 0])?;
         self.reopen_files(&copy, &mut remote, &files)?;
         let mut pairs = vec![(root, twin)];
         for (tid, thread) in self.threads().filter(|(tid, _)| *tid != root) {
@@ -80,8 +81,17 @@ impl Execution {
             remote.registers.repeat(thread.sleeps_in);
         }
         let fresh = Thread::new(thread.number, copy.tracer.root().pid(), State::Parked);
-        copy.threads.insert(new, Thread { in_syscall: thread.in_syscall, waiting: thread.waiting, ..fresh });
+        copy.threads.insert(
+            new,
+            Thread {
+                in_syscall: thread.in_syscall,
+                waiting: thread.waiting,
+                amendment: thread.amendment.clone(),
+                ..fresh
+            },
+        );
         copy.ids.insert(new);
+        copy.aliases.insert(original, new);
         if original == self.tracer.root() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use libc::*;
 
-use super::{Execution, Hazard, Image, Role, State, Stop, Thread, stack};
+use super::{Execution, Hazard, Image, Role, State, Stop, Thread, stack, transfers};
 use crate::{
     dwarf::AddressSpace,
     outcome::Ending,
@@ -14,21 +14,6 @@ use crate::{
 
 const LONGEST_TRANSCRIPT: usize = 1 << 20;
 const USUALLY_FATAL: [i32; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
-/// These fail with `EINTR` after any stop, where other calls go on waiting.
-const DISTURBED_BY_STOPS: [i64; 12] = [
-    SYS_epoll_wait,
-    SYS_epoll_pwait,
-    SYS_epoll_pwait2,
-    SYS_rt_sigtimedwait,
-    SYS_semop,
-    SYS_semtimedop,
-    SYS_io_getevents,
-    SYS_accept,
-    SYS_accept4,
-    SYS_recvfrom,
-    SYS_recvmsg,
-    SYS_read,
-];
 
 impl Execution {
     /// Notes an event. The thread stays stopped.
@@ -37,6 +22,9 @@ impl Execution {
             writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
         }
         self.set_state(tid, State::Held(0));
+        if matches!(event, Event::Trapped | Event::Syscall) {
+            self.clock.discount(self.stop_cost);
+        }
         match event {
             Event::Exited(_) | Event::Killed(_) => self.on_death(tid, event),
             Event::Exiting => {
@@ -66,13 +54,10 @@ impl Execution {
     }
 
     fn park(&mut self, tid: Tid) -> Result<()> {
-        let mut registers = tid.registers()?;
+        let (amendment, registers) = (transfers::repair(tid)?, tid.registers()?);
         let call = registers.syscall();
-        if registers.result() == -i64::from(EINTR) && DISTURBED_BY_STOPS.contains(&call) {
-            registers.repeat(call);
-            tid.set_registers(registers)?;
-        }
         if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.amendment = amendment.or(thread.amendment.take());
             (thread.state, thread.in_syscall, thread.waiting) = (State::Parked, call >= 0, registers.is_waiting());
             // A stop may also come between the two, in no call at all.
             if call >= 0 && call != SYS_restart_syscall {
@@ -108,6 +93,12 @@ impl Execution {
             return self.park(tid).map(|()| ours);
         }
         self.set_state(tid, State::Held(signal));
+        // A real signal may end a transfer early.
+        self.threads
+            .get_mut(&tid)
+            .and_then(|thread| thread.amendment.take())
+            .map(|amendment| amendment.undo(tid))
+            .transpose()?;
         if let (SIGXFSZ, Some(limits)) = (signal, self.bounds.limits) {
             self.ending = Some(limits.wrote_too_much());
         }
@@ -117,18 +108,22 @@ impl Execution {
 
     fn on_trapped_call(&mut self, tid: Tid) -> Result<()> {
         let registers = tid.registers()?;
-        self.guard_call(tid, registers)?;
-        let redirected = self.workspace.redirect_call(tid, registers, self.role == Role::Script)?;
+        let amendment = match self.guard_call(tid, registers)? {
+            None => self.workspace.redirect_call(tid, registers, self.role == Role::Script)?,
+            amended => amended,
+        };
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.redirected = redirected;
+            thread.amendment = amendment;
         }
         Ok(())
     }
 
     fn on_syscall(&mut self, tid: Tid) -> Result<Option<Stop>> {
         let Some(thread) = self.threads.get_mut(&tid) else { return Ok(None) };
-        if let Some(redirected) = thread.redirected.take() {
-            redirected.undo(tid)?;
+        // A transfer that is taken up again stops at its entry first.
+        let is_entry = tid.registers()?.result() == -i64::from(ENOSYS);
+        if let Some(amendment) = thread.amendment.take_if(|amendment| amendment.moved_before.is_none() || !is_entry) {
+            amendment.undo(tid)?;
         }
         if std::mem::take(&mut thread.maps_code) {
             self.on_new_code(tid)?;

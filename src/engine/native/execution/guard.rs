@@ -7,7 +7,7 @@ use anyhow::Result;
 use libc::*;
 
 use super::Execution;
-use crate::tracer::{Registers, SyscallRegisters, Tid, Trap};
+use crate::tracer::{Amendment, Registers, SyscallRegisters, Tid, Trap};
 
 /// State outside the process's own memory and plain files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,7 +95,7 @@ const HAZARDS: &[(Hazard, &[Trap])] = {
     ]
 };
 
-/// The calls that send a signal, and the argument that holds it. The first one names the receiver.
+/// The calls that send a signal, and the argument that holds it. Those before it name the receiver.
 const SIGNALLING: [(i64, usize); 6] = [
     (SYS_kill, 1),
     (SYS_tkill, 1),
@@ -118,8 +118,9 @@ impl Execution {
         self.observed.hazard.get_or_insert(hazard);
     }
 
-    pub(super) fn guard_call(&mut self, tid: Tid, mut registers: Registers) -> Result<()> {
-        let (call, arguments) = (registers.syscall(), registers.arguments());
+    pub(super) fn guard_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Amendment>> {
+        let call = registers.syscall();
+        let arguments = self.with_own_ids(call, registers.arguments());
         if let Some((hazard, _)) =
             HAZARDS.iter().find(|(_, traps)| traps.iter().any(|trap| trap.matches(call, arguments)))
         {
@@ -132,6 +133,7 @@ impl Execution {
             } else {
                 registers.answer(-i64::from(ESRCH));
                 tid.set_registers(registers)?;
+                return Ok(None);
             }
         } else if call == SYS_mmap {
             self.note_mapping(tid, arguments);
@@ -140,7 +142,23 @@ impl Execution {
         } else if call == SYS_sched_getaffinity || call == SYS_sched_setaffinity {
             self.unpin();
         }
-        Ok(())
+        let amend = || Amendment::make(tid, registers, &[], |old, _| *old = arguments);
+        Ok((arguments != registers.arguments()).then(amend).transpose()?)
+    }
+
+    /// A copy still knows itself by its leader's ids.
+    fn with_own_ids(&self, call: i64, mut arguments: [u64; 6]) -> [u64; 6] {
+        let ids = match SIGNALLING.iter().find(|(sender, _)| *sender == call) {
+            Some((_, signal)) if call != SYS_pidfd_send_signal => *signal,
+            _ => usize::from([SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call)),
+        };
+        for argument in &mut arguments[..ids] {
+            let id = *argument as i32;
+            if let Some(own) = self.aliases.get(&Tid(id.wrapping_abs())) {
+                *argument = i64::from(own.0 * id.signum()) as u64;
+            }
+        }
+        arguments
     }
 
     /// A corrupted id, or a script's kill by name, must not reach other runs or the user's own processes.

@@ -2,11 +2,13 @@
 
 mod aim;
 mod breakpoints;
+mod calendar;
 mod checkpoint;
 mod events;
 mod guard;
 mod stack;
 mod steer;
+mod transfers;
 mod vitals;
 
 use std::{
@@ -25,8 +27,8 @@ use crate::{
     dwarf::Loaded,
     engine::clock::{Activity, Clock},
     outcome::Ending,
-    tracer::{Control, Event, Registers, Tid, Tracer, Watchpoint, unless_gone},
-    workspace::{Redirected, Workspace},
+    tracer::{Amendment, Control, Event, Registers, Tid, Tracer, Watchpoint, unless_gone},
+    workspace::Workspace,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,7 +74,7 @@ pub struct Thread {
     pub waiting: bool,
     state: State,
     in_vfork: bool,
-    redirected: Option<Redirected>,
+    amendment: Option<Amendment>,
     /// Its current call maps code that we want to see.
     maps_code: bool,
     /// The call that it sleeps in, which the kernel hides behind `restart_syscall` after one interruption.
@@ -90,7 +92,7 @@ impl Thread {
             waiting: false,
             state,
             in_vfork: false,
-            redirected: None,
+            amendment: None,
             maps_code: false,
             sleeps_in: -1,
             clear_tid: 0,
@@ -138,6 +140,10 @@ pub struct Execution {
     images: BTreeMap<Pid, Image>,
     /// Every id that the family has had: the only ones that it may signal.
     ids: BTreeSet<Tid>,
+    /// In a copy: the leader's ids, which the program may have stored, and its own.
+    aliases: BTreeMap<Tid, Tid>,
+    /// The CPU time that the kernel charges the program for one stop.
+    stop_cost: f64,
     sent_sigkill: bool,
     ending: Option<Ending>,
     halting: bool,
@@ -169,6 +175,9 @@ impl Execution {
         execution.place = place;
         execution.threads.insert(root, Thread::new(1, root.pid(), State::Held(0)));
         execution.dispatch(root, Event::Exec { former: root })?;
+        if role == Role::Program {
+            execution.measure_stop_cost()?;
+        }
         execution.restart_clock();
         Ok(execution)
     }
@@ -185,6 +194,8 @@ impl Execution {
             role,
             threads: BTreeMap::new(),
             images: BTreeMap::new(),
+            aliases: BTreeMap::new(),
+            stop_cost: 0.0,
             sent_sigkill: false,
             ending: None,
             halting: false,
@@ -271,11 +282,8 @@ impl Execution {
             self.halting = can_halt;
             self.resume(|state| matches!(state, State::Held(_)) || (state == State::Parked && !can_halt))?;
             let root_lives = self.processes().contains(&self.tracer.root().pid());
-            // A main thread that has ended lingers until the others have. Any other is about to wake whoever joins it.
-            let is_busy = |(tid, thread): (&Tid, &Thread)| {
-                thread.state == State::Running || (thread.state == State::Exiting && tid.pid() != thread.process)
-            };
-            if root_lives && !self.threads.iter().any(is_busy) {
+            let is_busy = |(_, thread): (_, &Thread)| matches!(thread.state, State::Running | State::Exiting);
+            if root_lives && !self.unfinished_threads().any(is_busy) {
                 let running = self.threads().filter(|(_, thread)| !thread.waiting).count();
                 self.sample_clock(Some(Activity::with_running(running)));
                 break;
@@ -288,7 +296,7 @@ impl Execution {
 
     fn resume(&mut self, wanted: impl Fn(State) -> bool) -> Result<()> {
         for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
-            let needs_result = self.watching || thread.redirected.is_some() || thread.maps_code;
+            let needs_result = self.watching || thread.amendment.is_some() || thread.maps_code;
             let how = if needs_result { Control::ToSyscall } else { Control::Continue };
             let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
             if self.halting {

@@ -26,6 +26,7 @@ const FILES_CHECKED_EVERY: Duration = Duration::from_millis(250);
 /// Waiting for a disk is off the run's clock, so it has a deadline of its own: this many seconds, and this many
 /// times the run's.
 const DISK_PATIENCE: f64 = 120.0;
+const MOST_LOAD: f64 = 8.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
@@ -75,7 +76,8 @@ impl Execution {
 
     pub(super) fn tick(&mut self) -> Result<Stop> {
         interrupt::check()?;
-        let awake = self.threads.iter().filter(|(_, thread)| thread.state != State::Listening && !thread.in_vfork);
+        let awake =
+            self.unfinished_threads().filter(|(_, thread)| thread.state != State::Listening && !thread.in_vfork);
         let activity = Activity::of(awake.map(|(tid, _)| tid.pid()));
         self.sample_clock(Some(activity));
         self.next_tick = Instant::now() + self.tick_length();
@@ -88,8 +90,16 @@ impl Execution {
         Ok(if proven { Stop::Deadlock } else { Stop::Tick })
     }
 
+    /// All but the main threads that have ended, which linger until the others have. Any other thread on its way out
+    /// is about to wake whoever joins it.
+    pub(super) fn unfinished_threads(&self) -> impl Iterator<Item = (&Tid, &Thread)> {
+        self.threads.iter().filter(|(tid, thread)| thread.state != State::Exiting || tid.pid() != thread.process)
+    }
+
     fn past_deadline(&self) -> Option<Ending> {
-        let deadline = self.bounds.deadline;
+        // Threads that spin on a lock burn time while its holder waits for a core.
+        let load = (self.clock.wall_seconds / self.clock.seconds).clamp(1.0, MOST_LOAD);
+        let deadline = self.bounds.deadline * if self.threads.len() > 1 { load } else { 1.0 };
         if self.clock.seconds > deadline {
             Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s")))
         } else if self.clock.disk_seconds > DISK_PATIENCE * (1.0 + deadline) {
@@ -130,7 +140,7 @@ impl Execution {
         let is_stuck = |(tid, thread): (&Tid, &Thread)| {
             thread.state == State::Running && waits_without_timeout(*tid) == Some(true)
         };
-        self.observed.hazard.is_none() && !self.threads.is_empty() && self.threads.iter().all(is_stuck)
+        self.observed.hazard.is_none() && self.threads().next().is_some() && self.unfinished_threads().all(is_stuck)
     }
 }
 
