@@ -1,6 +1,6 @@
 //! Undisturbed and faulty runs, one after another in one GDB.
 
-use std::{collections::HashSet, ops::Range, path::Path, time::Instant};
+use std::{collections::HashSet, path::Path, time::Instant};
 
 use anyhow::{Result, bail, ensure};
 
