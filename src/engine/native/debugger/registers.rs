@@ -101,7 +101,7 @@ pub fn read_all(tid: Tid) -> Result<Vec<u8>> {
         };
         if let ("ftag", &[in_use]) = (register.name.as_str(), &bytes[..]) {
             // XSAVE has one bit for each register, and GDB two, both set for an empty one.
-            bytes = (0..8).map(|n| u16::from(!in_use >> n & 1) * 3 << (2 * n)).sum::<u16>().to_le_bytes().to_vec();
+            bytes = (0..8).map(|n| (u16::from(!in_use >> n & 1) * 3) << (2 * n)).sum::<u16>().to_le_bytes().to_vec();
         }
         bytes.resize(register.bytes, 0);
         all.extend(bytes);
