@@ -187,6 +187,8 @@ impl Watch {
         match stop {
             Stop::Watchpoint(tid) => self.on_hits(*tid, tid.take_watch_hits()?),
             Stop::Syscall(registers) => self.on_syscall(registers.syscall(), registers.arguments()),
+            // An instruction that faults on the value has read it, and fires no watchpoint.
+            Stop::Doomed(_) => self.tracks.iter_mut().for_each(|track| track.is_armed = false),
             Stop::Ended(_) => return Ok(false),
             _ => {}
         }
