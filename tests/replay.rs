@@ -43,6 +43,10 @@ fn unsigned(digits: &Value) -> u32 {
     u32::from_str_radix(digits.as_str().unwrap(), 16).unwrap().swap_bytes()
 }
 
+fn has_point(lab: &Lab, run: &serde_json::Value) -> bool {
+    carolfi::store::read::find(&lab.path("logs"), run["id"].as_str().unwrap()).unwrap().record.point.is_some()
+}
+
 #[test]
 fn every_site_replays_exactly_though_only_an_outer_counter_tells_the_passes_apart() {
     for level in ["-O0", "-O2 -no-pie"] {
@@ -50,7 +54,7 @@ fn every_site_replays_exactly_though_only_an_outer_counter_tells_the_passes_apar
         for site in ["variable", "register", "operand", "memory"] {
             let rounds = if level == "-O0" { 2500 } else { 7000 };
             let runs = campaign(&lab, 8, &format!("--set faultSite={site}"), &format!("same {rounds}"));
-            assert!(runs.iter().all(|run| run["point"].is_string()), "{runs:?}");
+            assert!(runs.iter().all(|run| has_point(&lab, run)), "{runs:?}");
             assert_exact(&lab, &runs[..4]);
         }
     }
@@ -137,7 +141,7 @@ fn a_host_that_forces_random_addresses_gets_an_approximate_replay() {
     let lab = lab("-O0");
     lab.carolfi_confined("run -i 1 --set onlyVariables=result -- ./replayed same 2000").exits(0);
     let run = &lab.runs("logs")[0];
-    assert!(run["point"].is_null(), "{run}");
+    assert!(!has_point(&lab, run), "{run}");
     lab.carolfi_confined(&format!("replay {}", run["id"])).exits(1).says("approximate: ").says("result (");
 }
 

@@ -5,6 +5,7 @@ mod crew;
 mod host;
 mod inject;
 mod reopen;
+#[cfg(target_arch = "x86_64")]
 pub mod replay;
 mod resume;
 mod scratch;

@@ -33,10 +33,17 @@ impl Target {
     pub fn open(settings: &Settings) -> Result<Self> {
         let (needs_gdb, why_engine) = match (settings.engine, &settings.gdb.needed_because) {
             (EngineChoice::Auto, Some(reason)) => (true, reason.as_str()),
+            (EngineChoice::Auto, None) if !cfg!(target_arch = "x86_64") => (true, "the ptrace engine needs x86-64"),
             (EngineChoice::Auto, None) => (false, "nothing in the section needs GDB"),
             (chosen, _) => (chosen == EngineChoice::Gdb, "as configured"),
         };
-        let engine = if needs_gdb { engine::gdb::open(settings) } else { engine::native::open(settings) }?;
+        let engine = match needs_gdb {
+            true => engine::gdb::open(settings)?,
+            #[cfg(target_arch = "x86_64")]
+            false => engine::native::open(settings)?,
+            #[cfg(not(target_arch = "x86_64"))]
+            false => anyhow::bail!("the ptrace engine needs x86-64 Linux; use engine = gdb on this machine"),
+        };
         let pin = |path: Option<&Path>| path.map(Pinned::new).transpose();
         let stdin = settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref());
         Ok(Self {

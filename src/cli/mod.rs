@@ -4,7 +4,10 @@ mod check;
 mod compare;
 mod fscheck;
 mod init;
+mod manual;
+#[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod powercut;
+#[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod replay;
 mod report;
 mod run;
@@ -46,6 +49,8 @@ enum Command {
     Submit(submit::Args),
     Powercut(powercut::Args),
     Fscheck(fscheck::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// How a command that did its job ends.
@@ -76,6 +81,8 @@ fn dispatch(command: Command) -> Result<Done> {
         Command::Submit(args) => args.execute(),
         Command::Powercut(args) => args.execute(),
         Command::Fscheck(args) => args.execute(),
+        Command::Completions(args) => args.execute(),
+        Command::Man(args) => args.execute(),
     }
 }
 

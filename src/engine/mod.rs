@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod gdb;
 pub mod limits;
+#[cfg(target_arch = "x86_64")]
 pub mod native;
 pub mod schedule;
 

@@ -1,10 +1,13 @@
 //! The only `unsafe` code: thin wrappers for what the kernel offers and no safe crate covers.
 
+#[cfg(target_arch = "x86_64")]
 pub mod alarm;
 pub mod interrupt;
 pub mod keeper;
 pub mod mapping;
 pub mod namespaces;
 pub mod orphan;
+#[cfg(target_arch = "x86_64")]
 pub mod ptrace;
+#[cfg(target_arch = "x86_64")]
 pub mod spawn;

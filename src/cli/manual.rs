@@ -1,0 +1,50 @@
+//! `carolfi completions` and `carolfi man`, which describe the other commands.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, Done};
+
+/// Print a shell's completions for carolfi
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  carolfi completions bash > ~/.local/share/bash-completion/completions/carolfi")]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn execute(self) -> Result<Done> {
+        // The generator panics on a closed pipe.
+        let mut script = vec![];
+        clap_complete::generate(self.shell, &mut Cli::command(), "carolfi", &mut script);
+        io::stdout().write_all(&script)?;
+        Ok(Done::Clean)
+    }
+}
+
+/// Print the man page, or write one for each command
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  carolfi man | man -l -\n  carolfi man ~/.local/share/man/man1")]
+pub struct Man {
+    /// Where to write the pages
+    folder: Option<PathBuf>,
+}
+
+impl Man {
+    pub fn execute(self) -> Result<Done> {
+        match &self.folder {
+            None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
+            Some(folder) => fs::create_dir_all(folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+                .with_context(|| format!("cannot write to {}", folder.display()))?,
+        }
+        Ok(Done::Clean)
+    }
+}
