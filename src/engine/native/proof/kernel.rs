@@ -85,6 +85,8 @@ pub fn may_read(memory: &Memory, call: i64, arguments: [u64; 6], point: Watchpoi
         SYS_mremap => buffer(0, arguments[1].saturating_add(4095)),
         SYS_ioctl => ![TCGETS, TIOCGWINSZ].contains(&arguments[1]),
         SYS_fcntl => ![F_GETFD, F_SETFD, F_GETFL, F_SETFL].contains(&(arguments[1] as i32)),
+        // Watchpoints do not see instructions being fetched.
+        SYS_mmap | SYS_mprotect if arguments[2] as i32 & PROT_EXEC != 0 => return None,
         _ if READ_NOTHING.contains(&call) => false,
         _ => return None,
     })

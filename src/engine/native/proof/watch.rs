@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
+use procfs::process::{MMPermissions, Process};
 
 use super::{access::Accesses, kernel};
 use crate::{
@@ -118,10 +119,13 @@ impl Watch {
         scouting: bool,
     ) -> Option<Self> {
         let memory = Memory::open(tid).ok()?;
-        // The kernel reads a thread's rseq area without being asked.
-        let areas: Vec<_> = run.threads().filter_map(|(tid, _)| ptrace::rseq(tid.0)).collect();
-        let is_visible =
-            |point: &Watchpoint| areas.iter().all(|area| point.address.wrapping_sub(area.address) >= area.size.into());
+        // Watchpoints see neither the kernel's reads of a thread's rseq area nor instructions being fetched.
+        let areas = run.threads().filter_map(|(tid, _)| ptrace::rseq(tid.0));
+        let mut unseen: Vec<_> = areas.map(|area| area.address..area.address + u64::from(area.size)).collect();
+        let maps = Process::new(tid.0).ok()?.maps().ok()?;
+        let code = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+        unseen.extend(code.map(|map| map.address.0..map.address.1));
+        let is_visible = |point: &Watchpoint| !unseen.iter().any(|span| span.contains(&point.address));
         let apart = |point: &&Watchpoint| {
             point.address + point.length <= own.address || own.address + own.length <= point.address
         };
@@ -238,7 +242,8 @@ impl Watch {
             let is_plain_read = slot == 0 && track.hits == 0 && now == track.current;
             let access = if is_plain_read { None } else { self.accesses.last(tid, &self.memory, now != track.current) };
             match access.map(|access| (access.is_store, track.bytes_in(&access.bytes))) {
-                Some((true, bytes @ 1..)) => track.unwritten &= !bytes,
+                // After a jump, the instruction before is not the one that ran. A changed value rules that out.
+                Some((true, bytes @ 1..)) if now != track.current => track.unwritten &= !bytes,
                 Some((false, bytes @ 1..)) => track.note_read(bytes, &now),
                 _ => track.note_read(u8::MAX, &now),
             }
@@ -251,6 +256,8 @@ impl Watch {
     fn on_syscall(&mut self, call: i64, arguments: [u64; 6]) {
         self.stops += 1;
         for track in self.tracks.iter_mut().filter(|track| track.is_armed) {
+            // The kernel's stores fire no watchpoint either.
+            track.current = content(&self.memory, track.point);
             match kernel::may_read(&self.memory, call, arguments, track.point) {
                 Some(true) => track.note_read(u8::MAX, &content(&self.memory, track.point)),
                 Some(false) => {}
