@@ -130,6 +130,17 @@ fn passes_that_look_alike_are_not_called_exact() {
 }
 
 #[test]
+fn a_wrong_pass_at_which_junk_matches_is_not_called_exact() {
+    let lab = Lab::new();
+    lab.build("gcc -g -O0", "ticking.c");
+    lab.carolfi("run -i 10 --set onlyVariables=stamp -- ./ticking").exits(0);
+    for run in lab.runs("logs") {
+        let ran = replay(&lab, &run, "");
+        assert_eq!(ran.stdout.contains("exact: "), ran.code == Some(0), "{}", ran.stdout);
+    }
+}
+
+#[test]
 fn a_point_is_found_after_an_exec() {
     let lab = lab("-O0");
     lab.carolfi("run -i 3 --set onlyVariables=result -- env ./replayed same 2000").exits(0);

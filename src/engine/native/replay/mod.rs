@@ -105,7 +105,7 @@ impl Recorded<'_> {
 
     fn at_point<'a>(&self, striker: &'a Striker<'a>, point: &Point) -> Result<Stopped<'a>> {
         let (before, after) = (hex::decode(&self.fault.before)?, hex::decode(&self.fault.after)?);
-        let Found { mut run, tid, equals, matching, compared } =
+        let Found { mut run, tid, equals, has_rival, matching, compared } =
             Search { striker, point, before: &before }.find(self.time)?;
         (run.clock.seconds, run.bounds.deadline) = (self.time, striker.plan.schedule.deadline);
         let found = point.target.read(tid)?;
@@ -117,6 +117,7 @@ impl Recorded<'_> {
         let doubt = match equals {
             _ if (matching as f64) < ENOUGH_EVIDENCE * compared as f64 => Some(format!("only {evidence}")),
             _ if found != before => Some("the value to corrupt is not the same in every run".into()),
+            Some(1) if has_rival => Some("another pass has a recorded value that this one lacks".into()),
             Some(1) => None,
             Some(equals) => Some(format!("{equals} passes look alike, and this is the nearest in time")),
             None => Some("too many passes look alike to weigh them all".into()),
@@ -147,7 +148,9 @@ impl Recorded<'_> {
     pub fn judge_hit(&self, fault: &Fault, hit: u64, has_threads: bool) -> Arrival {
         let doubt = if has_threads {
             Some("threads may get there in any order")
-        } else if !is_same_place(self.fault, fault) {
+        } else if !is_same_place(self.fault, fault)
+            || (fault.expression.is_none() && fault.address != self.fault.address)
+        {
             Some("the choice fell elsewhere")
         } else {
             (self.fault.before != fault.before).then_some("the value to corrupt is not the same in every run")

@@ -44,7 +44,7 @@ impl Probe {
         Ok(Self { tid, memory: Memory::open(tid)?, pagemap, stack_top: run.stack_top(tid).unwrap_or(0), data })
     }
 
-    pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<usize> {
+    pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<Vec<Key>> {
         let has_lanes = keys.iter().any(|(key, _)| matches!(key, Key::Lane(_)));
         let xstate = if has_lanes { self.tid.xstate()? } else { vec![] };
         let read = |key| match key {
@@ -54,7 +54,7 @@ impl Probe {
             Key::End(size) => registers.rdi.wrapping_add(registers.rcx.wrapping_mul(size.into())) as u32,
             Key::Sum { .. } => self.sum(key, registers.rsp),
         };
-        Ok(keys.iter().filter(|&&(key, value)| read(key) != value).count())
+        Ok(keys.iter().filter(|&&(key, value)| read(key) != value).map(|(key, _)| *key).collect())
     }
 
     pub fn sum_keys(&self, sp: u64) -> [Key; 4] {

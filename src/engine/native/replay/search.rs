@@ -37,6 +37,8 @@ pub struct Found {
     pub tid: Tid,
     /// How many passes matched as well as this one, itself included. `None` if there were too many to count.
     pub equals: Option<usize>,
+    /// Another pass has a recorded key that this one lacks.
+    pub has_rival: bool,
     /// Of the keys and digests.
     pub matching: usize,
     pub compared: usize,
@@ -49,6 +51,7 @@ struct Sieve {
     tolerance: usize,
     skips_crowds: bool,
     sums_stack: bool,
+    also_requires: Option<Key>,
 }
 
 /// The best passes of one run.
@@ -57,6 +60,8 @@ struct Census {
     score: Score,
     /// As shares of the run's length.
     times: Vec<f64>,
+    /// The keys that differ at the first of them.
+    differing: Vec<Key>,
     is_complete: bool,
 }
 
@@ -73,23 +78,41 @@ impl Search<'_> {
         let distance = |index: &usize| (census.times[*index] - seconds / self.striker.plan.baseline.seconds).abs();
         let nearest = (0..census.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
 
-        let mut passed = 0;
-        let (mut run, stopped) = self.scan(sieve, &mut |score, _| {
+        let mut has_rival = census.is_complete && census.times.len() == 1 && self.has_rival(sieve, &census)?;
+
+        let (mut passed, mut is_another) = (0, false);
+        let (mut run, stopped) = self.scan(sieve, &mut |score, differing, _| {
             passed += usize::from(score <= census.score);
+            is_another = differing.iter().any(|key| !census.differing.contains(key));
             (passed <= nearest).then_some(sieve.tolerance)
         })?;
         let tid = stopped.context("the program does not run the same way twice")?;
+        has_rival |= is_another;
         self.finish_approach(&mut run, tid)?;
         let (probe, registers, keys) = (Probe::new(&run, tid)?, tid.registers()?, self.point.keys());
         let (digests_differing, digests) = self.point.differing_digests(&probe, &registers);
         let compared = keys.len() + digests;
-        let matching = compared - probe.differing_keys(&keys, &registers)? - digests_differing;
-        Ok(Found { run, tid, equals: census.is_complete.then_some(census.times.len()), matching, compared })
+        let matching = compared - probe.differing_keys(&keys, &registers)?.len() - digests_differing;
+        let equals = census.is_complete.then_some(census.times.len());
+        Ok(Found { run, tid, equals, has_rival, matching, compared })
+    }
+
+    /// Junk that takes few values, such as a coarse clock, matches at some wrong pass, which may then outscore the
+    /// true one. So a key that differs at the best pass counts as junk only if it matches at no other.
+    fn has_rival(&self, sieve: Sieve, census: &Census) -> Result<bool> {
+        for key in census.differing.iter().filter(|key| !matches!(key, Key::Sum { .. })) {
+            let sieve = Sieve { also_requires: Some(*key), tolerance: MOST_JUNK, sums_stack: false, ..sieve };
+            if self.scan(sieve, &mut |_, _, _| None)?.1.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Gives the best passes, and the sieve that lets all of them through. Most points take one run.
     fn narrow_down(&self) -> Result<(Sieve, Census)> {
-        let mut sieve = Sieve { is_strict: true, tolerance: MOST_JUNK, skips_crowds: true, sums_stack: false };
+        let mut sieve =
+            Sieve { is_strict: true, tolerance: MOST_JUNK, skips_crowds: true, sums_stack: false, also_requires: None };
         loop {
             let census = self.census(sieve)?;
             if census.times.is_empty() {
@@ -108,10 +131,10 @@ impl Search<'_> {
     fn census(&self, sieve: Sieve) -> Result<Census> {
         let (mut census, mut traps) = (Census { score: (usize::MAX, 0), ..Census::default() }, 0);
         let most_traps = MOST_TRAPS[usize::from(sieve.sums_stack)];
-        let (run, _) = self.scan(sieve, &mut |score, seconds| {
+        let (run, _) = self.scan(sieve, &mut |score, differing, seconds| {
             traps = if score.0 < census.score.0 { 1 } else { traps + 1 };
             if score < census.score {
-                (census.score, census.times) = (score, vec![]);
+                (census.score, census.times, census.differing) = (score, vec![], differing);
             }
             census.times.extend((score == census.score).then_some(seconds));
             let skips = sieve.skips_crowds && census.score.0 > 0 && traps >= CROWD;
@@ -122,12 +145,12 @@ impl Search<'_> {
         Ok(census)
     }
 
-    /// Shows `visit` each pass that gets through the sieve, and its time. It answers with the tolerance to go on
-    /// with, or with `None` to stop there. Gives the thread if it did.
+    /// Shows `visit` each pass that gets through the sieve, its differing keys and its time. It answers with the
+    /// tolerance to go on with, or with `None` to stop there. Gives the thread if it did.
     fn scan(
         &self,
         sieve: Sieve,
-        visit: &mut dyn FnMut(Score, f64) -> Option<usize>,
+        visit: &mut dyn FnMut(Score, Vec<Key>, f64) -> Option<usize>,
     ) -> Result<(Execution, Option<Tid>)> {
         let mut run = self.striker.start()?;
         // The check slows a tight loop down, and so does every trap.
@@ -150,7 +173,8 @@ impl Search<'_> {
             let registers = tid.registers()?;
             let value_differs = self.point.target.read(tid).ok().as_deref() != Some(self.before);
             let digests = self.point.differing_digests(&probe, &registers).0 + usize::from(value_differs);
-            match visit((probe.differing_keys(&keys.counted, &registers)?, digests), run.clock.seconds) {
+            let differing = probe.differing_keys(&keys.counted, &registers)?;
+            match visit((differing.len(), digests), differing, run.clock.seconds) {
                 Some(tolerance) => twin.tolerate(tolerance)?,
                 None => return twin.remove(&mut run).map(|()| (run, Some(tid))),
             }
@@ -177,7 +201,7 @@ impl Search<'_> {
             wanted.extend(written.into_iter().filter(|written| written.is_gpr()).map(register));
             wanted.extend(all.iter().map(|(key, _)| *key).filter(|key| matches!(key, Key::Lane(_))));
         }
-        for wanted in wanted.into_iter().chain([register(Register::RSP)]) {
+        for wanted in wanted.into_iter().chain([register(Register::RSP)]).chain(sieve.also_requires) {
             required.extend(all.extract_if(.., |(key, _)| *key == wanted));
         }
         all.extend(point.stack_keys(probe).filter(|_| sieve.sums_stack));
