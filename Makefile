@@ -9,7 +9,7 @@ HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2
 
-.PHONY: release demo test test-all lint bench
+.PHONY: release demo test test-all lint bench bench-others
 
 release:
 	cargo build --release --locked
@@ -43,3 +43,13 @@ lint:
 bench: release
 	@$(INSTALL) debian gdb python3
 	python3 benches/campaigns.py --binary $(CAROLFI) $(OPTIONS)
+
+bench-others: release
+	@$(INSTALL) debian g++ gdb gdbserver sqlite3 python3-venv
+	@$(INSTALL) python $(VENV) $(PYTHON_TESTS)
+	benches/gdb-overhead.sh $(CAROLFI)
+	benches/endurance.sh $(CAROLFI)
+	python3 benches/debug_info.py --binary $(CAROLFI)
+	python3 benches/replay.py $(CAROLFI)
+	python3 benches/results.py $(CAROLFI)
+	$(VENV)/bin/python benches/powercut.py $(CAROLFI)

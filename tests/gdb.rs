@@ -222,3 +222,11 @@ fn no_process_is_left_after_an_interrupt_or_a_kill() {
         eventually("the last process go", || processes_in(&lab).is_empty().then_some(()));
     }
 }
+
+#[test]
+fn a_process_that_ends_while_gdb_resumes_its_threads_keeps_its_outcome() {
+    let lab = Lab::new();
+    lab.build("cc -g -O0 -pthread", "crowd.c");
+    let runs = campaign(&lab, "-i 3 --engine gdb --set injectAt=work --set onlyVariables=guard -- ./crowd");
+    assert!(runs.iter().all(|run| run["signal"] == "SIGABRT"), "{runs:?}");
+}

@@ -162,7 +162,7 @@ impl<'a> Run<'a> {
         }
         let interrupt = self.watch.local.map_or("SIGINT", |local| local.stop_signal.as_str());
         loop {
-            match self.next_stop(goal)? {
+            match self.next_stop(goal).or_else(|error| self.ending_behind(error))? {
                 Stop::Ended(ending) => return Ok(Some(ending)),
                 Stop::Breakpoint(number) if Some(number) == self.place => {
                     self.hits = self.count_hits()?;
@@ -189,6 +189,18 @@ impl<'a> Run<'a> {
             if let Some(ending) = self.excess() {
                 return Ok(Some(ending));
             }
+        }
+    }
+
+    /// GDB resumes threads one by one, and fails if the first has ended the process meanwhile. Losing those runs would
+    /// lose crashes above all.
+    fn ending_behind(&mut self, error: anyhow::Error) -> Result<Stop> {
+        if !error.to_string().contains("No such process") {
+            return Err(error);
+        }
+        match self.gdb.stop(INTERRUPT_PATIENCE)? {
+            Some(stop @ Stop::Ended(_)) => Ok(stop),
+            _ => Err(error),
         }
     }
 
