@@ -124,13 +124,29 @@ fn input_past_a_limit_is_refused() {
     assert_refused("#".repeat((1 << 20) + 1), "1 MiB");
     assert_refused((0..1001).map(|n| format!("[{n}]\n")).collect::<String>(), "1000 sections");
     assert_refused("[s]\ncommand = %(command)s", "10 deep");
-    let bomb = |leaf| {
+    let bomb = |leaf: &str| {
         let levels: String = (0..8).map(|n| format!("k{n} = {}\n", format!("%(k{})s", n + 1).repeat(50))).collect();
         format!("[s]\ncommand = %(k0)s\n{levels}k8 = {leaf}")
     };
     assert_refused(bomb("text"), "128 KiB");
     assert_refused(bomb(""), "16 MiB");
+    assert_refused(bomb(&format!("1{}# a far comment", " ".repeat(900_000))), "16 MiB");
     assert!(format!("{:#}", config::load(Path::new("/dev/zero"), &[]).err().unwrap()).contains("1 MiB"));
+}
+
+#[test]
+fn only_the_first_unknown_keys_are_listed() {
+    let keys: String = (0..5000).map(|n| format!("k{n} =\n")).collect();
+    let warnings = load(format!("[s]\ncommand = ./p\n{keys}"), &[]).unwrap().warnings;
+    assert!(warnings[99].starts_with("x.conf:102: [s] `k99`"), "{}", warnings[99]);
+    assert_eq!(warnings[100..], ["x.conf: more unknown keys, not listed: 4900"]);
+}
+
+#[test]
+fn a_list_may_be_quoted_whole_or_item_by_item() {
+    for list in [r#""a, b""#, r#""a", "b""#, "'a',b"] {
+        assert_eq!(with_program(&format!("skipVariables = {list}")).population.variables.skip, ["a", "b"], "{list}");
+    }
 }
 
 #[test]

@@ -153,7 +153,10 @@ impl Expander {
             let entry = layers.iter().find_map(|layer| layer.entries.get(&key));
             let entry = entry.with_context(|| format!("%({name})s names no key; define {name}, or write %% for %"))?;
             self.referenced.borrow_mut().insert(key);
-            self.append(without_comment(entry)?, layers, depth + 1, out)?;
+            let value = without_comment(entry)?;
+            // Finding the comment took time too.
+            self.bytes_read.set(self.bytes_read.get() + entry.value.len() - value.len());
+            self.append(value, layers, depth + 1, out)?;
             rest = tail;
         }
         out.push_str(rest);

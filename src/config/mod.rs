@@ -25,9 +25,12 @@ use ini::{Entry, Expander, Ini, Section};
 pub use keys::{KEYS, differing_keys};
 use resolve::Resolver;
 pub use settings::*;
-pub(crate) use value::path as absolute_path;
+pub(crate) use value::{logged_seconds, path as absolute_path};
 
 use crate::terminal::printable;
+
+/// Each warning repeats the name of its section, so all of them could fill the memory.
+const LISTED_UNKNOWN_KEYS: usize = 100;
 
 pub struct Loaded {
     pub sections: Vec<Settings>,
@@ -95,14 +98,18 @@ fn resolve_all(
         Resolver { origin, directory, layers, program, warnings: &mut warnings }.settings(&expander)
     });
     let sections: Vec<_> = sections.collect();
-    if let Some((_, problem)) = unknown_keys(&overrides, &expander).first() {
-        bail!("--set {problem}");
+    if let Some(entry) = unknown_keys(&overrides, &expander).first() {
+        bail!("--set {}", unknown_key(entry));
     }
-    let unknown = [&ini.defaults].into_iter().chain(&ini.sections).flat_map(|section| {
-        let located = move |(line, problem)| format!("{origin}:{line}: [{}] {problem}", section.name);
-        unknown_keys(section, &expander).into_iter().map(located)
-    });
-    let unknown: Vec<_> = unknown.collect();
+    let mut entries = [&ini.defaults]
+        .into_iter()
+        .chain(&ini.sections)
+        .flat_map(|section| unknown_keys(section, &expander).into_iter().map(|entry| (&section.name, entry)));
+    let located = |(name, entry): (_, &Entry)| format!("{origin}:{}: [{name}] {}", entry.line, unknown_key(entry));
+    let mut unknown: Vec<_> = entries.by_ref().take(LISTED_UNKNOWN_KEYS).map(located).collect();
+    if let more @ 1.. = entries.count() {
+        unknown.push(format!("{origin}: more unknown keys, not listed: {more}"));
+    }
     match (sections.into_iter().collect::<Result<_>>(), unknown.first()) {
         (Ok(sections), _) => Ok(Loaded { sections, warnings: [unknown, warnings].concat() }),
         // A misspelt key is often the cause.
@@ -120,11 +127,14 @@ fn parse_overrides(pairs: &[String]) -> Result<Section> {
     Ok(Section { entries: pairs.iter().map(entry).collect::<Result<_>>()?, ..Section::default() })
 }
 
-/// Each one's line and message. A key that `%(key)s` uses is the file's own variable.
-fn unknown_keys(section: &Section, expander: &Expander) -> Vec<(usize, String)> {
+/// In the order of their lines. A key that `%(key)s` uses is the file's own variable.
+fn unknown_keys<'a>(section: &'a Section, expander: &Expander) -> Vec<&'a Entry> {
     let unknown = section.entries.iter().filter(|(key, _)| keys::find(key).is_none() && !expander.has_used(key));
-    let message = |key| format!("{} is an unknown key; did you mean {}?", value::quoted(key), keys::nearest(key));
-    let mut found: Vec<_> = unknown.map(|(_, entry)| (entry.line, message(&entry.key))).collect();
-    found.sort();
+    let mut found: Vec<_> = unknown.map(|(_, entry)| entry).collect();
+    found.sort_by_key(|entry| (entry.line, &entry.key));
     found
+}
+
+fn unknown_key(Entry { key, .. }: &Entry) -> String {
+    format!("{} is an unknown key; did you mean {}?", value::quoted(key), keys::nearest(key))
 }

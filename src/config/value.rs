@@ -56,6 +56,11 @@ pub fn seconds(text: &str) -> Result<f64> {
     Ok(seconds)
 }
 
+/// A time in CAROL-FI's logs, which repeat a configuration's values as they were typed.
+pub fn logged_seconds(text: &str) -> Result<f64> {
+    number(before_comment(text).trim_end_matches(['s', 'S', ' ']))
+}
+
 pub fn whole(text: &str, range: RangeInclusive<u64>) -> Result<u64> {
     text.trim().parse().ok().filter(|number| range.contains(number)).with_context(|| {
         format!("{} is not allowed; write a whole number from {} to {}", quoted(text), range.start(), range.end())
@@ -160,5 +165,5 @@ fn items(text: &str) -> impl Iterator<Item = &str> {
         escaped = c == '\\' && !escaped;
         c == '\n' || (c == ',' && depth == 0)
     };
-    text.split(separates).map(|item| unquoted(item.trim())).filter(|item| !item.is_empty())
+    unquoted(text).split(separates).map(|item| unquoted(item.trim())).filter(|item| !item.is_empty())
 }

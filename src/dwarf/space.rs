@@ -150,6 +150,14 @@ impl AddressSpace {
         Ok(Self { files: files.collect(), proc, executable, system_libraries })
     }
 
+    /// A program that is never started, at the addresses of its file. This is how damaged ones are tested.
+    pub fn of_file(bytes: &'static [u8], path: &Path) -> Result<Self> {
+        let module = Module::parse(bytes, path)?;
+        let image = Image { module, bias: 0, is_system_library: false, is_executable: true, uses_debug_info: true };
+        let file = MappedFile { path: path.into(), start: 0, code: 0..0, code_offset: 0, image: Some(image).into() };
+        Ok(Self { files: vec![file], proc: PathBuf::new(), executable: path.into(), system_libraries: false })
+    }
+
     /// The main executable first.
     pub fn modules(&self) -> Vec<Loaded> {
         let mut modules: Vec<_> = self.files.iter().filter_map(|file| self.loaded(file)).collect();

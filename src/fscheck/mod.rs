@@ -9,7 +9,7 @@ mod place;
 mod probe;
 mod results;
 mod side;
-mod suites;
+pub mod suites;
 mod summary;
 
 use std::{

@@ -94,8 +94,13 @@ fn untidy_logs_read_like_clean_ones() {
     for (index, path) in flip_logs(&lab).iter().enumerate() {
         let text =
             fs::read_to_string(path).unwrap().replace("symbol name:", " Symbol Name: ").replace('\n', " \r\n\r\n");
-        let saved = [utf16(&text), format!("\u{feff}{text}").into_bytes(), [b"caf\xe9\n", text.as_bytes()].concat()];
-        fs::write(path, &saved[index % 3]).unwrap();
+        let saved = [
+            utf16(&text),
+            format!("\u{feff}{text}").into_bytes(),
+            [b"caf\xe9\n", text.as_bytes()].concat(),
+            text.replace('\n', "").into_bytes(),
+        ];
+        fs::write(path, &saved[index % 4]).unwrap();
     }
     fs::create_dir_all(lab.path("deeper/__MACOSX/logs/x/sdcs/2026_01_01/a-2026_01_01_00_00_00")).unwrap();
     fs::rename(lab.path("logs"), lab.path("deeper/logs")).unwrap();
@@ -106,6 +111,25 @@ fn untidy_logs_read_like_clean_ones() {
 
     let summary = lab.read("summary-carolfi.log").replace(" - Masked", "  -  MASKED ").replace('\n', "\r\n\r\n");
     assert_eq!(counts(lab.write("saved.txt", utf16(&summary)), "saved.txt"), KNOWN);
+    assert_eq!(counts(lab.write("saved.txt", summary.replace('\n', "")), "saved.txt"), KNOWN);
+}
+
+#[test]
+fn a_comment_may_follow_a_time_and_an_unclear_one_is_named() {
+    let (lab, arguments) = (sample(), "logs/oracle-single/crashes --by time");
+    let log = flip_logs(&lab).into_iter().find(|path| path.to_string_lossy().contains("single/crashes")).unwrap();
+    let clean = fs::read_to_string(&log).unwrap();
+    fs::write(&log, clean.replace("initSignal:0.3", "INITSIGNAL : 0.3 # seconds")).unwrap();
+    assert_eq!(groups(&lab, arguments), ["50-60%=1"]);
+    for (text, note) in [
+        (clean.replace(":0.3", ":0,3"), "line 13: `0,3` is ambiguous"),
+        (clean.replace("after 0.6837038993835449", "after nan"), "`nan` is not a number"),
+        (String::new(), "it tells of no fault"),
+    ] {
+        fs::write(&log, text).unwrap();
+        assert_eq!(groups(&lab, arguments), ["(none)=1"]);
+        lab.carolfi("stats").exits(0).says(note);
+    }
 }
 
 #[test]

@@ -2,7 +2,15 @@
 
 use std::{fs, process::Stdio};
 
-use carolfi::store::read::find;
+use carolfi::{
+    report::{
+        comparison::{Comparison, Verdict},
+        page::{self, SourceSearch},
+        tally::FAILURES,
+    },
+    store::read::{Results, find},
+};
+use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use serde_json::json;
 
 use crate::{
@@ -54,6 +62,41 @@ fn a_damaged_record_is_named_and_the_others_count() {
     fs::write(runs, format!("\u{feff}{text}")).unwrap();
     assert_eq!(groups(&lab, ""), ["solver=11"]);
     lab.carolfi("stats").exits(0).says("damaged records are left out: 1").says("line 9");
+}
+
+#[test]
+fn extreme_numbers_lose_no_run_and_stop_no_analysis() {
+    let extremes = ["0", "-1", "4294967295", "18446744073709551615", "1.7e308", "-1.7e308", "5e-324"];
+    let number = regex::Regex::new(r"([:\[,] ?)[0-9][0-9.]*([,}\]])").unwrap();
+    let (lab, mut rng) = (Lab::new(), carolfi::seed::Rng::seed_from_u64(1));
+    let severity = json!({"differences": 1, "first": "", "unit": "numbers", "max_relative_error": 0.5});
+    let fields = json!({"time": 0.5, "bits": [3], "at_file": "a.c", "at_line": 1, "severity": severity});
+    let made_up = campaign('a').with(4, "sdc", fields).set("jobs", json!(2));
+    let (mut opened, paths) = (0, [lab.write("a.c", "int a;\n").path("logs")]);
+    for _ in 0..100 {
+        let part = made_up.write(&lab, "logs");
+        for path in [part.header(), part.runs()] {
+            let text = fs::read_to_string(&path).unwrap();
+            let damaged = number.replace_all(&text, |found: &regex::Captures| match rng.random_ratio(1, 8) {
+                true => format!("{}{}{}", &found[1], extremes.choose(&mut rng).unwrap(), &found[2]),
+                false => found[0].to_owned(),
+            });
+            fs::write(path, &*damaged).unwrap();
+        }
+        let Ok(results) = Results::open(&paths) else { continue };
+        let mut runs = 0;
+        let count = |_| {
+            runs += 1;
+            Ok(())
+        };
+        let notes = results.each(count).unwrap();
+        assert!(runs == 16 || notes.iter().any(|note| note.contains("damaged") || note.contains("incomplete")));
+        page::render(&results, Some(&SourceSearch(vec![lab.path("")]))).unwrap();
+        let comparison = Comparison::new(&results, &results, FAILURES.into()).unwrap();
+        assert!(comparison.verdict() != Verdict::Worse, "{}", comparison.to_text());
+        opened += 1;
+    }
+    assert!(opened > 20, "too few headers could be read: {opened}");
 }
 
 #[test]

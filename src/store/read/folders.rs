@@ -2,16 +2,18 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fmt::Display,
     fs,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Run, Visit, after, read_text};
+use super::{Run, Visit, after, lines, read_text};
 use crate::{
+    config::logged_seconds,
     fault::{Model, Site},
     outcome::Outcome,
 };
@@ -50,7 +52,8 @@ pub(super) fn each(
     visit: Visit,
     caveats: &mut Vec<String>,
 ) -> Result<Counts> {
-    let (mut seen, mut counts, mut unread) = (HashSet::new(), Counts::new(), Vec::new());
+    let (mut seen, mut counts) = (HashSet::new(), Counts::new());
+    let (mut unread, mut unclear) = (Cases::default(), Cases::default());
     let mut pending: Vec<PathBuf> = roots.iter().rev().cloned().collect();
     while let Some(path) = pending.pop() {
         let Some((outcome, section)) = filed_under(&path) else { continue };
@@ -70,21 +73,35 @@ pub(super) fn each(
         if !ours {
             (run.site, run.record.engine) = (Some(Site::Variable), "carol-fi".into());
         }
-        match flip_log(&path, campaign) {
-            Ok(text) => read_fault(&text, &mut run),
-            Err(error) if unread.is_empty() => unread.push(format!("{}: {error}", path.display())),
-            Err(_) => unread.push(String::new()),
+        match flip_log(&path, campaign).and_then(|text| read_fault(&text, &mut run)) {
+            Ok(None) => {}
+            Ok(Some(problem)) => unclear.add(&path, problem),
+            Err(error) => unread.add(&path, error),
         }
         *counts.entry((campaign.to_owned(), section, outcome)).or_default() += 1;
         visit(run)?;
     }
-    caveats.extend(unread.first().map(|first| {
-        format!(
-            "runs without a readable flipvalue log count by their outcome alone: {} (such as {first})",
-            unread.len()
-        )
-    }));
+    caveats.extend(unread.caveat("runs without a readable flipvalue log count by their outcome alone"));
+    caveats.extend(unclear.caveat("runs whose flipvalue log has an unclear time count without it"));
     Ok(counts)
+}
+
+/// The runs that have one kind of trouble.
+#[derive(Default)]
+struct Cases {
+    count: u64,
+    first: Option<String>,
+}
+
+impl Cases {
+    fn add(&mut self, folder: &Path, problem: impl Display) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| format!("{}: {problem}", folder.display()));
+    }
+
+    fn caveat(self, trouble: &str) -> Option<String> {
+        Some(format!("{trouble}: {} (such as {})", self.count, self.first?))
+    }
 }
 
 /// In reverse order, and without the runs that have records: there may be millions of those.
@@ -133,25 +150,28 @@ fn flip_log(folder: &Path, campaign: &str) -> Result<String> {
 }
 
 /// Where CAROL-FI tried several times, the attempt that it called successful counts.
-fn read_fault(log: &str, run: &mut Run) {
-    let number = |text: &str| text.trim_end_matches(['s', 'S']).parse().ok().filter(|n: &f64| n.is_finite());
+/// Returns what is wrong with the first time that cannot be read.
+fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
+    let (mut problem, mut succeeded) = (None, false);
     let word = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty() && text != "None");
     let (record, mut start, mut end) = (&mut run.record, None, None);
-    for line in log.lines().map(str::trim) {
+    for (number, line) in lines(log) {
+        let mut time =
+            |text| logged_seconds(text).map_err(|error| problem.get_or_insert(format!("line {number}: {error}"))).ok();
         if let Some(code) = after(line, "exit code:") {
             record.exit_code = code.parse().ok();
-        } else if record.time.is_some() {
+        } else if succeeded {
             continue;
         } else if let Some(seconds) = after(line, "Fault Injection Successful after") {
-            record.time = number(seconds);
+            (record.time, succeeded) = (time(seconds), true);
         } else if line.starts_with('#') && record.at_line.is_none() {
             let place = line.rsplit_once(" at ").and_then(|(_, place)| place.rsplit_once(':'));
             (record.at_file, record.at_line) = place.and_then(|(file, line)| word(file).zip(line.parse().ok())).unzip();
         } else if let Some((key, value)) = line.split_once(':').filter(|(key, _)| key.len() < 40) {
             let value = value.trim();
             match &*key.to_ascii_lowercase().replace(' ', "") {
-                "initsignal" => start = number(value),
-                "endsignal" => end = number(value),
+                "initsignal" => start = time(value),
+                "endsignal" => end = time(value),
                 "faultmodel" => run.model = model(value).or(run.model),
                 "backtracebegin" => record.at_line = None,
                 "memorycontentbeforebitflip" => record.before = hex_digits(value),
@@ -167,6 +187,9 @@ fn read_fault(log: &str, run: &mut Run) {
     }
     run.window = start.zip(end);
     record.bits = record.before.as_ref().zip(record.after.as_ref()).and_then(|(old, new)| changed_bits(old, new));
+    let says_something = succeeded || start.is_some() || run.model.is_some() || record.before.is_some();
+    ensure!(says_something || problem.is_some(), "it tells of no fault; is it empty, or UTF-16 without a BOM?");
+    Ok(problem)
 }
 
 /// From a number, or from words such as `Single bit-flip`.

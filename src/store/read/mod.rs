@@ -190,6 +190,11 @@ pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
+/// Each line that is not blank, trimmed, with its number. A lone CR ends a line too.
+fn lines(text: &str) -> impl Iterator<Item = (u64, &str)> {
+    (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim)).filter(|(_, line)| !line.is_empty())
+}
+
 /// What follows a prefix in any letter case, trimmed.
 fn after<'t>(line: &'t str, prefix: &str) -> Option<&'t str> {
     line.split_at_checked(prefix.len())

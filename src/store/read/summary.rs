@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Run, Visit, after, folders::Counts, read_text};
+use super::{Run, Visit, after, folders::Counts, lines, read_text};
 use crate::outcome::Outcome;
 
 const LIMIT_MIB: u64 = 1024;
@@ -27,7 +27,7 @@ pub(super) fn each(
         let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
         let (mut time, mut campaign, mut strays, mut first_stray) = ("", "", 0_u64, None);
         let (shard, mut here) = (shard_of(path), HashMap::<u64, u32>::new());
-        for (number, line) in (1_u64..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
+        for (number, line) in lines(&text) {
             if let Some((section, outcome)) = verdict(line) {
                 let key = hasher.hash_one((&shard, time, campaign, section, outcome));
                 let (nth, most) = (here.entry(key).or_default(), most.entry(key).or_default());
