@@ -1,4 +1,5 @@
-CAROLFI = $(or $(CARGO_TARGET_DIR),target)/release/carolfi
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+CAROLFI = $(TARGET)/release/carolfi
 VENV = target/venv
 INSTALL = sh scripts/install-missing.sh
 
@@ -8,8 +9,9 @@ HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-c
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2
+FUZZ_SECONDS = 60
 
-.PHONY: release demo test test-all lint bench bench-others
+.PHONY: release demo test test-all lint fuzz bench bench-others
 
 release:
 	cargo build --release --locked
@@ -30,14 +32,25 @@ test-all:
 	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
 	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored
 
-lint:
+lint: fuzz/Cargo.lock
 	@$(INSTALL) debian python3-venv
 	@$(INSTALL) python $(VENV) $(PYTHON_TESTS) $(PYTHON_LINTERS)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
 	$(VENV)/bin/ruff check benches python
 	$(VENV)/bin/ruff format --check benches python
 	$(VENV)/bin/mypy benches python
+
+# Such as: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS='dwarf records'
+fuzz: fuzz/Cargo.lock
+	@$(INSTALL) debian g++ clang gfortran gdb
+	@mkdir -p target/tools/bin && $(INSTALL) crates target/tools cargo-fuzz@0.13.2
+	PATH="$(abspath target/tools/bin):$$PATH" fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
 
 # Such as: make bench OPTIONS='--programs lzw --sites operand --zofi /opt/zofi/zofi'
 bench: release
