@@ -17,7 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-PROJECT = Path(__file__).resolve().parent.parent
+from harness import PROJECT
+
 SAMPLE = PROJECT / "tests/fixtures/legacy/logs"
 SOURCE = PROJECT / "tests/programs/oracle.c"
 CAMPAIGN = "3fa85f64-5717-4562-b3fc-2c963f66afa6"

@@ -80,8 +80,7 @@ pub enum Bits {
 }
 
 /// One injected fault, as it is recorded.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fault {
     /// From 1, in order of creation.
     pub thread: Option<u32>,

@@ -1,24 +1,27 @@
 //! The insides of the `carolfi` command, exposed for its own tests, benchmarks and fuzz targets.
 //! Nothing here is a stable interface. `docs/architecture.md` describes the layers.
+//!
+//! A module is public only if one of those uses it, so that the compiler can report dead code in the others.
 #![doc(hidden)]
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "the tracer's users are left out"))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("carolfi runs only on Linux; on Windows, use it inside WSL 2");
 
-pub mod campaign;
+mod campaign;
 pub mod child;
 pub mod cli;
 pub mod compare;
 pub mod config;
 pub mod dwarf;
-pub mod engine;
+mod engine;
 pub mod fault;
 pub mod fscheck;
-pub mod judge;
+mod judge;
 pub mod mi;
 pub mod outcome;
 #[cfg(target_arch = "x86_64")]
-pub mod powercut;
+mod powercut;
 pub mod report;
 pub mod seed;
 pub mod site;
@@ -26,8 +29,8 @@ pub mod stats;
 pub mod store;
 #[allow(unsafe_code)]
 pub mod sys;
-pub mod terminal;
+mod terminal;
 #[cfg(target_arch = "x86_64")]
 pub mod tracer;
 #[cfg(target_arch = "x86_64")]
-pub mod workspace;
+mod workspace;

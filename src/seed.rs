@@ -23,3 +23,8 @@ impl Stream {
         (rng.random(), rng)
     }
 }
+
+/// For a user who gave none: short enough to type, and for any JSON reader or shell to hold.
+pub fn random() -> u64 {
+    rand::random::<u32>().into()
+}

@@ -19,9 +19,29 @@ pub fn notice(text: impl Display) {
     let _ = BARS.suspend(|| writeln!(io::stderr(), "{text}"));
 }
 
+/// A notice that results may be wrong or useless.
+pub fn warning(text: impl Display) {
+    notice(format_args!("warning: {}", printable(&text.to_string())));
+}
+
+/// A notice of what a reader of the results should know.
+pub fn note(text: impl Display) {
+    notice(format_args!("note: {}", printable(&text.to_string())));
+}
+
 /// Makes users' text safe to print: control characters would otherwise drive the terminal.
 pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Such as `1 step` or `2 steps`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One line of a list whose labels take `width` columns. Unlike a table's rows, it can be printed once it is known.
+pub fn labelled(label: &str, width: usize, text: &str) -> String {
+    format!("{label:<width$} {}", printable(text))
 }
 
 /// A table whose first `text_columns` columns are aligned left, and the rest right.

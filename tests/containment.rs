@@ -2,20 +2,15 @@
 
 mod support;
 
-use std::{fs, process::Stdio, thread, time::Duration};
+use std::{fs, time::Duration};
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
-use support::{CAROLFI, Lab};
+use nix::sys::signal::Signal;
+use support::{Background, Lab, wait_until};
 
 const TRIGGER: &str = "--set onlyVariables=trigger --set onlyFunctions=work";
 
 fn unruly() -> Lab {
-    let lab = Lab::new();
-    lab.build("cc -g -O0 -pthread", "unruly.c");
-    lab
+    Lab::with("cc -g -O0 -pthread", "unruly.c")
 }
 
 /// Every run has this outcome, and a reason with these words.
@@ -31,10 +26,6 @@ fn assert_ends(lab: &Lab, arguments: &str, outcome: &str, reason: &str) {
 
 fn is_running(id: &str) -> bool {
     fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains("(unruly)") && !stat.contains(") Z"))
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    assert!((0..6000).any(|_| condition() || (thread::sleep(Duration::from_millis(10)), false).1), "it never happened");
 }
 
 #[test]
@@ -95,7 +86,7 @@ fn calls_that_fail_or_overwrite_leave_files_as_they_would_be() {
 fn a_daemon_ends_with_its_run() {
     let lab = unruly();
     assert_ends(&lab, "--set sharedFiles=ids --set maxWaitTime=60 -- ./unruly daemon ids", "masked", "");
-    wait_until(|| !lab.read("ids").lines().any(is_running));
+    wait_until("the program is gone", || !lab.read("ids").lines().any(is_running));
 }
 
 #[test]
@@ -104,13 +95,10 @@ fn no_process_outlives_carolfi() {
         let lab = unruly();
         let arguments =
             format!("run -i 2 {TRIGGER} --set sharedFiles=ids --set maxWaitTime=3600 -- ./unruly linger ids");
-        let mut command = lab.write("ids", "").command(CAROLFI);
-        command.args(arguments.split(' ')).env("TMPDIR", lab.path("")).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut carolfi = command.spawn().unwrap();
-        wait_until(|| lab.read("ids").lines().any(is_running));
-        kill(Pid::from_raw(carolfi.id() as i32), signal).unwrap();
-        assert_eq!(carolfi.wait().unwrap().code(), status);
-        wait_until(|| !lab.read("ids").lines().any(is_running));
+        let carolfi = Background::start(lab.write("ids", "").carolfi_command(&arguments).env("TMPDIR", lab.path("")));
+        wait_until("the program runs", || lab.read("ids").lines().any(is_running));
+        assert_eq!(carolfi.end_with(signal), status);
+        wait_until("the program is gone", || !lab.read("ids").lines().any(is_running));
     }
 }
 

@@ -7,16 +7,12 @@ use std::{
     ffi::OsStr,
     fs,
     os::unix::{ffi::OsStrExt, fs::symlink},
-    process::Stdio,
 };
 
-use fscheck_support::{await_file, column, entries, fscheck, lab, stand_in, statuses, summary};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use fscheck_support::{await_file, column, entries, fscheck, lab, path_with_stand_ins, stand_in, statuses, summary};
+use nix::sys::signal::Signal;
 use serde_json::json;
-use support::{CAROLFI, Ran};
+use support::{Background, CAROLFI, Ran};
 
 const FSX_PASSES: &str = "echo 'All operations completed A-OK!'";
 
@@ -60,7 +56,7 @@ fn only_what_fails_here_alone_sets_the_exit_status() {
     let lab = lab();
     stand_in(&lab, "git", "echo broken everywhere; exit 1");
     Ran::of(&mut fscheck(&lab, "--only git")).exits(0).says("Fails on both").says("broken everywhere");
-    let path = fscheck(&lab, "").get_envs().next().unwrap().1.unwrap().to_owned();
+    let path = path_with_stand_ins(&lab);
     Ran::of(lab.command(CAROLFI).args(["fscheck", "dir", "--no-baseline", "--only", "git"]).env("PATH", path)).exits(1);
 
     stand_in(&lab, "fsx", &format!("if here; then echo 'miscompare: <b>*'; exit 1; fi; {FSX_PASSES}"));
@@ -104,10 +100,9 @@ fn a_step_that_hangs_is_no_pass_and_the_run_goes_on() {
 fn an_interrupted_run_cleans_up_and_keeps_what_it_found() {
     let lab = lab();
     stand_in(&lab, "git", "echo started | tee file; exec sleep 600");
-    let mut run = fscheck(&lab, "--only probe,git,tar").stderr(Stdio::null()).spawn().unwrap();
+    let run = Background::start(&mut fscheck(&lab, "--only probe,git,tar"));
     await_file(&lab, "out/baseline/git.log");
-    kill(Pid::from_raw(run.id() as i32), Signal::SIGINT).unwrap();
-    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert_eq!(run.end_with(Signal::SIGINT), Some(130));
     assert_eq!(statuses(&summary(&lab))[1..], ["skipped", "skipped"]);
     assert_eq!(entries(&lab, "dir") + entries(&lab, "ref"), 0);
 }

@@ -6,12 +6,9 @@ mod support;
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use gdb_support::*;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::Signal;
 use serde_json::Value;
-use support::{Lab, Ran, project};
+use support::{Lab, Ran, project, wait_until};
 
 const SERVER: &str = "target extended-remote | gdbserver --multi -";
 
@@ -215,11 +212,10 @@ fn a_gdb_that_dies_fails_the_run_and_blames_no_program() {
 fn no_process_is_left_after_an_interrupt_or_a_kill() {
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
         let lab = lab_with("oracle.c");
-        let mut carolfi = asleep(&lab, &format!("{SERVER}; set remote exec-file ./oracle"));
+        let carolfi = asleep(&lab, &format!("{SERVER}; set remote exec-file ./oracle"));
         assert!(processes_in(&lab).iter().any(|(_, name)| name == "gdbserver"));
-        kill(Pid::from_raw(carolfi.id() as i32), signal).unwrap();
-        assert_eq!(carolfi.wait().unwrap().code(), (signal == Signal::SIGINT).then_some(130));
-        eventually("the last process go", || processes_in(&lab).is_empty().then_some(()));
+        assert_eq!(carolfi.end_with(signal), (signal == Signal::SIGINT).then_some(130));
+        wait_until("the last process is gone", || processes_in(&lab).is_empty());
     }
 }
 

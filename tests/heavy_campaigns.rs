@@ -17,7 +17,7 @@ use nix::{
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use study::*;
-use support::{Lab, Ran};
+use support::{Background, Lab, Ran, wait_until};
 
 /// Its notices and errors go to the file `said`.
 fn start(lab: &Lab, arguments: &str) -> Background {
@@ -43,7 +43,7 @@ fn fifty_kills_lose_and_repeat_nothing() {
         }
         sleep(Duration::from_micros(rng.random_range(0..if kill % 3 == 0 { 150_000 } else { 20_000 })));
         campaign.0.kill().unwrap();
-        assert_eq!(campaign.0.wait().unwrap().code(), None, "it ended by itself: {}", lab.read("said"));
+        assert_eq!(campaign.code(), None, "it ended by itself: {}", lab.read("said"));
     }
     Ran::of(&mut command(&lab, &format!("-c a.conf -i {iterations} --resume"))).exits(0);
     assert_whole(&lab, "logs", 2, iterations);
@@ -81,7 +81,7 @@ fn fill_in_mid_campaign(folder: &str) {
     while campaign.0.try_wait().unwrap().is_none() {
         io::copy(&mut io::repeat(1), &mut filler).unwrap_err();
     }
-    assert_eq!(campaign.0.wait().unwrap().code(), Some(2));
+    assert_eq!(campaign.code(), Some(2));
     assert!(["No space left", "is full"].iter().any(|words| lab.read("said").contains(words)), "{}", lab.read("said"));
     drop(filler);
     fs::remove_file(disk.0.join("filler")).unwrap();

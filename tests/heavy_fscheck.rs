@@ -6,19 +6,15 @@ mod support;
 use std::{
     fs::{self, File},
     os::unix::fs::MetadataExt,
-    process::{Child, Stdio},
-    thread,
-    time::Duration,
 };
 
 use fscheck_support::{await_file, column, entries, fscheck, lab, path_with_stand_ins, stand_in, statuses, summary};
 use nix::{
     mount::{MntFlags, umount2},
-    sys::signal::{Signal, kill},
-    unistd::Pid,
+    sys::signal::Signal,
 };
 use serde_json::{Value, json};
-use support::{CAROLFI, Lab, Ran};
+use support::{Background, CAROLFI, Lab, Ran, wait_until};
 
 /// Every suite that can be installed from a package, with few operations.
 const BRIEF: &str = "--only probe,pjdfstest,fsx,stress-ng,git,sqlite,tar --fsx-ops 500 --stress-ops 200";
@@ -26,19 +22,18 @@ const BRIEF: &str = "--only probe,pjdfstest,fsx,stress-ng,git,sqlite,tar --fsx-o
 /// A FUSE daemon in the foreground, mounted on `dir`.
 struct Mount<'a> {
     lab: &'a Lab,
-    daemon: Child,
+    daemon: Background,
 }
 
 impl<'a> Mount<'a> {
     fn new(lab: &'a Lab, command: &str) -> Self {
         let device = |name| fs::metadata(lab.path(name)).unwrap().dev();
         let words: Vec<_> = command.split(' ').collect();
-        let daemon = lab.command(words[0]).args(&words[1..]).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let mut mount = Self { lab, daemon: daemon.unwrap() };
-        while device("dir") == device("ref") {
-            assert_eq!(mount.daemon.try_wait().unwrap(), None, "{command} ended");
-            thread::sleep(Duration::from_millis(10));
-        }
+        let mut mount = Self { lab, daemon: Background::start(lab.command(words[0]).args(&words[1..])) };
+        wait_until("it is mounted", || {
+            assert_eq!(mount.daemon.0.try_wait().unwrap(), None, "{command} ended");
+            device("dir") != device("ref")
+        });
         mount
     }
 
@@ -57,24 +52,20 @@ impl<'a> Mount<'a> {
         mount
     }
 
-    fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.daemon.id() as i32), signal).unwrap();
-    }
-
     /// Starts a run, and stops the daemon once pjdfstest is at work on the mount.
-    fn stop_in_mid_run(&self) -> Child {
+    fn stop_in_mid_run(&self) -> Background {
         let mut command = fscheck(self.lab, "--only probe,pjdfstest,git,tar --pjdfstest-groups rename --timeout 15");
-        let run = command.stdout(Stdio::null()).spawn().unwrap();
+        let run = Background::start(&mut command);
         await_file(self.lab, "out/here/pjdfstest.log");
-        self.signal(Signal::SIGSTOP);
+        self.daemon.signal(Signal::SIGSTOP);
         run
     }
 }
 
 impl Drop for Mount<'_> {
     fn drop(&mut self) {
-        let _ = self.daemon.kill();
-        let _ = self.daemon.wait();
+        let _ = self.daemon.0.kill();
+        let _ = self.daemon.0.wait();
         let _ = umount2(&self.lab.path("dir"), MntFlags::MNT_DETACH);
     }
 }
@@ -169,7 +160,7 @@ fn the_hundreds_of_failures_of_exfat_fold_into_at_most_fifteen_findings() {
 fn a_daemon_stopped_in_mid_run_gives_timed_out_steps_and_a_complete_summary() {
     let lab = lab();
     let mount = Mount::bindfs(&lab, "");
-    assert_eq!(mount.stop_in_mid_run().wait().unwrap().code(), Some(1));
+    assert_eq!(mount.stop_in_mid_run().code(), Some(1));
     let summary = summary(&lab);
     assert_eq!(statuses(&summary)[1..], ["timed-out"; 4]);
     assert_eq!(column(&summary["fail_here_only"], "cause")[0], "timed-out");
@@ -187,8 +178,8 @@ fn a_mount_that_recovers_costs_no_later_step_and_is_left_clean() {
     let mount = Mount::bindfs(&lab, "");
     let mut run = mount.stop_in_mid_run();
     await_file(&lab, "out/baseline/pjdfstest-long-paths.log");
-    mount.signal(Signal::SIGCONT);
-    assert_eq!(run.wait().unwrap().code(), Some(1));
+    mount.daemon.signal(Signal::SIGCONT);
+    assert_eq!(run.code(), Some(1));
     assert_eq!(statuses(&summary(&lab))[1..4], ["timed-out", "passed", "passed"]);
     assert_eq!((&summary(&lab)["left_behind"], entries(&lab, "backing")), (&json!([]), 0));
 }

@@ -3,11 +3,11 @@
 mod gdb_support;
 mod support;
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use gdb_support::*;
 use nix::sys::signal::Signal;
-use support::{Lab, Ran, project};
+use support::{Lab, Ran, chi_square, project};
 
 fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
     let (lab, source) = (Lab::new(), project("tests/programs").join(source));
@@ -81,7 +81,7 @@ fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
     let lab = lab_with("oracle.c");
     let mut load = lab.command("sh");
     load.args(["-c", "while :; do :; done"]);
-    let _load = carolfi::sys::keeper::Kept::spawn(load).unwrap();
+    let _load = carolfi::child::Kept::spawn(load).unwrap();
     let keys = "--set outputFile=out --set onlyVariables=stamp --set onlyFunctions=work";
     let mut tenths = [0.0_f64; 10];
     for run in campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out")) {
@@ -91,7 +91,7 @@ fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
         tenths[stamp.parse::<usize>().unwrap() / 100] += 1.0;
     }
     // Chance passes this once in 1,000 times.
-    assert!(tenths.iter().map(|count| (count - 20.0).powi(2) / 20.0).sum::<f64>() < 27.9, "{tenths:?}");
+    assert!(chi_square(&tenths) < 27.9, "{tenths:?}");
 }
 
 #[test]
@@ -120,9 +120,8 @@ fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
     let lab = lab_with("oracle.c");
     // As with ssh, the server is no descendant of GDB's: it is ours, at the far end of two named pipes.
     Ran::of(lab.command("mkfifo").args(["to", "from"])).exits(0);
-    lab.write("board", "#!/bin/sh\nwhile :; do gdbserver --once --multi - <to >from 2>/dev/null; done\n");
-    fs::set_permissions(lab.path("board"), fs::Permissions::from_mode(0o755)).unwrap();
-    let _board = carolfi::sys::keeper::Kept::spawn(lab.command("./board")).unwrap();
+    lab.script("board", "while :; do gdbserver --once --multi - <to >from 2>/dev/null; done");
+    let _board = carolfi::child::Kept::spawn(lab.command("./board")).unwrap();
     lab.write("link", "cat <from & exec cat >to");
     let init = "file oracle; set sysroot /; target extended-remote | sh link; set remote exec-file ./oracle; \
                 set args 40000000 far";
@@ -144,7 +143,7 @@ fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
         "-c",
         "while :; do rm -f socket; qemu-aarch64 -g socket ./oracle 30000000 out & echo $! >id; wait; done",
     ]);
-    let _board = carolfi::sys::keeper::Kept::spawn(board).unwrap();
+    let _board = carolfi::child::Kept::spawn(board).unwrap();
     // The pause lets the last emulator go before its socket is tried again.
     let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nonlyVariables = kept\npreExecScript = sleep 0.2";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; target remote socket\n{keys}\n"));

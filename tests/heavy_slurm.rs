@@ -11,7 +11,7 @@ use nix::{
     unistd::sethostname,
 };
 use study::*;
-use support::{Lab, Ran};
+use support::{Background, Lab, Ran, wait_until};
 
 struct Cluster {
     daemons: Vec<Background>,
@@ -110,7 +110,7 @@ fn an_array_with_a_task_requeued_halfway_gives_the_whole_campaign_once() {
     cluster.ask("scontrol requeue 1_2").exits(0);
 
     wait_until("the array ends", || submit.0.try_wait().unwrap().is_some());
-    assert_eq!(submit.0.wait().unwrap().code(), Some(0));
+    assert_eq!(submit.code(), Some(0));
     assert_whole(&lab, logs, 1, 40);
     assert_nothing_left(&lab);
     let header = header(&second().unwrap());

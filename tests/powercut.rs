@@ -2,10 +2,10 @@
 
 mod support;
 
-use std::{collections::BTreeSet, fs, process::Stdio, thread, time::Duration};
+use std::{collections::BTreeSet, fs, process::Stdio};
 
 use serde_json::{Value, json};
-use support::{CAROLFI, Lab, Ran, project};
+use support::{CAROLFI, Lab, Ran, project, wait_until};
 
 const FILES: &str = "echo old > f; echo new > source; mkdir a b";
 const NEW_ONCE_PROMISED: &str = r#"if read -r promise; then read -r text < f && [ "$text" = new ]; fi"#;
@@ -238,9 +238,7 @@ fn a_change_by_an_untraced_process_fails_the_self_check() {
     let mut command = lab.command(CAROLFI);
     command.args(["powercut", "--check", "true", "--", "sh", "-c", script]).stderr(Stdio::piped());
     let running = command.spawn().unwrap();
-    for _ in (0..6000).take_while(|_| fs::write(lab.path("root/g"), "unseen").is_err()) {
-        thread::sleep(Duration::from_millis(10));
-    }
+    wait_until("the root is known", || fs::write(lab.path("root/g"), "unseen").is_ok());
     let ended = running.wait_with_output().unwrap();
     assert_eq!(ended.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&ended.stderr).contains("do not lead to the real ./g"));

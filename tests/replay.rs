@@ -8,9 +8,7 @@ use serde_json::Value;
 use support::{CAROLFI, Lab, Ran};
 
 fn lab(level: &str) -> Lab {
-    let lab = Lab::new();
-    lab.build(&format!("gcc -g -pthread {level}"), "replayed.c");
-    lab
+    Lab::with(&format!("gcc -g -pthread {level}"), "replayed.c")
 }
 
 /// Runs a campaign in place of the last one.

@@ -5,7 +5,7 @@ mod support;
 use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
-use support::Lab;
+use support::{Lab, chi_square};
 
 /// Runs a campaign with these keys, split at spaces, and gives its records, of which none may have failed.
 #[track_caller]
@@ -24,12 +24,6 @@ fn all(records: &[Value], test: impl Fn(&Value) -> bool) {
     for run in records {
         assert!(test(run), "{run:#}");
     }
-}
-
-fn built(compiler: &str, source: &str) -> Lab {
-    let lab = Lab::new();
-    lab.build(compiler, source);
-    lab
 }
 
 fn text<'a>(run: &'a Value, field: &str) -> &'a str {
@@ -58,8 +52,7 @@ fn output_line(lab: &Lab, run: &Value, line: usize) -> String {
 fn assert_uniform(fractions: impl Iterator<Item = f64>) {
     let mut bins = [0.0; 5];
     fractions.for_each(|fraction| bins[((fraction * 5.0) as usize).min(4)] += 1.0);
-    let expected = bins.iter().sum::<f64>() / 5.0;
-    assert!(bins.iter().map(|count| (count - expected).powi(2) / expected).sum::<f64>() < 23.5, "{bins:?}");
+    assert!(chi_square(&bins) < 23.5, "{bins:?}");
 }
 
 const HEAP: &str = "./heap_array 2000000";
@@ -67,7 +60,7 @@ const IN_HEAP: &str = "faultSite=memory onlyFunctions=spin";
 
 #[test]
 fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
-    let records = campaign(&built("cc -g", "heap_array.c"), 120, IN_HEAP, HEAP);
+    let records = campaign(&Lab::with("cc -g", "heap_array.c"), 120, IN_HEAP, HEAP);
     let bytes = records[0]["population_bits"].as_u64().unwrap() / 8;
     assert!((3_980_000..4_020_000).contains(&bytes), "{bytes}");
     let hits: Vec<_> = records
@@ -81,7 +74,7 @@ fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
 
 #[test]
 fn memory_is_named_after_whatever_holds_it_or_points_into_it() {
-    let lab = built("cc -g", "heap_array.c");
+    let lab = Lab::with("cc -g", "heap_array.c");
     // With the bytes that each must be drawn from, counting the pointers themselves and malloc's rounding.
     for (variable, pattern, bytes) in [
         ("rows", r"rows\[\d\]\[\d+\]", 8 + 88 + 160_080),
@@ -106,7 +99,7 @@ fn memory_is_named_after_whatever_holds_it_or_points_into_it() {
 
 #[test]
 fn memory_filters_and_bits_narrow_the_population() {
-    let lab = built("cc -g", "heap_array.c");
+    let lab = Lab::with("cc -g", "heap_array.c");
     let exponents = campaign(&lab, 10, &format!("{IN_HEAP} skipVariables=data bits=exponent"), HEAP);
     all(&exponents, |run| run["variable"] == "table" && (23..31).contains(&number(run, "after").trailing_zeros()));
 
@@ -123,7 +116,7 @@ fn memory_faults_in_containers_hit_live_elements_in_each_language() {
         ("rustc -g", "mesh_rust", "rs"),
         ("gfortran -g", "mesh_fortran", "f90"),
     ] {
-        let lab = built(compiler, &format!("{program}.{extension}"));
+        let lab = Lab::with(compiler, &format!("{program}.{extension}"));
         let records = campaign(&lab, 8, "faultSite=memory injectAt=spin onlyVariables=mesh", &format!("./{program} 1"));
         all(&records, |run| (40_000..40_300).contains(&(run["population_bits"].as_u64().unwrap() / 8)));
         all(&records, |run| text(run, "expression").starts_with("mesh.cells["));
@@ -133,7 +126,7 @@ fn memory_faults_in_containers_hit_live_elements_in_each_language() {
 
 #[test]
 fn only_functions_spreads_faults_evenly_over_the_kernel() {
-    let lab = built("cc -g", "phases.c");
+    let lab = Lab::with("cc -g", "phases.c");
     let records = campaign(&lab, 60, "onlyFunctions=kernel onlyVariables=stamp", "./phases 5000000");
     assert_eq!(distinct(&records, "function"), ["kernel"]);
     let seen = records.iter().filter(|run| run["outcome"] == "sdc").map(|run| output_line(&lab, run, 0));
@@ -144,7 +137,7 @@ fn only_functions_spreads_faults_evenly_over_the_kernel() {
 
 #[test]
 fn other_sites_need_the_function_on_the_stack() {
-    let lab = built("cc -g", "phases.c");
+    let lab = Lab::with("cc -g", "phases.c");
     for keys in ["faultSite=register onlyFunctions=kernel", "faultSite=memory onlyFunctions=watch skipFunctions=set_up"]
     {
         all(&campaign(&lab, 3, keys, "./phases 500000"), |run| run["at_line"].is_u64());
@@ -156,7 +149,7 @@ fn other_sites_need_the_function_on_the_stack() {
 
 #[test]
 fn general_vector_and_flags_registers_keep_their_faults() {
-    let lab = built("cc -g", "known_registers.c");
+    let lab = Lab::with("cc -g", "known_registers.c");
     let vector = if is_x86_feature_detected!("avx") { "ymm5" } else { "xmm5" };
     for (keys, line) in [("r12 faultModel=double", 0), (&format!("{vector} faultModel=random"), 1), ("flags bits=0", 2)]
     {
@@ -175,7 +168,7 @@ fn general_vector_and_flags_registers_keep_their_faults() {
 
 #[test]
 fn operands_are_corrupted_before_they_are_read_and_after_they_are_written() {
-    let lab = built("cc -g", "known_registers.c");
+    let lab = Lab::with("cc -g", "known_registers.c");
     for register in ["r12d", "r13d"] {
         let keys = format!("faultSite=operand onlyFunctions=copy onlyRegisters={register}");
         let records = campaign(&lab, 8, &keys, "./known_registers 500000");
@@ -204,7 +197,7 @@ fn system_libraries_are_hit_only_on_request() {
 
 #[test]
 fn memory_takes_in_the_globals_of_system_libraries_only_on_request() {
-    let lab = built("cc -g", "heap_array.c");
+    let lab = Lab::with("cc -g", "heap_array.c");
     let bytes = |keys: &str| {
         let records = campaign(&lab, 1, &format!("faultSite=memory injectAt=spin injectHit=1 {keys}"), HEAP);
         records[0]["population_bits"].as_u64().unwrap() / 8
@@ -216,27 +209,28 @@ fn memory_takes_in_the_globals_of_system_libraries_only_on_request() {
 #[test]
 fn variables_of_standard_templates_are_hit_only_on_request() {
     for (compiler, source) in [("c++ -g", "sorted_cpp.cpp"), ("rustc -g", "sorted_rust.rs")] {
-        let (lab, program) = (built(compiler, source), format!("./{}", source.split('.').next().unwrap()));
+        let (lab, program) = (Lab::with(compiler, source), format!("./{}", source.split('.').next().unwrap()));
         let at_comparison = "injectAt=precedes injectHit=1 faultModel=zero";
         let own = campaign(&lab, 8, at_comparison, &program);
         all(&own, |run| text(run, "file").ends_with(source) && text(run, "at_file").ends_with(source));
         let any = campaign(&lab, 8, &format!("{at_comparison} systemLibraries=true"), &program);
         assert!(any.iter().any(|run| !text(run, "file").ends_with(source)), "{any:#?}");
     }
-    let lab = built("rustc", "sorted_rust.rs");
+    let lab = Lab::with("rustc", "sorted_rust.rs");
     lab.carolfi("run -i 1 -- ./sorted_rust").exits(2).says("has no debug information: build it with -g");
 }
 
 #[test]
 fn variables_of_all_threads_are_hit_in_an_optimised_build() {
-    let records = campaign(&built("cc -g -O2 -pthread", "crowd.c"), 30, "onlyVariables=mine", "./crowd 3 3 5000000");
+    let records =
+        campaign(&Lab::with("cc -g -O2 -pthread", "crowd.c"), 30, "onlyVariables=mine", "./crowd 3 3 5000000");
     assert_eq!(BTreeSet::from_iter(records.iter().map(|run| run["thread"].as_u64().unwrap())), [1, 2, 3].into());
     assert!(records.iter().filter(|run| run["outcome"] == "sdc").count() >= 27, "{records:#?}");
 }
 
 #[test]
 fn sixty_four_threads_and_ten_thousand_frames_work() {
-    let lab = built("cc -g -pthread", "crowd.c");
+    let lab = Lab::with("cc -g -pthread", "crowd.c");
     for keys in ["onlyVariables=mine", "onlyVariables=mine faultSite=memory"] {
         let records = campaign(&lab, 3, &format!("{keys} injectAt=crowd.c:18 injectHit=1"), "./crowd 64 10000 1");
         all(&records, |run| run["variable"] == "mine" && run["outcome"] == "sdc");
@@ -247,7 +241,7 @@ fn sixty_four_threads_and_ten_thousand_frames_work() {
 
 #[test]
 fn a_population_that_can_hold_nothing_is_refused_before_the_first_run() {
-    let lab = built("cc -g", "phases.c");
+    let lab = Lab::with("cc -g", "phases.c");
     for (keys, message) in [
         ("onlyVariables=stmap", "the nearest is `stamp`"),
         ("onlyFunctions=Kernel", "the nearest is `kernel`"),

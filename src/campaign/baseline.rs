@@ -1,6 +1,7 @@
 //! Undisturbed runs, which measure a program and prove that its output can be judged.
 
 use std::{
+    fmt,
     fs::{self, File, Permissions},
     io,
     os::unix::fs::PermissionsExt,
@@ -164,9 +165,10 @@ fn repeat<'env>(
         };
         (job..more).step_by(jobs).map(run).collect::<Result<Vec<_>>>()
     })?;
-    let repeated = started.finish(|| Ok(()), || ()).with_context(|| match jobs {
-        1 => "undisturbed runs differ",
-        _ => "undisturbed runs differ (try -j 1 if the program cannot run beside a copy of itself)",
+    let repeated = started.finish(|| Ok(()), || ()).map_err(|error| match jobs {
+        _ if error.is::<Unjudged>() => error,
+        1 => error.context("undisturbed runs differ"),
+        _ => error.context("undisturbed runs differ (try -j 1 if the program cannot run beside a copy of itself)"),
     })?;
     Ok([first].into_iter().chain(repeated.into_iter().flatten()).collect())
 }
@@ -205,6 +207,16 @@ fn last_words(remains: &Remains) -> String {
     shown.iter().fold(title.to_owned(), |text, line| text + "\n  " + &printable(line))
 }
 
+/// The comparison broke, which says nothing of the runs.
+#[derive(Debug)]
+struct Unjudged(String);
+
+impl fmt::Display for Unjudged {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "cannot judge an undisturbed run: {}", self.0)
+    }
+}
+
 enum Against {
     GoldFile,
     Campaign,
@@ -219,7 +231,7 @@ fn confirm(settings: &Settings, judge: &Judge, remains: &Remains, against: Again
     let said = last_words(remains);
     match (verdict.outcome, against) {
         (Outcome::Masked, _) => Ok(()),
-        (Outcome::Failed, _) => bail!("cannot judge an undisturbed run: {}", verdict.reason.unwrap_or_default()),
+        (Outcome::Failed, _) => bail!(Unjudged(verdict.reason.unwrap_or_default())),
         (Outcome::Crash, _) => bail!("the exit status varies, and was now {code}; make the program repeatable{said}"),
         (_, Against::GoldFile) => bail!(
             "an undisturbed run's output differs from goldFile: {first}\nMake the gold again from this program and \

@@ -4,6 +4,7 @@ mod baseline;
 mod crew;
 mod host;
 mod inject;
+#[cfg(target_arch = "x86_64")]
 mod reopen;
 #[cfg(target_arch = "x86_64")]
 pub mod replay;
@@ -17,7 +18,7 @@ mod target;
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, anyhow};
 
 use self::{
     baseline::{Calibrated, Conditions},
@@ -27,11 +28,7 @@ use self::{
     start::Ready,
     target::Target,
 };
-pub use self::{
-    host::MAX_JOBS,
-    reopen::{Reopened, reopen},
-    tally::Tally,
-};
+pub use self::{host::MAX_JOBS, tally::Tally};
 use crate::{
     config::Settings,
     outcome::Outcome,
@@ -74,17 +71,12 @@ fn in_section(settings: &Settings) -> String {
     format!("section [{}]", settings.section)
 }
 
-/// Short enough to type, and for any JSON reader or shell to hold.
-pub fn random_seed() -> u64 {
-    rand::random::<u32>().into()
-}
-
 /// Does all that comes before a campaign's first fault, and stores nothing.
-pub fn check(sections: &[Settings], jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
+pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
     let (scratch, host) = (Scratch::new()?, host::start().host);
     let targets = setup::open_all(sections, true)?;
-    let conditions = Conditions { seed: random_seed(), jobs, host: &host };
-    Crew::with(&scratch, |crew| {
+    let conditions = Conditions { seed, jobs, host: &host };
+    let result = Crew::with(&scratch, |crew| {
         let mut forecasts = Vec::new();
         for target in &targets {
             let calibrated = baseline::calibrate(crew, target, conditions, iterations, None);
@@ -99,7 +91,8 @@ pub fn check(sections: &[Settings], jobs: Option<usize>, iterations: u64) -> Res
             });
         }
         Ok(forecasts)
-    })
+    });
+    result.map_err(as_reported)
 }
 
 pub fn run(request: &Request) -> Result<Finished> {
@@ -114,12 +107,16 @@ pub fn run(request: &Request) -> Result<Finished> {
         announce(request, &ready, &targets);
         inject_all(crew, &targets, ready)
     });
-    // The signal may have reached a child first, and broken something else on its way.
-    result.or_else(|error| {
-        interrupt::check()?;
+    result.map_err(as_reported)
+}
+
+fn as_reported(error: Error) -> Error {
+    match interrupt::check() {
+        // The signal may have reached a child first, and broken something else on its way.
+        Err(interrupted) => interrupted.into(),
         // As text, so that a child's closed pipe is not taken for our own.
-        bail!("{error:#}")
-    })
+        Ok(()) => anyhow!("{error:#}"),
+    }
 }
 
 fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: Ready) -> Result<Finished> {
@@ -140,9 +137,7 @@ fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: R
             writer.update_header(&header)?;
         }
     }
-    for warning in header.sections.iter().filter_map(Section::warning) {
-        terminal::notice(format_args!("warning: {}", terminal::printable(&warning)));
-    }
+    header.sections.iter().filter_map(Section::warning).for_each(terminal::warning);
     Ok(Finished { header, tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
 }
 

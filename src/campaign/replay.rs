@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Reopened, reopen};
+use super::reopen::{Reopened, reopen};
 use crate::{
     compare::Comparer,
     config::{Comparison, Settings},

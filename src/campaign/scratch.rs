@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use nix::unistd::geteuid;
 
 use super::host;
-use crate::store::write::lock_within;
+use crate::{store::write::lock_within, sys::tree::remove_tree};
 
 /// Locked while its campaign lives, so that the next campaign can tell an abandoned one.
 pub struct Scratch {
@@ -54,7 +54,7 @@ impl Scratch {
     /// An empty folder for a worker. A path's length can move a program's stack, so all are equally long.
     pub fn for_job(&self, job: usize) -> Result<PathBuf> {
         let path = self.path.join(format!("{job:04}"));
-        remove_tree(&path);
+        let _ = remove_tree(&path);
         fs::create_dir(&path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(path)
     }
@@ -62,7 +62,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove_tree(&self.path);
+        let _ = remove_tree(&self.path);
     }
 }
 
@@ -73,20 +73,7 @@ fn remove_abandoned(base: &Path, prefix: &str) {
             && let Ok(lock) = File::open(entry.path())
             && lock.try_lock().is_ok()
         {
-            remove_tree(&entry.path());
+            let _ = remove_tree(&entry.path());
         }
-    }
-}
-
-/// Also removes folders that a corrupted program or an overlay has left without permissions.
-fn remove_tree(path: &Path) {
-    if fs::remove_dir_all(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        let mut folders = vec![path.to_owned()];
-        while let Some(folder) = folders.pop() {
-            let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            folders.extend(entries.filter(|e| e.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
-        }
-        let _ = fs::remove_dir_all(path);
     }
 }

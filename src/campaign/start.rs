@@ -11,10 +11,11 @@ use super::{
     crew::Crew,
     host, in_section,
     inject::{self, Ledger},
-    on_record, random_seed, resume, setup, slurm,
+    on_record, resume, setup, slurm,
     target::Target,
 };
 use crate::{
+    seed,
     store::{
         layout::{self, Part},
         record::{FORMAT, Header, Section},
@@ -49,7 +50,7 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
     );
     let header = Header {
         format: FORMAT,
-        seed: request.seed.unwrap_or_else(random_seed),
+        seed: request.seed.unwrap_or_else(seed::random),
         iterations: request.iterations.context("say how many runs each section gets, with -i N or --margin PERCENT")?,
         shard: request.shard,
         started: host::start(),

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -10,15 +11,15 @@ use indicatif::{HumanBytes, HumanDuration};
 
 use super::{
     Done,
-    run::{Options, Size, Subject},
+    options::{Options, Size, Subject},
 };
 use crate::{
     campaign::{self, Forecast},
     config::Place,
-    stats,
-    store::record::Section,
+    seed, stats,
+    store::record::{Section, Shard},
     sys::interrupt,
-    terminal::printable,
+    terminal,
 };
 
 const USUAL_MARGIN: f64 = 5.0;
@@ -33,6 +34,18 @@ pub struct Args {
     size: Size,
     #[command(flatten)]
     options: Options,
+    /// The seed of the campaign's random choices [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Estimate only part K of N
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// Has no effect; accepted so that a line of `run` can be checked as it is
+    #[arg(long = "logs", value_name = "DIR")]
+    _logs: Option<PathBuf>,
+    /// Has no effect either: the estimate is for the whole campaign
+    #[arg(long = "resume")]
+    _resume: bool,
 }
 
 const USAGE: &str = "\
@@ -48,13 +61,15 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let sections = self.subject.sections(&self.options)?;
         let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
+        let (iterations, seed) =
+            (self.shard.unwrap_or_default().share(iterations), self.seed.unwrap_or_else(seed::random));
         interrupt::catch()?;
-        let forecasts = campaign::check(&sections, self.options.jobs, iterations)?;
+        let forecasts = campaign::check(&sections, seed, self.options.jobs, iterations)?;
         let mut out = io::stdout().lock();
         for forecast in &forecasts {
             writeln!(out, "[{}]", forecast.section.settings.section)?;
             for (topic, text) in describe(forecast, iterations) {
-                writeln!(out, "  {topic:<10} {}", printable(&text))?;
+                writeln!(out, "  {}", terminal::labelled(topic, 10, &text))?;
             }
             writeln!(out)?;
         }

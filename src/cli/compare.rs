@@ -1,14 +1,11 @@
 //! `carolfi compare`
 
-use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
-use super::Done;
+use super::{Done, print_verdict};
 use crate::{
     outcome::Outcome,
     report::{
@@ -57,20 +54,18 @@ impl Args {
         let chosen = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
         let covers = FAILURES.into_iter().filter(|failure| self.outcome.is_empty() || chosen(failure)).collect();
         let comparison = Comparison::new(&a, &b, covers)?;
-        let written = match self.format {
+        match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| terminal::printable(&path.to_string_lossy()));
-                writeln!(io::stdout(), "A is {a}, and B is {b}.\n\n{}", comparison.to_text())
+                print_verdict(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
             }
-            Format::Json => writeln!(io::stdout(), "{:#}", comparison.to_json()),
-        };
-        // A closed pipe must not hide a regression.
+            Format::Json => print_verdict(format_args!("{:#}\n", comparison.to_json()))?,
+        }
         if self.fail_if_worse && comparison.verdict() == Verdict::Worse {
             return Ok(Done::Found);
         }
-        written?;
         if self.fail_if_worse && comparison.obstacle().is_some() {
-            terminal::notice("warning: --fail-if-worse cannot catch a regression where no verdict is possible");
+            terminal::warning("--fail-if-worse cannot catch a regression where no verdict is possible");
         }
         Ok(Done::Clean)
     }

@@ -1,18 +1,14 @@
 //! `carolfi fscheck`
 
-use std::{
-    env,
-    io::{self, Write},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::{builder::PossibleValuesParser, value_parser};
 
-use super::Done;
+use super::{Done, print_verdict};
 use crate::{
     fscheck::{self, Options, PJDFSTEST_GROUPS, Profile, Suite, Task},
+    seed,
     sys::interrupt,
 };
 
@@ -77,11 +73,9 @@ impl Args {
         interrupt::catch()?;
         let summary = fscheck::run(&self.options())?;
         interrupt::check()?;
-        // The verdict must reach the exit status even if nobody reads the text.
-        match writeln!(io::stdout(), "{}", summary.text()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-            _ if summary.found_a_difference() => return Ok(Done::Found),
-            _ => {}
+        print_verdict(summary.text() + "\n")?;
+        if summary.found_a_difference() {
+            return Ok(Done::Found);
         }
         ensure!(
             summary.checked_something(),
@@ -98,7 +92,7 @@ impl Args {
             out: self.out,
             profile,
             only: self.only,
-            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            seed: self.seed.unwrap_or_else(seed::random),
             fsx_ops: self.fsx_ops.unwrap_or(profile.pick(10_000, 100_000)),
             stress_ops: self.stress_ops.unwrap_or(profile.pick(4000, 40_000)),
             pjdfstest_groups: self.pjdfstest_groups.iter().map(|group| group.to_lowercase()).collect(),

@@ -67,7 +67,7 @@ impl Args {
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .with_context(|| format!("cannot create {name} (choose another file with -o)"))?;
         if let Some(Err(missing)) = wanted.launch.map(|launch| launch.find_program()) {
-            terminal::notice(format_args!("warning: {missing}"));
+            terminal::warning(missing);
         }
         let name = shell_words::quote(&name);
         writeln!(io::stdout(), "Wrote {name}. Next:\n  carolfi check -c {name}\n  carolfi -c {name} -i 400")?;

@@ -1,10 +1,12 @@
 //! Arguments and exit status. One file a command.
 
 mod check;
+mod closing;
 mod compare;
 mod fscheck;
 mod init;
 mod manual;
+mod options;
 #[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod powercut;
 #[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
@@ -15,7 +17,13 @@ mod runs;
 mod stats;
 mod submit;
 
-use std::{env, ffi::OsString, io, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -93,6 +101,14 @@ fn with_default_command(mut words: Vec<OsString>) -> Vec<OsString> {
         words.insert(1, "run".into());
     }
     words
+}
+
+/// Prints a result that decides the exit status. A reader that has seen enough must not turn a finding into a pass.
+fn print_verdict(text: impl Display) -> io::Result<()> {
+    match write!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 fn report_error(error: &anyhow::Error) -> ExitCode {

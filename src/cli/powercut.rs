@@ -1,17 +1,11 @@
 //! `carolfi powercut`
 
-use std::{
-    ffi::OsString,
-    io::{self, Write},
-    path::PathBuf,
-    thread,
-    time::Duration,
-};
+use std::{ffi::OsString, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
 
-use super::Done;
+use super::{Done, print_verdict};
 use crate::{
     powercut::{self, Limits, Options},
     sys::interrupt,
@@ -101,10 +95,7 @@ impl Args {
             Format::Text => report.to_string(),
             Format::Json => serde_json::to_string_pretty(&report)? + "\n",
         };
-        match io::stdout().write_all(text.as_bytes()) {
-            // A reader that has seen enough must not turn a broken state into a pass.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(if report.broken > 0 { Done::Found } else { Done::Clean }),
-        }
+        print_verdict(text)?;
+        Ok(if report.broken > 0 { Done::Found } else { Done::Clean })
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     fault::Fault,
     store::read,
     sys::interrupt,
-    terminal::printable,
+    terminal,
 };
 
 /// Repeat one run of a campaign, or open it in GDB
@@ -123,7 +123,7 @@ fn value(digits: &str, type_name: Option<&str>) -> String {
 }
 
 fn line(label: &str, text: &str) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{label:<9} {}", printable(text))?)
+    Ok(writeln!(io::stdout(), "{}", terminal::labelled(label, 9, text))?)
 }
 
 fn lines(label: &str, texts: &[String]) -> Result<()> {

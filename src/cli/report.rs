@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Done;
+use super::{Done, options::Sources};
 use crate::{
     report::page::{self, SourceSearch},
     store::read::Results,
@@ -21,9 +21,8 @@ Examples:
   carolfi report
   carolfi report logs/solver --source ~/src/solver -o solver.html")]
 pub struct Args {
-    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
-    #[arg(value_name = "PATH", default_value = "logs")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// The file to write
     #[arg(short, long, value_name = "FILE", default_value = "stats/report.html")]
     output: PathBuf,
@@ -43,10 +42,10 @@ impl Args {
         }
         let resolved = self.output.canonicalize().ok();
         ensure!(
-            resolved.is_none() || self.paths.iter().all(|path| path.canonicalize().ok() != resolved),
+            resolved.is_none() || self.sources.paths.iter().all(|path| path.canonicalize().ok() != resolved),
             "{output} holds the results; give -o another name"
         );
-        let results = Results::open(&self.paths)?;
+        let results = Results::open(&self.sources.paths)?;
         let html = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
         let write = || {
             self.output.parent().map_or(Ok(()), fs::create_dir_all)?;

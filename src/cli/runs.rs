@@ -1,14 +1,11 @@
 //! `carolfi runs`
 
-use std::{
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::Done;
+use super::{Done, options::Sources};
 use crate::{
     outcome::Outcome,
     report::export::{self, Sheet},
@@ -22,9 +19,8 @@ Examples:
   carolfi runs --format csv > runs.csv
   carolfi runs logs/solver --outcome sdc,crash")]
 pub struct Args {
-    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
-    #[arg(value_name = "PATH", default_value = "logs")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// List only the runs with these outcomes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = outcome_name())]
     outcome: Vec<String>,
@@ -45,7 +41,7 @@ fn outcome_name() -> impl TypedValueParser<Value = String> {
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let results = Results::open(&self.paths)?;
+        let results = Results::open(&self.sources.paths)?;
         let wanted = |run: &Run| self.outcome.is_empty() || self.outcome.iter().any(|o| o == run.record.outcome.name());
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         match self.format {

@@ -1,14 +1,11 @@
 //! `carolfi stats`
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::Done;
+use super::{Done, options::Sources};
 use crate::{
     report::{
         export::{self, Sheet},
@@ -29,9 +26,8 @@ Examples:
   carolfi stats logs/solver --by variable --top 10
   carolfi stats --tolerance 1e-3 --format json")]
 pub struct Args {
-    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
-    #[arg(value_name = "PATH", default_value = "logs")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// What to group by; join several with commas
     #[arg(long, value_delimiter = ',', default_value = "section", ignore_case = true)]
     by: Vec<By>,
@@ -57,7 +53,7 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let (mut total, mut grouping) = (Tally::default(), Grouping::new(&self.by));
         let mut rescoring = self.tolerance.map(Rescoring::new);
-        let results = Results::open(&self.paths)?;
+        let results = Results::open(&self.sources.paths)?;
         let mut notes = results.each(|mut run| {
             if let Some(rescoring) = &mut rescoring {
                 rescoring.apply(&mut run);
@@ -70,7 +66,7 @@ impl Args {
             notes.extend(pooling::check_all(&results.sources));
         }
         for note in rescoring.iter().flat_map(Rescoring::notes) {
-            terminal::notice(format_args!("note: {note}"));
+            terminal::note(&note);
             notes.push(note);
         }
         let mut groups = grouping.groups();

@@ -11,13 +11,12 @@ use clap::{ArgGroup, value_parser};
 
 use super::{
     Done,
-    run::{self, Options, Size, Storage},
+    closing::conclude,
+    options::{Options, Size, Storage},
 };
 use crate::{
-    campaign::{
-        self,
-        slurm::{self, Array},
-    },
+    campaign::slurm::{self, Array},
+    child, seed,
     sys::interrupt,
     terminal,
 };
@@ -62,7 +61,7 @@ impl Args {
             "{iterations} runs cannot fill {} shards; ask for fewer",
             self.shards
         );
-        let seed = self.storage.seed.unwrap_or_else(campaign::random_seed);
+        let seed = self.storage.seed.unwrap_or_else(seed::random);
         let mut options = vec![format!("--iter={iterations}"), format!("--seed={seed}")];
         options.extend(self.options.jobs.map(|jobs| format!("--jobs={jobs}")));
         options.extend(self.options.overrides().iter().map(|pair| format!("--set={pair}")));
@@ -86,12 +85,12 @@ impl Args {
             format!(
                 "sbatch or a task failed ({status}); tasks write their errors to slurm-*.out, and `sbatch {}` runs \
                  what is missing",
-                shell_words::quote(&script.to_string_lossy())
+                child::quoted(&script)
             )
         };
         if self.wait {
             // A task's status does not tell a failed audit from a failed sbatch, and its records do.
-            return run::conclude(&array.results().with_context(failure)?);
+            return conclude(&array.results().with_context(failure)?);
         }
         ensure!(status.success(), failure());
         Ok(Done::Clean)

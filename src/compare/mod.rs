@@ -74,6 +74,6 @@ impl Comparer {
 fn warn_once(text: String) {
     static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if GIVEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
-        terminal::notice(format_args!("warning: {}", terminal::printable(&text)));
+        terminal::warning(text);
     }
 }

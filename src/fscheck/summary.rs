@@ -11,7 +11,7 @@ use super::{
     difference::{Difference, Gap, Pair},
     place::Place,
 };
-use crate::terminal::{self, printable};
+use crate::terminal::{self, counted, printable};
 
 pub const HEADING: &str = "# File-system check";
 const FORMAT: u32 = 1;
@@ -190,10 +190,6 @@ impl Summary {
         blocks.push(format!("## Steps\n\n{}\n", markdown_table(&STEP_COLUMNS, self.step_rows().collect())));
         blocks.join("\n\n")
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn entry(Finding { title, failures, .. }: &Finding, examples: usize) -> Entry {

@@ -172,6 +172,7 @@ mod tests {
         #![proptest_config(ProptestConfig {
             cases: 40,
             rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
             ..ProptestConfig::default()
         })]
 

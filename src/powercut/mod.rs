@@ -37,7 +37,7 @@ use self::{
     search::Broken,
 };
 pub use self::{plan::Limits, report::Report};
-use crate::child;
+use crate::{child, sys::tree::remove_tree};
 
 const WHERE_COMMANDS_START: &str =
     "Commands start in a scratch root, so name your own files by an absolute path, or from $CAROLFI_CWD in a shell.";
@@ -81,7 +81,7 @@ pub fn run(setup: Option<&OsStr>, workload: &[OsString], check: &OsStr, options:
 
 fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Options) -> Result<Exploration> {
     // A check that reads the workload's own folder would find every state whole.
-    tree::remove(&record.root)?;
+    remove_tree(&record.root)?;
     let bench = Bench { check, scratch, record };
     let end = bench.disk(record.ops.len());
     if let Some(message) = bench.judge(&end.tree(&[]), end.printed)? {

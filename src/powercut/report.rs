@@ -10,7 +10,7 @@ use super::{
     fate::Fate,
     record::{Action, Change, Id, Op, Record, Scope},
 };
-use crate::terminal::printable;
+use crate::terminal::{counted, labelled, printable};
 
 const CAUSES_SHOWN: usize = 10;
 const LOSSES_SHOWN: usize = 8;
@@ -182,7 +182,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut field = |label: &str, lines: Vec<String>| {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));
-            labels.zip(lines).try_for_each(|(label, line)| writeln!(f, "  {label:<14}{}", printable(&line)))
+            labels.zip(lines).try_for_each(|(label, line)| writeln!(f, "  {}", labelled(label, 13, &line)))
         };
         let with_source = |text: String, source: &[String]| {
             let source = (!source.is_empty()).then(|| format!("  in {}", source.join(", from ")));
@@ -207,8 +207,4 @@ impl fmt::Display for Failure {
         field("remedy", vec![self.remedy.clone()])?;
         field("kept in", vec![self.folder.display().to_string()])
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -12,7 +12,7 @@ use nix::{
     unistd::{AccessFlags, access},
 };
 
-use super::tree;
+use crate::sys::tree::remove_tree;
 
 const MEMORY: &str = "/dev/shm";
 const ROOM_IN_MEMORY: u64 = 2 << 30;
@@ -60,7 +60,7 @@ impl Scratch {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        let _ = tree::remove(&self.0);
+        let _ = remove_tree(&self.0);
     }
 }
 

@@ -19,6 +19,7 @@ use super::{
     content::{BLOCK, Content},
     record::{Body, Id, Node, ROOT},
 };
+use crate::sys::tree::remove_tree;
 
 pub type Fingerprint = [u8; 32];
 
@@ -123,7 +124,7 @@ impl Tree {
         if is_flat && !place.is_symlink() && self.0.iter().rev().try_for_each(unbuild).is_ok() {
             Ok(())
         } else {
-            remove(place)
+            remove_tree(place)
         }
     }
 
@@ -149,27 +150,4 @@ impl Entry {
             Body::Fifo => hasher.update(b"p"),
         }
     }
-}
-
-/// Removes a folder if it is there, read-only folders included.
-pub fn remove(place: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(place) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            unlock(place)?;
-            fs::remove_dir_all(place)
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other,
-    }
-}
-
-fn unlock(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            unlock(&entry.path())?;
-        }
-    }
-    Ok(())
 }

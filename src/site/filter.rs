@@ -52,14 +52,19 @@ fn plain(name: &str) -> String {
     if name.contains("operator") || name.starts_with(['<', '.']) {
         return name.to_owned();
     }
+    without_templates(name).chars().take_while(|&c| c != '.').collect()
+}
+
+/// `Grid::step` of `Grid<std::array<int, 2>>::step`.
+pub fn without_templates(name: &str) -> String {
     let mut depth = 0;
-    let outside = name.chars().filter(|&c| {
+    let is_outside = |&c: &char| {
         depth += i32::from(c == '<');
-        let keep = depth <= 0;
+        let is_outside = depth <= 0;
         depth -= i32::from(c == '>');
-        keep
-    });
-    outside.take_while(|&c| c != '.').collect()
+        is_outside
+    };
+    name.chars().filter(is_outside).collect()
 }
 
 pub struct Matcher {

@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use rand::RngExt;
 
 pub use describe::backtrace;
+pub use filter::without_templates;
 pub use memory::{complement, overlaps};
 pub use stopped::*;
 

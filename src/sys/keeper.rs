@@ -1,25 +1,20 @@
-//! A child whose descendants cannot outlive it or us, whatever sessions and groups they move to.
-//!
-//! A process group does not hold them: GDB starts `gdbserver` in a session of its own, and scripts start servers in
-//! the background. So a keeper stands between us and the child. It adopts every orphan below it, and kills them all
-//! when we drop it or die.
+//! The keeper: a process between us and a child. It adopts every orphan below it, and kills them all when it gets
+//! SIGTERM or we die.
 
 use std::{
-    io::{self, PipeReader, Read},
+    io::{self, PipeReader},
     os::{
-        fd::{AsFd, AsRawFd, RawFd},
-        unix::process::{CommandExt, ExitStatusExt},
+        fd::{AsRawFd, RawFd},
+        unix::process::CommandExt,
     },
-    process::{self, Command, ExitStatus},
+    process::{self, Command},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::Result;
 use nix::{
     errno::Errno,
     fcntl::{OFlag, open},
-    poll::{PollFd, PollFlags, poll},
     sys::{
         prctl,
         resource::{Resource, setrlimit},
@@ -30,85 +25,17 @@ use nix::{
     unistd::{ForkResult, Pid, fork, getpid, getppid, read, setsid},
 };
 
-use super::interrupt;
-
 /// A process that is stuck in a dead mount never goes, so killing ends after this many rounds.
-const ROUNDS: u32 = 2000;
-const ROUND: Duration = Duration::from_millis(1);
+pub const ROUNDS: u32 = 2000;
+pub const ROUND: Duration = Duration::from_millis(1);
 
-pub struct Kept {
-    /// The keeper. Its standard streams are the child's.
-    pub keeper: process::Child,
-    child: i32,
-    /// Carries the child's id, and later its wait status.
-    news: PipeReader,
-}
-
-impl Kept {
-    /// The keeper also acts when the calling thread ends.
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
-        let (mut news, reporter) = io::pipe()?;
-        let (parent, report) = (getpid(), reporter.as_raw_fd());
-        // SAFETY: `split` makes only system calls, and neither allocates nor locks.
-        unsafe { command.process_group(0).pre_exec(move || Ok(split(parent, report)?)) };
-        let keeper = command.spawn()?;
-        drop(reporter);
-        Ok(Self { keeper, child: read_number(&mut news)?, news })
-    }
-
-    /// The child's own end, or `None` if it still runs at the limit. What it started lives on. Call it once.
-    pub fn wait(&mut self, limit: Duration) -> Result<Option<ExitStatus>> {
-        let start = Instant::now();
-        while start.elapsed() < limit {
-            interrupt::check()?;
-            if poll(&mut [PollFd::new(self.news.as_fd(), PollFlags::POLLIN)], 50u8) == Ok(1) {
-                return Ok(Some(ExitStatus::from_raw(read_number(&mut self.news)?)));
-            }
-        }
-        Ok(None)
-    }
-
-    pub fn descendants(&self) -> Vec<i32> {
-        descendants(self.keeper.id() as i32, None)
-    }
-
-    /// Kills the descendants that no longer descend from the child.
-    pub fn kill_orphans(&self) {
-        for _ in 0..ROUNDS {
-            let orphans = descendants(self.keeper.id() as i32, Some(self.child));
-            if orphans.is_empty() {
-                break;
-            }
-            for orphan in orphans {
-                let _ = kill(Pid::from_raw(orphan), Signal::SIGKILL);
-            }
-            thread::sleep(ROUND);
-        }
-    }
-}
-
-impl Drop for Kept {
-    fn drop(&mut self) {
-        let _ = kill(Pid::from_raw(self.keeper.id() as i32), Signal::SIGTERM);
-        let _ = self.keeper.wait();
-    }
-}
-
-fn descendants(root: i32, spared: Option<i32>) -> Vec<i32> {
-    let (mut found, mut visited) = (vec![root], 0);
-    while let Some(&pid) = found.get(visited) {
-        let tasks = procfs::process::Process::new(pid).and_then(|process| process.tasks());
-        let children = tasks.into_iter().flatten().flatten().flat_map(|task| task.children().unwrap_or_default());
-        found.extend(children.map(|child| child as i32).filter(|&child| Some(child) != spared));
-        visited += 1;
-    }
-    found.split_off(1)
-}
-
-fn read_number(pipe: &mut PipeReader) -> io::Result<i32> {
-    let mut bytes = [0; 4];
-    pipe.read_exact(&mut bytes)?;
-    Ok(i32::from_ne_bytes(bytes))
+/// Gives the keeper, and a pipe that carries two `i32`s: the child's id, and later its wait status.
+pub fn start(mut command: Command) -> io::Result<(process::Child, PipeReader)> {
+    let (news, reporter) = io::pipe()?;
+    let (parent, report) = (getpid(), reporter.as_raw_fd());
+    // SAFETY: `split` makes only system calls, and neither allocates nor locks.
+    unsafe { command.process_group(0).pre_exec(move || Ok(split(parent, report)?)) };
+    Ok((command.spawn()?, news))
 }
 
 /// Returns in the child that goes on to `exec`, and never in the keeper.

@@ -11,3 +11,4 @@ pub mod orphan;
 pub mod ptrace;
 #[cfg(target_arch = "x86_64")]
 pub mod spawn;
+pub mod tree;

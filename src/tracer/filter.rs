@@ -51,9 +51,4 @@ impl Filter {
         let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trace(0), TargetArch::x86_64)?;
         Ok(Self(filter.try_into()?))
     }
-
-    /// The BPF program's bytes, for a process that installs it by itself.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        self.0.iter().flat_map(|i| [&i.code.to_ne_bytes()[..], &[i.jt, i.jf], &i.k.to_ne_bytes()].concat()).collect()
-    }
 }

@@ -20,6 +20,7 @@ use globset::{Glob, GlobSet};
 use nix::unistd::{AccessFlags, access};
 use walkdir::WalkDir;
 
+use crate::sys::tree::remove_tree;
 pub use calls::traps;
 
 /// Below a run's folder, the tree that mirrors `/`.
@@ -77,10 +78,7 @@ impl Workspace {
     }
 
     fn empty_folder(&self) -> Result<()> {
-        if self.folder.exists() && fs::remove_dir_all(&self.folder).is_err() {
-            unlock(&self.folder);
-            fs::remove_dir_all(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
-        }
+        remove_tree(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
         fs::create_dir(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))
     }
 
@@ -262,11 +260,4 @@ fn rebuild_tree(
         }
     }
     Ok(())
-}
-
-/// A run may leave folders that their owner cannot enter or change.
-fn unlock(folder: &Path) {
-    let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
 }

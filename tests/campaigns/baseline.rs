@@ -43,6 +43,24 @@ fn a_program_that_is_unsound_without_faults_is_refused_with_the_remedy() {
 }
 
 #[test]
+fn a_comparison_that_breaks_is_not_blamed_on_the_program() {
+    let lab = study("[one]\n");
+    for (setting, cause) in [("compareCmd=exit 7;", "compareCmd must exit with 0"), ("compare=f64", "is no array")] {
+        let ran = refused(&lab, &format!("-c a.conf -i 2 --set '{setting}'")).says("cannot judge").says(cause);
+        assert!(!ran.stderr.contains("runs differ"), "{}", ran.stderr);
+    }
+    refused(&lab, "run -i 2 --set faultSite=register -- date +%N").says("undisturbed runs differ");
+}
+
+#[test]
+fn check_takes_a_line_of_run_as_it_is() {
+    let lab = study("[one]\n");
+    let ran = lab.carolfi("check -c a.conf -i 10 -j 1 --seed 3 --logs elsewhere --resume --shard 1/3").exits(0);
+    ran.says("Ready: 4 injections");
+    assert!(!lab.path("elsewhere").exists() && !lab.path("summary-carolfi.log").exists());
+}
+
+#[test]
 fn bad_options_are_refused_by_name() {
     let lab = Lab::new();
     for (options, named) in [

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::{study::*, support::Ran};
+use crate::{
+    study::*,
+    support::{Background, Ran},
+};
 
 #[test]
 fn each_run_gets_a_record_a_summary_entry_and_a_folder() {

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 
 use crate::{
     study::*,
-    support::{Lab, Ran},
+    support::{Background, Lab, Ran, wait_until},
 };
 
 /// A file that the oracle's first argument happens to name.
@@ -57,14 +57,14 @@ fn a_program_rebuilt_in_mid_campaign_stops_it() {
     let (lab, mut campaign) = held_campaign();
     lab.build("cc -g -O1", "oracle.c");
     fs::remove_file(lab.path("hold")).unwrap();
-    assert_eq!((campaign.0.wait().unwrap().code(), recorded(&lab, "logs")), (Some(2), 2));
+    assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2));
 }
 
 #[test]
 fn an_input_that_changes_in_mid_campaign_stops_it_until_it_is_restored() {
     let (lab, mut campaign) = held_campaign();
     fs::remove_file(lab.write(INPUT, "second\n").path("hold")).unwrap();
-    assert_eq!((campaign.0.wait().unwrap().code(), recorded(&lab, "logs")), (Some(2), 2));
+    assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2));
     lab.write(INPUT, "first\n").carolfi("-c a.conf --resume").exits(0);
     let measured_again = records(&lab, "logs").iter().map(|run| run["window_end"].is_f64()).collect::<Vec<_>>();
     assert_eq!(measured_again, [false, false, true, true, true, true]);

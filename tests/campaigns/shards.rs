@@ -1,10 +1,10 @@
 //! Shards, and `submit` as far as it goes without Slurm.
 
-use std::{env, fs, os::unix::fs::PermissionsExt};
+use std::{env, fs};
 
 use crate::{
     study::*,
-    support::{Lab, Ran},
+    support::{Background, Lab, Ran},
 };
 
 fn faults(lab: &Lab, logs: &str) -> Vec<[String; 3]> {
@@ -40,8 +40,7 @@ fn shards_from_separate_folders_merge_and_the_missing_one_is_named() {
 
 /// Runs `submit` with an `sbatch` that notes its arguments and then does `action`, with the script in `$script`.
 fn submit(lab: &Lab, action: &str, arguments: &str) -> Ran {
-    lab.write("sbatch", format!("#!/bin/sh\nprintf '%s\\n' \"$@\" > asked\nfor script; do :; done\n{action}\n"));
-    fs::set_permissions(lab.path("sbatch"), fs::Permissions::from_mode(0o755)).unwrap();
+    lab.script("sbatch", &format!("printf '%s\\n' \"$@\" > asked\nfor script; do :; done\n{action}"));
     let path = format!("{}:{}", lab.path("").display(), env::var("PATH").unwrap());
     Ran::of(command(lab, &format!("submit -c a.conf -i 6 --shards 2 {arguments}")).env("PATH", path))
 }

@@ -5,23 +5,18 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-    thread,
-    time::{Duration, Instant},
+    process::Command,
 };
 
 use carolfi::{
     outcome::Outcome,
     store::layout::{Part, section_folder},
 };
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{CAROLFI, Lab, Ran};
+use crate::support::{Lab, Ran, wait_until};
 
 /// Short runs that end masked, as SDCs or as crashes, and whose faults depend on the seed alone.
 pub const DEFAULTS: &str = "[DEFAULT]
@@ -42,39 +37,9 @@ pub fn study(sections: &str) -> Lab {
 
 /// carolfi with its scratch folders in the study's `tmp`.
 pub fn command(lab: &Lab, arguments: &str) -> Command {
-    let mut command = lab.command(CAROLFI);
-    command.args(shell_words::split(arguments).unwrap()).env("TMPDIR", lab.path("tmp"));
+    let mut command = lab.carolfi_command(arguments);
+    command.env("TMPDIR", lab.path("tmp"));
     command
-}
-
-/// A process that does not outlive a failed test.
-pub struct Background(pub Child);
-
-impl Background {
-    pub fn start(command: &mut Command) -> Self {
-        Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-    }
-
-    pub fn end_with(mut self, signal: Signal) -> Option<i32> {
-        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(10));
-    }
 }
 
 pub fn parts(lab: &Lab, logs: &str) -> Vec<Part> {

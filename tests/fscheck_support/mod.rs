@@ -1,17 +1,11 @@
 //! Folders to check, stand-in suites, and the results of `carolfi fscheck`.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
-use std::{
-    env, fs,
-    os::unix::fs::PermissionsExt,
-    process::Command,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{env, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::Value;
 
-use crate::support::{CAROLFI, Lab};
+use crate::support::{Lab, wait_until};
 
 /// A lab with the folders `dir` and `ref` that anyone may write in, and `bin` for stand-ins.
 pub fn lab() -> Lab {
@@ -25,15 +19,12 @@ pub fn lab() -> Lab {
 
 /// Puts a script ahead of the real program. In it, `here` succeeds on the side of `dir`.
 pub fn stand_in(lab: &Lab, name: &str, script: &str) {
-    lab.write("script", format!("#!/bin/sh\nhere() {{ pwd | grep -q /dir/; }}\n{script}\n"));
-    // A file that this process wrote could still be open in another test's child, and so not executable.
-    assert!(lab.command("install").args(["script", &format!("bin/{name}")]).status().unwrap().success());
+    lab.script(&format!("bin/{name}"), &format!("here() {{ pwd | grep -q /dir/; }}\n{script}"));
 }
 
 /// Checks `dir` against `ref`, with the results in `out`.
 pub fn fscheck(lab: &Lab, options: &str) -> Command {
-    let mut command = lab.command(CAROLFI);
-    command.args(format!("fscheck dir --baseline ref --out out {options}").split_whitespace());
+    let mut command = lab.carolfi_command(&format!("fscheck dir --baseline ref --out out {options}"));
     command.env("PATH", path_with_stand_ins(lab));
     command
 }
@@ -61,9 +52,5 @@ pub fn entries(lab: &Lab, folder: &str) -> usize {
 
 /// Waits until a file has some content.
 pub fn await_file(lab: &Lab, name: &str) {
-    let start = Instant::now();
-    while !fs::metadata(lab.path(name)).is_ok_and(|file| file.len() > 0) {
-        assert!(start.elapsed() < Duration::from_secs(120), "{name} never came");
-        thread::sleep(Duration::from_millis(5));
-    }
+    wait_until(&format!("{name} is written"), || fs::metadata(lab.path(name)).is_ok_and(|file| file.len() > 0));
 }

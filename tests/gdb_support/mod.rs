@@ -1,12 +1,7 @@
 //! What the gdb engine's quick and heavy tests share.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
-use std::{
-    fs,
-    process::Stdio,
-    thread,
-    time::{Duration, Instant},
-};
+use std::fs;
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -14,7 +9,7 @@ use nix::{
 };
 use serde_json::Value;
 
-use crate::support::{CAROLFI, Lab};
+use crate::support::{Background, Lab, wait_until};
 
 const ORACLE: [(&str, &str); 8] = [
     ("kept", "sdc"),
@@ -38,9 +33,7 @@ pub fn campaign(lab: &Lab, arguments: &str) -> Vec<Value> {
 }
 
 pub fn lab_with(source: &str) -> Lab {
-    let lab = Lab::new();
-    lab.build(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source);
-    lab
+    Lab::with(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source)
 }
 
 pub fn saved_output(lab: &Lab, run: &Value) -> String {
@@ -73,20 +66,14 @@ pub fn check_oracle(lab: &Lab, runs: usize, options: &str) {
 }
 
 /// Starts a campaign whose one faulty run sleeps for ever, and waits for that run.
-pub fn asleep(lab: &Lab, init: &str) -> std::process::Child {
+pub fn asleep(lab: &Lab, init: &str) -> Background {
     let keys = "outputFile = out\nmaxWaitTime = 300\ninjectAt = work\nonlyVariables = sleeper\nengine = gdb";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; {init}\n{keys}\n"));
-    let carolfi = lab
-        .command(CAROLFI)
-        .args(["-c", "a.conf", "-i", "1"])
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let carolfi = Background::start(&mut lab.carolfi_command("-c a.conf -i 1"));
     let is_paused = |(pid, name): &(i32, String)| {
         name == "oracle" && fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
     };
-    eventually("the sleeping program", || processes_in(lab).into_iter().find(is_paused));
+    wait_until("the program sleeps", || processes_in(lab).iter().any(is_paused));
     carolfi
 }
 
@@ -97,7 +84,7 @@ pub fn check_lost_gdb(signal: Signal, reason: &str) {
     for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
         kill(Pid::from_raw(gdb), signal).unwrap();
     }
-    carolfi.wait().unwrap();
+    carolfi.code();
     let run = &lab.runs("logs")[0];
     assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains(reason), "{run}");
     assert_eq!(processes_in(&lab), []);
@@ -126,16 +113,4 @@ pub fn processes_in(lab: &Lab) -> Vec<(i32, String)> {
         Some((entry.file_name().to_str()?.parse().ok()?, name.trim().to_owned()))
     };
     ours.filter_map(describe).collect()
-}
-
-#[track_caller]
-pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = found() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(60), "never saw {what}");
-        thread::sleep(Duration::from_millis(20));
-    }
 }

@@ -1,9 +1,11 @@
 //! A scratch folder in which a test builds programs and runs the real binary.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+mod background;
+
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -11,11 +13,22 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
+#[allow(unused_imports, reason = "each test binary uses its own part")]
+pub use self::background::{Background, wait_until};
+
 pub const CAROLFI: &str = env!("CARGO_BIN_EXE_carolfi");
+
+const NOBODY: u32 = 65534;
 
 /// A path in the checkout.
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// How far the counts are from being equal.
+pub fn chi_square(bins: &[f64]) -> f64 {
+    let expected = bins.iter().sum::<f64>() / bins.len() as f64;
+    bins.iter().map(|count| (count - expected).powi(2) / expected).sum()
 }
 
 pub struct Lab(TempDir);
@@ -66,12 +79,28 @@ impl Lab {
         Self(folder)
     }
 
+    /// A new lab that holds one program; see [`Self::build`].
+    #[track_caller]
+    pub fn with(compiler: &str, source: &str) -> Self {
+        let lab = Self::new();
+        lab.build(compiler, source);
+        lab
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
         fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// Writes an executable shell script.
+    pub fn script(&self, name: &str, body: &str) -> &Self {
+        self.write("draft", format!("#!/bin/sh\n{body}\n"));
+        // A file that this process wrote could still be open in another test's child, and so not executable.
+        Ran::of(self.command("install").args(["draft", name])).exits(0);
         self
     }
 
@@ -97,10 +126,17 @@ impl Lab {
 
     /// Runs carolfi with arguments split as a shell would.
     pub fn carolfi(&self, arguments: &str) -> Ran {
-        Ran::of(self.command(CAROLFI).args(shell_words::split(arguments).unwrap()))
+        Ran::of(&mut self.carolfi_command(arguments))
     }
 
-    /// The same as an unprivileged user, under a default container's restrictions.
+    /// The command behind [`Self::carolfi`].
+    pub fn carolfi_command(&self, arguments: &str) -> Command {
+        let mut command = self.command(CAROLFI);
+        command.args(shell_words::split(arguments).unwrap());
+        command
+    }
+
+    /// Runs carolfi as an unprivileged user, under a default container's restrictions.
     pub fn carolfi_confined(&self, arguments: &str) -> Ran {
         Ran::of(self.confined().args(shell_words::split(arguments).unwrap()))
     }
@@ -113,10 +149,7 @@ impl Lab {
         }
         let mut command = self.command("./confined");
         if nix::unistd::geteuid().is_root() {
-            std::os::unix::process::CommandExt::gid(
-                std::os::unix::process::CommandExt::uid(&mut command, 65534),
-                65534,
-            );
+            command.uid(NOBODY).gid(NOBODY);
         }
         command.arg("./carolfi");
         command

@@ -4,7 +4,7 @@ use std::{
     env,
     fs::{self, File, Permissions},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -14,10 +14,9 @@ use anyhow::{Context, Result};
 
 use super::{Gdb, files::Files, init::Link};
 use crate::{
-    child,
+    child::{self, Kept, quoted},
     mi::{self, Lost, Session},
     outcome::Ending,
-    sys::keeper::Kept,
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -79,13 +78,8 @@ impl Debugger {
         let sysroot = matches!(engine.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
         for setting in DEFAULTS.into_iter().chain(sysroot) {
             let _ = mi.console(setting).map_err(|error| {
-                let said = File::open(&log).ok().and_then(|mut log| child::tail(&mut log, 1 << 10).ok());
-                let name = engine.executable.display();
-                explained(
-                    error,
-                    &format!("check that {name} is a working GDB (gdbExecName)"),
-                    &said.unwrap_or_default(),
-                )
+                let remedy = format!("check that {} is a working GDB (gdbExecName)", engine.executable.display());
+                explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
         Ok(Self { mi, kept, has_run: false, executable: None, pid: None, first_thread: 1, awaits_ending: false })
@@ -247,7 +241,6 @@ fn explained(error: anyhow::Error, remedy: &str, output: &str) -> anyhow::Error 
 
 /// GDB and gdbserver start everything through `$SHELL`. This one keeps their children's output off the MI pipe.
 fn write_shell(files: &Files) -> Result<PathBuf> {
-    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
     let (stdout, stderr) = (quoted(&files.stdout), quoted(&files.stderr));
     let restore = env::var_os("SHELL").map_or("unset SHELL".into(), |own| format!("SHELL={}", quoted(own.as_ref())));
     let script = format!(

@@ -17,7 +17,13 @@ use super::{
     init::{Init, Link},
     overlays::{Overlays, mount_below},
 };
-use crate::{child, config::Settings, judge::Remains, mi::Lost, outcome::Ending, sys::keeper::Kept};
+use crate::{
+    child::{self, Kept},
+    config::Settings,
+    judge::Remains,
+    mi::Lost,
+    outcome::Ending,
+};
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_STDERR: u64 = 4 << 10;
@@ -135,8 +141,7 @@ impl<'a> Files<'a> {
         if let Some(overlays) = &self.overlays {
             overlays.admit(&mut command, &self.settings.directory)?;
         }
-        let program = command.get_program().to_owned();
-        Kept::spawn(command).with_context(|| format!("cannot start {}", program.display()))
+        Kept::spawn(command)
     }
 
     /// Removes the last run's files. `false` means that this took new mounts, which older processes do not see.
@@ -167,8 +172,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn stderr_tail(&self) -> String {
-        let tail = File::open(&self.stderr).ok().and_then(|mut file| child::tail(&mut file, KEPT_STDERR).ok());
-        tail.unwrap_or_default()
+        child::tail_of(&self.stderr, KEPT_STDERR)
     }
 
     /// What the script leaves in the background, such as an emulator, lives as long as the result.

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{Launch, Redirect, Settings};
+use crate::{
+    child::quoted,
+    config::{Launch, Redirect, Settings},
+};
 
 /// Commands whose effect lasts from one run to the next.
 const LASTING: [&str; 10] =
@@ -119,7 +122,6 @@ fn commands_for(launch: &Launch) -> Result<Vec<String>> {
 }
 
 fn shell_arguments(launch: &Launch) -> String {
-    let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
     let mut line = shell_words::join(&launch.arguments);
     line.extend(launch.stdin.as_deref().map(|path| format!(" <{}", quoted(path))));
     for (descriptor, redirect) in [(1, &launch.stdout), (2, &launch.stderr)] {

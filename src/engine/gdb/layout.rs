@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::site;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Member {
     /// By the name of its type.
@@ -79,16 +81,9 @@ fn field(declaration: &str) -> Option<Member> {
     Some(Member::Field { name, bits: width.map(|(_, bits)| bits) })
 }
 
+/// The arrow of a trailing return type closes no bracket.
 pub fn without_templates(text: &str) -> String {
-    let mut depth = 0;
-    let outside = text.replace("->", "  ");
-    let outside = outside.chars().filter(|&c| {
-        depth += i32::from(c == '<');
-        let is_outside = depth <= 0;
-        depth -= i32::from(c == '>');
-        is_outside
-    });
-    outside.collect()
+    site::without_templates(&text.replace("->", "  "))
 }
 
 /// At the commas of a list of types.

@@ -54,8 +54,9 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     let site = settings.population.site;
     ensure!(
         matches!(site, Site::Variable | Site::Register),
-        "faultSite = {} needs the ptrace engine; the gdb engine has the sites variable and register",
-        site.name()
+        "faultSite = {} needs the ptrace engine{}; the gdb engine has the sites variable and register",
+        site.name(),
+        if cfg!(target_arch = "x86_64") { "" } else { ", which needs x86-64 Linux" }
     );
     let (executable, arguments) = find_gdb(settings)?;
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);

@@ -17,11 +17,11 @@ use super::{
     watch::{Local, SameCore, Watch},
 };
 use crate::{
+    child::Kept,
     engine::limits::Limits,
     mi::{Lost, quote},
     outcome::Ending,
     site,
-    sys::keeper::Kept,
 };
 
 /// How close to a moment counts as there.

@@ -255,8 +255,8 @@ impl Draws<'_> {
             return true;
         }
         self.engine.warned_of_late_stops.call_once(|| {
-            terminal::notice(format_args!(
-                "warning: {}: the machine is so busy that some faults come later than drawn, which spares the start \
+            terminal::warning(format_args!(
+                "{}: the machine is so busy that some faults come later than drawn, which spares the start \
                  of the run; use fewer jobs, or give the program more work",
                 self.plan.section
             ));

@@ -13,11 +13,14 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::powercut::{
-    content::Content,
-    disk::Disk,
-    record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
-    tree::Tree,
+use crate::{
+    powercut::{
+        content::Content,
+        disk::Disk,
+        record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
+        tree::Tree,
+    },
+    terminal::counted,
 };
 
 const MOST_OPERATIONS: usize = 1_000_000;
@@ -175,7 +178,7 @@ impl Journal {
         let Some(content) = self.live[id].content() else { return Ok(()) };
         let (length, path) = (data.len() as u64, self.record.path(id));
         let (changed, grows) = (content.changed_by(offset, &data), offset + length > content.size());
-        let text = format!("{verb} {length} byte{} at {offset} of {path}", if length == 1 { "" } else { "s" });
+        let text = format!("{verb} {} at {offset} of {path}", counted(data.len(), "byte"));
         self.spend(length)?;
         self.change(id, Change::Write(Write { offset, data, changed, grows }), text)
     }

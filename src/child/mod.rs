@@ -1,10 +1,13 @@
 //! The one way to run a child process that is not traced.
 
+mod kept;
+
 use std::{
     ffi::OsStr,
     fs::File,
     io::{Read, Seek, SeekFrom},
     os::unix::process::CommandExt,
+    path::Path,
     process::{self, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
@@ -19,6 +22,7 @@ use nix::{
     unistd::Pid,
 };
 
+pub use self::kept::Kept;
 use crate::sys::{interrupt, orphan};
 
 /// How much of the end of a child's output [`run`] keeps.
@@ -33,6 +37,15 @@ pub fn shell(script: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A path as one word of a script.
+pub fn quoted(path: &Path) -> String {
+    shell_words::quote(&path.to_string_lossy()).into_owned()
+}
+
+fn cannot_start(command: &Command) -> String {
+    format!("cannot start {}", command.get_program().display())
+}
+
 /// A child in a process group of its own. Dropping it kills the group, and the child dies with the thread that
 /// started it.
 pub struct Child {
@@ -43,7 +56,7 @@ pub struct Child {
 impl Child {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         orphan::signal_when_orphaned(command.process_group(0), Signal::SIGKILL);
-        let process = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let process = command.spawn().with_context(|| cannot_start(command))?;
         Ok(Self { process, reaped: false })
     }
 
@@ -115,4 +128,9 @@ pub fn tail(log: &mut File, bytes: u64) -> Result<String> {
     let mut text = Vec::new();
     log.take(bytes).read_to_end(&mut text)?;
     Ok(String::from_utf8_lossy(&text).trim_end().to_owned())
+}
+
+/// The same for a file by its path. Empty if it cannot be read.
+pub fn tail_of(log: &Path, bytes: u64) -> String {
+    File::open(log).ok().and_then(|mut log| tail(&mut log, bytes).ok()).unwrap_or_default()
 }

@@ -1,0 +1,72 @@
+//! What `run` and `submit --wait` say at a campaign's end.
+
+use anyhow::Result;
+
+use super::{Done, print_verdict};
+use crate::{
+    campaign::{Finished, Tally},
+    config,
+    outcome::Outcome,
+    report::closing_table,
+    terminal::{self, printable},
+};
+
+pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
+    let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
+    for (settings, tally) in sections() {
+        if let Some(reason) = tally.commonest_failure() {
+            let (section, failed, runs) = (&settings.section, tally.count(Outcome::Failed), tally.runs());
+            terminal::notice(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
+        }
+    }
+    let counts: Vec<_> = sections().map(|(settings, tally)| (settings.section.clone(), tally.counts)).collect();
+    let audited = sections().filter(|(settings, _)| settings.shortcuts == config::Shortcuts::Audit);
+    let audits: String = audited.map(|(settings, tally)| audit(&settings.section, tally)).collect();
+    print_verdict(format_args!("{}{audits}\n", closing_table(&counts)))?;
+    Ok(if tallies.iter().any(|tally| !tally.disagreements.is_empty()) { Done::Found } else { Done::Clean })
+}
+
+fn audit(section: &str, Tally { audited, disagreements, .. }: &Tally) -> String {
+    let name = |shortcut| serde_json::json!(shortcut).as_str().unwrap_or_default().to_owned();
+    let kinds: Vec<_> = audited.iter().map(|(shortcut, count)| format!("{count} {}", name(*shortcut))).collect();
+    let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
+    let (total, wrong) = (audited.values().sum::<u64>(), disagreements.len());
+    let mut text = format!("\n{section}: audited {total} early verdicts{kinds}, disagreements: {wrong}");
+    for run in disagreements {
+        let (shortcut, said) =
+            (run.audit_shortcut.map(name).unwrap_or_default(), run.audit_outcome.map_or("", Outcome::name));
+        let hit = printable(run.expression.as_deref().or(run.register.as_deref()).unwrap_or("memory"));
+        text +=
+            &format!("\n  run {} ({hit}): {shortcut} said {said}, the whole run gave {}", run.id, run.outcome.name());
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        engine::Trial,
+        outcome::{Shortcut, Verdict},
+        store::{
+            record::{Header, Section},
+            write::record_of,
+        },
+    };
+
+    #[test]
+    fn an_audit_names_each_disagreement_and_counts_as_a_finding() {
+        let header = Header { campaign: "0123abcd-".into(), sections: vec![Section::default()], ..Header::default() };
+        let mut tally = Tally::default();
+        for (iteration, outcome) in [(1, Outcome::Masked), (2, Outcome::Sdc)] {
+            let audited = Some((Shortcut::NeverRead, Outcome::Masked));
+            tally.add(&record_of(&header, 0, &Trial { audited, ..Trial::new(iteration, Verdict::new(outcome)) }));
+        }
+        assert_eq!(
+            audit("lud", &tally),
+            "\nlud: audited 2 early verdicts (2 never-read), disagreements: 1\
+             \n  run 0123abcd-1-2 (memory): never-read said masked, the whole run gave sdc"
+        );
+        assert!(matches!(conclude(&Finished { header, tallies: vec![tally] }), Ok(Done::Found)));
+    }
+}

@@ -1,0 +1,141 @@
+//! The options that several commands share.
+
+use std::{
+    ffi::OsString,
+    fs,
+    os::unix::fs::FileTypeExt,
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::{builder::RangedU64ValueParser, value_parser};
+
+use crate::{
+    campaign,
+    config::{self, Settings},
+    stats, terminal,
+};
+
+const MOST_ITERATIONS: u64 = 1_000_000_000;
+const SMALLEST_MARGIN: f64 = 0.01;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Subject {
+    /// The configuration file; each of its sections gets its own runs
+    #[arg(short, long, value_name = "FILE")]
+    conf: Option<PathBuf>,
+    /// Instead of a file, the program and its arguments
+    #[arg(last = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Size {
+    /// The number of injections for each section
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(1..=MOST_ITERATIONS))]
+    iter: Option<u64>,
+    /// Instead of -i, as many as give this margin of error at 95% confidence: 385 for 5
+    #[arg(long, value_name = "PERCENT", value_parser = margin)]
+    margin: Option<f64>,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Set a configuration key for every section; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// How faults are delivered [default: auto, which takes ptrace unless a section needs GDB]
+    #[arg(long, value_parser = ["auto", "ptrace", "gdb"], ignore_case = true)]
+    engine: Option<String>,
+    /// The file that the program writes when it detects an error (detectFile)
+    #[arg(short, long, value_name = "FILE")]
+    detect_file: Option<String>,
+    /// How many runs go side by side [default: what the cores and memory allow]
+    #[arg(short, long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::from(1..=campaign::MAX_JOBS as u64))]
+    pub jobs: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct Storage {
+    /// The seed of all random choices [default: random, printed and recorded]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Where the results go; summary-carolfi.log goes beside it
+    #[arg(long, value_name = "DIR", default_value = "logs")]
+    logs: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
+    #[arg(value_name = "PATH", default_value = "logs")]
+    pub paths: Vec<PathBuf>,
+}
+
+fn margin(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    percent
+        .filter(|percent| (SMALLEST_MARGIN..=50.0).contains(percent))
+        .ok_or_else(|| format!("a margin is a percentage from {SMALLEST_MARGIN} to 50, such as 5"))
+}
+
+impl Size {
+    pub fn iterations(&self) -> Option<u64> {
+        self.iter.or(self.margin.map(stats::runs_for_margin))
+    }
+}
+
+impl Options {
+    /// As `KEY=VALUE` pairs.
+    pub fn overrides(&self) -> Vec<String> {
+        let engine = self.engine.iter().map(|engine| format!("engine={engine}"));
+        let detect_file = self.detect_file.iter().map(|file| format!("detectFile={file}"));
+        self.set.iter().cloned().chain(engine).chain(detect_file).collect()
+    }
+
+    pub fn load(&self, conf: &Path) -> Result<Vec<Settings>> {
+        Ok(with_warnings(config::load(conf, &self.overrides())?))
+    }
+}
+
+fn with_warnings(loaded: config::Loaded) -> Vec<Settings> {
+    loaded.warnings.iter().for_each(terminal::warning);
+    loaded.sections
+}
+
+impl Subject {
+    pub fn sections(&self, options: &Options) -> Result<Vec<Settings>> {
+        if let Some(conf) = &self.conf {
+            return options.load(conf);
+        }
+        let mut sections = with_warnings(config::for_program(&self.program, &options.overrides())?);
+        let stdin = own_stdin();
+        for launch in sections.iter_mut().filter_map(|settings| settings.launch.as_mut()) {
+            launch.stdin = launch.stdin.take().or(stdin.clone());
+        }
+        Ok(sections)
+    }
+}
+
+/// Our standard input, if it is a file that each run can open for itself.
+fn own_stdin() -> Option<PathBuf> {
+    const LINK: &str = "/proc/self/fd/0";
+    let kind = fs::metadata(LINK).ok()?.file_type();
+    let path = fs::read_link(LINK).ok().filter(|path| kind.is_file() && path.is_file());
+    if path.is_none() && (kind.is_file() || kind.is_fifo()) {
+        terminal::notice("standard input can be read only once, so runs get none; to give them some, use `< FILE`");
+    }
+    path
+}
+
+impl Storage {
+    pub fn logs(&self) -> Result<PathBuf> {
+        let logs = path::absolute(&self.logs)?;
+        if logs.file_name().is_some() {
+            return Ok(logs);
+        }
+        logs.canonicalize().with_context(|| format!("cannot find the logs folder {}", self.logs.display()))
+    }
+}
