@@ -222,7 +222,7 @@ fn no_process_is_left_after_an_interrupt_or_a_kill() {
 #[test]
 fn a_process_that_ends_while_gdb_resumes_its_threads_keeps_its_outcome() {
     let lab = Lab::new();
-    lab.build("cc -g -O0 -pthread", "crowd.c");
-    let runs = campaign(&lab, "-i 3 --engine gdb --set injectAt=work --set onlyVariables=guard -- ./crowd");
+    lab.build("cc -g -O0 -pthread", "idle_threads.c");
+    let runs = campaign(&lab, "-i 3 --engine gdb --set injectAt=work --set onlyVariables=guard -- ./idle_threads");
     assert!(runs.iter().all(|run| run["signal"] == "SIGABRT"), "{runs:?}");
 }

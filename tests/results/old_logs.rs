@@ -135,6 +135,8 @@ fn a_comment_may_follow_a_time_and_an_unclear_one_is_named() {
 #[test]
 fn what_cannot_be_read_is_announced() {
     let lab = sample();
+    let clean = lab.carolfi("stats").exits(0);
+    assert!(!format!("{}{}", clean.stdout, clean.stderr).contains("flipvalue"));
     fs::remove_file(&flip_logs(&lab)[0]).unwrap();
     assert_eq!(counts(&lab, "logs"), KNOWN);
     lab.carolfi("stats").exits(0).says("without a readable flipvalue log count by their outcome alone: 1");
