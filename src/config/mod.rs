@@ -25,7 +25,7 @@ use ini::{Entry, Expander, Ini, Section};
 pub use keys::{KEYS, differing_keys};
 use resolve::Resolver;
 pub use settings::*;
-pub(crate) use value::{logged_seconds, path as absolute_path};
+pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
 
 use crate::terminal::printable;
 

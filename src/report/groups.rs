@@ -35,7 +35,7 @@ pub enum Key {
     Slice(u32),
     Name(String),
     /// A file and a line, and the variable that is declared there.
-    Place(String, u32, Option<String>),
+    Place(String, Option<u32>, Option<String>),
     SeveralBits,
     OutsideWindow,
     None,
@@ -59,11 +59,11 @@ impl By {
             Self::Model => Key::Name(run.model?.name().into()),
             Self::Site => Key::Name(run.site?.name().into()),
             Self::Variable => match (&record.file, record.variable.clone()?) {
-                (Some(file), name) => Key::Place(file.clone(), record.line.unwrap_or(0), Some(name)),
+                (Some(file), name) => Key::Place(file.clone(), record.line, Some(name)),
                 (None, name) => Key::Name(name),
             },
             Self::Function => Key::Name(record.function.clone()?),
-            Self::Line => Key::Place(record.at_file.clone()?, record.at_line?, None),
+            Self::Line => Key::Place(record.at_file.clone()?, Some(record.at_line?), None),
             Self::Register => Key::Name(record.register.clone()?),
             Self::Bit => match record.bits.as_deref()? {
                 [] => Key::None,
@@ -96,7 +96,8 @@ impl Key {
             Self::Slice(slice) => format!("{}-{}%", slice * 100 / TIME_SLICES, (slice + 1) * 100 / TIME_SLICES),
             Self::Name(name) => name.clone(),
             Self::Place(file, line, variable) => {
-                let place = format!("{}:{line}", if whole_path { file } else { file_name(file) });
+                let file = if whole_path { file } else { file_name(file) };
+                let place = line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"));
                 variable.as_ref().map_or_else(|| place.clone(), |variable| format!("{variable} ({place})"))
             }
             Self::SeveralBits => "(several)".into(),

@@ -92,8 +92,12 @@ fn untidy_logs_read_like_clean_ones() {
     let lab = sample();
     let clean = lab.runs("logs");
     for (index, path) in flip_logs(&lab).iter().enumerate() {
-        let text =
-            fs::read_to_string(path).unwrap().replace("symbol name:", " Symbol Name: ").replace('\n', " \r\n\r\n");
+        let text = fs::read_to_string(path).unwrap().replace("symbol name:", " Symbol Name: ").replace(" at ", " AT ");
+        let commented = |line: &str| {
+            let is_number = ["faultModel:", "symbol line:", "exit code:"].iter().any(|key| line.starts_with(key));
+            if is_number { line.replace(':', " : ") + " # why\r\n" } else { format!("{line} \r\n\r\n") }
+        };
+        let text: String = text.lines().map(commented).collect();
         let saved = [
             utf16(&text),
             format!("\u{feff}{text}").into_bytes(),

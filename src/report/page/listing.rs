@@ -66,7 +66,7 @@ type Lines = BTreeMap<u32, Line>;
 pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Option<Markup> {
     let mut files: BTreeMap<String, Lines> = BTreeMap::new();
     for group in subject.groups(By::Line).into_iter().chain(subject.groups(By::Variable)) {
-        if let [Key::Place(file, number @ 1.., variable)] = &group.keys[..] {
+        if let [Key::Place(file, Some(number @ 1..), variable)] = &group.keys[..] {
             let line = files.entry(file.clone()).or_default().entry(*number).or_default();
             match variable {
                 Some(variable) => line.declared.push((variable.clone(), group.tally)),

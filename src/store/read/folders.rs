@@ -13,7 +13,7 @@ use regex::Regex;
 
 use super::{Run, Visit, after, lines, read_text};
 use crate::{
-    config::logged_seconds,
+    config::{before_comment, logged_seconds},
     fault::{Model, Site},
     outcome::Outcome,
 };
@@ -158,21 +158,21 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
     for (number, line) in lines(log) {
         let mut time =
             |text| logged_seconds(text).map_err(|error| problem.get_or_insert(format!("line {number}: {error}"))).ok();
-        if let Some(code) = after(line, "exit code:") {
-            record.exit_code = code.parse().ok();
+        if let Some(code) = after(line, "exit code").and_then(|rest| after(rest, ":")) {
+            record.exit_code = before_comment(code).parse().ok();
         } else if succeeded {
             continue;
         } else if let Some(seconds) = after(line, "Fault Injection Successful after") {
             (record.time, succeeded) = (time(seconds), true);
         } else if line.starts_with('#') && record.at_line.is_none() {
-            let place = line.rsplit_once(" at ").and_then(|(_, place)| place.rsplit_once(':'));
+            let place = line.to_ascii_lowercase().rfind(" at ").and_then(|at| line[at + 4..].rsplit_once(':'));
             (record.at_file, record.at_line) = place.and_then(|(file, line)| word(file).zip(line.parse().ok())).unzip();
         } else if let Some((key, value)) = line.split_once(':').filter(|(key, _)| key.len() < 40) {
             let value = value.trim();
             match &*key.to_ascii_lowercase().replace(' ', "") {
                 "initsignal" => start = time(value),
                 "endsignal" => end = time(value),
-                "faultmodel" => run.model = model(value).or(run.model),
+                "faultmodel" => run.model = model(before_comment(value)).or(run.model),
                 "backtracebegin" => record.at_line = None,
                 "memorycontentbeforebitflip" => record.before = hex_digits(value),
                 "memorycontentafterbitflip" => record.after = hex_digits(value),
@@ -180,7 +180,7 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
                 "framename" => record.function = word(value),
                 "symbolname" => record.variable = word(value),
                 "symbolfilename" => record.file = word(value),
-                "symbolline" => record.line = value.parse().ok(),
+                "symbolline" => record.line = before_comment(value).parse().ok(),
                 _ => {}
             }
         }
