@@ -192,9 +192,10 @@ fn sound_ending<'a>(settings: &Settings, remains: &'a Remains) -> Result<(i32, &
     );
     let output = remains.output.as_deref().with_context(|| {
         let name = settings.output_file.as_ref().map_or("its output".into(), |path| path.to_string_lossy());
+        let quotes = if name.contains(' ') { " (this path has spaces, so it needs quotes there)" } else { "" };
         format!(
-            "an undisturbed run exited with {code} and did not write {name}; check the program's arguments, and that \
-             outputFile names the file that it writes{said}"
+            "an undisturbed run exited with {code} and did not write {name}; check the program's arguments{quotes}, \
+             and that outputFile names the file that it writes{said}"
         )
     })?;
     Ok((code, output))

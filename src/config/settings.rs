@@ -74,7 +74,7 @@ impl Launch {
         if program.is_absolute() {
             ensure!(
                 program.exists(),
-                "the program {name} does not exist; correct its path, or build it in setupScript"
+                "the program {name} does not exist; correct its path, quote it if it has spaces, or build it in setupScript"
             );
             return which::which(program)
                 .ok()

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Place;
 use crate::{
@@ -103,7 +103,8 @@ pub fn bits(text: &str) -> Result<Vec<Bits>> {
     }
     let item = |item: &str| {
         if item.starts_with(char::is_alphabetic) {
-            return choice(item, &[("sign", Bits::Sign), ("exponent", Bits::Exponent), ("mantissa", Bits::Mantissa)]);
+            let fields = [("sign", Bits::Sign), ("exponent", Bits::Exponent), ("mantissa", Bits::Mantissa)];
+            return choice(item, &fields).map_err(|error| anyhow!("{error}, numbers like 0-7, or only `all`"));
         }
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         let (first, last) = (whole(first, 0..=LAST_BIT)?, whole(last, 0..=LAST_BIT)?);

@@ -31,6 +31,7 @@ fn a_program_that_is_unsound_without_faults_is_refused_with_the_remedy() {
         ("debug=false", "echo oops >&2; kill -SEGV $$", "crashed with SIGSEGV", "oops"),
         ("debug=false", "echo usage >&2; exit 64", "exited with 64 and no output", "usage"),
         ("outputFile=out", "echo 1 > other", "did not write", "outputFile"),
+        ("outputFile=my out", "echo 1 > my out", "has spaces", "needs quotes"),
         ("detectExitCode=3", "echo 1; exit 3", "which is detectExitCode", "only a detection"),
         ("detectFile=alarm", "echo 1; : > alarm", "writes detectFile", "only when it detects"),
         ("initSignal=1000", "echo 1", "initSignal is 1000", "lower initSignal"),
