@@ -15,6 +15,7 @@ use crate::{
     child::Child,
     config::Settings,
     store::{layout, read::Results},
+    sys::tree::remove_tree,
 };
 
 pub struct Array {
@@ -63,7 +64,7 @@ impl Array {
             let write = || fs::create_dir_all(&folder).and(fs::copy(conf, &copy)).and(fs::write(&path, script));
             write().with_context(|| format!("cannot write in {}; choose another folder with --logs", folder.display()))
         };
-        store().inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+        store().inspect_err(|_| drop(remove_tree(&folder)))?;
         Ok(path)
     }
 

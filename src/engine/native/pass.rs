@@ -17,7 +17,7 @@ use crate::{
     engine::{Trial, limits::ensure_room, schedule::MAX_DRAWS},
     outcome::{Outcome, Verdict},
     seed::Stream,
-    sys::interrupt,
+    sys::{interrupt, tree::remove_tree},
 };
 
 /// How far moments reach past the recent runs' length. A late one costs a whole run alone, and little in a pass.
@@ -158,7 +158,7 @@ impl<'a> Pass<'a> {
                 break;
             }
         }
-        let _ = fs::remove_dir_all(striker.job.scratch.join("held"));
+        let _ = remove_tree(&striker.job.scratch.join("held"));
         Ok(())
     }
 

@@ -27,7 +27,7 @@ use super::{
     layout::{self, Part},
     record::{Header, Record},
 };
-use crate::{engine::Trial, outcome::Outcome, terminal};
+use crate::{engine::Trial, outcome::Outcome, sys::tree::remove_tree, terminal};
 
 /// The children of a killed campaign hold its lock until they too are gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -119,7 +119,7 @@ impl Writer {
             Ok(())
         };
         let turn = store().and_then(|()| self.append(&record)).inspect_err(|_| {
-            let _ = folder.as_ref().map(|folder| fs::remove_dir_all(self.logs.join(folder)));
+            let _ = folder.as_ref().map(|folder| remove_tree(&self.logs.join(folder)));
         })?;
         summary::append(&self.summary, &record).with_context(|| cannot_write(&self.summary))?;
         drop(turn);

@@ -15,7 +15,7 @@ use super::{Writer, cannot_write, folder, summary};
 use crate::{
     outcome::Outcome,
     store::{layout, record::Record},
-    sys::interrupt,
+    sys::{interrupt, tree::remove_tree},
     terminal,
 };
 
@@ -39,7 +39,7 @@ impl Writer {
             Ok(())
         })?;
         for path in unclaimed {
-            fs::remove_dir_all(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+            remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
         summary::restore(&self.summary, &self.header.campaign, &entries).with_context(|| cannot_write(&self.summary))
     }
