@@ -3,19 +3,8 @@
 mod support;
 
 use serde_json::Value;
-use support::Lab;
+use support::{Lab, ORACLE};
 
-const KNOWN: [(&str, &str); 9] = [
-    ("kept", "sdc"),
-    ("stamp", "sdc"),
-    ("unused", "masked"),
-    ("scratch", "masked"),
-    ("guard", "crash"),
-    ("status", "crash"),
-    ("spin", "hang"),
-    ("sleeper", "hang"),
-    ("skip", "no-output"),
-];
 const CLEAN: u64 = 0x0123_4567_89ab_cdef;
 
 fn oracle(sections: &str) -> Lab {
@@ -26,14 +15,14 @@ fn oracle(sections: &str) -> Lab {
 }
 
 fn every_variable() -> Lab {
-    oracle(&KNOWN.map(|(variable, _)| format!("[{variable}]\nonlyVariables = {variable}\n")).concat())
+    oracle(&ORACLE.map(|(variable, _)| format!("[{variable}]\nonlyVariables = {variable}\n")).concat())
 }
 
 fn assert_known_outcomes(lab: &Lab, each: usize) {
     let runs = lab.runs("logs");
-    assert_eq!(runs.len(), each * KNOWN.len());
+    assert_eq!(runs.len(), each * ORACLE.len());
     for run in runs {
-        let (variable, outcome) = KNOWN.iter().find(|(variable, _)| run["section"] == *variable).unwrap();
+        let (variable, outcome) = ORACLE.iter().find(|(variable, _)| run["section"] == *variable).unwrap();
         assert!(run["variable"] == *variable && run["outcome"] == *outcome, "{run}");
         assert_eq!(run["signal"] == "SIGABRT", *variable == "guard", "{run}");
         assert_eq!(run["exit_code"] == 3, *variable == "status", "{run}");

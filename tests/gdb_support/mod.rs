@@ -9,18 +9,7 @@ use nix::{
 };
 use serde_json::Value;
 
-use crate::support::{Background, Lab, wait_until};
-
-const ORACLE: [(&str, &str); 8] = [
-    ("kept", "sdc"),
-    ("unused", "masked"),
-    ("scratch", "masked"),
-    ("guard", "crash"),
-    ("status", "crash"),
-    ("spin", "hang"),
-    ("sleeper", "hang"),
-    ("skip", "no-output"),
-];
+use crate::support::{Background, Lab, ORACLE, wait_until};
 
 /// The records of a campaign in a logs folder of its own, in order.
 #[track_caller]

@@ -18,6 +18,19 @@ pub use self::background::{Background, wait_until};
 
 pub const CAROLFI: &str = env!("CARGO_BIN_EXE_carolfi");
 
+/// What a fault in each global of `oracle.c` causes.
+pub const ORACLE: [(&str, &str); 9] = [
+    ("kept", "sdc"),
+    ("stamp", "sdc"),
+    ("unused", "masked"),
+    ("scratch", "masked"),
+    ("guard", "crash"),
+    ("status", "crash"),
+    ("spin", "hang"),
+    ("sleeper", "hang"),
+    ("skip", "no-output"),
+];
+
 const NOBODY: u32 = 65534;
 
 /// A path in the checkout.
