@@ -14,7 +14,7 @@ use super::{Cli, Done};
 
 /// Print a shell's completions for carolfi
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  carolfi completions bash > ~/.local/share/bash-completion/completions/carolfi")]
+#[command(after_help = "Example:\n  carolfi completions bash >> ~/.bash_completion")]
 pub struct Completions {
     shell: Shell,
 }
