@@ -7,7 +7,7 @@ use std::fs;
 
 use gdb_support::*;
 use nix::sys::signal::Signal;
-use support::{Lab, Ran, chi_square, project};
+use support::{CAROLFI, Lab, Ran, chi_square, project};
 
 fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
     let (lab, source) = (Lab::new(), project("tests/programs").join(source));
@@ -151,4 +151,17 @@ fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
     for run in campaign(&lab, "-c a.conf -i 2 --set onlyFunctions=work --set 'signalCmd=kill -INT $(cat id)'") {
         assert_eq!(run["outcome"], "sdc", "{run}");
     }
+}
+
+#[test]
+#[ignore = "needs root; run by make test-all"]
+fn runs_stay_inside_a_chroot() {
+    let lab = lab_with("oracle.c");
+    // Only inside the chroot does /srv hold the program.
+    let enter = "mkdir jail && mount --rbind / jail && mount --bind . jail/srv && exec chroot jail env -C /srv \"$@\"";
+    let run = "run --engine gdb -i 4 -j 2 --set outputFile=out --set onlyVariables=unused -- ./oracle 20000000 out";
+    Ran::of(lab.command("unshare").args(["-m", "sh", "-c", enter, "sh", CAROLFI]).args(run.split(' ')))
+        .exits(0)
+        .says("2 at a time");
+    assert_eq!(lab.runs("logs").iter().filter(|run| run["outcome"] == "masked").count(), 4);
 }

@@ -14,7 +14,7 @@ use nix::{
     mount::{MsFlags, mount},
     sched::{CloneFlags, setns, unshare},
     sys::stat::Mode,
-    unistd::{Pid, chdir, getegid, geteuid, write},
+    unistd::{Pid, chdir, chroot, fchdir, getegid, geteuid, write},
 };
 
 const NOTHING: Option<&CStr> = None;
@@ -62,12 +62,16 @@ pub fn cover(command: &mut Command, folders: &[PathBuf], layers: &Path, scratch:
 pub fn join(command: &mut Command, holder: Pid, directory: &Path) -> io::Result<()> {
     let (user, mounts) =
         (File::open(format!("/proc/{holder}/ns/user"))?, File::open(format!("/proc/{holder}/ns/mnt"))?);
+    let root = open(format!("/proc/{holder}/root").as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
     let directory = c_path(directory)?;
     let enter = move || {
         if needs_user_namespace() {
             setns(&user, CloneFlags::CLONE_NEWUSER)?;
         }
         setns(&mounts, CloneFlags::CLONE_NEWNS)?;
+        // That moved us to the namespace's own root, and so out of any chroot.
+        fchdir(&root)?;
+        chroot(c".")?;
         Ok(chdir(directory.as_c_str())?)
     };
     // SAFETY: as in `cover`.
