@@ -11,7 +11,7 @@ fixtures=tests/fixtures zoo=tests/programs/zoo
 link() { "$@" -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro; }
 join() { cat "$1" <(printf '\0') "$2"; }
 
-seed_config() { cp confs/*.conf $fixtures/*/*.conf "$corpus"; }
+seed_config() { cp confs/*.conf "$corpus" && cp $fixtures/*/*.conf "$corpus"; }
 
 seed_dwarf() {
     link gcc -g -O2 $zoo/zoo.c -o "$corpus/gcc"
