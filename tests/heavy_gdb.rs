@@ -159,7 +159,7 @@ fn runs_stay_inside_a_chroot() {
     let lab = lab_with("oracle.c");
     // Only inside the chroot does /srv hold the program.
     let enter = "mkdir jail && mount --rbind / jail && mount --bind . jail/srv && exec chroot jail env -C /srv \"$@\"";
-    let run = "run --engine gdb -i 4 -j 2 --set outputFile=out --set onlyVariables=unused -- ./oracle 20000000 out";
+    let run = "run --engine gdb -i 4 -j 2 --set onlyVariables=unused -- ./oracle 20000000 /dev/stdout";
     Ran::of(lab.command("unshare").args(["-m", "sh", "-c", enter, "sh", CAROLFI]).args(run.split(' ')))
         .exits(0)
         .says("2 at a time");

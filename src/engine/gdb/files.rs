@@ -131,8 +131,11 @@ impl<'a> Files<'a> {
         })
     }
 
-    pub fn is_private(&self, file: &Path) -> bool {
-        self.folders.into_iter().flatten().chain([&self.scratch]).any(|folder| file.starts_with(folder))
+    /// The first of a run's open files, as `/proc` names them, that no overlay keeps from the other jobs.
+    pub fn first_shared(&self, written: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+        let (overlays, folders) = self.overlays.as_ref().zip(self.folders)?;
+        let is_private = |file: &Path| folders.iter().chain([&self.scratch]).any(|folder| file.starts_with(folder));
+        written.into_iter().map(|file| overlays.our_name(file)).find(|file| !is_private(file))
     }
 
     /// Starts a process that sees this worker's files.

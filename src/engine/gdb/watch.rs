@@ -50,7 +50,8 @@ impl Local {
     }
 
     pub fn prints_to(self, file: &Path) -> bool {
-        fs::read_link(format!("/proc/{}/fd/1", self.pid)).is_ok_and(|stdout| stdout == file)
+        let identity = |path: &Path| fs::metadata(path).ok().map(|data| (data.dev(), data.ino()));
+        identity(format!("/proc/{}/fd/1", self.pid).as_ref()).is_some_and(|stdout| Some(stdout) == identity(file))
     }
 
     /// It and its descendants, and all their threads.

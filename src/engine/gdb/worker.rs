@@ -131,7 +131,7 @@ impl Worker for GdbWorker<'_> {
             };
             Ok((measurement, ending, run.watch.written_files.take()))
         })?;
-        self.engine.stray_file.get_or_init(|| written?.into_iter().find(|file| !self.files.is_private(file)));
+        self.engine.stray_file.get_or_init(|| self.files.first_shared(written?));
         let remains = self.remains(ending)?;
         Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
     }
