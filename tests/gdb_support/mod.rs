@@ -96,7 +96,9 @@ pub fn disagreements(lab: &Lab, arguments: &str) -> Vec<String> {
 pub fn processes_in(lab: &Lab) -> Vec<(i32, String)> {
     let folder = lab.path(".").canonicalize().unwrap();
     let entries = fs::read_dir("/proc").unwrap().flatten();
-    let ours = entries.filter(|entry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == folder));
+    // In a chroot, the paths of another mount namespace start outside it.
+    let tail = folder.strip_prefix("/").unwrap();
+    let ours = entries.filter(|entry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.ends_with(tail)));
     let describe = |entry: fs::DirEntry| {
         let name = fs::read_to_string(entry.path().join("comm")).ok()?;
         Some((entry.file_name().to_str()?.parse().ok()?, name.trim().to_owned()))
