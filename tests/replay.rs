@@ -139,6 +139,18 @@ fn a_wrong_pass_at_which_junk_matches_is_not_called_exact() {
 }
 
 #[test]
+fn a_point_is_found_though_a_clock_ticks_between_the_runs_of_the_search() {
+    let lab = Lab::with("gcc -g -O0", "one_tick.c");
+    lab.write("fuse", "-".repeat(1000));
+    lab.carolfi("run -i 1 --set onlyVariables=state --set sharedFiles=fuse -- ./one_tick").exits(0);
+    let run = &lab.runs("logs")[0];
+    for runs_before_the_tick in 0..8 {
+        lab.write("fuse", "-".repeat(runs_before_the_tick));
+        replay(&lab, run, "").exits(0).says("exact: ");
+    }
+}
+
+#[test]
 fn a_point_is_found_after_an_exec() {
     let lab = lab("-O0");
     lab.carolfi("run -i 3 --set onlyVariables=result -- env ./replayed same 2000").exits(0);

@@ -74,6 +74,15 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// Among equal passes, it takes the one nearest to `seconds`.
     pub fn find(&self, seconds: f64) -> Result<Found> {
+        // A coarse clock may tick after the passes were weighed. In a second search it is junk throughout.
+        match self.weigh_and_stop(seconds)? {
+            Some(found) => Ok(found),
+            None => self.weigh_and_stop(seconds)?.context("the program does not run the same way twice"),
+        }
+    }
+
+    /// `None` if the last run has no pass as good as the best that was weighed.
+    fn weigh_and_stop(&self, seconds: f64) -> Result<Option<Found>> {
         let (sieve, census) = self.narrow_down()?;
         let distance = |index: &usize| (census.times[*index] - seconds / self.striker.plan.baseline.seconds).abs();
         let nearest = (0..census.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
@@ -86,7 +95,7 @@ impl Search<'_> {
             is_another = differing.iter().any(|key| !census.differing.contains(key));
             (passed <= nearest).then_some(sieve.tolerance)
         })?;
-        let tid = stopped.context("the program does not run the same way twice")?;
+        let Some(tid) = stopped else { return Ok(None) };
         has_rival |= is_another;
         self.finish_approach(&mut run, tid)?;
         let (probe, registers, keys) = (Probe::new(&run, tid)?, tid.registers()?, self.point.keys());
@@ -94,7 +103,7 @@ impl Search<'_> {
         let compared = keys.len() + digests;
         let matching = compared - probe.differing_keys(&keys, &registers)?.len() - digests_differing;
         let equals = census.is_complete.then_some(census.times.len());
-        Ok(Found { run, tid, equals, has_rival, matching, compared })
+        Ok(Some(Found { run, tid, equals, has_rival, matching, compared }))
     }
 
     /// Junk that takes few values, such as a coarse clock, matches at some wrong pass, which may then outscore the
