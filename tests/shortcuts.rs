@@ -40,6 +40,18 @@ fn reads_by_another_thread_are_no_proof() {
 }
 
 #[test]
+fn a_use_that_no_watchpoint_shows_is_no_proof() {
+    let uses = [("divide", "divisor"), ("execute", "code"), ("allow-and-execute", "code"), ("jump", "destination")];
+    for (how, variable) in uses {
+        let lab = Lab::with("cc -g -O0", "unseen_reads.c");
+        let fault = format!("--set onlyVariables={variable} --set onlyFunctions=work --set bits=4");
+        lab.carolfi(&format!("run -i 3 {fault} -- ./unseen_reads {how}")).exits(0).says("early verdicts: on");
+        let outcomes: Vec<_> = lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect();
+        assert_eq!(outcomes, ["sdc"; 3], "{how}");
+    }
+}
+
+#[test]
 fn one_watch_answers_many_faults() {
     let lab = Lab::new();
     lab.build("cc -g -O0 -pthread", "readers.c");
