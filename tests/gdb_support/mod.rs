@@ -50,7 +50,7 @@ pub fn check_oracle(lab: &Lab, runs: usize, options: &str) {
     }
     // Which global a run takes depends on how many moments it drew, so a few may go unhit.
     let hit = ORACLE.iter().filter(|(name, _)| runs.iter().any(|run| run["variable"] == *name)).count();
-    assert!(hit >= if runs.len() < 80 { 4 } else { 7 }, "only {hit} globals were hit");
+    assert!(hit >= if runs.len() < 80 { 5 } else { 8 }, "only {hit} globals were hit");
     assert_eq!(processes_in(lab), []);
 }
 
