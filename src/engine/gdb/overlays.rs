@@ -37,7 +37,7 @@ impl Overlays {
         let mut command = child::shell("read -r line");
         namespaces::cover(command.stdin(Stdio::piped()), folders, layers.path(), scratch)?;
         let holder = Child::spawn(&mut command);
-        // The kernel makes these with no permissions, which would keep their owner from removing them.
+        // Overlayfs makes these in its workdir with no permissions, which would keep their owner from removing them.
         for number in 0..folders.len() {
             for part in ["work/work", "work/work/incompat", "work/work/incompat/volatile"] {
                 let _ = fs::set_permissions(layer(number).join(part), Permissions::from_mode(0o700));
@@ -50,14 +50,18 @@ impl Overlays {
         namespaces::join(command, self.holder.pid(), directory)
     }
 
+    fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.holder.pid()).into()
+    }
+
     /// Where we find what the worker's processes see at a canonical path.
     pub fn view(&self, path: &Path) -> PathBuf {
-        Path::new(&format!("/proc/{}/root", self.holder.pid())).join(path.strip_prefix("/").unwrap_or(path))
+        self.root().join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// Our name for a path that `/proc` gives for the worker's processes. It starts outside any chroot that we are in.
     pub fn our_name(&self, path: PathBuf) -> PathBuf {
-        let root = fs::read_link(format!("/proc/{}/root", self.holder.pid())).unwrap_or_default();
+        let root = fs::read_link(self.root()).unwrap_or_default();
         path.strip_prefix(root).map_or_else(|_| path.clone(), |inside| Path::new("/").join(inside))
     }
 
