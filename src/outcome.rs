@@ -1,5 +1,7 @@
 //! How a run ended, and what that means.
 
+use std::{fmt, path::PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -51,12 +53,35 @@ pub enum Ending {
     Exited(i32),
     /// Killed by the signal of this name, such as `SIGSEGV`.
     Signalled(String),
+    /// Stopped as it entered the function of this name, which `detectFunction` matches.
+    Detected(String),
     /// Past the deadline, provably stuck, or writing without end. The text says which.
     Hung(String),
     /// Killed for taking too much memory or too many processes. The text says which.
     OverLimit(String),
     /// The harness broke, so nothing is known of the program. The text says how.
     Broken(String),
+}
+
+/// A process of a run that a signal killed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Death {
+    /// The file name of its executable.
+    pub program: String,
+    pub signal: String,
+}
+
+impl fmt::Display for Death {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} died of {}", self.program, self.signal)
+    }
+}
+
+/// Where a fatal signal struck.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Crash {
+    pub backtrace: Vec<String>,
+    pub seconds_after_fault: f64,
 }
 
 /// The proof that settled a run before its end.
@@ -84,20 +109,46 @@ pub struct Severity {
     pub max_relative_error: Option<f64>,
 }
 
+impl Severity {
+    /// One difference that has no size.
+    pub fn unforgivable(first: String) -> Self {
+        Self { unit: "bytes".into(), differences: 1, first, max_relative_error: None }
+    }
+
+    /// With that of a further output.
+    pub fn and(self, other: &Self) -> Self {
+        let max_relative_error = self.max_relative_error.zip(other.max_relative_error).map(|(a, b)| a.max(b));
+        let more = if other.unit == self.unit { other.differences } else { 0 };
+        Self { differences: self.differences + more, max_relative_error, ..self }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub outcome: Outcome,
     pub reason: Option<String>,
     pub exit_code: Option<i32>,
     pub signal: Option<String>,
+    pub crash: Option<Crash>,
     pub severity: Option<Severity>,
+    /// Each output that differs from its gold: a name for a saved copy, and where it is until the worker's next run.
+    pub wrong_outputs: Vec<(String, PathBuf)>,
     /// For a detected error: the output was right anyway.
     pub false_alarm: Option<bool>,
 }
 
 impl Verdict {
     pub fn new(outcome: Outcome) -> Self {
-        Self { outcome, reason: None, exit_code: None, signal: None, severity: None, false_alarm: None }
+        Self {
+            outcome,
+            reason: None,
+            exit_code: None,
+            signal: None,
+            crash: None,
+            severity: None,
+            wrong_outputs: vec![],
+            false_alarm: None,
+        }
     }
 
     pub fn failed(reason: impl Into<String>) -> Self {

@@ -196,7 +196,10 @@ fn a_plain_command_needs_no_shell() {
         stderr: Some(Redirect::ToStdout),
         ..Launch::default()
     };
-    assert_eq!((settings.launch.unwrap(), settings.output_file.unwrap()), (expected, "/home/zoë/o t".into()));
+    assert_eq!(
+        (settings.launch.unwrap(), settings.outputs),
+        (expected, vec![config::Output::File("/home/zoë/o t".into())])
+    );
 }
 
 #[test]

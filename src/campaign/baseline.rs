@@ -18,11 +18,11 @@ use super::{
     target::{self, Pinned, Target},
 };
 use crate::{
-    config::Settings,
+    config::{Output, Settings},
     engine::{Measurement, Plan, Strategy, schedule::Schedule},
-    judge::{Judge, Remains},
+    judge::{Gold, Judge, Remains},
     outcome::{Ending, Outcome, Verdict},
-    store::record::{Baseline, Host, Section},
+    store::record::{Baseline, GoldFile, Host, Section},
     sys::interrupt,
     terminal::{self, printable},
 };
@@ -51,7 +51,7 @@ pub struct Reference {
 impl Reference {
     pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
         let Self { baseline, schedule, judge } = self;
-        Plan { seed, section: &settings.section, baseline, schedule, judge, injections }
+        Plan { seed, section: &settings.section, baseline, schedule, judge, injections, checkpoints_failed: false }
     }
 }
 
@@ -77,16 +77,25 @@ pub fn calibrate<'env>(
     let arguments = target.argument_files();
     // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
     let (first, remains) = crew.one(target, |worker| worker.undisturbed())?;
-    let (exit_code, output) = sound_ending(settings, &remains)?;
+    let exit_code = sound_ending(settings, &remains)?;
+    let mut outputs = remains.outputs.clone();
+    outputs.retain(|output, place| *output != Output::Stderr || place.metadata().is_ok_and(|file| file.len() > 0));
     let given = settings.gold_file.as_deref().or(kept.map(|(_, gold)| gold));
-    let (gold, gold_sha256) = snapshot(given.unwrap_or(output), crew.scratch)?;
+    outputs.values_mut().zip(given).for_each(|(place, given)| *place = given.into());
+    let mut golds = vec![];
+    for (output, place) in &mut outputs {
+        let sha256;
+        (*place, sha256) = snapshot(place, crew.scratch)?;
+        golds.push(GoldFile { output: output.clone(), sha256 });
+    }
     let exit_code = kept.map_or(exit_code, |(stored, _)| stored.baseline.exit_code);
-    let judge = Judge::new(settings, &gold, exit_code)?;
+    let deaths: Vec<_> = remains.deaths.iter().map(|(death, _)| death.clone()).collect();
+    let new_judge = || anyhow::Ok(Judge::new(settings, Gold::new(settings, outputs.clone())?, exit_code, &deaths));
+    let judge = new_judge()?;
     if given.is_some() {
         let source = if settings.gold_file.is_some() { Against::GoldFile } else { Against::Campaign };
         confirm(settings, &judge, &remains, source)?;
     }
-    warn_of_odd_run(settings, exit_code, &gold, &remains)?;
 
     let (jobs, why_jobs) = choose_jobs(target, conditions, &first);
     let runs = repeat(crew, target, judge, first, jobs)?;
@@ -94,7 +103,7 @@ pub fn calibrate<'env>(
     let schedule = Schedule::new(settings, &baseline)?;
     check_timing(settings, &baseline, &schedule)?;
     runs.iter().skip(1).for_each(|run| schedule.observe(Outcome::Masked, run.seconds));
-    let reference = Arc::new(Reference { baseline, schedule, judge: Judge::new(settings, &gold, exit_code)? });
+    let reference = Arc::new(Reference { baseline, schedule, judge: new_judge()? });
     let (shared, seed) = (Arc::clone(&reference), conditions.seed);
     let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
 
@@ -103,7 +112,8 @@ pub fn calibrate<'env>(
         settings: settings.clone(),
         engine: target.engine.name().to_owned(),
         program_sha256: hash(&target.program),
-        gold_sha256,
+        gold_sha256: golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
+        golds,
         stdin_sha256: hash(&target.stdin),
         baseline: to_store(&reference.baseline, &runs, exit_code),
         window_start: reference.schedule.start,
@@ -112,7 +122,8 @@ pub fn calibrate<'env>(
         jobs,
         isolation: target.engine.isolation().description,
         notes: strategy.notes.clone(),
-        doubt: None,
+        caveats: target.engine.caveats(),
+        ..Section::default()
     };
     let untouched = target.argument_files().into_iter().filter(|file| arguments.contains(file));
     let inputs = untouched.filter_map(|(path, _)| Pinned::new(&path).ok()).collect();
@@ -174,31 +185,34 @@ fn repeat<'env>(
 }
 
 /// The exit status and the output of a run that ended as an undisturbed one should.
-fn sound_ending<'a>(settings: &Settings, remains: &'a Remains) -> Result<(i32, &'a Path)> {
+fn sound_ending(settings: &Settings, remains: &Remains) -> Result<i32> {
     let said = last_words(remains);
     let code = match &remains.ending {
         Ending::Exited(code) => *code,
         Ending::Signalled(signal) => bail!("an undisturbed run crashed with {signal}; fix the program first{said}"),
+        Ending::Detected(function) => bail!(
+            "an undisturbed run enters {function}, which detectFunction matches; name a function that only a detection calls{said}"
+        ),
         Ending::Hung(why) => bail!("an undisturbed run did not end: {why}; check its input and maxWaitTime{said}"),
         Ending::OverLimit(why) | Ending::Broken(why) => bail!("an undisturbed run failed: {why}{said}"),
     };
     ensure!(
-        Some(code) != settings.detect_exit_code,
+        !settings.detect_exit_codes.contains(&code),
         "an undisturbed run exits with {code}, which is detectExitCode; use a status that only a detection gives{said}"
     );
     ensure!(
         !remains.wrote_detect_file,
         "an undisturbed run writes detectFile; the program must create it only when it detects an error{said}"
     );
-    let output = remains.output.as_deref().with_context(|| {
-        let name = settings.output_file.as_ref().map_or("its output".into(), |path| path.to_string_lossy());
+    let is_written = |path: &&Path| remains.outputs.keys().filter_map(Output::path).any(|file| file.starts_with(path));
+    if let Some(name) = settings.output_paths().find(|path| !is_written(path)).map(Path::to_string_lossy) {
         let quotes = if name.contains(' ') { " (this path has spaces, so it needs quotes there)" } else { "" };
-        format!(
+        bail!(
             "an undisturbed run exited with {code} and did not write {name}; check the program's arguments{quotes}, \
              and that outputFile names the file that it writes{said}"
-        )
-    })?;
-    Ok((code, output))
+        );
+    }
+    Ok(code)
 }
 
 fn last_words(remains: &Remains) -> String {
@@ -226,7 +240,7 @@ enum Against {
 
 fn confirm(settings: &Settings, judge: &Judge, remains: &Remains, against: Against) -> Result<()> {
     const FORGIVE: &str = "skip lines that vary with ignoreLines, or allow small errors with compare and tolerance";
-    let (code, _) = sound_ending(settings, remains)?;
+    let code = sound_ending(settings, remains)?;
     let verdict = judge.verdict(remains)?;
     let first = printable(&verdict.severity.map(|severity| severity.first).unwrap_or_default());
     let said = last_words(remains);
@@ -246,24 +260,6 @@ fn confirm(settings: &Settings, judge: &Judge, remains: &Remains, against: Again
             bail!("the output varies from run to run: {first}\nFix the program's random seed, {FORGIVE}")
         }
     }
-}
-
-fn warn_of_odd_run(settings: &Settings, exit_code: i32, gold: &Path, remains: &Remains) -> Result<()> {
-    let (section, said) = (&settings.section, last_words(remains));
-    match (exit_code, fs::metadata(gold)?.len()) {
-        (0, 0) => terminal::notice(format_args!(
-            "{section}: the output is empty, so SDCs will hardly show; if the program writes a file, name it with \
-             outputFile"
-        )),
-        (0, _) => {}
-        (_, 0) => {
-            bail!("an undisturbed run exited with {exit_code} and no output; check its arguments and input{said}")
-        }
-        _ => terminal::notice(format_args!(
-            "{section}: an undisturbed run exits with {exit_code}, so any other status counts as a crash{said}"
-        )),
-    }
-    Ok(())
 }
 
 fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {
@@ -314,7 +310,18 @@ fn median(runs: &[Measurement]) -> Measurement {
 fn to_store(baseline: &Measurement, runs: &[Measurement], exit_code: i32) -> Baseline {
     let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits } = *baseline;
     let lengths = runs.iter().map(|run| run.seconds).collect();
-    Baseline { lengths, exit_code, seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
+    Baseline {
+        lengths,
+        exit_code,
+        deaths: vec![],
+        seconds,
+        cpu_seconds,
+        wall_seconds,
+        peak_memory_bytes,
+        written_bytes,
+        threads,
+        hits,
+    }
 }
 
 pub fn from_store(baseline: &Baseline) -> Measurement {

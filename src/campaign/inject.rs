@@ -109,7 +109,7 @@ pub fn run<'env>(
     let (count, seed) = (batches.left, header.seed);
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
     let in_place =
-        settings.output_file.as_deref().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
+        settings.output_paths().next().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
     let shared = Arc::new(Injections {
         section,
         window_end: calibrated.stored.window_end,
@@ -142,7 +142,7 @@ pub fn run<'env>(
 
 /// The bytes that a run writes may mostly go to pipes, or over each other, so its output is the better measure.
 fn disk_footprint(calibrated: &Calibrated) -> u64 {
-    calibrated.reference.judge.gold().metadata().map_or(0, |gold| gold.len())
+    calibrated.reference.judge.gold.files.values().filter_map(|gold| gold.metadata().ok()).map(|gold| gold.len()).sum()
 }
 
 impl Injections {

@@ -137,7 +137,7 @@ fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: R
             writer.update_header(&header)?;
         }
     }
-    header.sections.iter().filter_map(Section::warning).for_each(terminal::warning);
+    header.sections.iter().flat_map(Section::warnings).for_each(terminal::warning);
     Ok(Finished { header, tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
 }
 

@@ -8,8 +8,11 @@ use super::{baseline, scratch::Scratch, setup, target::Target};
 use crate::{
     config::Settings,
     engine::{Engine, Measurement, schedule::Schedule},
-    judge::Judge,
-    store::{layout::Part, record::Header},
+    judge::{Gold, Judge, Outputs},
+    store::{
+        layout::Part,
+        record::{GoldFile, Header},
+    },
 };
 
 pub struct Reopened {
@@ -40,11 +43,15 @@ pub fn reopen(part: &Part, header: &Header, section: usize) -> Result<Reopened> 
     }?;
     let changes = target.changes_since(stored);
     ensure!(changes.is_empty(), "{} has changed since the campaign; restore it", changes.join(" and "));
-    let gold = std::path::absolute(part.gold(stored))?;
-    ensure!(gold.is_file(), "the campaign's copy of the gold, {}, is missing; restore it", gold.display());
+    let mut golds = Outputs::new();
+    for GoldFile { output, sha256 } in &stored.golds {
+        let gold = std::path::absolute(part.gold(sha256))?;
+        ensure!(gold.is_file(), "the campaign's copy of the gold, {}, is missing; restore it", gold.display());
+        golds.insert(output.clone(), gold);
+    }
     let baseline = baseline::from_store(&stored.baseline);
     Ok(Reopened {
-        judge: Judge::new(settings, &gold, stored.baseline.exit_code)?,
+        judge: Judge::new(settings, Gold::new(settings, golds)?, stored.baseline.exit_code, &stored.baseline.deaths),
         schedule: Schedule::new(settings, &baseline)?,
         settings: settings.clone(),
         engine: target.engine,

@@ -62,7 +62,15 @@ impl<'a> Replay<'a> {
     pub fn run(&self, tell: Listener) -> Result<()> {
         let (Reopened { settings, judge, baseline, schedule, .. }, record) = (&self.section, &self.found.record);
         let seed = self.found.source.header.seed;
-        let plan = Plan { seed, section: &settings.section, baseline, schedule, judge, injections: 1 };
+        let plan = Plan {
+            seed,
+            section: &settings.section,
+            baseline,
+            schedule,
+            judge,
+            injections: 1,
+            checkpoints_failed: false,
+        };
         let recorded = Recorded {
             iteration: record.iteration,
             draws: record.draws,
@@ -133,9 +141,9 @@ impl<'a> Replay<'a> {
             return likeness(false, &format!("but the record has {recorded}"));
         }
         let saved = record.output.as_ref().map(|path| self.found.source.logs.join(path)).filter(|path| path.is_file());
-        match (saved, &trial.output) {
+        match (saved, verdict.wrong_outputs.first()) {
             _ if record.outcome != Outcome::Sdc => likeness(true, "as recorded"),
-            (Some(saved), Some(output)) => match self.first_difference(&saved, output)? {
+            (Some(saved), Some((_, output))) => match self.first_difference(&saved, output)? {
                 None => likeness(true, "as recorded, with the same output"),
                 Some(first) => likeness(false, &format!("but its output is not the saved one: {first}")),
             },

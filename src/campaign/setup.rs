@@ -84,7 +84,7 @@ fn named_files(sections: &[Settings]) -> BTreeSet<PathBuf> {
         if let Some(launch) = &settings.launch {
             files.extend(launch.find_program().ok().into_iter().chain(launch.stdin.clone()));
             let arguments = launch.arguments.iter().map(|argument| launch.directory.join(argument));
-            files.extend(arguments.filter(|path| Some(path) != settings.output_file.as_ref()));
+            files.extend(arguments.filter(|path| !settings.output_paths().any(|output| output == path)));
         }
     }
     files.retain(|path| path.is_file());

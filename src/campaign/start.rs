@@ -89,7 +89,16 @@ pub fn begin<'env>(
         request.logs.display(),
         header.shard
     );
-    let golds: Vec<_> = pending.iter().map(|(section, ready)| (*section, ready.reference.judge.gold())).collect();
+    let golds: Vec<_> = pending
+        .iter()
+        .flat_map(|(_, ready)| {
+            ready
+                .stored
+                .golds
+                .iter()
+                .map(|gold| (gold.sha256.as_str(), ready.reference.judge.gold.files[&gold.output].as_path()))
+        })
+        .collect();
     claim.describe(&header, &golds)?;
     let writer = Writer::open(&request.logs, claim, header, &mut |_, _| ())?;
     Ok(Ready { writer, ledgers: targets.iter().map(|_| Ledger::default()).collect(), pending })
@@ -116,7 +125,8 @@ pub fn take_up<'env>(
     for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
         let missing = inject::missing(header.shard, header.iterations, &ledgers[section].earlier);
         if missing > 0 {
-            let ready = baseline::calibrate(crew, target, conditions, missing, Some((stored, &part.gold(stored))));
+            let ready =
+                baseline::calibrate(crew, target, conditions, missing, Some((stored, &part.gold(&stored.gold_sha256))));
             pending.push((section, ready.with_context(|| in_section(&target.settings))?));
         }
     }

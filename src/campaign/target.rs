@@ -65,13 +65,13 @@ impl Target {
 
     /// The files that its arguments name, each with the time of its last change. Huge ones take too long to hash.
     pub fn argument_files(&self) -> Vec<(PathBuf, SystemTime)> {
-        let Settings { launch, output_file, detect_file, .. } = &self.settings;
+        let Settings { launch, .. } = &self.settings;
         let paths = launch.iter().flat_map(|launch| launch.arguments.iter().map(|word| launch.directory.join(word)));
         let dated = |path: PathBuf| {
             let file = fs::metadata(&path).ok().filter(|file| file.is_file() && (1..=1 << 30).contains(&file.len()))?;
             Some((path, file.modified().ok()?))
         };
-        let is_written = |path: &PathBuf| output_file.iter().chain(detect_file).any(|written| written == path);
+        let is_written = |path: &PathBuf| self.settings.absent_at_start().any(|written| written == path);
         paths.filter(|path| !is_written(path)).filter_map(dated).collect()
     }
 

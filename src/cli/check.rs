@@ -88,7 +88,13 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         None => format!("from {window_start:.3} s to {window_end:.3} s"),
     };
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
-    let output = settings.output_file.as_ref().map_or("standard output".into(), |path| path.to_string_lossy());
+    let output = forecast
+        .section
+        .golds
+        .iter()
+        .map(|gold| gold.output.seen_from(&settings.directory).to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     let gold = settings.gold_file.as_ref().map_or("the baseline's".into(), |path| path.to_string_lossy());
     let (runs, memory) = (baseline.lengths.len(), HumanBytes(baseline.peak_memory_bytes));
     let mut lines = Vec::from_iter(forecast.program.as_ref().map(|path| ("program", path.display().to_string())));

@@ -84,7 +84,7 @@ fn show_outcome(trial: &Trial, likeness: &str) -> Result<()> {
     let outcome = in_words(verdict.outcome, verdict.signal.as_deref(), verdict.exit_code);
     line("outcome", &format!("{outcome}, {likeness}"))?;
     lines("", verdict.reason.as_slice())?;
-    if let Some(crash) = &trial.crash {
+    if let Some(crash) = &verdict.crash {
         line("", &format!("{:.6} s after the fault, in:", crash.seconds_after_fault))?;
         lines("", &crash.backtrace)?;
     }

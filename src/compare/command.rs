@@ -33,7 +33,7 @@ pub struct UserCheck {
 impl UserCheck {
     pub fn new(command: &str, settings: &Settings) -> Result<Self> {
         let script = with_variable(command, settings.gold_file.as_deref(), GOLD, &settings.directory)?;
-        let script = with_variable(&script, settings.output_file.as_deref(), OUTPUT, &settings.directory)?;
+        let script = with_variable(&script, settings.output_paths().next(), OUTPUT, &settings.directory)?;
         let script = told_of_the_output(script, settings)?;
         Ok(Self { script, directory: settings.directory.clone(), tried_on_nothing: Once::new() })
     }
@@ -110,8 +110,8 @@ fn told_of_the_output(script: String, settings: &Settings) -> Result<String> {
     if script.contains(OUTPUT) || expands(&["$2", "${2", "$@", "$*"]) {
         return Ok(script);
     }
-    if let Some(file) = &settings.output_file {
-        let spellings = [file.as_path(), file.strip_prefix(&settings.directory).unwrap_or(file)];
+    if let Some(file) = settings.output_paths().next() {
+        let spellings = [file, file.strip_prefix(&settings.directory).unwrap_or(file)];
         let [absolute, relative] = spellings.map(|path| regex::escape(&path.to_string_lossy()));
         let inside_word = Regex::new(&format!(r#"([\s'"(<=])(?:{absolute}|(?:\./)?{relative})([\s'"`);|&]|$)"#))?;
         // As in `python3 -c "open('out')"`. A descriptor's path needs no quoting in any language.

@@ -48,6 +48,7 @@ impl Comparer {
         let blocks = || Ok::<_, anyhow::Error>([Source::in_blocks(gold)?, Source::in_blocks(output)?]);
         let lines = |path| Source::in_lines(path, self.ignored_lines.as_ref());
         match self.comparison.format {
+            OutputFormat::None => Ok(None),
             OutputFormat::F32 => numbers::arrays(blocks()?, f32::from_le_bytes, &self.comparison),
             OutputFormat::F64 => numbers::arrays(blocks()?, f64::from_le_bytes, &self.comparison),
             OutputFormat::Exact if self.ignored_lines.is_none() => bytes::difference(blocks()?),

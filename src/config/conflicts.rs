@@ -28,13 +28,18 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
         }));
     };
     let tolerances = [("tolerance", comparison.tolerance > 0.0), ("absTolerance", comparison.abs_tolerance > 0.0)];
-    if comparison.command.is_some() {
-        let others = [("compare", comparison.format != OutputFormat::Exact), ("ignoreLines", true)];
-        idle(&[tolerances, others].concat(), "compareCmd", "with compareCmd", "remove one of the two");
+    let ignoring = [("ignoreLines", true), ("ignoreText", true)];
+    if comparison.format == OutputFormat::None {
+        let files = [("outputFile", true), ("goldFile", true)];
+        let keys = [&tolerances[..], &ignoring, &files, &[("compareCmd", true)]].concat();
+        idle(&keys, "compare", "with compare = none", "remove one of the two");
+    } else if comparison.command.is_some() {
+        let keys = [&tolerances[..], &ignoring, &[("compare", comparison.format != OutputFormat::Exact)]].concat();
+        idle(&keys, "compareCmd", "with compareCmd", "remove one of the two");
     } else if comparison.format == OutputFormat::Exact {
         idle(&tolerances, "compare", "with compare = exact", "set compare to text, f32 or f64");
     } else if comparison.format != OutputFormat::Text {
-        idle(&[("ignoreLines", true)], "compare", "on a binary array", "remove it, or set compare = text");
+        idle(&ignoring, "compare", "on a binary array", "remove it, or set compare = text");
     }
     let at_site = format!("with faultSite = {}", site.name());
     if matches!(site, Site::Register | Site::Operand) {
@@ -71,13 +76,14 @@ pub fn contradiction(settings: &Settings) -> Option<(&'static str, String)> {
 fn file_with_two_roles(settings: &Settings) -> Option<(&'static str, String)> {
     let launch = settings.launch.as_ref();
     let gold = ("goldFile", settings.gold_file.as_deref());
-    let output = ("outputFile", settings.output_file.as_deref());
     let detect = ("detectFile", settings.detect_file.as_deref());
     let program = ("the program", launch.map(|launch| launch.program.as_path()).filter(|path| path.is_absolute()));
     let stdout = ("where standard output goes", launch.and_then(|launch| launch.stdout.as_ref()?.path()));
     let stderr = ("where standard error goes", launch.and_then(|launch| launch.stderr.as_ref()?.path()));
-    let pairs = [(output, gold), (detect, gold), (detect, output), (gold, stdout), (gold, stderr), (output, program)];
-    pairs.into_iter().chain([(detect, program), (detect, stdout)]).find_map(|((key, path), (role, other))| {
+    let outputs = settings.output_paths().map(|path| ("outputFile", Some(path)));
+    let of_outputs = outputs.flat_map(|output| [(output, gold), (detect, output), (output, program)]);
+    let pairs = [(detect, gold), (gold, stdout), (gold, stderr), (detect, program), (detect, stdout)];
+    of_outputs.chain(pairs).find_map(|((key, path), (role, other))| {
         let (path, other) = path.zip(other)?;
         let problem = || (key, format!("{} is also {role}; give each a file of its own", path.display()));
         (identity(path) == identity(other)).then(problem)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{EngineChoice, KeepLogs, OutputFormat, Settings, Shortcuts, command, gdb_init, kills, value};
+use super::{EngineChoice, KeepLogs, Output, OutputFormat, Settings, Shortcuts, command, gdb_init, kills, value};
 use crate::fault::Site;
 
 pub struct Key {
@@ -48,7 +48,7 @@ pub const KEYS: &[Key] = keys! {
     "posExecScript", Script, "/pos_exec_script", |v, s| s.pos_exec_script = Some(v.into());
     "sharedFiles", List, "/shared_files", |v, s| s.shared_files = value::path_globs(v, &s.directory)?;
 
-    "faultSite", Word, "/population/site", |v, s| s.population.site = value::choice(v, &Site::ALL.map(named_site))?;
+    "faultSite", Word, "/population/site", |v, s| set_site(value::choice(v, &Site::ALL.map(named_site))?, s);
     "faultModel", Word, "/population/model", |v, s| s.population.model = value::model(v)?;
     "bits", Word, "/population/bits", |v, s| s.population.bits = value::bits(v)?;
     "onlyVariables", List, "/population/variables/only", |v, s| s.population.variables.only = value::globs(v)?;
@@ -67,14 +67,16 @@ pub const KEYS: &[Key] = keys! {
     "injectHit", Word, "/inject_hit", |v, s| s.inject_hit = hit(v)?;
     "maxWaitTime", Word, "/max_wait_time", |v, s| s.max_wait_time = Some(wait(v)?);
 
-    "outputFile", Line, "/output_file", |v, s| s.output_file = file(v, s);
+    "outputFile", List, "/outputs", |v, s| s.outputs = outputs(v, s);
     "goldFile", Line, "/gold_file", |v, s| s.gold_file = file(v, s);
     "compare", Word, "/comparison/format", |v, s| s.comparison.format = value::choice(v, FORMATS)?;
     "tolerance", Word, "/comparison/tolerance", |v, s| s.comparison.tolerance = value::number(v)?;
     "absTolerance", Word, "/comparison/abs_tolerance", |v, s| s.comparison.abs_tolerance = value::number(v)?;
     "ignoreLines", Line, "/comparison/ignore_lines", |v, s| s.comparison.ignore_lines = Some(value::regex(v)?);
+    "ignoreText", Line, "/comparison/ignore_text", |v, s| s.comparison.ignore_text = Some(value::regex(v)?);
     "compareCmd", Script, "/comparison/command", |v, s| s.comparison.command = Some(v.into());
-    "detectExitCode", Word, "/detect_exit_code", |v, s| s.detect_exit_code = Some(value::whole(v, 0..=255)? as i32);
+    "detectExitCode", Word, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
+    "detectFunction", List, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
     "detectFile", Line, "/detect_file", |v, s| s.detect_file = file(v, s);
 
     "engine", Word, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
@@ -95,6 +97,7 @@ const FORMATS: &[(&str, OutputFormat)] = &[
     ("text", OutputFormat::Text),
     ("f32", OutputFormat::F32),
     ("f64", OutputFormat::F64),
+    ("none", OutputFormat::None),
 ];
 const ENGINES: &[(&str, EngineChoice)] =
     &[("auto", EngineChoice::Auto), ("ptrace", EngineChoice::Ptrace), ("gdb", EngineChoice::Gdb)];
@@ -127,6 +130,17 @@ fn named_site(site: Site) -> (&'static str, Site) {
 
 fn file(text: &str, settings: &Settings) -> Option<PathBuf> {
     Some(value::path(value::unquoted(text), &settings.directory))
+}
+
+/// An upset does not spare the time in system libraries. Their variables are no part of the source program.
+fn set_site(site: Site, settings: &mut Settings) {
+    (settings.population.site, settings.population.system_libraries) = (site, site != Site::Variable);
+}
+
+/// One a line, since a path may hold commas.
+fn outputs(text: &str, settings: &Settings) -> Vec<Output> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.map(|line| Output::parse(value::unquoted(line), &settings.directory)).collect()
 }
 
 fn hit(text: &str) -> Result<Option<u64>> {

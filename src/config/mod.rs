@@ -6,6 +6,7 @@ mod gdb_init;
 mod ini;
 mod keys;
 mod kills;
+mod output;
 mod resolve;
 mod settings;
 pub(crate) mod shell;
@@ -23,6 +24,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use ini::{Entry, Expander, Ini, Section};
 pub use keys::{KEYS, differing_keys};
+pub use output::Output;
 use resolve::Resolver;
 pub use settings::*;
 pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};

@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Gdb, KEYS, Launch, Redirect, Settings, conflicts,
+    Gdb, KEYS, Launch, Settings, conflicts,
     ini::{Expander, Section},
     keys::{self, Key, Syntax},
     value,
@@ -50,7 +50,6 @@ impl Resolver<'_> {
         if let Some((key, problem)) = conflicts::contradiction(&settings) {
             bail!("{}: {problem}", values.get(key).map_or_else(|| self.section(), |given| self.place(key, given)));
         }
-        self.follow_standard_output(&mut settings);
         Ok(settings)
     }
 
@@ -125,19 +124,6 @@ impl Resolver<'_> {
             (key.apply)(&given.text, &mut settings).with_context(|| self.place(key.name, given))?;
         }
         Ok(settings)
-    }
-
-    /// With no `outputFile`, the output is wherever standard output goes.
-    fn follow_standard_output(&mut self, settings: &mut Settings) {
-        let stdout = settings.launch.as_ref().and_then(|launch| launch.stdout.as_ref()).and_then(Redirect::path);
-        match stdout.filter(|_| settings.output_file.is_none()) {
-            Some(path) if path == Path::new("/dev/null") => self.warnings.push(format!(
-                "{}: standard output is thrown away and there is no outputFile, so no SDC can be seen",
-                self.section()
-            )),
-            Some(path) => settings.output_file = Some(path.to_owned()),
-            None => {}
-        }
     }
 
     fn section(&self) -> String {

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::Output;
 use crate::fault::{Bits, Model, Site};
 
 /// Paths are absolute, and times are seconds of an undisturbed run.
@@ -23,8 +24,8 @@ pub struct Settings {
     pub engine: EngineChoice,
     pub gdb: Gdb,
     pub gold_file: Option<PathBuf>,
-    /// `None` is standard output.
-    pub output_file: Option<PathBuf>,
+    /// `outputFile`. Empty stands for all that undisturbed runs produce.
+    pub outputs: Vec<Output>,
     /// Glob patterns of absolute paths that runs share instead of getting private copies.
     pub shared_files: Vec<String>,
     pub window_start: f64,
@@ -37,13 +38,29 @@ pub struct Settings {
     pub setup_script: Option<String>,
     pub pre_exec_script: Option<String>,
     pub pos_exec_script: Option<String>,
-    pub detect_exit_code: Option<i32>,
+    pub detect_exit_codes: Vec<i32>,
+    /// Glob patterns.
+    pub detect_functions: Vec<String>,
     pub detect_file: Option<PathBuf>,
     pub comparison: Comparison,
     pub keep_logs: KeepLogs,
     pub max_saved_bytes: u64,
     pub shortcuts: Shortcuts,
     pub debug: bool,
+}
+
+impl Settings {
+    /// The files and folders in `outputFile`.
+    pub fn output_paths(&self) -> impl Iterator<Item = &Path> {
+        self.outputs.iter().filter_map(Output::path)
+    }
+
+    /// The files that must not exist when a run begins, so that what an earlier one left cannot pass for its own.
+    pub fn absent_at_start(&self) -> impl Iterator<Item = &Path> {
+        let stdout = self.launch.as_ref().and_then(|launch| launch.stdout.as_ref()?.path());
+        let stdout = stdout.filter(|path| self.outputs.is_empty() && path.is_file());
+        self.output_paths().chain(self.detect_file.as_deref()).chain(stdout).filter(|path| !path.is_dir())
+    }
 }
 
 /// A program and how to start it. A command line that needs a shell is `/bin/sh -c LINE`.
@@ -156,6 +173,7 @@ pub struct Comparison {
     pub tolerance: f64,
     pub abs_tolerance: f64,
     pub ignore_lines: Option<String>,
+    pub ignore_text: Option<String>,
     pub command: Option<String>,
 }
 
@@ -167,6 +185,8 @@ pub enum OutputFormat {
     Text,
     F32,
     F64,
+    /// Only the way that a run ends is judged.
+    None,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The kinds of value that keys take.
 
 use std::{
+    collections::BTreeSet,
     env,
     ops::RangeInclusive,
     path::{Path, PathBuf},
@@ -65,6 +66,13 @@ pub fn whole(text: &str, range: RangeInclusive<u64>) -> Result<u64> {
     text.trim().parse().ok().filter(|number| range.contains(number)).with_context(|| {
         format!("{} is not allowed; write a whole number from {} to {}", quoted(text), range.start(), range.end())
     })
+}
+
+pub fn exit_codes(text: &str) -> Result<Vec<i32>> {
+    let codes = items(text).flat_map(str::split_whitespace).map(|code| Ok(whole(code, 0..=255)? as i32));
+    let codes = codes.collect::<Result<BTreeSet<_>>>()?;
+    ensure!(!codes.is_empty(), "{} holds no exit status; write one or more, like 77 or 2, 3", quoted(text));
+    Ok(Vec::from_iter(codes))
 }
 
 pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {

@@ -7,7 +7,11 @@ pub mod limits;
 pub mod native;
 pub mod schedule;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -29,9 +33,40 @@ pub trait Engine: Sync {
     /// How runs' files are kept apart, in words, and whether that allows more than one job.
     fn isolation(&self) -> Isolation;
 
+    /// What the undisturbed runs so far were made from.
+    fn sources(&self) -> Sources;
+
+    /// What has weakened the results so far, each as a clause that starts in lower case and names a remedy if there is
+    /// one. They are stored with the results.
+    fn caveats(&self) -> Vec<String>;
+
     /// Call it on the thread that will use the worker. `scratch` is an empty folder for it alone.
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>>;
 }
+
+/// Real files by their canonical paths. None is a run's private file, or in `sharedFiles`.
+#[derive(Debug, Clone, Default)]
+pub struct Sources {
+    /// The executables and libraries of all of a run's processes, but for system libraries.
+    pub programs: BTreeSet<PathBuf>,
+    pub system_libraries: BTreeSet<PathBuf>,
+    /// Every regular file that a run or its scripts read, copied or executed.
+    pub read: BTreeSet<PathBuf>,
+}
+
+/// The error of [`Worker::inject`] when a run or a checkpoint without a fault did not end as the baseline did.
+#[derive(Debug)]
+pub struct FailedControl(pub Box<Verdict>);
+
+impl fmt::Display for FailedControl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a run without a fault ended as {}", self.0.outcome.name())?;
+        let detail = self.0.severity.as_ref().map(|severity| &severity.first);
+        detail.or(self.0.reason.as_ref()).or(self.0.signal.as_ref()).map_or(Ok(()), |detail| write!(f, " ({detail})"))
+    }
+}
+
+impl std::error::Error for FailedControl {}
 
 pub struct Isolation {
     pub description: String,
@@ -42,12 +77,16 @@ pub struct Isolation {
 pub trait Worker {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)>;
 
+    /// One more undisturbed run, in which each interval that the program measures seems at least a second longer. It
+    /// shows the timings in an output that are too coarse to differ between a few runs. `None` if that cannot be done.
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>>;
+
     /// Called once, on one of the workers that ran the baseline. Refuses a population that can hold nothing, and
     /// decides how faults will be delivered.
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
 
     /// Gives `done` exactly one trial for each iteration, in any order. `done` must take what it wants of the
-    /// trial's output before it returns.
+    /// trial's outputs before it returns.
     fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()>;
 }
 
@@ -77,6 +116,8 @@ pub struct Plan<'a> {
     pub judge: &'a Judge,
     /// How many injections the section still needs from this process.
     pub injections: u64,
+    /// A checkpoint of this section has failed its control before.
+    pub checkpoints_failed: bool,
 }
 
 pub struct Strategy {
@@ -105,10 +146,8 @@ pub struct Trial {
     pub shortcut: Option<Shortcut>,
     /// With `shortcuts = audit`: what the shortcut would have said. The verdict is that of the whole run.
     pub audited: Option<(Shortcut, Outcome)>,
-    pub crash: Option<Crash>,
     /// What the engine needs to find the same instruction again.
     pub point: Option<String>,
-    pub output: Option<PathBuf>,
     pub stderr: String,
     /// With `debug`: the MI transcript or the tracer's events.
     pub transcript: String,
@@ -126,18 +165,9 @@ impl Trial {
             late_draws: 0,
             shortcut: None,
             audited: None,
-            crash: None,
             point: None,
-            output: None,
             stderr: String::new(),
             transcript: String::new(),
         }
     }
-}
-
-/// Where the fatal signal struck.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Crash {
-    pub backtrace: Vec<String>,
-    pub seconds_after_fault: f64,
 }

@@ -9,6 +9,8 @@ mod register;
 mod stopped;
 mod variable;
 
+use std::fmt;
+
 use anyhow::{Result, ensure};
 use rand::RngExt;
 
@@ -26,6 +28,24 @@ use crate::{
     fault::{Bits, Fault, Model, Site},
     seed::Rng,
 };
+
+/// The error of [`Selector::choose`] where part of the population was out of sight. Drawing another moment would bias
+/// the rates, so the run fails with this reason, and a campaign with more than a few such runs stops.
+#[derive(Debug)]
+pub struct OutOfSight(pub String);
+
+impl OutOfSight {
+    /// How a failed run's reason then starts.
+    pub const REASON: &str = "could not look";
+}
+
+impl fmt::Display for OutOfSight {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", Self::REASON, self.0)
+    }
+}
+
+impl std::error::Error for OutOfSight {}
 
 /// A fault that is chosen and not yet written.
 pub struct Choice<V> {

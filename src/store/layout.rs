@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use super::record::{Header, Section, Shard};
+use super::record::{Header, Shard};
 
 /// No section's folder has this name.
 pub const RECORDS: &str = "_records";
@@ -48,8 +48,8 @@ impl Part {
         self.0.join("runs.jsonl")
     }
 
-    pub fn gold(&self, section: &Section) -> PathBuf {
-        self.0.join(format!("gold-{}", section.gold_sha256))
+    pub fn gold(&self, sha256: &str) -> PathBuf {
+        self.0.join(format!("gold-{sha256}"))
     }
 }
 

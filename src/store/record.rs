@@ -1,18 +1,24 @@
 //! The stored format, which `docs/records.md` describes. Fields may be added; none may change its meaning.
 
-use std::{fmt, fs, path::Path, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    fmt, fs,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::migrate;
 use crate::{
-    config::Settings,
+    config::{Output, Settings},
     fault::{Model, Site},
-    outcome::{Outcome, Severity, Shortcut},
+    outcome::{Death, Outcome, Severity, Shortcut},
 };
 
 /// Raised only by a change that older readers would misread.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// What one shard of a campaign set out to do. A campaign that is not split is shard 1/1.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +68,13 @@ pub struct Section {
     pub engine: String,
     /// `None` for a program that is not on this machine.
     pub program_sha256: Option<String>,
+    /// The hash of each executable and library that can take a fault. Format 1 did not store them.
+    pub programs: BTreeMap<PathBuf, String>,
+    /// The hash of each other file that undisturbed runs read, but for the system's own.
+    pub inputs: BTreeMap<PathBuf, String>,
+    /// What is judged. Empty with `compare = none`.
+    pub golds: Vec<GoldFile>,
+    /// That of the first of those.
     pub gold_sha256: String,
     pub stdin_sha256: Option<String>,
     pub baseline: Baseline,
@@ -75,8 +88,22 @@ pub struct Section {
     pub isolation: String,
     /// The shortcuts in use, and why.
     pub notes: Vec<String>,
-    /// What was wrong with an undisturbed run after the last fault.
+    /// What weakens the results.
+    pub caveats: Vec<String>,
+    /// This shard's iterations up to this one are a fair sample, and a run without a fault went right after them. Later
+    /// ones may be on record, but lean to early faults and are unconfirmed. Format 1 did not store it.
+    pub counted_until: Option<u64>,
+    /// What was wrong with a run without a fault, until a resume has got past it.
     pub doubt: Option<String>,
+    /// A checkpoint has failed its control, so a resume does without them.
+    pub checkpoints_failed: bool,
+}
+
+/// One output that is judged. The hash names its gold's copy beside the header.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GoldFile {
+    pub output: Output,
+    pub sha256: String,
 }
 
 /// The median of the undisturbed runs.
@@ -86,6 +113,8 @@ pub struct Baseline {
     /// The seconds of each run.
     pub lengths: Vec<f64>,
     pub exit_code: i32,
+    /// The processes that die of a signal without any fault.
+    pub deaths: Vec<Death>,
     pub seconds: f64,
     pub cpu_seconds: f64,
     pub wall_seconds: f64,
@@ -96,13 +125,11 @@ pub struct Baseline {
 }
 
 impl Section {
-    /// Its `doubt`, for those who read its results.
-    pub fn warning(&self) -> Option<String> {
-        let (name, doubt) = (&self.settings.section, self.doubt.as_ref()?);
-        Some(format!(
-            "section {name} may blame faults for what they did not cause: after the last one, {doubt}; find what \
-             changed (an input, a library, a date in the output), and run a new campaign"
-        ))
+    /// Its `doubt` and `caveats`, for those who read its results.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let doubt =
+            self.doubt.iter().map(|doubt| format!("{doubt}, so the runs that this may have spoiled do not count"));
+        doubt.chain(self.caveats.iter().cloned()).map(|text| format!("section {}: {text}", self.settings.section))
     }
 }
 
@@ -116,7 +143,11 @@ impl Header {
         let damaged = || format!("{} is damaged; restore it from a copy", path.display());
         let Version { format } = serde_json::from_slice(&text).with_context(damaged)?;
         ensure!(format <= FORMAT, "{} is in format {format}, which needs a newer carolfi", path.display());
-        serde_json::from_slice(&text).with_context(damaged)
+        let mut header = serde_json::from_slice(&text).with_context(damaged)?;
+        if format < 2 {
+            migrate::from_format_1(&mut header);
+        }
+        serde_json::from_value(header).with_context(damaged)
     }
 
     /// The start of the campaign's id, as it appears in its runs' ids.

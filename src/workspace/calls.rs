@@ -122,7 +122,7 @@ impl Name {
 
 impl Use {
     /// The access, and whether it follows a final link.
-    fn decode(self, memory: &Memory, arguments: &[u64; 6], appends_are_shared: bool) -> (Access, bool) {
+    fn decode(self, memory: &Memory, arguments: &[u64; 6]) -> (Access, bool) {
         let flags = match self {
             Self::Follows(access) => return (access, true),
             Self::KeepsLink(access) => return (access, false),
@@ -134,7 +134,7 @@ impl Use {
             Self::OpensHow(how) => memory.words(arguments[how]).map_or(0, |[flags]| flags as i32),
         };
         let has = |wanted: i32| flags & wanted == wanted;
-        let access = if has(O_PATH) || (has(O_APPEND) && !has(O_TRUNC) && appends_are_shared) {
+        let access = if has(O_PATH) {
             Access::Look
         } else if has(O_TMPFILE) {
             Access::Temporary
@@ -150,20 +150,14 @@ impl Use {
 }
 
 impl Workspace {
-    /// Points a trapped call at the run's own files. With `appends_are_shared`, appending to a file that is not
-    /// private yet reaches the real one, as a script's log should.
-    pub fn redirect_call(
-        &mut self,
-        tid: Tid,
-        registers: Registers,
-        appends_are_shared: bool,
-    ) -> Result<Option<Amendment>> {
+    /// Points a trapped call at the run's own files.
+    pub fn redirect_call(&mut self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
         let Some((_, paths)) = CALLS.iter().find(|(call, _)| *call == registers.syscall()) else { return Ok(None) };
         let Ok(memory) = Memory::open(tid) else { return Ok(None) };
         let arguments = registers.arguments();
         let (mut text, mut offsets) = (vec![], vec![]);
         for (name, usage) in *paths {
-            let (access, follow) = usage.decode(&memory, &arguments, appends_are_shared);
+            let (access, follow) = usage.decode(&memory, &arguments);
             if let Some(path) = name.absolute(tid, &memory, &arguments)
                 && let Some(real) =
                     self.redirect(&self.behind_descriptor(tid, &path, access).unwrap_or(path), follow, access)?

@@ -57,6 +57,7 @@ pub struct Workspace {
     shared: GlobSet,
     /// The paths that are private, with all below them. One that has no copy does not exist for the run.
     owned: BTreeSet<PathBuf>,
+    read: BTreeSet<PathBuf>,
     largest_removed: u64,
 }
 
@@ -65,7 +66,8 @@ impl Workspace {
     pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
         let shared = GlobSet::new(shared.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)?;
         let scratch = scratch.canonicalize()?;
-        let workspace = Self { folder: scratch.join("a"), scratch, shared, owned: BTreeSet::new(), largest_removed: 0 };
+        let (owned, read) = Default::default();
+        let workspace = Self { folder: scratch.join("a"), scratch, shared, owned, read, largest_removed: 0 };
         workspace.empty_folder().map(|()| workspace)
     }
 
@@ -110,9 +112,18 @@ impl Workspace {
             .map_or_else(|| path.to_owned(), |found| self.real(&found.path))
     }
 
-    /// The private files that exist, by the names that the run knows.
-    pub fn written(&self) -> impl Iterator<Item = &Path> {
-        self.owned.iter().map(PathBuf::as_path).filter(|path| self.mirror(path).exists())
+    /// The files and links that the run made or changed and did not remove: its name for each, and where that is.
+    pub fn left(&self) -> Vec<(PathBuf, PathBuf)> {
+        let tops = self.owned.iter().filter(|path| !path.parent().is_some_and(|parent| self.owns(parent)));
+        let entries = tops.flat_map(|top| WalkDir::new(self.mirror(top)).follow_root_links(false)).flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
+        let name = |place: &Path| Some(Path::new("/").join(place.strip_prefix(self.folder.join(MIRROR)).ok()?));
+        files.filter_map(|entry| Some((name(entry.path())?, entry.into_path()))).collect()
+    }
+
+    /// The real files whose content the run could see.
+    pub fn read(&self) -> impl Iterator<Item = &Path> {
+        self.read.iter().map(PathBuf::as_path)
     }
 
     /// The size of its files, and of the largest that the run has removed.
@@ -150,6 +161,10 @@ impl Workspace {
             return Ok(false);
         }
         let kind = fs::symlink_metadata(path).map(|metadata| metadata.file_type());
+        let sees_content = matches!(wanted, Access::Read | Access::Write { truncate: false, .. } | Access::Rename);
+        if sees_content && kind.as_ref().is_ok_and(|kind| kind.is_file()) {
+            self.read.insert(path.to_owned());
+        }
         let may_write = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
         // Where the real file refuses the call, it goes through unchanged and fails as it should.
         let keep_content = match (wanted, kind) {

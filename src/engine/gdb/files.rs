@@ -20,9 +20,10 @@ use super::{
 use crate::{
     child::{self, Kept},
     config::Settings,
-    judge::Remains,
+    engine::Sources,
+    judge::{Remains, RunFiles},
     mi::Lost,
-    outcome::Ending,
+    outcome::{Crash, Death, Ending},
 };
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
@@ -50,7 +51,7 @@ pub fn private_folders(settings: &Settings, init: &Init) -> Result<Vec<PathBuf>>
         !is_system && path.parent().is_some() && nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
     };
     let mut folders: BTreeSet<_> = named.map(|path| folder_of(&path)).filter(may_be_written).collect();
-    let files = [&settings.output_file, &settings.detect_file, &settings.gold_file].into_iter().flatten();
+    let files = settings.output_paths().chain(settings.detect_file.as_deref()).chain(settings.gold_file.as_deref());
     folders.extend(files.map(|file| folder_of(&canonical(file))));
     folders.extend(
         [&settings.directory].into_iter().chain(settings.launch.as_ref().map(|l| &l.directory)).map(|d| folder_of(d)),
@@ -91,8 +92,7 @@ pub struct Files<'a> {
     pub scratch: PathBuf,
     pub stdout: PathBuf,
     pub stderr: PathBuf,
-    output: Option<PathBuf>,
-    detect: Option<PathBuf>,
+    absent_at_start: Vec<PathBuf>,
     /// Where runs can reach the real gold: how it looked when our spare copy was made.
     gold_stamp: Option<Stamp>,
 }
@@ -105,7 +105,7 @@ fn stamp(file: &Path) -> Option<Stamp> {
 
 impl<'a> Files<'a> {
     pub fn new(settings: &'a Settings, folders: Option<&'a [PathBuf]>, scratch: &Path) -> Result<Self> {
-        for file in [&settings.output_file, &settings.detect_file].into_iter().flatten() {
+        for file in settings.absent_at_start() {
             let is_device = file.starts_with("/proc") || (file.starts_with("/dev") && !file.starts_with("/dev/shm"));
             ensure!(
                 !is_device && (file.is_file() || !file.exists()),
@@ -125,17 +125,9 @@ impl<'a> Files<'a> {
             stdout: scratch.join("stdout"),
             stderr: scratch.join("stderr"),
             scratch,
-            output: settings.output_file.as_deref().map(canonical),
-            detect: settings.detect_file.as_deref().map(canonical),
+            absent_at_start: settings.absent_at_start().map(canonical).collect(),
             gold_stamp: exposed_gold.and_then(stamp),
         })
-    }
-
-    /// The first of a run's open files, as `/proc` names them, that no overlay keeps from the other jobs.
-    pub fn first_shared(&self, written: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-        let (overlays, folders) = self.overlays.as_ref().zip(self.folders)?;
-        let is_private = |file: &Path| folders.iter().chain([&self.scratch]).any(|folder| file.starts_with(folder));
-        written.into_iter().map(|file| overlays.our_name(file)).find(|file| !is_private(file))
     }
 
     /// Starts a process that sees this worker's files.
@@ -149,7 +141,7 @@ impl<'a> Files<'a> {
 
     /// Removes the last run's files. `false` means that this took new mounts, which older processes do not see.
     pub fn clear(&mut self) -> Result<bool> {
-        let unwanted: Vec<&Path> = self.output.iter().chain(&self.detect).map(PathBuf::as_path).collect();
+        let unwanted: Vec<&Path> = self.absent_at_start.iter().map(PathBuf::as_path).collect();
         let is_undone = self.overlays.as_ref().is_none_or(|overlays| overlays.undo(&unwanted).is_ok());
         if !is_undone {
             self.overlays = self.folders.map(|folders| Overlays::new(folders, &self.scratch)).transpose()?;
@@ -160,7 +152,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn remove_outputs(&self) -> Result<()> {
-        self.output.iter().chain(&self.detect).try_for_each(|file| {
+        self.absent_at_start.iter().try_for_each(|file| {
             remove(&self.view(file)).with_context(|| format!("cannot remove the last run's {}", file.display()))
         })
     }
@@ -196,10 +188,18 @@ impl<'a> Files<'a> {
         }
     }
 
-    pub fn remains(&self, ending: Ending) -> Remains {
-        let output = self.output.as_ref().map_or(self.stdout.clone(), |file| self.view(file));
-        let wrote_detect_file = self.detect.as_ref().is_some_and(|file| self.view(file).exists());
-        Remains { ending, output: output.is_file().then_some(output), wrote_detect_file, stderr: self.stderr_tail() }
+    pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {
+        let locate = |file: &Path| self.view(&canonical(file));
+        let (stdout, stderr) = (Some(self.stdout.clone()), None);
+        let files = RunFiles { stdout, stderr, left: vec![], locate: &locate, scratch: &self.scratch };
+        let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| locate(file).exists());
+        let outputs = files.outputs(self.settings)?;
+        Ok(Remains { ending, deaths, outputs, wrote_detect_file, stderr: self.stderr_tail() })
+    }
+
+    /// What this worker's runs have read.
+    pub fn sources(&self) -> Sources {
+        Sources::default()
     }
 
     pub fn repair_gold(&mut self) -> Result<()> {

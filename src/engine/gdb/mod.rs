@@ -15,21 +15,21 @@ mod watch;
 mod worker;
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::{Once, OnceLock},
+    sync::{Mutex, OnceLock, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
 
 use self::{init::Init, worker::GdbWorker};
-use super::{Engine, Isolation, Worker};
+use super::{Engine, Isolation, Sources, Worker};
 use crate::{
     config::{Place, Settings},
     dwarf::Module,
     fault::Site,
     mi::quote,
     site::Selector,
-    terminal::printable,
 };
 
 struct Gdb {
@@ -42,11 +42,10 @@ struct Gdb {
     place: Option<String>,
     /// Those that each worker has a private view of, or why there can be only one worker.
     folders: Result<Vec<PathBuf>>,
-    /// A file outside those folders that the first undisturbed run wrote.
-    stray_file: OnceLock<Option<PathBuf>>,
+    sources: Mutex<Sources>,
+    caveats: Mutex<BTreeSet<String>>,
     /// Set once GDB's own interrupt has gone unanswered.
     ignores_interrupts: OnceLock<()>,
-    warned_of_late_stops: Once,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -70,9 +69,9 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         selector,
         place,
         folders,
-        stray_file: OnceLock::new(),
+        sources: Mutex::default(),
+        caveats: Mutex::default(),
         ignores_interrupts: OnceLock::new(),
-        warned_of_late_stops: Once::new(),
     }))
 }
 
@@ -110,6 +109,19 @@ fn location(place: &Place, program: Option<PathBuf>) -> String {
     format!("--function {}", quote(if let [only] = meant[..] { only } else { name }))
 }
 
+impl Gdb {
+    fn add_caveat(&self, caveat: &str) {
+        self.caveats.lock().unwrap_or_else(PoisonError::into_inner).insert(caveat.to_owned());
+    }
+
+    fn add_sources(&self, more: Sources) {
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        sources.programs.extend(more.programs);
+        sources.system_libraries.extend(more.system_libraries);
+        sources.read.extend(more.read);
+    }
+}
+
 impl Engine for Gdb {
     fn name(&self) -> &'static str {
         "gdb"
@@ -120,19 +132,22 @@ impl Engine for Gdb {
     }
 
     fn isolation(&self) -> Isolation {
-        let stray_file = self.stray_file.get().and_then(Option::as_ref);
-        let description = match (&self.folders, stray_file) {
-            (Ok(_), Some(file)) => format!(
-                "the program writes {}, which runs share; name its folder in preExecScript to make it private",
-                printable(&file.to_string_lossy())
-            ),
-            (Ok(folders), None) => {
+        let description = match &self.folders {
+            Ok(folders) => {
                 let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
                 format!("each job has a private overlay on {}", names.join(", "))
             }
-            (Err(reason), _) => format!("they use the real files, because {reason}"),
+            Err(reason) => format!("they use the real files, because {reason}"),
         };
-        Isolation { description, parallel: self.folders.is_ok() && stray_file.is_none() }
+        Isolation { description, parallel: self.folders.is_ok() }
+    }
+
+    fn sources(&self) -> Sources {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.caveats.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

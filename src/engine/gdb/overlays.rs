@@ -59,12 +59,6 @@ impl Overlays {
         self.root().join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// Our name for a path that `/proc` gives for the worker's processes. It starts outside any chroot that we are in.
-    pub fn our_name(&self, path: PathBuf) -> PathBuf {
-        let root = fs::read_link(self.root()).unwrap_or_default();
-        path.strip_prefix(root).map_or_else(|_| path.clone(), |inside| Path::new("/").join(inside))
-    }
-
     /// Undoes what runs did, except that `unwanted` files are not brought back. It works through the mounts, since an
     /// overlay does not notice changes to its layers.
     pub fn undo(&self, unwanted: &[&Path]) -> Result<()> {

@@ -1,9 +1,6 @@
 //! One run of the program, taken from stop to stop.
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::kill;
@@ -32,7 +29,6 @@ const APPROACH: f64 = 0.012;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
 const CRASH_FRAMES: usize = 16;
-const CLOSES_WATCHED: u32 = 1000;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -101,15 +97,6 @@ impl<'a> Run<'a> {
             run.look_at("_exit")?;
         }
         Ok(run)
-    }
-
-    /// Has the watch note the files that the program writes, however briefly they are open.
-    pub fn watch_files(&mut self) -> Result<()> {
-        self.watch.written_files = Some(BTreeSet::new());
-        ["close", "fclose"].into_iter().try_for_each(|function| {
-            let breakpoint = self.look_at(function)?;
-            self.order(&format!("enable count {CLOSES_WATCHED} {breakpoint}"))
-        })
     }
 
     fn look_at(&mut self, function: &str) -> Result<u64> {

@@ -1,10 +1,9 @@
 //! The clock and the appetite of a program that GDB runs, and the way to stop it.
 
 use std::{
-    collections::BTreeSet,
     fs,
     os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -13,7 +12,7 @@ use nix::{
     sys::signal::Signal,
     unistd::Pid,
 };
-use procfs::process::{FDPermissions, FDTarget, Process};
+use procfs::process::Process;
 
 use crate::engine::{
     clock::{self, Activity, Clock},
@@ -81,8 +80,6 @@ pub struct Watch {
     pub local: Option<Local>,
     pub clock: Clock,
     pub usage: Usage,
-    /// While it is `Some`, those that any sample found open for writing.
-    pub written_files: Option<BTreeSet<PathBuf>>,
     sampled: Instant,
 }
 
@@ -92,7 +89,6 @@ impl Watch {
             local,
             clock: Clock::default(),
             usage: Usage { threads: 1, ..Usage::default() },
-            written_files: None,
             sampled: Instant::now(),
         }
     }
@@ -115,9 +111,6 @@ impl Watch {
         usage.memory_bytes = usage.memory_bytes.max(processes.iter().copied().map(resident_bytes).sum());
         usage.threads = usage.threads.max(threads.len());
         usage.written_bytes = usage.written_bytes.max(processes.iter().map(written).sum());
-        if let Some(files) = &mut self.written_files {
-            files.extend(processes.iter().copied().flat_map(open_for_writing));
-        }
         // A program that has ended is not asleep, however long GDB takes to say so.
         let activity = is_running.then(|| match clock::state(local.pid) {
             None | Some((b'Z', _)) if threads.len() <= 1 => Activity::Held,
@@ -125,16 +118,6 @@ impl Watch {
         });
         self.clock.sample(processes, activity, tick);
     }
-}
-
-/// Only regular files that still have a name.
-fn open_for_writing(pid: Pid) -> impl Iterator<Item = PathBuf> {
-    let descriptors = Process::new(pid.as_raw()).and_then(|process| process.fd()).into_iter().flatten().flatten();
-    descriptors.filter(|open| open.mode().contains(FDPermissions::WRITE)).filter_map(move |open| {
-        let FDTarget::Path(path) = open.target else { return None };
-        let file = fs::metadata(format!("/proc/{pid}/fd/{}", open.fd)).ok()?;
-        (file.is_file() && file.nlink() > 0 && !path.starts_with("/proc") && !path.starts_with("/sys")).then_some(path)
-    })
 }
 
 /// Keeps this thread on the program's core while it lives. From another core, the program's clock reads up to a

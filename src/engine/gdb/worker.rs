@@ -13,18 +13,18 @@ use super::{
     watch::Local,
 };
 use crate::{
+    config::OutputFormat,
     engine::{
-        Crash, Measurement, Plan, Strategy, Trial, Worker,
+        Measurement, Plan, Strategy, Trial, Worker,
         limits::{Limits, ensure_room},
         schedule::MAX_DRAWS,
     },
     fault::Site,
     judge::Remains,
     mi::Lost,
-    outcome::{Ending, Outcome, Verdict},
+    outcome::{Crash, Ending, Outcome, Verdict},
     seed::{Rng, Stream},
-    site::Stopped,
-    terminal,
+    site::{OutOfSight, Stopped},
 };
 
 /// How far past the recent runs' length moments are drawn.
@@ -76,7 +76,7 @@ impl<'a> GdbWorker<'a> {
             self.files.run_script("posExecScript", script)?;
         }
         ensure_room(&self.files.scratch)?;
-        Ok(self.files.remains(ending))
+        self.files.remains(ending, vec![])
     }
 
     /// Otherwise every moment would seem to lie past the program's end.
@@ -94,9 +94,9 @@ impl<'a> GdbWorker<'a> {
             }
         };
         let remains = self.remains(ending)?;
-        let verdict = plan.judge.verdict(&remains)?;
+        let verdict = Verdict { crash: trial.verdict.crash.take(), ..plan.judge.verdict(&remains)? };
         plan.schedule.observe(verdict.outcome, seconds);
-        (trial.output, trial.stderr) = (remains.output, remains.stderr);
+        trial.stderr = remains.stderr;
         Ok(verdict)
     }
 }
@@ -104,13 +104,12 @@ impl<'a> GdbWorker<'a> {
 impl Worker for GdbWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
         let (start, settings, stdout) = (Instant::now(), &self.engine.settings, self.files.stdout.clone());
-        let is_survey = self.engine.folders.is_ok() && self.engine.stray_file.get().is_none();
-        let (measurement, ending, written) = self.with_run(|run, _| {
-            if is_survey {
-                run.watch_files()?;
-            }
+        let (measurement, ending) = self.with_run(|run, _| {
             ensure!(
-                settings.output_file.is_some() || run.watch.local.is_some_and(|local| local.prints_to(&stdout)),
+                settings.output_paths().next().is_some()
+                    || settings.comparison.format == OutputFormat::None
+                    || settings.launch.as_ref().is_some_and(|launch| launch.stdout.is_some())
+                    || run.watch.local.is_some_and(|local| local.prints_to(&stdout)),
                 "the program's standard output does not come here through this target; have it write a file, name \
                  that in outputFile, and copy it to this machine in posExecScript if need be"
             );
@@ -129,11 +128,15 @@ impl Worker for GdbWorker<'_> {
                 hits: settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?,
                 ..Measurement::default()
             };
-            Ok((measurement, ending, run.watch.written_files.take()))
+            Ok((measurement, ending))
         })?;
-        self.engine.stray_file.get_or_init(|| self.files.first_shared(written?));
         let remains = self.remains(ending)?;
+        self.engine.add_sources(self.files.sources());
         Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+    }
+
+    fn with_fast_clocks(&mut self, _: &Plan) -> Result<Option<Remains>> {
+        Ok(None)
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
@@ -182,6 +185,7 @@ impl Worker for GdbWorker<'_> {
             let mut trial = Trial::new(iteration, Verdict::new(Outcome::Failed));
             trial.verdict = match self.try_fault(plan, &mut trial) {
                 Ok(verdict) => verdict,
+                Err(error) if error.is::<OutOfSight>() => Verdict::failed(error.to_string()),
                 Err(error) => Verdict::failed(error.downcast::<Lost>()?.0),
             };
             done(Trial { transcript: std::mem::take(&mut self.transcript), ..trial })?;
@@ -223,7 +227,13 @@ impl Draws<'_> {
                     self.trial.late_draws += 1;
                     break;
                 }
-                Some(Ending::Signalled(why) | Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
+                Some(
+                    Ending::Signalled(why)
+                    | Ending::Detected(why)
+                    | Ending::Hung(why)
+                    | Ending::OverLimit(why)
+                    | Ending::Broken(why),
+                ) => {
                     bail!(Lost(format!("the program ended before any fault: {why}")))
                 }
             }
@@ -254,13 +264,10 @@ impl Draws<'_> {
             self.second_tries += 1;
             return true;
         }
-        self.engine.warned_of_late_stops.call_once(|| {
-            terminal::warning(format_args!(
-                "{}: the machine is so busy that some faults come later than drawn, which spares the start \
-                 of the run; use fewer jobs, or give the program more work",
-                self.plan.section
-            ));
-        });
+        self.engine.add_caveat(
+            "the machine was so busy that some faults came later than drawn, which spares the start of the run; use \
+             fewer jobs, or give the program more work",
+        );
         false
     }
 
@@ -288,7 +295,7 @@ impl Draws<'_> {
         if let Some((name, time, backtrace)) = run.last_signal.take()
             && ending == Ending::Signalled(name)
         {
-            self.trial.crash = Some(Crash { backtrace, seconds_after_fault: (time - fault_time).max(0.0) });
+            self.trial.verdict.crash = Some(Crash { backtrace, seconds_after_fault: (time - fault_time).max(0.0) });
         }
         Ok((ending, run.seconds()))
     }

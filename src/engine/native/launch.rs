@@ -1,12 +1,6 @@
 //! A run's beginning and end: its files, its streams and its scripts.
 
-use std::{
-    env,
-    ffi::OsString,
-    fs::File,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{env, ffi::OsString, fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail};
 
@@ -18,7 +12,7 @@ use crate::{
     child,
     config::{Place, Redirect},
     engine::limits::ensure_room,
-    judge::Remains,
+    judge::{Remains, RunFiles},
     outcome::Ending,
     tracer::{Filter, Program},
     workspace::{Access, Workspace},
@@ -35,7 +29,7 @@ impl Job<'_> {
     pub(super) fn start(&self, bounds: Bounds, filter: &Filter) -> Result<Execution> {
         let (settings, launch) = (&self.engine.settings, &self.engine.launch);
         let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
-        settings.output_file.iter().chain(&settings.detect_file).for_each(|file| workspace.hide(file));
+        settings.absent_at_start().for_each(|file| workspace.hide(file));
         if let Some(script) = &settings.pre_exec_script {
             workspace = self.run_script("preExecScript", script, workspace, bounds)?;
         }
@@ -77,10 +71,17 @@ impl Job<'_> {
             workspace = self.run_script("posExecScript", script, workspace, bounds)?;
             ensure_room(&self.scratch)?;
         }
-        let written = |file: &PathBuf| Some(workspace.locate(file)).filter(|file| file.is_file());
+        let files = RunFiles {
+            stdout: Some(workspace.private_file("stdout")),
+            stderr: Some(workspace.private_file("stderr")),
+            left: workspace.left(),
+            locate: &|path| workspace.locate(path),
+            scratch: &workspace.private_file(""),
+        };
         let remains = Remains {
             ending,
-            output: settings.output_file.as_ref().map_or_else(|| Some(workspace.private_file("stdout")), written),
+            deaths: vec![],
+            outputs: files.outputs(settings)?,
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
         };
@@ -116,7 +117,9 @@ impl Job<'_> {
             }
             Ending::Exited(code) => writeln!(log, "{key} ended with exit status {code}")?,
             Ending::Signalled(signal) => writeln!(log, "{key} was killed by {signal}")?,
-            Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why) => bail!("{key} did not finish: {why}"),
+            Ending::Hung(why) | Ending::Detected(why) | Ending::OverLimit(why) | Ending::Broken(why) => {
+                bail!("{key} did not finish: {why}")
+            }
         }
         Ok(workspace)
     }

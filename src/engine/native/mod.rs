@@ -11,7 +11,6 @@ mod tactics;
 pub mod view;
 
 use std::{
-    collections::BTreeSet,
     env,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -26,7 +25,7 @@ use self::{
     execution::{Bounds, Execution, Hazard, Observed, Stop},
     tactics::Tactics,
 };
-use super::{Engine, Isolation, Measurement, Plan, Strategy, Trial, Worker};
+use super::{Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, Worker};
 use crate::{
     config::{Launch, Settings},
     judge::Remains,
@@ -58,7 +57,7 @@ struct Survey {
     /// The share of the time in which every thread slept.
     asleep: f64,
     script_seconds: f64,
-    private_files: BTreeSet<PathBuf>,
+    sources: Sources,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -119,6 +118,14 @@ impl Engine for Native {
         }
     }
 
+    fn sources(&self) -> Sources {
+        self.survey().sources.clone()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        vec![]
+    }
+
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
         Ok(Box::new(Job { engine: self, scratch: scratch.to_owned() }))
     }
@@ -177,10 +184,18 @@ impl Worker for Job<'_> {
         // Asked once, the id is just a number. Asked twice, a copy would get two answers.
         let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
         observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
+        let Sources { programs, system_libraries, read } = &mut survey.sources;
+        for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
+            if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
+        }
+        read.extend(workspace.read().map(Path::to_owned));
         survey.observed = observed;
         survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
-        survey.private_files = workspace.written().map(Path::to_owned).collect();
         Ok((measurement, remains))
+    }
+
+    fn with_fast_clocks(&mut self, _: &Plan) -> Result<Option<Remains>> {
+        Ok(None)
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {

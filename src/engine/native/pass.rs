@@ -250,11 +250,10 @@ impl<'a> Pass<'a> {
 
     /// This trial waits for an earlier draw, and the next copy would replace its output.
     fn keep_output(&self, draw: &mut Draw, slot: usize, index: u32) -> Result<()> {
-        if let Draw::Struck(trial) = draw
-            && let Some(output) = &mut trial.output
-        {
-            let folder = self.striker.job.scratch.join(format!("held/{slot}-{index}"));
-            let kept = folder.join(output.file_name().unwrap_or_default());
+        let Draw::Struck(trial) = draw else { return Ok(()) };
+        let folder = self.striker.job.scratch.join(format!("held/{slot}-{index}"));
+        for (number, (_, output)) in trial.verdict.wrong_outputs.iter_mut().enumerate() {
+            let kept = folder.join(number.to_string());
             fs::create_dir_all(&folder)?;
             fs::copy(&output, &kept)?;
             *output = kept;

@@ -12,9 +12,9 @@ use super::{
     view::{self, Home, Target, View},
 };
 use crate::{
-    engine::{Crash, Plan, Trial, limits::Limits},
+    engine::{Plan, Trial, limits::Limits},
     fault::{Fault, Site},
-    outcome::{Ending, Outcome, Shortcut, Verdict},
+    outcome::{Crash, Ending, Outcome, Shortcut, Verdict},
     seed::Rng,
     tracer::{Tid, Watchpoint},
 };
@@ -77,7 +77,7 @@ impl Striker<'_> {
             None => Ok(true),
             Some(Ending::Exited(_)) => Ok(false),
             Some(Ending::Signalled(signal)) => anyhow::bail!("the program was killed by {signal} before its fault"),
-            Some(Ending::Hung(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
+            Some(Ending::Hung(why) | Ending::Detected(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
                 anyhow::bail!("the program did not get to its fault: {why}")
             }
         }
@@ -201,10 +201,10 @@ impl Striker<'_> {
         }
         trial.transcript = run.transcript.take().unwrap_or_default();
         if let Some(ending) = ending {
-            trial.crash = trial.crash.filter(|_| matches!(ending, Ending::Signalled(_)));
+            let crash = trial.verdict.crash.take().filter(|_| matches!(ending, Ending::Signalled(_)));
             let (remains, _) = self.job.finish(run, ending)?;
-            trial.verdict = self.plan.judge.verdict(&remains)?;
-            (trial.output, trial.stderr) = (remains.output, remains.stderr);
+            trial.verdict = Verdict { crash, ..self.plan.judge.verdict(&remains)? };
+            trial.stderr = remains.stderr;
         }
         let ended_right = is_whole && trial.verdict.outcome == Outcome::Masked;
         match (dead, &watch) {
@@ -257,7 +257,7 @@ impl Striker<'_> {
                 Stop::Doomed(tid) => {
                     run.sample_clock(None);
                     let seconds_after_fault = run.clock.seconds - trial.time.unwrap_or(0.0);
-                    trial.crash =
+                    trial.verdict.crash =
                         Some(Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault });
                 }
                 Stop::Deadlock if self.tactics.deadlocks => {

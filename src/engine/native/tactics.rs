@@ -30,7 +30,6 @@ const LARGEST_BATCH: usize = 500;
 const FEWEST_INJECTIONS: u64 = 8;
 const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
-const LISTED_FILES: usize = 5;
 
 #[derive(Default)]
 pub struct Tactics {
@@ -85,7 +84,6 @@ impl Job<'_> {
             (survey.observed.clone(), survey.asleep)
         };
         let mut notes = view::check(&settings.population, &observed.modules)?;
-        notes.extend(self.private_files_note());
         let on = settings.shortcuts != Shortcuts::Off;
         let verdicts = on && settings.pos_exec_script.is_none();
         let mut tactics = Tactics {
@@ -103,6 +101,7 @@ impl Job<'_> {
         let costs = match observed.hazard {
             _ if !on => Err("shortcuts = off".into()),
             Some(hazard) => Err(format!("the program {hazard}")),
+            _ if plan.checkpoints_failed => Err("one has failed its control in this campaign".into()),
             _ if settings.pre_exec_script.is_some() => Err("preExecScript must run before each run".into()),
             _ if asleep > TOO_MUCH_SLEEP => Err(format!("the program sleeps for {:.0}% of its time", 100.0 * asleep)),
             _ if plan.baseline.seconds < SHORTEST_RUN => Err("the program is too short to gain from them".into()),
@@ -128,19 +127,6 @@ impl Job<'_> {
         let batch = (((plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
         let rest = plan.baseline.wall_seconds - plan.schedule.start.midpoint(plan.schedule.end).min(length);
         Ok((tactics, Strategy { batch, seconds_each: rest.max(0.0) + costs.all, notes }))
-    }
-
-    fn private_files_note(&self) -> Option<String> {
-        let (survey, output) = (self.engine.survey(), self.engine.settings.output_file.as_deref());
-        let others: Vec<_> = survey.private_files.iter().filter(|file| Some(file.as_path()) != output).collect();
-        let listed: Vec<_> = others.iter().take(LISTED_FILES).map(|file| file.display().to_string()).collect();
-        let more = if others.len() > LISTED_FILES {
-            format!(" and {} more", others.len() - LISTED_FILES)
-        } else {
-            String::new()
-        };
-        (!others.is_empty())
-            .then(|| format!("discarded after each run: {}{more} (sharedFiles keeps a file)", listed.join(", ")))
     }
 }
 

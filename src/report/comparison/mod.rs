@@ -188,7 +188,7 @@ impl Pair<'_> {
         };
         let same_output = a.gold_sha256 == b.gold_sha256 || a.settings.comparison.ignore_lines.is_some();
         let detects =
-            |setup: &Section| setup.settings.detect_exit_code.is_some() || setup.settings.detect_file.is_some();
+            |setup: &Section| !setup.settings.detect_exit_codes.is_empty() || setup.settings.detect_file.is_some();
         [
             (filtered(a) || filtered(b), "Filters are in use: the verdict holds only for what they keep."),
             (

@@ -38,7 +38,7 @@ pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Ve
         campaigns.entry(&source.header.campaign).or_default().push(source);
     }
     caveats.extend(campaigns.values().filter_map(|shards| shortfall(shards, &seen)));
-    caveats.extend(sources.iter().flat_map(Source::sections).filter_map(Section::warning).collect::<BTreeSet<_>>());
+    caveats.extend(sources.iter().flat_map(Source::sections).flat_map(Section::warnings).collect::<BTreeSet<_>>());
     Ok(caveats)
 }
 

@@ -59,7 +59,7 @@ fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec
     entries.extend(record.reason.iter().map(|reason| format!("reason: {}", printable(reason))));
     entries.extend(record.severity.iter().map(|severity| format!("first difference: {}", printable(&severity.first))));
     if let Some(trial) = trial {
-        let crash = trial.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();
+        let crash = trial.verdict.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();
         let texts = [("stack at the signal", &crash), ("standard error", &trial.stderr), ("debug", &trial.transcript)];
         for (title, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
             entries.push(text.lines().fold(format!("{title}:"), |entry, line| entry + "\n    " + line));

@@ -52,10 +52,10 @@ impl Claim {
     }
 
     /// Stores or replaces the header, after the golds that it names.
-    pub fn describe(&self, header: &Header, golds: &[(usize, &Path)]) -> Result<()> {
+    pub fn describe(&self, header: &Header, golds: &[(&str, &Path)]) -> Result<()> {
         let store = || -> Result<()> {
-            for &(section, gold) in golds {
-                let kept = self.part.gold(&header.sections[section]);
+            for &(sha256, gold) in golds {
+                let kept = self.part.gold(sha256);
                 if !kept.exists() {
                     files::replace(&kept, |file| Ok(std::io::copy(&mut File::open(gold)?, file).map(drop)?))?;
                 }
@@ -136,7 +136,9 @@ impl Writer {
 
     fn save_output(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
         let settings = &self.header.sections[section].settings;
-        let (Outcome::Sdc, Some(output)) = (trial.verdict.outcome, &trial.output) else { return Ok(None) };
+        let (Outcome::Sdc, Some((name, output))) = (trial.verdict.outcome, trial.verdict.wrong_outputs.first()) else {
+            return Ok(None);
+        };
         let size = fs::metadata(output).with_context(|| format!("cannot read {}", output.display()))?.len();
         let budget = settings.max_saved_bytes / u64::from(self.header.shard.count());
         let within_budget = |saved: u64| saved.checked_add(size).filter(|&total| total <= budget);
@@ -149,8 +151,7 @@ impl Writer {
             }
             return Ok(None);
         }
-        let name = settings.output_file.as_deref().and_then(Path::file_name);
-        let saved = format!("{folder}/{}", name.map_or("stdout".into(), |name| name.to_string_lossy()));
+        let saved = format!("{folder}/{name}");
         let path = self.logs.join(&saved);
         // Not `fs::copy`: a corrupted program may have given its output any permissions.
         let copy = || std::io::copy(&mut File::open(output)?, &mut File::create(&path)?);
@@ -219,8 +220,8 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         late_draws: trial.late_draws,
         audit_shortcut: trial.audited.map(|(shortcut, _)| shortcut),
         audit_outcome: trial.audited.map(|(_, outcome)| outcome),
-        crash_frame: trial.crash.as_ref().and_then(|crash| crash.backtrace.first().cloned()),
-        crash_latency: trial.crash.as_ref().map(|crash| to_microseconds(crash.seconds_after_fault)),
+        crash_frame: verdict.crash.as_ref().and_then(|crash| crash.backtrace.first().cloned()),
+        crash_latency: verdict.crash.as_ref().map(|crash| to_microseconds(crash.seconds_after_fault)),
         window_end: None,
         point: trial.point.clone(),
         finished: Local::now().to_rfc3339_opts(SecondsFormat::Secs, false),

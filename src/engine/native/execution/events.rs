@@ -109,7 +109,7 @@ impl Execution {
     fn on_trapped_call(&mut self, tid: Tid) -> Result<()> {
         let registers = tid.registers()?;
         let amendment = match self.guard_call(tid, registers)? {
-            None => self.workspace.redirect_call(tid, registers, self.role == Role::Script)?,
+            None => self.workspace.redirect_call(tid, registers)?,
             amended => amended,
         };
         if let Some(thread) = self.threads.get_mut(&tid) {

@@ -225,7 +225,7 @@ impl Stopped<'_> {
             Some(ending) => {
                 let (remains, _) = striker.job.finish(run, ending)?;
                 let trial = Trial::new(0, striker.plan.judge.verdict(&remains)?);
-                ended(&Trial { output: remains.output, stderr: remains.stderr, ..trial })?;
+                ended(&Trial { stderr: remains.stderr, ..trial })?;
             }
             None => drop(run),
         }

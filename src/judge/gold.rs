@@ -1,0 +1,114 @@
+//! The right outputs, and how each is compared.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, bail};
+
+use super::Outputs;
+use crate::{
+    compare::Comparer,
+    config::{Comparison, Output, OutputFormat, Settings},
+    outcome::{Outcome, Severity, Verdict},
+};
+
+/// A file with a zero byte this near its start is no text.
+const SNIFFED_BYTES: u64 = 8 << 10;
+
+pub struct Gold {
+    /// Copies that no run writes. Empty with `compare = none`.
+    pub files: Outputs,
+    settings: Settings,
+    configured: Comparer,
+    exact: Comparer,
+    /// The outputs for which the configured comparison is not meant.
+    compared_exactly: Vec<Output>,
+}
+
+impl Gold {
+    pub fn new(settings: &Settings, files: Outputs) -> Result<Self> {
+        Ok(Self {
+            configured: Comparer::new(settings)?,
+            exact: Comparer::new(&Settings { comparison: Comparison::default(), ..Settings::default() })?,
+            compared_exactly: compared_exactly(settings, &files)?,
+            settings: settings.clone(),
+            files,
+        })
+    }
+
+    pub fn comparer(&self, output: &Output) -> &Comparer {
+        if self.compared_exactly.contains(output) { &self.exact } else { &self.configured }
+    }
+
+    /// A short name for messages.
+    pub fn name(&self, output: &Output) -> String {
+        output.seen_from(&self.settings.directory).to_string()
+    }
+
+    /// `masked`, `sdc` or `no-output`.
+    pub fn verdict(&self, outputs: &Outputs) -> Result<Verdict> {
+        if let Some(missing) = self.files.keys().find(|output| !outputs.contains_key(output)) {
+            let reason = (self.files.len() > 1).then(|| format!("it did not write {}", self.name(missing)));
+            return Ok(Verdict { reason, ..Verdict::new(Outcome::NoOutput) });
+        }
+        let mut verdict = Verdict::new(Outcome::Masked);
+        for (output, place) in outputs {
+            if let Some(severity) = self.difference(output, place)? {
+                verdict.outcome = Outcome::Sdc;
+                verdict.wrong_outputs.push((self.file_name(output), place.clone()));
+                verdict.severity = Some(verdict.severity.map_or(severity.clone(), |so_far| so_far.and(&severity)));
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// `None` if this output is right, or is not judged.
+    pub fn difference(&self, output: &Output, place: &Path) -> Result<Option<Severity>> {
+        let name = self.name(output);
+        let Some(gold) = self.files.get(output) else {
+            let surplus = || Severity::unforgivable(format!("{name}, which undisturbed runs do not write"));
+            return Ok((!self.settings.outputs.is_empty()).then(surplus));
+        };
+        let prefix = if self.files.len() > 1 { format!("{name}, ") } else { String::new() };
+        let severity = self.comparer(output).difference(gold, place).with_context(|| format!("cannot judge {name}"))?;
+        Ok(severity.map(|severity| Severity { first: prefix + &severity.first, ..severity }))
+    }
+
+    /// What a saved copy is called.
+    fn file_name(&self, output: &Output) -> String {
+        let launch = self.settings.launch.as_ref();
+        let (path, stream) = match output {
+            Output::Stdout => (launch.and_then(|launch| launch.stdout.as_ref()?.path()), "stdout"),
+            Output::Stderr => (launch.and_then(|launch| launch.stderr.as_ref()?.path()), "stderr"),
+            Output::File(path) => (Some(path.as_path()), "output"),
+        };
+        path.and_then(Path::file_name).map_or(stream.into(), |name| name.to_string_lossy().into())
+    }
+}
+
+fn compared_exactly(settings: &Settings, files: &Outputs) -> Result<Vec<Output>> {
+    let Comparison { format, command, .. } = &settings.comparison;
+    if *format == OutputFormat::Text && files.len() > 1 {
+        return Ok(files.iter().filter(|(_, gold)| is_binary(gold)).map(|(output, _)| output.clone()).collect());
+    }
+    let knows_one_format = command.is_some() || matches!(format, OutputFormat::F32 | OutputFormat::F64);
+    if !knows_one_format || !settings.outputs.is_empty() {
+        return Ok(vec![]);
+    }
+    let filled = files.iter().filter(|(_, gold)| gold.metadata().is_ok_and(|gold| gold.len() > 0));
+    let filled: Vec<_> = filled.map(|(output, _)| output).collect();
+    let meant = match filled[..] {
+        [] | [Output::Stdout, ..] => &Output::Stdout,
+        [only] | [only, Output::Stderr] => only,
+        _ => {
+            let names: Vec<_> = filled.iter().map(|output| output.seen_from(&settings.directory).to_string()).collect();
+            let key = if command.is_some() { "compareCmd" } else { "compare" };
+            bail!("a run writes {}; name those that {key} is meant for in outputFile", names.join(", "))
+        }
+    };
+    Ok(files.keys().filter(|output| *output != meant).cloned().collect())
+}
+
+pub fn is_binary(file: &Path) -> bool {
+    let mut start = vec![];
+    File::open(file).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start)).is_ok() && start.contains(&0)
+}

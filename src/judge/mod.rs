@@ -1,0 +1,159 @@
+//! Turns a run's end and its outputs into an outcome.
+
+mod gold;
+mod outputs;
+
+use std::str::FromStr;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+pub use self::{
+    gold::Gold,
+    outputs::{Outputs, RunFiles},
+};
+use crate::{
+    config::Settings,
+    outcome::{Crash, Death, Ending, Outcome, Verdict},
+};
+
+/// What a run left behind. Its files last until the worker's next run.
+#[derive(Debug, Clone)]
+pub struct Remains {
+    /// How the run as a whole ended: as its first process did, unless carolfi ended it.
+    pub ending: Ending,
+    /// Each process that died of a signal which carolfi did not send, in order, and the first process among them.
+    pub deaths: Vec<(Death, Option<Crash>)>,
+    pub outputs: Outputs,
+    pub wrote_detect_file: bool,
+    /// The end of the program's standard error.
+    pub stderr: String,
+}
+
+pub struct Judge {
+    pub gold: Gold,
+    exit_code: i32,
+    usual_deaths: Vec<Death>,
+    detect_exit_codes: Vec<i32>,
+}
+
+impl Judge {
+    /// `exit_code` and `usual_deaths` are those of undisturbed runs.
+    pub fn new(settings: &Settings, gold: Gold, exit_code: i32, usual_deaths: &[Death]) -> Self {
+        let (usual_deaths, detect_exit_codes) = (usual_deaths.to_vec(), settings.detect_exit_codes.clone());
+        Self { gold, exit_code, usual_deaths, detect_exit_codes }
+    }
+
+    /// Errors stop the campaign.
+    pub fn verdict(&self, remains: &Remains) -> Result<Verdict> {
+        let explained = |outcome, reason: &String| Verdict { reason: Some(reason.clone()), ..Verdict::new(outcome) };
+        let deaths = self.unusual_deaths(remains);
+        let first_process = if let Ending::Signalled(signal) = &remains.ending { Some((signal, None)) } else { None };
+        let fatal = deaths.first().map(|(death, crash)| (&death.signal, crash.as_ref())).or(first_process);
+        Ok(match (&remains.ending, fatal) {
+            (Ending::Broken(reason), _) => Verdict::failed(reason),
+            (_, Some((signal, crash))) => {
+                let is_report = status_of(signal).is_some_and(|status| self.detect_exit_codes.contains(&status));
+                let outcome = if is_report { Outcome::Detected } else { Outcome::Crash };
+                let is_other = remains.ending != Ending::Signalled(signal.clone());
+                let reason = deaths.first().filter(|_| is_other).map(|(death, _)| death.to_string());
+                Verdict { signal: Some(signal.clone()), crash: crash.cloned(), reason, ..Verdict::new(outcome) }
+            }
+            (Ending::Detected(function), _) => explained(Outcome::Detected, &format!("it entered {function}")),
+            (Ending::Hung(reason), _) => explained(Outcome::Hang, reason),
+            (Ending::OverLimit(reason) | Ending::Signalled(reason), _) => explained(Outcome::Crash, reason),
+            (Ending::Exited(code), _) => Verdict { exit_code: Some(*code), ..self.of_exit(*code, remains)? },
+        })
+    }
+
+    /// The cause comes first: a broken pipe follows from another process's end.
+    fn unusual_deaths<'a>(&self, remains: &'a Remains) -> Vec<&'a (Death, Option<Crash>)> {
+        let mut usual: Vec<_> = self.usual_deaths.iter().collect();
+        let mut is_usual = |death| usual.iter().position(|&known| known == death).map(|at| usual.remove(at)).is_some();
+        let mut deaths: Vec<_> = remains.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
+        deaths.sort_by_key(|(death, _)| death.signal == Signal::SIGPIPE.as_str());
+        deaths
+    }
+
+    fn of_exit(&self, code: i32, remains: &Remains) -> Result<Verdict> {
+        let says_detected = self.detect_exit_codes.contains(&code);
+        if code != self.exit_code && !says_detected {
+            return Ok(Verdict::new(Outcome::Crash));
+        }
+        let of_outputs = self.gold.verdict(&remains.outputs)?;
+        if !says_detected && !remains.wrote_detect_file {
+            return Ok(of_outputs);
+        }
+        let false_alarm = (!self.gold.files.is_empty()).then_some(of_outputs.outcome == Outcome::Masked);
+        Ok(Verdict { outcome: Outcome::Detected, false_alarm, ..of_outputs })
+    }
+}
+
+/// What a shell makes of death by the signal of this name.
+pub fn status_of(signal: &str) -> Option<i32> {
+    let number = Signal::from_str(signal).map(|signal| signal as i32).ok();
+    Some(128 + number.or_else(|| signal.strip_prefix("SIG")?.parse().ok())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::config::Output;
+
+    fn death(program: &str, signal: &str) -> Death {
+        Death { program: program.into(), signal: signal.into() }
+    }
+
+    fn verdict(ending: Ending, deaths: &[Death], output: Option<&str>, wrote_detect_file: bool) -> Verdict {
+        let folder = tempfile::tempdir().unwrap();
+        let stdout = |name: &str, text: &str| {
+            fs::write(folder.path().join(name), text).unwrap();
+            (Output::Stdout, folder.path().join(name))
+        };
+        let settings = Settings { detect_exit_codes: vec![3, 134], ..Settings::default() };
+        let gold = Gold::new(&settings, Outputs::from([stdout("gold", "right")])).unwrap();
+        let outputs = Outputs::from_iter(output.map(|text| stdout("output", text)));
+        let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
+        let remains = Remains { ending, deaths, outputs, wrote_detect_file, stderr: String::new() };
+        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")]).verdict(&remains).unwrap()
+    }
+
+    #[test]
+    fn the_first_outcome_that_applies_wins() {
+        let (right, wrong) = (Some("right"), Some("wrong"));
+        for (ending, output, wrote_detect_file, expected) in [
+            (Ending::Broken("lost".into()), right, true, (Outcome::Failed, None)),
+            (Ending::Hung("late".into()), right, true, (Outcome::Hang, None)),
+            (Ending::Signalled("SIGSEGV".into()), right, true, (Outcome::Crash, None)),
+            (Ending::Signalled("SIGABRT".into()), right, false, (Outcome::Detected, None)),
+            (Ending::Detected("caught".into()), wrong, false, (Outcome::Detected, None)),
+            (Ending::Exited(0), right, true, (Outcome::Crash, None)),
+            (Ending::Exited(3), right, false, (Outcome::Detected, Some(true))),
+            (Ending::Exited(3), None, false, (Outcome::Detected, Some(false))),
+            (Ending::Exited(1), wrong, true, (Outcome::Detected, Some(false))),
+            (Ending::Exited(1), None, false, (Outcome::NoOutput, None)),
+            (Ending::Exited(1), wrong, false, (Outcome::Sdc, None)),
+            (Ending::Exited(1), right, false, (Outcome::Masked, None)),
+        ] {
+            let verdict = verdict(ending.clone(), &[], output, wrote_detect_file);
+            assert_eq!((verdict.outcome, verdict.false_alarm), expected, "{ending:?}, {output:?}");
+        }
+    }
+
+    #[test]
+    fn only_deaths_beyond_the_baselines_are_crashes() {
+        let (pipe, wild) = (death("yes", "SIGPIPE"), death("solver", "SIGSEGV"));
+        for (ending, deaths, expected) in [
+            (Ending::Exited(1), vec![pipe.clone()], (Outcome::Masked, None)),
+            (Ending::Exited(1), vec![pipe.clone(), pipe.clone()], (Outcome::Crash, Some("SIGPIPE"))),
+            (Ending::Exited(1), vec![death("cat", "SIGPIPE"), wild.clone()], (Outcome::Crash, Some("SIGSEGV"))),
+            (Ending::Hung("late".into()), vec![wild], (Outcome::Crash, Some("SIGSEGV"))),
+            (Ending::Exited(1), vec![death("solver", "SIGABRT")], (Outcome::Detected, Some("SIGABRT"))),
+        ] {
+            let verdict = verdict(ending, &deaths, Some("right"), false);
+            assert_eq!((verdict.outcome, verdict.signal.as_deref()), expected, "{deaths:?}");
+        }
+    }
+}
