@@ -1,7 +1,8 @@
 //! One section's injections: batches out to the workers, trials in to the writer.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
+    fmt,
     io::{self, Write},
     path::{Path, PathBuf},
     sync::{
@@ -9,22 +10,25 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use nix::sys::{signal::Signal, statvfs::statvfs};
 
 use super::{
-    baseline::Calibrated,
+    baseline::{Calibrated, Reference},
+    batches::{Batches, LARGEST_BATCH},
+    control::{self, Spoiled, check_inputs},
     crew::Crew,
+    pins::Version,
     tally::Tally,
-    target::{Pinned, Target},
+    target::Target,
 };
 use crate::{
-    engine::Trial,
+    engine::{FailedControl, Plan, Trial, Worker},
     outcome::{Outcome, Verdict},
-    store::{record::Shard, write::Writer},
+    store::write::Writer,
     sys::interrupt,
     terminal::{Progress, printable},
 };
@@ -32,8 +36,12 @@ use crate::{
 /// So many failed runs in a row stop a section that has injected nothing, or one that has.
 const FAILURES_FROM_THE_START: u64 = 20;
 const FAILURES_LATER: u64 = 200;
-/// Bounds the memory for a batch, and how far a campaign that is cut short leans to early faults.
-const LARGEST_BATCH: usize = 10_000;
+/// So many runs, and one in so many more, may find part of the population out of sight.
+const OUT_OF_SIGHT: (u64, u64) = (2, 100);
+/// The time between two controls is at least so many seconds, so many runs long, and this share of the time so far.
+const CONTROL_INTERVAL: (f64, f64, f64) = (1.0, 50.0, 0.02);
+/// How often one batch starts anew because an input was rewritten as it was.
+const REWRITES: usize = 10;
 /// A scheduler signals all of a job's processes, and the program may get its signal before we do.
 const SIGNAL_GRACE: Duration = Duration::from_millis(200);
 const SPARE_BYTES: u64 = 64 << 10;
@@ -46,40 +54,27 @@ pub struct Ledger {
     pub earlier: HashSet<u64>,
 }
 
-/// The iterations that a section still needs, dealt out so that all jobs end together.
-struct Batches {
-    iterations: Box<dyn Iterator<Item = u64> + Send>,
-    left: u64,
-    batches_left: u64,
-}
-
-impl Batches {
-    fn new(shard: Shard, planned: u64, earlier: HashSet<u64>, jobs: usize, largest: usize) -> Self {
-        let left = missing(shard, planned, &earlier);
-        let own = (u64::from(shard.index())..=planned).step_by(shard.count() as usize);
-        let rounds = left.div_ceil((jobs * largest.clamp(1, LARGEST_BATCH)) as u64);
-        let iterations = Box::new(own.filter(move |iteration| !earlier.contains(iteration)));
-        Self { iterations, left, batches_left: rounds * jobs as u64 }
-    }
-
-    fn next(&mut self) -> Option<Vec<u64>> {
-        let size = (self.left > 0).then(|| self.left.div_ceil(self.batches_left))?;
-        (self.left, self.batches_left) = (self.left - size, self.batches_left - 1);
-        Some(self.iterations.by_ref().take(size as usize).collect())
+impl Ledger {
+    /// One for each section. It brings the stored files in step, so no run may be under way.
+    pub fn from_records(writer: &Writer) -> Result<Vec<Self>> {
+        let mut ledgers: Vec<_> = writer.header.sections.iter().map(|_| Self::default()).collect();
+        writer.repair(&mut |section, record| {
+            ledgers[section].tally.add(record);
+            ledgers[section].earlier.insert(record.iteration);
+        })?;
+        Ok(ledgers)
     }
 }
 
-pub fn missing(shard: Shard, planned: u64, earlier: &HashSet<u64>) -> u64 {
-    shard.share(planned)
-        - earlier.iter().filter(|&&iteration| iteration <= planned && shard.holds(iteration)).count() as u64
-}
-
-struct Injections {
+struct Injections<'a> {
+    target: &'a Target,
+    reference: Arc<Reference>,
     section: usize,
     window_end: f64,
-    inputs: Vec<Pinned>,
     writer: Arc<Writer>,
     batches: Mutex<Batches>,
+    started: Instant,
+    next_control: Mutex<NextControl>,
     /// With the number of failed runs since the last that was not.
     tally: Mutex<(Tally, u64)>,
     failures_later: u64,
@@ -88,6 +83,25 @@ struct Injections {
     needed_bytes: u64,
     progress: Progress,
     stopped: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+enum NextControl {
+    /// Seconds after the start.
+    NotBefore(f64),
+    /// Once all runs up to this iteration have ended. It is fixed beforehand: a sample that ended before the first run
+    /// still under way would leave out hangs.
+    After(u64),
+}
+
+/// A run may have seen an input while it was being written.
+#[derive(Debug)]
+struct Rewritten;
+
+impl fmt::Display for Rewritten {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("something keeps rewriting a program or an input; stop it, or give the campaign a copy")
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -104,6 +118,7 @@ pub fn run<'env>(
     ledger: &mut Ledger,
 ) -> Result<()> {
     let (header, settings, batch) = (&writer.header, &target.settings, calibrated.strategy.batch);
+    let reference = Arc::clone(&calibrated.reference);
     let Ledger { tally, earlier } = std::mem::take(ledger);
     let batches = Batches::new(header.shard, header.iterations, earlier, calibrated.stored.jobs, batch);
     let (count, seed) = (batches.left, header.seed);
@@ -111,9 +126,12 @@ pub fn run<'env>(
     let in_place =
         settings.output_paths().next().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
     let shared = Arc::new(Injections {
+        target,
         section,
         window_end: calibrated.stored.window_end,
-        inputs: calibrated.inputs.clone(),
+        started: Instant::now(),
+        next_control: Mutex::new(NextControl::after(0.0, &reference)),
+        reference,
         writer: Arc::clone(writer),
         batches: Mutex::new(batches),
         tally: Mutex::new((tally, 0)),
@@ -125,19 +143,33 @@ pub fn run<'env>(
         progress: Progress::new(&settings.section, count),
         stopped: AtomicBool::new(false),
     });
-    let (injections, reference) = (Arc::clone(&shared), Arc::clone(&calibrated.reference));
+    let injections = Arc::clone(&shared);
     let started = crew.start(target, jobs, move |_, worker| {
-        let plan = reference.plan(seed, settings, count);
+        let plan = injections.reference.plan(seed, settings, count);
         while let Some(batch) = injections.next_batch() {
-            worker.inject(&plan, &batch, &mut |trial| injections.take(target, &trial))?;
+            injections.run_batch(worker, &plan, &batch)?;
+            if let Some(iteration) = injections.finish_batch(&batch) {
+                injections.confirm(worker, iteration)?;
+            }
         }
         Ok(())
     });
     let stop = || shared.stopped.store(true, Ordering::Relaxed);
-    let result = started.and_then(|started| started.finish(|| writer.sync(), stop));
+    let (injections, planned) = (Arc::clone(&shared), header.iterations);
+    let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
+        shared.refuse_all_failed()?;
+        crew.one(target, move |worker| injections.confirm(worker, planned))
+    });
     ledger.tally = std::mem::take(&mut lock(&shared.tally).0);
     let synced = writer.sync();
     result.and(synced)
+}
+
+impl NextControl {
+    fn after(seconds: f64, reference: &Reference) -> Self {
+        let (least, runs, share) = CONTROL_INTERVAL;
+        Self::NotBefore(seconds + least.max(runs * reference.baseline.wall_seconds).max(share * seconds))
+    }
 }
 
 /// The bytes that a run writes may mostly go to pipes, or over each other, so its output is the better measure.
@@ -145,24 +177,90 @@ fn disk_footprint(calibrated: &Calibrated) -> u64 {
     calibrated.reference.judge.gold.files.values().filter_map(|gold| gold.metadata().ok()).map(|gold| gold.len()).sum()
 }
 
-impl Injections {
+impl Injections<'_> {
     fn next_batch(&self) -> Option<Vec<u64>> {
         lock(&self.batches).next().filter(|_| !self.stopped.load(Ordering::Relaxed))
     }
 
-    fn take(&self, target: &Target, trial: &Trial) -> Result<()> {
+    fn run_batch(&self, worker: &mut dyn Worker, plan: &Plan, batch: &[u64]) -> Result<()> {
+        let (mut missing, pins) = (BTreeSet::from_iter(batch.iter().copied()), &self.reference.pins);
+        for _ in 0..REWRITES {
+            let version = check_inputs(pins)?;
+            let Err(error) = worker.inject(plan, &Vec::from_iter(missing.clone()), &mut |trial| {
+                self.take(&trial, version)?;
+                missing.remove(&trial.iteration);
+                Ok(())
+            }) else {
+                return Ok(());
+            };
+            interrupt::check()?;
+            if check_inputs(pins)? == version {
+                let Some(failed) = error.downcast_ref::<FailedControl>() else { return Err(error) };
+                self.rule_out_other_causes(&failed.0)?;
+                return Err(control::blame(failed, worker, &self.target.settings, &self.reference));
+            }
+        }
+        bail!(Rewritten)
+    }
+
+    /// The iteration up to which the runs now want a control. The last one follows when all jobs have ended.
+    fn finish_batch(&self, batch: &[u64]) -> Option<u64> {
+        let (mut batches, mut next, seconds) =
+            (lock(&self.batches), lock(&self.next_control), self.started.elapsed().as_secs_f64());
+        batches.finish(batch);
+        if matches!(*next, NextControl::NotBefore(due) if seconds >= due) && batches.left > 0 {
+            *next = NextControl::After(batches.dealt_until);
+        }
+        let NextControl::After(iteration) = *next else { return None };
+        batches.is_finished_until(iteration).then(|| {
+            *next = NextControl::after(seconds, &self.reference);
+            iteration
+        })
+    }
+
+    /// Makes the runs up to this iteration count.
+    fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
+        let all_masked = |tally: &Tally| tally.count(Outcome::Masked) == tally.runs();
+        // Runs that match the gold are controls enough.
+        if !all_masked(&lock(&self.tally).0) {
+            let controlled = control::run(worker, &self.target.settings, &self.reference);
+            if controlled.as_ref().is_err_and(|error| error.is::<Spoiled>()) {
+                thread::sleep(SIGNAL_GRACE);
+                self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
+            }
+            controlled?;
+        }
+        ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
+        self.writer.amend(self.section, |stored| {
+            stored.counted_until = stored.counted_until.max(Some(iteration));
+            stored.add_caveats(self.target.engine.caveats());
+        })
+    }
+
+    fn refuse_all_failed(&self) -> Result<()> {
+        let tally = &lock(&self.tally).0;
+        let reason = printable(tally.commonest_failure().unwrap_or_default());
+        ensure!(tally.count(Outcome::Failed) < tally.runs(), "every run failed: {reason}");
+        Ok(())
+    }
+
+    /// `version` is that of the inputs before the trial's batch began.
+    fn take(&self, trial: &Trial, version: Version) -> Result<()> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.rule_out_other_causes(&trial.verdict)?;
-        target
-            .check_unchanged()
-            .and_then(|()| self.inputs.iter().try_for_each(Pinned::check_unchanged))
-            .context("the campaign needs its program and input as they were")?;
+        ensure!(check_inputs(&self.reference.pins)? == version, Rewritten);
         let record = self.writer.write(self.section, trial, self.window_end)?;
+        let dealt = self.writer.header.shard.share(lock(&self.batches).dealt_until);
 
         let (tally, failures) = &mut *lock(&self.tally);
         tally.add(&record);
         self.progress.advance(tally.in_words());
         *failures = if record.outcome == Outcome::Failed { *failures + 1 } else { 0 };
+        if let Some((count, reason)) = &tally.out_of_sight
+            && *count > OUT_OF_SIGHT.0 + dealt.max(tally.runs()) / OUT_OF_SIGHT.1
+        {
+            bail!("the rates would be biased, because in {count} runs carolfi {}", printable(reason));
+        }
         let none_injected = tally.runs() == tally.count(Outcome::Failed);
         if *failures >= if none_injected { FAILURES_FROM_THE_START } else { self.failures_later } {
             bail!("{failures} runs in a row failed: {}", printable(&record.reason.unwrap_or_default()));
@@ -200,29 +298,4 @@ fn check_room(folder: &Path, bytes: u64) -> Result<()> {
         folder.display()
     );
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn dealt(shard: &str, planned: u64, earlier: &[u64], jobs: usize, largest: usize) -> Vec<Vec<u64>> {
-        let mut batches =
-            Batches::new(shard.parse().unwrap(), planned, earlier.iter().copied().collect(), jobs, largest);
-        std::iter::from_fn(|| batches.next()).collect()
-    }
-
-    #[test]
-    fn batches_are_few_even_and_a_multiple_of_the_jobs() {
-        let sizes = |jobs, largest| dealt("1/1", 201, &[], jobs, largest).iter().map(Vec::len).collect::<Vec<_>>();
-        assert_eq!(sizes(2, usize::MAX), [101, 100]);
-        assert_eq!(sizes(2, 100), [51, 50, 50, 50]);
-        assert_eq!(sizes(500, 100), [1; 201]);
-    }
-
-    #[test]
-    fn a_shard_gets_only_its_own_missing_iterations() {
-        assert_eq!(dealt("2/3", 14, &[5, 6, 17], 2, 8), [[2, 8], [11, 14]]);
-        assert!(dealt("3/3", 2, &[], 2, 8).is_empty());
-    }
 }

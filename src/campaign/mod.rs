@@ -1,9 +1,13 @@
 //! A campaign: set-up, baselines, and then each section's injections.
 
 mod baseline;
+mod batches;
+mod control;
 mod crew;
 mod host;
 mod inject;
+mod pins;
+mod piped;
 #[cfg(target_arch = "x86_64")]
 mod reopen;
 #[cfg(target_arch = "x86_64")]
@@ -22,6 +26,7 @@ use anyhow::{Context, Error, Result, anyhow};
 
 use self::{
     baseline::{Calibrated, Conditions},
+    control::Spoiled,
     crew::Crew,
     inject::Ledger,
     scratch::Scratch,
@@ -31,14 +36,18 @@ use self::{
 pub use self::{host::MAX_JOBS, tally::Tally};
 use crate::{
     config::Settings,
-    outcome::Outcome,
-    store::record::{Header, Section, Shard},
+    store::{
+        record::{Header, Section, Shard},
+        write::Writer,
+    },
     sys::interrupt,
     terminal,
 };
 
 pub struct Request {
     pub sections: Vec<Settings>,
+    /// The file that they were read from.
+    pub conf: Option<PathBuf>,
     /// For each section, over all shards. A resumed campaign knows its own.
     pub iterations: Option<u64>,
     pub seed: Option<u64>,
@@ -74,7 +83,8 @@ fn in_section(settings: &Settings) -> String {
 /// Does all that comes before a campaign's first fault, and stores nothing.
 pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
     let (scratch, host) = (Scratch::new()?, host::start().host);
-    let targets = setup::open_all(sections, true)?;
+    let mut targets = setup::open_all(sections, true)?;
+    piped::supply(&mut targets, &scratch, &[]).map_err(as_reported)?;
     let conditions = Conditions { seed, jobs, host: &host };
     let result = Crew::with(&scratch, |crew| {
         let mut forecasts = Vec::new();
@@ -98,7 +108,10 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
 pub fn run(request: &Request) -> Result<Finished> {
     let scratch = Scratch::new()?;
     let (claim, header) = start::find_or_plan(request)?;
-    let (targets, _in_use) = start::open_targets(request, &header)?;
+    let (mut targets, _in_use) = start::open_targets(request, &header)?;
+    let kept_inputs =
+        claim.iter().flat_map(|claim| header.sections.iter().map(|stored| claim.part.piped_input(stored)));
+    piped::supply(&mut targets, &scratch, &Vec::from_iter(kept_inputs)).map_err(as_reported)?;
     let result = Crew::with(&scratch, |crew| {
         let ready = match claim {
             Some(claim) => start::take_up(crew, request, &targets, claim, header),
@@ -121,24 +134,35 @@ fn as_reported(error: Error) -> Error {
 
 fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: Ready) -> Result<Finished> {
     let Ready { writer, mut ledgers, pending } = ready;
-    let (mut header, writer) = (writer.header.clone(), Arc::new(writer));
+    let announced: Vec<_> = writer.latest().sections.iter().flat_map(Section::warnings).collect();
+    announced.iter().for_each(terminal::warning);
+    let writer = Arc::new(writer);
     for (section, calibrated) in &pending {
         let target = &targets[*section];
         if let Err(error) = inject::run(crew, target, *section, calibrated, &writer, &mut ledgers[*section]) {
+            let ledgers = set_aside(&error, &writer, *section)?.unwrap_or(ledgers);
             let runs = on_record(&writer.header, &ledgers);
             terminal::notice(format_args!("stopped with {runs}; the same command with --resume continues it"));
             return Err(error.context(in_section(&target.settings)));
         }
-        let tally = &ledgers[*section].tally;
-        if tally.count(Outcome::Masked) < tally.runs()
-            && let Some(doubt) = baseline::control(crew, target, calibrated)?
-        {
-            header.sections[*section].doubt = Some(doubt);
-            writer.update_header(&header)?;
-        }
     }
-    header.sections.iter().flat_map(Section::warnings).for_each(terminal::warning);
+    let header = writer.latest();
+    let warnings = header.sections.iter().flat_map(Section::warnings);
+    warnings.filter(|warning| !announced.contains(warning)).for_each(terminal::warning);
     Ok(Finished { header, tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
+}
+
+/// If the error says that runs may be spoiled, takes them off the record, and gives what is left on it.
+fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<Ledger>>> {
+    let Some(Spoiled { doubt, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
+    writer.amend(section, |stored| {
+        stored.doubt = Some(doubt.clone());
+        if *by_checkpoints {
+            (stored.counted_until, stored.checkpoints_failed) = (Some(0), true);
+        }
+    })?;
+    terminal::notice("the runs that this may have spoiled are set aside, and do not count");
+    Ledger::from_records(writer).map(Some)
 }
 
 fn announce(request: &Request, ready: &Ready, targets: &[Target]) {
@@ -153,9 +177,22 @@ fn announce(request: &Request, ready: &Ready, targets: &[Target]) {
             "{name}: {engine} engine ({}), a run takes {:.3} s, {jobs} at a time ({why_jobs})",
             targets[*section].why_engine, baseline.seconds
         ));
-        if last_notes.replace(notes) != Some(notes) {
+        let notes = [vec![format!("judged: {}", judged(stored))], notes.clone()].concat();
+        if last_notes.replace(notes.clone()).as_ref() != Some(&notes) {
             notes.iter().for_each(|note| terminal::notice(format_args!("  {note}")));
         }
+    }
+}
+
+/// Such as `standard output, result.txt`.
+pub fn judged(stored: &Section) -> String {
+    const LISTED: usize = 5;
+    let names = stored.golds.iter().map(|gold| gold.output.seen_from(&stored.settings.directory).to_string());
+    let listed = terminal::printable(&names.take(LISTED).collect::<Vec<_>>().join(", "));
+    match stored.golds.len() {
+        0 => "only how a run ends".to_owned(),
+        1..=LISTED => listed,
+        count => format!("{listed} and {} more", count - LISTED),
     }
 }
 

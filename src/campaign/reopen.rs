@@ -4,19 +4,22 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{baseline, scratch::Scratch, setup, target::Target};
+use super::{
+    baseline,
+    scratch::Scratch,
+    setup,
+    target::{Target, is_of_the_system},
+};
 use crate::{
     config::Settings,
     engine::{Engine, Measurement, schedule::Schedule},
-    judge::{Gold, Judge, Outputs},
-    store::{
-        layout::Part,
-        record::{GoldFile, Header},
-    },
+    judge::{Gold, Judge},
+    store::{layout::Part, record::Header},
 };
 
 pub struct Reopened {
     pub settings: Settings,
+    pub piped_input: Option<PathBuf>,
     pub engine: Box<dyn Engine>,
     /// Compares with the gold that the campaign kept.
     pub judge: Judge,
@@ -36,24 +39,23 @@ impl Reopened {
 pub fn reopen(part: &Part, header: &Header, section: usize) -> Result<Reopened> {
     let stored = header.sections.get(section).context("the campaign has no such section")?;
     let settings = &stored.settings;
-    let open = || Target::open(&Settings { gold_file: None, ..settings.clone() });
+    let piped_input = part.piped_input(stored).map(std::path::absolute).transpose()?;
+    let open = || Target::open(&Settings { gold_file: None, ..settings.clone() }, piped_input.as_deref());
     let target = match open() {
-        Err(_) if settings.setup_script.is_some() => setup::run_script(settings).and_then(|()| open()),
+        Ok(target) if stored.programs.keys().chain(stored.inputs.keys()).all(|path| path.exists()) => Ok(target),
+        _ if settings.setup_script.is_some() => setup::run_script(settings).and_then(|()| open()),
         opened => opened,
     }?;
-    let changes = target.changes_since(stored);
+    // The repeat itself shows whether an upgrade of the system matters.
+    let changes = target.changes_since(stored, |path| !is_of_the_system(path));
     ensure!(changes.is_empty(), "{} has changed since the campaign; restore it", changes.join(" and "));
-    let mut golds = Outputs::new();
-    for GoldFile { output, sha256 } in &stored.golds {
-        let gold = std::path::absolute(part.gold(sha256))?;
-        ensure!(gold.is_file(), "the campaign's copy of the gold, {}, is missing; restore it", gold.display());
-        golds.insert(output.clone(), gold);
-    }
+    let golds = baseline::kept_golds(part, stored)?;
     let baseline = baseline::from_store(&stored.baseline);
     Ok(Reopened {
         judge: Judge::new(settings, Gold::new(settings, golds)?, stored.baseline.exit_code, &stored.baseline.deaths),
         schedule: Schedule::new(settings, &baseline)?,
         settings: settings.clone(),
+        piped_input,
         engine: target.engine,
         baseline,
         scratch: Scratch::new()?,

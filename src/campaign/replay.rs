@@ -98,7 +98,7 @@ impl<'a> Replay<'a> {
     /// `None` where the gdb engine must repeat its run, or can do so exactly.
     fn native_engine(&self) -> Result<Option<Native>> {
         let (settings, record) = (&self.section.settings, &self.found.record);
-        let native = Native::new(settings);
+        let native = Native::new(&settings.with_stdin(self.section.piped_input.as_deref()));
         if record.engine != "gdb" {
             return native.map(Some);
         }

@@ -6,7 +6,12 @@ use chrono::DateTime;
 use super::{Request, target::Target};
 use crate::{
     config::{self, Settings},
-    store::{layout::Part, record::Header, write::Claim},
+    store::{
+        layout::Part,
+        readers::Readers,
+        record::{Header, Section},
+        write::Claim,
+    },
     terminal,
 };
 
@@ -35,7 +40,10 @@ pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
     if matching > 1 {
         terminal::notice(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
     }
-    let claim = Claim::take(part)?;
+    let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));
+    let readers = sources.chain(&request.conf).filter(|path| path.exists()).map(|path| Readers::of(path));
+    let readers = readers.fold(Readers::of_mode(&part.header()), Readers::and);
+    let claim = Claim::take(part, readers)?;
     // Whoever held the claim until now may have extended the campaign.
     let header = Header::read(&claim.part.header())?;
     ensure!(
@@ -48,10 +56,20 @@ pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
 }
 
 pub fn check_files(header: &Header, targets: &[Target]) -> Result<()> {
-    let mut changes: Vec<_> =
-        targets.iter().zip(&header.sections).flat_map(|(target, stored)| target.changes_since(stored)).collect();
+    let mut changes: Vec<_> = targets
+        .iter()
+        .zip(&header.sections)
+        .flat_map(|(target, stored)| target.changes_since(stored, |_| true))
+        .collect();
     changes.dedup();
     refuse(header, &changes)
+}
+
+/// A changed `PATH` or library path leads to other programs than those whose hashes are stored.
+pub fn check_programs(header: &Header, stored: &Section, now: &Section) -> Result<()> {
+    let is_new = |sha256| !stored.programs.is_empty() && !stored.programs.values().any(|known| known == sha256);
+    let new = now.programs.iter().filter(|(_, sha256)| is_new(*sha256));
+    refuse(header, &Vec::from_iter(new.map(|(path, _)| format!("a run now uses {}", path.display()))))
 }
 
 fn refuse(header: &Header, changes: &[String]) -> Result<()> {

@@ -10,7 +10,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::{host, in_section, target, target::Target};
+use super::{
+    host, in_section,
+    pins::{self, Pins},
+    target::Target,
+};
 use crate::{
     child,
     config::Settings,
@@ -25,11 +29,11 @@ pub fn open_all(sections: &[Settings], run_scripts: bool) -> Result<Vec<Target>>
         if run_scripts && scripts.insert(&settings.setup_script) {
             run_script(settings).with_context(|| in_section(settings))?;
         }
-        targets.push(Target::open(settings).with_context(|| in_section(settings))?);
+        targets.push(Target::open(settings, None).with_context(|| in_section(settings))?);
     }
     for target in &targets {
-        let gold_unchanged = || target.gold_file.iter().try_for_each(target::Pinned::check_unchanged);
-        target.check_unchanged().and_then(|()| gold_unchanged()).with_context(|| {
+        let gold = target.settings.gold_file.clone().zip(target.gold_file_sha256.clone());
+        Pins(target.pins.0.clone().into_iter().chain(gold).collect()).check().with_context(|| {
             let section = in_section(&target.settings);
             format!("{section}: a later section's setupScript overwrites its files; give each section its own")
         })?;
@@ -92,7 +96,7 @@ fn named_files(sections: &[Settings]) -> BTreeSet<PathBuf> {
 }
 
 fn state_of(sections: &[Settings]) -> String {
-    let contents = named_files(sections).into_iter().filter_map(|path| target::sha256(&path).ok());
+    let contents = named_files(sections).into_iter().filter_map(|path| pins::sha256(&path).ok());
     hex::encode(&Sha256::digest(contents.collect::<String>())[..8])
 }
 

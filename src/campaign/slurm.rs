@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsString,
     fs,
+    io::Write,
     path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
 };
@@ -14,7 +15,7 @@ use super::{Finished, Tally, setup};
 use crate::{
     child::Child,
     config::Settings,
-    store::{layout, read::Results},
+    store::{layout, read::Results, readers::Readers},
     sys::tree::remove_tree,
 };
 
@@ -61,7 +62,12 @@ impl Array {
         let store = || -> Result<()> {
             setup::open_shared(sections, &setup_folder(&self.logs, &self.campaign), true)?;
             let script = self.script(&copy)?;
-            let write = || fs::create_dir_all(&folder).and(fs::copy(conf, &copy)).and(fs::write(&path, script));
+            let write = || {
+                fs::create_dir_all(&folder)?;
+                let readers = Readers::of(conf);
+                readers.create(&copy)?.write_all(&fs::read(conf)?)?;
+                readers.create(&path)?.write_all(script.as_bytes())
+            };
             write().with_context(|| format!("cannot write in {}; choose another folder with --logs", folder.display()))
         };
         store().inspect_err(|_| drop(remove_tree(&folder)))?;

@@ -1,6 +1,6 @@
 //! From a request to a stored campaign that is ready for its faults, whether new or resumed.
 
-use std::fs::File;
+use std::{collections::BTreeSet, fs::File};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -8,16 +8,18 @@ use sha2::{Digest, Sha256};
 use super::{
     Request,
     baseline::{self, Calibrated, Conditions},
+    batches,
     crew::Crew,
     host, in_section,
-    inject::{self, Ledger},
-    on_record, resume, setup, slurm,
-    target::Target,
+    inject::Ledger,
+    on_record, resume, set_aside, setup, slurm,
+    target::{Target, is_of_the_system},
 };
 use crate::{
     seed,
     store::{
         layout::{self, Part},
+        readers::Readers,
         record::{FORMAT, Header, Section},
         write::{Claim, Writer},
     },
@@ -36,6 +38,7 @@ pub struct Ready {
 pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
     if request.resume {
         if let Some((claim, mut header)) = resume::find(request)? {
+            header.format = FORMAT;
             header.iterations = request.iterations.unwrap_or(header.iterations);
             header.resumed.push(host::start());
             return Ok((Some(claim), header));
@@ -82,25 +85,23 @@ pub fn begin<'env>(
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
-    let claim = Claim::take(Part::new(&request.logs, &header.campaign, header.shard))?;
+    let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));
+    let part = Part::new(&request.logs, &header.campaign, header.shard);
+    let claim = Claim::take(part.clone(), readers.fold(Readers::Everyone, Readers::and))?;
     ensure!(
         !claim.part.header().exists(),
         "{} already holds shard {} of this campaign; add --resume to continue it, or choose another --seed",
         request.logs.display(),
         header.shard
     );
-    let golds: Vec<_> = pending
-        .iter()
-        .flat_map(|(_, ready)| {
-            ready
-                .stored
-                .golds
-                .iter()
-                .map(|gold| (gold.sha256.as_str(), ready.reference.judge.gold.files[&gold.output].as_path()))
-        })
-        .collect();
-    claim.describe(&header, &golds)?;
-    let writer = Writer::open(&request.logs, claim, header, &mut |_, _| ())?;
+    let mut copies = vec![];
+    for (target, (_, Calibrated { stored, reference, .. })) in targets.iter().zip(&pending) {
+        let golds = &reference.judge.gold.files;
+        copies.extend(stored.golds.iter().map(|gold| (golds[&gold.output].as_path(), part.gold(&gold.sha256))));
+        copies.extend(target.piped_input.as_deref().zip(part.piped_input(stored)));
+    }
+    claim.describe(&header, &copies)?;
+    let writer = Writer::open(&request.logs, claim, header)?;
     Ok(Ready { writer, ledgers: targets.iter().map(|_| Ledger::default()).collect(), pending })
 }
 
@@ -114,25 +115,41 @@ pub fn take_up<'env>(
 ) -> Result<Ready> {
     resume::check_files(&header, targets)?;
     let (part, host) = (claim.part.clone(), host::start().host);
-    let mut ledgers: Vec<_> = targets.iter().map(|_| Ledger::default()).collect();
-    let writer = Writer::open(&request.logs, claim, header, &mut |section, record| {
-        ledgers[section].tally.add(record);
-        ledgers[section].earlier.insert(record.iteration);
-    })?;
-    let header = &writer.header;
+    let writer = Writer::open(&request.logs, claim, header)?;
+    let ledgers = Ledger::from_records(&writer)?;
+    let (header, planned_before) = (&writer.header, Header::read(&part.header())?.iterations);
+    let lacks = |section: usize, planned| batches::missing(header.shard, planned, &ledgers[section].earlier);
     let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
-    let mut pending = Vec::new();
+    let (mut pending, mut counts) = (Vec::new(), Vec::new());
     for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
-        let missing = inject::missing(header.shard, header.iterations, &ledgers[section].earlier);
-        if missing > 0 {
-            let ready =
-                baseline::calibrate(crew, target, conditions, missing, Some((stored, &part.gold(&stored.gold_sha256))));
-            pending.push((section, ready.with_context(|| in_section(&target.settings))?));
+        // Format 1 did not store it.
+        let counted =
+            stored.counted_until.unwrap_or(if lacks(section, planned_before) == 0 { planned_before } else { 0 });
+        let missing = lacks(section, header.iterations);
+        if missing == 0 && counted >= header.iterations {
+            continue;
         }
+        let has_unconfirmed = ledgers[section].earlier.iter().any(|&iteration| iteration > counted);
+        let ready = baseline::calibrate(crew, target, conditions, missing, Some((stored, &part)))
+            .and_then(|ready| resume::check_programs(header, stored, &ready.stored).map(|()| ready))
+            .or_else(
+                |error| if has_unconfirmed { set_aside(&error, &writer, section).and(Err(error)) } else { Err(error) },
+            )
+            .with_context(|| in_section(&target.settings))?;
+        // The baseline was a control for the runs on record.
+        counts.push(if missing == 0 { header.iterations } else { counted });
+        pending.push((section, ready));
     }
-    if !pending.is_empty() {
-        writer.update_header(header)?;
+    for ((section, Calibrated { stored: now, .. }), counted) in pending.iter().zip(counts) {
+        writer.amend(*section, |stored| {
+            let past_doubt =
+                stored.doubt.take().map(|doubt| format!("{doubt}; the runs that this may have spoiled were repeated"));
+            stored.add_caveats(past_doubt.into_iter().chain(now.caveats.clone()));
+            stored.counted_until = Some(counted);
+            stored.baseline.deaths.clone_from(&now.baseline.deaths);
+        })?;
     }
+    pending.retain(|(section, _)| lacks(*section, header.iterations) > 0);
     terminal::notice(format_args!("resuming with {}", on_record(header, &ledgers)));
     Ok(Ready { writer, ledgers, pending })
 }
@@ -143,11 +160,13 @@ fn campaign_id(header: &Header) -> Result<String> {
         return Ok(uuid::Uuid::new_v4().to_string());
     }
     let mut hash = Sha256::new().chain_update(format!("{} {}", header.seed, header.shard.count()));
-    for Section { settings, program_sha256, stdin_sha256, gold_sha256, .. } in &header.sections {
+    for Section { settings, program_sha256, stdin_sha256, gold_sha256, programs, inputs, .. } in &header.sections {
+        let own_files = programs.iter().chain(inputs).filter(|(path, _)| !is_of_the_system(path));
+        let hashes: BTreeSet<_> = own_files.map(|(_, sha256)| sha256).collect();
         let gold = settings.gold_file.as_ref().map(|_| gold_sha256);
         // Each machine may keep the study in a folder of its own.
         let directory = serde_json::to_string(&settings.directory)?;
-        let text = serde_json::to_string(&(settings, program_sha256, stdin_sha256, gold))?;
+        let text = serde_json::to_string(&(settings, program_sha256, stdin_sha256, gold, hashes))?;
         hash.update(text.replace(directory.trim_end_matches('"'), "\""));
     }
     Ok(uuid::Builder::from_custom_bytes(hash.finalize()[..16].try_into()?).into_uuid().to_string())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     outcome::{Outcome, Shortcut},
+    site::OutOfSight,
     store::record::Record,
 };
 
@@ -15,6 +16,8 @@ pub struct Tally {
     /// In the order of [`Outcome::ALL`].
     pub counts: [u64; 7],
     reasons: BTreeMap<String, u64>,
+    /// How many runs failed because part of the population was out of sight, and the last one's reason.
+    pub out_of_sight: Option<(u64, String)>,
     /// How many early verdicts of each kind were also run to their end.
     pub audited: BTreeMap<Shortcut, u64>,
     /// The audited runs that ended otherwise.
@@ -26,6 +29,9 @@ impl Tally {
         self.counts[record.outcome as usize] += 1;
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
+            if reason.contains(OutOfSight::REASON) {
+                self.out_of_sight = Some((self.out_of_sight.take().map_or(1, |(count, _)| count + 1), reason.clone()));
+            }
             if self.reasons.len() < REMEMBERED_REASONS || self.reasons.contains_key(&reason) {
                 *self.reasons.entry(reason).or_default() += 1;
             }

@@ -1,137 +1,138 @@
-//! A section's engine, and the files whose change would make its results wrong.
+//! A section's engine, and the files that its runs are made from.
 
 use std::{
-    collections::HashMap,
-    fs::{self, File},
-    io::Read,
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{LazyLock, Mutex, PoisonError},
-    time::SystemTime,
 };
 
-use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result};
 
+use super::pins::{self, Pins};
 use crate::{
-    config::{EngineChoice, Settings},
-    engine::{self, Engine},
+    config::{EngineChoice, Settings, shell},
+    engine::{self, Engine, Sources},
     store::record::Section,
-    sys::interrupt,
 };
+
+/// Their files differ from one machine to the next, and are no part of a study.
+const SYSTEM_FOLDERS: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/run", "/var/lib"];
+/// Every package that is installed rewrites it. The libraries that it leads to are pinned.
+const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
 
 pub struct Target {
     pub settings: Settings,
     pub engine: Box<dyn Engine>,
     pub why_engine: String,
-    pub program: Option<Pinned>,
-    pub stdin: Option<Pinned>,
-    pub gold_file: Option<Pinned>,
+    pub program_sha256: Option<String>,
+    pub stdin_sha256: Option<String>,
+    pub gold_file_sha256: Option<String>,
+    /// The copy of carolfi's own standard input that runs read.
+    pub piped_input: Option<PathBuf>,
+    /// The files that are known before any run.
+    pub pins: Pins,
 }
 
 impl Target {
     /// Call it after `setupScript`.
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let (needs_gdb, why_engine) = match (settings.engine, &settings.gdb.needed_because) {
-            (EngineChoice::Auto, Some(reason)) => (true, reason.as_str()),
-            (EngineChoice::Auto, None) if !cfg!(target_arch = "x86_64") => (true, "the ptrace engine needs x86-64"),
-            (EngineChoice::Auto, None) => (false, "nothing in the section needs GDB"),
-            (chosen, _) => (chosen == EngineChoice::Gdb, "as configured"),
-        };
-        let engine = match needs_gdb {
-            true => engine::gdb::open(settings)?,
-            #[cfg(target_arch = "x86_64")]
-            false => engine::native::open(settings)?,
-            #[cfg(not(target_arch = "x86_64"))]
-            false => anyhow::bail!("the ptrace engine needs x86-64 Linux; use engine = gdb on this machine"),
-        };
-        let pin = |path: Option<&Path>| path.map(Pinned::new).transpose();
-        let stdin = settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref());
+    pub fn open(settings: &Settings, piped_input: Option<&Path>) -> Result<Self> {
+        let (engine, why_engine) = open_engine(settings, piped_input)?;
+        let mut pins = Pins::default();
+        let stdin = piped_input.or(settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref()));
         Ok(Self {
-            program: pin(engine.program().as_deref())?,
-            stdin: pin(stdin.filter(|path| path.is_file()))?,
-            gold_file: pin(settings.gold_file.as_deref()).context(
+            program_sha256: engine.program().map(|path| pins.add(&path)).transpose()?,
+            stdin_sha256: stdin.filter(|path| path.is_file()).map(|path| pins.add(path)).transpose()?,
+            gold_file_sha256: settings.gold_file.as_deref().map(pins::sha256).transpose().context(
                 "no goldFile; create it, in setupScript perhaps, or leave the key out to use an undisturbed run's output",
             )?,
-            why_engine: why_engine.to_owned(),
+            piped_input: piped_input.map(Path::to_owned),
             settings: settings.clone(),
             engine,
+            why_engine,
+            pins,
         })
     }
 
-    /// Fails if runs would no longer be those that the baseline measured.
-    pub fn check_unchanged(&self) -> Result<()> {
-        self.program.iter().chain(&self.stdin).try_for_each(Pinned::check_unchanged)
+    /// Adds every file that the undisturbed runs so far have read.
+    pub fn pin_sources(&self, pins: &mut Pins) -> Result<()> {
+        let Sources { programs, system_libraries, read } = self.engine.sources();
+        let files = programs.into_iter().chain(system_libraries).chain(read).chain(self.files_of_the_check());
+        // A program may try to read what it has no right to.
+        let mut files = files.filter(|path| path != Path::new(LIBRARY_CACHE) && path.is_file() && is_readable(path));
+        files.try_for_each(|path| pins.add(&path).map(drop))
     }
 
-    /// The files that its arguments name, each with the time of its last change. Huge ones take too long to hash.
-    pub fn argument_files(&self) -> Vec<(PathBuf, SystemTime)> {
-        let Settings { launch, .. } = &self.settings;
-        let paths = launch.iter().flat_map(|launch| launch.arguments.iter().map(|word| launch.directory.join(word)));
-        let dated = |path: PathBuf| {
-            let file = fs::metadata(&path).ok().filter(|file| file.is_file() && (1..=1 << 30).contains(&file.len()))?;
-            Some((path, file.modified().ok()?))
+    /// The pinned files that can take a fault, and the study's other inputs.
+    pub fn programs_and_inputs(&self, pins: &Pins) -> [BTreeMap<PathBuf, String>; 2] {
+        let Sources { mut programs, system_libraries, .. } = self.engine.sources();
+        programs.extend(system_libraries.into_iter().filter(|_| self.settings.population.system_libraries));
+        programs.extend(self.engine.program().and_then(|path| path.canonicalize().ok()));
+        let launches = self.settings.launch.iter();
+        let named = launches.flat_map(|launch| launch.arguments.iter().map(|word| launch.directory.join(word)));
+        let named: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
+        let (programs, mut inputs): (_, BTreeMap<_, _>) =
+            pins.0.clone().into_iter().partition(|(path, _)| programs.contains(path));
+        inputs.retain(|path, _| !self.pins.0.contains_key(path) && (!is_of_the_system(path) || named.contains(path)));
+        [programs, inputs]
+    }
+
+    /// The files that the words of `compareCmd` name.
+    fn files_of_the_check(&self) -> Vec<PathBuf> {
+        let Settings { comparison, directory, gold_file, .. } = &self.settings;
+        let words = comparison.command.as_deref().and_then(|command| shell::tokens(command).ok()).unwrap_or_default();
+        let is_compared = |path: &PathBuf| self.settings.output_paths().chain(gold_file.as_deref()).any(|p| p == path);
+        let is_written = |at: usize| at > 0 && words[at - 1].text.contains('>');
+        let read = words.iter().enumerate().filter(|(at, _)| !is_written(*at));
+        let paths = read.map(|(_, word)| directory.join(&word.text)).filter(|path| !is_compared(path));
+        paths.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// What is not as a stored campaign had it, among the files that are `wanted`.
+    pub fn changes_since(&self, stored: &Section, wanted: fn(&Path) -> bool) -> Vec<String> {
+        let mut changes = vec![];
+        let mut compare = |what: &str, path: Option<&Path>, now: Option<&String>, then: Option<&String>| {
+            if now.zip(then).is_some_and(|(now, then)| now != then) {
+                changes.push(path.map_or(what.to_owned(), |path| format!("{what} {}", path.display())));
+            }
         };
-        let is_written = |path: &PathBuf| self.settings.absent_at_start().any(|written| written == path);
-        paths.filter(|path| !is_written(path)).filter_map(dated).collect()
-    }
-
-    /// What is not as a stored campaign had it.
-    pub fn changes_since(&self, stored: &Section) -> Vec<String> {
-        let files = [
-            ("the program", &self.program, stored.program_sha256.as_ref()),
-            ("the standard input", &self.stdin, stored.stdin_sha256.as_ref()),
-            ("the gold", &self.gold_file, Some(&stored.gold_sha256)),
-        ];
-        let change = |(what, file, sha256): (&str, &Option<Pinned>, Option<&String>)| {
-            let file = file.as_ref()?;
-            (file.sha256 != *sha256?).then(|| format!("{what} {}", file.path.display()))
-        };
-        files.into_iter().filter_map(change).collect()
-    }
-}
-
-/// A file, and what it held when the campaign began.
-#[derive(Clone)]
-pub struct Pinned {
-    pub path: PathBuf,
-    pub sha256: String,
-}
-
-impl Pinned {
-    pub fn new(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.to_owned(), sha256: sha256(path)? })
-    }
-
-    pub fn check_unchanged(&self) -> Result<()> {
-        ensure!(sha256(&self.path)? == self.sha256, "{} has changed", self.path.display());
-        Ok(())
-    }
-}
-
-/// Reads a file again only if its length or time has changed, so it is cheap enough to ask after every run.
-pub fn sha256(path: &Path) -> Result<String> {
-    type Version = (PathBuf, u64, SystemTime);
-    static KNOWN: LazyLock<Mutex<HashMap<Version, String>>> = LazyLock::new(Mutex::default);
-    let look_up = || -> Result<String> {
-        let metadata = fs::metadata(path)?;
-        ensure!(metadata.is_file(), "it is not a regular file");
-        let version = (path.to_owned(), metadata.len(), metadata.modified()?);
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.contains_key(&version) {
-            known.insert(version.clone(), digest(path)?);
+        let (program, launch) = (self.engine.program(), self.settings.launch.as_ref());
+        compare("the program", program.as_deref(), self.program_sha256.as_ref(), stored.program_sha256.as_ref());
+        let stdin = launch.and_then(|launch| launch.stdin.as_deref());
+        compare("the standard input", stdin, self.stdin_sha256.as_ref(), stored.stdin_sha256.as_ref());
+        let gold = self.settings.gold_file.as_deref();
+        compare("the gold", gold, self.gold_file_sha256.as_ref(), Some(&stored.gold_sha256));
+        let program = program.and_then(|path| path.canonicalize().ok());
+        for (what, files) in [("the program", &stored.programs), ("the input", &stored.inputs)] {
+            for (path, then) in files.iter().filter(|(path, _)| wanted(path) && Some(*path) != program.as_ref()) {
+                compare(what, Some(path), Some(&pins::sha256(path).unwrap_or_default()), Some(then));
+            }
         }
-        Ok(known[&version].clone())
+        changes
+    }
+}
+
+pub fn is_of_the_system(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/src")
+}
+
+fn is_readable(path: &Path) -> bool {
+    nix::unistd::access(path, nix::unistd::AccessFlags::R_OK).is_ok()
+}
+
+/// With the reason for the choice.
+pub fn open_engine(settings: &Settings, piped_input: Option<&Path>) -> Result<(Box<dyn Engine>, String)> {
+    let (needs_gdb, why) = match (settings.engine, &settings.gdb.needed_because) {
+        (EngineChoice::Auto, Some(reason)) => (true, reason.as_str()),
+        (EngineChoice::Auto, None) if !cfg!(target_arch = "x86_64") => (true, "the ptrace engine needs x86-64"),
+        (EngineChoice::Auto, None) => (false, "nothing in the section needs GDB"),
+        (chosen, _) => (chosen == EngineChoice::Gdb, "as configured"),
     };
-    look_up().with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn digest(path: &Path) -> Result<String> {
-    let (mut file, mut hash, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
-    loop {
-        interrupt::check()?;
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hash.finalize())),
-            length => hash.update(&buffer[..length]),
-        }
-    }
+    let settings = settings.with_stdin(piped_input);
+    let engine = match needs_gdb {
+        true => engine::gdb::open(&settings)?,
+        #[cfg(target_arch = "x86_64")]
+        false => engine::native::open(&settings)?,
+        #[cfg(not(target_arch = "x86_64"))]
+        false => anyhow::bail!("the ptrace engine needs x86-64 Linux; use engine = gdb on this machine"),
+    };
+    Ok((engine, why.to_owned()))
 }

@@ -88,26 +88,20 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         None => format!("from {window_start:.3} s to {window_end:.3} s"),
     };
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
-    let output = forecast
-        .section
-        .golds
-        .iter()
-        .map(|gold| gold.output.seen_from(&settings.directory).to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
-    let gold = settings.gold_file.as_ref().map_or("the baseline's".into(), |path| path.to_string_lossy());
+    let gold = settings.gold_file.as_ref().map(|path| format!(" (the gold of the first is {})", path.display()));
     let (runs, memory) = (baseline.lengths.len(), HumanBytes(baseline.peak_memory_bytes));
     let mut lines = Vec::from_iter(forecast.program.as_ref().map(|path| ("program", path.display().to_string())));
     lines.extend([
         ("engine", format!("{engine} ({})", forecast.why_engine)),
         ("baseline", format!("{:.3} s (median of {runs}), {memory}, threads: {}", baseline.seconds, baseline.threads)),
-        ("output", format!("{output}, compared with {gold}")),
+        ("judged", campaign::judged(&forecast.section) + &gold.unwrap_or_default()),
         ("faults", format!("{}, {}, {when}{hits}", settings.population.site.name(), settings.population.model.name())),
         ("hang", format!("after {deadline:.3} s")),
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);
     lines.extend(forecast.section.notes.iter().map(|note| ("note", note.clone())));
+    lines.extend(forecast.section.caveats.iter().map(|caveat| ("caveat", caveat.clone())));
     let time = duration(seconds_for(forecast, iterations));
     lines.push(("estimate", format!("{time} for {iterations} injections, and more if many hang")));
     lines

@@ -31,14 +31,14 @@ faultSite = variable
 # single, double, random, zero or lsb.
 faultModel = single
 
-# Standard output is compared with an undisturbed run's, unless you name files.
+# All that a run prints and writes is compared with an undisturbed run's, unless you name files.
 #outputFile = result.dat
 #goldFile = expected.dat
 
-# To allow small numeric errors, and to skip lines that vary:
+# To allow small numeric errors, and to leave out text that varies:
 #compare = text
 #tolerance = 1e-6
-#ignoreLines = ^elapsed
+#ignoreText = elapsed [0-9.]+
 
 # To aim at one part of the program:
 #onlyFunctions = solve*

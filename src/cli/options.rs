@@ -3,7 +3,8 @@
 use std::{
     ffi::OsString,
     fs,
-    os::unix::fs::FileTypeExt,
+    io::{self, Seek},
+    os::fd::AsFd,
     path::{self, Path, PathBuf},
 };
 
@@ -24,7 +25,7 @@ const SMALLEST_MARGIN: f64 = 0.01;
 pub struct Subject {
     /// The configuration file; each of its sections gets its own runs
     #[arg(short, long, value_name = "FILE")]
-    conf: Option<PathBuf>,
+    pub conf: Option<PathBuf>,
     /// Instead of a file, the program and its arguments
     #[arg(last = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
@@ -121,13 +122,8 @@ impl Subject {
 
 /// Our standard input, if it is a file that each run can open for itself.
 fn own_stdin() -> Option<PathBuf> {
-    const LINK: &str = "/proc/self/fd/0";
-    let kind = fs::metadata(LINK).ok()?.file_type();
-    let path = fs::read_link(LINK).ok().filter(|path| kind.is_file() && path.is_file());
-    if path.is_none() && (kind.is_file() || kind.is_fifo()) {
-        terminal::notice("standard input can be read only once, so runs get none; to give them some, use `< FILE`");
-    }
-    path
+    let position = fs::File::from(io::stdin().as_fd().try_clone_to_owned().ok()?).stream_position().ok();
+    fs::read_link("/proc/self/fd/0").ok().filter(|path| path.is_file() && position == Some(0))
 }
 
 impl Storage {

@@ -52,6 +52,7 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
             sections: self.subject.sections(&self.options)?,
+            conf: self.subject.conf,
             iterations: self.size.iterations(),
             seed: self.storage.seed,
             jobs: self.options.jobs,

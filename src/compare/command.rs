@@ -1,15 +1,17 @@
 //! `compareCmd`, the user's own check.
 
 use std::{
+    fs::File,
+    io::{self, BufReader, BufWriter, Read, Write},
     path::{Path, PathBuf},
-    sync::Once,
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use tempfile::NamedTempFile;
 
-use super::{bytes, source::Source, warn_once};
+use super::{bytes, source::Source};
 use crate::{
     child::{self, Finished},
     config::{
@@ -21,68 +23,129 @@ use crate::{
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// For the outputs that are wrong on purpose. A check that is stuck on one has not accepted it.
+const TRIAL_LIMIT: Duration = Duration::from_secs(60);
 const GOLD: &str = "CAROLFI_GOLD";
 const OUTPUT: &str = "CAROLFI_OUTPUT";
 
 pub struct UserCheck {
     script: String,
     directory: PathBuf,
-    tried_on_nothing: Once,
 }
 
 impl UserCheck {
     pub fn new(command: &str, settings: &Settings) -> Result<Self> {
-        let script = with_variable(command, settings.gold_file.as_deref(), GOLD, &settings.directory)?;
-        let script = with_variable(&script, settings.output_paths().next(), OUTPUT, &settings.directory)?;
-        let script = told_of_the_output(script, settings)?;
-        Ok(Self { script, directory: settings.directory.clone(), tried_on_nothing: Once::new() })
-    }
-
-    pub fn difference(&self, gold: &Path, output: &Path) -> Result<Option<Severity>> {
-        let finished = self.run(gold, output)?;
-        let said: String = finished.output.lines().next().unwrap_or_default().chars().take(200).collect();
-        let said = terminal::printable(&said);
-        match finished.status {
-            Some(status) if status.success() => {
-                self.tried_on_nothing.call_once(|| self.warn_if_blind(gold));
-                Ok(None)
-            }
-            Some(status) if status.code() == Some(1) => {
-                let in_bytes = bytes::difference([Source::in_blocks(gold)?, Source::in_blocks(output)?])?;
-                let mut severity = in_bytes.unwrap_or_else(|| Severity {
-                    unit: "bytes".into(),
-                    first: "compareCmd exited with 1, though the bytes are the same".into(),
-                    ..Severity::default()
-                });
-                if !said.is_empty() {
-                    severity.first += &format!("; compareCmd said: {said}");
-                }
-                Ok(Some(severity))
-            }
-            Some(status) => {
-                bail!("compareCmd must exit with 0 (same) or 1 (different), but ended with {status}. {said}")
-            }
-            None => bail!("compareCmd did not end within {} s", TIME_LIMIT.as_secs()),
+        let mut script = with_variable(command, settings.gold_file.as_deref(), GOLD, &settings.directory)?;
+        for path in settings.output_paths() {
+            let told = with_variable(&script, Some(path), OUTPUT, &settings.directory)?;
+            ensure!(
+                told == script || (settings.outputs.len() == 1 && !path.is_dir()),
+                "it names {}, but is run once for each file that is judged; use \"${GOLD}\" and \"${OUTPUT}\"",
+                path.display()
+            );
+            script = told;
         }
+        Ok(Self { script: told_of_the_output(script, settings)?, directory: settings.directory.clone() })
     }
 
-    fn run(&self, gold: &Path, output: &Path) -> Result<Finished> {
+    /// Fails if the check itself has stopped working.
+    pub fn difference(&self, gold: &Path, output: &Path) -> Result<Option<Severity>> {
+        let mut finished = self.run(gold, output, TIME_LIMIT)?;
+        if !has_decided(&finished) {
+            self.accept_gold(gold)?;
+            // It may have been killed from outside.
+            if finished.status.is_some() {
+                finished = self.run(gold, output, TIME_LIMIT)?;
+            }
+        }
+        let is_lost = output.metadata()?.len() == 0 && gold.metadata()?.len() > 0;
+        if finished.succeeded() && !is_lost {
+            return Ok(None);
+        }
+        let in_bytes = bytes::difference([Source::in_blocks(gold)?, Source::in_blocks(output)?])?;
+        let mut severity = in_bytes.unwrap_or_else(|| Severity {
+            differences: 0,
+            ..Severity::unforgivable("compareCmd rejected the output, though the bytes are the same".into())
+        });
+        if !has_decided(&finished) {
+            severity.first += &format!("; compareCmd broke on it ({})", ending(&finished));
+        }
+        if let Some(said) = first_line(&finished) {
+            severity.first += &format!("; compareCmd said: {said}");
+        }
+        Ok(Some(severity))
+    }
+
+    /// Tries the check on outputs that are wrong on purpose. Gives the caveats of one that is not blind.
+    pub fn refuse_blind(&self, gold: &Path) -> Result<Vec<String>> {
+        self.accept_gold(gold)?;
+        let accepts = |output: NamedTempFile| anyhow::Ok(self.run(gold, output.path(), TRIAL_LIMIT)?.succeeded());
+        let accepts_altered = accepts(output_from(File::open(gold)?, altered)?)?;
+        // A script with a path of its own inside it may read a stale file.
+        ensure!(
+            !(accepts_altered && accepts(output_from(&b"no result\n"[..], |byte| byte)?)?),
+            "compareCmd accepts any output, so no SDC could be seen. It runs as `{}`; have it compare \"${OUTPUT}\" \
+             with \"${GOLD}\", and exit with 1 if they differ",
+            terminal::printable(&self.script)
+        );
+        let accepts_empty = accepts(output_from(io::empty(), |byte| byte)?)?;
+        let caveats = [
+            (accepts_altered, "compareCmd accepts an output in which every letter and digit is wrong"),
+            (accepts_empty, "compareCmd accepts an empty output, so it may take one that ends early for masked"),
+        ];
+        Ok(caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.to_owned()).collect())
+    }
+
+    fn accept_gold(&self, gold: &Path) -> Result<()> {
+        let finished = self.run(gold, output_from(File::open(gold)?, |byte| byte)?.path(), TIME_LIMIT)?;
+        if !finished.succeeded() {
+            bail!(
+                "compareCmd must exit with 0 (same) or 1 (different), but does not accept the gold itself ({}). Correct \
+                 it, or name the file that it is meant for in outputFile. {}",
+                ending(&finished),
+                first_line(&finished).unwrap_or_default()
+            );
+        }
+        Ok(())
+    }
+
+    fn run(&self, gold: &Path, output: &Path, limit: Duration) -> Result<Finished> {
         let (gold, output) = (std::path::absolute(gold)?, std::path::absolute(output)?);
         let mut command = child::shell(&self.script);
         command.arg("compareCmd").args([&gold, &output]).envs([(GOLD, &gold), (OUTPUT, &output)]);
-        child::run(command.current_dir(&self.directory), Some(TIME_LIMIT))
+        child::run(command.current_dir(&self.directory), Some(limit))
     }
+}
 
-    /// A script with a path of its own inside it may read a stale file, and would then call every run masked.
-    fn warn_if_blind(&self, gold: &Path) {
-        let Ok(empty) = tempfile::NamedTempFile::new() else { return };
-        let has_content = gold.metadata().is_ok_and(|gold| gold.len() > 0);
-        if has_content && self.run(gold, empty.path()).is_ok_and(|finished| finished.succeeded()) {
-            warn_once(format!(
-                "compareCmd accepts even an empty output, so `{}` may see no SDC; have it read \"${OUTPUT}\"",
-                self.script
-            ));
-        }
+fn has_decided(finished: &Finished) -> bool {
+    matches!(finished.status.and_then(|status| status.code()), Some(0 | 1))
+}
+
+fn ending(finished: &Finished) -> String {
+    finished.status.map_or(format!("no end within {} s", TIME_LIMIT.as_secs()), |status| status.to_string())
+}
+
+fn first_line(finished: &Finished) -> Option<String> {
+    finished.output.lines().next().map(|line| terminal::printable(&line.chars().take(200).collect::<String>()))
+}
+
+fn output_from(source: impl Read, change: fn(u8) -> u8) -> Result<NamedTempFile> {
+    let write = || -> io::Result<NamedTempFile> {
+        let mut file = BufWriter::new(NamedTempFile::new()?);
+        BufReader::new(source).bytes().try_for_each(|byte| file.write_all(&[change(byte?)]))?;
+        Ok(file.into_inner()?)
+    };
+    write().context("cannot write a temporary file; set TMPDIR to a writable folder with enough room")
+}
+
+/// Another byte of the same kind. Blanks and punctuation stay, so that a text keeps its shape.
+fn altered(byte: u8) -> u8 {
+    match byte {
+        b'0'..=b'9' => b'0' + (byte - b'0' + 5) % 10,
+        b'a'..=b'z' => b'a' + (byte - b'a' + 13) % 26,
+        b'A'..=b'Z' => b'A' + (byte - b'A' + 13) % 26,
+        _ if byte.is_ascii_whitespace() || byte.is_ascii_punctuation() => byte,
+        _ => byte ^ 0x55,
     }
 }
 

@@ -13,35 +13,49 @@ use regex::bytes::Regex;
 use crate::{sys::interrupt, terminal::printable};
 
 const BLOCK: usize = 64 << 10;
-/// A longer line is never ignored.
+/// Nothing in a longer line is ignored.
 const LONGEST_LINE: usize = 1 << 20;
 /// The window holds this much, unless a line or the file ends sooner.
 pub const LOOKAHEAD: usize = 1024;
 /// How much is shown on either side of a difference.
 const CONTEXT: u64 = 30;
 
+/// `ignoreLines` and `ignoreText`.
+pub struct Ignored {
+    pub lines: Option<Regex>,
+    pub text: Option<Regex>,
+}
+
+impl Ignored {
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_none() && self.text.is_none()
+    }
+}
+
 pub struct Source<'a> {
     path: &'a Path,
     reader: BufReader<File>,
-    by_lines: bool,
-    ignored: Option<&'a Regex>,
+    /// Set if the file is read by lines.
+    ignored: Option<&'a Ignored>,
     buffer: Vec<u8>,
     consumed: usize,
     /// The buffer ends in the middle of a line or of the file.
     is_cut: bool,
     bytes_read: u64,
+    /// Where in the buffer text was left out, and how much.
+    gaps: Vec<(usize, usize)>,
 }
 
 impl<'a> Source<'a> {
     pub fn in_blocks(path: &'a Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let (reader, buffer) = (BufReader::with_capacity(BLOCK, file), Vec::with_capacity(BLOCK + LOOKAHEAD));
-        Ok(Self { path, reader, by_lines: false, ignored: None, buffer, consumed: 0, is_cut: false, bytes_read: 0 })
+        Ok(Self { path, reader, ignored: None, buffer, consumed: 0, is_cut: false, bytes_read: 0, gaps: vec![] })
     }
 
     /// The window never reaches past the end of a line.
-    pub fn in_lines(path: &'a Path, ignored: Option<&'a Regex>) -> Result<Self> {
-        Ok(Self { by_lines: true, ignored, ..Self::in_blocks(path)? })
+    pub fn in_lines(path: &'a Path, ignored: &'a Ignored) -> Result<Self> {
+        Ok(Self { ignored: Some(ignored), ..Self::in_blocks(path)? })
     }
 
     pub fn length(&self) -> Result<u64> {
@@ -58,44 +72,50 @@ impl<'a> Source<'a> {
         Ok(&self.buffer[self.consumed..])
     }
 
-    pub fn ends_without_text(mut self) -> Result<bool> {
-        loop {
-            let window = self.window()?;
-            let length = window.len();
-            if length == 0 || !window.trim_ascii().is_empty() {
-                return Ok(length == 0);
-            }
-            self.consume(length);
-        }
-    }
-
     pub fn consume(&mut self, bytes: usize) {
         self.consumed += bytes;
     }
 
     /// Where the window starts in the file.
     pub fn offset(&self) -> u64 {
-        self.bytes_read - (self.buffer.len() - self.consumed) as u64
+        let left_out: usize = self.gaps.iter().filter(|(at, _)| *at > self.consumed).map(|(_, length)| length).sum();
+        self.bytes_read - (self.buffer.len() - self.consumed + left_out) as u64
     }
 
     fn read_more(&mut self) -> Result<bool> {
         interrupt::check()?;
         self.buffer.drain(..std::mem::take(&mut self.consumed));
-        let (starts_line, limit) = (!self.is_cut, if self.by_lines { LONGEST_LINE } else { BLOCK });
+        self.gaps.clear();
+        let by_lines = self.ignored.is_some();
+        let (starts_line, limit) = (!self.is_cut, if by_lines { LONGEST_LINE } else { BLOCK });
         let mut reader = (&mut self.reader).take(limit as u64);
-        let count = if self.by_lines {
+        let count = if by_lines {
             reader.read_until(b'\n', &mut self.buffer)?
         } else {
             reader.read_to_end(&mut self.buffer)?
         };
         self.bytes_read += count as u64;
-        self.is_cut = count == limit && !(self.by_lines && self.buffer.ends_with(b"\n"));
-        let line = self.buffer.strip_suffix(b"\n").unwrap_or(&self.buffer);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        if starts_line && !self.is_cut && self.ignored.is_some_and(|ignored| ignored.is_match(line)) {
-            self.buffer.clear();
+        self.is_cut = count == limit && !(by_lines && self.buffer.ends_with(b"\n"));
+        if let Some(ignored) = self.ignored.filter(|_| starts_line && !self.is_cut) {
+            self.leave_out(ignored);
         }
         Ok(count > 0)
+    }
+
+    /// The buffer holds one whole line.
+    fn leave_out(&mut self, ignored: &Ignored) {
+        let line = self.buffer.strip_suffix(b"\n").unwrap_or(&self.buffer);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        if ignored.lines.as_ref().is_some_and(|lines| lines.is_match(line)) {
+            return self.buffer.clear();
+        }
+        let (mut kept, mut end) = (vec![], 0);
+        for found in ignored.text.iter().flat_map(|text| text.find_iter(line)).filter(|found| !found.is_empty()) {
+            kept.extend_from_slice(&line[end..found.start()]);
+            self.gaps.push((kept.len(), found.len()));
+            end = found.end();
+        }
+        self.buffer.splice(..end, kept);
     }
 
     fn line_number(&self, offset: u64) -> Result<usize> {

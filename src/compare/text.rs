@@ -26,7 +26,7 @@ pub fn difference(mut sources: [Source; 2], allowed: &Comparison) -> Result<Opti
         };
         starts_line = expected == b"\n" && found == b"\n";
         if differs {
-            first.get_or_insert([gold.offset(), output.offset()]);
+            first.get_or_insert_with(|| [gold.offset(), output.offset()]);
         }
         gold.consume(lengths.0);
         output.consume(lengths.1);

@@ -134,6 +134,20 @@ impl Expander {
         Ok(expanded.trim().to_owned())
     }
 
+    /// Counts the keys that a value refers to as used, and those that they refer to in any section.
+    pub fn note_uses(&self, value: &str, ini: &Ini) {
+        let mut values = vec![value];
+        while let Some(value) = values.pop() {
+            for (name, _) in value.match_indices('%').filter_map(|(at, _)| reference(&value[at + 1..])) {
+                let key = name.to_lowercase();
+                if self.referenced.borrow_mut().insert(key.clone()) {
+                    let sections = [&ini.defaults].into_iter().chain(&ini.sections);
+                    values.extend(sections.filter_map(|section| section.entries.get(&key)).map(|entry| &*entry.value));
+                }
+            }
+        }
+    }
+
     pub fn has_used(&self, lower_case_key: &str) -> bool {
         self.referenced.borrow().contains(lower_case_key)
     }

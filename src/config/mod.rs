@@ -31,8 +31,8 @@ pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
 
 use crate::terminal::printable;
 
-/// Each warning repeats the name of its section, so all of them could fill the memory.
-const LISTED_UNKNOWN_KEYS: usize = 100;
+/// Each line repeats the name of its section, so all of them could fill the memory.
+const LISTED_UNKNOWN_KEYS: usize = 20;
 
 pub struct Loaded {
     pub sections: Vec<Settings>,
@@ -100,6 +100,9 @@ fn resolve_all(
         Resolver { origin, directory, layers, program, warnings: &mut warnings }.settings(&expander)
     });
     let sections: Vec<_> = sections.collect();
+    // A value that a more specific one replaces is never expanded, and still uses its keys.
+    let written = [&ini.defaults].into_iter().chain(&ini.sections).flat_map(|section| &section.entries);
+    written.filter(|(key, _)| keys::find(key).is_some()).for_each(|(_, entry)| expander.note_uses(&entry.value, ini));
     if let Some(entry) = unknown_keys(&overrides, &expander).first() {
         bail!("--set {}", unknown_key(entry));
     }
@@ -113,7 +116,10 @@ fn resolve_all(
         unknown.push(format!("{origin}: more unknown keys, not listed: {more}"));
     }
     match (sections.into_iter().collect::<Result<_>>(), unknown.first()) {
-        (Ok(sections), _) => Ok(Loaded { sections, warnings: [unknown, warnings].concat() }),
+        (Ok(sections), None) => Ok(Loaded { sections, warnings }),
+        (Ok(_), Some(_)) => {
+            bail!("{}\nCorrect or remove it; a key of your own must be used as %(key)s", unknown.join("\n"))
+        }
         // A misspelt key is often the cause.
         (Err(error), Some(misspelt)) => bail!("{error:#}\nnote: {misspelt}"),
         (Err(error), None) => Err(error),

@@ -87,6 +87,11 @@ impl Resolver<'_> {
         }
         if key.syntax != Syntax::Script && [" #", " ;", "\t#", "\t;"].iter().any(|comment| text.contains(comment)) {
             let all = value::quoted(text);
+            // Nothing else would notice that these name the wrong file.
+            ensure!(
+                !["detectFile", "sharedFiles"].contains(&key.name) || value::unquoted(text) != text,
+                "{all} seems to end in a comment; move that to a line of its own, or put the value in quotes"
+            );
             self.warnings.push(format!("{place}: all of {all} is the value; a comment needs a line of its own"));
         }
         Ok(text.to_owned())

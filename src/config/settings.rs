@@ -50,6 +50,15 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The same, but that runs read this file if there is one.
+    pub fn with_stdin(&self, file: Option<&Path>) -> Self {
+        let mut settings = self.clone();
+        if let Some((launch, file)) = settings.launch.as_mut().zip(file) {
+            launch.stdin = Some(file.to_owned());
+        }
+        settings
+    }
+
     /// The files and folders in `outputFile`.
     pub fn output_paths(&self) -> impl Iterator<Item = &Path> {
         self.outputs.iter().filter_map(Output::path)

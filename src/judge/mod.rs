@@ -9,7 +9,7 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 
 pub use self::{
-    gold::Gold,
+    gold::{Gold, is_binary},
     outputs::{Outputs, RunFiles},
 };
 use crate::{

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! summary-carolfi.log                  a shard has its own: summary-carolfi-<short id>-<K>-of-<N>.log
-//! logs/_records/<campaign>/<K>-of-<N>/{header.json, runs.jsonl, gold-<sha256>}
+//! logs/_records/<campaign>/<K>-of-<N>/{header.json, runs.jsonl, gold-<sha256>, stdin-<sha256>, set-aside.jsonl}
 //! logs/<section>/<outcome>/<YYYY_MM_DD>/<campaign>-<YYYY_MM_DD_HH_MM_SS>-<iteration>/
 //! ```
 
@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use super::record::{Header, Shard};
+use super::record::{Header, Section, Shard};
 
 /// No section's folder has this name.
 pub const RECORDS: &str = "_records";
@@ -46,6 +46,17 @@ impl Part {
     /// Exists whenever the header does.
     pub fn runs(&self) -> PathBuf {
         self.0.join("runs.jsonl")
+    }
+
+    /// The records of runs that a failed control may have spoiled. Nothing reads them.
+    pub fn set_aside(&self) -> PathBuf {
+        self.0.join("set-aside.jsonl")
+    }
+
+    /// The copy of a section's input, if that was piped in.
+    pub fn piped_input(&self, section: &Section) -> Option<PathBuf> {
+        let has_own_file = section.settings.launch.as_ref()?.stdin.is_some();
+        section.stdin_sha256.as_ref().filter(|_| !has_own_file).map(|sha256| self.0.join(format!("stdin-{sha256}")))
     }
 
     pub fn gold(&self, sha256: &str) -> PathBuf {

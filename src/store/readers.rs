@@ -1,8 +1,8 @@
 //! Keeps what is stored no more readable than what it was made from.
 
 use std::{
-    fs::{self, File, Metadata, Permissions},
-    io,
+    fs::{self, File, Metadata, OpenOptions, Permissions},
+    io::{self, ErrorKind},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
@@ -53,12 +53,21 @@ impl Readers {
 
     /// As `File::create`, for no other readers than these. The file never holds anything while it has more.
     pub fn create(self, path: &Path) -> io::Result<File> {
+        self.open(path, File::options().write(true).truncate(true))
+    }
+
+    /// The same for a file to read and to append to.
+    pub fn append(self, path: &Path) -> io::Result<File> {
+        self.open(path, File::options().read(true).append(true))
+    }
+
+    fn open(self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
         let mode = match self {
             Self::Everyone => 0o666,
             Self::Group(_) => 0o660,
             Self::Owner => 0o600,
         };
-        let file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
+        let file = options.create(true).mode(mode).open(path)?;
         self.restrict(&file).map(|()| file)
     }
 
@@ -71,7 +80,11 @@ impl Readers {
             _ => GROUP | OTHERS,
         };
         if metadata.is_file() && metadata.mode() & denied != 0 {
-            file.set_permissions(Permissions::from_mode(metadata.mode() & !denied))?;
+            match file.set_permissions(Permissions::from_mode(metadata.mode() & !denied)) {
+                // File systems such as FAT give all files one mode, those of the study too.
+                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => {}
+                changed => changed?,
+            }
         }
         Ok(())
     }

@@ -125,6 +125,19 @@ pub struct Baseline {
 }
 
 impl Section {
+    /// Whether its `doubt` touches this iteration's record.
+    pub fn is_spoiled(&self, iteration: u64) -> bool {
+        self.doubt.is_some() && iteration > self.counted_until.unwrap_or(0)
+    }
+
+    pub fn add_caveats(&mut self, caveats: impl IntoIterator<Item = String>) {
+        for caveat in caveats {
+            if !self.caveats.contains(&caveat) {
+                self.caveats.push(caveat);
+            }
+        }
+    }
+
     /// Its `doubt` and `caveats`, for those who read its results.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let doubt =

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::sys::interrupt;
+use crate::{store::readers::Readers, sys::interrupt};
 
 pub fn open_to_append(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(path)
@@ -23,10 +23,10 @@ pub fn append_whole(mut file: &File, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Gives `path` new content in one step. Nobody else may replace it meanwhile.
-pub fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
+pub fn replace(path: &Path, readers: Readers, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
     let draft = path.with_added_extension("new");
     let write = || -> Result<()> {
-        let mut file = BufWriter::new(File::create(&draft)?);
+        let mut file = BufWriter::new(readers.create(&draft)?);
         fill(&mut file)?;
         file.flush()?;
         file.get_ref().sync_all()?;

@@ -1,8 +1,9 @@
 //! A run's folder, with the two logs that CAROL-FI's users parse.
 
 use std::{
-    fmt::Write,
+    fmt::Write as _,
     fs,
+    io::Write as _,
     path::{Path, PathBuf},
 };
 
@@ -15,6 +16,7 @@ use crate::{
     outcome::Outcome,
     store::{
         layout,
+        readers::Readers,
         record::{Record, Section},
     },
     terminal::printable,
@@ -37,12 +39,13 @@ pub fn flip_log(folder: &Path, record: &Record) -> PathBuf {
 }
 
 /// Without the trial, the logs lack only the backtraces and the program's own words.
-pub fn write(folder: &Path, section: &Section, record: &Record, trial: Option<&Trial>) -> Result<()> {
+pub fn write(folder: &Path, section: &Section, record: &Record, trial: Option<&Trial>, readers: Readers) -> Result<()> {
     let stamp = format!("[INFO -- {}]", DateTime::parse_from_rfc3339(&record.finished)?.format("%F %T"));
     let log = |entries: Vec<String>| entries.iter().map(|entry| format!("{stamp}\n{entry}\n")).collect::<String>();
     fs::create_dir_all(folder)?;
-    fs::write(folder.join(format!("carolfi-{}.log", record.campaign)), log(run_entries(section, record, trial)))?;
-    Ok(fs::write(flip_log(folder, record), log(flip_entries(section, record, trial)?))?)
+    let write = |path: PathBuf, entries| readers.create(&path)?.write_all(log(entries).as_bytes());
+    write(folder.join(format!("carolfi-{}.log", record.campaign)), run_entries(section, record, trial))?;
+    Ok(write(flip_log(folder, record), flip_entries(section, record, trial)?)?)
 }
 
 fn window_entries(section: &Section) -> [String; 2] {

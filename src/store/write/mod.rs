@@ -9,10 +9,12 @@ mod repair;
 mod summary;
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
+    io,
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
@@ -25,7 +27,8 @@ pub use files::{lock_within, open_to_append};
 
 use super::{
     layout::{self, Part},
-    record::{Header, Record},
+    readers::Readers,
+    record::{Header, Record, Section},
 };
 use crate::{engine::Trial, outcome::Outcome, sys::tree::remove_tree, terminal};
 
@@ -36,31 +39,30 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Claim {
     pub part: Part,
     runs: File,
+    readers: Readers,
 }
 
 impl Claim {
-    pub fn take(part: Part) -> Result<Self> {
+    /// All that it stores of programs and their data is for these readers at most.
+    pub fn take(part: Part, readers: Readers) -> Result<Self> {
         let runs = fs::create_dir_all(&part.0)
-            .and_then(|()| open_to_append(&part.runs()))
+            .and_then(|()| readers.append(&part.runs()))
             .with_context(|| format!("cannot write in {}; choose another folder with --logs", part.0.display()))?;
         ensure!(
             lock_within(&runs, LOCK_PATIENCE)?,
             "the campaign in {} is already running; wait for it to end, or stop it",
             part.0.display()
         );
-        Ok(Self { part, runs })
+        Ok(Self { part, runs, readers })
     }
 
-    /// Stores or replaces the header, after the golds that it names.
-    pub fn describe(&self, header: &Header, golds: &[(&str, &Path)]) -> Result<()> {
+    /// Stores or replaces the header, after the copies that it names: where each is, and where it goes.
+    pub fn describe(&self, header: &Header, copies: &[(&Path, PathBuf)]) -> Result<()> {
         let store = || -> Result<()> {
-            for &(sha256, gold) in golds {
-                let kept = self.part.gold(sha256);
-                if !kept.exists() {
-                    files::replace(&kept, |file| Ok(std::io::copy(&mut File::open(gold)?, file).map(drop)?))?;
-                }
+            for (source, kept) in copies.iter().filter(|(_, kept)| !kept.exists()) {
+                files::replace(kept, self.readers, |file| Ok(io::copy(&mut File::open(source)?, file).map(drop)?))?;
             }
-            files::replace(&self.part.header(), |file| Ok(serde_json::to_writer_pretty(file, header)?))?;
+            files::replace(&self.part.header(), self.readers, |file| Ok(serde_json::to_writer_pretty(file, header)?))?;
             // A power cut must not lose the new folders either.
             for folder in self.part.0.ancestors().take(4) {
                 let _ = File::open(folder).and_then(|folder| folder.sync_all());
@@ -73,7 +75,9 @@ impl Claim {
 
 /// Shared by all workers.
 pub struct Writer {
+    /// As it was at the start; see [`Self::latest`].
     pub header: Header,
+    latest: Mutex<Header>,
     claim: Claim,
     logs: PathBuf,
     summary: PathBuf,
@@ -85,11 +89,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Gives `seen` each record that the part already has, with the index of its section.
-    pub fn open(logs: &Path, claim: Claim, header: Header, seen: &mut dyn FnMut(usize, &Record)) -> Result<Self> {
+    pub fn open(logs: &Path, claim: Claim, header: Header) -> Result<Self> {
         let writer = Self {
             summary: layout::summary(logs, &header),
             logs: logs.to_owned(),
+            latest: Mutex::new(header.clone()),
             header,
             claim,
             turn: Mutex::default(),
@@ -98,9 +102,6 @@ impl Writer {
             over_budget: AtomicBool::default(),
         };
         open_to_append(&writer.summary).with_context(|| cannot_write(&writer.summary))?;
-        if !writer.header.resumed.is_empty() {
-            writer.repair(seen)?;
-        }
         Ok(writer)
     }
 
@@ -113,8 +114,9 @@ impl Writer {
         let mut store = || -> Result<()> {
             if let Some(folder) = &folder {
                 let path = self.logs.join(folder);
-                folder::write(&path, stored, &record, Some(trial)).with_context(|| cannot_write(&path))?;
-                record.output = self.save_output(section, trial, folder)?;
+                folder::write(&path, stored, &record, Some(trial), self.claim.readers)
+                    .with_context(|| cannot_write(&path))?;
+                record.output = self.save_outputs(section, trial, folder)?;
             }
             Ok(())
         };
@@ -126,7 +128,7 @@ impl Writer {
         Ok(record)
     }
 
-    fn append(&self, record: &Record) -> Result<std::sync::MutexGuard<'_, ()>> {
+    fn append(&self, record: &Record) -> Result<MutexGuard<'_, ()>> {
         let line = record.to_line()?;
         let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         files::append_whole(&self.claim.runs, &line).with_context(|| cannot_write(&self.claim.part.runs()))?;
@@ -134,12 +136,13 @@ impl Writer {
         Ok(turn)
     }
 
-    fn save_output(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
-        let settings = &self.header.sections[section].settings;
-        let (Outcome::Sdc, Some((name, output))) = (trial.verdict.outcome, trial.verdict.wrong_outputs.first()) else {
+    /// Gives the path of the first.
+    fn save_outputs(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
+        let (settings, outputs) = (&self.header.sections[section].settings, &trial.verdict.wrong_outputs);
+        if trial.verdict.outcome != Outcome::Sdc {
             return Ok(None);
-        };
-        let size = fs::metadata(output).with_context(|| format!("cannot read {}", output.display()))?.len();
+        }
+        let size: u64 = outputs.iter().filter_map(|(_, output)| output.metadata().ok()).map(|file| file.len()).sum();
         let budget = settings.max_saved_bytes / u64::from(self.header.shard.count());
         let within_budget = |saved: u64| saved.checked_add(size).filter(|&total| total <= budget);
         if self.saved_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_budget).is_err() {
@@ -151,17 +154,30 @@ impl Writer {
             }
             return Ok(None);
         }
-        let saved = format!("{folder}/{name}");
-        let path = self.logs.join(&saved);
-        // Not `fs::copy`: a corrupted program may have given its output any permissions.
-        let copy = || std::io::copy(&mut File::open(output)?, &mut File::create(&path)?);
-        copy().with_context(|| cannot_write(&path))?;
-        Ok(Some(saved))
+        let (mut names, mut first) = (HashSet::new(), None);
+        for (number, (name, output)) in (1..).zip(outputs) {
+            let saved =
+                if names.insert(name) { format!("{folder}/{name}") } else { format!("{folder}/{number}-{name}") };
+            let path = self.logs.join(&saved);
+            // Not `fs::copy`: a corrupted program may have given its output any permissions.
+            let copy = || io::copy(&mut File::open(output)?, &mut self.claim.readers.create(&path)?);
+            copy().with_context(|| cannot_write(&path))?;
+            first.get_or_insert(saved);
+        }
+        Ok(first)
     }
 
-    /// Stores that the campaign was resumed, extended or put in doubt.
-    pub fn update_header(&self, header: &Header) -> Result<()> {
-        self.claim.describe(header, &[])
+    /// The header with all its amendments.
+    pub fn latest(&self) -> Header {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Changes what the header says of a section. It never gets ahead of the records.
+    pub fn amend(&self, section: usize, change: impl FnOnce(&mut Section)) -> Result<()> {
+        let mut header = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut header.sections[section]);
+        self.claim.runs.sync_data().with_context(|| cannot_write(&self.claim.part.runs()))?;
+        self.claim.describe(&header, &[])
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Writer, cannot_write, folder, summary};
+use super::{Writer, cannot_write, files, folder, summary};
 use crate::{
     outcome::Outcome,
     store::{layout, record::Record},
@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl Writer {
-    pub(super) fn repair(&self, seen: &mut dyn FnMut(usize, &Record)) -> Result<()> {
+    /// Gives `seen` each record, with the index of its section. Those that may be spoiled are set aside instead.
+    pub fn repair(&self, seen: &mut dyn FnMut(usize, &Record)) -> Result<()> {
         let mut unclaimed = self.run_folders()?;
         let mut entries = String::new();
         self.each_sound_record(|section, record| {
@@ -31,7 +32,8 @@ impl Writer {
                 let path = self.logs.join(path);
                 unclaimed.remove(&path);
                 if !fs::metadata(folder::flip_log(&path, record)).is_ok_and(|log| log.len() > 0) {
-                    folder::write(&path, stored, record, None).with_context(|| cannot_write(&path))?;
+                    folder::write(&path, stored, record, None, self.claim.readers)
+                        .with_context(|| cannot_write(&path))?;
                 }
             }
             let saved = record.output.as_ref().and_then(|output| fs::metadata(self.logs.join(output)).ok());
@@ -69,7 +71,9 @@ impl Writer {
         let names = self.header.sections.iter().map(|section| section.settings.section.as_str());
         let sections: HashMap<&str, usize> = names.zip(0..).collect();
         let (mut reader, mut line, mut offset) = (BufReader::new(&file), Vec::new(), 0);
-        let mut runs = HashSet::new();
+        let (mut runs, latest) = (HashSet::new(), self.latest());
+        let blank =
+            |offset, length| file.write_all_at(&vec![b' '; length], offset).with_context(|| cannot_write(&path));
         while reader.read_until(b'\n', &mut line)? > 0 {
             interrupt::check()?;
             let Some(text) = line.strip_suffix(b"\n") else {
@@ -78,11 +82,17 @@ impl Writer {
             };
             let record = serde_json::from_slice::<Record>(text).ok();
             match record.as_ref().and_then(|record| Some((*sections.get(record.section.as_str())?, record))) {
+                Some((section, record)) if latest.sections[section].is_spoiled(record.iteration) => {
+                    let aside = self.claim.part.set_aside();
+                    let kept = self.claim.readers.append(&aside).and_then(|file| files::append_whole(&file, &line));
+                    kept.with_context(|| cannot_write(&aside))?;
+                    blank(offset, text.len())?;
+                }
                 Some((section, record)) if runs.insert((section, record.iteration)) => visit(section, record)?,
                 _ if text.trim_ascii().is_empty() => {}
                 _ => {
                     terminal::notice(format_args!("dropped a damaged or repeated record from {}", path.display()));
-                    file.write_all_at(&vec![b' '; text.len()], offset).with_context(|| cannot_write(&path))?;
+                    blank(offset, text.len())?;
                 }
             }
             offset += line.len() as u64;

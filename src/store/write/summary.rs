@@ -12,7 +12,7 @@ use anyhow::Result;
 use chrono::DateTime;
 
 use super::files;
-use crate::store::record::Record;
+use crate::store::{readers::Readers, record::Record};
 
 const OPENING: &str = "[SUMMARY -- ";
 
@@ -45,7 +45,7 @@ pub fn restore(path: &Path, campaign: &str, entries: &str) -> Result<()> {
     if unmatched.is_some_and(<[u8]>::is_empty) {
         return Ok(());
     }
-    files::replace(&fs::canonicalize(path)?, |file| {
+    files::replace(&fs::canonicalize(path)?, Readers::Owner, |file| {
         file.get_ref().set_permissions(fs::metadata(path)?.permissions())?;
         each_entry(path, campaign, |entry, ours| if ours { Ok(()) } else { file.write_all(entry) })?;
         Ok(file.write_all(entries.as_bytes())?)

@@ -1,0 +1,133 @@
+//! Chooses what is judged, copies it, and refuses a comparison that could see no SDC.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::ending::last_words;
+use crate::{
+    campaign::{pins, scratch::Scratch},
+    config::{Output, OutputFormat, Settings},
+    judge::{Gold, Outputs, Remains},
+    store::{
+        layout::Part,
+        record::{GoldFile, Section},
+    },
+};
+
+/// What an undisturbed run produced. Standard error counts if it was written to, or asked for.
+pub fn produced(settings: &Settings, remains: &Remains) -> Outputs {
+    let mut outputs = remains.outputs.clone();
+    outputs.retain(|output, place| *output != Output::Stderr || !is_empty(place) || settings.outputs.contains(output));
+    outputs
+}
+
+fn is_empty(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.len() == 0)
+}
+
+/// Copies of the first run's outputs, but of `goldFile` for the one that it stands for.
+pub fn from_first_run(settings: &Settings, first: &Outputs, scratch: &Scratch) -> Result<Outputs> {
+    let mut golds = first.clone();
+    if let Some(gold_file) = &settings.gold_file {
+        let meant = settings.outputs.first().unwrap_or(&Output::Stdout);
+        let place = golds.get_mut(meant).with_context(|| {
+            format!("goldFile stands for {meant}, of which a run leaves no file; name one first in outputFile")
+        })?;
+        *place = copy(gold_file, scratch)?;
+    }
+    Ok(golds)
+}
+
+/// The copies beside a stored campaign's header.
+pub fn kept(part: &Part, stored: &Section) -> Result<Outputs> {
+    let find = |GoldFile { output, sha256 }: &GoldFile| {
+        let gold = std::path::absolute(part.gold(sha256))?;
+        ensure!(gold.is_file(), "the campaign's copy of the gold, {}, is missing; restore it", gold.display());
+        Ok((output.clone(), gold))
+    };
+    stored.golds.iter().map(find).collect()
+}
+
+/// The one that `goldFile` would stand for comes first.
+pub fn to_store(settings: &Settings, golds: &Outputs) -> Result<Vec<GoldFile>> {
+    let file =
+        |(output, gold): (&Output, &PathBuf)| Ok(GoldFile { output: output.clone(), sha256: pins::digest(gold)? });
+    let mut files = golds.iter().map(file).collect::<Result<Vec<_>>>()?;
+    files.sort_by_key(|file| Some(&file.output) != settings.outputs.first());
+    Ok(files)
+}
+
+/// Copies that outlast the worker's next run.
+pub fn copies(outputs: &Outputs, scratch: &Scratch) -> Result<Outputs> {
+    outputs.iter().map(|(output, place)| Ok((output.clone(), copy(place, scratch)?))).collect()
+}
+
+/// Files with the same content share one.
+fn copy(source: &Path, scratch: &Scratch) -> Result<PathBuf> {
+    let copy = || -> Result<PathBuf> {
+        let path = scratch.path().join(format!("gold-{}", pins::digest(source)?));
+        if !path.exists() {
+            let mut draft = tempfile::NamedTempFile::new_in(scratch.path())?;
+            io::copy(&mut File::open(source)?, &mut draft)?;
+            let mut permissions = draft.as_file().metadata()?.permissions();
+            permissions.set_readonly(true);
+            fs::set_permissions(&draft, permissions)?;
+            draft.persist(&path)?;
+        }
+        Ok(path)
+    };
+    copy().with_context(|| format!("cannot copy the gold {} into {}", source.display(), scratch.path().display()))
+}
+
+/// Whether such a byte is among those that are compared.
+pub fn compares_any(gold: &Gold, wanted: fn(&u8) -> bool) -> Result<bool> {
+    let found = gold.files.iter().map(|(output, file)| gold.comparer(output).compares_any(file, wanted));
+    Ok(found.collect::<Result<Vec<_>>>()?.contains(&true))
+}
+
+pub fn has_content(gold: &Gold) -> Result<bool> {
+    compares_any(gold, |byte| !byte.is_ascii_whitespace())
+}
+
+/// Gives the caveats of a comparison that is not blind.
+pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Remains) -> Result<Vec<String>> {
+    const SELF_CHECKING: &str = "If the program checks itself, judge only how it ends with --set compare=none";
+    if settings.comparison.format == OutputFormat::None {
+        return Ok(vec![]);
+    }
+    let said = last_words(first);
+    // What it prints then is most likely a complaint.
+    let has_result = |(output, file): (&Output, &PathBuf)| {
+        !is_empty(file) && (*output != Output::Stderr || settings.outputs.contains(output))
+    };
+    ensure!(
+        exit_code == 0 || gold.files.iter().any(has_result),
+        "an undisturbed run exited with {exit_code} and no output; check its arguments and input. If its result is \
+         on standard error, add --set outputFile=/dev/stderr{said}"
+    );
+    if !has_content(gold)? {
+        let comparison = &settings.comparison;
+        let keys = [("ignoreLines", &comparison.ignore_lines), ("ignoreText", &comparison.ignore_text)];
+        let keys: Vec<_> = keys.iter().filter(|(_, pattern)| pattern.is_some()).map(|(key, _)| *key).collect();
+        if keys.is_empty() || gold.files.values().all(|file| is_empty(file)) {
+            let what = if settings.outputs.is_empty() { "produces no output" } else { "leaves outputFile empty" };
+            bail!(
+                "an undisturbed run {what}, so no SDC could be seen. Check its arguments and input, or have it print \
+                 its result. {SELF_CHECKING}{said}"
+            );
+        }
+        bail!(
+            "nothing of the output is left to judge after {}, so no SDC could be seen. Leave out only what varies, \
+             with ignoreText. {SELF_CHECKING}",
+            keys.join(" and ")
+        );
+    }
+    let mut filled = gold.files.iter().filter(|(_, file)| !is_empty(file));
+    let checked = filled.find_map(|(output, file)| Some((gold.comparer(output).user_check.as_ref()?, file)));
+    Ok(checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default())
+}

@@ -1,0 +1,341 @@
+//! Undisturbed runs, which measure a program and prove that its output can be judged.
+
+mod ending;
+mod golds;
+mod patterns;
+mod variation;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::ending::{last_words, sound_ending};
+pub use self::{
+    golds::{kept as kept_golds, produced},
+    variation::remedy,
+};
+use super::{control::Spoiled, crew::Crew, host, pins::Pins, target::Target};
+use crate::{
+    config::{Output, OutputFormat, Settings},
+    engine::{Measurement, Plan, Strategy, schedule::Schedule},
+    judge::{Gold, Judge, Outputs},
+    outcome::{Death, Ending, Outcome},
+    store::{
+        layout::Part,
+        readers::Readers,
+        record::{Baseline, Host, Section},
+    },
+    terminal,
+};
+
+/// Short runs vary more and cost less, so they are repeated until they add up to this.
+const ENOUGH_SECONDS: f64 = 0.3;
+const FEWEST_RUNS: usize = 3;
+const MOST_RUNS: usize = 9;
+
+/// What every section's baseline needs to know of the campaign.
+#[derive(Clone, Copy)]
+pub struct Conditions<'a> {
+    pub seed: u64,
+    pub jobs: Option<usize>,
+    pub host: &'a Host,
+}
+
+/// What runs are judged and timed against.
+pub struct Reference {
+    pub baseline: Measurement,
+    pub schedule: Schedule,
+    pub judge: Judge,
+    /// Every file that the baseline read.
+    pub pins: Pins,
+    checkpoints_failed: bool,
+}
+
+impl Reference {
+    pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
+        let Self { baseline, schedule, judge, checkpoints_failed, .. } = self;
+        let (section, checkpoints_failed) = (&settings.section, *checkpoints_failed);
+        Plan { seed, section, baseline, schedule, judge, injections, checkpoints_failed }
+    }
+}
+
+/// A section that is ready for its faults.
+pub struct Calibrated {
+    pub reference: Arc<Reference>,
+    pub strategy: Strategy,
+    pub stored: Section,
+    pub why_jobs: String,
+    /// Those who may read all that it is made from, and all that it writes.
+    pub readers: Readers,
+}
+
+/// One undisturbed run.
+struct Sample {
+    measurement: Measurement,
+    deaths: Vec<Death>,
+    /// Copies of its outputs, unless they match the gold.
+    deviating: Option<Outputs>,
+}
+
+/// `kept` is the section as a resumed campaign stored it.
+pub fn calibrate<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    conditions: Conditions,
+    injections: u64,
+    kept: Option<(&Section, &Part)>,
+) -> Result<Calibrated> {
+    let (settings, scratch, seed) = (&target.settings, crew.scratch, conditions.seed);
+    // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
+    let (measurement, remains) = crew.one(target, |worker| worker.undisturbed())?;
+    let (exit_code, produced) = (sound_ending(settings, &remains)?, produced(settings, &remains));
+    let mut pins = target.pins.clone();
+    target.pin_sources(&mut pins)?;
+    let readers_of_outputs = readers_of_outputs(&produced);
+    let outputs = golds::copies(&produced, scratch)?;
+    let files = match kept {
+        Some((stored, part)) => kept_golds(part, stored),
+        None => golds::from_first_run(settings, &outputs, scratch),
+    }?;
+    let gold = Gold::new(settings, files.clone())?;
+    if let Some((stored, _)) = kept {
+        check_resumable(stored, &gold, exit_code, &outputs)?;
+    }
+    let mut caveats = golds::refuse_blind(settings, &gold, exit_code, &remains)?;
+
+    let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
+    let deviating = (!variation::differences(&gold, std::slice::from_ref(&outputs))?.is_empty()).then_some(outputs);
+    let deaths = remains.deaths.iter().map(|(death, _)| death.clone()).collect();
+    let runs = repeat(crew, target, (gold, exit_code), Sample { measurement, deaths, deviating }, jobs)?;
+    target.pin_sources(&mut pins)?;
+    pins.check().map_err(|error| error.context("an input changed during the baseline; start again"))?;
+
+    let measurements: Vec<_> = runs.iter().map(|run| run.measurement.clone()).collect();
+    let baseline = median(&measurements);
+    let schedule = Schedule::new(settings, &baseline)?;
+    check_timing(settings, &baseline, &schedule)?;
+    measurements.iter().skip(1).for_each(|run| schedule.observe(Outcome::Masked, run.seconds));
+    let deaths =
+        usual_deaths(runs.iter().map(|run| &run.deaths).chain(kept.map(|(stored, _)| &stored.baseline.deaths)));
+    let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths);
+    let checkpoints_failed = kept.is_some_and(|(stored, _)| stored.checkpoints_failed);
+    let reference = Arc::new(Reference { baseline, schedule, judge, pins, checkpoints_failed });
+    let deviating = runs.iter().filter_map(|run| run.deviating.clone()).collect::<Vec<_>>();
+    refuse_other_gold(settings, &reference.judge.gold, &deviating, runs.len(), &last_words(&remains))?;
+    refuse_variation(crew, target, &reference, (seed, exit_code), deviating)?;
+    let shared = Arc::clone(&reference);
+    let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
+
+    caveats.extend(caveats_of(settings, exit_code, &deaths).chain(target.engine.caveats()));
+    let (golds, [programs, inputs]) =
+        (golds::to_store(settings, &reference.judge.gold.files)?, target.programs_and_inputs(&reference.pins));
+    let stored = Section {
+        settings: settings.clone(),
+        engine: target.engine.name().to_owned(),
+        program_sha256: target.program_sha256.clone(),
+        programs,
+        inputs,
+        gold_sha256: golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
+        golds,
+        stdin_sha256: target.stdin_sha256.clone(),
+        baseline: Baseline { exit_code, deaths, ..to_store(&reference.baseline, &measurements) },
+        window_start: reference.schedule.start,
+        window_end: reference.schedule.end,
+        deadline: reference.schedule.deadline,
+        jobs,
+        isolation: target.engine.isolation().description,
+        notes: strategy.notes.clone(),
+        caveats,
+        counted_until: Some(0),
+        doubt: None,
+        checkpoints_failed,
+    };
+    let sources = reference.pins.0.keys().chain(&settings.gold_file);
+    let readers = sources.map(|path| Readers::of(path)).fold(readers_of_outputs, Readers::and);
+    Ok(Calibrated { reference, strategy, stored, why_jobs, readers })
+}
+
+/// By the modes that the run gave them, and by the places where they would really have been.
+fn readers_of_outputs(outputs: &Outputs) -> Readers {
+    let real = outputs.keys().filter_map(Output::path).filter_map(|path| path.ancestors().find(|path| path.exists()));
+    let private = outputs.values().map(|file| Readers::of_mode(file));
+    real.map(Readers::of).chain(private).fold(Readers::Everyone, Readers::and)
+}
+
+fn check_resumable(stored: &Section, gold: &Gold, exit_code: i32, outputs: &Outputs) -> Result<()> {
+    const REMEDY: &str = "Restore what the program depends on, or leave out --resume to start a new campaign";
+    if let Some(new) = outputs.keys().find(|output| !gold.files.contains_key(output)) {
+        bail!(
+            "a run writes {}, which the campaign did not judge; leave out --resume to start a new one",
+            gold.name(new)
+        );
+    }
+    let doubt = match gold.verdict(outputs)? {
+        _ if exit_code != stored.baseline.exit_code => format!("an undisturbed run now exits with {exit_code}"),
+        verdict if verdict.outcome == Outcome::Masked => return Ok(()),
+        verdict => {
+            let first = verdict.severity.map(|severity| severity.first).or(verdict.reason).unwrap_or_default();
+            format!("an undisturbed run's output has changed since the campaign began: {}", terminal::printable(&first))
+        }
+    };
+    bail!(Spoiled { doubt, by_checkpoints: false, remedy: REMEDY.into() })
+}
+
+/// For runs that agree with each other, and not with `goldFile`.
+fn refuse_other_gold(settings: &Settings, gold: &Gold, deviating: &[Outputs], runs: usize, said: &str) -> Result<()> {
+    let Some(first) = deviating.first().filter(|_| settings.gold_file.is_some() && deviating.len() == runs) else {
+        return Ok(());
+    };
+    ensure!(
+        !variation::differences(&Gold::new(settings, first.clone())?, deviating)?.is_empty(),
+        "an undisturbed run's output differs from goldFile:{}\nMake the gold again from this program and input, leave \
+         out what differs with ignoreText, or allow small errors with compare and tolerance{said}",
+        variation::listed(gold, &variation::differences(gold, deviating)?)
+    );
+    Ok(())
+}
+
+/// Also for a timing that is too coarse to have differed so far.
+fn refuse_variation<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    reference: &Arc<Reference>,
+    (seed, exit_code): (u64, i32),
+    mut deviating: Vec<Outputs>,
+) -> Result<()> {
+    let (settings, gold, shared) = (&target.settings, &reference.judge.gold, Arc::clone(reference));
+    let heading = match deviating.is_empty() {
+        _ if gold.files.is_empty() => return Ok(()),
+        true => "the output holds a time, which will vary from run to run. With faster clocks it was",
+        false => "undisturbed runs differ: the output varies from run to run",
+    };
+    let fast = crew.one(target, move |worker| worker.with_fast_clocks(&shared.plan(seed, settings, 0)))?;
+    if let Some(remains) = fast.filter(|remains| remains.ending == Ending::Exited(exit_code)) {
+        deviating.extend(variation::with_durations(gold, &remains.outputs)?);
+    }
+    let differences = variation::differences(gold, &deviating)?;
+    ensure!(
+        deviating.is_empty(),
+        "{heading}:{}\n{}",
+        variation::listed(gold, &differences),
+        remedy(settings, gold, &deviating)?
+    );
+    Ok(())
+}
+
+/// Each as often as any one run showed it.
+fn usual_deaths<'a>(runs: impl Iterator<Item = &'a Vec<Death>>) -> Vec<Death> {
+    let mut most = BTreeMap::<&Death, usize>::new();
+    for run in runs {
+        for death in run {
+            let count = most.entry(death).or_default();
+            *count = run.iter().filter(|other| *other == death).count().max(*count);
+        }
+    }
+    most.into_iter().flat_map(|(death, count)| vec![death.clone(); count]).collect()
+}
+
+fn caveats_of(settings: &Settings, exit_code: i32, deaths: &[Death]) -> impl Iterator<Item = String> {
+    let judges_all = settings.outputs.is_empty() && settings.comparison.format != OutputFormat::None;
+    let death = deaths.iter().find(|death| death.signal != "SIGPIPE");
+    let caveats = [
+        (exit_code != 0)
+            .then(|| format!("an undisturbed run exits with {exit_code}, so any other status counts as a crash")),
+        death.map(|death| format!("even in an undisturbed run {death}, so that does not count as a crash")),
+        (judges_all && !settings.shared_files.is_empty()).then(|| "the files in sharedFiles are not judged".to_owned()),
+    ];
+    caveats.into_iter().flatten()
+}
+
+fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (usize, String) {
+    let isolation = target.engine.isolation();
+    match conditions.jobs {
+        _ if !isolation.parallel => (1, format!("runs cannot be kept apart: {}", isolation.description)),
+        Some(jobs) => (jobs, "as asked".to_owned()),
+        None => host::jobs_for(conditions.host, run),
+    }
+}
+
+/// The first run and its repetitions, which run side by side as the injections will.
+fn repeat<'env>(
+    crew: &mut Crew<'_, 'env>,
+    target: &'env Target,
+    (gold, exit_code): (Gold, i32),
+    first: Sample,
+    jobs: usize,
+) -> Result<Vec<Sample>> {
+    let more = (((ENOUGH_SECONDS / first.measurement.wall_seconds) as usize).clamp(FEWEST_RUNS, MOST_RUNS) | 1) - 1;
+    let (settings, scratch, jobs) = (&target.settings, crew.scratch, jobs.min(more));
+    let alone = if jobs > 1 { " (try -j 1 if the program cannot run beside a copy of itself)" } else { "" };
+    let started = crew.start(target, jobs, move |job, worker| {
+        let run = |_| {
+            let (measurement, remains) = worker.undisturbed()?;
+            let differ = || format!("undisturbed runs differ{alone}");
+            let (code, said) = (sound_ending(settings, &remains).with_context(differ)?, last_words(&remains));
+            ensure!(
+                code == exit_code,
+                "{}: the exit status varies, and was now {code}; make the program repeatable{said}",
+                differ()
+            );
+            let outputs = produced(settings, &remains);
+            let deviates = !variation::differences(&gold, std::slice::from_ref(&outputs))?.is_empty();
+            let deviating = deviates.then(|| golds::copies(&outputs, scratch)).transpose()?;
+            Ok(Sample { measurement, deaths: remains.deaths.into_iter().map(|(death, _)| death).collect(), deviating })
+        };
+        (job..more).step_by(jobs).map(run).collect::<Result<Vec<_>>>()
+    })?;
+    Ok([first].into_iter().chain(started.finish(|| Ok(()), || ())?.into_iter().flatten()).collect())
+}
+
+fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {
+    let (section, length) = (&settings.section, baseline.seconds);
+    ensure!(
+        schedule.deadline > length,
+        "an undisturbed run takes {length:.3} s, more than twice maxWaitTime, so every run would count as a hang; \
+         raise maxWaitTime or leave it out"
+    );
+    if let (Some(end), None) = (schedule.clipped_from, &settings.inject_at) {
+        terminal::notice(format_args!(
+            "{section}: endSignal is {end} s, but an undisturbed run ends after {length:.3} s; the window is clipped"
+        ));
+    }
+    Ok(())
+}
+
+/// The typical times and hits, and the most that any run needed.
+fn median(runs: &[Measurement]) -> Measurement {
+    let middle = |figure: fn(&Measurement) -> f64| {
+        let mut sorted: Vec<_> = runs.iter().collect();
+        sorted.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
+        sorted[sorted.len() / 2]
+    };
+    Measurement {
+        wall_seconds: middle(|run| run.wall_seconds).wall_seconds,
+        peak_memory_bytes: runs.iter().map(|run| run.peak_memory_bytes).max().unwrap_or_default(),
+        written_bytes: runs.iter().map(|run| run.written_bytes).max().unwrap_or_default(),
+        threads: runs.iter().map(|run| run.threads).max().unwrap_or_default(),
+        ..middle(|run| run.seconds).clone()
+    }
+}
+
+fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
+    let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits } = *baseline;
+    let lengths = runs.iter().map(|run| run.seconds).collect();
+    Baseline {
+        lengths,
+        seconds,
+        cpu_seconds,
+        wall_seconds,
+        peak_memory_bytes,
+        written_bytes,
+        threads,
+        hits,
+        ..Baseline::default()
+    }
+}
+
+pub fn from_store(baseline: &Baseline) -> Measurement {
+    let Baseline { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
+        *baseline;
+    Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
+}

@@ -1,0 +1,78 @@
+//! Undisturbed runs between the faulty ones. Whatever changed overnight would otherwise pass for the faults' work.
+
+use std::fmt;
+
+use anyhow::{Context, Error, Result, anyhow};
+
+use super::{
+    baseline::{self, Reference},
+    pins::{Pins, Version},
+};
+use crate::{
+    config::Settings,
+    engine::{FailedControl, Worker},
+    outcome::Outcome,
+    sys::interrupt,
+};
+
+/// For a control that the harness lost, or whose input was rewritten meanwhile.
+const TRIES: usize = 3;
+
+/// The error for runs on record that something other than their faults may have spoiled.
+#[derive(Debug)]
+pub struct Spoiled {
+    pub doubt: String,
+    /// Then all of the section's runs are in doubt, and not only those since the last control.
+    pub by_checkpoints: bool,
+    pub remedy: String,
+}
+
+impl fmt::Display for Spoiled {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}\n{}", self.doubt, self.remedy)
+    }
+}
+
+impl std::error::Error for Spoiled {}
+
+pub fn check_inputs(pins: &Pins) -> Result<Version> {
+    pins.check().context("the campaign needs its programs and inputs as they were; restore them")
+}
+
+/// Fails with [`Spoiled`] if the run does not end as the baseline did.
+pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<()> {
+    let mut trouble = anyhow!("its input was rewritten");
+    for _ in 0..TRIES {
+        let version = check_inputs(&reference.pins)?;
+        let ran = worker.undisturbed().and_then(|(_, remains)| Ok((reference.judge.verdict(&remains)?, remains)));
+        interrupt::check()?;
+        let is_unchanged = check_inputs(&reference.pins)? == version;
+        match ran {
+            Err(error) => trouble = error,
+            Ok((verdict, _)) if verdict.outcome == Outcome::Masked => return Ok(()),
+            Ok((verdict, _)) if verdict.outcome == Outcome::Failed => {
+                trouble = anyhow!(verdict.reason.unwrap_or_default())
+            }
+            Ok((verdict, remains)) if is_unchanged => {
+                let mut remedy = "If something that the program depends on has changed, restore it.".to_owned();
+                if verdict.outcome == Outcome::Sdc {
+                    let runs = [baseline::produced(settings, &remains)];
+                    let keys = baseline::remedy(settings, &reference.judge.gold, &runs)?;
+                    remedy += &format!(" Otherwise its output varies, which takes a new campaign. {keys}");
+                }
+                let doubt = FailedControl(verdict.into()).to_string();
+                return Err(Spoiled { doubt, by_checkpoints: false, remedy }.into());
+            }
+            Ok(_) => {}
+        }
+    }
+    Err(trouble.context("the last runs cannot be confirmed, because a run without a fault was not possible"))
+}
+
+/// For a control of the engine's own that failed. A plain run tells whether the checkpoints are to blame.
+pub fn blame(failed: &FailedControl, worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Error {
+    run(worker, settings, reference).err().unwrap_or_else(|| {
+        let remedy = "--resume repeats this section's runs without checkpoints.".to_owned();
+        Spoiled { doubt: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
+    })
+}
