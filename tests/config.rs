@@ -5,7 +5,7 @@ mod support;
 use std::{collections::BTreeSet, fs, path::Path};
 
 use carolfi::{
-    config::{self, EngineChoice, KEYS, Launch, Loaded, Place, Redirect, Settings},
+    config::{self, EngineChoice, KEYS, Launch, Loaded, Output, Place, Redirect, Settings},
     fault::{Bits, Model},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -107,6 +107,10 @@ fn errors_name_the_place_and_the_remedy() {
         ("goldFile = %(nowhere)s", "define nowhere"),
         ("[later]\ncomand = ./q", "[later]: no program is named"),
         ("[later]\ncomand = ./q", "did you mean command?"),
+        ("detectExitStatus = 77", "x.conf:3: [s] `detectExitStatus` is an unknown key; did you mean detectExitCode?"),
+        ("detectFile = alarm # if any", "seems to end in a comment"),
+        ("compare = none\ngoldFile = gold", "no effect with compare = none"),
+        ("compare = f64\nignoreText = x", "binary array"),
         ("[DEFAULT]\ndebug = perhaps", "x.conf:4: [s] debug (from [DEFAULT])"),
     ] {
         assert_refused(format!("[s]\ncommand = ./p\n{keys}"), message);
@@ -137,9 +141,34 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn only_the_first_unknown_keys_are_listed() {
     let keys: String = (0..5000).map(|n| format!("k{n} =\n")).collect();
-    let warnings = load(format!("[s]\ncommand = ./p\n{keys}"), &[]).unwrap().warnings;
-    assert!(warnings[99].starts_with("x.conf:102: [s] `k99`"), "{}", warnings[99]);
-    assert_eq!(warnings[100..], ["x.conf: more unknown keys, not listed: 4900"]);
+    let error = load(format!("[s]\ncommand = ./p\n{keys}"), &[]).err().unwrap();
+    let lines: Vec<_> = error.lines().collect();
+    assert!(lines[19].starts_with("x.conf:22: [s] `k19`"), "{error}");
+    assert_eq!(lines[20], "x.conf: more unknown keys, not listed: 4980");
+}
+
+#[test]
+fn a_key_of_ones_own_is_known_by_any_value_that_uses_it() {
+    let text = "[DEFAULT]\nsize = 5\narguments = -n %(size)s\ncommand = ./p %(arguments)s\n[s]\n";
+    for overrides in [&[][..], &["command=./q"]] {
+        assert_eq!(load(text, overrides).unwrap().warnings, [""; 0]);
+    }
+    assert_refused("[s]\ncommand = ./p\nsize = 5\narguments = -n %(size)s", "`arguments` is an unknown key");
+}
+
+#[test]
+fn system_libraries_count_for_the_uniform_sites_unless_they_are_left_out() {
+    for (keys, expected) in [
+        ("", false),
+        ("faultSite = variable", false),
+        ("systemLibraries = true\nfaultSite = variable", true),
+        ("faultSite = register", true),
+        ("faultSite = operand", true),
+        ("faultSite = memory", true),
+        ("systemLibraries = false\nfaultSite = memory", false),
+    ] {
+        assert_eq!(with_program(keys).population.system_libraries, expected, "{keys}");
+    }
 }
 
 #[test]
@@ -163,18 +192,20 @@ fn values_are_read_by_their_kind() {
     assert_eq!(settings.gold_file.unwrap(), Path::new("/home/zoë/my gold"));
     assert_eq!(settings.shared_files, ["/home/zoë/*.dat", "/data/**"]);
     assert_eq!(settings.pre_exec_script.unwrap(), "a; b # c\n[ -f x ] && date +%s%");
+    assert_eq!(with_program("detectExitCode = 134, 3 2,3").detect_exit_codes, [2, 3, 134]);
+    let outputs = [Output::File("/home/zoë/a, b".into()), Output::Stdout, Output::Stderr];
+    assert_eq!(with_program("outputFile = a, b\n  -\n\n  /dev/stderr").outputs, outputs);
 }
 
 #[test]
 fn the_more_specific_key_wins() {
     let text = "[DEFAULT]\nn = 1\ngdbInitStrings = file a;set args %(N)s\nonlyVariables = x\n\
-                [one]\nn = 2 ; twice\nonlyVariables =\n[two]\ncommand = b %(n)s\nfaultSite = register\nfaultModle = 1";
+                [one]\nn = 2 ; twice\nonlyVariables =\n[two]\ncommand = b %(n)s\nfaultSite = register";
     let arguments = |loaded: &Loaded, at: usize| loaded.sections[at].launch.clone().unwrap().arguments;
     let loaded = load(text, &[]).unwrap();
     assert_eq!([arguments(&loaded, 0), arguments(&loaded, 1)], [["2"], ["1"]]);
     assert!(loaded.sections.iter().all(|section| section.population.variables.only.is_empty()));
-    let [unknown, ignored] = &loaded.warnings[..] else { panic!("{:?}", loaded.warnings) };
-    assert_eq!(unknown, "x.conf:11: [two] `faultModle` is an unknown key; did you mean faultModel?");
+    let [ignored] = &loaded.warnings[..] else { panic!("{:?}", loaded.warnings) };
     assert!(ignored.contains("[two] onlyVariables") && ignored.ends_with("ignored"), "{ignored}");
 
     let loaded = load(text, &["n=3", "ENGINE=gdb"]).unwrap();
@@ -196,10 +227,7 @@ fn a_plain_command_needs_no_shell() {
         stderr: Some(Redirect::ToStdout),
         ..Launch::default()
     };
-    assert_eq!(
-        (settings.launch.unwrap(), settings.outputs),
-        (expected, vec![config::Output::File("/home/zoë/o t".into())])
-    );
+    assert_eq!(settings.launch.unwrap(), expected);
 }
 
 #[test]
@@ -299,7 +327,8 @@ fn a_changed_setting_is_named_by_its_key() {
     let changes = "setupScript=a preExecScript=a posExecScript=a sharedFiles=a faultSite=memory faultModel=1 bits=1 \
         onlyVariables=a skipVariables=a onlyFunctions=a skipFunctions=a onlyFiles=a skipFiles=a onlyRegisters=a \
         skipRegisters=a systemLibraries=1 initSignal=1 endSignal=1 injectAt=a injectHit=1 maxWaitTime=1 outputFile=a \
-        goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a compareCmd=a detectExitCode=1 detectFile=a \
+        goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a ignoreText=a compareCmd=a detectExitCode=1 \
+        detectFunction=a detectFile=a \
         engine=gdb shortcuts=off keepLogs=none maxSavedBytes=1 debug=1 gdbExecName=a signalCmd=a killStrs=a command=a";
     let mut untried: BTreeSet<_> = KEYS.iter().map(|key| key.name).collect();
     for change in changes.split_whitespace() {
@@ -308,6 +337,7 @@ fn a_changed_setting_is_named_by_its_key() {
             "onlyRegisters" | "skipRegisters" => "faultSite = register",
             "tolerance" | "absTolerance" => "compare = text",
             "injectHit" => "injectAt = f",
+            "faultSite" => "systemLibraries = false",
             _ => "",
         };
         let changed = load(format!("[s]\ncommand = ./p\n{needs}"), &[change]).unwrap().sections.remove(0);

@@ -59,12 +59,11 @@ fn ignored_lines_are_dropped_from_both_files_but_keep_their_numbers() {
 }
 
 #[test]
-fn a_comparison_that_can_see_no_result_is_announced_once() {
-    for (key, warnings) in [("ignoreLines=time", 1), ("compareCmd=true", 1), ("ignoreLines=^time", 0)] {
-        let lab = Lab::new();
-        lab.write("s.conf", "[s]\ncommand = printf 'sum 15, time 2\\n\\n'\nfaultSite = memory");
-        let ran = lab.carolfi(&format!("check -c s.conf --set {key}")).exits(0);
-        assert_eq!(ran.stderr.matches(&format!("warning: {}", &key[..10])).count(), warnings, "{}", ran.stderr);
+fn ignored_text_leaves_the_rest_of_its_line_to_be_judged() {
+    for keys in [r"ignoreText = in \d+ us", "ignoreText = in \\d+ us\ncompare = text"] {
+        assert_eq!(judge(keys, "sum 15 in 7 us, in 8 us\n", "sum 15 in 1200 us, in 9 us\n"), None);
+        assert!(judge(keys, "a\nsum 15 in 7 us\n", "a\nsum 16 in 7 us\n").unwrap().first.starts_with("line 2, "));
+        assert!(judge(keys, "a\nin 7 us\n", "a\n").is_some(), "the line's end is still judged");
     }
 }
 
@@ -143,10 +142,14 @@ fn the_users_check_sees_this_runs_output_however_it_asks() {
 }
 
 #[test]
-fn the_users_check_has_the_last_word_and_its_failure_is_no_verdict() {
+fn the_users_check_has_the_last_word_while_it_accepts_the_gold() {
     assert_eq!(judge("compareCmd = diff -i", "a\n", "A\n"), None);
     assert!(judge("compareCmd = echo too far; exit 1", "a", "b").unwrap().first.ends_with("said: too far"));
-    let error = try_judge("compareCmd = echo broken; exit 3", "a", "a").unwrap_err().to_string();
+    for breaks in ["exit 3", "kill -ABRT $$"] {
+        let first = judge(&format!(r#"compareCmd = cmp -s "$1" "$2" || {breaks}"#), "a", "b").unwrap().first;
+        assert!(first.contains("compareCmd broke on it"), "{first}");
+    }
+    let error = try_judge("compareCmd = echo broken; exit 3", "a", "b").unwrap_err().to_string();
     assert!(error.contains("exit status: 3") && error.contains("broken"), "{error}");
 }
 

@@ -7,19 +7,12 @@ use crate::{
     support::{Lab, Ran},
 };
 
-#[track_caller]
-fn refused(lab: &Lab, arguments: &str) -> Ran {
-    let ran = lab.carolfi(arguments).exits(2);
-    assert!(!lab.path("logs").exists() && !lab.path("summary-carolfi.log").exists());
-    ran
-}
-
 #[test]
 fn a_bad_gold_in_the_last_section_stops_the_campaign_before_run_one() {
     let lab = study("[good]\n[bad]\ngoldFile = gold\n");
     refused(&lab, "-c a.conf -i 3").says("[bad]").says("no goldFile").says("leave the key out");
     lab.write("gold", "kept 0123456789abcdef\nstamp -1\nscratch 8\n");
-    refused(&lab, "-c a.conf -i 3").says("differs from goldFile").says("scratch 7").says("ignoreLines");
+    refused(&lab, "-c a.conf -i 3").says("differs from goldFile").says("scratch 7").says("ignoreText");
     lab.carolfi("-c a.conf -i 3 --set ignoreLines=^scratch").exits(0);
 }
 
@@ -27,7 +20,7 @@ fn a_bad_gold_in_the_last_section_stops_the_campaign_before_run_one() {
 fn a_program_that_is_unsound_without_faults_is_refused_with_the_remedy() {
     let lab = Lab::new();
     for (setting, script, cause, remedy) in [
-        ("debug=false", "date +%N", "varies from run to run", "ignoreLines"),
+        ("debug=false", "date +%N", "varies from run to run", "make the program repeatable"),
         ("debug=false", "echo oops >&2; kill -SEGV $$", "crashed with SIGSEGV", "oops"),
         ("debug=false", "echo usage >&2; exit 64", "exited with 64 and no output", "usage"),
         ("outputFile=out", "echo 1 > other", "did not write", "outputFile"),
@@ -47,7 +40,7 @@ fn a_program_that_is_unsound_without_faults_is_refused_with_the_remedy() {
 fn a_comparison_that_breaks_is_not_blamed_on_the_program() {
     let lab = study("[one]\n");
     for (setting, cause) in [("compareCmd=exit 7;", "compareCmd must exit with 0"), ("compare=f64", "is no array")] {
-        let ran = refused(&lab, &format!("-c a.conf -i 2 --set '{setting}'")).says("cannot judge").says(cause);
+        let ran = refused(&lab, &format!("-c a.conf -i 2 --set '{setting}'")).says(cause);
         assert!(!ran.stderr.contains("runs differ"), "{}", ran.stderr);
     }
     refused(&lab, "run -i 2 --set faultSite=register -- date +%N").says("undisturbed runs differ");

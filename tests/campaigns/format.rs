@@ -1,12 +1,12 @@
-//! `fixtures/format-1` was written by the first release. Never regenerate it: every version must open it.
+//! Each of `fixtures/format-*` was written by a release. Never regenerate one: every later version must open it.
 
 use std::fs;
 
 use carolfi::store::{
     layout::Part,
-    record::{Header, Record},
+    record::{FORMAT, Header, Record},
 };
-use serde_json::{Value, to_value};
+use serde_json::{Value, json, to_value};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -14,9 +14,9 @@ use crate::{
     support::{Lab, Ran, project},
 };
 
-fn stored_study() -> (Lab, Part) {
+fn stored_study(format: u32) -> (Lab, Part) {
     let lab = study("");
-    Ran::of(lab.command("cp").arg("-r").arg(project("tests/fixtures/format-1/.")).arg(".")).exits(0);
+    Ran::of(lab.command("cp").arg("-r").arg(project(&format!("tests/fixtures/format-{format}/."))).arg(".")).exits(0);
     let part = parts(&lab, "logs").remove(0);
     (lab, part)
 }
@@ -31,35 +31,53 @@ fn assert_holds(read: &Value, stored: &Value) {
     }
 }
 
-#[test]
-fn every_field_of_the_first_format_is_still_read() {
-    let (lab, part) = stored_study();
-    assert_holds(&to_value(Header::read(&part.header()).unwrap()).unwrap(), &header(&part));
-    for stored in records(&lab, "logs") {
-        assert_holds(&to_value(serde_json::from_value::<Record>(stored.clone()).unwrap()).unwrap(), &stored);
+/// A header of format 1, with the fields that have moved in their new places.
+fn with_new_names(mut header: Value) -> Value {
+    for section in header["sections"].as_array_mut().unwrap() {
+        let settings = section["settings"].as_object_mut().unwrap();
+        for (old, new) in [("output_file", "outputs"), ("detect_exit_code", "detect_exit_codes")] {
+            let value = settings.remove(old).filter(|value| !value.is_null());
+            settings.insert(new.into(), Vec::from_iter(value).into());
+        }
     }
-    let stats = lab.carolfi("stats --format json").exits(0).json();
-    let counts = ["masked", "sdc", "crash"].map(|outcome| stats["total"]["outcomes"][outcome]["count"].as_u64());
-    assert_eq!(counts, [1, 3, 2].map(Some));
+    header
 }
 
 #[test]
-fn a_campaign_in_the_first_format_can_be_extended() {
-    let (lab, part) = stored_study();
-    // It ran in another folder, on another compiler's build of the oracle.
-    let build = hex::encode(Sha256::digest(fs::read(lab.path("oracle")).unwrap()));
-    let moved = (fs::read_to_string(part.header()).unwrap())
-        .replace(text(&header(&part)["sections"][0], "program_sha256"), &build)
-        .replace("/srv/study", lab.path("").canonicalize().unwrap().to_str().unwrap());
-    fs::write(part.header(), moved).unwrap();
-    lab.carolfi("-c a.conf -i 8 --resume").exits(0).says("resuming with 6 of 8");
-    assert_whole(&lab, "logs", 1, 8);
+fn every_field_of_every_format_is_still_read() {
+    for format in 1..=FORMAT {
+        let (lab, part) = stored_study(format);
+        let stored = if format == 1 { with_new_names(header(&part)) } else { header(&part) };
+        assert_holds(&to_value(Header::read(&part.header()).unwrap()).unwrap(), &stored);
+        for stored in records(&lab, "logs") {
+            assert_holds(&to_value(serde_json::from_value::<Record>(stored.clone()).unwrap()).unwrap(), &stored);
+        }
+        let stats = lab.carolfi("stats --format json").exits(0).json();
+        let counts = ["masked", "sdc", "crash"].map(|outcome| stats["total"]["outcomes"][outcome]["count"].as_u64());
+        assert_eq!(counts, [1, 3, 2].map(Some), "format {format}");
+    }
+}
+
+#[test]
+fn a_campaign_in_every_format_can_be_extended() {
+    for format in 1..=FORMAT {
+        let (lab, part) = stored_study(format);
+        // It ran in another folder, on another compiler's build of the oracle.
+        let build = hex::encode(Sha256::digest(fs::read(lab.path("oracle")).unwrap()));
+        let moved = (fs::read_to_string(part.header()).unwrap())
+            .replace(text(&header(&part)["sections"][0], "program_sha256"), &build)
+            .replace("/srv/study", lab.path("").canonicalize().unwrap().to_str().unwrap());
+        fs::write(part.header(), moved).unwrap();
+        lab.carolfi("-c a.conf -i 8 --resume").exits(0).says("resuming with 6 of 8");
+        assert_whole(&lab, "logs", 1, 8);
+        assert_eq!(lab.carolfi("stats --format json").exits(0).json()["total"]["runs"], 8);
+    }
 }
 
 #[test]
 fn a_newer_format_is_refused() {
-    let (lab, part) = stored_study();
-    fs::write(part.header(), r#"{"format": 2, "sections": "anything"}"#).unwrap();
+    let (lab, part) = stored_study(1);
+    fs::write(part.header(), json!({"format": FORMAT + 1, "sections": "anything"}).to_string()).unwrap();
     for arguments in ["stats", "-c a.conf --resume"] {
         lab.carolfi(arguments).exits(2).says("needs a newer carolfi");
     }

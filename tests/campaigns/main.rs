@@ -2,9 +2,13 @@
 
 mod baseline;
 mod format;
+mod judging;
+mod piped;
+mod privacy;
 mod results;
 mod resume;
 mod shards;
+mod spoiled;
 mod study;
 #[path = "../support/mod.rs"]
 mod support;

@@ -76,9 +76,10 @@ fn a_detect_file_tells_false_alarms_from_true_detections() {
 #[test]
 fn a_campaign_whose_runs_all_fail_stops_early_with_the_reason() {
     let lab = study("[one]\nonlyVariables = kept\n");
-    lab.write("judge.sh", "grep -q 0123456789abcdef \"$2\" || { echo cannot parse; exit 7; }\n");
-    let ran = lab.carolfi("-c a.conf -i 300 -j 1 --set 'compareCmd=sh judge.sh \"$1\" \"$2\"'").exits(2);
-    ran.says("20 runs in a row failed").says("cannot parse");
+    // The baseline is over by the time that there is a logs folder.
+    let script = "if [ -e logs ]; then echo no licence; exit 7; fi";
+    let ran = lab.carolfi(&format!("-c a.conf -i 300 -j 1 --set shortcuts=off --set 'preExecScript={script}'"));
+    ran.exits(2).says("20 runs in a row failed").says("no licence");
     assert_eq!(recorded(&lab, "logs"), 20);
 }
 

@@ -4,33 +4,12 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::{
-    study::*,
-    support::{Background, Lab, Ran, wait_until},
-};
-
-/// A file that the oracle's first argument happens to name.
-const INPUT: &str = "1000000";
-
-/// Its runs stall while the file `hold` exists and two are on record, so a test can act in mid-campaign.
-fn held_campaign() -> (Lab, Background) {
-    held_campaign_with("")
-}
-
-fn held_campaign_with(keys: &str) -> (Lab, Background) {
-    let lab = study("");
-    lab.write(INPUT, "first\n").write("footer", "first\n");
-    let stall = "while [ -e hold ] && [ $(cat logs/_records/*/*/runs.jsonl | wc -l) -ge 2 ]; do sleep 0.05; done";
-    lab.write("a.conf", format!("{DEFAULTS}[one]\nshortcuts = off\npreExecScript = {stall}\n{keys}")).write("hold", "");
-    let campaign = Background::start(&mut command(&lab, "-c a.conf -i 6 -j 1"));
-    wait_until("two runs are on record", || recorded(&lab, "logs") >= 2);
-    (lab, campaign)
-}
+use crate::{study::*, support::Ran};
 
 #[test]
 fn a_signalled_campaign_keeps_its_runs_and_resumes() {
     for (signal, status) in [(Signal::SIGINT, Some(130)), (Signal::SIGTERM, Some(143)), (Signal::SIGKILL, None)] {
-        let (lab, campaign) = held_campaign();
+        let (lab, campaign) = held_campaign("");
         assert_eq!(campaign.end_with(signal), status);
         assert_eq!(fs::read_dir(lab.path("tmp")).unwrap().count(), usize::from(signal == Signal::SIGKILL));
         lab.carolfi("stats").exits(0).says("incomplete");
@@ -45,39 +24,11 @@ fn a_signalled_campaign_keeps_its_runs_and_resumes() {
 
 #[test]
 fn a_running_campaign_is_neither_resumed_nor_robbed_of_its_scratch() {
-    let (lab, mut campaign) = held_campaign();
+    let (lab, mut campaign) = held_campaign("");
     Ran::of(&mut command(&lab, "-c a.conf --resume")).exits(2).says("already running");
     fs::remove_file(lab.path("hold")).unwrap();
     assert!(campaign.0.wait().unwrap().success());
     assert_whole(&lab, "logs", 1, 6);
-}
-
-#[test]
-fn a_program_rebuilt_in_mid_campaign_stops_it() {
-    let (lab, mut campaign) = held_campaign();
-    lab.build("cc -g -O1", "oracle.c");
-    fs::remove_file(lab.path("hold")).unwrap();
-    assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2));
-}
-
-#[test]
-fn an_input_that_changes_in_mid_campaign_stops_it_until_it_is_restored() {
-    let (lab, mut campaign) = held_campaign();
-    fs::remove_file(lab.write(INPUT, "second\n").path("hold")).unwrap();
-    assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2));
-    lab.write(INPUT, "first\n").carolfi("-c a.conf --resume").exits(0);
-    let measured_again = records(&lab, "logs").iter().map(|run| run["window_end"].is_f64()).collect::<Vec<_>>();
-    assert_eq!(measured_again, [false, false, true, true, true, true]);
-}
-
-#[test]
-fn any_other_change_of_the_output_puts_the_results_in_doubt() {
-    let (lab, mut campaign) = held_campaign_with("posExecScript = cat footer >> out\nonlyVariables = unused\n");
-    fs::remove_file(lab.write("footer", "second\n").path("hold")).unwrap();
-    assert!(campaign.0.wait().unwrap().success());
-    for command in ["stats", "-c a.conf --resume"] {
-        lab.carolfi(command).exits(0).says("a run without a fault ended as sdc");
-    }
 }
 
 #[test]
@@ -109,11 +60,13 @@ fn whatever_has_changed_is_named() {
 }
 
 #[test]
-fn a_changed_input_shows_against_the_gold_that_the_campaign_kept() {
-    let lab = study("[one]\nposExecScript = cat extra >> out\n");
+fn a_changed_input_is_named_and_any_other_change_shows_against_the_kept_gold() {
+    let lab = study("[one]\nposExecScript = cat extra >> out; if [ -e flag ]; then echo more >> out; fi\n");
     lab.write("extra", "1\n").carolfi("-c a.conf -i 2").exits(0);
-    lab.write("extra", "2\n").carolfi("-c a.conf -i 4 --resume").exits(2).says("changed since the campaign began");
-    assert_eq!(header(&parts(&lab, "logs")[0])["iterations"], 2);
+    lab.write("extra", "2\n").carolfi("-c a.conf -i 4 --resume").exits(2).says("the input").says("extra");
+    lab.write("extra", "1\n").write("flag", "");
+    lab.carolfi("-c a.conf -i 4 --resume").exits(2).says("changed since the campaign began");
+    assert_eq!((&header(&parts(&lab, "logs")[0])["iterations"], recorded(&lab, "logs")), (&2.into(), 2));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use carolfi::{
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{Lab, Ran, wait_until};
+use crate::support::{Background, Lab, Ran, wait_until};
 
 /// Short runs that end masked, as SDCs or as crashes, and whose faults depend on the seed alone.
 pub const DEFAULTS: &str = "[DEFAULT]
@@ -40,6 +40,30 @@ pub fn command(lab: &Lab, arguments: &str) -> Command {
     let mut command = lab.carolfi_command(arguments);
     command.env("TMPDIR", lab.path("tmp"));
     command
+}
+
+/// Its runs stall while the file `hold` exists and two are on record, so a test can act in mid-campaign.
+pub fn held_campaign(keys: &str) -> (Lab, Background) {
+    let lab = study("");
+    let stall = "while [ -e hold ] && [ $(cat logs/_records/*/*/runs.jsonl | wc -l) -ge 2 ]; do sleep 0.05; done";
+    lab.write("a.conf", format!("{DEFAULTS}[one]\nshortcuts = off\npreExecScript = {stall}\n{keys}"));
+    lab.write("hold", "").write("input", "first\n");
+    let campaign = Background::start(&mut command(&lab, "-c a.conf -i 6 -j 1"));
+    wait_until("two runs are on record", || recorded(&lab, "logs") >= 2);
+    (lab, campaign)
+}
+
+/// Asserts that carolfi ends with an error before it has stored anything.
+#[track_caller]
+pub fn refused(lab: &Lab, arguments: &str) -> Ran {
+    let ran = lab.carolfi(arguments).exits(2);
+    assert!(!lab.path("logs").exists() && !lab.path("summary-carolfi.log").exists());
+    ran
+}
+
+/// How many records have this outcome.
+pub fn count(lab: &Lab, logs: &str, outcome: &str) -> usize {
+    records(lab, logs).iter().filter(|record| record["outcome"] == outcome).count()
 }
 
 pub fn parts(lab: &Lab, logs: &str) -> Vec<Part> {
