@@ -23,7 +23,7 @@ fn a_private_input_program_or_configuration_gives_private_results() {
             entries.filter(|entry| entry.metadata().is_ok_and(|f| f.is_file() && f.len() > 0)).collect();
         assert!(files.len() >= 13, "{files:?}");
         for file in files {
-            let is_public = file.metadata().unwrap().permissions().mode() & 0o044 != 0;
+            let is_public = file.path().metadata().unwrap().permissions().mode() & 0o044 != 0;
             assert_eq!(is_public, private.is_none(), "{private:?}, {file:?}");
         }
     }
