@@ -58,6 +58,8 @@ pub struct Request {
     pub resume: bool,
     /// The id that `submit` chose for all of its tasks.
     pub campaign: Option<String>,
+    /// `submit` had a standard input, which no task gets.
+    pub lacks_input: bool,
 }
 
 pub struct Finished {
@@ -112,6 +114,9 @@ pub fn run(request: &Request) -> Result<Finished> {
     let kept_inputs =
         claim.iter().flat_map(|claim| header.sections.iter().map(|stored| claim.part.piped_input(stored)));
     piped::supply(&mut targets, &scratch, &Vec::from_iter(kept_inputs)).map_err(as_reported)?;
+    if request.lacks_input {
+        piped::refuse_readers(&targets)?;
+    }
     let result = Crew::with(&scratch, |crew| {
         let ready = match claim {
             Some(claim) => start::take_up(crew, request, &targets, claim, header),

@@ -17,7 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::{
     fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, tee},
     poll::{PollFd, PollFlags, poll},
@@ -61,6 +61,24 @@ pub fn supply(targets: &mut [Target], scratch: &Scratch, kept: &[Option<PathBuf>
     Ok(())
 }
 
+/// `None` for a terminal, a device such as `/dev/null`, or a pipe that is closed and empty.
+pub fn own_input() -> io::Result<Option<File>> {
+    let stream = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let kind = stream.metadata()?.file_type();
+    let may_hold_input = !stream.is_terminal() && (kind.is_fifo() || kind.is_socket() || kind.is_file());
+    Ok((may_hold_input && wait_for(&stream, PollFlags::POLLIN, 0) != PollFlags::POLLHUP).then_some(stream))
+}
+
+/// For a task whose standard input only stands in for the one that `submit` could not pass on.
+pub fn refuse_readers(targets: &[Target]) -> Result<()> {
+    let Some(reader) = targets.iter().find(|target| target.piped_input.is_some()) else { return Ok(()) };
+    bail!(
+        "{}: the program reads its standard input, and that of `submit` does not reach the tasks; save it in a file, \
+         and add `< FILE` to command",
+        in_section(&reader.settings)
+    )
+}
+
 struct Input {
     stream: File,
     copy: File,
@@ -69,14 +87,8 @@ struct Input {
 }
 
 impl Input {
-    /// `None` for a terminal, a device such as `/dev/null`, or a pipe that is closed and empty.
     fn open(copy: &Path) -> io::Result<Option<Self>> {
-        let stream = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let kind = stream.metadata()?.file_type();
-        let may_hold_input = !stream.is_terminal() && (kind.is_fifo() || kind.is_socket() || kind.is_file());
-        if !may_hold_input || wait_for(&stream, PollFlags::POLLIN, 0) == PollFlags::POLLHUP {
-            return Ok(None);
-        }
+        let Some(stream) = own_input()? else { return Ok(None) };
         let copy = File::options().read(true).append(true).create_new(true).open(copy)?;
         Ok(Some(Self { stream, copy, length: 0, has_ended: false }))
     }

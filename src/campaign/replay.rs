@@ -1,13 +1,16 @@
 //! Repeats one recorded run, and says where the repeat differs.
 
-use std::{path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 
 use super::reopen::{Reopened, reopen};
 use crate::{
     compare::Comparer,
-    config::{Comparison, Settings},
+    config::{Comparison, OutputFormat, Settings},
     engine::{
         Plan, Trial,
         gdb::find_gdb,
@@ -141,9 +144,9 @@ impl<'a> Replay<'a> {
             return likeness(false, &format!("but the record has {recorded}"));
         }
         let saved = record.output.as_ref().map(|path| self.found.source.logs.join(path)).filter(|path| path.is_file());
-        match (saved, verdict.wrong_outputs.first()) {
+        match saved {
             _ if record.outcome != Outcome::Sdc => likeness(true, "as recorded"),
-            (Some(saved), Some((_, output))) => match self.first_difference(&saved, output)? {
+            Some(saved) => match self.first_difference(&saved, &verdict.wrong_outputs)? {
                 None => likeness(true, "as recorded, with the same output"),
                 Some(first) => likeness(false, &format!("but its output is not the saved one: {first}")),
             },
@@ -154,13 +157,24 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// With no tolerance, but still without the lines that differ in every run.
-    fn first_difference(&self, saved: &Path, output: &Path) -> Result<Option<String>> {
+    /// With no tolerance, but still without the text that differs in every run. The others lie beside `first_saved`.
+    fn first_difference(&self, first_saved: &Path, outputs: &[(String, PathBuf)]) -> Result<Option<String>> {
         let settings = &self.section.settings;
-        let comparison =
-            Comparison { tolerance: 0.0, abs_tolerance: 0.0, command: None, ..settings.comparison.clone() };
+        let Comparison { format, ignore_lines, ignore_text, .. } = settings.comparison.clone();
+        // Not every output need be an array.
+        let format = if format == OutputFormat::Text { format } else { OutputFormat::Exact };
+        let comparison = Comparison { format, ignore_lines, ignore_text, ..Comparison::default() };
         let comparer = Comparer::new(&Settings { comparison, ..settings.clone() })?;
-        Ok(comparer.difference(saved, output)?.map(|severity| severity.first))
+        for (index, (name, output)) in outputs.iter().enumerate() {
+            let saved = if index == 0 { first_saved.to_owned() } else { first_saved.with_file_name(name) };
+            if !saved.is_file() {
+                return Ok(Some(format!("{name} is wrong too")));
+            }
+            if let Some(severity) = comparer.difference(&saved, output)? {
+                return Ok(Some(severity.first));
+            }
+        }
+        Ok(None)
     }
 }
 

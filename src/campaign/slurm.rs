@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Finished, Tally, setup};
+use super::{Finished, Tally, piped, setup};
 use crate::{
     child::Child,
     config::Settings,
@@ -41,6 +41,8 @@ impl Array {
         let (Self { campaign, shards, .. }, carolfi, directory) = (self, env::current_exe()?, env::current_dir()?);
         let (conf, logs) = (format!("--conf={}", text(conf)?), format!("--logs={}", text(&self.logs)?));
         let words = [text(&carolfi)?, "run", &conf, &logs].into_iter().chain(self.options.iter().map(String::as_str));
+        // A task finds out whether the program would have read it.
+        let input = if piped::own_input()?.is_some() { " --lacks-input <<END\n\nEND" } else { "" };
         Ok(format!(
             "#!/bin/sh\n\
              #SBATCH --job-name=carolfi\n\
@@ -48,7 +50,7 @@ impl Array {
              #SBATCH --requeue\n\
              #SBATCH --open-mode=append\n\
              cd {} || exit 2\n\
-             exec {} --campaign={campaign} --shard=\"$SLURM_ARRAY_TASK_ID/{shards}\" --resume\n",
+             exec {} --campaign={campaign} --shard=\"$SLURM_ARRAY_TASK_ID/{shards}\" --resume{input}\n",
             shell_words::quote(text(&directory)?),
             shell_words::join(words),
         ))

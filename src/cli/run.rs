@@ -36,6 +36,9 @@ pub struct Args {
     /// The id that `submit` gives all of its tasks
     #[arg(long, hide = true)]
     campaign: Option<uuid::Uuid>,
+    /// Refuse a program that reads standard input, since that of `submit` is lost
+    #[arg(long, hide = true)]
+    lacks_input: bool,
 }
 
 const USAGE: &str = "\
@@ -60,6 +63,7 @@ impl Args {
             shard: self.shard.unwrap_or_default(),
             resume: self.resume,
             campaign: self.campaign.map(|id| id.to_string()),
+            lacks_input: self.lacks_input,
         };
         interrupt::catch()?;
         conclude(&campaign::run(&request)?)

@@ -1,6 +1,6 @@
 //! The right outputs, and how each is compared.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail};
 
@@ -50,11 +50,15 @@ impl Gold {
             let reason = (self.files.len() > 1).then(|| format!("it did not write {}", self.name(missing)));
             return Ok(Verdict { reason, ..Verdict::new(Outcome::NoOutput) });
         }
-        let mut verdict = Verdict::new(Outcome::Masked);
+        let (mut verdict, mut names) = (Verdict::new(Outcome::Masked), HashSet::new());
         for (output, place) in outputs {
             if let Some(severity) = self.difference(output, place)? {
                 verdict.outcome = Outcome::Sdc;
-                verdict.wrong_outputs.push((self.file_name(output), place.clone()));
+                let mut name = self.file_name(output);
+                while !names.insert(name.clone()) {
+                    name = format!("{}-{name}", names.len() + 1);
+                }
+                verdict.wrong_outputs.push((name, place.clone()));
                 verdict.severity = Some(verdict.severity.map_or(severity.clone(), |so_far| so_far.and(&severity)));
             }
         }

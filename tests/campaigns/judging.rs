@@ -25,8 +25,8 @@ fn outcomes(lab: &Lab, options: &str, command: &str, outcome: &str) -> usize {
 
 #[track_caller]
 fn proposal(ran: &Ran) -> &str {
-    let mut rest = ran.stderr.lines().skip_while(|line| !line.ends_with("add these options:"));
-    rest.nth(1).unwrap_or_else(|| panic!("no proposal in:\n{}", ran.stderr))
+    let options = ran.stderr.split_once("add these options:").and_then(|(_, rest)| rest.split_once("or these keys:"));
+    options.unwrap_or_else(|| panic!("no proposal in:\n{}", ran.stderr)).0.trim()
 }
 
 #[test]

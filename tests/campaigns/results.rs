@@ -77,9 +77,9 @@ fn a_detect_file_tells_false_alarms_from_true_detections() {
 fn a_campaign_whose_runs_all_fail_stops_early_with_the_reason() {
     let lab = study("[one]\nonlyVariables = kept\n");
     // The baseline is over by the time that there is a logs folder.
-    let script = "if [ -e logs ]; then echo no licence; exit 7; fi";
+    let script = "if [ -e logs ]; then chmod -x oracle; fi";
     let ran = lab.carolfi(&format!("-c a.conf -i 300 -j 1 --set shortcuts=off --set 'preExecScript={script}'"));
-    ran.exits(2).says("20 runs in a row failed").says("no licence");
+    ran.exits(2).says("20 runs in a row failed").says("Permission denied");
     assert_eq!(recorded(&lab, "logs"), 20);
 }
 

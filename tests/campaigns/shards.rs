@@ -40,9 +40,15 @@ fn shards_from_separate_folders_merge_and_the_missing_one_is_named() {
 
 /// Runs `submit` with an `sbatch` that notes its arguments and then does `action`, with the script in `$script`.
 fn submit(lab: &Lab, action: &str, arguments: &str) -> Ran {
+    Ran::of(&mut submit_command(lab, action, arguments))
+}
+
+fn submit_command(lab: &Lab, action: &str, arguments: &str) -> std::process::Command {
     lab.script("sbatch", &format!("printf '%s\\n' \"$@\" > asked\nfor script; do :; done\n{action}"));
     let path = format!("{}:{}", lab.path("").display(), env::var("PATH").unwrap());
-    Ran::of(command(lab, &format!("submit -c a.conf -i 6 --shards 2 {arguments}")).env("PATH", path))
+    let mut submit = command(lab, &format!("submit -c a.conf -i 6 --shards 2 {arguments}"));
+    submit.env("PATH", path);
+    submit
 }
 
 const BOTH_TASKS: &str = "cd /; for task in 1 2; do SLURM_ARRAY_TASK_ID=$task sh \"$script\" & done; wait";
@@ -74,6 +80,18 @@ fn a_refused_or_unfinished_array_is_an_error() {
     submit(&lab, "echo invalid partition >&2; exit 1", "").exits(2).says("invalid partition");
     submit(&lab, "SLURM_ARRAY_TASK_ID=1 sh \"$script\"", "--wait").exits(2).says("missing shards: 2/2").says("job.sh");
     Ran::of(command(&lab, "submit -c a.conf -i 6 --shards 2").env("PATH", "/nowhere")).exits(2).says("not in PATH");
+}
+
+#[test]
+fn tasks_refuse_a_program_that_would_have_read_the_input_of_submit() {
+    let lab = study("[one]\n");
+    let with_input = |options| {
+        let input = std::fs::File::open(lab.path("a.conf")).unwrap();
+        Ran::of(submit_command(&lab, BOTH_TASKS, options).stdin(input))
+    };
+    with_input("--wait").exits(0);
+    let reader = "--wait --set 'command=read line; exec ./oracle 1000000 out'";
+    with_input(reader).exits(2).says("does not reach the tasks").says("`< FILE`");
 }
 
 #[test]

@@ -9,7 +9,6 @@ mod repair;
 mod summary;
 
 use std::{
-    collections::HashSet,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -154,17 +153,13 @@ impl Writer {
             }
             return Ok(None);
         }
-        let (mut names, mut first) = (HashSet::new(), None);
-        for (number, (name, output)) in (1..).zip(outputs) {
-            let saved =
-                if names.insert(name) { format!("{folder}/{name}") } else { format!("{folder}/{number}-{name}") };
-            let path = self.logs.join(&saved);
+        for (name, output) in outputs {
+            let path = self.logs.join(folder).join(name);
             // Not `fs::copy`: a corrupted program may have given its output any permissions.
             let copy = || io::copy(&mut File::open(output)?, &mut self.claim.readers.create(&path)?);
             copy().with_context(|| cannot_write(&path))?;
-            first.get_or_insert(saved);
         }
-        Ok(first)
+        Ok(outputs.first().map(|(name, _)| format!("{folder}/{name}")))
     }
 
     /// The header with all its amendments.
