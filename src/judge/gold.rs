@@ -65,6 +65,16 @@ impl Gold {
         Ok(verdict)
     }
 
+    /// Whether the outputs are right without any allowance.
+    pub fn is_identical(&self, outputs: &Outputs) -> Result<bool> {
+        for (output, gold) in &self.files {
+            if outputs.get(output).map(|place| self.exact.difference(gold, place)).transpose()? != Some(None) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// `None` if this output is right, or is not judged.
     pub fn difference(&self, output: &Output, place: &Path) -> Result<Option<Severity>> {
         let name = self.name(output);

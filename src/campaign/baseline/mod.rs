@@ -3,13 +3,17 @@
 mod ending;
 mod golds;
 mod patterns;
+mod samples;
 mod variation;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use self::ending::{last_words, sound_ending};
+use self::{
+    ending::{last_words, sound_ending},
+    samples::Sample,
+};
 pub use self::{
     golds::{kept as kept_golds, produced},
     variation::remedy,
@@ -27,11 +31,6 @@ use crate::{
     },
     terminal,
 };
-
-/// Short runs vary more and cost less, so they are repeated until they add up to this.
-const ENOUGH_SECONDS: f64 = 0.3;
-const FEWEST_RUNS: usize = 3;
-const MOST_RUNS: usize = 9;
 
 /// What every section's baseline needs to know of the campaign.
 #[derive(Clone, Copy)]
@@ -69,14 +68,6 @@ pub struct Calibrated {
     pub readers: Readers,
 }
 
-/// One undisturbed run.
-struct Sample {
-    measurement: Measurement,
-    deaths: Vec<Death>,
-    /// Copies of its outputs, unless they match the gold.
-    deviating: Option<Outputs>,
-}
-
 /// `kept` is the section as a resumed campaign stored it.
 pub fn calibrate<'env>(
     crew: &mut Crew<'_, 'env>,
@@ -104,9 +95,8 @@ pub fn calibrate<'env>(
     let mut caveats = golds::refuse_blind(settings, &gold, exit_code, &remains)?;
 
     let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
-    let deviating = (!variation::differences(&gold, std::slice::from_ref(&outputs))?.is_empty()).then_some(outputs);
-    let deaths = remains.deaths.iter().map(|(death, _)| death.clone()).collect();
-    let runs = repeat(crew, target, (gold, exit_code), Sample { measurement, deaths, deviating }, jobs)?;
+    let first = Sample::of(measurement, &remains, settings, &gold, scratch)?;
+    let runs = samples::repeat(crew, target, (gold, exit_code), first, jobs)?;
     target.pin_sources(&mut pins)?;
     pins.check().map_err(|error| error.context("an input changed during the baseline; start again"))?;
 
@@ -254,37 +244,6 @@ fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (u
         Some(jobs) => (jobs, "as asked".to_owned()),
         None => host::jobs_for(conditions.host, run),
     }
-}
-
-/// The first run and its repetitions, which run side by side as the injections will.
-fn repeat<'env>(
-    crew: &mut Crew<'_, 'env>,
-    target: &'env Target,
-    (gold, exit_code): (Gold, i32),
-    first: Sample,
-    jobs: usize,
-) -> Result<Vec<Sample>> {
-    let more = (((ENOUGH_SECONDS / first.measurement.wall_seconds) as usize).clamp(FEWEST_RUNS, MOST_RUNS) | 1) - 1;
-    let (settings, scratch, jobs) = (&target.settings, crew.scratch, jobs.min(more));
-    let alone = if jobs > 1 { " (try -j 1 if the program cannot run beside a copy of itself)" } else { "" };
-    let started = crew.start(target, jobs, move |job, worker| {
-        let run = |_| {
-            let (measurement, remains) = worker.undisturbed()?;
-            let differ = || format!("undisturbed runs differ{alone}");
-            let (code, said) = (sound_ending(settings, &remains).with_context(differ)?, last_words(&remains));
-            ensure!(
-                code == exit_code,
-                "{}: the exit status varies, and was now {code}; make the program repeatable{said}",
-                differ()
-            );
-            let outputs = produced(settings, &remains);
-            let deviates = !variation::differences(&gold, std::slice::from_ref(&outputs))?.is_empty();
-            let deviating = deviates.then(|| golds::copies(&outputs, scratch)).transpose()?;
-            Ok(Sample { measurement, deaths: remains.deaths.into_iter().map(|(death, _)| death).collect(), deviating })
-        };
-        (job..more).step_by(jobs).map(run).collect::<Result<Vec<_>>>()
-    })?;
-    Ok([first].into_iter().chain(started.finish(|| Ok(()), || ())?.into_iter().flatten()).collect())
 }
 
 fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {

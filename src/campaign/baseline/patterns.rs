@@ -65,6 +65,8 @@ enum Kind {
     Timestamp,
     Address,
     Number,
+    /// The rest of a line, in any number of words.
+    Wording,
     Other,
 }
 
@@ -93,6 +95,7 @@ impl Token<'_> {
         match self.kind {
             Kind::Number => NUMBER.into(),
             Kind::Address => "0x[0-9a-fA-F]+".into(),
+            Kind::Wording => r"\D*".into(),
             Kind::Other => r"\S+".into(),
             Kind::Timestamp => self.same_shape(),
         }
@@ -172,7 +175,8 @@ pub fn allowance(gold: &str, others: &[&str], elsewhere: &[&str]) -> Option<Allo
                 is_labelled || Regex::new(pattern).is_ok_and(|regex| !steady.iter().any(|line| regex.is_match(line)))
             };
             let pattern = candidates.iter().find(spares_the_rest)?;
-            allowance.may_hide_a_result |= !is_measure && line.has_varying(&part, &[Kind::Number, Kind::Other]);
+            allowance.may_hide_a_result |=
+                !is_measure && line.has_varying(&part, &[Kind::Number, Kind::Wording, Kind::Other]);
             allowance.patterns.insert(pattern.clone());
             accepted.insert(pattern.clone());
         }
@@ -194,13 +198,28 @@ impl<'a> Line<'a> {
         let tokens = tokens(gold);
         let mut varies = vec![false; tokens.len()];
         for other in others.iter().map(|other| self::tokens(other)) {
-            let Some(places) = differing_figures(&tokens, &other) else { return Self::by_words(gold, others) };
+            let Some(places) = differing_figures(&tokens, &other) else {
+                return Self::by_label(gold, others).or_else(|| Self::by_words(gold, others));
+            };
             for at in places {
                 let may_be_rounded = tokens[at].text.contains(['.', 'e', 'E']) || other[at].text.contains(['.', 'e']);
                 let values = tokens[at].value().zip(other[at].value()).filter(|_| may_be_rounded);
                 varies[at] |= !values.is_some_and(|(expected, found)| rounding.cover(expected, found));
             }
         }
+        Some(Self { tokens, varies })
+    }
+
+    /// For a line in which a label is followed by words that vary and by no figure, such as the fastest method's name.
+    fn by_label(gold: &'a str, others: &[&str]) -> Option<Self> {
+        let is_label = |end: &usize| others.iter().all(|other| other.starts_with(&gold[..*end]));
+        let ends = gold.match_indices([':', '=', '>']).map(|(at, _)| at + 1).take_while(is_label);
+        let end = ends.last().filter(|&end| gold[..end].contains(char::is_alphabetic))?;
+        others.iter().chain([&gold]).all(|line| !line[end..].contains(char::is_numeric)).then_some(())?;
+        let mut tokens = tokens(&gold[..end]);
+        let mut varies = vec![false; tokens.len()];
+        tokens.push(Token { text: &gold[end..], kind: Kind::Wording, follows_blank: false });
+        varies.push(true);
         Some(Self { tokens, varies })
     }
 
@@ -292,6 +311,7 @@ mod tests {
             ["0.012345\n17", "0.013011\n17", "1.200000\n17", "0.012345\n18"],
             ["  3   0.50\n  4   9.25", "  3   0.75\n  4   9.25", "  3  10.00\n  4   9.25", "  3   0.50\n  4   9.26"],
             ["at 0x55d0c8a012a0: 9", "at 0x5581f3b4c2a0: 9", "at 0x7f00aa: 9", "at 0x55d0c8a012a0: 8"],
+            ["Best > a b\nn 5", "Best > c\nn 5", "Best > d e (f)\nn 5", "Best > a b\nn 6"],
             ["dir=/tmp/aX3f9 n 5", "dir=/tmp/77Qbz n 5", "dir=/tmp/zzzzz n 5", "dir=/tmp/aX3f9 n 6"],
             [
                 "Start Tue Dec 29 15:47:16 2026 ok 1",
