@@ -100,10 +100,11 @@ def write_records(logs: Path, runs: int) -> None:
             "engine": "ptrace",
             "baseline": {"seconds": 0.2, "lengths": [0.2]},
             "window_end": 0.2,
+            "counted_until": runs // len(MODELS),
         }
         for model in MODELS
     ]
-    header = {"format": 1, "campaign": CAMPAIGN, "seed": "1", "iterations": runs // len(MODELS), "sections": sections}
+    header = {"format": 2, "campaign": CAMPAIGN, "seed": "1", "iterations": runs // len(MODELS), "sections": sections}
     (part / "header.json").write_text(json.dumps(header))
     rng = random.Random(1)
     with (part / "runs.jsonl").open("w") as lines:

@@ -50,6 +50,10 @@ pub struct Sums {
 }
 
 impl Sums {
+    pub fn of_equal(count: u64, value: f64) -> Self {
+        Self { sum: count as f64 * value, squares: count as f64 * value * value }
+    }
+
     pub fn add(&mut self, value: f64) {
         self.sum += value;
         self.squares += value * value;

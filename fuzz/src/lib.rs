@@ -1,16 +1,18 @@
 //! What the targets share.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use carolfi::{
     report::{
         comparison::Comparison,
         export::{self, Sheet},
-        groups::{By, Grouping},
-        page, table,
-        tally::{FAILURES, Tally},
-        tolerance::Rescoring,
+        groups::By,
+        overview::Overview,
+        page,
     },
     store::read::Results,
 };
@@ -45,21 +47,20 @@ pub fn two_files(data: &[u8]) -> (&[u8], &[u8]) {
 /// Does what `runs`, `stats`, `report` and `compare` do, since a damaged number fails there and not in its parser.
 pub fn analyse(paths: &[PathBuf]) -> Result<()> {
     let results = Results::open(paths)?;
-    let mut groupings: Vec<_> = By::value_variants().iter().map(|&by| Grouping::new(&[by])).collect();
-    let (mut total, mut rescoring) = (Tally::default(), Rescoring::new(0.01));
     let (fields, mut sheet) = (export::run_fields()?, Sheet::new(io::sink(), export::run_columns()?)?);
-    results.each(|mut run| {
-        export::write_run(&mut io::sink(), &run, &fields)?;
-        rescoring.apply(&mut run);
-        total.add(&run.record);
-        groupings.iter_mut().for_each(|grouping| grouping.add(&run));
-        sheet.add(&export::run_json(&run)?)
+    results.each(|run, experiment| {
+        export::write_run(&mut io::sink(), &run, experiment, &fields)?;
+        sheet.add(&export::run_json(&run, experiment)?)
     })?;
-    let groups: Vec<_> = groupings.iter().flat_map(Grouping::groups).collect();
-    let rows: Vec<_> = groups.iter().take(4).map(|group| (&*group.name, group.tally.clone())).collect();
-    table::outcomes("group", &rows, &total, true);
+    for tolerance in [None, Some(0.01)] {
+        // A tolerance is refused for most results.
+        let Ok(mut overview) = Overview::new(&results, By::value_variants(), tolerance) else { continue };
+        overview.keep_first(4);
+        let _ = (overview.to_table(), overview.to_json());
+    }
     page::render(&results, None)?;
-    let comparison = Comparison::new(&results, &results, FAILURES.into())?;
+    let side = (&results, Path::new("logs"));
+    let comparison = Comparison::new(side, side, &[])?;
     let _ = (comparison.to_text(), comparison.to_json());
     Ok(())
 }

@@ -17,6 +17,7 @@ use crate::{
     config::Settings,
     store::{layout, read::Results, readers::Readers},
     sys::tree::remove_tree,
+    terminal,
 };
 
 pub struct Array {
@@ -80,11 +81,14 @@ impl Array {
         results.sources.retain(|source| source.header.campaign == self.campaign);
         let header = results.sources.first().context("no task has stored anything")?.header.clone();
         let mut tallies: Vec<_> = header.sections.iter().map(|_| Tally::default()).collect();
-        results.each(|run| {
+        let survey = results.each(|run, _| {
             let section = header.sections.iter().position(|stored| stored.settings.section == run.record.section);
-            section.into_iter().for_each(|section| tallies[section].add(&run.record));
+            section.filter(|_| run.counts()).into_iter().for_each(|section| tallies[section].add(&run.record));
             Ok(())
         })?;
+        survey.warnings().iter().for_each(terminal::warning);
+        let is_uniform = survey.experiments.len() == header.sections.len();
+        ensure!(is_uniform, "the tasks ran unlike programs or inputs; `carolfi stats` gives the rates of each");
         ensure!(tallies.iter().all(|tally| tally.runs() >= header.iterations), "the campaign is incomplete");
         Ok(Finished { header, tallies })
     }

@@ -7,7 +7,7 @@ use crate::{
     campaign::{Finished, Tally},
     config,
     outcome::Outcome,
-    report::closing_table,
+    report::{self, closing_table},
     terminal::{self, printable},
 };
 
@@ -19,10 +19,13 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
             terminal::notice(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
         }
     }
-    let counts: Vec<_> = sections().map(|(settings, tally)| (settings.section.clone(), tally.counts)).collect();
+    let counts = sections().map(|(settings, tally)| {
+        let judges_output = settings.comparison.format != config::OutputFormat::None;
+        (settings.section.clone(), report::tally::Tally::new(tally.counts, judges_output))
+    });
     let audited = sections().filter(|(settings, _)| settings.shortcuts == config::Shortcuts::Audit);
     let audits: String = audited.map(|(settings, tally)| audit(&settings.section, tally)).collect();
-    print_verdict(format_args!("{}{audits}\n", closing_table(&counts)))?;
+    print_verdict(format_args!("{}{audits}\n", closing_table(counts)))?;
     Ok(if tallies.iter().any(|tally| !tally.disagreements.is_empty()) { Done::Found } else { Done::Clean })
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 
 use super::{Done, print_verdict};
@@ -12,7 +12,7 @@ use crate::{
         comparison::{Comparison, Verdict},
         tally::FAILURES,
     },
-    store::read::Results,
+    store::read::{Results, split_id},
     terminal,
 };
 
@@ -23,7 +23,7 @@ Examples:
   carolfi compare logs/plain logs/hardened --outcome sdc
   carolfi compare before/logs after/logs --fail-if-worse")]
 pub struct Args {
-    /// The reference: a logs folder, LOGS/SECTION, or the name of a section in --logs
+    /// The reference: a logs folder, LOGS/SECTION, or the name of a section in --logs; @ID after it picks an experiment
     a: PathBuf,
     /// The program to judge, named in the same way
     b: PathBuf,
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
     outcome: Vec<String>,
-    /// Exit with 1 if the overall verdict is `worse`
+    /// Exit with 1 if the overall verdict is `worse`, and with 2 if no verdict is possible
     #[arg(long)]
     fail_if_worse: bool,
     /// Where to look for a section that is given by its name alone
@@ -52,20 +52,23 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let (a, b) = (self.open(&self.a)?, self.open(&self.b)?);
         let chosen = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
-        let covers = FAILURES.into_iter().filter(|failure| self.outcome.is_empty() || chosen(failure)).collect();
-        let comparison = Comparison::new(&a, &b, covers)?;
+        let asked: Vec<_> = FAILURES.into_iter().filter(chosen).collect();
+        let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &asked)?;
         match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| terminal::printable(&path.to_string_lossy()));
                 print_verdict(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
             }
-            Format::Json => print_verdict(format_args!("{:#}\n", comparison.to_json()))?,
+            Format::Json => {
+                comparison.notes().iter().for_each(terminal::note);
+                print_verdict(format_args!("{:#}\n", comparison.to_json()))?
+            }
         }
         if self.fail_if_worse && comparison.verdict() == Verdict::Worse {
             return Ok(Done::Found);
         }
-        if self.fail_if_worse && comparison.obstacle().is_some() {
-            terminal::warning("--fail-if-worse cannot catch a regression where no verdict is possible");
+        if let Some(obstacle) = comparison.obstacle().filter(|_| self.fail_if_worse) {
+            bail!("--fail-if-worse needs a verdict, and none is possible. {obstacle}");
         }
         Ok(Done::Clean)
     }
@@ -74,7 +77,7 @@ impl Args {
     fn open(&self, name: &Path) -> Result<Results> {
         let is_bare_name = name.iter().count() == 1 && self.logs.is_dir();
         let as_section = || Results::open(&[self.logs.join(name)]);
-        match name.metadata() {
+        match name.metadata().or_else(|error| split_id(name).ok_or(error)?.0.metadata()) {
             Err(_) if is_bare_name => as_section(),
             Ok(file) if is_bare_name && file.is_file() => as_section().or_else(|_| Results::open(&[name.into()])),
             _ => Results::open(&[name.into()]),

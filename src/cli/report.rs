@@ -12,6 +12,7 @@ use super::{Done, options::Sources};
 use crate::{
     report::page::{self, SourceSearch},
     store::read::Results,
+    terminal,
 };
 
 /// Write the findings as one HTML file that works offline
@@ -46,10 +47,11 @@ impl Args {
             "{output} holds the results; give -o another name"
         );
         let results = Results::open(&self.sources.paths)?;
-        let html = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
+        let page = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
+        page.notes.iter().for_each(terminal::note);
         let write = || {
             self.output.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(&self.output, html)
+            page.readers.create(&self.output)?.write_all(page.html.as_bytes())
         };
         write().with_context(|| format!("cannot write {output}"))?;
         writeln!(io::stdout(), "wrote {output}")?;

@@ -10,6 +10,7 @@ use crate::{
     outcome::Outcome,
     report::export::{self, Sheet},
     store::read::{Results, Run},
+    terminal,
 };
 
 /// List the runs, one row each
@@ -44,18 +45,22 @@ impl Args {
         let results = Results::open(&self.sources.paths)?;
         let wanted = |run: &Run| self.outcome.is_empty() || self.outcome.iter().any(|o| o == run.record.outcome.name());
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        match self.format {
+        let survey = match self.format {
             Format::Jsonl => {
                 let fields = export::run_fields()?;
-                results.each(|run| if wanted(&run) { export::write_run(&mut out, &run, &fields) } else { Ok(()) })?;
+                results.each(
+                    |run, id| if wanted(&run) { export::write_run(&mut out, &run, id, &fields) } else { Ok(()) },
+                )?
             }
             Format::Csv => {
                 let mut sheet = Sheet::new(&mut out, export::run_columns()?)?;
-                results.each(|run| if wanted(&run) { sheet.add(&export::run_json(&run)?) } else { Ok(()) })?;
-                sheet.finish()?;
+                let survey = results
+                    .each(|run, id| if wanted(&run) { sheet.add(&export::run_json(&run, id)?) } else { Ok(()) })?;
+                sheet.finish().map(|()| survey)?
             }
-        }
+        };
         out.flush()?;
+        survey.notes.iter().chain(&survey.warnings()).for_each(terminal::note);
         Ok(Done::Clean)
     }
 }

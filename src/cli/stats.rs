@@ -3,16 +3,14 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{Done, options::Sources};
 use crate::{
     report::{
         export::{self, Sheet},
-        groups::{By, Grouping},
-        pooling, table,
-        tally::Tally,
-        tolerance::{self, Rescoring},
+        groups::By,
+        overview::Overview,
+        tolerance,
     },
     store::read::Results,
     terminal,
@@ -31,7 +29,7 @@ pub struct Args {
     /// What to group by; join several with commas
     #[arg(long, value_delimiter = ',', default_value = "section", ignore_case = true)]
     by: Vec<By>,
-    /// Show only the first N groups
+    /// Show only the first N groups of each experiment
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Count an SDC as masked if its largest relative error is at most X
@@ -51,43 +49,25 @@ enum Format {
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let (mut total, mut grouping) = (Tally::default(), Grouping::new(&self.by));
-        let mut rescoring = self.tolerance.map(Rescoring::new);
-        let results = Results::open(&self.sources.paths)?;
-        let mut notes = results.each(|mut run| {
-            if let Some(rescoring) = &mut rescoring {
-                rescoring.apply(&mut run);
-            }
-            total.add(&run.record);
-            grouping.add(&run);
-            Ok(())
-        })?;
-        if !self.by.contains(&By::Campaign) {
-            notes.extend(pooling::check_all(&results.sources));
-        }
-        for note in rescoring.iter().flat_map(Rescoring::notes) {
-            terminal::note(&note);
-            notes.push(note);
-        }
-        let mut groups = grouping.groups();
-        groups.truncate(self.top.unwrap_or(usize::MAX));
-        let rows = groups.iter().map(|group| export::group_json(group, &total));
+        let mut overview = Overview::new(&Results::open(&self.sources.paths)?, &self.by, self.tolerance)?;
+        overview.keep_first(self.top.unwrap_or(usize::MAX));
+        overview.notes.iter().for_each(terminal::note);
         let mut out = io::stdout().lock();
         match self.format {
             Format::Table => {
-                let title = self.by.iter().map(|by| by.name()).collect::<Vec<_>>().join(" / ");
-                let rows: Vec<_> = groups.iter().map(|group| (&*group.name, group.tally.clone())).collect();
-                writeln!(out, "{}", table::outcomes(&title, &rows, &total, self.by.iter().any(|by| by.is_ranked())))?;
+                writeln!(out, "{}", overview.to_table())?;
+                // They belong to the table, wherever it is sent.
+                overview.warnings.iter().try_for_each(|text| writeln!(out, "note: {}", terminal::printable(text)))?;
             }
             Format::Csv => {
+                overview.warnings.iter().for_each(terminal::note);
                 let mut sheet = Sheet::new(out, export::group_columns())?;
-                rows.into_iter().try_for_each(|row| sheet.add(&row))?;
+                overview.rows().try_for_each(|row| sheet.add(&row))?;
                 sheet.finish()?;
             }
             Format::Json => {
-                let all =
-                    json!({"total": total.to_json("total", &total), "groups": Vec::from_iter(rows), "notes": notes});
-                writeln!(out, "{all:#}")?;
+                overview.warnings.iter().for_each(terminal::note);
+                writeln!(out, "{:#}", overview.to_json())?;
             }
         }
         Ok(Done::Clean)

@@ -16,6 +16,18 @@ pub struct Key {
     pub(super) apply: fn(&str, &mut Settings) -> Result<()>,
 }
 
+impl Key {
+    /// Its value among settings that were turned into JSON.
+    pub fn value_in<'a>(&self, settings: &'a serde_json::Value) -> Option<&'a serde_json::Value> {
+        settings.pointer(self.field)
+    }
+
+    /// Whether its value is made of numbers, names and patterns, so that it can hold no secret.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.syntax, Syntax::Word | Syntax::List)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Syntax {
     /// A number or a name from a fixed list. A comment may follow it.

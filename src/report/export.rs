@@ -3,16 +3,15 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use serde::Serializer;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{
-    groups::{Group, Key},
-    tally::Tally,
-};
 use crate::{
     outcome::{Outcome, Severity},
-    store::read::{BLANK_RECORD, Run},
+    store::{
+        read::{BLANK_RECORD, Run},
+        record::Record,
+    },
 };
 
 /// Rows of JSON values as CSV that a spreadsheet opens safely. A column is a path of fields, such as `severity/unit`.
@@ -48,6 +47,9 @@ fn cell(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}"),
         Value::String(text) => text.clone(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            items.iter().map(cell).collect::<Vec<_>>().join(" | ")
+        }
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
         other => other.to_string(),
     }
@@ -62,7 +64,7 @@ fn cause(error: csv::Error) -> anyhow::Error {
 }
 
 /// A structure's fields in the order of their declaration.
-fn fields(blank: &impl serde::Serialize) -> Result<Vec<String>> {
+fn fields(blank: &impl Serialize) -> Result<Vec<String>> {
     let text = serde_json::to_string(blank)?;
     let mut fields: Vec<String> =
         serde_json::from_str::<serde_json::Map<_, _>>(&text)?.into_iter().map(|(field, _)| field).collect();
@@ -70,20 +72,36 @@ fn fields(blank: &impl serde::Serialize) -> Result<Vec<String>> {
     Ok(fields)
 }
 
+/// A record, with what it takes to add it up rightly.
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    experiment: &'a str,
+    counted: bool,
+}
+
+impl<'a> Listed<'a> {
+    fn new(run: &'a Run, experiment: &'a str) -> Self {
+        Self { record: &run.record, experiment, counted: run.counts() }
+    }
+}
+
 pub fn run_fields() -> Result<Vec<String>> {
-    fields(&*BLANK_RECORD)
+    fields(&Listed { record: &BLANK_RECORD, experiment: "", counted: true })
 }
 
 pub fn run_columns() -> Result<Vec<String>> {
-    let mut columns = run_fields()?;
+    let mut columns = fields(&*BLANK_RECORD)?;
     columns.retain(|column| column != "severity");
     columns.extend(fields(&Severity::default())?.iter().map(|field| format!("severity/{field}")));
+    columns.extend(["experiment", "counted"].map(String::from));
     Ok(columns)
 }
 
 /// With null for all that CAROL-FI's formats do not hold.
-pub fn run_json(run: &Run) -> Result<Value> {
-    let mut row = serde_json::to_value(&run.record)?;
+pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
+    let mut row = serde_json::to_value(Listed::new(run, experiment))?;
     if run.origin.is_none() {
         (row["model"], row["site"]) = (json!(run.model), json!(run.site));
         for (field, value) in row.as_object_mut().into_iter().flatten() {
@@ -95,11 +113,11 @@ pub fn run_json(run: &Run) -> Result<Value> {
     Ok(row)
 }
 
-pub fn write_run(out: &mut impl Write, run: &Run, fields: &[String]) -> Result<()> {
+pub fn write_run(out: &mut impl Write, run: &Run, experiment: &str, fields: &[String]) -> Result<()> {
     if run.origin.is_some() {
-        serde_json::to_writer(&mut *out, &run.record)
+        serde_json::to_writer(&mut *out, &Listed::new(run, experiment))
     } else {
-        let row = run_json(run)?;
+        let row = run_json(run, experiment)?;
         serde_json::Serializer::new(&mut *out).collect_map(fields.iter().map(|field| (field, &row[field])))
     }
     .map_err(io::Error::from)?;
@@ -112,13 +130,6 @@ pub fn group_columns() -> Vec<String> {
     let mut columns = ["name", "runs", "injected"].map(String::from).to_vec();
     columns.extend(shares.flat_map(|share| ["count", "rate", "low", "high"].map(|field| format!("{share}/{field}"))));
     columns.extend(["unchanged", "false_alarms", "optimised_out_share", "variable", "file", "line"].map(String::from));
+    columns.extend(["experiment", "notes"].map(String::from));
     columns
-}
-
-pub fn group_json(group: &Group, total: &Tally) -> Value {
-    let mut row = group.tally.to_json(&group.name, total);
-    if let Some(Key::Place(file, line, variable)) = group.keys.iter().find(|key| matches!(key, Key::Place(..))) {
-        (row["variable"], row["file"], row["line"]) = (json!(variable), json!(file), json!(line));
-    }
-    row
 }

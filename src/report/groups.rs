@@ -9,6 +9,7 @@ pub const TIME_SLICES: u32 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
+    /// Unlike experiments of one name are kept apart
     Section,
     Campaign,
     Model,
@@ -120,6 +121,7 @@ impl Group {
     }
 }
 
+/// For the runs of one experiment.
 pub struct Grouping {
     by: Vec<By>,
     tallies: HashMap<Vec<Key>, Tally>,
@@ -132,7 +134,7 @@ impl Grouping {
 
     pub fn add(&mut self, run: &Run) {
         let keys = self.by.iter().map(|by| by.key(run).unwrap_or(Key::None)).collect();
-        self.tallies.entry(keys).or_default().add(&run.record);
+        self.tallies.entry(keys).or_default().add(run);
     }
 
     /// Ranking by the number of failures, not their rate, keeps one unlucky hit from heading the list.

@@ -3,8 +3,8 @@
 pub mod comparison;
 pub mod export;
 pub mod groups;
+pub mod overview;
 pub mod page;
-pub mod pooling;
 pub mod table;
 pub mod tally;
 pub mod tolerance;

@@ -1,40 +1,53 @@
 //! Outcomes as a table for the terminal.
 
-use super::tally::{FAILURES, Tally, interval, percent};
+use super::tally::{FAILURES, INJECTED, Tally, interval, percent};
 use crate::{outcome::Outcome, terminal};
 
-/// The table at a campaign's end, from each section's counts in the order of [`Outcome::ALL`].
-pub fn closing_table(sections: &[(String, [u64; 7])]) -> String {
-    let total = std::array::from_fn(|index| sections.iter().map(|(_, counts)| counts[index]).sum::<u64>());
-    let rows: Vec<_> = sections.iter().map(|(name, counts)| (&**name, Tally::from(*counts))).collect();
-    outcomes("section", &rows, &total.into(), false)
+/// The rows of one experiment. No sum goes beyond one of these.
+pub struct Block {
+    pub name: String,
+    pub rows: Vec<(String, Tally)>,
+    pub total: Tally,
 }
 
-/// Two lines a group: counts with their rates, and the rates' intervals below.
-pub fn outcomes(title: &str, groups: &[(&str, Tally)], total: &Tally, ranked: bool) -> String {
-    let (shown, any_failed) = (total.outcomes(), total.count(Outcome::Failed) > 0);
+/// The table at a campaign's end, with a row for each section.
+pub fn closing_table(sections: impl Iterator<Item = (String, Tally)>) -> String {
+    let block = |(name, total): (String, Tally)| Block { rows: vec![(name.clone(), total.clone())], name, total };
+    outcomes("section", &Vec::from_iter(sections.map(block)), false)
+}
+
+/// Two lines a row: counts with their rates, and the rates' intervals below.
+pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
+    let any = |test: &dyn Fn(&Tally) -> bool| blocks.iter().any(|block| test(&block.total));
+    let shown: Vec<_> =
+        INJECTED.into_iter().filter(|outcome| any(&|total| total.outcomes().contains(outcome))).collect();
+    let any_failed = any(&|total| total.count(Outcome::Failed) > 0);
     let mut header = vec![title, "runs"];
     header.extend(any_failed.then_some("failed"));
     header.extend(ranked.then_some("of all failures"));
     header.extend(shown.iter().map(|outcome| outcome.name()));
-    let lines = |name: &str, tally: &Tally| {
+    let lines = |name: &str, tally: &Tally, total: &Tally| {
         let share = |count: u64, trials: u64| match (trials, crate::stats::wilson(count, trials)) {
             (0, _) => ("-".to_owned(), String::new()),
             (_, rate) => (format!("{count} ({})", percent(rate.value)), interval(rate)),
         };
+        let trials = |outcome| if tally.has_rate_of(outcome) { tally.injected() } else { 0 };
         let mut cells = vec![(name.to_owned(), String::new()), (tally.runs().to_string(), String::new())];
         cells.extend(any_failed.then(|| (tally.count(Outcome::Failed).to_string(), String::new())));
         cells.extend(ranked.then(|| share(tally.sum(&FAILURES), total.failures())));
-        cells.extend(shown.iter().map(|&outcome| share(tally.count(outcome), tally.injected())));
+        cells.extend(shown.iter().map(|&outcome| share(tally.count(outcome), trials(outcome))));
         let (counts, intervals): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         [Some(counts), (tally.injected() > 0).then_some(intervals)].into_iter().flatten()
     };
-    let alone = matches!(groups, [(_, only)] if only.runs() == total.runs());
-    let all = groups.iter().map(|(name, tally)| (*name, tally)).chain((!alone).then_some(("total", total)));
-    let mut text = terminal::table(&header, all.flat_map(|(name, tally)| lines(name, tally)), 1);
-    text += "\n\nRates are shares of the injected runs, each above its 95% Wilson interval.";
-    for remark in total.remarks() {
-        text += &format!("\n{remark}");
+    let (mut rows, mut remarks) = (Vec::new(), String::new());
+    for Block { name, rows: groups, total } in blocks {
+        let of_block = |text: &str, mark| if blocks.len() > 1 { format!("{name}{mark}{text}") } else { text.into() };
+        rows.extend(groups.iter().flat_map(|(name, tally)| lines(name, tally, total)));
+        if !matches!(&groups[..], [(_, only)] if only.runs() == total.runs()) {
+            rows.extend(lines(&of_block("total", " / "), total, total));
+        }
+        remarks.extend(total.remarks().iter().map(|text| format!("\n{}", terminal::printable(&of_block(text, ": ")))));
     }
-    text
+    let table = terminal::table(&header, rows, 1);
+    format!("{table}\n\nRates are shares of the injected runs, each above its 95% Wilson interval.{remarks}")
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     outcome::Outcome,
     stats::{self, Estimate},
-    store::record::Record,
+    store::{read::Run, record::Record},
 };
 
 /// The outcomes of a run that was given a fault.
@@ -14,6 +14,8 @@ pub const INJECTED: [Outcome; 6] =
 
 /// An error that the program detects is no failure.
 pub const FAILURES: [Outcome; 4] = [Outcome::Sdc, Outcome::Crash, Outcome::Hang, Outcome::NoOutput];
+
+pub const BLIND: &str = "With compare = none no output is judged: a masked run ended as usual, whatever it wrote.";
 
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
@@ -24,12 +26,8 @@ pub struct Tally {
     false_alarms: u64,
     variables_met: u64,
     optimised_out: u64,
-}
-
-impl From<[u64; 7]> for Tally {
-    fn from(counts: [u64; 7]) -> Self {
-        Self { counts, ..Self::default() }
-    }
+    /// With `compare = none` no SDC can be seen.
+    is_blind: bool,
 }
 
 pub fn changed_nothing(record: &Record) -> bool {
@@ -37,7 +35,14 @@ pub fn changed_nothing(record: &Record) -> bool {
 }
 
 impl Tally {
-    pub fn add(&mut self, record: &Record) {
+    /// From counts in the order of [`Outcome::ALL`].
+    pub fn new(counts: [u64; 7], judges_output: bool) -> Self {
+        Self { counts, is_blind: !judges_output, ..Self::default() }
+    }
+
+    pub fn add(&mut self, run: &Run) {
+        let record = &run.record;
+        self.is_blind |= !run.had_output_judged();
         self.counts[record.outcome as usize] += 1;
         self.unchanged += u64::from(changed_nothing(record));
         self.false_alarms += u64::from(record.outcome == Outcome::Detected && record.false_alarm == Some(true));
@@ -45,9 +50,20 @@ impl Tally {
         self.optimised_out += u64::from(record.optimised_out.unwrap_or(0));
     }
 
-    /// Of the outcomes alone.
     pub fn plus(&self, other: &Self) -> Self {
-        Outcome::ALL.map(|outcome| self.count(outcome) + other.count(outcome)).into()
+        Self {
+            counts: Outcome::ALL.map(|outcome| self.count(outcome) + other.count(outcome)),
+            unchanged: self.unchanged + other.unchanged,
+            false_alarms: self.false_alarms + other.false_alarms,
+            variables_met: self.variables_met + other.variables_met,
+            optimised_out: self.optimised_out + other.optimised_out,
+            is_blind: self.is_blind || other.is_blind,
+        }
+    }
+
+    /// Whether its runs could have had this outcome.
+    pub fn has_rate_of(&self, outcome: Outcome) -> bool {
+        !(self.is_blind && matches!(outcome, Outcome::Sdc | Outcome::NoOutput))
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
@@ -70,11 +86,6 @@ impl Tally {
         self.sum(&FAILURES)
     }
 
-    /// Over 2% of the runs, which is enough to bias the rates of the others.
-    pub fn many_failed(&self) -> bool {
-        self.count(Outcome::Failed) * 50 > self.runs()
-    }
-
     /// The share of the injected runs that ended in one of these ways.
     pub fn rate(&self, outcomes: &[Outcome]) -> Estimate {
         stats::wilson(self.sum(outcomes), self.injected())
@@ -87,15 +98,16 @@ impl Tally {
     /// The outcomes that occurred, and always the two that every study asks for.
     pub fn outcomes(&self) -> Vec<Outcome> {
         let shown = |&outcome: &Outcome| self.count(outcome) > 0 || matches!(outcome, Outcome::Masked | Outcome::Sdc);
-        INJECTED.into_iter().filter(shown).collect()
+        INJECTED.into_iter().filter(|&outcome| self.has_rate_of(outcome)).filter(shown).collect()
     }
 
-    /// `total` is the tally of all groups.
+    /// `total` is the tally of its whole experiment.
     pub fn to_json(&self, name: &str, total: &Self) -> Value {
         let outcome = |outcome: Outcome| {
             // Failed runs are not among the injected ones, and a rate of 0 would hide them.
             let trials = if outcome == Outcome::Failed { self.runs() } else { self.injected() };
-            (outcome.name().to_owned(), share_json(self.count(outcome), trials))
+            let share = share_json(self.count(outcome), trials);
+            (outcome.name().to_owned(), if self.has_rate_of(outcome) { share } else { without_rate(share) })
         };
         json!({
             "name": name,
@@ -110,11 +122,23 @@ impl Tally {
         })
     }
 
+    /// For the sum of unlike experiments, whose rates would depend on how many runs each got.
+    pub fn to_json_of_counts(&self, name: &str) -> Value {
+        let mut row = self.to_json(name, self);
+        let outcomes = Outcome::ALL.map(|outcome| format!("/outcomes/{}", outcome.name()));
+        for path in outcomes.iter().map(String::as_str).chain(["/failures", "/share_of_failures"]) {
+            row.pointer_mut(path).into_iter().for_each(|share| *share = without_rate(share.take()));
+        }
+        row["optimised_out_share"] = Value::Null;
+        row
+    }
+
     /// What the rates do not show, a sentence each.
     pub fn remarks(&self) -> Vec<String> {
         let (failed, detected) = (self.count(Outcome::Failed), self.count(Outcome::Detected));
         let optimised_out = percent(self.optimised_out_share().unwrap_or(0.0));
         [
+            (u64::from(self.is_blind), BLIND.to_owned()),
             (failed, format!("Runs that got no fault or broke the harness, and are left out of every rate: {failed}.")),
             (self.unchanged, format!("Faults that changed nothing, such as zero on zero: {}.", self.unchanged)),
             (
@@ -138,6 +162,10 @@ impl Tally {
 pub fn share_json(count: u64, trials: u64) -> Value {
     let Estimate { value, low, high } = stats::wilson(count, trials);
     json!({"count": count, "rate": value, "low": low, "high": high})
+}
+
+fn without_rate(share: Value) -> Value {
+    json!({"count": share["count"], "rate": null, "low": null, "high": null})
 }
 
 /// With one decimal, or as many more as keep a rare outcome from looking like none or all.

@@ -1,26 +1,26 @@
 //! Judges SDCs again with another tolerance, from their recorded severity.
 
-use crate::{outcome::Outcome, store::read::Run};
+use anyhow::{Result, ensure};
 
+use crate::{
+    config::OutputFormat,
+    outcome::Outcome,
+    store::read::{Experiment, Run},
+};
+
+/// What it did to the SDCs of one experiment.
+#[derive(Default)]
 pub struct Rescoring {
-    tolerance: f64,
     forgiven: u64,
-    /// SDCs that no tolerance forgives.
+    /// Those with no relative error on record.
     unmeasured: u64,
-    /// The largest tolerance that a campaign itself allowed.
-    recorded: f64,
 }
 
 impl Rescoring {
-    pub fn new(tolerance: f64) -> Self {
-        Self { tolerance, forgiven: 0, unmeasured: 0, recorded: 0.0 }
-    }
-
-    pub fn apply(&mut self, run: &mut Run) {
+    pub fn apply(&mut self, tolerance: f64, run: &mut Run) {
         let record = &mut run.record;
-        self.recorded = self.recorded.max(run.origin.map_or(0.0, |(_, section)| section.settings.comparison.tolerance));
         let error = record.severity.as_ref().and_then(|severity| severity.max_relative_error);
-        match (record.outcome, error.map(|error| error <= self.tolerance)) {
+        match (record.outcome, error.map(|error| error <= tolerance)) {
             (Outcome::Sdc, Some(true)) => (record.outcome, self.forgiven) = (Outcome::Masked, self.forgiven + 1),
             (Outcome::Sdc, None) => self.unmeasured += 1,
             (Outcome::Detected, Some(true)) => record.false_alarm = Some(true),
@@ -28,23 +28,29 @@ impl Rescoring {
         }
     }
 
-    pub fn notes(&self) -> Vec<String> {
-        let Self { tolerance, forgiven, unmeasured, recorded } = self;
-        let mut notes =
-            vec![format!("SDCs within a relative error of {tolerance:e}, now counted as masked: {forgiven}")];
+    /// Says what changed. Fails if the rates are not those that a campaign with this tolerance would have given.
+    pub fn conclude(&self, tolerance: f64, experiment: &Experiment) -> Result<String> {
+        let Self { forgiven, unmeasured } = self;
+        let (id, comparison) = (experiment.id(), experiment.setups.first().map(|(_, s)| &s.settings.comparison));
+        let measures = comparison.is_some_and(|comparison| {
+            comparison.command.is_none() && !matches!(comparison.format, OutputFormat::Exact | OutputFormat::None)
+        });
+        ensure!(
+            measures || (*unmeasured == 0 && experiment.design.judges_output()),
+            "--tolerance cannot apply to section {id}, which did not measure how wrong its outputs are; run it again \
+             with --set compare=text (f32 or f64 for binary arrays), or name only the other sections, as LOGS/SECTION"
+        );
+        let allowed = comparison.map_or(0.0, |comparison| comparison.tolerance);
+        ensure!(
+            allowed <= tolerance,
+            "section {id} ran with tolerance = {allowed:e} and kept no smaller errors; give at least that, or run it \
+             again with --set tolerance=0"
+        );
+        let mut note = format!("section {id}: SDCs within a relative error of {tolerance:e}, now masked: {forgiven}");
         if *unmeasured > 0 {
-            notes.push(format!(
-                "SDCs with no relative error on record stay SDCs: {unmeasured} (other text, another length, NaN, or \
-                 a campaign that did not set compare to text, f32 or f64)"
-            ));
+            note += &format!("; those with other text, another length or NaN stay SDCs: {unmeasured}");
         }
-        if recorded > tolerance {
-            notes.push(format!(
-                "a campaign ran with tolerance = {recorded:e} and kept no smaller errors, so the tolerance of \
-                 {tolerance:e} does not hold for it; run it again with --set tolerance=0"
-            ));
-        }
-        notes
+        Ok(note)
     }
 }
 

@@ -67,29 +67,38 @@ fn unlike_experiments_are_refused_with_the_reason() {
         (program('b', "b", "memory", 10, json!({"model": "zero"})), "different models (single and zero)"),
         (same().set("settings/population/bits", json!(["sign"])), "different bits"),
         (same().set("settings/comparison/tolerance", json!(0.1)), "forgive different errors"),
+        (same().set("settings/comparison/format", json!("none")), "only one of them judges"),
         (MadeUp::new('b', "b", "memory").with(3, "failed", json!({})), "no run of b got a fault"),
     ] {
         against_plain(&b).carolfi("compare a b").exits(2).says(reason);
     }
-    let lab = against_plain(&same());
-    program('c', "b", "memory", 10, json!({})).set("program_sha256", json!("other")).write(&lab, "b");
-    lab.carolfi("compare a b").exits(2).says("mixes campaigns that differ in their program");
 }
 
 #[test]
 fn rates_that_prove_nothing_are_shown_without_a_verdict() {
     let good = || program('b', "b", "memory", 0, json!({}));
-    let mut cut_short = good();
-    cut_short.records.truncate(200);
+    let mut elsewhere = good();
+    elsewhere.header["started"] = json!({"host": {"cpu": "another"}});
+    let in_libraries = program('b', "b", "memory", 0, json!({"draws": 3}));
     for (b, reason) in [
         (good().set("doubt", json!("it crashed")), "went wrong without a fault"),
-        (cut_short, "may so far hold only early faults"),
+        (good().set("doubt", json!("it crashed")).in_format_1(), "went wrong without a fault"),
+        (good().set("counted_until", json!(200)), "is unfinished"),
+        (good().set("counted_until", json!(0)), "is unfinished"),
+        (good().in_format_1(), "different formats"),
+        (good().set("engine", json!("gdb")), "same --engine"),
+        (good().set("jobs", json!(64)), "same --jobs"),
+        (elsewhere, "different processors"),
         (good().set("settings/inject_at", json!({"function": "f"})), "injectAt"),
         (good().set("settings/window_end", json!(0.5)), "different shares"),
         (program('b', "b", "memory", 0, json!({"population_bits": null})), "lack"),
     ] {
-        against_plain(&b).carolfi("compare a b").exits(0).says("verdict: inconclusive").says(reason);
+        let lab = against_plain(&b);
+        lab.carolfi("compare a b").exits(0).says("verdict: inconclusive").says(reason);
+        lab.carolfi("compare a b --fail-if-worse").exits(2).says("none is possible").says(reason);
     }
+    let lab = against_plain(&in_libraries.set("settings/population/system_libraries", json!(false)));
+    lab.carolfi("compare b b --fail-if-worse").exits(2).says("systemLibraries = true");
     let lab = Lab::new();
     program('a', "plain", "variable", 200, json!({})).write(&lab, "logs");
     program('b', "hardened", "variable", 0, json!({})).write(&lab, "logs");
@@ -117,9 +126,8 @@ fn sections_pair_up_by_model_and_one_regression_is_enough() {
 fn a_verdict_says_what_may_have_biased_it() {
     let good = |fields| program('b', "b", "memory", 0, fields);
     for (b, note) in [
-        (good(json!({})).with(40, "failed", json!({})), "`failed` and left out"),
+        (good(json!({})).with(40, "failed", json!({})), "could have ended"),
         (good(json!({"draws": 3})), "nothing could be hit"),
-        (good(json!({})).set("jobs", json!(64)), "different --jobs"),
     ] {
         against_plain(&b).carolfi("compare a b").exits(0).says("verdict: better").says(note);
     }
@@ -127,4 +135,17 @@ fn a_verdict_says_what_may_have_biased_it() {
     good(json!({})).write_shard(&lab, "half", "1/2");
     let result = compare(&lab, "a half");
     assert_eq!((&result["verdict"], &result["pairs"][0]["notes"]), (&json!("better"), &json!([])));
+}
+
+#[test]
+fn failed_runs_that_could_turn_the_verdict_leave_it_open() {
+    let b = program('b', "b", "memory", 0, json!({})).with(300, "failed", json!({}));
+    assert_eq!(compare(&against_plain(&b), "a b --fail-if-worse")["verdict"], "inconclusive");
+}
+
+#[test]
+fn an_abandoned_campaign_does_not_block_the_one_that_replaced_it() {
+    let lab = against_plain(&program('b', "b", "memory", 0, json!({})));
+    program('c', "b", "memory", 400, json!({})).set("counted_until", json!(0)).write(&lab, "b");
+    assert_eq!(compare(&lab, "a b --fail-if-worse")["verdict"], "better");
 }

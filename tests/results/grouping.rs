@@ -79,7 +79,7 @@ fn a_tolerance_forgives_only_measured_errors_within_it() {
         json!({"severity": severity})
     };
     MadeUp::new('a', "s", "memory")
-        .set("settings/comparison/tolerance", json!(1e-9))
+        .set("settings/comparison", json!({"format": "text", "tolerance": 1e-9}))
         .with(1, "sdc", error(Some(1e-6)))
         .with(2, "sdc", error(Some(0.01)))
         .with(4, "sdc", error(None))
@@ -88,7 +88,10 @@ fn a_tolerance_forgives_only_measured_errors_within_it() {
     let sdcs =
         |tolerance| stats(&lab, &format!("--tolerance {tolerance}"))["total"]["outcomes"]["sdc"]["count"].clone();
     assert_eq!(["1e-7", "1e-3", "0.01", "1e9"].map(sdcs), [7, 6, 4, 4]);
-    lab.carolfi("stats --tolerance 0").exits(0).says("stay SDCs: 4").says("ran with tolerance = 1e-9");
+    lab.carolfi("stats --tolerance 1e-9").exits(0).says("stay SDCs: 4");
+    lab.carolfi("stats --tolerance 0").exits(2).says("ran with tolerance = 1e-9");
+    MadeUp::new('b', "exact", "memory").with(1, "sdc", json!({})).write(&lab, "logs");
+    lab.carolfi("stats --tolerance 1").exits(2).says("section exact").says("--set compare=text");
     lab.carolfi("stats --tolerance 0,5").exits(2).says("such as 0.01");
 }
 

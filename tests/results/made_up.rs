@@ -16,12 +16,13 @@ impl MadeUp {
     /// One section of a program that runs for a second. `digit` makes up the campaign's id and its seed.
     pub fn new(digit: char, section: &str, site: &str) -> Self {
         let campaign = "xxxxxxxx-0000-4000-8000-000000000000".replace('x', &digit.to_string());
-        let settings = json!({"section": section, "launch": {"program": "solver"}, "population": {"site": site}});
+        let population = json!({"site": site, "system_libraries": site != "variable"});
+        let settings = json!({"section": section, "launch": {"program": "solver"}, "population": population});
         let baseline = json!({"seconds": 1.0, "lengths": [1.0, 1.0, 1.0]});
         let section = json!({"settings": settings, "engine": "ptrace", "baseline": baseline, "window_end": 1.0});
         let seed = u32::from(digit).to_string();
         Self {
-            header: json!({"format": 1, "campaign": campaign, "seed": seed, "sections": [section]}),
+            header: json!({"format": 2, "campaign": campaign, "seed": seed, "sections": [section]}),
             records: vec![],
         }
     }
@@ -40,6 +41,19 @@ impl MadeUp {
             self.records.push(record);
         }
         self.header["iterations"] = json!(self.records.len());
+        let runs = json!(self.records.len());
+        self.set("counted_until", runs)
+    }
+
+    /// As it would have been stored before `counted_until` was.
+    pub fn in_format_1(mut self) -> Self {
+        self.header["format"] = json!(1);
+        self.set("counted_until", Value::Null)
+    }
+
+    /// Keeps the records of these iterations.
+    pub fn keeping(mut self, is_kept: impl Fn(u64) -> bool) -> Self {
+        self.records.retain(|record| is_kept(record["iteration"].as_u64().unwrap()));
         self
     }
 

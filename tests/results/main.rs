@@ -1,12 +1,15 @@
 //! `stats`, `runs`, `compare` and `report`.
 
 mod comparing;
+mod experiments;
 mod grouping;
 mod made_up;
 mod old_logs;
 mod page;
+mod privacy;
 mod real;
 mod records;
+mod samples;
 #[path = "../support/mod.rs"]
 mod support;
 

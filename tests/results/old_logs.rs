@@ -54,8 +54,8 @@ fn the_sample_has_its_known_counts_however_often_it_is_named() {
         assert_eq!(counts(&lab, paths), KNOWN, "{paths}");
     }
     assert_eq!(groups(&lab, ""), ["exchange-lsb=14", "oracle-single=14", "too-late=14"]);
-    let total = &stats(&lab, "")["total"];
-    assert_eq!((&total["injected"], &total["outcomes"]["sdc"]["rate"]), (&json!(29), &json!(6.0 / 29.0)));
+    assert_eq!(stats(&lab, "")["total"]["injected"], 29);
+    assert_eq!(stats(&lab, "logs/oracle-single")["total"]["outcomes"]["sdc"]["rate"], 4.0 / 14.0);
 }
 
 #[test]
@@ -84,7 +84,8 @@ fn times_that_miss_the_window_are_not_piled_into_its_last_tenth() {
 
 #[test]
 fn a_summary_invents_no_model() {
-    assert_eq!(groups(&sample(), "summary-carolfi.log --by model,site"), ["(none) / (none)=42"]);
+    let expected = ["exchange-lsb", "oracle-single", "too-late"].map(|name| format!("{name} / (none) / (none)=14"));
+    assert_eq!(groups(&sample(), "summary-carolfi.log --by model,site"), expected);
 }
 
 #[test]
@@ -186,6 +187,38 @@ fn damaged_flip_logs_never_lose_a_run() {
             fs::write(path, bytes).unwrap();
         }
         let results = Results::open(&[lab.path("logs")]).unwrap();
-        assert!(carolfi::report::page::render(&results, None).unwrap().contains("42 runs"));
+        assert!(carolfi::report::page::render(&results, None).unwrap().html.contains("42 runs"));
     }
+}
+
+#[test]
+fn runs_of_one_name_are_kept_apart_by_their_tool_and_their_logged_settings() {
+    let lab = sample();
+    MadeUp::new('a', "oracle-single", "variable").with(3, "sdc", json!({})).write(&lab, "logs");
+    let rows = groups(&lab, "logs/oracle-single");
+    assert_eq!((rows.len(), &*rows[0]), (2, "oracle-single@aaaaaaaa (carolfi, format 2)=3"));
+    assert!(rows[1].ends_with(" (CAROL-FI)=14"), "{rows:?}");
+
+    let log =
+        fs::read_to_string(flip_logs(&lab).iter().find(|path| path.to_string_lossy().contains("single")).unwrap());
+    let (log, old) = (log.unwrap(), rows[1].split(['@', ' ']).nth(1).unwrap());
+    for (id, log) in [("bbbbbbbb", log.clone()), ("cccccccc", log.replace("initSignal:0.3", "initSignal:0.5"))] {
+        let run = format!("logs/oracle-single/sdcs/2027_01_01/{id}-2027_01_01_00_00_00");
+        fs::create_dir_all(lab.path(&run)).unwrap();
+        lab.write(&format!("{run}/carolfi-flipvalue-{id}.log"), log);
+    }
+    assert_eq!(groups(&lab, &format!("logs/oracle-single@{old}")), ["oracle-single=15"]);
+    assert_eq!(groups(&lab, "logs/oracle-single")[2], "oracle-single@cccccccc (CAROL-FI, initSignal 0.5)=1");
+}
+
+#[test]
+fn our_run_folders_with_gaps_give_no_rate() {
+    let lab = Lab::new();
+    let add = |outcome, iteration| {
+        fs::create_dir_all(lab.path(&format!("logs/s/{outcome}/2026_01_01/a-2026_01_01_12_00_00-{iteration}"))).unwrap()
+    };
+    add("sdcs", 2);
+    lab.carolfi("stats").exits(0).says("no rate yet").says("_records");
+    add("masked", 1);
+    assert_eq!(groups(&lab, ""), ["s=2"]);
 }

@@ -63,17 +63,16 @@ fn users_text_stays_text() {
 #[test]
 fn different_programs_are_never_added_up() {
     let lab = Lab::new();
-    MadeUp::new('a', "s", "memory").with(10, "sdc", json!({})).write(&lab, "plain");
+    let plain = MadeUp::new('a', "s", "memory").set("program_sha256", json!("first"));
+    plain.with(10, "sdc", json!({})).write(&lab, "plain");
     MadeUp::new('b', "s", "memory")
         .set("program_sha256", json!("other"))
         .with(10, "masked", json!({}))
         .write(&lab, "hard");
     let page = report(&lab, "plain hard");
-    holds(
-        &page,
-        &["solver [plain]", "100.0% caused a failure", "solver [hard]", "none caused a failure", "too early to say"],
-    );
-    assert!(!page.contains(">50.0%") && !page.contains("adds up"));
+    holds(&page, &["solver [s@aaaaaaaa (program first)]", "100.0% caused a failure", "in plain"]);
+    holds(&page, &["solver [s@bbbbbbbb (program other)]", "none caused a failure", "too early to say"]);
+    assert!(!page.contains(">50.0%"));
 }
 
 #[test]
@@ -82,7 +81,7 @@ fn old_logs_and_campaigns_without_faults_give_a_page_with_no_empty_number() {
     MadeUp::new('a', "s", "memory").with(3, "failed", json!({})).write(&lab, "logs");
     for (path, text) in [
         (old.join("logs"), "sleeper (oracle.c:25)"),
-        (old.join("summary-carolfi.log"), "51.7%"),
+        (old.join("summary-carolfi.log"), "28.6%"),
         ("logs".into(), "None of the 3 runs"),
     ] {
         let page = report(&lab, &shell_words::quote(path.to_str().unwrap()));
@@ -102,11 +101,26 @@ fn the_page_never_replaces_the_results() {
 }
 
 #[test]
-fn sections_that_differ_in_more_than_their_model_are_added_up_with_a_warning() {
-    let (lab, section) = (Lab::new(), |digit, name| MadeUp::new(digit, name, "memory").with(1, "sdc", json!({})));
-    section('a', "plain").write(&lab, "logs");
-    section('b', "zero").set("settings/population/model", json!("zero")).write(&lab, "logs");
-    assert!(!report(&lab, "").contains("add up sections"));
-    section('c', "late").set("settings/window_start", json!(0.5)).write(&lab, "logs");
-    holds(&report(&lab, ""), &["add up sections that differ in their window"]);
+fn each_section_has_its_own_finding() {
+    let (lab, section) =
+        (Lab::new(), |digit, name, outcome| MadeUp::new(digit, name, "memory").with(2, outcome, json!({})));
+    section('a', "plain", "sdc").write(&lab, "logs");
+    section('b', "zero", "masked").set("settings/population/model", json!("zero")).write(&lab, "logs");
+    let page = report(&lab, "");
+    holds(&page, &["solver [plain]", "100.0% caused a failure", "solver [zero]", "none caused a failure"]);
+    assert!(!page.contains(">50.0%"));
+}
+
+#[test]
+fn an_earlier_build_is_not_drawn_on_the_source_of_a_later_one() {
+    let lab = Lab::new();
+    for (digit, start) in [('a', "2001-01-01T00:00:00+00:00"), ('b', "2999-01-01T00:00:00+00:00")] {
+        let fault = json!({"at_file": "a.c", "at_line": 1});
+        let mut build = MadeUp::new(digit, "s", "memory").set("program_sha256", json!(digit)).with(1, "sdc", fault);
+        build.header["started"] = json!({"time": start});
+        build.write(&lab, "logs");
+    }
+    let page = report(lab.write("a.c", "fixed();"), "");
+    holds(&page, &["Changed for a later build"]);
+    assert_eq!(page.matches("fixed();").count(), 1);
 }

@@ -6,7 +6,6 @@ use carolfi::{
     report::{
         comparison::{Comparison, Verdict},
         page::{self, SourceSearch},
-        tally::FAILURES,
     },
     store::read::{Results, find},
 };
@@ -85,14 +84,14 @@ fn extreme_numbers_lose_no_run_and_stop_no_analysis() {
         }
         let Ok(results) = Results::open(&paths) else { continue };
         let mut runs = 0;
-        let count = |_| {
+        let count = |_, _: &str| {
             runs += 1;
             Ok(())
         };
-        let notes = results.each(count).unwrap();
+        let notes = results.each(count).unwrap().notes;
         assert!(runs == 16 || notes.iter().any(|note| note.contains("damaged") || note.contains("incomplete")));
         page::render(&results, Some(&SourceSearch(vec![lab.path("")]))).unwrap();
-        let comparison = Comparison::new(&results, &results, FAILURES.into()).unwrap();
+        let comparison = Comparison::new((&results, &paths[0]), (&results, &paths[0]), &[]).unwrap();
         assert!(comparison.verdict() != Verdict::Worse, "{}", comparison.to_text());
         opened += 1;
     }
@@ -106,20 +105,6 @@ fn a_newer_format_is_refused() {
     newer.write(&lab, "logs");
     lab.carolfi("stats").exits(2).says("format 99, which needs a newer carolfi");
     lab.carolfi("compare solver solver").exits(2).says("needs a newer carolfi");
-}
-
-#[test]
-fn adding_up_unlike_or_repeated_campaigns_is_announced() {
-    let (lab, mut same_seed) = (Lab::new(), campaign('c'));
-    campaign('a').write(&lab, "logs");
-    campaign('d').write(&lab, "afresh");
-    campaign('b').set("program_sha256", json!("other")).write(&lab, "rebuilt");
-    same_seed.header["seed"] = campaign('a').header["seed"].clone();
-    same_seed.write(&lab, "again");
-    assert_eq!(stats(&lab, "logs afresh")["notes"], json!([]));
-    lab.carolfi("stats logs rebuilt").exits(0).says("differ in their program");
-    lab.carolfi("stats logs again").exits(0).says("one seed");
-    assert_eq!(groups(&lab, "logs rebuilt --by section,campaign").len(), 2);
 }
 
 #[test]

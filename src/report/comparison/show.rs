@@ -34,7 +34,7 @@ impl Comparison<'_> {
             "ratio": of_only_pair("ratio"),
             "verdicts": of_only_pair("verdicts"),
             "reason": self.obstacle(),
-            "notes": self.caveats,
+            "notes": self.notes,
             "pairs": pairs,
         })
     }
@@ -51,6 +51,8 @@ impl Comparison<'_> {
                 pairs.len()
             ),
         };
+        let notes: Vec<_> = self.notes.iter().map(|note| format!("note: {}", terminal::printable(note))).collect();
+        blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
         blocks.push(format!("verdict: {covered}\n{meaning}"));
         blocks.join("\n\n")
     }
@@ -69,6 +71,10 @@ fn meaning(ratio: Estimate, verdict: Verdict) -> String {
 }
 
 impl Pair<'_> {
+    fn can_see(&self, outcomes: &[Outcome]) -> bool {
+        outcomes.iter().any(|&outcome| self.a.tally.has_rate_of(outcome))
+    }
+
     fn to_json(&self, covers: &[Outcome]) -> Value {
         let side = |side: &Side| {
             let mut row = side.tally.to_json(&side.name, &side.tally);
@@ -92,7 +98,7 @@ impl Pair<'_> {
             "b": side(&self.b),
             "verdict": self.verdict(covers).name(),
             "ratio": self.ratio(covers),
-            "verdicts": Map::from_iter(kinds().map(kind)),
+            "verdicts": Map::from_iter(kinds().filter(|(_, outcomes)| self.can_see(outcomes)).map(kind)),
             "reason": self.obstacle(),
             "notes": self.notes(),
         })
@@ -117,7 +123,7 @@ impl Pair<'_> {
         rows.extend(a.tally.plus(&b.tally).outcomes().into_iter().map(|outcome| {
             row(&format!("{} rate", outcome.name()), &|side| {
                 let rate = side.tally.rate(&[outcome]);
-                Some(format!("{} ({})", percent(rate.value), interval(rate)))
+                (side.tally.injected() > 0).then(|| format!("{} ({})", percent(rate.value), interval(rate)))
             })
         }));
         let mut text = terminal::table(&header.map(|title| terminal::printable(&title)), rows.into_iter().flatten(), 1);
@@ -134,7 +140,7 @@ impl Pair<'_> {
     }
 
     fn verdict_row(&self, name: &str, outcomes: &[Outcome]) -> Option<Vec<String>> {
-        let ((a, b), ratio) = self.expected(outcomes).zip(self.ratio(outcomes))?;
+        let ((a, b), ratio) = self.expected(outcomes).zip(self.ratio(outcomes)).filter(|_| self.can_see(outcomes))?;
         let ratio = if ratio.value.is_nan() { "none seen".into() } else { ratio_text(ratio) };
         let name = if outcomes.len() > 1 { "all failures" } else { name };
         Some(vec![name.into(), figure(a.value), figure(b.value), ratio, self.verdict(outcomes).name().into()])

@@ -1,18 +1,22 @@
-//! One section's runs, and the failures that they predict.
+//! One experiment's runs, and the failures that they predict.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
-    report::{pooling, tally::Tally},
+    report::tally::Tally,
     stats::{Estimate, Measured, Sums},
     store::{
-        read::{Results, Run, Source},
-        record::{Section, Shard},
+        read::{self, Experiment, Results, Run, Source},
+        record::Section,
     },
+    terminal::printable,
 };
 
 #[derive(Default)]
@@ -21,11 +25,8 @@ pub struct Side<'a> {
     pub tally: Tally,
     pub models: BTreeSet<Model>,
     pub sites: BTreeSet<Site>,
-    pub cpus: BTreeSet<&'a str>,
     /// One for each campaign and shard, since each has its own baseline.
-    setups: BTreeMap<(&'a str, Shard), &'a Section>,
-    /// The runs that each of those was to make.
-    planned: BTreeMap<(&'a str, Shard), u64>,
+    setups: Vec<(&'a Source, &'a Section)>,
     /// The bits exposed at the faults that had each outcome.
     bits: [Sums; 7],
     most_bits: f64,
@@ -38,38 +39,31 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    /// Each section of the results, and the caveats of reading them.
-    pub fn all(results: &'a Results) -> Result<(Vec<Self>, Vec<String>)> {
-        let mut sides: BTreeMap<String, Self> = BTreeMap::new();
-        let mut caveats = results.each(|run| {
-            sides.entry(run.record.section.clone()).or_default().add(&run);
-            Ok(())
-        })?;
-        let sides: Vec<Self> = sides.into_iter().map(|(name, side)| Self { name, ..side }).collect();
-        for side in &sides {
-            let differing = side.setups.values().find_map(|&setup| pooling::difference(side.setup()?, setup));
-            if let Some(what) = differing.or((side.models.len() > 1 || side.sites.len() > 1).then_some("faults")) {
-                bail!(
-                    "section {} mixes campaigns that differ in their {what}; give each its own --logs folder",
-                    side.name
-                );
-            }
+    /// Each section of the results at `path`, and what a reader must know of them.
+    pub fn all(results: &'a Results, path: &Path) -> Result<(Vec<Self>, Vec<String>)> {
+        let (mut gathered, survey) = results
+            .gather(|sides: &mut BTreeMap<usize, Self>, run| sides.entry(run.experiment).or_default().add(&run))?;
+        survey.namesakes().try_for_each(|namesakes| refuse_mixture(&namesakes, path))?;
+        let notes = [survey.notes.clone(), survey.warnings()].concat();
+        let mut sides = Vec::new();
+        for (index, Experiment { section, design, setups, .. }) in survey.experiments.into_iter().enumerate() {
+            let side = gathered.remove(&index).unwrap_or_default();
+            ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
+            let tally = side.tally.plus(&Tally::new([0; _], design.judges_output()));
+            sides.push(Self { name: section, setups, tally, ..side });
         }
-        caveats.extend(pooling::check_all(&results.sources));
-        Ok((sides, caveats))
+        sides.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok((sides, notes))
     }
 
     fn add(&mut self, run: &Run<'a>) {
         let record = &run.record;
-        self.tally.add(record);
         self.models.extend(run.model);
         self.sites.extend(run.site);
-        if let Some((Source { header, .. }, setup)) = run.origin {
-            self.setups.insert((&header.campaign, header.shard), setup);
-            let planned = self.planned.entry((&header.campaign, header.shard)).or_default();
-            *planned = header.planned().max(*planned);
-            self.cpus.insert(&header.started.host.cpu);
+        if !run.counts() {
+            return;
         }
+        self.tally.add(run);
         let injected = record.outcome != Outcome::Failed;
         self.hits += u64::from(injected || record.before.is_some());
         self.misses += u64::from(record.draws.saturating_sub(record.late_draws).saturating_sub(1));
@@ -85,16 +79,29 @@ impl<'a> Side<'a> {
 
     /// `None` for logs in CAROL-FI's format.
     pub fn setup(&self) -> Option<&'a Section> {
-        self.setups.values().next().copied()
+        self.sections().next()
     }
 
-    /// The share of the planned runs that is on record. A shard that is missing whole biases nothing.
+    fn sections(&self) -> impl Iterator<Item = &'a Section> {
+        self.setups.iter().map(|&(_, section)| section)
+    }
+
+    /// The values that its shards have.
+    pub fn all_of<T: Ord>(&self, value: fn(&'a Source, &'a Section) -> T) -> BTreeSet<T> {
+        self.setups.iter().map(|(source, section)| value(source, section)).collect()
+    }
+
+    /// The runs that count, over those that its largest campaign planned. A shard that is missing whole is no loss.
     pub fn progress(&self) -> f64 {
-        self.tally.runs() as f64 / self.planned.values().map(|&runs| runs as f64).sum::<f64>().max(1.0)
+        let mut planned = BTreeMap::<_, f64>::new();
+        for (Source { header, .. }, _) in &self.setups {
+            *planned.entry(&header.campaign).or_default() += header.planned() as f64;
+        }
+        self.tally.runs() as f64 / planned.into_values().fold(1.0, f64::max)
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.setups.values().any(|setup| setup.doubt.is_some())
+        self.sections().any(|setup| setup.doubt.is_some())
     }
 
     /// The share of the window in which a fault could strike.
@@ -104,7 +111,7 @@ impl<'a> Side<'a> {
 
     fn duration(&self, part: impl Fn(&Section, f64) -> f64) -> Option<Measured> {
         let part = &part;
-        let lengths = self.setups.values().flat_map(|s| s.baseline.lengths.iter().map(move |&length| part(s, length)));
+        let lengths = self.sections().flat_map(|s| s.baseline.lengths.iter().map(move |&length| part(s, length)));
         Some(Measured::duration(&lengths.collect::<Vec<_>>())).filter(|duration| duration.value > 0.0)
     }
 
@@ -133,7 +140,11 @@ impl<'a> Side<'a> {
     pub fn expected(&self, outcomes: &[Outcome], z: f64) -> Option<Estimate> {
         let failing = outcomes.iter().fold(Sums::default(), |sums, &outcome| sums.plus(self.bits[outcome as usize]));
         let exposure = self.mean_bits().and(self.exposure())?;
-        Some(failing.scaled_mean(self.tally.injected(), self.most_bits, exposure, z))
+        let over = |sums: Sums, runs| sums.scaled_mean(runs, self.most_bits, exposure, z);
+        // A fault may be why a run is `failed`, so the limits hold however those runs would have ended.
+        let at_worst = failing.plus(Sums::of_equal(self.tally.count(Outcome::Failed), self.most_bits));
+        let (value, runs) = (over(failing, self.tally.injected()).value, self.tally.runs());
+        Some(Estimate { value, low: over(failing, runs).low, high: over(at_worst, runs).high.max(value) })
     }
 
     pub fn site(&self) -> &'static str {
@@ -143,4 +154,19 @@ impl<'a> Side<'a> {
     pub fn model(&self) -> &'static str {
         self.models.first().map_or("unknown", |model| model.name())
     }
+}
+
+fn refuse_mixture(namesakes: &[&Experiment], path: &Path) -> Result<()> {
+    let [first, _, ..] = namesakes else { return Ok(()) };
+    let path = read::split_id(path).filter(|_| !path.exists()).map_or(path, |(path, _)| path).to_string_lossy();
+    let mut choices = String::new();
+    for Experiment { tag, label, .. } in namesakes.iter().copied() {
+        let choice = shell_words::quote(&format!("{}@{tag}", path.trim_end_matches('/'))).into_owned();
+        choices += &format!("\n  {}", printable(&format!("{choice}   # {}", label.as_deref().unwrap_or_default())));
+    }
+    bail!(
+        "section {} in {} names unlike experiments. Name one of them, listed here from the earliest on:{choices}",
+        printable(&first.section),
+        printable(&path)
+    )
 }

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::{
     chart::{self, Bar, STACK},
+    privacy,
     study::{Subject, TOLERANCES, UNEXPLAINED, target},
     words::{FEW_FAILURES, clipped, count, label},
 };
@@ -227,7 +228,10 @@ fn example(run: &Run) -> Markup {
                 ". "
                 @if let Some(severity) = &record.severity {
                     "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
-                    "; the first: " (text(&severity.first)) "."
+                    "; the first: " (text(&privacy::redacted(&severity.first))) "."
+                    @if let Some(error) = severity.max_relative_error {
+                        " The largest relative error is " (figure(error)) "."
+                    }
                 } @else if let Some(signal) = &record.signal {
                     "It died of " (clipped(signal, 20))
                     @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }

@@ -19,7 +19,7 @@ use crate::{
         groups::{By, Key, file_name},
         tally::Tally,
     },
-    store::read::read_text,
+    store::{read::read_text, readers::Readers},
 };
 
 const FILES: usize = 6;
@@ -63,7 +63,7 @@ impl Line {
 type Lines = BTreeMap<u32, Line>;
 
 /// `budget` is the number of lines that it may show.
-pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Option<Markup> {
+pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize, readers: &mut Readers) -> Option<Markup> {
     let mut files: BTreeMap<String, Lines> = BTreeMap::new();
     for group in subject.groups(By::Line).into_iter().chain(subject.groups(By::Variable)) {
         if let [Key::Place(file, Some(number @ 1..), variable)] = &group.keys[..] {
@@ -77,11 +77,16 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Opt
     let mut files: Vec<_> = files.into_iter().collect();
     files.sort_by_cached_key(|(_, lines)| Reverse(lines.values().map(Line::failures).sum::<u64>()));
     let (mut listings, mut missing, mut rest) = (Vec::new(), Vec::new(), files.iter());
+    let mut edited = Vec::new();
     while listings.len() < FILES
         && let Some((file, lines)) = rest.next()
     {
         match search.find(file, subject).and_then(|path| Some((read_text(&path, FILE_LIMIT_MIB).ok()?, path))) {
+            Some((_, path)) if subject.was_rebuilt && changed_since_campaign(&path, subject) => {
+                edited.push(clipped(file_name(file), 80));
+            }
             Some((text, path)) => {
+                *readers = readers.and(Readers::of(&path));
                 let changed = changed_since_campaign(&path, subject);
                 listings.push(listing(file, &text, lines, changed, budget / files.len().min(FILES)));
             }
@@ -100,13 +105,14 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize) -> Opt
             @if !missing.is_empty() {
                 p.absent { "Not found: " (list(&missing)) ". Name the folder with " code { "--source" } "." }
             }
+            @if !edited.is_empty() { p.absent { "Changed for a later build, and not shown: " (list(&edited)) "." } }
             @if rest.len() > 0 { p.absent { "Files with fewer failures, not shown: " (rest.len()) "." } }
         }
     })
 }
 
 fn changed_since_campaign(path: &Path, subject: &Subject) -> bool {
-    let starts = subject.setups.values().map(|(source, _)| DateTime::parse_from_rfc3339(&source.header.started.time));
+    let starts = subject.setups.iter().map(|(source, _)| DateTime::parse_from_rfc3339(&source.header.started.time));
     // The start is recorded to the second.
     let start = starts.flatten().min().map(|start| SystemTime::from(start + chrono::TimeDelta::seconds(1)));
     start.zip(path.metadata().and_then(|file| file.modified()).ok()).is_some_and(|(start, modified)| modified > start)

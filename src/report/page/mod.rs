@@ -3,19 +3,18 @@
 mod breakdowns;
 mod chart;
 mod listing;
+mod privacy;
 mod study;
 mod words;
 
-use std::collections::HashSet;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{
-    groups::{By, Group, Key},
-    tally::{Tally, interval, percent},
+use super::tally::{Tally, interval, percent};
+use crate::{
+    outcome::Outcome,
+    store::{read::Results, readers::Readers},
 };
-use crate::{outcome::Outcome, store::read::Results};
 use chart::{Bar, STACK};
 use study::{Study, Subject};
 use words::{clipped, count, label};
@@ -28,13 +27,20 @@ const SECTIONS: usize = 200;
 const SOURCE_LINES: usize = 3600;
 const CAVEATS: usize = 20;
 
+pub struct Page {
+    pub html: String,
+    /// Those who can read all that it was made from.
+    pub readers: Readers,
+    /// What it tells its readers to bear in mind.
+    pub notes: Vec<String>,
+}
+
 /// Without a `search`, the page shows no source.
-pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<String> {
+pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> {
     let study = Study::new(results)?;
-    ensure!(study.total.runs() > 0, "no run has finished yet, so there is nothing to report");
-    let subjects = &study.subjects[..study.subjects.len().min(SUBJECTS)];
-    let programs =
-        words::list(subjects.iter().filter_map(|subject| subject.program.as_ref()).map(|name| clipped(name, 60)));
+    let (subjects, mut readers) = (&study.subjects[..study.subjects.len().min(SUBJECTS)], results.readers()?);
+    let programs = subjects.iter().filter_map(|subject| subject.sections().next()).map(study::program_name);
+    let programs = words::list(programs.map(|name| clipped(name, 60)));
     let title = if programs.is_empty() { "Fault injection report".into() } else { format!("Faults in {programs}") };
     let days = results.sources.iter().filter_map(|source| source.header.started.time.get(..10));
     let mut days: Vec<&str> = days.clone().min().into_iter().chain(days.max()).collect();
@@ -52,50 +58,35 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<String
             body {
                 header {
                     p.kicker {
-                        "carolfi report · " (count(study.total.runs())) " runs" @if !days.is_empty() { " · " (days.join(" to ")) }
+                        "carolfi report · " (count(study.runs())) " runs" @if !days.is_empty() { " · " (days.join(" to ")) }
                     }
                     h1 { (title) }
                 }
                 main {
                     (opening(&study, subjects))
-                    (outcomes(&study, subjects))
+                    (outcomes(&study))
                     @for (index, subject) in subjects.iter().enumerate() {
-                        (details(subject, index, subjects.len(), search))
+                        (details(subject, index, subjects.len(), search, &mut readers))
                     }
                     section {
                         h2 { "Methods" }
-                        @for subject in subjects { p.methods { (clipped(&words::methods(subject), 8000)) } }
+                        @for subject in subjects.iter().filter(|subject| subject.tally.runs() > 0) {
+                            @if subjects.len() > 1 { h3 { (words::heading(subject)) } }
+                            p.methods { (clipped(&words::methods(subject), 8000)) }
+                        }
                     }
                 }
             }
         }
     };
-    Ok(page.into_string())
+    Ok(Page { html: page.into_string(), readers, notes: study.caveats })
 }
 
 fn caveats(study: &Study, subjects: &[Subject]) -> Vec<String> {
-    let mut caveats: Vec<String> = study.caveats.iter().take(CAVEATS).map(|caveat| clipped(caveat, 600)).collect();
-    let (failed, runs) = (study.total.count(Outcome::Failed), study.total.runs());
-    let (more_caveats, more_subjects) = (study.caveats.len() - caveats.len(), study.subjects.len() - subjects.len());
-    caveats.extend((more_caveats > 0).then(|| format!("{more_caveats} more notes, which `carolfi stats` gives")));
-    caveats.extend((more_subjects > 0).then(|| {
-        format!(
-            "{more_subjects} more programs appear only under Outcomes; report on one with `carolfi report LOGS/SECTION`"
-        )
-    }));
-    caveats.extend(study.total.many_failed().then(|| {
-        format!(
-            "{} of {} runs got no fault or broke the harness, and are left out of every rate",
-            count(failed),
-            count(runs)
-        )
-    }));
-    caveats.extend(subjects.iter().filter_map(|subject| {
-        let (heading, what) = (words::heading(subject), subject.difference()?);
-        Some(format!(
-            "{heading}: the finding and the rankings add up sections that differ in their {what}, so they depend on \
-             the runs that each got; report on one with `carolfi report LOGS/SECTION`"
-        ))
+    let mut caveats: Vec<String> = study.caveats.iter().map(|text| clipped(&privacy::redacted(text), 2000)).collect();
+    let more = study.subjects.len() - subjects.len();
+    caveats.extend((more > 0).then(|| {
+        format!("{more} more experiments appear only under Outcomes; report on one with `carolfi report LOGS/SECTION`")
     }));
     caveats.extend(subjects.iter().filter_map(|subject| {
         let share = percent(subject.tally.optimised_out_share().filter(|&share| share > 0.25)?);
@@ -106,6 +97,8 @@ fn caveats(study: &Study, subjects: &[Subject]) -> Vec<String> {
 
 fn opening(study: &Study, subjects: &[Subject]) -> Markup {
     let caveats = caveats(study, subjects);
+    let (first, rest) = caveats.split_at(caveats.len().min(CAVEATS));
+    let list = |caveats: &[String]| html! { ul { @for caveat in caveats { li { (caveat) } } } };
     html! {
         @for subject in subjects { (words::finding(subject)) }
         @if let [only] = subjects {
@@ -117,7 +110,10 @@ fn opening(study: &Study, subjects: &[Subject]) -> Markup {
             }
         }
         @if !caveats.is_empty() {
-            div.caveats { strong { "Read with care" } ul { @for caveat in &caveats { li { (caveat) } } } }
+            div.caveats {
+                strong { "Read with care" } (list(first))
+                @if !rest.is_empty() { details { summary { (rest.len()) " more" } (list(rest)) } }
+            }
         }
     }
 }
@@ -139,68 +135,55 @@ fn tiles(tally: &Tally) -> Markup {
     }
 }
 
-/// Each is named with its model and, where names repeat, its subject.
-fn sections(study: &Study) -> Vec<Group> {
-    let mut sections: Vec<(&Subject, Group)> = Vec::new();
-    for subject in &study.subjects {
-        for group in subject.by_section.groups() {
-            let name = match &group.keys[..] {
-                [Key::Name(section), Key::Name(model)] if !section.ends_with(model) => format!("{section} ({model})"),
-                [Key::Name(section), _] => section.clone(),
-                _ => group.name,
-            };
-            sections.push((subject, Group { name, ..group }));
-        }
-    }
-    let repeats = sections.iter().map(|(_, group)| &group.name).collect::<HashSet<_>>().len() < sections.len();
-    let named = |(subject, group): (&Subject, Group)| Group {
-        name: if repeats { format!("{}: {}", words::heading(subject), group.name) } else { group.name },
-        ..group
-    };
-    sections.into_iter().map(named).collect()
-}
-
-fn outcomes(study: &Study, subjects: &[Subject]) -> Markup {
-    let mut sections = sections(study);
-    let hidden = sections.split_off(sections.len().min(SECTIONS)).len();
-    // With one section for each model, the first chart says it all.
-    let models = if let [only] = subjects { only.groups(By::Model) } else { vec![] };
+fn outcomes(study: &Study) -> Markup {
+    let (sections, hidden) = study.subjects.split_at(study.subjects.len().min(SECTIONS));
+    let any = |test: &dyn Fn(&Tally) -> bool| sections.iter().any(|subject| test(&subject.tally));
+    let columns: Vec<_> =
+        STACK.into_iter().filter(|outcome| any(&|tally| tally.outcomes().contains(outcome))).collect();
     html! {
         section {
             h2 { "Outcomes" }
-            (rates("By section and model", &sections, &study.total, "sections"))
-            @if hidden > 0 { p.absent { "Sections not shown: " (hidden) "." } }
-            @if (2..sections.len()).contains(&models.len()) { (rates("By model", &models, &study.total, "models")) }
+            (rates(sections, &columns))
+            @if !hidden.is_empty() { p.absent { "Sections not shown: " (hidden.len()) "." } }
             p.absent {
-                "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
-                @if study.total.count(Outcome::Detected) > 0 {
+                @if columns.contains(&Outcome::Sdc) {
+                    "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
+                }
+                @if columns.contains(&Outcome::Detected) {
                     "Detected: the program reported the error, which is no failure. "
                 }
-                (study.total.remarks().join(" "))
+                @for Subject { row, tally, .. } in sections.iter().filter(|one| !one.tally.remarks().is_empty()) {
+                    @if sections.len() > 1 { br; (clipped(row, 200)) ": " }
+                    (tally.remarks().join(" "))
+                }
             }
         }
     }
 }
 
-fn rates(title: &str, groups: &[Group], total: &Tally, file: &str) -> Markup {
-    let bars = groups.iter().filter(|group| group.tally.injected() > 0).map(|group| {
-        let bar = Bar::of_rates(group.name.clone(), &group.tally, &STACK);
+fn rates(sections: &[Subject], columns: &[Outcome]) -> Markup {
+    let bars = sections.iter().filter(|subject| subject.tally.injected() > 0).map(|subject| {
+        let bar = Bar::of_rates(subject.row.clone(), &subject.tally, &STACK);
         Bar { note: format!("{} fail", percent(bar.whisker.value)), ..bar }
     });
+    let bars: Vec<Bar> = bars.collect();
     let caption = "Shares of the runs that got a fault. Lines, and the small figures below, are 95% \
                    intervals; a line is that of all failures together.";
     html! {
-        @if total.injected() > 0 { (chart::bars(&bars.collect::<Vec<_>>(), 1.0).figure(title, caption, file)) }
+        @if !bars.is_empty() { (chart::bars(&bars, 1.0).figure("By section and model", caption, "sections")) }
         div.scroll {
             table.rates {
-                thead { tr { th {} th { "Faults" } @for outcome in shown(total) { th { (label(outcome)) } } } }
-                @for Group { name, tally, .. } in groups {
+                thead { tr { th {} th { "Faults" } @for &outcome in columns { th { (label(outcome)) } } } }
+                @for Subject { row, tally, .. } in sections {
                     tr {
-                        th scope="row" { (clipped(name, 200)) }
+                        th scope="row" { (clipped(row, 200)) }
                         td { (count(tally.injected())) }
-                        @for rate in shown(total).into_iter().map(|outcome| tally.rate(&[outcome])) {
-                            td {
-                                @if tally.injected() > 0 { (percent(rate.value)) small { (interval(rate)) } } @else { "–" }
+                        @for &outcome in columns {
+                            @let rate = tally.rate(&[outcome]);
+                            @if tally.injected() > 0 && tally.has_rate_of(outcome) {
+                                td { (percent(rate.value)) small { (interval(rate)) } }
+                            } @else {
+                                td { "–" }
                             }
                         }
                     }
@@ -210,14 +193,21 @@ fn rates(title: &str, groups: &[Group], total: &Tally, file: &str) -> Markup {
     }
 }
 
-fn details(subject: &Subject, index: usize, subjects: usize, search: Option<&SourceSearch>) -> Markup {
+/// Narrows `readers` to those of the source files that it shows.
+fn details(
+    subject: &Subject,
+    index: usize,
+    subjects: usize,
+    search: Option<&SourceSearch>,
+    readers: &mut Readers,
+) -> Markup {
     let file = if subjects > 1 { format!("{}-", index + 1) } else { String::new() };
     let parts = [
         ("What to protect first", breakdowns::what_to_protect(subject, &file)),
         ("When and how faults hurt", breakdowns::when_and_how(subject, &file)),
         (
             "The source, line by line",
-            search.and_then(|search| listing::annotated(subject, search, SOURCE_LINES / subjects)),
+            search.and_then(|search| listing::annotated(subject, search, SOURCE_LINES / subjects, readers)),
         ),
         ("Runs to look into", breakdowns::examples(subject)),
     ];

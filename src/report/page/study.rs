@@ -1,45 +1,47 @@
 //! All that the page shows, gathered in one pass over the runs.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     path::Path,
 };
 
 use anyhow::Result;
 
 use crate::{
-    fault::Site,
+    fault::{Model, Site},
     outcome::{Outcome, Shortcut},
     report::{
         groups::{By, Group, Grouping, file_name},
-        pooling,
         tally::{Tally, changed_nothing},
     },
     store::{
-        read::{Results, Run, Source},
+        read::{Experiment, Results, Run, Source},
         record::{Record, Section},
     },
 };
 
 pub const TOLERANCES: [f64; 14] = [0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0];
-const BREAKDOWNS: [By; 7] = [By::Model, By::Variable, By::Function, By::Line, By::Register, By::Bit, By::Time];
+const BREAKDOWNS: [By; 6] = [By::Variable, By::Function, By::Line, By::Register, By::Bit, By::Time];
 const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
-    pub total: Tally,
     pub subjects: Vec<Subject<'a>>,
     pub caveats: Vec<String>,
 }
 
-/// The runs of one program with faults at one site. Adding up any others would mean little.
+/// The runs of one experiment.
 pub struct Subject<'a> {
-    /// The program's name, with as much more as tells it from the other subjects of its site.
-    pub program: Option<String>,
+    /// The program's name, with the experiment's where that does not tell it from the others.
+    pub title: String,
+    /// The experiment's name, with its model.
+    pub row: String,
     pub site: Option<Site>,
+    model: Option<Model>,
     pub tally: Tally,
-    /// By section and campaign. Empty for logs in CAROL-FI's format.
-    pub setups: BTreeMap<(&'a str, &'a str), (&'a Source, &'a Section)>,
-    pub by_section: Grouping,
+    /// One for each campaign and shard. Empty for logs in CAROL-FI's format.
+    pub setups: Vec<(&'a Source, &'a Section)>,
+    /// A later experiment of its name ran another build.
+    pub was_rebuilt: bool,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive.
     pub forgiven_from: [u64; TOLERANCES.len()],
@@ -50,47 +52,44 @@ pub struct Subject<'a> {
 
 impl<'a> Study<'a> {
     pub fn new(results: &'a Results) -> Result<Self> {
-        let (mut total, mut subjects, mut indexes) = (Tally::default(), Vec::new(), HashMap::new());
-        let mut caveats = results.each(|run| {
-            let program = run.origin.map(|(_, section)| {
-                let arguments = section.settings.launch.as_ref().map(|launch| &launch.arguments);
-                (&section.program_sha256, program_name(section), arguments, run.site)
-            });
-            let index = *indexes.entry(program).or_insert_with(|| {
-                subjects.push(Subject::new(run.site));
-                subjects.len() - 1
-            });
-            total.add(&run.record);
-            subjects[index].add(run);
-            Ok(())
+        let (mut gathered, survey) = results.gather(|subjects: &mut BTreeMap<usize, Subject>, run| {
+            if run.counts() {
+                subjects.entry(run.experiment).or_insert_with(|| Subject::new(run.site)).add(run);
+            }
         })?;
-        subjects.sort_by_key(|subject| subject.setups.values().map(position).min());
-        name_programs(&mut subjects);
-        caveats.extend(subjects.iter().flat_map(|subject| pooling::check(subject.setups.values().copied())));
-        Ok(Self { total, subjects, caveats })
+        let mut uses = HashMap::<_, u32>::new();
+        survey.experiments.iter().for_each(|experiment| *uses.entry(program_of(experiment)).or_default() += 1);
+        let mut subjects = Vec::new();
+        for (index, experiment) in survey.experiments.iter().enumerate() {
+            let Experiment { section, design, setups, .. } = experiment;
+            let site = setups.first().map(|(_, section)| section.settings.population.site);
+            let subject = gathered.remove(&index).unwrap_or_else(|| Subject::new(site));
+            let (program, name) = (program_of(experiment), experiment.name());
+            let row = match subject.model.map(Model::name) {
+                Some(model) if !section.ends_with(model) && !name.contains("faultModel") => format!("{name} ({model})"),
+                _ => name.clone(),
+            };
+            let title = match uses[program] {
+                1 => program.to_owned(),
+                _ if name.starts_with(program) => name,
+                _ => format!("{program} [{name}]"),
+            };
+            let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
+            let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
+            let tally = subject.tally.plus(&Tally::new([0; _], design.judges_output()));
+            subjects.push(Subject { title, row, tally, setups: setups.clone(), was_rebuilt, ..subject });
+        }
+        subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());
+        Ok(Self { subjects, caveats: [survey.notes.clone(), survey.warnings()].concat() })
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.subjects.iter().map(|subject| subject.tally.runs()).sum()
     }
 }
 
-fn name_programs(subjects: &mut [Subject]) {
-    let names = |subject: &Subject| {
-        let (source, section) = subject.setups.values().next()?;
-        let name = program_name(section);
-        let details = [&*section.settings.section, &source.logs.to_string_lossy(), source.header.short_id()];
-        Some(
-            [name.to_owned()].into_iter().chain(details.map(|detail| format!("{name} [{detail}]"))).collect::<Vec<_>>(),
-        )
-    };
-    let mut uses = HashMap::<_, u32>::new();
-    for subject in &*subjects {
-        for name in names(subject).into_iter().flatten().collect::<BTreeSet<_>>() {
-            *uses.entry((subject.site, name)).or_default() += 1;
-        }
-    }
-    for subject in subjects {
-        let Some(names) = names(subject) else { continue };
-        let unique = names.iter().find(|&name| uses.get(&(subject.site, name.clone())) == Some(&1));
-        subject.program = unique.or(names.last()).cloned();
-    }
+fn program_of<'e>(experiment: &'e Experiment) -> &'e str {
+    experiment.setups.first().map_or(&experiment.section, |(_, section)| program_name(section))
 }
 
 /// Campaigns by their start, and sections as the configuration has them.
@@ -111,11 +110,13 @@ pub fn target(record: &Record) -> Option<&str> {
 impl<'a> Subject<'a> {
     fn new(site: Option<Site>) -> Self {
         Self {
-            program: None,
+            title: String::new(),
+            row: String::new(),
             site,
+            model: None,
             tally: Tally::default(),
-            setups: BTreeMap::new(),
-            by_section: Grouping::new(&[By::Section, By::Model]),
+            setups: Vec::new(),
+            was_rebuilt: false,
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
             forgiven_from: [0; _],
             masked_because: BTreeMap::new(),
@@ -125,11 +126,8 @@ impl<'a> Subject<'a> {
 
     fn add(&mut self, run: Run<'a>) {
         let record = &run.record;
-        self.tally.add(record);
-        self.by_section.add(&run);
-        if let Some((source, section)) = run.origin {
-            self.setups.entry((&section.settings.section, &source.header.campaign)).or_insert((source, section));
-        }
+        self.tally.add(&run);
+        self.model = self.model.or(run.model);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
         }
@@ -153,21 +151,12 @@ impl<'a> Subject<'a> {
         grouping.into_iter().flat_map(|(_, grouping)| grouping.groups()).filter(Group::is_known).collect()
     }
 
-    /// What makes its sections different experiments, other than their models.
-    pub fn difference(&self) -> Option<&'static str> {
-        let mut first = self.sections().next()?.clone();
-        self.sections().find_map(|other| {
-            first.settings.population.model = other.settings.population.model;
-            pooling::difference(&first, other).filter(|_| first.settings.section != other.settings.section)
-        })
-    }
-
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
-        self.setups.values().map(|&(_, section)| section)
+        self.setups.iter().map(|&(_, section)| section)
     }
 }
 
-pub const UNEXPLAINED: &str = "Right output, reason not recorded";
+pub const UNEXPLAINED: &str = "Reason not recorded";
 
 fn why_masked(record: &Record) -> &'static str {
     let audited = record.audit_shortcut.filter(|_| record.audit_outcome == Some(Outcome::Masked));

@@ -52,25 +52,31 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 pub fn heading(subject: &Subject) -> String {
-    match (&subject.program, subject.site) {
-        (Some(program), Some(site)) => format!("{}, {} faults", clipped(program, 80), site.name()),
-        _ => "Logs in CAROL-FI's format".into(),
+    match subject.site.filter(|_| !subject.setups.is_empty()) {
+        Some(site) => format!("{}, {} faults", clipped(&subject.title, 200), site.name()),
+        None => format!("{}, from logs in CAROL-FI's format", clipped(&subject.title, 200)),
     }
 }
 
 pub fn finding(subject: &Subject) -> Markup {
     let tally = &subject.tally;
     let (failure, sdc) = (tally.rate(&FAILURES), tally.rate(&[Outcome::Sdc]));
+    let title = html! { code { (clipped(&subject.title, 200)) } };
     let faults = html! {
         (count(tally.injected())) " " @if let Some(site) = subject.site { (site.name()) " " }
         @if tally.injected() == 1 { "fault" } @else { "faults" }
-        @if let Some(program) = &subject.program { " in " code { (clipped(program, 80)) } }
+        " in " (title)
     };
     html! {
         p.finding {
-            @if tally.injected() == 0 {
-                "None of the " (count(tally.runs())) " runs got a fault, so they say nothing of the program. "
+            @if tally.runs() == 0 {
+                "There is " strong { "no rate yet" } " for " (title) ", as its runs are no fair sample."
+            } @else if tally.injected() == 0 {
+                "None of the " (count(tally.runs())) " runs got a fault, so they say nothing of " (title) ". "
                 code { "carolfi runs" } " gives the reasons."
+            } @else if !tally.has_rate_of(Outcome::Sdc) {
+                "Of " (faults) ", " strong { (percent(failure.value)) " caused a crash or a hang" } " (95% interval "
+                (interval(failure)) "). The output was not judged. " (culprits(subject))
             } @else if tally.failures() == 0 {
                 "Of " (faults) ", " strong { "none caused a failure" }
                 ". With 95% confidence the failure rate is below "
@@ -122,9 +128,13 @@ fn culprits(subject: &Subject) -> Markup {
 /// A paragraph that a paper could use.
 pub fn methods(subject: &Subject) -> String {
     let tally = &subject.tally;
+    let failures = match tally.has_rate_of(Outcome::Sdc) {
+        true => "a silent data corruption (SDC), a crash, a hang or a missing output",
+        false => "a crash or a hang",
+    };
     let statistics = format!(
-        "Rates are shares of the {} runs that got a fault, with 95% Wilson intervals. A failure is a silent data \
-         corruption (SDC), a crash, a hang or a missing output; an error that the program detects is none. {}",
+        "Rates are shares of the {} runs that got a fault, with 95% Wilson intervals. A failure is {failures}; an \
+         error that the program detects is none. {}",
         count(tally.injected()),
         tally.remarks().join(" ")
     );
@@ -136,15 +146,14 @@ pub fn methods(subject: &Subject) -> String {
         );
     }
     let each = |text: &dyn Fn(&Section) -> String| list(subject.sections().map(text));
-    let headers = || subject.setups.values().map(|(source, _)| &source.header);
+    let headers = || subject.setups.iter().map(|(source, _)| &source.header);
     let starts = || headers().flat_map(|header| header.resumed.iter().chain([&header.started]));
     let hosts = starts().map(|start| format!("{} ({} cores, {})", start.host.cpu, start.host.cores, start.host.system));
     let shortcuts =
         subject.sections().any(|section| section.settings.shortcuts == Shortcuts::On && section.engine == "ptrace");
     format!(
         "We ran {} {} times under carolfi {} ({} engine, seed {}) on {}. An undisturbed run took {} s. Each run was \
-         to get one fault, {}. Its target was {}, and the fault {}. The output was compared with that of an \
-         undisturbed run {}, and a run that lasted {} s was a hang. {}{statistics}",
+         to get one fault, {}. Its target was {}, and the fault {}. {}, and a run that lasted {} s was a hang. {}{statistics}",
         each(&program),
         count(tally.runs()),
         list(starts().map(|start| &start.version)),
@@ -155,17 +164,16 @@ pub fn methods(subject: &Subject) -> String {
         each(&moment),
         each(&population),
         each(&effect).replace(" and ", " or "),
-        each(&|section| comparison(&section.settings.comparison)),
+        each(&judging),
         each(&|section| figure(section.deadline)),
         if shortcuts { "A run could be ended early once its outcome was proved. " } else { "" },
     )
 }
 
+/// Without its arguments; see [`privacy`](super::privacy).
 fn program(section: &Section) -> String {
-    let arguments = section.settings.launch.iter().flat_map(|launch| &launch.arguments).map(String::as_str);
-    let line = clipped(&shell_words::join([program_name(section)].into_iter().chain(arguments)), 300);
     let hash = section.program_sha256.as_ref().map(|hash| format!(" (SHA-256 {})", clipped(hash, 16)));
-    format!("“{line}”{}", hash.unwrap_or_default())
+    format!("“{}”{}", clipped(program_name(section), 300), hash.unwrap_or_default())
 }
 
 fn moment(section: &Section) -> String {
@@ -226,9 +234,10 @@ fn effect(section: &Section) -> String {
     if bits.is_empty() { effect.into() } else { format!("{effect} (bits: {bits})") }
 }
 
-fn comparison(comparison: &Comparison) -> String {
-    let Comparison { tolerance, abs_tolerance, .. } = comparison;
-    let rule = match comparison.format {
+fn judging(section: &Section) -> String {
+    let comparison @ Comparison { tolerance, abs_tolerance, .. } = &section.settings.comparison;
+    let rule: String = match comparison.format {
+        OutputFormat::None => return "Only the way that a run ended was judged".into(),
         _ if comparison.command.is_some() => "by the experimenter's own command".into(),
         OutputFormat::Exact => "byte by byte".into(),
         _ if *tolerance == 0.0 && *abs_tolerance == 0.0 => "number by number, with no tolerance".into(),
@@ -236,5 +245,10 @@ fn comparison(comparison: &Comparison) -> String {
             "number by number, allowing a relative error of {tolerance:e} or an absolute one of {abs_tolerance:e}"
         ),
     };
-    comparison.ignore_lines.as_ref().map_or(rule.clone(), |lines| format!("{rule} (but for lines that match {lines})"))
+    let outputs = list(section.golds.iter().map(|gold| gold.output.seen_from(&section.settings.directory)));
+    let outputs = if outputs.is_empty() { outputs } else { format!(" ({outputs})") };
+    let lines = comparison.ignore_lines.iter().map(|lines| format!("lines that match {lines}"));
+    let ignored = list(lines.chain(comparison.ignore_text.iter().map(|text| format!("text that matches {text}"))));
+    let ignored = if ignored.is_empty() { ignored } else { format!(" (but for {ignored})") };
+    format!("The output{outputs} was compared with that of an undisturbed run {rule}{ignored}")
 }

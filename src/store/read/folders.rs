@@ -11,11 +11,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Run, Visit, after, lines, read_text};
+use super::{Design, Place, Run, Standing, Survey, Visit, after, lines, read_text, sample::Iterations};
 use crate::{
-    config::{before_comment, logged_seconds},
+    config::{Settings, before_comment, logged_seconds},
     fault::{Model, Site},
     outcome::Outcome,
+    store::readers::Readers,
 };
 
 const LOG_LIMIT_MIB: u64 = 64;
@@ -29,6 +30,8 @@ static DAY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9]{4}(_[0-9]{1,2
 
 /// How many runs each campaign and section has of each outcome.
 pub(super) type Counts = HashMap<(String, String, Outcome), u64>;
+/// The experiment of each campaign and section, and whether its runs count.
+pub(super) type Known = HashMap<(String, String), (usize, Standing)>;
 
 fn name(path: &Path) -> std::borrow::Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
@@ -46,44 +49,126 @@ pub(super) fn holds_runs(path: &Path) -> bool {
     (DAY.is_match(&name(path)) || RUN.is_match(&name(path))) && filed_under(path).is_some()
 }
 
-pub(super) fn each(
-    roots: &[PathBuf],
+/// One run's folder, and what its path says.
+struct Folder<'p> {
+    path: &'p Path,
+    campaign: &'p str,
+    section: String,
+    outcome: Outcome,
+    /// Its name, without what a file manager adds to a copy's.
+    name: &'p str,
+    stamp: &'p str,
+    /// CAROL-FI's have none.
+    iteration: Option<u64>,
+}
+
+/// Visits the folders of the runs that have no records.
+fn walk(roots: &[Place], recorded: &HashSet<&str>, mut visit: impl FnMut(Folder) -> Result<()>) -> Result<()> {
+    for root in roots {
+        let mut pending = vec![root.path.clone()];
+        while let Some(path) = &pending.pop() {
+            let Some((outcome, section)) = filed_under(path) else { continue };
+            let (name, section) = (name(path), name(section));
+            let Some(parts) = RUN.captures(&name) else {
+                pending.extend(subfolders(path, recorded).with_context(|| format!("cannot list {}", path.display()))?);
+                continue;
+            };
+            let campaign = parts.get(1).map_or("", |part| part.as_str());
+            let iteration = parts.get(3).and_then(|part| part.as_str().parse().ok());
+            let section = if iteration.is_some() { unescaped(&section) } else { section.into_owned() };
+            if !recorded.contains(campaign) && root.keeps(campaign, &section) {
+                visit(Folder { path, campaign, section, outcome, name: &parts[0], stamp: &parts[2], iteration })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One section of one campaign.
+#[derive(Default)]
+struct Campaign {
+    start: String,
+    /// From the first log that gives the settings.
+    design: Option<Box<Design>>,
+    iterations: Iterations,
+}
+
+pub(super) fn experiments(roots: &[Place], recorded: &HashSet<&str>, survey: &mut Survey) -> Result<Known> {
+    let mut campaigns: HashMap<(String, String), Campaign> = HashMap::new();
+    walk(roots, recorded, |Folder { path, campaign, section, stamp, iteration, .. }| {
+        let Campaign { start, design, iterations } = campaigns.entry((campaign.into(), section)).or_default();
+        if start.is_empty() || stamp < start.as_str() {
+            *start = stamp.into();
+        }
+        if let Some(iteration) = iteration {
+            iterations.insert(iteration.saturating_sub(1));
+        }
+        if design.is_none() {
+            let logged = || logged_settings(&flip_log(path, campaign).ok()?).map(Design::of_carol_fi);
+            *design = iteration.map(|_| Design::of_folders(campaign)).or_else(logged).map(Box::new);
+        }
+        Ok(())
+    })?;
+    let mut campaigns = Vec::from_iter(campaigns);
+    campaigns.sort_by(|(a_name, a), (b_name, b)| (&a.start, a_name).cmp(&(&b.start, b_name)));
+    let mut known = Known::new();
+    for ((campaign, section), Campaign { design, iterations, .. }) in campaigns {
+        let design = design.map_or_else(|| Design::of_carol_fi(Settings::default()), |design| *design);
+        // Ours have gaps where a campaign is unfinished, or `keepLogs` has left the masked runs out.
+        let standing = if iterations.is_whole() { Standing::Counted } else { Standing::Unconfirmed };
+        let experiment = survey.add(&campaign, &section, design);
+        known.insert((campaign, section), (experiment, standing));
+    }
+    Ok(known)
+}
+
+pub(super) fn each<'a>(
+    roots: &[Place],
     recorded: &HashSet<&str>,
-    visit: Visit,
+    known: &Known,
+    survey: &mut Survey<'a>,
+    visit: Visit<'_, 'a>,
     caveats: &mut Vec<String>,
 ) -> Result<Counts> {
     let (mut seen, mut counts) = (HashSet::new(), Counts::new());
     let (mut unread, mut unclear) = (Cases::default(), Cases::default());
-    let mut pending: Vec<PathBuf> = roots.iter().rev().cloned().collect();
-    while let Some(path) = pending.pop() {
-        let Some((outcome, section)) = filed_under(&path) else { continue };
-        let name = name(&path);
-        let Some(parts) = RUN.captures(&name) else {
-            pending.extend(subfolders(&path, recorded).with_context(|| format!("cannot list {}", path.display()))?);
-            continue;
-        };
-        let (campaign, ours) = (parts.get(1).map_or("", |part| part.as_str()), parts.get(3).is_some());
-        let section = if ours { unescaped(&self::name(section)) } else { self::name(section).into_owned() };
-        let id = format!("{section}/{}", &parts[0]);
-        if recorded.contains(campaign) || !seen.insert((id.clone(), outcome)) {
-            continue;
+    walk(roots, recorded, |Folder { path, campaign, section, outcome, name, stamp, iteration }| {
+        let id = format!("{section}/{name}");
+        // An unknown section has begun since the folders were first listed.
+        let Some(&(experiment, standing)) = known.get(&(campaign.to_owned(), section.clone())) else { return Ok(()) };
+        if !seen.insert((id.clone(), outcome)) {
+            return Ok(());
         }
-        let mut run = Run::old_style(campaign, &section, outcome);
-        (run.record.id, run.record.finished) = (id, time_of(&parts[2]));
-        if !ours {
+        let mut run = Run { standing, ..Run::old_style(campaign, &section, outcome) };
+        (run.record.id, run.record.finished) = (id, time_of(stamp));
+        if iteration.is_none() {
             (run.site, run.record.engine) = (Some(Site::Variable), "carol-fi".into());
         }
-        match flip_log(&path, campaign).and_then(|text| read_fault(&text, &mut run)) {
+        match flip_log(path, campaign).and_then(|text| read_fault(&text, &mut run)) {
             Ok(None) => {}
-            Ok(Some(problem)) => unclear.add(&path, problem),
-            Err(error) => unread.add(&path, error),
+            Ok(Some(problem)) => unclear.add(path, problem),
+            Err(error) => unread.add(path, error),
         }
         *counts.entry((campaign.to_owned(), section, outcome)).or_default() += 1;
-        visit(run)?;
-    }
+        visit(survey.enter(experiment, run))
+    })?;
     caveats.extend(unread.caveat("runs without a readable flipvalue log count by their outcome alone"));
     caveats.extend(unclear.caveat("runs whose flipvalue log has an unclear time count without it"));
     Ok(counts)
+}
+
+/// Those who can read every run's folder and log.
+pub(super) fn readers(roots: &[Place], recorded: &HashSet<&str>) -> Result<Readers> {
+    let (mut readers, mut last_parent) = (Readers::Everyone, PathBuf::new());
+    walk(roots, recorded, |Folder { path, campaign, .. }| {
+        if let Some(parent) = path.parent().filter(|&parent| parent != last_parent) {
+            (readers, last_parent) = (readers.and(Readers::of(parent)), parent.into());
+        }
+        let log = flip_log_path(path, campaign).map_or(Readers::Everyone, |log| Readers::of_mode(&log));
+        readers = readers.and(Readers::of_mode(path)).and(log);
+        Ok(())
+    })?;
+    Ok(readers)
 }
 
 /// The runs that have one kind of trouble.
@@ -139,14 +224,34 @@ fn time_of(stamp: &str) -> String {
     parts.flat_map(|(number, separator)| [separator, if number.len() < 2 { "0" } else { "" }, number]).collect()
 }
 
-fn flip_log(folder: &Path, campaign: &str) -> Result<String> {
-    let mut path = folder.join(format!("carolfi-flipvalue-{campaign}.log"));
-    if !path.is_file() {
-        let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-        let logs = files.filter(|path| after(&name(path), "carolfi-flipvalue").is_some() && path.is_file());
-        path = logs.min().context("there is none")?;
+fn flip_log_path(folder: &Path, campaign: &str) -> Result<PathBuf> {
+    let path = folder.join(format!("carolfi-flipvalue-{campaign}.log"));
+    if path.is_file() {
+        return Ok(path);
     }
-    read_text(&path, LOG_LIMIT_MIB)
+    let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    files
+        .filter(|path| after(&name(path), "carolfi-flipvalue").is_some() && path.is_file())
+        .min()
+        .context("there is none")
+}
+
+fn flip_log(folder: &Path, campaign: &str) -> Result<String> {
+    read_text(&flip_log_path(folder, campaign)?, LOG_LIMIT_MIB)
+}
+
+/// The commands, window and model at the top of a log. `None` unless it is whole.
+fn logged_settings(log: &str) -> Option<Settings> {
+    let mut run = Run::old_style("", "", Outcome::Failed);
+    read_fault(log, &mut run).ok()?;
+    let (start, end) = run.window?;
+    let mut settings = Settings { window_start: start, window_end: Some(end), ..Settings::default() };
+    settings.population.model = run.model?;
+    for (_, line) in lines(log).take_while(|(_, line)| after(line, "initSignal").is_none()) {
+        let command = line.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+        settings.gdb.commands.extend(command.map(|(_, command)| command.trim().to_owned()));
+    }
+    Some(settings)
 }
 
 /// Where CAROL-FI tried several times, the attempt that it called successful counts.

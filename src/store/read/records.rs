@@ -1,58 +1,141 @@
 //! Our own records: merging shards and their copies, and saying what is missing.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
+use chrono::DateTime;
 
-use super::{Results, Run, Source, Visit};
-use crate::store::record::{Record, Section};
+use super::{
+    Design, Results, Run, Source, Standing, Survey, Visit,
+    sample::{Iterations, Sample},
+};
+use crate::store::record::{Header, Record, Shard};
 
 const LONGEST_LINE: u64 = 16 << 20;
 const LISTED: usize = 12;
 
-/// The iterations met, for each campaign and section.
-type Seen<'a> = HashMap<(&'a str, &'a str), HashSet<u64>>;
+/// Every copy of every shard, in the order in which their records win.
+pub(super) struct Shards<'a>(Vec<(&'a Source, Vec<Sample<'a>>)>);
 
-pub(super) fn each<'a>(sources: &'a [Source], visit: Visit<'_, 'a>) -> Result<Vec<String>> {
-    let (mut seen, mut caveats) = (Seen::new(), Vec::new());
-    for source in sources {
-        let sections: HashMap<&str, &Section> = source.sections().map(|s| (&*s.settings.section, s)).collect();
-        caveats.extend(read(&source.part.runs(), &mut |mut record| {
-            record.point = None;
-            let Some((&name, &section)) = sections.get_key_value(&*record.section) else { return Ok(()) };
-            if !seen.entry((&source.header.campaign, name)).or_default().insert(record.iteration) {
-                return Ok(());
-            }
-            let (model, site) = (Some(record.model), Some(record.site));
-            let window = Some((section.window_start, record.window_end.unwrap_or(section.window_end)));
-            visit(Run { record, origin: Some((source, section)), model, site, window })
-        })?);
-    }
-    let mut campaigns: BTreeMap<&str, Vec<&Source>> = BTreeMap::new();
-    for source in sources {
-        campaigns.entry(&source.header.campaign).or_default().push(source);
-    }
-    caveats.extend(campaigns.values().filter_map(|shards| shortfall(shards, &seen)));
-    caveats.extend(sources.iter().flat_map(Source::sections).flat_map(Section::warnings).collect::<BTreeSet<_>>());
-    Ok(caveats)
+/// What one reading of the records found.
+pub(super) struct Pass {
+    pub notes: Vec<String>,
+    /// The records did not bear out a header, so runs were counted that must not be. The next pass knows better.
+    pub counted_too_many: bool,
 }
 
-/// Returns what had to be left out.
-fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<Vec<String>> {
+impl<'a> Shards<'a> {
+    /// The earliest campaign comes first, so that the runs of a repeated seed are chosen whatever their outcomes.
+    pub fn new(sources: &'a [Source], survey: &mut Survey<'a>) -> Self {
+        let mut starts = HashMap::new();
+        for Source { header, .. } in sources {
+            let start = DateTime::parse_from_rfc3339(&header.started.time).ok();
+            starts.entry(&header.campaign).and_modify(|first| *first = start.min(*first)).or_insert(start);
+        }
+        let mut sources: Vec<&Source> = sources.iter().collect();
+        sources.sort_by_key(|&Source { header, .. }| {
+            let doubts = header.sections.iter().filter(|section| section.doubt.is_some()).count();
+            let progress: Vec<_> = header.sections.iter().map(|section| section.counted_until).collect();
+            let latest_copy = Reverse((header.resumed.len(), doubts, progress));
+            (starts[&header.campaign], &header.campaign, header.shard, latest_copy)
+        });
+        let (mut first_shards, mut latest_copies) = (HashMap::new(), HashMap::new());
+        let mut samples_of = |source: &'a Source| {
+            let (header, mut samples) = (&source.header, Vec::new());
+            for section in source.sections() {
+                let (name, mut design) = (&section.settings.section, Design::new(header, section));
+                let (shard, first) =
+                    first_shards.entry((&header.campaign, name)).or_insert_with(|| (header.shard, design.clone()));
+                if *shard != header.shard {
+                    design.share_golds(first);
+                }
+                let experiment = survey.add(&header.campaign, name, design);
+                let latest = *latest_copies.entry((experiment, &header.campaign, header.shard)).or_insert_with(|| {
+                    survey.experiments[experiment].setups.push((source, section));
+                    section
+                });
+                let mut sample = Sample::new(header, section, experiment);
+                // An older copy still holds the runs that have been set aside since.
+                if latest.checkpoints_failed && !section.checkpoints_failed {
+                    sample.size = 0;
+                }
+                samples.push(sample);
+            }
+            (source, samples)
+        };
+        Self(sources.into_iter().map(&mut samples_of).collect())
+    }
+
+    pub fn each(&mut self, survey: &mut Survey<'a>, visit: Visit<'_, 'a>) -> Result<Pass> {
+        let mut pass = Pass { notes: Vec::new(), counted_too_many: false };
+        let mut listed: BTreeMap<(usize, &str), Iterations> = BTreeMap::new();
+        let mut counted: BTreeMap<(usize, u64), Iterations> = BTreeMap::new();
+        for (source, samples) in &mut self.0 {
+            let source: &'a Source = source;
+            let Header { campaign, seed, .. } = &source.header;
+            let names = samples.iter().map(|Sample { section, .. }| *section).map(|s| &*s.settings.section);
+            let indexes: HashMap<&str, usize> = names.zip(0..).collect();
+            let (damaged, notes) = read(&source.part.runs(), &mut |mut record| {
+                record.point = None;
+                let Some(sample) = indexes.get(&*record.section).map(|&index| &mut samples[index]) else {
+                    return Ok(());
+                };
+                let (is_fair, experiment) = (sample.admits(record.iteration), sample.experiment);
+                if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {
+                    return Ok(());
+                }
+                let standing = if !is_fair {
+                    Standing::Unconfirmed
+                } else if counted.entry((experiment, *seed)).or_default().insert(record.iteration) {
+                    Standing::Counted
+                } else {
+                    Standing::Repeated
+                };
+                visit(survey.enter(experiment, Run::recorded(record, source, sample.section, standing)))
+            })?;
+            pass.notes.extend(notes);
+            for sample in samples {
+                pass.counted_too_many |= sample.settle(damaged);
+                pass.notes.extend(sample.lost.map(|lost| {
+                    format!(
+                        "{} has lost {lost} records of section {}, which spoils the sample; restore it from a copy, or \
+                         repeat them with --resume",
+                        source.part.runs().display(),
+                        sample.section.settings.section
+                    )
+                }));
+            }
+        }
+        // Of the copies of a shard, a sound one must win over one that was cut short.
+        for copies in self.0.chunk_by_mut(|(a, _), (b, _)| a.is_copy_of(b)) {
+            let size = |(_, samples): &(_, Vec<Sample>)| Reverse(samples.iter().map(|s| s.size).collect::<Vec<_>>());
+            copies.sort_by_cached_key(size);
+        }
+        let campaigns = self.0.chunk_by(|(a, _), (b, _)| a.header.campaign == b.header.campaign);
+        pass.notes.extend(campaigns.filter_map(shortfall));
+        Ok(pass)
+    }
+}
+
+/// Returns the number of damaged and torn records, and what had to be left out in words.
+fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<(u64, Vec<String>)> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).with_context(unreadable)?);
     let (mut line, mut damaged, mut first_damage, mut caveats) = (Vec::new(), 0_u64, None, Vec::new());
+    let mut is_torn = false;
     for number in 1_u64.. {
         line.clear();
         let length = file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).with_context(unreadable)?;
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if !line.ends_with(b"\n") && (length as u64) < LONGEST_LINE {
-            if !text.is_empty() {
+            is_torn = !text.is_empty();
+            if is_torn {
                 caveats.push(format!("the last record of {} is torn, and is left out", path.display()));
             }
             break;
@@ -67,38 +150,35 @@ fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<Vec<
     caveats.extend(first_damage.map(|number| {
         format!("damaged records are left out: {damaged} in {}, the first on line {number}", path.display())
     }));
-    Ok(caveats)
+    Ok((damaged + u64::from(is_torn), caveats))
 }
 
 /// What one campaign lacks.
-fn shortfall(shards: &[&Source], seen: &Seen) -> Option<String> {
-    let header = &shards.iter().max_by_key(|source| source.header.iterations)?.header;
-    let sections: BTreeSet<&str> = shards.iter().flat_map(|s| s.sections()).map(|s| &*s.settings.section).collect();
-    let iterations = || sections.iter().filter_map(|&section| seen.get(&(&*header.campaign, section))).flatten();
-    let (found, planned) = (iterations().count() as u64, header.iterations.saturating_mul(sections.len() as u64));
+fn shortfall(shards: &[(&Source, Vec<Sample>)]) -> Option<String> {
+    let header = shards.iter().map(|(source, _)| &source.header).max_by_key(|header| header.iterations)?;
+    let count = header.shard.count();
+    let mut held: BTreeMap<(Shard, &str), u64> = BTreeMap::new();
+    for (source, samples) in shards {
+        for sample in samples {
+            let most = held.entry((source.header.shard, &sample.section.settings.section)).or_default();
+            *most = sample.on_record().max(*most);
+        }
+    }
+    let sections = held.keys().map(|(_, section)| section).collect::<BTreeSet<_>>().len() as u64;
+    let (found, planned) = (held.values().sum::<u64>(), header.iterations.saturating_mul(sections));
     if found >= planned {
         return None;
     }
-    let count = header.shard.count();
-    let present: BTreeMap<u32, _> =
-        shards.iter().map(|s| s.header.shard).filter(|s| s.count() == count).map(|s| (s.index(), s)).collect();
-    let mut held: HashMap<u64, u64> = HashMap::new();
-    for iteration in iterations() {
-        *held.entry(iteration.saturating_sub(1) % u64::from(count) + 1).or_default() += 1;
-    }
-    let unfinished = present.iter().filter(|&(&index, shard)| {
-        held.get(&index.into()).copied().unwrap_or(0) / (sections.len() as u64) < shard.share(header.iterations)
-    });
+    let present: BTreeSet<u32> = held.keys().map(|(shard, _)| shard.index()).collect();
+    let unfinished = held.iter().filter(|((shard, _), runs)| **runs < shard.share(header.iterations));
+    let unfinished: BTreeSet<u32> = unfinished.map(|((shard, _), _)| shard.index()).collect();
     let name = |index: u32| format!("{index}/{count}");
     let mut text = format!("campaign {} is incomplete, with {found} of {planned} runs", header.short_id());
-    if let Some(missing) = list((1..=count).filter(|index| !present.contains_key(index)).map(name)) {
+    if let Some(missing) = list((1..=count).filter(|index| !present.contains(index)).map(name)) {
         text += &format!("; missing shards: {missing}");
     }
-    if let Some(unfinished) = list(unfinished.map(|(&index, _)| name(index))) {
-        if count > 1 {
-            text += &format!("; unfinished shards: {unfinished}");
-        }
-        text += "; its rates may lean towards early faults until --resume finishes it";
+    if let Some(unfinished) = list(unfinished.into_iter().map(name)).filter(|_| count > 1) {
+        text += &format!("; unfinished shards: {unfinished}");
     }
     Some(text)
 }

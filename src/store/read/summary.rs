@@ -2,28 +2,48 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fs,
     hash::{BuildHasher, RandomState},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Run, Visit, after, folders::Counts, lines, read_text};
-use crate::outcome::Outcome;
+use super::{
+    Design, Place, Run, Source, Standing, Survey, Visit, after,
+    folders::{Counts, Known},
+    lines, read_text,
+};
+use crate::{outcome::Outcome, store::layout};
 
 const LIMIT_MIB: u64 = 1024;
 
+/// The shards beside a summary log that have written to it. Unlike it, their records say what ran.
+pub(super) fn sources(path: &Path) -> Vec<Source> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let beside =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| path.with_file_name(entry.file_name()));
+    let mut sources: Vec<Source> = beside.flat_map(|logs| Source::all(&logs).unwrap_or_default()).collect();
+    sources.retain(|source| layout::summary(&source.logs, &source.header) == path);
+    if !sources.is_empty() {
+        let text = read_text(path, LIMIT_MIB).unwrap_or_default();
+        sources.retain(|source| text.contains(&source.header.campaign));
+    }
+    sources
+}
+
 /// A summary adds only the runs that neither records, run folders nor an earlier summary have given.
-pub(super) fn each(
-    paths: &[PathBuf],
+pub(super) fn each<'a>(
+    places: &[Place],
     recorded: &HashSet<&str>,
-    mut in_folders: Counts,
-    visit: Visit,
+    (mut known, mut in_folders): (Known, Counts),
+    survey: &mut Survey<'a>,
+    visit: Visit<'_, 'a>,
     caveats: &mut Vec<String>,
 ) -> Result<()> {
     // Entries have no identity, and several may be alike. So each counts as often as any one file holds it.
     let (hasher, mut most) = (RandomState::new(), HashMap::<u64, u32>::new());
-    for path in paths {
+    for place @ Place { path, .. } in places {
         let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
         let (mut time, mut campaign, mut strays, mut first_stray) = ("", "", 0_u64, None);
         let (shard, mut here) = (shard_of(path), HashMap::<u64, u32>::new());
@@ -32,7 +52,7 @@ pub(super) fn each(
                 let key = hasher.hash_one((&shard, time, campaign, section, outcome));
                 let (nth, most) = (here.entry(key).or_default(), most.entry(key).or_default());
                 *nth += 1;
-                if *nth <= *most || recorded.contains(campaign) {
+                if *nth <= *most || recorded.contains(campaign) || !place.keeps(campaign, section) {
                     continue;
                 }
                 *most = *nth;
@@ -42,7 +62,10 @@ pub(super) fn each(
                         let mut run = Run::old_style(campaign, section, outcome);
                         run.record.id = format!("{}:{number}", path.display());
                         run.record.finished = time.replacen(' ', "T", 1);
-                        visit(run)?;
+                        let (experiment, standing) = *known
+                            .entry((campaign.to_owned(), section.to_owned()))
+                            .or_insert_with(|| (survey.add(campaign, section, Design::default()), Standing::Counted));
+                        visit(survey.enter(experiment, Run { standing, ..run }))?;
                     }
                 }
             } else if let Some(rest) = after(line, "[SUMMARY") {

@@ -1,0 +1,220 @@
+//! The one definition of "the same experiment": equal designs under one section's name.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::{
+    config::{Comparison, KEYS, Output, OutputFormat, Settings},
+    outcome::Death,
+    store::record::{Header, Section},
+};
+
+const LONGEST_SHOWN: usize = 30;
+
+/// What made the runs, and how much it wrote down.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tool {
+    /// Our records, in the format of this number.
+    Records(u32),
+    /// Our run folders, without their records.
+    Folders,
+    CarolFi,
+    /// Only a summary log is left.
+    #[default]
+    Unknown,
+}
+
+/// All that can change the outcomes of a section's runs, and no path that is particular to one machine.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Design {
+    pub tool: Tool,
+    program: Option<String>,
+    /// The other executables and the libraries that can take a fault.
+    other_code: Vec<String>,
+    inputs: Vec<String>,
+    stdin: Option<String>,
+    judged: Vec<Output>,
+    /// The golds' hashes, where they cannot vary by chance. They show inputs that have no hash, such as the environment
+    /// that carolfi was started in.
+    golds: Vec<String>,
+    ending: (i32, Vec<Death>),
+    engine: String,
+    settings: Settings,
+}
+
+/// One respect in which designs can differ.
+pub(super) struct Aspect {
+    pub name: &'static str,
+    pub value: Value,
+    /// `None` where the value is long, or may hold a secret.
+    pub shown: Option<String>,
+    /// It often differs only because another does.
+    pub is_derived: bool,
+}
+
+impl Tool {
+    pub(super) fn name(self) -> String {
+        match self {
+            Self::Records(format) => format!("carolfi, format {format}"),
+            Self::Folders => "carolfi, no records".into(),
+            Self::CarolFi => "CAROL-FI".into(),
+            Self::Unknown => "summary log".into(),
+        }
+    }
+}
+
+impl Design {
+    pub fn new(header: &Header, section: &Section) -> Self {
+        let sorted = |mut hashes: Vec<String>| {
+            hashes.sort();
+            hashes
+        };
+        let Settings { comparison, gold_file, directory, .. } = &section.settings;
+        let is_strict = *comparison == Comparison { format: comparison.format, ..Comparison::default() };
+        let golds = section.golds.iter().filter(|_| is_strict || gold_file.is_some());
+        let others = section.programs.values().filter(|&hash| Some(hash) != section.program_sha256.as_ref());
+        Self {
+            tool: Tool::Records(header.format),
+            program: section.program_sha256.clone(),
+            other_code: sorted(others.cloned().collect()),
+            inputs: sorted(section.inputs.values().cloned().collect()),
+            stdin: section.stdin_sha256.clone(),
+            judged: section.golds.iter().map(|gold| gold.output.seen_from(directory)).collect(),
+            golds: golds.map(|gold| gold.sha256.clone()).collect(),
+            ending: (section.baseline.exit_code, section.baseline.deaths.clone()),
+            engine: section.engine.clone(),
+            settings: portable(essential(section), &directory.to_string_lossy()),
+        }
+    }
+
+    /// From the few settings that CAROL-FI logs. They name the program, but not its build.
+    pub(super) fn of_carol_fi(settings: Settings) -> Self {
+        Self { tool: Tool::CarolFi, settings, ..Self::default() }
+    }
+
+    /// Our run folders do not say what ran, so only a campaign's id shows that two runs are alike.
+    pub(super) fn of_folders(campaign: &str) -> Self {
+        Self { tool: Tool::Folders, program: Some(campaign.into()), ..Self::default() }
+    }
+
+    /// A program may print its machine's name. Where the inputs have hashes, that does not split a campaign.
+    pub(super) fn share_golds(&mut self, other_shard: &Self) {
+        if self.tool != Tool::Records(1) {
+            self.golds.clone_from(&other_shard.golds);
+        }
+    }
+
+    pub fn judges_output(&self) -> bool {
+        self.settings.comparison.format != OutputFormat::None
+    }
+
+    pub fn has_same_code(&self, other: &Self) -> bool {
+        (&self.program, &self.other_code) == (&other.program, &other.other_code)
+    }
+
+    /// The same ones in the same order for every design. They explain a difference; equality decides it.
+    pub(super) fn aspects(&self) -> Vec<Aspect> {
+        let hidden = |name, value| Aspect { name, value, shown: None, is_derived: false };
+        let derived = |name, value| Aspect { is_derived: true, ..hidden(name, value) };
+        let launch = self.settings.launch.as_ref();
+        let hash = self.program.as_ref().map(|hash| hash.chars().take(8).collect());
+        let mut aspects = vec![
+            Aspect { shown: hash, ..hidden("program", json!(self.program)) },
+            hidden("input", json!((&self.inputs, &self.stdin))),
+            hidden("arguments", json!(launch.map(|launch| &launch.arguments))),
+            hidden("environment", json!(launch.map(|launch| (launch.clear_environment, &launch.environment)))),
+            Aspect { shown: Some(self.engine.clone()), ..hidden("engine", json!(self.engine)) },
+        ];
+        let settings = serde_json::to_value(&self.settings).unwrap_or_default();
+        for key in KEYS {
+            let value = key.value_in(&settings).cloned().unwrap_or_default();
+            let shown = key.is_plain().then(|| in_words(&value)).filter(|text| text.len() <= LONGEST_SHOWN);
+            aspects.push(Aspect { name: key.name, value, shown, is_derived: key.name == "command" });
+        }
+        aspects.extend([
+            derived("libraries and child programs", json!(self.other_code)),
+            derived("outputs", serde_json::to_value(&self.judged).unwrap_or_default()),
+            derived("undisturbed result", json!((&self.golds, &self.ending))),
+        ]);
+        aspects
+    }
+}
+
+fn in_words(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if !items.is_empty() => items.iter().map(in_words).collect::<Vec<_>>().join(","),
+        Value::Object(fields) => fields.values().map(in_words).collect::<String>().replace(',', "-"),
+        Value::Null | Value::Array(_) => "unset".into(),
+        other => other.to_string(),
+    }
+}
+
+/// Without the settings that change no outcome, and those for which a hash stands. A new key counts until it is here.
+fn essential(section: &Section) -> Settings {
+    let mut settings = Settings {
+        section: String::new(),
+        directory: PathBuf::new(),
+        engine: Default::default(),
+        gold_file: None,
+        keep_logs: Default::default(),
+        max_saved_bytes: 0,
+        debug: false,
+        ..section.settings.clone()
+    };
+    settings.gdb.needed_because = None;
+    if let Some(launch) = &mut settings.launch {
+        launch.stdin.take_if(|_| section.stdin_sha256.is_some());
+        for word in &mut launch.arguments {
+            if let Some(hash) = section.inputs.get(&launch.directory.join(&word)) {
+                // A program may act on the file's type.
+                *word = format!("{hash}.{}", Path::new(word).extension().unwrap_or_default().display());
+            }
+        }
+        if section.program_sha256.is_some() {
+            // A program may act on its name.
+            (launch.program, launch.look_first_in) = (launch.program.file_name().unwrap_or_default().into(), None);
+        }
+    }
+    settings
+}
+
+/// With `.` for the study's folder, which each machine may keep elsewhere.
+fn portable(settings: Settings, folder: &str) -> Settings {
+    fn replace(value: &mut Value, folder: &str) {
+        match value {
+            Value::String(text) => *text = relative(text, folder),
+            Value::Array(items) => items.iter_mut().for_each(|item| replace(item, folder)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| replace(field, folder)),
+            _ => {}
+        }
+    }
+    let Some(mut value) = serde_json::to_value(&settings).ok().filter(|_| folder.len() > 1) else { return settings };
+    replace(&mut value, folder);
+    replace(&mut value, &globset::escape(folder));
+    serde_json::from_value(value).unwrap_or(settings)
+}
+
+fn relative(text: &str, folder: &str) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || "._-+~".contains(c);
+    let (mut result, mut done) = (String::new(), 0);
+    for (start, _) in text.match_indices(folder) {
+        let end = start + folder.len();
+        if !text[..start].ends_with(in_name) && !text[end..].starts_with(in_name) {
+            result.extend([&text[done..start], "."]);
+            done = end;
+        }
+    }
+    result + &text[done..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_whole_name_of_the_folder_is_replaced() {
+        assert_eq!(relative("cd /a/b; x --in=/a/b/c /a/b2 /z/a/b", "/a/b"), "cd .; x --in=./c /a/b2 /z/a/b");
+    }
+}

@@ -1,0 +1,156 @@
+//! The experiments that some results hold: their names, and what weakens each.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{Design, Run, Source, Standing, Tool, labels::labels};
+use crate::{outcome::Outcome, store::record::Section};
+
+/// The runs of one section's name and one [`Design`], over all their campaigns and shards.
+#[derive(Default)]
+pub struct Experiment<'a> {
+    pub section: String,
+    /// The start of its first campaign's id.
+    pub tag: String,
+    /// What sets it apart, if another experiment has that section's name too.
+    pub label: Option<String>,
+    pub design: Design,
+    pub campaigns: BTreeSet<String>,
+    /// One for each campaign and shard, the earliest first. Empty for logs in CAROL-FI's format.
+    pub setups: Vec<(&'a Source, &'a Section)>,
+    pub(super) runs: Runs,
+}
+
+#[derive(Default)]
+pub(super) struct Runs {
+    counted: u64,
+    failed: u64,
+    unconfirmed: u64,
+    repeated: u64,
+}
+
+impl Experiment<'_> {
+    /// `SECTION` or `SECTION@TAG`, which also names it in a path.
+    pub fn id(&self) -> String {
+        if self.label.is_some() { format!("{}@{}", self.section, self.tag) } else { self.section.clone() }
+    }
+
+    /// Such as `solver@3fa85f64 (detectExitCode 77)`.
+    pub fn name(&self) -> String {
+        self.label.as_ref().map_or_else(|| self.id(), |label| format!("{} ({label})", self.id()))
+    }
+
+    pub fn counted_runs(&self) -> u64 {
+        self.runs.counted
+    }
+
+    /// Such as `begun 2026-01-01 12:00:00 in logs`.
+    pub fn origin(&self) -> Option<String> {
+        let (Source { logs, header, .. }, _) = self.setups.first()?;
+        let time = header.started.time.get(..19).map(|time| format!("begun {} ", time.replace('T', " ")));
+        Some(format!("{}in {}", time.unwrap_or_default(), logs.display()))
+    }
+
+    /// All that a reader of its rates must know, from its stored doubts and caveats on.
+    pub fn warnings(&self) -> Vec<String> {
+        let Runs { counted, failed, unconfirmed, repeated } = self.runs;
+        let (tool, campaigns) = (self.design.tool, self.campaigns.len());
+        let remedy = match tool {
+            Tool::Folders => "name the folder that holds _records",
+            _ => "--resume finishes the campaign",
+        };
+        let found = [
+            (counted == 0).then(|| format!("no rate yet, as its {unconfirmed} runs are no fair sample; {remedy}")),
+            (counted > 0 && unconfirmed > 0)
+                .then(|| format!("{unconfirmed} more runs are no fair sample yet, and do not count; {remedy}")),
+            (repeated > 0).then(|| {
+                format!("{repeated} runs repeat others with the same seed, and do not count; another --seed adds runs")
+            }),
+            (failed * 50 > counted).then(|| {
+                format!(
+                    "{failed} of {counted} runs got no fault or broke the harness, which may bias the rates of the \
+                     others; `carolfi runs --outcome failed` gives the reasons"
+                )
+            }),
+            (matches!(tool, Tool::CarolFi | Tool::Unknown) && campaigns > 1).then(|| {
+                format!(
+                    "the logs of its {campaigns} campaigns show no difference, but do not say which build each ran; \
+                     `carolfi stats --by campaign` gives each"
+                )
+            }),
+        ];
+        let (start, mut seen) = (format!("section {}: ", self.section), HashSet::new());
+        let stored = self.setups.iter().flat_map(|(_, section)| section.warnings());
+        let stored = stored.map(|warning| warning.replacen(&start, "", 1)).filter(|text| seen.insert(text.clone()));
+        stored.chain(found.into_iter().flatten()).map(|text| format!("section {}: {text}", self.id())).collect()
+    }
+}
+
+/// What reading some results found, besides their runs.
+#[derive(Default)]
+pub struct Survey<'a> {
+    /// [`Run::experiment`] is an index into these.
+    pub experiments: Vec<Experiment<'a>>,
+    /// What is missing from the files, or could not be read.
+    pub notes: Vec<String>,
+    by_section: BTreeMap<String, Vec<usize>>,
+}
+
+impl<'a> Survey<'a> {
+    /// The experiments of each section's name, the earliest first.
+    pub fn namesakes(&self) -> impl Iterator<Item = Vec<&Experiment<'a>>> {
+        self.by_section.values().map(|indexes| indexes.iter().map(|&index| &self.experiments[index]).collect())
+    }
+
+    /// Which experiments share a name, and what weakens each.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for namesakes in self.namesakes() {
+            if namesakes.len() > 1 {
+                let each =
+                    namesakes.iter().map(|one| one.origin().map_or(one.id(), |at| format!("{}, {at}", one.id())));
+                let (section, each) = (&namesakes[0].section, each.collect::<Vec<_>>().join("; "));
+                warnings.push(format!("section {section} names unlike experiments, which are kept apart: {each}"));
+            }
+            warnings.extend(namesakes.into_iter().flat_map(Experiment::warnings));
+        }
+        warnings
+    }
+
+    /// The index of the experiment that this section of a campaign belongs to.
+    pub(super) fn add(&mut self, campaign: &str, section: &str, design: Design) -> usize {
+        let (experiments, namesakes) = (&mut self.experiments, self.by_section.entry(section.into()).or_default());
+        let index = namesakes.iter().copied().find(|&index| experiments[index].design == design).unwrap_or_else(|| {
+            let id = campaign.get(..8).unwrap_or(if campaign.is_empty() { "unknown" } else { campaign });
+            // Shards that differ have one id.
+            let taken = namesakes.iter().filter(|&&other| experiments[other].tag.split('.').next() == Some(id)).count();
+            let tag = if taken == 0 { id.into() } else { format!("{id}.{}", taken + 1) };
+            namesakes.push(experiments.len());
+            experiments.push(Experiment { section: section.into(), tag, design, ..Experiment::default() });
+            experiments.len() - 1
+        });
+        experiments[index].campaigns.insert(campaign.into());
+        index
+    }
+
+    /// Makes the run one of this experiment.
+    pub(super) fn enter(&mut self, index: usize, run: Run<'a>) -> Run<'a> {
+        let runs = &mut self.experiments[index].runs;
+        match run.standing {
+            Standing::Counted => runs.counted += 1,
+            Standing::Unconfirmed => runs.unconfirmed += 1,
+            Standing::Repeated => runs.repeated += 1,
+        }
+        runs.failed += u64::from(run.counts() && run.record.outcome == Outcome::Failed);
+        Run { experiment: index, ..run }
+    }
+
+    /// Once all experiments are known.
+    pub(super) fn label_namesakes(&mut self) {
+        for indexes in self.by_section.values().filter(|indexes| indexes.len() > 1) {
+            let designs: Vec<_> = indexes.iter().map(|&index| &self.experiments[index].design).collect();
+            for (&index, label) in indexes.iter().zip(labels(&designs)) {
+                self.experiments[index].label = Some(label);
+            }
+        }
+    }
+}
