@@ -198,7 +198,8 @@ pub fn examples(subject: &Subject) -> Option<Markup> {
     (!all.is_empty()).then(|| {
         html! {
             p {
-                "One run from each of the targets that cause the most SDCs and crashes."
+                "One run from each of the targets that cause the most "
+                @if subject.tally.has_rate_of(Outcome::Sdc) { "SDCs and " } "crashes."
                 @if !subject.setups.is_empty() {
                     " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
                 }
