@@ -121,7 +121,10 @@ impl Overview {
             ([] | [_], _) => sum.to_json("total", &sum),
             _ => sum.to_json_of_counts("total"),
         };
-        json!({"total": total, "groups": Vec::from_iter(self.rows()), "notes": ([&self.notes[..], &self.warnings].concat())})
+        let mut all = json!({"total": total, "notes": ([&self.notes[..], &self.warnings].concat())});
+        // `json!` would copy them.
+        all["groups"] = self.rows().collect();
+        all
     }
 }
 

@@ -11,7 +11,9 @@ use crate::{
 };
 
 fn campaign(lab: &Lab, logs: &str, runs: u32, rest: &str) {
-    lab.carolfi(&format!("run -i {runs} --seed 1 -j 2 --logs {logs} --set faultSite=memory {rest}")).exits(0);
+    // Most of the other memory is that of system libraries, where it would take many more runs to see a difference.
+    let faults = "--set faultSite=memory --set onlyVariables=bodies,twin";
+    lab.carolfi(&format!("run -i {runs} --seed 1 -j 2 --logs {logs} {faults} {rest}")).exits(0);
 }
 
 #[test]
@@ -24,11 +26,11 @@ fn the_hardened_sample_is_better_for_sdcs_and_the_report_says_what_needed_it() {
         Ran::of(cc.current_dir(lab.path("project")).args(["-g", "-O2", "nbody.c", "-lm"]).args(flags.split(' ')))
             .exits(0);
     }
-    campaign(&lab, "plain", 80, "-- project/build/plain 8");
-    campaign(&lab, "hardened", 120, "--set detectExitCode=77 -- project/build/hardened 8");
+    campaign(&lab, "plain", 40, "-- project/build/plain 8");
+    campaign(&lab, "hardened", 80, "--set detectExitCode=77 -- project/build/hardened 8");
     lab.carolfi("compare plain hardened --outcome sdc --fail-if-worse").exits(0).says("verdict: better (sdc)");
 
-    assert_eq!(stats(&lab, "plain summary-carolfi.log hardened")["total"]["runs"], 200);
+    assert_eq!(stats(&lab, "plain summary-carolfi.log hardened")["total"]["runs"], 120);
     lab.carolfi("report plain").exits(0);
     let page = lab.read("stats/report.html");
     for text in ["bodies (nbody.c:", "static void accelerate(", "--logs plain"] {
