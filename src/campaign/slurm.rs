@@ -86,7 +86,7 @@ impl Array {
             section.filter(|_| run.counts()).into_iter().for_each(|section| tallies[section].add(&run.record));
             Ok(())
         })?;
-        survey.warnings().iter().for_each(terminal::warning);
+        survey.notes.iter().chain(&survey.warnings()).for_each(terminal::note);
         let is_uniform = survey.experiments.len() == header.sections.len();
         ensure!(is_uniform, "the tasks ran unlike programs or inputs; `carolfi stats` gives the rates of each");
         ensure!(tallies.iter().all(|tally| tally.runs() >= header.iterations), "the campaign is incomplete");
