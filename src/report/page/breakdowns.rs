@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::{
     chart::{self, Bar, STACK},
+    privacy,
     study::{Subject, TOLERANCES, UNEXPLAINED, target},
     words::{FEW_FAILURES, clipped, count, label},
 };
@@ -197,7 +198,8 @@ pub fn examples(subject: &Subject) -> Option<Markup> {
     (!all.is_empty()).then(|| {
         html! {
             p {
-                "One run from each of the targets that cause the most SDCs and crashes."
+                "One run from each of the targets that cause the most "
+                @if subject.tally.has_rate_of(Outcome::Sdc) { "SDCs and " } "crashes."
                 @if !subject.setups.is_empty() {
                     " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
                 }
@@ -227,7 +229,10 @@ fn example(run: &Run) -> Markup {
                 ". "
                 @if let Some(severity) = &record.severity {
                     "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
-                    "; the first: " (text(&severity.first)) "."
+                    "; the first: " (text(&privacy::redacted(&severity.first))) "."
+                    @if let Some(error) = severity.max_relative_error {
+                        " The largest relative error is " (figure(error)) "."
+                    }
                 } @else if let Some(signal) = &record.signal {
                     "It died of " (clipped(signal, 20))
                     @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }
