@@ -32,5 +32,13 @@ pub mod sys;
 mod terminal;
 #[cfg(target_arch = "x86_64")]
 pub mod tracer;
-#[cfg(target_arch = "x86_64")]
+/// What private files need of it on any machine.
+#[cfg(not(target_arch = "x86_64"))]
+pub mod tracer {
+    mod filter;
+    mod id;
+    mod memory;
+
+    pub use self::{filter::*, id::Tid, memory::Memory};
+}
 mod workspace;

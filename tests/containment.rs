@@ -137,6 +137,6 @@ fn scripts_work_on_their_own_runs_files() {
     for run in lab.runs("logs") {
         assert_eq!(run["outcome"], if run["variable"] == "kept" { "sdc" } else { "no-output" }, "{run}");
     }
-    assert!(lab.read("tally").lines().count() > 12, "a script's log is shared");
+    assert!(!lab.path("tally").exists());
     assert_eq!([lab.read("out"), lab.read("notes"), lab.read("results/stale")], ["left over", "old\n", ""]);
 }

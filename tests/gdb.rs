@@ -123,38 +123,15 @@ fn fatal_signals_floods_and_detections_are_told_apart() {
 }
 
 #[test]
-fn without_namespaces_one_job_runs_and_the_gold_is_kept_whole() {
+fn without_namespaces_jobs_run_in_parallel_and_the_gold_is_kept_whole() {
     let lab = lab_with("wayward.c");
     let gold = "^done\n*stopped,reason=\"exited\"\nhandled 2 kept 0\n";
     lab.write("gold", gold).write("detected", "from an earlier run");
     fs::set_permissions(lab.path("gold"), fs::Permissions::from_mode(0o666)).unwrap();
     let keys = "--set injectAt=probe --set onlyVariables=vandal --set goldFile=gold --set detectFile=detected";
-    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./wayward")).exits(0).says("1 at a time");
+    lab.carolfi_confined(&format!("run --engine gdb -i 2 -j 2 {keys} -- ./wayward")).exits(0).says("2 at a time");
     assert_eq!(lab.read("gold"), gold);
     assert_eq!(lab.runs("logs").iter().map(|run| &run["outcome"]).collect::<Vec<_>>(), ["masked"; 2]);
-}
-
-#[test]
-fn a_file_outside_the_private_folders_means_one_job_until_its_folder_is_named() {
-    let (lab, far) = (Lab::new(), Lab::new());
-    let source = r#"#include <stdio.h>
-        int n; int main(void) { fclose(fopen("FILE", "w")); return n; }"#;
-    lab.write("far.c", source.replace("FILE", far.path("state").to_str().unwrap()));
-    Ran::of(lab.command("cc").args(["-g", "far.c", "-o", "far"])).exits(0);
-    fs::create_dir(lab.path("tmp")).unwrap();
-    let run = |script: &str| {
-        let mut carolfi = lab.command(support::CAROLFI);
-        carolfi.env("TMPDIR", lab.path("tmp")).args("run --engine gdb -i 1 -j 2 --set injectAt=main".split(' '));
-        Ran::of(carolfi.args(["--set", &format!("preExecScript={script}"), "--", "./far"])).exits(0)
-    };
-    let shared = run("").says("1 at a time");
-    // Without namespaces all files are shared, and that is the reason given.
-    if !shared.stderr.contains("they use the real files") {
-        shared.says("state, which runs share");
-        fs::remove_file(far.path("state")).unwrap();
-        run(&format!("mkdir -p {}", far.path(".").display())).says("2 at a time");
-        assert!(!far.path("state").exists());
-    }
 }
 
 #[test]

@@ -127,6 +127,8 @@ fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
                 set args 40000000 far";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\nonlyFunctions = work\nposExecScript = mv far out\n"));
     lab.carolfi("check -c a.conf").exits(2).says("standard output does not come here");
+    lab.carolfi("check -c a.conf --set outputFile=out").exits(2).says("set sharedFiles = ");
+    lab.write("a.conf", lab.read("a.conf") + "sharedFiles = far\n");
     lab.carolfi("check -c a.conf --set outputFile=out").exits(0).says("wall clock").says("one target");
     for (variable, outcome) in [("kept", "sdc"), ("sleeper", "hang")] {
         let runs = campaign(&lab, &format!("-c a.conf -i 2 --set outputFile=out --set onlyVariables={variable}"));
@@ -145,7 +147,8 @@ fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
     ]);
     let _board = carolfi::child::Kept::spawn(board).unwrap();
     // The pause lets the last emulator go before its socket is tried again.
-    let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nonlyVariables = kept\npreExecScript = sleep 0.2";
+    let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nsharedFiles = out, id\nonlyVariables = kept\n\
+                preExecScript = sleep 0.2";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; target remote socket\n{keys}\n"));
     lab.carolfi("check -c a.conf").exits(2).says("set signalCmd");
     for run in campaign(&lab, "-c a.conf -i 2 --set onlyFunctions=work --set 'signalCmd=kill -INT $(cat id)'") {

@@ -5,7 +5,10 @@
 
 use std::{
     io::{self, PipeReader, Read},
-    os::{fd::AsFd, unix::process::ExitStatusExt},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::ExitStatusExt},
+    },
     process::{self, Command, ExitStatus},
     thread,
     time::{Duration, Instant},
@@ -35,9 +38,18 @@ pub struct Kept {
 impl Kept {
     /// The keeper also acts when the calling thread ends.
     pub fn spawn(command: Command) -> Result<Self> {
+        Self::start(command, None)
+    }
+
+    /// The same under a seccomp filter. Its listener comes through the socket, and is needed before this returns.
+    pub fn spawn_filtered(command: Command, filter: Vec<libc::sock_filter>, socket: UnixStream) -> Result<Self> {
+        Self::start(command, Some((filter, socket)))
+    }
+
+    fn start(command: Command, filter: Option<(Vec<libc::sock_filter>, UnixStream)>) -> Result<Self> {
         let failure = cannot_start(&command);
         let start = |(keeper, mut news)| Ok(Self { keeper, child: read_number(&mut news)?, news });
-        keeper::start(command).and_then(start).context(failure)
+        keeper::start(command, filter).and_then(start).context(failure)
     }
 
     /// The child's own end, or `None` if it still runs at the limit. What it started lives on. Call it once.

@@ -26,7 +26,7 @@ pub use self::kept::Kept;
 use crate::sys::{interrupt, orphan};
 
 /// How much of the end of a child's output [`run`] keeps.
-const KEPT_OUTPUT: u64 = 64 << 10;
+pub const KEPT_OUTPUT: u64 = 64 << 10;
 /// How long a killed child may take to go. One that is stuck in a dead mount never does.
 const PATIENCE: Duration = Duration::from_secs(2);
 

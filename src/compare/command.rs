@@ -19,7 +19,7 @@ use crate::{
         shell::{self, Kind, Token},
     },
     outcome::Severity,
-    terminal,
+    terminal, workspace,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -31,6 +31,7 @@ const OUTPUT: &str = "CAROLFI_OUTPUT";
 pub struct UserCheck {
     script: String,
     directory: PathBuf,
+    shared_files: Vec<String>,
 }
 
 impl UserCheck {
@@ -45,7 +46,11 @@ impl UserCheck {
             );
             script = told;
         }
-        Ok(Self { script: told_of_the_output(script, settings)?, directory: settings.directory.clone() })
+        Ok(Self {
+            script: told_of_the_output(script, settings)?,
+            directory: settings.directory.clone(),
+            shared_files: settings.shared_files.clone(),
+        })
     }
 
     /// Fails if the check itself has stopped working.
@@ -113,7 +118,8 @@ impl UserCheck {
         let (gold, output) = (std::path::absolute(gold)?, std::path::absolute(output)?);
         let mut command = child::shell(&self.script);
         command.arg("compareCmd").args([&gold, &output]).envs([(GOLD, &gold), (OUTPUT, &output)]);
-        child::run(command.current_dir(&self.directory), Some(limit))
+        command.current_dir(&self.directory);
+        workspace::run_privately(command, &self.shared_files, limit)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     io::{self, PipeReader},
     os::{
         fd::{AsRawFd, RawFd},
-        unix::process::CommandExt,
+        unix::{net::UnixStream, process::CommandExt},
     },
     process::{self, Command},
     thread,
@@ -25,16 +25,26 @@ use nix::{
     unistd::{ForkResult, Pid, fork, getpid, getppid, read, setsid},
 };
 
+use super::listener;
+
 /// A process that is stuck in a dead mount never goes, so killing ends after this many rounds.
 pub const ROUNDS: u32 = 2000;
 pub const ROUND: Duration = Duration::from_millis(1);
 
 /// Gives the keeper, and a pipe that carries two `i32`s: the child's id, and later its wait status.
-pub fn start(mut command: Command) -> io::Result<(process::Child, PipeReader)> {
+/// `filter` is for the child alone, and its listener is sent through the socket.
+pub fn start(
+    mut command: Command,
+    filter: Option<(Vec<libc::sock_filter>, UnixStream)>,
+) -> io::Result<(process::Child, PipeReader)> {
     let (news, reporter) = io::pipe()?;
     let (parent, report) = (getpid(), reporter.as_raw_fd());
-    // SAFETY: `split` makes only system calls, and neither allocates nor locks.
-    unsafe { command.process_group(0).pre_exec(move || Ok(split(parent, report)?)) };
+    let prepare = move || {
+        split(parent, report)?;
+        Ok(filter.as_ref().map_or(Ok(()), |(filter, socket)| listener::install(filter, socket))?)
+    };
+    // SAFETY: the closure makes only system calls, and neither allocates nor locks.
+    unsafe { command.process_group(0).pre_exec(prepare) };
     Ok((command.spawn()?, news))
 }
 

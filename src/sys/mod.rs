@@ -2,10 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 pub mod alarm;
+pub mod call;
 pub mod interrupt;
 pub mod keeper;
+pub mod listener;
 pub mod mapping;
-pub mod namespaces;
 pub mod orphan;
 #[cfg(target_arch = "x86_64")]
 pub mod ptrace;

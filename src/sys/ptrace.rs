@@ -15,6 +15,7 @@ const LARGEST_XSTATE: usize = 16 << 10;
 pub enum Control {
     Continue = 7,
     Step = 9,
+    Detach = 17,
     /// Until the next entry to or exit from a system call.
     ToSyscall = 24,
     Interrupt = 0x4207,

@@ -10,7 +10,7 @@ use std::{
     ptr,
 };
 
-use libc::c_char;
+use libc::{c_char, sock_filter};
 use nix::{
     errno::Errno,
     sys::{
@@ -21,7 +21,6 @@ use nix::{
     },
     unistd::{ForkResult, Pid, chdir, fork, getpid, getppid, setpgid},
 };
-use seccompiler::sock_filter;
 
 pub struct Image<'a> {
     pub path: &'a CStr,
@@ -104,7 +103,7 @@ fn become_image(
         let _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
     }
     prctl::set_no_new_privs()?;
-    let filter = libc::sock_fprog { len: image.filter.len() as u16, filter: image.filter.as_ptr().cast_mut().cast() };
+    let filter = libc::sock_fprog { len: image.filter.len() as u16, filter: image.filter.as_ptr().cast_mut() };
     // SAFETY: the kernel only reads the filter, the path and the two null-terminated lists, which all outlive the calls.
     unsafe {
         // Without this flag older kernels slow a filtered process down with speculation barriers.

@@ -1,6 +1,15 @@
 //! Changes a system call's arguments without the program finding out.
 
-use super::{Memory, Registers, SyscallRegisters, Tid};
+use nix::{
+    errno::Errno,
+    sys::ptrace::{self, Options},
+};
+
+use super::{Control, Event, Memory, Registers, SyscallRegisters, Tid};
+use crate::sys;
+
+/// The result that makes the kernel start a call again, after whatever stop or signal is pending.
+const RESTART: i64 = -513;
 
 /// What to put back when the call returns: compilers count on its argument registers, and we may have borrowed stack.
 #[derive(Clone)]
@@ -42,5 +51,44 @@ impl Amendment {
         }
         let _ = Memory::open(tid).and_then(|memory| memory.write(self.stack, &self.covered));
         tid.set_registers(registers)
+    }
+}
+
+impl Tid {
+    /// Traces a thread that waits for a seccomp listener, for as long as it takes to make that call again, amended.
+    /// `reply` gives the listener's answer. The calling thread must have no other children, and should then end.
+    pub fn repeat_amended(
+        self,
+        reply: impl FnOnce(i64),
+        amend: impl FnOnce(Registers) -> nix::Result<Amendment>,
+    ) -> nix::Result<()> {
+        ptrace::seize(self.pid(), Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC)?;
+        self.interrupt()?;
+        reply(RESTART);
+        // Stopped by job control, it will ask the listener again.
+        if next_event()? != (self, Event::Paused) {
+            return self.resume(Control::Detach, 0);
+        }
+        let (amendment, mut has_entered) = (amend(self.registers()?)?, false);
+        loop {
+            self.resume(Control::ToSyscall, 0)?;
+            let signal = match next_event()? {
+                (_, Event::Syscall) if !std::mem::replace(&mut has_entered, true) => continue,
+                (tid, Event::Exec { .. }) => return tid.resume(Control::Detach, 0),
+                (_, Event::Signal(signal)) => signal,
+                _ => 0,
+            };
+            return amendment.undo(self).and_then(|()| self.resume(Control::Detach, signal));
+        }
+    }
+}
+
+fn next_event() -> nix::Result<(Tid, Event)> {
+    loop {
+        match sys::ptrace::wait(-1, true) {
+            Ok(Some((tid, status))) => return Ok((Tid(tid), Event::decode(Tid(tid), status)?)),
+            Ok(None) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno),
+        }
     }
 }

@@ -7,6 +7,7 @@ mod amend;
 mod event;
 mod filter;
 mod guest;
+mod id;
 mod memory;
 mod program;
 mod remote;
@@ -31,11 +32,12 @@ use nix::{
 pub use self::{
     amend::Amendment,
     event::{Event, Spawn},
-    filter::{Filter, Trap},
+    filter::{Filter, OWN_CONVENTION, PASS, Trap},
+    id::Tid,
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},
-    tid::{Tid, signal_name, unless_gone},
+    tid::{signal_name, unless_gone},
     x86::{Registers, SyscallRegisters, Watchpoint, general},
 };
 pub use crate::sys::ptrace::Control;

@@ -1,43 +1,15 @@
 //! Requests to one traced thread.
 
-use std::{fmt, path::PathBuf};
-
 use nix::{
     Result,
     errno::Errno,
     sys::{ptrace, signal::Signal},
-    unistd::Pid,
 };
 
-use super::{Control, Event, Registers};
+use super::{Control, Event, Registers, Tid};
 use crate::sys;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Tid(pub i32);
-
-impl From<Pid> for Tid {
-    fn from(pid: Pid) -> Self {
-        Self(pid.as_raw())
-    }
-}
-
-impl fmt::Display for Tid {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 impl Tid {
-    /// The same number, as `nix` wants it.
-    pub fn pid(self) -> Pid {
-        Pid::from_raw(self.0)
-    }
-
-    /// This thread's own entry below `/proc`, such as `maps` or `fd/3`.
-    pub fn proc(self, entry: impl fmt::Display) -> PathBuf {
-        format!("/proc/{self}/task/{self}/{entry}").into()
-    }
-
     /// Delivers `signal`, unless it is 0.
     pub fn resume(self, how: Control, signal: i32) -> Result<()> {
         sys::ptrace::control(how, self.0, signal)

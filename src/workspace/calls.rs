@@ -1,142 +1,110 @@
-//! Rewrites the paths of a trapped system call.
+//! Decides what becomes of a trapped system call.
 
 use std::{
-    fs,
-    os::unix::ffi::OsStrExt,
+    ffi::OsStr,
+    fs::{self, File},
+    io::{self, Write},
+    os::{
+        fd::AsRawFd,
+        unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    },
     path::{Path, PathBuf},
+    process,
+    sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use libc::*;
+use nix::errno::Errno;
 
-use super::{Access, Workspace};
-use crate::tracer::{Amendment, Memory, Registers, SyscallRegisters, Tid, Trap};
-
-/// How a call names a file, by the numbers of its arguments.
-#[derive(Clone, Copy)]
-enum Name {
-    Plain(usize),
-    /// A folder's descriptor, and after it a path that starts there.
-    At(usize),
-}
-
-#[derive(Clone, Copy)]
-enum Use {
-    Follows(Access),
-    KeepsLink(Access),
-    /// Follows a final link unless this argument has `AT_SYMLINK_NOFOLLOW`.
-    Flagged(Access, usize),
-    /// The first access, unless this argument has this flag. Keeps a final link.
-    Unless(Access, usize, i32, Access),
-    /// The argument with `open`'s flags.
-    Opens(usize),
-    /// The argument that points to them.
-    OpensHow(usize),
-}
-
-const SYS_FCHMODAT2: i64 = 452;
-
-const CALLS: &[(i64, &[(Name, Use)])] = {
-    use Access::{Alter, Create, Look, Remove, RemoveFolder, Rename, Replace, Write};
-    use Name::{At, Plain};
-    use Use::{Flagged, Follows, KeepsLink, Opens, OpensHow, Unless};
-    &[
-        (SYS_open, &[(Plain(0), Opens(1))]),
-        (SYS_openat, &[(At(0), Opens(2))]),
-        (SYS_openat2, &[(At(0), OpensHow(2))]),
-        (SYS_creat, &[(Plain(0), Follows(Write { create: true, truncate: true }))]),
-        (SYS_truncate, &[(Plain(0), Follows(Write { create: false, truncate: false }))]),
-        (SYS_stat, &[(Plain(0), Follows(Look))]),
-        (SYS_lstat, &[(Plain(0), KeepsLink(Look))]),
-        (SYS_newfstatat, &[(At(0), Flagged(Look, 3))]),
-        (SYS_statx, &[(At(0), Flagged(Look, 2))]),
-        (SYS_statfs, &[(Plain(0), Follows(Look))]),
-        (SYS_access, &[(Plain(0), Follows(Look))]),
-        (SYS_faccessat, &[(At(0), Follows(Look))]),
-        (SYS_faccessat2, &[(At(0), Flagged(Look, 3))]),
-        (SYS_readlink, &[(Plain(0), KeepsLink(Look))]),
-        (SYS_readlinkat, &[(At(0), KeepsLink(Look))]),
-        (SYS_chdir, &[(Plain(0), Follows(Look))]),
-        (SYS_execve, &[(Plain(0), Follows(Look))]),
-        (SYS_execveat, &[(At(0), Flagged(Look, 4))]),
-        (SYS_inotify_add_watch, &[(Plain(1), Follows(Look))]),
-        (SYS_getxattr, &[(Plain(0), Follows(Look))]),
-        (SYS_lgetxattr, &[(Plain(0), KeepsLink(Look))]),
-        (SYS_listxattr, &[(Plain(0), Follows(Look))]),
-        (SYS_llistxattr, &[(Plain(0), KeepsLink(Look))]),
-        (SYS_mkdir, &[(Plain(0), KeepsLink(Create))]),
-        (SYS_mkdirat, &[(At(0), KeepsLink(Create))]),
-        (SYS_mknod, &[(Plain(0), KeepsLink(Create))]),
-        (SYS_mknodat, &[(At(0), KeepsLink(Create))]),
-        (SYS_symlink, &[(Plain(1), KeepsLink(Create))]),
-        (SYS_symlinkat, &[(At(1), KeepsLink(Create))]),
-        (SYS_link, &[(Plain(0), KeepsLink(Alter)), (Plain(1), KeepsLink(Create))]),
-        (SYS_linkat, &[(At(0), KeepsLink(Alter)), (At(2), KeepsLink(Create))]),
-        (SYS_unlink, &[(Plain(0), KeepsLink(Remove))]),
-        (SYS_unlinkat, &[(At(0), Unless(Remove, 2, AT_REMOVEDIR, RemoveFolder))]),
-        (SYS_rmdir, &[(Plain(0), KeepsLink(RemoveFolder))]),
-        (SYS_rename, &[(Plain(0), KeepsLink(Rename)), (Plain(1), KeepsLink(Replace))]),
-        (SYS_renameat, &[(At(0), KeepsLink(Rename)), (At(2), KeepsLink(Replace))]),
-        (SYS_renameat2, &[(At(0), KeepsLink(Rename)), (At(2), Unless(Replace, 4, RENAME_EXCHANGE as i32, Rename))]),
-        (SYS_chmod, &[(Plain(0), Follows(Alter))]),
-        (SYS_fchmodat, &[(At(0), Follows(Alter))]),
-        (SYS_FCHMODAT2, &[(At(0), Flagged(Alter, 3))]),
-        (SYS_chown, &[(Plain(0), Follows(Alter))]),
-        (SYS_lchown, &[(Plain(0), KeepsLink(Alter))]),
-        (SYS_fchownat, &[(At(0), Flagged(Alter, 4))]),
-        (SYS_utime, &[(Plain(0), Follows(Alter))]),
-        (SYS_utimes, &[(Plain(0), Follows(Alter))]),
-        (SYS_futimesat, &[(At(0), Follows(Alter))]),
-        (SYS_utimensat, &[(At(0), Flagged(Alter, 3))]),
-        (SYS_setxattr, &[(Plain(0), Follows(Alter))]),
-        (SYS_lsetxattr, &[(Plain(0), KeepsLink(Alter))]),
-        (SYS_removexattr, &[(Plain(0), Follows(Alter))]),
-        (SYS_lremovexattr, &[(Plain(0), KeepsLink(Alter))]),
-    ]
+use super::{
+    Access, Route, Workspace, emulate,
+    table::{self, Call, Name, Use},
 };
+use crate::tracer::{Memory, Tid};
 
-/// The calls that take a path.
-pub fn traps() -> impl Iterator<Item = Trap> {
-    CALLS.iter().map(|(call, _)| Trap::Always(*call))
+/// The bytes for a path in a socket's address, and those before them.
+const SOCKET_PATH: usize = 108;
+const SOCKET_FAMILY: [u8; 2] = (AF_UNIX as sa_family_t).to_ne_bytes();
+
+pub(super) enum Decision {
+    Pass,
+    /// The call is skipped, and gives this result or minus this `errno`.
+    Answer(i64),
+    Move(Moved),
+}
+
+/// A call that must be made on other paths.
+pub(super) struct Moved {
+    pub call: &'static Call,
+    pub arguments: [u64; 6],
+    /// Absolute, one for each of its names.
+    pub paths: Vec<PathBuf>,
+}
+
+fn failure(errno: i32) -> Decision {
+    Decision::Answer(-i64::from(errno))
 }
 
 impl Name {
-    fn argument(self) -> usize {
+    pub(super) fn argument(self) -> usize {
         match self {
-            Self::Plain(path) => path,
+            Self::Plain(path) | Self::Socket(path) => path,
             Self::At(folder) => folder + 1,
         }
     }
 
-    /// `None` where the call fails anyway, or means the descriptor itself.
-    fn absolute(self, tid: Tid, memory: &Memory, arguments: &[u64; 6]) -> Option<PathBuf> {
-        let path = memory.path(arguments[self.argument()]).filter(|path| !path.as_os_str().is_empty())?;
-        let start = match self {
-            _ if path.is_absolute() => return Some(path),
-            Self::At(folder) if arguments[folder] as i32 != AT_FDCWD => format!("fd/{}", arguments[folder] as i32),
-            _ => "cwd".into(),
-        };
-        fs::read_link(tid.proc(start)).ok().filter(|start| start.is_absolute()).map(|start| start.join(path))
+    /// As the call gives it. `None` if the kernel cannot read it either, or if it is a socket's but no file's.
+    fn text(self, memory: &Memory, arguments: &[u64; 6]) -> Option<PathBuf> {
+        match (self, arguments[self.argument()]) {
+            (Self::At(_), 0) => Some(PathBuf::new()),
+            (Self::Socket(at), address) => {
+                let length = (arguments[at + 1] as u32 as usize).min(SOCKET_FAMILY.len() + SOCKET_PATH);
+                let bytes = memory.read_some(address, length);
+                let path = bytes.strip_prefix(&SOCKET_FAMILY)?.split(|&byte| byte == 0).next()?;
+                Some(OsStr::from_bytes(path).into())
+            }
+            (_, address) => memory.path(address),
+        }
     }
+
+    /// The link in `/proc` to where a relative path starts.
+    fn start(self, tid: Tid, arguments: &[u64; 6]) -> PathBuf {
+        match self {
+            Self::At(folder) if arguments[folder] as i32 != AT_FDCWD => descriptor(tid, arguments[folder]),
+            _ => tid.proc("cwd"),
+        }
+    }
+
+    /// What the kernel is given in its place.
+    pub(super) fn encode(self, path: &Path) -> Vec<u8> {
+        let family: &[u8] = if matches!(self, Self::Socket(_)) { &SOCKET_FAMILY } else { &[] };
+        [family, path.as_os_str().as_bytes(), &[0]].concat()
+    }
+}
+
+fn descriptor(tid: Tid, number: u64) -> PathBuf {
+    tid.proc(format_args!("fd/{}", number as i32))
 }
 
 impl Use {
     /// The access, and whether it follows a final link.
     fn decode(self, memory: &Memory, arguments: &[u64; 6]) -> (Access, bool) {
+        let is_set = |argument: usize, flag: i32| arguments[argument] as i32 & flag != 0;
         let flags = match self {
             Self::Follows(access) => return (access, true),
             Self::KeepsLink(access) => return (access, false),
-            Self::Flagged(access, flags) => return (access, arguments[flags] as i32 & AT_SYMLINK_NOFOLLOW == 0),
-            Self::Unless(usual, flags, flag, other) => {
-                return (if arguments[flags] as i32 & flag == 0 { usual } else { other }, false);
-            }
+            Self::Flagged(access, flags) => return (access, !is_set(flags, AT_SYMLINK_NOFOLLOW)),
+            Self::LinksTo(flags) => return (Access::Link, is_set(flags, AT_SYMLINK_FOLLOW)),
+            Self::Unless(usual, flags, flag, other) => return (if is_set(flags, flag) { other } else { usual }, false),
             Self::Opens(flags) => arguments[flags] as i32,
             Self::OpensHow(how) => memory.words(arguments[how]).map_or(0, |[flags]| flags as i32),
         };
         let has = |wanted: i32| flags & wanted == wanted;
-        let access = if has(O_PATH) {
-            Access::Look
-        } else if has(O_TMPFILE) {
+        if has(O_PATH) {
+            return (Access::Reach, !has(O_NOFOLLOW));
+        }
+        let access = if has(O_TMPFILE) {
             Access::Temporary
         } else if has(O_CREAT | O_EXCL) {
             Access::Create
@@ -147,39 +115,147 @@ impl Use {
         };
         (access, !has(O_NOFOLLOW) && !has(O_CREAT | O_EXCL))
     }
+
+    /// Whether an empty path stands for the file behind the call's descriptor, and the call changes that.
+    fn changes_descriptor(self, is_null: bool, arguments: &[u64; 6]) -> bool {
+        match self {
+            Self::Flagged(Access::Alter, flags) | Self::LinksTo(flags) => {
+                is_null || arguments[flags] as i32 & AT_EMPTY_PATH != 0
+            }
+            Self::Follows(Access::Alter) => is_null,
+            _ => false,
+        }
+    }
 }
 
 impl Workspace {
-    /// Points a trapped call at the run's own files.
-    pub fn redirect_call(&mut self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
-        let Some((_, paths)) = CALLS.iter().find(|(call, _)| *call == registers.syscall()) else { return Ok(None) };
-        let Ok(memory) = Memory::open(tid) else { return Ok(None) };
-        let arguments = registers.arguments();
-        let (mut text, mut offsets) = (vec![], vec![]);
-        for (name, usage) in *paths {
-            let (access, follow) = usage.decode(&memory, &arguments);
-            if let Some(path) = name.absolute(tid, &memory, &arguments)
-                && let Some(real) =
-                    self.redirect(&self.behind_descriptor(tid, &path, access).unwrap_or(path), follow, access)?
-            {
-                offsets.push((name.argument(), text.len() as u64));
-                text.extend(real.as_os_str().as_bytes().iter().chain(&[0]));
-            }
+    /// `ESRCH` is the error if the caller has died.
+    pub(super) fn decide(&mut self, tid: Tid, number: i64, arguments: [u64; 6]) -> Result<Decision> {
+        if self.shared.is_everything() && (self.owned.is_empty() || table::find(number).is_none()) {
+            Ok(Decision::Pass)
+        } else if let Some(call) = table::find(number) {
+            self.decide_paths(tid, call, arguments)
+        } else if let Some((_, data)) = table::ON_DESCRIPTORS.iter().find(|(call, _)| *call == number) {
+            Ok(match self.route(Some(tid), &descriptor(tid, arguments[0]), true, Access::Alter)? {
+                Route::Same(_) => Decision::Pass,
+                Route::Refused(errno) => failure(errno as i32),
+                Route::Moved(copy) => match File::options().read(true).custom_flags(O_NONBLOCK).open(copy) {
+                    Err(error) => failure(error.raw_os_error().unwrap_or(EIO)),
+                    Ok(copy) => {
+                        let mut arguments = arguments;
+                        arguments[0] = copy.as_raw_fd() as u64;
+                        Decision::Answer(emulate::make(&memory_of(tid)?, number, arguments, vec![], data))
+                    }
+                },
+            })
+        } else if number == SYS_ioctl && table::CHANGES_FLAGS.contains(&(arguments[1] as u32)) {
+            let is_own =
+                matches!(self.route(Some(tid), &descriptor(tid, arguments[0]), true, Access::Alter)?, Route::Same(_));
+            Ok(if is_own { Decision::Pass } else { failure(EOPNOTSUPP) })
+        } else if number == SYS_getcwd {
+            self.working_directory(tid, arguments)
+        } else if table::HIDE_FROM_TRACERS.matches(number, arguments) && arguments[1] == 0 {
+            // We could no longer read its paths. It dumps no core either way.
+            Ok(Decision::Answer(0))
+        } else if let Some((_, name, errno)) = table::REFUSED.iter().find(|(call, ..)| *call == number) {
+            self.tell(&format!("{name} was refused, to keep files private; sharedFiles = / allows it"))?;
+            Ok(failure(*errno))
+        } else {
+            Ok(if number as i32 > table::LAST_KNOWN as i32 { failure(ENOSYS) } else { Decision::Pass })
         }
-        if text.is_empty() {
-            return Ok(None);
-        }
-        let point_at_text = |arguments: &mut [u64; 6], stack: u64| {
-            offsets.iter().for_each(|&(argument, offset)| arguments[argument] = stack + offset);
-        };
-        Ok(Some(Amendment::make(tid, registers, &text, point_at_text)?))
     }
 
-    /// Opening `/dev/fd/N` for writing reaches the descriptor's file, even one that was opened for reading.
-    fn behind_descriptor(&self, tid: Tid, path: &Path, access: Access) -> Option<PathBuf> {
-        let number = ["/dev/fd", "/proc/self/fd"].iter().find_map(|folder| path.strip_prefix(folder).ok());
-        let number = number.or((path == Path::new("/dev/stdin")).then_some("0".as_ref()))?;
-        let file = fs::read_link(tid.proc("fd").join(number)).ok()?;
-        (matches!(access, Access::Write { .. }) && file.is_file() && !self.holds(&file)).then_some(file)
+    fn decide_paths(&mut self, tid: Tid, call: &'static Call, mut arguments: [u64; 6]) -> Result<Decision> {
+        let memory = memory_of(tid)?;
+        // Its rules for following a path would not hold for ours. Callers fall back to `openat`.
+        if call.number == SYS_openat2 && memory.words(arguments[2]).is_ok_and(|[_, _, rules]| rules != 0) {
+            return Ok(failure(ENOSYS));
+        }
+        let mut requests = vec![];
+        for &(name, usage) in call.names {
+            let Some(text) = name.text(&memory, &arguments) else { return Ok(Decision::Pass) };
+            let (access, follow) = usage.decode(&memory, &arguments);
+            if text.is_absolute() {
+                requests.push((text, follow, access));
+            } else if !text.as_os_str().is_empty() {
+                match fs::read_link(name.start(tid, &arguments)) {
+                    Ok(start) if start.is_absolute() => requests.push((start.join(text), follow, access)),
+                    Ok(_) => return Ok(failure(ENOTDIR)),
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(failure(EBADF)),
+                    Err(error) => return Ok(failure(error.raw_os_error().unwrap_or(EIO))),
+                }
+            } else if usage.changes_descriptor(arguments[name.argument()] == 0, &arguments) {
+                requests.push((name.start(tid, &arguments), true, access));
+                if let Use::LinksTo(flags) = usage {
+                    arguments[flags] |= AT_SYMLINK_FOLLOW as u64;
+                }
+            } else {
+                return Ok(Decision::Pass);
+            }
+        }
+        let (mut paths, mut has_moved) = (vec![], false);
+        for (path, follow, access) in requests {
+            match self.route(Some(tid), &path, follow, access)? {
+                Route::Refused(errno) => return Ok(failure(errno as i32)),
+                Route::Same(path) => paths.push(path),
+                Route::Moved(path) => {
+                    has_moved = true;
+                    paths.push(path);
+                }
+            }
+        }
+        if let ([(Name::Socket(_), _)], [path], true) = (call.names, &mut paths[..], has_moved) {
+            match self.short_name(path) {
+                Ok(short) => *path = short,
+                Err(error) => return Ok(failure(error.raw_os_error().unwrap_or(EIO))),
+            }
+        }
+        Ok(if has_moved { Decision::Move(Moved { call, arguments, paths }) } else { Decision::Pass })
     }
+
+    /// A name that fits a socket's address, by way of a descriptor of ours if need be.
+    fn short_name(&mut self, path: &Path) -> io::Result<PathBuf> {
+        let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() >= SOCKET_PATH)
+        else {
+            return Ok(path.to_owned());
+        };
+        let opened = Arc::new(File::options().read(true).custom_flags(O_PATH).open(folder)?);
+        let held = self.socket_folders.entry(folder.to_owned()).or_insert(opened);
+        Ok(Path::new(&format!("/proc/{}/fd/{}", process::id(), held.as_raw_fd())).join(name))
+    }
+
+    /// The kernel's answer would name the mirror, which differs between jobs.
+    fn working_directory(&self, tid: Tid, [buffer, size, ..]: [u64; 6]) -> Result<Decision> {
+        let real = fs::read_link(tid.proc("cwd")).unwrap_or_default();
+        let Some(inner) = self.unmirror(&real).filter(|_| real.is_dir()) else { return Ok(Decision::Pass) };
+        let text = [b"/", inner.as_os_str().as_bytes(), &[0]].concat();
+        if text.len() as u64 > size {
+            return Ok(failure(ERANGE));
+        }
+        Ok(memory_of(tid)?.write(buffer, &text).map_or(failure(EFAULT), |()| Decision::Answer(text.len() as i64)))
+    }
+
+    /// Adds a line, once, to what is shown of the run's standard error.
+    pub(super) fn tell(&mut self, line: &str) -> io::Result<()> {
+        if self.told.insert(line.to_owned()) {
+            writeln!(File::options().create(true).append(true).open(self.private_file("scripts"))?, "carolfi: {line}")?;
+        }
+        Ok(())
+    }
+}
+
+/// A call whose paths we cannot read must not go through.
+pub(super) fn memory_of(tid: Tid) -> Result<Memory> {
+    Memory::open(tid).map_err(|error| {
+        // A process that is on its way out has no memory left, and so no such line.
+        match fs::read_to_string(tid.proc("status")).is_ok_and(|status| status.contains("VmSize")) {
+            false => Errno::ESRCH.into(),
+            true => anyhow!(
+                "cannot see which files `{}` uses ({error}), so they cannot be kept private; make its executable \
+                 readable and let it keep its user, or set sharedFiles = /",
+                fs::read_to_string(tid.proc("comm")).unwrap_or_default().trim()
+            ),
+        }
+    })
 }

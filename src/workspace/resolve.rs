@@ -7,7 +7,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use nix::{errno::Errno, unistd::AccessFlags};
+
 use super::{MIRROR, Workspace};
+use crate::tracer::Tid;
 
 /// The kernel's limit.
 const MOST_LINKS: u32 = 40;
@@ -22,9 +25,17 @@ pub(super) struct Found {
     pub must_be_folder: bool,
 }
 
+impl Found {
+    fn ends_with(mut self, ahead: Vec<OsString>) -> Self {
+        self.reachable = ahead.is_empty();
+        self.path.extend(ahead.into_iter().rev());
+        self
+    }
+}
+
 impl Workspace {
-    /// `None` for the kernel's own trees, whose links mean something else in our process, and for a loop of links.
-    pub(super) fn resolve(&self, path: &Path, follow: bool) -> Option<Found> {
+    /// `caller` is who `/proc/self` means. `changes` says that the file at the end is about to be changed.
+    pub(super) fn resolve(&self, caller: Option<Tid>, path: &Path, follow: bool, changes: bool) -> nix::Result<Found> {
         let text = path.as_os_str().as_bytes();
         let must_be_folder = text.ends_with(b"/") || text.ends_with(b"/.");
         let unmirrored = self.unmirror(path);
@@ -32,41 +43,57 @@ impl Workspace {
         let mut ahead = steps(unmirrored.unwrap_or(path));
         let mut links = 0;
         while let Some(step) = ahead.pop() {
+            self.check_stand_in(&found.path, AccessFlags::X_OK)?;
             if step == ".." {
                 found.path.pop();
                 continue;
             }
             found.path.push(step);
-            if belongs_to_kernel(&found.path) {
-                return None;
-            }
             found.indirect |= self.owned.contains(&found.path);
             if ahead.is_empty() && !follow && !must_be_folder {
                 break;
+            }
+            let in_proc = found.path.starts_with("/proc");
+            if in_proc && ["/proc/self", "/proc/thread-self"].iter().any(|own| found.path == Path::new(own)) {
+                let Some(caller) = caller else { return Ok(found.ends_with(ahead)) };
+                found.path.set_file_name(caller.to_string());
             }
             let real = self.real(&found.path);
             match fs::symlink_metadata(&real) {
                 Ok(metadata) if metadata.is_symlink() => {
                     links += 1;
-                    let target = fs::read_link(real).ok().filter(|_| links <= MOST_LINKS)?;
+                    let Ok(target) = fs::read_link(real) else { return Ok(found.ends_with(ahead)) };
+                    if links > MOST_LINKS {
+                        return Err(Errno::ELOOP);
+                    }
+                    let is_descriptor = in_proc && found.path.components().count() > 3;
+                    if is_descriptor && !self.has_name(&target, ahead.is_empty(), changes) {
+                        return Ok(found.ends_with(ahead));
+                    }
                     found.path.pop();
                     if target.is_absolute() {
                         found.path = "/".into();
                     }
-                    ahead.extend(steps(&target));
+                    let unmirrored = self.unmirror(&target);
+                    found.indirect |= unmirrored.is_some();
+                    ahead.extend(steps(unmirrored.unwrap_or(&target)));
                 }
                 Ok(metadata) if metadata.is_dir() => {}
-                _ => {
-                    found.reachable = ahead.is_empty();
-                    found.path.extend(ahead.drain(..).rev());
-                }
+                _ => return Ok(found.ends_with(ahead)),
             }
         }
-        Some(found)
+        Ok(found)
     }
 
-    /// The run learns the mirror's paths from `getcwd` and `/proc`, perhaps before it was forked.
-    fn unmirror<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+    /// Whether to go on by name from a link of a process's, such as `cwd` or `fd/3`, which shows `target`.
+    fn has_name(&self, target: &Path, is_last: bool, changes: bool) -> bool {
+        let Some(kind) = target.symlink_metadata().ok().filter(|_| target.is_absolute()) else { return false };
+        // The kernel finds the open file, even where the run has removed or replaced it since.
+        !is_last || kind.is_dir() || (!target.starts_with(&self.scratch) && (changes || !self.owns(target)))
+    }
+
+    /// The run learns the mirror's paths from `/proc`, perhaps before it was forked.
+    pub(super) fn unmirror<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let mut below_scratch = path.strip_prefix(&self.scratch).ok()?.components();
         below_scratch.next();
         below_scratch.as_path().strip_prefix(MIRROR).ok()
@@ -77,9 +104,4 @@ impl Workspace {
 fn steps(path: &Path) -> Vec<OsString> {
     let named = path.components().filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
     named.rev().map(|step| step.as_os_str().to_owned()).collect()
-}
-
-fn belongs_to_kernel(path: &Path) -> bool {
-    let device = path.parent() == Some("/dev".as_ref()) && path != Path::new("/dev/shm");
-    device || path == Path::new("/proc") || path == Path::new("/sys")
 }

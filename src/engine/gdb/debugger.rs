@@ -1,10 +1,7 @@
 //! One GDB process: it starts the program, resumes it and reports its stops.
 
 use std::{
-    env,
-    fs::{self, File, Permissions},
-    os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    fs::File,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -14,7 +11,7 @@ use anyhow::{Context, Result};
 
 use super::{Gdb, files::Files, init::Link};
 use crate::{
-    child::{self, Kept, quoted},
+    child::{self, Kept},
     mi::{self, Lost, Session},
     outcome::Ending,
 };
@@ -69,9 +66,9 @@ impl Debugger {
     pub fn new(engine: &Gdb, files: &Files) -> Result<Self> {
         let log = files.scratch.join("gdb.log");
         let mut command = Command::new(&engine.executable);
-        command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", write_shell(files)?);
+        command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", files.write_shell()?);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
-        let mut kept = files.spawn(command)?;
+        let mut kept = files.spawn_debugger(command)?;
         let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
         let mut mi = Session::new(input, output, PATIENCE);
         mi.transcript = engine.settings.debug.then(String::new);
@@ -237,20 +234,4 @@ fn explained(error: anyhow::Error, remedy: &str, output: &str) -> anyhow::Error 
         Ok(lost) => Lost(format!("{lost}; {remedy}\n{output}").trim_end().to_owned()).into(),
         Err(other) => other,
     }
-}
-
-/// GDB and gdbserver start everything through `$SHELL`. This one keeps their children's output off the MI pipe.
-fn write_shell(files: &Files) -> Result<PathBuf> {
-    let (stdout, stderr) = (quoted(&files.stdout), quoted(&files.stderr));
-    let restore = env::var_os("SHELL").map_or("unset SHELL".into(), |own| format!("SHELL={}", quoted(own.as_ref())));
-    let script = format!(
-        "#!/bin/sh\n\
-         case $2 in ': server;'*) ;; *) [ \"$SHELL\" != \"$0\" ] || {restore} ;; esac\n\
-         case $2 in ': server;'* | ': pipe;'*) ;; *) exec </dev/null >>{stdout} ;; esac\n\
-         exec 2>>{stderr}\n\
-         eval \"set --; $2\"\n"
-    );
-    let path = files.scratch.join("shell");
-    fs::write(&path, script).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o700)))?;
-    Ok(path)
 }

@@ -1,76 +1,61 @@
 //! The files and scripts of one worker's runs, and whether several workers can keep theirs apart.
 
 use std::{
-    collections::BTreeSet,
     env,
-    fs::{self, File},
-    io,
-    os::unix::fs::MetadataExt,
+    fs::{self, File, Permissions},
+    io::{self, Read},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::Command,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::{
-    init::{Init, Link},
-    overlays::{Overlays, mount_below},
-};
+use super::init::{Init, Link};
 use crate::{
-    child::{self, Kept},
+    child::{self, Kept, quoted},
     config::Settings,
+    dwarf::is_system_library,
     engine::Sources,
     judge::{Remains, RunFiles},
     mi::Lost,
     outcome::{Crash, Death, Ending},
+    workspace::{Party, Supervisor, Workspace},
 };
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_STDERR: u64 = 4 << 10;
 
-/// The folders that each worker gets a private view of. The error says why there can be only one job.
-pub fn private_folders(settings: &Settings, init: &Init) -> Result<Vec<PathBuf>> {
-    let scripts = [&settings.pre_exec_script, &settings.pos_exec_script].into_iter().flatten();
-    let lines: Vec<&String> = init.commands.iter().chain(scripts).collect();
-    let starts_qemu = lines.iter().any(|line| line.contains("qemu-"));
-    let socket = match init.link() {
-        None | Some(Link::LocalServer(_)) => None,
-        Some(Link::Address(path)) if starts_qemu && !path.contains(':') && !path.starts_with("/dev/") => Some(path),
-        Some(_) => bail!("they would all use one target"),
-    };
-    let gdb = &settings.gdb;
-    ensure!(gdb.kill_commands.is_empty() && gdb.signal_command.is_none(), "killStrs or signalCmd could hit other runs");
-    ensure!(settings.shared_files.is_empty(), "sharedFiles is set");
-
-    let words = lines.iter().flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'<>=;|&()".contains(c)));
-    let named = words.filter(|word| word.contains('/')).chain(socket).map(|word| settings.directory.join(word));
-    let may_be_written = |path: &PathBuf| {
-        let is_system = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"];
-        let is_system = is_system.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
-        !is_system && path.parent().is_some() && nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
-    };
-    let mut folders: BTreeSet<_> = named.map(|path| folder_of(&path)).filter(may_be_written).collect();
-    let files = settings.output_paths().chain(settings.detect_file.as_deref()).chain(settings.gold_file.as_deref());
-    folders.extend(files.map(|file| folder_of(&canonical(file))));
-    folders.extend(
-        [&settings.directory].into_iter().chain(settings.launch.as_ref().map(|l| &l.directory)).map(|d| folder_of(d)),
-    );
-    folders.extend(Some(folder_of(&env::temp_dir())).filter(|temporary| matches!(mount_below(temporary), Ok(None))));
-    for folder in &folders {
-        if let Some(point) = mount_below(folder)? {
-            bail!("an overlay on {} would hide the mount {}", folder.display(), point.display());
-        }
+/// Fails unless runs can have private files on this machine.
+pub fn check_kernel(settings: &Settings) -> Result<()> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR to a writable one")?;
+    let supervisor = Supervisor::new(Workspace::new(scratch.path(), &settings.shared_files)?);
+    if let Err(error) = supervisor.spawn(child::shell(":"), Party::Run) {
+        bail!(
+            "the gdb engine cannot keep runs' files private here ({}); that takes Linux 5.19 and seccomp's user \
+             notification. Use engine = ptrace, or let runs change your files with sharedFiles = / and name their \
+             result in outputFile",
+            error.root_cause()
+        );
     }
-    let (folders, scratch) = (Vec::from_iter(folders), tempfile::tempdir()?);
-    let tried = Files::new(settings, Some(&folders), scratch.path()).and_then(|mut files| files.clear());
-    tried.map_err(|error| anyhow!("this machine refuses private mounts ({})", error.root_cause()))?;
-    Ok(folders)
+    supervisor.failure().map_or(Ok(()), |reason| bail!(reason))
 }
 
-/// The nearest folder that exists, the path itself included.
-fn folder_of(path: &Path) -> PathBuf {
-    path.ancestors().filter(|folder| folder.is_dir()).find_map(|folder| folder.canonicalize().ok()).unwrap_or_default()
+pub fn why_one_job(settings: &Settings, init: &Init) -> Option<&'static str> {
+    let starts_qemu = init.commands.iter().chain(&settings.pre_exec_script).any(|line| line.contains("qemu-"));
+    let has_own_target = match init.link() {
+        None | Some(Link::LocalServer(_)) => true,
+        Some(Link::Address(path)) => starts_qemu && !path.contains(':') && !path.starts_with("/dev/"),
+        Some(Link::Pipe(_)) => false,
+    };
+    if !has_own_target {
+        Some("they would all use one target")
+    } else if !settings.gdb.kill_commands.is_empty() || settings.gdb.signal_command.is_some() {
+        Some("killStrs or signalCmd could hit other runs")
+    } else {
+        (!settings.shared_files.is_empty()).then_some("they all use the real sharedFiles")
+    }
 }
 
 /// Without symbolic links, as far as the path exists.
@@ -81,80 +66,109 @@ fn canonical(path: &Path) -> PathBuf {
     path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
 }
 
-pub fn remove(file: &Path) -> io::Result<()> {
-    fs::remove_file(file).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+/// When the file was last changed in any way.
+fn stamp(file: &Path) -> Option<(i64, i64)> {
+    file.metadata().ok().map(|data| (data.ctime(), data.ctime_nsec()))
 }
 
 pub struct Files<'a> {
     settings: &'a Settings,
-    folders: Option<&'a [PathBuf]>,
-    overlays: Option<Overlays>,
+    init: &'a Init,
+    supervisor: Supervisor,
     pub scratch: PathBuf,
+    /// The program's own streams.
     pub stdout: PathBuf,
     pub stderr: PathBuf,
+    /// What scripts and servers print.
+    log: PathBuf,
     absent_at_start: Vec<PathBuf>,
-    /// Where runs can reach the real gold: how it looked when our spare copy was made.
-    gold_stamp: Option<Stamp>,
-}
-
-type Stamp = (u64, u64, i64, i64);
-
-fn stamp(file: &Path) -> Option<Stamp> {
-    file.metadata().ok().map(|data| (data.ino(), data.len(), data.mtime(), data.mtime_nsec()))
+    /// On the clock that files are stamped by.
+    run_start: Option<(i64, i64)>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(settings: &'a Settings, folders: Option<&'a [PathBuf]>, scratch: &Path) -> Result<Self> {
+    pub fn new(settings: &'a Settings, init: &'a Init, scratch: &Path) -> Result<Self> {
         for file in settings.absent_at_start() {
             let is_device = file.starts_with("/proc") || (file.starts_with("/dev") && !file.starts_with("/dev/shm"));
             ensure!(
                 !is_device && (file.is_file() || !file.exists()),
-                "{} is not a regular file; outputFile and detectFile must be, since they are removed before each run",
+                "{} is not a regular file; outputFile and detectFile must be, since each run begins without them",
                 file.display()
             );
         }
         let scratch = scratch.canonicalize()?;
-        let exposed_gold = settings.gold_file.as_deref().filter(|gold| folders.is_none() && gold.is_file());
-        if let Some(gold) = exposed_gold {
-            fs::copy(gold, scratch.join("gold")).with_context(|| format!("cannot copy {}", gold.display()))?;
-        }
         Ok(Self {
             settings,
-            folders,
-            overlays: folders.map(|folders| Overlays::new(folders, &scratch)).transpose()?,
+            init,
+            supervisor: Supervisor::new(Workspace::new(&scratch, &settings.shared_files)?),
             stdout: scratch.join("stdout"),
             stderr: scratch.join("stderr"),
+            log: scratch.join("log"),
             scratch,
             absent_at_start: settings.absent_at_start().map(canonical).collect(),
-            gold_stamp: exposed_gold.and_then(stamp),
+            run_start: None,
         })
     }
 
-    /// Starts a process that sees this worker's files.
-    pub fn spawn(&self, mut command: Command) -> Result<Kept> {
-        command.current_dir(&self.settings.directory);
-        if let Some(overlays) = &self.overlays {
-            overlays.admit(&mut command, &self.settings.directory)?;
-        }
-        Kept::spawn(command)
+    /// Starts GDB. It and all that it starts see this worker's files.
+    pub fn spawn_debugger(&self, command: Command) -> Result<Kept> {
+        self.spawn(command, Party::Debugger)
     }
 
-    /// Removes the last run's files. `false` means that this took new mounts, which older processes do not see.
-    pub fn clear(&mut self) -> Result<bool> {
-        let unwanted: Vec<&Path> = self.absent_at_start.iter().map(PathBuf::as_path).collect();
-        let is_undone = self.overlays.as_ref().is_none_or(|overlays| overlays.undo(&unwanted).is_ok());
-        if !is_undone {
-            self.overlays = self.folders.map(|folders| Overlays::new(folders, &self.scratch)).transpose()?;
+    fn spawn(&self, mut command: Command, party: Party) -> Result<Kept> {
+        command.current_dir(&self.settings.directory);
+        self.supervisor.spawn(command, party)
+    }
+
+    /// GDB and gdbserver start everything through `$SHELL`, and the program by `exec`. This one gives the program its
+    /// streams, and keeps all others' output off the MI pipe.
+    pub fn write_shell(&self) -> Result<PathBuf> {
+        let input = self.settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref());
+        let [stdin, stdout, stderr, log] =
+            [input.unwrap_or("/dev/null".as_ref()), &self.stdout, &self.stderr, &self.log].map(quoted);
+        let restore =
+            env::var_os("SHELL").map_or("unset SHELL".into(), |own| format!("SHELL={}", quoted(own.as_ref())));
+        let script = format!(
+            "#!/bin/sh\n\
+             case $2 in ': server;'*) ;; *) [ \"$SHELL\" != \"$0\" ] || {restore} ;; esac\n\
+             case $2 in\n\
+             ': server;'* | ': pipe;'*) exec 2>>{log} ;;\n\
+             'exec '*) exec >>{stdout} 2>>{stderr} <{stdin} ;;\n\
+             *) exec >>{stdout} 2>>{stderr} </dev/null ;;\n\
+             esac\n\
+             eval \"set --; $2\"\n"
+        );
+        let path = self.scratch.join("shell");
+        fs::write(&path, script).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o700)))?;
+        Ok(path)
+    }
+
+    /// Discards the last run's files.
+    pub fn clear(&mut self) -> Result<()> {
+        {
+            let mut workspace = self.supervisor.workspace();
+            *workspace = Workspace::new(&self.scratch, &self.settings.shared_files)?;
         }
         self.remove_outputs()?;
         self.empty_streams()?;
-        Ok(is_undone)
+        self.run_start = File::create(&self.log).map(|_| stamp(&self.log))?;
+        Ok(())
     }
 
     pub fn remove_outputs(&self) -> Result<()> {
-        self.absent_at_start.iter().try_for_each(|file| {
-            remove(&self.view(file)).with_context(|| format!("cannot remove the last run's {}", file.display()))
-        })
+        let mut workspace = self.supervisor.workspace();
+        for file in &self.absent_at_start {
+            // A target on another machine can write only a real file.
+            let is_shared = workspace.stays_real(file);
+            if !is_shared {
+                workspace.hide(file);
+            }
+            let place = workspace.locate(file);
+            if (is_shared || workspace.holds(&place)) && place.is_file() {
+                fs::remove_file(place).with_context(|| format!("cannot remove the last run's {}", file.display()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Everyone appends to them, so this works while they are open.
@@ -167,7 +181,9 @@ impl<'a> Files<'a> {
     }
 
     pub fn stderr_tail(&self) -> String {
-        child::tail_of(&self.stderr, KEPT_STDERR)
+        let notes = self.supervisor.workspace().private_file("scripts");
+        let tails = [&self.log, &self.stderr, &notes].map(|file| child::tail_of(file, KEPT_STDERR));
+        tails.into_iter().filter(|tail| !tail.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
     /// What the script leaves in the background, such as an emulator, lives as long as the result.
@@ -175,9 +191,9 @@ impl<'a> Files<'a> {
         let append = |file: &Path| File::options().append(true).open(file);
         let mut command = child::shell(script);
         // An emulator prints for the program. What comes before the program's start is thrown away.
-        command.stdout(append(if key == "preExecScript" { &self.stdout } else { &self.stderr })?);
-        command.stderr(append(&self.stderr)?);
-        let mut kept = self.spawn(command)?;
+        let [stdout, stderr] = if key == "preExecScript" { [&self.stdout, &self.stderr] } else { [&self.log; 2] };
+        command.stdout(append(stdout)?).stderr(append(stderr)?);
+        let mut kept = self.spawn(command, Party::Run)?;
         match kept.wait(SCRIPT_LIMIT)?.map(|status| status.code()) {
             None => bail!(Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs()))),
             Some(Some(126 | 127)) if key != "killStrs" => {
@@ -188,34 +204,66 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// Fails if the run did not see its files as it would have without us.
+    pub fn check(&self) -> Result<()> {
+        self.supervisor.failure().map_or(Ok(()), |reason| bail!(Lost(reason)))
+    }
+
     pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {
-        let locate = |file: &Path| self.view(&canonical(file));
-        let (stdout, stderr) = (Some(self.stdout.clone()), None);
-        let files = RunFiles { stdout, stderr, left: vec![], locate: &locate, scratch: &self.scratch };
-        let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| locate(file).exists());
-        let outputs = files.outputs(self.settings)?;
-        Ok(Remains { ending, deaths, outputs, wrote_detect_file, stderr: self.stderr_tail() })
+        self.check()?;
+        let stderr = self.stderr_tail();
+        let workspace = self.supervisor.workspace();
+        self.refuse_outside_writer(&workspace)?;
+        let files = RunFiles {
+            stdout: Some(self.stdout.clone()),
+            stderr: Some(self.stderr.clone()),
+            left: workspace.left(),
+            locate: &|path| workspace.locate(path),
+            scratch: &workspace.private_file(""),
+        };
+        let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists());
+        Ok(Remains { ending, deaths, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
     }
 
-    /// What this worker's runs have read.
-    pub fn sources(&self) -> Sources {
-        Sources::default()
-    }
-
-    pub fn repair_gold(&mut self) -> Result<()> {
-        if let Some(gold) = &self.settings.gold_file
-            && self.gold_stamp.is_some_and(|before| stamp(gold) != Some(before))
-        {
-            // `fs::copy` would also set the mode, which only the file's owner may.
-            let copied = File::open(self.scratch.join("gold"))
-                .and_then(|mut spare| io::copy(&mut spare, &mut File::create(gold)?));
-            copied.with_context(|| format!("a run changed {}, and it cannot be restored", gold.display()))?;
-            self.gold_stamp = stamp(gold);
+    /// A target that we did not start may share our disk. We would not see its output, or take an old one for it.
+    fn refuse_outside_writer(&self, workspace: &Workspace) -> Result<()> {
+        if matches!(self.init.link(), None | Some(Link::LocalServer(_))) {
+            return Ok(());
         }
-        Ok(())
+        let outputs = self.absent_at_start.iter().map(PathBuf::as_path).filter(|file| !workspace.stays_real(file));
+        match outputs.chain(workspace.read()).find(|file| stamp(file) > self.run_start) {
+            None => Ok(()),
+            Some(file) => bail!(
+                "{0} was written during a run, by a process that carolfi did not start; if that is the target, set \
+                 sharedFiles = {0}",
+                file.display()
+            ),
+        }
     }
 
-    fn view(&self, file: &Path) -> PathBuf {
-        self.overlays.as_ref().map_or(file.to_owned(), |overlays| overlays.view(file))
+    /// What the last run has read.
+    pub fn sources(&self) -> Sources {
+        let mut sources = Sources::default();
+        sources.read.extend(self.supervisor.workspace().read().map(Path::to_owned));
+        for file in sources.read.iter().filter(|file| is_elf(file)) {
+            // The programs in the system's folders are the shell and the scripts' tools, which take no faults.
+            if !is_system_library(file) {
+                sources.programs.insert(file.clone());
+            } else if file.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")) {
+                sources.system_libraries.insert(file.clone());
+            }
+        }
+        // GDB reads much that no run depends on, such as source files. What it is told to read counts.
+        let words = self.init.commands.iter().filter_map(|command| shell_words::split(command).ok());
+        let told =
+            words.filter(|words| words.first().is_some_and(|verb| ["source", "load", "restore"].contains(&&**verb)));
+        let files = told.flatten().filter_map(|word| self.settings.directory.join(word).canonicalize().ok());
+        sources.read.extend(files.filter(|file| file.is_file() && !self.supervisor.workspace().stays_real(file)));
+        sources
     }
+}
+
+fn is_elf(file: &Path) -> bool {
+    let mut magic = [0; 4];
+    File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == object::elf::ELFMAG
 }

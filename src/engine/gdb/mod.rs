@@ -6,7 +6,6 @@ mod files;
 mod init;
 mod layout;
 mod modules;
-mod overlays;
 mod registers;
 mod run;
 mod values;
@@ -40,8 +39,6 @@ struct Gdb {
     selector: Selector,
     /// `injectAt`, as `-break-insert` takes it.
     place: Option<String>,
-    /// Those that each worker has a private view of, or why there can be only one worker.
-    folders: Result<Vec<PathBuf>>,
     sources: Mutex<Sources>,
     caveats: Mutex<BTreeSet<String>>,
     /// Set once GDB's own interrupt has gone unanswered.
@@ -59,7 +56,7 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     );
     let (executable, arguments) = find_gdb(settings)?;
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
-    let folders = files::private_folders(settings, &init);
+    files::check_kernel(settings)?;
     let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
     Ok(Box::new(Gdb {
         settings: settings.clone(),
@@ -68,7 +65,6 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         init,
         selector,
         place,
-        folders,
         sources: Mutex::default(),
         caveats: Mutex::default(),
         ignores_interrupts: OnceLock::new(),
@@ -132,14 +128,11 @@ impl Engine for Gdb {
     }
 
     fn isolation(&self) -> Isolation {
-        let description = match &self.folders {
-            Ok(folders) => {
-                let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-                format!("each job has a private overlay on {}", names.join(", "))
-            }
-            Err(reason) => format!("they use the real files, because {reason}"),
-        };
-        Isolation { description, parallel: self.folders.is_ok() }
+        let private = "each run writes to private copies (calls redirected by seccomp)";
+        match files::why_one_job(&self.settings, &self.init) {
+            None => Isolation { description: private.to_owned(), parallel: true },
+            Some(reason) => Isolation { description: reason.to_owned(), parallel: false },
+        }
     }
 
     fn sources(&self) -> Sources {

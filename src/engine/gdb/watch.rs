@@ -14,9 +14,12 @@ use nix::{
 };
 use procfs::process::Process;
 
-use crate::engine::{
-    clock::{self, Activity, Clock},
-    limits::resident_bytes,
+use crate::{
+    engine::{
+        clock::{self, Activity, Clock},
+        limits::resident_bytes,
+    },
+    workspace::waits_for_supervisor,
 };
 
 /// The process on this machine that executes the program.
@@ -114,7 +117,12 @@ impl Watch {
         // A program that has ended is not asleep, however long GDB takes to say so.
         let activity = is_running.then(|| match clock::state(local.pid) {
             None | Some((b'Z', _)) if threads.len() <= 1 => Activity::Held,
-            _ => Activity::of(threads),
+            _ => match Activity::of(threads.iter().copied()) {
+                Activity::Asleep | Activity::OnDisk if threads.iter().copied().any(waits_for_supervisor) => {
+                    Activity::Held
+                }
+                activity => activity,
+            },
         });
         self.clock.sample(processes, activity, tick);
     }

@@ -46,14 +46,15 @@ pub struct GdbWorker<'a> {
 
 impl<'a> GdbWorker<'a> {
     pub fn new(engine: &'a Gdb, scratch: &Path) -> Result<Self> {
-        let files = Files::new(&engine.settings, engine.folders.as_deref().ok(), scratch)?;
+        let files = Files::new(&engine.settings, &engine.init, scratch)?;
         Ok(Self { engine, gdb: None, files, memory: Memory::default(), transcript: String::new() })
     }
 
     /// Starts a run, lets `body` drive it, and ends it whatever happens.
     fn with_run<T>(&mut self, body: impl FnOnce(&mut Run, &mut Memory) -> Result<T>) -> Result<T> {
         let engine = self.engine;
-        let is_reusable = self.files.clear()? && engine.init.needs_new_gdb.is_none();
+        self.files.clear()?;
+        let is_reusable = engine.init.needs_new_gdb.is_none();
         let mut gdb = self.gdb.take().filter(|_| is_reusable).map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
         let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
             let result = body(&mut run, &mut self.memory)?;
@@ -67,7 +68,7 @@ impl<'a> GdbWorker<'a> {
             .kill_commands
             .iter()
             .try_for_each(|kill| self.files.run_script("killStrs", kill).map(drop));
-        self.files.repair_gold()?;
+        self.files.check()?;
         result.and_then(|result| cleaned.map(|()| result))
     }
 

@@ -1,0 +1,172 @@
+//! Private files for processes that we cannot trace, because GDB does.
+//!
+//! Seccomp tells us of their calls. We cannot change those, so we make them ourselves and pass the result on.
+
+use std::{
+    fs,
+    os::unix::net::UnixStream,
+    process::Command,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow};
+use nix::{errno::Errno, unistd::Pid};
+
+use super::{
+    Workspace,
+    calls::{Decision, Moved, memory_of},
+    emulate::{Emulated, emulate},
+    table::traps,
+};
+use crate::{
+    child::Kept,
+    sys::listener::{Listener, Request},
+    tracer::{Filter, OWN_CONVENTION, Tid},
+};
+
+/// A workspace, and the threads that serve it to processes.
+#[derive(Clone)]
+pub struct Supervisor(Arc<Mutex<Workspace>>);
+
+/// Whose files a process works on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Party {
+    Run,
+    /// What the process itself reads and writes is no input or output of the run. What its children do is.
+    Debugger,
+}
+
+impl Supervisor {
+    pub fn new(workspace: Workspace) -> Self {
+        Self(Arc::new(Mutex::new(workspace)))
+    }
+
+    /// Every supervised process waits at its next trapped call while this is held.
+    pub fn workspace(&self) -> MutexGuard<'_, Workspace> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Why a call could not be made as it should, if one could not since the workspace was new.
+    pub fn failure(&self) -> Option<String> {
+        self.workspace().failure.clone()
+    }
+
+    /// Starts a process that sees the workspace, as do all its descendants.
+    pub fn spawn(&self, command: Command, party: Party) -> Result<Kept> {
+        if self.workspace().shared.is_everything() {
+            return Kept::spawn(command);
+        }
+        let ((ours, theirs), supervisor) = (UnixStream::pair()?, self.clone());
+        // It ends with the last of those processes.
+        thread::Builder::new().name("files".into()).spawn(move || {
+            if let Some(Err(error)) = Listener::receive(&ours).map(|listener| supervisor.serve(listener, party)) {
+                supervisor.fail(&error.context("cannot hear of the run's system calls"));
+            }
+        })?;
+        Kept::spawn_filtered(command, Filter::notifying(traps())?.0, theirs)
+    }
+
+    fn serve(&self, listener: Listener, party: Party) -> Result<()> {
+        let (listener, mut first_process) = (Arc::new(listener), None);
+        while let Some(request) = listener.next_request()? {
+            let first = *first_process.get_or_insert(request.pid);
+            let is_debugger = party == Party::Debugger
+                && (request.pid == first || fs::exists(format!("/proc/{first}/task/{}", request.pid)).unwrap_or(false));
+            if let Err(error) = self.handle(&listener, request, is_debugger) {
+                self.refuse(&listener, &request, &error);
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&self, listener: &Arc<Listener>, request: Request, is_debugger: bool) -> Result<()> {
+        let tid = Tid(request.pid as i32);
+        anyhow::ensure!(
+            request.data.arch == OWN_CONVENTION,
+            "the files of a 32-bit program cannot be kept private; run it under qemu-user, or set sharedFiles = /"
+        );
+        let mut workspace = self.workspace();
+        // It may belong to a run that has been killed since, and must leave nothing in the next one's files.
+        if !listener.is_waiting(&request) {
+            return Ok(());
+        }
+        workspace.serves_debugger = is_debugger;
+        let decision = workspace.decide(tid, request.data.nr.into(), request.data.args);
+        workspace.serves_debugger = false;
+        let result = match decision? {
+            Decision::Pass => None,
+            Decision::Answer(result) => Some(result),
+            Decision::Move(moved) => match emulate(tid, &memory_of(tid)?, &moved) {
+                Some(Emulated::Result(result)) => Some(result),
+                Some(Emulated::Opened { file, close_on_exec }) => {
+                    Some(listener.hand_over(&request, file, close_on_exec))
+                }
+                None => {
+                    let name = workspace.name_of(&moved.paths[0]);
+                    return self.leave_to_caller(Arc::clone(listener), request, moved, name.display().to_string());
+                }
+            },
+        };
+        listener.reply(&request, result);
+        Ok(())
+    }
+
+    /// On a thread of its own, since the call may wait for another process.
+    fn leave_to_caller(&self, listener: Arc<Listener>, request: Request, moved: Moved, name: String) -> Result<()> {
+        let supervisor = self.clone();
+        let make = move || {
+            let action = match moved.call.number {
+                libc::SYS_chdir => "enter",
+                libc::SYS_execve | libc::SYS_execveat => "execute",
+                _ => "use",
+            };
+            #[cfg(target_arch = "x86_64")]
+            let made = moved.make_in_caller(Tid(request.pid as i32), |result| listener.reply(&request, Some(result)));
+            #[cfg(not(target_arch = "x86_64"))]
+            let made: nix::Result<()> = Err(Errno::EPERM);
+            if made.is_err() {
+                let error = anyhow!(
+                    "under GDB the program cannot {action} {name}, which exists only among the run's private files; \
+                     use engine = ptrace, make it in setupScript, or name it in sharedFiles"
+                );
+                supervisor.refuse(&listener, &request, &error);
+            }
+        };
+        thread::Builder::new().spawn(make).map(drop).context("cannot start a thread")
+    }
+
+    fn refuse(&self, listener: &Listener, request: &Request, error: &anyhow::Error) {
+        if listener.is_waiting(request) && error.downcast_ref() != Some(&Errno::ESRCH) {
+            self.fail(error);
+        }
+        listener.reply(request, Some(-i64::from(libc::EPERM)));
+    }
+
+    fn fail(&self, error: &anyhow::Error) {
+        let (mut workspace, reason) = (self.workspace(), format!("{error:#}"));
+        let _ = workspace.tell(&reason);
+        workspace.failure.get_or_insert(reason);
+    }
+}
+
+/// Whether the thread waits for a supervisor. That looks like sleep, but the time is ours.
+pub fn waits_for_supervisor(thread: Pid) -> bool {
+    fs::read(Tid::from(thread).proc("wchan")).is_ok_and(|place| memchr::memmem::find(&place, b"seccomp").is_some())
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl Workspace {
+    /// Runs a command to its end, or gives `None` at the limit.
+    pub(super) fn run(
+        self,
+        mut command: Command,
+        log: &fs::File,
+        limit: std::time::Duration,
+    ) -> Result<Option<std::process::ExitStatus>> {
+        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let supervisor = Supervisor::new(self);
+        let status = supervisor.spawn(command, Party::Run)?.wait(limit)?;
+        supervisor.failure().map_or(Ok(status), |reason| Err(anyhow!(reason)))
+    }
+}

@@ -1,0 +1,109 @@
+//! Private files for a process that we trace: its calls get other paths.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fs::File,
+    os::unix::process::ExitStatusExt,
+    process::{Command, ExitStatus},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use nix::errno::Errno;
+
+use super::{
+    Workspace,
+    calls::{Decision, Moved},
+    table::{Name, traps},
+};
+use crate::{
+    sys::interrupt,
+    tracer::{Amendment, Control, Event, Filter, PASS, Program, Registers, SyscallRegisters, Tid, unless_gone},
+};
+
+const TICK: Duration = Duration::from_millis(50);
+
+impl Workspace {
+    /// Points a trapped call at the run's own files.
+    pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Amendment>> {
+        match self.decide(tid, registers.syscall(), registers.arguments())? {
+            Decision::Pass => Ok(None),
+            Decision::Answer(result) => {
+                registers.answer(result);
+                Ok(tid.set_registers(registers).map(|()| None)?)
+            }
+            Decision::Move(moved) => Ok(Some(moved.amend(tid, registers)?)),
+        }
+    }
+
+    /// Runs a command to its end, or gives `None` at the limit. This thread must have no other children.
+    pub(super) fn run(mut self, command: Command, log: &File, limit: Duration) -> Result<Option<ExitStatus>> {
+        let mut environment: BTreeMap<_, _> = env::vars_os().collect();
+        environment.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+        // LeakSanitizer fails any program that has a tracer.
+        environment.entry("LSAN_OPTIONS".into()).or_default().push(":detect_leaks=0");
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let mut tracer = Program {
+            path: command.get_program().as_ref(),
+            arguments: &words.map(OsString::from).collect::<Vec<_>>(),
+            environment: &Vec::from_iter(environment),
+            directory: command.get_current_dir().unwrap_or(".".as_ref()),
+            streams: [&File::open("/dev/null")?, log, log],
+            filter: &Filter::new(traps())?,
+            file_size_limit: None,
+            fixed_addresses: false,
+        }
+        .spawn()?;
+        unless_gone(tracer.root().resume(Control::Continue, 0))?;
+        let (start, mut amendments) = (Instant::now(), BTreeMap::new());
+        while start.elapsed() < limit {
+            interrupt::check()?;
+            let Some((tid, event)) = tracer.wait(TICK)? else { continue };
+            let mut follow = || -> Result<()> {
+                match (event, amendments.remove(&tid)) {
+                    (Event::Trapped, _) => {
+                        if let Some(amendment) = self.redirect_call(tid, tid.registers()?)? {
+                            amendments.insert(tid, amendment);
+                            return Ok(tid.resume(Control::ToSyscall, 0)?);
+                        }
+                    }
+                    (Event::Syscall, Some(amendment)) => amendment.undo(tid)?,
+                    _ => {}
+                }
+                Ok(tid.pass(event)?)
+            };
+            match event {
+                Event::Exited(code) if tid == tracer.root() => return Ok(Some(ExitStatus::from_raw(code << 8))),
+                Event::Killed(signal) if tid == tracer.root() => return Ok(Some(ExitStatus::from_raw(signal))),
+                _ => follow().or_else(|e| if e.downcast_ref() == Some(&Errno::ESRCH) { Ok(()) } else { Err(e) })?,
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Moved {
+    fn amend(&self, tid: Tid, registers: Registers) -> nix::Result<Amendment> {
+        let texts: Vec<_> =
+            self.call.names.iter().zip(&self.paths).map(|((name, _), path)| name.encode(path)).collect();
+        Amendment::make(tid, registers, &texts.concat(), |arguments, mut stack| {
+            *arguments = self.arguments;
+            for ((name, _), text) in self.call.names.iter().zip(&texts) {
+                arguments[name.argument()] = stack;
+                if let Name::Socket(address) = name {
+                    arguments[address + 1] = arguments[address + 1] >> 32 << 32 | text.len() as u64;
+                }
+                stack += text.len() as u64;
+            }
+        })
+    }
+
+    /// For a thread that waits for a listener: traces it for this one call. `reply` gets the result that sets it going.
+    /// It fails with `EPERM`, and without a reply, if the thread has a tracer already.
+    pub(super) fn make_in_caller(mut self, tid: Tid, reply: impl FnOnce(i64)) -> nix::Result<()> {
+        self.arguments[5] = u64::from(PASS) << 32 | u64::from(self.arguments[5] as u32);
+        tid.repeat_amended(reply, |registers| self.amend(tid, registers))
+    }
+}
