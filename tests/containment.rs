@@ -62,12 +62,12 @@ fn a_deadlock_is_a_hang_long_before_the_deadline() {
 
 #[test]
 fn a_thread_that_sleeps_after_main_has_ended_is_a_hang() {
-    assert_ends(&unruly(), "-- ./unruly orphan", "hang", "deadline");
+    assert_ends(&unruly(), "--set compare=none -- ./unruly orphan", "hang", "deadline");
 }
 
 #[test]
 fn a_stop_does_not_cut_a_write_short() {
-    assert_ends(&unruly(), "-- ./unruly pipe", "masked", "");
+    assert_ends(&unruly(), "--set compare=none -- ./unruly pipe", "masked", "");
 }
 
 #[test]

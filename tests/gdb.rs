@@ -37,7 +37,8 @@ fn both_engines_choose_alike_behind_a_pointer_that_is_only_computed() {
         int main(void) { typeof(*all) *next = all + 1; probe(); return next->a; }",
     );
     Ran::of(lab.command("cc").args(["-g", "-O2", "next.c", "-o", "next"])).exits(0);
-    let different = disagreements(&lab, "-i 4 --set injectAt=probe --set onlyVariables=next -- ./next");
+    let different =
+        disagreements(&lab, "-i 4 --set injectAt=probe --set onlyVariables=next --set compare=none -- ./next");
     assert!(different.is_empty(), "{different:#?}");
 }
 
@@ -46,7 +47,7 @@ fn a_name_that_is_reserved_in_cpp_is_reached_in_c() {
     let lab = Lab::new();
     lab.write("word.c", "struct { char class; } new;\nint main(void) { return new.class != 0; }");
     Ran::of(lab.command("cc").args(["-g", "word.c", "-o", "word"])).exits(0);
-    let run = &campaign(&lab, "--engine gdb -i 1 --set injectAt=main -- ./word")[0];
+    let run = &campaign(&lab, "--engine gdb -i 1 --set injectAt=main --set compare=none -- ./word")[0];
     assert_eq!((&run["expression"], &run["exit_code"]), (&Value::from("new.class"), &Value::from(1)));
 }
 

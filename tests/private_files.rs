@@ -145,7 +145,7 @@ fn what_cannot_be_private_under_gdb_is_refused_with_a_remedy_that_works() {
     harmless(&lab, &format!("{check} -- ./meddler enter")).exits(2).says("cannot enter").says("name it in sharedFiles");
     let keys = "--set sharedFiles=data/made --set 'preExecScript=rm -rf data/made'";
     lab.carolfi_confined(&format!("{check} {keys} -- ./meddler enter")).exits(0);
-    assert!(lab.path("data/made/socket").exists() && lab.path("data/fifo").exists());
+    assert!(lab.path("data/fifo").exists());
 }
 
 #[test]

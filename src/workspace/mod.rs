@@ -64,6 +64,7 @@ pub struct Workspace {
     debuggers_own: BTreeSet<PathBuf>,
     /// The first call that a supervisor could not make.
     failure: Option<String>,
+    has_lost_a_call: bool,
 }
 
 impl Workspace {
@@ -83,6 +84,7 @@ impl Workspace {
             serves_debugger: false,
             debuggers_own: BTreeSet::new(),
             failure: None,
+            has_lost_a_call: false,
         };
         workspace.empty_folder().map(|()| workspace)
     }

@@ -11,7 +11,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use nix::{errno::Errno, unistd::Pid};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP, SIGXCPU, SIGXFSZ};
+use nix::{
+    errno::Errno,
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use procfs::process::Process;
 
 use super::{
     Workspace,
@@ -52,6 +58,11 @@ impl Supervisor {
         self.workspace().failure.clone()
     }
 
+    /// Whether a signal may have made a call fail with `EINTR`, which it does if it comes before we hear of the call.
+    pub fn has_lost_a_call(&self) -> bool {
+        self.workspace().has_lost_a_call
+    }
+
     /// Starts a process that sees the workspace, as do all its descendants.
     pub fn spawn(&self, command: Command, party: Party) -> Result<Kept> {
         if self.workspace().shared.is_everything() {
@@ -69,10 +80,16 @@ impl Supervisor {
 
     fn serve(&self, listener: Listener, party: Party) -> Result<()> {
         let (listener, mut first_process) = (Arc::new(listener), None);
+        let mut last_id = None;
         while let Some(request) = listener.next_request()? {
             let first = *first_process.get_or_insert(request.pid);
             let is_debugger = party == Party::Debugger
                 && (request.pid == first || fs::exists(format!("/proc/{first}/task/{}", request.pid)).unwrap_or(false));
+            // The kernel numbers the calls. Whoever lost one is the most likely to make the next.
+            let has_gap = last_id.replace(request.id).is_some_and(|last| request.id != last.wrapping_add(1));
+            if has_gap && !is_debugger && handles_timers_or_children(request.pid as i32) {
+                self.workspace().has_lost_a_call = true;
+            }
             if let Err(error) = self.handle(&listener, request, is_debugger) {
                 self.refuse(&listener, &request, &error);
             }
@@ -139,6 +156,8 @@ impl Supervisor {
     fn refuse(&self, listener: &Listener, request: &Request, error: &anyhow::Error) {
         if listener.is_waiting(request) && error.downcast_ref() != Some(&Errno::ESRCH) {
             self.fail(error);
+            // It would go on from a failure that is not its own.
+            let _ = kill(Pid::from_raw(request.pid as i32), Signal::SIGKILL);
         }
         listener.reply(request, Some(-i64::from(libc::EPERM)));
     }
@@ -148,6 +167,15 @@ impl Supervisor {
         let _ = workspace.tell(&reason);
         workspace.failure.get_or_insert(reason);
     }
+}
+
+/// A call that a stop breaks off is made again unseen. Only a handler can make it fail.
+fn handles_timers_or_children(thread: i32) -> bool {
+    // Faults, and requests to end.
+    let others =
+        [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGXCPU, SIGXFSZ, SIGINT, SIGTERM, SIGQUIT];
+    let others: u64 = others.iter().map(|signal| 1 << (signal - 1)).sum();
+    Process::new(thread).and_then(|thread| thread.status()).is_ok_and(|status| status.sigcgt & !others != 0)
 }
 
 /// Whether the thread waits for a supervisor. That looks like sleep, but the time is ours.

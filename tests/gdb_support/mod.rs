@@ -59,8 +59,10 @@ pub fn asleep(lab: &Lab, init: &str) -> Background {
     let keys = "outputFile = out\nmaxWaitTime = 300\ninjectAt = work\nonlyVariables = sleeper\nengine = gdb";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; set args 9 out; {init}\n{keys}\n"));
     let carolfi = Background::start(&mut lab.carolfi_command("-c a.conf -i 1"));
+    let pause = format!("{} ", libc::SYS_pause);
     let is_paused = |(pid, name): &(i32, String)| {
-        name == "oracle" && fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
+        name == "oracle"
+            && fs::read_to_string(format!("/proc/{pid}/syscall")).is_ok_and(|call| call.starts_with(&pause))
     };
     wait_until("the program sleeps", || processes_in(lab).iter().any(is_paused));
     carolfi

@@ -50,6 +50,7 @@ static void talk(void) {
     char text[4096] = "";
     TRY(chdir("data/made"));
     printf("%s\n", getcwd(text, sizeof text) && !strncmp(text, getenv("HOME"), strlen(getenv("HOME"))) ? "at home" : text);
+    memset(text, 0, sizeof text);
     TRY(bind(server, (struct sockaddr *)&address, sizeof address));
     TRY(sendto(client, "one", 4, 0, (struct sockaddr *)&address, sizeof address));
     TRY(connect(client, (struct sockaddr *)&address, sizeof address));

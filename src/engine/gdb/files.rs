@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File, Permissions},
-    io::{self, Read},
+    io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::Command,
@@ -16,7 +16,6 @@ use super::init::{Init, Link};
 use crate::{
     child::{self, Kept, quoted},
     config::Settings,
-    dwarf::is_system_library,
     engine::Sources,
     judge::{Remains, RunFiles},
     mi::Lost,
@@ -209,6 +208,13 @@ impl<'a> Files<'a> {
         self.supervisor.failure().map_or(Ok(()), |reason| bail!(Lost(reason)))
     }
 
+    pub fn caveat(&self) -> Option<&'static str> {
+        self.supervisor.has_lost_a_call().then_some(
+            "a signal came while a call on a file waited for carolfi, which can fail that call with EINTR and so end \
+             the run wrongly; the ptrace engine has no such wait",
+        )
+    }
+
     pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {
         self.check()?;
         let stderr = self.stderr_tail();
@@ -245,14 +251,6 @@ impl<'a> Files<'a> {
     pub fn sources(&self) -> Sources {
         let mut sources = Sources::default();
         sources.read.extend(self.supervisor.workspace().read().map(Path::to_owned));
-        for file in sources.read.iter().filter(|file| is_elf(file)) {
-            // The programs in the system's folders are the shell and the scripts' tools, which take no faults.
-            if !is_system_library(file) {
-                sources.programs.insert(file.clone());
-            } else if file.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")) {
-                sources.system_libraries.insert(file.clone());
-            }
-        }
         // GDB reads much that no run depends on, such as source files. What it is told to read counts.
         let words = self.init.commands.iter().filter_map(|command| shell_words::split(command).ok());
         let told =
@@ -261,9 +259,4 @@ impl<'a> Files<'a> {
         sources.read.extend(files.filter(|file| file.is_file() && !self.supervisor.workspace().stays_real(file)));
         sources
     }
-}
-
-fn is_elf(file: &Path) -> bool {
-    let mut magic = [0; 4];
-    File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == object::elf::ELFMAG
 }

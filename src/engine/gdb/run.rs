@@ -233,6 +233,7 @@ impl<'a> Run<'a> {
             }
             self.watch.sample(true, tick);
             if pinged.elapsed() > PING_EVERY {
+                self.files.check()?;
                 self.gdb.ping()?;
                 pinged = Instant::now();
             }

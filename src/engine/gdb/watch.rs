@@ -109,6 +109,7 @@ impl Watch {
             return;
         };
         let (processes, threads) = local.family();
+        let waits_for_us = is_running && threads.iter().copied().any(waits_for_supervisor);
         let written = |pid: &Pid| Process::new(pid.as_raw()).and_then(|process| process.io()).map_or(0, |io| io.wchar);
         let usage = &mut self.usage;
         usage.memory_bytes = usage.memory_bytes.max(processes.iter().copied().map(resident_bytes).sum());
@@ -117,14 +118,10 @@ impl Watch {
         // A program that has ended is not asleep, however long GDB takes to say so.
         let activity = is_running.then(|| match clock::state(local.pid) {
             None | Some((b'Z', _)) if threads.len() <= 1 => Activity::Held,
-            _ => match Activity::of(threads.iter().copied()) {
-                Activity::Asleep | Activity::OnDisk if threads.iter().copied().any(waits_for_supervisor) => {
-                    Activity::Held
-                }
-                activity => activity,
-            },
+            _ => Activity::of(threads),
         });
-        self.clock.sample(processes, activity, tick);
+        let is_held = waits_for_us && !matches!(activity, Some(Activity::Running(_)));
+        self.clock.sample(processes, if is_held { Some(Activity::Held) } else { activity }, tick);
     }
 }
 

@@ -76,6 +76,7 @@ impl<'a> GdbWorker<'a> {
         if let Some(script) = &self.engine.settings.pos_exec_script {
             self.files.run_script("posExecScript", script)?;
         }
+        self.files.caveat().into_iter().for_each(|caveat| self.engine.add_caveat(caveat));
         ensure_room(&self.files.scratch)?;
         self.files.remains(ending, vec![])
     }
