@@ -130,7 +130,10 @@ impl Debugger {
                 Err(reason) => reason,
             };
             let is_early = matches!(link, Some(Link::Address(_))) && start.elapsed() < CONNECT_PATIENCE;
-            if !(is_early && ["Connection refused", "No such file"].iter().any(|text| reason.contains(text))) {
+            // GDB takes a socket for a device if it appears between two looks.
+            if !(is_early
+                && ["Connection refused", "No such file", "No such device"].iter().any(|text| reason.contains(text)))
+            {
                 let what =
                     if command == "starti" { "start the program".to_owned() } else { format!("run `{command}`") };
                 let error = Lost(format!("GDB could not {what}: {}", reason.trim_end_matches('.'))).into();
