@@ -231,6 +231,26 @@ fn under_gdb_piped_input_reaches_every_run_and_all_that_it_leaves_is_judged() {
 }
 
 #[test]
+fn piped_input_that_cannot_reach_the_program_is_refused() {
+    let lab = relay();
+    lab.write(
+        "a.conf",
+        "[s]\ngdbInitStrings = file relay; set startup-with-shell off; set args out\noutputFile = out\n",
+    );
+    Ran::of(&mut piped(&lab, "check -c a.conf")).exits(2).says("piped input cannot reach");
+}
+
+#[test]
+fn a_process_whose_paths_cannot_be_read_is_refused() {
+    let lab = lab_with("oracle.c");
+    Ran::of(lab.command("install").args(["-m", "111", "/bin/rm", "hidden"])).exits(0);
+    for engine in ENGINES {
+        let check = format!("check --engine {engine} --set 'preExecScript=./hidden -f input.dat' --set injectAt=work");
+        harmless(&lab, &format!("{check} -- ./oracle 9 out")).exits(2).says("cannot see which files `hidden` uses");
+    }
+}
+
+#[test]
 fn every_file_that_a_run_or_its_scripts_depend_on_is_pinned() {
     for engine in ENGINES {
         let lab = lab_with("defaults/reader.c");

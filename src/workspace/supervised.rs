@@ -175,7 +175,8 @@ fn handles_timers_or_children(thread: i32) -> bool {
     let others =
         [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGXCPU, SIGXFSZ, SIGINT, SIGTERM, SIGQUIT];
     let others: u64 = others.iter().map(|signal| 1 << (signal - 1)).sum();
-    Process::new(thread).and_then(|thread| thread.status()).is_ok_and(|status| status.sigcgt & !others != 0)
+    let status = Process::new(thread).and_then(|thread| thread.status());
+    status.is_ok_and(|status| status.sigcgt & !others != 0 && status.name != "gdbserver")
 }
 
 /// Whether the thread waits for a supervisor. That looks like sleep, but the time is ours.

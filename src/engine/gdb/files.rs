@@ -4,13 +4,17 @@ use std::{
     env,
     fs::{self, File, Permissions},
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::{
+        fd::AsFd,
+        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     process::Command,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::poll::{PollFd, PollFlags, poll};
 
 use super::init::{Init, Link};
 use crate::{
@@ -217,6 +221,7 @@ impl<'a> Files<'a> {
 
     pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {
         self.check()?;
+        self.refuse_lost_input()?;
         let stderr = self.stderr_tail();
         let workspace = self.supervisor.workspace();
         self.refuse_outside_writer(&workspace)?;
@@ -229,6 +234,24 @@ impl<'a> Files<'a> {
         };
         let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists());
         Ok(Remains { ending, deaths, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
+    }
+
+    /// Only a program that starts through our shell gets the input that is piped into carolfi.
+    fn refuse_lost_input(&self) -> Result<()> {
+        let has_our_shell = matches!(self.init.link(), None | Some(Link::LocalServer(_)))
+            && self.init.setting("startup-with-shell") != Some("off");
+        let input = self.settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref());
+        let pipe = input.filter(|input| !has_our_shell && input.metadata().is_ok_and(|it| it.file_type().is_fifo()));
+        let Some(pipe) = pipe else { return Ok(()) };
+        let pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(pipe)?;
+        let mut polled = [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)];
+        poll(&mut polled, 0u8)?;
+        ensure!(
+            !polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)),
+            "piped input cannot reach a program that GDB does not start through a shell here; save it in a file, and \
+             redirect that where the program starts. If it needs no input, run carolfi with < /dev/null"
+        );
+        Ok(())
     }
 
     /// A target that we did not start may share our disk. We would not see its output, or take an old one for it.
