@@ -28,6 +28,8 @@ use std::{
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
+#[cfg(target_arch = "x86_64")]
+pub use self::table::traps;
 use self::{
     copies::copy_tree,
     route::{Route, is_device},
@@ -37,7 +39,6 @@ pub use self::{
     route::Access,
     runner::run_privately,
     supervised::{Party, Supervisor, waits_for_supervisor},
-    table::traps,
 };
 use crate::sys::tree::remove_tree;
 
