@@ -62,12 +62,12 @@ fn a_deadlock_is_a_hang_long_before_the_deadline() {
 
 #[test]
 fn a_thread_that_sleeps_after_main_has_ended_is_a_hang() {
-    assert_ends(&unruly(), "-- ./unruly orphan", "hang", "deadline");
+    assert_ends(&unruly(), "--set compare=none -- ./unruly orphan", "hang", "deadline");
 }
 
 #[test]
 fn a_stop_does_not_cut_a_write_short() {
-    assert_ends(&unruly(), "-- ./unruly pipe", "masked", "");
+    assert_ends(&unruly(), "--set compare=none -- ./unruly pipe", "masked", "");
 }
 
 #[test]
@@ -137,6 +137,6 @@ fn scripts_work_on_their_own_runs_files() {
     for run in lab.runs("logs") {
         assert_eq!(run["outcome"], if run["variable"] == "kept" { "sdc" } else { "no-output" }, "{run}");
     }
-    assert!(lab.read("tally").lines().count() > 12, "a script's log is shared");
+    assert!(!lab.path("tally").exists());
     assert_eq!([lab.read("out"), lab.read("notes"), lab.read("results/stale")], ["left over", "old\n", ""]);
 }

@@ -14,9 +14,12 @@ use nix::{
 };
 use procfs::process::Process;
 
-use crate::engine::{
-    clock::{self, Activity, Clock},
-    limits::resident_bytes,
+use crate::{
+    engine::{
+        clock::{self, Activity, Clock},
+        limits::resident_bytes,
+    },
+    workspace::waits_for_supervisor,
 };
 
 /// The process on this machine that executes the program.
@@ -106,6 +109,7 @@ impl Watch {
             return;
         };
         let (processes, threads) = local.family();
+        let waits_for_us = is_running && threads.iter().copied().any(waits_for_supervisor);
         let written = |pid: &Pid| Process::new(pid.as_raw()).and_then(|process| process.io()).map_or(0, |io| io.wchar);
         let usage = &mut self.usage;
         usage.memory_bytes = usage.memory_bytes.max(processes.iter().copied().map(resident_bytes).sum());
@@ -116,7 +120,8 @@ impl Watch {
             None | Some((b'Z', _)) if threads.len() <= 1 => Activity::Held,
             _ => Activity::of(threads),
         });
-        self.clock.sample(processes, activity, tick);
+        let is_held = waits_for_us && !matches!(activity, Some(Activity::Running(_)));
+        self.clock.sample(processes, if is_held { Some(Activity::Held) } else { activity }, tick);
     }
 }
 
