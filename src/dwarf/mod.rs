@@ -9,6 +9,7 @@ mod cfi;
 mod containers;
 mod debug_files;
 mod die;
+mod entries;
 mod expression;
 mod frame;
 mod function;
@@ -28,6 +29,7 @@ mod value;
 mod variables;
 
 pub use containers::{may_point_past_end, names_an_end};
+pub use entries::Entry;
 pub use frame::{Declaration, Frame, Position, Variable};
 pub use module::Module;
 pub use names::Names;

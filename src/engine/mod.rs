@@ -1,10 +1,12 @@
 //! Engines run a program, undisturbed or with planned faults.
 
 pub mod clock;
+mod detection;
 pub mod gdb;
 pub mod limits;
 #[cfg(target_arch = "x86_64")]
 pub mod native;
+mod sanitizers;
 pub mod schedule;
 
 use std::{

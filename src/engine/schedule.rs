@@ -46,6 +46,11 @@ impl Schedule {
         })
     }
 
+    /// For a run without a fault. Its failure stops the campaign, so no load may make it miss this.
+    pub fn control_deadline(&self) -> f64 {
+        4.0 * self.deadline + 5.0
+    }
+
     /// The end of the span that moments are drawn from.
     ///
     /// No two runs are equally long. A span that ended with the baseline would spare the end of every slower run, so

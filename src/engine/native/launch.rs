@@ -46,7 +46,7 @@ impl Job<'_> {
         let program = Program {
             path: &workspace.locate(&self.engine.program),
             arguments: &[name].into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
-            environment: &self.engine.environment,
+            environment: &self.environment(),
             directory: &workspace.locate(&launch.directory),
             streams: [&stdin, &stdout, &stderr],
             filter,
@@ -59,13 +59,23 @@ impl Job<'_> {
         });
         let mut run = Execution::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
         run.transcript = settings.debug.then(String::new);
+        run.is_sanitized = self.engine.sanitizers.are_present();
         Ok(run)
     }
 
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        let own = &self.engine.environment;
+        let value_of = |variable: &str| own.iter().find(|(name, _)| name == variable).map(|(_, value)| value.clone());
+        let options = self.engine.sanitizers.options(value_of);
+        let kept = own.iter().filter(|(name, _)| options.iter().all(|(variable, _)| name != variable)).cloned();
+        kept.chain(options.iter().map(|(variable, value)| (variable.into(), value.clone()))).collect()
+    }
+
     /// Ends what is left of the run, and runs `posExecScript`.
-    pub(super) fn finish(&self, run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
+    pub(super) fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
         let (settings, bounds) = (&self.engine.settings, run.bounds);
         ensure_room(&self.scratch)?;
+        let deaths = run.take_deaths()?;
         let mut workspace = run.into_workspace();
         if let Some(script) = &settings.pos_exec_script {
             workspace = self.run_script("posExecScript", script, workspace, bounds)?;
@@ -80,7 +90,7 @@ impl Job<'_> {
         };
         let remains = Remains {
             ending,
-            deaths: vec![],
+            deaths,
             outputs: files.outputs(settings)?,
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),

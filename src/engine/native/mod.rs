@@ -1,5 +1,6 @@
 //! The ptrace engine. `docs/native-engine.md` explains how it stops, copies and watches a program.
 
+mod baseline;
 mod debugger;
 mod execution;
 mod launch;
@@ -14,30 +15,26 @@ use std::{
     env,
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
-    time::Instant,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
 use object::{Architecture, Object};
 
 use self::{
-    execution::{Bounds, Execution, Hazard, Observed, Stop},
+    execution::{Bounds, Observed},
     tactics::Tactics,
 };
-use super::{Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, Worker};
+use super::{
+    Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, Worker, detection::Detector, sanitizers::Sanitizers,
+};
 use crate::{
     config::{Launch, Settings},
     judge::Remains,
     site::Selector,
     sys::mapping::map_file,
-    tracer::{Filter, Trap},
+    tracer::Filter,
 };
-
-/// Counting `getpid` calls slows them down, so a baseline that makes this many starts again without.
-const MOST_COUNTED_GETPIDS: u32 = 200;
-/// Each costs about 30 µs in every run that passes it.
-const MOST_HITS: u64 = 1_000_000;
 
 pub struct Native {
     settings: Settings,
@@ -46,8 +43,12 @@ pub struct Native {
     environment: Vec<(OsString, OsString)>,
     filter: Filter,
     selector: Selector,
+    detector: Option<Arc<Detector>>,
+    sanitizers: Sanitizers,
     survey: Mutex<Survey>,
+    /// Both are set by [`Worker::prepare`].
     tactics: OnceLock<Tactics>,
+    control_bounds: OnceLock<Bounds>,
 }
 
 /// What the baseline runs showed, beyond their measurements.
@@ -82,8 +83,11 @@ impl Native {
             environment,
             filter: Filter::new(execution::traps())?,
             selector: Selector::new(&settings.population)?,
+            detector: Detector::new(settings)?,
+            sanitizers: Sanitizers::default(),
             survey: Mutex::default(),
             tactics: OnceLock::new(),
+            control_bounds: OnceLock::new(),
         })
     }
 
@@ -123,7 +127,7 @@ impl Engine for Native {
     }
 
     fn caveats(&self) -> Vec<String> {
-        vec![]
+        self.sanitizers.caveat().into_iter().chain(self.detector.as_deref().and_then(Detector::caveat)).collect()
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
@@ -137,70 +141,20 @@ struct Job<'a> {
     scratch: PathBuf,
 }
 
-impl Job<'_> {
-    /// Runs the program to its end, or gives `None` if it has to be run again.
-    fn survey_run(&self) -> Result<Option<(Execution, Option<u64>)>> {
-        let settings = &self.engine.settings;
-        let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
-        let counts_getpid = self.engine.survey().observed.hazard.is_none();
-        let filter = Filter::new(execution::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
-        let mut run = self.start(Bounds { deadline, limits: None, irregular: true }, &filter)?;
-        if settings.inject_at.is_some() {
-            run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
-            ensure!(
-                run.hits <= MOST_HITS,
-                "injectAt is reached more than {MOST_HITS} times, and each run would have to stop at all of them; set a \
-                 lower injectHit, choose a place outside the hot loop, or use onlyFunctions"
-            );
-            run.remove_breakpoints()?;
-        }
-        while !matches!(run.advance()?, Stop::Ended(_)) {
-            if run.observed.getpid_calls > MOST_COUNTED_GETPIDS {
-                self.engine.survey().observed.hazard.get_or_insert(Hazard::OwnIds);
-                return Ok(None);
-            }
-        }
-        let hits = settings.inject_at.as_ref().map(|_| run.hits);
-        Ok(Some((run, hits)))
-    }
-}
-
 impl Worker for Job<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
-        let start = Instant::now();
-        let Some((mut run, hits)) = self.survey_run()? else { return self.undisturbed() };
-        let (ending, clock, mut observed) = (run.run_to_end()?, run.clock.clone(), run.observed.clone());
-        let (remains, workspace) = self.finish(run, ending)?;
-        let measurement = Measurement {
-            seconds: clock.seconds,
-            cpu_seconds: clock.cpu_seconds,
-            wall_seconds: start.elapsed().as_secs_f64(),
-            peak_memory_bytes: observed.peak_memory_bytes,
-            written_bytes: workspace.bytes().max(observed.written_bytes),
-            threads: observed.most_threads as u32,
-            hits,
-        };
-        let mut survey = self.engine.survey();
-        // Asked once, the id is just a number. Asked twice, a copy would get two answers.
-        let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
-        observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
-        let Sources { programs, system_libraries, read } = &mut survey.sources;
-        for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
-            if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
-        }
-        read.extend(workspace.read().map(Path::to_owned));
-        survey.observed = observed;
-        survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
-        Ok((measurement, remains))
+        self.engine.control_bounds.get().map_or_else(|| self.survey(), |bounds| self.control(*bounds))
     }
 
-    fn with_fast_clocks(&mut self, _: &Plan) -> Result<Option<Remains>> {
-        Ok(None)
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
+        self.run_with_fast_clocks(plan)
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
+        self.engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let (tactics, strategy) = self.choose_tactics(plan)?;
         let _ = self.engine.tactics.set(tactics);
+        let _ = self.engine.control_bounds.set(baseline::control_bounds(plan));
         Ok(strategy)
     }
 

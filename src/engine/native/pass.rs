@@ -8,13 +8,9 @@ use std::{collections::VecDeque, fs, iter};
 use anyhow::{Error, Result};
 use rand::RngExt;
 
-use super::{
-    execution::Execution,
-    proof::DeadValues,
-    strike::{Leader, Striker},
-};
+use super::{execution::Execution, strike::Striker};
 use crate::{
-    engine::{Trial, limits::ensure_room, schedule::MAX_DRAWS},
+    engine::{FailedControl, Trial, limits::ensure_room, schedule::MAX_DRAWS},
     outcome::{Outcome, Verdict},
     seed::Stream,
     sys::{interrupt, tree::remove_tree},
@@ -23,8 +19,10 @@ use crate::{
 /// How far moments reach past the recent runs' length. A late one costs a whole run alone, and little in a pass.
 const MARGIN_ALONE: f64 = 0.05;
 const MARGIN_IN_PASS: f64 = 0.3;
-/// With fewer stops to come, finding dead values for them does not pay.
-const FEWEST_STOPS_TO_SCOUT: usize = 8;
+/// A pass with fewer stops has no unfaulted copy, which would cost too large a share of it.
+const FEWEST_STOPS_TO_CONTROL: usize = 8;
+/// A larger batch needs a further pass anyway, so its draws may miss more often.
+const SMALL_BATCH: usize = 8;
 /// Seconds, on average. Stops that crowd fall on the same instruction.
 const CLOSEST_STOPS: f64 = 0.2e-3;
 const MOST_DRAWS_IN_PASS: usize = 200;
@@ -81,24 +79,28 @@ pub fn inject(striker: &Striker, iterations: &[u64], done: Sink) -> Result<()> {
         Wanted { iteration, stream, spent: 0, late: 0, open: VecDeque::new(), is_done: false }
     };
     let mut batch: Vec<_> = iterations.iter().map(wanted).collect();
-    while !batch.is_empty() && striker.tactics.uses_checkpoints() {
+    while !batch.is_empty() && striker.tactics.checkpoints {
         Pass::new(striker).run(&mut batch, done)?;
         batch.retain(|wanted| !wanted.is_done);
     }
     batch.iter_mut().try_for_each(|wanted| alone(striker, wanted, done))
 }
 
-/// One run's trouble fails that run. An interrupt or a full disk stops them all.
-fn failure(striker: &Striker, wanted: &Wanted, error: &Error) -> Result<Draw> {
+/// One run's trouble fails that run. An interrupt, a full disk or a failed control stops them all.
+fn failure(striker: &Striker, wanted: &Wanted, error: Error) -> Result<Draw> {
     interrupt::check()?;
     ensure_room(&striker.job.scratch)?;
+    // A control that was killed from outside shows nothing.
+    if error.downcast_ref::<FailedControl>().is_some_and(|control| control.0.outcome != Outcome::Failed) {
+        return Err(error);
+    }
     Ok(Draw::Struck(Box::new(Trial::new(wanted.iteration, Verdict::failed(format!("{error:#}"))))))
 }
 
 fn alone(striker: &Striker, wanted: &mut Wanted, done: Sink) -> Result<()> {
     let mut unspoilt = None;
     while !wanted.is_done {
-        let draw = draw_alone(striker, wanted, &mut unspoilt).or_else(|error| failure(striker, wanted, &error))?;
+        let draw = draw_alone(striker, wanted, &mut unspoilt).or_else(|error| failure(striker, wanted, error))?;
         wanted.open = VecDeque::from([Some(draw)]);
         wanted.settle(done)?;
     }
@@ -118,7 +120,7 @@ fn draw_alone(striker: &Striker, wanted: &Wanted, unspoilt: &mut Option<Executio
         *unspoilt = striker.can_choose_again().then_some(run);
         return Ok(Draw::Empty);
     };
-    let trial = striker.masked(wanted.iteration, &run, &aimed, striker.foresee(&run, &aimed, None)?);
+    let trial = striker.masked(wanted.iteration, &run, &aimed, striker.foresee(&run, &aimed)?);
     Ok(Draw::Struck(Box::new(striker.strike(run, &aimed, trial, None)?)))
 }
 
@@ -126,35 +128,32 @@ fn draw_alone(striker: &Striker, wanted: &Wanted, unspoilt: &mut Option<Executio
 struct Pass<'a> {
     striker: &'a Striker<'a>,
     leader: Option<Execution>,
-    dead: DeadValues,
     has_ended: bool,
 }
 
 impl<'a> Pass<'a> {
     fn new(striker: &'a Striker<'a>) -> Self {
-        Self { striker, leader: None, dead: DeadValues::default(), has_ended: false }
+        Self { striker, leader: None, has_ended: false }
     }
 
     fn run(mut self, batch: &mut [Wanted], done: Sink) -> Result<()> {
         let (striker, stops) = (self.striker, self.plan_stops(batch));
-        let mut control_at = (stops.len() >= FEWEST_STOPS_TO_SCOUT)
+        let mut control_at = (stops.len() >= FEWEST_STOPS_TO_CONTROL)
             .then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len() * 2 / 3));
         for (index, &(goal, slot, draw)) in stops.iter().enumerate() {
             let wanted = &mut batch[slot];
             if !wanted.still_needs(draw) {
                 continue;
             }
-            let (control, scout) =
-                (control_at.take_if(|at| *at <= index).is_some(), stops.len() - index > FEWEST_STOPS_TO_SCOUT);
-            let result = self.stop_at(goal, wanted, draw, control, scout);
+            let result = self.stop_at(goal, wanted, draw, control_at.take_if(|at| *at <= index).is_some());
             let is_spoilt = result.is_err() || (self.leader.is_none() && !self.has_ended);
-            let Some(mut result) = result.or_else(|error| failure(striker, wanted, &error).map(Some))? else { break };
+            let mut result = result.or_else(|error| failure(striker, wanted, error))?;
             if draw > wanted.spent {
                 self.keep_output(&mut result, slot, draw)?;
             }
             wanted.open[(draw - wanted.spent) as usize] = Some(result);
             wanted.settle(done)?;
-            if is_spoilt || !striker.tactics.uses_checkpoints() {
+            if is_spoilt {
                 break;
             }
         }
@@ -166,7 +165,7 @@ impl<'a> Pass<'a> {
     fn plan_stops(&self, batch: &mut [Wanted]) -> Vec<(f64, usize, u32)> {
         let (striker, schedule) = (self.striker, self.striker.plan.schedule);
         let (horizon, length) = (schedule.horizon(MARGIN_IN_PASS), schedule.usual_length());
-        let bearable_risk = if batch.len() > FEWEST_STOPS_TO_SCOUT { 0.45 } else { 0.15 };
+        let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
         let chance_to_miss = |goal: f64| {
             let late = if striker.counts_hits() { 0.0 } else { ((goal / length - 0.94) / 0.1).clamp(0.0, 1.0) };
             late + (1.0 - late) * striker.tactics.share_of_empty_stops()
@@ -190,51 +189,41 @@ impl<'a> Pass<'a> {
         stops
     }
 
-    /// `None` if copies turn out not to be trusted.
-    fn stop_at(&mut self, goal: f64, wanted: &Wanted, draw: u32, control: bool, scout: bool) -> Result<Option<Draw>> {
+    fn stop_at(&mut self, goal: f64, wanted: &Wanted, draw: u32, control: bool) -> Result<Draw> {
         interrupt::check()?;
         let striker = self.striker;
         if self.has_ended {
-            return Ok(Some(Draw::Late));
+            return Ok(Draw::Late);
         }
         let mut leader = self.leader.take().map_or_else(|| striker.start(), Ok)?;
         if !striker.reach(&mut leader, goal)? {
             // It has waited longest of all, so it is the best control for whatever grows with the wait.
             self.has_ended = true;
-            let Some(length) = striker.control(leader)? else {
-                striker.tactics.distrust_checkpoints(striker.plan.section);
-                return Ok(None);
-            };
-            striker.plan.schedule.observe(Outcome::Masked, length);
-            return Ok(Some(Draw::Late));
+            striker.plan.schedule.observe(Outcome::Masked, striker.control(leader)??);
+            return Ok(Draw::Late);
         }
         if control && let Ok(copy) = striker.copy(&mut leader) {
-            if striker.control(copy)?.is_none() {
-                striker.tactics.distrust_checkpoints(striker.plan.section);
-                return Ok(None);
-            }
+            striker.control(copy)??;
             leader.reclaim_pages()?;
         }
         self.leader = Some(leader);
-        let result = self.strike_here(wanted, draw, scout)?;
+        let result = self.strike_here(wanted, draw)?;
         striker.tactics.count_stop(matches!(result, Draw::Empty));
-        Ok(Some(result))
+        Ok(result)
     }
 
-    fn strike_here(&mut self, wanted: &Wanted, draw: u32, scout: bool) -> Result<Draw> {
+    fn strike_here(&mut self, wanted: &Wanted, draw: u32) -> Result<Draw> {
         let (striker, mut rng) = (self.striker, wanted.stream.draw(draw).1);
         // Choosing an operand runs an instruction, so it is done on the copy.
         let mut copy = if striker.can_choose_again() { None } else { self.copy_or_leader() };
         let Some(run) = copy.as_mut().or(self.leader.as_mut()) else { return Ok(Draw::Late) };
         let mut result = Draw::Empty;
         if let Some(aimed) = striker.choose(run, &mut rng)? {
-            let mut trial =
-                striker.masked(wanted.iteration, run, &aimed, striker.foresee(run, &aimed, Some(&self.dead))?);
+            let mut trial = striker.masked(wanted.iteration, run, &aimed, striker.foresee(run, &aimed)?);
             if (trial.shortcut.is_none() || striker.tactics.audit)
                 && let Some(copy) = copy.take().or_else(|| self.copy_or_leader())
             {
-                let leader = self.leader.as_ref().map(|run| Leader { run, dead: scout.then_some(&mut self.dead) });
-                trial = striker.strike(copy, &aimed, trial, leader)?;
+                trial = striker.strike(copy, &aimed, trial, self.leader.as_ref())?;
             }
             result = Draw::Struck(Box::new(trial));
         }

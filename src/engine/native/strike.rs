@@ -1,26 +1,22 @@
 //! One fault: chosen on a halted run, written, and followed to its verdict.
 
 use anyhow::{Context, Result};
-use rand::SeedableRng;
 
 use super::{
     Job,
     execution::{Bounds, Execution, Stop},
-    proof::{self, DeadValues, Likeness, Watch},
+    proof::{self, Likeness, Watch},
     replay,
     tactics::Tactics,
     view::{self, Home, Target, View},
 };
 use crate::{
-    engine::{Plan, Trial, limits::Limits},
+    engine::{FailedControl, Plan, Trial, limits::Limits},
     fault::{Fault, Site},
-    outcome::{Crash, Ending, Outcome, Shortcut, Verdict},
+    outcome::{Ending, Outcome, Shortcut, Verdict},
     seed::Rng,
-    tracer::{Tid, Watchpoint},
+    tracer::Tid,
 };
-
-/// How many further choices are made to find the variables that later faults will most likely hit.
-const TRIAL_CHOICES: usize = 24;
 
 pub struct Striker<'a> {
     pub job: &'a Job<'a>,
@@ -34,13 +30,6 @@ pub struct Aimed {
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     pub fault: Fault,
-}
-
-/// The undisturbed run that a copy was made from.
-pub struct Leader<'a> {
-    pub run: &'a Execution,
-    /// With it, the copy also scouts for later faults as long as its own goes unread.
-    pub dead: Option<&'a mut DeadValues>,
 }
 
 impl Striker<'_> {
@@ -124,35 +113,15 @@ impl Striker<'_> {
         Ok(copy)
     }
 
-    /// The places that faults around now would hit, the likeliest first.
-    fn likely_targets(&self, run: &mut Execution) -> Result<Vec<Watchpoint>> {
-        let mut rng = Rng::seed_from_u64(run.clock.seconds.to_bits());
-        let mut points = self.with_view(run, |view| {
-            let choices = (0..TRIAL_CHOICES).map(|_| self.job.engine.selector.choose(view, &mut rng));
-            let choices: Vec<_> = choices.collect::<Result<_>>()?;
-            Ok(choices
-                .iter()
-                .flatten()
-                .filter_map(|choice| proof::watchpoint(&choice.value.target()))
-                .collect::<Vec<_>>())
-        })?;
-        points.sort();
-        let mut counted: Vec<_> = points.chunk_by(PartialEq::eq).map(|same| (same.len(), same[0])).collect();
-        counted.sort_by(|a, b| b.cmp(a));
-        Ok(counted.into_iter().map(|(_, point)| point).collect())
-    }
-
-    /// A proof that needs no run. `dead` is what earlier copies of this same run have shown.
-    pub fn foresee(&self, run: &Execution, aimed: &Aimed, dead: Option<&DeadValues>) -> Result<Option<Shortcut>> {
+    /// A proof that needs no run.
+    pub fn foresee(&self, run: &Execution, aimed: &Aimed) -> Result<Option<Shortcut>> {
         if !self.tactics.verdicts {
             return Ok(None);
         }
         if aimed.before == aimed.after {
             return Ok(Some(Shortcut::Unchanged));
         }
-        let tid = thread_of(run, aimed)?;
-        let known = dead.zip(proof::watchpoint(&aimed.target)).and_then(|(dead, point)| dead.verdict(tid, point));
-        Ok(known.or_else(|| proof::dead_register(tid, aimed).filter(|_| run.observed.hazard.is_none())))
+        Ok(proof::dead_register(thread_of(run, aimed)?, aimed).filter(|_| run.observed.hazard.is_none()))
     }
 
     /// The trial of a fault that is masked unless its run says otherwise.
@@ -167,17 +136,23 @@ impl Striker<'_> {
         }
     }
 
-    /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`].
-    pub fn strike(&self, mut run: Execution, aimed: &Aimed, mut trial: Trial, leader: Option<Leader>) -> Result<Trial> {
+    /// Writes the fault and lets the run go on. `trial` is from [`Self::masked`], and `leader` is the undisturbed run
+    /// that this one is a copy of.
+    pub fn strike(
+        &self,
+        mut run: Execution,
+        aimed: &Aimed,
+        mut trial: Trial,
+        leader: Option<&Execution>,
+    ) -> Result<Trial> {
         if trial.shortcut.is_some() && !self.tactics.audit {
             return Ok(trial);
         }
         run.remove_breakpoints()?;
         let (tid, may_prove) =
             (thread_of(&run, aimed)?, self.tactics.watch && run.observed.hazard.is_none() && trial.shortcut.is_none());
-        let (leader, dead) = leader.map_or((None, None), |leader| (Some(leader.run), leader.dead));
         let twin = leader.filter(|_| may_prove).and_then(|leader| self.twin(leader, tid, aimed));
-        let mut watch = if may_prove { self.plan_watch(&mut run, aimed, dead.as_deref())? } else { None };
+        let mut corrupted = proof::watchpoint(&aimed.target).filter(|_| may_prove);
         aimed.target.write(tid, &aimed.after)?;
         let seconds = self.plan.baseline.seconds;
         match twin.and_then(|twin| proof::converge(tid, twin, seconds - run.clock.seconds)) {
@@ -185,12 +160,11 @@ impl Striker<'_> {
                 return Ok(Trial { shortcut: Some(Shortcut::Converged), ..trial });
             }
             Some(Likeness::Same) => trial.shortcut = Some(Shortcut::Converged),
-            Some(Likeness::ApartIn(point)) => watch = Watch::new(&run, tid, point, &[], seconds, false),
+            Some(Likeness::ApartIn(point)) => corrupted = Some(point),
             None => {}
         }
-        watch = watch.and_then(|watch| watch.arm(&mut run));
-        run.unpin();
-        run.restart_clock();
+        let mut watch = corrupted.and_then(|point| Watch::arm(&mut run, tid, point, seconds));
+        self.release(&mut run)?;
         let ending = self.follow(&mut run, &mut trial, &mut watch)?;
 
         let (seconds, is_whole) = (run.clock.seconds, ending.is_some());
@@ -201,18 +175,12 @@ impl Striker<'_> {
         }
         trial.transcript = run.transcript.take().unwrap_or_default();
         if let Some(ending) = ending {
-            let crash = trial.verdict.crash.take().filter(|_| matches!(ending, Ending::Signalled(_)));
             let (remains, _) = self.job.finish(run, ending)?;
-            trial.verdict = Verdict { crash, ..self.plan.judge.verdict(&remains)? };
+            trial.verdict = self.plan.judge.verdict(&remains)?;
             trial.stderr = remains.stderr;
         }
-        let ended_right = is_whole && trial.verdict.outcome == Outcome::Masked;
-        match (dead, &watch) {
-            (Some(dead), Some(watch)) => dead.learn(watch, ended_right && is_undisturbed),
-            _ if is_whole && !self.tactics.uses_checkpoints() => {
-                self.plan.schedule.observe(trial.verdict.outcome, seconds)
-            }
-            _ => {}
+        if is_whole && !self.tactics.checkpoints {
+            self.plan.schedule.observe(trial.verdict.outcome, seconds);
         }
         if let Some(shortcut) = trial.shortcut {
             let foreseen = if shortcut == Shortcut::Deadlock { Outcome::Hang } else { Outcome::Masked };
@@ -222,22 +190,20 @@ impl Striker<'_> {
         Ok(trial)
     }
 
+    /// Readies a run for what follows its fault.
+    pub fn release(&self, run: &mut Execution) -> Result<()> {
+        run.detect(self.job.engine.detector.as_ref())?;
+        run.fault_seconds = run.clock.seconds;
+        run.unpin();
+        run.restart_clock();
+        Ok(())
+    }
+
     /// The leader's thread, if it can be stepped beside a corrupted register. At a breakpoint it must stay where it is.
     fn twin(&self, leader: &Execution, copy: Tid, aimed: &Aimed) -> Option<Tid> {
         let (twin, thread) = leader.threads().find(|(_, thread)| thread.number == aimed.target.thread)?;
         let in_registers = aimed.target.pieces.iter().all(|piece| matches!(piece.home, Home::Register(_)));
         (in_registers && !thread.waiting && !self.counts_hits() && proof::align(copy, twin)).then_some(twin)
-    }
-
-    fn plan_watch(&self, run: &mut Execution, aimed: &Aimed, dead: Option<&DeadValues>) -> Result<Option<Watch>> {
-        let Some(own) = proof::watchpoint(&aimed.target) else { return Ok(None) };
-        let tid = thread_of(run, aimed)?;
-        let scout_for = dead.filter(|_| self.site() == Site::Variable && run.threads().count() == 1);
-        let spare = match scout_for.filter(|dead| !dead.was_read(own)) {
-            Some(dead) => dead.worth_watching(tid, self.likely_targets(run)?),
-            None => vec![],
-        };
-        Ok(Watch::new(run, tid, own, &spare, self.plan.baseline.seconds, scout_for.is_some()))
     }
 
     /// Gives the ending, or `None` if the fault is proven masked before then.
@@ -248,18 +214,12 @@ impl Striker<'_> {
                 && watch.observe(run, &stop)?
             {
                 trial.shortcut = Some(Shortcut::Overwritten);
-                if !self.tactics.audit && !watch.is_worth_finishing(run) {
+                if !self.tactics.audit {
                     return Ok(None);
                 }
             }
             match stop {
                 Stop::Ended(ending) => return Ok(Some(ending)),
-                Stop::Doomed(tid) => {
-                    run.sample_clock(None);
-                    let seconds_after_fault = run.clock.seconds - trial.time.unwrap_or(0.0);
-                    trial.verdict.crash =
-                        Some(Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault });
-                }
                 Stop::Deadlock if self.tactics.deadlocks => {
                     trial.shortcut = Some(Shortcut::Deadlock);
                     if !self.tactics.audit {
@@ -271,13 +231,14 @@ impl Striker<'_> {
         }
     }
 
-    /// Runs an undisturbed run or copy to its end. Gives its length if its result is the baseline's.
-    pub fn control(&self, mut run: Execution) -> Result<Option<f64>> {
+    /// Runs an undisturbed run or copy to its end, and gives its length. Fails unless its result is the baseline's.
+    pub fn control(&self, mut run: Execution) -> Result<Result<f64, FailedControl>> {
         run.remove_breakpoints()?;
-        run.restart_clock();
+        self.release(&mut run)?;
         let (ending, seconds) = (run.run_to_end()?, run.clock.seconds);
         let (remains, _) = self.job.finish(run, ending)?;
-        Ok((self.plan.judge.verdict(&remains)?.outcome == Outcome::Masked).then_some(seconds))
+        let verdict = self.plan.judge.verdict(&remains)?;
+        Ok(if verdict.outcome == Outcome::Masked { Ok(seconds) } else { Err(FailedControl(Box::new(verdict))) })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Decides, from the baseline and one trial of a checkpoint, which shortcuts are sound and pay.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -14,8 +14,8 @@ use crate::{
     config::Shortcuts,
     engine::{Plan, Strategy},
     seed::Stream,
+    site::OutOfSight,
     sys::interrupt,
-    terminal,
 };
 
 /// Shares of a run's time.
@@ -41,25 +41,12 @@ pub struct Tactics {
     pub audit: bool,
     /// What copy-on-write adds to a copy's run.
     pub copy_seconds: f64,
-    checkpoints: AtomicBool,
+    pub checkpoints: bool,
     stops: AtomicU64,
     empty_stops: AtomicU64,
 }
 
 impl Tactics {
-    pub fn uses_checkpoints(&self) -> bool {
-        self.checkpoints.load(Relaxed)
-    }
-
-    pub fn distrust_checkpoints(&self, section: &str) {
-        if self.checkpoints.swap(false, Relaxed) {
-            terminal::notice(format_args!(
-                "{section}: an unfaulted copy differed from the gold, so checkpoints are off from here on. Earlier runs \
-                 of this section may be affected too: repeat it with shortcuts = off before you rely on them."
-            ));
-        }
-    }
-
     pub fn count_stop(&self, was_empty: bool) {
         self.stops.fetch_add(1, Relaxed);
         self.empty_stops.fetch_add(was_empty.into(), Relaxed);
@@ -123,7 +110,7 @@ impl Job<'_> {
         let Ok(costs) = costs else {
             return Ok((tactics, Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes }));
         };
-        (tactics.copy_seconds, tactics.checkpoints) = (costs.copy, true.into());
+        (tactics.copy_seconds, tactics.checkpoints) = (costs.copy, true);
         let batch = (((plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
         let rest = plan.baseline.wall_seconds - plan.schedule.start.midpoint(plan.schedule.end).min(length);
         Ok((tactics, Strategy { batch, seconds_each: rest.max(0.0) + costs.all, notes }))
@@ -146,7 +133,7 @@ impl Striker<'_> {
     fn probe(&self) -> Result<Option<Execution>> {
         let mut rng = Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1;
         let finest = ((self.plan.schedule.end - self.plan.schedule.start) / SHORTEST_INTERVAL) as u32;
-        let (mut probes, mut count) = (0, FIRST_PROBES);
+        let (mut probes, mut count, mut out_of_sight) = (0, FIRST_PROBES, None);
         while probes < PROBES {
             let (mut run, offset) = (self.start()?, rng.random::<f64>());
             let moments = self.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
@@ -156,14 +143,20 @@ impl Striker<'_> {
                 if !self.reach(&mut run, goal)? {
                     break;
                 }
-                if self.choose(&mut run, &mut rng)?.is_some() {
-                    return Ok(self.can_choose_again().then_some(run));
+                match self.choose(&mut run, &mut rng) {
+                    Ok(Some(_)) => return Ok(self.can_choose_again().then_some(run)),
+                    Ok(None) => {}
+                    Err(error) if error.is::<OutOfSight>() => out_of_sight = Some(error),
+                    Err(error) => return Err(error),
                 }
                 if self.counts_hits() && !self.can_choose_again() {
                     break;
                 }
             }
             (probes, count) = (probes + moments.max(FIRST_PROBES), PROBES);
+        }
+        if let Some(error) = out_of_sight {
+            return Err(error);
         }
         bail!(
             "nothing qualified for a fault at any of the moments tried, spread over the window; widen the window or the only… \
@@ -201,11 +194,11 @@ impl Striker<'_> {
         }
         let reclaiming = busy_seconds(&leader) - before;
         let rest = self.plan.baseline.seconds - stop;
-        let Some(length) = self.control(leader)?.filter(|length| length - stop > 0.2 * rest || self.counts_hits())
+        let Some(length) = self.control(leader)?.ok().filter(|length| length - stop > 0.2 * rest || self.counts_hits())
         else {
             return Ok(Err(MINDS_THE_CLOCK.into()));
         };
-        let Some(copy_length) = copy_length else { return Ok(Err("an unfaulted copy differed from the gold".into())) };
+        let Ok(copy_length) = copy_length else { return Ok(Err("an unfaulted copy differed from the gold".into())) };
         let copy = (copy_length - length).max(0.0);
         let all = forking + reclaiming + copy;
         Ok(if all < 0.75 * stop {

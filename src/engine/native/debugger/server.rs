@@ -147,11 +147,14 @@ impl Server<'_> {
         for (address, original) in self.breakpoints.range(start..start + bytes.len() as u64) {
             bytes[(address - start) as usize] = *original;
         }
+        self.run.hide_detection_traps(self.current, start, &mut bytes);
         Ok(bytes)
     }
 
     fn set_breakpoint(&mut self, address: u64, is_set: bool) -> Result<()> {
-        let original = self.read((address, 1))?[0];
+        // What is there may be a trap for `detectFunction`, which must stay.
+        let there = Memory::open(self.current)?.read_some(address, 1).pop();
+        let original = self.breakpoints.get(&address).copied().or(there).context("nothing is mapped there")?;
         Memory::open(self.current)?.write(address, &[if is_set { TRAP } else { original }])?;
         self.run.expect_breakpoint(self.process, address, original);
         self.breakpoints.remove(&address);

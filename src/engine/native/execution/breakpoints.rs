@@ -9,7 +9,7 @@ use crate::{
     tracer::{Memory, Tid},
 };
 
-const TRAP_INSTRUCTION: u8 = 0xcc;
+pub(super) const TRAP_INSTRUCTION: u8 = 0xcc;
 
 impl Execution {
     /// Runs until `injectAt` has been reached `hit` times, and halts. Gives the ending if the program got there first.

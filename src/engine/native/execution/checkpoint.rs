@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use indicatif::HumanBytes;
 use libc::*;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 use procfs::process::{MMPermissions, Process};
@@ -23,6 +24,8 @@ use crate::{
 const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
 /// The major number of `/dev/null`, `/dev/zero` and `/dev/urandom`, which keep no state.
 const MEMORY_DEVICES: u32 = 1;
+/// Bytes. [`Execution::reclaim_pages`] looks at each page of private memory, used or not.
+const MOST_UNUSED_MEMORY: u64 = 64 << 30;
 
 /// A descriptor whose offset a fork would share with its parent.
 struct OpenFile {
@@ -42,6 +45,13 @@ impl Execution {
         let all_parked = self.threads.values().all(|thread| thread.state == State::Parked);
         ensure!(all_parked && self.threads.contains_key(&root), "its main thread has ended");
         ensure!(!self.has_pending_signals()?, "it has signals pending");
+        let status = Process::new(root.0)?.status()?;
+        let unused = status.vmdata.unwrap_or(0).saturating_sub(status.vmrss.unwrap_or(0)) << 10;
+        ensure!(
+            unused <= MOST_UNUSED_MEMORY,
+            "it has reserved {} of unused memory, which each checkpoint would have to search",
+            HumanBytes(unused)
+        );
         let (files, workspace) = (self.open_files()?, self.workspace.fork()?);
 
         // A sibling rather than a child, which the program's own `wait` would see.
@@ -51,6 +61,7 @@ impl Execution {
         copy.images.extend(self.images.get(&root.pid()).map(|image| (twin.pid(), image.clone())));
         (copy.clock, copy.place, copy.hits) = (self.clock.clone(), self.place.clone(), self.hits);
         (copy.transcript, copy.created, copy.stop_cost) = (self.transcript.clone(), self.created, self.stop_cost);
+        copy.is_sanitized = self.is_sanitized;
         (copy.observed.execs, copy.observed.most_threads) = (self.observed.execs, self.observed.most_threads);
 
         let mut remote = copy.borrow(twin)?;

@@ -1,15 +1,14 @@
 //! What each of the tracer's events means for the run.
 
-use std::fmt::Write;
+use std::{fmt::Write, fs};
 
 use anyhow::Result;
 use libc::*;
 
-use super::{Execution, Hazard, Image, Role, State, Stop, Thread, stack, transfers};
+use super::{Execution, Hazard, Image, Role, State, Stop, Thread, calendar, stack, transfers};
 use crate::{
     dwarf::AddressSpace,
-    outcome::Ending,
-    tracer::{Event, Spawn, SyscallRegisters, Tid, signal_name},
+    tracer::{Event, Spawn, SyscallRegisters, Tid},
 };
 
 const LONGEST_TRANSCRIPT: usize = 1 << 20;
@@ -29,6 +28,7 @@ impl Execution {
             Event::Exited(_) | Event::Killed(_) => self.on_death(tid, event),
             Event::Exiting => {
                 self.note_exit(tid);
+                self.note_exit_status(tid)?;
                 self.set_state(tid, State::Exiting);
                 tid.pass(event)?;
             }
@@ -67,23 +67,9 @@ impl Execution {
         Ok(())
     }
 
-    fn on_death(&mut self, tid: Tid, event: Event) {
-        self.threads.remove(&tid);
-        self.images.remove(&tid.pid());
-        if tid == self.tracer.root() {
-            self.ending.get_or_insert(match event {
-                Event::Killed(SIGKILL) if !self.sent_sigkill => {
-                    Ending::Broken("it was killed from outside, perhaps because the machine ran out of memory".into())
-                }
-                Event::Killed(signal) => Ending::Signalled(signal_name(signal)),
-                Event::Exited(code) => Ending::Exited(code),
-                _ => return,
-            });
-        }
-    }
-
     fn on_signal(&mut self, tid: Tid, signal: i32) -> Result<Option<Stop>> {
         let ours = match (signal, tid.signal_code()?) {
+            (SIGTRAP, SI_KERNEL) if self.ends_at(tid, tid.registers()?.rip.wrapping_sub(1)) => return Ok(None),
             (SIGSTOP, SI_TIMER) => Some(Stop::Timer),
             (SIGTRAP, TRAP_HWBKPT) => Some(Stop::Watchpoint(tid)),
             (SIGTRAP, SI_KERNEL) if self.rewind_to_breakpoint(tid)? => Some(Stop::Breakpoint(tid)),
@@ -93,6 +79,7 @@ impl Execution {
             return self.park(tid).map(|()| ours);
         }
         self.set_state(tid, State::Held(signal));
+        self.note_signal(tid, signal);
         // A real signal may end a transfer early.
         self.threads
             .get_mut(&tid)
@@ -108,7 +95,7 @@ impl Execution {
 
     fn on_trapped_call(&mut self, tid: Tid) -> Result<()> {
         let registers = tid.registers()?;
-        let amendment = match self.guard_call(tid, registers)? {
+        let amendment = match self.guard_call(tid, registers)?.or(self.guard_clocks(tid, registers)?) {
             None => self.workspace.redirect_call(tid, registers)?,
             amended => amended,
         };
@@ -127,6 +114,8 @@ impl Execution {
         }
         if std::mem::take(&mut thread.maps_code) {
             self.on_new_code(tid)?;
+        } else if std::mem::take(&mut thread.reads_clock) {
+            self.advance_reading(tid)?;
         }
         Ok(if self.watching { Some(Stop::Syscall(Box::new(tid.registers()?))) } else { None })
     }
@@ -151,12 +140,14 @@ impl Execution {
     }
 
     pub(super) fn wants_new_code(&self) -> bool {
-        self.role == Role::Program && (self.place.is_some() || self.bounds.is_baseline())
+        self.role == Role::Program && (self.place.is_some() || self.detector.is_some() || self.bounds.is_baseline())
     }
 
     fn on_new_code(&mut self, tid: Tid) -> Result<()> {
         if self.wants_new_code() {
-            for loaded in AddressSpace::of_process(tid.0, false)?.modules() {
+            let modules = AddressSpace::of_process(tid.0, false)?.modules();
+            self.set_detection_traps(tid, &modules)?;
+            for loaded in modules {
                 // Searching a system library's symbols is slow, and a program's own names come first.
                 if !loaded.is_system_library || !self.has_breakpoints(tid) {
                     self.set_breakpoints(tid, &loaded)?;
@@ -174,7 +165,12 @@ impl Execution {
         let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
         self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
         if self.role == Role::Program {
-            self.images.insert(tid.pid(), Image { stack_top: stack::normalise(tid)?, ..Image::default() });
+            let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
+            let program = executable.file_name().unwrap_or_default().to_string_lossy().into();
+            self.images.insert(tid.pid(), Image { program, stack_top: stack::normalise(tid)?, ..Image::default() });
+            if self.clock_readings.is_some() {
+                calendar::send_clocks_to_kernel(tid)?;
+            }
             self.on_new_code(tid)?;
         }
         Ok(())

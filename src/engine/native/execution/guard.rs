@@ -41,7 +41,7 @@ impl fmt::Display for Hazard {
     }
 }
 
-const fn when(call: i64, argument: u8, mask: i32, value: i32) -> Trap {
+pub(super) const fn when(call: i64, argument: u8, mask: i32, value: i32) -> Trap {
     Trap::When { call, argument, mask: mask as u32, value: value as u32 }
 }
 
@@ -105,12 +105,19 @@ const SIGNALLING: [(i64, usize); 6] = [
     (SYS_pidfd_send_signal, 1),
 ];
 
+const HIDDEN_CLONE: Trap = when(SYS_clone, 0, CLONE_UNTRACED, CLONE_UNTRACED);
+const DEATH_WITH_PARENT: Trap = when(SYS_prctl, 0, -1, PR_SET_PDEATHSIG);
+
 /// Every call that a run stops for.
 pub fn traps() -> impl Iterator<Item = Trap> {
     let mappings = [when(SYS_mmap, 2, PROT_EXEC, PROT_EXEC), when(SYS_mmap, 3, MAP_SHARED, MAP_SHARED)];
     let always = SIGNALLING.map(|(call, _)| call).into_iter().chain([SYS_sched_getaffinity, SYS_sched_setaffinity]);
     let hazards = HAZARDS.iter().flat_map(|(_, traps)| traps.iter().copied());
-    crate::workspace::traps().chain(hazards).chain(mappings).chain(always.map(Trap::Always))
+    crate::workspace::traps()
+        .chain(hazards)
+        .chain(mappings)
+        .chain([HIDDEN_CLONE, DEATH_WITH_PARENT])
+        .chain(always.map(Trap::Always))
 }
 
 impl Execution {
@@ -128,13 +135,19 @@ impl Execution {
         } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
             self.note_hazard(Hazard::Signals);
             let signal = arguments[*signal] as i32;
-            if signal == 0 || self.is_family(tid, call, arguments[0] as i32) {
-                self.sent_sigkill |= signal == SIGKILL;
-            } else {
-                registers.answer(-i64::from(ESRCH));
-                tid.set_registers(registers)?;
-                return Ok(None);
+            match self.receiver_in_family(tid, call, arguments[0] as i32) {
+                Some(receiver) if signal == SIGKILL => self.expect_sigkill(receiver),
+                None if signal != 0 => {
+                    registers.answer(-i64::from(ESRCH));
+                    tid.set_registers(registers)?;
+                    return Ok(None);
+                }
+                _ => {}
             }
+        } else if DEATH_WITH_PARENT.matches(call, arguments) && arguments[1] == SIGKILL as u64 {
+            self.expect_sigkill(tid.0);
+        } else if HIDDEN_CLONE.matches(call, arguments) {
+            self.observed.traces_itself = true;
         } else if call == SYS_mmap {
             self.note_mapping(tid, arguments);
         } else if call == SYS_getpid {
@@ -162,9 +175,15 @@ impl Execution {
     }
 
     /// A corrupted id, or a script's kill by name, must not reach other runs or the user's own processes.
-    fn is_family(&self, sender: Tid, call: i64, receiver: i32) -> bool {
+    fn receiver_in_family(&self, sender: Tid, call: i64, receiver: i32) -> Option<i32> {
         let receiver = if call == SYS_pidfd_send_signal { process_behind(sender, receiver) } else { Some(receiver) };
-        receiver.is_some_and(|id| id == 0 || self.ids.contains(&Tid(id.wrapping_abs())))
+        receiver.filter(|&id| id == 0 || self.ids.contains(&Tid(id.wrapping_abs())))
+    }
+
+    /// An id that is not positive stands for a process group.
+    fn expect_sigkill(&mut self, receiver: i32) {
+        let meant = self.threads.iter().filter(|(tid, _)| receiver <= 0 || tid.0 == receiver);
+        self.sent_sigkill.extend(meant.map(|(_, thread)| thread.process));
     }
 
     fn note_mapping(&mut self, tid: Tid, [_, _, protection, flags, descriptor, _]: [u64; 6]) {

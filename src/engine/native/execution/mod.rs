@@ -4,7 +4,10 @@ mod aim;
 mod breakpoints;
 mod calendar;
 mod checkpoint;
+mod deaths;
+mod detection;
 mod events;
+mod fast_clocks;
 mod guard;
 mod stack;
 mod steer;
@@ -13,6 +16,7 @@ mod vitals;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Instant,
 };
 
@@ -20,13 +24,17 @@ use anyhow::Result;
 use nix::unistd::Pid;
 
 pub use self::{
+    fast_clocks::fast_clock_traps,
     guard::{Hazard, traps},
     vitals::Bounds,
 };
 use crate::{
     dwarf::Loaded,
-    engine::clock::{Activity, Clock},
-    outcome::Ending,
+    engine::{
+        clock::{Activity, Clock},
+        detection::Detector,
+    },
+    outcome::{Crash, Death, Ending},
     tracer::{Amendment, Control, Event, Registers, Tid, Tracer, Watchpoint, unless_gone},
     workspace::Workspace,
 };
@@ -77,6 +85,10 @@ pub struct Thread {
     amendment: Option<Amendment>,
     /// Its current call maps code that we want to see.
     maps_code: bool,
+    /// Its current call reads a clock that we speed up.
+    reads_clock: bool,
+    /// The last signal that it got, if that may kill it.
+    fatal_signal: Option<i32>,
     /// The call that it sleeps in, which the kernel hides behind `restart_syscall` after one interruption.
     sleeps_in: i64,
     clear_tid: u64,
@@ -94,6 +106,8 @@ impl Thread {
             in_vfork: false,
             amendment: None,
             maps_code: false,
+            reads_clock: false,
+            fatal_signal: None,
             sleeps_in: -1,
             clear_tid: 0,
             timer: None,
@@ -104,11 +118,14 @@ impl Thread {
 /// What lasts until a process calls `exec`, and passes to its forks.
 #[derive(Clone, Default)]
 struct Image {
+    /// The file name of its executable.
+    program: String,
     syscall_instruction: Option<u64>,
     /// Where the main thread's frames end.
     stack_top: Option<u64>,
     /// The bytes that breakpoints replaced.
     patches: BTreeMap<u64, u8>,
+    detection_traps: detection::Traps,
 }
 
 /// What the run has shown of itself so far.
@@ -124,6 +141,8 @@ pub struct Observed {
     pub peak_memory_bytes: u64,
     pub getpid_calls: u32,
     pub execs: u32,
+    /// It has started a process that is hidden from tracers, as LeakSanitizer does.
+    pub traces_itself: bool,
 }
 
 pub struct Execution {
@@ -135,6 +154,9 @@ pub struct Execution {
     pub observed: Observed,
     /// With `debug`: every event.
     pub transcript: Option<String>,
+    /// When it took its fault, on its clock.
+    pub fault_seconds: f64,
+    pub is_sanitized: bool,
     role: Role,
     threads: BTreeMap<Tid, Thread>,
     images: BTreeMap<Pid, Image>,
@@ -144,7 +166,13 @@ pub struct Execution {
     aliases: BTreeMap<Tid, Tid>,
     /// The CPU time that the kernel charges the program for one stop.
     stop_cost: f64,
-    sent_sigkill: bool,
+    /// The processes for which the run itself has asked for a SIGKILL.
+    sent_sigkill: BTreeSet<Pid>,
+    deaths: Vec<(Pid, Death, Option<Crash>)>,
+    /// While its traps are set.
+    detector: Option<Arc<Detector>>,
+    /// While its clocks are sped up: how often it has read them.
+    clock_readings: Option<u64>,
     ending: Option<Ending>,
     halting: bool,
     watching: bool,
@@ -191,12 +219,17 @@ impl Execution {
             bounds,
             observed: Observed { most_threads: 1, ..Observed::default() },
             transcript: None,
+            fault_seconds: 0.0,
+            is_sanitized: false,
             role,
             threads: BTreeMap::new(),
             images: BTreeMap::new(),
             aliases: BTreeMap::new(),
             stop_cost: 0.0,
-            sent_sigkill: false,
+            sent_sigkill: BTreeSet::new(),
+            deaths: vec![],
+            detector: None,
+            clock_readings: None,
             ending: None,
             halting: false,
             watching: false,
@@ -238,6 +271,7 @@ impl Execution {
     /// Lets every thread run until something of interest happens.
     pub fn advance(&mut self) -> Result<Stop> {
         loop {
+            self.wait_for_report()?;
             if let Some(ending) = &self.ending {
                 return Ok(Stop::Ended(ending.clone()));
             }
@@ -262,6 +296,10 @@ impl Execution {
             return self.tick().map(Some);
         };
         let Some((tid, event)) = self.tracer.wait(until_tick)? else { return Ok(None) };
+        self.dispatch_unless_gone(tid, event)
+    }
+
+    fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
         match self.dispatch(tid, event) {
             // Another thread ended the process meanwhile, which we will hear of next.
             Err(error) if error.downcast_ref() == Some(&nix::Error::ESRCH) => Ok(None),
@@ -296,7 +334,7 @@ impl Execution {
 
     fn resume(&mut self, wanted: impl Fn(State) -> bool) -> Result<()> {
         for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
-            let needs_result = self.watching || thread.amendment.is_some() || thread.maps_code;
+            let needs_result = self.watching || thread.amendment.is_some() || thread.maps_code || thread.reads_clock;
             let how = if needs_result { Control::ToSyscall } else { Control::Continue };
             let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
             if self.halting {
@@ -308,18 +346,21 @@ impl Execution {
         Ok(())
     }
 
-    /// Replaces the watchpoints of every thread. While there are any, system calls stop too.
-    pub fn watch(&mut self, slots: &[Option<Watchpoint>]) -> Result<()> {
-        self.watching = slots.iter().any(Option::is_some);
+    /// Replaces the watchpoint of every thread. While there is one, system calls stop too.
+    pub fn watch(&mut self, point: Option<Watchpoint>) -> Result<()> {
+        self.watching = point.is_some();
         if self.threads().any(|(_, thread)| thread.state == State::Running) && self.halt()?.is_some() {
             return Ok(());
         }
-        self.threads().try_for_each(|(tid, _)| unless_gone(tid.watch(slots)).map(drop))?;
+        self.threads().try_for_each(|(tid, _)| unless_gone(tid.watch(&[point])).map(drop))?;
         Ok(())
     }
 
     /// Runs one instruction of a parked thread. False if that would not be the whole story.
     pub fn step(&mut self, tid: Tid) -> Result<bool> {
+        if self.ends_at(tid, tid.registers()?.rip) {
+            return Ok(false);
+        }
         let signal = self.step_over_breakpoint(tid)?;
         if let (Some(signal), Some(thread)) = (signal, self.threads.get_mut(&tid)) {
             thread.state = State::Held(signal);

@@ -17,7 +17,9 @@ impl Execution {
 
     /// Replaces the signal of a thread that is stopped for one.
     pub fn set_pending_signal(&mut self, tid: Tid, signal: Option<i32>) {
-        self.threads.entry(tid).and_modify(|thread| thread.state = signal.map_or(State::Parked, State::Held));
+        self.threads.entry(tid).and_modify(|thread| {
+            (thread.state, thread.fatal_signal) = (signal.map_or(State::Parked, State::Held), signal);
+        });
     }
 
     /// Makes a trap at this address a [`Stop::Breakpoint`](super::Stop::Breakpoint). It stays so after the caller has

@@ -10,9 +10,12 @@ use procfs::process::Process;
 
 use super::{Execution, State, Stop, Thread};
 use crate::{
+    dwarf::AddressSpace,
     engine::{
         clock::Activity,
         limits::{Limits, resident_bytes},
+        native::view,
+        sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
     },
     outcome::Ending,
     sys::interrupt,
@@ -49,11 +52,21 @@ pub(super) struct Vitals {
     files_checked: Instant,
     /// The CPU time at which every thread was last seen to wait for ever.
     stuck_at: Option<f64>,
+    /// The run's ending is that it has passed its deadline, and it may yet be excused.
+    is_overdue: bool,
+    /// The seconds that do not count towards the deadline.
+    excused: f64,
 }
 
 impl Default for Vitals {
     fn default() -> Self {
-        Self { memory_checked: Instant::now(), files_checked: Instant::now(), stuck_at: None }
+        Self {
+            memory_checked: Instant::now(),
+            files_checked: Instant::now(),
+            stuck_at: None,
+            is_overdue: false,
+            excused: 0.0,
+        }
     }
 }
 
@@ -82,7 +95,9 @@ impl Execution {
         self.sample_clock(Some(activity));
         self.next_tick = Instant::now() + self.tick_length();
         if self.ending.is_none() {
-            self.ending = self.past_deadline().or_else(|| self.past_limits());
+            let late = self.past_deadline();
+            self.vitals.is_overdue = matches!(late, Some(Ending::Hung(_)));
+            self.ending = late.or_else(|| self.past_limits());
         }
         let stuck_at = (activity == Activity::Asleep && self.waits_for_ever()).then_some(self.clock.cpu_seconds);
         // Had any thread run between the two looks, it could have woken another.
@@ -100,13 +115,28 @@ impl Execution {
         // Threads that spin on a lock burn time while its holder waits for a core.
         let load = (self.clock.wall_seconds / self.clock.seconds).clamp(1.0, MOST_LOAD);
         let deadline = self.bounds.deadline * if self.threads.len() > 1 { load } else { 1.0 };
-        if self.clock.seconds > deadline {
+        if self.clock.seconds - self.vitals.excused > deadline {
             Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s")))
         } else if self.clock.disk_seconds > DISK_PATIENCE * (1.0 + deadline) {
             Some(Ending::Broken(format!("it waited {:.0} s for a disk", self.clock.disk_seconds)))
         } else {
             None
         }
+    }
+
+    /// A run that is writing a sanitizer's report at its deadline is no hang. Its time starts again.
+    pub(super) fn wait_for_report(&mut self) -> Result<()> {
+        if !(std::mem::take(&mut self.vitals.is_overdue) && self.is_sanitized) {
+            return Ok(());
+        }
+        let may_go_on = self.clock.seconds < self.bounds.deadline + LONGEST_REPORT;
+        let (hung, deadline) = (self.ending.take(), std::mem::replace(&mut self.bounds.deadline, f64::INFINITY));
+        if self.halt()?.is_none() && !(may_go_on && self.threads().any(|(tid, _)| is_reporting(tid))) {
+            self.ending = hung;
+        }
+        (self.bounds.deadline, self.vitals.excused) = (deadline, self.clock.seconds);
+        self.restart_clock();
+        Ok(())
     }
 
     fn past_limits(&mut self) -> Option<Ending> {
@@ -142,6 +172,12 @@ impl Execution {
         };
         self.observed.hazard.is_none() && self.threads().next().is_some() && self.unfinished_threads().all(is_stuck)
     }
+}
+
+fn is_reporting(tid: Tid) -> bool {
+    let Ok(space) = AddressSpace::of_process(tid.0, false) else { return false };
+    let calls = view::return_addresses(tid, REPORT_FRAMES).unwrap_or_default();
+    calls.iter().any(|end| space.position(end.wrapping_sub(1)).function.as_deref().is_some_and(sanitizers::reports))
 }
 
 fn waits_without_timeout(tid: Tid) -> Option<bool> {

@@ -9,6 +9,7 @@ use iced_x86::{
 
 use crate::{
     dwarf::AddressSpace,
+    engine::native::execution::Execution,
     tracer::{Memory, Registers, Tid, general},
 };
 
@@ -29,13 +30,18 @@ pub struct Accesses {
 
 impl Accesses {
     /// The trap comes after the instruction. `has_changed` says whether the watched bytes did.
-    pub fn last(&mut self, tid: Tid, memory: &Memory, has_changed: bool) -> Option<Access> {
+    pub fn last(&mut self, run: &Execution, tid: Tid, memory: &Memory, has_changed: bool) -> Option<Access> {
         let registers = tid.registers().ok()?;
         if self.space.is_none() {
             self.space = AddressSpace::of_process(tid.0, false).ok();
         }
         let space = self.space.as_ref()?;
-        let mut ending_at = |end: u64| *self.instructions.entry(end).or_insert_with(|| ending_at(space, memory, end));
+        let read = |start, length| {
+            let mut code = memory.read_some(start, length);
+            run.hide_detection_traps(tid, start, &mut code);
+            code
+        };
+        let mut ending_at = |end: u64| *self.instructions.entry(end).or_insert_with(|| ending_at(space, read, end));
         let call = memory.words(registers.rsp).ok().and_then(|[top]| ending_at(top)).filter(|_| has_changed);
         if call.is_some_and(|call| call.is_call_near() && call.near_branch_target() == registers.rip) {
             return Some(Access { bytes: registers.rsp..registers.rsp.checked_add(8)?, is_store: true });
@@ -62,9 +68,9 @@ impl Accesses {
 }
 
 /// x86 code cannot be read backwards, so this decodes the function from its start.
-fn ending_at(space: &AddressSpace, memory: &Memory, end: u64) -> Option<Instruction> {
+fn ending_at(space: &AddressSpace, read: impl Fn(u64, usize) -> Vec<u8>, end: u64) -> Option<Instruction> {
     let start = space.function_range(end.checked_sub(1)?)?.start;
-    let code = memory.read_some(start, end.checked_sub(start).filter(|length| *length < LONGEST_FUNCTION)? as usize);
+    let code = read(start, end.checked_sub(start).filter(|length| *length < LONGEST_FUNCTION)? as usize);
     let last = Decoder::with_ip(64, &code, start, DecoderOptions::NONE).into_iter().last()?;
     (!last.is_invalid() && last.next_ip() == end).then_some(last)
 }

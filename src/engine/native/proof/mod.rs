@@ -11,7 +11,7 @@ mod watch;
 
 pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
-pub use watch::{DeadValues, Watch};
+pub use watch::Watch;
 
 use super::view::{Home, Piece, Target};
 use crate::tracer::Watchpoint;

@@ -29,6 +29,7 @@ use crate::{
     fault::{Fault, Model, Site},
     outcome::{Outcome, Verdict},
     seed::Stream,
+    site::OutOfSight,
     sys::interrupt,
 };
 
@@ -80,6 +81,8 @@ impl Native {
         let (job, mut tactics) = (Job { engine: self, scratch: scratch.to_owned() }, Tactics::default());
         tactics.irregular = plan.baseline.threads > 1 || plan.baseline.cpu_seconds < 0.95 * plan.baseline.seconds;
         tactics.deadlocks = true;
+        // A lone process has loaded its sanitizer by the time of the fault.
+        job.find_sanitizers(if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
         self.survey().script_seconds = plan.baseline.wall_seconds;
         let striker = Striker { job: &job, plan, tactics: &tactics };
         then(recorded.reach(&striker)?)
@@ -170,7 +173,9 @@ impl Recorded<'_> {
                 if !striker.reach(&mut run, goal)? {
                     break;
                 }
-                let aimed = self.choose_again(striker, &mut run)?.filter(|aimed| {
+                let chosen =
+                    self.choose_again(striker, &mut run).or_else(|error| error.downcast().map(|OutOfSight(_)| None))?;
+                let aimed = chosen.filter(|aimed| {
                     is_same_place(self.fault, &aimed.fault)
                         && (!is_variable || self.fault.function == aimed.fault.function)
                 });
@@ -217,7 +222,7 @@ impl Stopped<'_> {
         let tid = thread_of(&run, &aimed)?;
         run.remove_breakpoints()?;
         aimed.target.write(tid, &aimed.after)?;
-        run.unpin();
+        striker.release(&mut run)?;
         run.bounds.deadline = f64::INFINITY;
         let mut debugger = Debugger::start(gdb, &striker.job.scratch, tid, &aimed.fault)?;
         let ending = debugger.serve(&mut run, tid)?;
