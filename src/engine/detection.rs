@@ -1,6 +1,7 @@
 //! `detectFunction`: where a run enters a function that reports an error.
 
 use std::{
+    collections::BTreeSet,
     ptr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -50,6 +51,18 @@ impl Detector {
         let entries: Arc<[Entry]> = module.entries(!is_system_library, is_wanted).into();
         searched.push(Searched { module, is_system_library, entries: entries.clone() });
         entries
+    }
+
+    /// Those that have been found, by the names that GDB may know them by.
+    pub fn functions(&self) -> BTreeSet<String> {
+        let searched = self.searched();
+        let names = searched.iter().flat_map(|known| known.entries.iter()).map(|entry| entry.function.as_str());
+        // GDB spells a clone's suffix in another way in C++, and finds the clone by its stem.
+        names
+            .flat_map(|name| [name, name.split('.').next().unwrap_or(name)])
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Call it after an undisturbed run. Fails unless each pattern matches some of the code that it loaded.

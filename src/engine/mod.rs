@@ -24,6 +24,10 @@ use crate::{
     outcome::{Outcome, Shortcut, Verdict},
 };
 
+/// The caveat of a program whose clocks [`Worker::with_fast_clocks`] could not speed up.
+const UNTESTED_CLOCKS: &str = "the program could not be tried with faster clocks, so a coarse timing in its output may \
+                               count as an SDC; if it prints one, leave that out with ignoreText";
+
 /// One section's way of running its program, shared by all workers.
 pub trait Engine: Sync {
     /// `ptrace` or `gdb`.

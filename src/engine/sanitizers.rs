@@ -4,6 +4,7 @@
 
 use std::{
     collections::BTreeSet,
+    env,
     ffi::OsString,
     path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -12,7 +13,7 @@ use std::{
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
-use crate::sys::mapping::map_file;
+use crate::{config::Launch, sys::mapping::map_file};
 
 const ADDRESS: &str = "ASAN_OPTIONS";
 const LEAK: &str = "LSAN_OPTIONS";
@@ -26,6 +27,7 @@ const COMMON_OPTION: &str = "external_symbolizer_path";
 pub const REPORT_FRAMES: usize = 256;
 /// Seconds. A report that lasts longer is stuck.
 pub const LONGEST_REPORT: f64 = 600.0;
+pub const LEAK_CHECK_SAYS: &str = "LeakSanitizer has encountered a fatal error";
 pub const LEAK_CHECK_DIED: &str = "LeakSanitizer cannot run under a tracer, and ends the program early. carolfi sets \
     detect_leaks=0, but that does not reach the program: add it to ASAN_OPTIONS and LSAN_OPTIONS in whatever starts the \
     program, and do not call __lsan_do_leak_check";
@@ -64,8 +66,12 @@ impl Sanitizers {
         self.variables().iter().any(|variable| [ADDRESS, LEAK].contains(variable))
     }
 
-    /// The variables to set, given the user's own values.
-    pub fn options(&self, own: impl Fn(&str) -> Option<OsString>) -> Vec<(&'static str, OsString)> {
+    /// The variables to set, with the user's own options in them.
+    pub fn options(&self, launch: Option<&Launch>) -> Vec<(&'static str, OsString)> {
+        let own = |variable: &str| match launch.and_then(|l| l.environment.iter().rfind(|(name, _)| name == variable)) {
+            Some((_, value)) => value.as_ref().map(OsString::from),
+            None => env::var_os(variable).filter(|_| launch.is_none_or(|launch| !launch.clear_environment)),
+        };
         let is_set = |option: &str| {
             RUNTIMES.iter().filter_map(|(variable, _)| own(variable)).any(|own| own.to_string_lossy().contains(option))
         };

@@ -1,7 +1,9 @@
 //! One GDB process: it starts the program, resumes it and reports its stops.
 
 use std::{
+    collections::BTreeSet,
     env,
+    ffi::OsString,
     fs::{self, File, Permissions},
     os::unix::fs::PermissionsExt,
     path::PathBuf,
@@ -12,7 +14,12 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Gdb, files::Files, init::Link};
+use super::{
+    Gdb,
+    family::{Family, process_number},
+    files::Files,
+    init::{Link, with_variables},
+};
 use crate::{
     child::{self, Kept, quoted},
     mi::{self, Lost, Session},
@@ -45,8 +52,13 @@ const DEFAULTS: [&str; 13] = [
 
 #[derive(Debug, PartialEq)]
 pub enum Stop {
+    /// The first process has.
     Ended(Ending),
-    Signal { name: String, thread: u64 },
+    ChildEnded(Ending),
+    Signal {
+        name: String,
+        thread: u64,
+    },
     Breakpoint(u64),
     Other,
 }
@@ -61,6 +73,12 @@ pub struct Debugger {
     pub pid: Option<i32>,
     /// GDB's number for the program's first thread.
     pub first_thread: u64,
+    /// All that the program has loaded, as GDB names them.
+    pub libraries: BTreeSet<String>,
+    pub executables: BTreeSet<String>,
+    pub family: Family,
+    /// The variables that it sets for the program's sanitizers.
+    pub sanitizer_options: Vec<(&'static str, OsString)>,
     /// The exit status or signal of a program that has ended comes in a `stopped` event, unless the link broke.
     awaits_ending: bool,
 }
@@ -70,6 +88,9 @@ impl Debugger {
         let log = files.scratch.join("gdb.log");
         let mut command = Command::new(&engine.executable);
         command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", write_shell(files)?);
+        // For a server or an emulator that GDB starts.
+        let sanitizer_options = engine.sanitizer_options();
+        command.envs(sanitizer_options.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
         let mut kept = files.spawn(command)?;
         let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
@@ -82,7 +103,19 @@ impl Debugger {
                 explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
-        Ok(Self { mi, kept, has_run: false, executable: None, pid: None, first_thread: 1, awaits_ending: false })
+        Ok(Self {
+            mi,
+            kept,
+            has_run: false,
+            executable: None,
+            pid: None,
+            first_thread: 1,
+            libraries: BTreeSet::new(),
+            executables: BTreeSet::new(),
+            family: Family::default(),
+            sanitizer_options,
+            awaits_ending: false,
+        })
     }
 
     /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
@@ -90,7 +123,11 @@ impl Debugger {
         self.mi.patience = INIT_PATIENCE;
         let init = &engine.init;
         for command in if self.has_run { init.repeated().collect() } else { Vec::from_iter(&init.commands) } {
-            self.obey(command, files)?;
+            self.obey(&with_variables(command, &self.sanitizer_options), files)?;
+            // The command may have changed the environment.
+            for (variable, value) in &self.sanitizer_options {
+                let _ = self.mi.console(&format!("set environment {variable}={}", value.to_string_lossy()))?;
+            }
         }
         if !std::mem::replace(&mut self.has_run, true) {
             self.executable = self.current_executable()?;
@@ -116,8 +153,34 @@ impl Debugger {
     }
 
     fn current_executable(&mut self) -> Result<Option<String>> {
+        self.executable_of(self.family.first.max(1))
+    }
+
+    /// Also of a process that has just ended. It adds every process's to `executables`.
+    pub fn executable_of(&mut self, process: u64) -> Result<Option<String>> {
         let listed = self.mi.call("-list-thread-groups")?.fields;
-        Ok(listed.list("groups").first().and_then(|group| group.text("executable")).map(str::to_owned))
+        let groups = listed.list("groups");
+        self.executables.extend(groups.iter().filter_map(|group| group.text("executable")).map(str::to_owned));
+        let group = groups.iter().find(|group| group.text("id").and_then(process_number) == Some(process));
+        Ok(group.and_then(|group| group.text("executable")).map(str::to_owned))
+    }
+
+    /// Whether GDB keeps the children of the program, and runs them with it.
+    pub fn follow_children(&mut self, on: bool) -> Result<()> {
+        let word = |on| if on { "on" } else { "off" };
+        self.mi.call(&format!("-gdb-set detach-on-fork {}", word(!on)))?;
+        self.mi.call(&format!("-gdb-set schedule-multiple {}", word(on))).map(drop)
+    }
+
+    /// After a child's stop GDB's commands would go to that child.
+    pub fn select_eldest(&mut self) -> Result<()> {
+        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked) else { return Ok(()) };
+        self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
+    }
+
+    pub fn kill_child(&mut self, process: u64) -> Result<()> {
+        let _ = self.mi.console(&format!("kill inferiors {process}"))?;
+        self.settle()
     }
 
     fn obey(&mut self, command: &str, files: &Files) -> Result<()> {
@@ -190,14 +253,23 @@ impl Debugger {
 
     fn follow(&mut self, event: &mi::Event) -> Option<Stop> {
         let fields = &event.fields;
+        self.family.follow(event);
+        let is_first = |name| fields.text(name).and_then(process_number) == Some(self.family.first);
         match event.class.as_str() {
-            "thread-group-started" => {
+            "thread-group-started" if is_first("id") => {
                 self.pid = Some(fields.number("pid").unwrap_or(0) as i32);
                 self.first_thread = u64::MAX;
             }
-            "thread-group-exited" => (self.pid, self.awaits_ending) = (None, true),
+            "thread-group-exited" if is_first("id") => (self.pid, self.awaits_ending) = (None, true),
             "thread-created" => self.first_thread = self.first_thread.min(fields.number("id")?),
-            "stopped" => return Some(stop_of(fields)),
+            "library-loaded" => self.libraries.extend(fields.text("host-name").map(str::to_owned)),
+            "stopped" => {
+                self.awaits_ending = false;
+                return Some(match stop_of(fields) {
+                    Stop::Ended(ending) if self.family.last_ended != self.family.first => Stop::ChildEnded(ending),
+                    stop => stop,
+                });
+            }
             _ => {}
         }
         None
@@ -205,6 +277,12 @@ impl Debugger {
 
     /// Kills the program if it lives, and whatever it or a `shell` command left behind.
     pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
+        for (child, _) in self.family.children().into_iter().rev() {
+            self.kill_child(child)?;
+        }
+        if self.family.has_forked {
+            let _ = self.mi.console(&format!("inferior {}", self.family.first))?;
+        }
         if self.pid.is_some() {
             // A stub that quits when it is told to kill may do so before it has answered.
             let _ = self.mi.console("kill")?;

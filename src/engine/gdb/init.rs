@@ -1,6 +1,6 @@
 //! The GDB commands that set a run up, and which of them must be repeated for each run.
 
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,6 +8,8 @@ use crate::{
     child::quoted,
     config::{Launch, Redirect, Settings},
 };
+
+const WRAPPER: &str = "set exec-wrapper env";
 
 /// Commands whose effect lasts from one run to the next.
 const LASTING: [&str; 10] =
@@ -83,6 +85,15 @@ impl Init {
     }
 }
 
+/// A wrapper that sets one of the variables would override GDB's own environment, so it gets them all.
+pub fn with_variables(command: &str, variables: &[(&str, OsString)]) -> String {
+    if !command.starts_with(WRAPPER) || variables.iter().all(|(name, _)| !command.contains(name)) {
+        return command.to_owned();
+    }
+    let assignments = variables.iter().map(|(name, value)| format!("{name}={}", value.to_string_lossy()));
+    format!("{command} {}", shell_words::join(assignments))
+}
+
 fn lasts(command: &str) -> bool {
     let (verb, rest) = first_word(command);
     LASTING.contains(&verb) || (verb == "set" && SETTINGS.split_whitespace().any(|name| name == first_word(rest).0))
@@ -116,7 +127,7 @@ fn commands_for(launch: &Launch) -> Result<Vec<String>> {
     // `set environment` trims values, and gives an empty one a notice; `env` takes them as they are.
     let assignments = launch.environment.iter().filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
     if !launch.environment.is_empty() {
-        commands.push(format!("set exec-wrapper env {}", shell_words::join(assignments)));
+        commands.push(format!("{WRAPPER} {}", shell_words::join(assignments)));
     }
     Ok(commands)
 }

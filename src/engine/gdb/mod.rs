@@ -1,7 +1,9 @@
 //! The gdb engine: it reaches whatever GDB can, such as other machines and other architectures.
 
+mod baseline;
 mod containers;
 mod debugger;
+mod family;
 mod files;
 mod init;
 mod layout;
@@ -16,14 +18,15 @@ mod worker;
 
 use std::{
     collections::BTreeSet,
+    ffi::OsString,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
 
 use self::{init::Init, worker::GdbWorker};
-use super::{Engine, Isolation, Sources, Worker};
+use super::{Engine, Isolation, Sources, Worker, detection::Detector, limits::Limits, sanitizers::Sanitizers};
 use crate::{
     config::{Place, Settings},
     dwarf::Module,
@@ -38,6 +41,12 @@ struct Gdb {
     arguments: Vec<String>,
     init: Init,
     selector: Selector,
+    detector: Option<Arc<Detector>>,
+    sanitizers: Sanitizers,
+    /// Set once an undisturbed run has shown what those two need to know.
+    is_surveyed: OnceLock<()>,
+    /// The deadline and the limits of a run without a fault, from [`Worker::prepare`].
+    control_bounds: OnceLock<(f64, Limits)>,
     /// `injectAt`, as `-break-insert` takes it.
     place: Option<String>,
     /// Those that each worker has a private view of, or why there can be only one worker.
@@ -67,6 +76,10 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         arguments,
         init,
         selector,
+        detector: Detector::new(settings)?,
+        sanitizers: Sanitizers::default(),
+        is_surveyed: OnceLock::new(),
+        control_bounds: OnceLock::new(),
         place,
         folders,
         sources: Mutex::default(),
@@ -110,6 +123,14 @@ fn location(place: &Place, program: Option<PathBuf>) -> String {
 }
 
 impl Gdb {
+    fn sanitizer_options(&self) -> Vec<(&'static str, OsString)> {
+        self.sanitizers.options(self.settings.launch.as_ref())
+    }
+
+    fn detected_functions(&self) -> BTreeSet<String> {
+        self.detector.as_deref().map(Detector::functions).unwrap_or_default()
+    }
+
     fn add_caveat(&self, caveat: &str) {
         self.caveats.lock().unwrap_or_else(PoisonError::into_inner).insert(caveat.to_owned());
     }
@@ -147,7 +168,11 @@ impl Engine for Gdb {
     }
 
     fn caveats(&self) -> Vec<String> {
-        self.caveats.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+        let own = self.caveats.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        own.into_iter()
+            .chain(self.sanitizers.caveat())
+            .chain(self.detector.as_deref().and_then(Detector::caveat))
+            .collect()
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

@@ -1,9 +1,15 @@
 //! One run of the program, taken from stop to stop.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use nix::sys::signal::kill;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
 use super::{
     Gdb,
@@ -15,9 +21,12 @@ use super::{
 };
 use crate::{
     child::Kept,
-    engine::limits::Limits,
+    engine::{
+        limits::Limits,
+        sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
+    },
     mi::{Lost, quote},
-    outcome::Ending,
+    outcome::{Crash, Death, Ending},
     site,
 };
 
@@ -40,6 +49,12 @@ pub enum Goal {
     End,
 }
 
+/// As in [`Remains`](crate::judge::Remains).
+pub struct Ended {
+    pub ending: Ending,
+    pub deaths: Vec<(Death, Option<Crash>)>,
+}
+
 pub struct Run<'a> {
     engine: &'a Gdb,
     files: &'a Files<'a>,
@@ -49,11 +64,15 @@ pub struct Run<'a> {
     pub limits: Option<Limits>,
     /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
     pub hits: u64,
-    /// The last signal that could be fatal: its name, its time and the backtrace.
-    pub last_signal: Option<(String, f64, Vec<String>)>,
     place: Option<u64>,
     /// Breakpoints that only give a look at the program.
     lookouts: Vec<u64>,
+    /// Breakpoints that end the run, with their functions.
+    detections: Vec<(u64, String)>,
+    /// Breakpoints that count as a goal.
+    pauses: Vec<u64>,
+    /// The seconds that do not count towards the deadline.
+    excused: f64,
     /// GDB takes this signal for its own unless it is told otherwise.
     owes_trap: bool,
     /// By GDB, since the program was last resumed.
@@ -77,9 +96,11 @@ impl<'a> Run<'a> {
             deadline: f64::INFINITY,
             limits: None,
             hits: 0,
-            last_signal: None,
             place: None,
             lookouts: vec![],
+            detections: vec![],
+            pauses: vec![],
+            excused: 0.0,
             owes_trap: false,
             was_interrupted: false,
             _background: background,
@@ -91,7 +112,14 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
-        run.place = engine.place.as_ref().map(|place| run.break_at(place)).transpose()?;
+        run.gdb.follow_children(true)?;
+        let in_first_process = format!("-c \"$_inferior == {}\"", run.gdb.family.first);
+        run.place =
+            engine.place.as_ref().map(|place| run.break_at(&format!("{in_first_process} {place}"))).transpose()?;
+        for function in engine.detected_functions() {
+            let breakpoint = run.break_in(&function)?;
+            run.detections.push((breakpoint, function));
+        }
         if local.is_some() {
             // A process that has ended has no clock left to read.
             run.look_at("_exit")?;
@@ -100,7 +128,20 @@ impl<'a> Run<'a> {
     }
 
     fn look_at(&mut self, function: &str) -> Result<u64> {
-        self.break_at(&format!("--qualified --function {function}")).inspect(|&number| self.lookouts.push(number))
+        self.break_in(function).inspect(|&number| self.lookouts.push(number))
+    }
+
+    /// From now on [`Self::advance`] also stops in these functions, and no longer in earlier ones.
+    pub fn pause_at(&mut self, functions: &[&str]) -> Result<()> {
+        for breakpoint in std::mem::take(&mut self.pauses) {
+            self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
+        }
+        self.pauses = functions.iter().map(|function| self.break_in(function)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn break_in(&mut self, function: &str) -> Result<u64> {
+        self.break_at(&format!("--qualified --function {}", quote(function)))
     }
 
     /// Over a link, most of the loader's time is spent waiting for GDB to read the libraries' symbols.
@@ -150,33 +191,109 @@ impl<'a> Run<'a> {
         let interrupt = self.watch.local.map_or("SIGINT", |local| local.stop_signal.as_str());
         loop {
             match self.next_stop(goal).or_else(|error| self.ending_behind(error))? {
-                Stop::Ended(ending) => return Ok(Some(ending)),
+                Stop::Ended(ending) => return self.note_end(&ending).map(|()| Some(ending)),
+                Stop::ChildEnded(ending) => self.note_end(&ending)?,
                 Stop::Breakpoint(number) if Some(number) == self.place => {
                     self.hits = self.count_hits()?;
                     return Ok(None);
+                }
+                Stop::Breakpoint(number) if self.pauses.contains(&number) => return Ok(None),
+                Stop::Breakpoint(number) => {
+                    if let Some((_, function)) = self.detections.iter().find(|(breakpoint, _)| *breakpoint == number) {
+                        return Ok(Some(Ending::Detected(function.clone())));
+                    }
                 }
                 // Stubs differ in how they report an interrupt.
                 Stop::Signal { name, .. }
                     if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
                 {
-                    if let Some(ending) = self.excess() {
-                        return Ok(Some(ending));
-                    } else if self.time_to(goal) < PRECISION {
-                        return Ok(None);
+                    if self.excess().is_none() && self.time_to(goal) < PRECISION {
+                        return self.gdb.select_eldest().map(|()| None);
                     }
                 }
-                Stop::Signal { name, thread } => {
-                    let frames = view::frames(&mut self.gdb.mi, thread, CRASH_FRAMES, None)?;
-                    self.owes_trap = name == "SIGTRAP";
-                    self.last_signal = Some((name, self.seconds(), site::backtrace(&frames)));
-                }
-                _ => {}
+                Stop::Signal { name, thread } => self.note_signal(name, thread)?,
+                Stop::Other => {}
             }
             // A program can be stopped so often that it is never seen running.
+            if self.is_overdue() && self.is_reporting()? {
+                self.excused = self.seconds();
+            }
             if let Some(ending) = self.excess() {
                 return Ok(Some(ending));
             }
         }
+    }
+
+    /// Lets the run end. Its fault came at this time.
+    pub fn finish(&mut self, fault_seconds: f64) -> Result<Ended> {
+        let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
+        self.conclude(ending, fault_seconds)
+    }
+
+    /// For the ending that [`Self::advance`] gave.
+    pub fn conclude(&mut self, ending: Ending, fault_seconds: f64) -> Result<Ended> {
+        if matches!(ending, Ending::Exited(_)) && self.watch.local.is_some_and(|local| !local.is_emulator()) {
+            self.note_late_deaths()?;
+        }
+        Ok(Ended { ending, deaths: self.gdb.family.take_deaths(fault_seconds) })
+    }
+
+    fn note_signal(&mut self, name: String, thread: u64) -> Result<()> {
+        let backtrace = site::backtrace(&view::frames(&mut self.gdb.mi, thread, CRASH_FRAMES, None)?);
+        self.owes_trap = name == "SIGTRAP";
+        self.gdb.family.note_signal(thread, name, Crash { backtrace, seconds_after_fault: self.watch.clock.seconds });
+        Ok(())
+    }
+
+    /// Of any process.
+    fn note_end(&mut self, ending: &Ending) -> Result<()> {
+        let executable = self.gdb.executable_of(self.gdb.family.last_ended)?.unwrap_or_default();
+        if let Ending::Signalled(signal) = ending {
+            let program = Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into();
+            self.gdb.family.note_death(Death { program, signal: signal.clone() });
+        }
+        self.gdb.select_eldest()
+    }
+
+    /// A program may kill its helper and end at once. Which of the two GDB hears of first must not change the verdict,
+    /// so each child runs until it has taken its signals. The kernel delivers the usual ones before a SIGSTOP.
+    fn note_late_deaths(&mut self) -> Result<()> {
+        let mut stopping = vec![];
+        while !self.gdb.family.children().is_empty() {
+            for (child, pid) in self.gdb.family.children() {
+                if pid > 0 && !stopping.contains(&child) {
+                    stopping.push(child);
+                    let _ = kill(Pid::from_raw(pid), Signal::SIGSTOP);
+                }
+            }
+            self.gdb.select_eldest()?;
+            let resumed = self.gdb.mi.call("-exec-continue").and_then(|_| self.gdb.stop(PATIENCE));
+            match resumed.or_else(|error| self.ending_behind(error).map(Some))? {
+                Some(Stop::ChildEnded(ending)) => self.note_end(&ending)?,
+                Some(Stop::Signal { name, thread }) if name == "SIGSTOP" => {
+                    self.gdb.kill_child(self.gdb.family.process_of(thread))?;
+                }
+                Some(Stop::Signal { name, thread }) => self.note_signal(name, thread)?,
+                Some(_) => {}
+                None => return Err(Lost("a child of the program did not stop".to_owned()).into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// A run that is writing a sanitizer's report at its deadline is no hang.
+    fn is_reporting(&mut self) -> Result<bool> {
+        if !self.engine.sanitizers.are_present() || self.seconds() > self.deadline + LONGEST_REPORT {
+            return Ok(false);
+        }
+        let listed = self.gdb.mi.call("-thread-info")?.fields;
+        for thread in listed.list("threads").iter().filter_map(|thread| thread.number("id")) {
+            let frames = view::frames(&mut self.gdb.mi, thread, REPORT_FRAMES, None)?;
+            if frames.iter().filter_map(|frame| frame.function.as_deref()).any(sanitizers::reports) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// GDB resumes threads one by one, and fails if the first has ended the process meanwhile. Losing those runs would
@@ -186,7 +303,7 @@ impl<'a> Run<'a> {
             return Err(error);
         }
         match self.gdb.stop(INTERRUPT_PATIENCE)? {
-            Some(stop @ Stop::Ended(_)) => Ok(stop),
+            Some(stop @ (Stop::Ended(_) | Stop::ChildEnded(_))) => Ok(stop),
             _ => Err(error),
         }
     }
@@ -267,9 +384,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn is_overdue(&self) -> bool {
+        self.seconds() - self.excused > self.deadline
+    }
+
     fn excess(&self) -> Option<Ending> {
         let (usage, clock) = (self.watch.usage, &self.watch.clock);
-        if clock.seconds > self.deadline || clock.disk_seconds > self.deadline + 60.0 {
+        if self.is_overdue() || clock.disk_seconds > self.deadline + 60.0 {
             return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
         }
         let limits = self.limits?;
@@ -285,10 +406,12 @@ impl<'a> Run<'a> {
 
     /// Leaves no process of the run.
     pub fn end(mut self) -> Result<()> {
-        for breakpoint in self.place.iter().chain(&self.lookouts) {
+        let detections = self.detections.iter().map(|(breakpoint, _)| breakpoint);
+        for breakpoint in self.place.iter().chain(&self.lookouts).chain(&self.pauses).chain(detections) {
             self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
         }
         self.order("set language auto")?;
+        self.gdb.follow_children(false)?;
         self.gdb.end_run(self.engine.init.reconnects && self.engine.init.link().is_some())
     }
 }

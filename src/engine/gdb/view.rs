@@ -33,6 +33,8 @@ pub struct View<'a> {
     memory: &'a mut Memory,
     modules: Modules,
     first_thread: u64,
+    /// GDB also holds its children, which take no faults.
+    process: u64,
     /// By thread, with the limit that they were listed to.
     stacks: HashMap<u32, (usize, Vec<Frame>)>,
     inspected: HashMap<((u64, usize), String), Inspected>,
@@ -78,6 +80,7 @@ impl<'a> View<'a> {
             gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
             memory,
             first_thread: gdb.first_thread,
+            process: gdb.family.first,
             stacks: HashMap::new(),
             inspected: HashMap::new(),
         })
@@ -159,7 +162,7 @@ impl Stopped for View<'_> {
     }
 
     fn threads(&mut self) -> Result<Vec<u32>> {
-        let listed = self.gdb.mi.call("-thread-info")?.fields;
+        let listed = self.gdb.mi.call(&format!("-list-thread-groups i{}", self.process))?.fields;
         let number = |thread: &mi::Value| Some(thread.number("id")?.checked_sub(self.first_thread)? as u32 + 1);
         let mut numbers: Vec<_> = listed.list("threads").iter().filter_map(number).collect();
         numbers.sort_unstable();

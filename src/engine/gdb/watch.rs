@@ -73,6 +73,7 @@ pub struct Usage {
     pub memory_bytes: u64,
     pub written_bytes: u64,
     pub threads: usize,
+    pub processes: usize,
 }
 
 pub struct Watch {
@@ -110,10 +111,15 @@ impl Watch {
         let usage = &mut self.usage;
         usage.memory_bytes = usage.memory_bytes.max(processes.iter().copied().map(resident_bytes).sum());
         usage.threads = usage.threads.max(threads.len());
+        usage.processes = usage.processes.max(processes.len());
         usage.written_bytes = usage.written_bytes.max(processes.iter().map(written).sum());
         // A program that has ended is not asleep, however long GDB takes to say so.
         let activity = is_running.then(|| match clock::state(local.pid) {
             None | Some((b'Z', _)) if threads.len() <= 1 => Activity::Held,
+            // A child that nobody waits for stays a zombie, which must not stop the clock.
+            _ if processes.len() > 1 => {
+                Activity::of(threads.into_iter().filter(|&thread| !matches!(clock::state(thread), Some((b'Z', _)))))
+            }
             _ => Activity::of(threads),
         });
         self.clock.sample(processes, activity, tick);

@@ -1,6 +1,6 @@
 //! Undisturbed and faulty runs, one after another in one GDB.
 
-use std::{collections::HashSet, path::Path, time::Instant};
+use std::{collections::HashSet, path::Path};
 
 use anyhow::{Result, bail, ensure};
 
@@ -8,21 +8,21 @@ use super::{
     Gdb,
     debugger::Debugger,
     files::Files,
-    run::{CANNOT_INTERRUPT, Goal, Run},
+    run::{CANNOT_INTERRUPT, Ended, Goal, Run},
     view::{Memory, View},
     watch::Local,
 };
 use crate::{
-    config::OutputFormat,
     engine::{
         Measurement, Plan, Strategy, Trial, Worker,
+        detection::Detector,
         limits::{Limits, ensure_room},
         schedule::MAX_DRAWS,
     },
     fault::Site,
     judge::Remains,
     mi::Lost,
-    outcome::{Crash, Ending, Outcome, Verdict},
+    outcome::{Ending, Outcome, Verdict},
     seed::{Rng, Stream},
     site::{OutOfSight, Stopped},
 };
@@ -37,9 +37,9 @@ const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 const SECOND_TRIES: u32 = 48;
 
 pub struct GdbWorker<'a> {
-    engine: &'a Gdb,
+    pub(super) engine: &'a Gdb,
     gdb: Option<Debugger>,
-    files: Files<'a>,
+    pub(super) files: Files<'a>,
     memory: Memory,
     transcript: String,
 }
@@ -51,10 +51,11 @@ impl<'a> GdbWorker<'a> {
     }
 
     /// Starts a run, lets `body` drive it, and ends it whatever happens.
-    fn with_run<T>(&mut self, body: impl FnOnce(&mut Run, &mut Memory) -> Result<T>) -> Result<T> {
+    pub(super) fn with_run<T>(&mut self, body: impl FnOnce(&mut Run, &mut Memory) -> Result<T>) -> Result<T> {
         let engine = self.engine;
         let is_reusable = self.files.clear()? && engine.init.needs_new_gdb.is_none();
-        let mut gdb = self.gdb.take().filter(|_| is_reusable).map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
+        let kept = self.gdb.take().filter(|gdb| is_reusable && gdb.sanitizer_options == engine.sanitizer_options());
+        let mut gdb = kept.map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
         let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
             let result = body(&mut run, &mut self.memory)?;
             run.end().map(|()| result)
@@ -71,12 +72,12 @@ impl<'a> GdbWorker<'a> {
         result.and_then(|result| cleaned.map(|()| result))
     }
 
-    fn remains(&mut self, ending: Ending) -> Result<Remains> {
+    pub(super) fn remains(&mut self, Ended { ending, deaths }: Ended) -> Result<Remains> {
         if let Some(script) = &self.engine.settings.pos_exec_script {
             self.files.run_script("posExecScript", script)?;
         }
         ensure_room(&self.files.scratch)?;
-        self.files.remains(ending, vec![])
+        self.files.remains(ending, deaths)
     }
 
     /// Otherwise every moment would seem to lie past the program's end.
@@ -88,13 +89,13 @@ impl<'a> GdbWorker<'a> {
     fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
         let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0 };
         draws.trial.draws = 0;
-        let (ending, seconds) = loop {
+        let (ended, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
                 break ended;
             }
         };
-        let remains = self.remains(ending)?;
-        let verdict = Verdict { crash: trial.verdict.crash.take(), ..plan.judge.verdict(&remains)? };
+        let remains = self.remains(ended)?;
+        let verdict = plan.judge.verdict(&remains)?;
         plan.schedule.observe(verdict.outcome, seconds);
         trial.stderr = remains.stderr;
         Ok(verdict)
@@ -103,40 +104,14 @@ impl<'a> GdbWorker<'a> {
 
 impl Worker for GdbWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
-        let (start, settings, stdout) = (Instant::now(), &self.engine.settings, self.files.stdout.clone());
-        let (measurement, ending) = self.with_run(|run, _| {
-            ensure!(
-                settings.output_paths().next().is_some()
-                    || settings.comparison.format == OutputFormat::None
-                    || settings.launch.as_ref().is_some_and(|launch| launch.stdout.is_some())
-                    || run.watch.local.is_some_and(|local| local.prints_to(&stdout)),
-                "the program's standard output does not come here through this target; have it write a file, name \
-                 that in outputFile, and copy it to this machine in posExecScript if need be"
-            );
-            run.deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
-            let Some(ending) =
-                run.advance(if settings.inject_at.is_some() { Goal::Hit(u64::MAX) } else { Goal::End })?
-            else {
-                bail!("the program passes injectAt too often to count; choose another place")
-            };
-            let measurement = Measurement {
-                seconds: run.seconds(),
-                cpu_seconds: run.watch.clock.cpu_seconds,
-                peak_memory_bytes: run.watch.usage.memory_bytes,
-                written_bytes: run.written_bytes(),
-                threads: run.watch.usage.threads as u32,
-                hits: settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?,
-                ..Measurement::default()
-            };
-            Ok((measurement, ending))
-        })?;
-        let remains = self.remains(ending)?;
-        self.engine.add_sources(self.files.sources());
-        Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+        match self.engine.control_bounds.get() {
+            Some(&bounds) => self.control(bounds),
+            None => self.survey(),
+        }
     }
 
-    fn with_fast_clocks(&mut self, _: &Plan) -> Result<Option<Remains>> {
-        Ok(None)
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
+        self.run_with_fast_clocks(plan)
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
@@ -149,6 +124,11 @@ impl Worker for GdbWorker<'_> {
         if let Some((hit, hits)) = settings.inject_hit.zip(hits) {
             ensure!(hit <= hits, "injectHit is {hit}, but an undisturbed run reaches injectAt only {hits} times");
         }
+        // A replay has no baseline of its own.
+        if engine.is_surveyed.get().is_none() {
+            self.survey()?;
+        }
+        engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let (local, mut notes) = self.with_run(|run, memory| {
             // The libraries are loaded by then.
             let goal = hits.map_or(Goal::Time(plan.schedule.start.midpoint(plan.schedule.end)), |_| Goal::Hit(1));
@@ -173,10 +153,11 @@ impl Worker for GdbWorker<'_> {
             match local.map(Local::is_emulator) {
                 Some(false) => "times are on the program's own clock",
                 Some(true) => "times are on the emulator's own clock",
-                None => "the program is no process of ours, so times are on the wall clock, which load can shift",
+                None => "times are on the wall clock",
             }
             .to_owned(),
         );
+        engine.control_bounds.get_or_init(|| (plan.schedule.control_deadline(), Limits::new(plan.baseline)));
         Ok(Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes })
     }
 
@@ -206,7 +187,7 @@ struct Draws<'a> {
 
 impl Draws<'_> {
     /// The ending and length of the run, once it has taken the fault. `None` if the next draw needs a new run.
-    fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ending, f64)>> {
+    fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ended, f64)>> {
         let (settings, plan) = (&self.engine.settings, self.plan);
         let is_rough = run.watch.local.is_none() && settings.max_wait_time.is_none();
         let deadline = plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 };
@@ -247,7 +228,7 @@ impl Draws<'_> {
             (self.trial.fault, self.trial.time, self.trial.hit) = (Some(choice.fault), Some(time), hit);
             // The hits that were counted have slowed the run so far by an amount that varies.
             run.deadline = deadline + hit.map_or(0.0, |_| time);
-            return self.finish(run, time).map(Some);
+            return Ok(Some((run.finish(time)?, run.seconds())));
         }
         Ok(None)
     }
@@ -288,15 +269,5 @@ impl Draws<'_> {
         }
         let moments = fixed_hit.map_or(format!("any of {MAX_DRAWS} moments"), |_| "injectHit".to_owned());
         bail!(Lost(format!("nothing qualified at {moments}; widen the filters or the window")))
-    }
-
-    fn finish(&mut self, run: &mut Run, fault_time: f64) -> Result<(Ending, f64)> {
-        let ending = run.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
-        if let Some((name, time, backtrace)) = run.last_signal.take()
-            && ending == Ending::Signalled(name)
-        {
-            self.trial.verdict.crash = Some(Crash { backtrace, seconds_after_fault: (time - fault_time).max(0.0) });
-        }
-        Ok((ending, run.seconds()))
     }
 }

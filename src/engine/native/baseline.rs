@@ -112,6 +112,7 @@ impl Job<'_> {
         run.speed_clocks_up()?;
         let (_, remains, _) = self.measure(run, Instant::now())?;
         let is_normal = matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc);
+        self.engine.survey().has_untested_clocks = !is_normal;
         Ok(is_normal.then_some(remains))
     }
 

@@ -64,9 +64,7 @@ impl Job<'_> {
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
-        let own = &self.engine.environment;
-        let value_of = |variable: &str| own.iter().find(|(name, _)| name == variable).map(|(_, value)| value.clone());
-        let options = self.engine.sanitizers.options(value_of);
+        let (own, options) = (&self.engine.environment, self.engine.sanitizers.options(Some(&self.engine.launch)));
         let kept = own.iter().filter(|(name, _)| options.iter().all(|(variable, _)| name != variable)).cloned();
         kept.chain(options.iter().map(|(variable, value)| (variable.into(), value.clone()))).collect()
     }

@@ -26,7 +26,8 @@ use self::{
     tactics::Tactics,
 };
 use super::{
-    Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, Worker, detection::Detector, sanitizers::Sanitizers,
+    Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, UNTESTED_CLOCKS, Worker, detection::Detector,
+    sanitizers::Sanitizers,
 };
 use crate::{
     config::{Launch, Settings},
@@ -59,6 +60,7 @@ struct Survey {
     asleep: f64,
     script_seconds: f64,
     sources: Sources,
+    has_untested_clocks: bool,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -127,7 +129,12 @@ impl Engine for Native {
     }
 
     fn caveats(&self) -> Vec<String> {
-        self.sanitizers.caveat().into_iter().chain(self.detector.as_deref().and_then(Detector::caveat)).collect()
+        let clocks = self.survey().has_untested_clocks.then(|| UNTESTED_CLOCKS.to_owned());
+        clocks
+            .into_iter()
+            .chain(self.sanitizers.caveat())
+            .chain(self.detector.as_deref().and_then(Detector::caveat))
+            .collect()
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

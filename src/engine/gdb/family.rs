@@ -1,0 +1,85 @@
+//! The processes of a run, which GDB calls inferiors or thread groups, and those that signals kill.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    mi::Event,
+    outcome::{Crash, Death},
+};
+
+/// Processes and threads go by GDB's numbers.
+#[derive(Default)]
+pub struct Family {
+    /// The one that takes the fault, and whose end is the run's.
+    pub first: u64,
+    /// Each living process's id on its own machine.
+    pids: BTreeMap<u64, i32>,
+    /// Each living thread's process.
+    threads: BTreeMap<u64, u64>,
+    pub last_ended: u64,
+    pub has_forked: bool,
+    /// The last signal that could be fatal to each process. Its time counts from the run's start.
+    signals: BTreeMap<u64, (String, Crash)>,
+    deaths: Vec<(Death, Option<Crash>)>,
+}
+
+impl Family {
+    pub fn follow(&mut self, event: &Event) -> Option<()> {
+        let fields = &event.fields;
+        let process = |name| fields.text(name).and_then(process_number);
+        match event.class.as_str() {
+            "thread-group-started" => {
+                if self.pids.is_empty() {
+                    *self = Self { first: process("id")?, ..Self::default() };
+                }
+                self.pids.insert(process("id")?, fields.number("pid").unwrap_or(0) as i32);
+                self.has_forked |= self.pids.len() > 1;
+            }
+            "thread-group-exited" => {
+                self.last_ended = process("id")?;
+                self.pids.remove(&self.last_ended);
+                self.threads.retain(|_, process| *process != self.last_ended);
+            }
+            "thread-created" => drop(self.threads.insert(fields.number("id")?, process("group-id")?)),
+            "thread-exited" => drop(self.threads.remove(&fields.number("id")?)),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The living processes but the first, with their ids.
+    pub fn children(&self) -> Vec<(u64, i32)> {
+        self.pids.iter().map(|(process, pid)| (*process, *pid)).filter(|(process, _)| *process != self.first).collect()
+    }
+
+    pub fn process_of(&self, thread: u64) -> u64 {
+        self.threads.get(&thread).copied().unwrap_or(self.first)
+    }
+
+    /// A thread of the first process, or else of the oldest that lives.
+    pub fn eldest_thread(&self) -> Option<u64> {
+        self.threads.iter().min_by_key(|(_, process)| **process).map(|(thread, _)| *thread)
+    }
+
+    pub fn note_signal(&mut self, thread: u64, signal: String, crash: Crash) {
+        self.signals.insert(self.process_of(thread), (signal, crash));
+    }
+
+    /// Of the process that has just ended.
+    pub fn note_death(&mut self, death: Death) {
+        let crash = self.signals.remove(&self.last_ended).filter(|(signal, _)| *signal == death.signal);
+        self.deaths.push((death, crash.map(|(_, crash)| crash)));
+    }
+
+    pub fn take_deaths(&mut self, fault_seconds: f64) -> Vec<(Death, Option<Crash>)> {
+        for crash in self.deaths.iter_mut().filter_map(|(_, crash)| crash.as_mut()) {
+            crash.seconds_after_fault = (crash.seconds_after_fault - fault_seconds).max(0.0);
+        }
+        std::mem::take(&mut self.deaths)
+    }
+}
+
+/// From an id such as `i2`.
+pub fn process_number(id: &str) -> Option<u64> {
+    id.strip_prefix('i')?.parse().ok()
+}
