@@ -56,12 +56,18 @@ impl<'a> GdbWorker<'a> {
         let is_reusable = self.files.clear()? && engine.init.needs_new_gdb.is_none();
         let kept = self.gdb.take().filter(|gdb| is_reusable && gdb.sanitizer_options == engine.sanitizer_options());
         let mut gdb = kept.map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
+        let mut is_tidy = false;
         let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
-            let result = body(&mut run, &mut self.memory)?;
-            run.end().map(|()| result)
+            let (result, is_ours) = (body(&mut run, &mut self.memory)?, run.watch.local.is_some());
+            match run.end() {
+                // GDB trips over a process that has died unreported. Ours all go with GDB, so the result stands.
+                Err(error) if is_ours && error.is::<Lost>() => {}
+                ended => is_tidy = ended.map(|()| true)?,
+            }
+            Ok(result)
         });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
-        self.gdb = (result.is_ok() && gdb.has_same_program()).then_some(gdb);
+        self.gdb = (is_tidy && gdb.has_same_program()).then_some(gdb);
         let cleaned = engine
             .settings
             .gdb
