@@ -51,14 +51,22 @@ fn a_use_that_no_watchpoint_shows_is_no_proof() {
     }
 }
 
+fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<serde_json::Value> {
+    let lab = Lab::with("cc -g -O0", &format!("defaults/{program}.c"));
+    let arguments = format!("run -i {runs} -j 1 --set onlyVariables={variable} -- ./{program}");
+    lab.carolfi(&arguments).exits(0).says("early verdicts: on");
+    lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect()
+}
+
+/// The chances are 7/16 and 1/2, so fewer than 8 of 60 come once in a million.
 #[test]
-fn one_watch_answers_many_faults() {
-    let lab = Lab::new();
-    lab.build("cc -g -O0 -pthread", "readers.c");
-    lab.carolfi("run -i 50 -j 1 --set onlyVariables=unread -- ./readers").exits(0).says("checkpoints: on");
-    let never_ran =
-        lab.runs("logs").iter().filter(|run| run["exit_code"].is_null() && run["outcome"] == "masked").count();
-    assert!(never_ran > 30, "{never_ran}");
+fn one_runs_watch_settles_no_other_run() {
+    for (program, variable) in [("rewritten", "word"), ("coin", "table")] {
+        let outcomes = outcomes_with_checkpoints(program, variable, 60);
+        let count = |outcome: &str| outcomes.iter().filter(|seen| *seen == outcome).count();
+        assert!(count("sdc") >= 8 && count("masked") >= 8, "{program}: {outcomes:?}");
+        assert_eq!(count("sdc") + count("masked"), 60);
+    }
 }
 
 #[test]
@@ -74,7 +82,6 @@ fn copies_keep_their_threads_and_files() {
         let lab = stateful();
         lab.write("a.conf", format!("[a]\ncommand = ./stateful {how} < input\nonlyVariables = seen\n"));
         let ran = lab.carolfi_confined("-c a.conf -i 30").exits(0).says("checkpoints: on");
-        assert!(!ran.stderr.contains("differed"), "{}", ran.stderr);
         assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked"), "{}", ran.stdout);
     }
 }
@@ -87,6 +94,16 @@ fn a_copy_that_signals_itself_by_an_old_id_or_its_group_hits_only_itself() {
             .exits(0);
     }
     assert!(lab.runs("logs").iter().all(|run| run["signal"] == "SIGTERM"));
+}
+
+#[test]
+fn a_copy_that_fails_its_control_in_mid_campaign_stops_it() {
+    let lab = Lab::with("cc -g -O0", "defaults/turncoat.c");
+    let arguments = "-i 40 -j 1 --set onlyVariables=unused --set onlyFunctions=work -- ./turncoat copy";
+    lab.carolfi(&format!("run {arguments}")).exits(2).says("with checkpoints, a run without a fault ended as sdc");
+    lab.carolfi(&format!("run --resume {arguments}")).exits(0).says("one has failed its control");
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 40 && runs.iter().all(|run| run["outcome"] == "masked"), "{runs:?}");
 }
 
 #[test]

@@ -60,6 +60,8 @@ pub struct Session {
     pub patience: Duration,
     /// GDB's latest warning or error.
     pub last_log: String,
+    /// GDB has let a child of the program go, for which it has no event.
+    pub has_detached_child: bool,
     /// Both sides of the conversation, up to a limit, while it is `Some`.
     pub transcript: Option<String>,
 }
@@ -76,6 +78,7 @@ impl Session {
             events: VecDeque::new(),
             patience,
             last_log: String::new(),
+            has_detached_child: false,
             transcript: None,
         }
     }
@@ -151,6 +154,7 @@ impl Session {
                     return Err(Lost(format!("GDB refused a command: {reason}")).into());
                 }
                 Some(Record::Log(text)) if !text.trim().is_empty() => text.trim().clone_into(&mut self.last_log),
+                Some(Record::Console(text)) if text.starts_with("[Detaching after") => self.has_detached_child = true,
                 Some(record) => return Ok(Some(record)),
                 None => {}
             }

@@ -10,7 +10,6 @@ use anyhow::{Result, bail, ensure};
 
 use super::{
     run::{Goal, Run},
-    watch::Local,
     worker::GdbWorker,
 };
 use crate::{
@@ -150,7 +149,7 @@ fn measure(run: &Run) -> Measurement {
 }
 
 fn caveats_of(run: &Run) -> impl Iterator<Item = &'static str> {
-    let has_hidden_children = run.watch.local.is_some_and(Local::is_emulator) && run.watch.usage.processes > 1;
+    let has_children = run.gdb.mi.has_detached_child || run.watch.usage.processes > 1;
     let caveats = [
         (
             run.gdb.family.has_forked,
@@ -158,9 +157,9 @@ fn caveats_of(run: &Run) -> impl Iterator<Item = &'static str> {
              engine reaches them all",
         ),
         (
-            has_hidden_children,
-            "the program starts other processes, which the emulator hides from GDB: they take no faults, and neither \
-             their crashes nor their detections are seen",
+            has_children && !run.gdb.family.has_forked,
+            "the program starts other processes, which GDB cannot follow through this target: they take no faults, and \
+             their crashes and detections count only as far as the first process passes them on",
         ),
         (
             run.watch.local.is_none(),

@@ -112,7 +112,8 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
-        run.gdb.follow_children(true)?;
+        // Through gdbserver, GDB loses runs in which two processes end at once.
+        run.gdb.follow_children(engine.init.link().is_none())?;
         let in_first_process = format!("-c \"$_inferior == {}\"", run.gdb.family.first);
         run.place =
             engine.place.as_ref().map(|place| run.break_at(&format!("{in_first_process} {place}"))).transpose()?;
@@ -232,7 +233,7 @@ impl<'a> Run<'a> {
 
     /// For the ending that [`Self::advance`] gave.
     pub fn conclude(&mut self, ending: Ending, fault_seconds: f64) -> Result<Ended> {
-        if matches!(ending, Ending::Exited(_)) && self.watch.local.is_some_and(|local| !local.is_emulator()) {
+        if matches!(ending, Ending::Exited(_)) && self.watch.local.is_some() {
             self.note_late_deaths()?;
         }
         Ok(Ended { ending, deaths: self.gdb.family.take_deaths(fault_seconds) })

@@ -1,0 +1,20 @@
+/* Changes its ways once a campaign has begun to keep records in `logs`: turncoat copy|flood */
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+volatile long unused;
+
+void work(void) {
+    for (volatile long i = 0; i < 20000000; i++) {}
+}
+
+int main(int argc, char **argv) {
+    long born_as = syscall(SYS_gettid);
+    work();
+    int has_begun = !access("logs", F_OK);
+    if (has_begun && !strcmp(argv[1], "copy") && syscall(SYS_gettid) != born_as) puts("a copy");
+    while (has_begun && !strcmp(argv[1], "flood")) printf("%60000d", 0);
+    puts("done");
+}
