@@ -103,7 +103,7 @@ fn moments_are_uniform_while_a_program_rewrites_100_megabytes() {
 fn stops_do_not_gather_at_system_calls() {
     let lab = Lab::new();
     lab.build("cc -g -O0", "tempting.c")
-        .carolfi_confined("run -i 100 --set faultSite=register -- ./tempting 0 20000")
+        .carolfi_confined("run -i 100 --set faultSite=register --set compare=none -- ./tempting 0 20000")
         .exits(0);
     let computing = lab.runs("logs").iter().filter(|run| run["function"] == "compute").count();
     assert!(computing > 15, "{computing} of 100 stops were outside the system call");

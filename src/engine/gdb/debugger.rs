@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     Gdb,
@@ -132,6 +132,11 @@ impl Debugger {
         if !std::mem::replace(&mut self.has_run, true) {
             self.executable = self.current_executable()?;
             self.mi.call("-gdb-set output-radix 10")?;
+            // Through gdbserver, GDB loses most runs in which two processes end at once.
+            if init.link().is_none() {
+                self.mi.call("-gdb-set detach-on-fork off")?;
+                self.mi.call("-gdb-set schedule-multiple on")?;
+            }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
             if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
                 self.mi.call("-gdb-set debug-file-directory")?;
@@ -165,16 +170,11 @@ impl Debugger {
         Ok(group.and_then(|group| group.text("executable")).map(str::to_owned))
     }
 
-    /// Whether GDB keeps the children of the program, and runs them with it.
-    pub fn follow_children(&mut self, on: bool) -> Result<()> {
-        let word = |on| if on { "on" } else { "off" };
-        self.mi.call(&format!("-gdb-set detach-on-fork {}", word(!on)))?;
-        self.mi.call(&format!("-gdb-set schedule-multiple {}", word(on))).map(drop)
-    }
-
     /// After a child's stop GDB's commands would go to that child.
     pub fn select_eldest(&mut self) -> Result<()> {
-        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked) else { return Ok(()) };
+        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked) else {
+            return Ok(());
+        };
         self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
     }
 
@@ -277,10 +277,11 @@ impl Debugger {
 
     /// Kills the program if it lives, and whatever it or a `shell` command left behind.
     pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
-        for (child, _) in self.family.children().into_iter().rev() {
-            self.kill_child(child)?;
-        }
         if self.family.has_forked {
+            for (child, _) in self.family.children().into_iter().rev() {
+                self.kill_child(child)?;
+            }
+            ensure!(!self.family.has_children(), Lost("GDB could not kill a child of the program".to_owned()));
             let _ = self.mi.console(&format!("inferior {}", self.family.first))?;
         }
         if self.pid.is_some() {

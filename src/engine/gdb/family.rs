@@ -41,6 +41,8 @@ impl Family {
                 self.threads.retain(|_, process| *process != self.last_ended);
             }
             "thread-created" => drop(self.threads.insert(fields.number("id")?, process("group-id")?)),
+            // It has outlived its last signal.
+            "stopped" => drop(self.signals.remove(self.threads.get(&fields.number("thread-id")?)?)),
             "thread-exited" => drop(self.threads.remove(&fields.number("id")?)),
             _ => {}
         }
@@ -49,7 +51,25 @@ impl Family {
 
     /// The living processes but the first, with their ids.
     pub fn children(&self) -> Vec<(u64, i32)> {
-        self.pids.iter().map(|(process, pid)| (*process, *pid)).filter(|(process, _)| *process != self.first).collect()
+        let is_child = |(process, _): &(u64, i32)| *process != self.first && self.has_threads(*process);
+        self.pids.iter().map(|(process, pid)| (*process, *pid)).filter(is_child).collect()
+    }
+
+    /// Also those whose end GDB has missed.
+    pub fn has_children(&self) -> bool {
+        self.pids.keys().any(|process| *process != self.first)
+    }
+
+    fn has_threads(&self, process: u64) -> bool {
+        self.threads.values().any(|own| *own == process)
+    }
+
+    /// GDB may miss the end of a process that dies while another stops, and only drop its threads. One that exits is
+    /// seen in `_exit`, so these were last seen with the signal that killed them.
+    pub fn unreported_deaths(&self) -> Vec<(u64, String)> {
+        let has_vanished = |process: u64| self.pids.contains_key(&process) && !self.has_threads(process);
+        let vanished = self.signals.iter().filter(|(process, _)| has_vanished(**process));
+        vanished.map(|(process, (signal, _))| (*process, signal.clone())).collect()
     }
 
     pub fn process_of(&self, thread: u64) -> u64 {
@@ -65,9 +85,8 @@ impl Family {
         self.signals.insert(self.process_of(thread), (signal, crash));
     }
 
-    /// Of the process that has just ended.
-    pub fn note_death(&mut self, death: Death) {
-        let crash = self.signals.remove(&self.last_ended).filter(|(signal, _)| *signal == death.signal);
+    pub fn note_death(&mut self, process: u64, death: Death) {
+        let crash = self.signals.remove(&process).filter(|(signal, _)| *signal == death.signal);
         self.deaths.push((death, crash.map(|(_, crash)| crash)));
     }
 

@@ -112,8 +112,6 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
-        // Through gdbserver, GDB loses runs in which two processes end at once.
-        run.gdb.follow_children(engine.init.link().is_none())?;
         let in_first_process = format!("-c \"$_inferior == {}\"", run.gdb.family.first);
         run.place =
             engine.place.as_ref().map(|place| run.break_at(&format!("{in_first_process} {place}"))).transpose()?;
@@ -236,6 +234,9 @@ impl<'a> Run<'a> {
         if matches!(ending, Ending::Exited(_)) && self.watch.local.is_some() {
             self.note_late_deaths()?;
         }
+        for (process, signal) in self.gdb.family.unreported_deaths() {
+            self.note_death(process, signal)?;
+        }
         Ok(Ended { ending, deaths: self.gdb.family.take_deaths(fault_seconds) })
     }
 
@@ -248,12 +249,18 @@ impl<'a> Run<'a> {
 
     /// Of any process.
     fn note_end(&mut self, ending: &Ending) -> Result<()> {
-        let executable = self.gdb.executable_of(self.gdb.family.last_ended)?.unwrap_or_default();
-        if let Ending::Signalled(signal) = ending {
-            let program = Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into();
-            self.gdb.family.note_death(Death { program, signal: signal.clone() });
+        match ending {
+            Ending::Signalled(signal) => self.note_death(self.gdb.family.last_ended, signal.clone())?,
+            _ => drop(self.gdb.executable_of(self.gdb.family.last_ended)?),
         }
         self.gdb.select_eldest()
+    }
+
+    fn note_death(&mut self, process: u64, signal: String) -> Result<()> {
+        let executable = self.gdb.executable_of(process)?.unwrap_or_default();
+        let program = Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into();
+        self.gdb.family.note_death(process, Death { program, signal });
+        Ok(())
     }
 
     /// A program may kill its helper and end at once. Which of the two GDB hears of first must not change the verdict,
@@ -412,7 +419,6 @@ impl<'a> Run<'a> {
             self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
         }
         self.order("set language auto")?;
-        self.gdb.follow_children(false)?;
         self.gdb.end_run(self.engine.init.reconnects && self.engine.init.link().is_some())
     }
 }

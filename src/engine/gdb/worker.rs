@@ -35,6 +35,8 @@ const WALL_CLOCK_SLACK: f64 = 2.0;
 const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 /// How many new runs one trial spends on moments that it overshot.
 const SECOND_TRIES: u32 = 48;
+/// How often a run with several processes is made again after GDB has lost it.
+const RETRIES: u32 = 3;
 
 pub struct GdbWorker<'a> {
     pub(super) engine: &'a Gdb,
@@ -42,12 +44,14 @@ pub struct GdbWorker<'a> {
     pub(super) files: Files<'a>,
     memory: Memory,
     transcript: String,
+    /// The last run had several processes.
+    has_forked: bool,
 }
 
 impl<'a> GdbWorker<'a> {
     pub fn new(engine: &'a Gdb, scratch: &Path) -> Result<Self> {
         let files = Files::new(&engine.settings, engine.folders.as_deref().ok(), scratch)?;
-        Ok(Self { engine, gdb: None, files, memory: Memory::default(), transcript: String::new() })
+        Ok(Self { engine, gdb: None, files, memory: Memory::default(), transcript: String::new(), has_forked: false })
     }
 
     /// Starts a run, lets `body` drive it, and ends it whatever happens.
@@ -58,15 +62,16 @@ impl<'a> GdbWorker<'a> {
         let mut gdb = kept.map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
         let mut is_tidy = false;
         let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
-            let (result, is_ours) = (body(&mut run, &mut self.memory)?, run.watch.local.is_some());
+            let (result, has_forked) = (body(&mut run, &mut self.memory)?, run.gdb.family.has_forked);
             match run.end() {
-                // GDB trips over a process that has died unreported. Ours all go with GDB, so the result stands.
-                Err(error) if is_ours && error.is::<Lost>() => {}
+                // GDB trips over processes that have died unreported. They all go with it, so the result stands.
+                Err(error) if has_forked && error.is::<Lost>() => {}
                 ended => is_tidy = ended.map(|()| true)?,
             }
             Ok(result)
         });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
+        self.has_forked = gdb.family.has_forked;
         self.gdb = (is_tidy && gdb.has_same_program()).then_some(gdb);
         let cleaned = engine
             .settings
@@ -86,6 +91,17 @@ impl<'a> GdbWorker<'a> {
         self.files.remains(ending, deaths)
     }
 
+    /// When several processes stop or end at once, GDB now and then loses one. That is no doing of a fault's.
+    fn with_retries<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        for _ in 0..RETRIES {
+            match attempt(self) {
+                Err(error) if self.has_forked && error.is::<Lost>() => {}
+                result => return result,
+            }
+        }
+        attempt(self)
+    }
+
     /// Otherwise every moment would seem to lie past the program's end.
     fn can_interrupt(&mut self) -> Result<bool> {
         self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
@@ -94,7 +110,7 @@ impl<'a> GdbWorker<'a> {
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
     fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
         let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0 };
-        draws.trial.draws = 0;
+        *draws.trial = Trial { draws: 0, ..Trial::new(draws.trial.iteration, Verdict::new(Outcome::Failed)) };
         let (ended, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
                 break ended;
@@ -111,13 +127,13 @@ impl<'a> GdbWorker<'a> {
 impl Worker for GdbWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
         match self.engine.control_bounds.get() {
-            Some(&bounds) => self.control(bounds),
-            None => self.survey(),
+            Some(&bounds) => self.with_retries(|worker| worker.control(bounds)),
+            None => self.with_retries(Self::survey),
         }
     }
 
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
-        self.run_with_fast_clocks(plan)
+        self.with_retries(|worker| worker.run_with_fast_clocks(plan))
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
@@ -132,7 +148,7 @@ impl Worker for GdbWorker<'_> {
         }
         // A replay has no baseline of its own.
         if engine.is_surveyed.get().is_none() {
-            self.survey()?;
+            self.with_retries(Self::survey)?;
         }
         engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let (local, mut notes) = self.with_run(|run, memory| {
@@ -170,7 +186,7 @@ impl Worker for GdbWorker<'_> {
     fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()> {
         for &iteration in iterations {
             let mut trial = Trial::new(iteration, Verdict::new(Outcome::Failed));
-            trial.verdict = match self.try_fault(plan, &mut trial) {
+            trial.verdict = match self.with_retries(|worker| worker.try_fault(plan, &mut trial)) {
                 Ok(verdict) => verdict,
                 Err(error) if error.is::<OutOfSight>() => Verdict::failed(error.to_string()),
                 Err(error) => Verdict::failed(error.downcast::<Lost>()?.0),
