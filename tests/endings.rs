@@ -91,6 +91,16 @@ fn a_helper_that_every_run_kills_is_no_crash_unless_it_dies_otherwise() {
 }
 
 #[test]
+fn children_that_start_and_end_at_once_come_to_no_harm() {
+    let lab = relatives();
+    for engine in ENGINES {
+        let keys = "--set injectAt=work --set onlyVariables=flag --set faultModel=zero";
+        assert_all(&campaign(&lab, engine, &format!("-i 4 {keys} -- ./relatives crowd")).1, &[("outcome", "masked")]);
+        assert!(!stored(&lab).contains("SIGSEGV"));
+    }
+}
+
+#[test]
 fn every_program_and_library_of_a_run_is_hashed() {
     let lab = relatives();
     for engine in ENGINES {

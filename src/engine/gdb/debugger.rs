@@ -136,6 +136,8 @@ impl Debugger {
             if init.link().is_none() {
                 self.mi.call("-gdb-set detach-on-fork off")?;
                 self.mi.call("-gdb-set schedule-multiple on")?;
+                // Putting them back after each stop damages the code of a child that has just called `exec`.
+                self.mi.call("-gdb-set breakpoint always-inserted on")?;
             }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
             if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {

@@ -1,33 +1,25 @@
 //! One run of the program, taken from stop to stop.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+mod ending;
+
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::kill;
 
+pub use self::ending::Ended;
 use super::{
     Gdb,
     debugger::{Debugger, PATIENCE, Stop},
     files::Files,
     modules::Modules,
-    view,
     watch::{Local, SameCore, Watch},
 };
 use crate::{
     child::Kept,
-    engine::{
-        limits::Limits,
-        sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
-    },
+    engine::limits::Limits,
     mi::{Lost, quote},
-    outcome::{Crash, Death, Ending},
-    site,
+    outcome::Ending,
 };
 
 /// How close to a moment counts as there.
@@ -37,7 +29,6 @@ const APPROACH: f64 = 0.012;
 /// How long GDB's own interrupt may take before `signalCmd` is tried.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
-const CRASH_FRAMES: usize = 16;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -47,12 +38,6 @@ pub enum Goal {
     /// Of `injectAt`, from 1.
     Hit(u64),
     End,
-}
-
-/// As in [`Remains`](crate::judge::Remains).
-pub struct Ended {
-    pub ending: Ending,
-    pub deaths: Vec<(Death, Option<Crash>)>,
 }
 
 pub struct Run<'a> {
@@ -221,87 +206,6 @@ impl<'a> Run<'a> {
                 return Ok(Some(ending));
             }
         }
-    }
-
-    /// Lets the run end. Its fault came at this time.
-    pub fn finish(&mut self, fault_seconds: f64) -> Result<Ended> {
-        let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
-        self.conclude(ending, fault_seconds)
-    }
-
-    /// For the ending that [`Self::advance`] gave.
-    pub fn conclude(&mut self, ending: Ending, fault_seconds: f64) -> Result<Ended> {
-        if matches!(ending, Ending::Exited(_)) && self.watch.local.is_some() {
-            self.note_late_deaths()?;
-        }
-        for (process, signal) in self.gdb.family.unreported_deaths() {
-            self.note_death(process, signal)?;
-        }
-        Ok(Ended { ending, deaths: self.gdb.family.take_deaths(fault_seconds) })
-    }
-
-    fn note_signal(&mut self, name: String, thread: u64) -> Result<()> {
-        let backtrace = site::backtrace(&view::frames(&mut self.gdb.mi, thread, CRASH_FRAMES, None)?);
-        self.owes_trap = name == "SIGTRAP";
-        self.gdb.family.note_signal(thread, name, Crash { backtrace, seconds_after_fault: self.watch.clock.seconds });
-        Ok(())
-    }
-
-    /// Of any process.
-    fn note_end(&mut self, ending: &Ending) -> Result<()> {
-        match ending {
-            Ending::Signalled(signal) => self.note_death(self.gdb.family.last_ended, signal.clone())?,
-            _ => drop(self.gdb.executable_of(self.gdb.family.last_ended)?),
-        }
-        self.gdb.select_eldest()
-    }
-
-    fn note_death(&mut self, process: u64, signal: String) -> Result<()> {
-        let executable = self.gdb.executable_of(process)?.unwrap_or_default();
-        let program = Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into();
-        self.gdb.family.note_death(process, Death { program, signal });
-        Ok(())
-    }
-
-    /// A program may kill its helper and end at once. Which of the two GDB hears of first must not change the verdict,
-    /// so each child runs until it has taken its signals. The kernel delivers the usual ones before a SIGSTOP.
-    fn note_late_deaths(&mut self) -> Result<()> {
-        let mut stopping = vec![];
-        while !self.gdb.family.children().is_empty() {
-            for (child, pid) in self.gdb.family.children() {
-                if pid > 0 && !stopping.contains(&child) {
-                    stopping.push(child);
-                    let _ = kill(Pid::from_raw(pid), Signal::SIGSTOP);
-                }
-            }
-            self.gdb.select_eldest()?;
-            let resumed = self.gdb.mi.call("-exec-continue").and_then(|_| self.gdb.stop(PATIENCE));
-            match resumed.or_else(|error| self.ending_behind(error).map(Some))? {
-                Some(Stop::ChildEnded(ending)) => self.note_end(&ending)?,
-                Some(Stop::Signal { name, thread }) if name == "SIGSTOP" => {
-                    self.gdb.kill_child(self.gdb.family.process_of(thread))?;
-                }
-                Some(Stop::Signal { name, thread }) => self.note_signal(name, thread)?,
-                Some(_) => {}
-                None => return Err(Lost("a child of the program did not stop".to_owned()).into()),
-            }
-        }
-        Ok(())
-    }
-
-    /// A run that is writing a sanitizer's report at its deadline is no hang.
-    fn is_reporting(&mut self) -> Result<bool> {
-        if !self.engine.sanitizers.are_present() || self.seconds() > self.deadline + LONGEST_REPORT {
-            return Ok(false);
-        }
-        let listed = self.gdb.mi.call("-thread-info")?.fields;
-        for thread in listed.list("threads").iter().filter_map(|thread| thread.number("id")) {
-            let frames = view::frames(&mut self.gdb.mi, thread, REPORT_FRAMES, None)?;
-            if frames.iter().filter_map(|frame| frame.function.as_deref()).any(sanitizers::reports) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// GDB resumes threads one by one, and fails if the first has ended the process meanwhile. Losing those runs would

@@ -1,4 +1,4 @@
-/* A flip in `flag` shows only in another process or in a library: relatives fork|exec|thread|zombie|library|helper
+/* A flip in `flag` shows only in another process or in a library: relatives fork|exec|thread|zombie|library|helper|crowd
    The first process never looks at how its child ended. Built with -DLIBRARY, this is the library. */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -35,6 +35,8 @@ int main(int argc, char **argv) {
         if (flag) bell();
         return puts("done") < 0;
     }
+    for (int i = 0; i < 8 && !strcmp(how, "crowd"); i++)
+        if (!fork()) execl("/bin/true", "true", NULL);
     pid_t child = fork();
     if (!child) {
         pthread_t thread;
@@ -46,7 +48,7 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(how, "helper")) kill(child, flag ? SIGUSR1 : SIGTERM);
     else if (!strcmp(how, "zombie") && flag) pause();
-    else wait(0);
+    else while (wait(0) > 0) {}
     puts("done");
 }
 #endif
