@@ -50,6 +50,15 @@ const DEFAULTS: [&str; 13] = [
     "handle SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT SIGSYS SIGPIPE SIGTERM SIGXCPU SIGXFSZ stop print pass",
 ];
 
+const FOLLOW_CHILDREN: [&str; 5] = [
+    "set detach-on-fork off",
+    "set schedule-multiple on",
+    // Putting them back after each stop damages the code of a child that has just called `exec`.
+    "set breakpoint always-inserted on",
+    "catch vfork",
+    "catch exec",
+];
+
 #[derive(Debug, PartialEq)]
 pub enum Stop {
     /// The first process has.
@@ -60,6 +69,8 @@ pub enum Stop {
         thread: u64,
     },
     Breakpoint(u64),
+    Vfork,
+    Exec,
     Other,
 }
 
@@ -77,6 +88,8 @@ pub struct Debugger {
     pub libraries: BTreeSet<String>,
     pub executables: BTreeSet<String>,
     pub family: Family,
+    /// Only the child of a `vfork` is being run.
+    is_in_vfork: bool,
     /// The variables that it sets for the program's sanitizers.
     pub sanitizer_options: Vec<(&'static str, OsString)>,
     /// The exit status or signal of a program that has ended comes in a `stopped` event, unless the link broke.
@@ -113,6 +126,7 @@ impl Debugger {
             libraries: BTreeSet::new(),
             executables: BTreeSet::new(),
             family: Family::default(),
+            is_in_vfork: false,
             sanitizer_options,
             awaits_ending: false,
         })
@@ -134,10 +148,9 @@ impl Debugger {
             self.mi.call("-gdb-set output-radix 10")?;
             // Through gdbserver, GDB loses most runs in which two processes end at once.
             if init.link().is_none() {
-                self.mi.call("-gdb-set detach-on-fork off")?;
-                self.mi.call("-gdb-set schedule-multiple on")?;
-                // Putting them back after each stop damages the code of a child that has just called `exec`.
-                self.mi.call("-gdb-set breakpoint always-inserted on")?;
+                for line in FOLLOW_CHILDREN {
+                    self.mi.call(&format!("-interpreter-exec console {}", mi::quote(line)))?;
+                }
             }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
             if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
@@ -172,9 +185,19 @@ impl Debugger {
         Ok(group.and_then(|group| group.text("executable")).map(str::to_owned))
     }
 
+    /// GDB waits for ever if it has to stop a parent in `vfork`. So all the others wait until its child has gone on.
+    fn set_in_vfork(&mut self, is_in_vfork: bool) -> Result<()> {
+        if std::mem::replace(&mut self.is_in_vfork, is_in_vfork) != is_in_vfork {
+            let (followed, runs_all) = if is_in_vfork { ("child", "off") } else { ("parent", "on") };
+            self.mi.call(&format!("-gdb-set follow-fork-mode {followed}"))?;
+            self.mi.call(&format!("-gdb-set schedule-multiple {runs_all}"))?;
+        }
+        Ok(())
+    }
+
     /// After a child's stop GDB's commands would go to that child.
     pub fn select_eldest(&mut self) -> Result<()> {
-        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked) else {
+        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked && !self.is_in_vfork) else {
             return Ok(());
         };
         self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
@@ -182,6 +205,7 @@ impl Debugger {
 
     pub fn kill_child(&mut self, process: u64) -> Result<()> {
         let _ = self.mi.console(&format!("kill inferiors {process}"))?;
+        self.set_in_vfork(false)?;
         self.settle()
     }
 
@@ -236,6 +260,9 @@ impl Debugger {
         let until = Instant::now() + wait;
         while let Some(event) = self.mi.event(until.saturating_duration_since(Instant::now()))? {
             if let Some(stop) = self.follow(&event) {
+                if matches!(stop, Stop::Vfork | Stop::Exec | Stop::ChildEnded(_)) {
+                    self.set_in_vfork(stop == Stop::Vfork)?;
+                }
                 return Ok(Some(stop));
             }
             if std::mem::take(&mut self.awaits_ending) {
@@ -279,6 +306,7 @@ impl Debugger {
 
     /// Kills the program if it lives, and whatever it or a `shell` command left behind.
     pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
+        self.set_in_vfork(false)?;
         if self.family.has_forked {
             for (child, _) in self.family.children().into_iter().rev() {
                 self.kill_child(child)?;
@@ -308,6 +336,8 @@ fn stop_of(fields: &mi::Value) -> Stop {
         (Some("exited-signalled"), _) => Stop::Ended(Ending::Signalled(name)),
         (Some("signal-received"), _) => Stop::Signal { name, thread: fields.number("thread-id").unwrap_or(1) },
         (Some("breakpoint-hit"), _) => fields.number("bkptno").map_or(Stop::Other, Stop::Breakpoint),
+        (Some("vfork"), _) => Stop::Vfork,
+        (Some("exec"), _) => Stop::Exec,
         _ => Stop::Other,
     }
 }

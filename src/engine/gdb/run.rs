@@ -196,7 +196,7 @@ impl<'a> Run<'a> {
                     }
                 }
                 Stop::Signal { name, thread } => self.note_signal(name, thread)?,
-                Stop::Other => {}
+                Stop::Vfork | Stop::Exec | Stop::Other => {}
             }
             // A program can be stopped so often that it is never seen running.
             if self.is_overdue() && self.is_reporting()? {

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,6 +38,7 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < 8 && !strcmp(how, "crowd"); i++)
         if (!fork()) execl("/bin/true", "true", NULL);
+    if (!strcmp(how, "crowd") && system("true | cat")) return 1;
     pid_t child = fork();
     if (!child) {
         pthread_t thread;
