@@ -1,10 +1,12 @@
 //! Engines run a program, undisturbed or with planned faults.
 
 pub mod clock;
+mod detection;
 pub mod gdb;
 pub mod limits;
 #[cfg(target_arch = "x86_64")]
 pub mod native;
+mod sanitizers;
 pub mod schedule;
 
 use std::{
@@ -21,6 +23,10 @@ use crate::{
     judge::{Judge, Remains},
     outcome::{Outcome, Shortcut, Verdict},
 };
+
+/// The caveat of a program whose clocks [`Worker::with_fast_clocks`] could not speed up.
+const UNTESTED_CLOCKS: &str = "the program could not be tried with faster clocks, so a coarse timing in its output may \
+                               count as an SDC; if it prints one, leave that out with ignoreText";
 
 /// One section's way of running its program, shared by all workers.
 pub trait Engine: Sync {

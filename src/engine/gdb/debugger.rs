@@ -1,15 +1,23 @@
 //! One GDB process: it starts the program, resumes it and reports its stops.
 
 use std::{
+    collections::BTreeSet,
+    env,
+    ffi::OsString,
     fs::File,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::{Gdb, files::Files, init::Link};
+use super::{
+    Gdb,
+    family::{Family, process_number},
+    files::Files,
+    init::{Link, with_variables},
+};
 use crate::{
     child::{self, Kept},
     mi::{self, Lost, Session},
@@ -40,11 +48,27 @@ const DEFAULTS: [&str; 13] = [
     "handle SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT SIGSYS SIGPIPE SIGTERM SIGXCPU SIGXFSZ stop print pass",
 ];
 
+const FOLLOW_CHILDREN: [&str; 5] = [
+    "set detach-on-fork off",
+    "set schedule-multiple on",
+    // Putting them back after each stop damages the code of a child that has just called `exec`.
+    "set breakpoint always-inserted on",
+    "catch vfork",
+    "catch exec",
+];
+
 #[derive(Debug, PartialEq)]
 pub enum Stop {
+    /// The first process has.
     Ended(Ending),
-    Signal { name: String, thread: u64 },
+    ChildEnded(Ending),
+    Signal {
+        name: String,
+        thread: u64,
+    },
     Breakpoint(u64),
+    Vfork,
+    Exec,
     Other,
 }
 
@@ -58,6 +82,14 @@ pub struct Debugger {
     pub pid: Option<i32>,
     /// GDB's number for the program's first thread.
     pub first_thread: u64,
+    /// All that the program has loaded, as GDB names them.
+    pub libraries: BTreeSet<String>,
+    pub executables: BTreeSet<String>,
+    pub family: Family,
+    /// Only the child of a `vfork` is being run.
+    is_in_vfork: bool,
+    /// The variables that it sets for the program's sanitizers.
+    pub sanitizer_options: Vec<(&'static str, OsString)>,
     /// The exit status or signal of a program that has ended comes in a `stopped` event, unless the link broke.
     awaits_ending: bool,
 }
@@ -67,6 +99,9 @@ impl Debugger {
         let log = files.scratch.join("gdb.log");
         let mut command = Command::new(&engine.executable);
         command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", files.write_shell()?);
+        // For a server or an emulator that GDB starts.
+        let sanitizer_options = engine.sanitizer_options();
+        command.envs(sanitizer_options.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
         let mut kept = files.spawn_debugger(command)?;
         let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
@@ -79,7 +114,20 @@ impl Debugger {
                 explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
-        Ok(Self { mi, kept, has_run: false, executable: None, pid: None, first_thread: 1, awaits_ending: false })
+        Ok(Self {
+            mi,
+            kept,
+            has_run: false,
+            executable: None,
+            pid: None,
+            first_thread: 1,
+            libraries: BTreeSet::new(),
+            executables: BTreeSet::new(),
+            family: Family::default(),
+            is_in_vfork: false,
+            sanitizer_options,
+            awaits_ending: false,
+        })
     }
 
     /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
@@ -87,11 +135,21 @@ impl Debugger {
         self.mi.patience = INIT_PATIENCE;
         let init = &engine.init;
         for command in if self.has_run { init.repeated().collect() } else { Vec::from_iter(&init.commands) } {
-            self.obey(command, files)?;
+            self.obey(&with_variables(command, &self.sanitizer_options), files)?;
+            // The command may have changed the environment.
+            for (variable, value) in &self.sanitizer_options {
+                let _ = self.mi.console(&format!("set environment {variable}={}", value.to_string_lossy()))?;
+            }
         }
         if !std::mem::replace(&mut self.has_run, true) {
             self.executable = self.current_executable()?;
             self.mi.call("-gdb-set output-radix 10")?;
+            // Through gdbserver, GDB loses most runs in which two processes end at once.
+            if init.link().is_none() {
+                for line in FOLLOW_CHILDREN {
+                    self.mi.call(&format!("-interpreter-exec console {}", mi::quote(line)))?;
+                }
+            }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
             if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
                 self.mi.call("-gdb-set debug-file-directory")?;
@@ -113,8 +171,40 @@ impl Debugger {
     }
 
     fn current_executable(&mut self) -> Result<Option<String>> {
+        self.executable_of(self.family.first.max(1))
+    }
+
+    /// Also of a process that has just ended. It adds every process's to `executables`.
+    pub fn executable_of(&mut self, process: u64) -> Result<Option<String>> {
         let listed = self.mi.call("-list-thread-groups")?.fields;
-        Ok(listed.list("groups").first().and_then(|group| group.text("executable")).map(str::to_owned))
+        let groups = listed.list("groups");
+        self.executables.extend(groups.iter().filter_map(|group| group.text("executable")).map(str::to_owned));
+        let group = groups.iter().find(|group| group.text("id").and_then(process_number) == Some(process));
+        Ok(group.and_then(|group| group.text("executable")).map(str::to_owned))
+    }
+
+    /// GDB waits for ever if it has to stop a parent in `vfork`. So all the others wait until its child has gone on.
+    fn set_in_vfork(&mut self, is_in_vfork: bool) -> Result<()> {
+        if std::mem::replace(&mut self.is_in_vfork, is_in_vfork) != is_in_vfork {
+            let (followed, runs_all) = if is_in_vfork { ("child", "off") } else { ("parent", "on") };
+            self.mi.call(&format!("-gdb-set follow-fork-mode {followed}"))?;
+            self.mi.call(&format!("-gdb-set schedule-multiple {runs_all}"))?;
+        }
+        Ok(())
+    }
+
+    /// After a child's stop GDB's commands would go to that child.
+    pub fn select_eldest(&mut self) -> Result<()> {
+        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked && !self.is_in_vfork) else {
+            return Ok(());
+        };
+        self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
+    }
+
+    pub fn kill_child(&mut self, process: u64) -> Result<()> {
+        let _ = self.mi.console(&format!("kill inferiors {process}"))?;
+        self.set_in_vfork(false)?;
+        self.settle()
     }
 
     fn obey(&mut self, command: &str, files: &Files) -> Result<()> {
@@ -171,6 +261,9 @@ impl Debugger {
         let until = Instant::now() + wait;
         while let Some(event) = self.mi.event(until.saturating_duration_since(Instant::now()))? {
             if let Some(stop) = self.follow(&event) {
+                if matches!(stop, Stop::Vfork | Stop::Exec | Stop::ChildEnded(_)) {
+                    self.set_in_vfork(stop == Stop::Vfork)?;
+                }
                 return Ok(Some(stop));
             }
             if std::mem::take(&mut self.awaits_ending) {
@@ -190,14 +283,23 @@ impl Debugger {
 
     fn follow(&mut self, event: &mi::Event) -> Option<Stop> {
         let fields = &event.fields;
+        self.family.follow(event);
+        let is_first = |name| fields.text(name).and_then(process_number) == Some(self.family.first);
         match event.class.as_str() {
-            "thread-group-started" => {
+            "thread-group-started" if is_first("id") => {
                 self.pid = Some(fields.number("pid").unwrap_or(0) as i32);
                 self.first_thread = u64::MAX;
             }
-            "thread-group-exited" => (self.pid, self.awaits_ending) = (None, true),
+            "thread-group-exited" if is_first("id") => (self.pid, self.awaits_ending) = (None, true),
             "thread-created" => self.first_thread = self.first_thread.min(fields.number("id")?),
-            "stopped" => return Some(stop_of(fields)),
+            "library-loaded" => self.libraries.extend(fields.text("host-name").map(str::to_owned)),
+            "stopped" => {
+                self.awaits_ending = false;
+                return Some(match stop_of(fields) {
+                    Stop::Ended(ending) if self.family.last_ended != self.family.first => Stop::ChildEnded(ending),
+                    stop => stop,
+                });
+            }
             _ => {}
         }
         None
@@ -205,6 +307,14 @@ impl Debugger {
 
     /// Kills the program if it lives, and whatever it or a `shell` command left behind.
     pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
+        self.set_in_vfork(false)?;
+        if self.family.has_forked {
+            for (child, _) in self.family.children().into_iter().rev() {
+                self.kill_child(child)?;
+            }
+            ensure!(!self.family.has_children(), Lost("GDB could not kill a child of the program".to_owned()));
+            let _ = self.mi.console(&format!("inferior {}", self.family.first))?;
+        }
         if self.pid.is_some() {
             // A stub that quits when it is told to kill may do so before it has answered.
             let _ = self.mi.console("kill")?;
@@ -227,6 +337,8 @@ fn stop_of(fields: &mi::Value) -> Stop {
         (Some("exited-signalled"), _) => Stop::Ended(Ending::Signalled(name)),
         (Some("signal-received"), _) => Stop::Signal { name, thread: fields.number("thread-id").unwrap_or(1) },
         (Some("breakpoint-hit"), _) => fields.number("bkptno").map_or(Stop::Other, Stop::Breakpoint),
+        (Some("vfork"), _) => Stop::Vfork,
+        (Some("exec"), _) => Stop::Exec,
         _ => Stop::Other,
     }
 }

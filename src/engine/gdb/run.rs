@@ -1,16 +1,18 @@
 //! One run of the program, taken from stop to stop.
 
+mod ending;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::signal::kill;
 
+pub use self::ending::Ended;
 use super::{
     Gdb,
     debugger::{Debugger, PATIENCE, Stop},
     files::Files,
     modules::Modules,
-    view,
     watch::{Local, SameCore, Watch},
 };
 use crate::{
@@ -18,7 +20,6 @@ use crate::{
     engine::limits::Limits,
     mi::{Lost, quote},
     outcome::Ending,
-    site,
 };
 
 /// How close to a moment counts as there.
@@ -28,7 +29,6 @@ const APPROACH: f64 = 0.012;
 /// How long GDB's own interrupt may take before `signalCmd` is tried.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
-const CRASH_FRAMES: usize = 16;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -49,11 +49,15 @@ pub struct Run<'a> {
     pub limits: Option<Limits>,
     /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
     pub hits: u64,
-    /// The last signal that could be fatal: its name, its time and the backtrace.
-    pub last_signal: Option<(String, f64, Vec<String>)>,
     place: Option<u64>,
     /// Breakpoints that only give a look at the program.
     lookouts: Vec<u64>,
+    /// Breakpoints that end the run, with their functions.
+    detections: Vec<(u64, String)>,
+    /// Breakpoints that count as a goal.
+    pauses: Vec<u64>,
+    /// The seconds that do not count towards the deadline.
+    excused: f64,
     /// GDB takes this signal for its own unless it is told otherwise.
     owes_trap: bool,
     /// By GDB, since the program was last resumed.
@@ -77,9 +81,11 @@ impl<'a> Run<'a> {
             deadline: f64::INFINITY,
             limits: None,
             hits: 0,
-            last_signal: None,
             place: None,
             lookouts: vec![],
+            detections: vec![],
+            pauses: vec![],
+            excused: 0.0,
             owes_trap: false,
             was_interrupted: false,
             _background: background,
@@ -91,7 +97,13 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
-        run.place = engine.place.as_ref().map(|place| run.break_at(place)).transpose()?;
+        let in_first_process = format!("-c \"$_inferior == {}\"", run.gdb.family.first);
+        run.place =
+            engine.place.as_ref().map(|place| run.break_at(&format!("{in_first_process} {place}"))).transpose()?;
+        for function in engine.detected_functions() {
+            let breakpoint = run.break_in(&function)?;
+            run.detections.push((breakpoint, function));
+        }
         if local.is_some() {
             // A process that has ended has no clock left to read.
             run.look_at("_exit")?;
@@ -100,7 +112,20 @@ impl<'a> Run<'a> {
     }
 
     fn look_at(&mut self, function: &str) -> Result<u64> {
-        self.break_at(&format!("--qualified --function {function}")).inspect(|&number| self.lookouts.push(number))
+        self.break_in(function).inspect(|&number| self.lookouts.push(number))
+    }
+
+    /// From now on [`Self::advance`] also stops in these functions, and no longer in earlier ones.
+    pub fn pause_at(&mut self, functions: &[&str]) -> Result<()> {
+        for breakpoint in std::mem::take(&mut self.pauses) {
+            self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
+        }
+        self.pauses = functions.iter().map(|function| self.break_in(function)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn break_in(&mut self, function: &str) -> Result<u64> {
+        self.break_at(&format!("--qualified --function {}", quote(function)))
     }
 
     /// Over a link, most of the loader's time is spent waiting for GDB to read the libraries' symbols.
@@ -150,29 +175,33 @@ impl<'a> Run<'a> {
         let interrupt = self.watch.local.map_or("SIGINT", |local| local.stop_signal.as_str());
         loop {
             match self.next_stop(goal).or_else(|error| self.ending_behind(error))? {
-                Stop::Ended(ending) => return Ok(Some(ending)),
+                Stop::Ended(ending) => return self.note_end(&ending).map(|()| Some(ending)),
+                Stop::ChildEnded(ending) => self.note_end(&ending)?,
                 Stop::Breakpoint(number) if Some(number) == self.place => {
                     self.hits = self.count_hits()?;
                     return Ok(None);
+                }
+                Stop::Breakpoint(number) if self.pauses.contains(&number) => return Ok(None),
+                Stop::Breakpoint(number) => {
+                    if let Some((_, function)) = self.detections.iter().find(|(breakpoint, _)| *breakpoint == number) {
+                        return Ok(Some(Ending::Detected(function.clone())));
+                    }
                 }
                 // Stubs differ in how they report an interrupt.
                 Stop::Signal { name, .. }
                     if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
                 {
-                    if let Some(ending) = self.excess() {
-                        return Ok(Some(ending));
-                    } else if self.time_to(goal) < PRECISION {
-                        return Ok(None);
+                    if self.excess().is_none() && self.time_to(goal) < PRECISION {
+                        return self.gdb.select_eldest().map(|()| None);
                     }
                 }
-                Stop::Signal { name, thread } => {
-                    let frames = view::frames(&mut self.gdb.mi, thread, CRASH_FRAMES, None)?;
-                    self.owes_trap = name == "SIGTRAP";
-                    self.last_signal = Some((name, self.seconds(), site::backtrace(&frames)));
-                }
-                _ => {}
+                Stop::Signal { name, thread } => self.note_signal(name, thread)?,
+                Stop::Vfork | Stop::Exec | Stop::Other => {}
             }
             // A program can be stopped so often that it is never seen running.
+            if self.is_overdue() && self.is_reporting()? {
+                self.excused = self.seconds();
+            }
             if let Some(ending) = self.excess() {
                 return Ok(Some(ending));
             }
@@ -186,7 +215,7 @@ impl<'a> Run<'a> {
             return Err(error);
         }
         match self.gdb.stop(INTERRUPT_PATIENCE)? {
-            Some(stop @ Stop::Ended(_)) => Ok(stop),
+            Some(stop @ (Stop::Ended(_) | Stop::ChildEnded(_))) => Ok(stop),
             _ => Err(error),
         }
     }
@@ -268,9 +297,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn is_overdue(&self) -> bool {
+        self.seconds() - self.excused > self.deadline
+    }
+
     fn excess(&self) -> Option<Ending> {
         let (usage, clock) = (self.watch.usage, &self.watch.clock);
-        if clock.seconds > self.deadline || clock.disk_seconds > self.deadline + 60.0 {
+        if self.is_overdue() || clock.disk_seconds > self.deadline + 60.0 {
             return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
         }
         let limits = self.limits?;
@@ -286,7 +319,8 @@ impl<'a> Run<'a> {
 
     /// Leaves no process of the run.
     pub fn end(mut self) -> Result<()> {
-        for breakpoint in self.place.iter().chain(&self.lookouts) {
+        let detections = self.detections.iter().map(|(breakpoint, _)| breakpoint);
+        for breakpoint in self.place.iter().chain(&self.lookouts).chain(&self.pauses).chain(detections) {
             self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
         }
         self.order("set language auto")?;
