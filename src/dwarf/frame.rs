@@ -1,16 +1,20 @@
 //! The frames of a thread as the source has them, inlined calls included, and the variables that each sees.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use super::{
     AddressSpace, Loaded, Module, Thread, Value,
+    code::Code,
     expression::{Context, Stack},
     function::{Block, Function},
     is_system_source,
     place::Place,
     space::Image,
     symbols::demangle,
-    unwind::{Activation, unwind},
+    unwind::{Activation, CALLEE_SAVED, End, RBP, Registers, Saved, unwind},
     variables::Declared,
 };
 
@@ -31,6 +35,19 @@ pub struct Frame {
     pub stack_pointer: u64,
     context: Context,
     level: Level,
+}
+
+/// The frames of one stack, innermost first, inlined calls included.
+pub struct Walk {
+    pub frames: Vec<Frame>,
+    pub end: End,
+}
+
+/// A call that may be in progress in a part of a stack that could not be walked.
+#[derive(Debug, Clone, Default)]
+pub struct Suspect {
+    pub position: Position,
+    pub variables: Vec<Declaration>,
 }
 
 /// One of the functions, inlined into each other, that an instruction belongs to.
@@ -94,6 +111,22 @@ impl Level {
         declared.into_iter().filter(move |&(declared, _)| names.insert(declared.name.as_str()))
     }
 
+    fn declarations(&self, function: &'static Function) -> Vec<Declaration> {
+        let declaration = |(declared, is_local): (&'static Declared, bool)| Declaration {
+            name: &declared.name,
+            file: declared.file,
+            line: declared.line,
+            is_local,
+        };
+        self.declared(function).map(declaration).collect()
+    }
+
+    fn suspect(&self, image: Option<Image>, address: u64) -> Suspect {
+        let function = image.and_then(|image| image.function_at(address));
+        let variables = function.map(|function| self.declarations(function)).unwrap_or_default();
+        Suspect { position: self.position(image, address), variables }
+    }
+
     fn is_main(&self, activation: &Activation) -> bool {
         activation.image.filter(|image| image.is_executable).is_some_and(|image| match self.blocks {
             Some((_, outermost)) => outermost.routine().is_main,
@@ -126,16 +159,28 @@ impl Level {
 impl AddressSpace {
     /// Innermost first, inlined calls included, ending at `main`, the thread's first function or `limit` frames.
     pub fn frames(&self, thread: &dyn Thread, limit: usize) -> Vec<Frame> {
+        self.walk(thread, limit).frames
+    }
+
+    /// The same, and why there are no more.
+    pub fn walk(&self, thread: &dyn Thread, limit: usize) -> Walk {
+        self.walk_from(thread, std::array::from_fn(|number| Saved::Live(number as u16)), true, limit)
+    }
+
+    pub(super) fn walk_from(&self, thread: &dyn Thread, start: Registers, is_interrupted: bool, limit: usize) -> Walk {
         let (mut found, mut index) = (Vec::new(), 0);
-        let activations = unwind(self, thread, |activation| {
+        let first = Activation::new(self, thread, start, is_interrupted);
+        let (activations, end) = unwind(Code { space: self, thread }, first, |activation| {
             for level in levels(activation.image, activation.address()) {
                 found.push((activation.pc, activation.stack_pointer, index, level));
-                if found.len() >= limit || level.is_main(activation) {
-                    return true;
+                if level.is_main(activation) {
+                    return Some(End::Main);
+                } else if found.len() >= limit {
+                    return Some(End::Limit);
                 }
             }
             index += 1;
-            false
+            None
         });
         let stack = Arc::new(Stack { activations, executable: self.executable() });
         let frame = |(pc, stack_pointer, index, level)| Frame {
@@ -144,7 +189,19 @@ impl AddressSpace {
             context: Context { stack: Arc::clone(&stack), index },
             level,
         };
-        found.into_iter().take(limit).map(frame).collect()
+        Walk { frames: found.into_iter().take(limit).map(frame).collect(), end }
+    }
+
+    /// The calls that these words of a stack would return to. They include all that are in progress there, beside some
+    /// that have long returned.
+    pub fn suspects(&self, thread: &dyn Thread, words: impl Iterator<Item = u64>) -> Vec<Suspect> {
+        let code = Code { space: self, thread };
+        let in_code: BTreeSet<_> = words.filter(|&word| word > 0 && self.is_code(word)).collect();
+        let at = |address: u64| {
+            let image = self.image_at(address);
+            levels(image, address).into_iter().map(move |level| level.suspect(image, address))
+        };
+        in_code.into_iter().filter(|&word| code.call_before(word).is_some()).flat_map(|word| at(word - 1)).collect()
     }
 
     /// The innermost function, inlined or not, at an instruction.
@@ -168,6 +225,22 @@ impl Frame {
         self.level.position(activation.image, activation.address())
     }
 
+    pub fn suspect(&self) -> Suspect {
+        let activation = self.context.activation();
+        self.level.suspect(activation.image, activation.address())
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.context.activation().has_table()
+    }
+
+    /// Whether it keeps one of its caller's registers elsewhere, other than the frame pointer.
+    pub fn has_moved_registers(&self) -> bool {
+        let (own, caller) = (self.context.activation(), self.context.stack.activations.get(self.context.index + 1));
+        let mut numbers = CALLEE_SAVED.into_iter().map(|(number, _)| number).filter(|&number| number != RBP);
+        caller.is_some_and(|caller| numbers.any(|number| caller.register(number) != own.register(number)))
+    }
+
     /// The visible locals and arguments, and the statics and globals of the frame's unit, without shadowed ones.
     pub fn variables(&self, thread: &dyn Thread) -> Vec<Variable> {
         let activation = self.context.activation();
@@ -182,13 +255,7 @@ impl Module {
     /// This needs no process, and works for any architecture.
     pub fn declarations(&'static self, address: u64) -> Vec<Vec<Declaration>> {
         let Some(function) = self.debug().function_at(address) else { return Vec::new() };
-        let declaration = |(declared, is_local): (&'static Declared, bool)| Declaration {
-            name: &declared.name,
-            file: declared.file,
-            line: declared.line,
-            is_local,
-        };
-        Level::all(function, address).iter().map(|level| level.declared(function).map(declaration).collect()).collect()
+        Level::all(function, address).iter().map(|level| level.declarations(function)).collect()
     }
 }
 

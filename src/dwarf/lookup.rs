@@ -31,9 +31,18 @@ impl<T> FromIterator<(Range<u64>, T)> for RangeMap<T> {
 impl<T> RangeMap<T> {
     /// Those that hold the address, the nearest start first.
     pub fn at(&self, address: u64) -> impl Iterator<Item = &T> {
+        self.entries_at(address).map(|entry| &entry.2)
+    }
+
+    /// The range of the first of those.
+    pub fn range_at(&self, address: u64) -> Option<&Range<u64>> {
+        self.entries_at(address).next().map(|entry| &entry.0)
+    }
+
+    fn entries_at(&self, address: u64) -> impl Iterator<Item = &(Range<u64>, u64, T)> {
         let before = &self.entries[..self.entries.partition_point(|entry| entry.0.start <= address)];
         let reaching = before.iter().rev().take_while(move |entry| entry.1 > address);
-        reaching.filter(move |entry| entry.0.end > address).map(|entry| &entry.2)
+        reaching.filter(move |entry| entry.0.end > address)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Range<u64>, &T)> {

@@ -6,7 +6,9 @@
 mod arrays;
 mod breakpoints;
 mod cfi;
+mod code;
 mod containers;
+mod contexts;
 mod debug_files;
 mod die;
 mod expression;
@@ -14,6 +16,7 @@ mod frame;
 mod function;
 mod lines;
 mod lookup;
+mod machine;
 mod module;
 mod names;
 mod outline;
@@ -23,17 +26,19 @@ mod symbols;
 mod tls;
 mod types;
 mod unit;
+mod untabled;
 mod unwind;
 mod value;
 mod variables;
 
 pub use containers::{may_point_past_end, names_an_end};
-pub use frame::{Declaration, Frame, Position, Variable};
+pub use frame::{Declaration, Frame, Position, Suspect, Variable, Walk};
 pub use module::Module;
 pub use names::Names;
 pub use place::{Home, Piece};
 pub use space::{AddressSpace, Loaded, is_system_library, is_system_source};
 pub use types::Kind;
+pub use unwind::End;
 pub use value::{Shape, Step, Value};
 
 type Reader = gimli::EndianSlice<'static, gimli::RunTimeEndian>;
@@ -54,6 +59,17 @@ pub trait Thread {
 fn read_word(thread: &dyn Thread, address: u64) -> Option<u64> {
     let mut bytes = [0; 8];
     thread.read_memory(address, &mut bytes).then(|| u64::from_le_bytes(bytes))
+}
+
+/// The aligned words that can be read in a range, each after its address.
+pub fn words(thread: &dyn Thread, bytes: std::ops::Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+    const PAGE: u64 = 4096;
+    (bytes.start / PAGE..bytes.end.div_ceil(PAGE)).flat_map(move |number| {
+        let start = (number * PAGE).max(bytes.start.next_multiple_of(8));
+        let mut page = vec![0; (number * PAGE + PAGE).min(bytes.end).saturating_sub(start) as usize];
+        let count = if thread.read_memory(start, &mut page) { page.len() / 8 } else { 0 };
+        (0..count).map(move |index| (start + 8 * index as u64, u64::from_le_bytes(page.as_chunks().0[index])))
+    })
 }
 
 /// The number in the first eight of some little-endian bytes.

@@ -30,6 +30,8 @@ pub struct Module {
     debug: OnceLock<DebugInfo>,
     pub(super) symbols: Symbols,
     pub(super) cfi: Cfi,
+    /// Where its functions may begin.
+    pub(super) entries: OnceLock<Vec<u64>>,
     pub(super) breakpoints: Mutex<HashMap<(String, bool), Vec<u64>>>,
     pub(super) names: OnceLock<Names>,
     pub(super) tls: OnceLock<Option<Tls>>,
@@ -93,10 +95,20 @@ impl Module {
             debug: OnceLock::new(),
             symbols: Symbols::default(),
             cfi: Cfi::default(),
+            entries: OnceLock::new(),
             breakpoints: Mutex::default(),
             names: OnceLock::new(),
             tls: OnceLock::new(),
         }))
+    }
+
+    pub fn is_x86_64(&self) -> bool {
+        self.elf.architecture() == object::Architecture::X86_64
+    }
+
+    /// The address of its `.text` section.
+    pub fn text(&self) -> Option<u64> {
+        Some(self.elf.section_by_name(".text")?.address())
     }
 
     pub fn has_debug_info(&'static self) -> bool {
@@ -124,6 +136,10 @@ impl Module {
     /// Linkers leave the debug information of discarded functions behind, at or near address 0.
     pub(super) fn holds_code(&self, address: u64) -> bool {
         address > 1 && self.segments.iter().any(|segment| segment.is_code && segment.addresses.contains(&address))
+    }
+
+    pub(super) fn code_segments(&self) -> impl Iterator<Item = Range<u64>> {
+        self.segments.iter().filter(|segment| segment.is_code).map(|segment| segment.addresses.clone())
     }
 
     /// The load bias, given an executable mapping of the file.

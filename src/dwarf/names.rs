@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Module, die::Glimpse, symbols::demangle};
+use super::{Module, die::Glimpse};
 
 #[derive(Debug, Clone, Default)]
 pub struct Names {
@@ -18,7 +18,7 @@ impl Module {
 
     fn gather_names(&'static self) -> Names {
         let mut names = Names::default();
-        names.functions.extend(self.function_symbols().iter().map(|(_, symbol)| demangle(symbol)));
+        names.functions.extend(self.function_names());
         for unit in &self.debug().units {
             names.files.extend(unit.lines().files.iter().flatten().map(|file| file.name.clone()));
             names.variables.extend(unit.defined().iter().map(|variable| variable.name.clone()));

@@ -1,7 +1,7 @@
 //! Which modules a process has loaded, and where.
 
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     fs,
     ops::Range,
     os::unix::fs::FileExt,
@@ -11,12 +11,12 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Module, debug_files::as_path, function::Function, unit::DebugInfo};
+use super::{Module, Thread, debug_files::as_path, function::Function, unit::DebugInfo};
 
 const VDSO: &str = "[vdso]";
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 /// Language runtimes, which clusters and toolchains install in folders of their own.
-const RUNTIMES: [&str; 16] = [
+const RUNTIMES: [&str; 21] = [
     "ld",
     "libc",
     "libm",
@@ -33,6 +33,11 @@ const RUNTIMES: [&str; 16] = [
     "libgfortran",
     "libquadmath",
     "libstd",
+    "libasan",
+    "libtsan",
+    "liblsan",
+    "libubsan",
+    "libclang_rt",
 ];
 
 /// Whether a shared library at this path belongs to the system rather than to the program.
@@ -61,6 +66,7 @@ pub struct Loaded {
     pub bias: u64,
     /// Never true of the main executable.
     pub is_system_library: bool,
+    pub is_executable: bool,
     pub(super) uses_debug_info: bool,
 }
 
@@ -92,7 +98,9 @@ impl Image {
 pub struct AddressSpace {
     proc: PathBuf,
     executable: PathBuf,
-    system_libraries: bool,
+    system_libraries: Cell<bool>,
+    /// All that can be executed, generated code included, by address.
+    code: Vec<Range<u64>>,
     /// By address.
     files: Vec<MappedFile>,
 }
@@ -119,14 +127,13 @@ impl<'a> Mapping<'a> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let ((start, end), permissions, offset) = (text()?.split_once('-')?, text()?, text()?);
-        let path = fields.nth(2)?.trim_ascii_start();
-        let mapping = Self {
+        let path = fields.nth(2).unwrap_or_default().trim_ascii_start();
+        Some(Self {
             addresses: hex(start)?..hex(end)?,
             is_code: permissions.contains('x'),
             offset: hex(offset)?,
             path: as_path(path),
-        };
-        (path.starts_with(b"/") || path == VDSO.as_bytes()).then_some(mapping)
+        })
     }
 }
 
@@ -135,7 +142,9 @@ impl AddressSpace {
     pub fn of_process(pid: i32, system_libraries: bool) -> Result<Self> {
         let proc = PathBuf::from(format!("/proc/{pid}"));
         let maps = fs::read(proc.join("maps")).with_context(|| format!("cannot read the mappings of process {pid}"))?;
-        let mappings: Vec<_> = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+        let mut mappings: Vec<_> = maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+        let code = mappings.iter().filter(|mapping| mapping.is_code).map(|mapping| mapping.addresses.clone()).collect();
+        mappings.retain(|mapping| mapping.path.is_absolute() || mapping.path == Path::new(VDSO));
         let files = mappings.chunk_by(|one, next| one.path.as_os_str() == next.path.as_os_str()).filter_map(|parts| {
             let (first, code) = (parts.first()?, parts.iter().find(|part| part.is_code)?);
             Some(MappedFile {
@@ -147,15 +156,54 @@ impl AddressSpace {
             })
         });
         let executable = fs::read_link(proc.join("exe")).unwrap_or_default();
-        Ok(Self { files: files.collect(), proc, executable, system_libraries })
+        Ok(Self { files: files.collect(), code, proc, executable, system_libraries: system_libraries.into() })
+    }
+
+    /// A process that another debugger holds: its files with their load biases, the executable first, and
+    /// the code that it has beside them.
+    pub fn of_files(files: &[(&'static Module, u64)], mut code: Vec<Range<u64>>) -> Self {
+        let executable = files.first().map(|(module, _)| module.path.clone()).unwrap_or_default();
+        let mapped = |&(module, bias): &(&'static Module, u64)| {
+            let is_executable = module.path == executable;
+            let is_system_library = !is_executable && is_system_library(&module.path);
+            let image = Image { module, bias, is_system_library, is_executable, uses_debug_info: !is_system_library };
+            MappedFile { path: module.path.clone(), start: bias, code: 0..0, code_offset: 0, image: Some(image).into() }
+        };
+        for &(module, bias) in files {
+            code.extend(module.code_segments().map(|code| code.start.wrapping_add(bias)..code.end.wrapping_add(bias)));
+        }
+        let mut files: Vec<_> = files.iter().map(mapped).collect();
+        files.sort_by_key(|file| file.start);
+        code.sort_by_key(|code| code.start);
+        Self { files, code, proc: PathBuf::new(), executable, system_libraries: false.into() }
     }
 
     /// A program that is never started, at the addresses of its file. This is how damaged ones are tested.
     pub fn of_file(bytes: &'static [u8], path: &Path) -> Result<Self> {
         let module = Module::parse(bytes, path)?;
-        let image = Image { module, bias: 0, is_system_library: false, is_executable: true, uses_debug_info: true };
-        let file = MappedFile { path: path.into(), start: 0, code: 0..0, code_offset: 0, image: Some(image).into() };
-        Ok(Self { files: vec![file], proc: PathBuf::new(), executable: path.into(), system_libraries: false })
+        Ok(Self::of_files(&[(module, 0)], vec![]))
+    }
+
+    /// Uses the debug information of system libraries after all. Call it before anything else.
+    pub fn describe_system_libraries(&self) {
+        self.system_libraries.set(true);
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.code.get(self.code.partition_point(|code| code.end <= address)).is_some_and(|code| code.start <= address)
+    }
+
+    /// The library of the program's own that has this code, if its file cannot be read, as when it was deleted.
+    pub fn unreadable_library(&self, thread: &dyn Thread, address: u64) -> Option<&Path> {
+        let file = self.files.iter().find(|file| file.code.contains(&address) && self.image(file).is_none())?;
+        let mut magic = [0; 4];
+        let is_elf = thread.read_memory(file.start, &mut magic) && magic == *b"\x7fELF";
+        (is_elf && !is_system_library(&file.path)).then_some(&file.path)
+    }
+
+    pub(super) fn own_modules(&self) -> impl Iterator<Item = &'static Module> {
+        let own = self.files.iter().filter(|file| file.path == self.executable || !is_system_library(&file.path));
+        own.filter_map(|file| Some(self.image(file)?.module))
     }
 
     /// The main executable first.
@@ -194,8 +242,8 @@ impl AddressSpace {
     }
 
     fn loaded(&self, file: &MappedFile) -> Option<Loaded> {
-        let Image { module, bias, is_system_library, uses_debug_info, .. } = self.image(file)?;
-        Some(Loaded { module, path: file.path.clone(), bias, is_system_library, uses_debug_info })
+        let Image { module, bias, is_system_library, is_executable, uses_debug_info } = self.image(file)?;
+        Some(Loaded { module, path: file.path.clone(), bias, is_system_library, is_executable, uses_debug_info })
     }
 
     fn image(&self, file: &MappedFile) -> Option<Image> {
@@ -207,7 +255,7 @@ impl AddressSpace {
                 Err(_) => self.vdso(&file.code)?,
             };
             let is_system_library = !is_executable && is_system_library(&file.path);
-            let uses_debug_info = !is_system_library || self.system_libraries;
+            let uses_debug_info = !is_system_library || self.system_libraries.get();
             let bias = module.bias(file.code.start, file.code_offset)?;
             Some(Image { module, bias, is_system_library, is_executable, uses_debug_info })
         })

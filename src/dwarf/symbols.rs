@@ -1,6 +1,9 @@
 //! The ELF symbol tables, which name code that has no debug information.
 
-use std::{collections::HashMap, sync::OnceLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::OnceLock,
+};
 
 use cpp_demangle::DemangleOptions;
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -10,6 +13,7 @@ use super::{Module, lookup::RangeMap};
 #[derive(Default)]
 pub struct Symbols {
     functions: OnceLock<RangeMap<&'static str>>,
+    used: OnceLock<HashSet<&'static str>>,
     exported_data: OnceLock<HashMap<&'static str, u64>>,
 }
 
@@ -30,6 +34,22 @@ impl Module {
 
     pub(super) fn symbol_at(&self, address: u64) -> Option<&'static str> {
         self.function_symbols().at(address).next().copied()
+    }
+
+    /// Whether it imports this function of the C library or, if it is linked statically, holds it.
+    pub fn uses(&self, function: &str) -> bool {
+        let used = self.symbols.used.get_or_init(|| {
+            let imported = self.elf.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+            let names = imported.filter_map(|symbol| symbol.name().ok()).filter(|name| !name.is_empty());
+            let names: HashSet<_> = names.collect();
+            if names.is_empty() { self.function_symbols().iter().map(|(_, name)| *name).collect() } else { names }
+        });
+        used.contains(function)
+    }
+
+    /// The names that its symbols give to its functions.
+    pub fn function_names(&self) -> impl Iterator<Item = String> {
+        self.function_symbols().iter().map(|(_, symbol)| demangle(symbol))
     }
 
     pub(super) fn exported_data(&self, name: &str) -> Option<u64> {

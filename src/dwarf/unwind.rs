@@ -6,16 +6,18 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
 use super::{
     AddressSpace, Thread,
     cfi::{NO_FRAME, Row, Table},
+    code::Code,
     expression::MOST_OPERATIONS,
     function::Function,
     read_word,
     space::Image,
-    word,
+    untabled, word,
 };
 
 pub const RSP: u16 = 7;
-const RIP: u16 = 16;
-const CALLEE_SAVED: [(u16, Register); 6] = [
+pub const RBP: u16 = 6;
+pub const RIP: u16 = 16;
+pub const CALLEE_SAVED: [(u16, Register); 6] = [
     (3, Register::RBX),
     (6, Register::RBP),
     (12, Register::R12),
@@ -23,9 +25,11 @@ const CALLEE_SAVED: [(u16, Register); 6] = [
     (14, Register::R14),
     (15, Register::R15),
 ];
-const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
-/// Only a signal frame may lead down the stack, so only they can make a corrupted one endless.
-const MOST_SIGNAL_FRAMES: usize = 256;
+pub const CALLER_SAVED: [usize; 9] = [0, 1, 2, 4, 5, 8, 9, 10, 11];
+/// Only a change of stacks leads to lower addresses, so only that can make a corrupted stack endless.
+const MOST_STACKS: usize = 256;
+/// Where a `ucontext_t` keeps each register.
+const IN_CONTEXT: [u64; 17] = [144, 136, 152, 128, 112, 104, 120, 160, 40, 48, 56, 64, 72, 80, 88, 96, 168];
 const LONGEST_PROLOGUE: u64 = 96;
 
 /// Where the value that a frame has in a register is kept.
@@ -35,6 +39,26 @@ pub enum Saved {
     Slot(u64),
     Computed(u64),
     Lost,
+}
+
+/// By DWARF number.
+pub type Registers = [Saved; RIP as usize + 1];
+
+pub fn in_context(context: u64) -> Registers {
+    IN_CONTEXT.map(|offset| Saved::Slot(context.wrapping_add(offset)))
+}
+
+/// Why a walk has no more frames.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Main,
+    /// At the code with which the program or the thread began.
+    Start,
+    /// At the first frame of another stack than the one that the thread began on.
+    Coroutine,
+    Limit,
+    /// The last frame's caller cannot be told.
+    Stuck,
 }
 
 /// One call of a function that was not inlined.
@@ -49,11 +73,11 @@ pub struct Activation {
     pub cfa: Option<u64>,
     rules: Option<(&'static Table, &'static Row)>,
     has_vectors: bool,
-    registers: [Saved; RIP as usize + 1],
+    pub registers: Registers,
 }
 
 impl Activation {
-    fn new(space: &AddressSpace, thread: &dyn Thread, registers: [Saved; 17], is_interrupted: bool) -> Option<Self> {
+    pub fn new(space: &AddressSpace, thread: &dyn Thread, registers: Registers, is_interrupted: bool) -> Option<Self> {
         let mut new = Self {
             pc: value(registers[RIP as usize], thread)?,
             stack_pointer: value(registers[RSP as usize], thread)?,
@@ -118,18 +142,61 @@ impl Activation {
         self.rules.is_some_and(|(table, row)| row.cfa == NO_FRAME && table.body != NO_FRAME)
     }
 
-    fn caller(&self, space: &AddressSpace, thread: &dyn Thread) -> Option<Self> {
+    pub fn has_table(&self) -> bool {
+        self.rules.is_some()
+    }
+
+    fn caller(&self, code: Code) -> Result<Self, End> {
+        let Code { space, thread } = code;
+        // No call comes before such a return address, so the table is that of another function, if there is one.
+        let is_past_table =
+            self.rules.zip(self.image).is_none_or(|((table, _), at)| table.code.end <= at.in_file(self.pc));
+        if is_past_table && code.starts_context(self.pc) {
+            return Err(End::Coroutine);
+        }
+        let by_table = self.rules.and_then(|(table, row)| self.caller_by_table(space, thread, table, row));
+        let is_first = self.rules.is_some_and(|(_, row)| match &by_table {
+            Some(caller) => caller.pc == 0 && !caller.is_interrupted,
+            None => row.registers.iter().all(|(register, rule)| register.0 != RIP || *rule == RegisterRule::Undefined),
+        });
+        let caller = by_table.filter(|caller| caller.is_interrupted || space.is_code(caller.address())).or_else(|| {
+            // Assembly may move the stack pointer, as `swapcontext` does, without a word in its table.
+            let is_worth_following = self.rules.is_none() || self.is_interrupted;
+            let (registers, is_interrupted) = is_worth_following.then(|| self.caller_by_code(code)).flatten()?;
+            Self::new(space, thread, registers, is_interrupted)
+        });
+        caller.filter(|caller| caller.stack_pointer != self.stack_pointer).ok_or_else(|| {
+            if code.starts_thread(self.pc) {
+                End::Start
+            } else if is_first || code.ends_context(self.pc) {
+                End::Coroutine
+            } else {
+                End::Stuck
+            }
+        })
+    }
+
+    fn caller_by_code(&self, code: Code) -> Option<(Registers, bool)> {
+        if code.space.is_code(self.address()) {
+            return untabled::caller(code, self);
+        }
+        // After a call through a bad pointer, the return address is on top of the stack.
+        let mut registers = self.callee_saved();
+        registers[RIP as usize] = Saved::Slot(self.stack_pointer);
+        registers[RSP as usize] = Saved::Computed(self.stack_pointer.checked_add(8)?);
+        code.is_return_address(read_word(code.thread, self.stack_pointer)?).then_some((registers, false))
+    }
+
+    fn callee_saved(&self) -> Registers {
         let mut registers = [Saved::Lost; 17];
         for (number, _) in CALLEE_SAVED {
             registers[usize::from(number)] = self.register(number);
         }
-        let Some((table, row)) = self.rules else {
-            // After a call through a bad pointer, the return address is on top of the stack.
-            registers[RIP as usize] = Saved::Slot(self.stack_pointer);
-            registers[RSP as usize] = Saved::Computed(self.stack_pointer.checked_add(8)?);
-            let caller = Self::new(space, thread, registers, false)?;
-            return (self.is_interrupted && self.image.is_none() && caller.rules.is_some()).then_some(caller);
-        };
+        registers
+    }
+
+    fn caller_by_table(&self, space: &AddressSpace, thread: &dyn Thread, table: &Table, row: &Row) -> Option<Self> {
+        let mut registers = self.callee_saved();
         let cfa = self.cfa?;
         registers[RSP as usize] = Saved::Computed(cfa);
         if self.is_interrupted {
@@ -149,7 +216,7 @@ impl Activation {
                 caller.registers[number] = self.registers[number];
             }
         }
-        (table.is_signal_frame || caller.pc != 0 && caller.stack_pointer > self.stack_pointer).then_some(caller)
+        Some(caller)
     }
 
     /// Within a unit, GCC leaves variables in any register that the callee does not touch. Its locations say so
@@ -228,7 +295,7 @@ impl Activation {
     }
 }
 
-fn value(saved: Saved, thread: &dyn Thread) -> Option<u64> {
+pub fn value(saved: Saved, thread: &dyn Thread) -> Option<u64> {
     match saved {
         Saved::Live(number) => Some(word(&thread.register(number)?)),
         Saved::Slot(address) => read_word(thread, address),
@@ -237,19 +304,26 @@ fn value(saved: Saved, thread: &dyn Thread) -> Option<u64> {
     }
 }
 
-/// Innermost first, until the stack ends or makes no sense, or `is_last`.
+/// Innermost first, until the stack ends or makes no sense, or `ends` says so.
 pub fn unwind(
-    space: &AddressSpace,
-    thread: &dyn Thread,
-    mut is_last: impl FnMut(&Activation) -> bool,
-) -> Vec<Activation> {
-    let mut next = Activation::new(space, thread, std::array::from_fn(|number| Saved::Live(number as u16)), true);
-    let (mut stack, mut signal_frames) = (Vec::new(), 0);
-    while let Some(activation) = next {
-        signal_frames += usize::from(activation.is_interrupted);
-        let goes_on = !is_last(&activation) && signal_frames < MOST_SIGNAL_FRAMES;
-        next = goes_on.then(|| activation.caller(space, thread)).flatten();
+    code: Code,
+    first: Option<Activation>,
+    mut ends: impl FnMut(&Activation) -> Option<End>,
+) -> (Vec<Activation>, End) {
+    let (mut next, mut stack, mut changes) = (first.ok_or(End::Stuck), Vec::new(), 0);
+    loop {
+        let mut activation = match next {
+            Ok(activation) => activation,
+            Err(end) => return (stack, end),
+        };
+        let end = ends(&activation).or((changes >= MOST_STACKS).then_some(End::Stuck));
+        let needs_cfa = activation.function.is_some() && !activation.has_table();
+        next = end.filter(|_| !needs_cfa).map_or_else(|| activation.caller(code), Err);
+        if let Ok(caller) = &next {
+            activation.cfa = activation.cfa.or(Some(caller.stack_pointer));
+            changes += usize::from(caller.stack_pointer < activation.stack_pointer);
+        }
+        next = end.map_or(next, Err);
         stack.push(activation);
     }
-    stack
 }

@@ -6,7 +6,7 @@ use super::{Frame, Step, Stopped, Variable};
 use crate::fault::Fault;
 
 const BACKTRACE_LINES: usize = 16;
-/// How far out from the pc the program's own code is looked for.
+/// How far out from the pc the program's own code is looked for at first.
 const NEARBY_FRAMES: usize = 64;
 
 /// The innermost frames, one line each, in GDB's manner.
@@ -27,7 +27,11 @@ pub fn in_frames(thread: u32, frames: &[Frame]) -> Fault {
 }
 
 pub fn in_thread(program: &mut impl Stopped, thread: u32) -> Result<Fault> {
-    Ok(in_frames(thread, &program.innermost_frames(thread, NEARBY_FRAMES)?))
+    let mut frames = program.innermost_frames(thread, NEARBY_FRAMES)?;
+    if frames.len() == NEARBY_FRAMES && !frames.iter().any(Frame::is_own) {
+        frames = program.frames(thread)?;
+    }
+    Ok(in_frames(thread, &frames))
 }
 
 pub fn with_variable<V>(fault: Fault, variable: Variable<V>, path: &[Step]) -> Fault {

@@ -1,6 +1,6 @@
 //! The `only…` and `skip…` keys.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 
 use crate::config::Filter;
@@ -115,31 +115,33 @@ impl Matcher {
         self.subject.any_spelling(name, |spelling| set.is_match(spelling))
     }
 
-    /// Fails if none of all the program's names is kept, and returns a warning for each pattern that matches none.
-    pub fn check(&self, names: &[String]) -> Result<Vec<String>> {
+    /// One of the keys that are set.
+    pub fn key(&self) -> String {
+        format!("{}{:?}", if self.has_only() { "only" } else { "skip" }, self.subject)
+    }
+
+    /// A line for each pattern that matches none of the program's names.
+    pub fn unmatched(&self, names: &[String]) -> Result<Vec<String>> {
         let subject = self.subject;
-        let mut warnings = vec![];
+        let mut lines = vec![];
         for (key, patterns) in [("only", &self.patterns.only), ("skip", &self.patterns.skip)] {
             for pattern in patterns {
                 let set = subject.glob_set(key, std::slice::from_ref(pattern))?;
                 if !names.iter().any(|name| self.matches(&set, name)) {
                     let things = format!("{subject:?}").to_lowercase();
                     let hint = self.nearest(pattern, names).map(|name| format!("; the nearest is `{name}`"));
-                    let hint = hint.unwrap_or_default();
-                    warnings
-                        .push(format!("{key}{subject:?}: `{pattern}` matches none of the program's {things}{hint}"));
+                    let hint = hint.unwrap_or_else(|| "; remove it".to_owned());
+                    lines.push(format!("{key}{subject:?}: `{pattern}` matches none of the program's {things}{hint}"));
                 }
             }
         }
-        if !self.is_set() || names.iter().any(|name| self.keeps(Some(name))) {
-            Ok(warnings)
-        } else if names.iter().any(|name| self.admits(Some(name))) {
-            bail!("skip{subject:?} leaves nothing to corrupt; skip less")
-        } else if self.has_only() {
-            bail!("{}", warnings.join("\n"))
-        } else {
-            Ok(warnings)
-        }
+        Ok(lines)
+    }
+
+    pub fn check_kept(&self, names: &[String]) -> Result<()> {
+        let keeps_some = !self.has_skip() || names.iter().any(|name| self.keeps(Some(name)));
+        ensure!(keeps_some, "skip{:?} leaves nothing to corrupt; skip less", self.subject);
+        Ok(())
     }
 
     fn nearest(&self, pattern: &str, names: &[String]) -> Option<String> {

@@ -5,10 +5,10 @@ use std::{
     ops::Range,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{Holding, Pick, Selector, Shape, Span, Stopped, describe, dice::Dice};
-use crate::fault::{Fault, Model};
+use super::{Holding, Pick, Selector, Shape, Span, Step, Stopped, Suspect, Wanted, describe, dice::Dice};
+use crate::fault::{Bits, Fault, Model};
 
 /// How many bits are drawn at one stop in search of one that `bits` allows.
 const MAX_PROBES: u64 = 4096;
@@ -80,6 +80,10 @@ impl Selector {
         }
         let known = match holdings.entry(span.process) {
             Entry::Occupied(entry) => entry.into_mut(),
+            // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
+            Entry::Vacant(entry) if !self.bits.is_empty() => {
+                entry.insert(program.holdings(span.process, Some(&|_, _| true))?)
+            }
             Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
         };
         Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
@@ -95,20 +99,56 @@ impl Selector {
             }
         }
         let mut spans = program.memory(&threads, self.system_libraries)?;
+        let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
+        let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
+        let needs_types = !self.bits.is_empty() && !self.bits.iter().any(|item| matches!(item, Bits::Range(..)));
+        let has_skip = self.variables.has_skip() || self.files.has_skip();
+        if !spans.is_empty() && (self.keeps_only_named_memory() || needs_types) {
+            refuse_unseen(program, &keeps)?;
+        }
+        if !spans.is_empty() && has_skip {
+            refuse_unseen(program, &skips)?;
+        }
         for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
-            if self.keeps_only_named_memory() {
-                let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
+            if self.keeps_only_named_memory() || needs_types {
                 let kept = program.holdings(process, Some(&keeps))?;
-                spans = clip(spans, process, &union(bytes_of(&kept)));
+                let mut bytes = vec![];
+                // A few floats among many integers would seldom be found by drawing.
+                for holding in &kept {
+                    if !needs_types || !self.is_of_wrong_type(program, process, holding)? {
+                        bytes.push(holding.bytes.clone());
+                    }
+                }
+                spans = clip(spans, process, &union(bytes));
                 holdings.insert(process, kept);
             }
-            if self.variables.has_skip() || self.files.has_skip() {
-                let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
+            if has_skip {
                 spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
             }
         }
         Ok(spans)
     }
+
+    /// Whether it is a scalar that lacks the `bits`, or an array of such.
+    fn is_of_wrong_type<S: Stopped>(&self, program: &mut S, process: u32, holding: &Holding<S::Value>) -> Result<bool> {
+        // The holding names the thread.
+        let span = Span { process, bytes: holding.bytes.clone(), thread: 0 };
+        let cell = program.cell(&span, Some(holding), (holding.bytes.start, 0))?;
+        let is_element = cell.path.iter().skip(holding.path.len()).all(|step| matches!(step, Step::Index(_)));
+        let is_typed = program.storage(&cell.value)?.type_name.is_some();
+        Ok(is_element && is_typed && self.allowed_in(&program.shape(&cell.value)?).is_none())
+    }
+}
+
+/// Fails if a frame that is out of sight may have a local that is wanted.
+fn refuse_unseen(program: &mut impl Stopped, wanted: Wanted) -> Result<()> {
+    let has_wanted = |call: &Suspect| call.variables.iter().any(|one| one.is_local && wanted(one.name, one.file));
+    for thread in program.threads()? {
+        if let Some(unseen) = program.unseen_variables(thread)?.filter(|unseen| unseen.may_have(has_wanted)) {
+            bail!(unseen.refusal("filter by no variable or file, and give bits as numbers"));
+        }
+    }
+    Ok(())
 }
 
 /// The same bytes as ascending ranges that do not touch.

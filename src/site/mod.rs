@@ -4,19 +4,23 @@ mod bits;
 mod describe;
 mod dice;
 mod filter;
+mod launchers;
 mod memory;
+mod names;
 mod register;
 mod stopped;
 mod variable;
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
 pub use describe::backtrace;
 pub use filter::without_templates;
+pub use launchers::{is_launcher, runs_only_launchers};
 pub use memory::{complement, overlaps};
+pub use names::{Names, Part, describes_system_libraries};
 pub use stopped::*;
 
 use self::{
@@ -47,6 +51,17 @@ impl fmt::Display for OutOfSight {
 
 impl std::error::Error for OutOfSight {}
 
+impl Unseen {
+    fn may_have(&self, test: impl Fn(&Suspect) -> bool) -> bool {
+        self.suspects.as_ref().is_none_or(|suspects| suspects.iter().any(test))
+    }
+
+    fn refusal(&self, remedy: &str) -> OutOfSight {
+        let own = self.remedy.as_ref().map(|own| format!("{own}, or ")).unwrap_or_default();
+        OutOfSight(format!("{}; {own}{remedy}", self.cause))
+    }
+}
+
 /// A fault that is chosen and not yet written.
 pub struct Choice<V> {
     pub value: V,
@@ -54,15 +69,6 @@ pub struct Choice<V> {
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     pub fault: Fault,
-}
-
-/// All the names that a program has, of each kind whose filter is set.
-#[derive(Debug, Default)]
-pub struct Names {
-    pub variables: Option<Vec<String>>,
-    pub functions: Option<Vec<String>>,
-    pub files: Option<Vec<String>>,
-    pub registers: Option<Vec<String>>,
 }
 
 /// What a site picks, before the model acts on it.
@@ -106,8 +112,9 @@ impl Selector {
         let (site, model) = (self.site.name(), self.model.name());
         let widest = if matches!(self.site, Site::Register | Site::Operand) {
             ensure!(
-                !self.variables.has_only(),
-                "onlyVariables matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory"
+                !self.variables.is_set(),
+                "{} matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory",
+                self.variables.key()
             );
             ensure!(
                 self.bits.iter().all(|item| matches!(item, Bits::Range(..))),
@@ -117,8 +124,9 @@ impl Selector {
             if self.site == Site::Register && !self.registers.has_only() { 64 } else { 512 }
         } else {
             ensure!(
-                !self.registers.has_only(),
-                "onlyRegisters matches nothing with faultSite = {site}; remove it, or use faultSite = register or operand"
+                !self.registers.is_set(),
+                "{} matches nothing with faultSite = {site}; remove it, or use faultSite = register or operand",
+                self.registers.key()
             );
             128
         };
@@ -130,23 +138,23 @@ impl Selector {
         Ok(())
     }
 
-    /// Fails if a filter can match nothing, and returns a warning for each other pattern that matches nothing.
+    /// Fails if a pattern matches nothing, or a filter keeps nothing. Returns caveats, to be stored with the results.
     pub fn check(&self, names: &Names) -> Result<Vec<String>> {
-        let mut warnings = vec![];
-        for (matcher, names) in [
+        let kinds = [
             (&self.variables, &names.variables),
             (&self.functions, &names.functions),
             (&self.files, &names.files),
             (&self.registers, &names.registers),
-        ] {
-            if let Some(names) = names {
-                warnings.extend(matcher.check(names)?);
-            }
-        }
-        Ok(warnings)
+        ];
+        let known = || kinds.iter().filter_map(|(matcher, known)| Some((matcher, known.as_ref()?)));
+        let unmatched = known().map(|(matcher, known)| matcher.unmatched(known)).collect::<Result<Vec<_>>>()?.concat();
+        ensure!(unmatched.is_empty(), "{}", [unmatched, names.caveats.clone()].concat().join("\n"));
+        known().try_for_each(|(matcher, known)| matcher.check_kept(known))?;
+        Ok(names.caveats.clone())
     }
 
-    /// `None` if nothing qualifies at this stop. Nothing is written, but `operand` may step one thread.
+    /// `None` if nothing qualifies at this stop, and [`OutOfSight`] if that or the choice cannot be told. Nothing
+    /// is written, but `operand` may step one thread.
     pub fn choose<S: Stopped>(&self, program: &mut S, rng: &mut Rng) -> Result<Option<Choice<S::Value>>> {
         let dice = Dice(rng.random());
         let pick = match self.site {
@@ -195,6 +203,19 @@ impl Selector {
         let frames = program.frames(thread)?;
         let mut names: Vec<_> = frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
         names.dedup();
-        Ok(self.functions.keeps_group(names.into_iter()))
+        if names.iter().any(|&name| self.functions.skips(Some(name))) {
+            return Ok(false);
+        }
+        let is_admitted = self.functions.keeps_group(names.into_iter());
+        if (!is_admitted || self.functions.has_skip())
+            && let Some(unseen) = program.unseen_calls(thread)?
+        {
+            let may_be_admitted = unseen.may_have(|call| self.functions.admits(call.position.function.as_deref()));
+            let may_be_skipped = unseen.may_have(|call| self.functions.skips(call.position.function.as_deref()));
+            if if is_admitted { may_be_skipped } else { may_be_admitted } {
+                bail!(unseen.refusal("use injectAt in place of onlyFunctions and skipFunctions"));
+            }
+        }
+        Ok(is_admitted)
     }
 }

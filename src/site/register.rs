@@ -1,8 +1,8 @@
 //! The `register` and `operand` sites.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{Kind, Pick, Register, RegisterClass, Selector, Stopped, bits, describe, dice::Dice};
+use super::{Kind, OutOfSight, Pick, Register, RegisterClass, Selector, Stopped, bits, describe, dice::Dice};
 use crate::fault::Fault;
 
 /// How many calls may be inlined into each other at one instruction.
@@ -73,16 +73,26 @@ impl Selector {
     fn running_threads(&self, program: &mut impl Stopped) -> Result<Vec<u32>> {
         let mut kept = vec![];
         for thread in program.threads()? {
-            let frames = program.innermost_frames(thread, if self.files.is_set() { INLINED_FRAMES } else { 1 })?;
-            let Some(first) = frames.first() else { continue };
-            let here = frames.iter().take_while(|frame| frame.pc == first.pc);
-            let files = here.filter_map(|frame| Some(frame.source.as_ref()?.0.as_str()));
-            let is_candidate = self.system_libraries || !first.in_system_library;
-            if is_candidate && self.files.keeps_group(files) && self.stack_qualifies(program, thread)? {
+            if self.code_qualifies(program, thread)? && self.stack_qualifies(program, thread)? {
                 kept.push(thread);
             }
         }
         Ok(kept)
+    }
+
+    fn code_qualifies(&self, program: &mut impl Stopped, thread: u32) -> Result<bool> {
+        if self.system_libraries && !self.files.is_set() {
+            return Ok(true);
+        }
+        let frames = program.innermost_frames(thread, if self.files.is_set() { INLINED_FRAMES } else { 1 })?;
+        let Some(first) = frames.first() else {
+            bail!(OutOfSight(format!(
+                "where thread {thread} is cannot be told; set systemLibraries = true, and filter by no file"
+            )))
+        };
+        let here = frames.iter().take_while(|frame| frame.pc == first.pc);
+        let files = here.filter_map(|frame| Some(frame.source.as_ref()?.0.as_str()));
+        Ok((self.system_libraries || !first.in_system_library) && self.files.keeps_group(files))
     }
 
     fn allowed_of<V>(&self, register: &Register<V>) -> Option<Vec<u32>> {

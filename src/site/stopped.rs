@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-pub use crate::dwarf::{Kind, Shape, Step};
+pub use crate::dwarf::{Kind, Shape, Step, Suspect};
 
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
@@ -25,6 +25,17 @@ impl Frame {
     pub fn is_own(&self) -> bool {
         !self.in_system_library && !self.has_system_source
     }
+}
+
+/// Frames of a thread that the engine cannot show.
+#[derive(Debug, Clone)]
+pub struct Unseen {
+    /// A clause, such as "the stack cannot be unwound past `f`".
+    pub cause: String,
+    /// What would bring them into sight, if anything would, such as "use engine = ptrace".
+    pub remedy: Option<String>,
+    /// Every one of them is among these. `None` if they may be any.
+    pub suspects: Option<Vec<Suspect>>,
 }
 
 #[derive(Debug, Clone)]
@@ -136,6 +147,29 @@ pub trait Stopped {
 
     /// In the target's own order.
     fn registers(&mut self, thread: u32) -> Result<Vec<Register<Self::Value>>>;
+
+    /// Comes first where the variables of system libraries are wanted. Their debug information is slow to read.
+    fn describe_system_libraries(&mut self) {}
+
+    /// Those of the thread's suspended stacks. For [`Self::variables`], their numbers go on after [`Self::frames`].
+    fn suspended_frames(&mut self, _thread: u32) -> Result<Vec<Frame>> {
+        Ok(vec![])
+    }
+
+    /// What is missing from [`Self::frames`].
+    fn unseen_calls(&mut self, _thread: u32) -> Result<Option<Unseen>> {
+        Ok(None)
+    }
+
+    /// The frames whose variables cannot be listed, on the running stack or a suspended one.
+    fn unseen_variables(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        self.unseen_calls(thread)
+    }
+
+    /// How many elements of arrays can be looked at in a second or so.
+    fn affordable_elements(&self) -> u32 {
+        1 << 12
+    }
 
     /// The start of [`Self::frames`], for an engine that can save the work of a deep stack.
     fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {

@@ -8,6 +8,8 @@ pub mod mapping;
 pub mod namespaces;
 pub mod orphan;
 #[cfg(target_arch = "x86_64")]
+pub mod pagemap;
+#[cfg(target_arch = "x86_64")]
 pub mod ptrace;
 #[cfg(target_arch = "x86_64")]
 pub mod spawn;

@@ -1,6 +1,7 @@
 //! One GDB process: it starts the program, resumes it and reports its stops.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, File, Permissions},
     os::unix::fs::PermissionsExt,
@@ -17,6 +18,7 @@ use crate::{
     child::{self, Kept, quoted},
     mi::{self, Lost, Session},
     outcome::Ending,
+    site,
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -61,6 +63,8 @@ pub struct Debugger {
     pub pid: Option<i32>,
     /// GDB's number for the program's first thread.
     pub first_thread: u64,
+    /// All that the program has loaded, as GDB names them.
+    pub libraries: BTreeSet<String>,
     /// The exit status or signal of a program that has ended comes in a `stopped` event, unless the link broke.
     awaits_ending: bool,
 }
@@ -82,7 +86,16 @@ impl Debugger {
                 explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
-        Ok(Self { mi, kept, has_run: false, executable: None, pid: None, first_thread: 1, awaits_ending: false })
+        Ok(Self {
+            mi,
+            kept,
+            has_run: false,
+            executable: None,
+            pid: None,
+            first_thread: 1,
+            libraries: BTreeSet::new(),
+            awaits_ending: false,
+        })
     }
 
     /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
@@ -96,7 +109,9 @@ impl Debugger {
             self.executable = self.current_executable()?;
             self.mi.call("-gdb-set output-radix 10")?;
             // The C library's debug information would be read again for each run. The program's is loaded by now.
-            if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
+            if !site::describes_system_libraries(&engine.settings.population)
+                && init.setting("debug-file-directory").is_none()
+            {
                 self.mi.call("-gdb-set debug-file-directory")?;
             }
             if init.setting("startup-with-shell") == Some("off") {
@@ -197,6 +212,7 @@ impl Debugger {
             }
             "thread-group-exited" => (self.pid, self.awaits_ending) = (None, true),
             "thread-created" => self.first_thread = self.first_thread.min(fields.number("id")?),
+            "library-loaded" => self.libraries.extend(fields.text("host-name").map(str::to_owned)),
             "stopped" => return Some(stop_of(fields)),
             _ => {}
         }

@@ -1,36 +1,60 @@
 //! The program's files and where GDB says that they are loaded.
 
-use std::{ops::Range, path::PathBuf};
+use std::{
+    cell::OnceCell,
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
-use object::{Object, ObjectSection};
 
-use crate::{dwarf, mi::Session, sys::mapping::map_file};
+use crate::{dwarf, mi::Session};
+
+const VDSO: &str = "system-supplied DSO";
 
 pub struct Module {
     /// On this machine, unless GDB fetches it from the target.
     pub path: PathBuf,
     pub is_main: bool,
     text: u64,
-    span: Range<u64>,
+    pub span: Range<u64>,
+    file: OnceCell<Option<(&'static dwarf::Module, u64)>>,
+}
+
+/// `path` is as GDB spells it.
+pub fn is_system_library(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    text.starts_with(VDSO) || dwarf::is_system_library(text.trim_start_matches("target:").as_ref())
+}
+
+/// The loader names a library as it found it, and GDB opens that name from its own folder.
+pub fn locate(mi: &mut Session, name: &str) -> Result<PathBuf> {
+    if ["/", "target:", VDSO].iter().any(|start| name.starts_with(start)) {
+        return Ok(name.into());
+    }
+    let path = Path::new(mi.call("-environment-pwd")?.fields.text("cwd").unwrap_or_default()).join(name);
+    Ok(path.canonicalize().unwrap_or(path))
 }
 
 impl Module {
     pub fn is_system_library(&self) -> bool {
-        let path = self.path.strip_prefix("target:").map_or(self.path.clone(), |path| PathBuf::from("/").join(path));
-        !self.is_main && (path.is_relative() || dwarf::is_system_library(&path))
+        !self.is_main && is_system_library(&self.path)
+    }
+
+    pub fn is_vdso(&self) -> bool {
+        self.path.to_string_lossy().starts_with(VDSO)
     }
 
     pub fn is_runtime_code(&self, pc: u64) -> bool {
-        let file = dwarf::Module::open(&self.path).ok();
-        file.zip(self.file_address(pc)).is_some_and(|(file, address)| file.is_runtime_code(address))
+        self.file().is_some_and(|(file, bias)| file.is_runtime_code(pc.wrapping_sub(bias)))
     }
 
-    /// The address in the file that was loaded at `pc`.
-    pub fn file_address(&self, pc: u64) -> Option<u64> {
-        let bytes = map_file(&self.path).ok()?;
-        let text = object::File::parse(&*bytes).ok()?.section_by_name(".text")?.address();
-        Some(pc.wrapping_sub(self.text).wrapping_add(text))
+    /// With what is added to its addresses. `None` if it is not on this machine.
+    pub fn file(&self) -> Option<(&'static dwarf::Module, u64)> {
+        *self.file.get_or_init(|| {
+            let file = dwarf::Module::open(&self.path).ok()?;
+            Some((file, self.text.wrapping_sub(file.text().unwrap_or(0))))
+        })
     }
 }
 
@@ -58,17 +82,24 @@ impl Modules {
                 modules.add(path.into(), path == main, section, start..end);
             }
         }
+        for module in &mut modules.all {
+            module.path = locate(mi, &module.path.to_string_lossy())?;
+        }
         Ok(modules)
     }
 
     fn add(&mut self, path: PathBuf, is_main: bool, section: &str, range: Range<u64>) {
         if self.all.last().is_none_or(|module| module.path != path) {
-            self.all.push(Module { path, is_main, text: 0, span: range.clone() });
+            self.all.push(Module { path, is_main, text: 0, span: range.clone(), file: OnceCell::new() });
         }
         if let Some(module) = self.all.last_mut() {
             module.text = if section == ".text" { range.start } else { module.text };
             module.span = module.span.start.min(range.start)..module.span.end.max(range.end);
         }
+    }
+
+    pub fn main(&self) -> Option<&Module> {
+        self.all.iter().find(|module| module.is_main)
     }
 
     pub fn at(&self, pc: u64) -> Option<&Module> {
@@ -78,5 +109,12 @@ impl Modules {
     pub fn is_in_loader(&self, pc: u64) -> bool {
         let name = self.at(pc).filter(|module| !module.is_main).and_then(|module| module.path.file_name());
         name.is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld"))
+    }
+
+    /// The same files, for reading them ourselves.
+    pub fn space(&self) -> dwarf::AddressSpace {
+        let files = self.main().into_iter().chain(self.all.iter().filter(|module| !module.is_main));
+        let vdso = self.all.iter().filter(|module| module.is_vdso()).map(|module| module.span.clone());
+        dwarf::AddressSpace::of_files(&Vec::from_iter(files.filter_map(Module::file)), vdso.collect())
     }
 }

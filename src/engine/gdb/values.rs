@@ -1,6 +1,6 @@
 //! Typed places in the program, as expressions that GDB evaluates. All are in C++, whatever the program's language.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
 use super::{
     containers::Container,
@@ -9,7 +9,7 @@ use super::{
 use crate::{
     dwarf,
     mi::{Lost, Reply, Session, quote},
-    site::{Kind, Shape, Step, Storage},
+    site::{Kind, OutOfSight, Shape, Step, Storage},
 };
 
 /// Words that GDB reserves in C++, even in quotes, and that other languages allow as names.
@@ -105,7 +105,7 @@ impl Evaluator<'_> {
         Ok(reply.map(|reply| reply.fields.text("value").unwrap_or_default().to_owned()))
     }
 
-    fn number(&mut self, value: &Value, template: &str) -> Result<Option<u64>> {
+    pub fn number(&mut self, value: &Value, template: &str) -> Result<Option<u64>> {
         let text = self.evaluate(value, &format!("(unsigned long long)({template})"))?;
         Ok(text.ok().and_then(|text| text.parse().ok()))
     }
@@ -138,7 +138,8 @@ impl Evaluator<'_> {
         let (shape, parts) = if type_name.ends_with('&') && !type_name.starts_with('&') || type_name.contains("(&)") {
             self.pointer(&value.derive(format!("(&{})", value.expression)), Step::Implicit, true)?
         } else if text.starts_with('[') {
-            (Shape::Array { length: children }, Parts::Elements(value.clone(), self.first_index(value)?))
+            let (first, length) = self.bounds(value, type_name, children)?;
+            (Shape::Array { length }, Parts::Elements(value.clone(), first))
         } else if type_name == "<invalid type code 13>" {
             // Fortran's string, which C++ has no word for.
             let characters = value.derive(format!("((unsigned char *)&{} - 1)", value.expression));
@@ -159,10 +160,32 @@ impl Evaluator<'_> {
         Ok(Inspected { shape, type_name: type_name.to_owned(), parts })
     }
 
-    /// Fortran's arrays begin anywhere, and GDB honours that in any language.
-    fn first_index(&mut self, array: &Value) -> Result<i64> {
-        let distance = self.number(array, "((long long)&# - (long long)&#[1]) / (long long)sizeof(#[1]) + 1")?;
-        Ok(distance.unwrap_or(0) as i64)
+    /// The first index and the length. GDB indexes by Fortran's bounds and strides in any language, but its count of
+    /// `children` includes the gaps between the elements, and only in Fortran does it tell the bounds.
+    fn bounds(&mut self, array: &Value, type_name: &str, children: u64) -> Result<(i64, u64)> {
+        let type_name = layout::without_templates(type_name);
+        let spelled = type_name.split(['[', ']']).nth(1).and_then(|length| length.parse().ok());
+        let second = self.number(array, "(long long)&#[1] - (long long)&# == sizeof(#[1])")?;
+        if spelled.is_none_or(|length: u64| length == children) && second != Some(0) || children == 0 {
+            return Ok((0, children));
+        }
+        if self.evaluate(array, "$carolfi_array = &#")?.is_err() {
+            return Ok((0, 0));
+        }
+        let mut bound = |function: &str| {
+            let command = "-data-evaluate-expression --language fortran";
+            let reply = self.ask(array, command, &format!("{function}(*$carolfi_array)"))?;
+            // One for each dimension. The last varies slowest.
+            let list = reply.as_ref().ok().and_then(|reply| reply.fields.text("value")).unwrap_or_default();
+            list.trim_end_matches(')').rsplit(['(', ' ']).next().and_then(|last| last.parse::<i64>().ok()).ok_or_else(
+                || {
+                    let cause = format!("GDB does not tell the bounds of {}", array.expression);
+                    Error::from(OutOfSight(format!("{cause}; use GDB 11 or later, or engine = ptrace")))
+                },
+            )
+        };
+        let (first, last) = (bound("lbound")?, bound("ubound")?);
+        Ok((first, last.saturating_sub(first).saturating_add(1).max(0).cast_unsigned()))
     }
 
     fn pointer(&mut self, pointer: &Value, step: Step, has_type: bool) -> Result<(Shape, Parts)> {

@@ -1,37 +1,44 @@
 //! A program that GDB has stopped, as the selector sees it.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, HashSet},
+    fs,
+    path::PathBuf,
+};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+use procfs::process::Process;
 
 use super::{
     debugger::Debugger,
     modules::Modules,
     registers::{self, Described},
+    stacks::{Listed, MAX_FRAMES, SIGNAL_FRAME},
     values::{self, Evaluator, Inspected, Value},
 };
 use crate::{
-    dwarf::{self, Declaration},
+    dwarf::{self, AddressSpace, Declaration},
     mi::{self, Session},
-    site::{Frame, Kind, Names, Register, Shape, Step, Stopped, Storage, Variable},
+    site::{Frame, Kind, OutOfSight, Register, Shape, Step, Stopped, Storage, Unseen, Variable, is_launcher},
 };
-
-/// Past this depth a stack is taken to be a runaway recursion.
-const MAX_FRAMES: usize = 100_000;
 
 /// What stays true from one stop and run to the next.
 #[derive(Default)]
 pub struct Memory {
     is_big_endian: Option<bool>,
     registers: Option<Vec<Described>>,
-    /// Whether GDB finds a global, by its name and declaring file.
-    globals: HashMap<(&'static str, Option<&'static str>), bool>,
+    /// The globals that GDB has found, by name and declaring file. A thread-local one may come into being later.
+    globals: HashSet<(&'static str, Option<&'static str>)>,
 }
 
 pub struct View<'a> {
     gdb: Evaluator<'a>,
     memory: &'a mut Memory,
     modules: Modules,
+    space: OnceCell<AddressSpace>,
+    /// The executable of a process that the program has started, unless that is a launcher.
+    child: Option<PathBuf>,
     first_thread: u64,
     /// By thread, with the limit that they were listed to.
     stacks: HashMap<u32, (usize, Vec<Frame>)>,
@@ -57,15 +64,26 @@ pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modul
                 Some(module) => {
                     module.is_system_library() || has_system_source && is_rust && module.is_runtime_code(pc)
                 }
-                None => frame.text("func") == Some("<signal handler called>"),
+                None => frame.text("func") == Some(SIGNAL_FRAME),
             }),
         }
     };
     Ok(reply.fields.list("stack").iter().map(frame).collect())
 }
 
+/// The executable of one of a process's descendants that is no launcher.
+fn working_descendant(pid: i32) -> Option<PathBuf> {
+    let tasks = Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    tasks.flat_map(|task| task.children().unwrap_or_default()).find_map(|child| {
+        let executable = fs::read_link(format!("/proc/{child}/exe")).ok();
+        executable.filter(|path| !is_launcher(path)).or_else(|| working_descendant(child as i32))
+    })
+}
+
 impl<'a> View<'a> {
     pub fn new(gdb: &'a mut Debugger, memory: &'a mut Memory) -> Result<Self> {
+        // The id may be one on another machine.
+        let child = gdb.pid.and_then(|pid| working_descendant(pid).filter(|_| gdb.kept.descendants().contains(&pid)));
         let mi = &mut gdb.mi;
         // A command's own `--language` would not do: variable objects go back to the frame's.
         mi.call("-gdb-set language c++")?;
@@ -75,6 +93,8 @@ impl<'a> View<'a> {
         }
         Ok(Self {
             modules: Modules::new(mi)?,
+            space: OnceCell::new(),
+            child,
             gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
             memory,
             first_thread: gdb.first_thread,
@@ -83,39 +103,14 @@ impl<'a> View<'a> {
         })
     }
 
-    /// What filters could match. `needs_variables` refuses a program without debug information.
-    pub fn names(&self, system_libraries: bool, needs_variables: bool) -> Result<Names> {
-        let Some(main) = self.modules.all.iter().find(|module| module.is_main) else {
-            ensure!(!needs_variables, "GDB knows no program; add `file PROGRAM` to gdbInitStrings");
-            return Ok(Names::default());
-        };
-        let (mut names, mut has_debug_info) = (dwarf::Names::default(), false);
-        for module in self.modules.all.iter().filter(|module| system_libraries || !module.is_system_library()) {
-            let Ok(file) = dwarf::Module::open(&module.path) else {
-                ensure!(
-                    !module.is_main || !needs_variables,
-                    "cannot read {}; give GDB a copy on this machine with `file`",
-                    module.path.display()
-                );
-                continue;
-            };
-            let more = file.names();
-            has_debug_info |= file.has_debug_info();
-            names.variables.extend(more.variables);
-            names.functions.extend(more.functions);
-            names.files.extend(more.files);
-        }
-        if needs_variables && !has_debug_info {
-            let problem = dwarf::Module::open(&main.path)?.debug_info_problem();
-            let remedy = problem.unwrap_or_else(|| "build it with -g, or use faultSite = register".to_owned());
-            bail!("{} has no debug information; {remedy}", main.path.display());
-        }
-        Ok(Names {
-            variables: needs_variables.then(|| Vec::from_iter(names.variables)),
-            functions: Some(Vec::from_iter(names.functions)),
-            files: Some(Vec::from_iter(names.files)),
-            registers: None,
-        })
+    pub fn register_names(&mut self) -> Result<Vec<String>> {
+        Ok(registers::describe(self.gdb.mi)?.into_iter().map(|(name, ..)| name).collect())
+    }
+
+    fn with_stack<T>(&mut self, thread: u32, look: impl FnOnce(&Listed, &mut Session) -> Result<T>) -> Result<T> {
+        let (frames, id) = (self.frames(thread)?, self.id(thread));
+        let space = self.space.get_or_init(|| self.modules.space());
+        look(&Listed { modules: &self.modules, space, id, frames: &frames }, self.gdb.mi)
     }
 
     pub fn write(&mut self, value: &Value, bytes: &[u8]) -> Result<()> {
@@ -143,11 +138,8 @@ impl<'a> View<'a> {
     fn declarations(&self, frame: &Frame, is_innermost: bool) -> Vec<Vec<Declaration>> {
         // A return address may lie past the end of the caller's block.
         let pc = frame.pc.saturating_sub(u64::from(!is_innermost));
-        let found = self
-            .modules
-            .at(pc)
-            .and_then(|module| Some(dwarf::Module::open(&module.path).ok()?.declarations(module.file_address(pc)?)));
-        found.unwrap_or_default()
+        let file = self.modules.at(pc).and_then(|module| module.file());
+        file.map(|(file, bias)| file.declarations(pc.wrapping_sub(bias))).unwrap_or_default()
     }
 }
 
@@ -159,6 +151,12 @@ impl Stopped for View<'_> {
     }
 
     fn threads(&mut self) -> Result<Vec<u32>> {
+        if let Some(child) = &self.child {
+            let name = child.display();
+            bail!(OutOfSight(format!(
+                "{name} runs in a child process, which GDB does not follow; use engine = ptrace"
+            )));
+        }
         let listed = self.gdb.mi.call("-thread-info")?.fields;
         let number = |thread: &mi::Value| Some(thread.number("id")?.checked_sub(self.first_thread)? as u32 + 1);
         let mut numbers: Vec<_> = listed.list("threads").iter().filter_map(number).collect();
@@ -168,6 +166,14 @@ impl Stopped for View<'_> {
 
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         self.innermost_frames(thread, MAX_FRAMES)
+    }
+
+    fn unseen_calls(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        self.with_stack(thread, |stack, mi| stack.unseen_calls(mi))
+    }
+
+    fn unseen_variables(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        self.with_stack(thread, |stack, mi| stack.unseen_variables(mi))
     }
 
     fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
@@ -208,8 +214,8 @@ impl Stopped for View<'_> {
         }
         for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {
             let (value, key) = (Value::new((id, index), values::name(global.name)), (global.name, global.file));
-            let exists = self.memory.globals.get(&key).map_or_else(|| self.gdb.exists(&value), |&known| Ok(known))?;
-            self.memory.globals.insert(key, exists);
+            let exists = self.memory.globals.contains(&key) || self.gdb.exists(&value)?;
+            self.memory.globals.extend(exists.then_some(key));
             let (name, file) = (global.name.to_owned(), global.file.map(str::to_owned));
             variables.push(Variable { name, file, line: global.line, value: exists.then_some(value) });
         }
@@ -239,6 +245,9 @@ impl Stopped for View<'_> {
             self.memory.registers = Some(registers::describe(self.gdb.mi)?);
         }
         let frame = (self.id(thread), 0);
+        // As in the ptrace engine: x86-64 Linux keeps the state of a system call in these two.
+        let is_in_call = self.gdb.number(&Value::new(frame, "$orig_rax".to_owned()), "# >= 0")? == Some(1);
+        let is_kept = |(name, ..): &&Described| !is_in_call || name != "rax" && name != "rip";
         let register = |(name, class, size): &Described| {
             let (value, bits) = (Value::new(frame, format!("${name}")), 8 * *size as u32);
             self.inspected.insert(
@@ -247,6 +256,6 @@ impl Stopped for View<'_> {
             );
             Register { name: name.clone(), class: *class, bits, value }
         };
-        Ok(self.memory.registers.iter().flatten().map(register).collect())
+        Ok(self.memory.registers.iter().flatten().filter(is_kept).map(register).collect())
     }
 }

@@ -8,6 +8,7 @@ use super::{
     Gdb,
     debugger::Debugger,
     files::Files,
+    names::names,
     run::{CANNOT_INTERRUPT, Goal, Run},
     view::{Memory, View},
     watch::Local,
@@ -24,7 +25,7 @@ use crate::{
     mi::Lost,
     outcome::{Crash, Ending, Outcome, Verdict},
     seed::{Rng, Stream},
-    site::{OutOfSight, Stopped},
+    site::{Names, OutOfSight},
 };
 
 /// How far past the recent runs' length moments are drawn.
@@ -149,18 +150,16 @@ impl Worker for GdbWorker<'_> {
         if let Some((hit, hits)) = settings.inject_hit.zip(hits) {
             ensure!(hit <= hits, "injectHit is {hit}, but an undisturbed run reaches injectAt only {hits} times");
         }
-        let (local, mut notes) = self.with_run(|run, memory| {
-            // The libraries are loaded by then.
-            let goal = hits.map_or(Goal::Time(plan.schedule.start.midpoint(plan.schedule.end)), |_| Goal::Hit(1));
-            let has_ended = run.advance(goal)?.is_some();
+        let local = self.with_run(|run, memory| {
             let mut view = View::new(run.gdb, memory)?;
-            let population = &settings.population;
-            let mut names = view.names(population.system_libraries, population.site == Site::Variable)?;
-            if population.site == Site::Register && !has_ended {
-                names.registers = Some(view.registers(1)?.into_iter().map(|register| register.name).collect());
-            }
-            Ok((run.watch.local, engine.selector.check(&names)?))
+            let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
+            // By its end, it has loaded all its libraries.
+            run.advance(Goal::End)?;
+            let names = Names { registers, ..names(run.gdb, &settings.population)? };
+            engine.selector.check(&names)?.iter().for_each(|caveat| engine.add_caveat(caveat));
+            Ok(run.watch.local)
         })?;
+        let mut notes = vec![];
         if local.is_none() && !self.can_interrupt()? {
             engine.ignores_interrupts.get_or_init(|| ());
             ensure!(hits.is_some() || self.can_interrupt()?, "{CANNOT_INTERRUPT}, or give the program more work");

@@ -58,6 +58,8 @@ struct Survey {
     asleep: f64,
     script_seconds: f64,
     sources: Sources,
+    /// What the population lacks.
+    caveats: Vec<String>,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -123,7 +125,7 @@ impl Engine for Native {
     }
 
     fn caveats(&self) -> Vec<String> {
-        vec![]
+        self.survey().caveats.clone()
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

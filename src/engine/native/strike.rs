@@ -95,7 +95,10 @@ impl Striker<'_> {
             })
             .collect();
         let system_libraries = self.job.engine.settings.population.system_libraries;
-        look(&mut View::new(&threads, system_libraries, &mut |tid| run.step(tid))?)
+        let mut step = |tid| run.step(tid);
+        let mut view = View::new(&threads, system_libraries, &mut step)?;
+        view.includes_launchers = crate::site::runs_only_launchers(&self.job.engine.survey().observed.modules);
+        look(&mut view)
     }
 
     /// `None` if nothing qualifies at this stop. For `operand`, the run must be one that will not be used again.

@@ -83,7 +83,8 @@ impl Job<'_> {
             let survey = self.engine.survey();
             (survey.observed.clone(), survey.asleep)
         };
-        let mut notes = view::check(&settings.population, &observed.modules)?;
+        self.engine.survey().caveats = view::check(&settings.population, &observed.modules)?;
+        let mut notes = vec![];
         let on = settings.shortcuts != Shortcuts::Off;
         let verdicts = on && settings.pos_exec_script.is_none();
         let mut tactics = Tactics {

@@ -17,20 +17,21 @@ const IN_THREAD_ARENA: u64 = 4;
 const FLAGS: u64 = 7;
 /// The alignment of a thread arena's heaps. Each starts with a pointer to the first one's first page.
 const ARENA_HEAP: u64 = 64 << 20;
-/// Beyond this many blocks in a mapping, only a pointer to a block's first byte finds it.
-const MOST_WALKED: usize = 100_000;
+/// Where a name is only a label, beyond this many blocks in a mapping only a pointer to a block's first byte finds it.
+const CHEAP_BLOCKS: usize = 100_000;
 /// How many pages in a row may belong to something else, where the kernel has merged neighbouring mappings.
 const MOST_FOREIGN_PAGES: u32 = 16;
 
 pub struct Heap<'a> {
     pages: &'a Pages,
+    pub is_thorough: bool,
     /// The blocks from the start of each mapping.
     walked: HashMap<u64, Vec<Range<u64>>>,
 }
 
 impl<'a> Heap<'a> {
     pub fn new(pages: &'a Pages) -> Self {
-        Self { pages, walked: HashMap::new() }
+        Self { pages, is_thorough: false, walked: HashMap::new() }
     }
 
     /// `map` holds the address.
@@ -52,13 +53,14 @@ impl<'a> Heap<'a> {
     }
 
     fn walked(&mut self, map: &MemoryMap) -> &[Range<u64>] {
-        self.walked.entry(map.address.0).or_insert_with(|| walk(self.pages, map))
+        let most = if self.is_thorough { usize::MAX } else { CHEAP_BLOCKS };
+        self.walked.entry(map.address.0).or_insert_with(|| walk(self.pages, map, most))
     }
 }
 
-fn walk(pages: &Pages, map: &MemoryMap) -> Vec<Range<u64>> {
+fn walk(pages: &Pages, map: &MemoryMap, most: usize) -> Vec<Range<u64>> {
     let (mut header, mut foreign, mut blocks) = (map.address.0, 0, vec![]);
-    for _ in 0..MOST_WALKED {
+    for _ in 0..most {
         match block_at(pages, map, header + HEADER) {
             Some((block, in_use)) => {
                 (header, foreign) = (block.end / HEADER * HEADER, 0);

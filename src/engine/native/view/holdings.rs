@@ -54,6 +54,7 @@ impl<'a> Search<'a> {
     pub fn holdings(mut self, wanted: Option<Wanted>) -> Vec<Holding<Value>> {
         let roots = self.roots.all(wanted);
         self.elements_left = wanted.is_none().then_some(CHEAP_ELEMENTS);
+        self.heap.is_thorough = wanted.is_some();
         let own = roots.iter().enumerate().filter_map(|(root, Root { seen, variable })| {
             let holder = variable.value.clone()?;
             Some(Claim { root, path: vec![], bytes: holder.memory(&seen.live).unwrap_or(0..0), holder, target: None })

@@ -8,7 +8,9 @@ mod holdings;
 mod live;
 mod operands;
 mod regions;
+mod resident;
 mod roots;
+mod stacks;
 mod stopped;
 mod target;
 
@@ -90,6 +92,8 @@ impl Value {
 /// One stop of a program. It is stale once any thread has run, except by its own `step`.
 pub struct View<'a> {
     threads: BTreeMap<u32, Seen>,
+    /// Whether shells and other launchers take faults too.
+    pub includes_launchers: bool,
     system_libraries: bool,
     step: &'a mut dyn FnMut(Tid) -> Result<bool>,
 }
@@ -99,7 +103,7 @@ struct Seen {
     thread: Thread,
     process: Rc<Process>,
     live: Live,
-    frames: OnceCell<Vec<dwarf::Frame>>,
+    walk: OnceCell<dwarf::Walk>,
 }
 
 struct Process {
@@ -108,6 +112,10 @@ struct Process {
     space: AddressSpace,
     pages: Rc<Pages>,
     maps: OnceCell<Vec<MemoryMap>>,
+    resident: OnceCell<Vec<Range<u64>>>,
+    /// Each with the number of its thread.
+    suspended: OnceCell<Vec<(u32, dwarf::Walk)>>,
+    is_launcher: OnceCell<bool>,
     globals: OnceCell<Vec<(Range<u64>, dwarf::Variable)>>,
 }
 
@@ -123,16 +131,20 @@ impl<'a> View<'a> {
         for &thread in threads {
             let process = match processes.entry(thread.pid) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert(Rc::new(Process::open(thread.tid, system_libraries)?)),
+                Entry::Vacant(entry) => entry.insert(Rc::new(Process::open(thread.tid)?)),
             };
             let live = Live::new(thread.tid, process.pages.clone())?;
-            seen.insert(thread.number, Seen { thread, process: process.clone(), live, frames: OnceCell::new() });
+            seen.insert(thread.number, Seen { thread, process: process.clone(), live, walk: OnceCell::new() });
         }
-        Ok(Self { threads: seen, system_libraries, step })
+        Ok(Self { threads: seen, includes_launchers: false, system_libraries, step })
     }
 
     fn seen(&self, thread: u32) -> Result<&Seen> {
         self.threads.get(&thread).with_context(|| format!("there is no thread {thread}"))
+    }
+
+    fn suspended<'s>(&'s self, seen: &'s Seen) -> Result<Vec<&'s dwarf::Walk>> {
+        stacks::suspended(seen, &self.threads_of(seen.process.id()))
     }
 
     fn threads_of(&self, process: u32) -> Vec<&Seen> {
@@ -141,25 +153,37 @@ impl<'a> View<'a> {
 }
 
 impl Seen {
+    fn walk(&self) -> &dwarf::Walk {
+        self.walk.get_or_init(|| self.process.space.walk(&self.live, MAX_FRAMES))
+    }
+
     fn frames(&self) -> &[dwarf::Frame] {
-        self.frames.get_or_init(|| self.process.space.frames(&self.live, MAX_FRAMES))
+        &self.walk().frames
     }
 }
 
 impl Process {
-    fn open(tid: Tid, system_libraries: bool) -> Result<Self> {
-        let (space, pages) = (AddressSpace::of_process(tid.0, system_libraries)?, Pages::open(tid)?);
-        Ok(Self { tid, space, pages, maps: OnceCell::new(), globals: OnceCell::new() })
+    fn open(tid: Tid) -> Result<Self> {
+        Ok(Self {
+            tid,
+            space: AddressSpace::of_process(tid.0, false)?,
+            pages: Pages::open(tid)?,
+            maps: OnceCell::new(),
+            resident: OnceCell::new(),
+            suspended: OnceCell::new(),
+            is_launcher: OnceCell::new(),
+            globals: OnceCell::new(),
+        })
     }
 
     fn id(&self) -> u32 {
         self.tid.0 as u32
     }
 
-    /// A shell that waits for the program is no part of it.
-    fn is_shell(&self) -> bool {
-        let executable = std::fs::read_link(self.tid.proc("exe")).unwrap_or_default();
-        ["sh", "ash", "bash", "dash", "ksh", "tcsh", "zsh"].iter().any(|shell| executable.ends_with(shell))
+    fn is_launcher(&self) -> bool {
+        *self
+            .is_launcher
+            .get_or_init(|| std::fs::read_link(self.tid.proc("exe")).is_ok_and(|path| site::is_launcher(&path)))
     }
 
     fn maps(&self) -> Result<&[MemoryMap]> {
@@ -192,7 +216,7 @@ fn site_variable(thread: u32, variable: dwarf::Variable) -> site::Variable<Value
 }
 
 fn unwind(tid: Tid, most: usize) -> Result<Vec<dwarf::Frame>> {
-    let process = Process::open(tid, false)?;
+    let process = Process::open(tid)?;
     Ok(process.space.frames(&Live::new(tid, process.pages.clone())?, most))
 }
 

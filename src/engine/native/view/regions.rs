@@ -2,20 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::File,
     ops::Range,
-    os::unix::fs::FileExt,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result};
 use object::{Object, ObjectSection, ObjectSegment, SectionKind};
-use procfs::process::{MMPermissions, MMapPath, MemoryMap};
+use procfs::process::{MMapPath, MemoryMap};
 
-use super::{Process, Seen, live::PAGE, mapping_at};
+use super::{Process, Seen, live::PAGE, mapping_at, stacks};
 use crate::{
-    dwarf::Loaded,
+    dwarf::{End, Loaded},
     site::{Span, complement, overlaps},
     sys::mapping::map_file,
 };
@@ -24,9 +22,6 @@ use crate::{
 const RED_ZONE: u64 = 128;
 /// A stack this shallow is unwound to find its top. In a deeper one, the C library's 2 KB above the top hardly count.
 const SHALLOW_FRAMES: usize = 256;
-/// In an entry of `/proc/PID/pagemap`.
-const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-const PAGES_A_READ: u64 = 1 << 16;
 
 /// Where an ELF file keeps its data, in its own addresses.
 #[derive(Default)]
@@ -83,15 +78,7 @@ impl Image {
 pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
     let process = &*first.process;
     let maps = process.maps()?;
-    let private_data = maps.iter().filter(|map| map.perms.contains(MMPermissions::WRITE | MMPermissions::PRIVATE));
-    let writable: Vec<_> = private_data.map(|map| map.address.0..map.address.1).collect();
-    let pagemap = File::open(process.tid.proc("pagemap")).context("faultSite = memory needs /proc/PID/pagemap")?;
-    let resident = writable.iter().map(|bytes| resident(&pagemap, bytes.clone())).collect::<Result<Vec<_>>>()?.concat();
-    process.pages.untouched.get_or_init(|| {
-        let absent = complement(resident.clone());
-        let is_anonymous = |bytes: &&Range<u64>| mapping_at(maps, bytes.start).is_some_and(|map| map.inode == 0);
-        writable.iter().filter(is_anonymous).flat_map(|bytes| overlaps(bytes.clone(), &absent)).collect()
-    });
+    let (writable, resident) = (process.writable()?, process.resident()?);
     let mut spans = vec![];
     let mut add = |seen: &Seen, bytes: Range<u64>| {
         let (process, thread) = (process.id(), seen.thread.number);
@@ -124,15 +111,15 @@ pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool
         if is_anonymous && !system_libraries {
             not_heap.push(whole_pages(thread_locals.start..pointer + PAGE / 2));
         }
-        let stack = stack(seen, maps, thread_locals.start);
+        let stack = stack(seen, all, thread_locals.start)?;
         not_heap.extend(stack.as_ref().map(|(reserved, _)| reserved.clone()));
         if chosen.contains(&seen.thread.number) {
-            stack.into_iter().map(|(_, in_use)| in_use).chain([thread_locals]).for_each(|bytes| add(seen, bytes));
+            stack.into_iter().flat_map(|(_, in_use)| in_use).chain([thread_locals]).for_each(|bytes| add(seen, bytes));
         }
     }
 
     let heap = complement(not_heap);
-    resident.into_iter().flat_map(|bytes| overlaps(bytes, &heap)).for_each(|bytes| add(first, bytes));
+    resident.iter().flat_map(|bytes| overlaps(bytes.clone(), &heap)).for_each(|bytes| add(first, bytes));
     Ok(spans)
 }
 
@@ -140,25 +127,31 @@ fn whole_pages(bytes: Range<u64>) -> Range<u64> {
     bytes.start / PAGE * PAGE..bytes.end.saturating_add(PAGE - 1) / PAGE * PAGE
 }
 
-/// The memory set aside for the thread's stack, and the part in use. `None` if it runs on a piece of the heap.
-fn stack(seen: &Seen, maps: &[MemoryMap], thread_locals: u64) -> Option<(Range<u64>, Range<u64>)> {
-    let pointer = seen.live.registers.rsp;
-    let map = mapping_at(maps, pointer)?;
-    let (start, end) = map.address;
-    let bottom = pointer.saturating_sub(RED_ZONE).max(start);
-    if map.pathname == MMapPath::Stack {
-        return Some((start..end, bottom..seen.thread.stack_top.unwrap_or(end).min(end)));
+/// The memory set aside for a thread's own stack, and the parts in use.
+type Stack = (Range<u64>, Vec<Range<u64>>);
+
+/// `None` if it is a piece of the heap. Other stacks that the thread runs on count as whatever they are part of.
+fn stack(seen: &Seen, all: &[&Seen], thread_locals: u64) -> Result<Option<Stack>> {
+    let Some((map, mut own)) = stacks::own_stack(seen)?.filter(|(map, _)| map.pathname != MMapPath::Heap) else {
+        return Ok(None);
+    };
+    let is_first = map.pathname == MMapPath::Stack;
+    if !is_first {
+        own.end = thread_locals.max(own.start);
     }
-    if map.pathname == MMapPath::Heap
-        || seen.thread.tid.pid() == seen.thread.pid
-        || !(pointer..end).contains(&thread_locals)
-    {
-        return None;
-    }
-    let frames = seen.process.space.frames(&seen.live, SHALLOW_FRAMES);
-    let outermost = frames.last().filter(|frame| frames.len() < SHALLOW_FRAMES && frame.position().in_system_library);
-    let top = outermost.map(|frame| frame.stack_pointer).filter(|top| (pointer..thread_locals).contains(top));
-    Some((start..thread_locals, bottom..top.unwrap_or(thread_locals)))
+    let reserved = own.start..if is_first { map.address.1 } else { own.end };
+    let shallow = seen.process.space.walk(&seen.live, SHALLOW_FRAMES);
+    let is_plain = own.contains(&seen.live.registers.rsp) && !seen.process.space.makes_contexts();
+    let walk = if shallow.end == End::Limit && is_plain { Some(&shallow) } else { stacks::first_stack(seen, all)? };
+    let pointers = walk.iter().flat_map(|walk| &walk.frames).map(|frame| frame.stack_pointer);
+    let Some(lowest) = pointers.filter(|pointer| own.contains(pointer)).min() else {
+        // Where its frames end is not known, so all that was ever used counts.
+        return Ok(Some((reserved, overlaps(own, seen.process.resident()?).collect())));
+    };
+    let outermost = walk.filter(|walk| walk.end == End::Start && !is_first).and_then(|walk| walk.frames.last());
+    let top = outermost.map(|frame| frame.stack_pointer).filter(|top| (lowest..own.end).contains(top));
+    let in_use = lowest.saturating_sub(RED_ZONE).max(own.start)..top.unwrap_or(own.end);
+    Ok(Some((reserved, vec![in_use])))
 }
 
 fn interpreter_base(process: &Process) -> Result<Option<u64>> {
@@ -178,22 +171,4 @@ fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> V
     // It maps at least two pages at a time.
     let runs = own.chunk_by(|page, next| page + PAGE == *next);
     runs.map(|run| run[0]..run[0] + PAGE * run.len().max(2) as u64).collect()
-}
-
-/// The runs of pages around `bytes` that the program has touched.
-fn resident(pagemap: &File, bytes: Range<u64>) -> Result<Vec<Range<u64>>> {
-    let mut runs: Vec<Range<u64>> = vec![];
-    let end = bytes.end.div_ceil(PAGE);
-    for first in (bytes.start / PAGE..end).step_by(PAGES_A_READ as usize) {
-        let mut entries = vec![0; (end - first).min(PAGES_A_READ) as usize * 8];
-        pagemap.read_exact_at(&mut entries, first * 8).context("cannot read /proc/PID/pagemap")?;
-        for (entry, page) in entries.as_chunks().0.iter().zip(first..) {
-            match runs.last_mut() {
-                _ if u64::from_le_bytes(*entry) & PRESENT_OR_SWAPPED == 0 => {}
-                Some(run) if run.end == page * PAGE => run.end += PAGE,
-                _ => runs.push(page * PAGE..(page + 1) * PAGE),
-            }
-        }
-    }
-    Ok(runs)
 }

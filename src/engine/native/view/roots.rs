@@ -45,21 +45,25 @@ pub struct Roots<'a> {
     pub maps: &'a [MemoryMap],
     /// Never empty.
     threads: Vec<&'a Seen>,
-    system_libraries: bool,
+    suspended: Vec<(&'a Seen, &'a dwarf::Walk)>,
 }
 
 impl<'a> Roots<'a> {
     pub fn new(view: &'a View, process: u32) -> Result<Self> {
         let threads = view.threads_of(process);
         let process = &*threads.first().context("there is no such process")?.process;
-        Ok(Self { process, maps: process.maps()?, threads, system_libraries: view.system_libraries })
+        let mut suspended = vec![];
+        for &seen in &threads {
+            suspended.extend(view.suspended(seen)?.into_iter().map(|walk| (seen, walk)));
+        }
+        Ok(Self { process, maps: process.maps()?, threads, suspended })
     }
 
     /// By address.
     fn globals(&self) -> &'a [(Range<u64>, dwarf::Variable)] {
         self.process.globals.get_or_init(|| {
             let modules = self.process.space.modules();
-            let own = modules.iter().filter(|loaded| self.system_libraries || !loaded.is_system_library);
+            let own = modules.iter().filter(|loaded| !loaded.is_system_library);
             let all = own.flat_map(|loaded| self.process.space.globals(&self.threads[0].live, loaded));
             let mut all: Vec<_> =
                 all.filter_map(|global| Some((bytes_of(self.threads[0], &global)?, global))).collect();
@@ -72,13 +76,23 @@ impl<'a> Roots<'a> {
     pub fn holder(&self, address: u64) -> Option<Root<'a>> {
         let map = mapping_at(self.maps, address)?;
         let in_map = |pointer| (map.address.0..map.address.1).contains(&pointer);
-        let near =
-            self.threads.iter().filter(|seen| in_map(seen.live.registers.rsp) || in_map(seen.live.registers.fs_base));
-        near.copied().find_map(|seen| holder_in_thread(seen, address)).or_else(|| {
-            let globals = (!matches!(map.pathname, MMapPath::Heap | MMapPath::Stack)).then(|| self.globals())?;
-            let (bytes, global) = globals[..globals.partition_point(|(bytes, _)| bytes.start <= address)].last()?;
-            bytes.contains(&address).then(|| Root { seen: self.threads[0], variable: global.clone() })
-        })
+        let is_near = |seen: &&Seen| {
+            let registers = &seen.live.registers;
+            // On a signal's own stack, it has frames elsewhere too.
+            let is_away = || !mapping_at(self.maps, registers.rsp).is_some_and(|map| map.pathname == MMapPath::Stack);
+            in_map(registers.rsp) || in_map(registers.fs_base) || map.pathname == MMapPath::Stack && is_away()
+        };
+        let running = self.threads.iter().copied().filter(is_near).map(|seen| (seen, seen.walk()));
+        let stacks = running.chain(self.suspended.iter().copied());
+        // A stack may lie in a variable of another, which makes the worse name.
+        let locals = stacks.filter_map(|(seen, walk)| holder_in_stack(seen, &walk.frames, address));
+        locals.min_by_key(|root| bytes_of(root.seen, &root.variable).map(|bytes| bytes.end - bytes.start)).or_else(
+            || {
+                let globals = (!matches!(map.pathname, MMapPath::Heap | MMapPath::Stack)).then(|| self.globals())?;
+                let (bytes, global) = globals[..globals.partition_point(|(bytes, _)| bytes.start <= address)].last()?;
+                bytes.contains(&address).then(|| Root { seen: self.threads[0], variable: global.clone() })
+            },
+        )
     }
 
     /// Globals first, then each stack from its outermost frame: the longer a name lives, the more it tells.
@@ -98,10 +112,10 @@ impl<'a> Roots<'a> {
             .map(|(_, global)| global)
             .filter(|global| is_wanted(global))
             .for_each(|global| add(self.threads[0], global.clone()));
-        for &seen in &self.threads {
+        for (seen, walk) in self.threads.iter().map(|&seen| (seen, seen.walk())).chain(self.suspended.iter().copied()) {
             // By pc and depth of inlining: how many more of the frames there are worth a look.
             let mut repeats = HashMap::new();
-            for inlined in seen.frames().chunk_by(|a, b| (a.pc, a.stack_pointer) == (b.pc, b.stack_pointer)).rev() {
+            for inlined in walk.frames.chunk_by(|a, b| (a.pc, a.stack_pointer) == (b.pc, b.stack_pointer)).rev() {
                 for (depth, frame) in inlined.iter().rev().enumerate() {
                     let left = repeats.entry((frame.pc, depth)).or_insert(wanted.map_or(CHEAP_REPEATS, |_| usize::MAX));
                     if *left > 0 {
@@ -117,8 +131,14 @@ impl<'a> Roots<'a> {
 }
 
 /// A local or thread-local variable.
-fn holder_in_thread(seen: &Seen, address: u64) -> Option<Root<'_>> {
-    let frames = seen.frames();
+fn holder_in_stack<'a>(seen: &'a Seen, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
+    // A signal's own stack may lie above the one that was interrupted.
+    let mut pieces = frames.chunk_by(|callee, caller| callee.stack_pointer <= caller.stack_pointer);
+    pieces.find_map(|frames| holder_in_frames(seen, frames, address))
+}
+
+/// Their stack pointers ascend.
+fn holder_in_frames<'a>(seen: &'a Seen, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
     let stack_pointer_before =
         |index: usize| frames.get(index.saturating_sub(1)).map_or(0, |frame| frame.stack_pointer);
     let first_from = |pointer| frames.partition_point(|frame| frame.stack_pointer < pointer);

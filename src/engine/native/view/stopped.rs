@@ -15,9 +15,11 @@ use super::{
     operands::{self, LONGEST_INSTRUCTION},
     regions,
     roots::Roots,
-    site_frame, site_frames, site_variable,
+    site_frame, site_frames, site_variable, stacks,
 };
-use crate::site::{self, Cell, Frame, Holding, Kind, Operand, Shape, Span, Step, Stopped, Storage, Variable, Wanted};
+use crate::site::{
+    self, Cell, Frame, Holding, Kind, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable, Wanted,
+};
 
 impl Stopped for View<'_> {
     type Value = Value;
@@ -27,11 +29,35 @@ impl Stopped for View<'_> {
     }
 
     fn threads(&mut self) -> Result<Vec<u32>> {
-        Ok(self.threads.keys().copied().collect())
+        let kept = self.threads.iter().filter(|(_, seen)| self.includes_launchers || !seen.process.is_launcher());
+        Ok(kept.map(|(&number, _)| number).collect())
     }
 
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         Ok(site_frames(self.seen(thread)?.frames()))
+    }
+
+    fn describe_system_libraries(&mut self) {
+        if self.system_libraries {
+            self.threads.values().for_each(|seen| seen.process.space.describe_system_libraries());
+        }
+    }
+
+    fn suspended_frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
+        Ok(self.suspended(self.seen(thread)?)?.into_iter().flat_map(|walk| site_frames(&walk.frames)).collect())
+    }
+
+    fn unseen_calls(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        stacks::unseen_calls(self.seen(thread)?)
+    }
+
+    fn unseen_variables(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        let seen = self.seen(thread)?;
+        stacks::unseen_variables(seen, &self.threads_of(seen.process.id()))
+    }
+
+    fn affordable_elements(&self) -> u32 {
+        1 << 21
     }
 
     fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
@@ -46,7 +72,9 @@ impl Stopped for View<'_> {
 
     fn variables(&mut self, thread: u32, frame: usize) -> Result<Vec<Variable<Value>>> {
         let seen = self.seen(thread)?;
-        let variables = seen.frames().get(frame).context("there is no such frame")?.variables(&seen.live);
+        let suspended = self.suspended(seen)?.into_iter().flat_map(|walk| &walk.frames);
+        let frame = seen.frames().iter().chain(suspended).nth(frame).context("there is no such frame")?;
+        let variables = frame.variables(&seen.live);
         Ok(variables.into_iter().map(|variable| site_variable(thread, variable)).collect())
     }
 
@@ -121,7 +149,7 @@ impl Stopped for View<'_> {
             return Ok(false);
         }
         seen.process.pages.forget();
-        (seen.live, seen.frames) = (Live::new(seen.thread.tid, seen.process.pages.clone())?, OnceCell::new());
+        (seen.live, seen.walk) = (Live::new(seen.thread.tid, seen.process.pages.clone())?, OnceCell::new());
         Ok(true)
     }
 
@@ -133,9 +161,6 @@ impl Stopped for View<'_> {
         }
         let mut firsts: Vec<_> = firsts.into_values().collect();
         firsts.sort_by_key(|seen| seen.thread.number);
-        if self.threads.values().any(|seen| !seen.process.is_shell()) {
-            firsts.retain(|seen| !seen.process.is_shell());
-        }
         let mut spans = vec![];
         for first in firsts {
             spans.extend(regions::spans(first, &self.threads_of(first.process.id()), threads, system_libraries)?);

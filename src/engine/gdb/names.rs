@@ -1,0 +1,50 @@
+//! What the filters could match in a program that GDB has run.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{
+    debugger::Debugger,
+    modules::{Modules, is_system_library, locate},
+};
+use crate::{
+    config::Population,
+    dwarf::Module,
+    fault::Site,
+    site::{Names, Part},
+};
+
+pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysroot` or `set solib-search-path`";
+
+/// Those of the program and of every library that it has loaded under this GDB, if only for a while.
+pub fn names(gdb: &mut Debugger, population: &Population) -> Result<Names> {
+    let (modules, needs_variables) = (Modules::new(&mut gdb.mi)?, population.site == Site::Variable);
+    let Some(main) = modules.main() else {
+        ensure!(
+            !needs_variables && !Names::are_needed(population),
+            "GDB knows no program; add `file PROGRAM` to gdbInitStrings"
+        );
+        return Ok(Names::default());
+    };
+    let mut paths: Vec<PathBuf> = modules.all.iter().map(|module| module.path.clone()).collect();
+    for library in &gdb.libraries {
+        paths.push(locate(&mut gdb.mi, library)?);
+    }
+    paths.sort_by_key(|path| (*path != main.path, path.clone()));
+    paths.dedup();
+    let (mut parts, mut caveats) = (vec![], vec![]);
+    for path in &paths {
+        let is_system_library = *path != main.path && is_system_library(path);
+        if let Ok(module) = Module::open(path) {
+            parts.push(Part { path, module, is_system_library });
+        } else if !is_system_library && (needs_variables || Names::are_needed(population)) {
+            let name = path.display();
+            ensure!(*path != main.path, "cannot read {name}; give GDB a copy on this machine with `file`");
+            caveats.push(format!("cannot read {name}, so its names are unknown; {COPY_LIBRARIES}"));
+        }
+    }
+    let mut names = Names::of(&parts, population)?;
+    names.caveats.extend(caveats);
+    Ok(names)
+}

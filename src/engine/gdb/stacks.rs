@@ -1,0 +1,204 @@
+//! Whether GDB's list of a thread's frames is true and complete.
+//!
+//! Where code has no unwind table, GDB guesses: it may stop short, leave out callers, or show calls that have long
+//! returned. On x86-64 its list is then checked against a walk of our own.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, hash_map::Entry},
+};
+
+use anyhow::{Error, Result};
+
+use super::{
+    modules::{Modules, is_system_library, locate},
+    names::COPY_LIBRARIES,
+};
+use crate::{
+    dwarf::{self, AddressSpace, End, Suspect, Walk},
+    mi::Session,
+    site::{Frame, Unseen},
+};
+
+/// Past this depth a stack is taken to be a runaway recursion.
+pub const MAX_FRAMES: usize = 100_000;
+pub const SIGNAL_FRAME: &str = "<signal handler called>";
+const USE_PTRACE: &str = "use engine = ptrace";
+const PAGE: u64 = 4096;
+/// By DWARF number.
+const REGISTERS: [&str; 17] = [
+    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+];
+
+/// One thread's stack, as GDB lists it.
+pub struct Listed<'a> {
+    pub modules: &'a Modules,
+    pub space: &'a AddressSpace,
+    /// GDB's number for the thread.
+    pub id: u64,
+    pub frames: &'a [Frame],
+}
+
+impl Listed<'_> {
+    /// The calls that are missing from the list, or are in it by mistake.
+    pub fn unseen_calls(&self, mi: &mut Session) -> Result<Option<Unseen>> {
+        let Some(last) = self.frames.last().filter(|_| self.frames.len() < MAX_FRAMES) else {
+            return Ok(Some(self.unseen(format!("GDB cannot list a stack, or it has over {MAX_FRAMES} frames"), None)));
+        };
+        let guessed = (0..self.frames.len()).find(|&index| self.is_guess_after(index));
+        if guessed.is_none() && self.is_complete(mi, last)? {
+            return Ok(None);
+        }
+        let doubted = guessed.map_or(last, |index| &self.frames[index]);
+        if let Some(unseen) = self.unreadable_file(mi, doubted)? {
+            return Ok(Some(unseen));
+        }
+        let suspects = if self.is_x86_64() { self.disagreement(mi)? } else { None };
+        let place =
+            doubted.function.as_ref().map_or(format!("the code at {:#x}", doubted.pc), |name| format!("`{name}`"));
+        let unseen = self.unseen(format!("GDB cannot unwind the stack past {place}"), suspects);
+        Ok(Some(unseen).filter(|unseen| unseen.suspects.as_ref().is_none_or(|suspects| !suspects.is_empty())))
+    }
+
+    pub fn unseen_variables(&self, mi: &mut Session) -> Result<Option<Unseen>> {
+        if self.space.makes_contexts() {
+            return Ok(Some(self.unseen("GDB shows no stack that swapcontext has suspended".to_owned(), None)));
+        }
+        let mut modules = self.frames.iter().filter_map(|frame| self.modules.at(frame.pc));
+        match modules.find(|module| !module.is_system_library() && module.file().is_none()) {
+            Some(module) => Ok(Some(cannot_read(module.path.display()))),
+            None => self.unseen_calls(mi),
+        }
+    }
+
+    fn is_x86_64(&self) -> bool {
+        self.modules.main().and_then(|main| main.file()).is_some_and(|(file, _)| file.is_x86_64())
+    }
+
+    fn unseen(&self, cause: String, suspects: Option<Vec<Suspect>>) -> Unseen {
+        Unseen { cause, remedy: self.is_x86_64().then(|| USE_PTRACE.to_owned()), suspects }
+    }
+
+    /// Whether GDB had to guess this frame's caller. On other processors, prologues are regular enough to read.
+    fn is_guess_after(&self, index: usize) -> bool {
+        let frame = &self.frames[index];
+        let is_interrupted =
+            self.frames[..index].iter().rfind(|callee| callee.pc != frame.pc).is_none_or(is_signal_frame);
+        let has_table = || self.space.function_range(frame.pc.wrapping_sub(u64::from(!is_interrupted))).is_some();
+        // What only GDB can read, such as the vDSO or a board's C library, is taken to have tables.
+        let is_known = |module: &super::modules::Module| module.file().is_none() || !self.is_x86_64() || has_table();
+        !is_signal_frame(frame) && !self.modules.at(frame.pc).is_some_and(is_known)
+    }
+
+    fn is_complete(&self, mi: &mut Session, last: &Frame) -> Result<bool> {
+        if last.function.as_deref() == Some("main") {
+            return Ok(true);
+        }
+        let (id, index) = (self.id, self.frames.len() - 1);
+        let command = format!("-interpreter-exec --thread {id} --frame {index} console \"info frame\"");
+        let Ok(reply) = mi.attempt(&command)? else { return Ok(false) };
+        // It gives no reason where it stopped by choice, at the main program of any language.
+        let reason = reply.console.lines().find_map(|line| line.trim().strip_prefix("Outermost frame: "));
+        // Not every C library marks the code that starts a thread.
+        let began_in_library = last.in_system_library && self.frames.iter().any(Frame::is_own);
+        Ok(reason.is_none_or(|reason| reason == "outermost") || began_in_library && !self.is_x86_64())
+    }
+
+    /// Code in no file that GDB knows may be that of a library that it could not find.
+    fn unreadable_file(&self, mi: &mut Session, frame: &Frame) -> Result<Option<Unseen>> {
+        if self.modules.at(frame.pc).is_some() {
+            return Ok(None);
+        }
+        let listed = mi.attempt("-file-list-shared-libraries")?.map(|reply| reply.fields).ok();
+        for name in
+            listed.iter().flat_map(|fields| fields.list("shared-libraries")).filter_map(|one| one.text("host-name"))
+        {
+            let path = locate(mi, name)?;
+            let is_needed = !self.is_x86_64() || !is_system_library(&path);
+            if is_needed && !self.modules.all.iter().any(|module| module.path == path) {
+                return Ok(Some(cannot_read(name)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The frames of both lists from where they part. `None` if ours does not reach the thread's beginning either.
+    fn disagreement(&self, mi: &mut Session) -> Result<Option<Vec<Suspect>>> {
+        let thread = Remote { mi: RefCell::new(mi), id: self.id, pages: RefCell::default(), lost: OnceCell::new() };
+        let Walk { frames: own, end } = self.space.walk(&thread, MAX_FRAMES);
+        let mut listed: Vec<_> = self.frames.iter().map(|frame| frame.pc).collect();
+        listed.dedup();
+        let (mut listed, mut agreed, mut has_table) = (&listed[..], 0, true);
+        for place in own.chunk_by(|callee, caller| callee.pc == caller.pc) {
+            // With a table, the only frames that GDB adds are those of tail calls.
+            let at = listed.iter().position(|&pc| pc == place[0].pc).filter(|&at| at == 0 || has_table);
+            let Some(at) = at else { break };
+            (listed, agreed, has_table) = (&listed[at + 1..], agreed + place.len(), place[0].has_table());
+            // GDB would look for the callers' variables in registers that no longer hold them.
+            if !has_table && place.iter().any(dwarf::Frame::has_moved_registers) {
+                break;
+            }
+        }
+        let mut suspects: Vec<_> = own[agreed..].iter().map(dwarf::Frame::suspect).collect();
+        suspects.extend(self.space.suspects(&thread, listed.iter().copied()));
+        thread.lost.into_inner().map_or(Ok(matches!(end, End::Main | End::Start).then_some(suspects)), Err)
+    }
+}
+
+fn is_signal_frame(frame: &Frame) -> bool {
+    frame.function.as_deref() == Some(SIGNAL_FRAME)
+}
+
+fn cannot_read(file: impl std::fmt::Display) -> Unseen {
+    Unseen { cause: format!("cannot read {file}"), remedy: Some(COPY_LIBRARIES.to_owned()), suspects: None }
+}
+
+/// An x86-64 thread, read through GDB.
+struct Remote<'a> {
+    mi: RefCell<&'a mut Session>,
+    id: u64,
+    /// Empty if it cannot be read.
+    pages: RefCell<HashMap<u64, Vec<u8>>>,
+    /// Why GDB stopped answering.
+    lost: OnceCell<Error>,
+}
+
+impl Remote<'_> {
+    fn ask(&self, command: &str) -> Option<crate::mi::Value> {
+        if self.lost.get().is_some() {
+            return None;
+        }
+        let answer = self.mi.borrow_mut().attempt(command).map_err(|error| self.lost.set(error));
+        Some(answer.ok()?.ok()?.fields)
+    }
+
+    fn page(&self, number: u64) -> Option<Vec<u8>> {
+        let answer = self.ask(&format!("-data-read-memory-bytes {:#x} {PAGE}", number * PAGE))?;
+        hex::decode(answer.list("memory").first()?.text("contents")?).ok().filter(|page| page.len() == PAGE as usize)
+    }
+}
+
+impl dwarf::Thread for Remote<'_> {
+    fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
+        let mut pages = self.pages.borrow_mut();
+        into.iter_mut().zip(0..).all(|(byte, offset)| {
+            let at = address.wrapping_add(offset);
+            let page = match pages.entry(at / PAGE) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.page(at / PAGE).unwrap_or_default()),
+            };
+            page.get((at % PAGE) as usize).map(|read| *byte = *read).is_some()
+        })
+    }
+
+    fn register(&self, number: u16) -> Option<Vec<u8>> {
+        let (id, name) = (self.id, REGISTERS.get(usize::from(number))?);
+        let answer =
+            self.ask(&format!("-data-evaluate-expression --thread {id} --frame 0 \"(unsigned long long)${name}\""))?;
+        Some(answer.number("value")?.to_le_bytes().to_vec())
+    }
+
+    fn thread_pointer(&self) -> Option<u64> {
+        None
+    }
+}

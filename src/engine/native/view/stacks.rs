@@ -1,0 +1,114 @@
+//! A thread's stacks beside the one that it runs on, and the frames that none of them shows.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use procfs::process::{MMapPath, MemoryMap};
+
+use super::{MAX_FRAMES, Seen, mapping_at};
+use crate::{
+    dwarf::{self, End, Walk},
+    site::{Unseen, overlaps},
+};
+
+/// How far above its last known frame a stack that is not the thread's own may go on.
+const LONGEST_OTHER_STACK: u64 = 8 << 20;
+
+/// The memory of the stack that the thread began on, and the mapping that it lies in.
+pub fn own_stack(seen: &Seen) -> Result<Option<(&MemoryMap, Range<u64>)>> {
+    let (maps, registers) = (seen.process.maps()?, &seen.live.registers);
+    // The C library puts a thread's record, which the thread pointer points at, above its stack.
+    let below_record = mapping_at(maps, registers.fs_base).map(|map| (map, map.address.0..registers.fs_base));
+    let is_there = |pointer| below_record.as_ref().is_some_and(|(_, bytes)| bytes.contains(&pointer));
+    let is_forked_from_thread = || is_there(registers.rsp) && seen.walk().end == End::Start;
+    if seen.thread.tid.pid() != seen.thread.pid || is_forked_from_thread() {
+        return Ok(below_record);
+    }
+    let first = maps.iter().find(|map| map.pathname == MMapPath::Stack);
+    Ok(first.map(|map| (map, map.address.0..seen.thread.stack_top.unwrap_or(u64::MAX).min(map.address.1))))
+}
+
+/// The suspended stacks of a thread, among `all` the threads of its process. Coroutines count as the first thread's.
+pub fn suspended<'a>(seen: &'a Seen, all: &[&Seen]) -> Result<Vec<&'a Walk>> {
+    let process = &*seen.process;
+    if process.suspended.get().is_none() {
+        let mut found = vec![];
+        if process.space.makes_contexts() {
+            let running: Vec<_> = all.iter().map(|seen| seen.walk()).collect();
+            for walk in process.space.suspended(&seen.live, process.resident()?, &running, MAX_FRAMES) {
+                let mut owner = all.first().filter(|_| walk.end == End::Coroutine);
+                for other in all.iter().filter(|other| !is_whole(&walk) || !is_whole(other.walk())) {
+                    let top = walk.frames.last().map_or(0, |frame| frame.stack_pointer);
+                    owner =
+                        if own_stack(other)?.is_some_and(|(_, own)| own.contains(&top)) { Some(other) } else { owner };
+                }
+                found.extend(owner.map(|owner| (owner.thread.number, walk)));
+            }
+        }
+        process.suspended.get_or_init(|| found);
+    }
+    let all = process.suspended.get().into_iter().flatten();
+    Ok(all.filter(|(thread, _)| *thread == seen.thread.number).map(|(_, walk)| walk).collect())
+}
+
+/// Whether it goes back to the beginning of a thread.
+fn is_whole(walk: &Walk) -> bool {
+    matches!(walk.end, End::Main | End::Start)
+}
+
+/// The walk of the stack that the thread began on, running or suspended.
+pub fn first_stack<'a>(seen: &'a Seen, all: &[&Seen]) -> Result<Option<&'a Walk>> {
+    if is_whole(seen.walk()) {
+        return Ok(Some(seen.walk()));
+    }
+    Ok(suspended(seen, all)?.into_iter().find(|walk| is_whole(walk)))
+}
+
+/// The callers that the running stack's walk did not reach.
+pub fn unseen_calls(seen: &Seen) -> Result<Option<Unseen>> {
+    let walk = seen.walk();
+    let Some(last) = walk.frames.last().filter(|_| matches!(walk.end, End::Stuck | End::Limit)) else {
+        return Ok(None);
+    };
+    let (thread, from) = (seen.thread.number, last.stack_pointer);
+    let end = match own_stack(seen)?.filter(|(_, own)| own.contains(&from)) {
+        Some((_, own)) => own.end,
+        None => {
+            mapping_at(seen.process.maps()?, from).map_or(from, |map| map.address.1.min(from + LONGEST_OTHER_STACK))
+        }
+    };
+    let place = last.position().function.map_or(format!("the code at {:#x}", last.pc), |name| format!("`{name}`"));
+    let cause = match walk.end {
+        End::Limit => format!("the stack of thread {thread} has more than {MAX_FRAMES} frames"),
+        _ => format!("the stack of thread {thread} cannot be unwound past {place}"),
+    };
+    Ok(Some(Unseen { cause, remedy: None, suspects: Some(suspects(seen, from..end)?) }))
+}
+
+/// The frames whose variables cannot be listed.
+pub fn unseen_variables(seen: &Seen, all: &[&Seen]) -> Result<Option<Unseen>> {
+    let space = &seen.process.space;
+    let mut unnamed = seen.frames().iter().filter(|frame| !frame.has_table());
+    if let Some(path) = unnamed.find_map(|frame| space.unreadable_library(&seen.live, frame.pc)) {
+        let (cause, remedy) = (format!("cannot read {}", path.display()), "keep that file while the program runs");
+        return Ok(Some(Unseen { cause, remedy: Some(remedy.to_owned()), suspects: None }));
+    }
+    let calls = unseen_calls(seen)?;
+    if first_stack(seen, all)?.is_some() {
+        return Ok(calls);
+    }
+    let Some((_, own)) = own_stack(seen)? else { return Ok(calls) };
+    if let Some(calls) = calls.filter(|_| own.contains(&seen.live.registers.rsp)) {
+        // It may be on a coroutine's stack in a local array, with its maker's callees below.
+        return Ok(Some(Unseen { suspects: Some(suspects(seen, own)?), ..calls }));
+    }
+    // Whatever has switched stacks may have suspended any number of them.
+    let thread = seen.thread.number;
+    let cause = format!("thread {thread} runs on a coroutine's stack, and swapcontext did not suspend its own");
+    Ok(Some(Unseen { cause, remedy: None, suspects: None }))
+}
+
+fn suspects(seen: &Seen, bytes: Range<u64>) -> Result<Vec<dwarf::Suspect>> {
+    let words = overlaps(bytes, seen.process.resident()?).flat_map(|part| dwarf::words(&seen.live, part));
+    Ok(seen.process.space.suspects(&seen.live, words.map(|(_, word)| word)))
+}

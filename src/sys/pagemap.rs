@@ -1,0 +1,50 @@
+//! Asks `/proc/PID/pagemap` for the pages in use, at no cost for those that are only reserved (Linux 6.7).
+
+use std::{fs::File, io, ops::Range, os::fd::AsRawFd};
+
+const PAGEMAP_SCAN: u32 = 0xc060_6610;
+const PRESENT_OR_SWAPPED: u64 = 3 << 3;
+const RUNS_A_CALL: usize = 512;
+
+/// `struct pm_scan_arg`.
+#[repr(C)]
+#[derive(Default)]
+struct Scan {
+    size: u64,
+    flags: u64,
+    start: u64,
+    end: u64,
+    walk_end: u64,
+    vec: u64,
+    vec_len: u64,
+    max_pages: u64,
+    category_inverted: u64,
+    category_mask: u64,
+    category_anyof_mask: u64,
+    return_mask: u64,
+}
+
+/// The runs of whole pages in `bytes` that are present or swapped, ascending.
+pub fn scan(pagemap: &File, mut bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    let mut runs = vec![];
+    while !bytes.is_empty() {
+        // Each is a start, an end and the categories.
+        let mut found = [[0_u64; 3]; RUNS_A_CALL];
+        let mut scan = Scan {
+            size: size_of::<Scan>() as u64,
+            start: bytes.start,
+            end: bytes.end,
+            vec: found.as_mut_ptr().expose_provenance() as u64,
+            vec_len: RUNS_A_CALL as u64,
+            category_anyof_mask: PRESENT_OR_SWAPPED,
+            return_mask: PRESENT_OR_SWAPPED,
+            ..Scan::default()
+        };
+        // SAFETY: the kernel writes to `scan`, and to at most `vec_len` entries of `found`. Both outlive the call.
+        let count = unsafe { libc::ioctl(pagemap.as_raw_fd(), PAGEMAP_SCAN as _, &raw mut scan) };
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        runs.extend(found[..count].iter().map(|&[start, end, _]| start..end));
+        bytes.start = if count < RUNS_A_CALL { bytes.end } else { found[count - 1][1] };
+    }
+    Ok(runs)
+}
