@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use object::{Object, ObjectSection, SectionKind};
 
 use super::{AddressSpace, Module, Thread};
@@ -17,9 +17,10 @@ const CONTEXT_START: &[u8] = b"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
 const ENDBR64: u64 = 4;
 /// How `clone` ends in glibc and musl: `syscall; hlt`.
 const THREAD_EXIT: &[u8] = b"\x0f\x05\xf4";
-/// The most bytes in the pieces of assembly that start a program, a thread or a context.
+/// The most bytes in the pieces of assembly that start a thread and a program.
 const STUB: u64 = 48;
 const ENTRY_STUB: u64 = 96;
+const LONGEST_SWITCH: u64 = 1024;
 /// How many of the possible entry points before an instruction are tried.
 const NEAREST_ENTRIES: usize = 8;
 
@@ -78,9 +79,21 @@ impl Code<'_> {
         bytes.starts_with(CONTEXT_START) || bytes.ends_with(CONTEXT_START)
     }
 
-    /// Whether it is in the code that runs once that function has returned.
-    pub fn ends_context(&self, address: u64) -> bool {
-        memchr::memmem::find(&self.bytes_from(address.saturating_sub(STUB), STUB), CONTEXT_START).is_some()
+    /// Whether a function has loaded another stack pointer from memory by then, as `swapcontext` does, and not returned.
+    pub fn has_switched_stacks(&self, function: Range<u64>, pc: u64) -> bool {
+        let is_short = function.end.saturating_sub(function.start) <= LONGEST_SWITCH;
+        let bytes = is_short.then(|| self.bytes(function.start..pc)).flatten().unwrap_or_default();
+        Decoder::new(64, &bytes, DecoderOptions::NONE).into_iter().fold(false, |has, instruction| {
+            match instruction.mnemonic() {
+                Mnemonic::Mov => {
+                    has || instruction.op0_register() == Register::RSP
+                        && instruction.memory_base() != Register::RBP
+                        && instruction.op1_kind() == OpKind::Memory
+                }
+                Mnemonic::Ret | Mnemonic::Jmp => false,
+                _ => has,
+            }
+        })
     }
 
     /// Whether it is in the code with which a program, its loader or a thread begins.

@@ -148,27 +148,37 @@ impl Activation {
 
     fn caller(&self, code: Code) -> Result<Self, End> {
         let Code { space, thread } = code;
+        let table = self.rules.and_then(|_| space.function_range(self.address()));
         // No call comes before such a return address, so the table is that of another function, if there is one.
-        let is_past_table =
-            self.rules.zip(self.image).is_none_or(|((table, _), at)| table.code.end <= at.in_file(self.pc));
-        if is_past_table && code.starts_context(self.pc) {
+        let is_past_table = table.as_ref().is_none_or(|function| function.end <= self.pc);
+        // The assembly that switches stacks has tables that say nothing of it.
+        let may_switch = self.is_interrupted || self.rules.is_some_and(|(table, _)| table.body == NO_FRAME);
+        let unsure = table.filter(|_| may_switch);
+        if is_past_table && code.starts_context(self.pc)
+            || unsure.as_ref().is_some_and(|all| code.starts_context(all.start))
+        {
             return Err(End::Coroutine);
+        }
+        let by_code = || {
+            let (registers, is_interrupted) = self.caller_by_code(code)?;
+            Self::new(space, thread, registers, is_interrupted)
+        };
+        if self.is_interrupted && unsure.is_some_and(|function| code.has_switched_stacks(function, self.pc)) {
+            // A context that has not begun has nothing to return to.
+            return by_code().ok_or(End::Coroutine);
         }
         let by_table = self.rules.and_then(|(table, row)| self.caller_by_table(space, thread, table, row));
         let is_first = self.rules.is_some_and(|(_, row)| match &by_table {
             Some(caller) => caller.pc == 0 && !caller.is_interrupted,
             None => row.registers.iter().all(|(register, rule)| register.0 != RIP || *rule == RegisterRule::Undefined),
         });
-        let caller = by_table.filter(|caller| caller.is_interrupted || space.is_code(caller.address())).or_else(|| {
-            // Assembly may move the stack pointer, as `swapcontext` does, without a word in its table.
-            let is_worth_following = self.rules.is_none() || self.is_interrupted;
-            let (registers, is_interrupted) = is_worth_following.then(|| self.caller_by_code(code)).flatten()?;
-            Self::new(space, thread, registers, is_interrupted)
-        });
-        caller.filter(|caller| caller.stack_pointer != self.stack_pointer).ok_or_else(|| {
+        let caller = by_table.filter(|caller| caller.is_interrupted || space.is_code(caller.address()));
+        let caller =
+            caller.or_else(|| (self.rules.is_none() || self.is_interrupted && !is_first).then(by_code).flatten());
+        caller.filter(|caller| self.is_interrupted || caller.stack_pointer != self.stack_pointer).ok_or_else(|| {
             if code.starts_thread(self.pc) {
                 End::Start
-            } else if is_first || code.ends_context(self.pc) {
+            } else if is_first {
                 End::Coroutine
             } else {
                 End::Stuck
@@ -321,7 +331,7 @@ pub fn unwind(
         next = end.filter(|_| !needs_cfa).map_or_else(|| activation.caller(code), Err);
         if let Ok(caller) = &next {
             activation.cfa = activation.cfa.or(Some(caller.stack_pointer));
-            changes += usize::from(caller.stack_pointer < activation.stack_pointer);
+            changes += usize::from(caller.stack_pointer <= activation.stack_pointer);
         }
         next = end.map_or(next, Err);
         stack.push(activation);

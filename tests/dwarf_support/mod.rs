@@ -94,8 +94,12 @@ impl Halted {
     }
 
     pub fn step(&mut self) {
-        self.tid.resume(Control::Step, 0).unwrap();
-        self.wait(|event| event == Event::Signal(libc::SIGTRAP));
+        let mut signal = 0;
+        while signal != libc::SIGTRAP {
+            self.tid.resume(Control::Step, signal).unwrap();
+            let Event::Signal(next) = self.wait(|event| matches!(event, Event::Signal(_))) else { unreachable!() };
+            signal = next;
+        }
     }
 
     /// Stops another thread, and looks at that one.
