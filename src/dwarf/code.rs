@@ -15,10 +15,10 @@ const SIGRETURNS: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\
 /// How glibc's `__start_context` begins: `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`.
 const CONTEXT_START: &[u8] = b"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
 const ENDBR64: u64 = 4;
-/// How `clone` ends in glibc and musl: `syscall; hlt`.
-const THREAD_EXIT: &[u8] = b"\x0f\x05\xf4";
+/// How `clone` ends in glibc, `mov eax, 60; syscall`, and in musl, `mov al, 60; syscall`.
+const THREAD_EXITS: [&[u8]; 2] = [b"\xb8\x3c\0\0\0\x0f\x05", b"\xb0\x3c\x0f\x05"];
 /// The most bytes in the pieces of assembly that start a thread and a program.
-const STUB: u64 = 48;
+const STUB: u64 = 64;
 const ENTRY_STUB: u64 = 96;
 const LONGEST_SWITCH: u64 = 1024;
 /// How many of the possible entry points before an instruction are tried.
@@ -101,8 +101,9 @@ impl Code<'_> {
         let from_entry = self.space.image_at(address).and_then(|image| {
             image.in_file(address).checked_sub(Some(image.module.elf.entry()).filter(|&entry| entry != 0)?)
         });
+        let nearby = self.bytes_from(address.saturating_sub(THREAD_EXITS[0].len() as u64), STUB);
         from_entry.is_some_and(|distance| distance < ENTRY_STUB)
-            || memchr::memmem::find(&self.bytes_from(address, STUB), THREAD_EXIT).is_some()
+            || THREAD_EXITS.iter().any(|exit| memchr::memmem::find(&nearby, exit).is_some())
     }
 
     /// The code of the function around an address, by its symbol.

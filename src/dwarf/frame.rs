@@ -174,7 +174,8 @@ impl AddressSpace {
             for level in levels(activation.image, activation.address()) {
                 found.push((activation.pc, activation.stack_pointer, index, level));
                 if level.is_main(activation) {
-                    return Some(End::Main);
+                    let has_frame = activation.cfa.is_none_or(|cfa| cfa > activation.stack_pointer);
+                    return Some(if has_frame { End::Main } else { End::Stuck });
                 } else if found.len() >= limit {
                     return Some(End::Limit);
                 }

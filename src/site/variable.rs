@@ -79,7 +79,7 @@ impl Selector {
             && unseen.may_have(|call| self.would_offer_variables(call))
         {
             bail!(
-                unseen.refusal("use faultSite = register or memory with no only… or skip… key, which need no frames")
+                unseen.refusal("set faultSite = register, which needs no frames, and remove the only… and skip… keys")
             );
         }
         let is_eligible =

@@ -2,6 +2,7 @@
 
 use std::{
     cell::OnceCell,
+    ffi::OsStr,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -109,6 +110,14 @@ impl Modules {
     pub fn is_in_loader(&self, pc: u64) -> bool {
         let name = self.at(pc).filter(|module| !module.is_main).and_then(|module| module.path.file_name());
         name.is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld"))
+    }
+
+    /// Whether glibc's loader has yet to announce any library. It runs some of their code before that, but none of the
+    /// program's.
+    pub fn are_being_loaded(&self) -> bool {
+        let libraries = Vec::from_iter(self.all.iter().filter(|module| !module.is_main && !module.is_vdso()));
+        let is_loader = |name: &OsStr| name.as_encoded_bytes().starts_with(b"ld-linux");
+        matches!(libraries[..], [only] if only.path.file_name().is_some_and(is_loader))
     }
 
     /// The same files, for reading them ourselves.

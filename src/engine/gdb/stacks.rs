@@ -42,6 +42,9 @@ pub struct Listed<'a> {
 impl Listed<'_> {
     /// The calls that are missing from the list, or are in it by mistake.
     pub fn unseen_calls(&self, mi: &mut Session) -> Result<Option<Unseen>> {
+        if self.modules.are_being_loaded() {
+            return Ok(None);
+        }
         let Some(last) = self.frames.last().filter(|_| self.frames.len() < MAX_FRAMES) else {
             return Ok(Some(self.unseen(format!("GDB cannot list a stack, or it has over {MAX_FRAMES} frames"), None)));
         };

@@ -11,6 +11,12 @@ static void spin(int unused) {
     for (long i = 0; i < 20000000; i++) __asm__ volatile("" ::: "memory");
 }
 
+/* Keeps the old stack pointer in a global, and leaves by a jump, as a coroutine library would. */
+void call_on(char *stack, void (*function)(int));
+void *saved;
+__asm__(".text; call_on: mov %rsp, saved(%rip); mov %rdi, %rsp; call *%rsi; lea 1f(%rip), %rax; jmp *%rax;"
+        "1: mov saved(%rip), %rsp; ret");
+
 int main(int argc, char **argv) {
     volatile long kept = 5;
     char *stack = mmap(NULL, 1 << 16, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -23,13 +29,7 @@ int main(int argc, char **argv) {
         memcpy(stack, "\x53\x48\x83\xec\x10\xff\xd7\x48\x83\xc4\x10\x5b\xc3", 13);
         ((void (*)(void (*)(int)))stack)(spin);
     } else if (!strcmp(argv[1], "switched")) {
-        /* Leaves no trace of the old stack but in a global, as a coroutine library would. */
-        static void *saved[2];
-        __asm__ volatile("mov %%rsp, %0; mov %%rbp, 8+%0; mov %1, %%rsp; xor %%ebp, %%ebp; call *%2;"
-                         "mov %0, %%rsp; mov 8+%0, %%rbp"
-                         : "+m"(saved)
-                         : "b"(stack + (1 << 16)), "a"(spin)
-                         : "memory");
+        call_on(stack + (1 << 16), spin);
     } else if (fork() == 0) {
         spin(0);
         return printf("%ld\n", kept) < 0;
