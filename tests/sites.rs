@@ -60,7 +60,8 @@ const IN_HEAP: &str = "faultSite=memory onlyFunctions=spin";
 
 #[test]
 fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
-    let records = campaign(&Lab::with("cc -g", "heap_array.c"), 120, IN_HEAP, HEAP);
+    let keys = format!("{IN_HEAP} systemLibraries=false");
+    let records = campaign(&Lab::with("cc -g", "heap_array.c"), 120, &keys, HEAP);
     let bytes = records[0]["population_bits"].as_u64().unwrap() / 8;
     assert!((3_980_000..4_020_000).contains(&bytes), "{bytes}");
     let hits: Vec<_> = records
@@ -186,23 +187,23 @@ fn a_stripped_system_program_takes_operand_faults() {
 }
 
 #[test]
-fn system_libraries_are_hit_only_on_request() {
+fn system_libraries_are_spared_only_on_request() {
     let lab = Lab::new();
     let asleep = "faultSite=register initSignal=0.02 endSignal=0.03";
-    let records = campaign(&lab, 2, &format!("{asleep} systemLibraries=true maxWaitTime=0.2"), "sleep 0.05");
+    let records = campaign(&lab, 2, &format!("{asleep} maxWaitTime=0.2"), "sleep 0.05");
     all(&records, |run| run["population_bits"] == 15 * 64);
-    let keys = asleep.replace(' ', " --set ");
+    let keys = format!("{asleep} systemLibraries=false").replace(' ', " --set ");
     lab.carolfi(&format!("run -i 1 --set {keys} -- sleep 0.05")).exits(2).says("systemLibraries = true");
 }
 
 #[test]
-fn memory_takes_in_the_globals_of_system_libraries_only_on_request() {
+fn memory_leaves_out_the_globals_of_system_libraries_only_on_request() {
     let lab = Lab::with("cc -g", "heap_array.c");
     let bytes = |keys: &str| {
         let records = campaign(&lab, 1, &format!("faultSite=memory injectAt=spin injectHit=1 {keys}"), HEAP);
         records[0]["population_bits"].as_u64().unwrap() / 8
     };
-    let added = bytes("systemLibraries=true") - bytes("");
+    let added = bytes("") - bytes("systemLibraries=false");
     assert!((10_000..500_000).contains(&added), "{added}");
 }
 

@@ -7,7 +7,9 @@ use carolfi::{
     config::{Filter, Population},
     fault::{Bits, Fault, Model, Site},
     seed::Stream,
-    site::{Frame, Kind, Names, Register, RegisterClass, Selector, Shape, Step, Stopped, Storage, Variable},
+    site::{
+        Frame, Kind, Names, OutOfSight, Register, RegisterClass, Selector, Shape, Step, Stopped, Storage, Variable,
+    },
 };
 
 #[derive(Clone)]
@@ -20,6 +22,8 @@ enum Value {
     /// A node whose two fields point at itself.
     Cycle,
     Array(u64, Box<Value>),
+    /// An array of which only these elements hold anything.
+    Sparse(u64, Vec<u64>),
     Record(Vec<(&'static str, Value)>),
 }
 
@@ -75,7 +79,7 @@ impl Stopped for Fake {
             Value::Unreadable | Value::OptimisedOut => Shape::Scalar { kind: Kind::Signed, bits: 32 },
             Value::Null | Value::Pointer(_) => Shape::Pointer { bits: 64, has_target: !matches!(value, Value::Null) },
             Value::Cycle => Shape::Record { fields: 2 },
-            &Value::Array(length, _) => Shape::Array { length },
+            &Value::Array(length, _) | &Value::Sparse(length, _) => Shape::Array { length },
             Value::Record(fields) => Shape::Record { fields: fields.len() as u64 },
         })
     }
@@ -85,6 +89,9 @@ impl Stopped for Fake {
             Value::Pointer(target) => (Step::Dereference, *target.clone()),
             Value::Cycle => (Step::Field(["next", "previous"][index as usize].into()), pointer(Value::Cycle)),
             Value::Array(_, element) => (Step::Index(index as i64), *element.clone()),
+            Value::Sparse(_, live) => {
+                (Step::Index(index as i64), if live.contains(&index) { INT } else { array(0, INT) })
+            }
             Value::Record(fields) => (Step::Field(fields[index as usize].0.into()), fields[index as usize].1.clone()),
             _ => panic!("a scalar has no child"),
         };
@@ -335,5 +342,18 @@ fn keys_that_can_match_nothing_are_refused() {
     let check = |variables| Selector::new(&Population { variables, ..Population::default() }).unwrap().check(&names);
     assert!(check(filter(&["matirx"], &[])).unwrap_err().to_string().contains("the nearest is `matrix`"));
     assert!(check(filter(&["m*"], &["matrix"])).unwrap_err().to_string().contains("leaves nothing"));
-    assert!(check(filter(&["matrix", "Count"], &[])).unwrap()[0].contains("the nearest is `count`"));
+    assert!(check(filter(&["matrix", "Count"], &[])).unwrap_err().to_string().contains("the nearest is `count`"));
+    assert!(check(filter(&[], &["cuont"])).unwrap_err().to_string().contains("skipVariables: `cuont`"));
+}
+
+#[test]
+fn the_few_live_elements_of_a_long_array_are_found_evenly() {
+    let mut program = only_variable(Value::Sparse(3000, vec![7, 1500, 2999]));
+    let seen = expressions(&mut program, &Population::default(), 150);
+    assert_eq!(seen.len(), 150);
+    assert_weights(seen, &[("v[7]", 1), ("v[1500]", 1), ("v[2999]", 1)]);
+
+    let (selector, mut rng) = (Selector::new(&Population::default()).unwrap(), Stream::new(1, "test", 0).draw(0).1);
+    let chosen = selector.choose(&mut only_variable(Value::Sparse(1 << 40, vec![7])), &mut rng);
+    assert!(chosen.err().unwrap().is::<OutOfSight>());
 }

@@ -198,11 +198,15 @@ impl AddressSpace {
     pub fn suspects(&self, thread: &dyn Thread, words: impl Iterator<Item = u64>) -> Vec<Suspect> {
         let code = Code { space: self, thread };
         let in_code: BTreeSet<_> = words.filter(|&word| word > 0 && self.is_code(word)).collect();
-        let at = |address: u64| {
-            let image = self.image_at(address);
-            levels(image, address).into_iter().map(move |level| level.suspect(image, address))
-        };
-        in_code.into_iter().filter(|&word| code.call_before(word).is_some()).flat_map(|word| at(word - 1)).collect()
+        let is_other_processor = |word| self.image_at(word).is_some_and(|image| !image.module.is_x86_64());
+        let returns = in_code.into_iter().filter(|&word| is_other_processor(word) || code.call_before(word).is_some());
+        returns.flat_map(|word| self.suspects_at(word - 1)).collect()
+    }
+
+    /// The calls that an instruction belongs to, inlined or not.
+    pub fn suspects_at(&self, address: u64) -> Vec<Suspect> {
+        let image = self.image_at(address);
+        levels(image, address).iter().map(|level| level.suspect(image, address)).collect()
     }
 
     /// The innermost function, inlined or not, at an instruction.

@@ -156,6 +156,13 @@ impl Selector {
     /// `None` if nothing qualifies at this stop, and [`OutOfSight`] if that or the choice cannot be told. Nothing
     /// is written, but `operand` may step one thread.
     pub fn choose<S: Stopped>(&self, program: &mut S, rng: &mut Rng) -> Result<Option<Choice<S::Value>>> {
+        let qualifies = |call: &Suspect| match self.site {
+            Site::Variable => self.would_offer_variables(call),
+            _ => self.functions.admits(call.position.function.as_deref()),
+        };
+        if let Some(unseen) = program.unseen_processes().filter(|unseen| unseen.may_have(qualifies)) {
+            bail!(unseen.refusal("name functions that only the first one runs in onlyFunctions"));
+        }
         let dice = Dice(rng.random());
         let pick = match self.site {
             Site::Variable => self.pick_variable(program, dice)?,

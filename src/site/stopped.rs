@@ -166,6 +166,11 @@ pub trait Stopped {
         self.unseen_calls(thread)
     }
 
+    /// The frames of processes whose threads are not among [`Self::threads`].
+    fn unseen_processes(&mut self) -> Option<Unseen> {
+        None
+    }
+
     /// How many elements of arrays can be looked at in a second or so.
     fn affordable_elements(&self) -> u32 {
         1 << 12

@@ -56,7 +56,7 @@ impl Selector {
         Ok(None)
     }
 
-    fn would_offer_variables(&self, Suspect { position, variables }: &Suspect) -> bool {
+    pub(super) fn would_offer_variables(&self, Suspect { position, variables }: &Suspect) -> bool {
         let Some((frame_file, _)) = &position.source else { return false };
         (self.system_libraries || !position.in_system_library && !position.has_system_source)
             && self.functions.keeps(position.function.as_deref())

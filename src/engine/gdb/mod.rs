@@ -1,5 +1,6 @@
 //! The gdb engine: it reaches whatever GDB can, such as other machines and other architectures.
 
+mod children;
 mod containers;
 mod debugger;
 mod files;
@@ -10,6 +11,7 @@ mod names;
 mod overlays;
 mod registers;
 mod run;
+mod saved;
 mod stacks;
 mod values;
 mod view;

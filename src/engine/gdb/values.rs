@@ -123,7 +123,14 @@ impl Evaluator<'_> {
     }
 
     fn is_assignable(&mut self, value: &Value) -> Result<bool> {
-        Ok(self.evaluate(value, "# = #")?.is_ok())
+        if self.evaluate(value, "&#")?.is_err_and(|reason| reason.contains("in register $")) {
+            return Ok(self.evaluate(value, "#")?.is_ok_and(|text| !text.starts_with('<')));
+        } else if self.evaluate(value, "#")?.is_ok_and(|text| text == "<optimized out>") {
+            return Ok(false);
+        }
+        let live = self.live_registers(value)?;
+        let is_assignable = self.evaluate(value, "# = #")?.is_ok();
+        self.restore(value, &live).map(|_| is_assignable)
     }
 
     pub fn inspect(&mut self, value: &Value) -> Result<Inspected> {
@@ -307,6 +314,25 @@ impl Evaluator<'_> {
 
     /// Writes the bytes, and reads them back.
     pub fn write(&mut self, holder: &Value, bytes: &[u8]) -> Result<()> {
+        let lost = |reason: String| Error::from(Lost(format!("GDB could not write {}: {reason}", holder.expression)));
+        if holder.frame.1 == 0 || self.number(holder, "&#")?.is_some() {
+            return self.assign(holder, bytes)?.map_err(lost);
+        }
+        let before = self.read(holder, bytes.len())?.ok_or_else(|| lost("it cannot be read".to_owned()))?;
+        if before == bytes {
+            return Ok(());
+        }
+        let live = self.live_registers(holder)?;
+        let Err(reason) = self.assign(holder, bytes)? else { return Ok(()) };
+        let with_new = self.restore(holder, &live)?;
+        self.assign(holder, &before)?.ok();
+        let with_old = self.restore(holder, &live)?;
+        self.flip_in_frame(holder, &with_new, &with_old)?;
+        if self.read(holder, bytes.len())?.as_deref() == Some(bytes) { Ok(()) } else { Err(lost(reason)) }
+    }
+
+    /// The inner error says why the value does not have the bytes now.
+    fn assign(&mut self, holder: &Value, bytes: &[u8]) -> Result<Result<(), String>> {
         let (mut written, address) = (holder.clone(), self.number(holder, "&#")?);
         let refusal = if let Some(shift) = holder.shift {
             self.evaluate(holder, &format!("# = # & ~(1ULL << {shift}) | {}ULL << {shift}", self.number_of(bytes)))?
@@ -324,11 +350,8 @@ impl Evaluator<'_> {
             }
             refusal
         };
-        if refusal.is_none() && self.read(&written, bytes.len())?.as_deref() == Some(bytes) {
-            return Ok(());
-        }
-        let reason = refusal.unwrap_or_else(|| "it reads back differently".to_owned());
-        Err(Lost(format!("GDB could not write {}: {reason}", holder.expression)).into())
+        let is_written = refusal.is_none() && self.read(&written, bytes.len())?.as_deref() == Some(bytes);
+        Ok(if is_written { Ok(()) } else { Err(refusal.unwrap_or_else(|| "it reads back differently".to_owned())) })
     }
 
     fn bytes_of(&self, number: u64, length: usize) -> Vec<u8> {

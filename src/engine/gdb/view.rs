@@ -3,14 +3,12 @@
 use std::{
     cell::OnceCell,
     collections::{HashMap, HashSet},
-    fs,
-    path::PathBuf,
 };
 
-use anyhow::{Result, bail};
-use procfs::process::Process;
+use anyhow::Result;
 
 use super::{
+    children,
     debugger::Debugger,
     modules::Modules,
     registers::{self, Described},
@@ -20,7 +18,7 @@ use super::{
 use crate::{
     dwarf::{self, AddressSpace, Declaration},
     mi::{self, Session},
-    site::{Frame, Kind, OutOfSight, Register, Shape, Step, Stopped, Storage, Unseen, Variable, is_launcher},
+    site::{Frame, Kind, Register, Shape, Step, Stopped, Storage, Unseen, Variable},
 };
 
 /// What stays true from one stop and run to the next.
@@ -37,8 +35,7 @@ pub struct View<'a> {
     memory: &'a mut Memory,
     modules: Modules,
     space: OnceCell<AddressSpace>,
-    /// The executable of a process that the program has started, unless that is a launcher.
-    child: Option<PathBuf>,
+    children: Vec<i32>,
     first_thread: u64,
     /// By thread, with the limit that they were listed to.
     stacks: HashMap<u32, (usize, Vec<Frame>)>,
@@ -71,19 +68,11 @@ pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modul
     Ok(reply.fields.list("stack").iter().map(frame).collect())
 }
 
-/// The executable of one of a process's descendants that is no launcher.
-fn working_descendant(pid: i32) -> Option<PathBuf> {
-    let tasks = Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten();
-    tasks.flat_map(|task| task.children().unwrap_or_default()).find_map(|child| {
-        let executable = fs::read_link(format!("/proc/{child}/exe")).ok();
-        executable.filter(|path| !is_launcher(path)).or_else(|| working_descendant(child as i32))
-    })
-}
-
 impl<'a> View<'a> {
     pub fn new(gdb: &'a mut Debugger, memory: &'a mut Memory) -> Result<Self> {
         // The id may be one on another machine.
-        let child = gdb.pid.and_then(|pid| working_descendant(pid).filter(|_| gdb.kept.descendants().contains(&pid)));
+        let mut children = gdb.pid.map(children::descendants).unwrap_or_default();
+        children.retain(|child| gdb.kept.descendants().contains(child));
         let mi = &mut gdb.mi;
         // A command's own `--language` would not do: variable objects go back to the frame's.
         mi.call("-gdb-set language c++")?;
@@ -94,7 +83,7 @@ impl<'a> View<'a> {
         Ok(Self {
             modules: Modules::new(mi)?,
             space: OnceCell::new(),
-            child,
+            children,
             gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
             memory,
             first_thread: gdb.first_thread,
@@ -151,12 +140,6 @@ impl Stopped for View<'_> {
     }
 
     fn threads(&mut self) -> Result<Vec<u32>> {
-        if let Some(child) = &self.child {
-            let name = child.display();
-            bail!(OutOfSight(format!(
-                "{name} runs in a child process, which GDB does not follow; use engine = ptrace"
-            )));
-        }
         let listed = self.gdb.mi.call("-thread-info")?.fields;
         let number = |thread: &mi::Value| Some(thread.number("id")?.checked_sub(self.first_thread)? as u32 + 1);
         let mut numbers: Vec<_> = listed.list("threads").iter().filter_map(number).collect();
@@ -166,6 +149,10 @@ impl Stopped for View<'_> {
 
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         self.innermost_frames(thread, MAX_FRAMES)
+    }
+
+    fn unseen_processes(&mut self) -> Option<Unseen> {
+        children::unseen(&self.children)
     }
 
     fn unseen_calls(&mut self, thread: u32) -> Result<Option<Unseen>> {
