@@ -59,10 +59,10 @@ fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
 
 #[test]
 #[ignore = "needs libc6-dbg; run by make test-all"]
-fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_memory() {
+fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_variables() {
     let lab = support::Lab::new();
     lab.build("gcc -g", "heap_array.c");
-    let run = "run -i 3 --set faultSite=memory --set injectAt=spin --set onlyVariables=main_arena";
+    let run = "run -i 3 --set injectAt=malloc --set onlyVariables=main_arena";
     lab.carolfi(&format!("{run} -- ./heap_array 1")).exits(2).says("matches none");
     lab.carolfi(&format!("{run} --set systemLibraries=true -- ./heap_array 1")).exits(0);
     let runs = lab.runs("logs");

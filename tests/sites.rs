@@ -189,7 +189,7 @@ fn a_stripped_system_program_takes_operand_faults() {
 #[test]
 fn system_libraries_are_spared_only_on_request() {
     let lab = Lab::new();
-    let asleep = "faultSite=register initSignal=0.02 endSignal=0.03";
+    let asleep = "faultSite=register compare=none initSignal=0.02 endSignal=0.03";
     let records = campaign(&lab, 2, &format!("{asleep} maxWaitTime=0.2"), "sleep 0.05");
     all(&records, |run| run["population_bits"] == 15 * 64);
     let keys = format!("{asleep} systemLibraries=false").replace(' ', " --set ");

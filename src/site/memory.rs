@@ -98,7 +98,8 @@ impl Selector {
                 threads.push(thread);
             }
         }
-        let mut spans = program.memory(&threads, self.system_libraries)?;
+        // A mapping of the program's may have been merged with the loader's pages, which would then take its name.
+        let mut spans = program.memory(&threads, self.system_libraries && !self.keeps_only_named_memory())?;
         let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
         let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
         let needs_types = !self.bits.is_empty() && !self.bits.iter().any(|item| matches!(item, Bits::Range(..)));

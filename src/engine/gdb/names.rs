@@ -17,17 +17,18 @@ use crate::{
 
 pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysroot` or `set solib-search-path`";
 
-/// Those of the program and of every library that it has loaded under this GDB, if only for a while.
-pub fn names(gdb: &mut Debugger, population: &Population) -> Result<Names> {
-    let (modules, needs_variables) = (Modules::new(&mut gdb.mi)?, population.site == Site::Variable);
-    let Some(main) = modules.main() else {
+/// Those of the program as it was `at_start`, of what it has become by `exec`, and of every library that it has loaded
+/// under this GDB, if only for a while.
+pub fn names(gdb: &mut Debugger, at_start: &Modules, population: &Population) -> Result<Names> {
+    let (at_end, needs_variables) = (Modules::new(&mut gdb.mi)?, population.site == Site::Variable);
+    let Some(main) = at_start.main() else {
         ensure!(
             !needs_variables && !Names::are_needed(population),
             "GDB knows no program; add `file PROGRAM` to gdbInitStrings"
         );
         return Ok(Names::default());
     };
-    let mut paths: Vec<PathBuf> = modules.all.iter().map(|module| module.path.clone()).collect();
+    let mut paths: Vec<PathBuf> = at_start.all.iter().chain(&at_end.all).map(|module| module.path.clone()).collect();
     for library in &gdb.libraries {
         paths.push(locate(&mut gdb.mi, library)?);
     }
@@ -35,7 +36,8 @@ pub fn names(gdb: &mut Debugger, population: &Population) -> Result<Names> {
     paths.dedup();
     let (mut parts, mut caveats) = (vec![], vec![]);
     for path in &paths {
-        let is_system_library = *path != main.path && is_system_library(path);
+        let is_system_library = is_system_library(path)
+            && ![at_start, &at_end].into_iter().filter_map(Modules::main).any(|main| main.path == *path);
         if let Ok(module) = Module::open(path) {
             parts.push(Part { path, module, is_system_library });
         } else if !is_system_library && (needs_variables || Names::are_needed(population)) {

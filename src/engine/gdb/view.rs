@@ -36,6 +36,8 @@ pub struct View<'a> {
     modules: Modules,
     space: OnceCell<AddressSpace>,
     children: Vec<i32>,
+    /// At `injectAt`, whose hits are the first process's, so that the others are not asked for.
+    pub is_at_place: bool,
     first_thread: u64,
     /// By thread, with the limit that they were listed to.
     stacks: HashMap<u32, (usize, Vec<Frame>)>,
@@ -84,6 +86,7 @@ impl<'a> View<'a> {
             modules: Modules::new(mi)?,
             space: OnceCell::new(),
             children,
+            is_at_place: false,
             gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
             memory,
             first_thread: gdb.first_thread,
@@ -152,7 +155,7 @@ impl Stopped for View<'_> {
     }
 
     fn unseen_processes(&mut self) -> Option<Unseen> {
-        children::unseen(&self.children)
+        if self.is_at_place { None } else { children::unseen(&self.children) }
     }
 
     fn unseen_calls(&mut self, thread: u32) -> Result<Option<Unseen>> {

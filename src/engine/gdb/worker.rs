@@ -8,6 +8,7 @@ use super::{
     Gdb,
     debugger::Debugger,
     files::Files,
+    modules::Modules,
     names::names,
     run::{CANNOT_INTERRUPT, Goal, Run},
     view::{Memory, View},
@@ -153,9 +154,10 @@ impl Worker for GdbWorker<'_> {
         let local = self.with_run(|run, memory| {
             let mut view = View::new(run.gdb, memory)?;
             let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
+            let at_start = Modules::new(&mut run.gdb.mi)?;
             // By its end, it has loaded all its libraries.
             run.advance(Goal::End)?;
-            let names = Names { registers, ..names(run.gdb, &settings.population)? };
+            let names = Names { registers, ..names(run.gdb, &at_start, &settings.population)? };
             engine.selector.check(&names)?.iter().for_each(|caveat| engine.add_caveat(caveat));
             Ok(run.watch.local)
         })?;
@@ -237,6 +239,7 @@ impl Draws<'_> {
                 }
             }
             let mut view = View::new(run.gdb, memory)?;
+            view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
                 self.barren_hits.insert(run.hits);
                 continue;
