@@ -115,6 +115,8 @@ fn ordinary_programs_are_never_out_of_sight() {
 fn a_fault_in_a_saved_register_reaches_its_variable_and_nothing_else() {
     let lab = Lab::with("cc -g -O2", "reach/saved.c");
     for engine in ENGINES {
+        let formula = campaign(&lab, engine, 6, "injectAt=checkpoint onlyVariables=half", "./saved");
+        assert_eq!(distinct(&formula, "expression"), ["half.high"]);
         let keys = "injectAt=checkpoint onlyFunctions=outer onlyVariables=whole,pair bits=0-30";
         let records = campaign(&lab, engine, 16, keys, "./saved");
         assert_eq!(distinct(&records, "expression"), ["pair.high", "pair.low", "whole"]);

@@ -109,7 +109,7 @@ impl Machine {
         }
     }
 
-    fn operand(&self, thread: &dyn Thread, instruction: &Instruction, index: u32) -> Option<Saved> {
+    pub fn operand(&self, thread: &dyn Thread, instruction: &Instruction, index: u32) -> Option<Saved> {
         match instruction.op_kind(index) {
             OpKind::Register => Some(self.registers[number(instruction.op_register(index))?]),
             OpKind::Memory => Some(self.load(self.address(thread, instruction)?)),

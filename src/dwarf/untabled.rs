@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, Register};
 
 use super::{
     Thread,
@@ -126,7 +126,9 @@ fn to_return(code: Code, callee: &Activation) -> Option<(Registers, bool)> {
                 }
             }
             // Or a `switch`, so a return counts for more.
-            FlowControl::IndirectBranch => tail_call = tail_call.or_else(|| returned(&path, 0)),
+            FlowControl::IndirectBranch => {
+                tail_call = tail_call.or_else(|| returned(&path, 0)).or_else(|| long_jump(code, &instruction, &path));
+            }
             _ if instruction.mnemonic() == Mnemonic::Syscall
                 && path.machine.value(thread, RAX) == Some(SIGRETURN)
                 && [9, 7].into_iter().any(|length| code.is_sigreturn(instruction.next_ip().wrapping_sub(length))) =>
@@ -137,6 +139,15 @@ fn to_return(code: Code, callee: &Activation) -> Option<(Registers, bool)> {
         }
     }
     tail_call
+}
+
+/// `longjmp` leaves by a jump through its buffer, to where `setjmp` once returned.
+fn long_jump(code: Code, jump: &Instruction, Path { machine, .. }: &Path) -> Option<(Registers, bool)> {
+    let is_through_buffer = jump.memory_base() == Register::RDI && jump.memory_index() == Register::None;
+    let target = machine.operand(code.thread, jump, 0).filter(|_| is_through_buffer)?;
+    code.call_before(value(target, code.thread)?)?;
+    let kept = |number: u16| machine.registers[usize::from(number)];
+    Some((after_return(kept, target, machine.value(code.thread, RSP)?), false))
 }
 
 /// For a function that never returns: runs from its entry to where it is, which shows the layout of its frame.

@@ -16,6 +16,8 @@ use crate::{
 const RESERVED: &str = "and bitand bitor class compl decltype delete false namespace new not operator or template this \
                         true typeid typename xor";
 
+const OPTIMISED_OUT: &str = "<optimized out>";
+
 #[derive(Debug, Clone)]
 pub struct Value {
     /// GDB's numbers of the thread and frame in which the expression holds.
@@ -125,11 +127,12 @@ impl Evaluator<'_> {
     fn is_assignable(&mut self, value: &Value) -> Result<bool> {
         if self.evaluate(value, "&#")?.is_err_and(|reason| reason.contains("in register $")) {
             return Ok(self.evaluate(value, "#")?.is_ok_and(|text| !text.starts_with('<')));
-        } else if self.evaluate(value, "#")?.is_ok_and(|text| text == "<optimized out>") {
+        } else if self.evaluate(value, "#")?.is_ok_and(|text| text == OPTIMISED_OUT) {
             return Ok(false);
         }
         let live = self.live_registers(value)?;
-        let is_assignable = self.evaluate(value, "# = #")?.is_ok();
+        // GDB accepts an assignment to a piece that is only a formula, and answers that it is optimised out.
+        let is_assignable = self.evaluate(value, "# = #")?.is_ok_and(|text| text != OPTIMISED_OUT);
         self.restore(value, &live).map(|_| is_assignable)
     }
 

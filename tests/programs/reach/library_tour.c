@@ -1,6 +1,5 @@
 /* Visits many parts of the C library from `visit`, whose `kept` stays in a register that callees must save. */
 #include <math.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +11,6 @@ static volatile long seed = 12345;
 static int compare(const void *a, const void *b) { return strcmp(a, b); }
 static void handle(int number) { seed += number; }
 static void leave(void) { fputs("left\n", stdout); }
-static void *work(void *text) { return strdup(text); }
 
 __attribute__((noinline)) static long visit(void) {
     long kept = seed;
@@ -29,9 +27,7 @@ __attribute__((noinline)) static long visit(void) {
     return kept;
 }
 
-int main(int argc, char **argv) {
-    pthread_t thread;
+int main(void) {
     atexit(leave);
-    if (argc > 1) pthread_create(&thread, NULL, work, argv[1]), pthread_join(thread, NULL);
     return visit() != 12345;
 }

@@ -1,6 +1,7 @@
-/* Spends its time starting and ending threads, in the vDSO, in signal handlers and in the loader. */
+/* Spends its time starting and ending threads, in the vDSO, in longjmp, in signal handlers and in the loader. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
@@ -12,6 +13,9 @@ static void handle(int number) {}
 static void *work(void *round) {
     struct timespec now;
     for (int i = 0; i < 300; i++) clock_gettime(CLOCK_MONOTONIC, &now);
+    jmp_buf back;
+    for (volatile int i = 0; i < 3000; i++)
+        if (!setjmp(back)) longjmp(back, 1);
     raise(SIGUSR1);
     if ((long)round % 2) pthread_exit(NULL);
     return NULL;

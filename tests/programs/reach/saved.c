@@ -18,6 +18,7 @@ __attribute__((noipa)) void outer(void) {
     long whole = seed + 1;
     struct pair pair = {seed + 2, seed + 3};
     __asm__ volatile("" : "+r"(whole), "+r"(pair.low), "+r"(pair.high));
+    struct pair half = {pair.low + 1, pair.high}; /* Its first field is only a formula. */
     long sum = inner();
     printf("%ld %ld %d %d\n", sum, whole, pair.low, pair.high);
 }
