@@ -70,6 +70,17 @@ fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_variables() {
 }
 
 #[test]
+#[ignore = "needs qemu-user and a cross compiler; run by make test-all"]
+fn the_threads_of_an_emulated_program_are_in_sight() {
+    let lab = support::Lab::with("aarch64-linux-gnu-gcc -g -O2 -static", "crowd.c");
+    let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./crowd 3 3 5000000 &";
+    let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file crowd; target remote socket";
+    lab.write("a.conf", format!("[s]\n{start}\n{init}\nonlyVariables = mine\n")).carolfi("-c a.conf -i 6").exits(0);
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 6 && runs.iter().all(|run| run["variable"] == "mine"), "{runs:?}");
+}
+
+#[test]
 #[ignore = "needs dwz; run by make test-all"]
 fn debug_information_that_dwz_has_shared_out_is_read() {
     let lab = support::Lab::new();

@@ -97,14 +97,11 @@ impl Listed<'_> {
         if last.function.as_deref() == Some("main") {
             return Ok(true);
         }
-        let (id, index) = (self.id, self.frames.len() - 1);
-        let command = format!("-interpreter-exec --thread {id} --frame {index} console \"info frame\"");
-        let Ok(reply) = mi.attempt(&command)? else { return Ok(false) };
-        // It gives no reason where it stopped by choice, at the main program of any language.
-        let reason = reply.console.lines().find_map(|line| line.trim().strip_prefix("Outermost frame: "));
+        let reply = mi.attempt(&format!("-interpreter-exec --thread {} console \"backtrace -1\"", self.id))?;
+        // It gives no reason at the outermost frame, or at the main program of any language.
+        let has_no_reason = reply.is_ok_and(|reply| !reply.console.contains("Backtrace stopped"));
         // Not every C library marks the code that starts a thread.
-        let began_in_library = last.in_system_library && self.frames.iter().any(Frame::is_own);
-        Ok(reason.is_none_or(|reason| reason == "outermost") || began_in_library && !self.is_x86_64())
+        Ok(has_no_reason || last.in_system_library && !self.is_x86_64() && self.frames.iter().any(Frame::is_own))
     }
 
     /// Code in no file that GDB knows may be that of a library that it could not find.
