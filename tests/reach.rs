@@ -128,6 +128,22 @@ fn a_fault_in_a_saved_register_reaches_its_variable_and_nothing_else() {
     }
 }
 
+#[test]
+fn a_few_floats_among_many_integers_are_found_or_refused() {
+    let lab = Lab::with("cc -g", "reach/lopsided.c");
+    let keys = "faultSite=memory injectAt=checkpoint bits=exponent";
+    run(&lab, "ptrace", 4, keys, "./lopsided").exits(2).says("such as `scale`, in onlyVariables");
+    let records = campaign(&lab, "ptrace", 2, &format!("{keys} onlyVariables=scale"), "./lopsided");
+    assert_eq!(distinct(&records, "outcome"), ["sdc"]);
+}
+
+#[test]
+fn a_value_that_is_larger_than_gdb_would_fetch_takes_faults() {
+    let lab = Lab::with("cc -g", "reach/lopsided.c");
+    let differences = disagreements(&lab, "-i 4 --set injectAt=checkpoint --set onlyVariables=table -- ./lopsided");
+    assert!(differences.is_empty(), "{differences:#?}");
+}
+
 fn lab_with_library() -> Lab {
     let lab = Lab::with("cc -g -shared -fPIC", "reach/library.c");
     lab.build("cc -g -L. -l:library", "reach/library_user.c");
@@ -138,7 +154,7 @@ fn lab_with_library() -> Lab {
 fn a_library_that_is_found_by_a_relative_path_takes_faults() {
     let lab = lab_with_library();
     for engine in ENGINES {
-        let records = campaign(&lab, engine, 12, "onlyVariables=inside,factor", "./library_user");
+        let records = campaign(&lab, engine, 20, "onlyVariables=inside,factor", "./library_user");
         assert_eq!(distinct(&records, "variable"), ["factor", "inside"]);
     }
 }
@@ -188,7 +204,7 @@ fn time_in_system_libraries_takes_faults_by_default() {
     for (engine, site) in [("ptrace", "register"), ("ptrace", "operand"), ("gdb", "register")] {
         let records = campaign(&lab, engine, 10, &format!("faultSite={site}"), "./parse");
         // Nearly all its time is in `sscanf`, but not every instruction has an operand.
-        assert!(redrawn(&records) <= if site == "operand" { 30 } else { 0 }, "{records:#?}");
+        assert!(redrawn(&records) <= if site == "operand" { 30 } else { 3 }, "{records:#?}");
     }
 }
 

@@ -7,13 +7,15 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::{Holding, Pick, Selector, Shape, Span, Step, Stopped, Suspect, Wanted, describe, dice::Dice};
+use super::{Holding, OutOfSight, Pick, Selector, Shape, Span, Step, Stopped, Suspect, Wanted, describe, dice::Dice};
 use crate::fault::{Bits, Fault, Model};
 
 /// How many bits are drawn at one stop in search of one that `bits` allows.
 const MAX_PROBES: u64 = 4096;
 /// How many of them, at least, measure the share of memory that `bits` allows.
 const SURVEY_PROBES: u64 = 128;
+/// Ends a type that contains itself, which only broken debug information has.
+const DEEPEST_TYPE: u32 = 16;
 
 /// By process, once they are needed.
 type Holdings<V> = BTreeMap<u32, Vec<Holding<V>>>;
@@ -49,7 +51,9 @@ impl Selector {
                 hit = Some((spans[index].thread, holding, cell, before, allowed));
             }
         }
-        let Some((thread, holding, cell, before, allowed)) = hit else { return Ok(None) };
+        let Some((thread, holding, cell, before, allowed)) = hit else {
+            return self.refuse_missed(program, &spans, &holdings).map(|()| None);
+        };
         // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
         let allowed = if self.model == Model::Single { vec![cell.bit] } else { allowed };
         let share = if self.bits.is_empty() { 1.0 } else { share / probes as f64 };
@@ -59,6 +63,46 @@ impl Selector {
             fault = describe::with_variable(fault, holding.variable, &cell.path);
         }
         Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+    }
+
+    /// Fails if the draws have missed a value that has the `bits`. Only moments with few such values would be lost.
+    fn refuse_missed<S: Stopped>(&self, program: &mut S, spans: &[Span], holdings: &Holdings<S::Value>) -> Result<()> {
+        for (&process, holding) in holdings.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one)))
+        {
+            let is_kept = |span: &Span| span.process == process && span.bytes.contains(&holding.bytes.start);
+            let held = match holding.is_pointed_at {
+                true => program.child(&holding.holder, 0)?.map(|(_, target)| target),
+                false => Some(holding.holder.clone()),
+            };
+            if let Some(held) = held
+                && self.has_allowed_bits(program, &held, DEEPEST_TYPE)?
+                && spans.iter().any(is_kept)
+            {
+                bail!(OutOfSight(format!(
+                    "too little of the memory has the allowed bits to be found by drawing; name the variables that have \
+                     them, such as `{}`, in onlyVariables, or use faultSite = variable",
+                    holding.variable.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Of an array, only the first element is asked.
+    fn has_allowed_bits<S: Stopped>(&self, program: &mut S, value: &S::Value, depth: u32) -> Result<bool> {
+        let parts = match program.shape(value)? {
+            Shape::Record { fields } if depth > 0 => fields,
+            Shape::Array { length } if depth > 0 => length.min(1),
+            shape => return Ok(self.allowed_in(&shape).is_some()),
+        };
+        for index in 0..parts {
+            if let Some((_, part)) = program.child(value, index)?
+                && self.has_allowed_bits(program, &part, depth - 1)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn keeps_only_named_memory(&self) -> bool {
