@@ -79,7 +79,7 @@ impl Code<'_> {
         bytes.starts_with(CONTEXT_START) || bytes.ends_with(CONTEXT_START)
     }
 
-    /// Whether a function has loaded another stack pointer from memory by then, as `swapcontext` does, and not returned.
+    /// Whether a function has loaded another stack pointer from memory by then, as `swapcontext` does.
     pub fn has_switched_stacks(&self, function: Range<u64>, pc: u64) -> bool {
         let is_short = function.end.saturating_sub(function.start) <= LONGEST_SWITCH;
         let bytes = is_short.then(|| self.bytes(function.start..pc)).flatten().unwrap_or_default();

@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::dwarf::Loaded;
 
 const LAUNCHERS: &str = "sh ash bash dash ksh ksh93 mksh csh bsd-csh tcsh zsh fish env time timeout nice nohup setsid \
-                         setarch stdbuf taskset numactl chrt ionice flock xargs make srun orterun prterun mpiexec.hydra \
-                         hydra_pmi_proxy";
+                         setarch stdbuf taskset numactl chrt ionice flock xargs make srun orterun prterun \
+                         mpiexec.hydra hydra_pmi_proxy";
 
 pub fn is_launcher(executable: &Path) -> bool {
     // A user's own program may have such a name.

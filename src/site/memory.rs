@@ -79,8 +79,8 @@ impl Selector {
                 && spans.iter().any(is_kept)
             {
                 bail!(OutOfSight(format!(
-                    "too little of the memory has the allowed bits to be found by drawing; name the variables that have \
-                     them, such as `{}`, in onlyVariables, or use faultSite = variable",
+                    "too little of the memory has the allowed bits to be found by drawing; name the variables that \
+                     have them, such as `{}`, in onlyVariables, or use faultSite = variable",
                     holding.variable.name
                 )));
             }
