@@ -59,14 +59,25 @@ fn unfiltered_campaigns_reach_the_main_array_in_every_language() {
 
 #[test]
 #[ignore = "needs libc6-dbg; run by make test-all"]
-fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_memory() {
+fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_variables() {
     let lab = support::Lab::new();
     lab.build("gcc -g", "heap_array.c");
-    let run = "run -i 3 --set faultSite=memory --set injectAt=spin --set onlyVariables=main_arena";
+    let run = "run -i 3 --set injectAt=malloc --set onlyVariables=main_arena";
     lab.carolfi(&format!("{run} -- ./heap_array 1")).exits(2).says("matches none");
     lab.carolfi(&format!("{run} --set systemLibraries=true -- ./heap_array 1")).exits(0);
     let runs = lab.runs("logs");
     assert!(runs.len() == 3 && runs.iter().all(|run| run["variable"] == "main_arena"), "{runs:?}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and a cross compiler; run by make test-all"]
+fn the_threads_of_an_emulated_program_are_in_sight() {
+    let lab = support::Lab::with("aarch64-linux-gnu-gcc -g -O2 -static", "crowd.c");
+    let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./crowd 3 3 5000000 &";
+    let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file crowd; target remote socket";
+    lab.write("a.conf", format!("[s]\n{start}\n{init}\nonlyVariables = mine\n")).carolfi("-c a.conf -i 6").exits(0);
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 6 && runs.iter().all(|run| run["variable"] == "mine"), "{runs:?}");
 }
 
 #[test]

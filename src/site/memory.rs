@@ -5,15 +5,17 @@ use std::{
     ops::Range,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{Holding, Pick, Selector, Shape, Span, Stopped, describe, dice::Dice};
-use crate::fault::{Fault, Model};
+use super::{Holding, OutOfSight, Pick, Selector, Shape, Span, Step, Stopped, Suspect, Wanted, describe, dice::Dice};
+use crate::fault::{Bits, Fault, Model};
 
 /// How many bits are drawn at one stop in search of one that `bits` allows.
 const MAX_PROBES: u64 = 4096;
 /// How many of them, at least, measure the share of memory that `bits` allows.
 const SURVEY_PROBES: u64 = 128;
+/// Ends a type that contains itself, which only broken debug information has.
+const DEEPEST_TYPE: u32 = 16;
 
 /// By process, once they are needed.
 type Holdings<V> = BTreeMap<u32, Vec<Holding<V>>>;
@@ -49,7 +51,9 @@ impl Selector {
                 hit = Some((spans[index].thread, holding, cell, before, allowed));
             }
         }
-        let Some((thread, holding, cell, before, allowed)) = hit else { return Ok(None) };
+        let Some((thread, holding, cell, before, allowed)) = hit else {
+            return self.refuse_missed(program, &spans, &holdings).map(|()| None);
+        };
         // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
         let allowed = if self.model == Model::Single { vec![cell.bit] } else { allowed };
         let share = if self.bits.is_empty() { 1.0 } else { share / probes as f64 };
@@ -59,6 +63,46 @@ impl Selector {
             fault = describe::with_variable(fault, holding.variable, &cell.path);
         }
         Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+    }
+
+    /// Fails if the draws have missed a value that has the `bits`. Only moments with few such values would be lost.
+    fn refuse_missed<S: Stopped>(&self, program: &mut S, spans: &[Span], holdings: &Holdings<S::Value>) -> Result<()> {
+        for (&process, holding) in holdings.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one)))
+        {
+            let is_kept = |span: &Span| span.process == process && span.bytes.contains(&holding.bytes.start);
+            let held = match holding.is_pointed_at {
+                true => program.child(&holding.holder, 0)?.map(|(_, target)| target),
+                false => Some(holding.holder.clone()),
+            };
+            if let Some(held) = held
+                && self.has_allowed_bits(program, &held, DEEPEST_TYPE)?
+                && spans.iter().any(is_kept)
+            {
+                bail!(OutOfSight(format!(
+                    "too little of the memory has the allowed bits to be found by drawing; name the variables that \
+                     have them, such as `{}`, in onlyVariables, or use faultSite = variable",
+                    holding.variable.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Of an array, only the first element is asked.
+    fn has_allowed_bits<S: Stopped>(&self, program: &mut S, value: &S::Value, depth: u32) -> Result<bool> {
+        let parts = match program.shape(value)? {
+            Shape::Record { fields } if depth > 0 => fields,
+            Shape::Array { length } if depth > 0 => length.min(1),
+            shape => return Ok(self.allowed_in(&shape).is_some()),
+        };
+        for index in 0..parts {
+            if let Some((_, part)) = program.child(value, index)?
+                && self.has_allowed_bits(program, &part, depth - 1)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn keeps_only_named_memory(&self) -> bool {
@@ -80,6 +124,10 @@ impl Selector {
         }
         let known = match holdings.entry(span.process) {
             Entry::Occupied(entry) => entry.into_mut(),
+            // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
+            Entry::Vacant(entry) if !self.bits.is_empty() => {
+                entry.insert(program.holdings(span.process, Some(&|_, _| true))?)
+            }
             Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
         };
         Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
@@ -94,21 +142,58 @@ impl Selector {
                 threads.push(thread);
             }
         }
-        let mut spans = program.memory(&threads, self.system_libraries)?;
+        // A mapping of the program's may have been merged with the loader's pages, which would then take its name.
+        let mut spans = program.memory(&threads, self.system_libraries && !self.keeps_only_named_memory())?;
+        let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
+        let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
+        let needs_types = !self.bits.is_empty() && !self.bits.iter().any(|item| matches!(item, Bits::Range(..)));
+        let has_skip = self.variables.has_skip() || self.files.has_skip();
+        if !spans.is_empty() && (self.keeps_only_named_memory() || needs_types) {
+            refuse_unseen(program, &keeps)?;
+        }
+        if !spans.is_empty() && has_skip {
+            refuse_unseen(program, &skips)?;
+        }
         for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
-            if self.keeps_only_named_memory() {
-                let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
+            if self.keeps_only_named_memory() || needs_types {
                 let kept = program.holdings(process, Some(&keeps))?;
-                spans = clip(spans, process, &union(bytes_of(&kept)));
+                let mut bytes = vec![];
+                // A few floats among many integers would seldom be found by drawing.
+                for holding in &kept {
+                    if !needs_types || !self.is_of_wrong_type(program, process, holding)? {
+                        bytes.push(holding.bytes.clone());
+                    }
+                }
+                spans = clip(spans, process, &union(bytes));
                 holdings.insert(process, kept);
             }
-            if self.variables.has_skip() || self.files.has_skip() {
-                let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
+            if has_skip {
                 spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
             }
         }
         Ok(spans)
     }
+
+    /// Whether it is a scalar that lacks the `bits`, or an array of such.
+    fn is_of_wrong_type<S: Stopped>(&self, program: &mut S, process: u32, holding: &Holding<S::Value>) -> Result<bool> {
+        // The holding names the thread.
+        let span = Span { process, bytes: holding.bytes.clone(), thread: 0 };
+        let cell = program.cell(&span, Some(holding), (holding.bytes.start, 0))?;
+        let is_element = cell.path.iter().skip(holding.path.len()).all(|step| matches!(step, Step::Index(_)));
+        let is_typed = program.storage(&cell.value)?.type_name.is_some();
+        Ok(is_element && is_typed && self.allowed_in(&program.shape(&cell.value)?).is_none())
+    }
+}
+
+/// Fails if a frame that is out of sight may have a local that is wanted.
+fn refuse_unseen(program: &mut impl Stopped, wanted: Wanted) -> Result<()> {
+    let has_wanted = |call: &Suspect| call.variables.iter().any(|one| one.is_local && wanted(one.name, one.file));
+    for thread in program.threads()? {
+        if let Some(unseen) = program.unseen_variables(thread)?.filter(|unseen| unseen.may_have(has_wanted)) {
+            bail!(unseen.refusal("filter by no variable or file, and give bits as numbers"));
+        }
+    }
+    Ok(())
 }
 
 /// The same bytes as ascending ranges that do not touch.

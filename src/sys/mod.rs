@@ -9,6 +9,8 @@ pub mod listener;
 pub mod mapping;
 pub mod orphan;
 #[cfg(target_arch = "x86_64")]
+pub mod pagemap;
+#[cfg(target_arch = "x86_64")]
 pub mod ptrace;
 #[cfg(target_arch = "x86_64")]
 pub mod spawn;

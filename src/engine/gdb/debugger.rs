@@ -22,6 +22,7 @@ use crate::{
     child::{self, Kept},
     mi::{self, Lost, Session},
     outcome::Ending,
+    site,
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -151,7 +152,9 @@ impl Debugger {
                 }
             }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
-            if !engine.settings.population.system_libraries && init.setting("debug-file-directory").is_none() {
+            if !site::describes_system_libraries(&engine.settings.population)
+                && init.setting("debug-file-directory").is_none()
+            {
                 self.mi.call("-gdb-set debug-file-directory")?;
             }
             if init.setting("startup-with-shell") == Some("off") {

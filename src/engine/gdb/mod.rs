@@ -1,6 +1,7 @@
 //! The gdb engine: it reaches whatever GDB can, such as other machines and other architectures.
 
 mod baseline;
+mod children;
 mod containers;
 mod debugger;
 mod family;
@@ -8,8 +9,11 @@ mod files;
 mod init;
 mod layout;
 mod modules;
+mod names;
 mod registers;
 mod run;
+mod saved;
+mod stacks;
 mod values;
 mod view;
 mod watch;

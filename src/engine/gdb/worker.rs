@@ -8,6 +8,8 @@ use super::{
     Gdb,
     debugger::Debugger,
     files::Files,
+    modules::Modules,
+    names::names,
     run::{CANNOT_INTERRUPT, Ended, Goal, Run},
     view::{Memory, View},
     watch::Local,
@@ -24,7 +26,7 @@ use crate::{
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
     seed::{Rng, Stream},
-    site::{OutOfSight, Stopped},
+    site::{Names, OutOfSight},
 };
 
 /// How far past the recent runs' length moments are drawn.
@@ -104,6 +106,21 @@ impl<'a> GdbWorker<'a> {
         attempt(self)
     }
 
+    /// Against every name that a whole run shows. Gives the program's process, if it is on this machine.
+    fn check_patterns(&mut self) -> Result<Option<Local>> {
+        let (engine, settings) = (self.engine, &self.engine.settings);
+        self.with_run(|run, memory| {
+            let mut view = View::new(run.gdb, memory)?;
+            let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
+            let at_start = Modules::new(&mut run.gdb.mi)?;
+            // By its end, it has loaded all its libraries.
+            run.advance(Goal::End)?;
+            let names = Names { registers, ..names(run.gdb, &at_start, &settings.population)? };
+            engine.selector.check(&names)?.iter().for_each(|caveat| engine.add_caveat(caveat));
+            Ok(run.watch.local)
+        })
+    }
+
     /// Otherwise every moment would seem to lie past the program's end.
     fn can_interrupt(&mut self) -> Result<bool> {
         self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
@@ -153,18 +170,8 @@ impl Worker for GdbWorker<'_> {
             self.with_retries(Self::survey)?;
         }
         engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
-        let (local, mut notes) = self.with_run(|run, memory| {
-            // The libraries are loaded by then.
-            let goal = hits.map_or(Goal::Time(plan.schedule.start.midpoint(plan.schedule.end)), |_| Goal::Hit(1));
-            let has_ended = run.advance(goal)?.is_some();
-            let mut view = View::new(run.gdb, memory)?;
-            let population = &settings.population;
-            let mut names = view.names(population.system_libraries, population.site == Site::Variable)?;
-            if population.site == Site::Register && !has_ended {
-                names.registers = Some(view.registers(1)?.into_iter().map(|register| register.name).collect());
-            }
-            Ok((run.watch.local, engine.selector.check(&names)?))
-        })?;
+        let local = self.with_retries(Self::check_patterns)?;
+        let mut notes = vec![];
         if local.is_none() && !self.can_interrupt()? {
             engine.ignores_interrupts.get_or_init(|| ());
             ensure!(hits.is_some() || self.can_interrupt()?, "{CANNOT_INTERRUPT}, or give the program more work");
@@ -243,6 +250,7 @@ impl Draws<'_> {
                 }
             }
             let mut view = View::new(run.gdb, memory)?;
+            view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
                 self.barren_hits.insert(run.hits);
                 continue;

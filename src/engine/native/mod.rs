@@ -61,6 +61,8 @@ struct Survey {
     script_seconds: f64,
     sources: Sources,
     has_untested_clocks: bool,
+    /// What the population lacks.
+    caveats: Vec<String>,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -129,9 +131,9 @@ impl Engine for Native {
     }
 
     fn caveats(&self) -> Vec<String> {
-        let clocks = self.survey().has_untested_clocks.then(|| UNTESTED_CLOCKS.to_owned());
-        clocks
-            .into_iter()
+        let survey = self.survey();
+        (survey.caveats.iter().cloned())
+            .chain(survey.has_untested_clocks.then(|| UNTESTED_CLOCKS.to_owned()))
             .chain(self.sanitizers.caveat())
             .chain(self.detector.as_deref().and_then(Detector::caveat))
             .collect()
