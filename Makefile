@@ -3,7 +3,7 @@ CAROLFI = $(TARGET)/release/carolfi
 VENV = target/venv
 INSTALL = sh scripts/install-missing.sh
 
-TEST_PACKAGES = g++ clang gfortran gdb gdbserver sqlite3 git python3-venv
+TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 git python3-venv
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
 	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs dwz libc6-dbg
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2

@@ -149,6 +149,15 @@ fn what_cannot_be_private_under_gdb_is_refused_with_a_remedy_that_works() {
 }
 
 #[test]
+fn a_timer_that_breaks_off_calls_under_gdb_is_refused_with_a_remedy_that_works() {
+    let lab = lab_with("defaults/interrupted.c");
+    lab.write("gold", "0\n");
+    let check = "check --set goldFile=gold --set outputFile=-";
+    lab.carolfi(&format!("{check} --engine gdb -- ./interrupted")).exits(2).says("EINTR; use engine = ptrace");
+    lab.carolfi(&format!("{check} --engine ptrace -- ./interrupted")).exits(0);
+}
+
+#[test]
 fn calls_that_would_lead_around_the_copies_fail() {
     let lab = Lab::new();
     lab.write(

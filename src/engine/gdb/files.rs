@@ -29,6 +29,8 @@ use crate::{
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_STDERR: u64 = 4 << 10;
+const LOST_CALL: &str = "the program's signals keep coming while its calls on files wait for carolfi, which can fail \
+                         them with EINTR; use engine = ptrace, or let runs change your files with sharedFiles = /";
 
 /// Fails unless runs can have private files on this machine.
 pub fn check_kernel(settings: &Settings) -> Result<()> {
@@ -209,14 +211,12 @@ impl<'a> Files<'a> {
 
     /// Fails if the run did not see its files as it would have without us.
     pub fn check(&self) -> Result<()> {
+        ensure!(!self.has_lost_a_call(), Lost(LOST_CALL.to_owned()));
         self.supervisor.failure().map_or(Ok(()), |reason| bail!(Lost(reason)))
     }
 
-    pub fn caveat(&self) -> Option<&'static str> {
-        self.supervisor.has_lost_a_call().then_some(
-            "a signal came while a call on a file waited for carolfi, which can fail that call with EINTR and so end \
-             the run wrongly; the ptrace engine has no such wait",
-        )
+    pub fn has_lost_a_call(&self) -> bool {
+        self.supervisor.has_lost_a_call()
     }
 
     pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {

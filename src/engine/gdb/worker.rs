@@ -37,7 +37,7 @@ const WALL_CLOCK_SLACK: f64 = 2.0;
 const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 /// How many new runs one trial spends on moments that it overshot.
 const SECOND_TRIES: u32 = 48;
-/// How often a run with several processes is made again after GDB has lost it.
+/// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
 
 pub struct GdbWorker<'a> {
@@ -90,16 +90,16 @@ impl<'a> GdbWorker<'a> {
         if let Some(script) = &self.engine.settings.pos_exec_script {
             self.files.run_script("posExecScript", script)?;
         }
-        self.files.caveat().into_iter().for_each(|caveat| self.engine.add_caveat(caveat));
         ensure_room(&self.files.scratch)?;
         self.files.remains(ending, deaths)
     }
 
-    /// When several processes stop or end at once, GDB now and then loses one. That is no doing of a fault's.
+    /// When several processes stop or end at once, GDB now and then loses one; and a signal can break off a call that
+    /// waits for us. Neither is a fault's doing.
     fn with_retries<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         for _ in 0..RETRIES {
             match attempt(self) {
-                Err(error) if self.has_forked && error.is::<Lost>() => {}
+                Err(error) if (self.has_forked || self.files.has_lost_a_call()) && error.is::<Lost>() => {}
                 result => return result,
             }
         }
@@ -229,7 +229,7 @@ impl Draws<'_> {
                 break;
             }
             let ending = run.advance(goal)?;
-            if self.aims_again(run, goal) {
+            if self.aims_again(run, goal)? {
                 break;
             }
             self.trial.draws += 1;
@@ -266,22 +266,18 @@ impl Draws<'_> {
     }
 
     /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
-    fn aims_again(&mut self, run: &Run, goal: Goal) -> bool {
-        let (Goal::Time(moment), Some(_)) = (goal, run.watch.local) else { return false };
+    fn aims_again(&mut self, run: &Run, goal: Goal) -> Result<bool> {
+        let (Goal::Time(moment), Some(_)) = (goal, run.watch.local) else { return Ok(false) };
         // It widens, for a target whose stops are always a little late.
         let widening = 1.0 + f64::from(self.second_tries) / 16.0;
         if run.seconds() - moment <= widening * (OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1) {
-            return false;
+            return Ok(false);
         }
-        if self.second_tries < SECOND_TRIES {
-            self.second_tries += 1;
-            return true;
-        }
-        self.engine.add_caveat(
-            "the machine was so busy that some faults came later than drawn, which spares the start of the run; use \
-             fewer jobs, or give the program more work",
-        );
-        false
+        let too_late = "every stop came well after the moment that was drawn; use fewer jobs or an idle machine, or \
+                        give the program more work";
+        ensure!(self.second_tries < SECOND_TRIES, OutOfSight(too_late.to_owned()));
+        self.second_tries += 1;
+        Ok(true)
     }
 
     /// The next draw that is worth a visit. It counts once it is visited.
