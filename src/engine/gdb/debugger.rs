@@ -48,13 +48,16 @@ const DEFAULTS: [&str; 13] = [
     "handle SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT SIGSYS SIGPIPE SIGTERM SIGXCPU SIGXFSZ stop print pass",
 ];
 
-const FOLLOW_CHILDREN: [&str; 5] = [
+const FOLLOW_CHILDREN: [&str; 7] = [
     "set detach-on-fork off",
     "set schedule-multiple on",
     // Putting them back after each stop damages the code of a child that has just called `exec`.
     "set breakpoint always-inserted on",
     "catch vfork",
+    // Only for the end of a `vfork`: GDB gets stuck if it stops at an `exec` while other children run.
     "catch exec",
+    "set $carolfi_exec = $bpnum",
+    "disable $carolfi_exec",
 ];
 
 #[derive(Debug, PartialEq)]
@@ -188,7 +191,9 @@ impl Debugger {
     /// GDB waits for ever if it has to stop a parent in `vfork`. So all the others wait until its child has gone on.
     fn set_in_vfork(&mut self, is_in_vfork: bool) -> Result<()> {
         if std::mem::replace(&mut self.is_in_vfork, is_in_vfork) != is_in_vfork {
-            let (followed, runs_all) = if is_in_vfork { ("child", "off") } else { ("parent", "on") };
+            let [followed, runs_all, catches] =
+                if is_in_vfork { ["child", "off", "enable"] } else { ["parent", "on", "disable"] };
+            self.mi.call(&format!("-break-{catches} $carolfi_exec"))?;
             self.mi.call(&format!("-gdb-set follow-fork-mode {followed}"))?;
             self.mi.call(&format!("-gdb-set schedule-multiple {runs_all}"))?;
         }

@@ -4,7 +4,7 @@ mod ending;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::sys::signal::kill;
 
 pub use self::ending::Ended;
@@ -29,6 +29,9 @@ const APPROACH: f64 = 0.012;
 /// How long GDB's own interrupt may take before `signalCmd` is tried.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(2);
+/// After this many pings in a row at which the run's clock has stood still, GDB is stuck.
+const MOST_IDLE_PINGS: u32 = 3;
+const STUCK: &str = "GDB holds the program's processes and reports no stop; use engine = ptrace";
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -249,6 +252,7 @@ impl<'a> Run<'a> {
             self.gdb.mi.call("-exec-continue")?;
         }
         let (mut pinged, mut same_core) = (Instant::now(), None);
+        let (mut idle_pings, mut last_progress) = (0, f64::NAN);
         let stop = loop {
             let (left, tick) = (self.time_to(goal), self.tick());
             if left < PRECISION || self.excess().is_some() {
@@ -265,6 +269,10 @@ impl<'a> Run<'a> {
                 self.files.check()?;
                 self.gdb.ping()?;
                 pinged = Instant::now();
+                let progress = self.seconds() + self.watch.clock.disk_seconds;
+                let is_idle = std::mem::replace(&mut last_progress, progress) == progress && !self.watch.waits_for_us;
+                idle_pings = if is_idle && self.gdb.family.has_forked { idle_pings + 1 } else { 0 };
+                ensure!(idle_pings < MOST_IDLE_PINGS, Lost(STUCK.to_owned()));
             }
         };
         self.watch.sample(false, self.tick());

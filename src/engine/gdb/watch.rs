@@ -84,6 +84,8 @@ pub struct Watch {
     pub local: Option<Local>,
     pub clock: Clock,
     pub usage: Usage,
+    /// At the last sample, one of its calls on a file was waiting for carolfi.
+    pub waits_for_us: bool,
     sampled: Instant,
 }
 
@@ -93,6 +95,7 @@ impl Watch {
             local,
             clock: Clock::default(),
             usage: Usage { threads: 1, ..Usage::default() },
+            waits_for_us: false,
             sampled: Instant::now(),
         }
     }
@@ -110,7 +113,7 @@ impl Watch {
             return;
         };
         let (processes, threads) = local.family();
-        let waits_for_us = is_running && threads.iter().copied().any(waits_for_supervisor);
+        self.waits_for_us = is_running && threads.iter().copied().any(waits_for_supervisor);
         let written = |pid: &Pid| Process::new(pid.as_raw()).and_then(|process| process.io()).map_or(0, |io| io.wchar);
         let usage = &mut self.usage;
         usage.memory_bytes = usage.memory_bytes.max(processes.iter().copied().map(resident_bytes).sum());
@@ -126,7 +129,7 @@ impl Watch {
             }
             _ => Activity::of(threads),
         });
-        let is_held = waits_for_us && !matches!(activity, Some(Activity::Running(_)));
+        let is_held = self.waits_for_us && !matches!(activity, Some(Activity::Running(_)));
         self.clock.sample(processes, if is_held { Some(Activity::Held) } else { activity }, tick);
     }
 }
