@@ -77,6 +77,24 @@ impl fmt::Display for Death {
     }
 }
 
+/// A process other than a run's first that exited with a status other than 0.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FailedExit {
+    /// The file name of its executable.
+    pub program: String,
+    pub status: i32,
+}
+
+/// What became of a run's processes.
+#[derive(Debug, Clone, Default)]
+pub struct Processes {
+    /// Each that died of a signal which carolfi did not send, in order, and the first process among them.
+    pub deaths: Vec<(Death, Option<Crash>)>,
+    pub failed_exits: Vec<FailedExit>,
+    /// The file name of the executable that took the fault.
+    pub struck: Option<String>,
+}
+
 /// Where a fatal signal struck.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Crash {

@@ -93,10 +93,35 @@ fn a_helper_that_every_run_kills_is_no_crash_unless_it_dies_otherwise() {
 #[test]
 fn children_that_start_and_end_at_once_come_to_no_harm() {
     let lab = relatives();
-    for engine in ENGINES {
+    for (engine, how) in ENGINES.into_iter().flat_map(|engine| [(engine, "crowd"), (engine, "system")]) {
         let keys = "--set injectAt=work --set onlyVariables=flag --set faultModel=zero";
-        assert_all(&campaign(&lab, engine, &format!("-i 4 {keys} -- ./relatives crowd")).1, &[("outcome", "masked")]);
+        assert_all(&campaign(&lab, engine, &format!("-i 2 {keys} -- ./relatives {how}")).1, &[("outcome", "masked")]);
         assert!(!stored(&lab).contains("SIGSEGV"));
+    }
+}
+
+#[test]
+fn a_script_or_a_parent_that_goes_on_hides_no_exit_status() {
+    let lab = lab_with("cc -g", "guarded");
+    lab.script("wrapper.sh", "./guarded exit | tee out | grep 41\necho done");
+    for (keys, outcome) in [("", "crash"), ("--set detectExitCode=2,3", "detected")] {
+        let (_, runs) = campaign(&lab, "ptrace", &format!("-i 4 {GUARDS} {keys} -- ./wrapper.sh"));
+        assert_all(&runs, &[("outcome", outcome), ("reason", "guarded exited with")]);
+    }
+    lab.carolfi("run -i 1 --engine gdb -- ./wrapper.sh").exits(2).says("use engine = ptrace");
+    // Only the status of the program that took the fault counts.
+    lab.build("cc -g", "defaults/results.c")
+        .script("checked.sh", "./results print | grep -x 199999990000000\necho done");
+    let (_, runs) =
+        campaign(&lab, "ptrace", "-i 2 --set onlyVariables=sum --set injectAt=results.c:17 -- ./checked.sh");
+    assert_all(&runs, &[("outcome", "sdc")]);
+
+    let lab = relatives();
+    for engine in ENGINES {
+        for (keys, outcome) in [("--set detectExitCode=5", "detected"), ("--set faultModel=zero", "masked")] {
+            let (_, runs) = campaign(&lab, engine, &format!("-i 2 {FLAG} {keys} -- ./relatives status"));
+            assert_all(&runs, &[("outcome", outcome)]);
+        }
     }
 }
 
@@ -231,13 +256,13 @@ fn a_timing_too_coarse_to_vary_is_found() {
     for engine in ENGINES {
         for clock in ["wall", "cpu"] {
             let ran = lab.carolfi(&format!("run --engine {engine} -i 1 -- ./stopwatch {clock}"));
-            ran.exits(2).says("the output holds a time").says("ignoreText");
+            ran.exits(2).says("the output depends on the time").says("ignoreText");
         }
         campaign(&lab, engine, "-i 1 -- ./stopwatch silent");
     }
     let init = "file stopwatch; target extended-remote | gdbserver --multi -; set remote exec-file ./stopwatch";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}; set args wall\n"));
-    lab.carolfi("-c a.conf -i 1").exits(2).says("the output holds a time");
+    lab.carolfi("-c a.conf -i 1").exits(2).says("the output depends on the time");
 }
 
 #[test]

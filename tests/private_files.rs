@@ -142,7 +142,7 @@ fn so_does_each_script() {
 fn what_cannot_be_private_under_gdb_is_refused_with_a_remedy_that_works() {
     let lab = lab_with("meddler.c");
     let check = "check --engine gdb --set outputFile=- --set injectAt=main";
-    harmless(&lab, &format!("{check} -- ./meddler enter")).exits(2).says("cannot enter").says("name it in sharedFiles");
+    harmless(&lab, &format!("{check} -- ./meddler enter")).exits(2).says("cannot enter").says("make it in setupScript");
     let keys = "--set sharedFiles=data/made --set 'preExecScript=rm -rf data/made'";
     lab.carolfi_confined(&format!("{check} {keys} -- ./meddler enter")).exits(0);
     assert!(lab.path("data/fifo").exists());

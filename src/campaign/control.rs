@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, anyhow};
 
 use super::{
     baseline::{self, Reference},
-    pins::{Pins, Version},
+    pins::Version,
 };
 use crate::{
     config::Settings,
@@ -35,18 +35,26 @@ impl fmt::Display for Spoiled {
 
 impl std::error::Error for Spoiled {}
 
-pub fn check_inputs(pins: &Pins) -> Result<Version> {
-    pins.check().context("the campaign needs its programs and inputs as they were; restore them")
+#[derive(Clone, Copy, PartialEq)]
+pub struct Inputs {
+    pins: Version,
+    pub changes_around: u32,
+}
+
+pub fn check_inputs(reference: &Reference) -> Result<Inputs> {
+    let pins =
+        reference.pins.check().context("the campaign needs its programs and inputs as they were; restore them")?;
+    Ok(Inputs { pins, changes_around: reference.surroundings.changes() })
 }
 
 /// Fails with [`Spoiled`] if the run does not end as the baseline did.
 pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<()> {
     let mut trouble = anyhow!("its input was rewritten");
     for _ in 0..TRIES {
-        let version = check_inputs(&reference.pins)?;
+        let version = check_inputs(reference)?;
         let ran = worker.undisturbed().and_then(|(_, remains)| Ok((reference.judge.verdict(&remains)?, remains)));
         interrupt::check()?;
-        let is_unchanged = check_inputs(&reference.pins)? == version;
+        let is_unchanged = check_inputs(reference)? == version;
         match ran {
             Err(error) => trouble = error,
             Ok((verdict, _)) if verdict.outcome == Outcome::Masked => return Ok(()),
@@ -57,7 +65,7 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
                 let mut remedy = "If something that the program depends on has changed, restore it.".to_owned();
                 if verdict.outcome == Outcome::Sdc {
                     let runs = [baseline::produced(settings, &remains)];
-                    let keys = baseline::remedy(settings, &reference.judge.gold, &runs)?;
+                    let keys = baseline::remedy(settings, reference, &runs)?;
                     remedy += &format!(" Otherwise its output varies, which takes a new campaign. {keys}");
                 }
                 let doubt = FailedControl(verdict.into()).to_string();

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU32, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -19,9 +19,8 @@ use nix::sys::{signal::Signal, statvfs::statvfs};
 use super::{
     baseline::{Calibrated, Reference},
     batches::{Batches, LARGEST_BATCH},
-    control::{self, Spoiled, check_inputs},
+    control::{self, Inputs, Spoiled, check_inputs},
     crew::Crew,
-    pins::Version,
     tally::Tally,
     target::Target,
 };
@@ -40,6 +39,8 @@ const FAILURES_LATER: u64 = 200;
 const OUT_OF_SIGHT: (u64, u64) = (2, 100);
 /// The time between two controls is at least so many seconds, so many runs long, and this share of the time so far.
 const CONTROL_INTERVAL: (f64, f64, f64) = (1.0, 50.0, 0.02);
+/// An output that varies only now and then passes for SDCs. So a section that has any ends with as many controls as fit.
+const LAST_CONTROLS: (u32, Duration) = (40, Duration::from_millis(600));
 /// How often one batch starts anew because an input was rewritten as it was.
 const REWRITES: usize = 10;
 /// A scheduler signals all of a job's processes, and the program may get its signal before we do.
@@ -75,6 +76,8 @@ struct Injections<'a> {
     batches: Mutex<Batches>,
     started: Instant,
     next_control: Mutex<NextControl>,
+    /// How many changes in the surroundings a control has followed.
+    controlled_changes: AtomicU32,
     /// With the number of failed runs since the last that was not.
     tally: Mutex<(Tally, u64)>,
     failures_later: u64,
@@ -131,6 +134,7 @@ pub fn run<'env>(
         window_end: calibrated.stored.window_end,
         started: Instant::now(),
         next_control: Mutex::new(NextControl::after(0.0, &reference)),
+        controlled_changes: AtomicU32::new(0),
         reference,
         writer: Arc::clone(writer),
         batches: Mutex::new(batches),
@@ -183,9 +187,16 @@ impl Injections<'_> {
     }
 
     fn run_batch(&self, worker: &mut dyn Worker, plan: &Plan, batch: &[u64]) -> Result<()> {
-        let (mut missing, pins) = (BTreeSet::from_iter(batch.iter().copied()), &self.reference.pins);
+        let mut missing = BTreeSet::from_iter(batch.iter().copied());
         for _ in 0..REWRITES {
-            let version = check_inputs(pins)?;
+            let version = check_inputs(&self.reference)?;
+            if version.changes_around > self.controlled_changes.load(Ordering::Relaxed) {
+                self.control(worker)?;
+                if check_inputs(&self.reference)? != version {
+                    continue;
+                }
+                self.controlled_changes.fetch_max(version.changes_around, Ordering::Relaxed);
+            }
             let Err(error) = worker.inject(plan, &Vec::from_iter(missing.clone()), &mut |trial| {
                 self.take(&trial, version)?;
                 missing.remove(&trial.iteration);
@@ -194,7 +205,7 @@ impl Injections<'_> {
                 return Ok(());
             };
             interrupt::check()?;
-            if check_inputs(pins)? == version {
+            if check_inputs(&self.reference)? == version {
                 let Some(failed) = error.downcast_ref::<FailedControl>() else { return Err(error) };
                 self.rule_out_other_causes(&failed.0)?;
                 return Err(control::blame(failed, worker, &self.target.settings, &self.reference));
@@ -220,21 +231,31 @@ impl Injections<'_> {
 
     /// Makes the runs up to this iteration count.
     fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
-        let all_masked = |tally: &Tally| tally.count(Outcome::Masked) == tally.runs();
+        let (runs, masked, sdcs) = {
+            let tally = &lock(&self.tally).0;
+            (tally.runs(), tally.count(Outcome::Masked), tally.count(Outcome::Sdc))
+        };
         // Runs that match the gold are controls enough.
-        if !all_masked(&lock(&self.tally).0) {
-            let controlled = control::run(worker, &self.target.settings, &self.reference);
-            if controlled.as_ref().is_err_and(|error| error.is::<Spoiled>()) {
-                thread::sleep(SIGNAL_GRACE);
-                self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
-            }
-            controlled?;
-        }
+        let is_last = iteration == self.writer.header.iterations;
+        let (controls, start) =
+            (if is_last && sdcs > 0 { LAST_CONTROLS.0 } else { u32::from(masked < runs) }, Instant::now());
+        let has_time =
+            |done: &u32| *done == 0 || start.elapsed().div_f64(f64::from(*done)) * (done + 1) < LAST_CONTROLS.1;
+        (0..controls).take_while(has_time).try_for_each(|_| self.control(worker))?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.amend(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
             stored.add_caveats(self.target.engine.caveats());
         })
+    }
+
+    fn control(&self, worker: &mut dyn Worker) -> Result<()> {
+        let controlled = control::run(worker, &self.target.settings, &self.reference);
+        if controlled.as_ref().is_err_and(|error| error.is::<Spoiled>()) {
+            thread::sleep(SIGNAL_GRACE);
+            self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
+        }
+        controlled
     }
 
     fn refuse_all_failed(&self) -> Result<()> {
@@ -245,10 +266,10 @@ impl Injections<'_> {
     }
 
     /// `version` is that of the inputs before the trial's batch began.
-    fn take(&self, trial: &Trial, version: Version) -> Result<()> {
+    fn take(&self, trial: &Trial, version: Inputs) -> Result<()> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.rule_out_other_causes(&trial.verdict)?;
-        ensure!(check_inputs(&self.reference.pins)? == version, Rewritten);
+        ensure!(check_inputs(&self.reference)? == version, Rewritten);
         let record = self.writer.write(self.section, trial, self.window_end)?;
         let dealt = self.writer.header.shard.share(lock(&self.batches).dealt_until);
 

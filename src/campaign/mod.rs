@@ -4,6 +4,7 @@ mod baseline;
 mod batches;
 mod control;
 mod crew;
+mod environment;
 mod host;
 mod inject;
 mod pins;
@@ -17,6 +18,7 @@ mod scratch;
 mod setup;
 pub mod slurm;
 mod start;
+mod surroundings;
 mod tally;
 mod target;
 

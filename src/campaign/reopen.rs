@@ -50,9 +50,10 @@ pub fn reopen(part: &Part, header: &Header, section: usize) -> Result<Reopened> 
     let changes = target.changes_since(stored, |path| !is_of_the_system(path));
     ensure!(changes.is_empty(), "{} has changed since the campaign; restore it", changes.join(" and "));
     let golds = baseline::kept_golds(part, stored)?;
-    let baseline = baseline::from_store(&stored.baseline);
+    let usual = &stored.baseline;
+    let baseline = baseline::from_store(usual);
     Ok(Reopened {
-        judge: Judge::new(settings, Gold::new(settings, golds)?, stored.baseline.exit_code, &stored.baseline.deaths),
+        judge: Judge::new(settings, Gold::new(settings, golds)?, usual.exit_code, &usual.deaths, &usual.failed_exits),
         schedule: Schedule::new(settings, &baseline)?,
         settings: settings.clone(),
         piped_input,

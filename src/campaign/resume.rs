@@ -1,5 +1,7 @@
 //! Finds the stored campaign that a command line means, and refuses one that has changed.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use chrono::DateTime;
 
@@ -66,10 +68,16 @@ pub fn check_files(header: &Header, targets: &[Target]) -> Result<()> {
 }
 
 /// A changed `PATH` or library path leads to other programs than those whose hashes are stored.
-pub fn check_programs(header: &Header, stored: &Section, now: &Section) -> Result<()> {
+pub fn check_environment(header: &Header, stored: &Section, now: &Section) -> Result<()> {
     let is_new = |sha256| !stored.programs.is_empty() && !stored.programs.values().any(|known| known == sha256);
     let new = now.programs.iter().filter(|(_, sha256)| is_new(*sha256));
-    refuse(header, &Vec::from_iter(new.map(|(path, _)| format!("a run now uses {}", path.display()))))
+    let mut changes = Vec::from_iter(new.map(|(path, _)| format!("a run now uses {}", path.display())));
+    if let Some((then, now)) = stored.environment.as_ref().zip(now.environment.as_ref()) {
+        let names: BTreeSet<_> =
+            then.keys().chain(now.keys()).filter(|name| then.get(*name) != now.get(*name)).collect();
+        changes.extend(names.into_iter().map(|name| format!("the environment variable {}", terminal::printable(name))));
+    }
+    refuse(header, &changes)
 }
 
 fn refuse(header: &Header, changes: &[String]) -> Result<()> {

@@ -131,7 +131,7 @@ pub fn take_up<'env>(
         }
         let has_unconfirmed = ledgers[section].earlier.iter().any(|&iteration| iteration > counted);
         let ready = baseline::calibrate(crew, target, conditions, missing, Some((stored, &part)))
-            .and_then(|ready| resume::check_programs(header, stored, &ready.stored).map(|()| ready))
+            .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
             .or_else(
                 |error| if has_unconfirmed { set_aside(&error, &writer, section).and(Err(error)) } else { Err(error) },
             )
@@ -147,6 +147,7 @@ pub fn take_up<'env>(
             stored.add_caveats(past_doubt.into_iter().chain(now.caveats.clone()));
             stored.counted_until = Some(counted);
             stored.baseline.deaths.clone_from(&now.baseline.deaths);
+            stored.baseline.failed_exits.clone_from(&now.baseline.failed_exits);
         })?;
     }
     pending.retain(|(section, _)| lacks(*section, header.iterations) > 0);

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::pins::{self, Pins};
 use crate::{
@@ -35,6 +35,7 @@ pub struct Target {
 impl Target {
     /// Call it after `setupScript`.
     pub fn open(settings: &Settings, piped_input: Option<&Path>) -> Result<Self> {
+        refuse_inherited_descriptors(settings)?;
         let (engine, why_engine) = open_engine(settings, piped_input)?;
         let mut pins = Pins::default();
         let stdin = piped_input.or(settings.launch.as_ref().and_then(|launch| launch.stdin.as_deref()));
@@ -54,7 +55,7 @@ impl Target {
 
     /// Adds every file that the undisturbed runs so far have read.
     pub fn pin_sources(&self, pins: &mut Pins) -> Result<()> {
-        let Sources { programs, system_libraries, read } = self.engine.sources();
+        let Sources { programs, system_libraries, read, .. } = self.engine.sources();
         let files = programs.into_iter().chain(system_libraries).chain(read).chain(self.files_of_the_check());
         // A program may try to read what it has no right to.
         let mut files = files.filter(|path| path != Path::new(LIBRARY_CACHE) && path.is_file() && is_readable(path));
@@ -108,6 +109,18 @@ impl Target {
         }
         changes
     }
+}
+
+/// As the shell's `<(…)` makes.
+fn refuse_inherited_descriptors(settings: &Settings) -> Result<()> {
+    for word in settings.launch.iter().flat_map(|launch| &launch.arguments) {
+        let number = word.strip_prefix("/dev/fd/").and_then(|number| number.parse::<u32>().ok());
+        ensure!(
+            number.is_none_or(|number| number <= 2) || !Path::new(word).exists(),
+            "{word} is open only in carolfi, and no run would get it; use a file in its place"
+        );
+    }
+    Ok(())
 }
 
 pub fn is_of_the_system(path: &Path) -> bool {

@@ -94,7 +94,12 @@ impl UserCheck {
             terminal::printable(&self.script)
         );
         let accepts_empty = accepts(output_from(io::empty(), |byte| byte)?)?;
+        let has_figures = Source::in_blocks(gold)?.window()?.iter().any(u8::is_ascii_digit);
+        let with_wrong_figures = |byte: u8| if byte.is_ascii_digit() { altered(byte) } else { byte };
+        let accepts_figures =
+            has_figures && !accepts_altered && accepts(output_from(File::open(gold)?, with_wrong_figures)?)?;
         let caveats = [
+            (accepts_figures, "compareCmd accepts an output in which every figure is wrong"),
             (accepts_altered, "compareCmd accepts an output in which every letter and digit is wrong"),
             (accepts_empty, "compareCmd accepts an empty output, so it may take one that ends early for masked"),
         ];

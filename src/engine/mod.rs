@@ -58,6 +58,8 @@ pub struct Sources {
     pub system_libraries: BTreeSet<PathBuf>,
     /// Every regular file that a run or its scripts read, copied or executed.
     pub read: BTreeSet<PathBuf>,
+    /// The other paths that they looked for or at, each with whether they listed it.
+    pub looked_at: BTreeSet<(PathBuf, bool)>,
 }
 
 /// The error of [`Worker::inject`] when a run or a checkpoint without a fault did not end as the baseline did.

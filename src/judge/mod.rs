@@ -14,7 +14,7 @@ pub use self::{
 };
 use crate::{
     config::Settings,
-    outcome::{Crash, Death, Ending, Outcome, Verdict},
+    outcome::{Crash, Death, Ending, FailedExit, Outcome, Processes, Verdict},
 };
 
 /// What a run left behind. Its files last until the worker's next run.
@@ -22,8 +22,7 @@ use crate::{
 pub struct Remains {
     /// How the run as a whole ended: as its first process did, unless carolfi ended it.
     pub ending: Ending,
-    /// Each process that died of a signal which carolfi did not send, in order, and the first process among them.
-    pub deaths: Vec<(Death, Option<Crash>)>,
+    pub processes: Processes,
     pub outputs: Outputs,
     pub wrote_detect_file: bool,
     /// The end of the program's standard error.
@@ -34,14 +33,15 @@ pub struct Judge {
     pub gold: Gold,
     exit_code: i32,
     usual_deaths: Vec<Death>,
+    usual_exits: Vec<FailedExit>,
     detect_exit_codes: Vec<i32>,
 }
 
 impl Judge {
-    /// `exit_code` and `usual_deaths` are those of undisturbed runs.
-    pub fn new(settings: &Settings, gold: Gold, exit_code: i32, usual_deaths: &[Death]) -> Self {
-        let (usual_deaths, detect_exit_codes) = (usual_deaths.to_vec(), settings.detect_exit_codes.clone());
-        Self { gold, exit_code, usual_deaths, detect_exit_codes }
+    /// The last three are those of undisturbed runs.
+    pub fn new(settings: &Settings, gold: Gold, exit_code: i32, deaths: &[Death], exits: &[FailedExit]) -> Self {
+        let detect_exit_codes = settings.detect_exit_codes.clone();
+        Self { gold, exit_code, usual_deaths: deaths.to_vec(), usual_exits: exits.to_vec(), detect_exit_codes }
     }
 
     /// Errors stop the campaign.
@@ -62,7 +62,13 @@ impl Judge {
             (Ending::Detected(function), _) => explained(Outcome::Detected, &format!("it entered {function}")),
             (Ending::Hung(reason), _) => explained(Outcome::Hang, reason),
             (Ending::OverLimit(reason) | Ending::Signalled(reason), _) => explained(Outcome::Crash, reason),
-            (Ending::Exited(code), _) => Verdict { exit_code: Some(*code), ..self.of_exit(*code, remains)? },
+            (Ending::Exited(code), _) => match self.exit_below_a_script(*code, remains) {
+                Some(FailedExit { program, status }) => Verdict {
+                    reason: Some(format!("{program} exited with {status}")),
+                    ..self.of_exit(*status, false, remains)?
+                },
+                None => self.of_exit(*code, *code == self.exit_code, remains)?,
+            },
         })
     }
 
@@ -70,17 +76,28 @@ impl Judge {
     fn unusual_deaths<'a>(&self, remains: &'a Remains) -> Vec<&'a (Death, Option<Crash>)> {
         let mut usual: Vec<_> = self.usual_deaths.iter().collect();
         let mut is_usual = |death| usual.iter().position(|&known| known == death).map(|at| usual.remove(at)).is_some();
-        let mut deaths: Vec<_> = remains.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
+        let mut deaths: Vec<_> = remains.processes.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
         deaths.sort_by_key(|(death, _)| death.signal == Signal::SIGPIPE.as_str());
         deaths
     }
 
-    fn of_exit(&self, code: i32, remains: &Remains) -> Result<Verdict> {
-        let says_detected = self.detect_exit_codes.contains(&code);
-        if code != self.exit_code && !says_detected {
-            return Ok(Verdict::new(Outcome::Crash));
+    /// A script around a program must not change its verdict. Other programs are left out: a tool such as `cmp` fails
+    /// on an SDC.
+    fn exit_below_a_script<'a>(&self, code: i32, remains: &'a Remains) -> Option<&'a FailedExit> {
+        let Processes { failed_exits, struck, .. } = &remains.processes;
+        let says_detected = self.detect_exit_codes.contains(&code) || remains.wrote_detect_file;
+        let is_unusual =
+            |exit: &&FailedExit| Some(&exit.program) == struck.as_ref() && !self.usual_exits.contains(exit);
+        let unusual = failed_exits.iter().filter(is_unusual).filter(|_| !says_detected);
+        unusual.min_by_key(|exit| !self.detect_exit_codes.contains(&exit.status))
+    }
+
+    fn of_exit(&self, code: i32, is_usual: bool, remains: &Remains) -> Result<Verdict> {
+        let (says_detected, exit_code) = (self.detect_exit_codes.contains(&code), Some(code));
+        if !is_usual && !says_detected {
+            return Ok(Verdict { exit_code, ..Verdict::new(Outcome::Crash) });
         }
-        let of_outputs = self.gold.verdict(&remains.outputs)?;
+        let of_outputs = Verdict { exit_code, ..self.gold.verdict(&remains.outputs)? };
         if !says_detected && !remains.wrote_detect_file {
             return Ok(of_outputs);
         }
@@ -116,8 +133,9 @@ mod tests {
         let gold = Gold::new(&settings, Outputs::from([stdout("gold", "right")])).unwrap();
         let outputs = Outputs::from_iter(output.map(|text| stdout("output", text)));
         let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
-        let remains = Remains { ending, deaths, outputs, wrote_detect_file, stderr: String::new() };
-        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")]).verdict(&remains).unwrap()
+        let processes = Processes { deaths, ..Processes::default() };
+        let remains = Remains { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
+        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).verdict(&remains).unwrap()
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::migrate;
 use crate::{
     config::{Output, Settings},
     fault::{Model, Site},
-    outcome::{Death, Outcome, Severity, Shortcut},
+    outcome::{Death, FailedExit, Outcome, Severity, Shortcut},
 };
 
 /// Raised only by a change that older readers would misread.
@@ -72,6 +72,8 @@ pub struct Section {
     pub programs: BTreeMap<PathBuf, String>,
     /// The hash of each other file that undisturbed runs read, but for the system's own.
     pub inputs: BTreeMap<PathBuf, String>,
+    /// A short hash of each inherited variable that those files name. Format 1 did not store them.
+    pub environment: Option<BTreeMap<String, String>>,
     /// What is judged. Empty with `compare = none`.
     pub golds: Vec<GoldFile>,
     /// That of the first of those.
@@ -115,6 +117,7 @@ pub struct Baseline {
     pub exit_code: i32,
     /// The processes that die of a signal without any fault.
     pub deaths: Vec<Death>,
+    pub failed_exits: Vec<FailedExit>,
     pub seconds: f64,
     pub cpu_seconds: f64,
     pub wall_seconds: f64,

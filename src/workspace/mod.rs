@@ -56,6 +56,8 @@ pub struct Workspace {
     /// The paths of which only the attributes are private, and the names of their stand-ins.
     altered: BTreeMap<PathBuf, String>,
     read: BTreeSet<PathBuf>,
+    /// The paths that it looked for or at, each with whether it listed it.
+    pub looked_at: BTreeSet<(PathBuf, bool)>,
     largest_removed: u64,
     /// Held open to give the sockets in them short names.
     socket_folders: BTreeMap<PathBuf, Arc<File>>,
@@ -79,6 +81,7 @@ impl Workspace {
             owned: BTreeSet::new(),
             altered: BTreeMap::new(),
             read: BTreeSet::new(),
+            looked_at: BTreeSet::new(),
             largest_removed: 0,
             socket_folders: BTreeMap::new(),
             told: BTreeSet::new(),

@@ -78,6 +78,9 @@ impl Workspace {
             Ok(found) => found,
             Err(errno) => return Ok(Route::Refused(errno)),
         };
+        if !changes && !self.serves_debugger && !self.owns(&found.path) && !self.stays_real(&found.path) {
+            self.looked_at.insert((found.path.clone(), access == Access::Read));
+        }
         let private = match if found.reachable { self.prepare(&found.path, access) } else { Ok(None) } {
             Ok(private) => private,
             Err(error) => {

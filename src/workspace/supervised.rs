@@ -133,10 +133,11 @@ impl Supervisor {
     fn leave_to_caller(&self, listener: Arc<Listener>, request: Request, moved: Moved, name: String) -> Result<()> {
         let supervisor = self.clone();
         let make = move || {
-            let action = match moved.call.number {
-                libc::SYS_chdir => "enter",
-                libc::SYS_execve | libc::SYS_execveat => "execute",
-                _ => "use",
+            // A shared folder may hold the result, which would then not be judged.
+            let (action, remedy) = match moved.call.number {
+                libc::SYS_chdir => ("enter", "make it in setupScript"),
+                libc::SYS_execve | libc::SYS_execveat => ("execute", "make it in setupScript"),
+                _ => ("use", "name it in sharedFiles"),
             };
             #[cfg(target_arch = "x86_64")]
             let made = moved.make_in_caller(Tid(request.pid as i32), |result| listener.reply(&request, Some(result)));
@@ -145,7 +146,7 @@ impl Supervisor {
             if made.is_err() {
                 let error = anyhow!(
                     "under GDB the program cannot {action} {name}, which exists only among the run's private files; \
-                     use engine = ptrace, make it in setupScript, or name it in sharedFiles"
+                     use engine = ptrace, or {remedy}"
                 );
                 supervisor.refuse(&listener, &request, &error);
             }

@@ -57,7 +57,7 @@ fn output_file_narrows_it_to_streams_files_or_folders() {
 fn what_varies_is_named_and_the_proposal_still_sees_every_wrong_result() {
     let lab = results();
     lab.script("logged", "./results file; head -c 64 /dev/urandom > noise.bin");
-    lab.script("dated", "date '+started %c, %N'; exec ./results stderr");
+    lab.script("dated", "date '+started %F %T.%N'; exec ./results stderr");
     for (command, named, key) in [
         ("./results timed", "standard output", "ignoreText="),
         ("./logged", "noise.bin", "outputFile="),
@@ -71,6 +71,29 @@ fn what_varies_is_named_and_the_proposal_still_sees_every_wrong_result() {
         // The result has been copied by then.
         let too_late = format!("{options} --set injectAt=results.c:18");
         assert_eq!(outcomes(&lab, &too_late, command, "masked"), 4, "{options}");
+    }
+}
+
+#[test]
+fn nothing_is_proposed_that_may_drop_the_result() {
+    let lab = results();
+    for script in [
+        "echo solver 1.0; (./results print; head -c 64 /dev/urandom) > res.bin",
+        "echo solver 1.0; ./results print > out.$$",
+        "./results print; echo estimate $$ in 0.1 s",
+    ] {
+        refused(lab.script("run", script), &format!("{WRONG_RESULTS} -- ./run")).says("no key is proposed");
+    }
+}
+
+#[test]
+fn a_comparison_that_sees_no_figure_is_stored_as_a_caveat() {
+    let lab = results();
+    for (options, caveat) in
+        [("ignoreText=[0-9.]+", "no figure to judge"), ("'compareCmd=grep -q result \"$2\"'", "every figure is wrong")]
+    {
+        assert_eq!(outcomes(&lab, &format!("--set {options}"), "./results timed", "masked"), 4);
+        lab.carolfi("stats").exits(0).says(caveat);
     }
 }
 

@@ -75,7 +75,7 @@ fn a_detect_file_tells_false_alarms_from_true_detections() {
 
 #[test]
 fn a_campaign_whose_runs_all_fail_stops_early_with_the_reason() {
-    let lab = study("[one]\nonlyVariables = kept\n");
+    let lab = study("[one]\nonlyVariables = kept\nsharedFiles = logs\n");
     // The baseline is over by the time that there is a logs folder.
     let script = "if [ -e logs ]; then chmod -x oracle; fi";
     let ran = lab.carolfi(&format!("-c a.conf -i 300 -j 1 --set shortcuts=off --set 'preExecScript={script}'"));

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::{study::*, support::Lab};
+use crate::{
+    study::*,
+    support::{Lab, Ran},
+};
 
 fn release(lab: &Lab) {
     fs::remove_file(lab.path("hold")).unwrap();
@@ -39,9 +42,38 @@ fn an_input_that_is_saved_again_as_it_was_stops_nothing() {
 }
 
 #[test]
+fn a_file_that_runs_only_look_for_spoils_none_when_it_appears() {
+    for engine in ["ptrace", "gdb"] {
+        for (script, code) in [("ls flag >> out 2> /dev/null", 2), ("ls flag 2> /dev/null >&2", 0)] {
+            let keys = format!("engine = {engine}\nposExecScript = {script}\nonlyVariables = unused\n");
+            let (lab, mut campaign) = held_campaign(&keys);
+            release(lab.write("flag", ""));
+            assert_eq!(campaign.code(), Some(code), "{engine}: {script}");
+            let set_aside = fs::read_to_string(parts(&lab, "logs")[0].set_aside()).unwrap_or_default();
+            assert!(count(&lab, "logs", "sdc") == 0 && !set_aside.contains(r#""outcome":"sdc""#));
+        }
+    }
+}
+
+#[test]
+fn an_inherited_variable_that_the_program_names_makes_another_experiment() {
+    let lab = study("[one]\nposExecScript = sh script\n");
+    lab.write("script", "test -z \"$SOLVER_MODE\"");
+    let run = |variable, options| Ran::of(command(&lab, &format!("-c a.conf {options}")).env(variable, "fast"));
+    let rows = || lab.carolfi("stats --format json").exits(0).json()["groups"].as_array().unwrap().len();
+    run("UNRELATED_ONE", "-i 2").exits(0);
+    run("UNRELATED_TWO", "-i 2").exits(0);
+    assert_eq!(rows(), 1);
+    run("SOLVER_MODE", "-i 3 --resume").exits(2).says("the environment variable SOLVER_MODE");
+    run("SOLVER_MODE", "-i 2").exits(0);
+    assert_eq!(rows(), 2);
+}
+
+#[test]
 fn runs_that_a_failed_control_puts_in_doubt_are_set_aside_and_repeated() {
-    let keys = "posExecScript = if [ -e flag ]; then echo more >> out; fi\nonlyVariables = unused\n";
-    let (lab, mut campaign) = held_campaign(keys);
+    // Shared files are not watched, so only a control shows it.
+    let keys = "posExecScript = if [ -e flag ]; then echo more >> out; fi\nsharedFiles = flag, hold, logs\n";
+    let (lab, mut campaign) = held_campaign(&format!("{keys}onlyVariables = unused\n"));
     release(lab.write("flag", ""));
     assert_eq!((campaign.code(), count(&lab, "logs", "sdc")), (Some(2), 0));
     assert!(fs::read_to_string(parts(&lab, "logs")[0].set_aside()).unwrap().contains(r#""outcome":"sdc""#));

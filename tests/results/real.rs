@@ -12,7 +12,8 @@ use crate::{
 
 fn campaign(lab: &Lab, logs: &str, runs: u32, rest: &str) {
     // Most of the other memory is that of system libraries, where it would take many more runs to see a difference.
-    let faults = "--set faultSite=memory --set onlyVariables=bodies,twin";
+    let variables = if logs == "hardened" { "bodies,twin" } else { "bodies" };
+    let faults = format!("--set faultSite=memory --set onlyVariables={variables}");
     lab.carolfi(&format!("run -i {runs} --seed 1 -j 2 --logs {logs} {faults} {rest}")).exits(0);
 }
 

@@ -33,7 +33,7 @@ pub fn sound_ending(settings: &Settings, remains: &Remains) -> Result<i32> {
         "an undisturbed run exits with {code}, which is detectExitCode; {ONLY_DETECTIONS}{said}"
     );
     if let Some((death, _)) =
-        remains.deaths.iter().find(|(death, _)| status_of(&death.signal).is_some_and(is_detection))
+        remains.processes.deaths.iter().find(|(death, _)| status_of(&death.signal).is_some_and(is_detection))
     {
         bail!("in an undisturbed run {death}, which detectExitCode matches; {ONLY_DETECTIONS}{said}");
     }

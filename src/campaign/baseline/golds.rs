@@ -26,7 +26,7 @@ pub fn produced(settings: &Settings, remains: &Remains) -> Outputs {
     outputs
 }
 
-fn is_empty(file: &Path) -> bool {
+pub fn is_empty(file: &Path) -> bool {
     file.metadata().is_ok_and(|file| file.len() == 0)
 }
 
@@ -85,13 +85,18 @@ fn copy(source: &Path, scratch: &Scratch) -> Result<PathBuf> {
 }
 
 /// Whether such a byte is among those that are compared.
-pub fn compares_any(gold: &Gold, wanted: fn(&u8) -> bool) -> Result<bool> {
+fn compares_any(gold: &Gold, wanted: fn(&u8) -> bool) -> Result<bool> {
     let found = gold.files.iter().map(|(output, file)| gold.comparer(output).compares_any(file, wanted));
     Ok(found.collect::<Result<Vec<_>>>()?.contains(&true))
 }
 
 pub fn has_content(gold: &Gold) -> Result<bool> {
     compares_any(gold, |byte| !byte.is_ascii_whitespace())
+}
+
+/// In text or in binary.
+pub fn has_figures(gold: &Gold) -> Result<bool> {
+    compares_any(gold, |byte| byte.is_ascii_digit() || *byte == 0)
 }
 
 /// Gives the caveats of a comparison that is not blind.
@@ -129,5 +134,11 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Re
     }
     let mut filled = gold.files.iter().filter(|(_, file)| !is_empty(file));
     let checked = filled.find_map(|(output, file)| Some((gold.comparer(output).user_check.as_ref()?, file)));
-    Ok(checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default())
+    let mut caveats = checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default();
+    if settings.comparison.ignore_lines.is_some() || settings.comparison.ignore_text.is_some() {
+        let whole = Gold::new(&Settings::default(), gold.files.clone())?;
+        let ignores_all_figures = !has_figures(gold)? && has_figures(&whole)?;
+        caveats.extend(ignores_all_figures.then(|| "ignoreLines or ignoreText leaves no figure to judge".to_owned()));
+    }
+    Ok(caveats)
 }

@@ -4,9 +4,13 @@ mod ending;
 mod golds;
 mod patterns;
 mod samples;
+mod tokens;
 mod variation;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail, ensure};
 
@@ -18,7 +22,7 @@ pub use self::{
     golds::{kept as kept_golds, produced},
     variation::remedy,
 };
-use super::{control::Spoiled, crew::Crew, host, pins::Pins, target::Target};
+use super::{control::Spoiled, crew::Crew, environment, host, pins::Pins, surroundings::Surroundings, target::Target};
 use crate::{
     config::{Output, OutputFormat, Settings},
     engine::{Measurement, Plan, Strategy, schedule::Schedule},
@@ -47,6 +51,7 @@ pub struct Reference {
     pub judge: Judge,
     /// Every file that the baseline read.
     pub pins: Pins,
+    pub surroundings: Surroundings,
     checkpoints_failed: bool,
 }
 
@@ -107,9 +112,12 @@ pub fn calibrate<'env>(
     measurements.iter().skip(1).for_each(|run| schedule.observe(Outcome::Masked, run.seconds));
     let deaths =
         usual_deaths(runs.iter().map(|run| &run.deaths).chain(kept.map(|(stored, _)| &stored.baseline.deaths)));
-    let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths);
+    let exits = runs.iter().map(|run| &run.failed_exits).chain(kept.map(|(stored, _)| &stored.baseline.failed_exits));
+    let failed_exits = Vec::from_iter(exits.flatten().cloned().collect::<BTreeSet<_>>());
+    let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths, &failed_exits);
     let checkpoints_failed = kept.is_some_and(|(stored, _)| stored.checkpoints_failed);
-    let reference = Arc::new(Reference { baseline, schedule, judge, pins, checkpoints_failed });
+    let surroundings = Surroundings::new(target.engine.sources().looked_at, &pins);
+    let reference = Arc::new(Reference { baseline, schedule, judge, pins, surroundings, checkpoints_failed });
     let deviating = runs.iter().filter_map(|run| run.deviating.clone()).collect::<Vec<_>>();
     refuse_other_gold(settings, &reference.judge.gold, &deviating, runs.len(), &last_words(&remains))?;
     refuse_variation(crew, target, &reference, (seed, exit_code), deviating)?;
@@ -125,10 +133,11 @@ pub fn calibrate<'env>(
         program_sha256: target.program_sha256.clone(),
         programs,
         inputs,
+        environment: Some(environment::named_in(&reference.pins, settings)?),
         gold_sha256: golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
         golds,
         stdin_sha256: target.stdin_sha256.clone(),
-        baseline: Baseline { exit_code, deaths, ..to_store(&reference.baseline, &measurements) },
+        baseline: Baseline { exit_code, deaths, failed_exits, ..to_store(&reference.baseline, &measurements) },
         window_start: reference.schedule.start,
         window_end: reference.schedule.end,
         deadline: reference.schedule.deadline,
@@ -196,7 +205,7 @@ fn refuse_variation<'env>(
     let (settings, gold, shared) = (&target.settings, &reference.judge.gold, Arc::clone(reference));
     let heading = match deviating.is_empty() {
         _ if gold.files.is_empty() => return Ok(()),
-        true => "the output holds a time, which will vary from run to run. With faster clocks it was",
+        true => "the output depends on the time, so it will vary from run to run. With faster clocks it was",
         false => "undisturbed runs differ: the output varies from run to run",
     };
     let fast = crew.one(target, move |worker| worker.with_fast_clocks(&shared.plan(seed, settings, 0)))?;
@@ -208,7 +217,7 @@ fn refuse_variation<'env>(
         deviating.is_empty(),
         "{heading}:{}\n{}",
         variation::listed(gold, &differences),
-        remedy(settings, gold, &deviating)?
+        remedy(settings, reference, &deviating)?
     );
     Ok(())
 }

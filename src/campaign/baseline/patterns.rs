@@ -3,10 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
-    sync::LazyLock,
 };
 
 use regex::Regex;
+
+use self::Obstacle::{MayBeResult, TooMuch};
+use super::tokens::{Kind, LEAST_GAIN, Token, differing_figures, names_a_measure, tokens};
 
 /// Numbers that are this close differ by rounding, as when threads add in another order.
 const ROUNDING: Spread = Spread { relative: 1e-4, absolute: 1e-10 };
@@ -15,28 +17,6 @@ const CONTEXT: (usize, usize) = (4, 2);
 /// More than these are no stray timings.
 const MOST_PATTERNS: usize = 12;
 const MOST_LINES: usize = 10_000;
-/// What a reading of fast clocks has gained at least, less rounding.
-const LEAST_GAIN: f64 = 0.9;
-const NUMBER: &str = r"[-+.\deE]+";
-
-const TIMESTAMP: &str = r"(?x:
-    (?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,?\s+)?
-    (?:[A-Z][a-z]{2}\s+\d\d?,?\s+(?:\d{4}\s+)? | \d\d?\s[A-Z][a-z]{2}\s\d{4}\s+ | \d+[-/.]\d+[-/.]\d+[T_\s]+)?
-    \d+:\d\d(?::\d\d)?(?:[.,]\d+)? (?:\s?(?:[AP]M|UTC|[A-Z]{2,3}T)\b | Z | \s?[-+]\d\d:?\d\d)* (?:\s(?:19|20)\d\d\b)?)";
-
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(r"({TIMESTAMP})|(0x[0-9a-fA-F]+)|([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|[^\W\d]+|\S"))
-});
-/// Labels of figures that are no result.
-static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?i)time|elapsed|took|durat|wall|cpu|clock|tick|cycle|sec|flop|speed|throughput|/s\b|date|pid|process|(?:\b|\d)[mnuµ]?s\b",
-    )
-});
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).unwrap_or_else(|error| unreachable!("{error}"))
-}
 
 /// How far apart numbers lie. Each pair counts toward one of the two.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -58,66 +38,6 @@ impl Spread {
         }
         true
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Timestamp,
-    Address,
-    Number,
-    /// The rest of a line, in any number of words.
-    Wording,
-    Other,
-}
-
-struct Token<'a> {
-    text: &'a str,
-    kind: Kind,
-    follows_blank: bool,
-}
-
-fn tokens(line: &str) -> Vec<Token<'_>> {
-    let token = |found: regex::Captures| {
-        let kinds = [Kind::Timestamp, Kind::Address, Kind::Number].into_iter().zip(1..);
-        let kind = kinds.filter_map(|(kind, group)| found.get(group).map(|_| kind)).next().unwrap_or(Kind::Other);
-        let span = found.get_match().range();
-        Token { kind, follows_blank: line[..span.start].ends_with(char::is_whitespace), text: &line[span] }
-    };
-    TOKEN.captures_iter(line).map(token).collect()
-}
-
-impl Token<'_> {
-    fn value(&self) -> Option<f64> {
-        self.text.parse().ok().filter(|_| self.kind == Kind::Number)
-    }
-
-    fn any_like_it(&self) -> String {
-        match self.kind {
-            Kind::Number => NUMBER.into(),
-            Kind::Address => "0x[0-9a-fA-F]+".into(),
-            Kind::Wording => r"\D*".into(),
-            Kind::Other => r"\S+".into(),
-            Kind::Timestamp => self.same_shape(),
-        }
-    }
-
-    fn same_shape(&self) -> String {
-        static PART: LazyLock<Regex> = LazyLock::new(|| regex(r"\d+|[A-Za-z]+|\s+|."));
-        let shape = |part: regex::Match| match part.as_str().as_bytes()[0] {
-            b'0'..=b'9' => r"\d+".into(),
-            b' ' | b'\t' => r"\s+".into(),
-            letter if letter.is_ascii_alphabetic() => "[A-Za-z]+".into(),
-            _ => regex::escape(part.as_str()),
-        };
-        PART.find_iter(self.text).map(shape).collect()
-    }
-}
-
-/// The places at which two lines differ, if they are alike but for their figures.
-fn differing_figures(gold: &[Token], other: &[Token]) -> Option<Vec<usize>> {
-    let places = (0..gold.len()).filter(|&at| other.get(at).is_none_or(|token| token.text != gold[at].text));
-    let is_figure = |at: &usize| gold[*at].kind != Kind::Other && gold[*at].kind == other[*at].kind;
-    Some(places.collect::<Vec<_>>()).filter(|places| gold.len() == other.len() && places.iter().all(is_figure))
 }
 
 /// The numbers of the lines that differ, with the other text's line. `None` if lines come and go.
@@ -145,16 +65,26 @@ pub fn shows_durations(gold: &str, with_fast_clocks: &str) -> bool {
 pub struct Allowance {
     pub patterns: BTreeSet<String>,
     pub rounding: Spread,
-    /// Something is left out whose label does not mark it as a timing or the like.
+    /// Words are left out whose label does not mark it as a timing or the like.
     pub may_hide_a_result: bool,
 }
 
-/// `None` if nothing narrow will do. `elsewhere` is the text of the other outputs, to which the patterns apply too.
-pub fn allowance(gold: &str, others: &[&str], elsewhere: &[&str]) -> Option<Allowance> {
+/// Why there is no allowance.
+#[derive(Debug, PartialEq)]
+pub enum Obstacle {
+    /// A figure varies, and nothing shows it to be a timing or the like.
+    MayBeResult,
+    /// Too much varies for a few narrow patterns.
+    TooMuch,
+}
+
+/// `elsewhere` is the text of the other outputs, to which the patterns apply too. No duration in the gold is longer than
+/// `seconds`.
+pub fn allowance(gold: &str, others: &[&str], elsewhere: &[&str], seconds: f64) -> Result<Allowance, Obstacle> {
     let lines: Vec<_> = gold.lines().collect();
     let mut varying = BTreeMap::<usize, Vec<&str>>::new();
     for other in others {
-        for (number, line) in differing_lines(&lines, other)? {
+        for (number, line) in differing_lines(&lines, other).ok_or(TooMuch)? {
             varying.entry(number).or_default().push(line);
         }
     }
@@ -162,52 +92,83 @@ pub fn allowance(gold: &str, others: &[&str], elsewhere: &[&str]) -> Option<Allo
     let steady: Vec<_> = steady.chain(elsewhere.iter().copied()).collect();
     let (mut allowance, mut accepted) = (Allowance::default(), BTreeSet::new());
     for (&number, others) in &varying {
-        let line = Line::new(lines[number], others, &mut allowance.rounding)?;
-        let is_measure = MEASURE.is_match(lines[number]);
+        let line = Line::new(lines[number], others, seconds, &mut allowance.rounding).ok_or(TooMuch)?;
+        if line.may_vary_in_a_result() {
+            return Err(MayBeResult);
+        }
         for part in line.parts() {
             let candidates = line.candidates(&part);
             if accepted.contains(&candidates[0]) {
                 continue;
             }
             // The same timing may stand on many lines, and have been the same on some.
-            let is_labelled = MEASURE.is_match(&line.label(&part));
+            let is_labelled = names_a_measure(&line.label(&part));
             let spares_the_rest = |pattern: &&String| {
                 is_labelled || Regex::new(pattern).is_ok_and(|regex| !steady.iter().any(|line| regex.is_match(line)))
             };
-            let pattern = candidates.iter().find(spares_the_rest)?;
-            allowance.may_hide_a_result |=
-                !is_measure && line.has_varying(&part, &[Kind::Number, Kind::Wording, Kind::Other]);
+            let pattern = candidates.iter().find(spares_the_rest).ok_or(TooMuch)?;
+            allowance.may_hide_a_result |= !is_labelled && line.has_varying(&part, &[Kind::Wording, Kind::Other]);
             allowance.patterns.insert(pattern.clone());
             accepted.insert(pattern.clone());
         }
         if allowance.patterns.len() > MOST_PATTERNS {
-            return None;
+            return Err(TooMuch);
         }
     }
-    Some(allowance)
+    Ok(allowance)
 }
 
 /// A line of the gold, and which of its tokens vary by more than rounding.
 struct Line<'a> {
     tokens: Vec<Token<'a>>,
     varies: Vec<bool>,
+    /// The places of the figures that behave as times do.
+    times: BTreeSet<usize>,
 }
 
 impl<'a> Line<'a> {
-    fn new(gold: &'a str, others: &[&str], rounding: &mut Spread) -> Option<Self> {
+    fn new(gold: &'a str, others: &[&str], seconds: f64, rounding: &mut Spread) -> Option<Self> {
         let tokens = tokens(gold);
-        let mut varies = vec![false; tokens.len()];
+        let (mut varies, mut times) = (vec![false; tokens.len()], BTreeSet::new());
         for other in others.iter().map(|other| self::tokens(other)) {
             let Some(places) = differing_figures(&tokens, &other) else {
                 return Self::by_label(gold, others).or_else(|| Self::by_words(gold, others));
             };
             for at in places {
+                if tokens[at].is_time(&other[at], seconds) {
+                    times.insert(at);
+                    varies[at] = true;
+                    continue;
+                }
                 let may_be_rounded = tokens[at].text.contains(['.', 'e', 'E']) || other[at].text.contains(['.', 'e']);
                 let values = tokens[at].value().zip(other[at].value()).filter(|_| may_be_rounded);
                 varies[at] |= !values.is_some_and(|(expected, found)| rounding.cover(expected, found));
             }
         }
-        Some(Self { tokens, varies })
+        Some(Self { tokens, varies, times })
+    }
+
+    /// Each figure goes by its own label: the words since the figure before it, and the unit after it.
+    fn may_vary_in_a_result(&self) -> bool {
+        let is_word = |at: &usize| self.tokens[*at].kind == Kind::Other && !self.varies[*at];
+        let is_measure = |at: usize| {
+            let before = (0..at).rev().take_while(is_word).last().unwrap_or(at);
+            // The first of those may be the unit of the figure before.
+            let start = before + usize::from(before > 0 && self.tokens[before].as_unit().is_some());
+            let after = (at + 1..self.tokens.len()).take_while(is_word).last().unwrap_or(at);
+            let unit = (at + 1..=after).find(|&end| self.tokens[end].text.contains([',', ';', ':', '='])).map_or(
+                after,
+                |end| {
+                    // Before `:` or `=` stands the next figure's label.
+                    end - 1 - usize::from(self.tokens[end].text.contains([':', '=']) && end > at + 1)
+                },
+            );
+            self.times.contains(&at) || names_a_measure(&self.label(&(start..unit.min(at + 3) + 1)))
+        };
+        let is_figure = |token: &Token| {
+            token.kind == Kind::Number || (token.kind == Kind::Other && token.text.parse::<f64>().is_ok())
+        };
+        (0..self.tokens.len()).any(|at| self.varies[at] && is_figure(&self.tokens[at]) && !is_measure(at))
     }
 
     /// For a line in which a label is followed by words that vary and by no figure, such as the fastest method's name.
@@ -220,13 +181,13 @@ impl<'a> Line<'a> {
         let mut varies = vec![false; tokens.len()];
         tokens.push(Token { text: &gold[end..], kind: Kind::Wording, follows_blank: false });
         varies.push(true);
-        Some(Self { tokens, varies })
+        Some(Self { tokens, varies, times: BTreeSet::new() })
     }
 
     /// For a line in which a name varies, such as a temporary file's. What leads up to the name stays a label.
     fn by_words(gold: &'a str, others: &[&str]) -> Option<Self> {
         let others: Vec<Vec<_>> = others.iter().map(|other| other.split_whitespace().collect()).collect();
-        let mut line = Self { tokens: vec![], varies: vec![] };
+        let mut line = Self { tokens: vec![], varies: vec![], times: BTreeSet::new() };
         let count = gold.split_whitespace().count();
         others.iter().all(|other| other.len() == count).then_some(())?;
         for (at, word) in gold.split_whitespace().enumerate() {
@@ -272,7 +233,12 @@ impl<'a> Line<'a> {
     /// does not match.
     fn candidates(&self, part: &Range<usize>) -> Vec<String> {
         let whole = 0..self.tokens.len();
-        let is_distinct = self.label(part).contains(char::is_alphabetic) || self.has_varying(part, &[Kind::Timestamp]);
+        // As in the first or last column of a table.
+        let is_outer_time =
+            (part.start == 0 || part.end == whole.end) && self.times.range(part.clone()).next().is_some();
+        let is_distinct = self.label(part).contains(char::is_alphabetic)
+            || self.has_varying(part, &[Kind::Timestamp])
+            || is_outer_time;
         let general = is_distinct.then(|| self.pattern(part, Token::any_like_it));
         let narrower = [self.pattern(&whole, Token::any_like_it), self.pattern(&whole, Token::same_shape)];
         general.into_iter().chain(narrower).collect()
@@ -288,7 +254,12 @@ impl<'a> Line<'a> {
             } else if token.follows_blank && at > part.start {
                 pattern += r"\s+";
             }
-            pattern += &if self.varies[at] { wildcard(token) } else { regex::escape(token.text) };
+            let unit = token.as_unit().filter(|_| at > 0 && self.varies[at - 1]);
+            pattern += &if self.varies[at] {
+                wildcard(token)
+            } else {
+                unit.map_or_else(|| regex::escape(token.text), str::to_owned)
+            };
         }
         pattern + if part.end == self.tokens.len() { r"\s*$" } else { "" }
     }
@@ -296,7 +267,11 @@ impl<'a> Line<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::tokens::regex, *};
+
+    fn allowance(gold: &str, others: &[&str], elsewhere: &[&str]) -> Result<Allowance, Obstacle> {
+        super::allowance(gold, others, elsewhere, 1.0)
+    }
 
     fn left_of(text: &str, allowance: &Allowance) -> String {
         let pattern = regex(&Vec::from_iter(allowance.patterns.iter().cloned()).join("|"));
@@ -308,9 +283,12 @@ mod tests {
         for [gold, second, later, wrong] in [
             ["result 42 in 5120 us", "result 42 in 4987 us", "result 42 in 10233 us", "result 43 in 5120 us"],
             ["t=  0.52s sum=7", "t=  0.48s sum=7", "t= 12.00s sum=7", "t=  0.52s sum=8"],
-            ["0.012345\n17", "0.013011\n17", "1.200000\n17", "0.012345\n18"],
-            ["  3   0.50\n  4   9.25", "  3   0.75\n  4   9.25", "  3  10.00\n  4   9.25", "  3   0.50\n  4   9.26"],
+            ["0.012345\n17", "1.013011\n17", "1.200000\n17", "0.012345\n18"],
+            ["  3   0.50\n  4   9.25", "  3   1.75\n  4   9.25", "  3  10.00\n  4   9.25", "  3   0.50\n  4   9.26"],
             ["at 0x55d0c8a012a0: 9", "at 0x5581f3b4c2a0: 9", "at 0x7f00aa: 9", "at 0x55d0c8a012a0: 8"],
+            ["7,42,0.05", "7,42,1.06", "7,42,0.11", "7,43,0.05"],
+            ["sum 7 in 98.1ms", "sum 7 in 97.2ms", "sum 7 in 1.2s", "sum 8 in 98.1ms"],
+            ["n=7 at 5.1 MB/s", "n=7 at 5.3 MB/s", "n=7 at 980 kB/s", "n=8 at 5.1 MB/s"],
             ["Best > a b\nn 5", "Best > c\nn 5", "Best > d e (f)\nn 5", "Best > a b\nn 6"],
             ["dir=/tmp/aX3f9 n 5", "dir=/tmp/77Qbz n 5", "dir=/tmp/zzzzz n 5", "dir=/tmp/aX3f9 n 6"],
             [
@@ -343,10 +321,30 @@ mod tests {
 
     #[test]
     fn nothing_is_proposed_that_would_take_steady_results_along() {
-        assert!(allowance("12\n17\n", &["13\n17\n"], &[]).is_none());
-        assert!(allowance("a\nb\n", &["b\na\n"], &[]).is_none());
-        assert!(allowance("step\n", &["step\nstep\n"], &[]).is_none());
-        assert!(allowance("sum 12\n", &["sum 13\n"], &[]).unwrap().may_hide_a_result);
+        for [gold, other] in [["0.1\n0.7\n", "1.1\n0.7\n"], ["a\nb\n", "b\na\n"], ["step\n", "step\nstep\n"]] {
+            assert_eq!(allowance(gold, &[other], &[]).err(), Some(TooMuch), "{gold}");
+        }
+    }
+
+    #[test]
+    fn a_figure_that_is_no_timing_is_never_left_out() {
+        for [gold, other] in [
+            ["sum 12", "sum 13"],
+            ["estimate 3.1 in 0.05 s", "estimate 3.3 in 0.06 s"],
+            ["estimate=3.1 time=0.05", "estimate=3.3 time=0.06"],
+            ["took 0.05 s estimate 3.1", "took 0.06 s estimate 3.3"],
+            ["updates in section 17", "updates in section 19"],
+            ["checksum 1404280278", "checksum 2004280278"],
+        ] {
+            assert_eq!(allowance(gold, &[other], &[]).err(), Some(MayBeResult), "{gold}");
+        }
+    }
+
+    #[test]
+    fn a_reading_of_the_clock_is_no_rounding() {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let found = allowance(&format!("at {now}.125"), &[&format!("at {now}.250")], &[]).unwrap();
+        assert_eq!((found.patterns.len(), found.rounding), (1, Spread::default()));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use crate::{
     config::Settings,
     engine::Measurement,
     judge::{Gold, Outputs, Remains},
-    outcome::Death,
+    outcome::{Death, FailedExit},
 };
 
 /// Short runs vary more and cost less, so they are repeated until they add up to this.
@@ -27,6 +27,7 @@ const MORE_IF_VARYING: (f64, usize) = (3.0, 30);
 pub struct Sample {
     pub measurement: Measurement,
     pub deaths: Vec<Death>,
+    pub failed_exits: Vec<FailedExit>,
     /// Copies of its outputs, unless they match the gold.
     pub deviating: Option<Outputs>,
     /// It matches without any allowance.
@@ -45,7 +46,8 @@ impl Sample {
         let deviates = !variation::differences(gold, slice::from_ref(&outputs))?.is_empty();
         Ok(Self {
             measurement,
-            deaths: remains.deaths.iter().map(|(death, _)| death.clone()).collect(),
+            deaths: remains.processes.deaths.iter().map(|(death, _)| death.clone()).collect(),
+            failed_exits: remains.processes.failed_exits.clone(),
             deviating: deviates.then(|| golds::copies(&outputs, scratch)).transpose()?,
             is_identical: !deviates && gold.is_identical(&outputs)?,
         })

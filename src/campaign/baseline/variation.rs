@@ -9,12 +9,14 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    golds,
-    patterns::{self, Spread},
+    Reference, golds,
+    patterns::{self, Allowance, Obstacle, Spread},
+    tokens::regex,
 };
 use crate::{
     compare::Comparer,
     config::{Comparison, Output, OutputFormat, Settings},
+    engine::Measurement,
     judge::{Gold, Outputs, is_binary},
     terminal::printable,
 };
@@ -67,16 +69,18 @@ fn text_of(file: &Path) -> Option<String> {
 }
 
 /// The remedy for runs that differ from the gold, ready to paste if there is one.
-pub fn remedy(settings: &Settings, gold: &Gold, runs: &[Outputs]) -> Result<String> {
+pub fn remedy(settings: &Settings, reference: &Reference, runs: &[Outputs]) -> Result<String> {
     const REPEATABLE: &str = "make the program repeatable: fix its random seed, or the order of its threads' output";
-    let Some(Proposal { keys, unjudged }) = propose(settings, gold, runs)? else {
+    let Measurement { wall_seconds, cpu_seconds, .. } = reference.baseline;
+    let longest_duration = 2.0 * wall_seconds.max(cpu_seconds) + 0.05;
+    let Some(Proposal { keys, unjudged }) = propose(settings, &reference.judge.gold, runs, longest_duration)? else {
         let other = match settings.comparison.command {
-            Some(_) => "Have compareCmd overlook what varies",
-            None => "Give your own check in compareCmd",
+            Some(_) => "have compareCmd overlook it",
+            None => "leave it out with ignoreText or outputFile, or give your own check in compareCmd",
         };
         return Ok(format!(
-            "No key can leave that out and still judge the result. {other}, or {REPEATABLE}. compare = none judges \
-             only how a run ends."
+            "That may be part of the result, so no key is proposed. If it is, {REPEATABLE}. If not, {other}. compare = \
+             none judges only how a run ends."
         ));
     };
     let option = |(key, value): &(&str, String)| format!("--set {}", shell_words::quote(&format!("{key}={value}")));
@@ -99,18 +103,25 @@ struct Proposal {
 }
 
 /// What is proposed has been tried on these runs.
-fn propose(settings: &Settings, gold: &Gold, runs: &[Outputs]) -> Result<Option<Proposal>> {
+fn propose(settings: &Settings, gold: &Gold, runs: &[Outputs], seconds: f64) -> Result<Option<Proposal>> {
     let mut proposed = settings.clone();
-    let may_hide_a_result = loosen(&mut proposed.comparison, gold, runs)?;
+    let (may_hide_a_result, with_results) = loosen(&mut proposed.comparison, gold, runs, seconds)?;
     let mut loosened = Gold::new(&proposed, gold.files.clone())?;
     let varying = differences(&loosened, runs)?;
     if varying.len() == differences(gold, runs)?.len() {
         proposed.comparison = settings.comparison.clone();
     }
     loosened.files.retain(|output, _| !varying.contains_key(output));
-    let has_figures = |gold| golds::compares_any(gold, |byte| byte.is_ascii_digit() || *byte == 0);
-    let loses_all_figures = may_hide_a_result && has_figures(gold)? && !has_figures(&loosened)?;
-    if loses_all_figures || !golds::has_content(&loosened)? {
+    // A program that has a file for its result uses the streams for progress.
+    let has_file = loosened.files.iter().any(|(output, file)| output.path().is_some() && !golds::is_empty(file));
+    let is_no_result = |output: &Output| match output {
+        Output::File(path) => is_side_file(path, settings, with_results.contains(output)),
+        Output::Stdout => has_file && !with_results.contains(output),
+        Output::Stderr => has_file || !with_results.contains(output),
+    };
+    let drops_something = may_hide_a_result || !varying.is_empty();
+    let loses_all_figures = drops_something && golds::has_figures(gold)? && !golds::has_figures(&loosened)?;
+    if loses_all_figures || !varying.keys().all(is_no_result) || !golds::has_content(&loosened)? {
         return Ok(None);
     }
 
@@ -133,6 +144,17 @@ fn propose(settings: &Settings, gold: &Gold, runs: &[Outputs]) -> Result<Option<
     Ok(Some(Proposal { keys, unjudged }))
 }
 
+/// Whether a file that varies is unlikely to hold the result: by its name, and by whether the command names it.
+fn is_side_file(path: &Path, settings: &Settings, has_varying_figures: bool) -> bool {
+    const LOGS: &str = "log(s|file)?|times?|timings?|prof(ile)?|gmon|gcda|trace|stats|pid|lock|cache|history|stamp";
+    const RESULTS: &str = "res(ults?)?|out(puts?|file)?|data?|sol(ution)?|answers?";
+    let name = path.strip_prefix(&settings.directory).unwrap_or(path).to_string_lossy();
+    let has_word = |words| regex(&format!("(?i)(^|[^a-z])({words})($|[^a-z])")).is_match(&name);
+    let mut arguments = settings.launch.iter().flat_map(|launch| &launch.arguments);
+    let is_named = path.file_name().is_some_and(|name| arguments.any(|word| word.contains(&*name.to_string_lossy())));
+    has_word(LOGS) || !(has_varying_figures || has_word(RESULTS) || is_named)
+}
+
 /// Among many files, the highest folder that holds this one and nothing that varies.
 fn widest(output: &Output, steady: &Gold, varying: &BTreeMap<Output, String>, directory: &Path) -> Output {
     let is_steady = |folder: &&Path| {
@@ -143,10 +165,12 @@ fn widest(output: &Output, steady: &Gold, varying: &BTreeMap<Output, String>, di
     folder.map_or_else(|| output.clone(), |folder| Output::File(folder.to_owned()))
 }
 
-/// Allows for as much of the variation as a comparison can. Says whether that may hide a result.
-fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs]) -> Result<bool> {
+/// Allows for as much of the variation as a comparison can. Says whether that may hide a result, and in which outputs a
+/// figure varies that may be one.
+fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f64) -> Result<(bool, Vec<Output>)> {
+    let mut with_results = vec![];
     if comparison.command.is_some() {
-        return Ok(false);
+        return Ok((false, with_results));
     }
     let takes_text = matches!(comparison.format, OutputFormat::Exact | OutputFormat::Text);
     let texts = gold.files.iter().filter(|_| takes_text).filter_map(|(output, file)| Some((output, text_of(file)?)));
@@ -165,11 +189,14 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs]) -> Result<
             steady_lines(text, &versions)
         });
         let others = Vec::from_iter(others.iter().map(String::as_str));
-        if let Some(allowance) = patterns::allowance(text, &others, &Vec::from_iter(elsewhere)) {
-            patterns.extend(allowance.patterns);
-            spreads
-                .extend((allowance.rounding != Spread::default()).then_some((OutputFormat::Text, allowance.rounding)));
-            may_hide_a_result |= allowance.may_hide_a_result;
+        match patterns::allowance(text, &others, &Vec::from_iter(elsewhere), seconds) {
+            Ok(Allowance { patterns: more, rounding, may_hide_a_result: may_hide }) => {
+                patterns.extend(more);
+                spreads.extend((rounding != Spread::default()).then_some((OutputFormat::Text, rounding)));
+                may_hide_a_result |= may_hide;
+            }
+            Err(Obstacle::MayBeResult) => with_results.push(output.clone()),
+            Err(Obstacle::TooMuch) => {}
         }
     }
     if !patterns.is_empty() {
@@ -186,7 +213,7 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs]) -> Result<
             comparison.abs_tolerance = comparison.abs_tolerance.max(with_margin(spread.absolute));
         }
     }
-    Ok(may_hide_a_result)
+    Ok((may_hide_a_result, with_results))
 }
 
 fn steady_lines<'a>(text: &'a str, versions: &[String]) -> Vec<&'a str> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     mi::Event,
-    outcome::{Crash, Death},
+    outcome::{Crash, Death, FailedExit},
 };
 
 /// Processes and threads go by GDB's numbers.
@@ -21,6 +21,7 @@ pub struct Family {
     /// The last signal that could be fatal to each process. Its time counts from the run's start.
     signals: BTreeMap<u64, (String, Crash)>,
     deaths: Vec<(Death, Option<Crash>)>,
+    pub failed_exits: Vec<FailedExit>,
 }
 
 impl Family {

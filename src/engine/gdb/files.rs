@@ -23,14 +23,15 @@ use crate::{
     engine::Sources,
     judge::{Remains, RunFiles},
     mi::Lost,
-    outcome::{Crash, Death, Ending},
+    outcome::{Ending, Processes},
     workspace::{Party, Supervisor, Workspace},
 };
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(600);
 const KEPT_STDERR: u64 = 4 << 10;
 const LOST_CALL: &str = "the program's signals keep coming while its calls on files wait for carolfi, which can fail \
-                         them with EINTR; use engine = ptrace, or let runs change your files with sharedFiles = /";
+                         them with EINTR; use engine = ptrace, or let runs change your files with \
+                         sharedFiles = / and name their result in outputFile";
 
 /// Fails unless runs can have private files on this machine.
 pub fn check_kernel(settings: &Settings) -> Result<()> {
@@ -219,7 +220,7 @@ impl<'a> Files<'a> {
         self.supervisor.has_lost_a_call()
     }
 
-    pub fn remains(&self, ending: Ending, deaths: Vec<(Death, Option<Crash>)>) -> Result<Remains> {
+    pub fn remains(&self, ending: Ending, processes: Processes) -> Result<Remains> {
         self.check()?;
         self.refuse_lost_input()?;
         let stderr = self.stderr_tail();
@@ -233,7 +234,7 @@ impl<'a> Files<'a> {
             scratch: &workspace.private_file(""),
         };
         let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists());
-        Ok(Remains { ending, deaths, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
+        Ok(Remains { ending, processes, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
     }
 
     /// Only a program that starts through our shell gets the input that is piped into carolfi.
@@ -272,7 +273,7 @@ impl<'a> Files<'a> {
 
     /// What the last run has read.
     pub fn sources(&self) -> Sources {
-        let mut sources = Sources::default();
+        let mut sources = Sources { looked_at: self.supervisor.workspace().looked_at.clone(), ..Sources::default() };
         sources.read.extend(self.supervisor.workspace().read().map(Path::to_owned));
         // GDB reads much that no run depends on, such as source files. What it is told to read counts.
         let words = self.init.commands.iter().filter_map(|command| shell_words::split(command).ok());

@@ -36,6 +36,7 @@ use crate::{
     fault::Site,
     mi::quote,
     site::Selector,
+    sys::mapping::map_file,
 };
 
 struct Gdb {
@@ -70,6 +71,8 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
     let (executable, arguments) = find_gdb(settings)?;
     let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
     files::check_kernel(settings)?;
+    let file = program(settings, &init).and_then(|path| map_file(&path).ok());
+    ensure!(!file.is_some_and(|file| file.starts_with(b"#!")), "GDB cannot run a script; use engine = ptrace");
     let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
     Ok(Box::new(Gdb {
         settings: settings.clone(),
@@ -140,6 +143,7 @@ impl Gdb {
         sources.programs.extend(more.programs);
         sources.system_libraries.extend(more.system_libraries);
         sources.read.extend(more.read);
+        sources.looked_at.extend(more.looked_at);
     }
 }
 

@@ -86,12 +86,12 @@ impl<'a> GdbWorker<'a> {
         result.and_then(|result| cleaned.map(|()| result))
     }
 
-    pub(super) fn remains(&mut self, Ended { ending, deaths }: Ended) -> Result<Remains> {
+    pub(super) fn remains(&mut self, Ended { ending, processes }: Ended) -> Result<Remains> {
         if let Some(script) = &self.engine.settings.pos_exec_script {
             self.files.run_script("posExecScript", script)?;
         }
         ensure_room(&self.files.scratch)?;
-        self.files.remains(ending, deaths)
+        self.files.remains(ending, processes)
     }
 
     /// When several processes stop or end at once, GDB now and then loses one; and a signal can break off a call that

@@ -38,11 +38,12 @@ impl Job<'_> {
         // Asked once, the id is just a number. Asked twice, a copy would get two answers.
         let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
         observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
-        let Sources { programs, system_libraries, read } = &mut survey.sources;
+        let Sources { programs, system_libraries, read, looked_at } = &mut survey.sources;
         for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
             if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
         }
         read.extend(workspace.read().map(Path::to_owned));
+        looked_at.extend(workspace.looked_at);
         survey.observed = observed;
         survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
         Ok((Measurement { hits, ..measurement }, remains))

@@ -73,7 +73,7 @@ impl Job<'_> {
     pub(super) fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
         let (settings, bounds) = (&self.engine.settings, run.bounds);
         ensure_room(&self.scratch)?;
-        let deaths = run.take_deaths()?;
+        let processes = run.take_processes()?;
         let mut workspace = run.into_workspace();
         if let Some(script) = &settings.pos_exec_script {
             workspace = self.run_script("posExecScript", script, workspace, bounds)?;
@@ -88,7 +88,7 @@ impl Job<'_> {
         };
         let remains = Remains {
             ending,
-            deaths,
+            processes,
             outputs: files.outputs(settings)?,
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),

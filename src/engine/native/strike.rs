@@ -157,6 +157,7 @@ impl Striker<'_> {
         let twin = leader.filter(|_| may_prove).and_then(|leader| self.twin(leader, tid, aimed));
         let mut corrupted = proof::watchpoint(&aimed.target).filter(|_| may_prove);
         aimed.target.write(tid, &aimed.after)?;
+        run.note_fault(tid);
         let seconds = self.plan.baseline.seconds;
         match twin.and_then(|twin| proof::converge(tid, twin, seconds - run.clock.seconds)) {
             Some(Likeness::Same) if !self.tactics.audit => {
@@ -196,7 +197,6 @@ impl Striker<'_> {
     /// Readies a run for what follows its fault.
     pub fn release(&self, run: &mut Execution) -> Result<()> {
         run.detect(self.job.engine.detector.as_ref())?;
-        run.fault_seconds = run.clock.seconds;
         run.unpin();
         run.restart_clock();
         Ok(())

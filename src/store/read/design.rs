@@ -1,6 +1,9 @@
 //! The one definition of "the same experiment": equal designs under one section's name.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 
@@ -34,9 +37,9 @@ pub struct Design {
     other_code: Vec<String>,
     inputs: Vec<String>,
     stdin: Option<String>,
+    inherited: Option<BTreeMap<String, String>>,
     judged: Vec<Output>,
-    /// The golds' hashes, where they cannot vary by chance. They show inputs that have no hash, such as the environment
-    /// that carolfi was started in.
+    /// The golds' hashes, where they cannot vary by chance. They show inputs that have no hash.
     golds: Vec<String>,
     ending: (i32, Vec<Death>),
     engine: String,
@@ -80,6 +83,7 @@ impl Design {
             other_code: sorted(others.cloned().collect()),
             inputs: sorted(section.inputs.values().cloned().collect()),
             stdin: section.stdin_sha256.clone(),
+            inherited: section.environment.clone(),
             judged: section.golds.iter().map(|gold| gold.output.seen_from(directory)).collect(),
             golds: golds.map(|gold| gold.sha256.clone()).collect(),
             ending: (section.baseline.exit_code, section.baseline.deaths.clone()),
@@ -134,6 +138,7 @@ impl Design {
         }
         aspects.extend([
             derived("libraries and child programs", json!(self.other_code)),
+            derived("inherited environment", json!(self.inherited)),
             derived("outputs", serde_json::to_value(&self.judged).unwrap_or_default()),
             derived("undisturbed result", json!((&self.golds, &self.ending))),
         ]);

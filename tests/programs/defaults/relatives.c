@@ -1,4 +1,5 @@
-/* A flip in `flag` shows only in another process or in a library: relatives fork|exec|thread|zombie|library|helper|crowd
+/* A flip in `flag` shows only in another process or in a library:
+   relatives fork|exec|thread|zombie|library|helper|crowd|system|status
    The first process never looks at how its child ended. Built with -DLIBRARY, this is the library. */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -38,11 +39,12 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < 8 && !strcmp(how, "crowd"); i++)
         if (!fork()) execl("/bin/true", "true", NULL);
-    if (!strcmp(how, "crowd") && system("true | cat")) return 1;
+    if (!strcmp(how, "system") && system("true | cat")) return 1;
     pid_t child = fork();
     if (!child) {
         pthread_t thread;
         if (!strcmp(how, "helper")) pause();
+        if (!strcmp(how, "status")) _exit(flag ? 5 : 4);
         if (!strcmp(how, "exec")) execl("./other", "other", "child", flag ? "1" : "0", NULL);
         if (strcmp(how, "thread")) check(0);
         else pthread_create(&thread, 0, check, 0), pthread_join(thread, 0);

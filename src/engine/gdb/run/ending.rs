@@ -18,7 +18,7 @@ use crate::{
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
     },
     mi::Lost,
-    outcome::{Crash, Death, Ending},
+    outcome::{Crash, Death, Ending, FailedExit, Processes},
     site,
 };
 
@@ -27,14 +27,18 @@ const CRASH_FRAMES: usize = 16;
 /// As in [`Remains`](crate::judge::Remains).
 pub struct Ended {
     pub ending: Ending,
-    pub deaths: Vec<(Death, Option<Crash>)>,
+    pub processes: Processes,
 }
 
 impl Run<'_> {
     /// Lets the run end. Its fault came at this time.
     pub fn finish(&mut self, fault_seconds: f64) -> Result<Ended> {
         let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
-        self.conclude(ending, fault_seconds)
+        let mut ended = self.conclude(ending, fault_seconds)?;
+        if !ended.processes.failed_exits.is_empty() {
+            ended.processes.struck = Some(self.program_of(self.gdb.family.first)?);
+        }
+        Ok(ended)
     }
 
     /// For the ending that [`Self::advance`] gave.
@@ -45,7 +49,9 @@ impl Run<'_> {
         for (process, signal) in self.gdb.family.unreported_deaths() {
             self.note_death(process, signal)?;
         }
-        Ok(Ended { ending, deaths: self.gdb.family.take_deaths(fault_seconds) })
+        let family = &mut self.gdb.family;
+        let (deaths, failed_exits) = (family.take_deaths(fault_seconds), std::mem::take(&mut family.failed_exits));
+        Ok(Ended { ending, processes: Processes { deaths, failed_exits, struck: None } })
     }
 
     pub(super) fn note_signal(&mut self, name: String, thread: u64) -> Result<()> {
@@ -57,16 +63,25 @@ impl Run<'_> {
 
     /// Of any process.
     pub(super) fn note_end(&mut self, ending: &Ending) -> Result<()> {
+        let process = self.gdb.family.last_ended;
         match ending {
-            Ending::Signalled(signal) => self.note_death(self.gdb.family.last_ended, signal.clone())?,
-            _ => drop(self.gdb.executable_of(self.gdb.family.last_ended)?),
+            Ending::Signalled(signal) => self.note_death(process, signal.clone())?,
+            &Ending::Exited(status @ 1..) if process != self.gdb.family.first => {
+                let program = self.program_of(process)?;
+                self.gdb.family.failed_exits.push(FailedExit { program, status });
+            }
+            _ => drop(self.gdb.executable_of(process)?),
         }
         self.gdb.select_eldest()
     }
 
-    fn note_death(&mut self, process: u64, signal: String) -> Result<()> {
+    fn program_of(&mut self, process: u64) -> Result<String> {
         let executable = self.gdb.executable_of(process)?.unwrap_or_default();
-        let program = Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into();
+        Ok(Path::new(&executable).file_name().unwrap_or_default().to_string_lossy().into())
+    }
+
+    fn note_death(&mut self, process: u64, signal: String) -> Result<()> {
+        let program = self.program_of(process)?;
         self.gdb.family.note_death(process, Death { program, signal });
         Ok(())
     }

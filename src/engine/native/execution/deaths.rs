@@ -1,4 +1,4 @@
-//! The processes of a run that signals kill.
+//! The processes of a run that signals kill, or that fail.
 
 use std::{fs, time::Duration};
 
@@ -9,13 +9,18 @@ use nix::{sys::ptrace, unistd::Pid};
 use super::{Execution, Role, State, Thread};
 use crate::{
     engine::{clock, native::view},
-    outcome::{Crash, Death, Ending},
+    outcome::{Crash, Death, Ending, FailedExit, Processes},
     tracer::{Event, Tid, signal_name},
 };
 
 const HARMLESS_BY_DEFAULT: [i32; 8] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU];
 
 impl Execution {
+    pub fn note_fault(&mut self, tid: Tid) {
+        let image = self.threads.get(&tid).and_then(|thread| self.images.get(&thread.process));
+        (self.fault_seconds, self.struck) = (self.clock.seconds, image.map(|image| image.program.clone()));
+    }
+
     /// At the signal's delivery.
     pub(super) fn note_signal(&mut self, tid: Tid, signal: i32) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
@@ -45,7 +50,12 @@ impl Execution {
         if let (Event::Killed(signal), Some(thread)) = (event, self.threads.remove(&tid)) {
             self.note_death(thread.process, signal);
         }
-        self.images.remove(&tid.pid());
+        if let (Some(image), Event::Exited(status @ 1..)) = (self.images.remove(&tid.pid()), event)
+            && tid != self.tracer.root()
+        {
+            let exit = FailedExit { program: image.program, status };
+            self.failed_exits.extend((!self.failed_exits.contains(&exit)).then_some(exit));
+        }
         if tid == self.tracer.root() {
             self.ending.get_or_insert(match event {
                 Event::Killed(signal) => Ending::Signalled(signal_name(signal)),
@@ -71,11 +81,12 @@ impl Execution {
     }
 
     /// Call it once the run has ended.
-    pub fn take_deaths(&mut self) -> Result<Vec<(Death, Option<Crash>)>> {
+    pub fn take_processes(&mut self) -> Result<Processes> {
         if matches!(self.ending, Some(Ending::Exited(_))) && self.threads().next().is_some() {
             self.note_late_deaths()?;
         }
-        Ok(self.deaths.drain(..).map(|(_, death, crash)| (death, crash)).collect())
+        let deaths = self.deaths.drain(..).map(|(_, death, crash)| (death, crash)).collect();
+        Ok(Processes { deaths, failed_exits: std::mem::take(&mut self.failed_exits), struck: self.struck.take() })
     }
 
     /// A script may kill its helper and end at once. Which of the two goes first must not change the verdict.

@@ -34,7 +34,7 @@ use crate::{
         clock::{Activity, Clock},
         detection::Detector,
     },
-    outcome::{Crash, Death, Ending},
+    outcome::{Crash, Death, Ending, FailedExit},
     tracer::{Amendment, Control, Event, Registers, Tid, Tracer, Watchpoint, unless_gone},
     workspace::Workspace,
 };
@@ -155,7 +155,7 @@ pub struct Execution {
     /// With `debug`: every event.
     pub transcript: Option<String>,
     /// When it took its fault, on its clock.
-    pub fault_seconds: f64,
+    fault_seconds: f64,
     pub is_sanitized: bool,
     role: Role,
     threads: BTreeMap<Tid, Thread>,
@@ -169,6 +169,9 @@ pub struct Execution {
     /// The processes for which the run itself has asked for a SIGKILL.
     sent_sigkill: BTreeSet<Pid>,
     deaths: Vec<(Pid, Death, Option<Crash>)>,
+    failed_exits: Vec<FailedExit>,
+    /// The program that took the fault.
+    struck: Option<String>,
     /// While its traps are set.
     detector: Option<Arc<Detector>>,
     /// While its clocks are sped up: how often it has read them.
@@ -228,6 +231,8 @@ impl Execution {
             stop_cost: 0.0,
             sent_sigkill: BTreeSet::new(),
             deaths: vec![],
+            failed_exits: vec![],
+            struck: None,
             detector: None,
             clock_readings: None,
             ending: None,

@@ -222,6 +222,7 @@ impl Stopped<'_> {
         let tid = thread_of(&run, &aimed)?;
         run.remove_breakpoints()?;
         aimed.target.write(tid, &aimed.after)?;
+        run.note_fault(tid);
         striker.release(&mut run)?;
         run.bounds.deadline = f64::INFINITY;
         let mut debugger = Debugger::start(gdb, &striker.job.scratch, tid, &aimed.fault)?;

@@ -1,0 +1,43 @@
+//! The inherited environment variables that a program may act on, such as `OMP_NUM_THREADS`.
+
+use std::{collections::BTreeMap, env, os::unix::ffi::OsStrExt, path::Path};
+
+use anyhow::Result;
+use regex::bytes::Regex;
+use sha2::{Digest, Sha256};
+
+use super::pins::Pins;
+use crate::{config::Settings, sys::mapping::map_file};
+
+/// Those of the session or the scheduler, those that only lead to files which are pinned, and secrets.
+const LEFT_OUT: &str = r"(?x)
+    ^(_|HOME|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PS\d|(OLD)?PWD|TE?MP(DIR)?|DISPLAY|LINES|COLUMNS|TZ|EDITOR|PAGER|STY)$
+    | ^(LANG|LC_|TERM|TMUX|HIST|SSH_|SUDO_|XDG_|DBUS_|BASH_FUNC_|CAROLFI_|SLURM|PBS_|LSB_|PMI)
+    | PATH$ | COLOR | _VISIBLE_DEVICES$ | (?i:key|token|secret|pass|auth|cred|proxy)";
+/// A larger input is data, and no script.
+const LARGEST_SCRIPT: u64 = 1 << 20;
+
+/// Each variable whose name stands in one of the pinned files, with a hash that is too short to give its value away.
+pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, String>> {
+    let Some(launch) = settings.launch.as_ref().filter(|launch| !launch.clear_environment) else {
+        return Ok(BTreeMap::new());
+    };
+    let left_out = Regex::new(LEFT_OUT)?;
+    let files: Vec<_> = pins.0.keys().filter_map(|path| map_code(path)).collect();
+    let mut named = BTreeMap::new();
+    for (name, value) in env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
+        if left_out.is_match(name.as_bytes()) || launch.environment.iter().any(|(own, _)| *own == name) {
+            continue;
+        }
+        // A linker may store a name as the end of a longer one.
+        let word = Regex::new(&format!(r"(?-u){}\b", regex::escape(&name)))?;
+        if files.iter().any(|file| word.is_match(file.as_ref())) {
+            named.insert(name, hex::encode(&Sha256::digest(value.as_bytes())[..2]));
+        }
+    }
+    Ok(named)
+}
+
+fn map_code(path: &Path) -> Option<impl AsRef<[u8]> + use<>> {
+    map_file(path).ok().filter(|file| file.starts_with(b"\x7fELF") || file.len() as u64 <= LARGEST_SCRIPT)
+}
