@@ -36,7 +36,7 @@ fn each_configuration_builds_its_sample_and_injects_faults() {
 #[ignore = "needs a minute; run by make test-all"]
 fn the_hardened_sample_detects_what_corrupts_the_plain_one() {
     let lab = checkout();
-    let [plain, hardened] = ["nbody-plain", "nbody-hardened"].map(|name| campaign(&lab, name, "-i 50"));
+    let [plain, hardened] = ["nbody-plain", "nbody-hardened"].map(|name| campaign(&lab, name, "-i 240"));
     assert!(count(&plain, "sdc") > 10 && count(&plain, "detected") == 0);
     assert!(count(&hardened, "detected") > 10);
     lab.carolfi("compare ./nbody-plain ./nbody-hardened --outcome sdc").exits(0).says("verdict: better");

@@ -87,7 +87,7 @@ impl Names {
     fn check_debug_info(parts: &[Part], system_libraries: bool, otherwise: &str) -> Result<Vec<String>> {
         let own = || parts.iter().filter(|part| !part.is_system_library);
         let is_described = |part: &Part| part.module.has_debug_info();
-        if !own().any(is_described) && !(system_libraries && parts.iter().any(is_described)) {
+        if !(own().any(is_described) || (system_libraries && parts.iter().any(is_described))) {
             let program = own().find(|part| !part.is_installed()).or(parts.first());
             let name = program.map_or("the program".into(), |part| part.path.to_string_lossy());
             let problem = program.and_then(|part| part.module.debug_info_problem());

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { WORDS = 8192, ROUNDS = 2000, PADDING = 3 };
+enum { WORDS = 262144, ROUNDS = 64, PADDING = 3 };
 
 static uint64_t table[WORDS];
 

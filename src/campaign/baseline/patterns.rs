@@ -195,7 +195,7 @@ impl<'a> Line<'a> {
             let ends = word.match_indices(|c: char| "=:/".contains(c)).map(|(at, _)| at + 1);
             let steady = match others.iter().all(|other| other[at] == word) {
                 true => word.len(),
-                false => ends.filter(|&end| end < word.len() && is_shared(&word[..end])).last().unwrap_or(0),
+                false => ends.rev().find(|&end| end < word.len() && is_shared(&word[..end])).unwrap_or(0),
             };
             let first = line.tokens.len();
             line.tokens.extend(tokens(&word[..steady]));

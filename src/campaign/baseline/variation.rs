@@ -114,10 +114,13 @@ fn propose(settings: &Settings, gold: &Gold, runs: &[Outputs], seconds: f64) -> 
     loosened.files.retain(|output, _| !varying.contains_key(output));
     // A program that has a file for its result uses the streams for progress.
     let has_file = loosened.files.iter().any(|(output, file)| output.path().is_some() && !golds::is_empty(file));
+    let size =
+        |gold: &Gold, stream| gold.files.get(stream).and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
+    let prints_far_more = size(&loosened, &Output::Stdout) > 10 * size(gold, &Output::Stderr);
     let is_no_result = |output: &Output| match output {
         Output::File(path) => is_side_file(path, settings, with_results.contains(output)),
         Output::Stdout => has_file && !with_results.contains(output),
-        Output::Stderr => has_file || !with_results.contains(output),
+        Output::Stderr => has_file || !with_results.contains(output) || prints_far_more,
     };
     let drops_something = may_hide_a_result || !varying.is_empty();
     let loses_all_figures = drops_something && golds::has_figures(gold)? && !golds::has_figures(&loosened)?;
@@ -217,8 +220,10 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
 }
 
 fn steady_lines<'a>(text: &'a str, versions: &[String]) -> Vec<&'a str> {
-    let mut versions: Vec<_> = versions.iter().map(|version| version.lines()).collect();
-    text.lines().filter(|line| versions.iter_mut().fold(true, |same, rest| rest.next() == Some(line) && same)).collect()
+    let (count, mut versions) = (versions.len(), Vec::from_iter(versions.iter().map(|version| version.lines())));
+    text.lines()
+        .filter(|line| versions.iter_mut().filter_map(|rest| rest.next().filter(|own| own == line)).count() == count)
+        .collect()
 }
 
 /// The next power of ten above the spread and its margin.

@@ -160,7 +160,7 @@ fn refuse_mixture(namesakes: &[&Experiment], path: &Path) -> Result<()> {
     let [first, _, ..] = namesakes else { return Ok(()) };
     let path = read::split_id(path).filter(|_| !path.exists()).map_or(path, |(path, _)| path).to_string_lossy();
     let mut choices = String::new();
-    for Experiment { tag, label, .. } in namesakes.iter().copied() {
+    for Experiment { tag, label, .. } in namesakes {
         let choice = shell_words::quote(&format!("{}@{tag}", path.trim_end_matches('/'))).into_owned();
         choices += &format!("\n  {}", printable(&format!("{choice}   # {}", label.as_deref().unwrap_or_default())));
     }
