@@ -39,8 +39,6 @@ const FAILURES_LATER: u64 = 200;
 const OUT_OF_SIGHT: (u64, u64) = (2, 100);
 /// The time between two controls is at least so many seconds, so many runs long, and this share of the time so far.
 const CONTROL_INTERVAL: (f64, f64, f64) = (1.0, 50.0, 0.02);
-/// An output that varies only now and then passes for SDCs. So a section that has any ends with as many controls as fit.
-const LAST_CONTROLS: (u32, Duration) = (40, Duration::from_millis(600));
 /// How often one batch starts anew because an input was rewritten as it was.
 const REWRITES: usize = 10;
 /// A scheduler signals all of a job's processes, and the program may get its signal before we do.
@@ -231,17 +229,8 @@ impl Injections<'_> {
 
     /// Makes the runs up to this iteration count.
     fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
-        let (runs, masked, sdcs) = {
-            let tally = &lock(&self.tally).0;
-            (tally.runs(), tally.count(Outcome::Masked), tally.count(Outcome::Sdc))
-        };
-        // Runs that match the gold are controls enough.
-        let is_last = iteration == self.writer.header.iterations;
-        let (controls, start) =
-            (if is_last && sdcs > 0 { LAST_CONTROLS.0 } else { u32::from(masked < runs) }, Instant::now());
-        let has_time =
-            |done: &u32| *done == 0 || start.elapsed().div_f64(f64::from(*done)) * (done + 1) < LAST_CONTROLS.1;
-        (0..controls).take_while(has_time).try_for_each(|_| self.control(worker))?;
+        let wanted = control::wanted(&lock(&self.tally).0, iteration == self.writer.header.iterations);
+        control::repeat(wanted, || self.control(worker))?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.amend(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));

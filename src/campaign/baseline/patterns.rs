@@ -148,27 +148,28 @@ impl<'a> Line<'a> {
         Some(Self { tokens, varies, times })
     }
 
-    /// Each figure goes by its own label: the words since the figure before it, and the unit after it.
     fn may_vary_in_a_result(&self) -> bool {
-        let is_word = |at: &usize| self.tokens[*at].kind == Kind::Other && !self.varies[*at];
-        let is_measure = |at: usize| {
-            let before = (0..at).rev().take_while(is_word).last().unwrap_or(at);
-            // The first of those may be the unit of the figure before.
-            let start = before + usize::from(before > 0 && self.tokens[before].as_unit().is_some());
-            let after = (at + 1..self.tokens.len()).take_while(is_word).last().unwrap_or(at);
-            let unit = (at + 1..=after).find(|&end| self.tokens[end].text.contains([',', ';', ':', '='])).map_or(
-                after,
-                |end| {
-                    // Before `:` or `=` stands the next figure's label.
-                    end - 1 - usize::from(self.tokens[end].text.contains([':', '=']) && end > at + 1)
-                },
-            );
-            self.times.contains(&at) || names_a_measure(&self.label(&(start..unit.min(at + 3) + 1)))
-        };
+        let is_measure = |at: usize| self.times.contains(&at) || names_a_measure(&self.own_label(at));
         let is_figure = |token: &Token| {
             token.kind == Kind::Number || (token.kind == Kind::Other && token.text.parse::<f64>().is_ok())
         };
         (0..self.tokens.len()).any(|at| self.varies[at] && is_figure(&self.tokens[at]) && !is_measure(at))
+    }
+
+    /// The words since the figure before this one, and the unit after it.
+    fn own_label(&self, figure: usize) -> String {
+        let is_word = |at: &usize| self.tokens[*at].kind == Kind::Other && !self.varies[*at];
+        let first = (0..figure).rev().take_while(is_word).last().unwrap_or(figure);
+        // That word may be the unit of the figure before.
+        let first = first + usize::from(first > 0 && self.tokens[first].as_unit().is_some());
+        let last = (figure + 1..self.tokens.len()).take_while(is_word).last().unwrap_or(figure);
+        let last = match (figure + 1..=last).find(|&at| self.tokens[at].text.contains([',', ';', ':', '='])) {
+            // Before `:` or `=` stands the next figure's label.
+            Some(mark) if self.tokens[mark].text.contains([':', '=']) && mark > figure + 1 => mark - 2,
+            Some(mark) => mark - 1,
+            None => last,
+        };
+        self.label(&(first..last.min(figure + 3) + 1))
     }
 
     /// For a line in which a label is followed by words that vary and by no figure, such as the fastest method's name.
