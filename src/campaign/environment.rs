@@ -1,8 +1,9 @@
 //! The inherited environment variables that a program may act on, such as `OMP_NUM_THREADS`.
 
-use std::{collections::BTreeMap, env, os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::BTreeMap, env, os::unix::ffi::OsStrExt};
 
 use anyhow::Result;
+use object::{Object, ObjectSegment};
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
@@ -15,7 +16,7 @@ const LEFT_OUT: &str = r"(?x)
     | ^(LANG|LC_|TERM|TMUX|HIST|SSH_|SUDO_|XDG_|DBUS_|BASH_FUNC_|CAROLFI_|SLURM|PBS_|LSB_|PMI)
     | PATH$ | COLOR | _VISIBLE_DEVICES$ | (?i:key|token|secret|pass|auth|cred|proxy)";
 /// A larger input is data, and no script.
-const LARGEST_SCRIPT: u64 = 1 << 20;
+const LARGEST_SCRIPT: usize = 1 << 20;
 
 /// Each variable whose name stands in one of the pinned files, with a hash that is too short to give its value away.
 pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, String>> {
@@ -23,7 +24,8 @@ pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, Str
         return Ok(BTreeMap::new());
     };
     let left_out = Regex::new(LEFT_OUT)?;
-    let files: Vec<_> = pins.0.keys().filter_map(|path| map_code(path)).collect();
+    let files: Vec<_> = pins.0.keys().filter_map(|path| map_file(path).ok()).collect();
+    let code: Vec<_> = files.iter().flat_map(|file| code_in(file)).collect();
     let mut named = BTreeMap::new();
     for (name, value) in env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
         if left_out.is_match(name.as_bytes()) || launch.environment.iter().any(|(own, _)| *own == name) {
@@ -31,13 +33,17 @@ pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, Str
         }
         // A linker may store a name as the end of a longer one.
         let word = Regex::new(&format!(r"(?-u){}\b", regex::escape(&name)))?;
-        if files.iter().any(|file| word.is_match(file.as_ref())) {
+        if code.iter().any(|bytes| word.is_match(bytes)) {
             named.insert(name, hex::encode(&Sha256::digest(value.as_bytes())[..2]));
         }
     }
     Ok(named)
 }
 
-fn map_code(path: &Path) -> Option<impl AsRef<[u8]> + use<>> {
-    map_file(path).ok().filter(|file| file.starts_with(b"\x7fELF") || file.len() as u64 <= LARGEST_SCRIPT)
+/// A script, or the loaded parts of a program: its debug information can be far larger.
+fn code_in(file: &[u8]) -> Vec<&[u8]> {
+    match object::File::parse(file) {
+        Ok(program) => program.segments().filter_map(|segment| segment.data().ok()).collect(),
+        Err(_) => Vec::from_iter((file.len() <= LARGEST_SCRIPT).then_some(file)),
+    }
 }
