@@ -1,9 +1,9 @@
-//! Takes a batch of iterations to their moments: each in a run of its own, or all in one pass of a leader.
+//! Takes a batch of iterations to their moments: each in a run of its own, or many in one pass of a leader.
 //!
 //! An iteration's fault is that of its first draw at which something qualifies. Taking the first in time instead
 //! would favour early moments.
 
-use std::{collections::VecDeque, fs, iter};
+use std::{collections::VecDeque, fs, iter, mem};
 
 use anyhow::{Error, Result};
 use rand::RngExt;
@@ -23,6 +23,8 @@ const MARGIN_IN_PASS: f64 = 0.3;
 const FEWEST_STOPS_TO_CONTROL: usize = 8;
 /// A larger batch needs a further pass anyway, so its draws may miss more often.
 const SMALL_BATCH: usize = 8;
+/// In seconds. A leader restarts with cold caches, and until they are warm its loads draw too many of the stops.
+const WARM_UP: f64 = 8e-3;
 /// Seconds, on average. Stops that crowd fall on the same instruction.
 const CLOSEST_STOPS: f64 = 0.2e-3;
 const MOST_DRAWS_IN_PASS: usize = 200;
@@ -80,10 +82,28 @@ pub fn inject(striker: &Striker, iterations: &[u64], done: Sink) -> Result<()> {
     };
     let mut batch: Vec<_> = iterations.iter().map(wanted).collect();
     while !batch.is_empty() && striker.tactics.checkpoints {
-        Pass::new(striker).run(&mut batch, done)?;
-        batch.retain(|wanted| !wanted.is_done);
+        let schedule = striker.plan.schedule;
+        let span =
+            if striker.counts_hits() { f64::INFINITY } else { schedule.horizon(MARGIN_IN_PASS) - schedule.start };
+        let stops = ((span / WARM_UP) as usize).max(FEWEST_STOPS_TO_CONTROL);
+        let next_moment = |wanted: &Wanted| wanted.stream.draw(wanted.spent).0;
+        for mut share in spread(mem::take(&mut batch), stops, next_moment) {
+            Pass::new(striker).run(&mut share, done)?;
+            batch.extend(share.into_iter().filter(|wanted| !wanted.is_done));
+        }
     }
     batch.iter_mut().try_for_each(|wanted| alone(striker, wanted, done))
+}
+
+/// Deals the items to passes of about `stops` each, in the order of their moments, so that neighbours part.
+fn spread<T>(mut items: Vec<T>, stops: usize, moment: impl Fn(&T) -> f64) -> Vec<Vec<T>> {
+    items.sort_by(|a, b| moment(a).total_cmp(&moment(b)));
+    let count = (items.len() / stops).max(1);
+    let mut passes: Vec<_> = iter::repeat_with(Vec::new).take(count).collect();
+    for (index, item) in items.into_iter().enumerate() {
+        passes[index % count].push(item);
+    }
+    passes
 }
 
 /// One run's trouble fails that run. An interrupt, a full disk or a failed control stops them all.
@@ -248,5 +268,19 @@ impl<'a> Pass<'a> {
             *output = kept;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_batch_does_not_crowd_a_leaders_stops() {
+        let moments: Vec<_> = (1..=500).map(|iteration| Stream::new(1, "s", iteration).draw(0).0).collect();
+        let passes = spread(moments, 25, |&moment| moment);
+        assert_eq!(passes.iter().map(Vec::len).collect::<Vec<_>>(), [25; 20]);
+        assert!(passes.iter().flat_map(|pass| pass.windows(2)).all(|pair| pair[1] - pair[0] > 0.25 / 25.0));
+        assert_eq!(spread(vec![0.7, 0.2], 25, |&moment| moment), [[0.2, 0.7]]);
     }
 }

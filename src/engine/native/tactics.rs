@@ -23,7 +23,7 @@ const NOTICEABLE_SLEEP: f64 = 0.01;
 const TOO_MUCH_SLEEP: f64 = 0.05;
 /// Where the trial run's clocks jump. It is copied at the last of these.
 const TRIAL_STOPS: [f64; 4] = [0.05, 0.2, 0.35, 0.5];
-/// In seconds. The leader restarts with cold caches, so its stops must not crowd.
+/// In seconds.
 const SHORTEST_RUN: f64 = 0.01;
 const SHORTEST_INTERVAL: f64 = 0.4e-3;
 const LARGEST_BATCH: usize = 500;
