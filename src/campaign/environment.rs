@@ -10,13 +10,16 @@ use sha2::{Digest, Sha256};
 use super::pins::Pins;
 use crate::{config::Settings, sys::mapping::map_file};
 
-/// Those of the session or the scheduler, those that only lead to files which are pinned, and secrets.
+/// Those of the session, the scheduler or a CI service, those that only lead to files which are pinned, and secrets.
 const LEFT_OUT: &str = r"(?x)
     ^(_|HOME|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PS\d|(OLD)?PWD|TE?MP(DIR)?|DISPLAY|LINES|COLUMNS|TZ|EDITOR|PAGER|STY)$
     | ^(LANG|LC_|TERM|TMUX|HIST|SSH_|SUDO_|XDG_|DBUS_|BASH_FUNC_|CAROLFI_|SLURM|PBS_|LSB_|PMI)
+    | ^(CI$|CI_|GITHUB_|GITLAB_|RUNNER_|JENKINS_)
     | PATH$ | COLOR | _VISIBLE_DEVICES$ | (?i:key|token|secret|pass|auth|cred|proxy)";
 /// A larger input is data, and no script.
 const LARGEST_SCRIPT: usize = 1 << 20;
+/// A shorter name is too often the start of another word.
+const SHORTEST_DISTINCT_NAME: usize = 5;
 
 /// Each variable whose name stands in one of the pinned files, with a hash that is too short to give its value away.
 pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, String>> {
@@ -31,8 +34,9 @@ pub fn named_in(pins: &Pins, settings: &Settings) -> Result<BTreeMap<String, Str
         if left_out.is_match(name.as_bytes()) || launch.environment.iter().any(|(own, _)| *own == name) {
             continue;
         }
-        // A linker may store a name as the end of a longer one.
-        let word = Regex::new(&format!(r"(?-u){}\b", regex::escape(&name)))?;
+        // A linker may store a name as the end of a longer one, and Rust and Go put nothing between their strings.
+        let end = if name.len() < SHORTEST_DISTINCT_NAME { r"(?-u:\b)" } else { "" };
+        let word = Regex::new(&(regex::escape(&name) + end))?;
         if code.iter().any(|bytes| word.is_match(bytes)) {
             named.insert(name, hex::encode(&Sha256::digest(value.as_bytes())[..2]));
         }

@@ -68,7 +68,9 @@ fn a_campaign_in_every_format_can_be_extended() {
             .replace(text(&header(&part)["sections"][0], "program_sha256"), &build)
             .replace("/srv/study", lab.path("").canonicalize().unwrap().to_str().unwrap());
         fs::write(part.header(), moved).unwrap();
-        lab.carolfi("-c a.conf -i 8 --resume").exits(0).says("resuming with 6 of 8");
+        // It inherited no variable that the program names, whatever this test has inherited.
+        let mut resume = lab.carolfi_command("-c a.conf -i 8 --resume");
+        Ran::of(resume.env_clear()).exits(0).says("resuming with 6 of 8");
         assert_whole(&lab, "logs", 1, 8);
         assert_eq!(lab.carolfi("stats --format json").exits(0).json()["total"]["runs"], 8);
     }

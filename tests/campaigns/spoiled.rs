@@ -63,10 +63,22 @@ fn an_inherited_variable_that_the_program_names_makes_another_experiment() {
     let rows = || lab.carolfi("stats --format json").exits(0).json()["groups"].as_array().unwrap().len();
     run("UNRELATED_ONE", "-i 2").exits(0);
     run("UNRELATED_TWO", "-i 2").exits(0);
+    run("CI", "-i 2").exits(0);
     assert_eq!(rows(), 1);
     run("SOLVER_MODE", "-i 3 --resume").exits(2).says("the environment variable SOLVER_MODE");
     run("SOLVER_MODE", "-i 2").exits(0);
     assert_eq!(rows(), 2);
+}
+
+#[test]
+fn a_variable_is_found_in_a_program_that_does_not_end_its_strings() {
+    let lab = Lab::with("rustc -g", "defaults/modes.rs");
+    let run = |options, mode| {
+        let arguments = format!("run {options} --set injectAt=work --set onlyVariables=rounds -- ./modes");
+        Ran::of(lab.carolfi_command(&arguments).env("SOLVER_MODE", mode))
+    };
+    run("-i 1", "fast").exits(0);
+    run("-i 2 --resume", "exact").exits(2).says("the environment variable SOLVER_MODE");
 }
 
 #[test]
