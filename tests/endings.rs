@@ -171,7 +171,7 @@ fn an_abort_several_statuses_and_a_spinning_handler_count_as_detections() {
 fn a_detection_is_seen_from_a_checkpoint_and_in_a_replay() {
     let lab = lab_with("cc -g", "guarded");
     let (ran, runs) =
-        campaign(&lab, "ptrace", &format!("-i 10 {GUARDS} --set detectFunction=caught -- ./guarded spin"));
+        campaign(&lab, "ptrace", &format!("-i 30 {GUARDS} --set detectFunction=caught -- ./guarded spin"));
     ran.says("checkpoints: on");
     assert_all(&runs, &[("outcome", "detected"), ("reason", "it entered caught")]);
     lab.carolfi(&format!("replay {}", runs[0]["id"].as_str().unwrap())).says("detected, as recorded");

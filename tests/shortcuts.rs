@@ -54,7 +54,7 @@ fn a_use_that_no_watchpoint_shows_is_no_proof() {
 fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<serde_json::Value> {
     let lab = Lab::with("cc -g -O0", &format!("defaults/{program}.c"));
     let arguments = format!("run -i {runs} -j 1 --set onlyVariables={variable} -- ./{program}");
-    lab.carolfi(&arguments).exits(0).says("early verdicts: on");
+    lab.carolfi(&arguments).exits(0).says("checkpoints: on").says("early verdicts: on");
     lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect()
 }
 

@@ -1,4 +1,4 @@
-//! Decides, from the baseline and one trial of a checkpoint, which shortcuts are sound and pay.
+//! Decides, from the baseline and a trial of a checkpoint, which shortcuts are sound and pay.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -28,6 +28,9 @@ const SHORTEST_RUN: f64 = 0.01;
 const SHORTEST_INTERVAL: f64 = 0.4e-3;
 const LARGEST_BATCH: usize = 500;
 const FEWEST_INJECTIONS: u64 = 8;
+/// A busy machine makes a checkpoint seem costly, so a campaign that can afford it measures again.
+const MOST_TRIALS: u64 = 3;
+const INJECTIONS_PER_TRIAL: u64 = 10;
 const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
 
@@ -61,6 +64,7 @@ impl Tactics {
 struct Costs {
     copy: f64,
     all: f64,
+    saved: f64,
 }
 
 impl Job<'_> {
@@ -94,7 +98,7 @@ impl Job<'_> {
             _ if asleep > TOO_MUCH_SLEEP => Err(format!("the program sleeps for {:.0}% of its time", 100.0 * asleep)),
             _ if plan.baseline.seconds < SHORTEST_RUN => Err("the program is too short to gain from them".into()),
             _ if plan.injections < FEWEST_INJECTIONS => Err("too few injections to gain from them".into()),
-            _ => striker.try_checkpoint(probed)?,
+            _ => striker.costs_that_pay(probed)?,
         };
         notes.push(match &costs {
             Ok(costs) => format!("checkpoints: on, at about {:.1} ms each", 1e3 * costs.all),
@@ -166,7 +170,19 @@ impl Striker<'_> {
         )
     }
 
-    /// Runs one unfaulted copy, and then its leader, to the end. The inner error says why checkpoints will not do.
+    /// The inner error says why checkpoints will not do.
+    fn costs_that_pay(&self, mut probed: Option<Execution>) -> Result<Result<Costs, String>> {
+        let mut least = f64::INFINITY;
+        for _ in 0..(self.plan.injections / INJECTIONS_PER_TRIAL).clamp(1, MOST_TRIALS) {
+            match self.try_checkpoint(probed.take())? {
+                Ok(costs) if costs.all >= 0.75 * costs.saved => least = least.min(costs.all),
+                settled => return Ok(settled),
+            }
+        }
+        Ok(Err(format!("copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * least)))
+    }
+
+    /// Runs one unfaulted copy, and then its leader, to the end. The inner error says why they are unsound.
     fn try_checkpoint(&self, probed: Option<Execution>) -> Result<Result<Costs, String>> {
         const MINDS_THE_CLOCK: &str = "the program goes by the wall clock, which would jump for its copies";
         let goal = |fraction: f64| self.goal(fraction, self.plan.schedule.end);
@@ -201,12 +217,7 @@ impl Striker<'_> {
         };
         let Ok(copy_length) = copy_length else { return Ok(Err("an unfaulted copy differed from the gold".into())) };
         let copy = (copy_length - length).max(0.0);
-        let all = forking + reclaiming + copy;
-        Ok(if all < 0.75 * stop {
-            Ok(Costs { copy, all })
-        } else {
-            Err(format!("copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * all))
-        })
+        Ok(Ok(Costs { copy, all: forking + reclaiming + copy, saved: stop }))
     }
 }
 

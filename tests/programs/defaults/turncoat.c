@@ -7,7 +7,8 @@
 volatile long unused;
 
 void work(void) {
-    for (volatile long i = 0; i < 20000000; i++) {}
+    /* Some processors count an integer ten times as fast, and the run would be too short for checkpoints. */
+    for (volatile double i = 0; i < 2e7; i++) {}
 }
 
 int main(int argc, char **argv) {
