@@ -7,8 +7,9 @@
 volatile long unused;
 
 void work(void) {
-    /* Some processors count an integer ten times as fast, and the run would be too short for checkpoints. */
-    for (volatile double i = 0; i < 2e7; i++) {}
+    /* Some processors run an empty loop so fast that the run would be too short for checkpoints. */
+    volatile double sum = 0;
+    for (long i = 0; i < 20000000; i++) sum += 1;
 }
 
 int main(int argc, char **argv) {
