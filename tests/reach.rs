@@ -226,3 +226,12 @@ fn memory_that_a_sanitizer_has_only_reserved_takes_no_faults() {
     let records = campaign(&lab, "ptrace", 4, "faultSite=memory", "./heap_array 100000");
     assert!(records.iter().all(|run| run["population_bits"].as_u64().unwrap() / 8 < 1 << 30), "{records:#?}");
 }
+
+#[test]
+fn the_last_function_is_reached_when_runs_have_become_slower() {
+    let lab = Lab::with("cc -g -static", "reach/slowing.c");
+    for (engine, runs) in [("ptrace", 2), ("ptrace", 8), ("gdb", 2)] {
+        let records = campaign(&lab, engine, runs, "onlyFunctions=last onlyVariables=kept", "./slowing");
+        assert_eq!(distinct(&records, "function"), ["last"], "{engine}");
+    }
+}

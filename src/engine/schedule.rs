@@ -9,7 +9,11 @@ use crate::{config::Settings, outcome::Outcome};
 
 /// A run is given up as failed after this many moments at which nothing qualified.
 pub const MAX_DRAWS: u32 = 2000;
+/// After each so many of them, a run is timed to its end: if runs have become slower, what qualifies may lie past the span.
+pub const DRAWS_BETWEEN_TIMINGS: u32 = 32;
 const REMEMBERED_LENGTHS: usize = 16;
+/// In lengths of the baseline.
+const SLOWEST_PROBE: u32 = 3;
 
 pub struct Schedule {
     pub start: f64,
@@ -75,6 +79,12 @@ impl Schedule {
         self.start + fraction * (horizon - self.start)
     }
 
+    /// `count` evenly spaced moments of the baseline, and more in step with them for a run that is slower.
+    pub fn grid(&self, count: u32, offset: f64) -> impl Iterator<Item = f64> {
+        let fractions = (0..count * SLOWEST_PROBE).map(move |index| (f64::from(index) + offset) / f64::from(count));
+        fractions.map(|fraction| self.moment(fraction, self.end)).take_while(|&moment| moment <= self.latest)
+    }
+
     /// Notes the length of a whole run, if its fault seems not to have changed that. A run that is seen only because it
     /// ended before its moment must be left out, or the span would shrink.
     pub fn observe(&self, outcome: Outcome, seconds: f64) {
@@ -85,5 +95,23 @@ impl Schedule {
             recent.truncate(REMEMBERED_LENGTHS - 1);
             recent.push_front(seconds);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grid_goes_on_past_the_baseline_but_not_past_the_window() {
+        let grid = |latest: f64| {
+            let (end, recent_lengths) = (latest.min(4.0), Mutex::default());
+            let schedule =
+                Schedule { start: 0.0, end, clipped_from: None, deadline: 13.0, length: 4.0, latest, recent_lengths };
+            Vec::from_iter(schedule.grid(2, 0.5))
+        };
+        assert_eq!(grid(f64::INFINITY), [1.0, 3.0, 5.0, 7.0, 9.0, 11.0]);
+        assert_eq!(grid(6.0), [1.0, 3.0, 5.0]);
+        assert_eq!(grid(2.0), [0.5, 1.5]);
     }
 }

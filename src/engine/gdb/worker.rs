@@ -19,7 +19,7 @@ use crate::{
         Measurement, Plan, Strategy, Trial, Worker,
         detection::Detector,
         limits::{Limits, ensure_room},
-        schedule::MAX_DRAWS,
+        schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
     },
     fault::Site,
     judge::Remains,
@@ -253,6 +253,12 @@ impl Draws<'_> {
             view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
                 self.barren_hits.insert(run.hits);
+                if matches!(goal, Goal::Time(_)) && self.trial.draws.is_multiple_of(DRAWS_BETWEEN_TIMINGS) {
+                    if let Some(Ending::Exited(_)) = run.advance(Goal::End)? {
+                        plan.schedule.observe(Outcome::Masked, run.seconds());
+                    }
+                    break;
+                }
                 continue;
             };
             view.write(&choice.value, &choice.after)?;

@@ -10,7 +10,11 @@ use rand::RngExt;
 
 use super::{execution::Execution, strike::Striker};
 use crate::{
-    engine::{FailedControl, Trial, limits::ensure_room, schedule::MAX_DRAWS},
+    engine::{
+        FailedControl, Trial,
+        limits::ensure_room,
+        schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
+    },
     outcome::{Outcome, Verdict},
     seed::Stream,
     sys::{interrupt, tree::remove_tree},
@@ -137,7 +141,11 @@ fn draw_alone(striker: &Striker, wanted: &Wanted, unspoilt: &mut Option<Executio
         return Ok(Draw::Late);
     }
     let Some(aimed) = striker.choose(&mut run, &mut rng)? else {
-        *unspoilt = striker.can_choose_again().then_some(run);
+        if (wanted.spent + 1).is_multiple_of(DRAWS_BETWEEN_TIMINGS) {
+            striker.time_to_end(run)?;
+        } else {
+            *unspoilt = striker.can_choose_again().then_some(run);
+        }
         return Ok(Draw::Empty);
     };
     let trial = striker.masked(wanted.iteration, &run, &aimed, striker.foresee(&run, &aimed)?);
@@ -178,6 +186,10 @@ impl<'a> Pass<'a> {
             }
         }
         let _ = remove_tree(&striker.job.scratch.join("held"));
+        if let Some(leader) = self.leader.filter(|_| batch.iter().all(|wanted| !wanted.is_done)) {
+            // It is only a measurement, so its trouble costs no iteration.
+            striker.time_to_end(leader).or_else(|_| interrupt::check())?;
+        }
         Ok(())
     }
 

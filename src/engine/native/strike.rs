@@ -202,6 +202,17 @@ impl Striker<'_> {
         Ok(())
     }
 
+    /// Runs an unfaulted run to its end, so that later moments are drawn from a span that fits its length.
+    pub fn time_to_end(&self, mut run: Execution) -> Result<()> {
+        if !self.counts_hits() {
+            self.release(&mut run)?;
+            if let Ending::Exited(_) = run.run_to_end()? {
+                self.plan.schedule.observe(Outcome::Masked, run.clock.seconds);
+            }
+        }
+        Ok(())
+    }
+
     /// The leader's thread, if it can be stepped beside a corrupted register. At a breakpoint it must stay where it is.
     fn twin(&self, leader: &Execution, copy: Tid, aimed: &Aimed) -> Option<Tid> {
         let (twin, thread) = leader.threads().find(|(_, thread)| thread.number == aimed.target.thread)?;

@@ -134,6 +134,14 @@ impl Striker<'_> {
         Ok(())
     }
 
+    fn probe_goals(&self, count: u32, offset: f64) -> Vec<f64> {
+        if !self.counts_hits() {
+            return self.plan.schedule.grid(count, offset).collect();
+        }
+        let fractions = (0..count).map(|index| (f64::from(index) + offset) / f64::from(count));
+        fractions.map(|fraction| self.goal(fraction, self.plan.schedule.end)).collect()
+    }
+
     /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.
     fn probe(&self) -> Result<Option<Execution>> {
         let mut rng = Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1;
@@ -142,9 +150,8 @@ impl Striker<'_> {
         while probes < PROBES {
             let (mut run, offset) = (self.start()?, rng.random::<f64>());
             let moments = self.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
-            for index in 0..moments {
+            for goal in self.probe_goals(moments, offset) {
                 interrupt::check()?;
-                let goal = self.goal((f64::from(index) + offset) / f64::from(moments), self.plan.schedule.end);
                 if !self.reach(&mut run, goal)? {
                     break;
                 }
