@@ -16,6 +16,8 @@ use super::{Record, Value, parse, quote};
 use crate::sys::interrupt;
 
 const MAX_LINE: usize = 64 << 20;
+/// A command that changes nothing, and works while the target runs.
+const PING: &str = "-list-target-features";
 const MAX_TRANSCRIPT: usize = 1 << 20;
 /// How often a wait looks for Ctrl-C.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -53,6 +55,8 @@ pub struct Session {
     /// How many of the unread bytes are known to hold no line end.
     searched: usize,
     token: u64,
+    /// Of the last command that GDB has answered.
+    answered: u64,
     /// Of the last command whose answer nobody waits for.
     sent: Option<u64>,
     events: VecDeque<Event>,
@@ -74,6 +78,7 @@ impl Session {
             unread: VecDeque::new(),
             searched: 0,
             token: 0,
+            answered: 0,
             sent: None,
             events: VecDeque::new(),
             patience,
@@ -92,7 +97,20 @@ impl Session {
 
     /// Does not wait for the answer. A refusal fails a later wait.
     pub fn send(&mut self, command: &str) -> Result<()> {
-        self.write(command).map(|()| self.sent = Some(self.token))
+        self.write(command)?;
+        self.sent = Some(self.token);
+        // GDB answers `^running` before it resumes the target. Only its next answer shows that it has done so.
+        self.write(PING)
+    }
+
+    /// GDB has not yet been seen to finish all its commands.
+    pub fn is_busy(&self) -> bool {
+        self.answered < self.token
+    }
+
+    /// Fails unless GDB still answers. All its earlier events have then arrived.
+    pub fn ping(&mut self) -> Result<()> {
+        self.call(PING).map(drop)
     }
 
     /// The inner error is GDB's reason for refusing the command.
@@ -142,7 +160,11 @@ impl Session {
     fn record(&mut self, until: Instant) -> Result<Option<Record>> {
         while let Some(line) = self.line(until)? {
             self.note(&line);
-            match parse(&line) {
+            let record = parse(&line);
+            if let Some(Record::Answer { token: Some(token), .. }) = record {
+                self.answered = token;
+            }
+            match record {
                 Some(Record::Event { class, fields }) => {
                     self.events.push_back(Event { class, fields });
                     return Ok(Some(Record::Prompt));

@@ -248,14 +248,9 @@ impl Debugger {
         self.settle()
     }
 
-    /// Fails unless GDB still answers. All its earlier events have then arrived.
-    pub fn ping(&mut self) -> Result<()> {
-        self.mi.call("-list-target-features").map(drop)
-    }
-
     /// Takes in the events so far, which nobody waits for.
     fn settle(&mut self) -> Result<()> {
-        self.ping()?;
+        self.mi.ping()?;
         while let Some(event) = self.mi.event(Duration::ZERO)? {
             self.follow(&event);
         }
@@ -274,7 +269,7 @@ impl Debugger {
                 return Ok(Some(stop));
             }
             if std::mem::take(&mut self.awaits_ending) {
-                self.ping()?;
+                self.mi.ping()?;
                 if !self.mi.has_event("stopped") {
                     return Err(Lost(format!("GDB lost the program: {}", self.mi.last_log)).into());
                 }

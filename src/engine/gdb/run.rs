@@ -255,19 +255,20 @@ impl<'a> Run<'a> {
         let (mut idle_pings, mut last_progress) = (0, f64::NAN);
         let stop = loop {
             let (left, tick) = (self.time_to(goal), self.tick());
-            if left < PRECISION || self.excess().is_some() {
+            if (left < PRECISION && self.watch.can_be_interrupted()) || self.excess().is_some() {
                 break self.interrupt()?;
             }
             if let Some(local) = self.watch.local.filter(|_| left < APPROACH) {
                 same_core.get_or_insert_with(SameCore::new).iter().for_each(|core| core.follow(local));
             }
-            if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.min(tick.as_secs_f64())))? {
+            if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.clamp(PRECISION, tick.as_secs_f64())))? {
                 break stop;
             }
+            self.watch.is_being_resumed = self.gdb.mi.is_busy();
             self.watch.sample(true, tick);
             if pinged.elapsed() > PING_EVERY {
                 self.files.check()?;
-                self.gdb.ping()?;
+                self.gdb.mi.ping()?;
                 pinged = Instant::now();
                 let progress = self.seconds() + self.watch.clock.disk_seconds;
                 let is_idle = std::mem::replace(&mut last_progress, progress) == progress && !self.watch.waits_for_us;
@@ -301,7 +302,7 @@ impl<'a> Run<'a> {
         }
         match self.gdb.stop(PATIENCE)? {
             Some(stop) => Ok(stop),
-            None => self.gdb.ping().and(Err(Lost(CANNOT_INTERRUPT.to_owned()).into())),
+            None => self.gdb.mi.ping().and(Err(Lost(CANNOT_INTERRUPT.to_owned()).into())),
         }
     }
 

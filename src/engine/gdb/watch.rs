@@ -86,6 +86,10 @@ pub struct Watch {
     pub usage: Usage,
     /// At the last sample, one of its calls on a file was waiting for carolfi.
     pub waits_for_us: bool,
+    /// GDB may not have resumed it yet. An emulator then looks asleep.
+    pub is_being_resumed: bool,
+    /// At the last sample, nothing of it ran, as it waited for carolfi or GDB.
+    is_held: bool,
     sampled: Instant,
 }
 
@@ -96,6 +100,8 @@ impl Watch {
             clock: Clock::default(),
             usage: Usage { threads: 1, ..Usage::default() },
             waits_for_us: false,
+            is_being_resumed: false,
+            is_held: false,
             sampled: Instant::now(),
         }
     }
@@ -103,7 +109,14 @@ impl Watch {
     /// Leaves out the time that the program has been held.
     pub fn resume(&mut self) {
         self.sampled = Instant::now();
+        self.is_being_resumed = true;
         self.clock.skip(self.local.map(|local| local.family().0).unwrap_or_default());
+    }
+
+    /// qemu-user handles its stop signal, so a wait that the signal breaks off fails: it drops the link to GDB, or
+    /// the program's call on a file gets `EINTR`.
+    pub fn can_be_interrupted(&self) -> bool {
+        !(self.local.is_some_and(Local::is_emulator) && (self.is_being_resumed || self.is_held))
     }
 
     pub fn sample(&mut self, is_running: bool, tick: Duration) {
@@ -129,8 +142,9 @@ impl Watch {
             }
             _ => Activity::of(threads),
         });
-        let is_held = self.waits_for_us && !matches!(activity, Some(Activity::Running(_)));
-        self.clock.sample(processes, if is_held { Some(Activity::Held) } else { activity }, tick);
+        let waits_for_gdb = self.is_being_resumed && local.is_emulator();
+        self.is_held = (self.waits_for_us || waits_for_gdb) && !matches!(activity, Some(Activity::Running(_)));
+        self.clock.sample(processes, if self.is_held { Some(Activity::Held) } else { activity }, tick);
     }
 }
 
