@@ -110,7 +110,7 @@ impl<'a> GdbWorker<'a> {
     fn check_patterns(&mut self) -> Result<Option<Local>> {
         let (engine, settings) = (self.engine, &self.engine.settings);
         self.with_run(|run, memory| {
-            let mut view = View::new(run.gdb, memory)?;
+            let mut view = View::new(run.gdb, run.watch.local, memory)?;
             let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
             let at_start = Modules::new(&mut run.gdb.mi)?;
             // By its end, it has loaded all its libraries.
@@ -249,7 +249,7 @@ impl Draws<'_> {
                     bail!(Lost(format!("the program ended before any fault: {why}")))
                 }
             }
-            let mut view = View::new(run.gdb, memory)?;
+            let mut view = View::new(run.gdb, run.watch.local, memory)?;
             view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
                 self.barren_hits.insert(run.hits);
