@@ -15,11 +15,30 @@ fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
     lab
 }
 
+fn qemu_example() -> String {
+    format!("-c '{}'", project("confs/qemu-aarch64.conf").display())
+}
+
 #[test]
 #[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
 fn the_qemu_example_gives_the_oracles_known_outcomes() {
     let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
-    check_oracle(&lab, 32, &format!("-c '{}'", project("confs/qemu-aarch64.conf").display()));
+    let mut runs = oracle_campaign(&lab, 32, &qemu_example());
+    // A stop can fall in the few instructions around `main` that GDB cannot unwind, such as `_init`'s.
+    runs.retain(|run| !run["reason"].as_str().is_some_and(|reason| reason.contains("GDB cannot unwind")));
+    assert!(runs.len() >= 30);
+    check_oracle_runs(&lab, &runs);
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn moments_that_pass_before_gdb_has_resumed_qemu_take_their_faults() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
+    // Every process qualifies for these faults, so one that is mistaken for the program's child fails them too.
+    let keys = "--set endSignal=0.0003 --set faultSite=register";
+    let runs = campaign(&lab, &format!("{} -i 8 -j 2 {keys}", qemu_example()));
+    assert_eq!(runs.len(), 8);
+    assert!(runs.iter().all(|run| run["register"].is_string() && run["outcome"] != "failed"), "{runs:?}");
 }
 
 #[test]

@@ -35,10 +35,19 @@ pub fn number(run: &Value, field: &str) -> u64 {
 
 /// Corrupts the oracle's globals at random moments. `options` say how to run it.
 #[track_caller]
-pub fn check_oracle(lab: &Lab, runs: usize, options: &str) {
+pub fn oracle_campaign(lab: &Lab, runs: usize, options: &str) -> Vec<Value> {
     let names = ORACLE.map(|(name, _)| name).join(",");
-    let runs = campaign(lab, &format!("-i {runs} -j 2 --set onlyFunctions=work --set onlyVariables={names} {options}"));
-    for run in &runs {
+    campaign(lab, &format!("-i {runs} -j 2 --set onlyFunctions=work --set onlyVariables={names} {options}"))
+}
+
+#[track_caller]
+pub fn check_oracle(lab: &Lab, runs: usize, options: &str) {
+    check_oracle_runs(lab, &oracle_campaign(lab, runs, options));
+}
+
+#[track_caller]
+pub fn check_oracle_runs(lab: &Lab, runs: &[Value]) {
+    for run in runs {
         let (_, outcome) = ORACLE.iter().find(|(name, _)| run["variable"] == *name).unwrap_or_else(|| panic!("{run}"));
         assert_eq!((&run["outcome"], &run["engine"]), (&Value::from(*outcome), &Value::from("gdb")), "{run}");
         match run["variable"].as_str().unwrap() {
