@@ -188,6 +188,7 @@ pub struct Execution {
     /// How many threads there have been.
     created: u32,
     pin: Option<aim::Pin>,
+    timing: aim::Timing,
     next_tick: Instant,
     vitals: vitals::Vitals,
 }
@@ -244,6 +245,7 @@ impl Execution {
             was_forked: false,
             created: 1,
             pin: None,
+            timing: aim::Timing::default(),
             next_tick: Instant::now(),
             vitals: vitals::Vitals::default(),
         }
@@ -301,7 +303,10 @@ impl Execution {
             return self.tick().map(Some);
         };
         let Some((tid, event)) = self.tracer.wait(until_tick)? else { return Ok(None) };
-        self.dispatch_unless_gone(tid, event)
+        let heard = Instant::now();
+        let stop = self.dispatch_unless_gone(tid, event);
+        self.note_hold(event, heard);
+        stop
     }
 
     fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
