@@ -10,11 +10,11 @@ use sha2::{Digest, Sha256};
 use super::pins::Pins;
 use crate::{config::Settings, sys::mapping::map_file};
 
-/// Those of the session, the scheduler or a CI service, those that only lead to files which are pinned, and secrets.
+/// Those of the session or the scheduler, those that only lead to files which are pinned, and secrets. `CI` matches
+/// stray bytes in the C library.
 const LEFT_OUT: &str = r"(?x)
-    ^(_|HOME|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PS\d|(OLD)?PWD|TE?MP(DIR)?|DISPLAY|LINES|COLUMNS|TZ|EDITOR|PAGER|STY)$
+    ^(_|CI|HOME|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PS\d|(OLD)?PWD|TE?MP(DIR)?|DISPLAY|LINES|COLUMNS|TZ|EDITOR|PAGER|STY)$
     | ^(LANG|LC_|TERM|TMUX|HIST|SSH_|SUDO_|XDG_|DBUS_|BASH_FUNC_|CAROLFI_|SLURM|PBS_|LSB_|PMI)
-    | ^(CI$|CI_|GITHUB_|GITLAB_|RUNNER_|JENKINS_)
     | PATH$ | COLOR | _VISIBLE_DEVICES$ | (?i:key|token|secret|pass|auth|cred|proxy)";
 /// A larger input is data, and no script.
 const LARGEST_SCRIPT: usize = 1 << 20;

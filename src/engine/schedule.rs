@@ -9,7 +9,8 @@ use crate::{config::Settings, outcome::Outcome};
 
 /// A run is given up as failed after this many moments at which nothing qualified.
 pub const MAX_DRAWS: u32 = 2000;
-/// After each so many of them, a run is timed to its end: if runs have become slower, what qualifies may lie past the span.
+/// A run is timed to its end after this many empty draws: if runs have become slower, what qualifies may lie past
+/// the span.
 pub const DRAWS_BETWEEN_TIMINGS: u32 = 32;
 const REMEMBERED_LENGTHS: usize = 16;
 /// In lengths of the baseline.
