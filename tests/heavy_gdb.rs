@@ -24,8 +24,9 @@ fn qemu_example() -> String {
 fn the_qemu_example_gives_the_oracles_known_outcomes() {
     let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
     let mut runs = oracle_campaign(&lab, 32, &qemu_example());
-    // A stop can fall in the few instructions around `main` that GDB cannot unwind, such as `_init`'s.
-    runs.retain(|run| !run["reason"].as_str().is_some_and(|reason| reason.contains("GDB cannot unwind")));
+    // A stop can fall in the few instructions around `main` that have no unwind tables.
+    let stubs = ["_init", "_fini", "call_weak_fn"].map(|stub| format!("GDB cannot unwind the stack past `{stub}`"));
+    runs.retain(|run| !run["reason"].as_str().is_some_and(|reason| stubs.iter().any(|stub| reason.contains(stub))));
     assert!(runs.len() >= 30);
     check_oracle_runs(&lab, &runs);
 }
@@ -39,6 +40,20 @@ fn moments_that_pass_before_gdb_has_resumed_qemu_take_their_faults() {
     let runs = campaign(&lab, &format!("{} -i 8 -j 2 {keys}", qemu_example()));
     assert_eq!(runs.len(), 8);
     assert!(runs.iter().all(|run| run["register"].is_string() && run["outcome"] != "failed"), "{runs:?}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn a_sleep_or_a_child_under_qemu_is_refused_and_the_remedy_works() {
+    let lab = aarch64_lab("-g -O0 -static", "reach/waiting.c", "waiting");
+    for (wait, cause) in [("sleep", "while the program sleeps"), ("child", "has started another process")] {
+        let start = format!("preExecScript = rm -f socket; qemu-aarch64 -g socket ./waiting {wait} &");
+        let keys = "gdbExecName = gdb-multiarch\nonlyVariables = kept\ninitSignal = 0.15\nendSignal = 0.25";
+        lab.write("a.conf", format!("[s]\n{start}\ngdbInitStrings = file waiting; target remote socket\n{keys}\n"));
+        lab.carolfi(&format!("-c a.conf -i 20 --logs {wait}")).exits(2).says(cause).says("set injectAt");
+        let runs = campaign(&lab, "-c a.conf -i 2 --set injectAt=last");
+        assert!(runs.iter().all(|run| run["outcome"] == "sdc"), "{runs:?}");
+    }
 }
 
 #[test]

@@ -235,3 +235,17 @@ fn the_last_function_is_reached_when_runs_have_become_slower() {
         assert_eq!(distinct(&records, "function"), ["last"], "{engine}");
     }
 }
+
+#[test]
+fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
+    let lab = Lab::with("cc -g -static", "reach/looking.c");
+    let records = campaign(&lab, "ptrace", 80, "faultSite=register shortcuts=off", "./looking");
+    // The truth is about 75. Stops that stay where their timer left them give about 35.
+    let in_work = records.iter().filter(|run| run["function"] == "work").count();
+    assert!(in_work > 48, "{in_work}");
+
+    run(&lab, "gdb", 2, "", "./looking").exits(2).says("calls on files").says("use engine = ptrace");
+    for remedy in ["injectAt=main", "sharedFiles=/ outputFile=-"] {
+        campaign(&lab, "gdb", 2, remedy, "./looking");
+    }
+}

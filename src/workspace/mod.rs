@@ -68,6 +68,8 @@ pub struct Workspace {
     /// The first call that a supervisor could not make.
     failure: Option<String>,
     has_lost_a_call: bool,
+    /// How many calls a supervisor has heard of, without GDB's own.
+    supervised_calls: u64,
 }
 
 impl Workspace {
@@ -89,6 +91,7 @@ impl Workspace {
             debuggers_own: BTreeSet::new(),
             failure: None,
             has_lost_a_call: false,
+            supervised_calls: 0,
         };
         workspace.empty_folder().map(|()| workspace)
     }

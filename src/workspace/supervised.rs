@@ -63,6 +63,11 @@ impl Supervisor {
         self.workspace().has_lost_a_call
     }
 
+    /// How many calls have waited for us since the workspace was new, without GDB's own.
+    pub fn calls(&self) -> u64 {
+        self.workspace().supervised_calls
+    }
+
     /// Starts a process that sees the workspace, as do all its descendants.
     pub fn spawn(&self, command: Command, party: Party) -> Result<Kept> {
         if self.workspace().shared.is_everything() {
@@ -108,6 +113,7 @@ impl Supervisor {
         if !listener.is_waiting(&request) {
             return Ok(());
         }
+        workspace.supervised_calls += u64::from(!is_debugger);
         workspace.serves_debugger = is_debugger;
         let decision = workspace.decide(tid, request.data.nr.into(), request.data.args);
         workspace.serves_debugger = false;

@@ -4,6 +4,7 @@ use std::{fs, os::unix::fs::FileExt};
 
 use procfs::process::{MMapPath, Process, Task};
 
+use super::watch::is_qemu_user;
 use crate::{
     dwarf::{self, AddressSpace, Suspect},
     site::{Unseen, is_launcher},
@@ -18,9 +19,15 @@ pub fn descendants(pid: i32) -> Vec<i32> {
 }
 
 pub fn unseen(children: &[i32]) -> Option<Unseen> {
+    let cause =
+        "the program has started another process, and the gdb engine puts faults only into the first".to_owned();
+    // Its stacks are the emulator's, and do not show what the program does there.
+    if children.iter().copied().any(is_qemu_user) {
+        return Some(Unseen { cause, remedy: Some("set injectAt".to_owned()), suspects: None });
+    }
     let suspects: Vec<_> = children.iter().filter_map(|&child| suspects(child)).flatten().collect();
     (!suspects.is_empty()).then(|| Unseen {
-        cause: "the program has started another process, and the gdb engine puts faults only into the first".to_owned(),
+        cause,
         remedy: Some("use engine = ptrace".to_owned()),
         suspects: Some(suspects),
     })

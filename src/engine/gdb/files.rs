@@ -220,6 +220,10 @@ impl<'a> Files<'a> {
         self.supervisor.has_lost_a_call()
     }
 
+    pub fn calls(&self) -> u64 {
+        self.supervisor.calls()
+    }
+
     pub fn remains(&self, ending: Ending, processes: Processes) -> Result<Remains> {
         self.check()?;
         self.refuse_lost_input()?;

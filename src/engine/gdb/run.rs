@@ -20,6 +20,7 @@ use crate::{
     engine::limits::Limits,
     mi::{Lost, quote},
     outcome::Ending,
+    site::OutOfSight,
 };
 
 /// How close to a moment counts as there.
@@ -32,6 +33,8 @@ const PING_EVERY: Duration = Duration::from_secs(2);
 /// After this many pings in a row at which the run's clock has stood still, GDB is stuck.
 const MOST_IDLE_PINGS: u32 = 3;
 const STUCK: &str = "GDB holds the program's processes and reports no stop; use engine = ptrace";
+const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
+                         injectAt, or keep the window from initSignal to endSignal clear of the waits";
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -45,7 +48,7 @@ pub enum Goal {
 
 pub struct Run<'a> {
     engine: &'a Gdb,
-    files: &'a Files<'a>,
+    pub files: &'a Files<'a>,
     pub gdb: &'a mut Debugger,
     pub watch: Watch,
     pub deadline: f64,
@@ -65,6 +68,8 @@ pub struct Run<'a> {
     owes_trap: bool,
     /// By GDB, since the program was last resumed.
     was_interrupted: bool,
+    /// Our last stop signal found the emulator asleep.
+    has_lost_a_wait: bool,
     /// What `preExecScript` left in the background.
     _background: Option<Kept>,
 }
@@ -91,6 +96,7 @@ impl<'a> Run<'a> {
             excused: 0.0,
             owes_trap: false,
             was_interrupted: false,
+            has_lost_a_wait: false,
             _background: background,
         };
         let is_traced = local.is_some_and(|local| !local.is_emulator());
@@ -194,6 +200,7 @@ impl<'a> Run<'a> {
                 Stop::Signal { name, .. }
                     if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
                 {
+                    ensure!(!self.has_lost_a_wait || self.excess().is_some(), OutOfSight(LOST_WAIT.to_owned()));
                     if self.excess().is_none() && self.time_to(goal) < PRECISION {
                         return self.gdb.select_eldest().map(|()| None);
                     }
@@ -243,6 +250,7 @@ impl<'a> Run<'a> {
     fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
         self.watch.resume();
         self.was_interrupted = false;
+        self.has_lost_a_wait = false;
         if std::mem::take(&mut self.owes_trap) {
             self.order("signal SIGTRAP&")?;
         } else if self.watch.local.is_some() {
@@ -286,6 +294,7 @@ impl<'a> Run<'a> {
         }
         let signal_command = self.engine.settings.gdb.signal_command.as_deref();
         if let Some(local) = self.watch.local {
+            self.has_lost_a_wait = local.would_lose_a_wait();
             let _ = kill(local.pid, local.stop_signal);
         } else if let Some(script) = signal_command.filter(|_| self.engine.ignores_interrupts.get().is_some()) {
             self.files.run_script("signalCmd", script)?;

@@ -76,8 +76,7 @@ pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modul
 impl<'a> View<'a> {
     pub fn new(gdb: &'a mut Debugger, local: Option<Local>, memory: &'a mut Memory) -> Result<Self> {
         // The id that GDB reports may be one on another machine, or an emulator's invention.
-        let traced = local.filter(|local| !local.is_emulator());
-        let children = traced.map(|local| children::descendants(local.pid.as_raw())).unwrap_or_default();
+        let children = local.map(|local| children::descendants(local.pid.as_raw())).unwrap_or_default();
         let mi = &mut gdb.mi;
         // A command's own `--language` would not do: variable objects go back to the frame's.
         mi.call("-gdb-set language c++")?;

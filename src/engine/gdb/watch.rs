@@ -39,12 +39,17 @@ impl Local {
             return Some(Self { pid: Pid::from_raw(reported), stop_signal: Signal::SIGSTOP });
         }
         // qemu-user ignores GDB's interrupt, and reports each signal that it gets. SIGINT would end qemu-system.
-        let is_qemu_user = |pid: &&i32| {
-            let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-            let name = program.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with("qemu-") && !name.starts_with("qemu-system") && name != "qemu-kvm"
-        };
-        ours.iter().find(is_qemu_user).map(|&pid| Self { pid: Pid::from_raw(pid), stop_signal: Signal::SIGINT })
+        let emulator = ours.iter().copied().find(|&pid| is_qemu_user(pid))?;
+        Some(Self { pid: Pid::from_raw(emulator), stop_signal: Signal::SIGINT })
+    }
+
+    /// qemu-user handles its stop signal, which fails the call that the program waits in with `EINTR`. Only a wait at
+    /// a futex may end for no reason, and is always made again.
+    pub fn would_lose_a_wait(self) -> bool {
+        let is_own_wait = |place: String| place != "0" && !place.contains("futex") && !place.contains("seccomp");
+        self.is_emulator()
+            && fs::read_to_string(format!("/proc/{}/wchan", self.pid)).is_ok_and(is_own_wait)
+            && matches!(clock::state(self.pid), Some((b'S', _)))
     }
 
     pub fn is_emulator(self) -> bool {
@@ -68,6 +73,12 @@ impl Local {
         }
         (processes, threads)
     }
+}
+
+pub fn is_qemu_user(pid: i32) -> bool {
+    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("qemu-") && !name.starts_with("qemu-system") && name != "qemu-kvm"
 }
 
 /// The most that the program has used so far.
@@ -113,10 +124,10 @@ impl Watch {
         self.clock.skip(self.local.map(|local| local.family().0).unwrap_or_default());
     }
 
-    /// qemu-user handles its stop signal, so a wait that the signal breaks off fails: it drops the link to GDB, or
-    /// the program's call on a file gets `EINTR`.
+    /// A wait for carolfi is no time of the program's, and would draw faults to its calls on files. qemu-user drops
+    /// the link to GDB if a signal finds it waiting to be resumed.
     pub fn can_be_interrupted(&self) -> bool {
-        !(self.local.is_some_and(Local::is_emulator) && (self.is_being_resumed || self.is_held))
+        !(self.is_held || self.is_being_resumed && self.local.is_some_and(Local::is_emulator))
     }
 
     pub fn sample(&mut self, is_running: bool, tick: Duration) {

@@ -39,6 +39,9 @@ const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 const SECOND_TRIES: u32 = 48;
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
+/// At about 40 µs each, so many calls on files take a tenth of the moments. Those of a usual start do not count.
+const MOST_CALLS_A_SECOND: f64 = 2500.0;
+const START_UP_CALLS: u64 = 100;
 
 pub struct GdbWorker<'a> {
     pub(super) engine: &'a Gdb,
@@ -121,6 +124,22 @@ impl<'a> GdbWorker<'a> {
         })
     }
 
+    /// Each call on a file lengthens the run's clock and attracts its stops, by an amount that cannot be taken out.
+    fn check_calls_on_files(&mut self) -> Result<()> {
+        let (calls, seconds) = self.with_run(|run, _| {
+            let before = run.files.calls();
+            run.advance(Goal::End)?;
+            Ok((run.files.calls() - before, run.seconds()))
+        })?;
+        ensure!(
+            calls.saturating_sub(START_UP_CALLS) as f64 <= MOST_CALLS_A_SECOND * seconds,
+            "the program makes {calls} calls on files in {seconds:.3} s, and under GDB they would draw its moments to \
+             them; use engine = ptrace, or set injectAt, or let runs change your files with sharedFiles = / and name \
+             their result in outputFile"
+        );
+        Ok(())
+    }
+
     /// Otherwise every moment would seem to lie past the program's end.
     fn can_interrupt(&mut self) -> Result<bool> {
         self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
@@ -171,6 +190,9 @@ impl Worker for GdbWorker<'_> {
         }
         engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let local = self.with_retries(Self::check_patterns)?;
+        if local.is_some() && hits.is_none() {
+            self.with_retries(Self::check_calls_on_files)?;
+        }
         let mut notes = vec![];
         if local.is_none() && !self.can_interrupt()? {
             engine.ignores_interrupts.get_or_init(|| ());
@@ -273,7 +295,7 @@ impl Draws<'_> {
 
     /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
     fn aims_again(&mut self, run: &Run, goal: Goal) -> Result<bool> {
-        let (Goal::Time(moment), Some(_)) = (goal, run.watch.local) else { return Ok(false) };
+        let (Goal::Time(moment), Some(local)) = (goal, run.watch.local) else { return Ok(false) };
         // It widens, for a target whose stops are always a little late.
         let widening = 1.0 + f64::from(self.second_tries) / 16.0;
         if run.seconds() - moment <= widening * (OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1) {
@@ -281,7 +303,8 @@ impl Draws<'_> {
         }
         let too_late = "every stop came well after the moment that was drawn; use fewer jobs or an idle machine, or \
                         give the program more work";
-        ensure!(self.second_tries < SECOND_TRIES, OutOfSight(too_late.to_owned()));
+        let if_blocked = if local.is_emulator() { "; if it blocks SIGINT, set injectAt" } else { "" };
+        ensure!(self.second_tries < SECOND_TRIES, OutOfSight(format!("{too_late}{if_blocked}")));
         self.second_tries += 1;
         Ok(true)
     }
