@@ -4,7 +4,7 @@
 //! those places. A timer that the thread sets itself fires on its own core, wherever it is. It also fires on time when
 //! the tracer has to wait for a core, and containers allow it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::{
@@ -17,7 +17,7 @@ use super::{Execution, State, Stop};
 use crate::{
     engine::clock::{self, Clock},
     outcome::Ending,
-    tracer::{Event, Remote, Tid, general, syscall_instruction},
+    tracer::{Remote, Tid, general, syscall_instruction},
 };
 
 /// In seconds. Stopping and resuming take about this long.
@@ -27,21 +27,11 @@ const APPROACH: f64 = 3e-3;
 /// How long a timer runs before its thread does. It doubles while the thread gets nowhere.
 const FIRST_LEAD: f64 = 30e-6;
 const LONGEST_LEAD: f64 = 0.5e-3;
-/// How often a stop is made again after it came in a trap, and how the span of its delay grows each time.
-const MOST_RESTOPS: u32 = 64;
-const RESTOP_GROWTH: f64 = 1.25;
-/// How long it takes until the tracee runs in place of its tracer, or the reverse, in costs of a stop.
-const HANDOVER: f64 = 5.0;
+/// The bounds on moving a stop out of a trapped call: in tries, and in seconds past the moment.
+const MOST_MOVES: u32 = 64;
+const FURTHEST_MOVE: f64 = 1e-3;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
-
-/// The last setting of our timers.
-#[derive(Default)]
-pub(super) struct Timing {
-    expiry: Option<Instant>,
-    /// A thread was waiting for us in a trapped call then.
-    has_expired_in_trap: bool,
-}
 
 /// Holds a tracee and its tracer on one core, where they also hand over to each other several times as fast.
 pub(super) struct Pin {
@@ -65,6 +55,7 @@ impl Execution {
         let mut lead = FIRST_LEAD;
         while self.ending.is_none() && seconds - self.clock.seconds > CLOSE_ENOUGH {
             let (from, remaining) = (self.clock.seconds, seconds - self.clock.seconds);
+            self.times_trapped_calls = remaining <= APPROACH;
             let (delay, overhead) = if remaining > APPROACH {
                 self.unpin();
                 (remaining - APPROACH / 2.0, 0.0)
@@ -72,61 +63,46 @@ impl Execution {
                 self.pin();
                 (remaining, self.cost_of_a_stop()?)
             };
-            let has_moved = self.run_for(delay + lead, seconds, overhead)?;
+            let places = self.places();
+            self.run_for(delay + lead, seconds, overhead)?;
+            self.weigh_stops_in_calls(FIRST_LEAD + CLOSE_ENOUGH);
             // A loop can come round to the same registers, but not in so little time.
-            if self.clock.seconds - from < CLOSE_ENOUGH && !has_moved {
+            if self.clock.seconds - from < CLOSE_ENOUGH && self.places() == places {
                 lead = (2.0 * lead).min(LONGEST_LEAD);
                 self.clock.seconds = if lead < LONGEST_LEAD { from } else { self.clock.seconds };
             }
         }
-        self.stop_outside_trap(lead)?;
+        self.move_out_of_trapped_calls(lead)?;
+        self.stop_timing_calls();
         Ok(self.ending.clone())
     }
 
-    /// Runs until a timer of `delay` fires, or the clock is seen to have passed `latest`, and halts. Gives whether any
-    /// register has changed.
-    fn run_for(&mut self, delay: f64, latest: f64, overhead: f64) -> Result<bool> {
-        let (from, places) = (self.clock.seconds, self.places());
-        let was_in_trap = std::mem::take(&mut self.timing.has_expired_in_trap);
+    /// Runs until a timer of `delay` fires, or the clock is seen to have passed `latest`, and halts.
+    fn run_for(&mut self, delay: f64, latest: f64, overhead: f64) -> Result<()> {
+        let from = self.clock.seconds;
         if self.set_timers(delay)? {
             self.restart_clock();
             while !matches!(self.advance()?, Stop::Timer | Stop::Ended(_)) && self.clock.seconds < latest + overhead {}
             self.halt()?;
         }
-        self.timing.expiry = None;
         self.clock.seconds = (self.clock.seconds - overhead).max(from);
-        let has_moved = self.places() != places;
-        self.timing.has_expired_in_trap |= was_in_trap && !has_moved;
-        Ok(has_moved)
-    }
-
-    /// A timer runs on while a trapped call waits for us, so the call would collect the stops of the code that follows
-    /// it. Random delays, tried until one ends outside a trap, spread them over the program's own time.
-    fn stop_outside_trap(&mut self, lead: f64) -> Result<()> {
-        let mut span = lead + CLOSE_ENOUGH;
-        for _ in 0..MOST_RESTOPS {
-            let is_in_call = self.threads().any(|(_, thread)| thread.in_syscall && !thread.waiting);
-            if self.ending.is_some() || !(self.timing.has_expired_in_trap && is_in_call) {
-                break;
-            }
-            self.pin();
-            let overhead = self.cost_of_a_stop()?;
-            self.run_for(span * rand::random::<f64>(), self.clock.seconds + span, overhead)?;
-            span = (RESTOP_GROWTH * span).min(LONGEST_LEAD);
-        }
-        self.timing.has_expired_in_trap = false;
         Ok(())
     }
 
-    /// Call it once an event that was `heard` of has been handled.
-    pub(super) fn note_hold(&mut self, event: Event, heard: Instant) {
-        let Some(expiry) = self.timing.expiry else { return };
-        let handover = Duration::from_secs_f64(HANDOVER * self.stop_cost.max(0.0));
-        // A timer that fired before a call began would have stopped the thread there. Before its end, the time may be
-        // the call's own.
-        let is_in_trap =
-            matches!(event, Event::Trapped) || matches!(event, Event::Syscall) && heard < expiry + handover;
-        self.timing.has_expired_in_trap |= is_in_trap && expiry < Instant::now() + handover;
+    /// Random delays spread such stops over the code after the call, whose moments they were.
+    fn move_out_of_trapped_calls(&mut self, lead: f64) -> Result<()> {
+        let (mut span, furthest) = (lead + CLOSE_ENOUGH, self.clock.seconds + FURTHEST_MOVE);
+        for _ in 0..MOST_MOVES {
+            if self.ending.is_some() || !self.has_surplus_stop() || self.clock.seconds > furthest {
+                break;
+            }
+            let overhead = self.cost_of_a_stop()?;
+            self.run_for(span * rand::random::<f64>(), self.clock.seconds + span, overhead)?;
+            // The next call has had its share too.
+            self.weigh_stops_in_calls(f64::INFINITY);
+            span = (1.25 * span).min(LONGEST_LEAD);
+        }
+        Ok(())
     }
 
     /// For the calls that are trapped. The lowest of a few samples, since the first is cold.
@@ -169,7 +145,6 @@ impl Execution {
             timers.push((self.timer_of(tid, &mut remote)?, remote));
         }
         let moment = Duration::from(ClockId::CLOCK_MONOTONIC.now()?) + Duration::from_secs_f64(seconds);
-        self.timing.expiry = Some(Instant::now() + Duration::from_secs_f64(seconds));
         for (timer, remote) in &mut timers {
             let setting = remote.place_words(&[0, 0, moment.as_secs(), moment.subsec_nanos().into()])?;
             remote.call(libc::SYS_timer_settime, &[*timer, libc::TIMER_ABSTIME as u64, setting])?;

@@ -12,6 +12,7 @@ mod guard;
 mod stack;
 mod steer;
 mod transfers;
+mod trapped_calls;
 mod vitals;
 
 use std::{
@@ -93,6 +94,7 @@ pub struct Thread {
     sleeps_in: i64,
     clear_tid: u64,
     timer: Option<u64>,
+    trapped_call: Option<trapped_calls::TrappedCall>,
 }
 
 impl Thread {
@@ -111,6 +113,7 @@ impl Thread {
             sleeps_in: -1,
             clear_tid: 0,
             timer: None,
+            trapped_call: None,
         }
     }
 }
@@ -188,7 +191,8 @@ pub struct Execution {
     /// How many threads there have been.
     created: u32,
     pin: Option<aim::Pin>,
-    timing: aim::Timing,
+    /// While a timed stop is near.
+    times_trapped_calls: bool,
     next_tick: Instant,
     vitals: vitals::Vitals,
 }
@@ -245,7 +249,7 @@ impl Execution {
             was_forked: false,
             created: 1,
             pin: None,
-            timing: aim::Timing::default(),
+            times_trapped_calls: false,
             next_tick: Instant::now(),
             vitals: vitals::Vitals::default(),
         }
@@ -303,10 +307,7 @@ impl Execution {
             return self.tick().map(Some);
         };
         let Some((tid, event)) = self.tracer.wait(until_tick)? else { return Ok(None) };
-        let heard = Instant::now();
-        let stop = self.dispatch_unless_gone(tid, event);
-        self.note_hold(event, heard);
-        stop
+        self.dispatch_unless_gone(tid, event)
     }
 
     fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
