@@ -129,6 +129,19 @@ fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
 }
 
 #[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn a_program_that_only_makes_calls_on_files_is_refused_and_the_remedies_work() {
+    let lab = Lab::with("cc -g -static", "reach/looking.c");
+    let options = "--engine gdb --set onlyVariables=kept";
+    let refused = lab.carolfi(&format!("run -i 40 {options} --set initSignal=0.002 -- ./looking 2000 0"));
+    refused.exits(2).says("over 2,500 calls on files a second").says("nearly every stop comes in a call on a file");
+    for remedy in ["injectAt=main -- ./looking 2000 0", "sharedFiles=/ -- ./looking 100000 0"] {
+        let runs = campaign(&lab, &format!("-i 2 {options} --set {remedy}"));
+        assert!(runs.iter().all(|run| run["outcome"] != "failed"), "{runs:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs a minute; run by make test-all"]
 fn carol_fis_quicksort_configuration_runs() {
     let lab = Lab::new();

@@ -239,13 +239,12 @@ fn the_last_function_is_reached_when_runs_have_become_slower() {
 #[test]
 fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
     let lab = Lab::with("cc -g -static", "reach/looking.c");
-    let records = campaign(&lab, "ptrace", 80, "faultSite=register shortcuts=off", "./looking");
-    // The truth is about 75. Stops that stay where their timer left them give about 35.
-    let in_work = records.iter().filter(|run| run["function"] == "work").count();
-    assert!(in_work > 48, "{in_work}");
-
-    run(&lab, "gdb", 2, "", "./looking").exits(2).says("calls on files").says("use engine = ptrace");
-    for remedy in ["injectAt=main", "sharedFiles=/ outputFile=-"] {
-        campaign(&lab, "gdb", 2, remedy, "./looking");
-    }
+    let stops_in_calls = |engine, runs, command| {
+        let records = campaign(&lab, engine, runs, "faultSite=register shortcuts=off", command);
+        records.iter().filter(|run| text(run, "function").contains("access")).count()
+    };
+    // Their true share is about 4 stops and none. Stops that stay where they come give about 30 and 7.
+    let (native, gdb) =
+        (stops_in_calls("ptrace", 60, "./looking 1500 8000"), stops_in_calls("gdb", 30, "./looking 400 60000"));
+    assert!(native <= 20 && gdb <= 2, "{native} and {gdb}");
 }

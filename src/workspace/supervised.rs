@@ -23,7 +23,7 @@ use super::{
     Workspace,
     calls::{Decision, Moved, memory_of},
     emulate::{Emulated, emulate},
-    table::traps,
+    table::{self, traps},
 };
 use crate::{
     child::Kept,
@@ -61,6 +61,11 @@ impl Supervisor {
     /// Whether a signal may have made a call fail with `EINTR`, which it does if it comes before we hear of the call.
     pub fn has_lost_a_call(&self) -> bool {
         self.workspace().has_lost_a_call
+    }
+
+    /// Whether the call with this number names a file, and is one that we would make in the caller's place.
+    pub fn serves(&self, number: i64) -> bool {
+        !self.workspace().shared.is_everything() && table::find(number).is_some_and(|call| call.data.is_some())
     }
 
     /// How many calls have waited for us since the workspace was new, without GDB's own.

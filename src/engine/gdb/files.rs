@@ -80,7 +80,7 @@ fn stamp(file: &Path) -> Option<(i64, i64)> {
 pub struct Files<'a> {
     settings: &'a Settings,
     init: &'a Init,
-    supervisor: Supervisor,
+    pub supervisor: Supervisor,
     pub scratch: PathBuf,
     /// The program's own streams.
     pub stdout: PathBuf,
@@ -218,10 +218,6 @@ impl<'a> Files<'a> {
 
     pub fn has_lost_a_call(&self) -> bool {
         self.supervisor.has_lost_a_call()
-    }
-
-    pub fn calls(&self) -> u64 {
-        self.supervisor.calls()
     }
 
     pub fn remains(&self, ending: Ending, processes: Processes) -> Result<Remains> {

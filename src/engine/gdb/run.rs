@@ -48,7 +48,7 @@ pub enum Goal {
 
 pub struct Run<'a> {
     engine: &'a Gdb,
-    pub files: &'a Files<'a>,
+    files: &'a Files<'a>,
     pub gdb: &'a mut Debugger,
     pub watch: Watch,
     pub deadline: f64,
@@ -163,6 +163,16 @@ impl<'a> Run<'a> {
 
     pub fn seconds(&self) -> f64 {
         self.watch.clock.seconds
+    }
+
+    /// Whether the stop has found a thread of the first process in a call that had to wait for us.
+    pub fn is_in_call_on_file(&self) -> bool {
+        let calls = self.watch.local.map(Local::current_calls).unwrap_or_default();
+        calls.into_iter().any(|call| self.files.supervisor.serves(call))
+    }
+
+    pub fn calls_on_files(&self) -> u64 {
+        self.files.supervisor.calls()
     }
 
     pub fn has_passed(&self, goal: Goal) -> bool {

@@ -52,6 +52,13 @@ impl Local {
             && matches!(clock::state(self.pid), Some((b'S', _)))
     }
 
+    /// The numbers of the system calls that its stopped threads are in, or have just left.
+    pub fn current_calls(self) -> Vec<i64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let lines = threads.filter_map(|thread| fs::read_to_string(thread.path().join("syscall")).ok());
+        lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()
+    }
+
     pub fn is_emulator(self) -> bool {
         self.stop_signal == Signal::SIGINT
     }
@@ -124,10 +131,10 @@ impl Watch {
         self.clock.skip(self.local.map(|local| local.family().0).unwrap_or_default());
     }
 
-    /// A wait for carolfi is no time of the program's, and would draw faults to its calls on files. qemu-user drops
-    /// the link to GDB if a signal finds it waiting to be resumed.
+    /// qemu-user handles its stop signal, so a wait that the signal breaks off fails: it drops the link to GDB, or
+    /// the program's call on a file gets `EINTR`.
     pub fn can_be_interrupted(&self) -> bool {
-        !(self.is_held || self.is_being_resumed && self.local.is_some_and(Local::is_emulator))
+        !(self.local.is_some_and(Local::is_emulator) && (self.is_being_resumed || self.is_held))
     }
 
     pub fn sample(&mut self, is_running: bool, tick: Duration) {

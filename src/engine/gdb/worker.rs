@@ -37,11 +37,12 @@ const WALL_CLOCK_SLACK: f64 = 2.0;
 const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 /// How many new runs one trial spends on moments that it overshot.
 const SECOND_TRIES: u32 = 48;
+/// After so many stops in a row in calls on files, the few that fall between them are no fair sample.
+const MOST_STOPS_IN_CALLS: u32 = 24;
+const ONLY_CALLS: &str = "nearly every stop comes in a call on a file, which waits for carolfi under GDB; use engine = \
+                          ptrace, set injectAt, or let runs change your files with sharedFiles = /";
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
-/// At about 40 µs each, so many calls on files take a tenth of the moments. Those of a usual start do not count.
-const MOST_CALLS_A_SECOND: f64 = 2500.0;
-const START_UP_CALLS: u64 = 100;
 
 pub struct GdbWorker<'a> {
     pub(super) engine: &'a Gdb,
@@ -124,22 +125,6 @@ impl<'a> GdbWorker<'a> {
         })
     }
 
-    /// Each call on a file lengthens the run's clock and attracts its stops, by an amount that cannot be taken out.
-    fn check_calls_on_files(&mut self) -> Result<()> {
-        let (calls, seconds) = self.with_run(|run, _| {
-            let before = run.files.calls();
-            run.advance(Goal::End)?;
-            Ok((run.files.calls() - before, run.seconds()))
-        })?;
-        ensure!(
-            calls.saturating_sub(START_UP_CALLS) as f64 <= MOST_CALLS_A_SECOND * seconds,
-            "the program makes {calls} calls on files in {seconds:.3} s, and under GDB they would draw its moments to \
-             them; use engine = ptrace, or set injectAt, or let runs change your files with sharedFiles = / and name \
-             their result in outputFile"
-        );
-        Ok(())
-    }
-
     /// Otherwise every moment would seem to lie past the program's end.
     fn can_interrupt(&mut self) -> Result<bool> {
         self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
@@ -147,7 +132,8 @@ impl<'a> GdbWorker<'a> {
 
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
     fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
-        let mut draws = Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0 };
+        let mut draws =
+            Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0, stops_in_calls: 0 };
         *draws.trial = Trial { draws: 0, ..Trial::new(draws.trial.iteration, Verdict::new(Outcome::Failed)) };
         let (ended, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
@@ -190,9 +176,6 @@ impl Worker for GdbWorker<'_> {
         }
         engine.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let local = self.with_retries(Self::check_patterns)?;
-        if local.is_some() && hits.is_none() {
-            self.with_retries(Self::check_calls_on_files)?;
-        }
         let mut notes = vec![];
         if local.is_none() && !self.can_interrupt()? {
             engine.ignores_interrupts.get_or_init(|| ());
@@ -236,6 +219,7 @@ struct Draws<'a> {
     /// Nothing qualified there, and nothing would on another visit.
     barren_hits: HashSet<u64>,
     second_tries: u32,
+    stops_in_calls: u32,
 }
 
 impl Draws<'_> {
@@ -271,6 +255,13 @@ impl Draws<'_> {
                     bail!(Lost(format!("the program ended before any fault: {why}")))
                 }
             }
+            // Nearly all of such a call's time is the wait for us, which is none of the program's.
+            if matches!(goal, Goal::Time(_)) && run.is_in_call_on_file() {
+                self.stops_in_calls += 1;
+                ensure!(self.stops_in_calls < MOST_STOPS_IN_CALLS, OutOfSight(ONLY_CALLS.to_owned()));
+                continue;
+            }
+            self.stops_in_calls = 0;
             let mut view = View::new(run.gdb, run.watch.local, memory)?;
             view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
