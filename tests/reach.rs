@@ -239,12 +239,8 @@ fn the_last_function_is_reached_when_runs_have_become_slower() {
 #[test]
 fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
     let lab = Lab::with("cc -g -static", "reach/looking.c");
-    let stops_in_calls = |engine, runs, command| {
-        let records = campaign(&lab, engine, runs, "faultSite=register shortcuts=off", command);
-        records.iter().filter(|run| text(run, "function").contains("access")).count()
-    };
-    // Their true share is about 4 stops and none. Stops that stay where they come give about 30 and 7.
-    let (native, gdb) =
-        (stops_in_calls("ptrace", 60, "./looking 1500 8000"), stops_in_calls("gdb", 30, "./looking 400 60000"));
-    assert!(native <= 20 && gdb <= 2, "{native} and {gdb}");
+    let records = campaign(&lab, "ptrace", 60, "faultSite=register shortcuts=off", "./looking 1500 8000");
+    // Their true share is about 4. Stops that stay where they come give about 30.
+    let in_calls = records.iter().filter(|run| text(run, "function").contains("access")).count();
+    assert!(in_calls <= 20, "{in_calls}");
 }

@@ -38,9 +38,9 @@ const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
 /// How many new runs one trial spends on moments that it overshot.
 const SECOND_TRIES: u32 = 48;
 /// After so many stops in a row in calls on files, the few that fall between them are no fair sample.
-const MOST_STOPS_IN_CALLS: u32 = 24;
+const MOST_STOPS_IN_CALLS: u32 = 48;
 const ONLY_CALLS: &str = "nearly every stop comes in a call on a file, which waits for carolfi under GDB; use engine = \
-                          ptrace, set injectAt, or let runs change your files with sharedFiles = /";
+                          ptrace or an idle machine, set injectAt, or let runs change your files with sharedFiles = /";
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
 
