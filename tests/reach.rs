@@ -103,6 +103,13 @@ fn what_is_out_of_sight_is_refused_and_the_remedy_works() {
 }
 
 #[test]
+fn a_pass_goes_on_after_a_stop_that_is_out_of_sight() {
+    let lab = Lab::with("cc -g", "reach/elsewhere.c");
+    let refused = run(&lab, "ptrace", 20, "onlyVariables=kept", "./elsewhere switched late");
+    refused.exits(2).says("could not look");
+}
+
+#[test]
 fn ordinary_programs_are_never_out_of_sight() {
     for (compiler, engine, runs) in [("cc", "ptrace", 30), ("musl-gcc -static", "ptrace", 30), ("cc", "gdb", 6)] {
         let lab = Lab::with(&format!("{compiler} -g -O2 -pthread"), "reach/ordinary.c");

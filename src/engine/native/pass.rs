@@ -174,16 +174,16 @@ impl<'a> Pass<'a> {
                 continue;
             }
             let result = self.stop_at(goal, wanted, draw, control_at.take_if(|at| *at <= index).is_some());
-            let is_spoilt = result.is_err() || (self.leader.is_none() && !self.has_ended);
+            // A new leader makes the other stops. A new pass would lose this answer, and come to the same stop again.
+            if result.is_err() {
+                (self.leader, self.has_ended) = (None, false);
+            }
             let mut result = result.or_else(|error| failure(striker, wanted, error))?;
             if draw > wanted.spent {
                 self.keep_output(&mut result, slot, draw)?;
             }
             wanted.open[(draw - wanted.spent) as usize] = Some(result);
             wanted.settle(done)?;
-            if is_spoilt {
-                break;
-            }
         }
         let _ = remove_tree(&striker.job.scratch.join("held"));
         if let Some(leader) = self.leader.filter(|_| batch.iter().all(|wanted| !wanted.is_done)) {

@@ -1,4 +1,4 @@
-/* Spends its time where `main` is hard to see. Usage: elsewhere signal|generated|switched|child */
+/* Spends its time where `main` is hard to see. Usage: elsewhere signal|generated|switched|child [late] */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +16,11 @@ void call_on(char *stack, void (*function)(int));
 void *saved;
 __asm__(".text; call_on: mov %rsp, saved(%rip); mov %rdi, %rsp; call *%rsi; lea 1f(%rip), %rax; jmp *%rax;"
         "1: mov saved(%rip), %rsp; ret");
+
+/* With `late`, nothing qualifies at most moments. */
+__attribute__((constructor)) static void before_main(int argc) {
+    for (int round = 0; argc > 2 && round < 3; round++) spin(0);
+}
 
 int main(int argc, char **argv) {
     volatile long kept = 5;
