@@ -193,7 +193,8 @@ fn system_libraries_are_spared_only_on_request() {
     let records = campaign(&lab, 2, &format!("{asleep} maxWaitTime=0.2"), "sleep 0.05");
     all(&records, |run| run["population_bits"] == 15 * 64);
     let keys = format!("{asleep} systemLibraries=false").replace(' ', " --set ");
-    lab.carolfi(&format!("run -i 1 --set {keys} -- sleep 0.05")).exits(2).says("systemLibraries = true");
+    // The clock of a sleep is an estimate, and no late stop may get to the program's own code after it.
+    lab.carolfi(&format!("run -i 1 --set {keys} -- sleep 0.5")).exits(2).says("systemLibraries = true");
 }
 
 #[test]
