@@ -251,3 +251,17 @@ fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
     let in_calls = records.iter().filter(|run| text(run, "function").contains("access")).count();
     assert!(in_calls <= 20, "{in_calls}");
 }
+
+#[test]
+fn dense_calls_on_files_are_stored_as_a_caveat() {
+    let lab = Lab::with("cc -g -static", "reach/looking.c");
+    for (keys, command, is_dense) in [
+        ("", "./looking 1500 8000", true),
+        ("", "./looking 10 1000000", false),
+        ("injectAt=main", "./looking 1500 8000", false),
+    ] {
+        campaign(&lab, "ptrace", 1, &format!("faultSite=register {keys}"), command);
+        let stats = lab.carolfi("stats");
+        assert_eq!(stats.exits(0).stdout.contains("only an estimate"), is_dense, "{keys} {command}");
+    }
+}

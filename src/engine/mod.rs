@@ -28,6 +28,13 @@ use crate::{
 const UNTESTED_CLOCKS: &str = "the program could not be tried with faster clocks, so a coarse timing in its output may \
                                count as an SDC; if it prints one, leave that out with ignoreText";
 
+/// Whether a run's calls wait for us for over a tenth of its time. Those of a usual start do not count.
+fn is_dense_in_calls(trapped_calls: u64, seconds: f64) -> bool {
+    const MOST_CALLS_A_SECOND: f64 = 2500.0;
+    const START_UP_CALLS: u64 = 100;
+    trapped_calls.saturating_sub(START_UP_CALLS) as f64 > MOST_CALLS_A_SECOND * seconds
+}
+
 /// One section's way of running its program, shared by all workers.
 pub trait Engine: Sync {
     /// `ptrace` or `gdb`.

@@ -16,7 +16,7 @@ use crate::{
     config::OutputFormat,
     dwarf::{self, Module},
     engine::{
-        Measurement, Plan, Sources, UNTESTED_CLOCKS,
+        Measurement, Plan, Sources, UNTESTED_CLOCKS, is_dense_in_calls,
         limits::Limits,
         sanitizers::{LEAK_CHECK_DIED, LEAK_CHECK_SAYS},
     },
@@ -28,9 +28,6 @@ const CLOCK_FUNCTIONS: [&str; 6] = ["time", "gettimeofday", "clock_gettime", "cl
 /// Where clocks cannot be set, a program is held this long before this many of its readings.
 const HOLD: Duration = Duration::from_millis(1050);
 const MOST_HOLDS: u32 = 3;
-/// Above this rate, the waits of a run's calls on files take a tenth of its time. Those of a usual start do not count.
-const MOST_CALLS_A_SECOND: f64 = 2500.0;
-const START_UP_CALLS: u64 = 100;
 
 impl GdbWorker<'_> {
     /// Adds what the run shows to what the engine knows.
@@ -55,8 +52,8 @@ impl GdbWorker<'_> {
                 bail!("the program passes injectAt too often to count; choose another place")
             };
             let hits = settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?;
-            let calls = (run.calls_on_files() - earlier_calls).saturating_sub(START_UP_CALLS);
-            if hits.is_none() && run.watch.local.is_some() && calls as f64 > MOST_CALLS_A_SECOND * run.seconds() {
+            let calls = run.calls_on_files() - earlier_calls;
+            if hits.is_none() && run.watch.local.is_some() && is_dense_in_calls(calls, run.seconds()) {
                 engine.add_caveat(
                     "the program makes over 2,500 calls on files a second, which do not get their true share of the \
                      moments under GDB; sharedFiles = / avoids that",

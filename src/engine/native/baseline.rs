@@ -9,7 +9,7 @@ use super::{
     execution::{self, Bounds, Execution, Hazard, Stop},
 };
 use crate::{
-    engine::{Measurement, Plan, Sources, limits::Limits, sanitizers::LEAK_CHECK_DIED},
+    engine::{Measurement, Plan, Sources, is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
     judge::Remains,
     outcome::Outcome,
     tracer::{Filter, Trap},
@@ -44,6 +44,7 @@ impl Job<'_> {
         }
         read.extend(workspace.read().map(Path::to_owned));
         looked_at.extend(workspace.looked_at);
+        survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(observed.trapped_calls, clock.seconds);
         survey.observed = observed;
         survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
         Ok((Measurement { hits, ..measurement }, remains))

@@ -52,6 +52,9 @@ pub struct Native {
     control_bounds: OnceLock<Bounds>,
 }
 
+const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait for carolfi, such as those that name a \
+                           file; their share of the moments is only an estimate";
+
 /// What the baseline runs showed, beyond their measurements.
 #[derive(Default)]
 struct Survey {
@@ -61,6 +64,7 @@ struct Survey {
     script_seconds: f64,
     sources: Sources,
     has_untested_clocks: bool,
+    is_dense_in_calls: bool,
     /// What the population lacks.
     caveats: Vec<String>,
 }
@@ -134,6 +138,7 @@ impl Engine for Native {
         let survey = self.survey();
         (survey.caveats.iter().cloned())
             .chain(survey.has_untested_clocks.then(|| UNTESTED_CLOCKS.to_owned()))
+            .chain(survey.is_dense_in_calls.then(|| DENSE_CALLS.to_owned()))
             .chain(self.sanitizers.caveat())
             .chain(self.detector.as_deref().and_then(Detector::caveat))
             .collect()

@@ -102,6 +102,7 @@ impl Execution {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.amendment = amendment;
         }
+        self.observed.trapped_calls += u64::from(registers.syscall() != SYS_getpid);
         self.time_trapped_call(tid, registers.syscall());
         Ok(())
     }

@@ -143,6 +143,8 @@ pub struct Observed {
     pub most_threads: usize,
     pub peak_memory_bytes: u64,
     pub getpid_calls: u32,
+    /// The calls that waited for us, apart from those to `getpid`, which only the baseline traps.
+    pub trapped_calls: u64,
     pub execs: u32,
     /// It has started a process that is hidden from tracers, as LeakSanitizer does.
     pub traces_itself: bool,
