@@ -20,7 +20,8 @@ pub fn wilson(successes: u64, trials: u64) -> Estimate {
     if trials == 0 {
         return Estimate { value: 0.0, low: 0.0, high: 1.0 };
     }
-    let (k, n) = (successes as f64, trials as f64);
+    let k = successes as f64;
+    let n = trials as f64;
     let centre = (k + Z * Z / 2.0) / (n + Z * Z);
     let reach = Z * (k * (n - k) / n + Z * Z / 4.0).sqrt() / (n + Z * Z);
     Estimate {
@@ -121,7 +122,8 @@ impl Measured {
 pub fn ratio(above: Estimate, below: Estimate) -> Estimate {
     let lower_limit = |above: Estimate, below: Estimate| {
         let product = above.value * below.value;
-        let (a, b) = (above.low * (2.0 * above.value - above.low), below.high * (2.0 * below.value - below.high));
+        let a = above.low * (2.0 * above.value - above.low);
+        let b = below.high * (2.0 * below.value - below.high);
         if a > 0.0 { a / (product + (product * product - a * b).max(0.0).sqrt()) } else { 0.0 }
     };
     Estimate { value: above.value / below.value, low: lower_limit(above, below), high: 1.0 / lower_limit(below, above) }
@@ -168,7 +170,8 @@ mod tests {
             (200, 400, 0.449908, 0.550092),
             (3000, 10000, 0.291028, 0.309089),
         ] {
-            let (found, slack) = (proportion(k, n), 0.05 * (high - low));
+            let found = proportion(k, n);
+            let slack = 0.05 * (high - low);
             assert!((found.low - low).abs() < slack && (found.high - high).abs() < slack, "{k}/{n}: {found:?}");
         }
     }
@@ -188,8 +191,11 @@ mod tests {
 
     #[test]
     fn a_ratio_with_no_failures_on_a_side_has_one_useful_limit() {
-        let (none, some) = (proportion(0, 400), proportion(40, 400));
-        let (fewer, more, neither) = (ratio(none, some), ratio(some, none), ratio(none, none));
+        let none = proportion(0, 400);
+        let some = proportion(40, 400);
+        let fewer = ratio(none, some);
+        let more = ratio(some, none);
+        let neither = ratio(none, none);
         assert!(fewer.value == 0.0 && fewer.low == 0.0 && (0.08..0.12).contains(&fewer.high), "{fewer:?}");
         assert!((more.low * fewer.high - 1.0).abs() < 1e-12 && more.high.is_infinite(), "{more:?}");
         assert!(neither.low == 0.0 && neither.high.is_infinite(), "{neither:?}");
@@ -200,7 +206,10 @@ mod tests {
 
     fn campaign(rng: &mut Rng, phases: &[Phase], runs: u64, timing_noise: f64) -> Estimate {
         let length: f64 = phases.iter().map(|phase| phase.0).sum();
-        let (mut failures, mut ceiling, mut hits, mut misses) = (Sums::default(), 0.0_f64, 0, 0);
+        let mut failures = Sums::default();
+        let mut ceiling = 0.0_f64;
+        let mut hits = 0;
+        let mut misses = 0;
         while hits < runs {
             let mut moment = rng.random::<f64>() * length;
             let reached = |phase: &&Phase| {
@@ -212,7 +221,8 @@ mod tests {
                 misses += 1;
                 continue;
             }
-            (hits, ceiling) = (hits + 1, ceiling.max(bits));
+            hits = hits + 1;
+            ceiling = ceiling.max(bits);
             if rng.random::<f64>() * bits < critical {
                 failures.add(bits);
             }
@@ -224,7 +234,9 @@ mod tests {
     /// How often the second program is called better, and how often worse.
     fn verdicts(first: &[Phase], second: &[Phase], runs: u64, timing_noise: f64) -> (f64, f64) {
         const TRIES: u32 = 500;
-        let (mut rng, mut better, mut worse) = (Rng::seed_from_u64(1), 0, 0);
+        let mut rng = Rng::seed_from_u64(1);
+        let mut better = 0;
+        let mut worse = 0;
         for _ in 0..TRIES {
             let [a, b] = [first, second].map(|phases| campaign(&mut rng, phases, runs, timing_noise));
             better += u32::from(ratio(b, a).high < 1.0);

@@ -82,7 +82,8 @@ impl Progress {
             && last.elapsed() >= PLAIN_LINE_EVERY
         {
             *last = Instant::now();
-            let (done, total) = (bar.position(), bar.length().unwrap_or(0));
+            let done = bar.position();
+            let total = bar.length().unwrap_or(0);
             notice(format_args!("{}: {done}/{total}, {} left  {status}", bar.prefix(), HumanDuration(bar.eta())));
         }
     }

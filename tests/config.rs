@@ -279,7 +279,8 @@ fn gdb_looks_for_a_bare_name_in_its_directory_first_and_a_command_does_not() {
         let loaded = config::parse(format!("[s]\n{keys}").as_bytes(), "x.conf", &lab.path(""), &[]);
         loaded.unwrap().sections.remove(0).launch.unwrap()
     };
-    let (by_gdb, by_command) = (read("gdbInitStrings = file echo"), read("command = echo"));
+    let by_gdb = read("gdbInitStrings = file echo");
+    let by_command = read("command = echo");
     let by_shell = read("gdbInitStrings = file echo;set args $((1+2))");
     let printed = || Ran::of(lab.command(&by_shell.program).args(&by_shell.arguments)).exits(0).stdout;
     let system = which::which("echo").unwrap();

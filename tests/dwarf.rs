@@ -283,7 +283,8 @@ fn symbols_name_code_that_has_no_debug_information() {
 #[test]
 fn a_module_lists_its_names_and_globals() {
     let lab = built("gcc -g -O2", "zoo.c");
-    let (names, halted) = (open(&lab, "zoo").names(), Halted::at_checkpoint(&lab, "zoo"));
+    let names = open(&lab, "zoo").names();
+    let halted = Halted::at_checkpoint(&lab, "zoo");
     assert!(["cells", "calls", "weight", "columns"].iter().all(|&name| names.variables.contains(name)));
     assert!(names.functions.contains("blend") && names.files.iter().any(|file| file.ends_with("/zoo.c")));
     assert!(

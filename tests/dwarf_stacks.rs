@@ -15,7 +15,8 @@ const EXIT_GROUP: u64 = 231;
 /// Gives `look` each instruction before it runs, until the program is about to exit.
 fn step_through(halted: &mut Halted, mut look: impl FnMut(&Halted, &Instruction)) {
     loop {
-        let (registers, mut code) = (halted.tid.registers().unwrap(), [0; 15]);
+        let registers = halted.tid.registers().unwrap();
+        let mut code = [0; 15];
         assert!(halted.read_memory(registers.rip, &mut code));
         let instruction = Decoder::with_ip(64, &code, registers.rip, DecoderOptions::NONE).decode();
         look(halted, &instruction);
@@ -38,8 +39,10 @@ fn walks_match_calls(compiler: &str, from: Option<&str>) {
         halted.run_to(function);
     }
     // Where each return address lies, and what it is.
-    let (mut calls, mut wrong) = (Vec::<(u64, u64)>::new(), vec![]);
-    let (mut space, mut visited) = (halted.space(), HashSet::new());
+    let mut calls = Vec::<(u64, u64)>::new();
+    let mut wrong = vec![];
+    let mut space = halted.space();
+    let mut visited = HashSet::new();
     let mut may_have_mapped = false;
     step_through(&mut halted, |halted, instruction| {
         let pointer = halted.tid.registers().unwrap().rsp;
@@ -100,7 +103,8 @@ fn each_live_stack_is_found_once_at_every_instruction_of_a_switch() {
         let lab = Lab::with(&format!("{compiler} -Wl,-z,now"), "reach/coroutines.c");
         let mut halted = Halted::start(&lab, "./coroutines 2 1");
         halted.run_to("produce");
-        let (space, mut phases) = (halted.space(), vec![]);
+        let space = halted.space();
+        let mut phases = vec![];
         let context = |name| halted.value("produce", name).unwrap().memory(&halted).unwrap();
         let memory = ["home", "first", "second"].map(context);
         step_through(&mut halted, |halted, instruction| {

@@ -182,7 +182,8 @@ fn inlined_copies_and_clones_of_a_function_detect() {
     let source = fs::read_to_string(project("tests/programs/defaults/guarded.c")).unwrap();
     // With one status for both calls, the compiler makes a clone for it.
     for (attribute, has_clone) in [("always_inline", false), ("noinline", true)] {
-        let (lab, marked) = (Lab::new(), format!("static inline __attribute__(({attribute})) void caught"));
+        let lab = Lab::new();
+        let marked = format!("static inline __attribute__(({attribute})) void caught");
         lab.write("g.c", source.replace("static void caught", &marked).replace("[1], 3)", "[1], 2)"));
         Ran::of(lab.command("gcc").args(["-g", "-O3", "g.c", "-o", "g"])).exits(0);
         let symbols = Ran::of(lab.command("nm").arg("g")).stdout;

@@ -110,7 +110,8 @@ fn memory_and_descriptors_stay_flat() {
     let lab = study("[one]\ncommand = ./oracle 300000 out\n");
     let mut campaign = Background::start(&mut command(&lab, &format!("-c a.conf -i {RUNS} -j 2")));
     let process = procfs::process::Process::new(campaign.0.id() as i32).unwrap();
-    let (mut early, mut late) = ((0, 0), (0, 0));
+    let mut early = (0, 0);
+    let mut late = (0, 0);
     while campaign.0.try_wait().unwrap().is_none() {
         let peaks = if recorded(&lab, "logs") < RUNS / 3 { &mut early } else { &mut late };
         let kib = process.status().ok().and_then(|status| status.rssanon).unwrap_or(0);

@@ -10,7 +10,8 @@ use nix::sys::signal::Signal;
 use support::{CAROLFI, Lab, Ran, chi_square, project};
 
 fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
-    let (lab, source) = (Lab::new(), project("tests/programs").join(source));
+    let lab = Lab::new();
+    let source = project("tests/programs").join(source);
     Ran::of(lab.command("aarch64-linux-gnu-gcc").args(flags.split(' ')).arg(source).args(["-o", name])).exits(0);
     lab
 }

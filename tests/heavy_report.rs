@@ -65,7 +65,8 @@ fn check_in_browser(runs: usize) {
     assert_eq!(serde_json::from_str::<Value>(found).ok(), Some(json!([sound, sound])), "{dom}");
 
     let kept = |extension| Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("report-{runs}.{extension}"));
-    let (picture, print) = (kept("png"), kept("pdf"));
+    let picture = kept("png");
+    let print = kept("pdf");
     chromium(&lab, "report.html", &["--window-size=1100,4200", "--screenshot=page.png", "--print-to-pdf=page.pdf"]);
     for (made, kept) in [("page.png", picture), ("page.pdf", print)] {
         assert!(fs::copy(lab.path(made), kept).unwrap() > 50_000, "{made} is nearly blank");

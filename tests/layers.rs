@@ -29,7 +29,8 @@ fn imports(source: &str) -> BTreeSet<String> {
     let token = Regex::new(r"\w+|[{},]").unwrap();
     let mut modules = BTreeSet::new();
     for rest in code.split("crate::").skip(1) {
-        let (mut depth, mut is_first) = (0, true);
+        let mut depth = 0;
+        let mut is_first = true;
         for token in token.find_iter(rest).map(|found| found.as_str()) {
             match token {
                 "{" => depth += 1,
@@ -48,7 +49,8 @@ fn imports(source: &str) -> BTreeSet<String> {
 
 /// For each module, the others that it imports.
 fn graph() -> BTreeMap<String, BTreeSet<String>> {
-    let (src, mut graph) = (project("src"), BTreeMap::<_, BTreeSet<_>>::new());
+    let src = project("src");
+    let mut graph = BTreeMap::<_, BTreeSet<_>>::new();
     for path in WalkDir::new(&src).into_iter().map(|entry| entry.unwrap().into_path()) {
         if path.extension().is_some_and(|extension| extension == "rs") {
             let top = path.strip_prefix(&src).unwrap().iter().next().unwrap();
@@ -69,7 +71,8 @@ fn imports_are_found_in_nested_groups_and_in_expressions() {
 
 #[test]
 fn every_module_has_a_layer_and_imports_from_none_above_it() {
-    let (layers, graph) = (layers(), graph());
+    let layers = layers();
+    let graph = graph();
     assert_eq!(Vec::from_iter(graph.keys()), Vec::from_iter(layers.keys()), "src/ and the table differ");
     for (module, imported) in &graph {
         for other in imported {

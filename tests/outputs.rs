@@ -97,7 +97,8 @@ fn a_number_is_right_within_either_tolerance() {
 
 #[test]
 fn numbers_are_read_whole_in_a_line_longer_than_the_window() {
-    let (padding, keys) = (" ".repeat((1 << 20) - 20), "compare = text\ntolerance = 0.01");
+    let padding = " ".repeat((1 << 20) - 20);
+    let keys = "compare = text\ntolerance = 0.01";
     let gold = format!("{padding}{}", "123456.5 ".repeat(300));
     assert_eq!(judge(keys, &gold, format!("{padding}   {}", "123457 ".repeat(300))), None);
     assert!(judge(keys, &gold, "9".repeat(100_000)).is_some());
@@ -105,7 +106,8 @@ fn numbers_are_read_whole_in_a_line_longer_than_the_window() {
 
 #[test]
 fn arrays_forgive_small_errors_but_not_nan_infinity_or_another_length() {
-    let (keys, gold) = ("compare = f64\ntolerance = 0.1", doubles(&[1.0, 2.0, 0.0, f64::NAN]));
+    let keys = "compare = f64\ntolerance = 0.1";
+    let gold = doubles(&[1.0, 2.0, 0.0, f64::NAN]);
     assert_eq!(judge(keys, &gold, doubles(&[1.05, 2.0, -0.0, f64::NAN])), None);
     let severity = judge(keys, &gold, doubles(&[1.05, 3.0, 0.0, f64::NAN])).unwrap();
     assert_eq!(

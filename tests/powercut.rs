@@ -11,7 +11,8 @@ const FILES: &str = "echo old > f; echo new > source; mkdir a b";
 const NEW_ONCE_PROMISED: &str = r#"if read -r promise; then read -r text < f && [ "$text" = new ]; fi"#;
 
 fn arguments(options: &str, setup: &str, check: &str, workload: &str) -> String {
-    let (setup, check) = (shell_words::quote(setup), shell_words::quote(check));
+    let setup = shell_words::quote(setup);
+    let check = shell_words::quote(check);
     format!("powercut --out . {options} --setup {setup} --check {check} -- {workload}")
 }
 
@@ -44,7 +45,8 @@ fn set<const N: usize>(states: [&str; N]) -> BTreeSet<String> {
 
 #[test]
 fn the_sample_names_its_causes_with_their_lines_and_keeps_their_states() {
-    let (lab, sample) = (Lab::new(), project("sample-code/powercut"));
+    let lab = Lab::new();
+    let sample = project("sample-code/powercut");
     Ran::of(lab.command("cc").arg("-g").arg(sample.join("writer.c")).args(["-o", "writer"])).exits(0);
     let check = format!(". '{}'", sample.join("check.sh").display());
     powercut(&lab, "", "", &check, "./writer correct").exits(0).says("SAFE").says("not probabilities");

@@ -227,7 +227,8 @@ fn piped(lab: &Lab, arguments: &str) -> Command {
 
 #[test]
 fn under_gdb_piped_input_reaches_every_run_and_all_that_it_leaves_is_judged() {
-    let (lab, far) = (relay(), Lab::new());
+    let lab = relay();
+    let far = Lab::new();
     let server = "target extended-remote | gdbserver --multi -; set remote exec-file ./relay;";
     let far_file = far.path("result").display().to_string();
     for (logs, link, output) in [("a", "", &*far_file), ("b", "", "/dev/stderr"), ("c", server, "/dev/stderr")] {

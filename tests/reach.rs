@@ -59,7 +59,8 @@ fn moments_in_code_without_unwind_tables_are_not_drawn_again() {
 
 #[test]
 fn suspended_stacks_take_faults_or_are_refused() {
-    let (lab, keys) = (Lab::with("cc -g", "reach/coroutines.c"), "onlyVariables=kept,produced,consumed");
+    let lab = Lab::with("cc -g", "reach/coroutines.c");
+    let keys = "onlyVariables=kept,produced,consumed";
     // `spin` is first entered by `produce`, and then by `consume`.
     let at_stop = format!("{keys} injectAt=spin injectHit=2");
     for keys in [&at_stop, &format!("{at_stop} faultSite=memory")] {

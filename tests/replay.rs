@@ -172,7 +172,8 @@ fn gdb_starts_at_the_corrupted_value_in_its_frame_and_runs_on_to_the_outcome() {
     let runs = campaign(&lab, 6, "--set onlyVariables=mine", "recursion 1000");
     let is_deep = |run: &&Value| run["outcome"] == "sdc" && (1001..1006).contains(&unsigned(&run["before"]));
     let run = runs.iter().find(is_deep).unwrap();
-    let (before, after) = (unsigned(&run["before"]), unsigned(&run["after"]));
+    let before = unsigned(&run["before"]);
+    let after = unsigned(&run["after"]);
     let commands = "printf \"<%u at %d>\\n\", mine, depth\nawatch -l mine\ncontinue\ndelete\nbreak printf\ncontinue\n\
                     next\ndelete\nbreak write\ncontinue\ndelete\nstepi 12\nprint $xmm0.v2_double\ncontinue\n";
     let ran = in_gdb(&lab, run, "", commands).exits(0).says(&format!("mine:\n$1 = {after}\n"));

@@ -211,7 +211,8 @@ fn memory_leaves_out_the_globals_of_system_libraries_only_on_request() {
 #[test]
 fn variables_of_standard_templates_are_hit_only_on_request() {
     for (compiler, source) in [("c++ -g", "sorted_cpp.cpp"), ("rustc -g", "sorted_rust.rs")] {
-        let (lab, program) = (Lab::with(compiler, source), format!("./{}", source.split('.').next().unwrap()));
+        let lab = Lab::with(compiler, source);
+        let program = format!("./{}", source.split('.').next().unwrap());
         let at_comparison = "injectAt=precedes injectHit=1 faultModel=zero";
         let own = campaign(&lab, 8, at_comparison, &program);
         all(&own, |run| text(run, "file").ends_with(source) && text(run, "at_file").ends_with(source));

@@ -172,7 +172,8 @@ fn assert_weights(seen: impl IntoIterator<Item = impl ToString>, weights: &[(imp
     seen.into_iter().for_each(|key| *counts.entry(key.to_string()).or_default() += 1.0);
     let weights: BTreeMap<_, _> = weights.iter().map(|(key, weight)| (key.to_string(), f64::from(*weight))).collect();
     assert!(counts.keys().eq(weights.keys()), "{counts:?}");
-    let (total, total_weight) = (counts.values().sum::<f64>(), weights.values().sum::<f64>());
+    let total = counts.values().sum::<f64>();
+    let total_weight = weights.values().sum::<f64>();
     for (key, weight) in weights {
         let share = weight / total_weight;
         assert!(
@@ -221,7 +222,8 @@ fn expressions_are_spelled_as_in_c() {
 
 #[test]
 fn the_choice_ignores_order_and_entries_that_do_not_qualify() {
-    let (a, b) = (("a", array(1000, INT)), ("b", pointer(DOUBLE)));
+    let a = ("a", array(1000, INT));
+    let b = ("b", pointer(DOUBLE));
     let mut plain = program(vec![vec![("work", vec![a.clone(), b.clone()]), ("main", vec![("c", INT)])]]);
     let work = ("work", vec![("gone", Value::OptimisedOut), b, a]);
     let mut cluttered =
@@ -353,7 +355,8 @@ fn the_few_live_elements_of_a_long_array_are_found_evenly() {
     assert_eq!(seen.len(), 150);
     assert_weights(seen, &[("v[7]", 1), ("v[1500]", 1), ("v[2999]", 1)]);
 
-    let (selector, mut rng) = (Selector::new(&Population::default()).unwrap(), Stream::new(1, "test", 0).draw(0).1);
+    let selector = Selector::new(&Population::default()).unwrap();
+    let mut rng = Stream::new(1, "test", 0).draw(0).1;
     let chosen = selector.choose(&mut only_variable(Value::Sparse(1 << 40, vec![7])), &mut rng);
     assert!(chosen.err().unwrap().is::<OutOfSight>());
 }

@@ -47,7 +47,8 @@ pub fn two_files(data: &[u8]) -> (&[u8], &[u8]) {
 /// Does what `runs`, `stats`, `report` and `compare` do, since a damaged number fails there and not in its parser.
 pub fn analyse(paths: &[PathBuf]) -> Result<()> {
     let results = Results::open(paths)?;
-    let (fields, mut sheet) = (export::run_fields()?, Sheet::new(io::sink(), export::run_columns()?)?);
+    let fields = export::run_fields()?;
+    let mut sheet = Sheet::new(io::sink(), export::run_columns()?)?;
     results.each(|run, experiment| {
         export::write_run(&mut io::sink(), &run, experiment, &fields)?;
         sheet.add(&export::run_json(&run, experiment)?)

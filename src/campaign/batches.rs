@@ -29,7 +29,8 @@ impl Batches {
 
     pub fn next(&mut self) -> Option<Vec<u64>> {
         let size = (self.left > 0).then(|| self.left.div_ceil(self.batches_left))?;
-        (self.left, self.batches_left) = (self.left - size, self.batches_left - 1);
+        self.left = self.left - size;
+        self.batches_left = self.batches_left - 1;
         let batch: Vec<_> = self.iterations.by_ref().take(size as usize).collect();
         self.open.insert(*batch.first()?);
         self.dealt_until = *batch.last()?;
@@ -79,7 +80,8 @@ mod tests {
     #[test]
     fn a_sample_is_whole_only_once_its_slowest_batch_is() {
         let mut batches = batches("1/1", 40, &[], 2, 10);
-        let (slow, quick) = (batches.next().unwrap(), batches.next().unwrap());
+        let slow = batches.next().unwrap();
+        let quick = batches.next().unwrap();
         batches.finish(&quick);
         assert!(!batches.is_finished_until(20));
         batches.next().unwrap();

@@ -58,7 +58,8 @@ impl<'scope, 'env> Crew<'scope, 'env> {
     ) -> Result<Started<T>> {
         while self.threads.len() < jobs {
             let (sender, tasks) = mpsc::channel::<Task>();
-            let (job, scratch) = (self.threads.len(), self.scratch);
+            let job = self.threads.len();
+            let scratch = self.scratch;
             let serve = move || {
                 let mut seat = Seat { job, scratch, worker: None };
                 tasks.iter().for_each(|task| task(&mut seat));
@@ -66,9 +67,12 @@ impl<'scope, 'env> Crew<'scope, 'env> {
             thread::Builder::new().spawn_scoped(self.scope, serve).context("cannot start a job; lower --jobs")?;
             self.threads.push(sender);
         }
-        let (task, engine, (sender, results)) = (Arc::new(task), target.engine.as_ref(), mpsc::channel());
+        let task = Arc::new(task);
+        let engine = target.engine.as_ref();
+        let (sender, results) = mpsc::channel();
         for thread in &self.threads[..jobs] {
-            let (task, sender) = (Arc::clone(&task), sender.clone());
+            let task = Arc::clone(&task);
+            let sender = sender.clone();
             let _ = thread.send(Box::new(move |seat| {
                 let job = seat.job;
                 let _ = sender.send(seat.worker(engine).and_then(|worker| task(job, worker)));
@@ -97,7 +101,9 @@ pub struct Started<T> {
 impl<T> Started<T> {
     /// Waits for every job, and calls `tick` each second. The first error is the result, and calls `stop` at once.
     pub fn finish(self, mut tick: impl FnMut() -> Result<()>, stop: impl Fn()) -> Result<Vec<T>> {
-        let (mut values, mut first_error, mut running) = (Vec::new(), None, self.jobs);
+        let mut values = Vec::new();
+        let mut first_error = None;
+        let mut running = self.jobs;
         while running > 0 {
             let result = match self.results.recv_timeout(TICK) {
                 Ok(result) => {

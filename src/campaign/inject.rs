@@ -118,11 +118,14 @@ pub fn run<'env>(
     writer: &Arc<Writer>,
     ledger: &mut Ledger,
 ) -> Result<()> {
-    let (header, settings, batch) = (&writer.header, &target.settings, calibrated.strategy.batch);
+    let header = &writer.header;
+    let settings = &target.settings;
+    let batch = calibrated.strategy.batch;
     let reference = Arc::clone(&calibrated.reference);
     let Ledger { tally, earlier } = std::mem::take(ledger);
     let batches = Batches::new(header.shard, header.iterations, earlier, calibrated.stored.jobs, batch);
-    let (count, seed) = (batches.left, header.seed);
+    let count = batches.left;
+    let seed = header.seed;
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
     let in_place =
         settings.output_paths().next().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
@@ -157,7 +160,8 @@ pub fn run<'env>(
         Ok(())
     });
     let stop = || shared.stopped.store(true, Ordering::Relaxed);
-    let (injections, planned) = (Arc::clone(&shared), header.iterations);
+    let injections = Arc::clone(&shared);
+    let planned = header.iterations;
     let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
         shared.refuse_all_failed()?;
         crew.one(target, move |worker| injections.confirm(worker, planned))
@@ -214,8 +218,9 @@ impl Injections<'_> {
 
     /// The iteration up to which the runs now want a control. The last one follows when all jobs have ended.
     fn finish_batch(&self, batch: &[u64]) -> Option<u64> {
-        let (mut batches, mut next, seconds) =
-            (lock(&self.batches), lock(&self.next_control), self.started.elapsed().as_secs_f64());
+        let mut batches = lock(&self.batches);
+        let mut next = lock(&self.next_control);
+        let seconds = self.started.elapsed().as_secs_f64();
         batches.finish(batch);
         if matches!(*next, NextControl::NotBefore(due) if seconds >= due) && batches.left > 0 {
             *next = NextControl::After(batches.dealt_until);

@@ -86,7 +86,8 @@ fn in_section(settings: &Settings) -> String {
 
 /// Does all that comes before a campaign's first fault, and stores nothing.
 pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
-    let (scratch, host) = (Scratch::new()?, host::start().host);
+    let scratch = Scratch::new()?;
+    let host = host::start().host;
     let mut targets = setup::open_all(sections, true)?;
     piped::supply(&mut targets, &scratch, &[]).map_err(as_reported)?;
     let conditions = Conditions { seed, jobs, host: &host };
@@ -165,7 +166,8 @@ fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Ve
     writer.amend(section, |stored| {
         stored.doubt = Some(doubt.clone());
         if *by_checkpoints {
-            (stored.counted_until, stored.checkpoints_failed) = (Some(0), true);
+            stored.counted_until = Some(0);
+            stored.checkpoints_failed = true;
         }
     })?;
     terminal::notice("the runs that this may have spoiled are set aside, and do not count");
@@ -175,7 +177,9 @@ fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Ve
 fn announce(request: &Request, ready: &Ready, targets: &[Target]) {
     let header = &ready.writer.header;
     let shard = if header.shard.count() > 1 { format!(", shard {}", header.shard) } else { String::new() };
-    let (id, seed, logs) = (header.short_id(), header.seed, request.logs.display());
+    let id = header.short_id();
+    let seed = header.seed;
+    let logs = request.logs.display();
     terminal::notice(format_args!("campaign {id}{shard}, seed {seed}, in {logs}"));
     let mut last_notes = None;
     for (section, Calibrated { stored, why_jobs, .. }) in &ready.pending {

@@ -77,7 +77,9 @@ fn look_up(path: &Path) -> Result<(Stamp, String)> {
 }
 
 pub fn digest(path: &Path) -> Result<String> {
-    let (mut file, mut hash, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    let mut file = File::open(path)?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         interrupt::check()?;
         match file.read(&mut buffer)? {

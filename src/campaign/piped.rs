@@ -52,7 +52,8 @@ pub fn supply(targets: &mut [Target], scratch: &Scratch, kept: &[Option<PathBuf>
     }
     let is_whole = input.is_some_and(|input| input.has_ended);
     for (index, target) in targets.iter_mut().enumerate().filter(|(_, target)| has_none(target)) {
-        let (new, kept) = ((index >= first_reader).then_some(&path), kept.get(index).and_then(Option::as_ref));
+        let new = (index >= first_reader).then_some(&path);
+        let kept = kept.get(index).and_then(Option::as_ref);
         // An endless input is cut at another place each time.
         if let Some(copy) = if is_whole { new.or(kept) } else { kept.or(new) } {
             *target = Target::open(&target.settings, Some(copy))?;
@@ -94,7 +95,8 @@ impl Input {
     }
 
     fn offer_to(&mut self, settings: &Settings, scratch: &Scratch) -> Result<()> {
-        let ((reader, writer), is_over) = (io::pipe()?, AtomicBool::new(false));
+        let (reader, writer) = io::pipe()?;
+        let is_over = AtomicBool::new(false);
         // Unlike a named pipe, this opens at once whether or not there still is a writer.
         let name = PathBuf::from(format!("/proc/{}/fd/{}", process::id(), reader.as_raw_fd()));
         let (engine, _) = target::open_engine(settings, Some(&name))?;
@@ -105,7 +107,8 @@ impl Input {
             is_over.store(true, Relaxed);
             relay.join().map_err(|_| anyhow!("cannot pass the standard input on"))?.and(ran)
         })?;
-        let (start, enough) = (Instant::now(), self.length + SPARE.0);
+        let start = Instant::now();
+        let enough = self.length + SPARE.0;
         while (1..enough).contains(&self.length) && !self.has_ended && start.elapsed() < SPARE.1 {
             self.take(BLOCK)?;
         }
@@ -134,7 +137,8 @@ impl Input {
                 return Ok(0);
             }
         }
-        let (is_pipe, mut byte) = (self.stream.metadata()?.file_type().is_fifo(), [0]);
+        let is_pipe = self.stream.metadata()?.file_type().is_fifo();
+        let mut byte = [0];
         let length = match is_pipe {
             true => tee(&self.stream, &*writer, 1, SpliceFFlags::empty())?,
             false => self.stream.read(&mut byte).and_then(|length| writer.write(&byte[..length]))?,

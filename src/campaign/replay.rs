@@ -63,7 +63,8 @@ impl<'a> Replay<'a> {
     }
 
     pub fn run(&self, tell: Listener) -> Result<()> {
-        let (Reopened { settings, judge, baseline, schedule, .. }, record) = (&self.section, &self.found.record);
+        let Reopened { settings, judge, baseline, schedule, .. } = &self.section;
+        let record = &self.found.record;
         let seed = self.found.source.header.seed;
         let plan = Plan {
             seed,
@@ -100,7 +101,8 @@ impl<'a> Replay<'a> {
 
     /// `None` where the gdb engine must repeat its run, or can do so exactly.
     fn native_engine(&self) -> Result<Option<Native>> {
-        let (settings, record) = (&self.section.settings, &self.found.record);
+        let settings = &self.section.settings;
+        let record = &self.found.record;
         let native = Native::new(&settings.with_stdin(self.section.piped_input.as_deref()));
         if record.engine != "gdb" {
             return native.map(Some);
@@ -132,7 +134,8 @@ impl<'a> Replay<'a> {
     }
 
     fn compare(&self, trial: &Trial) -> Result<Likeness> {
-        let (record, verdict) = (&self.found.record, &trial.verdict);
+        let record = &self.found.record;
+        let verdict = &trial.verdict;
         let likeness = |is_same, account: &str| Ok(Likeness { is_same, account: account.into() });
         if !self.manner.with_fault {
             let is_same = verdict.outcome == Outcome::Masked;

@@ -24,7 +24,8 @@ use crate::{
 
 /// Runs each distinct script once, and opens each section after its own.
 pub fn open_all(sections: &[Settings], run_scripts: bool) -> Result<Vec<Target>> {
-    let (mut scripts, mut targets) = (HashSet::new(), Vec::new());
+    let mut scripts = HashSet::new();
+    let mut targets = Vec::new();
     for settings in sections {
         if run_scripts && scripts.insert(&settings.setup_script) {
             run_script(settings).with_context(|| in_section(settings))?;
@@ -64,10 +65,12 @@ pub fn open_shared(sections: &[Settings], folder: &Path, lasting: bool) -> Resul
         let file = fs::create_dir_all(folder).and_then(|()| open_to_append(&folder.join(name)));
         file.with_context(|| format!("cannot write in {}", folder.display()))
     };
-    let (turn, users) = (create(format!("{host}.turn"))?, create(format!("{host}.users"))?);
+    let turn = create(format!("{host}.turn"))?;
+    let users = create(format!("{host}.users"))?;
     lock_within(&turn, Duration::MAX)?;
     let alone = lock_within(&users, Duration::ZERO)?;
-    let (state, times) = (state_of(sections), times_of(sections));
+    let state = state_of(sections);
+    let times = times_of(sections);
     let marked = [format!("{host}-{state}"), state].iter().any(|mark| folder.join(mark).exists());
     let ready = marked && (lasting || !alone);
     let targets = open_all(sections, !ready)?;

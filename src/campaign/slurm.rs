@@ -39,8 +39,11 @@ pub fn text(path: &Path) -> Result<&str> {
 impl Array {
     /// Users' words appear only in quotes, below the lines that Slurm reads.
     pub fn script(&self, conf: &Path) -> Result<String> {
-        let (Self { campaign, shards, .. }, carolfi, directory) = (self, env::current_exe()?, env::current_dir()?);
-        let (conf, logs) = (format!("--conf={}", text(conf)?), format!("--logs={}", text(&self.logs)?));
+        let Self { campaign, shards, .. } = self;
+        let carolfi = env::current_exe()?;
+        let directory = env::current_dir()?;
+        let conf = format!("--conf={}", text(conf)?);
+        let logs = format!("--logs={}", text(&self.logs)?);
         let words = [text(&carolfi)?, "run", &conf, &logs].into_iter().chain(self.options.iter().map(String::as_str));
         // A task finds out whether the program would have read it.
         let input = if piped::own_input()?.is_some() { " --lacks-input <<END\n\nEND" } else { "" };
@@ -61,7 +64,8 @@ impl Array {
     /// later, so they read a copy of the configuration.
     pub fn prepare(&self, conf: &Path, sections: &[Settings]) -> Result<PathBuf> {
         let folder = self.logs.join(layout::RECORDS).join(&self.campaign);
-        let (copy, path) = (folder.join("campaign.conf"), folder.join("job.sh"));
+        let copy = folder.join("campaign.conf");
+        let path = folder.join("job.sh");
         let store = || -> Result<()> {
             setup::open_shared(sections, &setup_folder(&self.logs, &self.campaign), true)?;
             let script = self.script(&copy)?;

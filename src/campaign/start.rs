@@ -63,7 +63,8 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
 }
 
 pub fn open_targets(request: &Request, header: &Header) -> Result<(Vec<Target>, Option<File>)> {
-    let (records, sections) = (request.logs.join(layout::RECORDS), &request.sections);
+    let records = request.logs.join(layout::RECORDS);
+    let sections = &request.sections;
     match &request.campaign {
         Some(id) => setup::open_shared(sections, &slurm::setup_folder(&request.logs, id), true),
         None if header.shard.count() == 1 => Ok((setup::open_all(sections, true)?, None)),
@@ -114,13 +115,16 @@ pub fn take_up<'env>(
     header: Header,
 ) -> Result<Ready> {
     resume::check_files(&header, targets)?;
-    let (part, host) = (claim.part.clone(), host::start().host);
+    let part = claim.part.clone();
+    let host = host::start().host;
     let writer = Writer::open(&request.logs, claim, header)?;
     let ledgers = Ledger::from_records(&writer)?;
-    let (header, planned_before) = (&writer.header, Header::read(&part.header())?.iterations);
+    let header = &writer.header;
+    let planned_before = Header::read(&part.header())?.iterations;
     let lacks = |section: usize, planned| batches::missing(header.shard, planned, &ledgers[section].earlier);
     let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
-    let (mut pending, mut counts) = (Vec::new(), Vec::new());
+    let mut pending = Vec::new();
+    let mut counts = Vec::new();
     for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
         // Format 1 did not store it.
         let counted =

@@ -95,7 +95,8 @@ impl Target {
                 changes.push(path.map_or(what.to_owned(), |path| format!("{what} {}", path.display())));
             }
         };
-        let (program, launch) = (self.engine.program(), self.settings.launch.as_ref());
+        let program = self.engine.program();
+        let launch = self.settings.launch.as_ref();
         compare("the program", program.as_deref(), self.program_sha256.as_ref(), stored.program_sha256.as_ref());
         let stdin = launch.and_then(|launch| launch.stdin.as_deref());
         compare("the standard input", stdin, self.stdin_sha256.as_ref(), stored.stdin_sha256.as_ref());

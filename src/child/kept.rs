@@ -91,7 +91,8 @@ impl Drop for Kept {
 }
 
 fn descendants(root: i32, spared: Option<i32>) -> Vec<i32> {
-    let (mut found, mut visited) = (vec![root], 0);
+    let mut found = vec![root];
+    let mut visited = 0;
     while let Some(&pid) = found.get(visited) {
         let tasks = procfs::process::Process::new(pid).and_then(|process| process.tasks());
         let children = tasks.into_iter().flatten().flatten().flat_map(|task| task.children().unwrap_or_default());

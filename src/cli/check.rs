@@ -61,8 +61,8 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let sections = self.subject.sections(&self.options)?;
         let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
-        let (iterations, seed) =
-            (self.shard.unwrap_or_default().share(iterations), self.seed.unwrap_or_else(seed::random));
+        let iterations = self.shard.unwrap_or_default().share(iterations);
+        let seed = self.seed.unwrap_or_else(seed::random);
         interrupt::catch()?;
         let forecasts = campaign::check(&sections, seed, self.options.jobs, iterations)?;
         let mut out = io::stdout().lock();
@@ -89,7 +89,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
     };
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
     let gold = settings.gold_file.as_ref().map(|path| format!(" (the gold of the first is {})", path.display()));
-    let (runs, memory) = (baseline.lengths.len(), HumanBytes(baseline.peak_memory_bytes));
+    let runs = baseline.lengths.len();
+    let memory = HumanBytes(baseline.peak_memory_bytes);
     let mut lines = Vec::from_iter(forecast.program.as_ref().map(|path| ("program", path.display().to_string())));
     lines.extend([
         ("engine", format!("{engine} ({})", forecast.why_engine)),

@@ -15,7 +15,9 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
     for (settings, tally) in sections() {
         if let Some(reason) = tally.commonest_failure() {
-            let (section, failed, runs) = (&settings.section, tally.count(Outcome::Failed), tally.runs());
+            let section = &settings.section;
+            let failed = tally.count(Outcome::Failed);
+            let runs = tally.runs();
             terminal::notice(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
         }
     }
@@ -33,11 +35,12 @@ fn audit(section: &str, Tally { audited, disagreements, .. }: &Tally) -> String 
     let name = |shortcut| serde_json::json!(shortcut).as_str().unwrap_or_default().to_owned();
     let kinds: Vec<_> = audited.iter().map(|(shortcut, count)| format!("{count} {}", name(*shortcut))).collect();
     let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
-    let (total, wrong) = (audited.values().sum::<u64>(), disagreements.len());
+    let total = audited.values().sum::<u64>();
+    let wrong = disagreements.len();
     let mut text = format!("\n{section}: audited {total} early verdicts{kinds}, disagreements: {wrong}");
     for run in disagreements {
-        let (shortcut, said) =
-            (run.audit_shortcut.map(name).unwrap_or_default(), run.audit_outcome.map_or("", Outcome::name));
+        let shortcut = run.audit_shortcut.map(name).unwrap_or_default();
+        let said = run.audit_outcome.map_or("", Outcome::name);
         let hit = printable(run.expression.as_deref().or(run.register.as_deref()).unwrap_or("memory"));
         text +=
             &format!("\n  run {} ({hit}): {shortcut} said {said}, the whole run gave {}", run.id, run.outcome.name());

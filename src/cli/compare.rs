@@ -50,7 +50,8 @@ enum Format {
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let (a, b) = (self.open(&self.a)?, self.open(&self.b)?);
+        let a = self.open(&self.a)?;
+        let b = self.open(&self.b)?;
         let chosen = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
         let asked: Vec<_> = FAILURES.into_iter().filter(chosen).collect();
         let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &asked)?;

@@ -46,8 +46,11 @@ impl Args {
         let found = read::find(&self.logs, &self.run)?;
         interrupt::catch()?;
         let replay = Replay::open(&found, Manner { with_fault: !self.no_fault, in_gdb: self.gdb })?;
-        let (record, recorded) = (&found.record, fault_of(&found.record));
-        let (model, site, time) = (record.model.name(), record.site.name(), record.time.unwrap_or(0.0));
+        let record = &found.record;
+        let recorded = fault_of(&found.record);
+        let model = record.model.name();
+        let site = record.site.name();
+        let time = record.time.unwrap_or(0.0);
         line("run", &format!("{} of [{}]: model {model}, site {site}, after {time:.6} s", record.id, record.section))?;
 
         let mut is_reproduced = false;

@@ -10,7 +10,8 @@ pub fn identical([mut gold, mut output]: [Source; 2]) -> Result<bool> {
         return Ok(false);
     }
     loop {
-        let (expected, found) = (gold.window()?, output.window()?);
+        let expected = gold.window()?;
+        let found = output.window()?;
         let length = expected.len();
         if length == 0 || expected != found {
             return Ok(expected == found);
@@ -22,10 +23,12 @@ pub fn identical([mut gold, mut output]: [Source; 2]) -> Result<bool> {
 
 /// Each byte that is missing or extra counts as one difference.
 pub fn difference(mut sources: [Source; 2]) -> Result<Option<Severity>> {
-    let (mut differences, mut first) = (0, None);
+    let mut differences = 0;
+    let mut first = None;
     loop {
         let [gold, output] = &mut sources;
-        let (expected, found) = (gold.window()?, output.window()?);
+        let expected = gold.window()?;
+        let found = output.window()?;
         let (lengths, count, position) = match (expected.len(), found.len()) {
             (0, 0) => break,
             lengths @ ((0, extra) | (extra, 0)) => (lengths, extra, 0),

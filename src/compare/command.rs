@@ -120,7 +120,8 @@ impl UserCheck {
     }
 
     fn run(&self, gold: &Path, output: &Path, limit: Duration) -> Result<Finished> {
-        let (gold, output) = (std::path::absolute(gold)?, std::path::absolute(output)?);
+        let gold = std::path::absolute(gold)?;
+        let output = std::path::absolute(output)?;
         let mut command = child::shell(&self.script);
         command.arg("compareCmd").args([&gold, &output]).envs([(GOLD, &gold), (OUTPUT, &output)]);
         command.current_dir(&self.directory);

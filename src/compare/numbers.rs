@@ -51,22 +51,27 @@ pub fn arrays<const WIDTH: usize, T: Copy + Debug + Into<f64>>(
     decode: impl Fn([u8; WIDTH]) -> T,
     allowed: &Comparison,
 ) -> Result<Option<Severity>> {
-    let (gold_length, output_length, width) = (gold.length()?, output.length()?, WIDTH as u64);
+    let gold_length = gold.length()?;
+    let output_length = output.length()?;
+    let width = WIDTH as u64;
     ensure!(
         gold_length % width == 0,
         "the gold has {gold_length} bytes, so it is no array of {WIDTH}-byte numbers; choose another value for compare"
     );
-    let (mut tally, mut first) = (Tally::new(allowed), None);
+    let mut tally = Tally::new(allowed);
+    let mut first = None;
     loop {
         let start = gold.offset() / width;
-        let (expected, found) = (gold.window()?.as_chunks::<WIDTH>().0, output.window()?.as_chunks::<WIDTH>().0);
+        let expected = gold.window()?.as_chunks::<WIDTH>().0;
+        let found = output.window()?.as_chunks::<WIDTH>().0;
         let count = expected.len().min(found.len());
         if count == 0 {
             break;
         }
         if expected[..count] != found[..count] {
             for ((expected, found), index) in expected.iter().zip(found).zip(start..).filter(|((a, b), _)| a != b) {
-                let (expected, found) = (decode(*expected), decode(*found));
+                let expected = decode(*expected);
+                let found = decode(*found);
                 if tally.number(expected.into(), (found.into() - expected.into()).abs()) {
                     first.get_or_insert_with(|| format!("element {index}: expected {expected:?}, found {found:?}"));
                 }

@@ -49,7 +49,8 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn in_blocks(path: &'a Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let (reader, buffer) = (BufReader::with_capacity(BLOCK, file), Vec::with_capacity(BLOCK + LOOKAHEAD));
+        let reader = BufReader::with_capacity(BLOCK, file);
+        let buffer = Vec::with_capacity(BLOCK + LOOKAHEAD);
         Ok(Self { path, reader, ignored: None, buffer, consumed: 0, is_cut: false, bytes_read: 0, gaps: vec![] })
     }
 
@@ -87,7 +88,8 @@ impl<'a> Source<'a> {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         self.gaps.clear();
         let by_lines = self.ignored.is_some();
-        let (starts_line, limit) = (!self.is_cut, if by_lines { LONGEST_LINE } else { BLOCK });
+        let starts_line = !self.is_cut;
+        let limit = if by_lines { LONGEST_LINE } else { BLOCK };
         let mut reader = (&mut self.reader).take(limit as u64);
         let count = if by_lines {
             reader.read_until(b'\n', &mut self.buffer)?
@@ -109,7 +111,8 @@ impl<'a> Source<'a> {
         if ignored.lines.as_ref().is_some_and(|lines| lines.is_match(line)) {
             return self.buffer.clear();
         }
-        let (mut kept, mut end) = (vec![], 0);
+        let mut kept = vec![];
+        let mut end = 0;
         for found in ignored.text.iter().flat_map(|text| text.find_iter(line)).filter(|found| !found.is_empty()) {
             kept.extend_from_slice(&line[end..found.start()]);
             self.gaps.push((kept.len(), found.len()));
@@ -135,7 +138,8 @@ impl<'a> Source<'a> {
 
     /// The text around an offset, or the byte there if it is no text.
     fn excerpt(&self, offset: u64) -> Result<String> {
-        let (start, mut bytes) = (offset.saturating_sub(CONTEXT), [0; 2 * CONTEXT as usize]);
+        let start = offset.saturating_sub(CONTEXT);
+        let mut bytes = [0; 2 * CONTEXT as usize];
         let length = self.reader.get_ref().read_at(&mut bytes, start)?;
         let Some((before, after @ [byte, ..])) = bytes[..length].split_at_checked((offset - start) as usize) else {
             return Ok("the end of the file".into());
@@ -152,6 +156,8 @@ impl<'a> Source<'a> {
 
 /// Says where the gold and the output part, given the offset in each.
 pub fn describe([gold, output]: &[Source; 2], [in_gold, in_output]: [u64; 2]) -> Result<String> {
-    let (line, expected, found) = (output.line_number(in_output)?, gold.excerpt(in_gold)?, output.excerpt(in_output)?);
+    let line = output.line_number(in_output)?;
+    let expected = gold.excerpt(in_gold)?;
+    let found = output.excerpt(in_output)?;
     Ok(format!("line {line}, byte {}: expected {expected}, found {found}", in_output + 1))
 }

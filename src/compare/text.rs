@@ -9,13 +9,16 @@ use super::{
 use crate::{config::Comparison, outcome::Severity};
 
 pub fn difference(mut sources: [Source; 2], allowed: &Comparison) -> Result<Option<Severity>> {
-    let (mut tally, mut first, mut starts_line) = (Tally::new(allowed), None, true);
+    let mut tally = Tally::new(allowed);
+    let mut first = None;
+    let mut starts_line = true;
     loop {
         let [gold, output] = &mut sources;
         if starts_line {
             skip_equal_lines(gold, output)?;
         }
-        let (expected, found) = (token(gold)?, token(output)?);
+        let expected = token(gold)?;
+        let found = token(output)?;
         let (differs, lengths) = match (expected, found) {
             ([], []) => break,
             _ if expected == found => (false, (expected.len(), found.len())),

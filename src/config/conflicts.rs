@@ -16,7 +16,8 @@ pub struct Idle {
 }
 
 pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
-    let (comparison, site) = (&settings.comparison, settings.population.site);
+    let comparison = &settings.comparison;
+    let site = settings.population.site;
     let mut found = vec![];
     let mut idle = |keys: &[(&'static str, bool)], because_of, when: &str, remedy| {
         found.extend(keys.iter().filter(|(_, matters)| *matters).map(|&(key, _)| Idle {

@@ -71,8 +71,8 @@ impl Reader {
             return Ok(());
         }
         ensure!(!text.contains(['\0', '\u{fffd}']), "this line is not UTF-8 text; save the file as UTF-8");
-        let (indent, blank_lines) =
-            (line.chars().take_while(|c| c.is_whitespace()).count(), std::mem::take(&mut self.blank_lines));
+        let indent = line.chars().take_while(|c| c.is_whitespace()).count();
+        let blank_lines = std::mem::take(&mut self.blank_lines);
         if let Some((key, _)) = self.open.as_ref().filter(|(_, key_indent)| indent > *key_indent)
             && let Some(entry) = self.sections.last_mut().and_then(|section| section.entries.get_mut(key))
         {
@@ -109,7 +109,8 @@ impl Reader {
                 quoted(text)
             );
         };
-        let (key, lower) = (key.trim(), key.trim().to_lowercase());
+        let key = key.trim();
+        let lower = key.to_lowercase();
         let entry = Entry { key: key.to_owned(), value: value.trim().to_owned(), line };
         if let Some(first) = section.entries.insert(lower.clone(), entry) {
             bail!("[{}] {key} repeats the key of line {}; remove one", section.name, first.line);
@@ -181,7 +182,8 @@ impl Expander {
 
 /// A comment that came along with a key's value would cut off the rest of a command.
 fn without_comment(entry: &Entry) -> Result<&str> {
-    let (bare, line) = (before_comment(&entry.value), entry.line);
+    let bare = before_comment(&entry.value);
+    let line = entry.line;
     if bare.parse::<f64>().is_ok() {
         return Ok(bare);
     }

@@ -146,7 +146,8 @@ fn file(text: &str, settings: &Settings) -> Option<PathBuf> {
 
 /// An upset does not spare the time in system libraries. Their variables are no part of the source program.
 fn set_site(site: Site, settings: &mut Settings) {
-    (settings.population.site, settings.population.system_libraries) = (site, site != Site::Variable);
+    settings.population.site = site;
+    settings.population.system_libraries = site != Site::Variable;
 }
 
 /// One a line, since a path may hold commas.

@@ -30,7 +30,9 @@ pub fn without_local_kills(script: &str) -> Result<Vec<String>> {
 
 /// The command with `true` in place of each kill, or `None` if it does nothing else.
 fn disarmed(command: &[Token], script: &str, script_finds: bool) -> Option<String> {
-    let (mut text, mut copied, mut does_more) = (String::new(), command.first()?.span.start, false);
+    let mut text = String::new();
+    let mut copied = command.first()?.span.start;
+    let mut does_more = false;
     for pipeline in pipelines(command) {
         let (Some(first), Some(last)) = (pipeline.first(), pipeline.last()) else { continue };
         if kills_by_name(pipeline, script, script_finds) {

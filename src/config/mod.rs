@@ -93,7 +93,8 @@ fn resolve_all(
     program: Option<&Launch>,
     overrides: &[String],
 ) -> Result<Loaded> {
-    let (overrides, expander) = (parse_overrides(overrides)?, Expander::default());
+    let overrides = parse_overrides(overrides)?;
+    let expander = Expander::default();
     let mut warnings = vec![];
     let sections = ini.sections.iter().map(|section| {
         let layers = [&overrides, section, &ini.defaults];

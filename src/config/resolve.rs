@@ -136,7 +136,9 @@ impl Resolver<'_> {
     }
 
     fn place(&self, key: &str, given: &Given) -> String {
-        let (origin, line, section) = (self.origin, given.line, &self.layers[1].name);
+        let origin = self.origin;
+        let line = given.line;
+        let section = &self.layers[1].name;
         match given.layer {
             0 if self.program.is_some() => format!("--set {key}"),
             0 => format!("{origin}: [{section}] {key} (from the command line)"),

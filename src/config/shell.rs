@@ -86,7 +86,9 @@ impl Lexer<'_> {
     }
 
     fn word(&mut self) -> Option<(Kind, String)> {
-        let (mut kind, mut text, mut in_quotes) = (Kind::Word, String::new(), false);
+        let mut kind = Kind::Word;
+        let mut text = String::new();
+        let mut in_quotes = false;
         let goes_on = |c: char| c != ' ' && c != '\t' && !OPERATOR_CHARACTERS.contains(c);
         while let Some((at, c)) = self.rest.next_if(|&(_, c)| in_quotes || goes_on(c)) {
             match c {

@@ -115,7 +115,8 @@ pub fn bits(text: &str) -> Result<Vec<Bits>> {
             return choice(item, &fields).map_err(|error| anyhow!("{error}, numbers like 0-7, or only `all`"));
         }
         let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let (first, last) = (whole(first, 0..=LAST_BIT)?, whole(last, 0..=LAST_BIT)?);
+        let first = whole(first, 0..=LAST_BIT)?;
+        let last = whole(last, 0..=LAST_BIT)?;
         ensure!(first <= last, "{} runs backwards; write {last}-{first}", quoted(item));
         Ok(Bits::Range(first as u32, last as u32))
     };
@@ -164,7 +165,8 @@ pub fn path(text: &str, directory: &Path) -> PathBuf {
 
 /// Splits at line ends, and at commas outside a glob's brackets.
 fn items(text: &str) -> impl Iterator<Item = &str> {
-    let (mut depth, mut escaped) = (0_usize, false);
+    let mut depth = 0_usize;
+    let mut escaped = false;
     let separates = move |c| {
         match c {
             '{' | '[' if !escaped => depth += 1,

@@ -84,10 +84,12 @@ impl<Section: UnwindSection<Reader> + From<Reader>> Index<Section> {
     fn table(&self, address: u64) -> Option<&Table> {
         self.tables.at(address).next()?.get(|offset| {
             let fde = self.section.fde_from_offset(&self.bases, offset.into(), Section::cie_from_offset).ok()?;
-            let (mut context, mut rows) = (UnwindContext::new(), Vec::new());
+            let mut context = UnwindContext::new();
+            let mut rows = Vec::new();
             let mut table = fde.rows(&self.section, &self.bases, &mut context).ok()?;
             while let Ok(Some(row)) = table.next_row() {
-                let (code, registers) = (row.start_address()..row.end_address(), row.registers().cloned().collect());
+                let code = row.start_address()..row.end_address();
+                let registers = row.registers().cloned().collect();
                 rows.push(Row { code, cfa: row.cfa().clone(), registers });
             }
             Some(Table {
@@ -105,7 +107,8 @@ impl<Section: UnwindSection<Reader> + From<Reader>> Index<Section> {
 impl Image {
     /// Its addresses are the file's.
     pub(super) fn unwind_table(&self, pc: u64) -> Option<&'static Table> {
-        let (module, address) = (self.module, self.in_file(pc));
+        let module = self.module;
+        let address = self.in_file(pc);
         let eh_frame = module.cfi.eh_frame.get_or_init(|| {
             let start = |name| module.elf.section_by_name(name).map_or(0, |section| section.address());
             let bases = BaseAddresses::default().set_eh_frame(start(".eh_frame")).set_text(start(".text"));

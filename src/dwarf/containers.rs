@@ -106,7 +106,8 @@ impl Container {
                     .and_then(|bytes| bytes.checked_div(element_size))
             }
             Length::Bits(last) => {
-                let (word, used) = (header.word(thread, last)?, header.word(thread, last.checked_add(8)?)? as u32);
+                let word = header.word(thread, last)?;
+                let used = header.word(thread, last.checked_add(8)?)? as u32;
                 word.checked_sub(data)
                     .and_then(|bytes| bytes.checked_mul(8)?.checked_add(used.into()))
                     .filter(|_| used < 64)

@@ -46,7 +46,8 @@ pub fn main_file(module: &'static Module) -> Result<Option<(&'static Elf<'static
     if module.elf.has_debug_symbols() {
         return Ok(Some((&module.elf, module.path.clone())));
     }
-    let (id, link) = (build_id(&module.elf), module.elf.gnu_debuglink().ok().flatten());
+    let id = build_id(&module.elf);
+    let link = module.elf.gnu_debuglink().ok().flatten();
     let mut candidates = Vec::from_iter(id.and_then(by_build_id));
     if let Some((name, _)) = link {
         let beside = folder(&module.path);

@@ -154,7 +154,8 @@ impl DieRef {
         iter::from_fn(move || {
             let entries = entries.as_mut()?;
             loop {
-                let (offset, depth) = (entries.next_offset(), entries.next_depth());
+                let offset = entries.next_offset();
+                let depth = entries.next_depth();
                 if depth <= 0 && offset != self.offset {
                     return None;
                 }

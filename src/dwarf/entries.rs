@@ -61,7 +61,9 @@ impl Module {
 
     fn stretches_with_effects(&self, range: &Range<u64>) -> Vec<Range<u64>> {
         let code = self.x86_code(range.clone()).unwrap_or_default();
-        let (mut factory, mut stretches, mut start) = (InstructionInfoFactory::new(), vec![], None);
+        let mut factory = InstructionInfoFactory::new();
+        let mut stretches = vec![];
+        let mut start = None;
         for instruction in Decoder::with_ip(64, code, range.start, DecoderOptions::NONE) {
             // Padding before a jump's target never runs.
             if instruction.mnemonic() == Mnemonic::Nop {

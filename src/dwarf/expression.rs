@@ -152,8 +152,11 @@ impl Evaluator<'_> {
     /// A piece that cannot be worked out is missing, and leaves the others intact.
     fn run(&mut self, frame: usize, expression: Expression, inputs: Inputs) -> Option<Vec<gimli::Piece<Reader>>> {
         self.budget = self.budget.checked_sub(1)?;
-        let (whole, unit) = (expression.code, expression.unit);
-        let (mut operations, mut start, mut pieces) = (whole.operations(unit.raw.encoding()), 0, Vec::new());
+        let whole = expression.code;
+        let unit = expression.unit;
+        let mut operations = whole.operations(unit.raw.encoding());
+        let mut start = 0;
+        let mut pieces = Vec::new();
         while let Ok(Some(operation)) = operations.next() {
             if let Operation::Piece { size_in_bits, .. } = operation {
                 let end = operations.offset_from(&whole);
@@ -171,7 +174,9 @@ impl Evaluator<'_> {
     }
 
     fn run_piece(&mut self, frame: usize, expression: Expression, inputs: Inputs) -> Option<Vec<gimli::Piece<Reader>>> {
-        let (activation, unit, thread) = (self.stack.activations.get(frame)?, expression.unit, self.thread);
+        let activation = self.stack.activations.get(frame)?;
+        let unit = expression.unit;
+        let thread = self.thread;
         let image = activation.image?;
         let relocated = |address: u64| (address != 0).then(|| address.wrapping_add(image.bias));
         let mut evaluation = expression.code.evaluation(unit.raw.encoding());

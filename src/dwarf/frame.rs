@@ -86,7 +86,9 @@ fn levels(image: Option<Image>, address: u64) -> Vec<Level> {
 
 impl Level {
     fn all(function: &'static Function, address: u64) -> Vec<Self> {
-        let (mut levels, mut innermost, mut callee) = (Vec::new(), None, None);
+        let mut levels = Vec::new();
+        let mut innermost = None;
+        let mut callee = None;
         for block in function.outwards(function.innermost(address)) {
             innermost = innermost.or(Some(block));
             if block.is_routine {
@@ -144,7 +146,8 @@ impl Level {
     fn position(&self, image: Option<Image>, address: u64) -> Position {
         let Some(image) = image else { return Position::default() };
         let routine = self.blocks.map(|(_, outermost)| outermost.routine());
-        let (described, source) = (routine.and_then(|routine| routine.name.clone()), self.source(image, address));
+        let described = routine.and_then(|routine| routine.name.clone());
+        let source = self.source(image, address);
         // An optimiser may credit an instruction of the program's own function to a line of a header.
         let file = routine.and_then(|routine| routine.file).or(source.map(|(file, _)| file));
         Position {
@@ -168,7 +171,8 @@ impl AddressSpace {
     }
 
     pub(super) fn walk_from(&self, thread: &dyn Thread, start: Registers, is_interrupted: bool, limit: usize) -> Walk {
-        let (mut found, mut index) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut index = 0;
         let first = Activation::new(self, thread, start, is_interrupted);
         let (activations, end) = unwind(Code { space: self, thread }, first, |activation| {
             for level in levels(activation.image, activation.address()) {
@@ -241,7 +245,8 @@ impl Frame {
 
     /// Whether it keeps one of its caller's registers elsewhere, other than the frame pointer.
     pub fn has_moved_registers(&self) -> bool {
-        let (own, caller) = (self.context.activation(), self.context.stack.activations.get(self.context.index + 1));
+        let own = self.context.activation();
+        let caller = self.context.stack.activations.get(self.context.index + 1);
         let mut numbers = CALLEE_SAVED.into_iter().map(|(number, _)| number).filter(|&number| number != RBP);
         caller.is_some_and(|caller| numbers.any(|number| caller.register(number) != own.register(number)))
     }
@@ -279,8 +284,8 @@ impl Context {
 
     /// When a program uses a library's variable, the loader moves it into the program and abandons the original.
     fn copy_in_executable(&self, declared: &Declared) -> Option<Place> {
-        let (library, executable) =
-            (self.activation().image.filter(|image| !image.is_executable)?, self.stack.executable?);
+        let library = self.activation().image.filter(|image| !image.is_executable)?;
+        let executable = self.stack.executable?;
         let symbol = declared.symbol.filter(|symbol| library.module.exported_data(symbol).is_some())?;
         Some(Place::at(executable.module.exported_data(symbol)?.wrapping_add(executable.bias)))
     }

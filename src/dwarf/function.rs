@@ -42,8 +42,10 @@ pub struct Routine {
 
 impl Function {
     pub fn parse(die: &Die) -> Option<Self> {
-        let (mut blocks, mut calls) = (vec![Block::new(die, None)], Vec::new());
-        let (mut open, mut nested_function) = (vec![(0, 0)], None);
+        let mut blocks = vec![Block::new(die, None)];
+        let mut calls = Vec::new();
+        let mut open = vec![(0, 0)];
+        let mut nested_function = None;
         for entry in die.at().walk().skip(1) {
             if nested_function.is_some_and(|depth| entry.depth > depth) {
                 continue;

@@ -52,7 +52,8 @@ impl LineProgram {
         let folder = entry.directory(header).filter(|_| entry.directory_index() != 0).and_then(path);
         let name = folder.unwrap_or(as_path(b"")).join(path(entry.path_name())?);
         let compiled_in = as_path(self.folder.unwrap_or_default().slice());
-        let (path, unit_name) = (compiled_in.join(&name), as_path(unit.raw.name.unwrap_or_default().slice()));
+        let path = compiled_in.join(&name);
+        let unit_name = as_path(unit.raw.name.unwrap_or_default().slice());
         let name = if path == compiled_in.join(unit_name) { unit_name } else { &name };
         Some(SourceFile { name: name.to_string_lossy().into_owned(), path })
     }
@@ -66,7 +67,8 @@ impl LineProgram {
 
     fn rows(&self, unit: &Unit) -> Option<Vec<Row>> {
         let mut program = self.open(unit)?.rows();
-        let (mut rows, mut run) = (Vec::new(), Vec::<Row>::new());
+        let mut rows = Vec::new();
+        let mut run = Vec::<Row>::new();
         while let Ok(Some((_, row))) = program.next_row() {
             let line = row.line().and_then(|line| u32::try_from(line.get()).ok()).filter(|_| !row.end_sequence());
             let parsed = Row {
@@ -106,7 +108,8 @@ impl Unit {
     }
 
     pub fn rows_in(&self, code: &Range<u64>) -> impl Iterator<Item = &Row> {
-        let (rows, end) = (self.rows(), code.end);
+        let rows = self.rows();
+        let end = code.end;
         let from_start = &rows[rows.partition_point(|row| row.address < code.start)..];
         from_start.iter().take_while(move |row| row.address < end).filter(|row| row.line != 0)
     }

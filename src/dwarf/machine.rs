@@ -59,7 +59,8 @@ impl Machine {
     fn execute_exactly(&mut self, thread: &dyn Thread, instruction: &Instruction) -> Option<()> {
         let target = instruction.op0_register();
         let whole = number(target).filter(|_| target.is_gpr64());
-        let (stack, growth) = (usize::from(RSP), instruction.stack_pointer_increment());
+        let stack = usize::from(RSP);
+        let growth = instruction.stack_pointer_increment();
         match instruction.mnemonic() {
             Mnemonic::Push | Mnemonic::Pushfq if growth == -8 => {
                 let slot = self.value(thread, RSP)?.wrapping_sub(8);
@@ -77,7 +78,8 @@ impl Machine {
             Mnemonic::Mov => self.registers[whole?] = self.operand(thread, instruction, 1)?,
             Mnemonic::Lea => self.registers[whole?] = Saved::Computed(self.address(thread, instruction)?),
             mnemonic @ (Mnemonic::Add | Mnemonic::Sub | Mnemonic::And) => {
-                let (old, operand) = (value(self.registers[whole?], thread)?, instruction.try_immediate(1).ok()?);
+                let old = value(self.registers[whole?], thread)?;
+                let operand = instruction.try_immediate(1).ok()?;
                 self.registers[whole?] = Saved::Computed(match mnemonic {
                     Mnemonic::Add => old.wrapping_add(operand),
                     Mnemonic::Sub => old.wrapping_sub(operand),

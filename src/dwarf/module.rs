@@ -61,7 +61,8 @@ impl Module {
     pub(super) fn open_through(route: &Path, path: &Path) -> Result<&'static Self> {
         let status = fs::metadata(route)?;
         ensure!(status.is_file(), "it is not a regular file");
-        let (inode, version) = ((status.dev(), status.ino()), (status.size(), status.mtime(), status.mtime_nsec()));
+        let inode = (status.dev(), status.ino());
+        let version = (status.size(), status.mtime(), status.mtime_nsec());
         let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = opened.iter().find(|known| (known.inode, known.version) == (inode, version)) {
             return Ok(known.module);

@@ -40,11 +40,15 @@ pub fn is_record(tag: DwTag) -> bool {
 
 impl Outline {
     fn of(unit: &'static Unit) -> Self {
-        let (mut functions, mut ranges, mut globals) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut scopes, mut has_location_lists) = (Vec::<Scope>::new(), false);
+        let mut functions = Vec::new();
+        let mut ranges = Vec::new();
+        let mut globals = Vec::new();
+        let mut scopes = Vec::<Scope>::new();
+        let mut has_location_lists = false;
         let mut open: Vec<(isize, usize)> = Vec::new();
         for entry in unit.walk() {
-            let (tag, offset) = (entry.abbreviation.tag(), entry.at.offset);
+            let tag = entry.abbreviation.tag();
+            let offset = entry.at.offset;
             while let Some((_, closed)) = open.pop_if(|(depth, _)| *depth >= entry.depth) {
                 scopes[closed].end = offset.0;
             }

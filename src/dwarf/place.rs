@@ -69,7 +69,8 @@ impl Place {
 
     /// `bits` bits from `start` on. What lies past the end is missing.
     pub fn part(&self, mut start: u64, bits: u64) -> Self {
-        let (mut spans, mut left) = (Vec::new(), bits);
+        let mut spans = Vec::new();
+        let mut left = bits;
         for span in &self.0 {
             if start >= span.bits {
                 start -= span.bits;
@@ -112,7 +113,8 @@ impl Place {
 
     /// Its first `bits` bits, widened with zeros to whole bytes.
     pub fn read(&self, thread: &dyn Thread, bits: u32) -> Option<Vec<u8>> {
-        let (mut bytes, mut done) = (vec![0; bits.div_ceil(8) as usize], 0);
+        let mut bytes = vec![0; bits.div_ceil(8) as usize];
+        let mut done = 0;
         for span in self.part(0, bits.into()).0 {
             copy_bits(&span.surroundings(thread)?, span.bit_offset, &mut bytes, done, span.bits)?;
             done += span.bits;
@@ -127,7 +129,8 @@ impl Place {
 
     /// What to store, and where, so that its first `bits` bits become `bytes`.
     pub fn stores(&self, thread: &dyn Thread, bits: u32, bytes: &[u8]) -> Option<Vec<(Home, Vec<u8>)>> {
-        let (mut stores, mut done) = (Vec::<(Home, Vec<u8>)>::new(), 0);
+        let mut stores = Vec::<(Home, Vec<u8>)>::new();
+        let mut done = 0;
         for span in self.part(0, bits.into()).0 {
             let Source::Stored(home) = span.source else { return None };
             // Two pieces may share a register.
@@ -143,7 +146,8 @@ impl Place {
 
 fn copy_bits(from: &[u8], from_bit: u64, to: &mut [u8], to_bit: u64, count: u64) -> Option<()> {
     for index in 0..count {
-        let (source, target) = (from_bit.checked_add(index)?, to_bit.checked_add(index)?);
+        let source = from_bit.checked_add(index)?;
+        let target = to_bit.checked_add(index)?;
         let bit = from.get((source / 8) as usize)? >> (source % 8) & 1;
         let byte = to.get_mut((target / 8) as usize)?;
         *byte = *byte & !(1 << (target % 8)) | bit << (target % 8);

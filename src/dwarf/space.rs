@@ -126,7 +126,9 @@ impl<'a> Mapping<'a> {
         let hex = |text: &str| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
-        let ((start, end), permissions, offset) = (text()?.split_once('-')?, text()?, text()?);
+        let (start, end) = text()?.split_once('-')?;
+        let permissions = text()?;
+        let offset = text()?;
         let path = fields.nth(2).unwrap_or_default().trim_ascii_start();
         Some(Self {
             addresses: hex(start)?..hex(end)?,
@@ -146,7 +148,8 @@ impl AddressSpace {
         let code = mappings.iter().filter(|mapping| mapping.is_code).map(|mapping| mapping.addresses.clone()).collect();
         mappings.retain(|mapping| mapping.path.is_absolute() || mapping.path == Path::new(VDSO));
         let files = mappings.chunk_by(|one, next| one.path.as_os_str() == next.path.as_os_str()).filter_map(|parts| {
-            let (first, code) = (parts.first()?, parts.iter().find(|part| part.is_code)?);
+            let first = parts.first()?;
+            let code = parts.iter().find(|part| part.is_code)?;
             Some(MappedFile {
                 path: first.path.to_owned(),
                 start: first.addresses.start,

@@ -119,7 +119,9 @@ impl TypeRef {
     }
 
     pub fn name(self) -> String {
-        let (mut current, mut before, mut after) = (self, String::new(), String::new());
+        let mut current = self;
+        let mut before = String::new();
+        let mut after = String::new();
         for _ in 0..LONGEST_CHAIN {
             let die = match current {
                 Self::Made(name, _) => return name.to_owned(),
@@ -200,13 +202,15 @@ fn base_type(die: &Die, size: u64) -> Option<Type> {
 
 /// Compilers describe a class in only one of the units that use it.
 fn definition(declaration: &Die) -> Option<Die> {
-    let (name, qualified) = (declaration.name()?, declaration.qualified_name());
+    let name = declaration.name()?;
+    let qualified = declaration.qualified_name();
     let mut records = declaration.unit.module.debug().records_named(name);
     records.find(|record| record.qualified_name() == qualified)
 }
 
 fn record(die: &Die) -> Option<Type> {
-    let (size, name) = (die.number(gimli::DW_AT_byte_size), die.qualified_name().unwrap_or_default());
+    let size = die.number(gimli::DW_AT_byte_size);
+    let name = die.qualified_name().unwrap_or_default();
     if let Some(container) = Container::recognise(die, &name) {
         return Some(Type { size, form: Form::Container(container) });
     }

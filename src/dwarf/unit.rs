@@ -83,7 +83,9 @@ impl DebugInfo {
         let supplement = debug_files::supplement(elf, &path)?.map(|dwarf| Sections::parse(module, dwarf, None, None).0);
         dwarf.sup = supplement.map(|sections| Arc::clone(&sections.dwarf));
         let (sections, is_sound) = Sections::parse(module, dwarf, supplement, None);
-        let (package, mut ranges, mut outcome) = (debug_files::package(module), Vec::new(), Ok(()));
+        let package = debug_files::package(module);
+        let mut ranges = Vec::new();
+        let mut outcome = Ok(());
         for skeleton in sections.units() {
             let unit = skeleton.split_half(package.as_ref()).unwrap_or_else(|missing| {
                 outcome = Err(missing);
@@ -125,7 +127,8 @@ impl Sections {
     ) -> (&'static Self, bool) {
         let dwarf = Arc::new(dwarf);
         let sections = leak(Self { dwarf, supplement, units: OnceLock::new(), signatures: OnceLock::new() });
-        let (dwarf, mut is_sound) = (&sections.dwarf, true);
+        let dwarf = &sections.dwarf;
+        let mut is_sound = true;
         let mut abbreviations = HashMap::new();
         let mut parse = |header: gimli::UnitHeader<Reader>| {
             let shared =

@@ -111,7 +111,8 @@ fn to_return(code: Code, callee: &Activation) -> Option<(Registers, bool)> {
     }
     let returned = |path: &Path, arguments: u64| {
         let slot = path.machine.value(thread, RSP)?;
-        let (address, above) = (path.machine.load(slot), slot.checked_add(8)?);
+        let address = path.machine.load(slot);
+        let above = slot.checked_add(8)?;
         // A function that was entered without a call returns with the stack out of line.
         let is_sound = (!path.may_have_strayed || is_aligned(above)) && code.is_return_address(value(address, thread)?);
         let kept = |number: u16| path.machine.registers[usize::from(number)];
@@ -156,7 +157,9 @@ fn from_entry(code: Code, callee: &Activation, entry: u64) -> Option<Registers> 
     on_entry[usize::from(RSP)] = Saved::Computed(ON_ENTRY);
     let mut paths = Paths::new(code, &Unknown);
     paths.open.push_back(Path { pc: entry, machine: Machine::new(on_entry), may_have_strayed: false });
-    let (mut arrived, mut at_switch, mut changed) = (None, None, HashSet::new());
+    let mut arrived = None;
+    let mut at_switch = None;
+    let mut changed = HashSet::new();
     while let Some((instruction, path)) = paths.next() {
         let is_changed = |&number: &u16| path.machine.registers[usize::from(number)] != Saved::Live(number);
         changed.extend(CALLEE_SAVED.map(|(number, _)| number).into_iter().filter(is_changed));
@@ -175,7 +178,8 @@ fn from_entry(code: Code, callee: &Activation, entry: u64) -> Option<Registers> 
         callee.value(code.thread, number)?.checked_add(depth)
     };
     let slot = through(RSP).or_else(|| through(RBP))?;
-    let (address, above) = (Saved::Slot(slot), slot.checked_add(8)?);
+    let address = Saved::Slot(slot);
+    let above = slot.checked_add(8)?;
     let kept = |number: u16| {
         let mut slots = machine.stored.iter().map(|&(at, _)| at).filter(|&at| machine.load(at) == Saved::Live(number));
         match slots.next() {

@@ -104,7 +104,9 @@ impl Activation {
     /// A stand-in in which a module's globals can be located.
     pub fn outside_code(image: Option<Image>) -> Self {
         let registers = [Saved::Lost; 17];
-        let (function, cfa, rules) = (None, None, None);
+        let function = None;
+        let cfa = None;
+        let rules = None;
         Self {
             pc: 0,
             stack_pointer: 0,
@@ -262,7 +264,8 @@ impl Activation {
                 code.end.wrapping_sub(code.start) <= LONGEST_PROLOGUE && table.row(code.start)?.cfa == NO_FRAME;
             image.module.code(code).filter(|_| is_early && table.body != NO_FRAME)
         });
-        let (mut pushed, mut slot) = (Vec::new(), cfa.wrapping_sub(8));
+        let mut pushed = Vec::new();
+        let mut slot = cfa.wrapping_sub(8);
         for instruction in Decoder::new(64, executed.unwrap_or_default(), DecoderOptions::NONE) {
             if instruction.flow_control() != FlowControl::Next {
                 return Vec::new();
@@ -320,7 +323,9 @@ pub fn unwind(
     first: Option<Activation>,
     mut ends: impl FnMut(&Activation) -> Option<End>,
 ) -> (Vec<Activation>, End) {
-    let (mut next, mut stack, mut changes) = (first.ok_or(End::Stuck), Vec::new(), 0);
+    let mut next = first.ok_or(End::Stuck);
+    let mut stack = Vec::new();
+    let mut changes = 0;
     loop {
         let mut activation = match next {
             Ok(activation) => activation,

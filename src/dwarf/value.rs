@@ -320,7 +320,8 @@ impl Value {
             }
             Shape::Array { .. } => {
                 let elements = self.elements(thread)?;
-                let (memory, axis) = (self.extent(thread, &elements)?, elements.axes.first()?);
+                let memory = self.extent(thread, &elements)?;
+                let axis = elements.axes.first()?;
                 let distance = if axis.stride < 0 {
                     (memory.end - 1).checked_sub(address)?
                 } else {

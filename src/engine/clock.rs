@@ -38,7 +38,8 @@ impl Activity {
     }
 
     pub fn of(threads: impl IntoIterator<Item = Pid>) -> Self {
-        let (mut running, mut rest) = (0, Self::Asleep);
+        let mut running = 0;
+        let mut rest = Self::Asleep;
         for thread in threads {
             match state(thread).map(|(state, _)| state) {
                 Some(b'R') => running += 1,
@@ -101,7 +102,8 @@ impl Clock {
     /// Goes on from now, leaving out the time since the last sample.
     pub fn skip(&mut self, processes: impl IntoIterator<Item = Pid>) {
         self.readings = processes.into_iter().filter_map(|process| Some((process, cpu_seconds(process)?))).collect();
-        (self.last.0, self.discount) = (Instant::now(), 0.0);
+        self.last.0 = Instant::now();
+        self.discount = 0.0;
     }
 
     /// This much of the CPU time since the last sample was the tracer's doing.
@@ -112,7 +114,9 @@ impl Clock {
     /// Counts the time since the last sample. `None` means that the activity is as it was. Samples should be about
     /// `tick` apart while the program has threads or sleeps.
     pub fn sample(&mut self, processes: impl IntoIterator<Item = Pid>, activity: Option<Activity>, tick: Duration) {
-        let (earlier, discount, (then, before)) = (std::mem::take(&mut self.readings), self.discount, self.last);
+        let earlier = std::mem::take(&mut self.readings);
+        let discount = self.discount;
+        let (then, before) = self.last;
         self.skip(processes);
         let cpu: f64 = self.readings.iter().map(|(pid, now)| (now - earlier.get(pid).unwrap_or(&0.0)).max(0.0)).sum();
         let now = activity.unwrap_or(before);

@@ -52,7 +52,8 @@ impl Sanitizers {
             let named = RUNTIMES.iter().filter(|(_, short)| name.contains(&format!("lib{short}.")));
             named.map(|(variable, _)| *variable).collect()
         };
-        let (found, mut known) = (variables_in(file).unwrap_or_else(by_name), self.variables());
+        let found = variables_in(file).unwrap_or_else(by_name);
+        let mut known = self.variables();
         let before = known.len();
         known.extend(found);
         known.len() > before

@@ -31,7 +31,8 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(settings: &Settings, baseline: &Measurement) -> Result<Self> {
-        let (start, length) = (settings.window_start, baseline.seconds);
+        let start = settings.window_start;
+        let length = baseline.seconds;
         ensure!(
             start < length || settings.inject_at.is_some(),
             "initSignal is {start} s, but an undisturbed run ends after {length:.3} s; lower initSignal or give the \
@@ -106,7 +107,8 @@ mod tests {
     #[test]
     fn a_grid_goes_on_past_the_baseline_but_not_past_the_window() {
         let grid = |latest: f64| {
-            let (end, recent_lengths) = (latest.min(4.0), Mutex::default());
+            let end = latest.min(4.0);
+            let recent_lengths = Mutex::default();
             let schedule =
                 Schedule { start: 0.0, end, clipped_from: None, deadline: 13.0, length: 4.0, latest, recent_lengths };
             Vec::from_iter(schedule.grid(2, 0.5))

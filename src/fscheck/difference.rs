@@ -40,7 +40,8 @@ impl Pair {
     fn failures(&self, class: Class) -> impl Iterator<Item = Failure> {
         self.checks().filter_map(move |(_, here, baseline)| {
             let (found, check) = self.classify(here, baseline)?;
-            let (step, Check { name, detail, .. }) = (self.name.clone(), check.clone());
+            let step = self.name.clone();
+            let Check { name, detail, .. } = check.clone();
             (found == class).then_some(Failure { suite: self.suite, step, check: name, detail })
         })
     }

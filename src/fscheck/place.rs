@@ -42,7 +42,8 @@ pub struct Place {
 impl Place {
     /// The folder need not exist yet.
     pub fn locate(folder: &Path, limit: Duration) -> Result<Self> {
-        let (name, limit) = (shown(folder), limit.min(ANSWER_LIMIT));
+        let name = shown(folder);
+        let limit = limit.min(ANSWER_LIMIT);
         let mut command = Task::Locate.command(&path::absolute(folder).with_context(|| name.clone())?)?;
         let (mut reader, writer) = io::pipe()?;
         command.current_dir("/").stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);

@@ -206,7 +206,8 @@ fn other_users() -> Result<String> {
 }
 
 fn flock() -> Result<String> {
-    let (first, second) = (file("a")?, File::options().write(true).open("a")?);
+    let first = file("a")?;
+    let second = File::options().write(true).open("a")?;
     first.try_lock().context("flock")?;
     ensure!(matches!(second.try_lock(), Err(TryLockError::WouldBlock)), "an exclusive lock excludes nobody");
     first.unlock()?;
@@ -219,7 +220,8 @@ fn range_locks() -> Result<String> {
         let range = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start, l_len: 10, l_pid: 0 };
         fcntl(file, FcntlArg::F_OFD_SETLK(&range))
     };
-    let (first, second) = (file("a")?, File::options().write(true).open("a")?);
+    let first = file("a")?;
+    let second = File::options().write(true).open("a")?;
     lock(&first, 0).context("fcntl")?;
     lock(&second, 10).context("locking a free range")?;
     expect(matches!(lock(&second, 5), Err(Errno::EAGAIN | Errno::EACCES)), "a locked range can be locked again")
@@ -262,7 +264,8 @@ fn rename_exchange() -> Result<String> {
 }
 
 fn unlink_while_open() -> Result<String> {
-    let (open, mut content) = (file("a")?, [0; 2]);
+    let open = file("a")?;
+    let mut content = [0; 2];
     fs::remove_file("a").context("unlink")?;
     open.write_all_at(b"b", 1).and_then(|()| open.read_exact_at(&mut content, 0)).context("using the open file")?;
     ensure!(&content == b"ab", "the open file lost its content");
@@ -270,7 +273,8 @@ fn unlink_while_open() -> Result<String> {
 }
 
 fn sparse_files() -> Result<String> {
-    let (sparse, mut hole) = (file("a")?, [1; 4096]);
+    let sparse = file("a")?;
+    let mut hole = [1; 4096];
     sparse.write_all_at(b"end", 4 * MIB).and_then(|()| sparse.sync_all()).context("write")?;
     sparse.read_exact_at(&mut hole, MIB).context("read")?;
     ensure!(hole == [0; 4096], "a hole does not read as zeros");

@@ -66,7 +66,8 @@ impl<'a> Side<'a> {
             Ok(command) => command,
             Err(missing) => return Ok(Attempt::skipped(&missing)),
         };
-        let (log_path, start) = (stem.with_extension("log"), Instant::now());
+        let log_path = stem.with_extension("log");
+        let start = Instant::now();
         let log = File::create(&log_path).with_context(|| format!("cannot create {}", shown(&log_path)))?;
         let scratch = self.folder.join(format!("carolfi-{:012x}", rand::random::<u64>() >> 16));
 

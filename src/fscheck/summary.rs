@@ -107,8 +107,10 @@ impl Summary {
             let mut sides = pair.baseline.iter().chain([&pair.here]);
             sides.any(|side| matches!(side.status, Status::Skipped | Status::TimedOut))
         };
-        let (unfinished, steps) = (self.steps.iter().filter(unfinished).count(), counted(self.steps.len(), "step"));
-        let (here, passed) = (name(&self.here), counted(passed, "check"));
+        let unfinished = self.steps.iter().filter(unfinished).count();
+        let steps = counted(self.steps.len(), "step");
+        let here = name(&self.here);
+        let passed = counted(passed, "check");
         format!("{verdict} on {here} {against}. {passed} passed; {unfinished} of {steps} skipped or timed out.")
     }
 
@@ -139,7 +141,8 @@ impl Summary {
         };
         let seconds = |side: Option<&Attempt>| side.map_or("-".to_owned(), |side| format!("{:.1}", side.seconds));
         self.steps.iter().map(move |pair| {
-            let (here, baseline) = (Some(&pair.here), pair.baseline.as_ref());
+            let here = Some(&pair.here);
+            let baseline = pair.baseline.as_ref();
             vec![pair.name.clone(), status(here), status(baseline), seconds(here), seconds(baseline)]
         })
     }

@@ -50,7 +50,8 @@ impl Gold {
             let reason = (self.files.len() > 1).then(|| format!("it did not write {}", self.name(missing)));
             return Ok(Verdict { reason, ..Verdict::new(Outcome::NoOutput) });
         }
-        let (mut verdict, mut names) = (Verdict::new(Outcome::Masked), HashSet::new());
+        let mut verdict = Verdict::new(Outcome::Masked);
+        let mut names = HashSet::new();
         for (output, place) in outputs {
             if let Some(severity) = self.difference(output, place)? {
                 verdict.outcome = Outcome::Sdc;

@@ -93,7 +93,8 @@ impl Judge {
     }
 
     fn of_exit(&self, code: i32, is_usual: bool, remains: &Remains) -> Result<Verdict> {
-        let (says_detected, exit_code) = (self.detect_exit_codes.contains(&code), Some(code));
+        let says_detected = self.detect_exit_codes.contains(&code);
+        let exit_code = Some(code);
         if !is_usual && !says_detected {
             return Ok(Verdict { exit_code, ..Verdict::new(Outcome::Crash) });
         }
@@ -140,7 +141,8 @@ mod tests {
 
     #[test]
     fn the_first_outcome_that_applies_wins() {
-        let (right, wrong) = (Some("right"), Some("wrong"));
+        let right = Some("right");
+        let wrong = Some("wrong");
         for (ending, output, wrote_detect_file, expected) in [
             (Ending::Broken("lost".into()), right, true, (Outcome::Failed, None)),
             (Ending::Hung("late".into()), right, true, (Outcome::Hang, None)),
@@ -162,7 +164,8 @@ mod tests {
 
     #[test]
     fn only_deaths_beyond_the_baselines_are_crashes() {
-        let (pipe, wild) = (death("yes", "SIGPIPE"), death("solver", "SIGSEGV"));
+        let pipe = death("yes", "SIGPIPE");
+        let wild = death("solver", "SIGSEGV");
         for (ending, deaths, expected) in [
             (Ending::Exited(1), vec![pipe.clone()], (Outcome::Masked, None)),
             (Ending::Exited(1), vec![pipe.clone(), pipe.clone()], (Outcome::Crash, Some("SIGPIPE"))),

@@ -116,7 +116,8 @@ impl Session {
     /// The inner error is GDB's reason for refusing the command.
     pub fn attempt(&mut self, command: &str) -> Result<Result<Reply, String>> {
         self.write(command)?;
-        let (until, mut console) = (Instant::now() + self.patience, String::new());
+        let until = Instant::now() + self.patience;
+        let mut console = String::new();
         loop {
             match self.record(until)? {
                 None => {

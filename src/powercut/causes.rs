@@ -49,7 +49,8 @@ pub fn find(bench: &Bench, broken: &[Broken], verdicts: HashMap<Fingerprint, Ver
     let mut simplest_first: Vec<&Broken> = broken.iter().collect();
     simplest_first.sort_by_key(|broken| broken.state.losses.len());
 
-    let (mut causes, mut minimised) = (Vec::<Cause>::new(), 0);
+    let mut causes = Vec::<Cause>::new();
+    let mut minimised = 0;
     for broken in simplest_first {
         let marks = minimiser.marks(&broken.state);
         if let Some(cause) = causes.iter_mut().find(|cause| cause.marks.iter().any(|own| own.is_subset(&marks))) {
@@ -93,7 +94,8 @@ impl Minimiser<'_> {
         let disk = self.bench.disk(best.state.cut);
         let mut run = best.state.losses.len();
         while run > 0 && self.checks < MOST_CHECKS {
-            let (mut start, before) = (0, best.state.losses.len());
+            let mut start = 0;
+            let before = best.state.losses.len();
             while start < best.state.losses.len() && self.checks < MOST_CHECKS {
                 let losses = self.without(&best.state.losses, start, run);
                 match self.judge(&disk, &losses)? {

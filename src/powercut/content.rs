@@ -138,7 +138,8 @@ impl Content {
 fn pieces(offset: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let mut done = 0;
     std::iter::from_fn(move || {
-        let (position, start) = (offset + done as u64, done);
+        let position = offset + done as u64;
+        let start = done;
         let inside = (position % STRIDE) as usize;
         let count = (BLOCK - inside).min(length - done);
         done += count;
@@ -180,7 +181,8 @@ mod tests {
         fn content_behaves_as_a_vector_of_bytes(
             steps in prop::collection::vec((0..10_000usize, prop::option::of((1..6_000usize, 0..3u8))), 1..8),
         ) {
-            let (mut content, mut plain) = (Content::default(), Vec::new());
+            let mut content = Content::default();
+            let mut plain = Vec::new();
             for (offset, write) in steps {
                 digest(&content);
                 if let Some((length, byte)) = write {
@@ -196,7 +198,8 @@ mod tests {
                     plain.resize(offset, 0);
                 }
             }
-            let (mut file, mut stored) = (tempfile::tempfile()?, Vec::new());
+            let mut file = tempfile::tempfile()?;
+            let mut stored = Vec::new();
             content.store(&file)?;
             file.read_to_end(&mut stored)?;
             prop_assert_eq!(stored, plain);

@@ -43,7 +43,9 @@ impl Fate {
 
     /// Applies what is left of a write.
     pub fn apply(self, write: &Write, content: &mut Content) {
-        let (first, last, all) = (write.changed.start, write.changed.end, write.data.len());
+        let first = write.changed.start;
+        let last = write.changed.end;
+        let all = write.data.len();
         let third = write.changed.len() / 3;
         let mut keep = |start: usize, end: usize| content.write(write.offset + start as u64, &write.data[start..end]);
         match self {
@@ -78,7 +80,8 @@ impl Fate {
 
 /// A point inside the changed bytes: the boundary of a block or sector near their middle, where they span one.
 fn middle(write: &Write) -> usize {
-    let (first, last) = (write.offset + write.changed.start as u64, write.offset + write.changed.end as u64);
+    let first = write.offset + write.changed.start as u64;
+    let last = write.offset + write.changed.end as u64;
     let centre = first.midpoint(last);
     let boundaries = [BLOCK as u64, SECTOR as u64].map(|unit| (centre + unit / 2) / unit * unit);
     (boundaries.into_iter().find(|&point| first < point && point < last).unwrap_or(centre) - write.offset) as usize

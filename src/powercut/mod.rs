@@ -88,7 +88,8 @@ fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Opti
         return Ok(Exploration::Mistake(message));
     }
     let findings = search::search(&bench, options.limits, options.jobs, options.show_progress)?;
-    let (states, broken) = (findings.verdicts.len(), findings.verdicts.values().flatten().count());
+    let states = findings.verdicts.len();
+    let broken = findings.verdicts.values().flatten().count();
     let causes = causes::find(&bench, &findings.broken, findings.verdicts)?;
     let unexplained = broken - causes.iter().map(|cause| cause.states).sum::<usize>();
     let report = Report {
@@ -116,7 +117,8 @@ fn keep_examples(bench: &Bench, causes: Vec<Cause>, options: &Options) -> Result
     }
     let kept = scratch::new_folder(&options.out.clone().unwrap_or_else(env::temp_dir), "carolfi-powercut-")?;
     let keep = |(cause, number): (Cause, usize)| {
-        let (folder, disk) = (kept.join(format!("cause-{number}")), bench.disk(cause.example.state.cut));
+        let folder = kept.join(format!("cause-{number}"));
+        let disk = bench.disk(cause.example.state.cut);
         disk.tree(&cause.example.state.losses)
             .build(&folder, &bench.record.root)
             .and_then(|()| fs::write(folder.with_extension("printed"), &bench.record.printed[..disk.printed]))

@@ -70,7 +70,8 @@ impl Check for Plugin {
 
 pub fn serve(options: &Options) -> Result<()> {
     let scratch = Scratch::new(options.scratch.as_deref())?;
-    let (root, promises) = (scratch.root(), scratch.beside_root("promises"));
+    let root = scratch.root();
+    let promises = scratch.beside_root("promises");
     File::create(&promises)?;
     receive()?;
     let ready = || send(&Message::Record { root: &root, promises: &promises });

@@ -127,7 +127,8 @@ fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
         let is_late = unsynced(record, state).into_iter().any(|(id, op)| follows_its_sync(record, id, op));
         let hint =
             if is_late { " (the write comes after the file's sync; if it was buffered, flush first)" } else { "" };
-        let (syncs, step) = (first.collect::<Vec<_>>().join(" and "), cut_after(record, state));
+        let syncs = first.collect::<Vec<_>>().join(" and ");
+        let step = cut_after(record, state);
         return format!("missing {syncs}, before: {step}{hint}");
     }
     match record.before(state.cut).map(|op| &op.action) {

@@ -89,7 +89,8 @@ fn lock<'a, 'b>(shared: &'a Mutex<Shared<'b>>) -> MutexGuard<'a, Shared<'b>> {
 
 impl Shared<'_> {
     fn next_jobs(&mut self, most: usize) -> Result<Vec<Job>> {
-        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        let mut jobs = Vec::new();
+        let mut bytes = 0;
         while jobs.len() < most
             && bytes < BATCH_BYTES
             && let Some(job) = self.next_job()?
@@ -106,7 +107,8 @@ impl Shared<'_> {
         {
             interrupt::check()?;
             self.show_progress();
-            let (tree, printed) = (self.plan.disk.tree(&state.losses), self.plan.disk.printed);
+            let tree = self.plan.disk.tree(&state.losses);
+            let printed = self.plan.disk.printed;
             let fingerprint = tree.fingerprint(printed);
             if let Entry::Vacant(verdict) = self.verdicts.entry(fingerprint) {
                 verdict.insert(None);

@@ -79,7 +79,8 @@ impl Tree {
             };
             tree.0.iter().map(|entry| (entry.path.as_path(), digest(entry))).collect()
         };
-        let (ours, theirs) = (digests(self), digests(other));
+        let ours = digests(self);
+        let theirs = digests(other);
         let paths = || self.0.iter().chain(&other.0).map(|entry| entry.path.as_path());
         let one_sided = paths().find(|path| ours.contains_key(path) != theirs.contains_key(path));
         one_sided.or_else(|| paths().find(|path| ours.get(path) != theirs.get(path)))

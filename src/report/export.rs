@@ -103,7 +103,8 @@ pub fn run_columns() -> Result<Vec<String>> {
 pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
     let mut row = serde_json::to_value(Listed::new(run, experiment))?;
     if run.origin.is_none() {
-        (row["model"], row["site"]) = (json!(run.model), json!(run.site));
+        row["model"] = json!(run.model);
+        row["site"] = json!(run.site);
         for (field, value) in row.as_object_mut().into_iter().flatten() {
             if *value == "" || ["iteration", "draws", "late_draws"].contains(&&**field) {
                 *value = Value::Null;

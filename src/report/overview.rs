@@ -45,11 +45,13 @@ impl Overview {
                 grouping.add(&run);
             }
         })?;
-        let (mut parts, mut all_warnings) = (Vec::new(), survey.warnings());
+        let mut parts = Vec::new();
+        let mut all_warnings = survey.warnings();
         for (index, experiment) in in_order(&survey) {
             let blank = Tally::new([0; _], experiment.design.judges_output());
             let (total, grouping, rescoring) = gathered.remove(&index).unwrap_or_else(start);
-            let (mut warnings, mut groups) = (experiment.warnings(), grouping.groups());
+            let mut warnings = experiment.warnings();
+            let mut groups = grouping.groups();
             if let Some(tolerance) = tolerance.filter(|_| total.runs() > 0) {
                 let note = rescoring.conclude(tolerance, experiment)?;
                 warnings.push(note.clone());
@@ -58,7 +60,8 @@ impl Overview {
             if groups.is_empty() && keys.is_empty() {
                 groups.push(Group { keys: vec![], name: String::new(), tally: blank.clone() });
             }
-            let (id, name) = (experiment.id(), experiment.name());
+            let id = experiment.id();
+            let name = experiment.name();
             parts.push(Part { id, name, warnings, total: total.plus(&blank), groups });
         }
         let has_namesakes = parts.iter().any(|part| part.name != part.id);
@@ -132,9 +135,12 @@ impl Part {
     fn row(&self, group: &Group) -> Value {
         let mut row = group.tally.to_json(&group.name, &self.total);
         if let Some(Key::Place(file, line, variable)) = group.keys.iter().find(|key| matches!(key, Key::Place(..))) {
-            (row["variable"], row["file"], row["line"]) = (json!(variable), json!(file), json!(line));
+            row["variable"] = json!(variable);
+            row["file"] = json!(file);
+            row["line"] = json!(line);
         }
-        (row["experiment"], row["notes"]) = (json!(self.id), json!(self.warnings));
+        row["experiment"] = json!(self.id);
+        row["notes"] = json!(self.warnings);
         row
     }
 }

@@ -39,7 +39,8 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
         let (counts, intervals): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         [Some(counts), (tally.injected() > 0).then_some(intervals)].into_iter().flatten()
     };
-    let (mut rows, mut remarks) = (Vec::new(), String::new());
+    let mut rows = Vec::new();
+    let mut remarks = String::new();
     for Block { name, rows: groups, total } in blocks {
         let of_block = |text: &str, mark| if blocks.len() > 1 { format!("{name}{mark}{text}") } else { text.into() };
         rows.extend(groups.iter().flat_map(|(name, tally)| lines(name, tally, total)));

@@ -135,7 +135,8 @@ impl Tally {
 
     /// What the rates do not show, a sentence each.
     pub fn remarks(&self) -> Vec<String> {
-        let (failed, detected) = (self.count(Outcome::Failed), self.count(Outcome::Detected));
+        let failed = self.count(Outcome::Failed);
+        let detected = self.count(Outcome::Detected);
         let optimised_out = percent(self.optimised_out_share().unwrap_or(0.0));
         [
             (u64::from(self.is_blind), BLIND.to_owned()),

@@ -31,7 +31,8 @@ impl Rescoring {
     /// Says what changed. Fails if the rates are not those that a campaign with this tolerance would have given.
     pub fn conclude(&self, tolerance: f64, experiment: &Experiment) -> Result<String> {
         let Self { forgiven, unmeasured } = self;
-        let (id, comparison) = (experiment.id(), experiment.setups.first().map(|(_, s)| &s.settings.comparison));
+        let id = experiment.id();
+        let comparison = experiment.setups.first().map(|(_, s)| &s.settings.comparison);
         let measures = comparison.is_some_and(|comparison| {
             comparison.command.is_none() && !matches!(comparison.format, OutputFormat::Exact | OutputFormat::None)
         });

@@ -76,7 +76,8 @@ pub struct Matcher {
 
 impl Matcher {
     pub fn new(subject: Subject, filter: &Filter) -> Result<Self> {
-        let (only, skip) = (subject.glob_set("only", &filter.only)?, subject.glob_set("skip", &filter.skip)?);
+        let only = subject.glob_set("only", &filter.only)?;
+        let skip = subject.glob_set("skip", &filter.skip)?;
         Ok(Self { subject, patterns: filter.clone(), only, skip })
     }
 

@@ -34,7 +34,9 @@ impl Selector {
             return Ok(None);
         }
         let survey = if self.bits.is_empty() { 1 } else { SURVEY_PROBES };
-        let (mut hit, mut probes, mut share) = (None, 0, 0.0);
+        let mut hit = None;
+        let mut probes = 0;
+        let mut share = 0.0;
         while probes < MAX_PROBES && (hit.is_none() || probes < survey) {
             let position = dice.fork(probes).below(total * 8);
             probes += 1;

@@ -109,7 +109,8 @@ impl Selector {
     }
 
     fn check_keys(&self) -> Result<()> {
-        let (site, model) = (self.site.name(), self.model.name());
+        let site = self.site.name();
+        let model = self.model.name();
         let widest = if matches!(self.site, Site::Register | Site::Operand) {
             ensure!(
                 !self.variables.is_set(),
@@ -184,7 +185,8 @@ impl Selector {
         fault.register = fault.register.or(storage.register);
         fault.address = storage.address.map(|address| format!("{address:#x}"));
         fault.value_type = storage.type_name;
-        (fault.before, fault.after) = (hex::encode(&before), hex::encode(&after));
+        fault.before = hex::encode(&before);
+        fault.after = hex::encode(&after);
         Ok(Some(Choice { value, before, after, fault }))
     }
 

@@ -105,7 +105,8 @@ impl Selector {
             }
             for (dice, variable) in shuffled(variables, |variable| dice.named(&variable.name)) {
                 let Some(value) = &variable.value else { continue };
-                let (path, effort) = (vec![], &mut *effort);
+                let path = vec![];
+                let effort = &mut *effort;
                 let mut descent = Descent {
                     selector: self,
                     program,
@@ -116,7 +117,8 @@ impl Selector {
                     retries: 0,
                 };
                 if let Found::Scalar(pick) = descent.descend(value, dice)? {
-                    let (path, place) = (descent.path, describe::in_frames(thread, &frames[..running]));
+                    let path = descent.path;
+                    let place = describe::in_frames(thread, &frames[..running]);
                     let fault = describe::with_variable(place, variable, &path);
                     let fault = Fault { function: frame.function.clone(), variables_met, optimised_out, ..fault };
                     return Ok(Some(Pick { fault, ..*pick }));
@@ -233,7 +235,8 @@ impl<S: Stopped> Descent<'_, S> {
 fn permutation(length: u64, dice: Dice) -> impl Iterator<Item = (Dice, u64)> {
     let mut swapped = HashMap::new();
     (0..length).map(move |done| {
-        let (dice, first) = (dice.fork(done), swapped.remove(&done).unwrap_or(done));
+        let dice = dice.fork(done);
+        let first = swapped.remove(&done).unwrap_or(done);
         let other = done + dice.below(length - done);
         (dice, if other == done { first } else { swapped.insert(other, first).unwrap_or(other) })
     })

@@ -117,7 +117,8 @@ mod tests {
         {
             assert_eq!(section_folder(section), folder);
         }
-        let (long, longer) = (section_folder(&"é".repeat(300)), section_folder(&"é".repeat(301)));
+        let long = section_folder(&"é".repeat(300));
+        let longer = section_folder(&"é".repeat(301));
         assert!(long != longer && longer.len() < 255);
     }
 }

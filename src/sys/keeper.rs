@@ -38,7 +38,8 @@ pub fn start(
     filter: Option<(Vec<libc::sock_filter>, UnixStream)>,
 ) -> io::Result<(process::Child, PipeReader)> {
     let (news, reporter) = io::pipe()?;
-    let (parent, report) = (getpid(), reporter.as_raw_fd());
+    let parent = getpid();
+    let report = reporter.as_raw_fd();
     let prepare = move || {
         split(parent, report)?;
         Ok(filter.as_ref().map_or(Ok(()), |(filter, socket)| listener::install(filter, socket))?)

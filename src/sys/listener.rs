@@ -32,8 +32,10 @@ fn transfer(rights: &mut Rights, call: impl FnOnce(&mut msghdr) -> isize) -> nix
     let mut span = iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
     // SAFETY: all zeros is an empty message.
     let mut message: msghdr = unsafe { zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (&raw mut span, 1);
-    (message.msg_control, message.msg_controllen) = ((&raw mut *rights).cast(), size_of::<Rights>() as _);
+    message.msg_iov = &raw mut span;
+    message.msg_iovlen = 1;
+    message.msg_control = (&raw mut *rights).cast();
+    message.msg_controllen = size_of::<Rights>() as _;
     Errno::result(call(&mut message))
 }
 
@@ -41,7 +43,8 @@ fn rights(descriptor: RawFd) -> Rights {
     // SAFETY: all zeros is a valid header.
     let mut header: cmsghdr = unsafe { zeroed() };
     header.cmsg_len = (size_of::<cmsghdr>() + size_of::<RawFd>()) as _;
-    (header.cmsg_level, header.cmsg_type) = (SOL_SOCKET, SCM_RIGHTS);
+    header.cmsg_level = SOL_SOCKET;
+    header.cmsg_type = SCM_RIGHTS;
     Rights { header, descriptor }
 }
 
@@ -116,7 +119,8 @@ impl Listener {
 
     /// Moves our descriptor into the waiting process, and gives its number there, or minus an `errno`.
     pub fn hand_over(&self, request: &Request, descriptor: OwnedFd, close_on_exec: bool) -> i64 {
-        let (srcfd, newfd_flags) = (descriptor.as_raw_fd() as u32, if close_on_exec { O_CLOEXEC as u32 } else { 0 });
+        let srcfd = descriptor.as_raw_fd() as u32;
+        let newfd_flags = if close_on_exec { O_CLOEXEC as u32 } else { 0 };
         let mut order = seccomp_notif_addfd { id: request.id, flags: 0, srcfd, newfd: 0, newfd_flags };
         // SAFETY: the order has the size that the command names.
         unsafe { self.control(SECCOMP_IOCTL_NOTIF_ADDFD, &mut order) }.map_or_else(|errno| -(errno as i64), i64::from)

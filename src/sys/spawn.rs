@@ -56,8 +56,10 @@ impl Waiting {
 
 pub fn start(image: &Image) -> io::Result<Waiting> {
     let pointers = |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>();
-    let (arguments, environment) = (pointers(image.arguments), pointers(image.environment));
-    let ((mut wait_for_go, go), (failure, mut report)) = (io::pipe()?, io::pipe()?);
+    let arguments = pointers(image.arguments);
+    let environment = pointers(image.environment);
+    let (mut wait_for_go, go) = io::pipe()?;
+    let (failure, mut report) = io::pipe()?;
     let parent = getpid();
     // SAFETY: the child makes only system calls, on memory that was prepared above, and never returns.
     match unsafe { fork() }? {

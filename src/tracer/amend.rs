@@ -30,7 +30,8 @@ impl Amendment {
         change: impl FnOnce(&mut [u64; 6], u64),
     ) -> nix::Result<Self> {
         let memory = Memory::open(tid).map_err(|_| nix::Error::ESRCH)?;
-        let (arguments, stack) = (registers.arguments(), registers.spare_stack(bytes.len()));
+        let arguments = registers.arguments();
+        let stack = registers.spare_stack(bytes.len());
         let covered = memory.read_some(stack, bytes.len());
         if memory.write(stack, bytes).is_ok() {
             let mut changed = arguments;
@@ -69,7 +70,8 @@ impl Tid {
         if next_event()? != (self, Event::Paused) {
             return self.resume(Control::Detach, 0);
         }
-        let (amendment, mut has_entered) = (amend(self.registers()?)?, false);
+        let amendment = amend(self.registers()?)?;
+        let mut has_entered = false;
         loop {
             self.resume(Control::ToSyscall, 0)?;
             let signal = match next_event()? {

@@ -61,7 +61,8 @@ impl Filter {
     }
 
     fn compile(traps: impl IntoIterator<Item = Trap>, stop: &[sock_filter], foreign: u32) -> Result<Self> {
-        let (number, length) = (load(offset_of!(seccomp_data, nr)), stop.len() as u8);
+        let number = load(offset_of!(seccomp_data, nr));
+        let length = stop.len() as u8;
         let unless_own = sock_filter { jt: 1, ..only_if(BPF_JEQ, OWN_CONVENTION, 0) };
         let mut program = vec![load(offset_of!(seccomp_data, arch)), unless_own, answer(foreign), number];
         // A tracer skips a call by making its number negative.

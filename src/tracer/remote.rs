@@ -38,7 +38,9 @@ pub struct Remote {
 impl Remote {
     /// `instruction` is from [`syscall_instruction`].
     pub fn borrow(tid: Tid, instruction: u64) -> Result<Self> {
-        let (memory, registers, signal_mask) = (Memory::open(tid)?, tid.registers()?, ptrace::signal_mask(tid.0)?);
+        let memory = Memory::open(tid)?;
+        let registers = tid.registers()?;
+        let signal_mask = ptrace::signal_mask(tid.0)?;
         // The kernel resets the handler of a blocked SIGTRAP when a step raises it.
         ptrace::set_signal_mask(tid.0, !(1 << (libc::SIGTRAP - 1)))?;
         Ok(Self {
@@ -68,7 +70,8 @@ impl Remote {
     }
 
     pub fn call(&self, call: i64, arguments: &[u64]) -> Result<u64> {
-        let (mut registers, mut all) = (self.registers, [0; 6]);
+        let mut registers = self.registers;
+        let mut all = [0; 6];
         all[..arguments.len()].copy_from_slice(arguments);
         registers.prepare_call(self.instruction, call, all);
         self.tid.set_registers(registers)?;

@@ -64,7 +64,8 @@ impl SyscallRegisters for Registers {
     }
 
     fn answer(&mut self, result: i64) {
-        (self.orig_rax, self.rax) = (u64::MAX, result as u64);
+        self.orig_rax = u64::MAX;
+        self.rax = result as u64;
     }
 
     fn is_waiting(&self) -> bool {
@@ -124,7 +125,8 @@ impl Tid {
         ptrace::write_user(self.pid(), debug_register(DEBUG_CONTROL), 0)?;
         for (index, watchpoint) in slots.iter().enumerate().take(Watchpoint::SLOTS) {
             let Some(Watchpoint { address, length }) = *watchpoint else { continue };
-            let (enabled, reads_and_writes) = (1, 0b11);
+            let enabled = 1;
+            let reads_and_writes = 0b11;
             let size = [0b00, 0b01, 0b11, 0b10][length.trailing_zeros() as usize];
             ptrace::write_user(self.pid(), debug_register(index), address as i64)?;
             control |= enabled << (2 * index) | (reads_and_writes | size << 2) << (16 + 4 * index);

@@ -193,7 +193,8 @@ impl Workspace {
                 return Ok(Decision::Pass);
             }
         }
-        let (mut paths, mut has_moved) = (vec![], false);
+        let mut paths = vec![];
+        let mut has_moved = false;
         for (path, follow, access) in requests {
             match self.route(Some(tid), &path, follow, access)? {
                 Route::Refused(errno) => return Ok(failure(errno as i32)),

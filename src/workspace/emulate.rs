@@ -38,7 +38,8 @@ pub(super) enum Emulated {
 
 /// `None` if only the caller itself can make the call.
 pub(super) fn emulate(tid: Tid, memory: &Memory, Moved { call, arguments, paths }: &Moved) -> Option<Emulated> {
-    let (mut arguments, path) = (*arguments, &paths[0]);
+    let mut arguments = *arguments;
+    let path = &paths[0];
     let Some(data) = call.data else {
         // As when a shell searches its `PATH`, or GDB waits for a socket.
         let errno = path.metadata().err().filter(|_| call.number != SYS_bind)?.raw_os_error()?;

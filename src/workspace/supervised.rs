@@ -78,7 +78,8 @@ impl Supervisor {
         if self.workspace().shared.is_everything() {
             return Kept::spawn(command);
         }
-        let ((ours, theirs), supervisor) = (UnixStream::pair()?, self.clone());
+        let (ours, theirs) = UnixStream::pair()?;
+        let supervisor = self.clone();
         // It ends with the last of those processes.
         thread::Builder::new().name("files".into()).spawn(move || {
             if let Some(Err(error)) = Listener::receive(&ours).map(|listener| supervisor.serve(listener, party)) {
@@ -89,7 +90,8 @@ impl Supervisor {
     }
 
     fn serve(&self, listener: Listener, party: Party) -> Result<()> {
-        let (listener, mut first_process) = (Arc::new(listener), None);
+        let listener = Arc::new(listener);
+        let mut first_process = None;
         let mut last_id = None;
         while let Some(request) = listener.next_request()? {
             let first = *first_process.get_or_insert(request.pid);
@@ -175,7 +177,8 @@ impl Supervisor {
     }
 
     fn fail(&self, error: &anyhow::Error) {
-        let (mut workspace, reason) = (self.workspace(), format!("{error:#}"));
+        let mut workspace = self.workspace();
+        let reason = format!("{error:#}");
         let _ = workspace.tell(&reason);
         workspace.failure.get_or_insert(reason);
     }

@@ -57,7 +57,8 @@ impl Workspace {
         }
         .spawn()?;
         unless_gone(tracer.root().resume(Control::Continue, 0))?;
-        let (start, mut amendments) = (Instant::now(), BTreeMap::new());
+        let start = Instant::now();
+        let mut amendments = BTreeMap::new();
         while start.elapsed() < limit {
             interrupt::check()?;
             let Some((tid, event)) = tracer.wait(TICK)? else { continue };

@@ -29,7 +29,8 @@ fn shards_together_inject_the_faults_of_the_whole_campaign() {
 
 #[test]
 fn shards_from_separate_folders_merge_and_the_missing_one_is_named() {
-    let (here, there) = (study("[one]\n"), study("[one]\n"));
+    let here = study("[one]\n");
+    let there = study("[one]\n");
     fs::copy(here.path("oracle"), there.path("oracle")).unwrap();
     here.carolfi("-c a.conf -i 9 --seed 7 --shard 1/3").exits(0);
     there.carolfi("-c a.conf -i 9 --seed 7 --shard 3/3").exits(0);

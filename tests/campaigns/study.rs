@@ -113,7 +113,8 @@ pub fn assert_whole(lab: &Lab, logs: &str, sections: usize, iterations: u64) {
     assert_eq!((records.len(), runs.len()), (sections * iterations as usize, records.len()));
     assert!(runs.iter().all(|(.., iteration)| (1..=iterations).contains(iteration)));
 
-    let (mut entries, mut folders) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut folders = Vec::new();
     for record in &records {
         let outcome: Outcome = serde_json::from_value(record["outcome"].clone()).unwrap();
         let known = [("kept", Outcome::Sdc), ("unused", Outcome::Masked), ("guard", Outcome::Crash)];
@@ -122,7 +123,8 @@ pub fn assert_whole(lab: &Lab, logs: &str, sections: usize, iterations: u64) {
             outcome == Outcome::Sdc,
             record["output"].as_str().is_some_and(|o| lab.path(logs).join(o).is_file())
         );
-        let (campaign, section) = (text(record, "campaign"), text(record, "section"));
+        let campaign = text(record, "campaign");
+        let section = text(record, "section");
         entries.push(format!("FI-uniqueID={campaign}\n{section} - {}\n", outcome.summary_label()));
         folders.push(format!("{}/{}/{campaign}/{}", section_folder(section), outcome.folder(), record["iteration"]));
     }
@@ -141,7 +143,8 @@ fn summary_entries(folder: &Path) -> Vec<String> {
 /// A complete run folder's section, outcome, campaign and iteration.
 fn identity(folder: &Path) -> String {
     let names: Vec<_> = folder.iter().rev().map(|name| name.to_str().unwrap()).collect();
-    let (campaign, iteration) = (&names[0][..36], names[0].rsplit('-').next().unwrap());
+    let campaign = &names[0][..36];
+    let iteration = names[0].rsplit('-').next().unwrap();
     let log = fs::read_to_string(folder.join(format!("carolfi-flipvalue-{campaign}.log"))).unwrap();
     assert!(log.contains("Fault Injection Successful"), "{folder:?}");
     format!("{}/{}/{campaign}/{iteration}", names[3], names[2])

@@ -32,16 +32,17 @@ pub fn survives(compiler: &str, source: &str, cases: u32) {
     parts.push((sound.len() as u64 - 1024, 1024));
     parts.extend([elf.section_by_name(".debug_info").unwrap().file_range().unwrap(); 6]);
     let stop = Module::open(&lab.path("zoo")).unwrap().breakpoints("checkpoint");
-    let (mut random, mut scalars) = (ChaCha8Rng::seed_from_u64(7), 0);
+    let mut random = ChaCha8Rng::seed_from_u64(7);
+    let mut scalars = 0;
     for case in 0..cases {
-        let (mut bytes, name) = (sound.clone(), format!("zoo-{case}"));
+        let mut bytes = sound.clone();
+        let name = format!("zoo-{case}");
         for _ in 0..random.random_range(1..12) {
             let &(start, size) = parts.choose(&mut random).unwrap();
-            let (at, any) = ((start + random.random_range(0..size)) as usize, random.random());
-            let (length, byte) = (
-                random.random_range(1..=8_usize).saturating_sub(4).max(1),
-                *[0, 0x7f, 0xff, any, any].choose(&mut random).unwrap(),
-            );
+            let at = (start + random.random_range(0..size)) as usize;
+            let any = random.random();
+            let length = random.random_range(1..=8_usize).saturating_sub(4).max(1);
+            let byte = *[0, 0x7f, 0xff, any, any].choose(&mut random).unwrap();
             bytes[at..].iter_mut().take(length).for_each(|old| *old = byte);
         }
         // A copy made by another process is never open for writing in a thread of this one that forks.

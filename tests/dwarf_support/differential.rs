@@ -138,7 +138,8 @@ pub fn compare(compiler: &str, (source, places): Zoo, stops: u32) -> Tally {
     gdb.run("-exec-run");
     let pid = gdb.call("-list-thread-groups").list("groups")[0].number("pid").unwrap() as i32;
     let inferior = Inferior { gdb: &gdb, memory: File::open(format!("/proc/{pid}/mem")).unwrap() };
-    let (random, is_fortran) = (ChaCha8Rng::seed_from_u64(1), source.ends_with("f90"));
+    let random = ChaCha8Rng::seed_from_u64(1);
+    let is_fortran = source.ends_with("f90");
     let mut comparison = Comparison { inferior, random, is_fortran, tally: Tally::default() };
     for _ in 0..stops {
         comparison.stop(&AddressSpace::of_process(pid, false).unwrap());
@@ -154,7 +155,8 @@ pub fn compare(compiler: &str, (source, places): Zoo, stops: u32) -> Tally {
 
 impl Comparison<'_> {
     fn stop(&mut self, space: &AddressSpace) {
-        let (ours, listed) = (space.frames(&self.inferior, 100), self.inferior.gdb.call("-stack-list-frames"));
+        let ours = space.frames(&self.inferior, 100);
+        let listed = self.inferior.gdb.call("-stack-list-frames");
         let mut theirs = listed.list("stack");
         // GDB goes on from Fortran's program to the C `main` that calls it.
         if let Some((last, rest)) = theirs.split_last().filter(|_| self.is_fortran) {
@@ -173,7 +175,8 @@ impl Comparison<'_> {
     }
 
     fn frame(&mut self, our: &Frame, their: &mi::Value) {
-        let (at, gdb) = (our.position(), self.inferior.gdb);
+        let at = our.position();
+        let gdb = self.inferior.gdb;
         let Some((file, line)) = &at.source else { return };
         self.tally.frames += 1;
         let stem = |path: &str| path.rsplit('/').next().unwrap().to_owned();

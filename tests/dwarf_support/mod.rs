@@ -57,7 +57,8 @@ impl Halted {
 
     pub fn start(lab: &Lab, command: &str) -> Self {
         let arguments: Vec<_> = command.split(' ').map(OsString::from).collect();
-        let (nothing, out) = (File::open("/dev/null").unwrap(), File::create(lab.path("out")).unwrap());
+        let nothing = File::open("/dev/null").unwrap();
+        let out = File::create(lab.path("out")).unwrap();
         let program = Program {
             path: &lab.path(arguments[0].to_str().unwrap()),
             arguments: &arguments,

@@ -29,7 +29,8 @@ impl MadeUp {
 
     /// Adds runs with these fields.
     pub fn with(mut self, runs: usize, outcome: &str, fields: Value) -> Self {
-        let (campaign, settings) = (self.header["campaign"].as_str().unwrap(), &self.header["sections"][0]["settings"]);
+        let campaign = self.header["campaign"].as_str().unwrap();
+        let settings = &self.header["sections"][0]["settings"];
         for iteration in (self.records.len() + 1..).take(runs) {
             let mut record = json!({
                 "id": format!("{}-1-{iteration}", &campaign[..8]), "campaign": campaign, "section": settings["section"],

@@ -121,7 +121,8 @@ fn untidy_logs_read_like_clean_ones() {
 
 #[test]
 fn a_comment_may_follow_a_time_and_an_unclear_one_is_named() {
-    let (lab, arguments) = (sample(), "logs/oracle-single/crashes --by time");
+    let lab = sample();
+    let arguments = "logs/oracle-single/crashes --by time";
     let log = flip_logs(&lab).into_iter().find(|path| path.to_string_lossy().contains("single/crashes")).unwrap();
     let clean = fs::read_to_string(&log).unwrap();
     fs::write(&log, clean.replace("initSignal:0.3", "INITSIGNAL : 0.3 # seconds")).unwrap();
@@ -155,7 +156,8 @@ fn what_cannot_be_read_is_announced() {
 fn old_runs_add_to_ours_but_our_own_folders_and_summary_do_not() {
     let lab = sample();
     let ours = MadeUp::new('a', "../x", "variable").with(1, "sdc", json!({}));
-    let (part, campaign) = (ours.write(&lab, "logs"), ours.header["campaign"].as_str().unwrap());
+    let part = ours.write(&lab, "logs");
+    let campaign = ours.header["campaign"].as_str().unwrap();
     fs::create_dir_all(lab.path(&format!("logs/%2E.%2Fx/sdcs/2026_01_01/{campaign}-2026_01_01_12_00_00-1"))).unwrap();
     let entry = format!("[SUMMARY -- 2026-01-01 12:00:00]\nFI-uniqueID={campaign}\n../x - SDC\n");
     lab.write("summary-carolfi.log", lab.read("summary-carolfi.log") + &entry);
@@ -167,7 +169,8 @@ fn old_runs_add_to_ours_but_our_own_folders_and_summary_do_not() {
 
 #[test]
 fn alike_entries_of_one_second_and_of_different_shards_all_count() {
-    let (lab, entry) = (Lab::new(), "[SUMMARY -- 2026-01-01 12:00:00]\nFI-uniqueID=a\ns - SDC Detected\n");
+    let lab = Lab::new();
+    let entry = "[SUMMARY -- 2026-01-01 12:00:00]\nFI-uniqueID=a\ns - SDC Detected\n";
     lab.write("summary-carolfi-a-1-of-2.log", entry.repeat(3)).write("summary-carolfi-a-2-of-2.log", entry.repeat(2));
     let paths = "summary-carolfi-a-1-of-2.log summary-carolfi-a-2-of-2.log summary-carolfi-a-1-of-2.log";
     assert_eq!(counts(&lab, paths), [0, 0, 5, 0, 0, 0, 0]);
@@ -175,7 +178,8 @@ fn alike_entries_of_one_second_and_of_different_shards_all_count() {
 
 #[test]
 fn damaged_flip_logs_never_lose_a_run() {
-    let (lab, mut rng) = (sample(), carolfi::seed::Rng::seed_from_u64(1));
+    let lab = sample();
+    let mut rng = carolfi::seed::Rng::seed_from_u64(1);
     let logs = flip_logs(&lab);
     for _ in 0..10 {
         for path in &logs {
@@ -201,7 +205,8 @@ fn runs_of_one_name_are_kept_apart_by_their_tool_and_their_logged_settings() {
 
     let log =
         fs::read_to_string(flip_logs(&lab).iter().find(|path| path.to_string_lossy().contains("single")).unwrap());
-    let (log, old) = (log.unwrap(), rows[1].split(['@', ' ']).nth(1).unwrap());
+    let log = log.unwrap();
+    let old = rows[1].split(['@', ' ']).nth(1).unwrap();
     for (id, log) in [("bbbbbbbb", log.clone()), ("cccccccc", log.replace("initSignal:0.3", "initSignal:0.5"))] {
         let run = format!("logs/oracle-single/sdcs/2027_01_01/{id}-2027_01_01_00_00_00");
         fs::create_dir_all(lab.path(&run)).unwrap();

@@ -49,7 +49,8 @@ fn the_page_gives_the_finding_its_grounds_and_the_commands_to_look_further() {
 
 #[test]
 fn users_text_stays_text() {
-    let (lab, tag) = (Lab::new(), "\"><script>x</script>");
+    let lab = Lab::new();
+    let tag = "\"><script>x</script>";
     let fields = json!({"variable": tag, "function": tag, "file": "a.c", "line": 1, "signal": tag, "crash_frame": tag});
     MadeUp::new('a', tag, "variable")
         .set("settings/launch/arguments", json!([tag]))
@@ -77,7 +78,8 @@ fn different_programs_are_never_added_up() {
 
 #[test]
 fn old_logs_and_campaigns_without_faults_give_a_page_with_no_empty_number() {
-    let (lab, old) = (Lab::new(), project("tests/fixtures/legacy"));
+    let lab = Lab::new();
+    let old = project("tests/fixtures/legacy");
     MadeUp::new('a', "s", "memory").with(3, "failed", json!({})).write(&lab, "logs");
     for (path, text) in [
         (old.join("logs"), "sleeper (oracle.c:25)"),
@@ -102,8 +104,8 @@ fn the_page_never_replaces_the_results() {
 
 #[test]
 fn each_section_has_its_own_finding() {
-    let (lab, section) =
-        (Lab::new(), |digit, name, outcome| MadeUp::new(digit, name, "memory").with(2, outcome, json!({})));
+    let lab = Lab::new();
+    let section = |digit, name, outcome| MadeUp::new(digit, name, "memory").with(2, outcome, json!({}));
     section('a', "plain", "sdc").write(&lab, "logs");
     section('b', "zero", "masked").set("settings/population/model", json!("zero")).write(&lab, "logs");
     let page = report(&lab, "");

@@ -11,7 +11,8 @@ use crate::{made_up::MadeUp, support::Lab};
 
 #[test]
 fn the_page_holds_no_value_of_an_environment_variable() {
-    let (lab, quote) = (Lab::new(), "line 1, byte 1: expected \"hunter2\", found \"hunter3\"");
+    let lab = Lab::new();
+    let quote = "line 1, byte 1: expected \"hunter2\", found \"hunter3\"";
     let severity = json!({"unit": "bytes", "differences": 1, "first": quote});
     let places = [
         ("settings/launch/environment", json!([["TOKEN", "hunter2"]])),

@@ -30,7 +30,8 @@ fn keep_bytes(path: &std::path::Path, keep: impl Fn(usize) -> usize) {
 
 #[test]
 fn shards_merge_and_a_shorter_copy_counts_once() {
-    let (lab, whole) = (Lab::new(), campaign('a'));
+    let lab = Lab::new();
+    let whole = campaign('a');
     for (logs, shard) in [("one", "1/3"), ("nodes/two", "2/3"), ("nodes/three", "3/3")] {
         whole.write_shard(&lab, logs, shard);
     }
@@ -41,7 +42,8 @@ fn shards_merge_and_a_shorter_copy_counts_once() {
 
 #[test]
 fn every_command_names_missing_and_unfinished_shards() {
-    let (lab, whole) = (Lab::new(), campaign('a'));
+    let lab = Lab::new();
+    let whole = campaign('a');
     whole.write_shard(&lab, "logs", "1/4");
     keep_bytes(&whole.write_shard(&lab, "logs", "3/4").runs(), |length| length - 1);
     for command in ["stats", "runs", "report", "compare logs logs"] {
@@ -67,11 +69,13 @@ fn a_damaged_record_is_named_and_the_others_count() {
 fn extreme_numbers_lose_no_run_and_stop_no_analysis() {
     let extremes = ["0", "-1", "4294967295", "18446744073709551615", "1.7e308", "-1.7e308", "5e-324"];
     let number = regex::Regex::new(r"([:\[,] ?)[0-9][0-9.]*([,}\]])").unwrap();
-    let (lab, mut rng) = (Lab::new(), carolfi::seed::Rng::seed_from_u64(1));
+    let lab = Lab::new();
+    let mut rng = carolfi::seed::Rng::seed_from_u64(1);
     let severity = json!({"differences": 1, "first": "", "unit": "numbers", "max_relative_error": 0.5});
     let fields = json!({"time": 0.5, "bits": [3], "at_file": "a.c", "at_line": 1, "severity": severity});
     let made_up = campaign('a').with(4, "sdc", fields).set("jobs", json!(2));
-    let (mut opened, paths) = (0, [lab.write("a.c", "int a;\n").path("logs")]);
+    let mut opened = 0;
+    let paths = [lab.write("a.c", "int a;\n").path("logs")];
     for _ in 0..100 {
         let part = made_up.write(&lab, "logs");
         for path in [part.header(), part.runs()] {
@@ -100,7 +104,8 @@ fn extreme_numbers_lose_no_run_and_stop_no_analysis() {
 
 #[test]
 fn a_newer_format_is_refused() {
-    let (lab, mut newer) = (Lab::new(), campaign('a'));
+    let lab = Lab::new();
+    let mut newer = campaign('a');
     newer.header["format"] = json!(99);
     newer.write(&lab, "logs");
     lab.carolfi("stats").exits(2).says("format 99, which needs a newer carolfi");
@@ -143,7 +148,8 @@ fn csv_holds_no_formula_and_no_digits_that_would_be_rounded() {
             .unwrap()
             .unwrap()
     };
-    let (run, group) = (row("runs --format csv"), row("stats --format csv"));
+    let run = row("runs --format csv");
+    let group = row("stats --format csv");
     assert_eq!(
         ["section", "variable", "before", "after", "exit_code", "signal"].map(|column| &*run[column]),
         ["'=1+1,\"x\"", "' @SUM(A1)", "0x1234567890123456", "0x00000000000001e5", "-1", ""]

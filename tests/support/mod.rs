@@ -131,7 +131,8 @@ impl Lab {
     /// Builds `tests/programs/SOURCE` with a compiler and flags such as `cc -g -O0`, and names it after its stem.
     #[track_caller]
     pub fn build(&self, compiler: &str, source: &str) -> &Self {
-        let (source, words) = (project("tests/programs").join(source), shell_words::split(compiler).unwrap());
+        let source = project("tests/programs").join(source);
+        let words = shell_words::split(compiler).unwrap();
         let name = source.file_stem().unwrap();
         Ran::of(self.command(&words[0]).arg(&source).args(&words[1..]).arg("-o").arg(name)).exits(0);
         self

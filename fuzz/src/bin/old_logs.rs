@@ -4,7 +4,8 @@
 use std::fs;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let (folder, (summary, flip)) = (tempfile::tempdir().unwrap(), carolfi_fuzz::two_files(data));
+    let folder = tempfile::tempdir().unwrap();
+    let (summary, flip) = carolfi_fuzz::two_files(data);
     let paths = ["logs", "summary-carolfi.log"].map(|name| folder.path().join(name));
     let run = paths[0].join("section/sdcs/2026_01_01/id-2026_01_01_12_00_00");
     fs::create_dir_all(&run).unwrap();

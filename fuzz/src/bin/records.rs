@@ -6,7 +6,8 @@ use std::fs;
 use carolfi::store::{layout::Part, record::Shard};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let (logs, (header, runs)) = (tempfile::tempdir().unwrap(), carolfi_fuzz::two_files(data));
+    let logs = tempfile::tempdir().unwrap();
+    let (header, runs) = carolfi_fuzz::two_files(data);
     let part = Part::new(logs.path(), "campaign", Shard::default());
     fs::create_dir_all(&part.0).unwrap();
     fs::write(part.header(), header).unwrap();

@@ -6,7 +6,8 @@ use std::{fs, os::unix::process::ExitStatusExt, process::ExitStatus, time::Durat
 use carolfi::fscheck::{Options, Profile, suites};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let (folder, (text, metrics)) = (tempfile::tempdir().unwrap(), carolfi_fuzz::two_files(data));
+    let folder = tempfile::tempdir().unwrap();
+    let (text, metrics) = carolfi_fuzz::two_files(data);
     let log = folder.path().join("step.log");
     fs::write(&log, text).unwrap();
     fs::write(log.with_extension("yaml"), metrics).unwrap();

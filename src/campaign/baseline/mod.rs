@@ -58,7 +58,8 @@ pub struct Reference {
 impl Reference {
     pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
         let Self { baseline, schedule, judge, checkpoints_failed, .. } = self;
-        let (section, checkpoints_failed) = (&settings.section, *checkpoints_failed);
+        let section = &settings.section;
+        let checkpoints_failed = *checkpoints_failed;
         Plan { seed, section, baseline, schedule, judge, injections, checkpoints_failed }
     }
 }
@@ -81,10 +82,13 @@ pub fn calibrate<'env>(
     injections: u64,
     kept: Option<(&Section, &Part)>,
 ) -> Result<Calibrated> {
-    let (settings, scratch, seed) = (&target.settings, crew.scratch, conditions.seed);
+    let settings = &target.settings;
+    let scratch = crew.scratch;
+    let seed = conditions.seed;
     // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
     let (measurement, remains) = crew.one(target, |worker| worker.undisturbed())?;
-    let (exit_code, produced) = (sound_ending(settings, &remains)?, produced(settings, &remains));
+    let exit_code = sound_ending(settings, &remains)?;
+    let produced = produced(settings, &remains);
     let mut pins = target.pins.clone();
     target.pin_sources(&mut pins)?;
     let readers_of_outputs = readers_of_outputs(&produced);
@@ -125,8 +129,8 @@ pub fn calibrate<'env>(
     let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
 
     caveats.extend(caveats_of(settings, exit_code, &deaths).chain(target.engine.caveats()));
-    let (golds, [programs, inputs]) =
-        (golds::to_store(settings, &reference.judge.gold.files)?, target.programs_and_inputs(&reference.pins));
+    let golds = golds::to_store(settings, &reference.judge.gold.files)?;
+    let [programs, inputs] = target.programs_and_inputs(&reference.pins);
     let stored = Section {
         settings: settings.clone(),
         engine: target.engine.name().to_owned(),
@@ -202,7 +206,9 @@ fn refuse_variation<'env>(
     (seed, exit_code): (u64, i32),
     mut deviating: Vec<Outputs>,
 ) -> Result<()> {
-    let (settings, gold, shared) = (&target.settings, &reference.judge.gold, Arc::clone(reference));
+    let settings = &target.settings;
+    let gold = &reference.judge.gold;
+    let shared = Arc::clone(reference);
     let heading = match deviating.is_empty() {
         _ if gold.files.is_empty() => return Ok(()),
         true => "the output depends on the time, so it will vary from run to run. With faster clocks it was",
@@ -256,7 +262,8 @@ fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (u
 }
 
 fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {
-    let (section, length) = (&settings.section, baseline.seconds);
+    let section = &settings.section;
+    let length = baseline.seconds;
     ensure!(
         schedule.deadline > length,
         "an undisturbed run takes {length:.3} s, more than twice maxWaitTime, so every run would count as a hang; \

@@ -51,7 +51,8 @@ fn differing_lines<'a>(gold: &[&str], other: &'a str) -> Option<Vec<(usize, &'a 
 pub fn shows_durations(gold: &str, with_fast_clocks: &str) -> bool {
     let lines: Vec<_> = gold.lines().collect();
     differing_lines(&lines, with_fast_clocks).into_iter().flatten().any(|(number, line)| {
-        let (usual, fast) = (tokens(lines[number]), tokens(line));
+        let usual = tokens(lines[number]);
+        let fast = tokens(line);
         let has_grown = |at: usize| match usual[at].value().zip(fast[at].value()) {
             Some((usual, fast)) => fast - usual >= LEAST_GAIN,
             None => usual[at].kind == Kind::Timestamp,
@@ -90,7 +91,8 @@ pub fn allowance(gold: &str, others: &[&str], elsewhere: &[&str], seconds: f64) 
     }
     let steady = lines.iter().enumerate().filter(|(number, _)| !varying.contains_key(number)).map(|(_, line)| *line);
     let steady: Vec<_> = steady.chain(elsewhere.iter().copied()).collect();
-    let (mut allowance, mut accepted) = (Allowance::default(), BTreeSet::new());
+    let mut allowance = Allowance::default();
+    let mut accepted = BTreeSet::new();
     for (&number, others) in &varying {
         let line = Line::new(lines[number], others, seconds, &mut allowance.rounding).ok_or(TooMuch)?;
         if line.may_vary_in_a_result() {
@@ -129,7 +131,8 @@ struct Line<'a> {
 impl<'a> Line<'a> {
     fn new(gold: &'a str, others: &[&str], seconds: f64, rounding: &mut Spread) -> Option<Self> {
         let tokens = tokens(gold);
-        let (mut varies, mut times) = (vec![false; tokens.len()], BTreeSet::new());
+        let mut varies = vec![false; tokens.len()];
+        let mut times = BTreeSet::new();
         for other in others.iter().map(|other| self::tokens(other)) {
             let Some(places) = differing_figures(&tokens, &other) else {
                 return Self::by_label(gold, others).or_else(|| Self::by_words(gold, others));
@@ -215,8 +218,8 @@ impl<'a> Line<'a> {
         let places: Vec<_> = (0..self.tokens.len()).collect();
         let stretches = places.split(|&at| self.tokens[at].kind != Kind::Other && !self.varies[at]);
         let cut = |stretch: &[usize]| {
-            let (first, last) =
-                (stretch.iter().find(|&&at| self.varies[at])?, stretch.iter().rfind(|&&at| self.varies[at])?);
+            let first = stretch.iter().find(|&&at| self.varies[at])?;
+            let last = stretch.iter().rfind(|&&at| self.varies[at])?;
             Some(first.saturating_sub(CONTEXT.0).max(stretch[0])..(last + CONTEXT.1).min(*stretch.last()?) + 1)
         };
         stretches.filter_map(cut).collect()

@@ -62,7 +62,8 @@ pub fn repeat<'env>(
     first: Sample,
     jobs: usize,
 ) -> Result<Vec<Sample>> {
-    let (gold, length) = (Arc::new(gold), first.measurement.wall_seconds);
+    let gold = Arc::new(gold);
+    let length = first.measurement.wall_seconds;
     let count = ((ENOUGH_SECONDS / length) as usize).clamp(FEWEST_RUNS, MOST_RUNS) | 1;
     let mut samples = vec![first];
     samples.extend(side_by_side(crew, target, (&gold, exit_code), count - 1, jobs)?);
@@ -81,13 +82,17 @@ fn side_by_side<'env>(
     count: usize,
     jobs: usize,
 ) -> Result<Vec<Sample>> {
-    let (settings, scratch, gold, jobs) = (&target.settings, crew.scratch, Arc::clone(gold), jobs.min(count));
+    let settings = &target.settings;
+    let scratch = crew.scratch;
+    let gold = Arc::clone(gold);
+    let jobs = jobs.min(count);
     let alone = if jobs > 1 { " (try -j 1 if the program cannot run beside a copy of itself)" } else { "" };
     let started = crew.start(target, jobs, move |job, worker| {
         let run = |_| {
             let (measurement, remains) = worker.undisturbed()?;
             let differ = || format!("undisturbed runs differ{alone}");
-            let (code, said) = (sound_ending(settings, &remains).with_context(differ)?, last_words(&remains));
+            let code = sound_ending(settings, &remains).with_context(differ)?;
+            let said = last_words(&remains);
             ensure!(
                 code == exit_code,
                 "{}: the exit status varies, and was now {code}; make the program repeatable{said}",

@@ -178,7 +178,9 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
     let takes_text = matches!(comparison.format, OutputFormat::Exact | OutputFormat::Text);
     let texts = gold.files.iter().filter(|_| takes_text).filter_map(|(output, file)| Some((output, text_of(file)?)));
     let texts: BTreeMap<_, _> = texts.collect();
-    let (mut patterns, mut spreads, mut may_hide_a_result) = (BTreeSet::new(), vec![], false);
+    let mut patterns = BTreeSet::new();
+    let mut spreads = vec![];
+    let mut may_hide_a_result = false;
     for output in differences(gold, runs)?.keys() {
         let files = runs.iter().map(|run| run.get(output)).collect::<Option<BTreeSet<_>>>();
         let Some((expected, files)) = gold.files.get(output).zip(files) else { continue };
@@ -220,7 +222,8 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
 }
 
 fn steady_lines<'a>(text: &'a str, versions: &[String]) -> Vec<&'a str> {
-    let (count, mut versions) = (versions.len(), Vec::from_iter(versions.iter().map(|version| version.lines())));
+    let count = versions.len();
+    let mut versions = Vec::from_iter(versions.iter().map(|version| version.lines()));
     text.lines()
         .filter(|line| versions.iter_mut().filter_map(|rest| rest.next().filter(|own| own == line)).count() == count)
         .collect()

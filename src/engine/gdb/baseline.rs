@@ -32,7 +32,9 @@ const MOST_HOLDS: u32 = 3;
 impl GdbWorker<'_> {
     /// Adds what the run shows to what the engine knows.
     pub(super) fn survey(&mut self) -> Result<(Measurement, Remains)> {
-        let (start, engine, stdout) = (Instant::now(), self.engine, self.files.stdout.clone());
+        let start = Instant::now();
+        let engine = self.engine;
+        let stdout = self.files.stdout.clone();
         let settings = &engine.settings;
         let known = (engine.sanitizer_options(), engine.detected_functions());
         let (measurement, ended, loaded) = self.with_run(|run, _| {
@@ -59,7 +61,8 @@ impl GdbWorker<'_> {
                      moments under GDB; sharedFiles = / avoids that",
                 );
             }
-            let (measurement, ended) = (Measurement { hits, ..measure(run) }, run.conclude(ending, 0.0)?);
+            let measurement = Measurement { hits, ..measure(run) };
+            let ended = run.conclude(ending, 0.0)?;
             caveats_of(run).for_each(|caveat| engine.add_caveat(caveat));
             Ok((measurement, ended, loaded_files(run)?))
         })?;
@@ -76,7 +79,8 @@ impl GdbWorker<'_> {
 
     /// Each file comes with whether it is a library.
     fn look_in(&self, loaded: Vec<(PathBuf, bool)>) {
-        let (engine, mut sources) = (self.engine, Sources::default());
+        let engine = self.engine;
+        let mut sources = Sources::default();
         for (path, is_library) in loaded {
             let is_system_library = is_library && dwarf::is_system_library(&path);
             engine.sanitizers.look_in(&path, is_system_library);
@@ -95,7 +99,8 @@ impl GdbWorker<'_> {
     pub(super) fn control(&mut self, (deadline, limits): (f64, Limits)) -> Result<(Measurement, Remains)> {
         let start = Instant::now();
         let (measurement, ended) = self.with_run(|run, _| {
-            (run.deadline, run.limits) = (deadline, Some(limits));
+            run.deadline = deadline;
+            run.limits = Some(limits);
             let ended = run.finish(0.0)?;
             Ok((measure(run), ended))
         })?;
@@ -112,7 +117,8 @@ impl GdbWorker<'_> {
             }
         }
         let (readings, ended) = self.with_run(|run, _| {
-            (run.deadline, run.limits) = (plan.schedule.control_deadline(), Some(Limits::new(plan.baseline)));
+            run.deadline = plan.schedule.control_deadline();
+            run.limits = Some(Limits::new(plan.baseline));
             run.pause_at(&CLOCK_FUNCTIONS)?;
             for readings in 0..=MOST_HOLDS {
                 if let Some(ending) = run.advance(Goal::End)? {

@@ -39,14 +39,16 @@ fn tasks(pid: i32) -> impl Iterator<Item = Task> {
 
 /// `None` if it has ended.
 fn suspects(pid: i32) -> Option<Vec<Suspect>> {
-    let (space, maps) = (AddressSpace::of_process(pid, false).ok()?, Process::new(pid).ok()?.maps().ok()?);
+    let space = AddressSpace::of_process(pid, false).ok()?;
+    let maps = Process::new(pid).ok()?.maps().ok()?;
     let memory = fs::File::open(format!("/proc/{pid}/mem")).ok().map(Memory);
     let mut suspects = vec![];
     for task in tasks(pid) {
         // Unless the thread is running, this ends with its stack pointer and its pc.
         let call = fs::read_to_string(format!("/proc/{pid}/task/{}/syscall", task.tid)).unwrap_or_default();
         let mut numbers = call.split_whitespace().rev().map_while(|word| u64::from_str_radix(word.get(2..)?, 16).ok());
-        let (pc, pointer) = (numbers.next(), numbers.next());
+        let pc = numbers.next();
+        let pointer = numbers.next();
         suspects.extend(space.suspects_at(pc.unwrap_or(0)));
         let stack = maps.iter().find_map(|map| match pointer {
             Some(pointer) => (map.address.0..map.address.1).contains(&pointer).then_some(pointer..map.address.1),

@@ -215,7 +215,8 @@ impl Debugger {
     }
 
     fn obey(&mut self, command: &str, files: &Files) -> Result<()> {
-        let (link, start) = (Link::of(command), Instant::now());
+        let link = Link::of(command);
+        let start = Instant::now();
         let line = match link {
             Some(Link::LocalServer(line)) => format!("{}: server;{line}", command.trim_end_matches(line)),
             Some(Link::Pipe(line)) => format!("{}: pipe;{line}", command.trim_end_matches(line)),

@@ -88,7 +88,8 @@ pub fn without_templates(text: &str) -> String {
 
 /// At the commas of a list of types.
 pub fn split_outside_brackets(list: &str) -> Vec<&str> {
-    let (mut depth, mut previous) = (0, ' ');
+    let mut depth = 0;
+    let mut previous = ' ';
     let items = list.split(|c| {
         depth += i32::from("<([".contains(c)) - i32::from(">)]".contains(c) && !(previous == '-' && c == '>'));
         previous = c;

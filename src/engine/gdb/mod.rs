@@ -69,7 +69,8 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         if cfg!(target_arch = "x86_64") { "" } else { ", which needs x86-64 Linux" }
     );
     let (executable, arguments) = find_gdb(settings)?;
-    let (selector, init) = (Selector::new(&settings.population)?, Init::new(settings)?);
+    let selector = Selector::new(&settings.population)?;
+    let init = Init::new(settings)?;
     files::check_kernel(settings)?;
     let file = program(settings, &init).and_then(|path| map_file(&path).ok());
     ensure!(!file.is_some_and(|file| file.starts_with(b"#!")), "GDB cannot run a script; use engine = ptrace");

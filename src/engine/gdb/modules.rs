@@ -70,7 +70,8 @@ impl Modules {
         // MI lists the libraries, but not where the executable itself is loaded.
         let listing = mi.call("-interpreter-exec console \"info files\"")?.console;
         let address = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-        let (mut modules, mut main) = (Self::default(), "");
+        let mut modules = Self::default();
+        let mut main = "";
         for line in listing.lines().map(str::trim) {
             if let Some(path) = line.strip_prefix("Symbols from \"").and_then(|rest| rest.strip_suffix("\".")) {
                 main = path;

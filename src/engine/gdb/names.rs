@@ -20,7 +20,8 @@ pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysr
 /// Those of the program as it was `at_start`, of what it has become by `exec`, and of every library that it has loaded
 /// under this GDB, if only for a while.
 pub fn names(gdb: &mut Debugger, at_start: &Modules, population: &Population) -> Result<Names> {
-    let (at_end, needs_variables) = (Modules::new(&mut gdb.mi)?, population.site == Site::Variable);
+    let at_end = Modules::new(&mut gdb.mi)?;
+    let needs_variables = population.site == Site::Variable;
     let Some(main) = at_start.main() else {
         ensure!(
             !needs_variables && !Names::are_needed(population),
@@ -34,7 +35,8 @@ pub fn names(gdb: &mut Debugger, at_start: &Modules, population: &Population) ->
     }
     paths.sort_by_key(|path| (*path != main.path, path.clone()));
     paths.dedup();
-    let (mut parts, mut caveats) = (vec![], vec![]);
+    let mut parts = vec![];
+    let mut caveats = vec![];
     for path in &paths {
         let is_system_library = is_system_library(path)
             && ![at_start, &at_end].into_iter().filter_map(Modules::main).any(|main| main.path == *path);

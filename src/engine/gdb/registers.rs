@@ -10,7 +10,8 @@ pub type Described = (String, RegisterClass, usize);
 pub fn describe(mi: &mut Session) -> Result<Vec<Described>> {
     // MI has neither sizes nor groups. The columns are name, number, relative number, offset, size, type and groups.
     let table = mi.call("-interpreter-exec console \"maintenance print register-groups\"")?.console;
-    let (mut registers, mut is_past_pc) = (vec![], false);
+    let mut registers = vec![];
+    let mut is_past_pc = false;
     for line in table.lines() {
         let columns: Vec<_> = line.split_whitespace().collect();
         let [name, _, _, _, size, _, .., groups] = columns[..] else { continue };

@@ -269,10 +269,13 @@ impl<'a> Run<'a> {
         } else {
             self.gdb.mi.call("-exec-continue")?;
         }
-        let (mut pinged, mut same_core) = (Instant::now(), None);
-        let (mut idle_pings, mut last_progress) = (0, f64::NAN);
+        let mut pinged = Instant::now();
+        let mut same_core = None;
+        let mut idle_pings = 0;
+        let mut last_progress = f64::NAN;
         let stop = loop {
-            let (left, tick) = (self.time_to(goal), self.tick());
+            let left = self.time_to(goal);
+            let tick = self.tick();
             if (left < PRECISION && self.watch.can_be_interrupted()) || self.excess().is_some() {
                 break self.interrupt()?;
             }
@@ -330,7 +333,8 @@ impl<'a> Run<'a> {
     }
 
     fn excess(&self) -> Option<Ending> {
-        let (usage, clock) = (self.watch.usage, &self.watch.clock);
+        let usage = self.watch.usage;
+        let clock = &self.watch.clock;
         if self.is_overdue() || clock.disk_seconds > self.deadline + 60.0 {
             return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
         }

@@ -128,12 +128,16 @@ impl Listed<'_> {
         let Walk { frames: own, end } = self.space.walk(&thread, MAX_FRAMES);
         let mut listed: Vec<_> = self.frames.iter().map(|frame| frame.pc).collect();
         listed.dedup();
-        let (mut listed, mut agreed, mut has_table) = (&listed[..], 0, true);
+        let mut listed = &listed[..];
+        let mut agreed = 0;
+        let mut has_table = true;
         for place in own.chunk_by(|callee, caller| callee.pc == caller.pc) {
             // With a table, the only frames that GDB adds are those of tail calls.
             let at = listed.iter().position(|&pc| pc == place[0].pc).filter(|&at| at == 0 || has_table);
             let Some(at) = at else { break };
-            (listed, agreed, has_table) = (&listed[at + 1..], agreed + place.len(), place[0].has_table());
+            listed = &listed[at + 1..];
+            agreed = agreed + place.len();
+            has_table = place[0].has_table();
             // GDB would look for the callers' variables in registers that no longer hold them.
             if !has_table && place.iter().any(dwarf::Frame::has_moved_registers) {
                 break;
@@ -192,7 +196,8 @@ impl dwarf::Thread for Remote<'_> {
     }
 
     fn register(&self, number: u16) -> Option<Vec<u8>> {
-        let (id, name) = (self.id, REGISTERS.get(usize::from(number))?);
+        let id = self.id;
+        let name = REGISTERS.get(usize::from(number))?;
         let answer =
             self.ask(&format!("-data-evaluate-expression --thread {id} --frame 0 \"(unsigned long long)${name}\""))?;
         Some(answer.number("value")?.to_le_bytes().to_vec())

@@ -90,7 +90,8 @@ pub struct Evaluator<'a> {
 
 impl Evaluator<'_> {
     fn ask(&mut self, value: &Value, command: &str, text: &str) -> Result<Result<Reply, String>> {
-        let ((thread, frame), (verb, operands)) = (value.frame, command.split_once(' ').unwrap_or((command, "")));
+        let (thread, frame) = value.frame;
+        let (verb, operands) = command.split_once(' ').unwrap_or((command, ""));
         let line = format!("{verb} --thread {thread} --frame {frame} {operands} {}", quote(text));
         let reply = self.mi.attempt(&line)?;
         if reply.is_ok() || !RESERVED.split(' ').any(|word| text.contains(&name(word))) {
@@ -143,8 +144,10 @@ impl Evaluator<'_> {
         }
         let Ok(reply) = self.ask(value, "-var-create v *", &value.expression)? else { return Ok(empty) };
         self.mi.call("-var-delete v")?;
-        let (text, type_name) = (reply.fields.text("value").unwrap_or_default(), reply.fields.text("type"));
-        let (type_name, children) = (type_name.unwrap_or_default(), reply.fields.number("numchild").unwrap_or(0));
+        let text = reply.fields.text("value").unwrap_or_default();
+        let type_name = reply.fields.text("type");
+        let type_name = type_name.unwrap_or_default();
+        let children = reply.fields.number("numchild").unwrap_or(0);
         let (shape, parts) = if type_name.ends_with('&') && !type_name.starts_with('&') || type_name.contains("(&)") {
             self.pointer(&value.derive(format!("(&{})", value.expression)), Step::Implicit, true)?
         } else if text.starts_with('[') {
@@ -194,7 +197,8 @@ impl Evaluator<'_> {
                 },
             )
         };
-        let (first, last) = (bound("lbound")?, bound("ubound")?);
+        let first = bound("lbound")?;
+        let last = bound("ubound")?;
         Ok((first, last.saturating_sub(first).saturating_add(1).max(0).cast_unsigned()))
     }
 
@@ -336,7 +340,8 @@ impl Evaluator<'_> {
 
     /// The inner error says why the value does not have the bytes now.
     fn assign(&mut self, holder: &Value, bytes: &[u8]) -> Result<Result<(), String>> {
-        let (mut written, address) = (holder.clone(), self.number(holder, "&#")?);
+        let mut written = holder.clone();
+        let address = self.number(holder, "&#")?;
         let refusal = if let Some(shift) = holder.shift {
             self.evaluate(holder, &format!("# = # & ~(1ULL << {shift}) | {}ULL << {shift}", self.number_of(bytes)))?
                 .err()
@@ -380,6 +385,7 @@ fn word_size(length: usize) -> usize {
 /// place, so even a NaN in a vector register is read and written exactly.
 fn words(length: usize) -> impl Iterator<Item = (String, usize)> {
     let size = word_size(length);
-    let (unit, count) = (["char", "short", "int", "long long"][size.ilog2() as usize], length / size);
+    let unit = ["char", "short", "int", "long long"][size.ilog2() as usize];
+    let count = length / size;
     (0..count).map(move |index| (format!("((unsigned {unit}[{count}])#)[{index}]"), size))
 }

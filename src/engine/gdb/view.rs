@@ -103,7 +103,8 @@ impl<'a> View<'a> {
     }
 
     fn with_stack<T>(&mut self, thread: u32, look: impl FnOnce(&Listed, &mut Session) -> Result<T>) -> Result<T> {
-        let (frames, id) = (self.frames(thread)?, self.id(thread));
+        let frames = self.frames(thread)?;
+        let id = self.id(thread);
         let space = self.space.get_or_init(|| self.modules.space());
         look(&Listed { modules: &self.modules, space, id, frames: &frames }, self.gdb.mi)
     }
@@ -178,7 +179,8 @@ impl Stopped for View<'_> {
     }
 
     fn variables(&mut self, thread: u32, index: usize) -> Result<Vec<Variable<Value>>> {
-        let (frames, id) = (self.innermost_frames(thread, index + 1)?, self.id(thread));
+        let frames = self.innermost_frames(thread, index + 1)?;
+        let id = self.id(thread);
         let Some(frame) = frames.last() else { return Ok(vec![]) };
         let listed = self.gdb.mi.call(&format!("-stack-list-variables --thread {id} --frame {index} --no-values"))?;
         let locals = listed.fields.list("variables");
@@ -189,7 +191,8 @@ impl Stopped for View<'_> {
             level.iter().filter(|one| one.is_local).map(|one| if is_listed(one.name) { 1 } else { -1 }).sum::<i32>()
         };
         let declarations = levels.max_by_key(likeness).unwrap_or_default();
-        let (mut variables, mut seen) = (vec![], HashSet::new());
+        let mut variables = vec![];
+        let mut seen = HashSet::new();
         // Innermost first, so a name that comes again is shadowed.
         for local in locals {
             let Some(name) = local.text("name").filter(|name| seen.insert(*name)) else { continue };
@@ -206,10 +209,12 @@ impl Stopped for View<'_> {
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }
         for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {
-            let (value, key) = (Value::new((id, index), values::name(global.name)), (global.name, global.file));
+            let value = Value::new((id, index), values::name(global.name));
+            let key = (global.name, global.file);
             let exists = self.memory.globals.contains(&key) || self.gdb.exists(&value)?;
             self.memory.globals.extend(exists.then_some(key));
-            let (name, file) = (global.name.to_owned(), global.file.map(str::to_owned));
+            let name = global.name.to_owned();
+            let file = global.file.map(str::to_owned);
             variables.push(Variable { name, file, line: global.line, value: exists.then_some(value) });
         }
         Ok(variables)
@@ -242,7 +247,8 @@ impl Stopped for View<'_> {
         let is_in_call = self.gdb.number(&Value::new(frame, "$orig_rax".to_owned()), "# >= 0")? == Some(1);
         let is_kept = |(name, ..): &&Described| !is_in_call || name != "rax" && name != "rip";
         let register = |(name, class, size): &Described| {
-            let (value, bits) = (Value::new(frame, format!("${name}")), 8 * *size as u32);
+            let value = Value::new(frame, format!("${name}"));
+            let bits = 8 * *size as u32;
             self.inspected.insert(
                 (frame, value.expression.clone()),
                 Inspected::plain(Shape::Scalar { kind: Kind::Unsigned, bits }),

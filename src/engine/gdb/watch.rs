@@ -70,7 +70,9 @@ impl Local {
 
     /// It and its descendants, and all their threads.
     fn family(self) -> (Vec<Pid>, Vec<Pid>) {
-        let (mut processes, mut threads, mut visited) = (vec![self.pid], vec![], 0);
+        let mut processes = vec![self.pid];
+        let mut threads = vec![];
+        let mut visited = 0;
         while let Some(pid) = processes.get(visited) {
             for task in Process::new(pid.as_raw()).and_then(|process| process.tasks()).into_iter().flatten().flatten() {
                 threads.push(Pid::from_raw(task.tid));

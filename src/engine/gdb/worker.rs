@@ -69,7 +69,8 @@ impl<'a> GdbWorker<'a> {
         let mut gdb = kept.map_or_else(|| Debugger::new(engine, &self.files), Ok)?;
         let mut is_tidy = false;
         let result = Run::start(engine, &self.files, &mut gdb).and_then(|mut run| {
-            let (result, has_forked) = (body(&mut run, &mut self.memory)?, run.gdb.family.has_forked);
+            let result = body(&mut run, &mut self.memory)?;
+            let has_forked = run.gdb.family.has_forked;
             match run.end() {
                 // GDB trips over processes that have died unreported. They all go with it, so the result stands.
                 Err(error) if has_forked && error.is::<Lost>() => {}
@@ -112,7 +113,8 @@ impl<'a> GdbWorker<'a> {
 
     /// Against every name that a whole run shows. Gives the program's process, if it is on this machine.
     fn check_patterns(&mut self) -> Result<Option<Local>> {
-        let (engine, settings) = (self.engine, &self.engine.settings);
+        let engine = self.engine;
+        let settings = &self.engine.settings;
         self.with_run(|run, memory| {
             let mut view = View::new(run.gdb, run.watch.local, memory)?;
             let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
@@ -162,7 +164,8 @@ impl Worker for GdbWorker<'_> {
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
         let engine = self.engine;
-        let (settings, hits) = (&engine.settings, plan.baseline.hits);
+        let settings = &engine.settings;
+        let hits = plan.baseline.hits;
         ensure!(
             hits != Some(0),
             "an undisturbed run never reaches injectAt; check its spelling, and that the program is built with -g"
@@ -225,10 +228,12 @@ struct Draws<'a> {
 impl Draws<'_> {
     /// The ending and length of the run, once it has taken the fault. `None` if the next draw needs a new run.
     fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ended, f64)>> {
-        let (settings, plan) = (&self.engine.settings, self.plan);
+        let settings = &self.engine.settings;
+        let plan = self.plan;
         let is_rough = run.watch.local.is_none() && settings.max_wait_time.is_none();
         let deadline = plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 };
-        (run.deadline, run.limits) = (2.0 * deadline, Some(Limits::new(plan.baseline)));
+        run.deadline = 2.0 * deadline;
+        run.limits = Some(Limits::new(plan.baseline));
         for visit in 0.. {
             let (goal, mut rng) = self.next()?;
             if visit > 0 && run.has_passed(goal) {
@@ -275,8 +280,11 @@ impl Draws<'_> {
                 continue;
             };
             view.write(&choice.value, &choice.after)?;
-            let (time, hit) = (run.seconds(), plan.baseline.hits.map(|_| run.hits));
-            (self.trial.fault, self.trial.time, self.trial.hit) = (Some(choice.fault), Some(time), hit);
+            let time = run.seconds();
+            let hit = plan.baseline.hits.map(|_| run.hits);
+            self.trial.fault = Some(choice.fault);
+            self.trial.time = Some(time);
+            self.trial.hit = hit;
             // The hits that were counted have slowed the run so far by an amount that varies.
             run.deadline = deadline + hit.map_or(0.0, |_| time);
             return Ok(Some((run.finish(time)?, run.seconds())));
@@ -302,7 +310,8 @@ impl Draws<'_> {
 
     /// The next draw that is worth a visit. It counts once it is visited.
     fn next(&mut self) -> Result<(Goal, Rng)> {
-        let (plan, fixed_hit) = (self.plan, self.engine.settings.inject_hit);
+        let plan = self.plan;
+        let fixed_hit = self.engine.settings.inject_hit;
         let stream = Stream::new(plan.seed, plan.section, self.trial.iteration);
         while self.trial.draws < fixed_hit.map_or(MAX_DRAWS, |_| 1) {
             let (fraction, rng) = stream.draw(self.trial.draws);

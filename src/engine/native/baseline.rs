@@ -32,7 +32,8 @@ impl Job<'_> {
     pub(super) fn survey(&self) -> Result<(Measurement, Remains)> {
         let start = Instant::now();
         let Some((run, hits)) = self.survey_run()? else { return self.survey() };
-        let (clock, mut observed) = (run.clock.clone(), run.observed.clone());
+        let clock = run.clock.clone();
+        let mut observed = run.observed.clone();
         let (measurement, remains, workspace) = self.measure(run, start)?;
         let mut survey = self.engine.survey();
         // Asked once, the id is just a number. Asked twice, a copy would get two answers.
@@ -127,7 +128,9 @@ impl Job<'_> {
 
     /// Lets the run end.
     fn measure(&self, mut run: Execution, start: Instant) -> Result<(Measurement, Remains, Workspace)> {
-        let (ending, clock, observed) = (run.run_to_end()?, run.clock.clone(), run.observed.clone());
+        let ending = run.run_to_end()?;
+        let clock = run.clock.clone();
+        let observed = run.observed.clone();
         let (remains, workspace) = self.finish(run, ending)?;
         let measurement = Measurement {
             seconds: clock.seconds,

@@ -27,7 +27,8 @@ const CANNOT_RUN: [i32; 2] = [126, 127];
 impl Job<'_> {
     /// Gives the program, stopped before its first instruction.
     pub(super) fn start(&self, bounds: Bounds, filter: &Filter) -> Result<Execution> {
-        let (settings, launch) = (&self.engine.settings, &self.engine.launch);
+        let settings = &self.engine.settings;
+        let launch = &self.engine.launch;
         let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
         settings.absent_at_start().for_each(|file| workspace.hide(file));
         if let Some(script) = &settings.pre_exec_script {
@@ -64,14 +65,16 @@ impl Job<'_> {
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
-        let (own, options) = (&self.engine.environment, self.engine.sanitizers.options(Some(&self.engine.launch)));
+        let own = &self.engine.environment;
+        let options = self.engine.sanitizers.options(Some(&self.engine.launch));
         let kept = own.iter().filter(|(name, _)| options.iter().all(|(variable, _)| name != variable)).cloned();
         kept.chain(options.iter().map(|(variable, value)| (variable.into(), value.clone()))).collect()
     }
 
     /// Ends what is left of the run, and runs `posExecScript`.
     pub(super) fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
-        let (settings, bounds) = (&self.engine.settings, run.bounds);
+        let settings = &self.engine.settings;
+        let bounds = run.bounds;
         ensure_room(&self.scratch)?;
         let processes = run.take_processes()?;
         let mut workspace = run.into_workspace();
@@ -112,7 +115,8 @@ impl Job<'_> {
         let deadline = if bounds.limits.is_some() { self.engine.survey().script_deadline() } else { f64::INFINITY };
         let bounds_of_script = Bounds { deadline, limits: None, irregular: false };
         let mut run = Execution::begin(program.spawn()?, workspace, Role::Script, bounds_of_script, None)?;
-        let (ending, seconds) = (run.run_to_end()?, run.clock.seconds);
+        let ending = run.run_to_end()?;
+        let seconds = run.clock.seconds;
         let workspace = run.into_workspace();
         if bounds.limits.is_none() {
             let mut survey = self.engine.survey();

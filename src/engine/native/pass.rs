@@ -165,7 +165,8 @@ impl<'a> Pass<'a> {
     }
 
     fn run(mut self, batch: &mut [Wanted], done: Sink) -> Result<()> {
-        let (striker, stops) = (self.striker, self.plan_stops(batch));
+        let striker = self.striker;
+        let stops = self.plan_stops(batch);
         let mut control_at = (stops.len() >= FEWEST_STOPS_TO_CONTROL)
             .then(|| batch[0].stream.draw(u32::MAX).1.random_range(0..stops.len() * 2 / 3));
         for (index, &(goal, slot, draw)) in stops.iter().enumerate() {
@@ -176,7 +177,8 @@ impl<'a> Pass<'a> {
             let result = self.stop_at(goal, wanted, draw, control_at.take_if(|at| *at <= index).is_some());
             // A new leader makes the other stops. A new pass would lose this answer, and come to the same stop again.
             if result.is_err() {
-                (self.leader, self.has_ended) = (None, false);
+                self.leader = None;
+                self.has_ended = false;
             }
             let mut result = result.or_else(|error| failure(striker, wanted, error))?;
             if draw > wanted.spent {
@@ -195,8 +197,10 @@ impl<'a> Pass<'a> {
 
     /// A further pass costs a whole run, so an iteration whose draw is likely to miss makes its next ones too.
     fn plan_stops(&self, batch: &mut [Wanted]) -> Vec<(f64, usize, u32)> {
-        let (striker, schedule) = (self.striker, self.striker.plan.schedule);
-        let (horizon, length) = (schedule.horizon(MARGIN_IN_PASS), schedule.usual_length());
+        let striker = self.striker;
+        let schedule = self.striker.plan.schedule;
+        let horizon = schedule.horizon(MARGIN_IN_PASS);
+        let length = schedule.usual_length();
         let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
         let chance_to_miss = |goal: f64| {
             let late = if striker.counts_hits() { 0.0 } else { ((goal / length - 0.94) / 0.1).clamp(0.0, 1.0) };
@@ -206,7 +210,8 @@ impl<'a> Pass<'a> {
         let most_draws = ((room / batch.len() as f64) as usize).clamp(1, MOST_DRAWS_IN_PASS);
         let mut stops = vec![];
         for (slot, wanted) in batch.iter_mut().enumerate() {
-            let (mut risk, first) = (1.0, stops.len());
+            let mut risk = 1.0;
+            let first = stops.len();
             for draw in (wanted.spent..).take(most_draws) {
                 let goal = striker.goal(wanted.stream.draw(draw).0, horizon);
                 stops.push((goal, slot, draw));
@@ -245,7 +250,8 @@ impl<'a> Pass<'a> {
     }
 
     fn strike_here(&mut self, wanted: &Wanted, draw: u32) -> Result<Draw> {
-        let (striker, mut rng) = (self.striker, wanted.stream.draw(draw).1);
+        let striker = self.striker;
+        let mut rng = wanted.stream.draw(draw).1;
         // Choosing an operand runs an instruction, so it is done on the copy.
         let mut copy = if striker.can_choose_again() { None } else { self.copy_or_leader() };
         let Some(run) = copy.as_mut().or(self.leader.as_mut()) else { return Ok(Draw::Late) };

@@ -152,8 +152,8 @@ impl Striker<'_> {
             return Ok(trial);
         }
         run.remove_breakpoints()?;
-        let (tid, may_prove) =
-            (thread_of(&run, aimed)?, self.tactics.watch && run.observed.hazard.is_none() && trial.shortcut.is_none());
+        let tid = thread_of(&run, aimed)?;
+        let may_prove = self.tactics.watch && run.observed.hazard.is_none() && trial.shortcut.is_none();
         let twin = leader.filter(|_| may_prove).and_then(|leader| self.twin(leader, tid, aimed));
         let mut corrupted = proof::watchpoint(&aimed.target).filter(|_| may_prove);
         aimed.target.write(tid, &aimed.after)?;
@@ -171,7 +171,8 @@ impl Striker<'_> {
         self.release(&mut run)?;
         let ending = self.follow(&mut run, &mut trial, &mut watch)?;
 
-        let (seconds, is_whole) = (run.clock.seconds, ending.is_some());
+        let seconds = run.clock.seconds;
+        let is_whole = ending.is_some();
         let is_undisturbed = watch.as_ref().is_some_and(Watch::saw_no_read);
         trial.shortcut = trial.shortcut.or(is_undisturbed.then_some(Shortcut::NeverRead));
         if twin.is_some() && is_undisturbed {
@@ -249,7 +250,8 @@ impl Striker<'_> {
     pub fn control(&self, mut run: Execution) -> Result<Result<f64, FailedControl>> {
         run.remove_breakpoints()?;
         self.release(&mut run)?;
-        let (ending, seconds) = (run.run_to_end()?, run.clock.seconds);
+        let ending = run.run_to_end()?;
+        let seconds = run.clock.seconds;
         let (remains, _) = self.job.finish(run, ending)?;
         let verdict = self.plan.judge.verdict(&remains)?;
         Ok(if verdict.outcome == Outcome::Masked { Ok(seconds) } else { Err(FailedControl(Box::new(verdict))) })

@@ -115,7 +115,8 @@ impl Job<'_> {
         let Ok(costs) = costs else {
             return Ok((tactics, Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes }));
         };
-        (tactics.copy_seconds, tactics.checkpoints) = (costs.copy, true);
+        tactics.copy_seconds = costs.copy;
+        tactics.checkpoints = true;
         let batch = (((plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
         let rest = plan.baseline.wall_seconds - plan.schedule.start.midpoint(plan.schedule.end).min(length);
         Ok((tactics, Strategy { batch, seconds_each: rest.max(0.0) + costs.all, notes }))
@@ -146,9 +147,12 @@ impl Striker<'_> {
     fn probe(&self) -> Result<Option<Execution>> {
         let mut rng = Stream::new(self.plan.seed, self.plan.section, 0).draw(0).1;
         let finest = ((self.plan.schedule.end - self.plan.schedule.start) / SHORTEST_INTERVAL) as u32;
-        let (mut probes, mut count, mut out_of_sight) = (0, FIRST_PROBES, None);
+        let mut probes = 0;
+        let mut count = FIRST_PROBES;
+        let mut out_of_sight = None;
         while probes < PROBES {
-            let (mut run, offset) = (self.start()?, rng.random::<f64>());
+            let mut run = self.start()?;
+            let offset = rng.random::<f64>();
             let moments = self.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
             for goal in self.probe_goals(moments, offset) {
                 interrupt::check()?;
@@ -165,7 +169,8 @@ impl Striker<'_> {
                     break;
                 }
             }
-            (probes, count) = (probes + moments.max(FIRST_PROBES), PROBES);
+            probes = probes + moments.max(FIRST_PROBES);
+            count = PROBES;
         }
         if let Some(error) = out_of_sight {
             return Err(error);
@@ -205,7 +210,8 @@ impl Striker<'_> {
                 return Ok(Err(format!("its use of the clock cannot be tested: {why:#}")));
             }
         }
-        let (stop, before) = (leader.clock.seconds, busy_seconds(&leader));
+        let stop = leader.clock.seconds;
+        let before = busy_seconds(&leader);
         let copy = match self.copy(&mut leader) {
             Ok(copy) => copy,
             Err(why) => return Ok(Err(format!("the program cannot be copied: {why:#}"))),

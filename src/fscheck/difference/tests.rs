@@ -63,7 +63,8 @@ proptest! {
     #[test]
     fn each_check_is_listed_where_its_two_verdicts_put_it(verdicts in prop::array::uniform4((status(), status()))) {
         use Status::{Failed, Passed, Skipped};
-        let (here, baseline) = (attempt(verdicts.iter().map(|v| v.0)), attempt(verdicts.iter().map(|v| v.1)));
+        let here = attempt(verdicts.iter().map(|v| v.0));
+        let baseline = attempt(verdicts.iter().map(|v| v.1));
         let found = Difference::of(&[Pair { here, baseline: Some(baseline), ..failing(Suite::Pjdfstest, &[]) }]);
         for (name, verdict) in TESTS.into_iter().zip(verdicts) {
             let times = |list: &[Finding]| list.iter().flat_map(|f| &f.failures).filter(|f| f.check == name).count();

@@ -42,7 +42,8 @@ impl Stressor {
     }
 
     pub fn prepare(&self, command: &mut Command, stem: &Path, options: &Options) {
-        let (name, (workers, operations)) = (self.name, self.load(options));
+        let name = self.name;
+        let (workers, operations) = self.load(options);
         // Its own limit would end a slow run as if it had stopped short.
         let never = options.limit.as_secs() * 2 + 60;
         let words = format!("--{name} {workers} --{name}-ops {operations} --seed {} --timeout {never}", options.seed);
@@ -63,7 +64,8 @@ impl Stressor {
 }
 
 pub fn judge(lines: impl Iterator<Item = String>, metrics: &str, status: ExitStatus, planned: u64) -> Check {
-    let (mut failure, mut excuse) = (None, None);
+    let mut failure = None;
+    let mut excuse = None;
     for line in lines {
         // Lines read `stress-ng: LEVEL: [PID] MESSAGE`.
         let message = || line.split_once("] ").map_or(line.as_str(), |(_, message)| message).to_owned();

@@ -176,8 +176,10 @@ impl Journal {
 
     pub fn write(&mut self, id: Id, offset: u64, data: Vec<u8>, verb: &str) -> Result<()> {
         let Some(content) = self.live[id].content() else { return Ok(()) };
-        let (length, path) = (data.len() as u64, self.record.path(id));
-        let (changed, grows) = (content.changed_by(offset, &data), offset + length > content.size());
+        let length = data.len() as u64;
+        let path = self.record.path(id);
+        let changed = content.changed_by(offset, &data);
+        let grows = offset + length > content.size();
         let text = format!("{verb} {} at {offset} of {path}", counted(data.len(), "byte"));
         self.spend(length)?;
         self.change(id, Change::Write(Write { offset, data, changed, grows }), text)

@@ -99,7 +99,8 @@ impl Session {
 
     fn enter(&mut self, tid: Tid) -> Result<()> {
         let Some(registers) = unless_gone(tid.registers())? else { return Ok(()) };
-        let (number, arguments) = (registers.syscall(), registers.arguments());
+        let number = registers.syscall();
+        let arguments = registers.arguments();
         let is_trapped = self.traps.iter().any(|trap| trap.matches(number, arguments));
         let call = if is_trapped { calls::decode(tid, number, arguments) } else { Ok(None) };
         let flight = call.and_then(|call| call.map_or(Ok(None), |call| self.effects.begin(tid, call)));

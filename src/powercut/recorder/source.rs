@@ -57,7 +57,8 @@ fn has_users_lines(loaded: &Loaded) -> bool {
 
 fn line(frame: &Frame) -> Option<String> {
     let position = frame.position();
-    let ((file, line), function) = (position.source?, position.function?);
+    let (file, line) = position.source?;
+    let function = position.function?;
     let is_runtime = RUNTIME_FILES.iter().any(|prefix| file.starts_with(prefix))
         || RUNTIME_FUNCTIONS.iter().any(|prefix| function.starts_with(prefix));
     let name = Path::new(&file).file_name()?.display();

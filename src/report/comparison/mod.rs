@@ -59,7 +59,8 @@ struct Pair<'a> {
 impl<'a> Comparison<'a> {
     /// Each side comes with the path that the user gave for it. With no outcomes `asked`, it covers all failures.
     pub fn new(a: (&'a Results, &Path), b: (&'a Results, &Path), asked: &[Outcome]) -> Result<Self> {
-        let ((a, of_a), (b, of_b)) = (Side::all(a.0, a.1)?, Side::all(b.0, b.1)?);
+        let (a, of_a) = Side::all(a.0, a.1)?;
+        let (b, of_b) = Side::all(b.0, b.1)?;
         let notes = of_a.iter().map(|note| format!("A: {note}")).chain(of_b.iter().map(|note| format!("B: {note}")));
         let z = stats::joint_z(a.len());
         let pair = |(a, b): (Side<'a>, Side<'a>)| {

@@ -59,7 +59,8 @@ impl Comparison<'_> {
 }
 
 fn meaning(ratio: Estimate, verdict: Verdict) -> String {
-    let (low, high) = (figure(ratio.low), figure(ratio.high));
+    let low = figure(ratio.low);
+    let high = figure(ratio.high);
     let range = match (ratio.low > 0.0, ratio.high.is_finite()) {
         (true, true) => format!("{low} to {high}"),
         (true, false) => format!("at least {low}"),
@@ -78,8 +79,10 @@ impl Pair<'_> {
     fn to_json(&self, covers: &[Outcome]) -> Value {
         let side = |side: &Side| {
             let mut row = side.tally.to_json(&side.name, &side.tally);
-            (row["site"], row["model"]) = (json!(side.site()), json!(side.model()));
-            (row["run_seconds"], row["mean_bits"]) = (json!(side.run_time()), json!(side.mean_bits()));
+            row["site"] = json!(side.site());
+            row["model"] = json!(side.model());
+            row["run_seconds"] = json!(side.run_time());
+            row["mean_bits"] = json!(side.mean_bits());
             row["exposed_seconds"] = json!(side.exposure().map(|exposure| exposure.value));
             row
         };
@@ -90,7 +93,8 @@ impl Pair<'_> {
                 row["expected"] = json!(expected);
                 row
             };
-            let (verdict, ratio) = (self.verdict(outcomes).name(), self.ratio(outcomes));
+            let verdict = self.verdict(outcomes).name();
+            let ratio = self.ratio(outcomes);
             (name.to_owned(), json!({"verdict": verdict, "ratio": ratio, "a": of(&self.a, a), "b": of(&self.b, b)}))
         };
         json!({

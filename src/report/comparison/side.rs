@@ -72,7 +72,8 @@ impl<'a> Side<'a> {
             None => self.unweighted += 1,
             Some(bits) => {
                 self.bits[record.outcome as usize].add(bits);
-                (self.most_bits, self.all_bits) = (self.most_bits.max(bits), self.all_bits + bits);
+                self.most_bits = self.most_bits.max(bits);
+                self.all_bits = self.all_bits + bits;
             }
         }
     }
@@ -143,7 +144,8 @@ impl<'a> Side<'a> {
         let over = |sums: Sums, runs| sums.scaled_mean(runs, self.most_bits, exposure, z);
         // A fault may be why a run is `failed`, so the limits hold however those runs would have ended.
         let at_worst = failing.plus(Sums::of_equal(self.tally.count(Outcome::Failed), self.most_bits));
-        let (value, runs) = (over(failing, self.tally.injected()).value, self.tally.runs());
+        let value = over(failing, self.tally.injected()).value;
+        let runs = self.tally.runs();
         Some(Estimate { value, low: over(failing, runs).low, high: over(at_worst, runs).high.max(value) })
     }
 

@@ -52,11 +52,13 @@ pub fn what_to_protect(subject: &Subject, file: &str) -> Option<Markup> {
 }
 
 fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup> {
-    let (all, mut groups) = (subject.tally.failures(), subject.groups(by));
+    let all = subject.tally.failures();
+    let mut groups = subject.groups(by);
     groups.retain(|group| group.tally.failures() > 0);
     let unnamed = all - groups.iter().map(|group| group.tally.failures()).sum::<u64>();
     let bars = groups.iter().take(RANKED).map(|group| {
-        let (tally, share) = (&group.tally, stats::wilson(group.tally.failures(), all));
+        let tally = &group.tally;
+        let share = stats::wilson(group.tally.failures(), all);
         Bar {
             label: group.name.clone(),
             note: format!("{} · {} of {}", percent(share.value), count(tally.failures()), count(tally.injected())),
@@ -124,7 +126,8 @@ fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
             .iter()
             .filter_map(|g| if let [Key::Number(bit)] = g.keys[..] { Some((u64::from(bit), &g.tally)) } else { None })
     };
-    let (span, runs) = (bits().map(|(bit, _)| bit).max()? + 1, bits().map(|(_, tally)| tally.injected()).sum::<u64>());
+    let span = bits().map(|(bit, _)| bit).max()? + 1;
+    let runs = bits().map(|(_, tally)| tally.injected()).sum::<u64>();
     let width = span.div_ceil((runs / RUNS_A_COLUMN).clamp(8, 64)).next_power_of_two();
     let bins = (0..span.div_ceil(width)).map(|bin| {
         let inside = bits().filter(|(bit, _)| bit / width == bin);
@@ -142,7 +145,8 @@ fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
 
 fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
     const TITLE: &str = "SDC rate against tolerance";
-    let (sdcs, injected) = (subject.tally.count(Outcome::Sdc), subject.tally.injected());
+    let sdcs = subject.tally.count(Outcome::Sdc);
+    let injected = subject.tally.injected();
     let unforgivable = sdcs - subject.forgiven_from.iter().sum::<u64>();
     if unforgivable == sdcs {
         let why = "No SDC has a relative error of 1 or less on record. Errors are measured only where a campaign \

@@ -137,8 +137,8 @@ pub fn columns(bars: &[Bar], axis_title: &str) -> Chart {
     let (highest, steps) = axis(bars);
     let y = |rate: f64| format!("{:.1}", 8.0 + PLOT * (1.0 - rate / highest));
     let longest = bars.iter().map(|bar| bar.label.chars().count()).max().unwrap_or(1);
-    let (width, every) =
-        (1.0 / bars.len() as f64, (bars.len() * (7 * longest + 8)).div_ceil(NARROWEST).next_power_of_two());
+    let width = 1.0 / bars.len() as f64;
+    let every = (bars.len() * (7 * longest + 8)).div_ceil(NARROWEST).next_power_of_two();
     let body = html! {
         @for rate in (0..=steps).map(|step| highest * f64::from(step) / f64::from(steps)) {
             line x1="0" x2="100%" y1=(y(rate)) y2=(y(rate)) stroke="#e3e7ec" {}

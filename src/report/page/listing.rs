@@ -76,7 +76,9 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize, reader
     }
     let mut files: Vec<_> = files.into_iter().collect();
     files.sort_by_cached_key(|(_, lines)| Reverse(lines.values().map(Line::failures).sum::<u64>()));
-    let (mut listings, mut missing, mut rest) = (Vec::new(), Vec::new(), files.iter());
+    let mut listings = Vec::new();
+    let mut missing = Vec::new();
+    let mut rest = files.iter();
     let mut edited = Vec::new();
     while listings.len() < FILES
         && let Some((file, lines)) = rest.next()
@@ -123,7 +125,8 @@ fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) 
     worst.sort_by_key(|(_, line)| Reverse(line.failures()));
     worst.truncate(budget / (2 * CONTEXT as usize + 1));
     let near = worst.iter().flat_map(|&(number, _)| number.saturating_sub(CONTEXT)..=number.saturating_add(CONTEXT));
-    let (near, whole): (BTreeSet<u32>, _) = (near.collect(), text.lines().count() <= SHOWN_WHOLE.min(budget));
+    let near: BTreeSet<u32> = near.collect();
+    let whole = text.lines().count() <= SHOWN_WHOLE.min(budget);
     let most = lines.values().map(|line| line.executing.failures()).max().unwrap_or(0).max(1);
     let shown = (1..).zip(text.lines()).filter(|(number, _)| whole || near.contains(number));
     html! {

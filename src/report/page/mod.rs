@@ -38,7 +38,8 @@ pub struct Page {
 /// Without a `search`, the page shows no source.
 pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> {
     let study = Study::new(results)?;
-    let (subjects, mut readers) = (&study.subjects[..study.subjects.len().min(SUBJECTS)], results.readers()?);
+    let subjects = &study.subjects[..study.subjects.len().min(SUBJECTS)];
+    let mut readers = results.readers()?;
     let programs = subjects.iter().filter_map(|subject| subject.sections().next()).map(study::program_name);
     let programs = words::list(programs.map(|name| clipped(name, 60)));
     let title = if programs.is_empty() { "Fault injection report".into() } else { format!("Faults in {programs}") };

@@ -64,7 +64,8 @@ impl<'a> Study<'a> {
             let Experiment { section, design, setups, .. } = experiment;
             let site = setups.first().map(|(_, section)| section.settings.population.site);
             let subject = gathered.remove(&index).unwrap_or_else(|| Subject::new(site));
-            let (program, name) = (program_of(experiment), experiment.name());
+            let program = program_of(experiment);
+            let name = experiment.name();
             let row = match subject.model.map(Model::name) {
                 Some(model) if !section.ends_with(model) && !name.contains("faultModel") => format!("{name} ({model})"),
                 _ => name.clone(),

@@ -60,7 +60,8 @@ pub fn heading(subject: &Subject) -> String {
 
 pub fn finding(subject: &Subject) -> Markup {
     let tally = &subject.tally;
-    let (failure, sdc) = (tally.rate(&FAILURES), tally.rate(&[Outcome::Sdc]));
+    let failure = tally.rate(&FAILURES);
+    let sdc = tally.rate(&[Outcome::Sdc]);
     let title = html! { code { (clipped(&subject.title, 200)) } };
     let faults = html! {
         (count(tally.injected())) " " @if let Some(site) = subject.site { (site.name()) " " }
@@ -99,7 +100,9 @@ pub fn finding(subject: &Subject) -> Markup {
 /// The fewest targets that cause half of the failures, up to three.
 fn culprits(subject: &Subject) -> Markup {
     let by = if matches!(subject.site, Some(Site::Register | Site::Operand)) { By::Register } else { By::Variable };
-    let (all, mut covered, mut worst) = (subject.tally.failures(), 0, Vec::new());
+    let all = subject.tally.failures();
+    let mut covered = 0;
+    let mut worst = Vec::new();
     for group in subject.groups(by).into_iter().take(3) {
         if covered * 2 < all && group.tally.failures() > 0 {
             covered += group.tally.failures();

@@ -179,7 +179,8 @@ fn essential(section: &Section) -> Settings {
         }
         if section.program_sha256.is_some() {
             // A program may act on its name.
-            (launch.program, launch.look_first_in) = (launch.program.file_name().unwrap_or_default().into(), None);
+            launch.program = launch.program.file_name().unwrap_or_default().into();
+            launch.look_first_in = None;
         }
     }
     settings
@@ -203,7 +204,8 @@ fn portable(settings: Settings, folder: &str) -> Settings {
 
 fn relative(text: &str, folder: &str) -> String {
     let in_name = |c: char| c.is_alphanumeric() || "._-+~".contains(c);
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for (start, _) in text.match_indices(folder) {
         let end = start + folder.len();
         if !text[..start].ends_with(in_name) && !text[end..].starts_with(in_name) {

@@ -53,7 +53,8 @@ impl Experiment<'_> {
     /// All that a reader of its rates must know, from its stored doubts and caveats on.
     pub fn warnings(&self) -> Vec<String> {
         let Runs { counted, failed, unconfirmed, repeated } = self.runs;
-        let (tool, campaigns) = (self.design.tool, self.campaigns.len());
+        let tool = self.design.tool;
+        let campaigns = self.campaigns.len();
         let remedy = match tool {
             Tool::Folders => "name the folder that holds _records",
             _ => "--resume finishes the campaign",
@@ -78,7 +79,8 @@ impl Experiment<'_> {
                 )
             }),
         ];
-        let (start, mut seen) = (format!("section {}: ", self.section), HashSet::new());
+        let start = format!("section {}: ", self.section);
+        let mut seen = HashSet::new();
         let stored = self.setups.iter().flat_map(|(_, section)| section.warnings());
         let stored = stored.map(|warning| warning.replacen(&start, "", 1)).filter(|text| seen.insert(text.clone()));
         stored.chain(found.into_iter().flatten()).map(|text| format!("section {}: {text}", self.id())).collect()
@@ -108,7 +110,8 @@ impl<'a> Survey<'a> {
             if namesakes.len() > 1 {
                 let each =
                     namesakes.iter().map(|one| one.origin().map_or(one.id(), |at| format!("{}, {at}", one.id())));
-                let (section, each) = (&namesakes[0].section, each.collect::<Vec<_>>().join("; "));
+                let section = &namesakes[0].section;
+                let each = each.collect::<Vec<_>>().join("; ");
                 warnings.push(format!("section {section} names unlike experiments, which are kept apart: {each}"));
             }
             warnings.extend(namesakes.into_iter().flat_map(Experiment::warnings));
@@ -118,7 +121,8 @@ impl<'a> Survey<'a> {
 
     /// The index of the experiment that this section of a campaign belongs to.
     pub(super) fn add(&mut self, campaign: &str, section: &str, design: Design) -> usize {
-        let (experiments, namesakes) = (&mut self.experiments, self.by_section.entry(section.into()).or_default());
+        let experiments = &mut self.experiments;
+        let namesakes = self.by_section.entry(section.into()).or_default();
         let index = namesakes.iter().copied().find(|&index| experiments[index].design == design).unwrap_or_else(|| {
             let id = campaign.get(..8).unwrap_or(if campaign.is_empty() { "unknown" } else { campaign });
             // Shards that differ have one id.

@@ -68,7 +68,8 @@ fn walk(roots: &[Place], recorded: &HashSet<&str>, mut visit: impl FnMut(Folder)
         let mut pending = vec![root.path.clone()];
         while let Some(path) = &pending.pop() {
             let Some((outcome, section)) = filed_under(path) else { continue };
-            let (name, section) = (name(path), name(section));
+            let section = name(section);
+            let name = name(path);
             let Some(parts) = RUN.captures(&name) else {
                 pending.extend(subfolders(path, recorded).with_context(|| format!("cannot list {}", path.display()))?);
                 continue;
@@ -130,8 +131,10 @@ pub(super) fn each<'a>(
     visit: Visit<'_, 'a>,
     caveats: &mut Vec<String>,
 ) -> Result<Counts> {
-    let (mut seen, mut counts) = (HashSet::new(), Counts::new());
-    let (mut unread, mut unclear) = (Cases::default(), Cases::default());
+    let mut seen = HashSet::new();
+    let mut counts = Counts::new();
+    let mut unread = Cases::default();
+    let mut unclear = Cases::default();
     walk(roots, recorded, |Folder { path, campaign, section, outcome, name, stamp, iteration }| {
         let id = format!("{section}/{name}");
         // An unknown section has begun since the folders were first listed.
@@ -140,9 +143,11 @@ pub(super) fn each<'a>(
             return Ok(());
         }
         let mut run = Run { standing, ..Run::old_style(campaign, &section, outcome) };
-        (run.record.id, run.record.finished) = (id, time_of(stamp));
+        run.record.id = id;
+        run.record.finished = time_of(stamp);
         if iteration.is_none() {
-            (run.site, run.record.engine) = (Some(Site::Variable), "carol-fi".into());
+            run.site = Some(Site::Variable);
+            run.record.engine = "carol-fi".into();
         }
         match flip_log(path, campaign).and_then(|text| read_fault(&text, &mut run)) {
             Ok(None) => {}
@@ -159,10 +164,12 @@ pub(super) fn each<'a>(
 
 /// Those who can read every run's folder and log.
 pub(super) fn readers(roots: &[Place], recorded: &HashSet<&str>) -> Result<Readers> {
-    let (mut readers, mut last_parent) = (Readers::Everyone, PathBuf::new());
+    let mut readers = Readers::Everyone;
+    let mut last_parent = PathBuf::new();
     walk(roots, recorded, |Folder { path, campaign, .. }| {
         if let Some(parent) = path.parent().filter(|&parent| parent != last_parent) {
-            (readers, last_parent) = (readers.and(Readers::of(parent)), parent.into());
+            readers = readers.and(Readers::of(parent));
+            last_parent = parent.into();
         }
         let log = flip_log_path(path, campaign).map_or(Readers::Everyone, |log| Readers::of_mode(&log));
         readers = readers.and(Readers::of_mode(path)).and(log);
@@ -257,9 +264,12 @@ fn logged_settings(log: &str) -> Option<Settings> {
 /// Where CAROL-FI tried several times, the attempt that it called successful counts.
 /// Returns what is wrong with the first time that cannot be read.
 fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
-    let (mut problem, mut succeeded) = (None, false);
+    let mut problem = None;
+    let mut succeeded = false;
     let word = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty() && text != "None");
-    let (record, mut start, mut end) = (&mut run.record, None, None);
+    let record = &mut run.record;
+    let mut start = None;
+    let mut end = None;
     for (number, line) in lines(log) {
         let mut time =
             |text| logged_seconds(text).map_err(|error| problem.get_or_insert(format!("line {number}: {error}"))).ok();
@@ -268,7 +278,8 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
         } else if succeeded {
             continue;
         } else if let Some(seconds) = after(line, "Fault Injection Successful after") {
-            (record.time, succeeded) = (time(seconds), true);
+            record.time = time(seconds);
+            succeeded = true;
         } else if line.starts_with('#') && record.at_line.is_none() {
             let place = line.to_ascii_lowercase().rfind(" at ").and_then(|at| line[at + 4..].rsplit_once(':'));
             (record.at_file, record.at_line) = place.and_then(|(file, line)| word(file).zip(line.parse().ok())).unzip();
@@ -311,7 +322,8 @@ fn hex_digits(text: &str) -> Option<String> {
 
 /// The logs do not give the byte order; CAROL-FI's targets are little-endian.
 fn changed_bits(before: &str, after: &str) -> Option<Vec<u32>> {
-    let (before, after) = (hex::decode(before).ok()?, hex::decode(after).ok()?);
+    let before = hex::decode(before).ok()?;
+    let after = hex::decode(after).ok()?;
     let changes = before.iter().zip(&after).flat_map(|(old, new)| (0..8).map(move |bit| (old ^ new) >> bit & 1 == 1));
     (before.len() == after.len())
         .then(|| (0..).zip(changes).filter_map(|(bit, changed)| changed.then_some(bit)).collect())

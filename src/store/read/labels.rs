@@ -29,7 +29,8 @@ fn differences(designs: &[Vec<Aspect>]) -> Vec<Vec<String>> {
     let mut order: Vec<usize> = (0..designs[0].len()).collect();
     order.sort_by_key(|&at| designs[0][at].is_derived);
     for at in order {
-        let (mut values, mut longer) = (Vec::new(), words.clone());
+        let mut values = Vec::new();
+        let mut longer = words.clone();
         for (words, aspects) in longer.iter_mut().zip(designs) {
             let Aspect { name, value, shown, .. } = &aspects[at];
             let number = values.iter().position(|known| *known == value).unwrap_or_else(|| {

@@ -114,7 +114,8 @@ impl<'a> Run<'a> {
     }
 
     fn recorded(record: Record, source: &'a Source, section: &'a Section, standing: Standing) -> Self {
-        let (model, site) = (Some(record.model), Some(record.site));
+        let model = Some(record.model);
+        let site = Some(record.site);
         let window = Some((section.window_start, record.window_end.unwrap_or(section.window_end)));
         Self { record, origin: Some((source, section)), model, site, window, standing, experiment: 0 }
     }
@@ -197,7 +198,8 @@ impl Results {
             }
         }
         ensure!(!chosen.is_empty(), "no campaign's id starts with {id}; `carolfi stats --by campaign` lists them");
-        let (mut in_parts, mut in_places) = (BTreeMap::<Part, HashSet<String>>::new(), HashSet::new());
+        let mut in_parts = BTreeMap::<Part, HashSet<String>>::new();
+        let mut in_places = HashSet::new();
         for Experiment { section, setups, campaigns, .. } in chosen {
             in_places.extend(campaigns.iter().map(|campaign| (campaign.clone(), section.clone())));
             for (source, _) in setups {
@@ -317,7 +319,8 @@ impl<'a> Reading<'a> {
     fn pass(&mut self, visit: Visit<'_, 'a>) -> Result<bool> {
         let Self { results, survey, shards, in_folders } = self;
         survey.experiments.iter_mut().for_each(|experiment| experiment.runs = Default::default());
-        let (Pass { mut notes, counted_too_many }, recorded) = (shards.each(survey, visit)?, results.recorded());
+        let Pass { mut notes, counted_too_many } = shards.each(survey, visit)?;
+        let recorded = results.recorded();
         let counts = folders::each(&results.folders, &recorded, in_folders, survey, visit, &mut notes)?;
         summary::each(&results.summaries, &recorded, (in_folders.clone(), counts), survey, visit, &mut notes)?;
         survey.notes = notes;
@@ -334,7 +337,8 @@ pub fn split_id(path: &Path) -> Option<(&Path, &str)> {
 
 /// A whole text file, however it was saved.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
-    let (file, limit) = (fs::File::open(path)?, limit_mib << 20);
+    let file = fs::File::open(path)?;
+    let limit = limit_mib << 20;
     let size = file.metadata()?.len();
     let mut bytes = Vec::new();
     if size <= limit {

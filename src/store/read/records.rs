@@ -45,11 +45,14 @@ impl<'a> Shards<'a> {
             let latest_copy = Reverse((header.resumed.len(), doubts, progress));
             (starts[&header.campaign], &header.campaign, header.shard, latest_copy)
         });
-        let (mut first_shards, mut latest_copies) = (HashMap::new(), HashMap::new());
+        let mut first_shards = HashMap::new();
+        let mut latest_copies = HashMap::new();
         let mut samples_of = |source: &'a Source| {
-            let (header, mut samples) = (&source.header, Vec::new());
+            let header = &source.header;
+            let mut samples = Vec::new();
             for section in source.sections() {
-                let (name, mut design) = (&section.settings.section, Design::new(header, section));
+                let name = &section.settings.section;
+                let mut design = Design::new(header, section);
                 let (shard, first) =
                     first_shards.entry((&header.campaign, name)).or_insert_with(|| (header.shard, design.clone()));
                 if *shard != header.shard {
@@ -86,7 +89,8 @@ impl<'a> Shards<'a> {
                 let Some(sample) = indexes.get(&*record.section).map(|&index| &mut samples[index]) else {
                     return Ok(());
                 };
-                let (is_fair, experiment) = (sample.admits(record.iteration), sample.experiment);
+                let is_fair = sample.admits(record.iteration);
+                let experiment = sample.experiment;
                 if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {
                     return Ok(());
                 }
@@ -127,7 +131,10 @@ impl<'a> Shards<'a> {
 fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<(u64, Vec<String>)> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).with_context(unreadable)?);
-    let (mut line, mut damaged, mut first_damage, mut caveats) = (Vec::new(), 0_u64, None, Vec::new());
+    let mut line = Vec::new();
+    let mut damaged = 0_u64;
+    let mut first_damage = None;
+    let mut caveats = Vec::new();
     let mut is_torn = false;
     for number in 1_u64.. {
         line.clear();
@@ -165,7 +172,8 @@ fn shortfall(shards: &[(&Source, Vec<Sample>)]) -> Option<String> {
         }
     }
     let sections = held.keys().map(|(_, section)| section).collect::<BTreeSet<_>>().len() as u64;
-    let (found, planned) = (held.values().sum::<u64>(), header.iterations.saturating_mul(sections));
+    let found = held.values().sum::<u64>();
+    let planned = header.iterations.saturating_mul(sections);
     if found >= planned {
         return None;
     }

@@ -17,7 +17,8 @@ pub(super) struct Iterations(BTreeMap<u64, u64>);
 impl Iterations {
     /// Whether it is new.
     pub fn insert(&mut self, number: u64) -> bool {
-        let (word, bit) = (self.0.entry(number / 64).or_default(), 1 << (number % 64));
+        let word = self.0.entry(number / 64).or_default();
+        let bit = 1 << (number % 64);
         let is_new = *word & bit == 0;
         *word |= bit;
         is_new

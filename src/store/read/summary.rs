@@ -42,15 +42,21 @@ pub(super) fn each<'a>(
     caveats: &mut Vec<String>,
 ) -> Result<()> {
     // Entries have no identity, and several may be alike. So each counts as often as any one file holds it.
-    let (hasher, mut most) = (RandomState::new(), HashMap::<u64, u32>::new());
+    let hasher = RandomState::new();
+    let mut most = HashMap::<u64, u32>::new();
     for place @ Place { path, .. } in places {
         let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
-        let (mut time, mut campaign, mut strays, mut first_stray) = ("", "", 0_u64, None);
-        let (shard, mut here) = (shard_of(path), HashMap::<u64, u32>::new());
+        let mut time = "";
+        let mut campaign = "";
+        let mut strays = 0_u64;
+        let mut first_stray = None;
+        let shard = shard_of(path);
+        let mut here = HashMap::<u64, u32>::new();
         for (number, line) in lines(&text) {
             if let Some((section, outcome)) = verdict(line) {
                 let key = hasher.hash_one((&shard, time, campaign, section, outcome));
-                let (nth, most) = (here.entry(key).or_default(), most.entry(key).or_default());
+                let nth = here.entry(key).or_default();
+                let most = most.entry(key).or_default();
                 *nth += 1;
                 if *nth <= *most || recorded.contains(campaign) || !place.keeps(campaign, section) {
                     continue;
@@ -73,7 +79,8 @@ pub(super) fn each<'a>(
             } else if let Some(rest) = after(line, "FI-uniqueID") {
                 campaign = rest.trim_start_matches(['=', ' ']);
             } else {
-                (strays, first_stray) = (strays + 1, first_stray.or(Some(number)));
+                strays = strays + 1;
+                first_stray = first_stray.or(Some(number));
             }
         }
         ensure!(!here.is_empty(), "{} holds no runs; name a logs folder or a summary-carolfi.log", path.display());

@@ -28,8 +28,10 @@ pub fn relative_path(record: &Record, keep: KeepLogs) -> Result<Option<String>> 
         return Ok(None);
     }
     let finished = DateTime::parse_from_rfc3339(&record.finished)?;
-    let (day, time) = (finished.format("%Y_%m_%d"), finished.format("%H_%M_%S"));
-    let (section, outcome) = (layout::section_folder(&record.section), record.outcome.folder());
+    let day = finished.format("%Y_%m_%d");
+    let time = finished.format("%H_%M_%S");
+    let section = layout::section_folder(&record.section);
+    let outcome = record.outcome.folder();
     Ok(Some(format!("{section}/{outcome}/{day}/{}-{day}_{time}-{}", record.campaign, record.iteration)))
 }
 

@@ -137,7 +137,8 @@ impl Writer {
 
     /// Gives the path of the first.
     fn save_outputs(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
-        let (settings, outputs) = (&self.header.sections[section].settings, &trial.verdict.wrong_outputs);
+        let settings = &self.header.sections[section].settings;
+        let outputs = &trial.verdict.wrong_outputs;
         if trial.verdict.outcome != Outcome::Sdc {
             return Ok(None);
         }
@@ -189,7 +190,8 @@ fn cannot_write(path: &Path) -> String {
 
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
-    let (verdict, fault) = (trial.verdict.clone(), trial.fault.clone().unwrap_or_default());
+    let verdict = trial.verdict.clone();
+    let fault = trial.fault.clone().unwrap_or_default();
     let injected = trial.fault.is_some();
     let to_microseconds = |seconds: f64| (seconds * 1e6).round() / 1e6;
     Record {

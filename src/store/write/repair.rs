@@ -70,8 +70,11 @@ impl Writer {
         let file = File::options().read(true).write(true).open(&path).with_context(|| cannot_write(&path))?;
         let names = self.header.sections.iter().map(|section| section.settings.section.as_str());
         let sections: HashMap<&str, usize> = names.zip(0..).collect();
-        let (mut reader, mut line, mut offset) = (BufReader::new(&file), Vec::new(), 0);
-        let (mut runs, latest) = (HashSet::new(), self.latest());
+        let mut reader = BufReader::new(&file);
+        let mut line = Vec::new();
+        let mut offset = 0;
+        let mut runs = HashSet::new();
+        let latest = self.latest();
         let blank =
             |offset, length| file.write_all_at(&vec![b' '; length], offset).with_context(|| cannot_write(&path));
         while reader.read_until(b'\n', &mut line)? > 0 {

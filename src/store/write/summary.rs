@@ -97,7 +97,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("summary");
         let entry = |campaign: &str| format!("{OPENING}2026-01-02 03:04:05]\nFI-uniqueID={campaign}\nlud - Masked\n");
-        let (theirs, ours) = (entry("theirs") + "a note\n", entry("ours"));
+        let theirs = entry("theirs") + "a note\n";
+        let ours = entry("ours");
         for cut in (0..ours.len() - 1).step_by(4) {
             fs::write(&path, format!("{ours}{theirs}{}", &ours[..cut])).unwrap();
             restore(&path, "ours", &ours.repeat(2)).unwrap();

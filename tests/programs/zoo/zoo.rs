@@ -38,9 +38,13 @@ fn smooth(cells: &mut [f64], round: u32) {
 fn inspect() {
     let mut numbers = Vec::with_capacity(100);
     numbers.extend([7_i32, 8, 9]);
-    let (middle, text, word) = (&numbers[1..], String::from("hi"), "abc");
-    let (frame, point) = (Figure::Frame { width: 3, height: 4 }, Figure::Point);
-    let (some, none) = (Some(Box::new(6_u8)), None::<Box<u8>>);
+    let middle = &numbers[1..];
+    let text = String::from("hi");
+    let word = "abc";
+    let frame = Figure::Frame { width: 3, height: 4 };
+    let point = Figure::Point;
+    let some = Some(Box::new(6_u8));
+    let none = None::<Box<u8>>;
     let finished = numbers[3..].iter();
     let twice = 1_i8;
     let twice = twice * 2;

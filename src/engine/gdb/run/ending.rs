@@ -50,7 +50,8 @@ impl Run<'_> {
             self.note_death(process, signal)?;
         }
         let family = &mut self.gdb.family;
-        let (deaths, failed_exits) = (family.take_deaths(fault_seconds), std::mem::take(&mut family.failed_exits));
+        let deaths = family.take_deaths(fault_seconds);
+        let failed_exits = std::mem::take(&mut family.failed_exits);
         Ok(Ended { ending, processes: Processes { deaths, failed_exits, struck: None } })
     }
 

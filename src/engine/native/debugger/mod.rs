@@ -101,7 +101,9 @@ fn show(fault: &Fault, depth: usize) -> Vec<String> {
         text.clone()
             .filter(|text| text.chars().all(|c| c.is_alphanumeric() || "_.:[]*()->".contains(c)) && !is_call(text))
     };
-    let (function, address, mut commands) = (plain(&fault.function), plain(&fault.address), vec![]);
+    let function = plain(&fault.function);
+    let address = plain(&fault.address);
+    let mut commands = vec![];
     let Some(expression) = plain(&fault.expression) else {
         // GDB calls the low bytes of r8 to r15 `r8l` to `r15l`.
         let register = plain(&fault.register).map(|name| match name.strip_suffix('b') {

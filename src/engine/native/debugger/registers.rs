@@ -93,7 +93,9 @@ pub fn description() -> String {
 }
 
 pub fn read_all(tid: Tid) -> Result<Vec<u8>> {
-    let (general, xstate, mut all) = (slots(&mut tid.registers()?).map(|slot| *slot), tid.xstate()?, vec![]);
+    let general = slots(&mut tid.registers()?).map(|slot| *slot);
+    let xstate = tid.xstate()?;
+    let mut all = vec![];
     for register in ALL.iter() {
         let mut bytes = match &register.home {
             Home::General(index) => general[*index].to_le_bytes().to_vec(),

@@ -164,7 +164,8 @@ impl Server<'_> {
 
     /// Ours fire on reads too. For `watch`, GDB goes on by itself while the value stays the same.
     fn set_watchpoint(&mut self, (start, length): (u64, u64), is_set: bool) -> Result<()> {
-        let (end, mut points) = (start.saturating_add(length), self.watchpoints.clone());
+        let end = start.saturating_add(length);
+        let mut points = self.watchpoints.clone();
         for word in (start & !7..end).step_by(8).take(Watchpoint::SLOTS + 1) {
             let point = Watchpoint::covering(word.max(start), end.min(word.saturating_add(8))).context("too wide")?;
             match points.iter().position(|other| *other == point) {

@@ -54,7 +54,8 @@ impl Execution {
         }
         let mut lead = FIRST_LEAD;
         while self.ending.is_none() && seconds - self.clock.seconds > CLOSE_ENOUGH {
-            let (from, remaining) = (self.clock.seconds, seconds - self.clock.seconds);
+            let from = self.clock.seconds;
+            let remaining = seconds - self.clock.seconds;
             self.times_trapped_calls = remaining <= APPROACH;
             let (delay, overhead) = if remaining > APPROACH {
                 self.unpin();
@@ -91,7 +92,8 @@ impl Execution {
 
     /// Random delays spread such stops over the code after the call, whose moments they were.
     fn move_out_of_trapped_calls(&mut self, lead: f64) -> Result<()> {
-        let (mut span, furthest) = (lead + CLOSE_ENOUGH, self.clock.seconds + FURTHEST_MOVE);
+        let mut span = lead + CLOSE_ENOUGH;
+        let furthest = self.clock.seconds + FURTHEST_MOVE;
         for _ in 0..MOST_MOVES {
             if self.ending.is_some() || !self.has_surplus_stop() || self.clock.seconds > furthest {
                 break;
@@ -194,7 +196,8 @@ impl Execution {
 
 impl Pin {
     fn new(tracee: Tid) -> Option<Self> {
-        let (tracee_cores, own_cores) = (sched_getaffinity(tracee.pid()).ok()?, sched_getaffinity(THIS_THREAD).ok()?);
+        let tracee_cores = sched_getaffinity(tracee.pid()).ok()?;
+        let own_cores = sched_getaffinity(THIS_THREAD).ok()?;
         let mut core = CpuSet::new();
         core.set(clock::state(tracee.pid())?.1).ok()?;
         sched_setaffinity(tracee.pid(), &core).ok()?;

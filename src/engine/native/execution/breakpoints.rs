@@ -35,7 +35,8 @@ impl Execution {
 
     pub(super) fn set_breakpoints(&mut self, tid: Tid, loaded: &Loaded) -> Result<()> {
         let (Some(place), Some(process)) = (&self.place, self.tracer.process_of(tid)) else { return Ok(()) };
-        let (memory, patches) = (Memory::open(tid)?, &mut self.images.entry(process).or_default().patches);
+        let memory = Memory::open(tid)?;
+        let patches = &mut self.images.entry(process).or_default().patches;
         for address in loaded.breakpoints(place) {
             if let [original] = memory.read_some(address, 1)[..]
                 && original != TRAP_INSTRUCTION

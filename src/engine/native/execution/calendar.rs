@@ -41,7 +41,8 @@ pub fn send_clocks_to_kernel(tid: Tid) -> Result<()> {
 
 /// `after` is the code that follows each of the [`CLOCKS`]' calls.
 fn replace_clocks(tid: Tid, after: [&[u8]; 3]) -> Result<()> {
-    let ((base, image), memory) = (vdso(tid)?, Memory::open(tid)?);
+    let (base, image) = vdso(tid)?;
+    let memory = Memory::open(tid)?;
     for symbol in object::File::parse(&*image)?.dynamic_symbols() {
         if let Some(index) = CLOCKS.iter().position(|(name, _)| symbol.name() == Ok(name)) {
             // mov eax, call; syscall; …; ret

@@ -52,17 +52,23 @@ impl Execution {
             "it has reserved {} of unused memory, which each checkpoint would have to search",
             HumanBytes(unused)
         );
-        let (files, workspace) = (self.open_files()?, self.workspace.fork()?);
+        let files = self.open_files()?;
+        let workspace = self.workspace.fork()?;
 
         // A sibling rather than a child, which the program's own `wait` would see.
         let twin = self.borrow(root)?.clone_task(CLONE_PARENT | SIGCHLD, 0)?;
         self.was_forked = true;
         let mut copy = Self::new(Tracer::adopt(twin)?, workspace, self.role, self.bounds);
         copy.images.extend(self.images.get(&root.pid()).map(|image| (twin.pid(), image.clone())));
-        (copy.clock, copy.place, copy.hits) = (self.clock.clone(), self.place.clone(), self.hits);
-        (copy.transcript, copy.created, copy.stop_cost) = (self.transcript.clone(), self.created, self.stop_cost);
+        copy.clock = self.clock.clone();
+        copy.place = self.place.clone();
+        copy.hits = self.hits;
+        copy.transcript = self.transcript.clone();
+        copy.created = self.created;
+        copy.stop_cost = self.stop_cost;
         copy.is_sanitized = self.is_sanitized;
-        (copy.observed.execs, copy.observed.most_threads) = (self.observed.execs, self.observed.most_threads);
+        copy.observed.execs = self.observed.execs;
+        copy.observed.most_threads = self.observed.most_threads;
 
         let mut remote = copy.borrow(twin)?;
         remote.registers = root.registers()?;
@@ -87,7 +93,8 @@ impl Execution {
     fn copy_thread(&mut self, copy: &mut Self, original: Tid, new: Tid) -> Result<()> {
         let thread = self.threads.get(&original).context("the thread is gone")?;
         let mut remote = copy.borrow(new)?;
-        (remote.registers, remote.signal_mask) = (original.registers()?, ptrace::signal_mask(original.0)?);
+        remote.registers = original.registers()?;
+        remote.signal_mask = ptrace::signal_mask(original.0)?;
         if thread.waiting {
             remote.registers.repeat(thread.sleeps_in);
         }
@@ -135,7 +142,8 @@ impl Execution {
         let mut files = vec![];
         for entry in fs::read_dir(root.proc("fd"))? {
             let link = entry?.path();
-            let (metadata, path) = (fs::metadata(&link)?, fs::read_link(&link)?);
+            let metadata = fs::metadata(&link)?;
+            let path = fs::read_link(&link)?;
             if metadata.file_type().is_char_device() && major(metadata.rdev()) == MEMORY_DEVICES {
                 continue;
             }
@@ -193,8 +201,10 @@ impl Execution {
             return Ok(());
         }
         self.pin();
-        let (root, page) = (self.tracer.root(), procfs::page_size());
-        let (pagemap, remote) = (fs::File::open(root.proc("pagemap"))?, self.borrow(root)?);
+        let root = self.tracer.root();
+        let page = procfs::page_size();
+        let pagemap = fs::File::open(root.proc("pagemap"))?;
+        let remote = self.borrow(root)?;
         let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
         let mut spans: Vec<(u64, u64)> = vec![];
         for map in Process::new(root.0)?.maps()?.iter().filter(|map| map.perms.contains(writable)) {

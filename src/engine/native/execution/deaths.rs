@@ -18,7 +18,8 @@ const HARMLESS_BY_DEFAULT: [i32; 8] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGST
 impl Execution {
     pub fn note_fault(&mut self, tid: Tid) {
         let image = self.threads.get(&tid).and_then(|thread| self.images.get(&thread.process));
-        (self.fault_seconds, self.struck) = (self.clock.seconds, image.map(|image| image.program.clone()));
+        self.fault_seconds = self.clock.seconds;
+        self.struck = image.map(|image| image.program.clone());
     }
 
     /// At the signal's delivery.
@@ -33,7 +34,8 @@ impl Execution {
     pub(super) fn note_exit_status(&mut self, tid: Tid) -> Result<()> {
         let status = ptrace::getevent(tid.pid())? as i32;
         let Some(thread) = self.threads.get(&tid).filter(|_| WIFSIGNALED(status)) else { return Ok(()) };
-        let (process, signal) = (thread.process, WTERMSIG(status));
+        let process = thread.process;
+        let signal = WTERMSIG(status);
         let is_struck = thread.fatal_signal == Some(signal);
         self.note_death(process, signal);
         if is_struck && self.role == Role::Program {

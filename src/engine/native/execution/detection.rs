@@ -34,7 +34,8 @@ impl Execution {
     /// `modules` are all that the thread's process has now.
     pub(super) fn set_detection_traps(&mut self, tid: Tid, modules: &[Loaded]) -> Result<()> {
         let (Some(detector), Some(process)) = (&self.detector, self.tracer.process_of(tid)) else { return Ok(()) };
-        let (memory, mut traps) = (Memory::open(tid)?, Traps::new());
+        let memory = Memory::open(tid)?;
+        let mut traps = Traps::new();
         for loaded in modules {
             for entry in detector.entries(loaded.module, loaded.is_system_library).iter() {
                 let (address, Some(original)) = (entry.address.wrapping_add(loaded.bias), entry.first_byte) else {

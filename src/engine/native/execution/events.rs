@@ -54,11 +54,14 @@ impl Execution {
     }
 
     fn park(&mut self, tid: Tid) -> Result<()> {
-        let (amendment, registers) = (transfers::repair(tid)?, tid.registers()?);
+        let amendment = transfers::repair(tid)?;
+        let registers = tid.registers()?;
         let call = registers.syscall();
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.amendment = amendment.or(thread.amendment.take());
-            (thread.state, thread.in_syscall, thread.waiting) = (State::Parked, call >= 0, registers.is_waiting());
+            thread.state = State::Parked;
+            thread.in_syscall = call >= 0;
+            thread.waiting = registers.is_waiting();
             // A stop may also come between the two, in no call at all.
             if call >= 0 && call != SYS_restart_syscall {
                 thread.sleeps_in = call;

@@ -36,7 +36,8 @@ impl Execution {
     /// At a trapped call.
     pub(super) fn guard_clocks(&mut self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
         let Some(readings) = self.clock_readings else { return Ok(None) };
-        let (call, arguments) = (registers.syscall(), registers.arguments());
+        let call = registers.syscall();
+        let arguments = registers.arguments();
         self.threads.entry(tid).and_modify(|thread| thread.reads_clock = READINGS.contains(&call));
         let found = ABSOLUTE_TIMES.iter().find(|(trap, ..)| trap.matches(call, arguments));
         let Some(&(_, argument, before)) = found else { return Ok(None) };
@@ -53,13 +54,15 @@ impl Execution {
     /// At the exit from a call that has read a clock.
     #[allow(non_upper_case_globals, reason = "libc names the calls")]
     pub(super) fn advance_reading(&mut self, tid: Tid) -> Result<()> {
-        let (mut registers, memory) = (tid.registers()?, Memory::open(tid)?);
+        let mut registers = tid.registers()?;
+        let memory = Memory::open(tid)?;
         let Some(readings) = self.clock_readings.as_mut().filter(|_| registers.result() >= 0) else { return Ok(()) };
         *readings += 1;
         if *readings > MOST_READINGS {
             self.ending.get_or_insert(Ending::Hung("it reads its clocks too often".into()));
         }
-        let (seconds, [first, second, ..]) = ((*readings).min(MOST_SECONDS), registers.arguments());
+        let seconds = (*readings).min(MOST_SECONDS);
+        let [first, second, ..] = registers.arguments();
         let ticks = seconds * procfs::ticks_per_second();
         // Each answer starts with the seconds, or the ticks, that matter most.
         let (answer, gain, result_gain) = match registers.syscall() {

@@ -187,7 +187,8 @@ impl Execution {
     }
 
     fn note_mapping(&mut self, tid: Tid, [_, _, protection, flags, descriptor, _]: [u64; 6]) {
-        let (protection, flags) = (protection as i32, flags as i32);
+        let protection = protection as i32;
+        let flags = flags as i32;
         let file =
             fs::read_link(tid.proc(format!("fd/{}", descriptor as i32))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
         let is_constant = protection & PROT_WRITE == 0 && file.as_ref().is_some_and(|file| !self.workspace.holds(file));

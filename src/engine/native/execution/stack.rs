@@ -18,7 +18,8 @@ const CANARY_SEED: &[u8; 16] = b"\x9e\x37\x79\xb9\x7f\x4a\x7c\x15\xf3\x9c\xc0\x6
 
 /// Call it at the `exec` event. Gives the address at which the program's frames end.
 pub fn normalise(tid: Tid) -> Result<Option<u64>> {
-    let (mut registers, memory) = (tid.registers()?, Memory::open(tid)?);
+    let mut registers = tid.registers()?;
+    let memory = Memory::open(tid)?;
     if registers.cs != USER_CODE_64 {
         return Ok(None);
     }
@@ -52,7 +53,8 @@ fn relocate(pointer: u64, old: &[u8]) -> Option<(u64, Vec<u8>)> {
     let entries = words[auxiliary..].chunks(2).position(|entry| entry[0] == libc::AT_NULL)?;
     words.truncate(auxiliary + 2 * entries + 2);
 
-    let (first, last) = (*words.get(1)?, *words.get(count)?);
+    let first = *words.get(1)?;
+    let last = *words.get(count)?;
     let offset = |address: u64| address.checked_sub(pointer).map(|offset| offset as usize);
     let end = offset(last)? + memchr::memchr(0, old.get(offset(last)?..)?)? + 1;
     let strings = [CANARY_SEED, old.get(offset(first)?..end)?].concat();

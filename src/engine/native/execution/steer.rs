@@ -18,7 +18,8 @@ impl Execution {
     /// Replaces the signal of a thread that is stopped for one.
     pub fn set_pending_signal(&mut self, tid: Tid, signal: Option<i32>) {
         self.threads.entry(tid).and_modify(|thread| {
-            (thread.state, thread.fatal_signal) = (signal.map_or(State::Parked, State::Held), signal);
+            thread.state = signal.map_or(State::Parked, State::Held);
+            thread.fatal_signal = signal;
         });
     }
 

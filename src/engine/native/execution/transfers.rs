@@ -25,13 +25,15 @@ const FAIL_AFTER_STOPS: [i64; 12] = [
 /// For a thread that has just been parked. It goes back into the call, for what is left of it.
 pub fn repair(tid: Tid) -> nix::Result<Option<Amendment>> {
     let mut registers = tid.registers()?;
-    let (call, result) = (registers.syscall(), registers.result());
+    let call = registers.syscall();
+    let result = registers.result();
     if result == -i64::from(EINTR) && FAIL_AFTER_STOPS.contains(&call) {
         registers.repeat(call);
         tid.set_registers(registers)?;
     }
     let Some(moved) = u64::try_from(result).ok().filter(|moved| *moved > 0) else { return Ok(None) };
-    let (arguments, mut again) = (registers.arguments(), registers);
+    let arguments = registers.arguments();
+    let mut again = registers;
     again.repeat(call);
     let amendment =
         if let Some(buffer) = buffer_argument(tid, &registers).filter(|buffer| moved < arguments[buffer + 1]) {

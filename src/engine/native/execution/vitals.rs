@@ -130,11 +130,13 @@ impl Execution {
             return Ok(());
         }
         let may_go_on = self.clock.seconds < self.bounds.deadline + LONGEST_REPORT;
-        let (hung, deadline) = (self.ending.take(), std::mem::replace(&mut self.bounds.deadline, f64::INFINITY));
+        let hung = self.ending.take();
+        let deadline = std::mem::replace(&mut self.bounds.deadline, f64::INFINITY);
         if self.halt()?.is_none() && !(may_go_on && self.threads().any(|(tid, _)| is_reporting(tid))) {
             self.ending = hung;
         }
-        (self.bounds.deadline, self.vitals.excused) = (deadline, self.clock.seconds);
+        self.bounds.deadline = deadline;
+        self.vitals.excused = self.clock.seconds;
         self.restart_clock();
         Ok(())
     }
@@ -159,7 +161,8 @@ impl Execution {
         if self.bounds.is_baseline()
             && let Ok(process) = Process::new(tid.0)
         {
-            let (observed, peak) = (&mut self.observed, process.status().ok().and_then(|status| status.vmhwm));
+            let observed = &mut self.observed;
+            let peak = process.status().ok().and_then(|status| status.vmhwm);
             observed.peak_memory_bytes = observed.peak_memory_bytes.max(peak.unwrap_or(0) << 10);
             observed.written_bytes = observed.written_bytes.max(process.io().map_or(0, |io| io.wchar));
         }

@@ -86,8 +86,8 @@ impl Pair {
     fn compare(&mut self) -> Option<Likeness> {
         let mut apart = vec![];
         for &(address, size) in &self.written {
-            let (ours, theirs) =
-                (self.code.memory.read_some(address, size), self.leader_memory.read_some(address, size));
+            let ours = self.code.memory.read_some(address, size);
+            let theirs = self.leader_memory.read_some(address, size);
             apart.extend(
                 (address..).zip(ours.iter().zip(&theirs)).filter(|(_, (a, b))| a != b).map(|(address, _)| address),
             );
@@ -96,7 +96,8 @@ impl Pair {
             Some((first, last)) => Likeness::ApartIn(Watchpoint::covering(*first, last + 1)?),
             None => Likeness::Same,
         };
-        let (ours, theirs) = (self.copy.registers().ok()?, self.leader.registers().ok()?);
+        let ours = self.copy.registers().ok()?;
+        let theirs = self.leader.registers().ok()?;
         self.code.proves_dead(self.copy, &general_taints(&ours, &theirs)?)?;
         self.code.proves_dead(self.copy, &vector_taints(&self.copy.xstate().ok()?, &self.leader.xstate().ok()?)?)?;
         Some(likeness)

@@ -122,7 +122,8 @@ struct Point {
 
 impl Code {
     pub fn of(tid: Tid) -> Option<Self> {
-        let (memory, space) = (Memory::open(tid).ok()?, AddressSpace::of_process(tid.0, false).ok()?);
+        let memory = Memory::open(tid).ok()?;
+        let space = AddressSpace::of_process(tid.0, false).ok()?;
         Some(Self { memory, space, chunks: HashMap::new() })
     }
 
@@ -151,8 +152,10 @@ impl Code {
     }
 
     fn follow(&mut self, start: u64, taint: &Taint, caller: &dyn Fn(usize) -> Option<u64>) -> Option<Shortcut> {
-        let (mut open, mut seen) = (vec![Point { address: start, calls: vec![], returns: 0 }], HashSet::new());
-        let (mut factory, mut shortcut) = (InstructionInfoFactory::new(), Shortcut::NeverRead);
+        let mut open = vec![Point { address: start, calls: vec![], returns: 0 }];
+        let mut seen = HashSet::new();
+        let mut factory = InstructionInfoFactory::new();
+        let mut shortcut = Shortcut::NeverRead;
         while let Some(mut point) = open.pop() {
             if !seen.insert(point.clone()) {
                 continue;

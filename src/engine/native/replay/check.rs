@@ -55,8 +55,11 @@ pub fn stays_in_original(instruction: &Instruction, pc: u64) -> bool {
 }
 
 pub fn assemble(function: &Function, pc: u64, keys: &Keys, cells: Cells, address: u64) -> Result<Assembled> {
-    let ((first, required), mut block) = (keys.required.split_first().context("no key")?, Block::new(cells));
-    let (rest, miss, checked) = (block.label(), block.label(), block.label());
+    let (first, required) = keys.required.split_first().context("no key")?;
+    let mut block = Block::new(cells);
+    let rest = block.label();
+    let miss = block.label();
+    let checked = block.label();
     ensure!(function.instructions.iter().any(|instruction| instruction.ip() == pc), "its code cannot be decoded");
     for instruction in &function.instructions {
         block.place(TWIN_LABELS + instruction.ip());
@@ -128,7 +131,8 @@ impl Block {
     }
 
     fn copy(&mut self, function: &Function, mut instruction: Instruction, pc: u64) -> Result<()> {
-        let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
+        let next = instruction.next_ip();
+        let target = instruction.near_branch_target();
         if stays_in_original(&instruction, pc) {
             return self.jump(instruction.ip());
         }
@@ -179,7 +183,9 @@ impl Block {
 
     /// Leaves in ecx the hash that `Probe::sum` gives.
     fn sum(&mut self, first: u32, words: u32) -> Result<()> {
-        let (top, done, borrowed) = (self.label(), self.label(), [RAX, RDX].into_iter().zip(self.cells.others));
+        let top = self.label();
+        let done = self.label();
+        let borrowed = [RAX, RDX].into_iter().zip(self.cells.others);
         for (register, address) in borrowed.clone() {
             self.add(Instruction::with2(Code::Mov_rm64_r64, cell(address), register)?);
         }
@@ -216,7 +222,9 @@ impl Block {
             Key::Sum { first, words } => self.sum(first, words)?,
             Key::End(size) => {
                 self.restore_rcx()?;
-                (difference.base, difference.index, difference.scale) = (RDI, RCX, size);
+                difference.base = RDI;
+                difference.index = RCX;
+                difference.scale = size;
             }
         }
         self.add(Instruction::with2(Code::Lea_r32_m, ECX, difference)?);

@@ -76,7 +76,8 @@ fn writes(access: OpAccess) -> bool {
 
 /// The whole registers that the code writes, those likeliest to count first.
 pub fn written_registers(body: &[Instruction]) -> Vec<Register> {
-    let (mut factory, mut written) = (InstructionInfoFactory::new(), vec![]);
+    let mut factory = InstructionInfoFactory::new();
+    let mut written = vec![];
     for instruction in likeliest_counters(body).filter(|instruction| instruction.op0_kind() == OpKind::Register) {
         let register = instruction.op0_register().full_register();
         if !written.contains(&register) && writes(factory.info(instruction).op0_access()) {

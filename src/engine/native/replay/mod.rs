@@ -78,7 +78,8 @@ impl Native {
         recorded: &Recorded,
         then: impl FnOnce(Option<Stopped>) -> Result<T>,
     ) -> Result<T> {
-        let (job, mut tactics) = (Job { engine: self, scratch: scratch.to_owned() }, Tactics::default());
+        let job = Job { engine: self, scratch: scratch.to_owned() };
+        let mut tactics = Tactics::default();
         tactics.irregular = plan.baseline.threads > 1 || plan.baseline.cpu_seconds < 0.95 * plan.baseline.seconds;
         tactics.deadlocks = true;
         // A lone process has loaded its sanitizer by the time of the fault.
@@ -107,10 +108,12 @@ impl Recorded<'_> {
     }
 
     fn at_point<'a>(&self, striker: &'a Striker<'a>, point: &Point) -> Result<Stopped<'a>> {
-        let (before, after) = (hex::decode(&self.fault.before)?, hex::decode(&self.fault.after)?);
+        let before = hex::decode(&self.fault.before)?;
+        let after = hex::decode(&self.fault.after)?;
         let Found { mut run, tid, equals, has_rival, matching, compared } =
             Search { striker, point, before: &before }.find(self.time)?;
-        (run.clock.seconds, run.bounds.deadline) = (self.time, striker.plan.schedule.deadline);
+        run.clock.seconds = self.time;
+        run.bounds.deadline = striker.plan.schedule.deadline;
         let found = point.target.read(tid)?;
         let corrupted = match striker.job.engine.settings.population.model {
             Model::Zero | Model::Random => after,
@@ -125,7 +128,9 @@ impl Recorded<'_> {
             Some(equals) => Some(format!("{equals} passes look alike, and this is the nearest in time")),
             None => Some("too many passes look alike to weigh them all".into()),
         };
-        let (before, after, backtrace) = (hex::encode(&found), hex::encode(&corrupted), view::backtrace(tid)?);
+        let before = hex::encode(&found);
+        let after = hex::encode(&corrupted);
+        let backtrace = view::backtrace(tid)?;
         let fault = Fault { before, after, backtrace, ..self.fault.clone() };
         Ok(Stopped {
             striker,
@@ -166,7 +171,8 @@ impl Recorded<'_> {
     fn near_time<'a>(&self, striker: &'a Striker<'a>, why: &str) -> Result<Option<Stopped<'a>>> {
         let is_variable = striker.job.engine.settings.population.site == Site::Variable;
         for (attempt, spacing) in NEARBY_SPACINGS.into_iter().enumerate() {
-            let (mut run, spacing) = (striker.start()?, (spacing * striker.plan.baseline.seconds).max(50e-6));
+            let mut run = striker.start()?;
+            let spacing = (spacing * striker.plan.baseline.seconds).max(50e-6);
             let head_start = if attempt == 0 { 0.0 } else { spacing * f64::from(NEARBY_STOPS / 2) };
             let mut goal = (self.time - head_start).max(0.0);
             for _ in 0..NEARBY_STOPS {

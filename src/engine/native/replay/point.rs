@@ -84,8 +84,11 @@ impl Point {
     }
 
     fn take(run: &Execution, tid: Tid, target: &Target) -> Result<Self> {
-        let (probe, registers) = (Probe::new(run, tid)?, tid.registers()?);
-        let (space, memory, pc) = (AddressSpace::of_process(tid.0, false)?, &probe.memory, registers.rip);
+        let probe = Probe::new(run, tid)?;
+        let registers = tid.registers()?;
+        let space = AddressSpace::of_process(tid.0, false)?;
+        let memory = &probe.memory;
+        let pc = registers.rip;
         let frames = frames(&space, memory, &registers);
         let (addresses, inner) = telling_words(&frames, memory, &registers, probe.stack_top);
         let scope = frames.first().map_or(&[][..], |frame| frame.function.scope(pc));
@@ -120,7 +123,8 @@ impl Point {
 
     /// How many digests differ, and how many there are.
     pub fn differing_digests(&self, probe: &Probe, registers: &Registers) -> (usize, usize) {
-        let (recorded, found) = (hex::decode(&self.digests).unwrap_or_default(), probe.digests(registers));
+        let recorded = hex::decode(&self.digests).unwrap_or_default();
+        let found = probe.digests(registers);
         let same = recorded.chunks(2).zip(&found).filter(|(recorded, found)| recorded == found).count();
         (found.len() - same, found.len())
     }
@@ -154,7 +158,9 @@ fn frames(space: &AddressSpace, memory: &Memory, registers: &Registers) -> Vec<F
 
 /// Where the loops around each frame keep their counters, and how many of those places the innermost one stores to.
 fn telling_words(frames: &[Frame], memory: &Memory, registers: &Registers, stack_top: u64) -> (Vec<u64>, usize) {
-    let (mut words, mut inner, mut rbp) = (vec![], 0, registers.rbp);
+    let mut words = vec![];
+    let mut inner = 0;
+    let mut rbp = registers.rbp;
     // Where the frames so far have saved their callers' registers.
     let mut saved: Vec<(Register, u64)> = vec![];
     for (depth, Frame { pc, sp, function }) in frames.iter().enumerate() {

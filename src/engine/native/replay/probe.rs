@@ -75,7 +75,8 @@ impl Probe {
 
     /// Many small ones, since a timestamp or a random key spoils the digest that covers it.
     pub fn digests(&self, registers: &Registers) -> Vec<[u8; 2]> {
-        let (values, heap) = (general(registers), self.data.end);
+        let values = general(registers);
+        let heap = self.data.end;
         let stack = self.chunks(registers.rsp.saturating_sub(RED_ZONE)..self.stack_top, STACK_CHUNKS);
         let globals = self.chunks(self.data.clone(), DATA_CHUNKS);
         let first_objects: Vec<_> = self.own_data(heap, PAGE).chunks(PAGE as usize / 4).map(digest).collect();
@@ -89,7 +90,8 @@ impl Probe {
 
     /// Zeros for a page that the process has not written. Reading it would make it resident, and so a place for faults.
     fn own_data(&self, address: u64, length: u64) -> Vec<u8> {
-        let (mut entry, mut bytes) = ([0; 8], vec![0; length as usize]);
+        let mut entry = [0; 8];
+        let mut bytes = vec![0; length as usize];
         let _ = self
             .pagemap
             .as_ref()

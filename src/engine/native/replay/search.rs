@@ -89,7 +89,8 @@ impl Search<'_> {
 
         let mut has_rival = census.is_complete && census.times.len() == 1 && self.has_rival(sieve, &census)?;
 
-        let (mut passed, mut is_another) = (0, false);
+        let mut passed = 0;
+        let mut is_another = false;
         let (mut run, stopped) = self.scan(sieve, &mut |score, differing, _| {
             passed += usize::from(score <= census.score);
             is_another = differing.iter().any(|key| !census.differing.contains(key));
@@ -98,7 +99,9 @@ impl Search<'_> {
         let Some(tid) = stopped else { return Ok(None) };
         has_rival |= is_another;
         self.finish_approach(&mut run, tid)?;
-        let (probe, registers, keys) = (Probe::new(&run, tid)?, tid.registers()?, self.point.keys());
+        let probe = Probe::new(&run, tid)?;
+        let registers = tid.registers()?;
+        let keys = self.point.keys();
         let (digests_differing, digests) = self.point.differing_digests(&probe, &registers);
         let compared = keys.len() + digests;
         let matching = compared - probe.differing_keys(&keys, &registers)?.len() - digests_differing;
@@ -130,20 +133,25 @@ impl Search<'_> {
             } else if census.is_complete || (sieve.sums_stack && (census.score.0 == 0 || !sieve.skips_crowds)) {
                 return Ok((Sieve { tolerance: census.score.0, ..sieve }, census));
             } else if sieve.sums_stack {
-                (sieve.tolerance, sieve.skips_crowds) = (census.score.0, false);
+                sieve.tolerance = census.score.0;
+                sieve.skips_crowds = false;
             } else {
-                (sieve.tolerance, sieve.sums_stack) = (census.score.0 + self.point.sums.len(), true);
+                sieve.tolerance = census.score.0 + self.point.sums.len();
+                sieve.sums_stack = true;
             }
         }
     }
 
     fn census(&self, sieve: Sieve) -> Result<Census> {
-        let (mut census, mut traps) = (Census { score: (usize::MAX, 0), ..Census::default() }, 0);
+        let mut census = Census { score: (usize::MAX, 0), ..Census::default() };
+        let mut traps = 0;
         let most_traps = MOST_TRAPS[usize::from(sieve.sums_stack)];
         let (run, _) = self.scan(sieve, &mut |score, differing, seconds| {
             traps = if score.0 < census.score.0 { 1 } else { traps + 1 };
             if score < census.score {
-                (census.score, census.times, census.differing) = (score, vec![], differing);
+                census.score = score;
+                census.times = vec![];
+                census.differing = differing;
             }
             census.times.extend((score == census.score).then_some(seconds));
             let skips = sieve.skips_crowds && census.score.0 > 0 && traps >= CROWD;
@@ -192,15 +200,18 @@ impl Search<'_> {
     }
 
     fn keys(&self, function: &Function, probe: &Probe, sieve: Sieve) -> Keys {
-        let (point, register) = (self.point, |register: Register| Key::Register(register.number()));
-        let (mut all, mut required) = (point.keys(), vec![]);
+        let point = self.point;
+        let register = |register: Register| Key::Register(register.number());
+        let mut all = point.keys();
+        let mut required = vec![];
         let mut forget = |registers: [Register; 3]| all.retain(|(key, _)| !registers.map(register).contains(key));
         if let Some(call) = point.call {
             forget([Register::RAX, Register::RCX, Register::R11]);
             required.push((register(Register::RAX), call as u32));
         } else if let Some(size) = code::repeats(&code::instruction_at(point.pc, &probe.memory)) {
             forget([Register::RCX, Register::RSI, Register::RDI]);
-            let (start, count) = (point.regs[Register::RDI.number()], point.regs[Register::RCX.number()]);
+            let start = point.regs[Register::RDI.number()];
+            let count = point.regs[Register::RCX.number()];
             required.push((Key::End(size), start.wrapping_add(count.wrapping_mul(size))));
         }
         let mut wanted = vec![];
@@ -277,7 +288,8 @@ impl Search<'_> {
         if self.point.call.is_some() {
             return run.enter_syscall(tid);
         }
-        let (instruction, start) = (code::instruction_at(self.point.pc, &Memory::open(tid)?), tid.registers()?);
+        let instruction = code::instruction_at(self.point.pc, &Memory::open(tid)?);
+        let start = tid.registers()?;
         let left = u64::from(self.point.regs[Register::RCX.number()]);
         if code::repeats(&instruction).is_some() && start.rcx > left {
             tid.set_registers(libc::user_regs_struct { rcx: start.rcx - left, ..start })?;

@@ -45,12 +45,14 @@ pub struct Twin<'a> {
 impl<'a> Twin<'a> {
     /// The thread is parked at `pc`, and goes on in the twin.
     pub fn install(run: &mut Execution, tid: Tid, function: &'a Function, pc: u64, keys: &Keys) -> Result<Self> {
-        let (start, length) = (function.range.start, function.bytes.len() as u64);
+        let start = function.range.start;
+        let length = function.bytes.len() as u64;
         let displacement = if start > u64::from(u32::MAX) { DOWNWARDS } else { UPWARDS };
         let base = start.wrapping_add_signed(displacement.into()) & !(PAGE - 1);
         // Stores near running code are slow, so the cells have a page to themselves.
         let cells = base + (length + 2 * PAGE).next_multiple_of(PAGE);
-        let (code, cells) = (cells + PAGE, Cells::at(cells));
+        let code = cells + PAGE;
+        let cells = Cells::at(cells);
         let mapping = [base, code - base + GROWTH * length + 2 * PAGE];
         let assembled = check::assemble(function, pc, keys, cells, code)?;
 
@@ -59,7 +61,9 @@ impl<'a> Twin<'a> {
         run.call(tid, libc::SYS_mmap, &[base, mapping[1], protection as u64, flags as u64, u64::MAX])?;
         let memory = Memory::open(tid)?;
         memory.write(code, &assembled.bytes)?;
-        let (addresses, trap, landings) = (assembled.addresses, assembled.trap, BTreeSet::new());
+        let addresses = assembled.addresses;
+        let trap = assembled.trap;
+        let landings = BTreeSet::new();
         let twin = Self { function, tid, memory, pc, displacement, mapping, cells, addresses, landings, trap };
         twin.divert()?;
         twin.enter(pc)?;
@@ -92,7 +96,8 @@ impl<'a> Twin<'a> {
     fn divert(&self) -> Result<()> {
         let Function { range, bytes, instructions } = self.function;
         let offset = |address: u64| (address - range.start) as usize;
-        let (mut image, mut taken) = (vec![TRAP; bytes.len()], vec![false; bytes.len()]);
+        let mut image = vec![TRAP; bytes.len()];
+        let mut taken = vec![false; bytes.len()];
         for call in instructions.iter().filter(|instruction| check::stays_in_original(instruction, self.pc)) {
             let span = offset(call.ip())..offset(call.next_ip());
             image[span.clone()].copy_from_slice(&bytes[span.clone()]);

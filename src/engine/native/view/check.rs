@@ -16,7 +16,8 @@ use crate::{
 
 /// `modules` are those that the baseline's processes loaded. Returns caveats, to be stored with the results.
 pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<String>> {
-    let (selector, site) = (Selector::new(population)?, population.site);
+    let selector = Selector::new(population)?;
+    let site = population.site;
     let parts = modules.iter().map(|loaded| Part {
         path: &loaded.path,
         module: loaded.module,

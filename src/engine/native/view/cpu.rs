@@ -189,7 +189,8 @@ mod tests {
     fn a_zmm_register_is_spread_over_three_components() {
         let bytes: Vec<u8> = (1..=64).collect();
         for offsets in LAYOUTS {
-            let (layout, mut xstate) = (Layout(offsets), initial_state(0xe7));
+            let layout = Layout(offsets);
+            let mut xstate = initial_state(0xe7);
             layout.write(Register::Vector(3), &mut xstate, &bytes);
             assert_eq!(xstate[160 + 48..][..16], bytes[..16]);
             assert_eq!(xstate[576 + 48..][..16], bytes[16..32]);

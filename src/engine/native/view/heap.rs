@@ -59,15 +59,19 @@ impl<'a> Heap<'a> {
 }
 
 fn walk(pages: &Pages, map: &MemoryMap, most: usize) -> Vec<Range<u64>> {
-    let (mut header, mut foreign, mut blocks) = (map.address.0, 0, vec![]);
+    let mut header = map.address.0;
+    let mut foreign = 0;
+    let mut blocks = vec![];
     for _ in 0..most {
         match block_at(pages, map, header + HEADER) {
             Some((block, in_use)) => {
-                (header, foreign) = (block.end / HEADER * HEADER, 0);
+                header = block.end / HEADER * HEADER;
+                foreign = 0;
                 blocks.extend(in_use.then_some(block));
             }
             None if map.pathname == MMapPath::Anonymous && foreign < MOST_FOREIGN_PAGES => {
-                (header, foreign) = ((header / PAGE + 1) * PAGE, foreign + 1);
+                header = (header / PAGE + 1) * PAGE;
+                foreign = foreign + 1;
             }
             None => break,
         }

@@ -141,7 +141,8 @@ impl<'a> Search<'a> {
         path: &mut Vec<Step>,
         found: &mut Vec<Claim>,
     ) -> bool {
-        let (mut address, depth) = (bytes.start, path.len());
+        let mut address = bytes.start;
+        let depth = path.len();
         while let Some((step, element)) = element_at(seen, holder, bytes, address)
             && let Some(end) =
                 element.memory(&seen.live).map(|own| own.end).filter(|&end| end > address && end <= bytes.end)
@@ -205,7 +206,8 @@ fn share_blocks(mut claims: Vec<Claim>) -> Vec<(bool, Claim)> {
         let block = &group[0].bytes;
         let in_middle = group[0].target.is_some_and(|target| target != block.start);
         let cuts: Vec<_> = group[1..].iter().map(|claim| claim.target.unwrap_or(block.start)).collect();
-        let (starts, ends) = ([block.start].into_iter().chain(cuts.clone()), cuts.into_iter().chain([block.end]));
+        let starts = [block.start].into_iter().chain(cuts.clone());
+        let ends = cuts.into_iter().chain([block.end]);
         let parts = group.iter().zip(starts.zip(ends));
         shared.extend(parts.map(|(claim, (start, end))| (in_middle, Claim { bytes: start..end, ..claim.clone() })));
     }

@@ -78,10 +78,12 @@ impl Image {
 pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
     let process = &*first.process;
     let maps = process.maps()?;
-    let (writable, resident) = (process.writable()?, process.resident()?);
+    let writable = process.writable()?;
+    let resident = process.resident()?;
     let mut spans = vec![];
     let mut add = |seen: &Seen, bytes: Range<u64>| {
-        let (process, thread) = (process.id(), seen.thread.number);
+        let process = process.id();
+        let thread = seen.thread.number;
         spans.extend(overlaps(bytes, &writable).map(|bytes| Span { process, bytes, thread }));
     };
 

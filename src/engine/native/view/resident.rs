@@ -32,7 +32,8 @@ impl Process {
         if let Some(resident) = self.resident.get() {
             return Ok(resident);
         }
-        let (maps, writable) = (self.maps()?, self.writable()?);
+        let maps = self.maps()?;
+        let writable = self.writable()?;
         let file = File::open(self.tid.proc("pagemap")).context("cannot open /proc/PID/pagemap")?;
         let mut resident = vec![];
         for bytes in &writable {
@@ -93,8 +94,10 @@ mod tests {
         // Far enough apart for huge pages to leave gaps.
         const STEP: u64 = 8 << 20;
         let mut memory = memmap2::MmapMut::map_anon(4 * STEP as usize).unwrap();
-        (memory[STEP as usize], memory[3 * STEP as usize]) = (1, 1);
-        let (start, file) = (memory.as_ptr().addr() as u64, File::open("/proc/self/pagemap").unwrap());
+        memory[STEP as usize] = 1;
+        memory[3 * STEP as usize] = 1;
+        let start = memory.as_ptr().addr() as u64;
+        let file = File::open("/proc/self/pagemap").unwrap();
         let read = by_entries(&file, start..start + 4 * STEP).unwrap();
         let is_found = |step| read.iter().any(|run| run.contains(&(start + step * STEP)));
         assert_eq!([1, 2, 3].map(is_found), [true, false, true]);

@@ -16,7 +16,8 @@ const LONGEST_OTHER_STACK: u64 = 8 << 20;
 
 /// The memory of the stack that the thread began on, and the mapping that it lies in.
 pub fn own_stack(seen: &Seen) -> Result<Option<(&MemoryMap, Range<u64>)>> {
-    let (maps, registers) = (seen.process.maps()?, &seen.live.registers);
+    let maps = seen.process.maps()?;
+    let registers = &seen.live.registers;
     // The C library puts a thread's record, which the thread pointer points at, above its stack.
     let below_record = mapping_at(maps, registers.fs_base).map(|map| (map, map.address.0..registers.fs_base));
     let is_there = |pointer| below_record.as_ref().is_some_and(|(_, bytes)| bytes.contains(&pointer));
@@ -70,7 +71,8 @@ pub fn unseen_calls(seen: &Seen) -> Result<Option<Unseen>> {
     let Some(last) = walk.frames.last().filter(|_| matches!(walk.end, End::Stuck | End::Limit)) else {
         return Ok(None);
     };
-    let (thread, from) = (seen.thread.number, last.stack_pointer);
+    let thread = seen.thread.number;
+    let from = last.stack_pointer;
     let end = match own_stack(seen)?.filter(|(_, own)| own.contains(&from)) {
         Some((_, own)) => own.end,
         None => {
@@ -90,7 +92,8 @@ pub fn unseen_variables(seen: &Seen, all: &[&Seen]) -> Result<Option<Unseen>> {
     let space = &seen.process.space;
     let mut unnamed = seen.frames().iter().filter(|frame| !frame.has_table());
     if let Some(path) = unnamed.find_map(|frame| space.unreadable_library(&seen.live, frame.pc)) {
-        let (cause, remedy) = (format!("cannot read {}", path.display()), "keep that file while the program runs");
+        let cause = format!("cannot read {}", path.display());
+        let remedy = "keep that file while the program runs";
         return Ok(Some(Unseen { cause, remedy: Some(remedy.to_owned()), suspects: None }));
     }
     let calls = unseen_calls(seen)?;

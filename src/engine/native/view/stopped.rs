@@ -62,7 +62,8 @@ impl Stopped for View<'_> {
 
     fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
         let seen = self.seen(thread)?;
-        let (space, pc) = (&seen.process.space, seen.live.registers.rip);
+        let space = &seen.process.space;
+        let pc = seen.live.registers.rip;
         Ok(if most == 1 {
             vec![site_frame(pc, space.position(pc))]
         } else {
@@ -92,7 +93,8 @@ impl Stopped for View<'_> {
     }
 
     fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {
-        let (seen, target) = (self.seen(value.thread)?, value.target());
+        let seen = self.seen(value.thread)?;
+        let target = value.target();
         for piece in &target.pieces {
             // Not even a debugger can write to a shared mapping that is read-only.
             if let Home::Memory(address) = piece.home
@@ -149,7 +151,8 @@ impl Stopped for View<'_> {
             return Ok(false);
         }
         seen.process.pages.forget();
-        (seen.live, seen.walk) = (Live::new(seen.thread.tid, seen.process.pages.clone())?, OnceCell::new());
+        seen.live = Live::new(seen.thread.tid, seen.process.pages.clone())?;
+        seen.walk = OnceCell::new();
         Ok(true)
     }
 
