@@ -221,7 +221,7 @@ mod tests {
                 misses += 1;
                 continue;
             }
-            hits = hits + 1;
+            hits += 1;
             ceiling = ceiling.max(bits);
             if rng.random::<f64>() * bits < critical {
                 failures.add(bits);

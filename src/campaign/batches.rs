@@ -29,8 +29,8 @@ impl Batches {
 
     pub fn next(&mut self) -> Option<Vec<u64>> {
         let size = (self.left > 0).then(|| self.left.div_ceil(self.batches_left))?;
-        self.left = self.left - size;
-        self.batches_left = self.batches_left - 1;
+        self.left -= size;
+        self.batches_left -= 1;
         let batch: Vec<_> = self.iterations.by_ref().take(size as usize).collect();
         self.open.insert(*batch.first()?);
         self.dealt_until = *batch.last()?;

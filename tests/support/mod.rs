@@ -2,6 +2,12 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 mod background;
+pub mod dwarf;
+pub mod fscheck;
+pub mod gdb;
+pub mod made_up;
+pub mod stats;
+pub mod study;
 
 use std::{
     fs,

@@ -136,7 +136,7 @@ impl Listed<'_> {
             let at = listed.iter().position(|&pc| pc == place[0].pc).filter(|&at| at == 0 || has_table);
             let Some(at) = at else { break };
             listed = &listed[at + 1..];
-            agreed = agreed + place.len();
+            agreed += place.len();
             has_table = place[0].has_table();
             // GDB would look for the callers' variables in registers that no longer hold them.
             if !has_table && place.iter().any(dwarf::Frame::has_moved_registers) {

@@ -169,7 +169,7 @@ impl Striker<'_> {
                     break;
                 }
             }
-            probes = probes + moments.max(FIRST_PROBES);
+            probes += moments.max(FIRST_PROBES);
             count = PROBES;
         }
         if let Some(error) = out_of_sight {

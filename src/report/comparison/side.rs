@@ -73,7 +73,7 @@ impl<'a> Side<'a> {
             Some(bits) => {
                 self.bits[record.outcome as usize].add(bits);
                 self.most_bits = self.most_bits.max(bits);
-                self.all_bits = self.all_bits + bits;
+                self.all_bits += bits;
             }
         }
     }

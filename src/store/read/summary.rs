@@ -79,7 +79,7 @@ pub(super) fn each<'a>(
             } else if let Some(rest) = after(line, "FI-uniqueID") {
                 campaign = rest.trim_start_matches(['=', ' ']);
             } else {
-                strays = strays + 1;
+                strays += 1;
                 first_stray = first_stray.or(Some(number));
             }
         }

@@ -71,7 +71,7 @@ fn walk(pages: &Pages, map: &MemoryMap, most: usize) -> Vec<Range<u64>> {
             }
             None if map.pathname == MMapPath::Anonymous && foreign < MOST_FOREIGN_PAGES => {
                 header = (header / PAGE + 1) * PAGE;
-                foreign = foreign + 1;
+                foreign += 1;
             }
             None => break,
         }

@@ -1,0 +1,4 @@
+//! `carolfi compare`.
+
+mod real;
+mod verdicts;

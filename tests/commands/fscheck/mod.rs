@@ -1,0 +1,4 @@
+//! `carolfi fscheck`.
+
+mod folders;
+mod mounts;

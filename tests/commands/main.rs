@@ -1,0 +1,14 @@
+//! The commands, end to end: one module for each.
+
+mod compare;
+mod fscheck;
+mod manual;
+mod powercut;
+mod replay;
+mod report;
+mod run;
+mod runs;
+mod stats;
+mod submit;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,4 @@
+//! `carolfi powercut`.
+
+mod programs;
+mod real_disk;

@@ -1,0 +1,272 @@
+//! `carolfi powercut` on real programs. The writers in Python are in `python/tests`.
+
+use std::{collections::BTreeSet, fs, process::Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{CAROLFI, Lab, Ran, project, wait_until};
+
+const FILES: &str = "echo old > f; echo new > source; mkdir a b";
+const NEW_ONCE_PROMISED: &str = r#"if read -r promise; then read -r text < f && [ "$text" = new ]; fi"#;
+
+fn arguments(options: &str, setup: &str, check: &str, workload: &str) -> String {
+    let setup = shell_words::quote(setup);
+    let check = shell_words::quote(check);
+    format!("powercut --out . {options} --setup {setup} --check {check} -- {workload}")
+}
+
+fn powercut(lab: &Lab, options: &str, setup: &str, check: &str, workload: &str) -> Ran {
+    lab.carolfi(&arguments(options, setup, check, workload))
+}
+
+fn shell(script: &str) -> String {
+    shell_words::join(["sh", "-ec", script])
+}
+
+#[track_caller]
+fn report(lab: &Lab, is_safe: bool, setup: &str, check: &str, workload: &str) -> Value {
+    let ran = powercut(lab, "--format json", setup, check, workload);
+    assert_eq!(ran.code, Some(i32::from(!is_safe)), "{workload}\n{}\n{}", ran.stdout, ran.stderr);
+    ran.json()
+}
+
+/// What `show` prints in each state, with the promises before it.
+fn states(options: &str, setup: &str, show: &str, script: &str) -> BTreeSet<String> {
+    let lab = Lab::new();
+    let check = format!(r#"echo $(cat; {show}) >> "$CAROLFI_CWD/seen""#);
+    powercut(&lab, options, setup, &check, &shell(script)).exits(0);
+    lab.read("seen").lines().map(String::from).collect()
+}
+
+fn set<const N: usize>(states: [&str; N]) -> BTreeSet<String> {
+    states.map(String::from).into()
+}
+
+#[test]
+fn the_sample_names_its_causes_with_their_lines_and_keeps_their_states() {
+    let lab = Lab::new();
+    let sample = project("sample-code/powercut");
+    Ran::of(lab.command("cc").arg("-g").arg(sample.join("writer.c")).args(["-o", "writer"])).exits(0);
+    let check = format!(". '{}'", sample.join("check.sh").display());
+    powercut(&lab, "", "", &check, "./writer correct").exits(0).says("SAFE").says("not probabilities");
+
+    let found = report(&lab, false, "", &check, "./writer broken");
+    let source = fs::read_to_string(sample.join("writer.c")).unwrap();
+    let line = |text: &str| source.lines().position(|line| line.contains(text)).unwrap() + 1;
+    let [data, name] = &found["failures"].as_array().unwrap()[..] else { panic!("{found:#}") };
+    assert_eq!(data["missing_syncs"], json!(["fsync of the file state.tmp"]));
+    assert_eq!(data["lost"][0]["source"][0], format!("save_broken (writer.c:{})", line("dprintf")));
+    assert_eq!(lab.read(&format!("{}/state.json", data["folder"].as_str().unwrap())), "");
+    assert_eq!(name["missing_syncs"], json!(["fsync of the directory ."]));
+    assert_eq!(name["lost"][0]["source"][0], format!("save_broken (writer.c:{})", line("rename(")));
+    assert_eq!((&name["promise"], &name["message"]), (&json!("v1"), &json!("state.json is missing")));
+    assert_eq!(data["states"].as_u64().unwrap() + name["states"].as_u64().unwrap(), found["broken"]);
+}
+
+#[test]
+fn every_way_to_change_a_file_is_safe_with_its_sync_and_broken_without() {
+    let lab = Lab::new();
+    lab.build("cc -pthread", "powercut_calls.c");
+    let ways = "pwrite writev append copy_file_range sendfile duplicate hard-link symlink fallocate splice inherited \
+                mprotect link-then-unlink exchange between-folders tmpfile dsync rwf-dsync sync_file_range syncfs \
+                dsync-saves-only-its-own-bytes msync from-outside dsync-outside";
+    for way in ways.split_whitespace() {
+        let safe = report(&lab, true, FILES, NEW_ONCE_PROMISED, &format!("./powercut_calls {way} sync"));
+        assert_eq!((&safe["capped"], &safe["warnings"]), (&json!(false), &json!([])), "{way}");
+        report(&lab, false, FILES, NEW_ONCE_PROMISED, &format!("./powercut_calls {way} skip"));
+    }
+}
+
+#[test]
+fn threads_that_share_an_offset_are_recorded_in_their_true_order_without_root() {
+    let lab = Lab::new();
+    lab.build("cc -pthread", "powercut_calls.c");
+    let options = arguments("--format json --max-states 20", FILES, NEW_ONCE_PROMISED, "./powercut_calls threads sync");
+    // One creation, 100 writes by the threads, the last write, its sync and the promise.
+    assert_eq!(lab.carolfi_confined(&options).exits(0).json()["operations"], 104);
+}
+
+#[test]
+fn read_only_folders_are_rebuilt_and_removed_without_root() {
+    let lab = Lab::new();
+    let workload = shell("mkdir d; : > d/f; chmod 500 d; sync d . ; echo done");
+    let check = "if read -r promise; then [ -e d/f ] && [ ! -w d ]; fi";
+    lab.carolfi_confined(&arguments("--scratch .", "", check, &workload)).exits(0);
+    assert!(fs::read_dir(lab.path("")).unwrap().all(|entry| entry.unwrap().path().is_file()));
+}
+
+#[test]
+fn a_store_into_a_mapping_can_land_before_a_later_synced_write() {
+    let lab = Lab::new();
+    lab.build("cc -pthread", "powercut_calls.c");
+    let check = "read -r text < f; [ $text = old ] || [ $(wc -c < source) = 8 ]";
+    report(&lab, false, FILES, check, "./powercut_calls store-then-dsync sync");
+}
+
+#[test]
+fn a_write_is_lost_kept_torn_or_zeros() {
+    let seen = states("", ": > f", "tr '\\0' 0 < f", "printf abcdef >> f");
+    assert_eq!(seen, set(["", "abcdef", "000000", "a", "abc", "abcde", "abc000", "000def", "ab00ef"]));
+}
+
+#[test]
+fn a_tear_falls_among_the_bytes_that_change() {
+    let seen = states("", "printf ........ab > f", "cat f", "printf ........XY 1<> f");
+    assert_eq!(seen, set(["........ab", "........Xb", "........aY", "........XY"]));
+}
+
+#[test]
+fn each_folder_loses_its_changes_from_the_last_backwards() {
+    let seen = states("", "mkdir a b", "find * -type f | sort", ": > a/1; : > a/2; : > b/3; sync a/2; echo p");
+    let before = ["", "a/1", "a/1 a/2", "b/3", "a/1 b/3", "a/1 a/2 b/3"];
+    let after = before.map(|files| format!("p {files}").trim().to_owned());
+    assert_eq!(seen, before.map(String::from).into_iter().chain(after).collect());
+}
+
+#[test]
+fn a_rename_between_folders_can_leave_both_names_but_never_neither() {
+    let seen =
+        states("", "mkdir -p a/d b; : > a/d/f", "find * -type f | sort", "mv a/d b; sync a; echo 1; sync b; echo 2");
+    assert_eq!(seen, set(["a/d/f", "a/d/f b/d/f", "b/d/f", "1 a/d/f", "1 b/d/f", "1 2 b/d/f"]));
+}
+
+#[test]
+fn a_removed_file_comes_back_with_what_was_written_after_its_removal() {
+    let seen = states("", ": > f", "[ ! -e f ] || echo f=$(cat f)", "exec 3>> f; rm f; printf x >&3");
+    assert_eq!(seen, set(["", "f=", "f=x"]));
+}
+
+#[test]
+fn links_and_modes_are_rebuilt_within_each_state() {
+    let show = "stat -c '%h %a' f; [ ! -L s ] || [ s -ef f ] || echo astray";
+    let seen = states("", ": > f; chmod 644 f", show, r#"ln -s "$CAROLFI_ROOT/f" s; ln f g; sync .; chmod 755 f"#);
+    assert_eq!(seen, set(["1 644", "2 644", "2 755"]));
+}
+
+#[test]
+fn punched_holes_and_huge_sparse_files_are_recorded() {
+    let script = "fallocate -p -o 1 -l 1 f; sync f; truncate -s 100G f";
+    let seen = states("", "printf abc > f", "head -c 3 f | tr '\\0' 0; stat -c ' %s' f", script);
+    assert_eq!(seen, set(["abc 3", "a0c 3", "a0c 107374182400"]));
+}
+
+#[test]
+fn files_elsewhere_are_left_alone_and_background_writers_are_awaited() {
+    let lab = Lab::new();
+    let workload = shell(r#"echo once >> "$CAROLFI_CWD/log"; (sleep 0.05; echo new > f; echo done > /dev/stdout) &"#);
+    assert_eq!(report(&lab, false, FILES, NEW_ONCE_PROMISED, &workload)["operations"], 3);
+    assert_eq!(lab.read("log"), "once\n");
+}
+
+#[test]
+fn sqlite_keeps_a_committed_row_only_in_the_modes_that_sync_enough() {
+    let lab = Lab::new();
+    let check = r#"found=$(sqlite3 db 'PRAGMA integrity_check; SELECT count(*) FROM t' 2>&1)
+                   if read -r promise; then [ "$found" = "ok
+1" ]; else [ "${found%??}" = ok ]; fi"#;
+    let modes = [
+        ("DELETE", "FULL", Some("fsync of the directory .")),
+        ("WAL", "NORMAL", Some("fsync of the file db-wal")),
+        ("DELETE", "OFF", Some("fsync of the file db")),
+        ("DELETE", "EXTRA", None),
+        ("TRUNCATE", "FULL", None),
+        ("WAL", "FULL", None),
+    ];
+    for (journal, synchronous, missing) in modes {
+        let setup = format!("sqlite3 db 'PRAGMA journal_mode={journal}; CREATE TABLE t(x)'");
+        let settings = format!("PRAGMA journal_mode={journal}; PRAGMA synchronous={synchronous}");
+        let commands = [".output /dev/null", &settings, "INSERT INTO t VALUES (1)", ".output", ".print committed"];
+        let workload = format!("sqlite3 db {}", shell_words::join(commands));
+        let ran = powercut(&lab, "--max-states 120", &setup, check, &workload).exits(missing.is_some().into());
+        ran.says(missing.unwrap_or("none of"));
+    }
+}
+
+#[test]
+fn a_git_commit_can_leave_an_empty_object_file() {
+    let lab = Lab::new();
+    let git = "env GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 git -c user.name=test -c user.email=test@invalid";
+    let setup = format!("{git} init -q --template= && echo text > file && {git} add file");
+    let check = format!("if read -r promise; then {git} --git-dir=.git fsck --no-dangling; fi");
+    let workload = shell(&format!("{git} commit -qm first; echo committed"));
+    powercut(&lab, "--limit-per-cut 40 --max-states 200", &setup, &check, &workload).exits(1).says("is empty");
+}
+
+#[test]
+fn a_capped_search_says_so_and_depends_only_on_its_seed() {
+    let script = "for i in 1 2 3 4; do echo $i$i$i >> f; done";
+    let sample = |options| states(&format!("--limit-per-cut 20 {options}"), "", "cat -v f 2>&1", script);
+    assert_eq!(sample("--seed 1 -j 1"), sample("--seed 1 -j 3"));
+    assert_ne!(sample("--seed 1"), sample("--seed 2"));
+
+    let lab = Lab::new();
+    powercut(&lab, "--max-states 10", "", "true", &shell(script)).exits(0).says("NONE FOUND").says("was capped");
+    let found = powercut(&lab, "--max-states 10 --format json", "", "true", &shell(script)).json();
+    assert!(found["capped"] == true && found["states"].as_u64().unwrap() <= 10, "{found}");
+}
+
+#[test]
+fn a_rare_step_in_a_long_workload_is_still_explored() {
+    let script = "i=0; while [ $i -lt 300 ]; do i=$((i+1)); printf x >> log; [ $i != 217 ] || echo new > f; done";
+    let check = "read -r text < f; [ $text = old ] || [ $text = new ]";
+    powercut(&Lab::new(), "--max-states 100", FILES, check, &shell(script)).exits(1).says("resize f to 0 bytes");
+}
+
+#[test]
+fn a_check_that_hangs_marks_its_state_as_broken() {
+    let ran = powercut(&Lab::new(), "--timeout 2", "", "[ -e a ] || sleep 60", "mkdir a");
+    ran.exits(1).says("did not end within 2s");
+}
+
+#[test]
+fn what_cannot_be_modelled_is_an_error() {
+    let lab = Lab::new();
+    lab.build("cc -pthread", "powercut_calls.c");
+    for (way, message) in [
+        ("io_uring", "uses io_uring"),
+        ("aio", "io_submit"),
+        ("xattr", "extended attribute on f"),
+        ("mapped-outside", "after mapping it outside the root"),
+    ] {
+        powercut(&lab, "", FILES, "true", &format!("./powercut_calls {way} sync")).exits(2).says(message);
+    }
+}
+
+#[test]
+fn a_change_by_an_untraced_process_fails_the_self_check() {
+    let lab = Lab::new();
+    let script = r#"ln -s "$PWD" "$CAROLFI_CWD/root"; until [ -s g ]; do sleep 0.01; done"#;
+    let mut command = lab.command(CAROLFI);
+    command.args(["powercut", "--check", "true", "--", "sh", "-c", script]).stderr(Stdio::piped());
+    let running = command.spawn().unwrap();
+    wait_until("the root is known", || fs::write(lab.path("root/g"), "unseen").is_ok());
+    let ended = running.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("do not lead to the real ./g"));
+}
+
+#[test]
+fn mistakes_are_errors_that_name_their_cause() {
+    let lab = Lab::new();
+    let fails = |options, setup, check, workload: &str| powercut(&lab, options, setup, check, workload).exits(2);
+    fails("", "", "echo never content; false", "mkdir a").says("complete final state").says("never content");
+    fails("", "echo no luck; false", "true", "mkdir a").says("--setup failed").says("no luck");
+    fails("", "", "true", &shell("echo oops >&2; exit 3")).says("exited with status 3").says("oops");
+    fails("", "", "true", "./absent").says("cannot find the workload ./absent");
+    fails("", "", " ", "mkdir a").says("--check is empty");
+    fails("--timeout 0", "", "true", "mkdir a").says("above zero");
+    fails("--timeout 0.1", "", "true", &shell("sleep 60 &")).says("left a process running");
+    // The workload's own folder, which no cut has touched, is gone by then.
+    fails("", "", r#"[ -d "$(cat "$CAROLFI_CWD/root")" ]"#, &shell(r#"pwd > "$CAROLFI_CWD/root""#)).says("final state");
+}
+
+#[test]
+fn a_pass_that_proves_little_carries_a_warning() {
+    let lab = Lab::new();
+    let warns = |script, warning| powercut(&lab, "", "", "true", &shell(script)).exits(0).says(warning);
+    warns("echo done", "changed nothing under the root").says("NOTHING TESTED");
+    warns("mkdir a; printf done", "no line break");
+    warns("mkdir a; : > ../log; sync ../log; echo done", "/log, which is outside the root");
+    warns("mkdir a", "made no promise");
+    warns("mkdir a; printf 'one\\ntwo\\n'", "flush the output");
+}

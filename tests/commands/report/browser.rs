@@ -1,0 +1,81 @@
+//! The report in a real browser. Screenshots and PDFs are left in `target/tmp`, to be looked at.
+
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, Ran, made_up::MadeUp, project};
+
+const TAG: &str = "</text></svg><img src=x><script>x</script>";
+
+/// Loads the page in a frame of each width, and writes what it finds there into its own body.
+const PROBE: &str = r#"<!doctype html><body>
+<iframe src="report.html" width="340"></iframe><iframe src="report.html" width="1200"></iframe>
+<script>
+onload = () => {
+  const found = [...document.querySelectorAll("iframe")].map(({ contentDocument: page }) => {
+    const saved = [...page.querySelectorAll("a[download]")].map(({ href }) =>
+      new DOMParser().parseFromString(decodeURIComponent(href.slice(href.indexOf(",") + 1)), "image/svg+xml"));
+    return {
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      intruders: page.querySelectorAll("script, img").length,
+      charts: [...page.querySelectorAll("figure svg")].filter(svg => svg.getBBox().width > 200).length,
+      saved: saved.filter(svg => svg.querySelector("rect") && !svg.querySelector("parsererror, script, img")).length,
+    };
+  });
+  document.body.textContent = JSON.stringify(found);
+};
+</script>"#;
+
+fn campaign(runs: usize) -> MadeUp {
+    let source = project("tests/programs/oracle.c");
+    (0..runs.min(500)).fold(MadeUp::new('a', TAG, "variable"), |campaign, index| {
+        let error = 10_f64.powi(-(index as i32 % 12));
+        let fields = json!({
+            "variable": if index % 7 == 0 { TAG.repeat(9) } else { format!("v{}\u{1}", index % 40) }, "function": TAG,
+            "file": source, "line": 24, "at_file": source, "at_line": 28 + index % 8, "bits": [index % 64],
+            "time": index as f64 * 0.37 % 1.0,
+            "severity": {"unit": "numbers", "differences": 1, "first": TAG, "max_relative_error": error},
+        });
+        let outcome = ["sdc", "masked", "crash", "masked", "hang", "detected", "no-output", "sdc", "masked"][index % 9];
+        campaign.with(runs.div_ceil(500), outcome, fields)
+    })
+}
+
+fn chromium(lab: &Lab, page: &str, options: &[&str]) -> String {
+    let mut command = lab.command("chromium");
+    command.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
+    command.args(["--disable-background-networking", "--disable-component-update", "--user-data-dir=profile"]);
+    command.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
+    Ran::of(command.args(options).arg(format!("file://{}", lab.path(page).display()))).exits(0).stdout
+}
+
+fn check_in_browser(runs: usize) {
+    let lab = Lab::new();
+    campaign(runs).write(&lab, "logs");
+    lab.write("probe.html", PROBE).carolfi("report -o report.html").exits(0);
+    let dom = chromium(&lab, "probe.html", &["--allow-file-access-from-files", "--dump-dom"]);
+    let found = dom.split_once("<body>").and_then(|(_, body)| body.split_once("</body>")).unwrap().0;
+    let sound = json!({"overflow": 0, "intruders": 0, "charts": 7, "saved": 7});
+    assert_eq!(serde_json::from_str::<Value>(found).ok(), Some(json!([sound, sound])), "{dom}");
+
+    let kept = |extension| Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("report-{runs}.{extension}"));
+    let picture = kept("png");
+    let print = kept("pdf");
+    chromium(&lab, "report.html", &["--window-size=1100,4200", "--screenshot=page.png", "--print-to-pdf=page.pdf"]);
+    for (made, kept) in [("page.png", picture), ("page.pdf", print)] {
+        assert!(fs::copy(lab.path(made), kept).unwrap() > 50_000, "{made} is nearly blank");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium; run by make test-all"]
+fn the_report_of_ten_runs_fits_any_screen_and_its_charts_can_be_saved() {
+    check_in_browser(10);
+}
+
+#[test]
+#[ignore = "needs Chromium; run by make test-all"]
+fn the_report_of_a_hundred_thousand_runs_fits_any_screen_and_its_charts_can_be_saved() {
+    check_in_browser(100_000);
+}

@@ -1,0 +1,5 @@
+//! `carolfi report`.
+
+mod browser;
+mod page;
+mod privacy;

@@ -1,0 +1,215 @@
+//! The gdb engine under qemu-user, and its longer comparisons with the native engine.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::support::{CAROLFI, Lab, Ran, chi_square, gdb::*, project};
+
+fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
+    let lab = Lab::new();
+    let source = project("tests/programs").join(source);
+    Ran::of(lab.command("aarch64-linux-gnu-gcc").args(flags.split(' ')).arg(source).args(["-o", name])).exits(0);
+    lab
+}
+
+fn qemu_example() -> String {
+    format!("-c '{}'", project("confs/qemu-aarch64.conf").display())
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn the_qemu_example_gives_the_oracles_known_outcomes() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
+    let mut runs = oracle_campaign(&lab, 32, &qemu_example());
+    // A stop can fall in the few instructions around `main` that have no unwind tables.
+    let stubs = ["_init", "_fini", "call_weak_fn"].map(|stub| format!("GDB cannot unwind the stack past `{stub}`"));
+    runs.retain(|run| !run["reason"].as_str().is_some_and(|reason| stubs.iter().any(|stub| reason.contains(stub))));
+    assert!(runs.len() >= 30);
+    check_oracle_runs(&lab, &runs);
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn moments_that_pass_before_gdb_has_resumed_qemu_take_their_faults() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle-aarch64");
+    // Every process qualifies for these faults, so one that is mistaken for the program's child fails them too.
+    let keys = "--set endSignal=0.0003 --set faultSite=register";
+    let runs = campaign(&lab, &format!("{} -i 8 -j 2 {keys}", qemu_example()));
+    assert_eq!(runs.len(), 8);
+    assert!(runs.iter().all(|run| run["register"].is_string() && run["outcome"] != "failed"), "{runs:?}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn a_sleep_or_a_child_under_qemu_is_refused_and_the_remedy_works() {
+    let lab = aarch64_lab("-g -O0 -static", "reach/waiting.c", "waiting");
+    for (wait, cause) in [("sleep", "while the program sleeps"), ("child", "has started another process")] {
+        let start = format!("preExecScript = rm -f socket; qemu-aarch64 -g socket ./waiting {wait} &");
+        let keys = "gdbExecName = gdb-multiarch\nonlyVariables = kept\ninitSignal = 0.15\nendSignal = 0.25";
+        lab.write("a.conf", format!("[s]\n{start}\ngdbInitStrings = file waiting; target remote socket\n{keys}\n"));
+        lab.carolfi(&format!("-c a.conf -i 20 --logs {wait}")).exits(2).says(cause).says("set injectAt");
+        let runs = campaign(&lab, "-c a.conf -i 2 --set injectAt=last");
+        assert!(runs.iter().all(|run| run["outcome"] == "sdc"), "{runs:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn qemu_started_by_gdb_gives_its_standard_output_and_its_own_registers() {
+    let lab = aarch64_lab("-g -O0", "shapes.c", "shapes");
+    let init = "file shapes; set sysroot /usr/aarch64-linux-gnu; shell rm -f socket; \
+                shell qemu-aarch64 -L /usr/aarch64-linux-gnu -g socket ./shapes &; target remote socket";
+    let keys = "gdbExecName = gdb-multiarch\nsignalCmd = killall -2 qemu-aarch64\ninjectAt = probe";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\n{keys}\n"));
+    for run in campaign(&lab, "-c a.conf -i 2 --set onlyVariables=größe") {
+        assert!(saved_output(&lab, &run).contains(&format!("label {} ", number(&run, "after") as i64)), "{run}");
+    }
+    for run in campaign(&lab, "-c a.conf -i 6 --set faultSite=register") {
+        assert!(run["register"].as_str().unwrap().starts_with(['x', 's']) && run["outcome"] != "failed", "{run}");
+        assert_eq!(run["population_bits"], 32 * 64);
+    }
+    assert_eq!(processes_in(&lab), []);
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn both_engines_choose_alike_in_95_of_100_runs() {
+    let rust = Lab::new();
+    rust.build("rustc -g", "slices.rs");
+    for (lab, runs, options) in [
+        (lab_with("shapes.c"), 100, "-- ./shapes"),
+        (lab_with("shapes.c"), 20, "--set bits=exponent -- ./shapes"),
+        (lab_with("shapes.c"), 20, "--set faultSite=register -- ./shapes"),
+        (lab_with("classes.cpp"), 20, "-- ./classes"),
+        (rust, 10, "--set onlyFunctions=probe,slices::main --set skipVariables=maybe -- ./slices"),
+    ] {
+        let different = disagreements(&lab, &format!("-i {runs} --set injectAt=probe {options}"));
+        eprintln!("{options}: {} of {runs} differ: {different:#?}", different.len());
+        assert!(different.len() * 20 <= runs);
+    }
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn timed_faults_give_the_same_rates_in_both_engines() {
+    let lab = lab_with("oracle.c");
+    let [native, gdb] = [("ptrace", "logs0"), ("gdb", "logs1")].map(|(engine, logs)| {
+        campaign(&lab, &format!("--engine {engine} -i 150 --set outputFile=out -- ./oracle 10000000 out"));
+        lab.carolfi(&format!("stats {logs} --format json")).exits(0).json()["total"].take()
+    });
+    assert_eq!(gdb["injected"], 150);
+    for (outcome, native) in native["outcomes"].as_object().unwrap() {
+        let gdb = &gdb["outcomes"][outcome];
+        let overlap = gdb["low"].as_f64() <= native["high"].as_f64() && native["low"].as_f64() <= gdb["high"].as_f64();
+        eprintln!("{outcome}: ptrace {}, gdb {}", native["count"], gdb["count"]);
+        assert!(overlap);
+    }
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
+    let lab = lab_with("oracle.c");
+    let mut load = lab.command("sh");
+    load.args(["-c", "while :; do :; done"]);
+    let _load = carolfi::child::Kept::spawn(load).unwrap();
+    let keys = "--set outputFile=out --set onlyVariables=stamp --set onlyFunctions=work";
+    let mut tenths = [0.0_f64; 10];
+    for run in campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out")) {
+        // A fault that comes after the last round is masked.
+        let output = if run["outcome"] == "masked" { "stamp 999".to_owned() } else { saved_output(&lab, &run) };
+        let stamp = output.lines().find_map(|line| line.strip_prefix("stamp ")).unwrap();
+        tenths[stamp.parse::<usize>().unwrap() / 100] += 1.0;
+    }
+    // Chance passes this once in 1,000 times.
+    assert!(chi_square(&tenths) < 27.9, "{tenths:?}");
+}
+
+#[test]
+#[ignore = "needs half a minute; run by make test-all"]
+fn a_program_that_only_makes_calls_on_files_is_refused_and_the_remedies_work() {
+    let lab = Lab::with("cc -g -static", "reach/looking.c");
+    let options = "--engine gdb --set onlyVariables=kept";
+    let refused = lab.carolfi(&format!("run -i 40 {options} --set initSignal=0.002 -- ./looking 2000 0"));
+    refused.exits(2).says("over 2,500 calls on files a second").says("nearly every stop comes in a call on a file");
+    for remedy in ["injectAt=main -- ./looking 2000 0", "sharedFiles=/ -- ./looking 100000 0"] {
+        let runs = campaign(&lab, &format!("-i 2 {options} --set {remedy}"));
+        assert!(runs.iter().all(|run| run["outcome"] != "failed"), "{runs:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn carol_fis_quicksort_configuration_runs() {
+    let lab = Lab::new();
+    let folder = lab.path("quicksort").display().to_string();
+    Ran::of(lab.command("make").arg("-C").arg(project("sample-code/quicksort")).arg(format!("DIR={folder}"))).exits(0);
+    let original = fs::read_to_string(project("tests/fixtures/legacy/quicksort.conf")).unwrap();
+    lab.write("a.conf", original.replace("/tmp/quicksort", &folder));
+    // A corrupted run that hangs would otherwise take 20 s.
+    let runs = campaign(&lab, "-c a.conf --engine gdb -i 1 --set maxWaitTime=2");
+    assert_eq!(runs.len(), 5);
+    assert!(runs.iter().all(|run| run["engine"] == "gdb" && run["outcome"] != "failed"), "{runs:?}");
+}
+
+#[test]
+#[ignore = "needs to outwait GDB; run by make test-all"]
+fn a_gdb_that_falls_silent_fails_the_run_and_blames_no_program() {
+    check_lost_gdb(Signal::SIGSTOP, "GDB did not answer");
+}
+
+#[test]
+#[ignore = "needs a second; run by make test-all"]
+fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
+    let lab = lab_with("oracle.c");
+    // As with ssh, the server is no descendant of GDB's: it is ours, at the far end of two named pipes.
+    Ran::of(lab.command("mkfifo").args(["to", "from"])).exits(0);
+    lab.script("board", "while :; do gdbserver --once --multi - <to >from 2>/dev/null; done");
+    let _board = carolfi::child::Kept::spawn(lab.command("./board")).unwrap();
+    lab.write("link", "cat <from & exec cat >to");
+    let init = "file oracle; set sysroot /; target extended-remote | sh link; set remote exec-file ./oracle; \
+                set args 40000000 far";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\nonlyFunctions = work\nposExecScript = mv far out\n"));
+    lab.carolfi("check -c a.conf").exits(2).says("standard output does not come here");
+    lab.carolfi("check -c a.conf --set outputFile=out").exits(2).says("set sharedFiles = ");
+    lab.write("a.conf", lab.read("a.conf") + "sharedFiles = far\n");
+    lab.carolfi("check -c a.conf --set outputFile=out").exits(0).says("wall clock").says("one target");
+    for (variable, outcome) in [("kept", "sdc"), ("sleeper", "hang")] {
+        let runs = campaign(&lab, &format!("-c a.conf -i 2 --set outputFile=out --set onlyVariables={variable}"));
+        assert!(runs.iter().all(|run| run["outcome"] == outcome), "{runs:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle");
+    let mut board = lab.command("sh");
+    board.args([
+        "-c",
+        "while :; do rm -f socket; qemu-aarch64 -g socket ./oracle 30000000 out & echo $! >id; wait; done",
+    ]);
+    let _board = carolfi::child::Kept::spawn(board).unwrap();
+    // The pause lets the last emulator go before its socket is tried again.
+    let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nsharedFiles = out, id\nonlyVariables = kept\n\
+                preExecScript = sleep 0.2";
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = file oracle; target remote socket\n{keys}\n"));
+    lab.carolfi("check -c a.conf").exits(2).says("set signalCmd");
+    for run in campaign(&lab, "-c a.conf -i 2 --set onlyFunctions=work --set 'signalCmd=kill -INT $(cat id)'") {
+        assert_eq!(run["outcome"], "sdc", "{run}");
+    }
+}
+
+#[test]
+#[ignore = "needs root; run by make test-all"]
+fn runs_stay_inside_a_chroot() {
+    let lab = lab_with("oracle.c");
+    // Only inside the chroot does /srv hold the program.
+    let enter = "mkdir jail && mount --rbind / jail && mount --bind . jail/srv && exec chroot jail env -C /srv \"$@\"";
+    let run = "run --engine gdb -i 4 -j 2 --set onlyVariables=unused -- ./oracle 20000000 /dev/stdout";
+    Ran::of(lab.command("unshare").args(["-m", "sh", "-c", enter, "sh", CAROLFI]).args(run.split(' ')))
+        .exits(0)
+        .says("2 at a time");
+    assert_eq!(lab.runs("logs").iter().filter(|run| run["outcome"] == "masked").count(), 4);
+}

@@ -1,0 +1,23 @@
+//! `carolfi run`, and `check`, which forecasts it.
+
+mod baseline;
+mod containment;
+mod endings;
+mod endurance;
+mod format;
+mod gdb;
+mod gdb_targets;
+mod judging;
+mod languages;
+mod oracle;
+mod piped;
+mod privacy;
+mod private_files;
+mod reach;
+mod results;
+mod resume;
+mod samples;
+mod shards;
+mod shortcuts;
+mod sites;
+mod spoiled;

@@ -1,0 +1,54 @@
+//! The samples, run from their configurations as the comments in those say.
+
+use serde_json::Value;
+
+use crate::support::{Lab, Ran, project};
+
+fn checkout() -> Lab {
+    let lab = Lab::new();
+    Ran::of(lab.command("cp").arg("-r").args([project("sample-code"), project("confs")]).arg(".")).exits(0);
+    Ran::of(lab.command("rm").args(["-rf", "sample-code/build"])).exits(0);
+    lab
+}
+
+fn campaign(lab: &Lab, name: &str, options: &str) -> Vec<Value> {
+    lab.carolfi(&format!("-c confs/{name}.conf --seed 1 --logs {name} {options}")).exits(0);
+    lab.runs(name)
+}
+
+fn count(runs: &[Value], outcome: &str) -> usize {
+    runs.iter().filter(|run| run["outcome"] == outcome).count()
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn each_configuration_builds_its_sample_and_injects_faults() {
+    let lab = checkout();
+    for (name, iterations, sections) in [("quicksort", 4, 5), ("matmul", 20, 2), ("heat", 20, 2)] {
+        let runs = campaign(&lab, name, &format!("-i {iterations}"));
+        assert_eq!((runs.len(), count(&runs, "failed")), (iterations * sections, 0), "{name}");
+        assert!((1..runs.len()).contains(&count(&runs, "masked")), "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn the_hardened_sample_detects_what_corrupts_the_plain_one() {
+    let lab = checkout();
+    let [plain, hardened] = ["nbody-plain", "nbody-hardened"].map(|name| campaign(&lab, name, "-i 240"));
+    assert!(count(&plain, "sdc") > 10 && count(&plain, "detected") == 0);
+    assert!(count(&hardened, "detected") > 10);
+    lab.carolfi("compare ./nbody-plain ./nbody-hardened --outcome sdc").exits(0).says("verdict: better");
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
+fn a_carol_fi_configuration_runs_on_what_the_quicksort_makefile_builds() {
+    let lab = checkout();
+    let folder = lab.path("built").display().to_string();
+    Ran::of(lab.command("make").args(["-C", "sample-code/quicksort", &format!("DIR={folder}")])).exits(0);
+    let legacy = std::fs::read_to_string(project("tests/fixtures/legacy/quicksort.conf")).unwrap();
+    lab.write("confs/legacy.conf", legacy.replace("/tmp/quicksort", &folder));
+    let runs = campaign(&lab, "legacy", "-i 2");
+    assert_eq!((runs.len(), count(&runs, "failed")), (10, 0));
+}

@@ -1,0 +1,147 @@
+//! Checkpoints and early verdicts change what a run costs, never its outcome.
+
+use crate::support::Lab;
+
+fn stateful() -> Lab {
+    let lab = Lab::new();
+    lab.build("cc -g -O0 -pthread", "stateful.c")
+        .write("input", "the quick brown fox jumps over the lazy dog, twice over\n");
+    lab
+}
+
+fn readers_give_their_known_outcomes(command: &str) {
+    let lab = Lab::new();
+    let variables = "onlyVariables = by_*, half_stored, stored, unread\nonlyFunctions = work\nbits = 32-63\n";
+    lab.build("cc -g -O0 -pthread", "readers.c").write("a.conf", format!("[a]\ncommand = {command}\n{variables}"));
+    lab.carolfi("-c a.conf -i 40 -j 1 --seed 1").exits(0).says("early verdicts: on");
+    for run in lab.runs("logs") {
+        let (outcome, shortcut) = match run["variable"].as_str().unwrap() {
+            "stored" => ("masked", Some("overwritten")),
+            "unread" => ("masked", Some("never-read")),
+            _ => ("sdc", None),
+        };
+        assert!(run["outcome"] == outcome && [shortcut, None].contains(&run["shortcut"].as_str()), "{run}");
+    }
+    for shortcut in ["overwritten", "never-read"] {
+        assert!(lab.runs("logs").iter().any(|run| run["shortcut"] == shortcut), "{shortcut}");
+    }
+}
+
+#[test]
+fn reads_by_the_kernel_and_partial_stores_are_no_proof() {
+    readers_give_their_known_outcomes("./readers");
+}
+
+#[test]
+fn reads_by_another_thread_are_no_proof() {
+    readers_give_their_known_outcomes("./readers threaded");
+}
+
+#[test]
+fn a_use_that_no_watchpoint_shows_is_no_proof() {
+    let uses = [("divide", "divisor"), ("execute", "code"), ("allow-and-execute", "code"), ("jump", "destination")];
+    for (how, variable) in uses {
+        let lab = Lab::with("cc -g -O0", "unseen_reads.c");
+        let fault = format!("--set onlyVariables={variable} --set onlyFunctions=work --set bits=4");
+        lab.carolfi(&format!("run -i 3 {fault} -- ./unseen_reads {how}")).exits(0).says("early verdicts: on");
+        let outcomes: Vec<_> = lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect();
+        assert_eq!(outcomes, ["sdc"; 3], "{how}");
+    }
+}
+
+fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<serde_json::Value> {
+    let lab = Lab::with("cc -g -O0", &format!("defaults/{program}.c"));
+    let arguments = format!("run -i {runs} -j 1 --set onlyVariables={variable} -- ./{program}");
+    lab.carolfi(&arguments).exits(0).says("checkpoints: on").says("early verdicts: on");
+    lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect()
+}
+
+/// The chances are 7/16 and 1/2, so fewer than 8 of 60 come once in a million.
+#[test]
+fn one_runs_watch_settles_no_other_run() {
+    for (program, variable) in [("rewritten", "word"), ("coin", "table")] {
+        let outcomes = outcomes_with_checkpoints(program, variable, 60);
+        let count = |outcome: &str| outcomes.iter().filter(|seen| *seen == outcome).count();
+        assert!(count("sdc") >= 8 && count("masked") >= 8, "{program}: {outcomes:?}");
+        assert_eq!(count("sdc") + count("masked"), 60);
+    }
+}
+
+#[test]
+fn zero_on_zero_is_masked_at_once() {
+    let lab = stateful();
+    lab.carolfi("run -i 3 --set onlyVariables=seen --set faultModel=zero -- ./stateful plain").exits(0);
+    assert!(lab.runs("logs").iter().all(|run| run["shortcut"] == "unchanged" && run["before"] == run["after"]));
+}
+
+#[test]
+fn copies_keep_their_threads_and_files() {
+    for how in ["files", "threads"] {
+        let lab = stateful();
+        lab.write("a.conf", format!("[a]\ncommand = ./stateful {how} < input\nonlyVariables = seen\n"));
+        let ran = lab.carolfi_confined("-c a.conf -i 30").exits(0).says("checkpoints: on");
+        assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn a_copy_that_signals_itself_by_an_old_id_or_its_group_hits_only_itself() {
+    let lab = stateful();
+    for how in ["signal", "group"] {
+        lab.carolfi(&format!("run -i 10 --set onlyVariables=seen --set onlyFunctions=work -- ./stateful {how}"))
+            .exits(0);
+    }
+    assert!(lab.runs("logs").iter().all(|run| run["signal"] == "SIGTERM"));
+}
+
+#[test]
+fn a_copy_that_fails_its_control_in_mid_campaign_stops_it() {
+    let lab = Lab::with("cc -g -O0", "defaults/turncoat.c");
+    let arguments = "-i 40 -j 1 --set onlyVariables=unused --set onlyFunctions=work -- ./turncoat copy";
+    lab.carolfi(&format!("run {arguments}")).exits(2).says("with checkpoints, a run without a fault ended as sdc");
+    lab.carolfi(&format!("run --resume {arguments}")).exits(0).says("one has failed its control");
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 40 && runs.iter().all(|run| run["outcome"] == "masked"), "{runs:?}");
+}
+
+#[test]
+fn a_time_limit_of_the_programs_own_turns_checkpoints_off() {
+    let ran = stateful().carolfi("check -i 500 --set maxWaitTime=100 -- ./stateful clock").exits(0);
+    ran.says("checkpoints: off (the program goes by the wall clock");
+}
+
+#[test]
+fn check_says_why_it_falls_back() {
+    let lab = stateful();
+    for (how, why) in [
+        ("timer", "sets timers"),
+        ("socket", "uses sockets"),
+        ("shared", "uses shared mappings"),
+        ("child", "starts child processes"),
+        ("sleep", "sleeps for"),
+        ("id", "depends on its process or thread ids"),
+    ] {
+        lab.carolfi(&format!("check -- ./stateful {how}"))
+            .exits(0)
+            .says(&format!("checkpoints: off (the program {why}"));
+    }
+    lab.carolfi("check --set preExecScript=true -- ./stateful plain").exits(0).says("off (preExecScript must run");
+}
+
+#[test]
+fn an_audit_finds_no_disagreement_at_any_site() {
+    let lab = stateful();
+    for site in ["variable", "register", "operand", "memory"] {
+        lab.carolfi(&format!(
+            "run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain"
+        ))
+        .exits(0);
+        let runs = lab.runs(site);
+        let audited: Vec<_> = runs.iter().filter(|run| run["audit_shortcut"].is_string()).collect();
+        assert!(!audited.is_empty(), "{site}");
+        assert!(
+            audited.iter().all(|run| run["audit_outcome"] == run["outcome"] && !run["exit_code"].is_null()),
+            "{site}"
+        );
+    }
+}

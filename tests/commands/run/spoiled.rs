@@ -1,0 +1,97 @@
+//! Changes in mid-campaign, which must never pass for the faults' work.
+
+use std::fs;
+
+use crate::support::{Lab, Ran, study::*};
+
+fn release(lab: &Lab) {
+    fs::remove_file(lab.path("hold")).unwrap();
+}
+
+#[test]
+fn a_program_rebuilt_in_mid_campaign_stops_it() {
+    let (lab, mut campaign) = held_campaign("");
+    release(lab.build("cc -g -O1", "oracle.c"));
+    assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2));
+}
+
+#[test]
+fn an_input_that_no_argument_names_stops_the_campaign_until_it_is_restored() {
+    for engine in ["ptrace", "gdb"] {
+        let keys = format!("engine = {engine}\nposExecScript = cat input >> out\nonlyVariables = unused\n");
+        let (lab, mut campaign) = held_campaign(&keys);
+        release(lab.write("input", "second\n"));
+        assert_eq!((campaign.code(), recorded(&lab, "logs")), (Some(2), 2), "{engine}");
+        lab.carolfi("-c a.conf --resume").exits(2).says("the input").says("/input");
+        lab.write("input", "first\n").carolfi("-c a.conf --resume").exits(0);
+        assert_eq!(count(&lab, "logs", "masked"), 6);
+        let measured_again = records(&lab, "logs").iter().map(|run| run["window_end"].is_f64()).collect::<Vec<_>>();
+        assert_eq!(measured_again, [false, false, true, true, true, true]);
+    }
+}
+
+#[test]
+fn an_input_that_is_saved_again_as_it_was_stops_nothing() {
+    let (lab, mut campaign) = held_campaign("posExecScript = cat input >> out\nonlyVariables = unused\n");
+    fs::rename(lab.write("copy", "first\n").path("copy"), lab.path("input")).unwrap();
+    release(&lab);
+    assert_eq!((campaign.code(), count(&lab, "logs", "masked")), (Some(0), 6));
+}
+
+#[test]
+fn a_file_that_runs_only_look_for_spoils_none_when_it_appears() {
+    for engine in ["ptrace", "gdb"] {
+        for (script, code) in [("ls flag >> out 2> /dev/null", 2), ("ls flag 2> /dev/null >&2", 0)] {
+            let keys = format!("engine = {engine}\nposExecScript = {script}\nonlyVariables = unused\n");
+            let (lab, mut campaign) = held_campaign(&keys);
+            release(lab.write("flag", ""));
+            assert_eq!(campaign.code(), Some(code), "{engine}: {script}");
+            let set_aside = fs::read_to_string(parts(&lab, "logs")[0].set_aside()).unwrap_or_default();
+            assert!(count(&lab, "logs", "sdc") == 0 && !set_aside.contains(r#""outcome":"sdc""#));
+        }
+    }
+}
+
+#[test]
+fn an_inherited_variable_that_the_program_names_makes_another_experiment() {
+    let lab = study("[one]\nposExecScript = sh script\n");
+    lab.write("script", "test -z \"$SOLVER_MODE\"");
+    let run = |variable, options| Ran::of(command(&lab, &format!("-c a.conf {options}")).env(variable, "fast"));
+    let rows = || lab.carolfi("stats --format json").exits(0).json()["groups"].as_array().unwrap().len();
+    run("UNRELATED_ONE", "-i 2").exits(0);
+    run("UNRELATED_TWO", "-i 2").exits(0);
+    run("CI", "-i 2").exits(0);
+    assert_eq!(rows(), 1);
+    run("SOLVER_MODE", "-i 3 --resume").exits(2).says("the environment variable SOLVER_MODE");
+    run("SOLVER_MODE", "-i 2").exits(0);
+    assert_eq!(rows(), 2);
+}
+
+#[test]
+fn a_variable_is_found_in_a_program_that_does_not_end_its_strings() {
+    let lab = Lab::with("rustc -g", "defaults/modes.rs");
+    let run = |options, mode| {
+        let arguments = format!("run {options} --set injectAt=work --set onlyVariables=rounds -- ./modes");
+        Ran::of(lab.carolfi_command(&arguments).env("SOLVER_MODE", mode))
+    };
+    run("-i 1", "fast").exits(0);
+    run("-i 2 --resume", "exact").exits(2).says("the environment variable SOLVER_MODE");
+}
+
+#[test]
+fn runs_that_a_failed_control_puts_in_doubt_are_set_aside_and_repeated() {
+    // Shared files are not watched, so only a control shows it.
+    let keys = "posExecScript = if [ -e flag ]; then echo more >> out; fi\nsharedFiles = flag, hold, logs\n";
+    let (lab, mut campaign) = held_campaign(&format!("{keys}onlyVariables = unused\n"));
+    release(lab.write("flag", ""));
+    assert_eq!((campaign.code(), count(&lab, "logs", "sdc")), (Some(2), 0));
+    assert!(fs::read_to_string(parts(&lab, "logs")[0].set_aside()).unwrap().contains(r#""outcome":"sdc""#));
+    assert!(!lab.read("summary-carolfi.log").contains("SDC") && run_folders(&lab, "logs").len() <= 2);
+    lab.carolfi("stats").says("a run without a fault ended as sdc");
+    lab.carolfi("-c a.conf --resume").exits(2).says("changed since the campaign began");
+
+    fs::remove_file(lab.path("flag")).unwrap();
+    lab.carolfi("-c a.conf --resume").exits(0);
+    assert_whole(&lab, "logs", 1, 6);
+    lab.carolfi("stats").exits(0).says("were repeated");
+}

@@ -1,0 +1,7 @@
+//! `carolfi stats`.
+
+mod experiments;
+mod grouping;
+mod old_logs;
+mod real;
+mod samples;

@@ -1,0 +1,4 @@
+//! `carolfi submit`.
+
+mod script;
+mod slurm;

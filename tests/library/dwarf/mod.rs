@@ -1,0 +1,6 @@
+//! Debug information of real programs.
+
+mod against_gdb;
+mod at_length;
+mod stacks;
+mod values;

@@ -1,0 +1,10 @@
+//! The parts that are tested through the library, apart from any command.
+
+mod config;
+mod dwarf;
+mod layers;
+mod mi;
+mod outputs;
+mod selector;
+#[path = "../support/mod.rs"]
+mod support;
