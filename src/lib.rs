@@ -13,15 +13,21 @@ pub mod child;
 pub mod cli;
 pub mod compare;
 pub mod config;
+pub mod doubt;
 pub mod dwarf;
 mod engine;
 pub mod fault;
 pub mod fscheck;
+#[cfg(target_arch = "x86_64")]
+mod gdbserver;
 mod judge;
 pub mod mi;
+mod notice;
 pub mod outcome;
 #[cfg(target_arch = "x86_64")]
 mod powercut;
+#[cfg(target_arch = "x86_64")]
+mod replay;
 pub mod report;
 pub mod seed;
 pub mod site;
@@ -29,9 +35,10 @@ pub mod stats;
 pub mod store;
 #[allow(unsafe_code)]
 pub mod sys;
-mod terminal;
+mod text;
 #[cfg(target_arch = "x86_64")]
 pub mod tracer;
+pub mod trial;
 /// What private files need of it on any machine.
 #[cfg(not(target_arch = "x86_64"))]
 pub mod tracer {

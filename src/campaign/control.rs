@@ -28,7 +28,7 @@ const CLOSING_TIME: Duration = Duration::from_millis(600);
 /// The error for runs on record that something other than their faults may have spoiled.
 #[derive(Debug)]
 pub struct Spoiled {
-    pub doubt: String,
+    pub what: String,
     /// Then all of the section's runs are in doubt, and not only those since the last control.
     pub by_checkpoints: bool,
     pub remedy: String,
@@ -36,7 +36,7 @@ pub struct Spoiled {
 
 impl fmt::Display for Spoiled {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n{}", self.doubt, self.remedy)
+        write!(f, "{}\n{}", self.what, self.remedy)
     }
 }
 
@@ -91,8 +91,8 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
                     let keys = baseline::remedy(settings, reference, &runs)?;
                     remedy += &format!(" Otherwise its output varies, which takes a new campaign. {keys}");
                 }
-                let doubt = FailedControl(verdict.into()).to_string();
-                return Err(Spoiled { doubt, by_checkpoints: false, remedy }.into());
+                let what = FailedControl(verdict.into()).to_string();
+                return Err(Spoiled { what, by_checkpoints: false, remedy }.into());
             }
             Ok(_) => {}
         }
@@ -104,7 +104,7 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
 pub fn blame(failed: &FailedControl, worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Error {
     run(worker, settings, reference).err().unwrap_or_else(|| {
         let remedy = "--resume repeats this section's runs without checkpoints.".to_owned();
-        Spoiled { doubt: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
+        Spoiled { what: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
     })
 }
 

@@ -25,11 +25,13 @@ use super::{
     target::Target,
 };
 use crate::{
-    engine::{FailedControl, Plan, Trial, Worker},
+    engine::{FailedControl, Plan, Worker},
+    notice::Progress,
     outcome::{Outcome, Verdict},
     store::write::Writer,
     sys::interrupt,
-    terminal::{Progress, printable},
+    text::printable,
+    trial::Trial,
 };
 
 /// So many failed runs in a row stop a section that has injected nothing, or one that has.
@@ -239,7 +241,7 @@ impl Injections<'_> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.amend(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
-            stored.add_caveats(self.target.engine.caveats());
+            stored.add_doubts(self.target.engine.doubts());
         })
     }
 
@@ -262,7 +264,7 @@ impl Injections<'_> {
     /// `version` is that of the inputs before the trial's batch began.
     fn take(&self, trial: &Trial, version: Inputs) -> Result<()> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
-        self.rule_out_other_causes(&trial.verdict)?;
+        self.rule_out_other_causes(&trial.finding.verdict)?;
         ensure!(check_inputs(&self.reference)? == version, Rewritten);
         let record = self.writer.write(self.section, trial, self.window_end)?;
         let dealt = self.writer.header.shard.share(lock(&self.batches).dealt_until);

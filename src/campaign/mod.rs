@@ -38,12 +38,13 @@ use self::{
 pub use self::{host::MAX_JOBS, tally::Tally};
 use crate::{
     config::Settings,
+    notice,
     store::{
         record::{Header, Section, Shard},
         write::Writer,
     },
     sys::interrupt,
-    terminal,
+    text,
 };
 
 pub struct Request {
@@ -143,34 +144,34 @@ fn as_reported(error: Error) -> Error {
 fn inject_all<'env>(crew: &mut Crew<'_, 'env>, targets: &'env [Target], ready: Ready) -> Result<Finished> {
     let Ready { writer, mut ledgers, pending } = ready;
     let announced: Vec<_> = writer.latest().sections.iter().flat_map(Section::warnings).collect();
-    announced.iter().for_each(terminal::warning);
+    announced.iter().for_each(notice::warning);
     let writer = Arc::new(writer);
     for (section, calibrated) in &pending {
         let target = &targets[*section];
         if let Err(error) = inject::run(crew, target, *section, calibrated, &writer, &mut ledgers[*section]) {
             let ledgers = set_aside(&error, &writer, *section)?.unwrap_or(ledgers);
             let runs = on_record(&writer.header, &ledgers);
-            terminal::notice(format_args!("stopped with {runs}; the same command with --resume continues it"));
+            notice::info(format_args!("stopped with {runs}; the same command with --resume continues it"));
             return Err(error.context(in_section(&target.settings)));
         }
     }
     let header = writer.latest();
     let warnings = header.sections.iter().flat_map(Section::warnings);
-    warnings.filter(|warning| !announced.contains(warning)).for_each(terminal::warning);
+    warnings.filter(|warning| !announced.contains(warning)).for_each(notice::warning);
     Ok(Finished { header, tallies: ledgers.into_iter().map(|ledger| ledger.tally).collect() })
 }
 
 /// If the error says that runs may be spoiled, takes them off the record, and gives what is left on it.
 fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<Ledger>>> {
-    let Some(Spoiled { doubt, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
+    let Some(Spoiled { what, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
     writer.amend(section, |stored| {
-        stored.doubt = Some(doubt.clone());
+        stored.failed_control = Some(what.clone());
         if *by_checkpoints {
             stored.counted_until = Some(0);
             stored.checkpoints_failed = true;
         }
     })?;
-    terminal::notice("the runs that this may have spoiled are set aside, and do not count");
+    notice::info("the runs that this may have spoiled are set aside, and do not count");
     Ledger::from_records(writer).map(Some)
 }
 
@@ -180,17 +181,17 @@ fn announce(request: &Request, ready: &Ready, targets: &[Target]) {
     let id = header.short_id();
     let seed = header.seed;
     let logs = request.logs.display();
-    terminal::notice(format_args!("campaign {id}{shard}, seed {seed}, in {logs}"));
+    notice::info(format_args!("campaign {id}{shard}, seed {seed}, in {logs}"));
     let mut last_notes = None;
     for (section, Calibrated { stored, why_jobs, .. }) in &ready.pending {
         let Section { settings: Settings { section: name, .. }, engine, baseline, jobs, notes, .. } = stored;
-        terminal::notice(format_args!(
+        notice::info(format_args!(
             "{name}: {engine} engine ({}), a run takes {:.3} s, {jobs} at a time ({why_jobs})",
             targets[*section].why_engine, baseline.seconds
         ));
         let notes = [vec![format!("judged: {}", judged(stored))], notes.clone()].concat();
         if last_notes.replace(notes.clone()).as_ref() != Some(&notes) {
-            notes.iter().for_each(|note| terminal::notice(format_args!("  {note}")));
+            notes.iter().for_each(|note| notice::info(format_args!("  {note}")));
         }
     }
 }
@@ -199,7 +200,7 @@ fn announce(request: &Request, ready: &Ready, targets: &[Target]) {
 pub fn judged(stored: &Section) -> String {
     const LISTED: usize = 5;
     let names = stored.golds.iter().map(|gold| gold.output.seen_from(&stored.settings.directory).to_string());
-    let listed = terminal::printable(&names.take(LISTED).collect::<Vec<_>>().join(", "));
+    let listed = text::printable(&names.take(LISTED).collect::<Vec<_>>().join(", "));
     match stored.golds.len() {
         0 => "only how a run ends".to_owned(),
         1..=LISTED => listed,

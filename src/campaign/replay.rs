@@ -11,17 +11,12 @@ use super::reopen::{Reopened, reopen};
 use crate::{
     compare::Comparer,
     config::{Comparison, OutputFormat, Settings},
-    engine::{
-        Plan, Trial,
-        gdb::find_gdb,
-        native::{
-            Native,
-            replay::{Arrival, Recorded},
-        },
-    },
+    engine::{Plan, gdb::find_gdb, native::Native},
     fault::Fault,
     outcome::Outcome,
+    replay::{Arrival, Recorded},
     store::{read::Found, record::Record},
+    trial::Finding,
 };
 
 #[derive(Clone, Copy)]
@@ -40,7 +35,7 @@ pub enum Step<'a> {
     /// Nothing like the recorded fault turned up.
     Lost,
     Arrived(&'a Arrival),
-    Ended(&'a Trial, Likeness),
+    Ended(&'a Finding, Likeness),
 }
 
 type Listener<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
@@ -91,7 +86,7 @@ impl<'a> Replay<'a> {
             if !self.manner.with_fault {
                 stopped.spare();
             }
-            let mut ended = |trial: &Trial| tell(Step::Ended(trial, self.compare(trial)?));
+            let mut ended = |finding: &Finding| tell(Step::Ended(finding, self.compare(finding)?));
             let Some((executable, arguments)) = gdb else { return ended(&stopped.finish()?) };
             let mut gdb = Command::new(executable);
             gdb.args(arguments);
@@ -118,7 +113,9 @@ impl<'a> Replay<'a> {
         let mut worker = self.section.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
         worker.inject(plan, &[recorded.iteration], &mut |trial| {
-            match (&trial.fault, trial.hit.filter(|_| trial.hit == recorded.hit)) {
+            let injection = trial.finding.injections.first();
+            let hit = injection.and_then(|injection| injection.hit).filter(|&hit| Some(hit) == recorded.hit);
+            match (injection.map(|injection| &injection.fault), hit) {
                 (None, _) => tell(Step::Lost)?,
                 (Some(fault), Some(hit)) => {
                     tell(Step::Arrived(&recorded.judge_hit(fault, hit, plan.baseline.threads > 1)))?
@@ -129,13 +126,13 @@ impl<'a> Replay<'a> {
                     tell(Step::Arrived(&Arrival { is_exact: false, account, fault: fault.clone() }))?;
                 }
             }
-            tell(Step::Ended(&trial, self.compare(&trial)?))
+            tell(Step::Ended(&trial.finding, self.compare(&trial.finding)?))
         })
     }
 
-    fn compare(&self, trial: &Trial) -> Result<Likeness> {
+    fn compare(&self, finding: &Finding) -> Result<Likeness> {
         let record = &self.found.record;
-        let verdict = &trial.verdict;
+        let verdict = &finding.verdict;
         let likeness = |is_same, account: &str| Ok(Likeness { is_same, account: account.into() });
         if !self.manner.with_fault {
             let is_same = verdict.outcome == Outcome::Masked;

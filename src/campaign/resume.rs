@@ -8,13 +8,14 @@ use chrono::DateTime;
 use super::{Request, target::Target};
 use crate::{
     config::{self, Settings},
+    notice,
     store::{
         layout::Part,
         readers::Readers,
         record::{Header, Section},
         write::Claim,
     },
-    terminal,
+    text,
 };
 
 const REMEDY: &str = "Undo that, or leave out --resume to start a new campaign";
@@ -40,7 +41,7 @@ pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
     let Some((changes, header, part)) = latest else { return Ok(None) };
     refuse(&header, &changes)?;
     if matching > 1 {
-        terminal::notice(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
+        notice::info(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
     }
     let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));
     let readers = sources.chain(&request.conf).filter(|path| path.exists()).map(|path| Readers::of(path));
@@ -75,7 +76,7 @@ pub fn check_environment(header: &Header, stored: &Section, now: &Section) -> Re
     if let Some((then, now)) = stored.environment.as_ref().zip(now.environment.as_ref()) {
         let names: BTreeSet<_> =
             then.keys().chain(now.keys()).filter(|name| then.get(*name) != now.get(*name)).collect();
-        changes.extend(names.into_iter().map(|name| format!("the environment variable {}", terminal::printable(name))));
+        changes.extend(names.into_iter().map(|name| format!("the environment variable {}", text::printable(name))));
     }
     refuse(header, &changes)
 }

@@ -18,8 +18,8 @@ use super::{
 use crate::{
     child,
     config::Settings,
+    notice,
     store::write::{lock_within, open_to_append},
-    terminal,
 };
 
 /// Runs each distinct script once, and opens each section after its own.
@@ -44,7 +44,7 @@ pub fn open_all(sections: &[Settings], run_scripts: bool) -> Result<Vec<Target>>
 
 pub fn run_script(settings: &Settings) -> Result<()> {
     let Some(script) = &settings.setup_script else { return Ok(()) };
-    terminal::notice(format_args!("{}: running setupScript", settings.section));
+    notice::info(format_args!("{}: running setupScript", settings.section));
     let finished = child::run(child::shell(script).current_dir(&settings.directory), None)?;
     let status = finished.status.map(|status| status.to_string()).unwrap_or_default();
     ensure!(finished.succeeded(), "setupScript failed ({status}): {script}\n{}", finished.output);

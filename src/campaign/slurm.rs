@@ -15,9 +15,9 @@ use super::{Finished, Tally, piped, setup};
 use crate::{
     child::Child,
     config::Settings,
+    notice,
     store::{layout, read::Results, readers::Readers},
     sys::tree::remove_tree,
-    terminal,
 };
 
 pub struct Array {
@@ -92,7 +92,7 @@ impl Array {
             section.filter(|_| run.counts()).into_iter().for_each(|section| tallies[section].add(&run.record));
             Ok(())
         })?;
-        survey.notes.iter().chain(&survey.warnings()).for_each(terminal::note);
+        survey.notes.iter().chain(&survey.warnings()).for_each(notice::note);
         let is_uniform = survey.experiments.len() == header.sections.len();
         ensure!(is_uniform, "the tasks ran unlike programs or inputs; `carolfi stats` gives the rates of each");
         ensure!(tallies.iter().all(|tally| tally.runs() >= header.iterations), "the campaign is incomplete");

@@ -16,14 +16,14 @@ use super::{
     target::{Target, is_of_the_system},
 };
 use crate::{
-    seed,
+    doubt::Doubt,
+    notice, seed,
     store::{
         layout::{self, Part},
         readers::Readers,
         record::{FORMAT, Header, Section},
         write::{Claim, Writer},
     },
-    terminal,
 };
 
 pub struct Ready {
@@ -44,7 +44,7 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
             return Ok((Some(claim), header));
         }
         if request.campaign.is_none() {
-            terminal::notice(format_args!("{} has no such campaign to resume yet", request.logs.display()));
+            notice::info(format_args!("{} has no such campaign to resume yet", request.logs.display()));
         }
     }
     ensure!(
@@ -146,16 +146,17 @@ pub fn take_up<'env>(
     }
     for ((section, Calibrated { stored: now, .. }), counted) in pending.iter().zip(counts) {
         writer.amend(*section, |stored| {
-            let past_doubt =
-                stored.doubt.take().map(|doubt| format!("{doubt}; the runs that this may have spoiled were repeated"));
-            stored.add_caveats(past_doubt.into_iter().chain(now.caveats.clone()));
+            let past_failure = stored.failed_control.take().map(|what| {
+                Doubt::new("failed-control", format!("{what}; the runs that this may have spoiled were repeated"))
+            });
+            stored.add_doubts(past_failure.into_iter().chain(now.doubts.clone()));
             stored.counted_until = Some(counted);
             stored.baseline.deaths.clone_from(&now.baseline.deaths);
             stored.baseline.failed_exits.clone_from(&now.baseline.failed_exits);
         })?;
     }
     pending.retain(|(section, _)| lacks(*section, header.iterations) > 0);
-    terminal::notice(format_args!("resuming with {}", on_record(header, &ledgers)));
+    notice::info(format_args!("resuming with {}", on_record(header, &ledgers)));
     Ok(Ready { writer, ledgers, pending })
 }
 

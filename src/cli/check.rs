@@ -19,7 +19,7 @@ use crate::{
     seed, stats,
     store::record::{Section, Shard},
     sys::interrupt,
-    terminal,
+    text,
 };
 
 const USUAL_MARGIN: f64 = 5.0;
@@ -69,7 +69,7 @@ impl Args {
         for forecast in &forecasts {
             writeln!(out, "[{}]", forecast.section.settings.section)?;
             for (topic, text) in describe(forecast, iterations) {
-                writeln!(out, "  {}", terminal::labelled(topic, 10, &text))?;
+                writeln!(out, "  {}", text::labelled(topic, 10, &text))?;
             }
             writeln!(out)?;
         }
@@ -102,7 +102,7 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);
     lines.extend(forecast.section.notes.iter().map(|note| ("note", note.clone())));
-    lines.extend(forecast.section.caveats.iter().map(|caveat| ("caveat", caveat.clone())));
+    lines.extend(forecast.section.doubts.iter().map(|doubt| ("doubt", doubt.to_string())));
     let time = duration(seconds_for(forecast, iterations));
     lines.push(("estimate", format!("{time} for {iterations} injections, and more if many hang")));
     lines

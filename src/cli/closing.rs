@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::{Done, print_verdict};
 use crate::{
     campaign::{Finished, Tally},
-    config,
+    config, notice,
     outcome::Outcome,
     report::{self, closing_table},
-    terminal::{self, printable},
+    text::printable,
 };
 
 pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
@@ -18,7 +18,7 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
             let section = &settings.section;
             let failed = tally.count(Outcome::Failed);
             let runs = tally.runs();
-            terminal::notice(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
+            notice::info(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
         }
     }
     let counts = sections().map(|(settings, tally)| {
@@ -52,12 +52,12 @@ fn audit(section: &str, Tally { audited, disagreements, .. }: &Tally) -> String 
 mod tests {
     use super::*;
     use crate::{
-        engine::Trial,
         outcome::{Shortcut, Verdict},
         store::{
             record::{Header, Section},
             write::record_of,
         },
+        trial::{Finding, Trial},
     };
 
     #[test]
@@ -66,7 +66,8 @@ mod tests {
         let mut tally = Tally::default();
         for (iteration, outcome) in [(1, Outcome::Masked), (2, Outcome::Sdc)] {
             let audited = Some((Shortcut::NeverRead, Outcome::Masked));
-            tally.add(&record_of(&header, 0, &Trial { audited, ..Trial::new(iteration, Verdict::new(outcome)) }));
+            let finding = Finding { audited, ..Finding::new(Verdict::new(outcome), vec![]) };
+            tally.add(&record_of(&header, 0, &Trial { iteration, weight: 1.0, draws: 1, late_draws: 0, finding }));
         }
         assert_eq!(
             audit("lud", &tally),

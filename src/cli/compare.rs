@@ -7,13 +7,14 @@ use clap::builder::PossibleValuesParser;
 
 use super::{Done, print_verdict};
 use crate::{
+    notice,
     outcome::Outcome,
     report::{
         comparison::{Comparison, Verdict},
         tally::FAILURES,
     },
     store::read::{Results, split_id},
-    terminal,
+    text,
 };
 
 /// Say whether B is more reliable than A, allowing for its run time and size
@@ -57,11 +58,11 @@ impl Args {
         let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &asked)?;
         match self.format {
             Format::Table => {
-                let [a, b] = [&self.a, &self.b].map(|path| terminal::printable(&path.to_string_lossy()));
+                let [a, b] = [&self.a, &self.b].map(|path| text::printable(&path.to_string_lossy()));
                 print_verdict(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
             }
             Format::Json => {
-                comparison.notes().iter().for_each(terminal::note);
+                comparison.notes().iter().for_each(notice::note);
                 print_verdict(format_args!("{:#}\n", comparison.to_json()))?
             }
         }

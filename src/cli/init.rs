@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::Done;
-use crate::{config, terminal};
+use crate::{config, notice};
 
 /// Write a short, commented configuration for a program
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ impl Args {
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .with_context(|| format!("cannot create {name} (choose another file with -o)"))?;
         if let Some(Err(missing)) = wanted.launch.map(|launch| launch.find_program()) {
-            terminal::warning(missing);
+            notice::warning(missing);
         }
         let name = shell_words::quote(&name);
         writeln!(io::stdout(), "Wrote {name}. Next:\n  carolfi check -c {name}\n  carolfi -c {name} -i 400")?;

@@ -28,7 +28,7 @@ use std::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::{sys::interrupt::Interrupted, terminal};
+use crate::{notice, sys::interrupt::Interrupted};
 
 /// A fault injector for Linux programs
 #[derive(Parser)]
@@ -113,13 +113,13 @@ fn print_verdict(text: impl Display) -> io::Result<()> {
 
 fn report_error(error: &anyhow::Error) -> ExitCode {
     if let Some(Interrupted { signal }) = error.downcast_ref() {
-        terminal::notice("carolfi: interrupted");
+        notice::info("carolfi: interrupted");
         return ExitCode::from(128 + *signal as u8);
     }
     // Whoever read our output has seen enough.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    terminal::notice(format_args!("carolfi: error: {error:#}"));
+    notice::info(format_args!("carolfi: error: {error:#}"));
     ExitCode::from(2)
 }

@@ -14,7 +14,7 @@ use clap::{builder::RangedU64ValueParser, value_parser};
 use crate::{
     campaign,
     config::{self, Settings},
-    stats, terminal,
+    notice, stats,
 };
 
 const MOST_ITERATIONS: u64 = 1_000_000_000;
@@ -102,7 +102,7 @@ impl Options {
 }
 
 fn with_warnings(loaded: config::Loaded) -> Vec<Settings> {
-    loaded.warnings.iter().for_each(terminal::warning);
+    loaded.warnings.iter().for_each(notice::warning);
     loaded.sections
 }
 

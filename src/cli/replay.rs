@@ -10,11 +10,12 @@ use anyhow::Result;
 use super::Done;
 use crate::{
     campaign::replay::{Manner, Replay, Step, fault_of, in_words},
-    engine::{Trial, native::replay::Arrival},
     fault::Fault,
+    replay::Arrival,
     store::read,
     sys::interrupt,
-    terminal,
+    text,
+    trial::Finding,
 };
 
 /// Repeat one run of a campaign, or open it in GDB
@@ -63,9 +64,9 @@ impl Args {
                 is_reproduced = arrival.is_exact;
                 self.show_arrival(arrival, &recorded)
             }
-            Step::Ended(trial, likeness) => {
+            Step::Ended(finding, likeness) => {
                 is_reproduced &= likeness.is_same;
-                show_outcome(trial, &likeness.account)
+                show_outcome(finding, &likeness.account)
             }
         })?;
         Ok(if is_reproduced { Done::Clean } else { Done::Found })
@@ -82,8 +83,8 @@ impl Args {
     }
 }
 
-fn show_outcome(trial: &Trial, likeness: &str) -> Result<()> {
-    let verdict = &trial.verdict;
+fn show_outcome(finding: &Finding, likeness: &str) -> Result<()> {
+    let verdict = &finding.verdict;
     let outcome = in_words(verdict.outcome, verdict.signal.as_deref(), verdict.exit_code);
     line("outcome", &format!("{outcome}, {likeness}"))?;
     lines("", verdict.reason.as_slice())?;
@@ -126,7 +127,7 @@ fn value(digits: &str, type_name: Option<&str>) -> String {
 }
 
 fn line(label: &str, text: &str) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", terminal::labelled(label, 9, text))?)
+    Ok(writeln!(io::stdout(), "{}", text::labelled(label, 9, text))?)
 }
 
 fn lines(label: &str, texts: &[String]) -> Result<()> {

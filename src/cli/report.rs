@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Done, options::Sources};
 use crate::{
+    notice,
     report::page::{self, SourceSearch},
     store::read::Results,
-    terminal,
 };
 
 /// Write the findings as one HTML file that works offline
@@ -48,7 +48,7 @@ impl Args {
         );
         let results = Results::open(&self.sources.paths)?;
         let page = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
-        page.notes.iter().for_each(terminal::note);
+        page.notes.iter().for_each(notice::note);
         let write = || {
             self.output.parent().map_or(Ok(()), fs::create_dir_all)?;
             page.readers.create(&self.output)?.write_all(page.html.as_bytes())

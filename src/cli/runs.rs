@@ -7,10 +7,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{Done, options::Sources};
 use crate::{
+    notice,
     outcome::Outcome,
     report::export::{self, Sheet},
     store::read::{Results, Run},
-    terminal,
 };
 
 /// List the runs, one row each
@@ -60,7 +60,7 @@ impl Args {
             }
         };
         out.flush()?;
-        survey.notes.iter().chain(&survey.warnings()).for_each(terminal::note);
+        survey.notes.iter().chain(&survey.warnings()).for_each(notice::note);
         Ok(Done::Clean)
     }
 }

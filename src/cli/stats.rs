@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Done, options::Sources};
 use crate::{
+    notice,
     report::{
         export::{self, Sheet},
         groups::By,
@@ -13,7 +14,7 @@ use crate::{
         tolerance,
     },
     store::read::Results,
-    terminal,
+    text,
 };
 
 /// Count outcomes, with rates and 95% intervals
@@ -51,22 +52,22 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let mut overview = Overview::new(&Results::open(&self.sources.paths)?, &self.by, self.tolerance)?;
         overview.keep_first(self.top.unwrap_or(usize::MAX));
-        overview.notes.iter().for_each(terminal::note);
+        overview.notes.iter().for_each(notice::note);
         let mut out = io::stdout().lock();
         match self.format {
             Format::Table => {
                 writeln!(out, "{}", overview.to_table())?;
                 // They belong to the table, wherever it is sent.
-                overview.warnings.iter().try_for_each(|text| writeln!(out, "note: {}", terminal::printable(text)))?;
+                overview.warnings.iter().try_for_each(|text| writeln!(out, "note: {}", text::printable(text)))?;
             }
             Format::Csv => {
-                overview.warnings.iter().for_each(terminal::note);
+                overview.warnings.iter().for_each(notice::note);
                 let mut sheet = Sheet::new(out, export::group_columns())?;
                 overview.rows().try_for_each(|row| sheet.add(&row))?;
                 sheet.finish()?;
             }
             Format::Json => {
-                overview.warnings.iter().for_each(terminal::note);
+                overview.warnings.iter().for_each(notice::note);
                 writeln!(out, "{:#}", overview.to_json())?;
             }
         }

@@ -16,9 +16,8 @@ use super::{
 };
 use crate::{
     campaign::slurm::{self, Array},
-    child, seed,
+    child, notice, seed,
     sys::interrupt,
-    terminal,
 };
 
 /// Run a campaign as a Slurm job array
@@ -69,7 +68,7 @@ impl Args {
         let array = Array { campaign, shards: self.shards, logs: self.storage.logs()?, options };
         if self.dry_run {
             let options = shell_words::join(self.sbatch.iter().map(|word| word.to_string_lossy()));
-            terminal::notice(format_args!("would submit this script with: sbatch {options}"));
+            notice::info(format_args!("would submit this script with: sbatch {options}"));
             write!(io::stdout(), "{}", array.script(&self.conf)?)?;
             return Ok(Done::Clean);
         }
@@ -77,9 +76,9 @@ impl Args {
         let sbatch = slurm::find_sbatch()?;
         interrupt::catch()?;
         let script = array.prepare(&self.conf, &sections)?;
-        terminal::notice(format_args!("campaign {}, seed {seed}, in {}", &array.campaign[..8], array.logs.display()));
+        notice::info(format_args!("campaign {}, seed {seed}, in {}", &array.campaign[..8], array.logs.display()));
         let status = slurm::submit(&sbatch, &script, &self.sbatch, self.wait).inspect_err(|_| {
-            terminal::notice("tasks that were submitted go on; squeue shows them, and scancel stops them");
+            notice::info("tasks that were submitted go on; squeue shows them, and scancel stops them");
         })?;
         let failure = || {
             format!(

@@ -18,8 +18,9 @@ use crate::{
         Settings, absolute_path,
         shell::{self, Kind, Token},
     },
+    doubt::Doubt,
     outcome::Severity,
-    terminal, workspace,
+    text, workspace,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -81,8 +82,8 @@ impl UserCheck {
         Ok(Some(severity))
     }
 
-    /// Tries the check on outputs that are wrong on purpose. Gives the caveats of one that is not blind.
-    pub fn refuse_blind(&self, gold: &Path) -> Result<Vec<String>> {
+    /// Tries the check on outputs that are wrong on purpose. Gives the doubts of one that is not blind.
+    pub fn refuse_blind(&self, gold: &Path) -> Result<Vec<Doubt>> {
         self.accept_gold(gold)?;
         let accepts = |output: NamedTempFile| anyhow::Ok(self.run(gold, output.path(), TRIAL_LIMIT)?.succeeded());
         let accepts_altered = accepts(output_from(File::open(gold)?, altered)?)?;
@@ -91,19 +92,23 @@ impl UserCheck {
             !(accepts_altered && accepts(output_from(&b"no result\n"[..], |byte| byte)?)?),
             "compareCmd accepts any output, so no SDC could be seen. It runs as `{}`; have it compare \"${OUTPUT}\" \
              with \"${GOLD}\", and exit with 1 if they differ",
-            terminal::printable(&self.script)
+            text::printable(&self.script)
         );
         let accepts_empty = accepts(output_from(io::empty(), |byte| byte)?)?;
         let has_figures = Source::in_blocks(gold)?.window()?.iter().any(u8::is_ascii_digit);
         let with_wrong_figures = |byte: u8| if byte.is_ascii_digit() { altered(byte) } else { byte };
         let accepts_figures =
             has_figures && !accepts_altered && accepts(output_from(File::open(gold)?, with_wrong_figures)?)?;
-        let caveats = [
+        let doubts = [
             (accepts_figures, "compareCmd accepts an output in which every figure is wrong"),
             (accepts_altered, "compareCmd accepts an output in which every letter and digit is wrong"),
             (accepts_empty, "compareCmd accepts an empty output, so it may take one that ends early for masked"),
         ];
-        Ok(caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.to_owned()).collect())
+        Ok(doubts
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, text)| Doubt::new("lenient-check", text))
+            .collect())
     }
 
     fn accept_gold(&self, gold: &Path) -> Result<()> {
@@ -138,7 +143,7 @@ fn ending(finished: &Finished) -> String {
 }
 
 fn first_line(finished: &Finished) -> Option<String> {
-    finished.output.lines().next().map(|line| terminal::printable(&line.chars().take(200).collect::<String>()))
+    finished.output.lines().next().map(|line| text::printable(&line.chars().take(200).collect::<String>()))
 }
 
 fn output_from(source: impl Read, change: fn(u8) -> u8) -> Result<NamedTempFile> {

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
-use crate::{sys::interrupt, terminal::printable};
+use crate::{sys::interrupt, text::printable};
 
 const BLOCK: usize = 64 << 10;
 /// Nothing in a longer line is ignored.

@@ -29,7 +29,7 @@ use resolve::Resolver;
 pub use settings::*;
 pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
 
-use crate::terminal::printable;
+use crate::text::printable;
 
 /// Each line repeats the name of its section, so all of them could fill the memory.
 const LISTED_UNKNOWN_KEYS: usize = 20;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::Place;
 use crate::{
     fault::{Bits, Model},
-    terminal::printable,
+    text::printable,
 };
 
 const MAX_SECONDS: f64 = 1e8;

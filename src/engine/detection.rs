@@ -11,6 +11,7 @@ use globset::{Glob, GlobMatcher};
 
 use crate::{
     config::Settings,
+    doubt::Doubt,
     dwarf::{Entry, Module},
     site::without_templates,
 };
@@ -94,14 +95,15 @@ impl Detector {
         )
     }
 
-    pub fn caveat(&self) -> Option<String> {
+    pub fn doubt(&self) -> Option<Doubt> {
         let searched = self.searched();
         let inlined = searched.iter().flat_map(|known| known.entries.iter()).find(|entry| entry.is_inlined)?;
-        Some(format!(
+        let text = format!(
             "the compiler has inlined {}, which detectFunction matches, and where it has merged that code with another \
              path's the two cannot be told apart; mark the function noinline",
             inlined.function
-        ))
+        );
+        Some(Doubt::new("inlined-detector", text))
     }
 }
 

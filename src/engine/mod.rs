@@ -19,14 +19,19 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    doubt::Doubt,
     fault::Fault,
     judge::{Judge, Remains},
     outcome::{Outcome, Shortcut, Verdict},
+    trial::{Finding, Injection, Trial},
 };
 
-/// The caveat of a program whose clocks [`Worker::with_fast_clocks`] could not speed up.
-const UNTESTED_CLOCKS: &str = "the program could not be tried with faster clocks, so a coarse timing in its output may \
+/// The doubt of a program whose clocks [`Worker::with_fast_clocks`] could not speed up.
+fn untested_clocks() -> Doubt {
+    let text = "the program could not be tried with faster clocks, so a coarse timing in its output may \
                                count as an SDC; if it prints one, leave that out with ignoreText";
+    Doubt::new("untested-clocks", text)
+}
 
 /// Whether a run's calls wait for us for over a tenth of its time. Those of a usual start do not count.
 fn is_dense_in_calls(trapped_calls: u64, seconds: f64) -> bool {
@@ -49,9 +54,8 @@ pub trait Engine: Sync {
     /// What the undisturbed runs so far were made from.
     fn sources(&self) -> Sources;
 
-    /// What has weakened the results so far, each as a clause that starts in lower case and names a remedy if there is
-    /// one. They are stored with the results.
-    fn caveats(&self) -> Vec<String>;
+    /// What has weakened the results so far.
+    fn doubts(&self) -> Vec<Doubt>;
 
     /// Call it on the thread that will use the worker. `scratch` is an empty folder for it alone.
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>>;
@@ -146,7 +150,7 @@ pub struct Strategy {
 
 /// One run with a fault.
 #[derive(Debug, Clone)]
-pub struct Trial {
+pub struct Draft {
     pub iteration: u64,
     pub verdict: Verdict,
     pub fault: Option<Fault>,
@@ -168,7 +172,7 @@ pub struct Trial {
     pub transcript: String,
 }
 
-impl Trial {
+impl Draft {
     pub fn new(iteration: u64, verdict: Verdict) -> Self {
         Self {
             iteration,
@@ -184,5 +188,28 @@ impl Trial {
             stderr: String::new(),
             transcript: String::new(),
         }
+    }
+}
+
+impl From<Draft> for Trial {
+    fn from(draft: Draft) -> Self {
+        let Draft {
+            iteration,
+            verdict,
+            fault,
+            time,
+            hit,
+            draws,
+            late_draws,
+            shortcut,
+            audited,
+            point,
+            stderr,
+            transcript,
+        } = draft;
+        let injection = fault.zip(time).map(|(fault, time)| Injection { fault, time, hit, point });
+        let finding =
+            Finding { shortcut, audited, stderr, transcript, ..Finding::new(verdict, Vec::from_iter(injection)) };
+        Self { iteration, weight: 1.0, draws, late_draws, finding }
     }
 }

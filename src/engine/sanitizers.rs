@@ -13,7 +13,7 @@ use std::{
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
-use crate::{config::Launch, sys::mapping::map_file};
+use crate::{config::Launch, doubt::Doubt, sys::mapping::map_file};
 
 const ADDRESS: &str = "ASAN_OPTIONS";
 const LEAK: &str = "LSAN_OPTIONS";
@@ -86,10 +86,10 @@ impl Sanitizers {
         self.variables().iter().map(with_ours).collect()
     }
 
-    pub fn caveat(&self) -> Option<String> {
-        let caveat = "LeakSanitizer cannot run under a tracer and is turned off, so a fault that only leaks memory \
+    pub fn doubt(&self) -> Option<Doubt> {
+        let text = "LeakSanitizer cannot run under a tracer and is turned off, so a fault that only leaks memory \
                       counts as masked";
-        self.check_leaks().then(|| caveat.to_owned())
+        self.check_leaks().then(|| Doubt::new("no-leak-check", text))
     }
 }
 

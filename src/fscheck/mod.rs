@@ -27,7 +27,7 @@ pub use self::{
     suites::{Suite, pjdfstest::GROUPS as PJDFSTEST_GROUPS},
     summary::Summary,
 };
-use crate::terminal::{self, Progress};
+use crate::notice::{self, Progress};
 
 /// How often a difference that may be chance must show again.
 const CONFIRMATIONS: u32 = 2;
@@ -95,9 +95,9 @@ pub fn run(options: &Options) -> Result<Summary> {
     let reference = options.baseline.as_ref().map(|folder| Place::writable(folder, options.limit)).transpose();
     let reference = reference.context("cannot use the baseline; choose another with --baseline")?;
     let out = results::prepare(options, &dir, reference.as_ref())?;
-    terminal::notice(format_args!("Checking {dir} with seed {}", options.seed));
+    notice::info(format_args!("Checking {dir} with seed {}", options.seed));
     if reference.as_ref().is_some_and(|reference| reference.mount == dir.mount) {
-        terminal::notice("The baseline is on the same mount, so expect no difference; --baseline chooses another.");
+        notice::info("The baseline is on the same mount, so expect no difference; --baseline chooses another.");
     }
 
     let mut here = Side::new("here", &dir.path, &out, options)?;

@@ -19,7 +19,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::{child::Child, terminal::printable};
+use crate::{child::Child, text::printable};
 
 /// How long a working mount may take over one simple request.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(60);

@@ -15,7 +15,7 @@ use super::{
     place::{Place, shown},
     summary::HEADING,
 };
-use crate::terminal::{self, printable};
+use crate::{notice, text::printable};
 
 /// Creates the folder, where a hanging mount cannot reach it.
 pub fn prepare(options: &Options, dir: &Place, baseline: Option<&Place>) -> Result<PathBuf> {
@@ -24,7 +24,7 @@ pub fn prepare(options: &Options, dir: &Place, baseline: Option<&Place>) -> Resu
     let name = format!("fscheck-{}", chrono::Local::now().format("%Y%m%d-%H%M%S%.3f"));
     let mut out = Place::locate(options.out.as_ref().unwrap_or(&Path::new("stats").join(&name)), options.limit)?;
     if options.out.is_none() && (!is_safe(&out) || out.path.starts_with(&dir.path)) {
-        terminal::notice("The results go to the temporary folder, to keep them off the folder under test.");
+        notice::info("The results go to the temporary folder, to keep them off the folder under test.");
         out = Place::locate(&env::temp_dir().join(&name), options.limit)?;
     }
     ensure!(is_safe(&out), "the results would go to {out}, a mount under test that may hang; choose another --out");
@@ -47,7 +47,7 @@ fn set_aside_earlier(out: &Path, name: &str) -> Result<()> {
             fs::rename(out.join(&entry), earlier.join(&entry))?;
         }
     }
-    terminal::notice(format_args!("Earlier results were moved to {}", shown(&earlier)));
+    notice::info(format_args!("Earlier results were moved to {}", shown(&earlier)));
     Ok(())
 }
 

@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     child::{self, Child},
+    notice,
     sys::interrupt::{self, Interrupted},
-    terminal,
 };
 
 /// How long we wait for a mount that has already failed to answer, or after Ctrl-C.
@@ -98,7 +98,7 @@ impl<'a> Side<'a> {
         let log = Some(format!("{}/{}.log", self.label, step.name));
         let attempt = Attempt { seconds: start.elapsed().as_secs_f64(), log, ..Attempt::of(checks) };
         if attempt.status == Status::TimedOut {
-            terminal::notice(format_args!("{} timed out in {}", step.name, shown(&self.folder)));
+            notice::info(format_args!("{} timed out in {}", step.name, shown(&self.folder)));
         }
         Ok(attempt)
     }

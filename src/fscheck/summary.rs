@@ -11,7 +11,7 @@ use super::{
     difference::{Difference, Gap, Pair},
     place::Place,
 };
-use crate::terminal::{self, counted, printable};
+use crate::text::{self, counted, printable};
 
 pub const HEADING: &str = "# File-system check";
 const FORMAT: u32 = 1;
@@ -164,10 +164,8 @@ impl Summary {
             blocks.push(format!("{title}:\n{}", list(&entries, ("  ", "      "), printable)));
         }
         blocks.push(match self.steps.as_slice() {
-            [Pair { suite: Suite::Probe, .. }] => {
-                terminal::table(&["feature", "here", "baseline"], self.feature_rows(), 3)
-            }
-            _ => terminal::table(&STEP_COLUMNS, self.step_rows(), 3),
+            [Pair { suite: Suite::Probe, .. }] => text::table(&["feature", "here", "baseline"], self.feature_rows(), 3),
+            _ => text::table(&STEP_COLUMNS, self.step_rows(), 3),
         });
         blocks.push(format!("Results: {}", printable(&self.out)));
         blocks.join("\n\n")

@@ -10,7 +10,7 @@ use super::{
     fate::Fate,
     record::{Action, Change, Id, Op, Record, Scope},
 };
-use crate::terminal::{counted, labelled, printable};
+use crate::text::{counted, labelled, printable};
 
 const CAUSES_SHOWN: usize = 10;
 const LOSSES_SHOWN: usize = 8;

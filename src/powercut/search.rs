@@ -14,7 +14,7 @@ use super::{
     plan::{Limits, Plan},
     tree::{Fingerprint, Tree},
 };
-use crate::{sys::interrupt, terminal::Progress};
+use crate::{notice::Progress, sys::interrupt};
 
 /// Broken states are described until they hold this many losses together, and only counted after that.
 const REMEMBERED_LOSSES: usize = 4_000_000;

@@ -1,7 +1,7 @@
 //! Outcomes as a table for the terminal.
 
 use super::tally::{FAILURES, INJECTED, Tally, interval, percent};
-use crate::{outcome::Outcome, terminal};
+use crate::{outcome::Outcome, text};
 
 /// The rows of one experiment. No sum goes beyond one of these.
 pub struct Block {
@@ -47,8 +47,8 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
         if !matches!(&groups[..], [(_, only)] if only.runs() == total.runs()) {
             rows.extend(lines(&of_block("total", " / "), total, total));
         }
-        remarks.extend(total.remarks().iter().map(|text| format!("\n{}", terminal::printable(&of_block(text, ": ")))));
+        remarks.extend(total.remarks().iter().map(|text| format!("\n{}", text::printable(&of_block(text, ": ")))));
     }
-    let table = terminal::table(&header, rows, 1);
+    let table = text::table(&header, rows, 1);
     format!("{table}\n\nRates are shares of the injected runs, each above its 95% Wilson interval.{remarks}")
 }

@@ -29,6 +29,7 @@ use self::{
 };
 use crate::{
     config::Population,
+    doubt::Doubt,
     fault::{Bits, Fault, Model, Site},
     seed::Rng,
 };
@@ -139,8 +140,8 @@ impl Selector {
         Ok(())
     }
 
-    /// Fails if a pattern matches nothing, or a filter keeps nothing. Returns caveats, to be stored with the results.
-    pub fn check(&self, names: &Names) -> Result<Vec<String>> {
+    /// Fails if a pattern matches nothing, or a filter keeps nothing. Returns doubts, to be stored with the results.
+    pub fn check(&self, names: &Names) -> Result<Vec<Doubt>> {
         let kinds = [
             (&self.variables, &names.variables),
             (&self.functions, &names.functions),
@@ -149,9 +150,13 @@ impl Selector {
         ];
         let known = || kinds.iter().filter_map(|(matcher, known)| Some((matcher, known.as_ref()?)));
         let unmatched = known().map(|(matcher, known)| matcher.unmatched(known)).collect::<Result<Vec<_>>>()?.concat();
-        ensure!(unmatched.is_empty(), "{}", [unmatched, names.caveats.clone()].concat().join("\n"));
+        ensure!(
+            unmatched.is_empty(),
+            "{}",
+            [unmatched, names.doubts.iter().map(Doubt::to_string).collect()].concat().join("\n")
+        );
         known().try_for_each(|(matcher, known)| matcher.check_kept(known))?;
-        Ok(names.caveats.clone())
+        Ok(names.doubts.clone())
     }
 
     /// `None` if nothing qualifies at this stop, and [`OutOfSight`] if that or the choice cannot be told. Nothing

@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::{
     config::{Filter, Population},
+    doubt::Doubt,
     dwarf::{self, Module},
     fault::Site,
 };
@@ -17,8 +18,8 @@ pub struct Names {
     pub functions: Option<Vec<String>>,
     pub files: Option<Vec<String>>,
     pub registers: Option<Vec<String>>,
-    /// What its files lack, as clauses.
-    pub caveats: Vec<String>,
+    /// What its files lack.
+    pub doubts: Vec<Doubt>,
 }
 
 /// An executable or a library of the program.
@@ -55,9 +56,9 @@ impl Names {
         let mut names = if Self::are_needed(population) { Self::gather(parts, population) } else { Self::default() };
         if population.site == Site::Variable {
             let otherwise = "set faultSite = register, operand or memory, which need none";
-            names.caveats = Self::check_debug_info(parts, population.system_libraries, otherwise)?;
+            names.doubts = Self::check_debug_info(parts, population.system_libraries, otherwise)?;
         } else if is_set(&population.variables) || is_set(&population.files) {
-            names.caveats = Self::check_debug_info(parts, false, "remove the filters on variables and files")?;
+            names.doubts = Self::check_debug_info(parts, false, "remove the filters on variables and files")?;
         }
         Ok(names)
     }
@@ -83,8 +84,8 @@ impl Names {
     }
 
     /// For a population that rests on debug information: fails if there is none, or if a file has lost some of its own.
-    /// Returns a caveat for each file that has none. `otherwise` says how to do without.
-    fn check_debug_info(parts: &[Part], system_libraries: bool, otherwise: &str) -> Result<Vec<String>> {
+    /// Returns a doubt for each file that has none. `otherwise` says how to do without.
+    fn check_debug_info(parts: &[Part], system_libraries: bool, otherwise: &str) -> Result<Vec<Doubt>> {
         let own = || parts.iter().filter(|part| !part.is_system_library);
         let is_described = |part: &Part| part.module.has_debug_info();
         if !(own().any(is_described) || (system_libraries && parts.iter().any(is_described))) {
@@ -94,7 +95,7 @@ impl Names {
             let problem = problem.map(|problem| format!("\n{problem}")).unwrap_or_default();
             bail!("{name} has no debug information: build it with -g, or {otherwise}{problem}");
         }
-        let mut caveats = vec![];
+        let mut doubts = vec![];
         for part in own() {
             let problem = part.module.debug_info_problem();
             if is_described(part) {
@@ -102,9 +103,10 @@ impl Names {
             } else if !part.is_installed() {
                 let name = part.path.file_name().unwrap_or_default().display();
                 let remedy = problem.unwrap_or_else(|| "build it with -g".to_owned());
-                caveats.push(format!("{name} has no debug information, so its variables are left out; {remedy}"));
+                let text = format!("{name} has no debug information, so its variables are left out; {remedy}");
+                doubts.push(Doubt::new("no-debug-info", text));
             }
         }
-        Ok(caveats)
+        Ok(doubts)
     }
 }

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::doubt::Doubt;
+
 /// Format 1 judged one output, knew one `detectExitCode`, and stored less of what weakens a result.
 pub fn from_format_1(header: &mut Value) {
     for section in header["sections"].as_array_mut().into_iter().flatten().filter(|section| section.is_object()) {
@@ -12,7 +14,7 @@ pub fn from_format_1(header: &mut Value) {
         let file = file.filter(|file| Some(file) != redirect);
         settings.insert("outputs".into(), json!(file.as_slice()));
         settings.insert("detect_exit_codes".into(), json!(code.as_slice()));
-        section["caveats"] = json!(caveats_of_format_1(section, file.is_none()));
+        section["doubts"] = json!(doubts_of_format_1(section, file.is_none()));
         section["golds"] = json!([{"output": file.unwrap_or(json!("-")), "sha256": section["gold_sha256"]}]);
         if !section["doubt"].is_null() {
             section["counted_until"] = json!(0);
@@ -20,7 +22,7 @@ pub fn from_format_1(header: &mut Value) {
     }
 }
 
-fn caveats_of_format_1(section: &Value, judged_stdout: bool) -> Vec<&'static str> {
+fn doubts_of_format_1(section: &Value, judged_stdout: bool) -> Vec<Doubt> {
     let notes = || section["notes"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let noted = |start| notes().any(|note| note.starts_with(start));
     let reused_watches = noted("checkpoints: on")
@@ -38,6 +40,7 @@ fn caveats_of_format_1(section: &Value, judged_stdout: bool) -> Vec<&'static str
         ),
     ]
     .into_iter()
-    .filter_map(|(applies, caveat)| applies.then_some(caveat))
+    .filter(|(applies, _)| *applies)
+    .map(|(_, text)| Doubt::new("earlier-version", text))
     .collect()
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::migrate;
 use crate::{
     config::{Output, Settings},
+    doubt::Doubt,
     fault::{Model, Site},
     outcome::{Death, FailedExit, Outcome, Severity, Shortcut},
 };
@@ -91,12 +92,13 @@ pub struct Section {
     /// The shortcuts in use, and why.
     pub notes: Vec<String>,
     /// What weakens the results.
-    pub caveats: Vec<String>,
+    pub doubts: Vec<Doubt>,
     /// This shard's iterations up to this one are a fair sample, and a run without a fault went right after them. Later
     /// ones may be on record, but lean to early faults and are unconfirmed. Format 1 did not store it.
     pub counted_until: Option<u64>,
     /// What was wrong with a run without a fault, until a resume has got past it.
-    pub doubt: Option<String>,
+    #[serde(rename = "doubt")]
+    pub failed_control: Option<String>,
     /// A checkpoint has failed its control, so a resume does without them.
     pub checkpoints_failed: bool,
 }
@@ -128,24 +130,26 @@ pub struct Baseline {
 }
 
 impl Section {
-    /// Whether its `doubt` touches this iteration's record.
+    /// Whether its `failed_control` touches this iteration's record.
     pub fn is_spoiled(&self, iteration: u64) -> bool {
-        self.doubt.is_some() && iteration > self.counted_until.unwrap_or(0)
+        self.failed_control.is_some() && iteration > self.counted_until.unwrap_or(0)
     }
 
-    pub fn add_caveats(&mut self, caveats: impl IntoIterator<Item = String>) {
-        for caveat in caveats {
-            if !self.caveats.contains(&caveat) {
-                self.caveats.push(caveat);
+    pub fn add_doubts(&mut self, doubts: impl IntoIterator<Item = Doubt>) {
+        for doubt in doubts {
+            if !self.doubts.contains(&doubt) {
+                self.doubts.push(doubt);
             }
         }
     }
 
-    /// Its `doubt` and `caveats`, for those who read its results.
+    /// Its `failed_control` and `doubts`, for those who read its results.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let doubt =
-            self.doubt.iter().map(|doubt| format!("{doubt}, so the runs that this may have spoiled do not count"));
-        doubt.chain(self.caveats.iter().cloned()).map(|text| format!("section {}: {text}", self.settings.section))
+        let failed =
+            self.failed_control.iter().map(|how| format!("{how}, so the runs that this may have spoiled do not count"));
+        failed
+            .chain(self.doubts.iter().map(Doubt::to_string))
+            .map(|text| format!("section {}: {text}", self.settings.section))
     }
 }
 

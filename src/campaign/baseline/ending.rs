@@ -8,7 +8,7 @@ use crate::{
     config::{Output, Settings},
     judge::{Remains, status_of},
     outcome::Ending,
-    terminal::printable,
+    text::printable,
 };
 
 const SHOWN_STDERR_LINES: usize = 10;

@@ -12,6 +12,7 @@ use super::ending::last_words;
 use crate::{
     campaign::{pins, scratch::Scratch},
     config::{Output, OutputFormat, Settings},
+    doubt::Doubt,
     judge::{Gold, Outputs, Remains},
     store::{
         layout::Part,
@@ -99,8 +100,8 @@ pub fn has_figures(gold: &Gold) -> Result<bool> {
     compares_any(gold, |byte| byte.is_ascii_digit() || *byte == 0)
 }
 
-/// Gives the caveats of a comparison that is not blind.
-pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Remains) -> Result<Vec<String>> {
+/// Gives the doubts of a comparison that is not blind.
+pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Remains) -> Result<Vec<Doubt>> {
     const SELF_CHECKING: &str = "If the program checks itself, judge only how it ends with --set compare=none";
     if settings.comparison.format == OutputFormat::None {
         return Ok(vec![]);
@@ -134,11 +135,14 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Re
     }
     let mut filled = gold.files.iter().filter(|(_, file)| !is_empty(file));
     let checked = filled.find_map(|(output, file)| Some((gold.comparer(output).user_check.as_ref()?, file)));
-    let mut caveats = checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default();
+    let mut doubts = checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default();
     if settings.comparison.ignore_lines.is_some() || settings.comparison.ignore_text.is_some() {
         let whole = Gold::new(&Settings::default(), gold.files.clone())?;
         let ignores_all_figures = !has_figures(gold)? && has_figures(&whole)?;
-        caveats.extend(ignores_all_figures.then(|| "ignoreLines or ignoreText leaves no figure to judge".to_owned()));
+        doubts.extend(
+            ignores_all_figures
+                .then(|| Doubt::new("no-figures", "ignoreLines or ignoreText leaves no figure to judge")),
+        );
     }
-    Ok(caveats)
+    Ok(doubts)
 }

@@ -25,15 +25,17 @@ pub use self::{
 use super::{control::Spoiled, crew::Crew, environment, host, pins::Pins, surroundings::Surroundings, target::Target};
 use crate::{
     config::{Output, OutputFormat, Settings},
+    doubt::Doubt,
     engine::{Measurement, Plan, Strategy, schedule::Schedule},
     judge::{Gold, Judge, Outputs},
+    notice,
     outcome::{Death, Ending, Outcome},
     store::{
         layout::Part,
         readers::Readers,
         record::{Baseline, Host, Section},
     },
-    terminal,
+    text,
 };
 
 /// What every section's baseline needs to know of the campaign.
@@ -101,7 +103,7 @@ pub fn calibrate<'env>(
     if let Some((stored, _)) = kept {
         check_resumable(stored, &gold, exit_code, &outputs)?;
     }
-    let mut caveats = golds::refuse_blind(settings, &gold, exit_code, &remains)?;
+    let mut doubts = golds::refuse_blind(settings, &gold, exit_code, &remains)?;
 
     let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
     let first = Sample::of(measurement, &remains, settings, &gold, scratch)?;
@@ -128,7 +130,7 @@ pub fn calibrate<'env>(
     let shared = Arc::clone(&reference);
     let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
 
-    caveats.extend(caveats_of(settings, exit_code, &deaths).chain(target.engine.caveats()));
+    doubts.extend(doubts_of(settings, exit_code, &deaths).chain(target.engine.doubts()));
     let golds = golds::to_store(settings, &reference.judge.gold.files)?;
     let [programs, inputs] = target.programs_and_inputs(&reference.pins);
     let stored = Section {
@@ -148,9 +150,9 @@ pub fn calibrate<'env>(
         jobs,
         isolation: target.engine.isolation().description,
         notes: strategy.notes.clone(),
-        caveats,
+        doubts,
         counted_until: Some(0),
-        doubt: None,
+        failed_control: None,
         checkpoints_failed,
     };
     let sources = reference.pins.0.keys().chain(&settings.gold_file);
@@ -173,15 +175,15 @@ fn check_resumable(stored: &Section, gold: &Gold, exit_code: i32, outputs: &Outp
             gold.name(new)
         );
     }
-    let doubt = match gold.verdict(outputs)? {
+    let what = match gold.verdict(outputs)? {
         _ if exit_code != stored.baseline.exit_code => format!("an undisturbed run now exits with {exit_code}"),
         verdict if verdict.outcome == Outcome::Masked => return Ok(()),
         verdict => {
             let first = verdict.severity.map(|severity| severity.first).or(verdict.reason).unwrap_or_default();
-            format!("an undisturbed run's output has changed since the campaign began: {}", terminal::printable(&first))
+            format!("an undisturbed run's output has changed since the campaign began: {}", text::printable(&first))
         }
     };
-    bail!(Spoiled { doubt, by_checkpoints: false, remedy: REMEDY.into() })
+    bail!(Spoiled { what, by_checkpoints: false, remedy: REMEDY.into() })
 }
 
 /// For runs that agree with each other, and not with `goldFile`.
@@ -240,16 +242,19 @@ fn usual_deaths<'a>(runs: impl Iterator<Item = &'a Vec<Death>>) -> Vec<Death> {
     most.into_iter().flat_map(|(death, count)| vec![death.clone(); count]).collect()
 }
 
-fn caveats_of(settings: &Settings, exit_code: i32, deaths: &[Death]) -> impl Iterator<Item = String> {
+fn doubts_of(settings: &Settings, exit_code: i32, deaths: &[Death]) -> impl Iterator<Item = Doubt> {
     let judges_all = settings.outputs.is_empty() && settings.comparison.format != OutputFormat::None;
     let death = deaths.iter().find(|death| death.signal != "SIGPIPE");
-    let caveats = [
+    let doubts = [
         (exit_code != 0)
             .then(|| format!("an undisturbed run exits with {exit_code}, so any other status counts as a crash")),
         death.map(|death| format!("even in an undisturbed run {death}, so that does not count as a crash")),
         (judges_all && !settings.shared_files.is_empty()).then(|| "the files in sharedFiles are not judged".to_owned()),
     ];
-    caveats.into_iter().flatten()
+    ["exit-status", "usual-death", "unjudged-files"]
+        .into_iter()
+        .zip(doubts)
+        .filter_map(|(kind, text)| Some(Doubt::new(kind, text?)))
 }
 
 fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (usize, String) {
@@ -270,7 +275,7 @@ fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule
          raise maxWaitTime or leave it out"
     );
     if let (Some(end), None) = (schedule.clipped_from, &settings.inject_at) {
-        terminal::notice(format_args!(
+        notice::info(format_args!(
             "{section}: endSignal is {end} s, but an undisturbed run ends after {length:.3} s; the window is clipped"
         ));
     }

@@ -18,7 +18,7 @@ use crate::{
     config::{Comparison, Output, OutputFormat, Settings},
     engine::Measurement,
     judge::{Gold, Outputs, is_binary},
-    terminal::printable,
+    text::printable,
 };
 
 /// A larger output is compared, but gets no proposal for its text.

@@ -14,11 +14,13 @@ use super::{
 };
 use crate::{
     config::OutputFormat,
+    doubt::Doubt,
     dwarf::{self, Module},
     engine::{
-        Measurement, Plan, Sources, UNTESTED_CLOCKS, is_dense_in_calls,
+        Measurement, Plan, Sources, is_dense_in_calls,
         limits::Limits,
         sanitizers::{LEAK_CHECK_DIED, LEAK_CHECK_SAYS},
+        untested_clocks,
     },
     judge::Remains,
     outcome::Outcome,
@@ -56,14 +58,15 @@ impl GdbWorker<'_> {
             let hits = settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?;
             let calls = run.calls_on_files() - earlier_calls;
             if hits.is_none() && run.watch.local.is_some() && is_dense_in_calls(calls, run.seconds()) {
-                engine.add_caveat(
+                engine.add_doubt(Doubt::new(
+                    "dense-calls",
                     "the program makes over 2,500 calls on files a second, which do not get their true share of the \
                      moments under GDB; sharedFiles = / avoids that",
-                );
+                ));
             }
             let measurement = Measurement { hits, ..measure(run) };
             let ended = run.conclude(ending, 0.0)?;
-            caveats_of(run).for_each(|caveat| engine.add_caveat(caveat));
+            doubts_of(run).for_each(|doubt| engine.add_doubt(doubt));
             Ok((measurement, ended, loaded_files(run)?))
         })?;
         self.look_in(loaded);
@@ -131,7 +134,7 @@ impl GdbWorker<'_> {
         })?;
         // Holding a program does not move the clocks of its CPU time.
         if readings > 0 {
-            self.engine.add_caveat(UNTESTED_CLOCKS);
+            self.engine.add_doubt(untested_clocks());
         }
         let remains = self.remains(ended)?;
         Ok(matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc).then_some(remains))
@@ -162,26 +165,29 @@ fn measure(run: &Run) -> Measurement {
     }
 }
 
-fn caveats_of(run: &Run) -> impl Iterator<Item = &'static str> {
+fn doubts_of(run: &Run) -> impl Iterator<Item = Doubt> {
     let has_children = run.gdb.mi.has_detached_child || run.watch.usage.processes > 1;
-    let caveats = [
+    let doubts = [
         (
             run.gdb.family.has_forked,
+            "first-process-only",
             "the program starts other processes, and the gdb engine puts faults only into the first; the ptrace \
              engine reaches them all",
         ),
         (
             has_children && !run.gdb.family.has_forked,
+            "unfollowed-processes",
             "the program starts other processes, which GDB cannot follow through this target: they take no faults, and \
              their crashes and detections count only as far as the first process passes them on",
         ),
         (
             run.watch.local.is_none(),
+            "remote-target",
             "the program is no process of carolfi's, so its files are not pinned, and its moments and its deadline \
              are on the wall clock, which load can shift; keep the target otherwise idle",
         ),
     ];
-    caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat)
+    doubts.into_iter().filter(|(applies, ..)| *applies).map(|(_, kind, text)| Doubt::new(kind, text))
 }
 
 /// The executables and libraries of a run that has ended, with whether each is a library.

@@ -32,6 +32,7 @@ use self::{init::Init, worker::GdbWorker};
 use super::{Engine, Isolation, Sources, Worker, detection::Detector, limits::Limits, sanitizers::Sanitizers};
 use crate::{
     config::{Place, Settings},
+    doubt::Doubt,
     dwarf::Module,
     fault::Site,
     mi::quote,
@@ -54,7 +55,7 @@ struct Gdb {
     /// `injectAt`, as `-break-insert` takes it.
     place: Option<String>,
     sources: Mutex<Sources>,
-    caveats: Mutex<BTreeSet<String>>,
+    doubts: Mutex<BTreeSet<Doubt>>,
     /// Set once GDB's own interrupt has gone unanswered.
     ignores_interrupts: OnceLock<()>,
 }
@@ -87,7 +88,7 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         control_bounds: OnceLock::new(),
         place,
         sources: Mutex::default(),
-        caveats: Mutex::default(),
+        doubts: Mutex::default(),
         ignores_interrupts: OnceLock::new(),
     }))
 }
@@ -135,8 +136,8 @@ impl Gdb {
         self.detector.as_deref().map(Detector::functions).unwrap_or_default()
     }
 
-    fn add_caveat(&self, caveat: &str) {
-        self.caveats.lock().unwrap_or_else(PoisonError::into_inner).insert(caveat.to_owned());
+    fn add_doubt(&self, doubt: Doubt) {
+        self.doubts.lock().unwrap_or_else(PoisonError::into_inner).insert(doubt);
     }
 
     fn add_sources(&self, more: Sources) {
@@ -169,11 +170,11 @@ impl Engine for Gdb {
         self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn caveats(&self) -> Vec<String> {
-        let own = self.caveats.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    fn doubts(&self) -> Vec<Doubt> {
+        let own = self.doubts.lock().unwrap_or_else(PoisonError::into_inner).clone();
         own.into_iter()
-            .chain(self.sanitizers.caveat())
-            .chain(self.detector.as_deref().and_then(Detector::caveat))
+            .chain(self.sanitizers.doubt())
+            .chain(self.detector.as_deref().and_then(Detector::doubt))
             .collect()
     }
 

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     config::Population,
+    doubt::Doubt,
     dwarf::Module,
     fault::Site,
     site::{Names, Part},
@@ -36,7 +37,7 @@ pub fn names(gdb: &mut Debugger, at_start: &Modules, population: &Population) ->
     paths.sort_by_key(|path| (*path != main.path, path.clone()));
     paths.dedup();
     let mut parts = vec![];
-    let mut caveats = vec![];
+    let mut doubts = vec![];
     for path in &paths {
         let is_system_library = is_system_library(path)
             && ![at_start, &at_end].into_iter().filter_map(Modules::main).any(|main| main.path == *path);
@@ -45,10 +46,11 @@ pub fn names(gdb: &mut Debugger, at_start: &Modules, population: &Population) ->
         } else if !is_system_library && (needs_variables || Names::are_needed(population)) {
             let name = path.display();
             ensure!(*path != main.path, "cannot read {name}; give GDB a copy on this machine with `file`");
-            caveats.push(format!("cannot read {name}, so its names are unknown; {COPY_LIBRARIES}"));
+            let text = format!("cannot read {name}, so its names are unknown; {COPY_LIBRARIES}");
+            doubts.push(Doubt::new("unreadable-library", text));
         }
     }
     let mut names = Names::of(&parts, population)?;
-    names.caveats.extend(caveats);
+    names.doubts.extend(doubts);
     Ok(names)
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Measurement, Plan, Strategy, Trial, Worker,
+        Draft, Measurement, Plan, Strategy, Worker,
         detection::Detector,
         limits::{Limits, ensure_room},
         schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
@@ -122,7 +122,7 @@ impl<'a> GdbWorker<'a> {
             // By its end, it has loaded all its libraries.
             run.advance(Goal::End)?;
             let names = Names { registers, ..names(run.gdb, &at_start, &settings.population)? };
-            engine.selector.check(&names)?.iter().for_each(|caveat| engine.add_caveat(caveat));
+            engine.selector.check(&names)?.into_iter().for_each(|doubt| engine.add_doubt(doubt));
             Ok(run.watch.local)
         })
     }
@@ -133,10 +133,10 @@ impl<'a> GdbWorker<'a> {
     }
 
     /// Fills the trial in as it goes, so that one that fails keeps what is known.
-    fn try_fault(&mut self, plan: &Plan, trial: &mut Trial) -> Result<Verdict> {
+    fn try_fault(&mut self, plan: &Plan, trial: &mut Draft) -> Result<Verdict> {
         let mut draws =
             Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0, stops_in_calls: 0 };
-        *draws.trial = Trial { draws: 0, ..Trial::new(draws.trial.iteration, Verdict::new(Outcome::Failed)) };
+        *draws.trial = Draft { draws: 0, ..Draft::new(draws.trial.iteration, Verdict::new(Outcome::Failed)) };
         let (ended, seconds) = loop {
             if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
                 break ended;
@@ -200,15 +200,20 @@ impl Worker for GdbWorker<'_> {
         Ok(Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes })
     }
 
-    fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()> {
+    fn inject(
+        &mut self,
+        plan: &Plan,
+        iterations: &[u64],
+        done: &mut dyn FnMut(crate::trial::Trial) -> Result<()>,
+    ) -> Result<()> {
         for &iteration in iterations {
-            let mut trial = Trial::new(iteration, Verdict::new(Outcome::Failed));
+            let mut trial = Draft::new(iteration, Verdict::new(Outcome::Failed));
             trial.verdict = match self.with_retries(|worker| worker.try_fault(plan, &mut trial)) {
                 Ok(verdict) => verdict,
                 Err(error) if error.is::<OutOfSight>() => Verdict::failed(error.to_string()),
                 Err(error) => Verdict::failed(error.downcast::<Lost>()?.0),
             };
-            done(Trial { transcript: std::mem::take(&mut self.transcript), ..trial })?;
+            done(Draft { transcript: std::mem::take(&mut self.transcript), ..trial }.into())?;
         }
         Ok(())
     }
@@ -218,7 +223,7 @@ impl Worker for GdbWorker<'_> {
 struct Draws<'a> {
     engine: &'a Gdb,
     plan: &'a Plan<'a>,
-    trial: &'a mut Trial,
+    trial: &'a mut Draft,
     /// Nothing qualified there, and nothing would on another visit.
     barren_hits: HashSet<u64>,
     second_tries: u32,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     Job,
-    execution::{self, Bounds, Execution, Hazard, Stop},
+    process::{self, Bounds, Execution, Hazard, Stop},
 };
 use crate::{
     engine::{Measurement, Plan, Sources, is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
@@ -56,7 +56,7 @@ impl Job<'_> {
         let settings = &self.engine.settings;
         let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
         let counts_getpid = self.engine.survey().observed.hazard.is_none();
-        let filter = Filter::new(execution::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
+        let filter = Filter::new(process::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
         let mut run = self.start(Bounds { deadline, limits: None, irregular: true }, &filter)?;
         run.detect(self.engine.detector.as_ref())?;
         if settings.inject_at.is_some() {
@@ -94,7 +94,7 @@ impl Job<'_> {
     }
 
     /// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`.
-    pub(super) fn find_sanitizers(&self, seconds: f64) -> Result<()> {
+    pub fn find_sanitizers(&self, seconds: f64) -> Result<()> {
         let mut run = self.start(Bounds { deadline: seconds, limits: None, irregular: false }, &self.engine.filter)?;
         run.remove_breakpoints()?;
         run.run_to_end()?;
@@ -110,7 +110,7 @@ impl Job<'_> {
     }
 
     pub(super) fn run_with_fast_clocks(&self, plan: &Plan) -> Result<Option<Remains>> {
-        let filter = Filter::new(execution::traps().chain(execution::fast_clock_traps()))?;
+        let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
         let mut run = self.start_control(control_bounds(plan), &filter)?;
         run.speed_clocks_up()?;
         let (_, remains, _) = self.measure(run, Instant::now())?;

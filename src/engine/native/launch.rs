@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     Job,
-    execution::{Bounds, Execution, Role},
+    process::{Bounds, Execution, Role},
 };
 use crate::{
     child,
@@ -72,7 +72,7 @@ impl Job<'_> {
     }
 
     /// Ends what is left of the run, and runs `posExecScript`.
-    pub(super) fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
+    pub fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
         let settings = &self.engine.settings;
         let bounds = run.bounds;
         ensure_room(&self.scratch)?;

@@ -1,15 +1,14 @@
 //! The ptrace engine. `docs/native-engine.md` explains how it stops, copies and watches a program.
 
 mod baseline;
-mod debugger;
-mod execution;
+pub mod inspect;
 mod launch;
 mod pass;
+pub mod point;
+pub mod process;
 mod proof;
-pub mod replay;
-mod strike;
-mod tactics;
-pub mod view;
+pub mod strike;
+pub mod tactics;
 
 use std::{
     env,
@@ -22,23 +21,25 @@ use anyhow::{Context, Result, ensure};
 use object::{Architecture, Object};
 
 use self::{
-    execution::{Bounds, Observed},
+    process::{Bounds, Observed},
     tactics::Tactics,
 };
 use super::{
-    Engine, Isolation, Measurement, Plan, Sources, Strategy, Trial, UNTESTED_CLOCKS, Worker, detection::Detector,
-    sanitizers::Sanitizers,
+    Engine, Isolation, Measurement, Plan, Sources, Strategy, Worker, detection::Detector, sanitizers::Sanitizers,
+    untested_clocks,
 };
 use crate::{
     config::{Launch, Settings},
+    doubt::Doubt,
     judge::Remains,
     site::Selector,
     sys::mapping::map_file,
     tracer::Filter,
+    trial::Trial,
 };
 
 pub struct Native {
-    settings: Settings,
+    pub settings: Settings,
     launch: Launch,
     program: PathBuf,
     environment: Vec<(OsString, OsString)>,
@@ -57,16 +58,16 @@ const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait
 
 /// What the baseline runs showed, beyond their measurements.
 #[derive(Default)]
-struct Survey {
+pub struct Survey {
     observed: Observed,
     /// The share of the time in which every thread slept.
     asleep: f64,
-    script_seconds: f64,
+    pub script_seconds: f64,
     sources: Sources,
     has_untested_clocks: bool,
     is_dense_in_calls: bool,
     /// What the population lacks.
-    caveats: Vec<String>,
+    doubts: Vec<Doubt>,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -89,7 +90,7 @@ impl Native {
             launch,
             program,
             environment,
-            filter: Filter::new(execution::traps())?,
+            filter: Filter::new(process::traps())?,
             selector: Selector::new(&settings.population)?,
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),
@@ -99,7 +100,7 @@ impl Native {
         })
     }
 
-    fn survey(&self) -> MutexGuard<'_, Survey> {
+    pub fn survey(&self) -> MutexGuard<'_, Survey> {
         self.survey.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -134,13 +135,13 @@ impl Engine for Native {
         self.survey().sources.clone()
     }
 
-    fn caveats(&self) -> Vec<String> {
+    fn doubts(&self) -> Vec<Doubt> {
         let survey = self.survey();
-        (survey.caveats.iter().cloned())
-            .chain(survey.has_untested_clocks.then(|| UNTESTED_CLOCKS.to_owned()))
-            .chain(survey.is_dense_in_calls.then(|| DENSE_CALLS.to_owned()))
-            .chain(self.sanitizers.caveat())
-            .chain(self.detector.as_deref().and_then(Detector::caveat))
+        (survey.doubts.iter().cloned())
+            .chain(survey.has_untested_clocks.then(untested_clocks))
+            .chain(survey.is_dense_in_calls.then(|| Doubt::new("dense-calls", DENSE_CALLS)))
+            .chain(self.sanitizers.doubt())
+            .chain(self.detector.as_deref().and_then(Detector::doubt))
             .collect()
     }
 
@@ -150,9 +151,9 @@ impl Engine for Native {
 }
 
 /// One worker.
-struct Job<'a> {
-    engine: &'a Native,
-    scratch: PathBuf,
+pub struct Job<'a> {
+    pub engine: &'a Native,
+    pub scratch: PathBuf,
 }
 
 impl Worker for Job<'_> {
@@ -174,6 +175,6 @@ impl Worker for Job<'_> {
 
     fn inject(&mut self, plan: &Plan, iterations: &[u64], done: &mut dyn FnMut(Trial) -> Result<()>) -> Result<()> {
         let tactics = self.engine.tactics.get().context("the engine was not prepared")?;
-        pass::inject(&strike::Striker { job: self, plan, tactics }, iterations, done)
+        pass::inject(&strike::Striker { job: self, plan, tactics }, iterations, &mut |draft| done(draft.into()))
     }
 }

@@ -8,10 +8,10 @@ use std::{collections::VecDeque, fs, iter, mem};
 use anyhow::{Error, Result};
 use rand::RngExt;
 
-use super::{execution::Execution, strike::Striker};
+use super::{process::Execution, strike::Striker};
 use crate::{
     engine::{
-        FailedControl, Trial,
+        Draft, FailedControl,
         limits::ensure_room,
         schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
     },
@@ -33,14 +33,14 @@ const WARM_UP: f64 = 8e-3;
 const CLOSEST_STOPS: f64 = 0.2e-3;
 const MOST_DRAWS_IN_PASS: usize = 200;
 
-type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
+type Sink<'a> = &'a mut dyn FnMut(Draft) -> Result<()>;
 
 enum Draw {
     /// After the program's end.
     Late,
     /// Nothing qualified.
     Empty,
-    Struck(Box<Trial>),
+    Struck(Box<Draft>),
 }
 
 /// An iteration that has no trial yet.
@@ -65,10 +65,10 @@ impl Wanted {
             let trial = match draw {
                 Draw::Struck(trial) => *trial,
                 _ if self.spent < MAX_DRAWS => continue,
-                _ => Trial::new(self.iteration, Verdict::failed(format!("nothing qualified at {MAX_DRAWS} moments"))),
+                _ => Draft::new(self.iteration, Verdict::failed(format!("nothing qualified at {MAX_DRAWS} moments"))),
             };
             self.is_done = true;
-            done(Trial { draws: self.spent, late_draws: self.late, ..trial })?;
+            done(Draft { draws: self.spent, late_draws: self.late, ..trial })?;
         }
         Ok(())
     }
@@ -118,7 +118,7 @@ fn failure(striker: &Striker, wanted: &Wanted, error: Error) -> Result<Draw> {
     if error.downcast_ref::<FailedControl>().is_some_and(|control| control.0.outcome != Outcome::Failed) {
         return Err(error);
     }
-    Ok(Draw::Struck(Box::new(Trial::new(wanted.iteration, Verdict::failed(format!("{error:#}"))))))
+    Ok(Draw::Struck(Box::new(Draft::new(wanted.iteration, Verdict::failed(format!("{error:#}"))))))
 }
 
 fn alone(striker: &Striker, wanted: &mut Wanted, done: Sink) -> Result<()> {

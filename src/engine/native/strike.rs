@@ -4,14 +4,14 @@ use anyhow::{Context, Result};
 
 use super::{
     Job,
-    execution::{Bounds, Execution, Stop},
+    inspect::{self, Home, Target, View},
+    point,
+    process::{Bounds, Execution, Stop},
     proof::{self, Likeness, Watch},
-    replay,
     tactics::Tactics,
-    view::{self, Home, Target, View},
 };
 use crate::{
-    engine::{FailedControl, Plan, Trial, limits::Limits},
+    engine::{Draft, FailedControl, Plan, limits::Limits},
     fault::{Fault, Site},
     outcome::{Ending, Outcome, Shortcut, Verdict},
     seed::Rng,
@@ -75,7 +75,7 @@ impl Striker<'_> {
     fn with_view<T>(&self, run: &mut Execution, look: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
         let threads: Vec<_> = run
             .threads()
-            .map(|(tid, thread)| view::Thread {
+            .map(|(tid, thread)| inspect::Thread {
                 number: thread.number,
                 pid: thread.process,
                 tid,
@@ -128,14 +128,14 @@ impl Striker<'_> {
     }
 
     /// The trial of a fault that is masked unless its run says otherwise.
-    pub fn masked(&self, iteration: u64, run: &Execution, aimed: &Aimed, shortcut: Option<Shortcut>) -> Trial {
-        Trial {
+    pub fn masked(&self, iteration: u64, run: &Execution, aimed: &Aimed, shortcut: Option<Shortcut>) -> Draft {
+        Draft {
             fault: Some(aimed.fault.clone()),
             time: Some(run.clock.seconds),
             hit: self.counts_hits().then_some(run.hits),
             shortcut,
-            point: if self.counts_hits() { None } else { replay::record(run, &aimed.target) },
-            ..Trial::new(iteration, Verdict::new(Outcome::Masked))
+            point: if self.counts_hits() { None } else { point::record(run, &aimed.target) },
+            ..Draft::new(iteration, Verdict::new(Outcome::Masked))
         }
     }
 
@@ -145,9 +145,9 @@ impl Striker<'_> {
         &self,
         mut run: Execution,
         aimed: &Aimed,
-        mut trial: Trial,
+        mut trial: Draft,
         leader: Option<&Execution>,
-    ) -> Result<Trial> {
+    ) -> Result<Draft> {
         if trial.shortcut.is_some() && !self.tactics.audit {
             return Ok(trial);
         }
@@ -161,7 +161,7 @@ impl Striker<'_> {
         let seconds = self.plan.baseline.seconds;
         match twin.and_then(|twin| proof::converge(tid, twin, seconds - run.clock.seconds)) {
             Some(Likeness::Same) if !self.tactics.audit => {
-                return Ok(Trial { shortcut: Some(Shortcut::Converged), ..trial });
+                return Ok(Draft { shortcut: Some(Shortcut::Converged), ..trial });
             }
             Some(Likeness::Same) => trial.shortcut = Some(Shortcut::Converged),
             Some(Likeness::ApartIn(point)) => corrupted = Some(point),
@@ -222,7 +222,7 @@ impl Striker<'_> {
     }
 
     /// Gives the ending, or `None` if the fault is proven masked before then.
-    fn follow(&self, run: &mut Execution, trial: &mut Trial, watch: &mut Option<Watch>) -> Result<Option<Ending>> {
+    fn follow(&self, run: &mut Execution, trial: &mut Draft, watch: &mut Option<Watch>) -> Result<Option<Ending>> {
         loop {
             let stop = run.advance()?;
             if let Some(watch) = watch

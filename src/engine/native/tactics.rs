@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use nix::time::ClockId;
 use rand::RngExt;
 
-use super::{Job, execution::Execution, strike::Striker, view};
+use super::{Job, inspect, process::Execution, strike::Striker};
 use crate::{
     config::Shortcuts,
     engine::{Plan, Strategy},
@@ -36,7 +36,7 @@ const PROBES: u32 = 1000;
 
 #[derive(Default)]
 pub struct Tactics {
-    /// See [`Bounds::irregular`](super::execution::Bounds::irregular).
+    /// See [`Bounds::irregular`](super::process::Bounds::irregular).
     pub irregular: bool,
     pub verdicts: bool,
     pub watch: bool,
@@ -74,7 +74,7 @@ impl Job<'_> {
             let survey = self.engine.survey();
             (survey.observed.clone(), survey.asleep)
         };
-        self.engine.survey().caveats = view::check(&settings.population, &observed.modules)?;
+        self.engine.survey().doubts = inspect::check(&settings.population, &observed.modules)?;
         let mut notes = vec![];
         let on = settings.shortcuts != Shortcuts::Off;
         let verdicts = on && settings.pos_exec_script.is_none();

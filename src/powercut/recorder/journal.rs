@@ -20,7 +20,7 @@ use crate::{
         record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
         tree::Tree,
     },
-    terminal::counted,
+    text::counted,
 };
 
 const MOST_OPERATIONS: usize = 1_000_000;

@@ -7,7 +7,7 @@ use crate::{
     outcome::Outcome,
     report::tally::{FAILURES, figure, interval, percent, share_json},
     stats::Estimate,
-    terminal,
+    text,
 };
 
 /// Each kind of failure, and all together.
@@ -51,7 +51,7 @@ impl Comparison<'_> {
                 pairs.len()
             ),
         };
-        let notes: Vec<_> = self.notes.iter().map(|note| format!("note: {}", terminal::printable(note))).collect();
+        let notes: Vec<_> = self.notes.iter().map(|note| format!("note: {}", text::printable(note))).collect();
         blocks.extend((!notes.is_empty()).then(|| notes.join("\n")));
         blocks.push(format!("verdict: {covered}\n{meaning}"));
         blocks.join("\n\n")
@@ -130,12 +130,12 @@ impl Pair<'_> {
                 (side.tally.injected() > 0).then(|| format!("{} ({})", percent(rate.value), interval(rate)))
             })
         }));
-        let mut text = terminal::table(&header.map(|title| terminal::printable(&title)), rows.into_iter().flatten(), 1);
+        let mut text = text::table(&header.map(|title| text::printable(&title)), rows.into_iter().flatten(), 1);
         let verdicts: Vec<Vec<String>> =
             kinds().filter_map(|(name, outcomes)| self.verdict_row(name, outcomes)).collect();
         if !verdicts.is_empty() {
             let header = ["expected (bit-seconds)", "A", "B", "B/A (interval)", "B is"];
-            text += &format!("\n\n{}", terminal::table(&header, verdicts, 1));
+            text += &format!("\n\n{}", text::table(&header, verdicts, 1));
         }
         for (index, note) in self.notes().into_iter().enumerate() {
             text += &format!("{}\n{note}", if index == 0 { "\n" } else { "" });

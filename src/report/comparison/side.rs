@@ -16,7 +16,7 @@ use crate::{
         read::{self, Experiment, Results, Run, Source},
         record::Section,
     },
-    terminal::printable,
+    text::printable,
 };
 
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl<'a> Side<'a> {
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.sections().any(|setup| setup.doubt.is_some())
+        self.sections().any(|setup| setup.failed_control.is_some())
     }
 
     /// The share of the window in which a fault could strike.

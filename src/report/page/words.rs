@@ -14,7 +14,7 @@ use crate::{
         tally::{FAILURES, figure, interval, percent},
     },
     store::record::Section,
-    terminal,
+    text,
 };
 
 /// With fewer failures than this, a ranking is mostly chance.
@@ -27,7 +27,7 @@ pub fn label(outcome: Outcome) -> &'static str {
 /// Users' text, cut to a length and without the control characters that XML forbids.
 pub fn clipped(text: &str, longest: usize) -> String {
     let end = text.char_indices().nth(longest).map(|(end, _)| end);
-    terminal::printable(&text[..end.unwrap_or(text.len())]) + if end.is_some() { "…" } else { "" }
+    text::printable(&text[..end.unwrap_or(text.len())]) + if end.is_some() { "…" } else { "" }
 }
 
 /// Such as `12,345`.

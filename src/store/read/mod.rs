@@ -28,8 +28,9 @@ use super::{
 use crate::{
     config::OutputFormat,
     fault::{Model, Site},
+    notice,
     outcome::Outcome,
-    terminal,
+    text,
 };
 
 pub use design::{Design, Tool};
@@ -239,7 +240,7 @@ impl Results {
                 Ok(entry) if entry.file_type().is_dir() => entry,
                 Err(error) if error.depth() == 0 => return Err(error.into()),
                 Err(error) => {
-                    terminal::notice(terminal::printable(&format!("note: skipped: {error}")));
+                    notice::info(text::printable(&format!("note: skipped: {error}")));
                     continue;
                 }
                 Ok(_) => continue,

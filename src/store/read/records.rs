@@ -40,7 +40,7 @@ impl<'a> Shards<'a> {
         }
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|&Source { header, .. }| {
-            let doubts = header.sections.iter().filter(|section| section.doubt.is_some()).count();
+            let doubts = header.sections.iter().filter(|section| section.failed_control.is_some()).count();
             let progress: Vec<_> = header.sections.iter().map(|section| section.counted_until).collect();
             let latest_copy = Reverse((header.resumed.len(), doubts, progress));
             (starts[&header.campaign], &header.campaign, header.shard, latest_copy)

@@ -12,14 +12,14 @@ use chrono::DateTime;
 
 use crate::{
     config::KeepLogs,
-    engine::Trial,
     outcome::Outcome,
     store::{
         layout,
         readers::Readers,
         record::{Record, Section},
     },
-    terminal::printable,
+    text::printable,
+    trial::Trial,
 };
 
 /// Below the logs folder. `None` for a run that gets no folder.
@@ -63,9 +63,10 @@ fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec
     entries.push(format!("outcome: {}", record.outcome.name()));
     entries.extend(record.reason.iter().map(|reason| format!("reason: {}", printable(reason))));
     entries.extend(record.severity.iter().map(|severity| format!("first difference: {}", printable(&severity.first))));
-    if let Some(trial) = trial {
-        let crash = trial.verdict.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();
-        let texts = [("stack at the signal", &crash), ("standard error", &trial.stderr), ("debug", &trial.transcript)];
+    if let Some(Trial { finding, .. }) = trial {
+        let crash = finding.verdict.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();
+        let texts =
+            [("stack at the signal", &crash), ("standard error", &finding.stderr), ("debug", &finding.transcript)];
         for (title, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
             entries.push(text.lines().fold(format!("{title}:"), |entry, line| entry + "\n    " + line));
         }
@@ -77,7 +78,8 @@ fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Re
     let mut entries = window_entries(section).to_vec();
     entries.push(format!("faultModel:{}", record.model as usize));
     if let (Some(before), Some(after)) = (&record.before, &record.after) {
-        let backtrace = trial.and_then(|trial| trial.fault.as_ref()).map_or(&[][..], |fault| &fault.backtrace);
+        let backtrace =
+            trial.and_then(|trial| trial.finding.injections.first()).map_or(&[][..], |first| &first.fault.backtrace);
         entries.push(fault_entry(record, backtrace, before, after)?);
         if record.outcome != Outcome::Failed {
             entries.push(format!("Fault Injection Successful after {:.6}s", record.time.unwrap_or_default()));

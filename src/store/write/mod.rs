@@ -29,7 +29,7 @@ use super::{
     readers::Readers,
     record::{Header, Record, Section},
 };
-use crate::{engine::Trial, outcome::Outcome, sys::tree::remove_tree, terminal};
+use crate::{notice, outcome::Outcome, sys::tree::remove_tree, trial::Trial};
 
 /// The children of a killed campaign hold its lock until they too are gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -138,8 +138,8 @@ impl Writer {
     /// Gives the path of the first.
     fn save_outputs(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
         let settings = &self.header.sections[section].settings;
-        let outputs = &trial.verdict.wrong_outputs;
-        if trial.verdict.outcome != Outcome::Sdc {
+        let outputs = &trial.finding.verdict.wrong_outputs;
+        if trial.finding.verdict.outcome != Outcome::Sdc {
             return Ok(None);
         }
         let size: u64 = outputs.iter().filter_map(|(_, output)| output.metadata().ok()).map(|file| file.len()).sum();
@@ -147,7 +147,7 @@ impl Writer {
         let within_budget = |saved: u64| saved.checked_add(size).filter(|&total| total <= budget);
         if self.saved_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_budget).is_err() {
             if !self.over_budget.swap(true, Ordering::Relaxed) {
-                terminal::notice(format_args!(
+                notice::info(format_args!(
                     "saved outputs have reached maxSavedBytes ({}); further SDCs are recorded without their output",
                     indicatif::HumanBytes(settings.max_saved_bytes)
                 ));
@@ -190,9 +190,10 @@ fn cannot_write(path: &Path) -> String {
 
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
-    let verdict = trial.verdict.clone();
-    let fault = trial.fault.clone().unwrap_or_default();
-    let injected = trial.fault.is_some();
+    let verdict = trial.finding.verdict.clone();
+    let first = trial.finding.injections.first();
+    let fault = first.map(|first| first.fault.clone()).unwrap_or_default();
+    let injected = first.is_some();
     let to_microseconds = |seconds: f64| (seconds * 1e6).round() / 1e6;
     Record {
         id: header.run_id(section, trial.iteration),
@@ -204,7 +205,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         site: stored.settings.population.site,
         outcome: verdict.outcome,
         reason: verdict.reason,
-        time: trial.time.map(to_microseconds),
+        time: first.map(|first| to_microseconds(first.time)),
         thread: fault.thread,
         function: fault.function,
         variable: fault.variable,
@@ -217,7 +218,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         after: injected.then_some(fault.after),
         exit_code: verdict.exit_code,
         signal: verdict.signal,
-        shortcut: trial.shortcut,
+        shortcut: trial.finding.shortcut,
         output: None,
         bits: injected.then_some(fault.bits),
         value_type: fault.value_type,
@@ -228,15 +229,15 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         optimised_out: fault.optimised_out,
         severity: verdict.severity,
         false_alarm: verdict.false_alarm,
-        hit: trial.hit,
+        hit: first.and_then(|first| first.hit),
         draws: trial.draws,
         late_draws: trial.late_draws,
-        audit_shortcut: trial.audited.map(|(shortcut, _)| shortcut),
-        audit_outcome: trial.audited.map(|(_, outcome)| outcome),
+        audit_shortcut: trial.finding.audited.map(|(shortcut, _)| shortcut),
+        audit_outcome: trial.finding.audited.map(|(_, outcome)| outcome),
         crash_frame: verdict.crash.as_ref().and_then(|crash| crash.backtrace.first().cloned()),
         crash_latency: verdict.crash.as_ref().map(|crash| to_microseconds(crash.seconds_after_fault)),
         window_end: None,
-        point: trial.point.clone(),
+        point: first.and_then(|first| first.point.clone()),
         finished: Local::now().to_rfc3339_opts(SecondsFormat::Secs, false),
     }
 }

@@ -13,10 +13,10 @@ use anyhow::{Context, Result};
 
 use super::{Writer, cannot_write, files, folder, summary};
 use crate::{
+    notice,
     outcome::Outcome,
     store::{layout, record::Record},
     sys::{interrupt, tree::remove_tree},
-    terminal,
 };
 
 impl Writer {
@@ -80,7 +80,7 @@ impl Writer {
         while reader.read_until(b'\n', &mut line)? > 0 {
             interrupt::check()?;
             let Some(text) = line.strip_suffix(b"\n") else {
-                terminal::notice("the last record is torn, so its run will be repeated");
+                notice::info("the last record is torn, so its run will be repeated");
                 return file.set_len(offset).with_context(|| cannot_write(&path));
             };
             let record = serde_json::from_slice::<Record>(text).ok();
@@ -94,7 +94,7 @@ impl Writer {
                 Some((section, record)) if runs.insert((section, record.iteration)) => visit(section, record)?,
                 _ if text.trim_ascii().is_empty() => {}
                 _ => {
-                    terminal::notice(format_args!("dropped a damaged or repeated record from {}", path.display()));
+                    notice::info(format_args!("dropped a damaged or repeated record from {}", path.display()));
                     blank(offset, text.len())?;
                 }
             }

@@ -116,7 +116,9 @@ fn every_format_shows_each_caveat_and_doubt() {
     let lab = Lab::new();
     let caveats: Vec<_> = (10..40).map(|number| format!("weakness {number}")).collect();
     campaign('a', "sdc").write_shard(&lab, "logs", "1/2");
-    let weak = campaign('a', "sdc").set("caveats", json!(caveats)).set("doubt", json!("the control crashed"));
+    let weak = campaign('a', "sdc")
+        .set("doubts", caveats.iter().map(|text| json!({"kind": "made-up", "text": text})).collect())
+        .set("doubt", json!("the control crashed"));
     weak.write_shard(&lab, "logs", "2/2");
     let commands =
         ["stats", "stats --by bit --format csv", "stats --format json", "compare s s", "compare s s --format json"];

@@ -9,7 +9,7 @@ use iced_x86::{
 
 use crate::{
     dwarf::AddressSpace,
-    engine::native::execution::Execution,
+    engine::native::process::Execution,
     tracer::{Memory, Registers, Tid, general},
 };
 

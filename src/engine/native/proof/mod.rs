@@ -13,7 +13,7 @@ pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
 pub use watch::Watch;
 
-use super::view::{Home, Piece, Target};
+use super::inspect::{Home, Piece, Target};
 use crate::tracer::Watchpoint;
 
 /// The watchpoint that covers a value in memory, if one can.

@@ -14,8 +14,8 @@ use iced_x86::{
 use crate::{
     dwarf::AddressSpace,
     engine::native::{
+        inspect::{self, Home, Piece},
         strike::Aimed,
-        view::{self, Home, Piece},
     },
     outcome::Shortcut,
     tracer::{Memory, SyscallRegisters, Tid},
@@ -144,7 +144,7 @@ impl Code {
         }
         let callers = OnceCell::new();
         let caller = |depth: usize| {
-            callers.get_or_init(|| view::return_addresses(tid, MOST_CALLERS).unwrap_or_default()).get(depth).copied()
+            callers.get_or_init(|| inspect::return_addresses(tid, MOST_CALLERS).unwrap_or_default()).get(depth).copied()
         };
         taints
             .iter()

@@ -7,7 +7,7 @@ use procfs::process::{MMPermissions, Process};
 
 use super::{access::Accesses, kernel};
 use crate::{
-    engine::native::execution::{Execution, Stop},
+    engine::native::process::{Execution, Stop},
     sys::ptrace,
     tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
 };

@@ -3,19 +3,22 @@
 //! Keys are values that the program can be made to compare itself, at native speed. Digests cover more, and tell
 //! apart the few passes that the keys let through.
 
+pub mod code;
+pub mod probe;
+
 use std::fs;
 
 use anyhow::{Context, Result};
 use iced_x86::Register;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    code::{self, Function},
+use self::{
+    code::Function,
     probe::{Probe, code_digest, lane, word},
 };
 use crate::{
     dwarf::{self, AddressSpace},
-    engine::native::{execution::Execution, view::Target},
+    engine::native::{inspect::Target, process::Execution},
     tracer::{Memory, Registers, Tid, general},
 };
 

@@ -7,7 +7,7 @@ use nix::{sys::signal::Signal, unistd::Pid};
 
 use super::{registers, wire::Wire};
 use crate::{
-    engine::native::execution::{Execution, Stop},
+    engine::native::process::{Execution, Stop},
     outcome::Ending,
     tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
 };

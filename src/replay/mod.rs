@@ -1,9 +1,6 @@
 //! Takes a fresh run to the moment of a recorded fault, and repeats the fault. `docs/replay.md` explains how.
 
 mod check;
-mod code;
-mod point;
-mod probe;
 mod search;
 mod twin;
 
@@ -11,26 +8,23 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result};
 
-pub(super) use self::point::record;
-use self::{
-    point::Point,
-    search::{Found, Search},
-};
-use super::{
-    Job, Native,
-    debugger::Debugger,
-    execution::Execution,
-    strike::{Aimed, Striker, thread_of},
-    tactics::Tactics,
-    view,
-};
+use self::search::{Found, Search};
 use crate::{
-    engine::{Plan, Trial},
+    engine::native::{
+        Job, Native, inspect,
+        point::Point,
+        process::Execution,
+        strike::{Aimed, Striker, thread_of},
+        tactics::Tactics,
+    },
+    engine::{Draft, Plan},
     fault::{Fault, Model, Site},
+    gdbserver::Debugger,
     outcome::{Outcome, Verdict},
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
+    trial::{Finding, Trial},
 };
 
 /// With less of its recorded state matching, a pass is not taken for the point even if no other comes close.
@@ -130,7 +124,7 @@ impl Recorded<'_> {
         };
         let before = hex::encode(&found);
         let after = hex::encode(&corrupted);
-        let backtrace = view::backtrace(tid)?;
+        let backtrace = inspect::backtrace(tid)?;
         let fault = Fault { before, after, backtrace, ..self.fault.clone() };
         Ok(Stopped {
             striker,
@@ -217,13 +211,13 @@ impl Stopped<'_> {
     }
 
     /// Writes the fault, and follows the run to its verdict.
-    pub fn finish(self) -> Result<Trial> {
-        let trial = Trial { time: Some(self.run.clock.seconds), ..Trial::new(0, Verdict::new(Outcome::Masked)) };
-        self.striker.strike(self.run, &self.aimed, trial, None)
+    pub fn finish(self) -> Result<Finding> {
+        let trial = Draft { time: Some(self.run.clock.seconds), ..Draft::new(0, Verdict::new(Outcome::Masked)) };
+        Ok(Trial::from(self.striker.strike(self.run, &self.aimed, trial, None)?).finding)
     }
 
     /// Writes the fault, and lets the user drive the run from `gdb`. Calls `ended` if it gets to its end.
-    pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Trial) -> Result<()>) -> Result<()> {
+    pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Finding) -> Result<()>) -> Result<()> {
         let Self { striker, mut run, aimed, .. } = self;
         let tid = thread_of(&run, &aimed)?;
         run.remove_breakpoints()?;
@@ -236,8 +230,8 @@ impl Stopped<'_> {
         match ending.clone() {
             Some(ending) => {
                 let (remains, _) = striker.job.finish(run, ending)?;
-                let trial = Trial::new(0, striker.plan.judge.verdict(&remains)?);
-                ended(&Trial { stderr: remains.stderr, ..trial })?;
+                let finding = Finding::new(striker.plan.judge.verdict(&remains)?, vec![]);
+                ended(&Finding { stderr: remains.stderr, ..finding })?;
             }
             None => drop(run),
         }

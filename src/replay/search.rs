@@ -5,15 +5,17 @@ use iced_x86::Register;
 
 use super::{
     check::Keys,
-    code::{self, Function},
-    point::{Key, Point},
-    probe::{Probe, code_digest},
     twin::{TRAP, Twin, set_pc},
 };
 use crate::{
     dwarf::AddressSpace,
+    engine::native::point::{
+        Key, Point,
+        code::{self, Function},
+        probe::{Probe, code_digest},
+    },
     engine::native::{
-        execution::{Execution, Stop},
+        process::{Execution, Stop},
         strike::Striker,
     },
     tracer::{Memory, SyscallRegisters, Tid},

@@ -9,13 +9,14 @@ use super::{
 };
 use crate::{
     config::Population,
+    doubt::Doubt,
     dwarf::Loaded,
     fault::Site,
     site::{Names, Part, Selector},
 };
 
 /// `modules` are those that the baseline's processes loaded. Returns caveats, to be stored with the results.
-pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<String>> {
+pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<Doubt>> {
     let selector = Selector::new(population)?;
     let site = population.site;
     let parts = modules.iter().map(|loaded| Part {

@@ -14,7 +14,7 @@ use crate::{
     engine::{
         clock::Activity,
         limits::{Limits, resident_bytes},
-        native::view,
+        native::inspect,
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
     },
     outcome::Ending,
@@ -179,7 +179,7 @@ impl Execution {
 
 fn is_reporting(tid: Tid) -> bool {
     let Ok(space) = AddressSpace::of_process(tid.0, false) else { return false };
-    let calls = view::return_addresses(tid, REPORT_FRAMES).unwrap_or_default();
+    let calls = inspect::return_addresses(tid, REPORT_FRAMES).unwrap_or_default();
     calls.iter().any(|end| space.position(end.wrapping_sub(1)).function.as_deref().is_some_and(sanitizers::reports))
 }
 

@@ -10,7 +10,7 @@ use iced_x86::{
     Register::{self, EAX, ECX, EDX, RAX, RCX, RDI, RDX, RIP, RSP},
 };
 
-use super::{code::Function, point::Key};
+use crate::engine::native::point::{Key, code::Function};
 
 /// The encoder knows an instruction by its address. These lie above any real one, so that a branch into the twin
 /// differs from a branch to the original.

@@ -5,9 +5,9 @@ use std::{fs::File, ops::Range, os::unix::fs::FileExt};
 use anyhow::Result;
 use procfs::process::Process;
 
-use super::point::Key;
+use super::Key;
 use crate::{
-    engine::native::execution::Execution,
+    engine::native::process::Execution,
     tracer::{Memory, Registers, Tid, general},
 };
 

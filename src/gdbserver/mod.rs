@@ -19,8 +19,8 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 
 use self::wire::{PATIENCE, Wire, is_readable};
-use super::{execution::Execution, view};
 use crate::{
+    engine::native::{inspect, process::Execution},
     fault::Fault,
     outcome::Ending,
     sys::{interrupt, orphan},
@@ -42,7 +42,7 @@ impl Debugger {
         let listener =
             UnixListener::bind(&socket).context("cannot make a socket for GDB; set TMPDIR to a short path")?;
         gdb.args(["-q", "-iex", "set sysroot /"]).arg(fs::read_link(tid.proc("exe"))?);
-        let depth = fault.backtrace.len().max(view::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
+        let depth = fault.backtrace.len().max(inspect::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
         for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth)) {
             gdb.args(["-ex", &command]);
         }

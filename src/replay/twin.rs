@@ -8,12 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
-use super::{
-    check::{self, Cells, Keys},
-    code::Function,
-};
+use super::check::{self, Cells, Keys};
 use crate::{
-    engine::native::execution::Execution,
+    engine::native::point::code::Function,
+    engine::native::process::Execution,
     tracer::{Memory, Tid},
 };
 

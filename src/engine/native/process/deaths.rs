@@ -8,7 +8,7 @@ use nix::{sys::ptrace, unistd::Pid};
 
 use super::{Execution, Role, State, Thread};
 use crate::{
-    engine::{clock, native::view},
+    engine::{clock, native::inspect},
     outcome::{Crash, Death, Ending, FailedExit, Processes},
     tracer::{Event, Tid, signal_name},
 };
@@ -40,7 +40,7 @@ impl Execution {
         self.note_death(process, signal);
         if is_struck && self.role == Role::Program {
             let seconds_after_fault = (self.clock.seconds - self.fault_seconds).max(0.0);
-            let crash = Crash { backtrace: view::backtrace(tid).unwrap_or_default(), seconds_after_fault };
+            let crash = Crash { backtrace: inspect::backtrace(tid).unwrap_or_default(), seconds_after_fault };
             if let Some((_, _, place)) = self.deaths.iter_mut().rfind(|(dead, ..)| *dead == process) {
                 place.get_or_insert(crash);
             }

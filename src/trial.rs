@@ -1,0 +1,77 @@
+//! What one trial found: its faults, its verdict, and how that came about.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    doubt::Doubt,
+    fault::Fault,
+    outcome::{Outcome, Shortcut, Verdict},
+};
+
+#[derive(Debug, Clone)]
+pub struct Trial {
+    pub iteration: u64,
+    /// How many runs of a plain random sample it stands for.
+    pub weight: f64,
+    /// How many moments were drawn until one qualified, that one included.
+    pub draws: u32,
+    /// How many of those fell after the program's end. The others measure the share of its time that qualifies.
+    pub late_draws: u32,
+    pub finding: Finding,
+}
+
+/// What an engine makes of one specification.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub verdict: Verdict,
+    /// In the order of their delivery. A trial that failed may have none.
+    pub injections: Vec<Injection>,
+    pub origin: Origin,
+    /// The proof that the verdict rests on.
+    pub shortcut: Option<Shortcut>,
+    /// With `shortcuts = audit`: what the shortcut would have said. The verdict is that of the whole run.
+    pub audited: Option<(Shortcut, Outcome)>,
+    /// What weakens this verdict alone.
+    pub doubts: Vec<Doubt>,
+    pub stderr: String,
+    /// With `debug`: the MI transcript or the tracer's events.
+    pub transcript: String,
+}
+
+/// A fault, and the moment at which it was delivered.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Injection {
+    pub fault: Fault,
+    /// Seconds into the run, as measured at the stop.
+    pub time: f64,
+    /// The hit of `injectAt` that took the fault.
+    pub hit: Option<u64>,
+    /// What the engine needs to find the same instruction again.
+    pub point: Option<String>,
+}
+
+/// How a run got to its moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// From the program's start, with no other stop on the way than its own draws.
+    Start,
+    /// As a leader, or as a checkpoint of one.
+    Checkpoint,
+}
+
+impl Finding {
+    /// Of a run that went from the program's start to its end.
+    pub fn new(verdict: Verdict, injections: Vec<Injection>) -> Self {
+        Self {
+            verdict,
+            injections,
+            origin: Origin::Start,
+            shortcut: None,
+            audited: None,
+            doubts: vec![],
+            stderr: String::new(),
+            transcript: String::new(),
+        }
+    }
+}
