@@ -8,6 +8,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("carolfi runs only on Linux; on Windows, use it inside WSL 2");
 
+pub mod arch;
 mod campaign;
 pub mod child;
 pub mod cli;
@@ -33,6 +34,7 @@ pub mod seed;
 pub mod site;
 pub mod stats;
 pub mod store;
+mod syscalls;
 #[allow(unsafe_code)]
 pub mod sys;
 mod text;

@@ -1,0 +1,1 @@
+//! What each system call reads, changes and leaves in the kernel.
