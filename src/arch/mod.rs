@@ -1,1 +1,3 @@
 //! All that is particular to a processor architecture.
+
+pub mod target;
