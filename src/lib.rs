@@ -34,20 +34,10 @@ pub mod seed;
 pub mod site;
 pub mod stats;
 pub mod store;
-mod syscalls;
 #[allow(unsafe_code)]
 pub mod sys;
+mod syscalls;
 mod text;
-#[cfg(target_arch = "x86_64")]
 pub mod tracer;
 pub mod trial;
-/// What private files need of it on any machine.
-#[cfg(not(target_arch = "x86_64"))]
-pub mod tracer {
-    mod filter;
-    mod id;
-    mod memory;
-
-    pub use self::{filter::*, id::Tid, memory::Memory};
-}
 mod workspace;

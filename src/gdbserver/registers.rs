@@ -4,7 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::tracer::{Registers, Tid};
+use crate::tracer::Tid;
 
 const GENERAL: &str = "rax rbx rcx rdx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip eflags cs ss ds es fs gs";
 /// With their offsets and lengths in an XSAVE area.
@@ -41,7 +41,7 @@ enum Home {
 }
 
 #[rustfmt::skip]
-fn slots(r: &mut Registers) -> [&mut u64; 27] {
+fn slots(r: &mut libc::user_regs_struct) -> [&mut u64; 27] {
     [
         &mut r.rax, &mut r.rbx, &mut r.rcx, &mut r.rdx, &mut r.rsi, &mut r.rdi, &mut r.rbp, &mut r.rsp, &mut r.r8,
         &mut r.r9, &mut r.r10, &mut r.r11, &mut r.r12, &mut r.r13, &mut r.r14, &mut r.r15, &mut r.rip, &mut r.eflags,
@@ -93,7 +93,7 @@ pub fn description() -> String {
 }
 
 pub fn read_all(tid: Tid) -> Result<Vec<u8>> {
-    let general = slots(&mut tid.registers()?).map(|slot| *slot);
+    let general = slots(&mut *tid.registers()?).map(|slot| *slot);
     let xstate = tid.xstate()?;
     let mut all = vec![];
     for register in ALL.iter() {

@@ -294,9 +294,14 @@ impl Search<'_> {
         let start = tid.registers()?;
         let left = u64::from(self.point.regs[Register::RCX.number()]);
         if code::repeats(&instruction).is_some() && start.rcx > left {
-            tid.set_registers(libc::user_regs_struct { rcx: start.rcx - left, ..start })?;
+            let mut registers = start;
+            registers.rcx -= left;
+            tid.set_registers(registers)?;
             self.run_to(run, tid, instruction.next_ip())?;
-            tid.set_registers(libc::user_regs_struct { rcx: left, rip: start.rip, ..tid.registers()? })?;
+            registers = tid.registers()?;
+            registers.rcx = left;
+            registers.rip = start.rip;
+            tid.set_registers(registers)?;
         }
         Ok(())
     }

@@ -136,5 +136,5 @@ fn jump(displacement: i32) -> [u8; JUMP_LENGTH] {
 }
 
 pub fn set_pc(tid: Tid, pc: u64) -> Result<()> {
-    Ok(tid.set_registers(libc::user_regs_struct { rip: pc, ..tid.registers()? })?)
+    Ok(tid.set_pc(pc)?)
 }

@@ -5,10 +5,6 @@ use std::ptr::null_mut;
 use libc::{c_int, c_void, pid_t};
 use nix::{Result, errno::Errno};
 
-const NT_X86_XSTATE: usize = 0x202;
-/// Room for every component up to AMX.
-const LARGEST_XSTATE: usize = 16 << 10;
-
 /// The ways to set a tracee going, or to stop it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
@@ -35,19 +31,20 @@ pub fn control(how: Control, tid: pid_t, signal: c_int) -> Result<()> {
     unsafe { request(how as u32, tid, 0, null_mut::<c_void>().wrapping_byte_add(signal as usize)) }
 }
 
-pub fn xstate(tid: pid_t) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; LARGEST_XSTATE];
+/// The registers that an ELF note of this type holds, in at most so many bytes.
+pub fn register_set(tid: pid_t, note: usize, most: usize) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; most];
     let mut span = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     // SAFETY: the kernel writes at most `iov_len` bytes into `bytes`, and the length into `span`.
-    unsafe { request(0x4204, tid, NT_X86_XSTATE, (&raw mut span).cast()) }?;
+    unsafe { request(0x4204, tid, note, (&raw mut span).cast()) }?;
     bytes.truncate(span.iov_len);
     Ok(bytes)
 }
 
-pub fn set_xstate(tid: pid_t, bytes: &[u8]) -> Result<()> {
+pub fn set_register_set(tid: pid_t, note: usize, bytes: &[u8]) -> Result<()> {
     let mut span = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
     // SAFETY: the kernel only reads `bytes`.
-    unsafe { request(0x4205, tid, NT_X86_XSTATE, (&raw mut span).cast()) }
+    unsafe { request(0x4205, tid, note, (&raw mut span).cast()) }
 }
 
 pub fn signal_mask(tid: pid_t) -> Result<u64> {

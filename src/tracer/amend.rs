@@ -5,8 +5,11 @@ use nix::{
     sys::ptrace::{self, Options},
 };
 
-use super::{Control, Event, Memory, Registers, SyscallRegisters, Tid};
-use crate::sys;
+use super::{event::Event, memory::Memory, status::Status, tid::Tid};
+use crate::{
+    arch::{self, Registers, SyscallRegisters},
+    sys::ptrace::Control,
+};
 
 /// The result that makes the kernel start a call again, after whatever stop or signal is pending.
 const RESTART: i64 = -513;
@@ -63,6 +66,9 @@ impl Tid {
         reply: impl FnOnce(i64),
         amend: impl FnOnce(Registers) -> nix::Result<Amendment>,
     ) -> nix::Result<()> {
+        if !arch::IS_PORTED {
+            return Err(Errno::ENOSYS);
+        }
         ptrace::seize(self.pid(), Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC)?;
         self.interrupt()?;
         reply(RESTART);
@@ -86,11 +92,6 @@ impl Tid {
 }
 
 fn next_event() -> nix::Result<(Tid, Event)> {
-    loop {
-        match sys::ptrace::wait(-1, true) {
-            Ok(Some((tid, status))) => return Ok((Tid(tid), Event::decode(Tid(tid), status)?)),
-            Ok(None) | Err(Errno::EINTR) => {}
-            Err(errno) => return Err(errno),
-        }
-    }
+    let (tid, status) = Status::next(-1)?;
+    Ok((Tid(tid), Event::decode(Tid(tid), status)?))
 }

@@ -1,8 +1,12 @@
-//! What a wait status means.
+//! Why a tracee has stopped or ended.
 
 use nix::sys::ptrace;
 
-use super::{Memory, SyscallRegisters, Tid};
+use super::{memory::Memory, status::Status, tid::Tid};
+use crate::{
+    arch::{self, SyscallRegisters},
+    sys::ptrace::Control,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Spawn {
@@ -43,41 +47,50 @@ pub enum Event {
 }
 
 impl Event {
-    pub(super) fn decode(tid: Tid, status: i32) -> nix::Result<Self> {
-        if libc::WIFEXITED(status) {
-            return Ok(Self::Exited(libc::WEXITSTATUS(status)));
-        }
-        if libc::WIFSIGNALED(status) {
-            return Ok(Self::Killed(libc::WTERMSIG(status)));
-        }
+    pub(super) fn decode(tid: Tid, status: Status) -> nix::Result<Self> {
         let other = || ptrace::getevent(tid.pid()).map(|id| Tid(id as i32));
-        Ok(match (status >> 16, libc::WSTOPSIG(status)) {
-            (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
-            (0, signal) => Self::Signal(signal),
-            (libc::PTRACE_EVENT_SECCOMP, _) => Self::Trapped,
-            (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
-                spawned(tid, other()?)?
-            }
-            (libc::PTRACE_EVENT_VFORK_DONE, _) => Self::VforkDone,
-            (libc::PTRACE_EVENT_EXEC, _) => Self::Exec { former: other()? },
-            (libc::PTRACE_EVENT_EXIT, _) => Self::Exiting,
-            (_, libc::SIGTRAP) => Self::Paused,
-            _ => Self::GroupStop,
+        Ok(match status {
+            Status::Exited(code) => Self::Exited(code),
+            Status::Killed(signal) => Self::Killed(signal),
+            Status::Signal(signal) => Self::Signal(signal),
+            Status::Syscall => Self::Syscall,
+            Status::Event(libc::PTRACE_EVENT_SECCOMP, _) => Self::Trapped,
+            Status::Event(
+                event @ (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE),
+                _,
+            ) => spawned(tid, other()?, event)?,
+            Status::Event(libc::PTRACE_EVENT_VFORK_DONE, _) => Self::VforkDone,
+            Status::Event(libc::PTRACE_EVENT_EXEC, _) => Self::Exec { former: other()? },
+            Status::Event(libc::PTRACE_EVENT_EXIT, _) => Self::Exiting,
+            Status::Event(_, libc::SIGTRAP) => Self::Paused,
+            Status::Event(..) => Self::GroupStop,
         })
     }
 }
 
+impl Tid {
+    /// Lets the thread go on from an event as it would have with no tracer.
+    pub fn pass(self, event: Event) -> nix::Result<()> {
+        match event {
+            Event::Exited(_) | Event::Killed(_) => Ok(()),
+            Event::Signal(signal) => self.resume(Control::Continue, signal),
+            Event::GroupStop => self.resume(Control::Listen, 0),
+            _ => self.resume(Control::Continue, 0),
+        }
+    }
+}
+
 /// The kind of event tells only the child's exit signal, so the call's own flags decide.
-fn spawned(parent: Tid, child: Tid) -> nix::Result<Event> {
+fn spawned(parent: Tid, child: Tid, event: i32) -> nix::Result<Event> {
     let registers = parent.registers()?;
     let arguments = registers.arguments();
     let (flags, tid_word) = match registers.syscall() {
-        libc::SYS_clone => (arguments[0], arguments[3]),
+        libc::SYS_clone => (arguments[0], arguments[arch::CLONE_CHILD_TID]),
         libc::SYS_clone3 => {
             let read = Memory::open(parent).and_then(|memory| memory.words::<3>(arguments[0]));
             read.map(|[flags, _, tid_word]| (flags, tid_word)).map_err(|_| nix::Error::ESRCH)?
         }
-        libc::SYS_vfork => ((libc::CLONE_VFORK | libc::CLONE_VM) as u64, 0),
+        _ if event == libc::PTRACE_EVENT_VFORK => ((libc::CLONE_VFORK | libc::CLONE_VM) as u64, 0),
         _ => (0, 0),
     };
     let has = |flag: i32| flags & flag as u64 != 0;

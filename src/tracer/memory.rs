@@ -8,9 +8,8 @@ use std::{
     path::PathBuf,
 };
 
-use super::Tid;
-
-const PAGE: u64 = 4096;
+use super::tid::Tid;
+use crate::arch::{ProcessMemory, page_size};
 
 /// Valid until the process calls `exec`. Like a debugger, it also reaches pages that are mapped read-only.
 pub struct Memory(File);
@@ -44,11 +43,21 @@ impl Memory {
     /// The C string there. `None` where the kernel too would refuse it as a path.
     pub fn path(&self, address: u64) -> Option<PathBuf> {
         // Reading the next page unasked would make it resident.
-        let mut bytes = self.read_some(address, (PAGE - address % PAGE) as usize);
+        let mut bytes = self.read_some(address, (page_size() - address % page_size()) as usize);
         if !bytes.contains(&0) {
             bytes = self.read_some(address, libc::PATH_MAX as usize);
         }
         bytes.truncate(memchr::memchr(0, &bytes)?);
         Some(OsString::from_vec(bytes).into())
+    }
+}
+
+impl ProcessMemory for Memory {
+    fn read_some(&self, address: u64, most: usize) -> Vec<u8> {
+        Memory::read_some(self, address, most)
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        Memory::write(self, address, bytes)
     }
 }

@@ -11,9 +11,10 @@ use std::{
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 
-use super::{Control, Event, Filter, Tracer, unless_gone};
+use super::{event::Event, filter::Filter, tid::unless_gone, tree::Tracer};
 use crate::sys::{
     self,
+    ptrace::Control,
     spawn::{self, Image},
 };
 

@@ -1,13 +1,16 @@
-//! Makes a stopped thread run single instructions, and system calls of our choice.
+//! Has a stopped thread make system calls of our choice.
 
 use std::cell::Cell;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use procfs::process::Process;
 
-use super::{Control, Event, Memory, Registers, SyscallRegisters, Tid, x86::SYSCALL_INSTRUCTION};
-use crate::sys::ptrace;
+use super::{memory::Memory, tid::Tid};
+use crate::{
+    arch::{self, Registers, SyscallRegisters},
+    sys::ptrace,
+};
 
 /// The address of the process's vDSO, and its bytes.
 pub fn vdso(tid: Tid) -> Result<(u64, Vec<u8>)> {
@@ -15,13 +18,13 @@ pub fn vdso(tid: Tid) -> Result<(u64, Vec<u8>)> {
     Ok((base, Memory::open(tid)?.read_some(base, 16 << 10)))
 }
 
-/// The address of a `syscall` instruction in the process's vDSO.
+/// The address of a system-call instruction in the process's vDSO.
 pub fn syscall_instruction(tid: Tid) -> Result<u64> {
     let (base, image) = vdso(tid)?;
-    Ok(base + memchr::memmem::find(&image, &SYSCALL_INSTRUCTION).context("the vDSO makes no system call")? as u64)
+    Ok(base + memchr::memmem::find(&image, arch::SYSCALL).context("the vDSO makes no system call")? as u64)
 }
 
-/// A thread on loan. It must be stopped at [`Event::Paused`] or [`Event::Signal`], and is in such a stop, as it
+/// A thread on loan. It must be stopped at `Event::Paused` or `Event::Signal`, and is in such a stop, as it
 /// was, when the loan is dropped. Its signals wait meanwhile.
 pub struct Remote {
     tid: Tid,
@@ -92,7 +95,9 @@ impl Remote {
 
     /// Calls `clone`, and gives the new thread or process once it has paused.
     pub fn clone_task(&self, flags: i32, clear_tid: u64) -> Result<Tid> {
-        let child = Tid(self.call(libc::SYS_clone, &[flags as u64, 0, 0, clear_tid])? as i32);
+        let mut arguments = [flags as u64, 0, 0, 0, 0];
+        arguments[arch::CLONE_CHILD_TID] = clear_tid;
+        let child = Tid(self.call(libc::SYS_clone, &arguments)? as i32);
         child.next_stop().map(|_| child)
     }
 }
@@ -105,37 +110,5 @@ impl Drop for Remote {
         }
         let _ = self.tid.set_registers(self.registers);
         let _ = ptrace::set_signal_mask(self.tid.0, self.signal_mask);
-    }
-}
-
-impl Tid {
-    /// Runs one instruction, which must not wait for another thread. Gives the signal that came in its place, if any.
-    pub fn step(self) -> Result<Option<i32>> {
-        self.step_dropping_stops(|| {})
-    }
-
-    fn step_dropping_stops(self, on_drop: impl Fn()) -> Result<Option<i32>> {
-        loop {
-            self.resume(Control::Step, 0)?;
-            match self.next_stop()? {
-                Event::Signal(libc::SIGTRAP) => return Ok(None),
-                Event::Signal(libc::SIGSTOP) => on_drop(),
-                Event::Signal(signal) => return Ok(Some(signal)),
-                _ => {}
-            }
-        }
-    }
-
-    fn next_stop(self) -> Result<Event> {
-        loop {
-            match ptrace::wait(self.0, true) {
-                Err(Errno::EINTR) | Ok(None) => {}
-                Err(errno) => return Err(errno.into()),
-                Ok(Some((_, status))) => match Event::decode(self, status)? {
-                    Event::Exiting | Event::Exited(_) | Event::Killed(_) => bail!("the program was ended from outside"),
-                    event => return Ok(event),
-                },
-            }
-        }
     }
 }

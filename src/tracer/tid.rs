@@ -1,53 +1,124 @@
-//! Requests to one traced thread.
+//! A thread's id, and the requests to one traced thread.
 
+use std::{fmt, path::PathBuf};
+
+use anyhow::bail;
 use nix::{
     Result,
     errno::Errno,
     sys::{ptrace, signal::Signal},
+    unistd::Pid,
 };
 
-use super::{Control, Event, Registers, Tid};
-use crate::sys;
+use super::status::Status;
+use crate::{
+    arch::{self, Registers, VectorRegisters, Watchpoint},
+    sys::{self, ptrace::Control},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tid(pub i32);
+
+impl From<Pid> for Tid {
+    fn from(pid: Pid) -> Self {
+        Self(pid.as_raw())
+    }
+}
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl Tid {
+    /// The same number, as `nix` wants it.
+    pub fn pid(self) -> Pid {
+        Pid::from_raw(self.0)
+    }
+
+    /// This thread's own entry below `/proc`, such as `maps` or `fd/3`.
+    pub fn proc(self, entry: impl fmt::Display) -> PathBuf {
+        format!("/proc/{self}/task/{self}/{entry}").into()
+    }
+
     /// Delivers `signal`, unless it is 0.
     pub fn resume(self, how: Control, signal: i32) -> Result<()> {
         sys::ptrace::control(how, self.0, signal)
     }
 
-    /// Lets the thread go on from an event as it would have with no tracer.
-    pub fn pass(self, event: Event) -> Result<()> {
-        match event {
-            Event::Exited(_) | Event::Killed(_) => Ok(()),
-            Event::Signal(signal) => self.resume(Control::Continue, signal),
-            Event::GroupStop => self.resume(Control::Listen, 0),
-            _ => self.resume(Control::Continue, 0),
-        }
-    }
-
-    /// Asks for [`Event::Paused`]. Any other stop that comes first cancels the request.
+    /// Asks for `Event::Paused`. Any other stop that comes first cancels the request.
     pub fn interrupt(self) -> Result<()> {
         sys::ptrace::control(Control::Interrupt, self.0, 0)
     }
 
+    /// Runs one instruction, which must not wait for another thread. Gives the signal that came in its place, if any.
+    pub fn step(self) -> anyhow::Result<Option<i32>> {
+        self.step_dropping_stops(|| {})
+    }
+
+    /// Calls `on_drop` for each `SIGSTOP` that comes meanwhile.
+    pub(super) fn step_dropping_stops(self, on_drop: impl Fn()) -> anyhow::Result<Option<i32>> {
+        loop {
+            self.resume(Control::Step, 0)?;
+            match self.next_stop()? {
+                Status::Signal(libc::SIGTRAP) => return Ok(None),
+                Status::Signal(libc::SIGSTOP) => on_drop(),
+                Status::Signal(signal) => return Ok(Some(signal)),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn next_stop(self) -> anyhow::Result<Status> {
+        let (_, status) = Status::next(self.0)?;
+        if status.is_death() || matches!(status, Status::Event(libc::PTRACE_EVENT_EXIT, _)) {
+            bail!("the program was ended from outside");
+        }
+        Ok(status)
+    }
+
     pub fn registers(self) -> Result<Registers> {
-        ptrace::getregs(self.pid())
+        Registers::read(self.pid())
     }
 
     pub fn set_registers(self, registers: Registers) -> Result<()> {
-        ptrace::setregs(self.pid(), registers)
+        registers.write(self.pid())
     }
 
-    /// The x87, SSE and AVX registers, in XSAVE's standard (not compacted) layout.
+    pub fn set_pc(self, pc: u64) -> Result<()> {
+        let mut registers = self.registers()?;
+        registers.set_pc(pc);
+        self.set_registers(registers)
+    }
+
+    pub fn vector_registers(self) -> Result<VectorRegisters> {
+        VectorRegisters::read(self.pid())
+    }
+
+    pub fn set_vector_registers(self, registers: &VectorRegisters) -> Result<()> {
+        registers.write(self.pid())
+    }
+
     pub fn xstate(self) -> Result<Vec<u8>> {
-        sys::ptrace::xstate(self.0)
+        Ok(self.vector_registers()?.0)
     }
 
     pub fn set_xstate(self, bytes: &[u8]) -> Result<()> {
-        sys::ptrace::set_xstate(self.0, bytes)
+        self.set_vector_registers(&VectorRegisters(bytes.to_vec()))
     }
 
-    /// At [`Event::Signal`]: the `si_code` that says where the signal came from.
+    /// Replaces the thread's watchpoints. New threads and processes do not inherit them.
+    pub fn watch(self, slots: &[Option<Watchpoint>]) -> Result<()> {
+        arch::set_watchpoints(self.pid(), slots)
+    }
+
+    /// One bit for each slot that fired since the last call.
+    pub fn take_watch_hits(self) -> Result<u8> {
+        arch::take_watchpoint_hits(self.pid())
+    }
+
+    /// At `Event::Signal`: the `si_code` that says where the signal came from.
     pub fn signal_code(self) -> Result<i32> {
         ptrace::getsiginfo(self.pid()).map(|info| info.si_code)
     }
@@ -63,4 +134,8 @@ pub fn unless_gone<T>(result: Result<T>) -> Result<Option<T>> {
 
 pub fn signal_name(signal: i32) -> String {
     Signal::try_from(signal).map_or_else(|_| format!("SIG{signal}"), |signal| signal.to_string())
+}
+
+pub fn general(registers: &Registers) -> [u64; arch::GENERAL_REGISTERS] {
+    registers.general()
 }

@@ -1,13 +1,9 @@
 //! Refuses, before the first run, a population that can hold nothing.
 
 use anyhow::Result;
-use iced_x86::Register as Iced;
 
-use super::{
-    cpu::{Register, all_registers},
-    operands::name_of,
-};
 use crate::{
+    arch::{Instruction, Register},
     config::Population,
     doubt::Doubt,
     dwarf::Loaded,
@@ -15,7 +11,7 @@ use crate::{
     site::{Names, Part, Selector},
 };
 
-/// `modules` are those that the baseline's processes loaded. Returns caveats, to be stored with the results.
+/// `modules` are those that the baseline's processes loaded. Returns doubts, to be stored with the results.
 pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<Doubt>> {
     let selector = Selector::new(population)?;
     let site = population.site;
@@ -25,17 +21,10 @@ pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<Doubt>> 
         is_system_library: loaded.is_system_library,
     });
     let mut names = Names::of(&Vec::from_iter(parts), population)?;
-    names.registers = matches!(site, Site::Register | Site::Operand).then(|| register_names(site));
+    names.registers = match site {
+        Site::Register => Some(Register::all().into_iter().map(|(register, bits)| register.name(bits)).collect()),
+        Site::Operand => Some(Instruction::operand_names()),
+        _ => None,
+    };
     selector.check(&names)
-}
-
-fn register_names(site: Site) -> Vec<String> {
-    let mut registers = all_registers();
-    let mut names = vec![];
-    if site == Site::Operand {
-        registers.retain(|(register, _)| *register != Register::Rip);
-        names.extend(Iced::values().filter(|part| part.is_gpr() || part.is_st()).map(name_of));
-    }
-    names.extend(registers.into_iter().map(|(register, bits)| register.name(bits)));
-    names
 }

@@ -7,7 +7,8 @@ use std::{collections::HashMap, ops::Range};
 
 use procfs::process::{MMapPath, MemoryMap};
 
-use super::live::{PAGE, Pages};
+use super::pages::Pages;
+use crate::arch::page_size;
 
 const HEADER: u64 = 16;
 const SMALLEST: u64 = 32;
@@ -70,7 +71,7 @@ fn walk(pages: &Pages, map: &MemoryMap, most: usize) -> Vec<Range<u64>> {
                 blocks.extend(in_use.then_some(block));
             }
             None if map.pathname == MMapPath::Anonymous && foreign < MOST_FOREIGN_PAGES => {
-                header = (header / PAGE + 1) * PAGE;
+                header = (header / page_size() + 1) * page_size();
                 foreign += 1;
             }
             None => break,
@@ -90,12 +91,12 @@ fn block_at(pages: &Pages, map: &MemoryMap, start: u64) -> Option<(Range<u64>, b
     }
     if word & MAPPED != 0 {
         let mapping = header.checked_sub(pages.word(header)?)?;
-        return (mapping.is_multiple_of(PAGE) && end.is_multiple_of(PAGE)).then_some((start..end, true));
+        return (mapping.is_multiple_of(page_size()) && end.is_multiple_of(page_size())).then_some((start..end, true));
     }
     // Small integers look like sizes, so a block outside the main heap must be in a thread's arena.
     let arena_heap = header / ARENA_HEAP * ARENA_HEAP;
     let is_in_arena = word & IN_THREAD_ARENA != 0
-        && pages.word(arena_heap).is_some_and(|arena| arena % ARENA_HEAP < PAGE && arena != 0);
+        && pages.word(arena_heap).is_some_and(|arena| arena % ARENA_HEAP < page_size() && arena != 0);
     if map.pathname != MMapPath::Heap && !is_in_arena {
         return None;
     }

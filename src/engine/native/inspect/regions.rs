@@ -11,15 +11,18 @@ use anyhow::{Context, Result};
 use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 use procfs::process::{MMapPath, MemoryMap};
 
-use super::{Process, Seen, live::PAGE, mapping_at, stacks};
+use super::{
+    process::{Process, mapping_at},
+    stacks,
+    thread::InspectedThread,
+};
 use crate::{
+    arch::{RED_ZONE, page_size},
     dwarf::{End, Loaded},
     site::{Span, complement, overlaps},
     sys::mapping::map_file,
 };
 
-/// The bytes below the stack pointer that a function may use without claiming them.
-const RED_ZONE: u64 = 128;
 /// A stack this shallow is unwound to find its top. In a deeper one, the C library's 2 KB above the top hardly count.
 const SHALLOW_FRAMES: usize = 256;
 
@@ -75,15 +78,20 @@ impl Image {
 }
 
 /// Those of the process of `first`, whose threads are `all`. Only the `chosen` threads' stacks are among them.
-pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
+pub fn spans(
+    first: &InspectedThread,
+    all: &[&InspectedThread],
+    chosen: &[u32],
+    system_libraries: bool,
+) -> Result<Vec<Span>> {
     let process = &*first.process;
     let maps = process.maps()?;
     let writable = process.writable()?;
     let resident = process.resident()?;
     let mut spans = vec![];
-    let mut add = |seen: &Seen, bytes: Range<u64>| {
+    let mut add = |inspected: &InspectedThread, bytes: Range<u64>| {
         let process = process.id();
-        let thread = seen.thread.number;
+        let thread = inspected.thread.number;
         spans.extend(overlaps(bytes, &writable).map(|bytes| Span { process, bytes, thread }));
     };
 
@@ -104,19 +112,24 @@ pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool
         }
     }
 
-    for seen in all {
-        // The executable's thread-local variables end at the thread pointer, and the C library's record starts there.
-        let pointer = seen.live.registers.fs_base;
-        let thread_locals = pointer.saturating_sub(thread_local_bytes)..pointer;
+    for inspected in all {
+        let registers = &inspected.state.registers;
+        let pointer = registers.thread_pointer();
+        let thread_locals = registers.thread_locals(thread_local_bytes);
+        let block = registers.thread_block(thread_local_bytes);
         let is_anonymous = mapping_at(maps, pointer).is_some_and(|map| map.pathname == MMapPath::Anonymous);
         not_heap.push(thread_locals.clone());
         if is_anonymous && !system_libraries {
-            not_heap.push(whole_pages(thread_locals.start..pointer + PAGE / 2));
+            not_heap.push(whole_pages(block.clone()));
         }
-        let stack = stack(seen, all, thread_locals.start)?;
+        let stack = stack(inspected, all, block.start)?;
         not_heap.extend(stack.as_ref().map(|(reserved, _)| reserved.clone()));
-        if chosen.contains(&seen.thread.number) {
-            stack.into_iter().flat_map(|(_, in_use)| in_use).chain([thread_locals]).for_each(|bytes| add(seen, bytes));
+        if chosen.contains(&inspected.thread.number) {
+            stack
+                .into_iter()
+                .flat_map(|(_, in_use)| in_use)
+                .chain([thread_locals])
+                .for_each(|bytes| add(inspected, bytes));
         }
     }
 
@@ -126,29 +139,30 @@ pub fn spans(first: &Seen, all: &[&Seen], chosen: &[u32], system_libraries: bool
 }
 
 fn whole_pages(bytes: Range<u64>) -> Range<u64> {
-    bytes.start / PAGE * PAGE..bytes.end.saturating_add(PAGE - 1) / PAGE * PAGE
+    bytes.start / page_size() * page_size()..bytes.end.saturating_add(page_size() - 1) / page_size() * page_size()
 }
 
 /// The memory set aside for a thread's own stack, and the parts in use.
 type Stack = (Range<u64>, Vec<Range<u64>>);
 
 /// `None` if it is a piece of the heap. Other stacks that the thread runs on count as whatever they are part of.
-fn stack(seen: &Seen, all: &[&Seen], thread_locals: u64) -> Result<Option<Stack>> {
-    let Some((map, mut own)) = stacks::own_stack(seen)?.filter(|(map, _)| map.pathname != MMapPath::Heap) else {
+fn stack(inspected: &InspectedThread, all: &[&InspectedThread], thread_block: u64) -> Result<Option<Stack>> {
+    let Some((map, mut own)) = stacks::own_stack(inspected)?.filter(|(map, _)| map.pathname != MMapPath::Heap) else {
         return Ok(None);
     };
     let is_first = map.pathname == MMapPath::Stack;
     if !is_first {
-        own.end = thread_locals.max(own.start);
+        own.end = thread_block.max(own.start);
     }
     let reserved = own.start..if is_first { map.address.1 } else { own.end };
-    let shallow = seen.process.space.walk(&seen.live, SHALLOW_FRAMES);
-    let is_plain = own.contains(&seen.live.registers.rsp) && !seen.process.space.makes_contexts();
-    let walk = if shallow.end == End::Limit && is_plain { Some(&shallow) } else { stacks::first_stack(seen, all)? };
+    let shallow = inspected.process.space.walk(&inspected.state, SHALLOW_FRAMES);
+    let is_plain = own.contains(&inspected.state.registers.sp()) && !inspected.process.space.makes_contexts();
+    let walk =
+        if shallow.end == End::Limit && is_plain { Some(&shallow) } else { stacks::first_stack(inspected, all)? };
     let pointers = walk.iter().flat_map(|walk| &walk.frames).map(|frame| frame.stack_pointer);
     let Some(lowest) = pointers.filter(|pointer| own.contains(pointer)).min() else {
         // Where its frames end is not known, so all that was ever used counts.
-        return Ok(Some((reserved, overlaps(own, seen.process.resident()?).collect())));
+        return Ok(Some((reserved, overlaps(own, inspected.process.resident()?).collect())));
     };
     let outermost = walk.filter(|walk| walk.end == End::Start && !is_first).and_then(|walk| walk.frames.last());
     let top = outermost.map(|frame| frame.stack_pointer).filter(|top| (lowest..own.end).contains(top));
@@ -166,11 +180,11 @@ fn interpreter_base(process: &Process) -> Result<Option<u64>> {
 fn loader_pages(process: &Process, maps: &[MemoryMap], globals: Range<u64>) -> Vec<Range<u64>> {
     let words = |bytes: Range<u64>| (bytes.start / 8..bytes.end / 8).filter_map(|index| process.pages.word(index * 8));
     let is_anonymous = |&word: &u64| mapping_at(maps, word).is_some_and(|map| map.pathname == MMapPath::Anonymous);
-    let pages: BTreeSet<_> = words(globals).filter(is_anonymous).map(|word| word / PAGE * PAGE).collect();
+    let pages: BTreeSet<_> = words(globals).filter(is_anonymous).map(|word| word / page_size() * page_size()).collect();
     // Some of those pointers are stale, and lead to what is now the program's.
     let in_library = |word| process.space.module_at(word).is_some_and(|loaded| loaded.is_system_library);
-    let own: Vec<_> = pages.into_iter().filter(|&start| words(start..start + PAGE).any(in_library)).collect();
+    let own: Vec<_> = pages.into_iter().filter(|&start| words(start..start + page_size()).any(in_library)).collect();
     // It maps at least two pages at a time.
-    let runs = own.chunk_by(|page, next| page + PAGE == *next);
-    runs.map(|run| run[0]..run[0] + PAGE * run.len().max(2) as u64).collect()
+    let runs = own.chunk_by(|page, next| page + page_size() == *next);
+    runs.map(|run| run[0]..run[0] + page_size() * run.len().max(2) as u64).collect()
 }

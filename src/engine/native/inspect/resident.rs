@@ -3,16 +3,9 @@
 use std::{fs::File, ops::Range, os::unix::fs::FileExt};
 
 use anyhow::{Context, Result, ensure};
-use procfs::{
-    FromRead,
-    process::{MMPermissions, MemoryMaps},
-};
+use procfs::{FromRead, process::MemoryMaps};
 
-use super::{Process, live::PAGE, mapping_at};
-use crate::{
-    site::{OutOfSight, complement, overlaps},
-    sys::pagemap,
-};
+use crate::{arch::page_size, site::OutOfSight, sys::pagemap, tracer::Tid};
 
 /// In an entry of `/proc/PID/pagemap`.
 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
@@ -20,65 +13,48 @@ const PAGES_A_READ: u64 = 1 << 16;
 /// Reading an entry for each page of a mapping this large takes about a second.
 const LARGEST_READ: u64 = 512 << 30;
 
-impl Process {
-    /// Its private, writable memory, ascending.
-    pub(super) fn writable(&self) -> Result<Vec<Range<u64>>> {
-        let data = self.maps()?.iter().filter(|map| map.perms.contains(MMPermissions::WRITE | MMPermissions::PRIVATE));
-        Ok(data.map(|map| map.address.0..map.address.1).collect())
+/// Those in the `mappings`, in their order.
+pub fn pages(tid: Tid, mappings: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+    let file = File::open(tid.proc("pagemap")).context("cannot open /proc/PID/pagemap")?;
+    let mut resident = vec![];
+    for bytes in mappings {
+        resident.extend(pagemap::scan(&file, bytes.clone()).or_else(|_| without_scan(tid, &file, bytes.clone()))?);
     }
+    Ok(resident)
+}
 
-    /// The part of that which it has touched.
-    pub(super) fn resident(&self) -> Result<&[Range<u64>]> {
-        if let Some(resident) = self.resident.get() {
-            return Ok(resident);
-        }
-        let maps = self.maps()?;
-        let writable = self.writable()?;
-        let file = File::open(self.tid.proc("pagemap")).context("cannot open /proc/PID/pagemap")?;
-        let mut resident = vec![];
-        for bytes in &writable {
-            resident.extend(pagemap::scan(&file, bytes.clone()).or_else(|_| self.without_scan(&file, bytes.clone()))?);
-        }
-        self.pages.untouched.get_or_init(|| {
-            let absent = complement(resident.clone());
-            let is_anonymous = |bytes: &&Range<u64>| mapping_at(maps, bytes.start).is_some_and(|map| map.inode == 0);
-            writable.iter().filter(is_anonymous).flat_map(|bytes| overlaps(bytes.clone(), &absent)).collect()
-        });
-        Ok(self.resident.get_or_init(|| resident))
+/// For older kernels.
+fn without_scan(tid: Tid, pagemap: &File, mapping: Range<u64>) -> Result<Vec<Range<u64>>> {
+    if mapping.end - mapping.start <= LARGEST_READ {
+        return by_entries(pagemap, mapping);
     }
-
-    /// For older kernels.
-    fn without_scan(&self, pagemap: &File, mapping: Range<u64>) -> Result<Vec<Range<u64>>> {
-        if mapping.end - mapping.start <= LARGEST_READ {
-            return by_entries(pagemap, mapping);
-        }
-        let text = std::fs::read(self.tid.proc("smaps"))?;
-        let maps = MemoryMaps::from_read(String::from_utf8_lossy(&text).as_bytes())?.0;
-        let has = |key| mapping_at(&maps, mapping.start).is_some_and(|map| map.extension.map.get(key) != Some(&0));
-        ensure!(
-            !has("Rss") && !has("Swap"),
-            OutOfSight(format!(
-                "the program has reserved {} GiB in one piece, as sanitizers do, and only Linux 6.7 or later tells in \
+    let text = std::fs::read(tid.proc("smaps"))?;
+    let maps = MemoryMaps::from_read(String::from_utf8_lossy(&text).as_bytes())?.0;
+    let map = maps.iter().find(|map| (map.address.0..map.address.1).contains(&mapping.start));
+    let has = |key| map.is_some_and(|map| map.extension.map.get(key) != Some(&0));
+    ensure!(
+        !has("Rss") && !has("Swap"),
+        OutOfSight(format!(
+            "the program has reserved {} GiB in one piece, as sanitizers do, and only Linux 6.7 or later tells in \
                  good time which of it is in use; use faultSite = register, or a build without the sanitizer",
-                (mapping.end - mapping.start) >> 30
-            ))
-        );
-        Ok(vec![])
-    }
+            (mapping.end - mapping.start) >> 30
+        ))
+    );
+    Ok(vec![])
 }
 
 /// The runs of pages around `bytes` that the program has touched.
 fn by_entries(pagemap: &File, bytes: Range<u64>) -> Result<Vec<Range<u64>>> {
     let mut runs: Vec<Range<u64>> = vec![];
-    let end = bytes.end.div_ceil(PAGE);
-    for first in (bytes.start / PAGE..end).step_by(PAGES_A_READ as usize) {
+    let end = bytes.end.div_ceil(page_size());
+    for first in (bytes.start / page_size()..end).step_by(PAGES_A_READ as usize) {
         let mut entries = vec![0; (end - first).min(PAGES_A_READ) as usize * 8];
         pagemap.read_exact_at(&mut entries, first * 8).context("cannot read /proc/PID/pagemap")?;
         for (entry, page) in entries.as_chunks().0.iter().zip(first..) {
             match runs.last_mut() {
                 _ if u64::from_le_bytes(*entry) & PRESENT_OR_SWAPPED == 0 => {}
-                Some(run) if run.end == page * PAGE => run.end += PAGE,
-                _ => runs.push(page * PAGE..(page + 1) * PAGE),
+                Some(run) if run.end == page * page_size() => run.end += page_size(),
+                _ => runs.push(page * page_size()..(page + 1) * page_size()),
             }
         }
     }

@@ -8,7 +8,12 @@ use std::{
 use anyhow::{Context, Result};
 use procfs::process::{MMapPath, MemoryMap};
 
-use super::{Process, Seen, Value, View, mapping_at, site_variable};
+use super::{
+    process::{Process, mapping_at},
+    stacks,
+    thread::InspectedThread,
+    value::{Value, site_variable},
+};
 use crate::{
     dwarf,
     site::{Holding, Wanted},
@@ -19,42 +24,42 @@ const CHEAP_REPEATS: usize = 16;
 
 /// A variable, with the thread that sees it.
 pub struct Root<'a> {
-    pub seen: &'a Seen,
+    pub inspected: &'a InspectedThread,
     pub variable: dwarf::Variable,
 }
 
 impl Root<'_> {
     pub fn holding(&self, holder: dwarf::Value, bytes: Range<u64>) -> Holding<Value> {
-        let thread = self.seen.thread.number;
+        let thread = self.inspected.thread.number;
         let variable = site_variable(thread, self.variable.clone());
         Holding { bytes, variable, path: vec![], holder: Value::typed(thread, holder), is_pointed_at: false }
     }
 
     /// The variable's own bytes.
     pub fn own_holding(&self) -> Option<Holding<Value>> {
-        Some(self.holding(self.variable.value.clone()?, bytes_of(self.seen, &self.variable)?))
+        Some(self.holding(self.variable.value.clone()?, bytes_of(self.inspected, &self.variable)?))
     }
 }
 
-fn bytes_of(seen: &Seen, variable: &dwarf::Variable) -> Option<Range<u64>> {
-    variable.value.as_ref()?.memory(&seen.live)
+fn bytes_of(inspected: &InspectedThread, variable: &dwarf::Variable) -> Option<Range<u64>> {
+    variable.value.as_ref()?.memory(&inspected.state)
 }
 
 pub struct Roots<'a> {
     pub process: &'a Process,
     pub maps: &'a [MemoryMap],
     /// Never empty.
-    threads: Vec<&'a Seen>,
-    suspended: Vec<(&'a Seen, &'a dwarf::Walk)>,
+    threads: Vec<&'a InspectedThread>,
+    suspended: Vec<(&'a InspectedThread, &'a dwarf::Walk)>,
 }
 
 impl<'a> Roots<'a> {
-    pub fn new(view: &'a View, process: u32) -> Result<Self> {
-        let threads = view.threads_of(process);
+    /// Given all the threads of one process.
+    pub fn new(threads: Vec<&'a InspectedThread>) -> Result<Self> {
         let process = &*threads.first().context("there is no such process")?.process;
         let mut suspended = vec![];
-        for &seen in &threads {
-            suspended.extend(view.suspended(seen)?.into_iter().map(|walk| (seen, walk)));
+        for &inspected in &threads {
+            suspended.extend(stacks::suspended(inspected, &threads)?.into_iter().map(|walk| (inspected, walk)));
         }
         Ok(Self { process, maps: process.maps()?, threads, suspended })
     }
@@ -64,7 +69,7 @@ impl<'a> Roots<'a> {
         self.process.globals.get_or_init(|| {
             let modules = self.process.space.modules();
             let own = modules.iter().filter(|loaded| !loaded.is_system_library);
-            let all = own.flat_map(|loaded| self.process.space.globals(&self.threads[0].live, loaded));
+            let all = own.flat_map(|loaded| self.process.space.globals(&self.threads[0].state, loaded));
             let mut all: Vec<_> =
                 all.filter_map(|global| Some((bytes_of(self.threads[0], &global)?, global))).collect();
             all.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));
@@ -76,21 +81,21 @@ impl<'a> Roots<'a> {
     pub fn holder(&self, address: u64) -> Option<Root<'a>> {
         let map = mapping_at(self.maps, address)?;
         let in_map = |pointer| (map.address.0..map.address.1).contains(&pointer);
-        let is_near = |seen: &&Seen| {
-            let registers = &seen.live.registers;
+        let is_near = |inspected: &&InspectedThread| {
+            let registers = &inspected.state.registers;
             // On a signal's own stack, it has frames elsewhere too.
-            let is_away = || !mapping_at(self.maps, registers.rsp).is_some_and(|map| map.pathname == MMapPath::Stack);
-            in_map(registers.rsp) || in_map(registers.fs_base) || map.pathname == MMapPath::Stack && is_away()
+            let is_away = || !mapping_at(self.maps, registers.sp()).is_some_and(|map| map.pathname == MMapPath::Stack);
+            in_map(registers.sp()) || in_map(registers.thread_pointer()) || map.pathname == MMapPath::Stack && is_away()
         };
-        let running = self.threads.iter().copied().filter(is_near).map(|seen| (seen, seen.walk()));
+        let running = self.threads.iter().copied().filter(is_near).map(|inspected| (inspected, inspected.walk()));
         let stacks = running.chain(self.suspended.iter().copied());
         // A stack may lie in a variable of another, which makes the worse name.
-        let locals = stacks.filter_map(|(seen, walk)| holder_in_stack(seen, &walk.frames, address));
-        locals.min_by_key(|root| bytes_of(root.seen, &root.variable).map(|bytes| bytes.end - bytes.start)).or_else(
+        let locals = stacks.filter_map(|(inspected, walk)| holder_in_stack(inspected, &walk.frames, address));
+        locals.min_by_key(|root| bytes_of(root.inspected, &root.variable).map(|bytes| bytes.end - bytes.start)).or_else(
             || {
                 let globals = (!matches!(map.pathname, MMapPath::Heap | MMapPath::Stack)).then(|| self.globals())?;
                 let (bytes, global) = globals[..globals.partition_point(|(bytes, _)| bytes.start <= address)].last()?;
-                bytes.contains(&address).then(|| Root { seen: self.threads[0], variable: global.clone() })
+                bytes.contains(&address).then(|| Root { inspected: self.threads[0], variable: global.clone() })
             },
         )
     }
@@ -101,10 +106,10 @@ impl<'a> Roots<'a> {
             |variable: &dwarf::Variable| wanted.is_none_or(|is| is(&variable.name, variable.file.as_deref()));
         let mut roots = vec![];
         let mut known = HashSet::new();
-        let mut add = |seen: &'a Seen, variable: dwarf::Variable| {
+        let mut add = |inspected: &'a InspectedThread, variable: dwarf::Variable| {
             let Some(value) = &variable.value else { return };
-            if value.memory(&seen.live).is_none_or(|bytes| known.insert((bytes, variable.name.clone()))) {
-                roots.push(Root { seen, variable });
+            if value.memory(&inspected.state).is_none_or(|bytes| known.insert((bytes, variable.name.clone()))) {
+                roots.push(Root { inspected, variable });
             }
         };
         self.globals()
@@ -112,16 +117,19 @@ impl<'a> Roots<'a> {
             .map(|(_, global)| global)
             .filter(|global| is_wanted(global))
             .for_each(|global| add(self.threads[0], global.clone()));
-        for (seen, walk) in self.threads.iter().map(|&seen| (seen, seen.walk())).chain(self.suspended.iter().copied()) {
+        for (inspected, walk) in
+            self.threads.iter().map(|&inspected| (inspected, inspected.walk())).chain(self.suspended.iter().copied())
+        {
             // By pc and depth of inlining: how many more of the frames there are worth a look.
             let mut repeats = HashMap::new();
             for inlined in walk.frames.chunk_by(|a, b| (a.pc, a.stack_pointer) == (b.pc, b.stack_pointer)).rev() {
                 for (depth, frame) in inlined.iter().rev().enumerate() {
                     let left = repeats.entry((frame.pc, depth)).or_insert(wanted.map_or(CHEAP_REPEATS, |_| usize::MAX));
                     if *left > 0 {
-                        let variables: Vec<_> = frame.variables(&seen.live).into_iter().filter(is_wanted).collect();
+                        let variables: Vec<_> =
+                            frame.variables(&inspected.state).into_iter().filter(is_wanted).collect();
                         *left = if variables.is_empty() { 0 } else { *left - 1 };
-                        variables.into_iter().for_each(|variable| add(seen, variable));
+                        variables.into_iter().for_each(|variable| add(inspected, variable));
                     }
                 }
             }
@@ -131,14 +139,14 @@ impl<'a> Roots<'a> {
 }
 
 /// A local or thread-local variable.
-fn holder_in_stack<'a>(seen: &'a Seen, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
+fn holder_in_stack<'a>(inspected: &'a InspectedThread, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
     // A signal's own stack may lie above the one that was interrupted.
     let mut pieces = frames.chunk_by(|callee, caller| callee.stack_pointer <= caller.stack_pointer);
-    pieces.find_map(|frames| holder_in_frames(seen, frames, address))
+    pieces.find_map(|frames| holder_in_frames(inspected, frames, address))
 }
 
 /// Their stack pointers ascend.
-fn holder_in_frames<'a>(seen: &'a Seen, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
+fn holder_in_frames<'a>(inspected: &'a InspectedThread, frames: &[dwarf::Frame], address: u64) -> Option<Root<'a>> {
     let stack_pointer_before =
         |index: usize| frames.get(index.saturating_sub(1)).map_or(0, |frame| frame.stack_pointer);
     let first_from = |pointer| frames.partition_point(|frame| frame.stack_pointer < pointer);
@@ -147,7 +155,8 @@ fn holder_in_frames<'a>(seen: &'a Seen, frames: &[dwarf::Frame], address: u64) -
     let callee = stack_pointer_before(first_from(owner));
     let near = frames.get(first_from(callee)..first_from(owner.saturating_add(1)))?;
     let sees_thread_locals = frames.iter().find(|frame| frame.position().source.is_some());
-    let mut variables = near.iter().rev().chain(sees_thread_locals).flat_map(|frame| frame.variables(&seen.live));
-    let variable = variables.find(|variable| bytes_of(seen, variable).is_some_and(|bytes| bytes.contains(&address)))?;
-    Some(Root { seen, variable })
+    let mut variables = near.iter().rev().chain(sees_thread_locals).flat_map(|frame| frame.variables(&inspected.state));
+    let variable =
+        variables.find(|variable| bytes_of(inspected, variable).is_some_and(|bytes| bytes.contains(&address)))?;
+    Some(Root { inspected, variable })
 }

@@ -5,11 +5,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    cpu::{LAYOUT, Register},
-    live::{Live, Pages},
-};
+use super::{pages::Pages, state::ThreadState};
 use crate::{
+    arch::Register,
     dwarf,
     tracer::{Memory, Tid},
 };
@@ -51,13 +49,13 @@ impl Piece {
     }
 
     /// The whole bytes or the whole register that it is part of.
-    fn surroundings(&self, live: &Live) -> Option<Vec<u8>> {
+    fn surroundings(&self, state: &ThreadState) -> Option<Vec<u8>> {
         let length = self.bits().end.div_ceil(8);
         match self.home {
-            Home::Register(register) => live.bytes_of(register).filter(|bytes| bytes.len() >= length),
+            Home::Register(register) => state.bytes_of(register).filter(|bytes| bytes.len() >= length),
             Home::Memory(address) => {
                 let mut bytes = vec![0; length];
-                live.pages.read(address, &mut bytes).then_some(bytes)
+                state.pages.read(address, &mut bytes).then_some(bytes)
             }
         }
     }
@@ -66,13 +64,13 @@ impl Piece {
 impl Target {
     /// As [`Choice::before`](crate::site::Choice::before) has them.
     pub fn read(&self, tid: Tid) -> Result<Vec<u8>> {
-        self.read_in(&Live::new(tid, Pages::open(tid)?)?).context("cannot read the value to corrupt")
+        self.read_in(&ThreadState::new(tid, Pages::open(tid)?)?).context("cannot read the value to corrupt")
     }
 
-    pub(super) fn read_in(&self, live: &Live) -> Option<Vec<u8>> {
+    pub(super) fn read_in(&self, state: &ThreadState) -> Option<Vec<u8>> {
         let mut bits = vec![];
         for piece in &self.pieces {
-            let bytes = piece.surroundings(live)?;
+            let bytes = piece.surroundings(state)?;
             bits.extend(piece.bits().map(|bit| bytes[bit / 8] >> (bit % 8) & 1));
         }
         Some(bits.chunks(8).map(|byte| byte.iter().rev().fold(0, |value, bit| value << 1 | bit)).collect())
@@ -82,8 +80,8 @@ impl Target {
     pub fn write(&self, tid: Tid, value: &[u8]) -> Result<()> {
         let mut bits = value.iter().flat_map(|byte| (0..8).map(move |bit| byte >> bit & 1));
         for piece in &self.pieces {
-            let mut live = Live::new(tid, Pages::open(tid)?)?;
-            let mut bytes = piece.surroundings(&live).context("cannot read the value to corrupt")?;
+            let mut state = ThreadState::new(tid, Pages::open(tid)?)?;
+            let mut bytes = piece.surroundings(&state).context("cannot read the value to corrupt")?;
             for (at, bit) in piece.bits().zip(&mut bits) {
                 bytes[at / 8] = bytes[at / 8] & !(1 << (at % 8)) | bit << (at % 8);
             }
@@ -91,7 +89,7 @@ impl Target {
                 Home::Memory(address) => Memory::open(tid)?
                     .write(address, &bytes)
                     .with_context(|| format!("cannot write at {address:#x}"))?,
-                Home::Register(register) => store(tid, &mut live, register, &bytes)?,
+                Home::Register(register) => store(tid, &mut state, register, &bytes)?,
             }
         }
         let found = self.read(tid)?;
@@ -100,12 +98,12 @@ impl Target {
     }
 }
 
-fn store(tid: Tid, live: &mut Live, register: Register, bytes: &[u8]) -> Result<()> {
-    if let Some(slot) = register.slot(&mut live.registers) {
+fn store(tid: Tid, state: &mut ThreadState, register: Register, bytes: &[u8]) -> Result<()> {
+    if let Some(slot) = state.registers.get_mut(register) {
         *slot = u64::from_le_bytes(bytes.try_into()?);
-        return Ok(tid.set_registers(live.registers)?);
+        return Ok(tid.set_registers(state.registers)?);
     }
-    let mut xstate = tid.xstate()?;
-    LAYOUT.write(register, &mut xstate, bytes);
-    Ok(tid.set_xstate(&xstate)?)
+    let mut vectors = tid.vector_registers()?;
+    vectors.set(register, bytes);
+    Ok(tid.set_vector_registers(&vectors)?)
 }

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Home, Place, Seen, Value, live::PAGE};
+use super::{
+    target::Home,
+    thread::InspectedThread,
+    value::{Place, Value},
+};
 use crate::{
     dwarf::{self, Shape, Step},
     site::{Cell, Holding},
@@ -10,32 +14,40 @@ use crate::{
 
 /// Ends a type that contains itself, which only broken debug information has.
 pub const MAX_DEPTH: usize = 64;
+/// In bytes, with room to spare.
+const LONGEST_SCALAR: u64 = 4 << 10;
 
 /// Where a pointer points.
-pub fn address_in(seen: &Seen, value: &dwarf::Value) -> Option<u64> {
-    let Shape::Pointer { .. } = value.shape(&seen.live) else { return None };
-    Some(u64::from_le_bytes(value.read(&seen.live)?.try_into().ok()?))
+pub fn address_in(inspected: &InspectedThread, value: &dwarf::Value) -> Option<u64> {
+    let Shape::Pointer { .. } = value.shape(&inspected.state) else { return None };
+    Some(u64::from_le_bytes(value.read(&inspected.state)?.try_into().ok()?))
 }
 
 /// `p[i]`, or `*p` where the pointer's memory has room for only one.
 pub fn element_at(
-    seen: &Seen,
+    inspected: &InspectedThread,
     holder: &dwarf::Value,
     bytes: &Range<u64>,
     address: u64,
 ) -> Option<(Step, dwarf::Value)> {
-    let (step, element) = holder.child_at(&seen.live, address)?;
+    let (step, element) = holder.child_at(&inspected.state, address)?;
     let is_alone =
         |own: Range<u64>| own.start == bytes.start && bytes.end.saturating_sub(own.end) < own.end - own.start;
-    if matches!(holder.shape(&seen.live), Shape::Pointer { .. }) && element.memory(&seen.live).is_some_and(is_alone) {
-        return holder.child(&seen.live, 0);
+    if matches!(holder.shape(&inspected.state), Shape::Pointer { .. })
+        && element.memory(&inspected.state).is_some_and(is_alone)
+    {
+        return holder.child(&inspected.state, 0);
     }
     Some((step, element))
 }
 
 /// The scalar that has the bit, or else the aligned word.
-pub fn cell(seen: &Seen, holding: Option<&Holding<Value>>, (address, bit): (u64, u32)) -> Cell<Value> {
-    let thread = seen.thread.number;
+pub fn element_with_bit(
+    inspected: &InspectedThread,
+    holding: Option<&Holding<Value>>,
+    (address, bit): (u64, u32),
+) -> Cell<Value> {
+    let thread = inspected.thread.number;
     let mut path = holding.map(|holding| holding.path.clone()).unwrap_or_default();
     if let Some(holding) = holding
         && let Place::Typed(holder) = &holding.holder.place
@@ -43,12 +55,13 @@ pub fn cell(seen: &Seen, holding: Option<&Holding<Value>>, (address, bit): (u64,
         let mut value = Some(holder.clone());
         if holding.is_pointed_at {
             // Behind a `void *`, the index counts bytes.
-            let offset = address_in(seen, holder).map(|target| Step::Index((address & !7).wrapping_sub(target) as i64));
-            let (step, element) = element_at(seen, holder, &holding.bytes, address).unzip();
+            let offset =
+                address_in(inspected, holder).map(|target| Step::Index((address & !7).wrapping_sub(target) as i64));
+            let (step, element) = element_at(inspected, holder, &holding.bytes, address).unzip();
             path.extend(step.or(offset));
             value = element;
         }
-        if let Some((scalar, bit)) = value.and_then(|value| scalar_at(seen, value, (address, bit), &mut path)) {
+        if let Some((scalar, bit)) = value.and_then(|value| scalar_at(inspected, value, (address, bit), &mut path)) {
             return Cell { value: Value::typed(thread, scalar), bit, path };
         }
     }
@@ -56,20 +69,25 @@ pub fn cell(seen: &Seen, holding: Option<&Holding<Value>>, (address, bit): (u64,
 }
 
 /// With the number of the bit in it. Where there is none, the path ends at what has the padding.
-fn scalar_at(seen: &Seen, value: dwarf::Value, at: (u64, u32), path: &mut Vec<Step>) -> Option<(dwarf::Value, u32)> {
-    let live = &seen.live;
-    match value.shape(live) {
+fn scalar_at(
+    inspected: &InspectedThread,
+    value: dwarf::Value,
+    at: (u64, u32),
+    path: &mut Vec<Step>,
+) -> Option<(dwarf::Value, u32)> {
+    let state = &inspected.state;
+    match value.shape(state) {
         Shape::Scalar { .. } | Shape::Pointer { .. } => bit_in(&value, at).map(|bit| (value, bit)),
         shape if path.len() <= MAX_DEPTH => {
             // Bit-fields share bytes.
             let fields = if let Shape::Record { fields } = shape { fields } else { 0 };
             let is_hit = |(_, field): &(Step, dwarf::Value)| {
-                matches!(field.shape(live), Shape::Scalar { .. }) && bit_in(field, at).is_some()
+                matches!(field.shape(state), Shape::Scalar { .. }) && bit_in(field, at).is_some()
             };
-            let field = (0..fields).filter_map(|index| value.child(live, index)).find(is_hit);
-            let (step, child) = field.or_else(|| value.child_at(live, at.0))?;
+            let field = (0..fields).filter_map(|index| value.child(state, index)).find(is_hit);
+            let (step, child) = field.or_else(|| value.child_at(state, at.0))?;
             path.push(step);
-            scalar_at(seen, child, at, path)
+            scalar_at(inspected, child, at, path)
         }
         _ => None,
     }
@@ -79,7 +97,7 @@ fn bit_in(scalar: &dwarf::Value, (address, bit): (u64, u32)) -> Option<u32> {
     let mut below = 0;
     for piece in scalar.pieces() {
         if let dwarf::Home::Memory(start) = piece.home
-            && let Some(bytes) = address.checked_sub(start).filter(|&bytes| bytes < PAGE)
+            && let Some(bytes) = address.checked_sub(start).filter(|&bytes| bytes < LONGEST_SCALAR)
             && let Some(offset) = (bytes * 8 + u64::from(bit)).checked_sub(piece.bit_offset)
             && offset < piece.bits
         {

@@ -1,4 +1,4 @@
-//! Reads one stopped thread.
+//! Reads a stopped process's memory.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -9,14 +9,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::cpu::{LAYOUT, Register};
 use crate::{
-    dwarf,
+    arch::page_size,
     site::overlaps,
-    tracer::{Memory, Registers, Tid},
+    tracer::{Memory, Tid},
 };
 
-pub const PAGE: u64 = 4096;
 const CACHED_PAGES: usize = 256;
 
 /// A stopped process's memory. Unwinding and naming read a word at a time, and a system call for each is too slow.
@@ -33,16 +31,16 @@ impl Pages {
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        let offset = (address % PAGE) as usize;
-        if offset + into.len() > PAGE as usize {
+        let offset = (address % page_size()) as usize;
+        if offset + into.len() > page_size() as usize {
             return self.memory.read(address, into).is_ok();
         }
         let mut cached = self.cached.borrow_mut();
         if cached.len() >= CACHED_PAGES {
             cached.clear();
         }
-        let page = cached.entry(address / PAGE).or_insert_with(|| {
-            let mut page = vec![0; PAGE as usize];
+        let page = cached.entry(address / page_size()).or_insert_with(|| {
+            let mut page = vec![0; page_size() as usize];
             let untouched = self.untouched.get().map_or(&[][..], Vec::as_slice);
             if overlaps(address..address.saturating_add(1), untouched).next().is_some() {
                 return page;
@@ -59,41 +57,5 @@ impl Pages {
 
     pub fn forget(&self) {
         self.cached.borrow_mut().clear();
-    }
-}
-
-pub struct Live {
-    tid: Tid,
-    pub registers: Registers,
-    pub pages: Rc<Pages>,
-    xstate: OnceCell<Option<Vec<u8>>>,
-}
-
-impl Live {
-    pub fn new(tid: Tid, pages: Rc<Pages>) -> Result<Self> {
-        Ok(Self { tid, registers: tid.registers()?, pages, xstate: OnceCell::new() })
-    }
-
-    /// At its full width.
-    pub fn bytes_of(&self, register: Register) -> Option<Vec<u8>> {
-        if let Some(slot) = register.slot(&mut { self.registers }) {
-            return Some(slot.to_le_bytes().to_vec());
-        }
-        let xstate = self.xstate.get_or_init(|| self.tid.xstate().ok()).as_ref()?;
-        Some(LAYOUT.read(register, xstate)).filter(|bytes| !bytes.is_empty())
-    }
-}
-
-impl dwarf::Thread for Live {
-    fn read_memory(&self, address: u64, into: &mut [u8]) -> bool {
-        self.pages.read(address, into)
-    }
-
-    fn register(&self, number: u16) -> Option<Vec<u8>> {
-        self.bytes_of(Register::from_dwarf(number)?)
-    }
-
-    fn thread_pointer(&self) -> Option<u64> {
-        Some(self.registers.fs_base)
     }
 }

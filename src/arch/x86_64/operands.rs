@@ -1,25 +1,18 @@
 //! The registers that an instruction uses.
 
-use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register as Iced,
-};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register as Iced};
 
-use super::cpu::Register;
+use super::register::Register;
 
-pub const LONGEST_INSTRUCTION: usize = 15;
+type Operand = crate::arch::Operand<Register>;
 
-pub struct Use {
-    pub name: String,
-    pub register: Register,
-    pub bit_offset: u64,
-    pub bits: u64,
-    pub is_written: bool,
+pub fn names() -> Vec<String> {
+    let parts = Iced::values().filter(|part| part.is_gpr() || part.is_st()).map(name_of);
+    let whole = Register::all().into_iter().filter(|(register, _)| *register != Register::Rip);
+    parts.chain(whole.map(|(register, bits)| register.name(bits))).collect()
 }
 
-/// One for each register operand, for each register of an address, for each other register that the instruction
-/// implies, and for the flags.
-pub fn uses(code: &[u8]) -> Vec<Use> {
-    let instruction = Decoder::new(64, code, DecoderOptions::NONE).decode();
+pub fn of(instruction: &Instruction) -> Vec<Operand> {
     // A step into the kernel may never come back.
     if matches!(instruction.flow_control(), FlowControl::Interrupt | FlowControl::Exception)
         || matches!(instruction.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter)
@@ -27,7 +20,7 @@ pub fn uses(code: &[u8]) -> Vec<Use> {
         return vec![];
     }
     let mut factory = InstructionInfoFactory::new();
-    let info = factory.info(&instruction);
+    let info = factory.info(instruction);
     let is_used = |part: Iced| info.used_registers().iter().any(|used| same(used.register(), part));
 
     // The decoder's own list widens what is written (eax to rax), so operands are taken as they are spelled.
@@ -55,22 +48,28 @@ pub fn uses(code: &[u8]) -> Vec<Use> {
     // A push or pop renumbers the x87's registers.
     let renumbers = instruction.fpu_stack_increment_info().writes_top();
     parts.retain(|&(part, access)| !(renumbers && part.is_st() && writes(access)));
-    let mut uses: Vec<_> = parts.into_iter().filter_map(|(part, access)| use_of(part, access)).collect();
+    let mut uses: Vec<_> = parts.into_iter().filter_map(|(part, access)| operand_of(part, access)).collect();
     if instruction.rflags_read() | instruction.rflags_modified() != 0 {
         let is_written = instruction.rflags_modified() != 0;
-        uses.push(Use { name: "eflags".to_owned(), register: Register::Flags, bit_offset: 0, bits: 32, is_written });
+        uses.push(Operand {
+            name: "eflags".to_owned(),
+            register: Register::Flags,
+            bit_offset: 0,
+            bits: 32,
+            is_written,
+        });
     }
     uses
 }
 
 /// As assemblers spell it.
-pub fn name_of(part: Iced) -> String {
+fn name_of(part: Iced) -> String {
     let name = format!("{part:?}").to_lowercase();
     if (Iced::R8L..=Iced::R15L).contains(&part) { name.replace('l', "b") } else { name }
 }
 
-fn use_of(part: Iced, access: OpAccess) -> Option<Use> {
-    Some(Use {
+fn operand_of(part: Iced, access: OpAccess) -> Option<Operand> {
+    Some(Operand {
         name: name_of(part),
         register: Register::from_iced(part)?,
         bit_offset: if (Iced::AH..=Iced::BH).contains(&part) { 8 } else { 0 },
@@ -89,6 +88,8 @@ fn writes(access: OpAccess) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use iced_x86::{Decoder, DecoderOptions};
+
     #[test]
     fn instructions_give_the_registers_that_they_read_and_write() {
         for (assembly, code, expected) in [
@@ -106,9 +107,10 @@ mod tests {
             ("syscall", "0f05", ""),
             ("cut short", "48", ""),
         ] {
-            let uses = super::uses(&hex::decode(code).unwrap());
-            let spell =
-                |used: &super::Use| format!("{}:{}{}", used.name, if used.is_written { 'w' } else { 'r' }, used.bits);
+            let uses = super::of(&Decoder::new(64, &hex::decode(code).unwrap(), DecoderOptions::NONE).decode());
+            let spell = |used: &super::Operand| {
+                format!("{}:{}{}", used.name, if used.is_written { 'w' } else { 'r' }, used.bits)
+            };
             assert_eq!(uses.iter().map(spell).collect::<Vec<_>>().join(" "), expected, "{assembly}");
         }
     }

@@ -5,14 +5,15 @@ use std::{cell::OnceCell, collections::HashSet, ops::Range};
 use procfs::process::MMapPath;
 
 use super::{
-    Seen, Value,
-    cell::{MAX_DEPTH, address_in, element_at},
+    element::{MAX_DEPTH, address_in, element_at},
     heap::Heap,
-    live::PAGE,
-    mapping_at,
+    process::mapping_at,
     roots::{Root, Roots},
+    thread::InspectedThread,
+    value::Value,
 };
 use crate::{
+    arch::page_size,
     dwarf::{self, Shape, Step},
     site::{Holding, Wanted},
 };
@@ -22,9 +23,9 @@ const MAX_HOPS: usize = 4;
 /// Where a name is only a label, no more elements than this are searched for pointers.
 const CHEAP_ELEMENTS: usize = 50_000;
 
-/// A holding in the making.
+/// Memory that a path from a variable leads to.
 #[derive(Clone)]
-struct Claim {
+struct Pointee {
     root: usize,
     path: Vec<Step>,
     holder: dwarf::Value,
@@ -51,80 +52,95 @@ impl<'a> Search<'a> {
     }
 
     /// The best names first: a block's start before its middle, then the fewest hops.
-    pub fn holdings(mut self, wanted: Option<Wanted>) -> Vec<Holding<Value>> {
+    pub fn run(mut self, wanted: Option<Wanted>) -> Vec<Holding<Value>> {
         let roots = self.roots.all(wanted);
         self.elements_left = wanted.is_none().then_some(CHEAP_ELEMENTS);
         self.heap.is_thorough = wanted.is_some();
-        let own = roots.iter().enumerate().filter_map(|(root, Root { seen, variable })| {
+        let own = roots.iter().enumerate().filter_map(|(root, Root { inspected, variable })| {
             let holder = variable.value.clone()?;
-            Some(Claim { root, path: vec![], bytes: holder.memory(&seen.live).unwrap_or(0..0), holder, target: None })
+            Some(Pointee {
+                root,
+                path: vec![],
+                bytes: holder.memory(&inspected.state).unwrap_or(0..0),
+                holder,
+                target: None,
+            })
         });
         let mut level: Vec<_> = own.collect();
-        let mut ranked: Vec<_> = level.iter().map(|claim| (false, claim.clone())).collect();
+        let mut ranked: Vec<_> = level.iter().map(|pointee| (false, pointee.clone())).collect();
         let mut entered = HashSet::new();
         for hop in 0..MAX_HOPS {
             let mut next = vec![];
-            for mut claim in level {
-                let seen = roots[claim.root].seen;
+            for mut pointee in level {
+                let inspected = roots[pointee.root].inspected;
                 if hop == 0 {
-                    self.scan(seen, &claim.holder, claim.root, &mut claim.path, &mut next);
-                } else if entered.insert((claim.bytes.start, claim.holder.type_name())) {
-                    self.scan_elements(seen, &claim.holder, &claim.bytes, claim.root, &mut claim.path, &mut next);
+                    self.scan(inspected, &pointee.holder, pointee.root, &mut pointee.path, &mut next);
+                } else if entered.insert((pointee.bytes.start, pointee.holder.type_name())) {
+                    self.scan_elements(
+                        inspected,
+                        &pointee.holder,
+                        &pointee.bytes,
+                        pointee.root,
+                        &mut pointee.path,
+                        &mut next,
+                    );
                 }
             }
             let shared = share_blocks(next);
-            level = shared.iter().map(|(_, claim)| claim.clone()).collect();
+            level = shared.iter().map(|(_, pointee)| pointee.clone()).collect();
             ranked.extend(shared);
         }
-        ranked.retain(|(_, claim)| !claim.bytes.is_empty());
+        ranked.retain(|(_, pointee)| !pointee.bytes.is_empty());
         ranked.sort_by_key(|(in_middle, _)| *in_middle);
-        let holding = |Claim { root, path, holder, bytes, target }| Holding {
+        let holding = |Pointee { root, path, holder, bytes, target }| Holding {
             path,
             is_pointed_at: target.is_some(),
             ..roots[root].holding(holder, bytes)
         };
-        ranked.into_iter().map(|(_, claim)| holding(claim)).collect()
+        ranked.into_iter().map(|(_, pointee)| holding(pointee)).collect()
     }
 
     /// Finds the pointers and containers in a value, and says whether one of its type may have any.
     fn scan(
         &mut self,
-        seen: &Seen,
+        inspected: &InspectedThread,
         value: &dwarf::Value,
         root: usize,
         path: &mut Vec<Step>,
-        found: &mut Vec<Claim>,
+        found: &mut Vec<Pointee>,
     ) -> bool {
         if path.len() > MAX_DEPTH {
             return false;
         }
-        let live = &seen.live;
-        let mut claim =
-            |bytes, target| found.push(Claim { root, path: path.clone(), holder: value.clone(), bytes, target });
-        match value.shape(live) {
+        let state = &inspected.state;
+        let mut pointee =
+            |bytes, target| found.push(Pointee { root, path: path.clone(), holder: value.clone(), bytes, target });
+        match value.shape(state) {
             Shape::Scalar { .. } | Shape::Empty => false,
             Shape::Pointer { .. } => {
-                if let Some(target) = address_in(seen, value)
-                    && let Some(bytes) = self.extent(seen, value, target)
+                if let Some(target) = address_in(inspected, value)
+                    && let Some(bytes) = self.extent(inspected, value, target)
                 {
-                    claim(bytes, Some(target));
+                    pointee(bytes, Some(target));
                 }
                 true
             }
             Shape::Array { .. } => {
-                let Some(elements) = value.elements_memory(live).filter(|bytes| !bytes.is_empty()) else { return true };
-                if value.memory(live).is_some_and(|own| own == elements) {
-                    return self.scan_elements(seen, value, &elements, root, path, found);
+                let Some(elements) = value.elements_memory(state).filter(|bytes| !bytes.is_empty()) else {
+                    return true;
+                };
+                if value.memory(state).is_some_and(|own| own == elements) {
+                    return self.scan_elements(inspected, value, &elements, root, path, found);
                 }
-                claim(elements, None);
+                pointee(elements, None);
                 true
             }
             Shape::Record { fields } => {
                 // Another variant of an enum may have fields.
                 let mut may_have = fields == 0;
-                for (step, field) in (0..fields).filter_map(|index| value.child(live, index)) {
+                for (step, field) in (0..fields).filter_map(|index| value.child(state, index)) {
                     path.push(step);
-                    may_have |= self.scan(seen, &field, root, path, found);
+                    may_have |= self.scan(inspected, &field, root, path, found);
                     path.pop();
                 }
                 may_have
@@ -134,18 +150,18 @@ impl<'a> Search<'a> {
 
     fn scan_elements(
         &mut self,
-        seen: &Seen,
+        inspected: &InspectedThread,
         holder: &dwarf::Value,
         bytes: &Range<u64>,
         root: usize,
         path: &mut Vec<Step>,
-        found: &mut Vec<Claim>,
+        found: &mut Vec<Pointee>,
     ) -> bool {
         let mut address = bytes.start;
         let depth = path.len();
-        while let Some((step, element)) = element_at(seen, holder, bytes, address)
+        while let Some((step, element)) = element_at(inspected, holder, bytes, address)
             && let Some(end) =
-                element.memory(&seen.live).map(|own| own.end).filter(|&end| end > address && end <= bytes.end)
+                element.memory(&inspected.state).map(|own| own.end).filter(|&end| end > address && end <= bytes.end)
         {
             // What a variable reaches without an index is always worth a look.
             if self.elements_left == Some(0) && path.iter().chain([&step]).any(|step| matches!(step, Step::Index(_))) {
@@ -153,7 +169,7 @@ impl<'a> Search<'a> {
             }
             self.elements_left = self.elements_left.map(|left| left.saturating_sub(1));
             path.push(step);
-            let may_have = self.scan(seen, &element, root, path, found);
+            let may_have = self.scan(inspected, &element, root, path, found);
             path.truncate(depth);
             if !may_have {
                 return false;
@@ -164,13 +180,13 @@ impl<'a> Search<'a> {
     }
 
     /// The memory that a pointer points into: a block, an array variable, a mapping, or else just one element.
-    fn extent(&mut self, seen: &Seen, pointer: &dwarf::Value, target: u64) -> Option<Range<u64>> {
+    fn extent(&mut self, inspected: &InspectedThread, pointer: &dwarf::Value, target: u64) -> Option<Range<u64>> {
         let map = mapping_at(self.roots.maps, target)?;
         let is_heap = matches!(map.pathname, MMapPath::Heap | MMapPath::Anonymous);
         if let Some(block) = is_heap.then(|| self.heap.block(map, target)).flatten() {
             return Some(block);
         }
-        let element = || pointer.child(&seen.live, 0)?.1.memory(&seen.live);
+        let element = || pointer.child(&inspected.state, 0)?.1.memory(&inspected.state);
         // A search for labels can do without this: a variable's own bytes are named after it.
         if self.elements_left.is_none() {
             if self.last_array.contains(&target) {
@@ -182,14 +198,14 @@ impl<'a> Search<'a> {
                 return Some(array);
             }
         }
-        if !target.is_multiple_of(PAGE) || !matches!(map.pathname, MMapPath::Anonymous | MMapPath::Path(_)) {
+        if !target.is_multiple_of(page_size()) || !matches!(map.pathname, MMapPath::Anonymous | MMapPath::Path(_)) {
             return element();
         }
         // The program's own `mmap`. The kernel merges neighbours, so it ends where another variable's starts.
         let targets = self.mapping_starts.get_or_init(|| {
             let roots = self.roots.all(None);
-            let all = roots.iter().filter_map(|root| address_in(root.seen, root.variable.value.as_ref()?));
-            all.filter(|address| address.is_multiple_of(PAGE)).collect()
+            let all = roots.iter().filter_map(|root| address_in(root.inspected, root.variable.value.as_ref()?));
+            all.filter(|address| address.is_multiple_of(page_size())).collect()
         });
         let next = targets.iter().copied().filter(|&other| other > target).min().unwrap_or(u64::MAX);
         Some(target..self.heap.gap_end(map, target).min(next))
@@ -198,29 +214,30 @@ impl<'a> Search<'a> {
 
 /// Where one variable has several pointers into a block, as the rows of a matrix may, each gets the part from its
 /// target on. The flag says that none of them points at the block's start.
-fn share_blocks(mut claims: Vec<Claim>) -> Vec<(bool, Claim)> {
-    claims.sort_by_key(|claim| (claim.root, claim.bytes.start, claim.target));
-    claims.dedup_by_key(|claim| (claim.root, claim.bytes.clone(), claim.target));
+fn share_blocks(mut pointees: Vec<Pointee>) -> Vec<(bool, Pointee)> {
+    pointees.sort_by_key(|pointee| (pointee.root, pointee.bytes.start, pointee.target));
+    pointees.dedup_by_key(|pointee| (pointee.root, pointee.bytes.clone(), pointee.target));
     let mut shared = vec![];
-    for group in claims.chunk_by(|a, b| a.root == b.root && a.bytes == b.bytes) {
+    for group in pointees.chunk_by(|a, b| a.root == b.root && a.bytes == b.bytes) {
         let block = &group[0].bytes;
         let in_middle = group[0].target.is_some_and(|target| target != block.start);
-        let cuts: Vec<_> = group[1..].iter().map(|claim| claim.target.unwrap_or(block.start)).collect();
+        let cuts: Vec<_> = group[1..].iter().map(|pointee| pointee.target.unwrap_or(block.start)).collect();
         let starts = [block.start].into_iter().chain(cuts.clone());
         let ends = cuts.into_iter().chain([block.end]);
         let parts = group.iter().zip(starts.zip(ends));
-        shared.extend(parts.map(|(claim, (start, end))| (in_middle, Claim { bytes: start..end, ..claim.clone() })));
+        shared
+            .extend(parts.map(|(pointee, (start, end))| (in_middle, Pointee { bytes: start..end, ..pointee.clone() })));
     }
     shared
 }
 
 /// The outermost array in a variable that has the address.
 fn array_around(root: &Root, address: u64) -> Option<Range<u64>> {
-    let live = &root.seen.live;
-    let inner = |value: &dwarf::Value| match value.shape(live) {
-        Shape::Record { .. } => Some(value.child_at(live, address)?.1),
+    let state = &root.inspected.state;
+    let inner = |value: &dwarf::Value| match value.shape(state) {
+        Shape::Record { .. } => Some(value.child_at(state, address)?.1),
         _ => None,
     };
     let value = std::iter::successors(root.variable.value.clone(), inner).take(MAX_DEPTH).last()?;
-    value.memory(live).filter(|_| matches!(value.shape(live), Shape::Array { .. }))
+    value.memory(state).filter(|_| matches!(value.shape(state), Shape::Array { .. }))
 }

@@ -1,0 +1,34 @@
+//! Watchpoints, in DR0 to DR7.
+
+use std::mem::offset_of;
+
+use nix::{Result, sys::ptrace, unistd::Pid};
+
+use crate::arch::Watchpoint;
+
+const DEBUG_STATUS: usize = 6;
+const DEBUG_CONTROL: usize = 7;
+
+fn debug_register(index: usize) -> ptrace::AddressType {
+    (offset_of!(libc::user, u_debugreg) + 8 * index) as ptrace::AddressType
+}
+
+pub fn set_watchpoints(thread: Pid, slots: &[Option<Watchpoint>]) -> Result<()> {
+    let mut control = 0;
+    ptrace::write_user(thread, debug_register(DEBUG_CONTROL), 0)?;
+    for (index, watchpoint) in slots.iter().enumerate().take(Watchpoint::SLOTS) {
+        let Some(Watchpoint { address, length }) = *watchpoint else { continue };
+        let enabled = 1;
+        let reads_and_writes = 0b11;
+        let size = [0b00, 0b01, 0b11, 0b10][length.trailing_zeros() as usize];
+        ptrace::write_user(thread, debug_register(index), address as i64)?;
+        control |= enabled << (2 * index) | (reads_and_writes | size << 2) << (16 + 4 * index);
+    }
+    ptrace::write_user(thread, debug_register(DEBUG_CONTROL), control)
+}
+
+pub fn take_watchpoint_hits(thread: Pid) -> Result<u8> {
+    let status = ptrace::read_user(thread, debug_register(DEBUG_STATUS))?;
+    ptrace::write_user(thread, debug_register(DEBUG_STATUS), 0)?;
+    Ok(status as u8 & 0b1111)
+}

@@ -1,0 +1,244 @@
+//! Answers the selector's questions.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    rc::Rc,
+};
+
+use anyhow::{Context, Result};
+use procfs::process::MMPermissions;
+
+use super::{
+    element::element_with_bit,
+    frames::{site_frame, site_frames},
+    pointees::Search,
+    process::{Process, mapping_at},
+    regions,
+    roots::Roots,
+    stacks,
+    target::Home,
+    thread::{InspectedThread, Thread},
+    value::{Place, Value, site_variable},
+};
+use crate::{
+    arch::{self, Instruction, LONGEST_INSTRUCTION, Register, RegisterClass, page_size},
+    dwarf,
+    site::{self, Cell, Frame, Holding, Kind, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable, Wanted},
+    tracer::Tid,
+};
+
+/// One stop of a program. It is stale once any thread has run, except by its own `step`.
+pub struct Inspector<'a> {
+    threads: BTreeMap<u32, InspectedThread>,
+    /// Whether shells and other launchers take faults too.
+    pub includes_launchers: bool,
+    system_libraries: bool,
+    step: &'a mut dyn FnMut(Tid) -> Result<bool>,
+}
+
+impl<'a> Inspector<'a> {
+    /// The threads may belong to several processes. `step` runs one instruction of a thread, and says whether it could.
+    pub fn new(
+        threads: &[Thread],
+        system_libraries: bool,
+        step: &'a mut dyn FnMut(Tid) -> Result<bool>,
+    ) -> Result<Self> {
+        let mut processes = BTreeMap::new();
+        let mut all = BTreeMap::new();
+        for &thread in threads {
+            let process = match processes.entry(thread.pid) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(Rc::new(Process::open(thread.tid)?)),
+            };
+            all.insert(thread.number, InspectedThread::new(thread, process.clone())?);
+        }
+        Ok(Self { threads: all, includes_launchers: false, system_libraries, step })
+    }
+
+    fn inspected(&self, thread: u32) -> Result<&InspectedThread> {
+        self.threads.get(&thread).with_context(|| format!("there is no thread {thread}"))
+    }
+
+    fn suspended<'s>(&'s self, inspected: &'s InspectedThread) -> Result<Vec<&'s dwarf::Walk>> {
+        stacks::suspended(inspected, &self.threads_of(inspected.process.id()))
+    }
+
+    fn threads_of(&self, process: u32) -> Vec<&InspectedThread> {
+        self.threads.values().filter(|inspected| inspected.process.id() == process).collect()
+    }
+}
+
+impl Stopped for Inspector<'_> {
+    type Value = Value;
+
+    fn is_big_endian(&self) -> bool {
+        false
+    }
+
+    fn threads(&mut self) -> Result<Vec<u32>> {
+        let kept =
+            self.threads.iter().filter(|(_, inspected)| self.includes_launchers || !inspected.process.is_launcher());
+        Ok(kept.map(|(&number, _)| number).collect())
+    }
+
+    fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
+        Ok(site_frames(self.inspected(thread)?.frames()))
+    }
+
+    fn describe_system_libraries(&mut self) {
+        if self.system_libraries {
+            self.threads.values().for_each(|inspected| inspected.process.space.describe_system_libraries());
+        }
+    }
+
+    fn suspended_frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
+        Ok(self.suspended(self.inspected(thread)?)?.into_iter().flat_map(|walk| site_frames(&walk.frames)).collect())
+    }
+
+    fn unseen_calls(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        stacks::unseen_calls(self.inspected(thread)?)
+    }
+
+    fn unseen_variables(&mut self, thread: u32) -> Result<Option<Unseen>> {
+        let inspected = self.inspected(thread)?;
+        stacks::unseen_variables(inspected, &self.threads_of(inspected.process.id()))
+    }
+
+    fn affordable_elements(&self) -> u32 {
+        1 << 21
+    }
+
+    fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
+        let inspected = self.inspected(thread)?;
+        let space = &inspected.process.space;
+        let pc = inspected.state.registers.pc();
+        Ok(if most == 1 {
+            vec![site_frame(pc, space.position(pc))]
+        } else {
+            site_frames(&space.frames(&inspected.state, most))
+        })
+    }
+
+    fn variables(&mut self, thread: u32, frame: usize) -> Result<Vec<Variable<Value>>> {
+        let inspected = self.inspected(thread)?;
+        let suspended = self.suspended(inspected)?.into_iter().flat_map(|walk| &walk.frames);
+        let frame = inspected.frames().iter().chain(suspended).nth(frame).context("there is no such frame")?;
+        let variables = frame.variables(&inspected.state);
+        Ok(variables.into_iter().map(|variable| site_variable(thread, variable)).collect())
+    }
+
+    fn shape(&mut self, value: &Value) -> Result<Shape> {
+        Ok(match &value.place {
+            Place::Typed(typed) => typed.shape(&self.inspected(value.thread)?.state),
+            Place::Raw(piece) => Shape::Scalar { kind: Kind::Unsigned, bits: piece.bits as u32 },
+        })
+    }
+
+    fn child(&mut self, value: &Value, index: u64) -> Result<Option<(Step, Value)>> {
+        let Place::Typed(typed) = &value.place else { return Ok(None) };
+        let child = typed.child(&self.inspected(value.thread)?.state, index);
+        Ok(child.map(|(step, child)| (step, Value::typed(value.thread, child))))
+    }
+
+    fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {
+        let inspected = self.inspected(value.thread)?;
+        let target = value.target();
+        for piece in &target.pieces {
+            // Not even a debugger can write to a shared mapping that is read-only.
+            if let Home::Memory(address) = piece.home
+                && let Some(map) = mapping_at(inspected.process.maps()?, address)
+                && !map.perms.intersects(MMPermissions::WRITE | MMPermissions::PRIVATE)
+            {
+                return Ok(None);
+            }
+        }
+        Ok(target.read_in(&inspected.state).filter(|bytes| !bytes.is_empty()))
+    }
+
+    fn storage(&mut self, value: &Value) -> Result<Storage> {
+        let mut storage = Storage::default();
+        for piece in value.target().pieces.iter().rev() {
+            match piece.home {
+                Home::Memory(address) => storage.address = Some(address),
+                Home::Register(register) => storage.register = Some(register.name(piece.bit_offset + piece.bits)),
+            }
+        }
+        if let Place::Typed(typed) = &value.place {
+            storage.type_name = Some(typed.type_name());
+        }
+        Ok(storage)
+    }
+
+    fn registers(&mut self, thread: u32) -> Result<Vec<site::Register<Value>>> {
+        let mut all = Register::all();
+        if self.inspected(thread)?.thread.in_syscall {
+            all.retain(|(register, _)| !register.holds_call_state());
+        }
+        Ok(all.into_iter().map(|(register, bits)| part_of(thread, register, register.name(bits), 0, bits)).collect())
+    }
+
+    fn operands(&mut self, thread: u32) -> Result<Vec<Operand<Value>>> {
+        let inspected = self.inspected(thread)?;
+        let pc = inspected.state.registers.pc();
+        let mut code = [0; LONGEST_INSTRUCTION];
+        let in_page = LONGEST_INSTRUCTION.min((page_size() - pc % page_size()) as usize);
+        let length =
+            [LONGEST_INSTRUCTION, in_page].into_iter().find(|&n| inspected.state.pages.read(pc, &mut code[..n]));
+        let Some(length) = length.filter(|_| !inspected.thread.in_syscall) else { return Ok(vec![]) };
+        let operand = |used: arch::Operand<Register>| Operand {
+            whole: used.register.name(used.bits),
+            is_written: used.is_written,
+            register: part_of(thread, used.register, used.name, used.bit_offset, used.bits),
+        };
+        Ok(Instruction::decode(&code[..length], pc).iter().flat_map(Instruction::operands).map(operand).collect())
+    }
+
+    fn step(&mut self, thread: u32) -> Result<bool> {
+        let inspected = self.threads.get_mut(&thread).context("there is no such thread")?;
+        if !(self.step)(inspected.thread.tid)? {
+            return Ok(false);
+        }
+        inspected.process.pages.forget();
+        *inspected = InspectedThread::new(inspected.thread, inspected.process.clone())?;
+        Ok(true)
+    }
+
+    fn memory(&mut self, threads: &[u32], system_libraries: bool) -> Result<Vec<Span>> {
+        let mut firsts = BTreeMap::new();
+        for &thread in threads {
+            let inspected = self.inspected(thread)?;
+            firsts.entry(inspected.process.id()).or_insert(inspected);
+        }
+        let mut firsts: Vec<_> = firsts.into_values().collect();
+        firsts.sort_by_key(|inspected| inspected.thread.number);
+        let mut spans = vec![];
+        for first in firsts {
+            spans.extend(regions::spans(first, &self.threads_of(first.process.id()), threads, system_libraries)?);
+        }
+        Ok(spans)
+    }
+
+    fn holder(&mut self, span: &Span, address: u64) -> Result<Option<Holding<Value>>> {
+        Ok(Roots::new(self.threads_of(span.process))?.holder(address).and_then(|root| root.own_holding()))
+    }
+
+    fn holdings(&mut self, process: u32, wanted: Option<Wanted>) -> Result<Vec<Holding<Value>>> {
+        Ok(Search::new(Roots::new(self.threads_of(process))?).run(wanted))
+    }
+
+    fn cell(&mut self, span: &Span, holding: Option<&Holding<Value>>, at: (u64, u32)) -> Result<Cell<Value>> {
+        let thread = holding.map_or(span.thread, |holding| holding.holder.thread);
+        Ok(element_with_bit(self.inspected(thread)?, holding, at))
+    }
+}
+
+fn part_of(thread: u32, register: Register, name: String, bit_offset: u64, bits: u64) -> site::Register<Value> {
+    let value = Value::raw(thread, Home::Register(register), bit_offset, bits);
+    let class = match register.class() {
+        RegisterClass::General => site::RegisterClass::General,
+        RegisterClass::ProgramCounter => site::RegisterClass::ProgramCounter,
+        RegisterClass::Flags => site::RegisterClass::Flags,
+        RegisterClass::Vector => site::RegisterClass::Vector,
+    };
+    site::Register { name, class, bits: bits as u32, value }
+}
