@@ -3,6 +3,13 @@
 //!
 //! A module is public only if one of those uses it, so that the compiler can report dead code in the others.
 #![doc(hidden)]
+#![deny(
+    clippy::print_stdout,
+    clippy::print_stderr,
+    clippy::dbg_macro,
+    clippy::disallowed_methods,
+    clippy::disallowed_types
+)]
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "the tracer's users are left out"))]
 
 #[cfg(not(target_os = "linux"))]
@@ -11,9 +18,11 @@ compile_error!("carolfi runs only on Linux; on Windows, use it inside WSL 2");
 pub mod arch;
 mod campaign;
 pub mod child;
+#[allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "it alone prints")]
 pub mod cli;
 pub mod compare;
 pub mod config;
+mod disk;
 pub mod doubt;
 pub mod dwarf;
 mod engine;

@@ -1,68 +1,180 @@
-//! What a job tells its user while it runs.
+//! What a job tells its user while it runs, as data. `cli` installs the one listener, which prints.
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Write},
-    sync::{LazyLock, Mutex},
-    time::{Duration, Instant},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
+use serde::{Serialize, Serializer};
 
-use crate::text::printable;
+/// Its JSON is the output of `--progress json`, which `docs/campaigns.md` describes.
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Notice<'a> {
+    CampaignStarted {
+        campaign: &'a str,
+        seed: u64,
+        /// Such as `2/3`. `None` stands for the whole campaign.
+        shard: Option<String>,
+        logs: String,
+    },
+    SectionReady {
+        section: &'a str,
+        engine: &'a str,
+        why_engine: &'a str,
+        jobs: usize,
+        why_jobs: &'a str,
+        baseline_seconds: f64,
+        judged: String,
+        notes: &'a [String],
+    },
+    Doubt {
+        section: &'a str,
+        kind: &'a str,
+        text: &'a str,
+    },
+    Progress(&'a Count),
+    SectionFinished {
+        section: &'a str,
+        counts: Counts,
+    },
+    /// The campaign is cut short, and can be resumed.
+    Stopped {
+        recorded: u64,
+        planned: u64,
+    },
+    Info {
+        text: String,
+    },
+    Note {
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    /// This and the next two end a command. `status` is its exit status.
+    Finished {
+        status: u8,
+    },
+    Interrupted {
+        status: u8,
+    },
+    Error {
+        status: u8,
+        text: String,
+    },
+}
 
-const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
+/// How far a task has come.
+#[derive(Serialize)]
+pub struct Count {
+    pub task: String,
+    pub done: u64,
+    pub total: u64,
+    /// For people.
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<Counts>,
+    /// The task has ended, whether or not it reached its total.
+    pub last: bool,
+}
 
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// Runs by the name of their outcome.
+pub struct Counts(pub Vec<(&'static str, u64)>);
 
-/// Writes a line to standard error, above any progress bar. A closed stream is no reason to stop a job.
+impl Serialize for Counts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().copied())
+    }
+}
+
+/// Such as `12 masked, 3 sdc`.
+impl Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let seen = self.0.iter().filter(|(_, count)| *count > 0);
+        f.write_str(&seen.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// It gets one notice at a time, and must send none.
+pub trait Listener: Send {
+    fn receive(&mut self, notice: &Notice);
+}
+
+static LISTENER: OnceLock<Mutex<Box<dyn Listener>>> = OnceLock::new();
+
+/// Only the first call counts. Notices before it are dropped.
+pub fn listen(listener: Box<dyn Listener>) {
+    let _ = LISTENER.set(Mutex::new(listener));
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn send(notice: &Notice) {
+    if let Some(listener) = LISTENER.get() {
+        lock(listener).receive(notice);
+    }
+}
+
+/// A notice of what the job is doing.
 pub fn info(text: impl Display) {
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{text}"));
+    send(&Notice::Info { text: text.to_string() });
 }
 
 /// A notice that results may be wrong or useless.
 pub fn warning(text: impl Display) {
-    info(format_args!("warning: {}", printable(&text.to_string())));
+    send(&Notice::Warning { text: text.to_string() });
 }
 
 /// A notice of what a reader of the results should know.
 pub fn note(text: impl Display) {
-    info(format_args!("note: {}", printable(&text.to_string())));
+    send(&Notice::Note { text: text.to_string() });
 }
 
-/// A bar on a terminal, and a plain line now and then elsewhere.
-pub struct Progress {
-    bar: ProgressBar,
-    last_plain_line: Option<Mutex<Instant>>,
-}
+/// Sends a task's count at its start, at each step, and when it is dropped. One task runs at a time.
+pub struct Progress(Mutex<Count>);
 
 impl Progress {
-    pub fn new(title: &str, total: u64) -> Self {
-        let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len}, {eta} left  {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar())
-            .progress_chars("=> ");
-        let bar = BARS.add(ProgressBar::new(total).with_style(style).with_prefix(printable(title)));
-        Self { bar, last_plain_line: (!io::stderr().is_terminal()).then(|| Mutex::new(Instant::now())) }
+    pub fn new(task: &str, total: u64) -> Self {
+        Self::start(task, total, None)
     }
 
-    /// Counts one more step. `status` is shown beside the count.
-    pub fn advance(&self, status: impl Display) {
-        let bar = &self.bar;
-        bar.set_message(status.to_string());
-        bar.inc(1);
-        if let Some(Ok(mut last)) = self.last_plain_line.as_ref().map(Mutex::lock)
-            && last.elapsed() >= PLAIN_LINE_EVERY
-        {
-            *last = Instant::now();
-            let done = bar.position();
-            let total = bar.length().unwrap_or(0);
-            info(format_args!("{}: {done}/{total}, {} left  {status}", bar.prefix(), HumanDuration(bar.eta())));
-        }
+    /// For a task whose steps are runs. `counts` are those on record before it.
+    pub fn of_runs(task: &str, total: u64, counts: Counts) -> Self {
+        Self::start(task, total, Some(counts))
+    }
+
+    fn start(task: &str, total: u64, counts: Option<Counts>) -> Self {
+        let count = Count { task: task.to_owned(), done: 0, total, text: String::new(), counts, last: false };
+        send(&Notice::Progress(&count));
+        Self(Mutex::new(count))
+    }
+
+    /// Counts one more step. `text` is shown beside the count.
+    pub fn advance(&self, text: impl Display) {
+        self.step(text.to_string(), None);
+    }
+
+    /// Counts one more run.
+    pub fn advance_to(&self, counts: Counts) {
+        self.step(counts.to_string(), Some(counts));
+    }
+
+    fn step(&self, text: String, counts: Option<Counts>) {
+        let mut count = lock(&self.0);
+        count.done += 1;
+        count.text = text;
+        count.counts = counts;
+        send(&Notice::Progress(&count));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        let mut count = lock(&self.0);
+        count.last = true;
+        send(&Notice::Progress(&count));
     }
 }

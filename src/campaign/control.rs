@@ -1,14 +1,12 @@
 //! Undisturbed runs between the faulty ones. Whatever changed overnight would otherwise pass for the faults' work.
 
-use std::{
-    fmt,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
 
 use super::{
     baseline::{self, Reference},
+    errors::InvalidRuns,
     pins::Version,
     tally::Tally,
 };
@@ -25,23 +23,6 @@ const TRIES: usize = 3;
 const CLOSING_CONTROLS: u32 = 40;
 const CLOSING_TIME: Duration = Duration::from_millis(600);
 
-/// The error for runs on record that something other than their faults may have spoiled.
-#[derive(Debug)]
-pub struct Spoiled {
-    pub what: String,
-    /// Then all of the section's runs are in doubt, and not only those since the last control.
-    pub by_checkpoints: bool,
-    pub remedy: String,
-}
-
-impl fmt::Display for Spoiled {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n{}", self.what, self.remedy)
-    }
-}
-
-impl std::error::Error for Spoiled {}
-
 #[derive(Clone, Copy, PartialEq)]
 pub struct Inputs {
     pins: Version,
@@ -55,7 +36,7 @@ pub fn check_inputs(reference: &Reference) -> Result<Inputs> {
 }
 
 /// How many controls confirm the runs so far. Runs that all match the gold are controls enough.
-pub fn wanted(tally: &Tally, is_closing: bool) -> u32 {
+pub fn needed(tally: &Tally, is_closing: bool) -> u32 {
     if is_closing && tally.count(Outcome::Sdc) > 0 {
         CLOSING_CONTROLS
     } else {
@@ -64,18 +45,18 @@ pub fn wanted(tally: &Tally, is_closing: bool) -> u32 {
 }
 
 /// The first control always runs, and the others if there is time.
-pub fn repeat(wanted: u32, mut control: impl FnMut() -> Result<()>) -> Result<()> {
+pub fn repeat(needed: u32, mut control: impl FnMut() -> Result<()>) -> Result<()> {
     let start = Instant::now();
     let has_time = |done: &u32| *done == 0 || start.elapsed() / *done * (done + 1) < CLOSING_TIME;
-    (0..wanted).take_while(has_time).try_for_each(|_| control())
+    (0..needed).take_while(has_time).try_for_each(|_| control())
 }
 
-/// Fails with [`Spoiled`] if the run does not end as the baseline did.
+/// Fails with [`InvalidRuns`] if the run does not end as the baseline did.
 pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<()> {
     let mut trouble = anyhow!("its input was rewritten");
     for _ in 0..TRIES {
         let version = check_inputs(reference)?;
-        let ran = worker.undisturbed().and_then(|(_, remains)| Ok((reference.judge.verdict(&remains)?, remains)));
+        let ran = worker.undisturbed().and_then(|(_, result)| Ok((reference.judge.verdict(&result)?, result)));
         interrupt::check()?;
         let is_unchanged = check_inputs(reference)? == version;
         match ran {
@@ -84,15 +65,15 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
             Ok((verdict, _)) if verdict.outcome == Outcome::Failed => {
                 trouble = anyhow!(verdict.reason.unwrap_or_default())
             }
-            Ok((verdict, remains)) if is_unchanged => {
+            Ok((verdict, result)) if is_unchanged => {
                 let mut remedy = "If something that the program depends on has changed, restore it.".to_owned();
                 if verdict.outcome == Outcome::Sdc {
-                    let runs = [baseline::produced(settings, &remains)];
+                    let runs = [baseline::produced(settings, &result)];
                     let keys = baseline::remedy(settings, reference, &runs)?;
                     remedy += &format!(" Otherwise its output varies, which takes a new campaign. {keys}");
                 }
                 let what = FailedControl(verdict.into()).to_string();
-                return Err(Spoiled { what, by_checkpoints: false, remedy }.into());
+                return Err(InvalidRuns { what, by_checkpoints: false, remedy }.into());
             }
             Ok(_) => {}
         }
@@ -104,7 +85,7 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
 pub fn blame(failed: &FailedControl, worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Error {
     run(worker, settings, reference).err().unwrap_or_else(|| {
         let remedy = "--resume repeats this section's runs without checkpoints.".to_owned();
-        Spoiled { what: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
+        InvalidRuns { what: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
     })
 }
 
@@ -114,14 +95,14 @@ mod tests {
 
     #[test]
     fn a_section_with_sdcs_closes_with_many_controls() {
-        let wanted_after = |outcome: Outcome| {
+        let needed_after = |outcome: Outcome| {
             let mut tally = Tally::default();
             tally.counts[Outcome::Masked as usize] = 9;
             tally.counts[outcome as usize] += 1;
-            [wanted(&tally, false), wanted(&tally, true)]
+            [needed(&tally, false), needed(&tally, true)]
         };
-        assert_eq!(wanted_after(Outcome::Masked), [0, 0]);
-        assert_eq!(wanted_after(Outcome::Crash), [1, 1]);
-        assert_eq!(wanted_after(Outcome::Sdc), [1, CLOSING_CONTROLS]);
+        assert_eq!(needed_after(Outcome::Masked), [0, 0]);
+        assert_eq!(needed_after(Outcome::Crash), [1, 1]);
+        assert_eq!(needed_after(Outcome::Sdc), [1, CLOSING_CONTROLS]);
     }
 }

@@ -1,9 +1,8 @@
 //! One section's injections: batches out to the workers, trials in to the writer.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     fmt,
-    io::{self, Write},
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -14,17 +13,20 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use nix::sys::{signal::Signal, statvfs::statvfs};
+use nix::sys::signal::Signal;
 
 use super::{
     baseline::{Calibrated, Reference},
     batches::{Batches, LARGEST_BATCH},
-    control::{self, Inputs, Spoiled, check_inputs},
-    crew::Crew,
+    control::{self, Inputs, check_inputs},
+    errors::InvalidRuns,
+    on_record::OnRecord,
+    pool::WorkerPool,
     tally::Tally,
     target::Target,
 };
 use crate::{
+    disk,
     engine::{FailedControl, Plan, Worker},
     notice::Progress,
     outcome::{Outcome, Verdict},
@@ -46,26 +48,6 @@ const REWRITES: usize = 10;
 /// A scheduler signals all of a job's processes, and the program may get its signal before we do.
 const SIGNAL_GRACE: Duration = Duration::from_millis(200);
 const SPARE_BYTES: u64 = 64 << 10;
-
-/// What a section has on record.
-#[derive(Default)]
-pub struct Ledger {
-    pub tally: Tally,
-    /// The iterations from before a resume.
-    pub earlier: HashSet<u64>,
-}
-
-impl Ledger {
-    /// One for each section. It brings the stored files in step, so no run may be under way.
-    pub fn from_records(writer: &Writer) -> Result<Vec<Self>> {
-        let mut ledgers: Vec<_> = writer.header.sections.iter().map(|_| Self::default()).collect();
-        writer.repair(&mut |section, record| {
-            ledgers[section].tally.add(record);
-            ledgers[section].earlier.insert(record.iteration);
-        })?;
-        Ok(ledgers)
-    }
-}
 
 struct Injections<'a> {
     target: &'a Target,
@@ -111,26 +93,27 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs what `ledger` lacks, and adds it there even if the section is cut short.
+/// Runs what `on_record` lacks, and adds it there even if the section is cut short.
 pub fn run<'env>(
-    crew: &mut Crew<'_, 'env>,
+    pool: &mut WorkerPool<'_, 'env>,
     target: &'env Target,
     section: usize,
     calibrated: &Calibrated,
     writer: &Arc<Writer>,
-    ledger: &mut Ledger,
+    on_record: &mut OnRecord,
 ) -> Result<()> {
     let header = &writer.header;
     let settings = &target.settings;
     let batch = calibrated.strategy.batch;
     let reference = Arc::clone(&calibrated.reference);
-    let Ledger { tally, earlier } = std::mem::take(ledger);
+    let OnRecord { tally, earlier } = std::mem::take(on_record);
     let batches = Batches::new(header.shard, header.iterations, earlier, calibrated.stored.jobs, batch);
     let count = batches.left;
     let seed = header.seed;
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
     let in_place =
         settings.output_paths().next().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
+    let progress = Progress::of_runs(&settings.section, count, tally.by_name());
     let shared = Arc::new(Injections {
         target,
         section,
@@ -144,14 +127,14 @@ pub fn run<'env>(
         tally: Mutex::new((tally, 0)),
         // A batch may deliver its failed runs together.
         failures_later: FAILURES_LATER.max((jobs * batch.min(LARGEST_BATCH)) as u64),
-        written_folders: [crew.scratch.path()].into_iter().chain(in_place).map(Path::to_owned).collect(),
+        written_folders: [pool.scratch.path()].into_iter().chain(in_place).map(Path::to_owned).collect(),
         // Since a write failed, the other jobs may have removed their files.
         needed_bytes: disk_footprint(calibrated).saturating_mul(jobs as u64).saturating_add(SPARE_BYTES),
-        progress: Progress::new(&settings.section, count),
+        progress,
         stopped: AtomicBool::new(false),
     });
     let injections = Arc::clone(&shared);
-    let started = crew.start(target, jobs, move |_, worker| {
+    let started = pool.start(target, jobs, move |_, worker| {
         let plan = injections.reference.plan(seed, settings, count);
         while let Some(batch) = injections.next_batch() {
             injections.run_batch(worker, &plan, &batch)?;
@@ -166,9 +149,9 @@ pub fn run<'env>(
     let planned = header.iterations;
     let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
         shared.refuse_all_failed()?;
-        crew.one(target, move |worker| injections.confirm(worker, planned))
+        pool.one(target, move |worker| injections.confirm(worker, planned))
     });
-    ledger.tally = std::mem::take(&mut lock(&shared.tally).0);
+    on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
     let synced = writer.sync();
     result.and(synced)
 }
@@ -236,8 +219,8 @@ impl Injections<'_> {
 
     /// Makes the runs up to this iteration count.
     fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
-        let wanted = control::wanted(&lock(&self.tally).0, iteration == self.writer.header.iterations);
-        control::repeat(wanted, || self.control(worker))?;
+        let needed = control::needed(&lock(&self.tally).0, iteration == self.writer.header.iterations);
+        control::repeat(needed, || self.control(worker))?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.amend(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
@@ -247,7 +230,7 @@ impl Injections<'_> {
 
     fn control(&self, worker: &mut dyn Worker) -> Result<()> {
         let controlled = control::run(worker, &self.target.settings, &self.reference);
-        if controlled.as_ref().is_err_and(|error| error.is::<Spoiled>()) {
+        if controlled.as_ref().is_err_and(|error| error.is::<InvalidRuns>()) {
             thread::sleep(SIGNAL_GRACE);
             self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
         }
@@ -271,7 +254,7 @@ impl Injections<'_> {
 
         let (tally, failures) = &mut *lock(&self.tally);
         tally.add(&record);
-        self.progress.advance(tally.in_words());
+        self.progress.advance_to(tally.by_name());
         *failures = if record.outcome == Outcome::Failed { *failures + 1 } else { 0 };
         if let Some((count, reason)) = &tally.out_of_sight
             && *count > OUT_OF_SIGHT.0 + dealt.max(tally.runs()) / OUT_OF_SIGHT.1
@@ -297,22 +280,6 @@ impl Injections<'_> {
             thread::sleep(SIGNAL_GRACE);
         }
         interrupt::check()?;
-        self.written_folders.iter().try_for_each(|folder| check_room(folder, self.needed_bytes))
+        self.written_folders.iter().try_for_each(|folder| disk::ensure_room_for(folder, self.needed_bytes))
     }
-}
-
-fn check_room(folder: &Path, bytes: u64) -> Result<()> {
-    let few_blocks = statvfs(folder)
-        .is_ok_and(|disk| disk.blocks() > 0 && disk.blocks_available().saturating_mul(disk.fragment_size()) < bytes);
-    // Only a write shows a quota, or a lack of inodes.
-    let refused = || {
-        let probe = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(&[0]));
-        probe.is_err_and(|error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
-    };
-    ensure!(
-        !few_blocks && !refused(),
-        "the disk that holds the runs' files ({}) is full; free some space, or set TMPDIR to a larger disk",
-        folder.display()
-    );
-    Ok(())
 }

@@ -24,7 +24,7 @@ use nix::{
 };
 
 use super::{
-    in_section,
+    errors::in_section,
     scratch::Scratch,
     target::{self, Target},
 };

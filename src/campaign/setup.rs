@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{
-    host, in_section,
+    errors::in_section,
+    host,
     pins::{self, Pins},
     target::Target,
 };
@@ -46,8 +47,7 @@ pub fn run_script(settings: &Settings) -> Result<()> {
     let Some(script) = &settings.setup_script else { return Ok(()) };
     notice::info(format_args!("{}: running setupScript", settings.section));
     let finished = child::run(child::shell(script).current_dir(&settings.directory), None)?;
-    let status = finished.status.map(|status| status.to_string()).unwrap_or_default();
-    ensure!(finished.succeeded(), "setupScript failed ({status}): {script}\n{}", finished.output);
+    ensure!(finished.succeeded(), "setupScript failed ({}): {script}\n{}", finished.ending(), finished.output);
     Ok(())
 }
 

@@ -4,12 +4,14 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    io::Write,
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::{Finished, Tally, piped, setup};
 use crate::{
@@ -19,6 +21,8 @@ use crate::{
     store::{layout, read::Results, readers::Readers},
     sys::tree::remove_tree,
 };
+
+const RELAY_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Array {
     pub campaign: String,
@@ -107,8 +111,24 @@ pub fn find_sbatch() -> Result<PathBuf> {
     )
 }
 
+/// What `sbatch` says on standard error comes as notices.
 pub fn submit(sbatch: &Path, script: &Path, options: &[OsString], wait: bool) -> Result<ExitStatus> {
+    let (reader, writer) = io::pipe()?;
+    fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     let mut command = Command::new(sbatch);
-    command.args(wait.then_some("--wait")).args(options).arg(script).stdin(Stdio::null());
-    Child::spawn(&mut command)?.wait(None)?.context("sbatch did not end")
+    command.args(wait.then_some("--wait")).args(options).arg(script).stdin(Stdio::null()).stderr(writer);
+    let mut child = Child::spawn(&mut command)?;
+    let mut said = Vec::new();
+    loop {
+        let ended = child.wait(Some(RELAY_EVERY)).transpose();
+        // It fails when nothing more has come.
+        let _ = (&reader).read_to_end(&mut said);
+        let whole_lines = said.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let rest = said.split_off(if ended.is_some() { said.len() } else { whole_lines });
+        String::from_utf8_lossy(&said).lines().for_each(notice::info);
+        if let Some(status) = ended {
+            return status;
+        }
+        said = rest;
+    }
 }

@@ -7,12 +7,13 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Request,
-    baseline::{self, Calibrated, Conditions},
+    baseline::{Calibrated, Calibrator, Conditions},
     batches,
-    crew::Crew,
-    host, in_section,
-    inject::Ledger,
-    on_record, resume, set_aside, setup, slurm,
+    errors::in_section,
+    host,
+    on_record::{self, OnRecord, set_aside},
+    pool::WorkerPool,
+    resume, setup, slurm,
     target::{Target, is_of_the_system},
 };
 use crate::{
@@ -29,7 +30,7 @@ use crate::{
 pub struct Ready {
     pub writer: Writer,
     /// One for each section.
-    pub ledgers: Vec<Ledger>,
+    pub recorded: Vec<OnRecord>,
     /// The sections that need runs, with their indexes.
     pub pending: Vec<(usize, Calibrated)>,
 }
@@ -73,15 +74,16 @@ pub fn open_targets(request: &Request, header: &Header) -> Result<(Vec<Target>, 
 }
 
 pub fn begin<'env>(
-    crew: &mut Crew<'_, 'env>,
+    pool: &mut WorkerPool<'_, 'env>,
     request: &Request,
     targets: &'env [Target],
     mut header: Header,
 ) -> Result<Ready> {
-    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &header.started.host };
+    let mut calibrator =
+        Calibrator::new(Conditions { seed: header.seed, jobs: request.jobs, host: &header.started.host });
     let mut pending = Vec::new();
     for (section, target) in targets.iter().enumerate() {
-        let ready = baseline::calibrate(crew, target, conditions, header.planned(), None);
+        let ready = calibrator.calibrate(pool, target, header.planned(), None);
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
@@ -103,12 +105,12 @@ pub fn begin<'env>(
     }
     claim.describe(&header, &copies)?;
     let writer = Writer::open(&request.logs, claim, header)?;
-    Ok(Ready { writer, ledgers: targets.iter().map(|_| Ledger::default()).collect(), pending })
+    Ok(Ready { writer, recorded: targets.iter().map(|_| OnRecord::default()).collect(), pending })
 }
 
 /// Measures the baselines again, since this machine may be faster or slower than the last.
-pub fn take_up<'env>(
-    crew: &mut Crew<'_, 'env>,
+pub fn resume<'env>(
+    pool: &mut WorkerPool<'_, 'env>,
     request: &Request,
     targets: &'env [Target],
     claim: Claim,
@@ -118,11 +120,11 @@ pub fn take_up<'env>(
     let part = claim.part.clone();
     let host = host::start().host;
     let writer = Writer::open(&request.logs, claim, header)?;
-    let ledgers = Ledger::from_records(&writer)?;
+    let recorded = OnRecord::from_records(&writer)?;
     let header = &writer.header;
     let planned_before = Header::read(&part.header())?.iterations;
-    let lacks = |section: usize, planned| batches::missing(header.shard, planned, &ledgers[section].earlier);
-    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
+    let lacks = |section: usize, planned| batches::missing(header.shard, planned, &recorded[section].earlier);
+    let mut calibrator = Calibrator::new(Conditions { seed: header.seed, jobs: request.jobs, host: &host });
     let mut pending = Vec::new();
     let mut counts = Vec::new();
     for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
@@ -133,8 +135,9 @@ pub fn take_up<'env>(
         if missing == 0 && counted >= header.iterations {
             continue;
         }
-        let has_unconfirmed = ledgers[section].earlier.iter().any(|&iteration| iteration > counted);
-        let ready = baseline::calibrate(crew, target, conditions, missing, Some((stored, &part)))
+        let has_unconfirmed = recorded[section].earlier.iter().any(|&iteration| iteration > counted);
+        let ready = calibrator
+            .calibrate(pool, target, missing, Some((stored, &part)))
             .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
             .or_else(
                 |error| if has_unconfirmed { set_aside(&error, &writer, section).and(Err(error)) } else { Err(error) },
@@ -156,8 +159,9 @@ pub fn take_up<'env>(
         })?;
     }
     pending.retain(|(section, _)| lacks(*section, header.iterations) > 0);
-    notice::info(format_args!("resuming with {}", on_record(header, &ledgers)));
-    Ok(Ready { writer, ledgers, pending })
+    let (runs, planned) = on_record::share_of_plan(header, &recorded);
+    notice::info(format_args!("resuming with {runs} of {planned} runs on record"));
+    Ok(Ready { writer, recorded, pending })
 }
 
 /// Shards cannot talk to each other, so they derive their id from all that they must agree on.

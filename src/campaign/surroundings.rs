@@ -16,11 +16,18 @@ const MOST_CHANGES: u32 = 4;
 
 pub struct Surroundings(Mutex<Vec<Watched>>);
 
+#[derive(Clone)]
 struct Watched {
     path: PathBuf,
     is_listed: bool,
     state: Option<(u64, i64, i64)>,
     changes: u32,
+}
+
+impl Clone for Surroundings {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()))
+    }
 }
 
 impl Surroundings {

@@ -3,13 +3,21 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    notice::Counts,
     outcome::{Outcome, Shortcut},
     site::OutOfSight,
-    store::record::Record,
+    store::record::{Header, Record},
 };
 
 /// Reasons can hold numbers, so there is no end to the different ones.
 const REMEMBERED_REASONS: usize = 32;
+
+/// A campaign whose runs are all on record.
+pub struct Finished {
+    pub header: Header,
+    /// One for each section.
+    pub tallies: Vec<Tally>,
+}
 
 #[derive(Default)]
 pub struct Tally {
@@ -55,9 +63,7 @@ impl Tally {
         self.reasons.iter().max_by_key(|(_, count)| **count).map(|(reason, _)| reason.as_str())
     }
 
-    /// Such as `12 masked, 3 sdc`.
-    pub fn in_words(&self) -> String {
-        let seen = Outcome::ALL.into_iter().filter(|&outcome| self.count(outcome) > 0);
-        seen.map(|outcome| format!("{} {}", self.count(outcome), outcome.name())).collect::<Vec<_>>().join(", ")
+    pub fn by_name(&self) -> Counts {
+        Counts(Outcome::ALL.map(|outcome| (outcome.name(), self.count(outcome))).into())
     }
 }

@@ -60,6 +60,11 @@ impl Child {
         Ok(Self { process, reaped: false })
     }
 
+    /// The same, with its standard output and error in `log`.
+    pub fn spawn_into(command: &mut Command, log: &File) -> Result<Self> {
+        Self::spawn(command.stdout(log.try_clone()?).stderr(log.try_clone()?))
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id() as i32)
     }
@@ -113,12 +118,22 @@ impl Finished {
     pub fn succeeded(&self) -> bool {
         self.status.is_some_and(|status| status.success())
     }
+
+    /// Such as `exit status: 3`.
+    pub fn ending(&self) -> String {
+        self.status.map_or("no end within its time limit".to_owned(), |status| status.to_string())
+    }
 }
 
 /// Runs a command to its end, or to the time limit.
 pub fn run(command: &mut Command, limit: Option<Duration>) -> Result<Finished> {
-    let mut log = tempfile::tempfile().context("cannot create a temporary file; set TMPDIR to a writable folder")?;
-    let status = Child::spawn(command.stdout(log.try_clone()?).stderr(log.try_clone()?))?.wait(limit)?;
+    let log = tempfile::tempfile().context("cannot create a temporary file; set TMPDIR to a writable folder")?;
+    capture(log, |log| Child::spawn_into(command, log)?.wait(limit))
+}
+
+/// For any way to run a child: `run` sends its output to the empty file, and waits as [`Child::wait`] does.
+pub fn capture(mut log: File, run: impl FnOnce(&File) -> Result<Option<ExitStatus>>) -> Result<Finished> {
+    let status = run(&log)?;
     Ok(Finished { status, output: tail(&mut log, KEPT_OUTPUT)? })
 }
 

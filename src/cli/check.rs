@@ -10,8 +10,9 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanDuration};
 
 use super::{
-    Done,
     options::{Options, Size, Subject},
+    progress::{Format, Progress},
+    status::Done,
 };
 use crate::{
     campaign::{self, Forecast},
@@ -34,6 +35,8 @@ pub struct Args {
     size: Size,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    progress: Progress,
     /// The seed of the campaign's random choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -65,6 +68,10 @@ impl Args {
         let seed = self.seed.unwrap_or_else(seed::random);
         interrupt::catch()?;
         let forecasts = campaign::check(&sections, seed, self.options.jobs, iterations)?;
+        // People find the same on standard output.
+        if self.progress.format == Format::Json {
+            forecasts.iter().for_each(Forecast::announce);
+        }
         let mut out = io::stdout().lock();
         for forecast in &forecasts {
             writeln!(out, "[{}]", forecast.section.settings.section)?;

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::{Done, print_verdict};
+use super::status::{Done, print_result};
 use crate::{
     campaign::{Finished, Tally},
-    config, notice,
+    config,
+    notice::{self, Notice},
     outcome::Outcome,
     report::{self, closing_table},
     text::printable,
@@ -14,6 +15,7 @@ use crate::{
 pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
     for (settings, tally) in sections() {
+        notice::send(&Notice::SectionFinished { section: &settings.section, counts: tally.by_name() });
         if let Some(reason) = tally.commonest_failure() {
             let section = &settings.section;
             let failed = tally.count(Outcome::Failed);
@@ -27,7 +29,7 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     });
     let audited = sections().filter(|(settings, _)| settings.shortcuts == config::Shortcuts::Audit);
     let audits: String = audited.map(|(settings, tally)| audit(&settings.section, tally)).collect();
-    print_verdict(format_args!("{}{audits}\n", closing_table(counts)))?;
+    print_result(format_args!("{}{audits}\n", closing_table(counts)))?;
     Ok(if tallies.iter().any(|tally| !tally.disagreements.is_empty()) { Done::Found } else { Done::Clean })
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
 
-use super::{Done, print_verdict};
+use super::status::{Done, print_result};
 use crate::{
     notice,
     outcome::Outcome,
@@ -59,11 +59,11 @@ impl Args {
         match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| text::printable(&path.to_string_lossy()));
-                print_verdict(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
+                print_result(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
             }
             Format::Json => {
                 comparison.notes().iter().for_each(notice::note);
-                print_verdict(format_args!("{:#}\n", comparison.to_json()))?
+                print_result(format_args!("{:#}\n", comparison.to_json()))?
             }
         }
         if self.fail_if_worse && comparison.verdict() == Verdict::Worse {

@@ -1,11 +1,14 @@
 //! `carolfi fscheck`
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, io, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::{builder::PossibleValuesParser, value_parser};
 
-use super::{Done, print_verdict};
+use super::{
+    progress::Progress,
+    status::{Done, print_result},
+};
 use crate::{
     fscheck::{self, Options, PJDFSTEST_GROUPS, Profile, Suite, Task},
     seed,
@@ -60,6 +63,8 @@ pub struct Args {
     /// The time limit of each step on each side [default: 300; full: 3600]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=LONGEST_LIMIT))]
     timeout: Option<u64>,
+    #[command(flatten)]
+    _progress: Progress,
     /// Makes this process one of the children that touch the mount.
     #[arg(long, value_enum, hide = true)]
     internal_task: Option<Task>,
@@ -68,12 +73,12 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<Done> {
         if let Some(task) = self.internal_task {
-            return task.perform(&self.dir).map(|()| Done::Clean);
+            return fscheck::perform(task, &self.dir, &mut io::stdout()).map(|()| Done::Clean);
         }
         interrupt::catch()?;
         let summary = fscheck::run(&self.options())?;
         interrupt::check()?;
-        print_verdict(summary.text() + "\n")?;
+        print_result(summary.text() + "\n")?;
         if summary.found_a_difference() {
             return Ok(Done::Found);
         }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Done;
+use super::status::Done;
 use crate::{config, notice};
 
 /// Write a short, commented configuration for a program
@@ -40,7 +40,7 @@ faultModel = single
 #tolerance = 1e-6
 #ignoreText = elapsed [0-9.]+
 
-# To aim at one part of the program:
+# To inject into one part of the program only:
 #onlyFunctions = solve*
 #onlyVariables = grid, residual
 

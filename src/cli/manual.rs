@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 
-use super::{Cli, Done};
+use super::status::Done;
 
 /// Print a shell's completions for carolfi
 #[derive(clap::Args)]
@@ -20,10 +20,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(self) -> Result<Done> {
+    pub fn execute(self, mut carolfi: Command) -> Result<Done> {
         // The generator panics on a closed pipe.
         let mut script = vec![];
-        clap_complete::generate(self.shell, &mut Cli::command(), "carolfi", &mut script);
+        clap_complete::generate(self.shell, &mut carolfi, "carolfi", &mut script);
         io::stdout().write_all(&script)?;
         Ok(Done::Clean)
     }
@@ -38,11 +38,11 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn execute(self) -> Result<Done> {
+    pub fn execute(self, carolfi: Command) -> Result<Done> {
         match &self.folder {
-            None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
+            None => clap_mangen::Man::new(carolfi).render(&mut io::stdout())?,
             Some(folder) => fs::create_dir_all(folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+                .and_then(|()| clap_mangen::generate_to(carolfi, folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?,
         }
         Ok(Done::Clean)

@@ -1,4 +1,4 @@
-//! Arguments and exit status. One file a command.
+//! Arguments, exit status, and all that is printed. One file a command.
 
 mod check;
 mod closing;
@@ -9,26 +9,22 @@ mod manual;
 mod options;
 #[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod powercut;
+mod progress;
 #[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod replay;
 mod report;
 mod run;
 mod runs;
 mod stats;
+mod status;
 mod submit;
 
-use std::{
-    env,
-    ffi::OsString,
-    fmt::Display,
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{env, ffi::OsString, process::ExitCode};
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, anyhow};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{notice, sys::interrupt::Interrupted};
+use self::{progress::Format, status::Done};
 
 /// A fault injector for Linux programs
 #[derive(Parser)]
@@ -61,19 +57,26 @@ enum Command {
     Man(manual::Man),
 }
 
-/// How a command that did its job ends.
-pub enum Done {
-    Clean,
-    /// A check found what it looks for.
-    Found,
+pub fn main() -> ExitCode {
+    let words = with_default_command(env::args_os().collect());
+    let parsed = Cli::command().try_get_matches_from(&words);
+    match parsed.and_then(|matches| Ok((format_of(&matches), Cli::from_arg_matches(&matches)?))) {
+        Ok((format, Cli { command })) => {
+            format.install();
+            status::exit(dispatch(command))
+        }
+        Err(error) if error.use_stderr() && progress::asks_for_json(&words) => {
+            Format::Json.install();
+            status::exit(Err(anyhow!("{}", error.to_string().trim_start_matches("error: ").trim_end())))
+        }
+        Err(error) => error.exit(),
+    }
 }
 
-pub fn main() -> ExitCode {
-    match dispatch(Cli::parse_from(with_default_command(env::args_os().collect())).command) {
-        Ok(Done::Clean) => ExitCode::SUCCESS,
-        Ok(Done::Found) => ExitCode::from(1),
-        Err(error) => report_error(&error),
-    }
+/// The commands that run a job have `--progress`.
+fn format_of(matches: &ArgMatches) -> Format {
+    let asked = matches.subcommand().and_then(|(_, own)| own.try_get_one(progress::ID).ok()?);
+    asked.copied().unwrap_or_default()
 }
 
 fn dispatch(command: Command) -> Result<Done> {
@@ -89,8 +92,8 @@ fn dispatch(command: Command) -> Result<Done> {
         Command::Submit(args) => args.execute(),
         Command::Powercut(args) => args.execute(),
         Command::Fscheck(args) => args.execute(),
-        Command::Completions(args) => args.execute(),
-        Command::Man(args) => args.execute(),
+        Command::Completions(args) => args.execute(Cli::command()),
+        Command::Man(args) => args.execute(Cli::command()),
     }
 }
 
@@ -101,25 +104,4 @@ fn with_default_command(mut words: Vec<OsString>) -> Vec<OsString> {
         words.insert(1, "run".into());
     }
     words
-}
-
-/// Prints a result that decides the exit status. A reader that has seen enough must not turn a finding into a pass.
-fn print_verdict(text: impl Display) -> io::Result<()> {
-    match write!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
-}
-
-fn report_error(error: &anyhow::Error) -> ExitCode {
-    if let Some(Interrupted { signal }) = error.downcast_ref() {
-        notice::info("carolfi: interrupted");
-        return ExitCode::from(128 + *signal as u8);
-    }
-    // Whoever read our output has seen enough.
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    notice::info(format_args!("carolfi: error: {error:#}"));
-    ExitCode::from(2)
 }

@@ -5,7 +5,10 @@ use std::{ffi::OsString, path::PathBuf, thread, time::Duration};
 use anyhow::{Result, ensure};
 use clap::value_parser;
 
-use super::{Done, print_verdict};
+use super::{
+    progress::Progress,
+    status::{Done, print_result},
+};
 use crate::{
     powercut::{self, Limits, Options},
     sys::interrupt,
@@ -56,6 +59,8 @@ pub struct Args {
     /// Where to run the workload and build the states [default: the temporary folder and /dev/shm]
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
+    #[command(flatten)]
+    _progress: Progress,
     #[arg(long, hide = true, conflicts_with_all = ["setup", "check", "workload"])]
     pytest_plugin: bool,
     /// The program and its arguments
@@ -95,7 +100,7 @@ impl Args {
             Format::Text => report.to_string(),
             Format::Json => serde_json::to_string_pretty(&report)? + "\n",
         };
-        print_verdict(text)?;
+        print_result(text)?;
         Ok(if report.broken > 0 { Done::Found } else { Done::Clean })
     }
 }

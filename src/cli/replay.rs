@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::Done;
+use super::{progress::Progress, status::Done};
 use crate::{
     campaign::replay::{Manner, Replay, Step, fault_of, in_words},
     fault::Fault,
@@ -28,8 +28,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "logs")]
     logs: PathBuf,
     /// Hand the program to GDB, stopped just after the fault
-    #[arg(long)]
+    #[arg(long, conflicts_with = "progress")]
     gdb: bool,
+    #[command(flatten)]
+    _progress: Progress,
     /// Stop at the same point, but corrupt nothing
     #[arg(long)]
     no_fault: bool,

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Done, options::Sources};
+use super::{options::Sources, status::Done};
 use crate::{
     notice,
     report::page::{self, SourceSearch},

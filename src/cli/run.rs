@@ -4,9 +4,10 @@ use anyhow::Result;
 use clap::ArgGroup;
 
 use super::{
-    Done,
     closing::conclude,
     options::{Options, Size, Storage, Subject},
+    progress::Progress,
+    status::Done,
 };
 use crate::{
     campaign::{self, Request},
@@ -27,6 +28,8 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     storage: Storage,
+    #[command(flatten)]
+    _progress: Progress,
     /// Continue the matching campaign in the logs folder; a larger -i extends it
     #[arg(long)]
     resume: bool,

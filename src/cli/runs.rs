@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{Done, options::Sources};
+use super::{options::Sources, status::Done};
 use crate::{
     notice,
     outcome::Outcome,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::{Done, options::Sources};
+use super::{options::Sources, status::Done};
 use crate::{
     notice,
     report::{

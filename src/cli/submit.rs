@@ -10,13 +10,16 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, value_parser};
 
 use super::{
-    Done,
     closing::conclude,
     options::{Options, Size, Storage},
+    progress::Progress,
+    status::Done,
 };
 use crate::{
     campaign::slurm::{self, Array},
-    child, notice, seed,
+    child,
+    notice::{self, Notice},
+    seed,
     sys::interrupt,
 };
 
@@ -42,6 +45,8 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     storage: Storage,
+    #[command(flatten)]
+    _progress: Progress,
     /// Options for sbatch, such as a partition, a time limit and CPUs for each task
     #[arg(last = true, value_name = "SBATCH OPTIONS")]
     sbatch: Vec<OsString>,
@@ -76,7 +81,8 @@ impl Args {
         let sbatch = slurm::find_sbatch()?;
         interrupt::catch()?;
         let script = array.prepare(&self.conf, &sections)?;
-        notice::info(format_args!("campaign {}, seed {seed}, in {}", &array.campaign[..8], array.logs.display()));
+        let logs = array.logs.display().to_string();
+        notice::send(&Notice::CampaignStarted { campaign: &array.campaign, seed, shard: None, logs });
         let status = slurm::submit(&sbatch, &script, &self.sbatch, self.wait).inspect_err(|_| {
             notice::info("tasks that were submitted go on; squeue shows them, and scancel stops them");
         })?;

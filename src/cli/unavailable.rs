@@ -4,7 +4,7 @@ use std::{env::consts::ARCH, ffi::OsString};
 
 use anyhow::{Result, bail};
 
-use super::Done;
+use super::status::Done;
 
 /// Not available on this platform: it needs x86-64 Linux
 #[derive(clap::Args)]

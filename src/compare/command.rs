@@ -25,7 +25,7 @@ use crate::{
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// For the outputs that are wrong on purpose. A check that is stuck on one has not accepted it.
-const TRIAL_LIMIT: Duration = Duration::from_secs(60);
+const WRONG_OUTPUT_LIMIT: Duration = Duration::from_secs(60);
 const GOLD: &str = "CAROLFI_GOLD";
 const OUTPUT: &str = "CAROLFI_OUTPUT";
 
@@ -74,7 +74,7 @@ impl UserCheck {
             ..Severity::unforgivable("compareCmd rejected the output, though the bytes are the same".into())
         });
         if !has_decided(&finished) {
-            severity.first += &format!("; compareCmd broke on it ({})", ending(&finished));
+            severity.first += &format!("; compareCmd broke on it ({})", finished.ending());
         }
         if let Some(said) = first_line(&finished) {
             severity.first += &format!("; compareCmd said: {said}");
@@ -85,7 +85,8 @@ impl UserCheck {
     /// Tries the check on outputs that are wrong on purpose. Gives the doubts of one that is not blind.
     pub fn refuse_blind(&self, gold: &Path) -> Result<Vec<Doubt>> {
         self.accept_gold(gold)?;
-        let accepts = |output: NamedTempFile| anyhow::Ok(self.run(gold, output.path(), TRIAL_LIMIT)?.succeeded());
+        let accepts =
+            |output: NamedTempFile| anyhow::Ok(self.run(gold, output.path(), WRONG_OUTPUT_LIMIT)?.succeeded());
         let accepts_altered = accepts(output_from(File::open(gold)?, altered)?)?;
         // A script with a path of its own inside it may read a stale file.
         ensure!(
@@ -117,7 +118,7 @@ impl UserCheck {
             bail!(
                 "compareCmd must exit with 0 (same) or 1 (different), but does not accept the gold itself ({}). Correct \
                  it, or name the file that it is meant for in outputFile. {}",
-                ending(&finished),
+                finished.ending(),
                 first_line(&finished).unwrap_or_default()
             );
         }
@@ -136,10 +137,6 @@ impl UserCheck {
 
 fn has_decided(finished: &Finished) -> bool {
     matches!(finished.status.and_then(|status| status.code()), Some(0 | 1))
-}
-
-fn ending(finished: &Finished) -> String {
-    finished.status.map_or(format!("no end within {} s", TIME_LIMIT.as_secs()), |status| status.to_string())
 }
 
 fn first_line(finished: &Finished) -> Option<String> {

@@ -1,13 +1,7 @@
 //! What a corrupted program may take before it is stopped.
 
-use std::{
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering},
-};
-
-use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
-use nix::{sys::statvfs::statvfs, unistd::Pid};
+use nix::unistd::Pid;
 use procfs::process::Process;
 
 use super::Measurement;
@@ -50,19 +44,4 @@ pub fn resident_bytes(process: Pid) -> u64 {
     Process::new(process.as_raw())
         .and_then(|process| process.statm())
         .map_or(0, |statm| statm.resident * procfs::page_size())
-}
-
-/// A run that met a full disk says nothing about its fault. Call this before the run's files are removed.
-pub fn ensure_room(folder: &Path) -> Result<()> {
-    // Another job may have freed its files since this run failed to write.
-    static WAS_FULL: AtomicBool = AtomicBool::new(false);
-    let disk = statvfs(folder)?;
-    let has_inodes = disk.files() == 0 || disk.files_available() > 16;
-    let is_full = disk.blocks_available() * disk.fragment_size() < MIB || !has_inodes;
-    ensure!(
-        !WAS_FULL.fetch_or(is_full, Ordering::SeqCst) && !is_full,
-        "the disk that holds the runs' files ({}) is full; free some space or set TMPDIR to another folder",
-        folder.display()
-    );
-    Ok(())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     check::{FINISHES, TIMED_OUT},
-    suites::Suite,
+    options::Suite,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

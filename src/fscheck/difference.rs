@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     causes::{self, Failure, Finding},
     check::{Attempt, Check, FINISHES, Status},
-    suites::Suite,
+    options::Suite,
 };
 
 /// One step on both sides.

@@ -5,87 +5,36 @@
 mod causes;
 mod check;
 mod difference;
+mod options;
 mod place;
 mod probe;
 mod results;
 mod side;
 pub mod suites;
 mod summary;
+mod task;
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
-};
+use std::{io::Write, path::Path};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use self::{check::Status, difference::Pair, place::Place, side::Side, suites::Step};
 pub use self::{
-    suites::{Suite, pjdfstest::GROUPS as PJDFSTEST_GROUPS},
+    options::{Options, Profile, Suite},
+    suites::pjdfstest::GROUPS as PJDFSTEST_GROUPS,
     summary::Summary,
+    task::Task,
 };
 use crate::notice::{self, Progress};
 
 /// How often a difference that may be chance must show again.
 const CONFIRMATIONS: u32 = 2;
 
-pub struct Options {
-    pub dir: PathBuf,
-    pub baseline: Option<PathBuf>,
-    pub out: Option<PathBuf>,
-    pub profile: Profile,
-    /// Empty means every suite.
-    pub only: Vec<Suite>,
-    pub seed: u64,
-    pub fsx_ops: u64,
-    pub stress_ops: u64,
-    /// Empty means every group.
-    pub pjdfstest_groups: Vec<String>,
-    /// For each step on each side.
-    pub limit: Duration,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Profile {
-    /// Every suite, briefly
-    Smoke,
-    /// More configurations, workers and operations
-    Full,
-}
-
-impl Profile {
-    pub fn pick<T>(self, smoke: T, full: T) -> T {
-        if self == Self::Smoke { smoke } else { full }
-    }
-}
-
-/// Our own code that touches a mount, and so runs in a copy of this program.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Task {
-    Locate,
-    Probe,
-}
-
-impl Task {
-    pub fn perform(self, folder: &Path) -> Result<()> {
-        match self {
-            Self::Locate => place::describe(folder),
-            Self::Probe => probe::run(folder),
-        }
-    }
-
-    fn command(self, folder: &Path) -> Result<Command> {
-        let mut command = Command::new(env::current_exe().context("cannot find the carolfi program itself")?);
-        let name = match self {
-            Self::Locate => "locate",
-            Self::Probe => "probe",
-        };
-        command.args(["fscheck", "--internal-task", name, "--"]).arg(folder);
-        Ok(command)
+/// The child's half of a [`Task`]. Its parent reads `out`.
+pub fn perform(task: Task, folder: &Path, out: &mut dyn Write) -> Result<()> {
+    match task {
+        Task::Locate => place::describe(folder, out),
+        Task::Probe => probe::run(folder, out),
     }
 }
 

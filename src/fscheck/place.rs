@@ -87,16 +87,15 @@ pub fn shown(path: &Path) -> String {
 }
 
 /// The child's half of [`Place::locate`]. The path follows the JSON, which cannot hold every path.
-pub fn describe(folder: &Path) -> Result<()> {
+pub fn describe(folder: &Path, out: &mut dyn Write) -> Result<()> {
     let found = folder.ancestors().find_map(|ancestor| Some((ancestor, ancestor.canonicalize().ok()?)));
     let (ancestor, mut path) = found.context("no part of the path exists")?;
     let (mount, kind, options) = mount_of(&path)?;
     path.extend(folder.strip_prefix(ancestor)?);
     let obstacle = access(&folder.join("."), AccessFlags::W_OK | AccessFlags::X_OK).err().map(|e| e.desc().to_owned());
-    let mut stdout = io::stdout();
-    serde_json::to_writer(&stdout, &Place { path: PathBuf::new(), mount, kind, options, obstacle })?;
-    stdout.write_all(&[b"\0", path.as_os_str().as_bytes()].concat())?;
-    Ok(stdout.flush()?)
+    serde_json::to_writer(&mut *out, &Place { path: PathBuf::new(), mount, kind, options, obstacle })?;
+    out.write_all(&[b"\0", path.as_os_str().as_bytes()].concat())?;
+    Ok(out.flush()?)
 }
 
 /// The device, type and options of the mount that holds a path; see proc_pid_mountinfo(5).

@@ -1,10 +1,10 @@
-//! Which features a file system has. Runs in a child, and prints each check as a line of JSON as soon as it is made.
+//! Which features a file system has. Runs in a child, and writes each check as a line of JSON as soon as it is made.
 
 use std::{
     env,
     ffi::OsStr,
     fs::{self, File, FileTimes, Permissions, TryLockError},
-    io::{self, ErrorKind, Read, Write},
+    io::{ErrorKind, Read, Write},
     os::unix::{
         ffi::OsStrExt,
         fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt, chown, symlink},
@@ -65,7 +65,7 @@ const FOR_ROOT: &[(&str, Probe)] =
 
 pub const COUNT: usize = FOR_ANYONE.len() + FOR_ROOT.len();
 
-pub fn run(scratch: &Path) -> Result<()> {
+pub fn run(scratch: &Path, out: &mut dyn Write) -> Result<()> {
     env::set_current_dir(scratch)?;
     let top = File::open(".")?;
     let probes = FOR_ANYONE.iter().map(|probe| (probe, true));
@@ -80,7 +80,8 @@ pub fn run(scratch: &Path) -> Result<()> {
         } else {
             Check::skipped(name, "requires root privileges")
         };
-        writeln!(io::stdout(), "{}", serde_json::to_string(&check)?)?;
+        writeln!(out, "{}", serde_json::to_string(&check)?)?;
+        out.flush()?;
         nix::unistd::fchdir(&top)?;
     }
     Ok(())

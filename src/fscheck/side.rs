@@ -19,7 +19,7 @@ use super::{
     suites::Step,
 };
 use crate::{
-    child::{self, Child},
+    child::{self, Child, Finished},
     notice,
     sys::interrupt::{self, Interrupted},
 };
@@ -79,8 +79,8 @@ impl<'a> Side<'a> {
             // The mount answers again, and this step may need the space.
             self.remove_while_answered(leftovers);
             let mut entered = shell(ENTER, &scratch);
-            entered.arg(command.get_program()).args(command.get_args()).stdout(log.try_clone()?).stderr(log);
-            let status = Child::spawn(&mut entered)?.wait(Some(limit))?;
+            entered.arg(command.get_program()).args(command.get_args());
+            let status = Child::spawn_into(&mut entered, &log)?.wait(Some(limit))?;
             let read = step.read(&log_path, status, self.options)?;
             checks = read.checks;
             ending = match status {
@@ -105,7 +105,7 @@ impl<'a> Side<'a> {
 
     fn create(&mut self, scratch: &Path) -> Result<Result<(), String>> {
         self.unremoved.push(scratch.to_owned());
-        let created = self.chore("create", CREATE, scratch, ANSWER_LIMIT)?;
+        let created = self.request("create", CREATE, scratch, ANSWER_LIMIT)?;
         if created.is_err() && !self.stalled {
             self.unremoved.pop();
         }
@@ -113,23 +113,23 @@ impl<'a> Side<'a> {
     }
 
     fn remove(&mut self, scratch: &Path) -> Result<Result<(), String>> {
-        let removed = self.chore("remove", REMOVE, scratch, self.options.limit)?;
+        let removed = self.request("remove", REMOVE, scratch, self.options.limit)?;
         if removed.is_ok() {
             self.unremoved.retain(|folder| folder != scratch);
         }
         Ok(removed)
     }
 
-    fn chore(&mut self, verb: &str, script: &str, scratch: &Path, limit: Duration) -> Result<Result<(), String>> {
+    fn request(&mut self, verb: &str, script: &str, scratch: &Path, limit: Duration) -> Result<Result<(), String>> {
         let limit = if self.stalled { SHORT_LIMIT } else { limit }.min(self.options.limit);
-        let mut log = tempfile::tempfile_in(&self.logs)?;
-        let mut child = Child::spawn(shell(script, scratch).stdout(log.try_clone()?).stderr(log.try_clone()?))?;
-        let status = wait_through_interruption(&mut child, limit)?;
+        let Finished { status, output } = child::capture(tempfile::tempfile_in(&self.logs)?, |log| {
+            wait_through_interruption(&mut Child::spawn_into(&mut shell(script, scratch), log)?, limit)
+        })?;
         self.stalled = status.is_none();
         Ok(match status {
             None => Err(format!("{TIMED_OUT}: could not {verb} the scratch folder in {} s", limit.as_secs())),
             Some(status) if status.success() => Ok(()),
-            Some(_) => Err(format!("cannot {verb} the scratch folder: {}", child::tail(&mut log, 400)?)),
+            Some(_) => Err(format!("cannot {verb} the scratch folder: {output}")),
         })
     }
 
@@ -142,7 +142,7 @@ impl<'a> Side<'a> {
     fn clean_up(&mut self) {
         if let Some(scratch) = self.unremoved.first().cloned().filter(|_| self.stalled) {
             // A cheap request first, so that only a mount that has recovered gets the full time for a removal.
-            let _ = self.chore("reach", r#"stat -f "${1%/*}/""#, &scratch, SHORT_LIMIT);
+            let _ = self.request("reach", r#"stat -f "${1%/*}/""#, &scratch, SHORT_LIMIT);
         }
         self.remove_while_answered(self.unremoved.clone());
     }

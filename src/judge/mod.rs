@@ -45,61 +45,61 @@ impl Judge {
     }
 
     /// Errors stop the campaign.
-    pub fn verdict(&self, remains: &Remains) -> Result<Verdict> {
+    pub fn verdict(&self, result: &Remains) -> Result<Verdict> {
         let explained = |outcome, reason: &String| Verdict { reason: Some(reason.clone()), ..Verdict::new(outcome) };
-        let deaths = self.unusual_deaths(remains);
-        let first_process = if let Ending::Signalled(signal) = &remains.ending { Some((signal, None)) } else { None };
+        let deaths = self.unusual_deaths(result);
+        let first_process = if let Ending::Signalled(signal) = &result.ending { Some((signal, None)) } else { None };
         let fatal = deaths.first().map(|(death, crash)| (&death.signal, crash.as_ref())).or(first_process);
-        Ok(match (&remains.ending, fatal) {
+        Ok(match (&result.ending, fatal) {
             (Ending::Broken(reason), _) => Verdict::failed(reason),
             (_, Some((signal, crash))) => {
                 let is_report = status_of(signal).is_some_and(|status| self.detect_exit_codes.contains(&status));
                 let outcome = if is_report { Outcome::Detected } else { Outcome::Crash };
-                let is_other = remains.ending != Ending::Signalled(signal.clone());
+                let is_other = result.ending != Ending::Signalled(signal.clone());
                 let reason = deaths.first().filter(|_| is_other).map(|(death, _)| death.to_string());
                 Verdict { signal: Some(signal.clone()), crash: crash.cloned(), reason, ..Verdict::new(outcome) }
             }
             (Ending::Detected(function), _) => explained(Outcome::Detected, &format!("it entered {function}")),
             (Ending::Hung(reason), _) => explained(Outcome::Hang, reason),
             (Ending::OverLimit(reason) | Ending::Signalled(reason), _) => explained(Outcome::Crash, reason),
-            (Ending::Exited(code), _) => match self.exit_below_a_script(*code, remains) {
+            (Ending::Exited(code), _) => match self.exit_below_a_script(*code, result) {
                 Some(FailedExit { program, status }) => Verdict {
                     reason: Some(format!("{program} exited with {status}")),
-                    ..self.of_exit(*status, false, remains)?
+                    ..self.of_exit(*status, false, result)?
                 },
-                None => self.of_exit(*code, *code == self.exit_code, remains)?,
+                None => self.of_exit(*code, *code == self.exit_code, result)?,
             },
         })
     }
 
     /// The cause comes first: a broken pipe follows from another process's end.
-    fn unusual_deaths<'a>(&self, remains: &'a Remains) -> Vec<&'a (Death, Option<Crash>)> {
+    fn unusual_deaths<'a>(&self, result: &'a Remains) -> Vec<&'a (Death, Option<Crash>)> {
         let mut usual: Vec<_> = self.usual_deaths.iter().collect();
         let mut is_usual = |death| usual.iter().position(|&known| known == death).map(|at| usual.remove(at)).is_some();
-        let mut deaths: Vec<_> = remains.processes.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
+        let mut deaths: Vec<_> = result.processes.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
         deaths.sort_by_key(|(death, _)| death.signal == Signal::SIGPIPE.as_str());
         deaths
     }
 
     /// A script around a program must not change its verdict. Other programs are left out: a tool such as `cmp` fails
     /// on an SDC.
-    fn exit_below_a_script<'a>(&self, code: i32, remains: &'a Remains) -> Option<&'a FailedExit> {
-        let Processes { failed_exits, struck, .. } = &remains.processes;
-        let says_detected = self.detect_exit_codes.contains(&code) || remains.wrote_detect_file;
+    fn exit_below_a_script<'a>(&self, code: i32, result: &'a Remains) -> Option<&'a FailedExit> {
+        let Processes { failed_exits, struck, .. } = &result.processes;
+        let says_detected = self.detect_exit_codes.contains(&code) || result.wrote_detect_file;
         let is_unusual =
             |exit: &&FailedExit| Some(&exit.program) == struck.as_ref() && !self.usual_exits.contains(exit);
         let unusual = failed_exits.iter().filter(is_unusual).filter(|_| !says_detected);
         unusual.min_by_key(|exit| !self.detect_exit_codes.contains(&exit.status))
     }
 
-    fn of_exit(&self, code: i32, is_usual: bool, remains: &Remains) -> Result<Verdict> {
+    fn of_exit(&self, code: i32, is_usual: bool, result: &Remains) -> Result<Verdict> {
         let says_detected = self.detect_exit_codes.contains(&code);
         let exit_code = Some(code);
         if !is_usual && !says_detected {
             return Ok(Verdict { exit_code, ..Verdict::new(Outcome::Crash) });
         }
-        let of_outputs = Verdict { exit_code, ..self.gold.verdict(&remains.outputs)? };
-        if !says_detected && !remains.wrote_detect_file {
+        let of_outputs = Verdict { exit_code, ..self.gold.verdict(&result.outputs)? };
+        if !says_detected && !result.wrote_detect_file {
             return Ok(of_outputs);
         }
         let false_alarm = (!self.gold.files.is_empty()).then_some(of_outputs.outcome == Outcome::Masked);
@@ -135,8 +135,8 @@ mod tests {
         let outputs = Outputs::from_iter(output.map(|text| stdout("output", text)));
         let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
         let processes = Processes { deaths, ..Processes::default() };
-        let remains = Remains { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
-        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).verdict(&remains).unwrap()
+        let result = Remains { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
+        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).verdict(&result).unwrap()
     }
 
     #[test]

@@ -162,3 +162,14 @@ pub fn assert_nothing_left(lab: &Lab) {
     assert!(!fs::read_to_string("/proc/self/mountinfo").unwrap().contains(lab.path("tmp").to_str().unwrap()));
     assert_eq!(Ran::of(lab.command("ls").args(["-A", "tmp"])).exits(0).stdout, "");
 }
+
+/// The lines of `--progress json`, which must all be events.
+#[track_caller]
+pub fn events(stderr: &str) -> Vec<Value> {
+    let event = |line| serde_json::from_str(line).ok().filter(|event: &Value| event["event"].is_string());
+    stderr.lines().map(|line| event(line).unwrap_or_else(|| panic!("{line:?} is no event, in:\n{stderr}"))).collect()
+}
+
+pub fn of_kind<'a>(events: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    events.iter().filter(|event| event["event"] == kind).collect()
+}

@@ -14,10 +14,10 @@ use crate::{
 const SHOWN_STDERR_LINES: usize = 10;
 
 /// The exit status of a run that ended as an undisturbed one should.
-pub fn sound_ending(settings: &Settings, remains: &Remains) -> Result<i32> {
+pub fn sound_ending(settings: &Settings, result: &Remains) -> Result<i32> {
     const ONLY_DETECTIONS: &str = "use a status that only a detection gives";
-    let said = last_words(remains);
-    let code = match &remains.ending {
+    let said = stderr_excerpt(result);
+    let code = match &result.ending {
         Ending::Exited(code) => *code,
         Ending::Signalled(signal) => bail!("an undisturbed run crashed with {signal}; fix the program first{said}"),
         Ending::Detected(function) => bail!(
@@ -33,17 +33,17 @@ pub fn sound_ending(settings: &Settings, remains: &Remains) -> Result<i32> {
         "an undisturbed run exits with {code}, which is detectExitCode; {ONLY_DETECTIONS}{said}"
     );
     if let Some((death, _)) =
-        remains.processes.deaths.iter().find(|(death, _)| status_of(&death.signal).is_some_and(is_detection))
+        result.processes.deaths.iter().find(|(death, _)| status_of(&death.signal).is_some_and(is_detection))
     {
         bail!("in an undisturbed run {death}, which detectExitCode matches; {ONLY_DETECTIONS}{said}");
     }
     ensure!(
-        !remains.wrote_detect_file,
+        !result.wrote_detect_file,
         "an undisturbed run writes detectFile; the program must create it only when it detects an error{said}"
     );
     let is_written = |wanted: &&Output| match wanted.path() {
-        Some(path) => remains.outputs.keys().filter_map(Output::path).any(|file| file.starts_with(path)),
-        None => remains.outputs.contains_key(wanted),
+        Some(path) => result.outputs.keys().filter_map(Output::path).any(|file| file.starts_with(path)),
+        None => result.outputs.contains_key(wanted),
     };
     if let Some(missing) = settings.outputs.iter().find(|wanted| !is_written(wanted)) {
         let has_spaces = missing.path().and_then(Path::to_str).is_some_and(|path| path.contains(' '));
@@ -56,8 +56,8 @@ pub fn sound_ending(settings: &Settings, remains: &Remains) -> Result<i32> {
     Ok(code)
 }
 
-pub fn last_words(remains: &Remains) -> String {
-    let lines: Vec<_> = remains.stderr.lines().collect();
+pub fn stderr_excerpt(result: &Remains) -> String {
+    let lines: Vec<_> = result.stderr.lines().collect();
     let shown = &lines[lines.len().saturating_sub(SHOWN_STDERR_LINES)..];
     let title = if shown.is_empty() { "" } else { "\nIts standard error:" };
     shown.iter().fold(title.to_owned(), |text, line| text + "\n  " + &printable(line))

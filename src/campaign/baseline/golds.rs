@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::ending::last_words;
+use super::ending::stderr_excerpt;
 use crate::{
     campaign::{pins, scratch::Scratch},
     config::{Output, OutputFormat, Settings},
@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// What an undisturbed run produced. Standard error counts if it was written to, or asked for.
-pub fn produced(settings: &Settings, remains: &Remains) -> Outputs {
-    let mut outputs = remains.outputs.clone();
+pub fn produced(settings: &Settings, result: &Remains) -> Outputs {
+    let mut outputs = result.outputs.clone();
     outputs.retain(|output, place| *output != Output::Stderr || !is_empty(place) || settings.outputs.contains(output));
     outputs
 }
@@ -106,7 +106,7 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Re
     if settings.comparison.format == OutputFormat::None {
         return Ok(vec![]);
     }
-    let said = last_words(first);
+    let said = stderr_excerpt(first);
     // What it prints then is most likely a complaint.
     let has_result = |(output, file): (&Output, &PathBuf)| {
         !is_empty(file) && (*output != Output::Stderr || settings.outputs.contains(output))

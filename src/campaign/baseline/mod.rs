@@ -1,70 +1,31 @@
 //! Undisturbed runs, which measure a program and prove that its output can be judged.
 
 mod ending;
+mod golden;
 mod golds;
 mod patterns;
+mod reference;
 mod samples;
 mod tokens;
 mod variation;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 
-use self::{
-    ending::{last_words, sound_ending},
-    samples::Sample,
-};
+use self::golden::GoldenRuns;
 pub use self::{
+    golden::{Conditions, from_store},
     golds::{kept as kept_golds, produced},
+    reference::Reference,
     variation::remedy,
 };
-use super::{control::Spoiled, crew::Crew, environment, host, pins::Pins, surroundings::Surroundings, target::Target};
+use super::{pool::WorkerPool, target::Target};
 use crate::{
-    config::{Output, OutputFormat, Settings},
-    doubt::Doubt,
-    engine::{Measurement, Plan, Strategy, schedule::Schedule},
-    judge::{Gold, Judge, Outputs},
+    engine::Strategy,
     notice,
-    outcome::{Death, Ending, Outcome},
-    store::{
-        layout::Part,
-        readers::Readers,
-        record::{Baseline, Host, Section},
-    },
-    text,
+    store::{layout::Part, readers::Readers, record::Section},
 };
-
-/// What every section's baseline needs to know of the campaign.
-#[derive(Clone, Copy)]
-pub struct Conditions<'a> {
-    pub seed: u64,
-    pub jobs: Option<usize>,
-    pub host: &'a Host,
-}
-
-/// What runs are judged and timed against.
-pub struct Reference {
-    pub baseline: Measurement,
-    pub schedule: Schedule,
-    pub judge: Judge,
-    /// Every file that the baseline read.
-    pub pins: Pins,
-    pub surroundings: Surroundings,
-    checkpoints_failed: bool,
-}
-
-impl Reference {
-    pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
-        let Self { baseline, schedule, judge, checkpoints_failed, .. } = self;
-        let section = &settings.section;
-        let checkpoints_failed = *checkpoints_failed;
-        Plan { seed, section, baseline, schedule, judge, injections, checkpoints_failed }
-    }
-}
 
 /// A section that is ready for its faults.
 pub struct Calibrated {
@@ -76,246 +37,64 @@ pub struct Calibrated {
     pub readers: Readers,
 }
 
-/// `kept` is the section as a resumed campaign stored it.
-pub fn calibrate<'env>(
-    crew: &mut Crew<'_, 'env>,
-    target: &'env Target,
-    conditions: Conditions,
-    injections: u64,
-    kept: Option<(&Section, &Part)>,
-) -> Result<Calibrated> {
-    let settings = &target.settings;
-    let scratch = crew.scratch;
-    let seed = conditions.seed;
-    // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
-    let (measurement, remains) = crew.one(target, |worker| worker.undisturbed())?;
-    let exit_code = sound_ending(settings, &remains)?;
-    let produced = produced(settings, &remains);
-    let mut pins = target.pins.clone();
-    target.pin_sources(&mut pins)?;
-    let readers_of_outputs = readers_of_outputs(&produced);
-    let outputs = golds::copies(&produced, scratch)?;
-    let files = match kept {
-        Some((stored, part)) => kept_golds(part, stored),
-        None => golds::from_first_run(settings, &outputs, scratch),
-    }?;
-    let gold = Gold::new(settings, files.clone())?;
-    if let Some((stored, _)) = kept {
-        check_resumable(stored, &gold, exit_code, &outputs)?;
+/// Makes one section after another ready, all before the first fault.
+pub struct Calibrator<'a> {
+    conditions: Conditions<'a>,
+}
+
+impl<'a> Calibrator<'a> {
+    pub fn new(conditions: Conditions<'a>) -> Self {
+        Self { conditions }
     }
-    let mut doubts = golds::refuse_blind(settings, &gold, exit_code, &remains)?;
 
-    let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
-    let first = Sample::of(measurement, &remains, settings, &gold, scratch)?;
-    let runs = samples::repeat(crew, target, (gold, exit_code), first, jobs)?;
-    target.pin_sources(&mut pins)?;
-    pins.check().map_err(|error| error.context("an input changed during the baseline; start again"))?;
+    /// `kept` is the section as a resumed campaign stored it.
+    pub fn calibrate<'env>(
+        &mut self,
+        pool: &mut WorkerPool<'_, 'env>,
+        target: &'env Target,
+        injections: u64,
+        kept: Option<(&Section, &Part)>,
+    ) -> Result<Calibrated> {
+        let settings = &target.settings;
+        let seed = self.conditions.seed;
+        let golden = GoldenRuns::measure(pool, target, self.conditions, kept)?;
+        let checkpoints_failed = kept.is_some_and(|(stored, _)| stored.checkpoints_failed);
+        let reference = Arc::new(golden.reference(settings, checkpoints_failed)?);
+        if let (Some(end), None) = (reference.schedule.clipped_from, &settings.inject_at) {
+            notice::info(format_args!(
+                "{}: endSignal is {end} s, but an undisturbed run ends after {:.3} s; the window is clipped",
+                settings.section, reference.baseline.seconds
+            ));
+        }
+        let shared = Arc::clone(&reference);
+        let strategy = pool.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
+        let stored = to_store(target, &golden, &reference, strategy.notes.clone());
+        Ok(Calibrated { reference, strategy, stored, why_jobs: golden.why_jobs.clone(), readers: golden.readers })
+    }
+}
 
-    let measurements: Vec<_> = runs.iter().map(|run| run.measurement.clone()).collect();
-    let baseline = median(&measurements);
-    let schedule = Schedule::new(settings, &baseline)?;
-    check_timing(settings, &baseline, &schedule)?;
-    measurements.iter().skip(1).for_each(|run| schedule.observe(Outcome::Masked, run.seconds));
-    let deaths =
-        usual_deaths(runs.iter().map(|run| &run.deaths).chain(kept.map(|(stored, _)| &stored.baseline.deaths)));
-    let exits = runs.iter().map(|run| &run.failed_exits).chain(kept.map(|(stored, _)| &stored.baseline.failed_exits));
-    let failed_exits = Vec::from_iter(exits.flatten().cloned().collect::<BTreeSet<_>>());
-    let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths, &failed_exits);
-    let checkpoints_failed = kept.is_some_and(|(stored, _)| stored.checkpoints_failed);
-    let surroundings = Surroundings::new(target.engine.sources().looked_at, &pins);
-    let reference = Arc::new(Reference { baseline, schedule, judge, pins, surroundings, checkpoints_failed });
-    let deviating = runs.iter().filter_map(|run| run.deviating.clone()).collect::<Vec<_>>();
-    refuse_other_gold(settings, &reference.judge.gold, &deviating, runs.len(), &last_words(&remains))?;
-    refuse_variation(crew, target, &reference, (seed, exit_code), deviating)?;
-    let shared = Arc::clone(&reference);
-    let strategy = crew.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
-
-    doubts.extend(doubts_of(settings, exit_code, &deaths).chain(target.engine.doubts()));
-    let golds = golds::to_store(settings, &reference.judge.gold.files)?;
+fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: Vec<String>) -> Section {
     let [programs, inputs] = target.programs_and_inputs(&reference.pins);
-    let stored = Section {
-        settings: settings.clone(),
+    Section {
+        settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),
         program_sha256: target.program_sha256.clone(),
         programs,
         inputs,
-        environment: Some(environment::named_in(&reference.pins, settings)?),
-        gold_sha256: golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
-        golds,
+        environment: Some(golden.environment.clone()),
+        gold_sha256: golden.golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
+        golds: golden.golds.clone(),
         stdin_sha256: target.stdin_sha256.clone(),
-        baseline: Baseline { exit_code, deaths, failed_exits, ..to_store(&reference.baseline, &measurements) },
+        baseline: golden.stored.clone(),
         window_start: reference.schedule.start,
         window_end: reference.schedule.end,
         deadline: reference.schedule.deadline,
-        jobs,
+        jobs: golden.jobs,
         isolation: target.engine.isolation().description,
-        notes: strategy.notes.clone(),
-        doubts,
+        notes,
+        doubts: [golden.doubts.clone(), target.engine.doubts()].concat(),
         counted_until: Some(0),
         failed_control: None,
-        checkpoints_failed,
-    };
-    let sources = reference.pins.0.keys().chain(&settings.gold_file);
-    let readers = sources.map(|path| Readers::of(path)).fold(readers_of_outputs, Readers::and);
-    Ok(Calibrated { reference, strategy, stored, why_jobs, readers })
-}
-
-/// By the modes that the run gave them, and by the places where they would really have been.
-fn readers_of_outputs(outputs: &Outputs) -> Readers {
-    let real = outputs.keys().filter_map(Output::path).filter_map(|path| path.ancestors().find(|path| path.exists()));
-    let private = outputs.values().map(|file| Readers::of_mode(file));
-    real.map(Readers::of).chain(private).fold(Readers::Everyone, Readers::and)
-}
-
-fn check_resumable(stored: &Section, gold: &Gold, exit_code: i32, outputs: &Outputs) -> Result<()> {
-    const REMEDY: &str = "Restore what the program depends on, or leave out --resume to start a new campaign";
-    if let Some(new) = outputs.keys().find(|output| !gold.files.contains_key(output)) {
-        bail!(
-            "a run writes {}, which the campaign did not judge; leave out --resume to start a new one",
-            gold.name(new)
-        );
+        checkpoints_failed: reference.checkpoints_failed,
     }
-    let what = match gold.verdict(outputs)? {
-        _ if exit_code != stored.baseline.exit_code => format!("an undisturbed run now exits with {exit_code}"),
-        verdict if verdict.outcome == Outcome::Masked => return Ok(()),
-        verdict => {
-            let first = verdict.severity.map(|severity| severity.first).or(verdict.reason).unwrap_or_default();
-            format!("an undisturbed run's output has changed since the campaign began: {}", text::printable(&first))
-        }
-    };
-    bail!(Spoiled { what, by_checkpoints: false, remedy: REMEDY.into() })
-}
-
-/// For runs that agree with each other, and not with `goldFile`.
-fn refuse_other_gold(settings: &Settings, gold: &Gold, deviating: &[Outputs], runs: usize, said: &str) -> Result<()> {
-    let Some(first) = deviating.first().filter(|_| settings.gold_file.is_some() && deviating.len() == runs) else {
-        return Ok(());
-    };
-    ensure!(
-        !variation::differences(&Gold::new(settings, first.clone())?, deviating)?.is_empty(),
-        "an undisturbed run's output differs from goldFile:{}\nMake the gold again from this program and input, leave \
-         out what differs with ignoreText, or allow small errors with compare and tolerance{said}",
-        variation::listed(gold, &variation::differences(gold, deviating)?)
-    );
-    Ok(())
-}
-
-/// Also for a timing that is too coarse to have differed so far.
-fn refuse_variation<'env>(
-    crew: &mut Crew<'_, 'env>,
-    target: &'env Target,
-    reference: &Arc<Reference>,
-    (seed, exit_code): (u64, i32),
-    mut deviating: Vec<Outputs>,
-) -> Result<()> {
-    let settings = &target.settings;
-    let gold = &reference.judge.gold;
-    let shared = Arc::clone(reference);
-    let heading = match deviating.is_empty() {
-        _ if gold.files.is_empty() => return Ok(()),
-        true => "the output depends on the time, so it will vary from run to run. With faster clocks it was",
-        false => "undisturbed runs differ: the output varies from run to run",
-    };
-    let fast = crew.one(target, move |worker| worker.with_fast_clocks(&shared.plan(seed, settings, 0)))?;
-    if let Some(remains) = fast.filter(|remains| remains.ending == Ending::Exited(exit_code)) {
-        deviating.extend(variation::with_durations(gold, &remains.outputs)?);
-    }
-    let differences = variation::differences(gold, &deviating)?;
-    ensure!(
-        deviating.is_empty(),
-        "{heading}:{}\n{}",
-        variation::listed(gold, &differences),
-        remedy(settings, reference, &deviating)?
-    );
-    Ok(())
-}
-
-/// Each as often as any one run showed it.
-fn usual_deaths<'a>(runs: impl Iterator<Item = &'a Vec<Death>>) -> Vec<Death> {
-    let mut most = BTreeMap::<&Death, usize>::new();
-    for run in runs {
-        for death in run {
-            let count = most.entry(death).or_default();
-            *count = run.iter().filter(|other| *other == death).count().max(*count);
-        }
-    }
-    most.into_iter().flat_map(|(death, count)| vec![death.clone(); count]).collect()
-}
-
-fn doubts_of(settings: &Settings, exit_code: i32, deaths: &[Death]) -> impl Iterator<Item = Doubt> {
-    let judges_all = settings.outputs.is_empty() && settings.comparison.format != OutputFormat::None;
-    let death = deaths.iter().find(|death| death.signal != "SIGPIPE");
-    let doubts = [
-        (exit_code != 0)
-            .then(|| format!("an undisturbed run exits with {exit_code}, so any other status counts as a crash")),
-        death.map(|death| format!("even in an undisturbed run {death}, so that does not count as a crash")),
-        (judges_all && !settings.shared_files.is_empty()).then(|| "the files in sharedFiles are not judged".to_owned()),
-    ];
-    ["exit-status", "usual-death", "unjudged-files"]
-        .into_iter()
-        .zip(doubts)
-        .filter_map(|(kind, text)| Some(Doubt::new(kind, text?)))
-}
-
-fn choose_jobs(target: &Target, conditions: Conditions, run: &Measurement) -> (usize, String) {
-    let isolation = target.engine.isolation();
-    match conditions.jobs {
-        _ if !isolation.parallel => (1, format!("runs cannot be kept apart: {}", isolation.description)),
-        Some(jobs) => (jobs, "as asked".to_owned()),
-        None => host::jobs_for(conditions.host, run),
-    }
-}
-
-fn check_timing(settings: &Settings, baseline: &Measurement, schedule: &Schedule) -> Result<()> {
-    let section = &settings.section;
-    let length = baseline.seconds;
-    ensure!(
-        schedule.deadline > length,
-        "an undisturbed run takes {length:.3} s, more than twice maxWaitTime, so every run would count as a hang; \
-         raise maxWaitTime or leave it out"
-    );
-    if let (Some(end), None) = (schedule.clipped_from, &settings.inject_at) {
-        notice::info(format_args!(
-            "{section}: endSignal is {end} s, but an undisturbed run ends after {length:.3} s; the window is clipped"
-        ));
-    }
-    Ok(())
-}
-
-/// The typical times and hits, and the most that any run needed.
-fn median(runs: &[Measurement]) -> Measurement {
-    let middle = |figure: fn(&Measurement) -> f64| {
-        let mut sorted: Vec<_> = runs.iter().collect();
-        sorted.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
-        sorted[sorted.len() / 2]
-    };
-    Measurement {
-        wall_seconds: middle(|run| run.wall_seconds).wall_seconds,
-        peak_memory_bytes: runs.iter().map(|run| run.peak_memory_bytes).max().unwrap_or_default(),
-        written_bytes: runs.iter().map(|run| run.written_bytes).max().unwrap_or_default(),
-        threads: runs.iter().map(|run| run.threads).max().unwrap_or_default(),
-        ..middle(|run| run.seconds).clone()
-    }
-}
-
-fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
-    let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits } = *baseline;
-    let lengths = runs.iter().map(|run| run.seconds).collect();
-    Baseline {
-        lengths,
-        seconds,
-        cpu_seconds,
-        wall_seconds,
-        peak_memory_bytes,
-        written_bytes,
-        threads,
-        hits,
-        ..Baseline::default()
-    }
-}
-
-pub fn from_store(baseline: &Baseline) -> Measurement {
-    let Baseline { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
-        *baseline;
-    Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
 }

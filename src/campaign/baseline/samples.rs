@@ -5,11 +5,11 @@ use std::{slice, sync::Arc};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    ending::{last_words, sound_ending},
+    ending::{sound_ending, stderr_excerpt},
     golds, variation,
 };
 use crate::{
-    campaign::{crew::Crew, scratch::Scratch, target::Target},
+    campaign::{pool::WorkerPool, scratch::Scratch, target::Target},
     config::Settings,
     engine::Measurement,
     judge::{Gold, Outputs, Remains},
@@ -37,17 +37,17 @@ pub struct Sample {
 impl Sample {
     pub fn of(
         measurement: Measurement,
-        remains: &Remains,
+        result: &Remains,
         settings: &Settings,
         gold: &Gold,
         scratch: &Scratch,
     ) -> Result<Self> {
-        let outputs = golds::produced(settings, remains);
+        let outputs = golds::produced(settings, result);
         let deviates = !variation::differences(gold, slice::from_ref(&outputs))?.is_empty();
         Ok(Self {
             measurement,
-            deaths: remains.processes.deaths.iter().map(|(death, _)| death.clone()).collect(),
-            failed_exits: remains.processes.failed_exits.clone(),
+            deaths: result.processes.deaths.iter().map(|(death, _)| death.clone()).collect(),
+            failed_exits: result.processes.failed_exits.clone(),
             deviating: deviates.then(|| golds::copies(&outputs, scratch)).transpose()?,
             is_identical: !deviates && gold.is_identical(&outputs)?,
         })
@@ -56,7 +56,7 @@ impl Sample {
 
 /// The first run and its repetitions: an odd number, so that one is the median.
 pub fn repeat<'env>(
-    crew: &mut Crew<'_, 'env>,
+    pool: &mut WorkerPool<'_, 'env>,
     target: &'env Target,
     (gold, exit_code): (Gold, i32),
     first: Sample,
@@ -66,39 +66,39 @@ pub fn repeat<'env>(
     let length = first.measurement.wall_seconds;
     let count = ((ENOUGH_SECONDS / length) as usize).clamp(FEWEST_RUNS, MOST_RUNS) | 1;
     let mut samples = vec![first];
-    samples.extend(side_by_side(crew, target, (&gold, exit_code), count - 1, jobs)?);
+    samples.extend(side_by_side(pool, target, (&gold, exit_code), count - 1, jobs)?);
     let more = ((MORE_IF_VARYING.0 / length) as usize).min(MORE_IF_VARYING.1) & !1;
     if more > 0 && samples.iter().any(|sample| !sample.is_identical) {
-        samples.extend(side_by_side(crew, target, (&gold, exit_code), more, jobs)?);
+        samples.extend(side_by_side(pool, target, (&gold, exit_code), more, jobs)?);
     }
     Ok(samples)
 }
 
 /// As the injections will run.
 fn side_by_side<'env>(
-    crew: &mut Crew<'_, 'env>,
+    pool: &mut WorkerPool<'_, 'env>,
     target: &'env Target,
     (gold, exit_code): (&Arc<Gold>, i32),
     count: usize,
     jobs: usize,
 ) -> Result<Vec<Sample>> {
     let settings = &target.settings;
-    let scratch = crew.scratch;
+    let scratch = pool.scratch;
     let gold = Arc::clone(gold);
     let jobs = jobs.min(count);
     let alone = if jobs > 1 { " (try -j 1 if the program cannot run beside a copy of itself)" } else { "" };
-    let started = crew.start(target, jobs, move |job, worker| {
+    let started = pool.start(target, jobs, move |job, worker| {
         let run = |_| {
-            let (measurement, remains) = worker.undisturbed()?;
+            let (measurement, result) = worker.undisturbed()?;
             let differ = || format!("undisturbed runs differ{alone}");
-            let code = sound_ending(settings, &remains).with_context(differ)?;
-            let said = last_words(&remains);
+            let code = sound_ending(settings, &result).with_context(differ)?;
+            let said = stderr_excerpt(&result);
             ensure!(
                 code == exit_code,
                 "{}: the exit status varies, and was now {code}; make the program repeatable{said}",
                 differ()
             );
-            Sample::of(measurement, &remains, settings, &gold, scratch)
+            Sample::of(measurement, &result, settings, &gold, scratch)
         };
         (job..count).step_by(jobs).map(run).collect::<Result<Vec<_>>>()
     })?;

@@ -9,8 +9,9 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Reference, golds,
+    golds,
     patterns::{self, Allowance, Obstacle, Spread},
+    reference::Reference,
     tokens::regex,
 };
 use crate::{

@@ -15,10 +15,11 @@ use super::{
     watch::Local,
 };
 use crate::{
+    disk::ensure_room,
     engine::{
         Draft, Measurement, Plan, Strategy, Worker,
         detection::Detector,
-        limits::{Limits, ensure_room},
+        limits::Limits,
         schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
     },
     fault::Site,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     child,
     config::{Place, Redirect},
-    engine::limits::ensure_room,
+    disk::ensure_room,
     judge::{Remains, RunFiles},
     outcome::Ending,
     tracer::{Filter, Program},

@@ -10,9 +10,9 @@ use rand::RngExt;
 
 use super::{process::Execution, strike::Striker};
 use crate::{
+    disk::ensure_room,
     engine::{
         Draft, FailedControl,
-        limits::ensure_room,
         schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
     },
     outcome::{Outcome, Verdict},

@@ -6,7 +6,7 @@ use anyhow::Result;
 use nix::unistd::{Group, User};
 use regex::Regex;
 
-use super::{Job, Reading, SCRATCH, Step, Suite};
+use super::Reading;
 use crate::fscheck::{
     Options,
     check::{Check, Status},
@@ -29,6 +29,9 @@ pub const GROUPS: [&str; 15] = [
     "unlink",
     "utimensat",
 ];
+/// The scratch folder, as a suite sees it. The name is the same on both sides, short enough for a socket's address,
+/// free of odd characters, and open to the other users that pjdfstest acts as, whatever the folders above allow.
+const SCRATCH: &str = "/proc/self/cwd";
 pub const NO_USERS: &str = "pjdfstest needs two of the users nobody, daemon and bin: useradd --system NAME";
 const LONG_PATHS: &str = "enametoolong_path";
 const NO_LONG_PATHS: [&str; 3] = ["ftruncate", "posix_fallocate", "utimensat"];
@@ -47,11 +50,9 @@ pub struct Selection {
     tests: Vec<String>,
 }
 
-pub fn steps(options: &Options) -> Vec<Step> {
-    let step = |name: &str, long_paths| {
-        let job = Job::Pjdfstest(Selection { long_paths, tests: Vec::new() });
-        Step { name: name.to_owned(), suite: Suite::Pjdfstest, job }
-    };
+/// With the name of each one's step.
+pub fn selections(options: &Options) -> Vec<(&'static str, Selection)> {
+    let step = |name, long_paths| (name, Selection { long_paths, tests: Vec::new() });
     let groups = &options.pjdfstest_groups;
     let has_long_paths = groups.is_empty() || groups.iter().any(|group| !NO_LONG_PATHS.contains(&group.as_str()));
     [step("pjdfstest", false)].into_iter().chain(has_long_paths.then(|| step("pjdfstest-long-paths", true))).collect()

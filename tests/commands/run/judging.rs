@@ -84,13 +84,13 @@ fn nothing_is_proposed_that_may_drop_the_result() {
 }
 
 #[test]
-fn a_comparison_that_sees_no_figure_is_stored_as_a_caveat() {
+fn a_comparison_that_sees_no_figure_is_stored_as_a_doubt() {
     let lab = results();
-    for (options, caveat) in
+    for (options, doubt) in
         [("ignoreText=[0-9.]+", "no figure to judge"), ("'compareCmd=grep -q result \"$2\"'", "every figure is wrong")]
     {
         assert_eq!(outcomes(&lab, &format!("--set {options}"), "./results timed", "masked"), 4);
-        lab.carolfi("stats").exits(0).says(caveat);
+        lab.carolfi("stats").exits(0).says(doubt);
     }
 }
 

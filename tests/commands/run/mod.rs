@@ -2,6 +2,7 @@
 
 mod baseline;
 mod containment;
+mod controls;
 mod endings;
 mod endurance;
 mod format;
@@ -13,6 +14,7 @@ mod oracle;
 mod piped;
 mod privacy;
 mod private_files;
+mod progress;
 mod reach;
 mod results;
 mod resume;
@@ -20,4 +22,3 @@ mod samples;
 mod shards;
 mod shortcuts;
 mod sites;
-mod spoiled;

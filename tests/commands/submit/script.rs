@@ -66,3 +66,16 @@ fn a_dry_run_prints_the_script_and_does_nothing() {
     submit(&lab, "", "--dry-run --seed 3").exits(0).says("#SBATCH --array=1-2").says("--seed=3");
     assert!(["logs", "built", "asked"].iter().all(|name| !lab.path(name).exists()));
 }
+
+#[test]
+fn what_sbatch_says_comes_as_events_and_tasks_write_text() {
+    let lab = study("[one]\n");
+    let action = format!("printf 'low on quota' >&2; exec > slurm.out 2>&1; {BOTH_TASKS}");
+    let events = events(&submit(&lab, &action, "--wait --seed 3 --progress json").exits(0).stderr);
+    let kinds: Vec<_> = events.iter().map(|event| text(event, "event")).collect();
+    assert_eq!(kinds, ["campaign-started", "info", "section-finished", "finished"]);
+    assert_eq!(events[0]["campaign"], header(&parts(&lab, "logs")[0])["campaign"]);
+    assert_eq!(events[1]["text"], "low on quota");
+    assert!(lab.read("slurm.out").contains("shard 2/2, seed 3"));
+    assert_whole(&lab, "logs", 1, 6);
+}

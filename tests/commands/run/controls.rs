@@ -39,7 +39,7 @@ fn an_input_that_is_saved_again_as_it_was_stops_nothing() {
 }
 
 #[test]
-fn a_file_that_runs_only_look_for_spoils_none_when_it_appears() {
+fn a_file_that_runs_only_look_for_invalidates_none_when_it_appears() {
     for engine in ["ptrace", "gdb"] {
         for (script, code) in [("ls flag >> out 2> /dev/null", 2), ("ls flag 2> /dev/null >&2", 0)] {
             let keys = format!("engine = {engine}\nposExecScript = {script}\nonlyVariables = unused\n");

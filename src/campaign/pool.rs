@@ -17,22 +17,22 @@ use crate::engine::{Engine, Worker};
 
 const TICK: Duration = Duration::from_secs(1);
 
-type Task<'env> = Box<dyn FnOnce(&mut Seat<'env>) + Send + 'env>;
+type Task<'env> = Box<dyn FnOnce(&mut Slot<'env>) + Send + 'env>;
 
-pub struct Crew<'scope, 'env> {
+pub struct WorkerPool<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     pub scratch: &'env Scratch,
     threads: Vec<Sender<Task<'env>>>,
 }
 
 /// One thread's worker. Only the latest section's is kept, since each may hold a GDB and a run's files.
-struct Seat<'env> {
+struct Slot<'env> {
     job: usize,
     scratch: &'env Scratch,
     worker: Option<(&'env dyn Engine, Box<dyn Worker + 'env>)>,
 }
 
-impl<'env> Seat<'env> {
+impl<'env> Slot<'env> {
     fn worker(&mut self, engine: &'env dyn Engine) -> Result<&mut dyn Worker> {
         let kept = self.worker.take().filter(|(owner, _)| ptr::addr_eq(*owner, engine));
         let worker = match kept {
@@ -43,10 +43,10 @@ impl<'env> Seat<'env> {
     }
 }
 
-impl<'scope, 'env> Crew<'scope, 'env> {
+impl<'scope, 'env> WorkerPool<'scope, 'env> {
     /// Every worker is gone when this returns.
-    pub fn with<T>(scratch: &'env Scratch, work: impl for<'s> FnOnce(&mut Crew<'s, 'env>) -> T) -> T {
-        thread::scope(|scope| work(&mut Crew { scope, scratch, threads: Vec::new() }))
+    pub fn with<T>(scratch: &'env Scratch, work: impl for<'s> FnOnce(&mut WorkerPool<'s, 'env>) -> T) -> T {
+        thread::scope(|scope| work(&mut WorkerPool { scope, scratch, threads: Vec::new() }))
     }
 
     /// Starts `task` on the first `jobs` threads, with the number of each.
@@ -61,8 +61,8 @@ impl<'scope, 'env> Crew<'scope, 'env> {
             let job = self.threads.len();
             let scratch = self.scratch;
             let serve = move || {
-                let mut seat = Seat { job, scratch, worker: None };
-                tasks.iter().for_each(|task| task(&mut seat));
+                let mut slot = Slot { job, scratch, worker: None };
+                tasks.iter().for_each(|task| task(&mut slot));
             };
             thread::Builder::new().spawn_scoped(self.scope, serve).context("cannot start a job; lower --jobs")?;
             self.threads.push(sender);
@@ -73,9 +73,9 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         for thread in &self.threads[..jobs] {
             let task = Arc::clone(&task);
             let sender = sender.clone();
-            let _ = thread.send(Box::new(move |seat| {
-                let job = seat.job;
-                let _ = sender.send(seat.worker(engine).and_then(|worker| task(job, worker)));
+            let _ = thread.send(Box::new(move |slot| {
+                let job = slot.job;
+                let _ = sender.send(slot.worker(engine).and_then(|worker| task(job, worker)));
             }));
         }
         Ok(Started { results, jobs })

@@ -1,0 +1,59 @@
+//! All that comes before a campaign's first fault, with nothing stored.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{
+    announce,
+    baseline::{Calibrated, Calibrator, Conditions},
+    errors::{as_reported, in_section},
+    host, piped,
+    pool::WorkerPool,
+    scratch::Scratch,
+    setup,
+};
+use crate::{config::Settings, store::record::Section};
+
+/// What a section would use and cost.
+pub struct Forecast {
+    pub section: Section,
+    pub program: Option<PathBuf>,
+    pub why_engine: String,
+    pub why_jobs: String,
+    /// For one injection on one job.
+    pub seconds_each: f64,
+}
+
+impl Forecast {
+    /// Sends the notices that the campaign would.
+    pub fn announce(&self) {
+        announce::section(&self.section, &self.why_engine, &self.why_jobs);
+        announce::Doubts::default().announce_new(&self.section);
+    }
+}
+
+pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
+    let scratch = Scratch::new()?;
+    let host = host::start().host;
+    let mut targets = setup::open_all(sections, true)?;
+    piped::supply(&mut targets, &scratch, &[]).map_err(as_reported)?;
+    let result = WorkerPool::with(&scratch, |pool| {
+        let mut calibrator = Calibrator::new(Conditions { seed, jobs, host: &host });
+        let mut forecasts = Vec::new();
+        for target in &targets {
+            let calibrated = calibrator.calibrate(pool, target, iterations, None);
+            let Calibrated { stored, strategy, why_jobs, .. } =
+                calibrated.with_context(|| in_section(&target.settings))?;
+            forecasts.push(Forecast {
+                section: stored,
+                program: target.engine.program(),
+                why_engine: target.why_engine.clone(),
+                why_jobs,
+                seconds_each: strategy.seconds_each,
+            });
+        }
+        Ok(forecasts)
+    });
+    result.map_err(as_reported)
+}

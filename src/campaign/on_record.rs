@@ -1,0 +1,51 @@
+//! The runs that a campaign has stored, and taking back those that a failed control puts in doubt.
+
+use std::collections::HashSet;
+
+use anyhow::{Error, Result};
+
+use super::{errors::InvalidRuns, tally::Tally};
+use crate::{
+    notice,
+    store::{record::Header, write::Writer},
+};
+
+/// What a section has on record.
+#[derive(Default)]
+pub struct OnRecord {
+    pub tally: Tally,
+    /// The iterations from before a resume.
+    pub earlier: HashSet<u64>,
+}
+
+impl OnRecord {
+    /// One for each section. It brings the stored files in step, so no run may be under way.
+    pub fn from_records(writer: &Writer) -> Result<Vec<Self>> {
+        let mut recorded: Vec<_> = writer.header.sections.iter().map(|_| Self::default()).collect();
+        writer.repair(&mut |section, record| {
+            recorded[section].tally.add(record);
+            recorded[section].earlier.insert(record.iteration);
+        })?;
+        Ok(recorded)
+    }
+}
+
+/// How many runs of all sections are on record, and how many are planned.
+pub fn share_of_plan(header: &Header, recorded: &[OnRecord]) -> (u64, u64) {
+    let runs = recorded.iter().map(|on_record| on_record.tally.runs()).sum();
+    (runs, header.planned().saturating_mul(recorded.len() as u64))
+}
+
+/// If the error is [`InvalidRuns`], takes them off the record, and gives what is left on it.
+pub fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<OnRecord>>> {
+    let Some(InvalidRuns { what, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
+    writer.amend(section, |stored| {
+        stored.failed_control = Some(what.clone());
+        if *by_checkpoints {
+            stored.counted_until = Some(0);
+            stored.checkpoints_failed = true;
+        }
+    })?;
+    notice::info("the runs that this may have spoiled are set aside, and do not count");
+    OnRecord::from_records(writer).map(Some)
+}

@@ -1,0 +1,23 @@
+//! What the command line asks of a campaign.
+
+use std::path::PathBuf;
+
+use crate::{config::Settings, store::record::Shard};
+
+pub struct Request {
+    pub sections: Vec<Settings>,
+    /// The file that they were read from.
+    pub conf: Option<PathBuf>,
+    /// For each section, over all shards. A resumed campaign knows its own.
+    pub iterations: Option<u64>,
+    pub seed: Option<u64>,
+    pub jobs: Option<usize>,
+    /// Absolute, and not ending in `..`.
+    pub logs: PathBuf,
+    pub shard: Shard,
+    pub resume: bool,
+    /// The id that `submit` chose for all of its tasks.
+    pub campaign: Option<String>,
+    /// `submit` had a standard input, which no task gets.
+    pub lacks_input: bool,
+}

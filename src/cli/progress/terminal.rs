@@ -1,0 +1,96 @@
+//! Notices for people: lines of text, and progress as a bar on a terminal and a plain line now and then elsewhere.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+
+use crate::{
+    notice::{Count, Listener, Notice},
+    text::printable,
+};
+
+const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
+/// As much of a campaign's id as the ids of its runs have.
+const SHORT_ID: usize = 8;
+
+pub struct Terminal {
+    shows_progress: bool,
+    bar: Option<ProgressBar>,
+    /// `None` on a terminal.
+    last_plain_line: Option<Instant>,
+    /// Those of the previous section, which are not repeated.
+    last_notes: Vec<String>,
+}
+
+impl Terminal {
+    pub fn new(shows_progress: bool) -> Self {
+        Self { shows_progress, bar: None, last_plain_line: None, last_notes: vec![] }
+    }
+
+    /// Writes above the bar.
+    fn line(&self, text: impl Display) {
+        let write = || drop(writeln!(io::stderr(), "{text}"));
+        self.bar.as_ref().map_or_else(write, |bar| bar.suspend(write));
+    }
+
+    fn show(&mut self, Count { task, done, total, text, last, .. }: &Count) {
+        if *last {
+            self.bar.take().inspect(ProgressBar::finish_and_clear);
+            return;
+        }
+        let Some(bar) = &self.bar else {
+            let style = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len}, {eta} left  {wide_msg}")
+                .unwrap_or_else(|_| ProgressStyle::default_bar())
+                .progress_chars("=> ");
+            self.bar = Some(ProgressBar::new(*total).with_style(style).with_prefix(printable(task)));
+            self.last_plain_line = (!io::stderr().is_terminal()).then(Instant::now);
+            return;
+        };
+        bar.set_message(text.clone());
+        bar.set_position(*done);
+        if self.last_plain_line.is_some_and(|last| last.elapsed() >= PLAIN_LINE_EVERY) {
+            self.last_plain_line = Some(Instant::now());
+            self.line(format_args!("{}: {done}/{total}, {} left  {text}", bar.prefix(), HumanDuration(bar.eta())));
+        }
+    }
+}
+
+impl Listener for Terminal {
+    fn receive(&mut self, notice: &Notice) {
+        match notice {
+            Notice::CampaignStarted { campaign, seed, shard, logs } => {
+                let shard = shard.as_ref().map(|shard| format!(", shard {shard}")).unwrap_or_default();
+                self.line(format_args!("campaign {campaign:.SHORT_ID$}{shard}, seed {seed}, in {logs}"));
+            }
+            Notice::SectionReady { section, engine, why_engine, jobs, why_jobs, baseline_seconds, judged, notes } => {
+                self.line(format_args!(
+                    "{section}: {engine} engine ({why_engine}), a run takes {baseline_seconds:.3} s, {jobs} at a time \
+                     ({why_jobs})"
+                ));
+                let notes = [&[format!("judged: {judged}")], *notes].concat();
+                if notes != self.last_notes {
+                    notes.iter().for_each(|note| self.line(format_args!("  {note}")));
+                    self.last_notes = notes;
+                }
+            }
+            Notice::Doubt { section, text, .. } => {
+                self.line(printable(&format!("warning: section {section}: {text}")));
+            }
+            Notice::Progress(count) if self.shows_progress => self.show(count),
+            Notice::Stopped { recorded, planned } => self.line(format_args!(
+                "stopped with {recorded} of {planned} runs on record; the same command with --resume continues it"
+            )),
+            Notice::Info { text } => self.line(text),
+            Notice::Note { text } => self.line(format_args!("note: {}", printable(text))),
+            Notice::Warning { text } => self.line(format_args!("warning: {}", printable(text))),
+            Notice::Interrupted { .. } => self.line("carolfi: interrupted"),
+            Notice::Error { text, .. } => self.line(format_args!("carolfi: error: {text}")),
+            // Standard output has the results.
+            Notice::Progress(_) | Notice::SectionFinished { .. } | Notice::Finished { .. } => {}
+        }
+    }
+}
