@@ -31,6 +31,7 @@ pub mod fscheck;
 #[cfg(target_arch = "x86_64")]
 mod gdbserver;
 mod judge;
+mod measurement;
 pub mod mi;
 mod notice;
 pub mod outcome;
@@ -39,6 +40,7 @@ mod powercut;
 #[cfg(target_arch = "x86_64")]
 mod replay;
 pub mod report;
+mod sampling;
 pub mod seed;
 pub mod site;
 pub mod stats;

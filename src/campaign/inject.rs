@@ -184,7 +184,7 @@ impl Injections<'_> {
                 }
                 self.controlled_changes.fetch_max(version.changes_around, Ordering::Relaxed);
             }
-            let Err(error) = worker.inject(plan, &Vec::from_iter(missing.clone()), &mut |trial| {
+            let Err(error) = worker.inject(plan, &plan.random(missing.clone()), &mut |trial| {
                 self.take(&trial, version)?;
                 missing.remove(&trial.iteration);
                 Ok(())

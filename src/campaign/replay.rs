@@ -11,10 +11,10 @@ use super::reopen::{Reopened, reopen};
 use crate::{
     compare::Comparer,
     config::{Comparison, OutputFormat, Settings},
-    engine::{Plan, gdb::find_gdb, native::Native},
+    engine::{Plan, gdb::find_gdb, native::Setup},
     fault::Fault,
     outcome::Outcome,
-    replay::{Arrival, Recorded},
+    replay::{self, Arrival, Recorded},
     store::{read::Found, record::Record},
     trial::Finding,
 };
@@ -80,7 +80,7 @@ impl<'a> Replay<'a> {
         };
         let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, tell) };
         let gdb = self.manner.in_gdb.then(|| find_gdb(settings)).transpose()?;
-        native.replay(&self.section.scratch()?, &plan, &recorded, |stopped| {
+        replay::replay(&native, &self.section.scratch()?, &plan, &recorded, |stopped| {
             let Some(mut stopped) = stopped else { return tell(Step::Lost) };
             tell(Step::Arrived(&stopped.arrival()))?;
             if !self.manner.with_fault {
@@ -95,10 +95,10 @@ impl<'a> Replay<'a> {
     }
 
     /// `None` where the gdb engine must repeat its run, or can do so exactly.
-    fn native_engine(&self) -> Result<Option<Native>> {
+    fn native_engine(&self) -> Result<Option<Setup>> {
         let settings = &self.section.settings;
         let record = &self.found.record;
-        let native = Native::new(&settings.with_stdin(self.section.piped_input.as_deref()));
+        let native = Setup::new(&settings.with_stdin(self.section.piped_input.as_deref()));
         if record.engine != "gdb" {
             return native.map(Some);
         }
@@ -112,7 +112,7 @@ impl<'a> Replay<'a> {
     fn run_in_own_engine(&self, plan: &Plan, recorded: &Recorded, tell: Listener) -> Result<()> {
         let mut worker = self.section.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
-        worker.inject(plan, &[recorded.iteration], &mut |trial| {
+        worker.inject(plan, &plan.random([recorded.iteration]), &mut |trial| {
             let injection = trial.finding.injections.first();
             let hit = injection.and_then(|injection| injection.hit).filter(|&hit| Some(hit) == recorded.hit);
             match (injection.map(|injection| &injection.fault), hit) {

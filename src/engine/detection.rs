@@ -21,6 +21,7 @@ pub struct Detector {
     searched: Mutex<Vec<Searched>>,
 }
 
+#[derive(Clone)]
 struct Searched {
     module: &'static Module,
     is_system_library: bool,
@@ -40,6 +41,12 @@ impl Detector {
 
     fn searched(&self) -> MutexGuard<'_, Vec<Searched>> {
         self.searched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `other` has the same patterns.
+    pub fn learn_from(&self, other: &Self) {
+        let searched = other.searched().clone();
+        *self.searched() = searched;
     }
 
     /// In a system library only the symbols count.

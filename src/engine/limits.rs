@@ -4,8 +4,7 @@ use indicatif::HumanBytes;
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-use super::Measurement;
-use crate::outcome::Ending;
+use crate::{measurement::Measurement, outcome::Ending};
 
 const MIB: u64 = 1 << 20;
 

@@ -59,6 +59,11 @@ impl Sanitizers {
         known.len() > before
     }
 
+    pub fn learn_from(&self, other: &Self) {
+        let found = other.variables().clone();
+        self.variables().extend(found);
+    }
+
     pub fn are_present(&self) -> bool {
         !self.variables().is_empty()
     }

@@ -20,7 +20,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use self::wire::{PATIENCE, Wire, is_readable};
 use crate::{
-    engine::native::{inspect, process::Execution},
+    engine::native::{inspect, process::Run},
     fault::Fault,
     outcome::Ending,
     sys::{interrupt, orphan},
@@ -65,7 +65,7 @@ impl Debugger {
     }
 
     /// Gives the run's ending, or `None` if the user ended it.
-    pub fn serve(&mut self, run: &mut Execution, tid: Tid) -> Result<Option<Ending>> {
+    pub fn serve(&mut self, run: &mut Run, tid: Tid) -> Result<Option<Ending>> {
         server::serve(run, tid, &mut self.wire)
     }
 

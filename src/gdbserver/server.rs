@@ -7,7 +7,7 @@ use nix::{sys::signal::Signal, unistd::Pid};
 
 use super::{registers, wire::Wire};
 use crate::{
-    engine::native::process::{Execution, Stop},
+    engine::native::process::{Run, Stop},
     outcome::Ending,
     tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
 };
@@ -20,7 +20,7 @@ const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const SIGNALS: [(i32, i32); 4] = [(libc::SIGBUS, 10), (libc::SIGSYS, 12), (libc::SIGUSR1, 30), (libc::SIGUSR2, 31)];
 
 pub struct Server<'a> {
-    run: &'a mut Execution,
+    run: &'a mut Run,
     wire: &'a mut Wire,
     process: Pid,
     /// The thread that requests are about.
@@ -37,8 +37,8 @@ enum Resumed {
 }
 
 /// Serves a halted run. Gives its ending, or `None` if GDB left before that.
-pub fn serve(run: &mut Execution, tid: Tid, wire: &mut Wire) -> Result<Option<Ending>> {
-    let process = run.threads().find(|(other, _)| *other == tid).context("the thread is gone")?.1.process;
+pub fn serve(run: &mut Run, tid: Tid, wire: &mut Wire) -> Result<Option<Ending>> {
+    let process = run.tasks.living().find(|(other, _)| *other == tid).context("the thread is gone")?.1.process;
     let mut server = Server { run, wire, process, current: tid, breakpoints: BTreeMap::new(), watchpoints: vec![] };
     while let Some(packet) = server.wire.receive()? {
         let reply = if let Some(actions) = packet.strip_prefix("vCont;") {
@@ -94,7 +94,7 @@ fn part(document: &[u8], request: &str) -> Result<Vec<u8>> {
 
 impl Server<'_> {
     fn threads(&self) -> impl Iterator<Item = Tid> {
-        self.run.threads().filter(|(_, thread)| thread.process == self.process).map(|(tid, _)| tid)
+        self.run.tasks.living().filter(|(_, thread)| thread.process == self.process).map(|(tid, _)| tid)
     }
 
     fn thread(&self, id: &str) -> Option<Tid> {
@@ -156,7 +156,7 @@ impl Server<'_> {
         let there = Memory::open(self.current)?.read_some(address, 1).pop();
         let original = self.breakpoints.get(&address).copied().or(there).context("nothing is mapped there")?;
         Memory::open(self.current)?.write(address, &[if is_set { TRAP } else { original }])?;
-        self.run.expect_breakpoint(self.process, address, original);
+        self.run.breakpoints.expect(self.process, address, original);
         self.breakpoints.remove(&address);
         self.breakpoints.extend(is_set.then_some((address, original)));
         Ok(())
@@ -196,7 +196,9 @@ impl Server<'_> {
             let tid = self.thread(id).unwrap_or(self.current);
             match verb.split_at_checked(1) {
                 Some(("s", _)) => stepping = Some(tid),
-                Some(("C" | "S", signal)) => self.run.set_pending_signal(tid, Some(from_gdb(number(signal)? as i32))),
+                Some(("C" | "S", signal)) => {
+                    self.run.tasks.set_pending_signal(tid, Some(from_gdb(number(signal)? as i32)))
+                }
                 _ => {}
             }
         }
@@ -229,8 +231,10 @@ impl Server<'_> {
             match stop {
                 Stop::Ended(ending) => return Ok(Resumed::Ended(ending)),
                 Stop::Breakpoint(tid) if is_ours(tid) => return self.stop(tid, libc::SIGTRAP, "swbreak:;"),
-                Stop::Breakpoint(child) => self.run.lift_breakpoint(child)?,
-                Stop::Watchpoint(tid) | Stop::Doomed(tid) if is_ours(tid) => return self.stop(tid, libc::SIGTRAP, ""),
+                Stop::Breakpoint(child) => self.run.breakpoints.lift(self.run.tasks.process_of(child), child)?,
+                Stop::Watchpoint(tid) | Stop::FatalSignal(tid) if is_ours(tid) => {
+                    return self.stop(tid, libc::SIGTRAP, "");
+                }
                 _ => {
                     let first = self.threads().min_by_key(|tid| *tid != self.current);
                     if let Some(tid) = first.filter(|_| self.wire.wants_stop().unwrap_or(true)) {
@@ -243,9 +247,9 @@ impl Server<'_> {
 
     /// A signal that the thread was about to get is reported instead, and GDB decides whether it does.
     fn stop(&mut self, tid: Tid, signal: i32, reason: &str) -> Result<Resumed> {
-        let pending = self.run.pending_signal(tid);
+        let pending = self.run.tasks.pending_signal(tid);
         if pending.is_some() {
-            self.run.set_pending_signal(tid, None);
+            self.run.tasks.set_pending_signal(tid, None);
         }
         Ok(match self.run.halt()? {
             Some(ending) => Resumed::Ended(ending),

@@ -10,21 +10,27 @@ use anyhow::{Context, Result};
 
 use self::search::{Found, Search};
 use crate::{
-    engine::native::{
-        Job, Native, inspect,
-        point::Point,
-        process::Execution,
-        strike::{Aimed, Striker, thread_of},
-        tactics::Tactics,
+    engine::{
+        Plan,
+        native::{
+            Setup,
+            fault::{Change, Corruption},
+            golden, inspect,
+            launcher::Launcher,
+            point::Point,
+            policy::Policy,
+            process::Run,
+            runner::Runner,
+            trial,
+        },
     },
-    engine::{Draft, Plan},
     fault::{Fault, Model, Site},
     gdbserver::Debugger,
-    outcome::{Outcome, Verdict},
+    sampling::Moment,
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
-    trial::{Finding, Trial},
+    trial::Finding,
 };
 
 /// With less of its recorded state matching, a pass is not taken for the point even if no other comes close.
@@ -56,60 +62,54 @@ pub struct Arrival {
 
 /// A run that is stopped at its fault's moment, and still undisturbed.
 pub struct Stopped<'a> {
-    striker: &'a Striker<'a>,
-    run: Execution,
-    aimed: Aimed,
+    runner: Runner<'a>,
+    run: Run,
+    corruption: Corruption,
     is_exact: bool,
     account: String,
 }
 
-impl Native {
-    /// Gives `then` the stopped run, or `None` if nothing like the recorded fault turns up.
-    pub fn replay<T>(
-        &self,
-        scratch: &Path,
-        plan: &Plan,
-        recorded: &Recorded,
-        then: impl FnOnce(Option<Stopped>) -> Result<T>,
-    ) -> Result<T> {
-        let job = Job { engine: self, scratch: scratch.to_owned() };
-        let mut tactics = Tactics::default();
-        tactics.irregular = plan.baseline.threads > 1 || plan.baseline.cpu_seconds < 0.95 * plan.baseline.seconds;
-        tactics.deadlocks = true;
-        // A lone process has loaded its sanitizer by the time of the fault.
-        job.find_sanitizers(if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
-        self.survey().script_seconds = plan.baseline.wall_seconds;
-        let striker = Striker { job: &job, plan, tactics: &tactics };
-        then(recorded.reach(&striker)?)
-    }
+/// Gives `then` the stopped run, or `None` if nothing like the recorded fault turns up.
+pub fn replay<T>(
+    setup: &Setup,
+    scratch: &Path,
+    plan: &Plan,
+    recorded: &Recorded,
+    then: impl FnOnce(Option<Stopped>) -> Result<T>,
+) -> Result<T> {
+    let launcher = Launcher::new(setup, scratch);
+    // A lone process has loaded its sanitizer by the time of the fault.
+    golden::find_sanitizers(&launcher, if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
+    setup.survey().script_seconds = plan.baseline.wall_seconds;
+    then(recorded.reach(Runner { launcher: &launcher, plan, policy: &Policy::for_replay(plan) })?)
 }
 
 impl Recorded<'_> {
-    fn reach<'a>(&self, striker: &'a Striker<'a>) -> Result<Option<Stopped<'a>>> {
+    fn reach<'a>(&self, runner: Runner<'a>) -> Result<Option<Stopped<'a>>> {
         if let Some(hit) = self.hit {
-            return self.at_hit(striker, hit);
+            return self.at_hit(runner, hit);
         }
         let why = match self.point.map(Point::parse).transpose()? {
-            Some(point) => match self.at_point(striker, &point) {
+            Some(point) => match self.at_point(runner, &point) {
                 Ok(stopped) => return Ok(Some(stopped)),
                 Err(error) => format!("the recorded point was not found: {error:#}"),
             },
-            None if striker.plan.baseline.threads > 1 => "the program has several threads or processes".into(),
+            None if runner.plan.baseline.threads > 1 => "the program has several threads or processes".into(),
             None => "the run has no recorded point, which takes the ptrace engine and fixed addresses".into(),
         };
         interrupt::check()?;
-        self.near_time(striker, &why)
+        self.near_time(runner, &why)
     }
 
-    fn at_point<'a>(&self, striker: &'a Striker<'a>, point: &Point) -> Result<Stopped<'a>> {
+    fn at_point<'a>(&self, runner: Runner<'a>, point: &Point) -> Result<Stopped<'a>> {
         let before = hex::decode(&self.fault.before)?;
         let after = hex::decode(&self.fault.after)?;
         let Found { mut run, tid, equals, has_rival, matching, compared } =
-            Search { striker, point, before: &before }.find(self.time)?;
+            Search { runner, point, before: &before }.find(self.time)?;
         run.clock.seconds = self.time;
-        run.bounds.deadline = striker.plan.schedule.deadline;
+        run.deadline.seconds = runner.plan.schedule.deadline;
         let found = point.target.read(tid)?;
-        let corrupted = match striker.job.engine.settings.population.model {
+        let corrupted = match runner.launcher.setup.settings.population.model {
             Model::Zero | Model::Random => after,
             _ => found.iter().zip(before.iter().zip(&after)).map(|(found, (old, new))| found ^ old ^ new).collect(),
         };
@@ -127,23 +127,26 @@ impl Recorded<'_> {
         let backtrace = inspect::backtrace(tid)?;
         let fault = Fault { before, after, backtrace, ..self.fault.clone() };
         Ok(Stopped {
-            striker,
+            runner,
             run,
-            aimed: Aimed { target: point.target.clone(), before: found, after: corrupted, fault },
+            corruption: Corruption {
+                change: Change { target: point.target.clone(), before: found, after: corrupted },
+                fault,
+            },
             is_exact: doubt.is_none(),
             account: doubt
                 .unwrap_or_else(|| format!("{evidence}, more than at any other pass through {:#x}", point.pc)),
         })
     }
 
-    fn at_hit<'a>(&self, striker: &'a Striker<'a>, hit: u64) -> Result<Option<Stopped<'a>>> {
-        let mut run = striker.start()?;
-        if !striker.reach(&mut run, hit as f64)? {
+    fn at_hit<'a>(&self, runner: Runner<'a>, hit: u64) -> Result<Option<Stopped<'a>>> {
+        let mut run = runner.start()?;
+        if !runner.reach(&mut run, Moment::Hit(hit))? {
             return Ok(None);
         }
-        let Some(aimed) = self.choose_again(striker, &mut run)? else { return Ok(None) };
-        let Arrival { is_exact, account, .. } = self.judge_hit(&aimed.fault, hit, run.observed.most_threads > 1);
-        Ok(Some(Stopped { striker, run, aimed, is_exact, account }))
+        let Some(corruption) = self.choose_again(runner, &mut run)? else { return Ok(None) };
+        let Arrival { is_exact, account, .. } = self.judge_hit(&corruption.fault, hit, run.observed.most_threads > 1);
+        Ok(Some(Stopped { runner, run, corruption, is_exact, account }))
     }
 
     /// Weighs a fault that was chosen anew at the recorded hit of `injectAt`.
@@ -162,26 +165,26 @@ impl Recorded<'_> {
         Arrival { is_exact: doubt.is_none(), account, fault: fault.clone() }
     }
 
-    fn near_time<'a>(&self, striker: &'a Striker<'a>, why: &str) -> Result<Option<Stopped<'a>>> {
-        let is_variable = striker.job.engine.settings.population.site == Site::Variable;
+    fn near_time<'a>(&self, runner: Runner<'a>, why: &str) -> Result<Option<Stopped<'a>>> {
+        let is_variable = runner.launcher.setup.settings.population.site == Site::Variable;
         for (attempt, spacing) in NEARBY_SPACINGS.into_iter().enumerate() {
-            let mut run = striker.start()?;
-            let spacing = (spacing * striker.plan.baseline.seconds).max(50e-6);
+            let mut run = runner.start()?;
+            let spacing = (spacing * runner.plan.baseline.seconds).max(50e-6);
             let head_start = if attempt == 0 { 0.0 } else { spacing * f64::from(NEARBY_STOPS / 2) };
             let mut goal = (self.time - head_start).max(0.0);
             for _ in 0..NEARBY_STOPS {
-                if !striker.reach(&mut run, goal)? {
+                if !runner.reach(&mut run, Moment::Time(goal))? {
                     break;
                 }
                 let chosen =
-                    self.choose_again(striker, &mut run).or_else(|error| error.downcast().map(|OutOfSight(_)| None))?;
-                let aimed = chosen.filter(|aimed| {
-                    is_same_place(self.fault, &aimed.fault)
-                        && (!is_variable || self.fault.function == aimed.fault.function)
+                    self.choose_again(runner, &mut run).or_else(|error| error.downcast().map(|OutOfSight(_)| None))?;
+                let corruption = chosen.filter(|corruption| {
+                    is_same_place(self.fault, &corruption.fault)
+                        && (!is_variable || self.fault.function == corruption.fault.function)
                 });
-                if let Some(aimed) = aimed {
+                if let Some(corruption) = corruption {
                     let account = format!("{why}; stopped after {:.6} s", run.clock.seconds);
-                    return Ok(Some(Stopped { striker, run, aimed, is_exact: false, account }));
+                    return Ok(Some(Stopped { runner, run, corruption, is_exact: false, account }));
                 }
                 goal = run.clock.seconds + spacing;
             }
@@ -190,9 +193,12 @@ impl Recorded<'_> {
     }
 
     /// The draw's own generator makes the same choice wherever the same things are on offer.
-    fn choose_again(&self, striker: &Striker, run: &mut Execution) -> Result<Option<Aimed>> {
-        let stream = Stream::new(striker.plan.seed, striker.plan.section, self.iteration);
-        striker.choose(run, &mut stream.draw(self.draws.checked_sub(1).context("the run's record has no draws")?).1)
+    fn choose_again(&self, runner: Runner, run: &mut Run) -> Result<Option<Corruption>> {
+        let stream = Stream::new(runner.plan.seed, runner.plan.section, self.iteration);
+        runner.choose_corruption(
+            run,
+            &mut stream.draw(self.draws.checked_sub(1).context("the run's record has no draws")?).1,
+        )
     }
 }
 
@@ -202,36 +208,34 @@ fn is_same_place(one: &Fault, other: &Fault) -> bool {
 
 impl Stopped<'_> {
     pub fn arrival(&self) -> Arrival {
-        Arrival { is_exact: self.is_exact, account: self.account.clone(), fault: self.aimed.fault.clone() }
+        Arrival { is_exact: self.is_exact, account: self.account.clone(), fault: self.corruption.fault.clone() }
     }
 
     /// Makes the fault one that changes nothing.
     pub fn spare(&mut self) {
-        self.aimed.after.clone_from(&self.aimed.before);
+        self.corruption.change.after.clone_from(&self.corruption.change.before);
     }
 
     /// Writes the fault, and follows the run to its verdict.
     pub fn finish(self) -> Result<Finding> {
-        let trial = Draft { time: Some(self.run.clock.seconds), ..Draft::new(0, Verdict::new(Outcome::Masked)) };
-        Ok(Trial::from(self.striker.strike(self.run, &self.aimed, trial, None)?).finding)
+        trial::finish(self.runner, self.run, vec![Box::new(self.corruption)])
     }
 
     /// Writes the fault, and lets the user drive the run from `gdb`. Calls `ended` if it gets to its end.
     pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Finding) -> Result<()>) -> Result<()> {
-        let Self { striker, mut run, aimed, .. } = self;
-        let tid = thread_of(&run, &aimed)?;
+        let Self { runner, mut run, corruption, .. } = self;
+        let (tid, _) = run.tasks.numbered(corruption.change.target.thread)?;
+        let fault = corruption.fault.clone();
         run.remove_breakpoints()?;
-        aimed.target.write(tid, &aimed.after)?;
-        run.note_fault(tid);
-        striker.release(&mut run)?;
-        run.bounds.deadline = f64::INFINITY;
-        let mut debugger = Debugger::start(gdb, &striker.job.scratch, tid, &aimed.fault)?;
+        trial::apply(&mut run, &mut [Box::new(corruption)])?;
+        runner.release(&mut run)?;
+        run.deadline.seconds = f64::INFINITY;
+        let mut debugger = Debugger::start(gdb, &runner.launcher.scratch, tid, &fault)?;
         let ending = debugger.serve(&mut run, tid)?;
         match ending.clone() {
             Some(ending) => {
-                let (remains, _) = striker.job.finish(run, ending)?;
-                let finding = Finding::new(striker.plan.judge.verdict(&remains)?, vec![]);
-                ended(&Finding { stderr: remains.stderr, ..finding })?;
+                let (verdict, stderr) = runner.judge(run, ending)?;
+                ended(&Finding { stderr, ..Finding::new(verdict, vec![]) })?;
             }
             None => drop(run),
         }

@@ -15,8 +15,8 @@ use crate::{
         probe::{Probe, code_digest},
     },
     engine::native::{
-        process::{Execution, Stop},
-        strike::Striker,
+        process::{Run, Stop},
+        runner::Runner,
     },
     tracer::{Memory, SyscallRegisters, Tid},
 };
@@ -35,7 +35,7 @@ type Score = (usize, usize);
 
 pub struct Found {
     /// Parked at the point, with its code as it was.
-    pub run: Execution,
+    pub run: Run,
     pub tid: Tid,
     /// How many passes matched as well as this one, itself included. `None` if there were too many to count.
     pub equals: Option<usize>,
@@ -68,7 +68,7 @@ struct Census {
 }
 
 pub struct Search<'a> {
-    pub striker: &'a Striker<'a>,
+    pub runner: Runner<'a>,
     pub point: &'a Point,
     pub before: &'a [u8],
 }
@@ -86,7 +86,7 @@ impl Search<'_> {
     /// `None` if the last run has no pass as good as the best that was weighed.
     fn weigh_and_stop(&self, seconds: f64) -> Result<Option<Found>> {
         let (sieve, census) = self.narrow_down()?;
-        let distance = |index: &usize| (census.times[*index] - seconds / self.striker.plan.baseline.seconds).abs();
+        let distance = |index: &usize| (census.times[*index] - seconds / self.runner.plan.baseline.seconds).abs();
         let nearest = (0..census.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
 
         let mut has_rival = census.is_complete && census.times.len() == 1 && self.has_rival(sieve, &census)?;
@@ -170,10 +170,10 @@ impl Search<'_> {
         &self,
         sieve: Sieve,
         visit: &mut dyn FnMut(Score, Vec<Key>, f64) -> Option<usize>,
-    ) -> Result<(Execution, Option<Tid>)> {
-        let mut run = self.striker.start()?;
+    ) -> Result<(Run, Option<Tid>)> {
+        let mut run = self.runner.start()?;
         // The check slows a tight loop down, and so does every trap.
-        run.bounds.deadline = 20.0 * run.bounds.deadline + 60.0;
+        run.deadline.seconds = 20.0 * run.deadline.seconds + 60.0;
         let pc = self.point.pc.wrapping_sub(self.point.call.map_or(0, |_| SYSCALL_LENGTH));
         let tid = self.await_code(&mut run)?;
         self.run_to(&mut run, tid, pc)?;
@@ -231,16 +231,16 @@ impl Search<'_> {
     }
 
     /// Runs until the point's code is loaded.
-    fn await_code(&self, run: &mut Execution) -> Result<Tid> {
-        let (tid, _) = run.threads().next().context("the program is gone")?;
+    fn await_code(&self, run: &mut Run) -> Result<Tid> {
+        let (tid, _) = run.tasks.living().next().context("the program is gone")?;
         let Point { pc, code, execs, .. } = *self.point;
         // The loader maps a library whole, and then again in parts, which would undo a breakpoint.
-        let is_loaded = |run: &Execution| -> Result<bool> {
+        let is_loaded = |run: &Run| -> Result<bool> {
             Ok(run.observed.execs == execs
                 && code_digest(&Memory::open(tid)?, pc) == code
                 && AddressSpace::of_process(tid.0, false)?.module_at(pc).is_some())
         };
-        run.stop_at_syscalls(true);
+        run.stops_at_syscalls = true;
         while !is_loaded(run)? {
             loop {
                 match run.advance()? {
@@ -252,11 +252,11 @@ impl Search<'_> {
                 }
             }
         }
-        run.stop_at_syscalls(false);
+        run.stops_at_syscalls = false;
         Ok(tid)
     }
 
-    fn run_to(&self, run: &mut Execution, tid: Tid, address: u64) -> Result<()> {
+    fn run_to(&self, run: &mut Run, tid: Tid, address: u64) -> Result<()> {
         let memory = Memory::open(tid)?;
         let original = memory.read_some(address, 1);
         memory.write(address, &[TRAP])?;
@@ -266,27 +266,27 @@ impl Search<'_> {
     }
 
     /// The address of the next trap of ours. `None` once the run is past any place where the point could be.
-    fn next_trap(&self, run: &mut Execution, tid: Tid, is_ours: impl Fn(u64) -> bool) -> Result<Option<u64>> {
+    fn next_trap(&self, run: &mut Run, tid: Tid, is_ours: impl Fn(u64) -> bool) -> Result<Option<u64>> {
         loop {
             let stop = run.advance()?;
             if matches!(stop, Stop::Ended(_)) || run.observed.most_threads > 1 || run.observed.execs > self.point.execs
             {
                 return Ok(None);
             }
-            let address = match (stop, run.pending_signal(tid)) {
-                (Stop::Doomed(_), Some(libc::SIGTRAP)) => tid.registers()?.rip.wrapping_sub(1),
-                (Stop::Doomed(_), Some(libc::SIGILL)) => tid.registers()?.rip,
+            let address = match (stop, run.tasks.pending_signal(tid)) {
+                (Stop::FatalSignal(_), Some(libc::SIGTRAP)) => tid.registers()?.rip.wrapping_sub(1),
+                (Stop::FatalSignal(_), Some(libc::SIGILL)) => tid.registers()?.rip,
                 _ => continue,
             };
             if is_ours(address) {
-                run.set_pending_signal(tid, None);
+                run.tasks.set_pending_signal(tid, None);
                 return Ok(Some(address));
             }
         }
     }
 
     /// The check stops before an instruction, and the point may lie within it.
-    fn finish_approach(&self, run: &mut Execution, tid: Tid) -> Result<()> {
+    fn finish_approach(&self, run: &mut Run, tid: Tid) -> Result<()> {
         if self.point.call.is_some() {
             return run.enter_syscall(tid);
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::check::{self, Cells, Keys};
 use crate::{
     engine::native::point::code::Function,
-    engine::native::process::Execution,
+    engine::native::process::Run,
     tracer::{Memory, Tid},
 };
 
@@ -42,7 +42,7 @@ pub struct Twin<'a> {
 
 impl<'a> Twin<'a> {
     /// The thread is parked at `pc`, and goes on in the twin.
-    pub fn install(run: &mut Execution, tid: Tid, function: &'a Function, pc: u64, keys: &Keys) -> Result<Self> {
+    pub fn install(run: &mut Run, tid: Tid, function: &'a Function, pc: u64, keys: &Keys) -> Result<Self> {
         let start = function.range.start;
         let length = function.bytes.len() as u64;
         let displacement = if start > u64::from(u32::MAX) { DOWNWARDS } else { UPWARDS };
@@ -56,7 +56,7 @@ impl<'a> Twin<'a> {
 
         let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
-        run.call(tid, libc::SYS_mmap, &[base, mapping[1], protection as u64, flags as u64, u64::MAX])?;
+        run.tasks.borrow(tid)?.call(libc::SYS_mmap, &[base, mapping[1], protection as u64, flags as u64, u64::MAX])?;
         let memory = Memory::open(tid)?;
         memory.write(code, &assembled.bytes)?;
         let addresses = assembled.addresses;
@@ -80,10 +80,10 @@ impl<'a> Twin<'a> {
     }
 
     /// The thread is parked at the check's trap, and is left at the original's instruction.
-    pub fn remove(self, run: &mut Execution) -> Result<()> {
+    pub fn remove(self, run: &mut Run) -> Result<()> {
         self.memory.write(self.function.range.start, &self.function.bytes)?;
         set_pc(self.tid, self.pc)?;
-        run.call(self.tid, libc::SYS_munmap, &self.mapping).map(drop)
+        run.tasks.borrow(self.tid)?.call(libc::SYS_munmap, &self.mapping).map(drop)
     }
 
     fn enter(&self, original: u64) -> Result<()> {

@@ -17,10 +17,10 @@ use crate::{
     doubt::Doubt,
     dwarf::{self, Module},
     engine::{
-        Measurement, Plan, Sources, is_dense_in_calls,
+        Measurement, Plan, Sources,
+        doubts::{is_dense_in_calls, untested_clocks},
         limits::Limits,
         sanitizers::{LEAK_CHECK_DIED, LEAK_CHECK_SAYS},
-        untested_clocks,
     },
     judge::Remains,
     outcome::Outcome,

@@ -20,6 +20,7 @@ mod watch;
 mod worker;
 
 use std::{
+    any::Any,
     collections::BTreeSet,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -55,7 +56,9 @@ struct Gdb {
     /// `injectAt`, as `-break-insert` takes it.
     place: Option<String>,
     sources: Mutex<Sources>,
+    /// From undisturbed runs.
     doubts: Mutex<BTreeSet<Doubt>>,
+    population_doubts: OnceLock<Vec<Doubt>>,
     /// Set once GDB's own interrupt has gone unanswered.
     ignores_interrupts: OnceLock<()>,
 }
@@ -89,6 +92,7 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
         place,
         sources: Mutex::default(),
         doubts: Mutex::default(),
+        population_doubts: OnceLock::new(),
         ignores_interrupts: OnceLock::new(),
     }))
 }
@@ -173,9 +177,25 @@ impl Engine for Gdb {
     fn doubts(&self) -> Vec<Doubt> {
         let own = self.doubts.lock().unwrap_or_else(PoisonError::into_inner).clone();
         own.into_iter()
+            .chain(self.population_doubts.get().into_iter().flatten().cloned())
             .chain(self.sanitizers.doubt())
             .chain(self.detector.as_deref().and_then(Detector::doubt))
             .collect()
+    }
+
+    fn learn_from(&self, other: &dyn Engine) -> Result<()> {
+        let other: &Self = (other as &dyn Any).downcast_ref().context("two engines cannot share a golden run")?;
+        self.add_sources(other.sources());
+        let doubts = other.doubts.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        doubts.into_iter().for_each(|doubt| self.add_doubt(doubt));
+        self.sanitizers.learn_from(&other.sanitizers);
+        if let Some((own, others)) = self.detector.as_ref().zip(other.detector.as_ref()) {
+            own.learn_from(others);
+        }
+        if other.is_surveyed.get().is_some() {
+            self.is_surveyed.get_or_init(|| ());
+        }
+        Ok(())
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {

@@ -1,8 +1,8 @@
 //! Undisturbed and faulty runs, one after another in one GDB.
 
-use std::{collections::HashSet, path::Path};
+use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Gdb,
@@ -16,18 +16,14 @@ use super::{
 };
 use crate::{
     disk::ensure_room,
-    engine::{
-        Draft, Measurement, Plan, Strategy, Worker,
-        detection::Detector,
-        limits::Limits,
-        schedule::{DRAWS_BETWEEN_TIMINGS, MAX_DRAWS},
-    },
+    engine::{Measurement, Plan, Sink, Strategy, Worker, detection::Detector, limits::Limits},
     fault::Site,
     judge::Remains,
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
-    seed::{Rng, Stream},
+    sampling::{Answer, Draw, Moment, OpenTrial, Specification},
     site::{Names, OutOfSight},
+    trial::{Finding, Injection, Trial},
 };
 
 /// How far past the recent runs' length moments are drawn.
@@ -123,7 +119,7 @@ impl<'a> GdbWorker<'a> {
             // By its end, it has loaded all its libraries.
             run.advance(Goal::End)?;
             let names = Names { registers, ..names(run.gdb, &at_start, &settings.population)? };
-            engine.selector.check(&names)?.into_iter().for_each(|doubt| engine.add_doubt(doubt));
+            let _ = engine.population_doubts.set(engine.selector.check(&names)?);
             Ok(run.watch.local)
         })
     }
@@ -133,21 +129,36 @@ impl<'a> GdbWorker<'a> {
         self.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
     }
 
-    /// Fills the trial in as it goes, so that one that fails keeps what is known.
-    fn try_fault(&mut self, plan: &Plan, trial: &mut Draft) -> Result<Verdict> {
-        let mut draws =
-            Draws { engine: self.engine, plan, trial, barren_hits: HashSet::new(), second_tries: 0, stops_in_calls: 0 };
-        *draws.trial = Draft { draws: 0, ..Draft::new(draws.trial.iteration, Verdict::new(Outcome::Failed)) };
-        let (ended, seconds) = loop {
-            if let Some(ended) = self.with_run(|run, memory| draws.one_run(run, memory))? {
-                break ended;
-            }
+    /// A mishap that outlasts the retries fails the trial, which keeps what is known of its fault.
+    fn trial(&mut self, plan: &Plan, specification: &dyn Specification) -> Result<Trial> {
+        let mut draws = Draws::new(self.engine, plan, specification);
+        let made = self.with_retries(|worker| {
+            draws = Draws::new(worker.engine, plan, specification);
+            worker.draw_until_closed(&mut draws)
+        });
+        let reason = match made {
+            Ok(trial) => return Ok(trial),
+            Err(error) if error.is::<OutOfSight>() => error.to_string(),
+            Err(error) => error.downcast::<Lost>()?.0,
         };
-        let remains = self.remains(ended)?;
-        let verdict = plan.judge.verdict(&remains)?;
-        plan.schedule.observe(verdict.outcome, seconds);
-        trial.stderr = remains.stderr;
-        Ok(verdict)
+        let finding = Finding::new(Verdict::failed(reason), draws.injections);
+        draws.open.answer_next(Answer::Found(Box::new(finding))).context("a trial was closed twice")
+    }
+
+    fn draw_until_closed(&mut self, draws: &mut Draws) -> Result<Trial> {
+        loop {
+            let Some((ended, seconds)) = self.with_run(|run, memory| draws.one_run(run, memory))? else {
+                match draws.exhausted.take() {
+                    Some(trial) => return Ok(trial),
+                    None => continue,
+                }
+            };
+            let remains = self.remains(ended)?;
+            let verdict = draws.plan.judge.verdict(&remains)?;
+            draws.plan.schedule.observe(verdict.outcome, seconds);
+            let finding = Finding { stderr: remains.stderr, ..Finding::new(verdict, draws.injections.clone()) };
+            return draws.open.answer_next(Answer::Found(Box::new(finding))).context("a trial was closed twice");
+        }
     }
 }
 
@@ -165,15 +176,7 @@ impl Worker for GdbWorker<'_> {
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
         let engine = self.engine;
-        let settings = &engine.settings;
-        let hits = plan.baseline.hits;
-        ensure!(
-            hits != Some(0),
-            "an undisturbed run never reaches injectAt; check its spelling, and that the program is built with -g"
-        );
-        if let Some((hit, hits)) = settings.inject_hit.zip(hits) {
-            ensure!(hit <= hits, "injectHit is {hit}, but an undisturbed run reaches injectAt only {hits} times");
-        }
+        plan.schedule.check_hits()?;
         // A replay has no baseline of its own.
         if engine.is_surveyed.get().is_none() {
             self.with_retries(Self::survey)?;
@@ -183,7 +186,10 @@ impl Worker for GdbWorker<'_> {
         let mut notes = vec![];
         if local.is_none() && !self.can_interrupt()? {
             engine.ignores_interrupts.get_or_init(|| ());
-            ensure!(hits.is_some() || self.can_interrupt()?, "{CANNOT_INTERRUPT}, or give the program more work");
+            ensure!(
+                plan.schedule.counts_hits() || self.can_interrupt()?,
+                "{CANNOT_INTERRUPT}, or give the program more work"
+            );
         }
         notes.push(match &engine.init.needs_new_gdb {
             Some(command) => format!("each run gets a new GDB, because of `{command}`"),
@@ -201,20 +207,11 @@ impl Worker for GdbWorker<'_> {
         Ok(Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes })
     }
 
-    fn inject(
-        &mut self,
-        plan: &Plan,
-        iterations: &[u64],
-        done: &mut dyn FnMut(crate::trial::Trial) -> Result<()>,
-    ) -> Result<()> {
-        for &iteration in iterations {
-            let mut trial = Draft::new(iteration, Verdict::new(Outcome::Failed));
-            trial.verdict = match self.with_retries(|worker| worker.try_fault(plan, &mut trial)) {
-                Ok(verdict) => verdict,
-                Err(error) if error.is::<OutOfSight>() => Verdict::failed(error.to_string()),
-                Err(error) => Verdict::failed(error.downcast::<Lost>()?.0),
-            };
-            done(Draft { transcript: std::mem::take(&mut self.transcript), ..trial }.into())?;
+    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
+        for specification in batch {
+            let mut trial = self.trial(plan, specification.as_ref())?;
+            trial.finding.transcript = std::mem::take(&mut self.transcript);
+            done(trial)?;
         }
         Ok(())
     }
@@ -224,14 +221,20 @@ impl Worker for GdbWorker<'_> {
 struct Draws<'a> {
     engine: &'a Gdb,
     plan: &'a Plan<'a>,
-    trial: &'a mut Draft,
-    /// Nothing qualified there, and nothing would on another visit.
-    barren_hits: HashSet<u64>,
+    open: OpenTrial<'a>,
+    /// The failed trial, once it has no draws left.
+    exhausted: Option<Trial>,
+    injections: Vec<Injection>,
     second_tries: u32,
     stops_in_calls: u32,
 }
 
-impl Draws<'_> {
+impl<'a> Draws<'a> {
+    fn new(engine: &'a Gdb, plan: &'a Plan<'a>, specification: &'a dyn Specification) -> Self {
+        let open = OpenTrial::new(specification);
+        Self { engine, plan, open, exhausted: None, injections: vec![], second_tries: 0, stops_in_calls: 0 }
+    }
+
     /// The ending and length of the run, once it has taken the fault. `None` if the next draw needs a new run.
     fn one_run(&mut self, run: &mut Run, memory: &mut Memory) -> Result<Option<(Ended, f64)>> {
         let settings = &self.engine.settings;
@@ -241,19 +244,20 @@ impl Draws<'_> {
         run.deadline = 2.0 * deadline;
         run.limits = Some(Limits::new(plan.baseline));
         for visit in 0.. {
-            let (goal, mut rng) = self.next()?;
-            if visit > 0 && run.has_passed(goal) {
+            let Draw { moment, mut rng } =
+                self.open.draw(self.open.next_index(), plan.schedule.horizon(HORIZON_MARGIN));
+            let goal = moment.hit().map_or(Goal::Time(moment.position()), Goal::Hit);
+            if self.open.is_closed() || (visit > 0 && run.has_passed(goal)) {
                 break;
             }
             let ending = run.advance(goal)?;
             if self.aims_again(run, goal)? {
                 break;
             }
-            self.trial.draws += 1;
             match ending {
                 None => {}
                 Some(Ending::Exited(_)) => {
-                    self.trial.late_draws += 1;
+                    self.exhausted = self.open.answer_next(Answer::Late);
                     break;
                 }
                 Some(
@@ -270,14 +274,15 @@ impl Draws<'_> {
             if matches!(goal, Goal::Time(_)) && run.is_in_call_on_file() {
                 self.stops_in_calls += 1;
                 ensure!(self.stops_in_calls < MOST_STOPS_IN_CALLS, OutOfSight(ONLY_CALLS.to_owned()));
+                self.exhausted = self.open.answer_next(Answer::Empty);
                 continue;
             }
             self.stops_in_calls = 0;
             let mut view = View::new(run.gdb, run.watch.local, memory)?;
             view.is_at_place = plan.baseline.hits.is_some();
             let Some(choice) = self.engine.selector.choose(&mut view, &mut rng)? else {
-                self.barren_hits.insert(run.hits);
-                if matches!(goal, Goal::Time(_)) && self.trial.draws.is_multiple_of(DRAWS_BETWEEN_TIMINGS) {
+                self.exhausted = self.open.answer_next(Answer::Empty);
+                if matches!(moment, Moment::Time(_)) && self.open.wants_timing() {
                     if let Some(Ending::Exited(_)) = run.advance(Goal::End)? {
                         plan.schedule.observe(Outcome::Masked, run.seconds());
                     }
@@ -288,9 +293,7 @@ impl Draws<'_> {
             view.write(&choice.value, &choice.after)?;
             let time = run.seconds();
             let hit = plan.baseline.hits.map(|_| run.hits);
-            self.trial.fault = Some(choice.fault);
-            self.trial.time = Some(time);
-            self.trial.hit = hit;
+            self.injections.push(Injection { fault: choice.fault, time, hit, point: None });
             // The hits that were counted have slowed the run so far by an amount that varies.
             run.deadline = deadline + hit.map_or(0.0, |_| time);
             return Ok(Some((run.finish(time)?, run.seconds())));
@@ -312,25 +315,5 @@ impl Draws<'_> {
         ensure!(self.second_tries < SECOND_TRIES, OutOfSight(format!("{too_late}{if_blocked}")));
         self.second_tries += 1;
         Ok(true)
-    }
-
-    /// The next draw that is worth a visit. It counts once it is visited.
-    fn next(&mut self) -> Result<(Goal, Rng)> {
-        let plan = self.plan;
-        let fixed_hit = self.engine.settings.inject_hit;
-        let stream = Stream::new(plan.seed, plan.section, self.trial.iteration);
-        while self.trial.draws < fixed_hit.map_or(MAX_DRAWS, |_| 1) {
-            let (fraction, rng) = stream.draw(self.trial.draws);
-            let Some(hits) = plan.baseline.hits else {
-                return Ok((Goal::Time(plan.schedule.moment(fraction, plan.schedule.horizon(HORIZON_MARGIN))), rng));
-            };
-            let hit = fixed_hit.unwrap_or(1 + (fraction * hits as f64) as u64);
-            if !self.barren_hits.contains(&hit) {
-                return Ok((Goal::Hit(hit), rng));
-            }
-            self.trial.draws += 1;
-        }
-        let moments = fixed_hit.map_or(format!("any of {MAX_DRAWS} moments"), |_| "injectHit".to_owned());
-        bail!(Lost(format!("nothing qualified at {moments}; widen the filters or the window")))
     }
 }

@@ -18,7 +18,7 @@ use self::{
 };
 use crate::{
     dwarf::{self, AddressSpace},
-    engine::native::{inspect::Target, process::Execution},
+    engine::native::{inspect::Target, process::Run},
     tracer::{Memory, Registers, Tid, general},
 };
 
@@ -68,8 +68,8 @@ pub struct Point {
 }
 
 /// `None` where no other run would pass through the same state.
-pub fn record(run: &Execution, target: &Target) -> Option<String> {
-    let (tid, _) = run.threads().next().filter(|_| run.observed.most_threads == 1)?;
+pub fn record(run: &Run, target: &Target) -> Option<String> {
+    let (tid, _) = run.tasks.living().next().filter(|_| run.observed.most_threads == 1)?;
     let point = has_fixed_addresses(tid).then(|| Point::take(run, tid, target).ok())??;
     Some(VERSION.to_owned() + &serde_json::to_string(&point).ok()?)
 }
@@ -86,7 +86,7 @@ impl Point {
         serde_json::from_str(json).context("the run's point is damaged; restore its record from a copy")
     }
 
-    fn take(run: &Execution, tid: Tid, target: &Target) -> Result<Self> {
+    fn take(run: &Run, tid: Tid, target: &Target) -> Result<Self> {
         let probe = Probe::new(run, tid)?;
         let registers = tid.registers()?;
         let space = AddressSpace::of_process(tid.0, false)?;
@@ -100,7 +100,7 @@ impl Point {
             pc,
             sp: registers.rsp,
             code: code_digest(memory, pc),
-            call: run.sleeps_in(tid),
+            call: run.tasks.sleeps_in(tid),
             regs: general(&registers).map(|value| value as u32),
             lanes: telling_lanes(tid, &code::written_registers(scope))?,
             words: addresses.iter().map(|&at| (at.wrapping_sub(registers.rsp) as i64, word(memory, at))).collect(),

@@ -7,7 +7,7 @@ use procfs::process::Process;
 
 use super::Key;
 use crate::{
-    engine::native::process::Execution,
+    engine::native::process::Run,
     tracer::{Memory, Registers, Tid, general},
 };
 
@@ -37,11 +37,11 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(run: &Execution, tid: Tid) -> Result<Self> {
+    pub fn new(run: &Run, tid: Tid) -> Result<Self> {
         let stat = Process::new(tid.0)?.stat()?;
         let data = stat.start_data.unwrap_or(0)..stat.start_brk.unwrap_or(0);
         let pagemap = File::open(tid.proc("pagemap")).ok();
-        Ok(Self { tid, memory: Memory::open(tid)?, pagemap, stack_top: run.stack_top(tid).unwrap_or(0), data })
+        Ok(Self { tid, memory: Memory::open(tid)?, pagemap, stack_top: run.tasks.stack_top(tid).unwrap_or(0), data })
     }
 
     pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<Vec<Key>> {

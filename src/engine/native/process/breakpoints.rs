@@ -1,42 +1,72 @@
-//! Stops a run at a given pass through `injectAt`.
+//! The breakpoints of `injectAt`, and those of a debugger.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
-use super::{Execution, Stop};
+use super::tasks::Tasks;
 use crate::{
     dwarf::Loaded,
-    outcome::Ending,
     tracer::{Memory, Tid},
 };
 
 pub(super) const TRAP_INSTRUCTION: u8 = 0xcc;
 
-impl Execution {
-    /// Runs until `injectAt` has been reached `hit` times, and halts. Gives the ending if the program got there first.
-    pub fn reach_hit(&mut self, hit: u64) -> Result<Option<Ending>> {
-        while self.hits < hit && self.ending.is_none() {
-            self.restart_clock();
-            if let Some(tid) = self.at_breakpoint.take() {
-                self.step(tid)?;
-                self.restart_clock();
-            }
-            self.at_breakpoint = loop {
-                match self.advance()? {
-                    Stop::Breakpoint(tid) => break Some(tid),
-                    Stop::Ended(ending) => return Ok(Some(ending)),
-                    _ => {}
-                }
-            };
-            self.hits += 1;
-            self.halt()?;
-        }
-        Ok(self.ending.clone())
+pub struct Breakpoints {
+    /// `injectAt`, while its breakpoints are set.
+    place: Option<String>,
+    /// For each process, the bytes that they replaced.
+    patches: BTreeMap<Pid, BTreeMap<u64, u8>>,
+    hits: u64,
+    /// The thread that is stopped at the last hit.
+    last_thread: Option<Tid>,
+}
+
+impl Breakpoints {
+    pub(super) fn new(place: Option<String>) -> Self {
+        Self { place, patches: BTreeMap::new(), hits: 0, last_thread: None }
     }
 
-    pub(super) fn set_breakpoints(&mut self, tid: Tid, loaded: &Loaded) -> Result<()> {
-        let (Some(place), Some(process)) = (&self.place, self.tracer.process_of(tid)) else { return Ok(()) };
+    pub(super) fn for_fork(&self, parent: Pid, child: Pid) -> Self {
+        let patches = BTreeMap::from_iter(self.patches.get(&parent).map(|patches| (child, patches.clone())));
+        Self { place: self.place.clone(), patches, hits: self.hits, last_thread: None }
+    }
+
+    /// How often the run has reached `injectAt`.
+    pub fn hits(&self) -> u64 {
+        self.hits
+    }
+
+    pub(super) fn count_hit(&mut self, tid: Tid) {
+        self.hits += 1;
+        self.last_thread = Some(tid);
+    }
+
+    pub(super) fn take_last_thread(&mut self) -> Option<Tid> {
+        self.last_thread.take()
+    }
+
+    pub(super) fn are_wanted(&self) -> bool {
+        self.place.is_some()
+    }
+
+    pub(super) fn inherit(&mut self, parent: Pid, child: Pid) {
+        self.patches.extend(self.patches.get(&parent).cloned().map(|patches| (child, patches)));
+    }
+
+    pub(super) fn forget(&mut self, process: Pid) {
+        self.patches.remove(&process);
+    }
+
+    pub(super) fn set_in(&mut self, process: Pid, tid: Tid, loaded: &Loaded) -> Result<()> {
+        let Some(place) = &self.place else { return Ok(()) };
+        let patches = self.patches.entry(process).or_default();
+        // Searching a system library's symbols is slow, and a program's own names come first.
+        if loaded.is_system_library && !patches.is_empty() {
+            return Ok(());
+        }
         let memory = Memory::open(tid)?;
-        let patches = &mut self.images.entry(process).or_default().patches;
         for address in loaded.breakpoints(place) {
             if let [original] = memory.read_some(address, 1)[..]
                 && original != TRAP_INSTRUCTION
@@ -49,11 +79,11 @@ impl Execution {
     }
 
     /// The run must be halted. The addresses stay known, since another thread's trap may still be on its way.
-    pub fn remove_breakpoints(&mut self) -> Result<()> {
+    pub(super) fn remove(&mut self, tasks: &Tasks) -> Result<()> {
         if self.place.take().is_some() {
-            for (tid, thread) in self.threads() {
+            for (tid, thread) in tasks.living() {
                 let memory = Memory::open(tid)?;
-                for (address, original) in self.images.get(&thread.process).iter().flat_map(|image| &image.patches) {
+                for (address, original) in self.patches.get(&thread.process).into_iter().flatten() {
                     // Its library may have been closed.
                     let _ = memory.write(*address, &[*original]);
                 }
@@ -62,22 +92,27 @@ impl Execution {
         Ok(())
     }
 
-    pub(super) fn has_breakpoints(&self, tid: Tid) -> bool {
-        self.tracer
-            .process_of(tid)
-            .and_then(|process| self.images.get(&process))
-            .is_some_and(|image| !image.patches.is_empty())
+    /// Makes a debugger's trap at this address a breakpoint. It stays so after the debugger has put the original byte
+    /// back, since another thread's trap may still be on its way.
+    pub fn expect(&mut self, process: Pid, address: u64, original: u8) {
+        self.patches.entry(process).or_default().insert(address, original);
     }
 
-    pub(super) fn patch_at(&self, tid: Tid, address: u64) -> Option<u8> {
-        self.images.get(&self.tracer.process_of(tid)?)?.patches.get(&address).copied()
+    /// Removes the one that a thread is stopped at from its process.
+    pub fn lift(&self, process: Pid, tid: Tid) -> Result<()> {
+        let address = tid.registers()?.rip;
+        Ok(Memory::open(tid)?.write(address, self.patch_at(process, address).as_slice())?)
+    }
+
+    fn patch_at(&self, process: Pid, address: u64) -> Option<u8> {
+        self.patches.get(&process)?.get(&address).copied()
     }
 
     /// After a trap instruction: whether it was ours.
-    pub(super) fn rewind_to_breakpoint(&self, tid: Tid) -> Result<bool> {
+    pub(super) fn rewind(&self, process: Pid, tid: Tid) -> Result<bool> {
         let mut registers = tid.registers()?;
         registers.rip = registers.rip.wrapping_sub(1);
-        let is_ours = self.patch_at(tid, registers.rip).is_some();
+        let is_ours = self.patch_at(process, registers.rip).is_some();
         if is_ours {
             tid.set_registers(registers)?;
         }
@@ -85,9 +120,9 @@ impl Execution {
     }
 
     /// Gives the signal that came in the instruction's place, if any.
-    pub(super) fn step_over_breakpoint(&self, tid: Tid) -> Result<Option<i32>> {
+    pub(super) fn step_over(&self, process: Pid, tid: Tid) -> Result<Option<i32>> {
         let address = tid.registers()?.rip;
-        let Some(original) = self.patch_at(tid, address).filter(|_| self.place.is_some()) else { return tid.step() };
+        let Some(original) = self.patch_at(process, address).filter(|_| self.are_wanted()) else { return tid.step() };
         let memory = Memory::open(tid)?;
         memory.write(address, &[original])?;
         let signal = tid.step()?;

@@ -1,117 +1,106 @@
 //! The processes of a run that signals kill, or that fail.
 
-use std::{fs, time::Duration};
+use std::fs;
 
 use anyhow::Result;
 use libc::*;
 use nix::{sys::ptrace, unistd::Pid};
 
-use super::{Execution, Role, State, Thread};
+use super::{bounds::Role, signalling::Signalling, tasks::Tasks};
 use crate::{
-    engine::{clock, native::inspect},
+    engine::native::inspect,
     outcome::{Crash, Death, Ending, FailedExit, Processes},
     tracer::{Event, Tid, signal_name},
 };
 
 const HARMLESS_BY_DEFAULT: [i32; 8] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU];
 
-impl Execution {
-    pub fn note_fault(&mut self, tid: Tid) {
-        let image = self.threads.get(&tid).and_then(|thread| self.images.get(&thread.process));
-        self.fault_seconds = self.clock.seconds;
-        self.struck = image.map(|image| image.program.clone());
+/// Each method that gives an ending has found the run's.
+pub(super) struct Deaths {
+    role: Role,
+    deaths: Vec<(Pid, Death, Option<Crash>)>,
+    failed_exits: Vec<FailedExit>,
+    /// The program that took the fault.
+    injected: Option<String>,
+    /// When it did, on the run's clock.
+    fault_seconds: f64,
+}
+
+impl Deaths {
+    pub fn new(role: Role) -> Self {
+        Self { role, deaths: vec![], failed_exits: vec![], injected: None, fault_seconds: 0.0 }
     }
 
-    /// At the signal's delivery.
-    pub(super) fn note_signal(&mut self, tid: Tid, signal: i32) {
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
-        // The first process is always seen to its end, which saves asking.
-        let may_kill = || thread.process == self.tracer.root().pid() || Signals::of(tid).kill(signal);
-        thread.fatal_signal = (!HARMLESS_BY_DEFAULT.contains(&signal) && may_kill()).then_some(signal);
+    pub fn note_fault(&mut self, program: Option<&str>, seconds: f64) {
+        self.injected = program.map(str::to_owned);
+        self.fault_seconds = seconds;
     }
 
     /// On a thread's way out, while its stack is still there.
-    pub(super) fn note_exit_status(&mut self, tid: Tid) -> Result<()> {
+    pub fn on_exit(&mut self, tasks: &Tasks, sent: &Signalling, tid: Tid, seconds: f64) -> Result<Option<Ending>> {
         let status = ptrace::getevent(tid.pid())? as i32;
-        let Some(thread) = self.threads.get(&tid).filter(|_| WIFSIGNALED(status)) else { return Ok(()) };
-        let process = thread.process;
+        let Some(thread) = tasks.get(tid).filter(|_| WIFSIGNALED(status)) else { return Ok(None) };
         let signal = WTERMSIG(status);
-        let is_struck = thread.fatal_signal == Some(signal);
-        self.note_death(process, signal);
-        if is_struck && self.role == Role::Program {
-            let seconds_after_fault = (self.clock.seconds - self.fault_seconds).max(0.0);
+        let ending = self.note(tasks, sent, thread.process, signal);
+        if thread.fatal_signal == Some(signal) && self.role == Role::Program {
+            let seconds_after_fault = (seconds - self.fault_seconds).max(0.0);
             let crash = Crash { backtrace: inspect::backtrace(tid).unwrap_or_default(), seconds_after_fault };
-            if let Some((_, _, place)) = self.deaths.iter_mut().rfind(|(dead, ..)| *dead == process) {
+            if let Some((_, _, place)) = self.deaths.iter_mut().rfind(|(dead, ..)| *dead == thread.process) {
                 place.get_or_insert(crash);
             }
         }
-        Ok(())
+        Ok(ending)
     }
 
-    pub(super) fn on_death(&mut self, tid: Tid, event: Event) {
-        if let (Event::Killed(signal), Some(thread)) = (event, self.threads.remove(&tid)) {
-            self.note_death(thread.process, signal);
-        }
-        if let (Some(image), Event::Exited(status @ 1..)) = (self.images.remove(&tid.pid()), event)
-            && tid != self.tracer.root()
-        {
-            let exit = FailedExit { program: image.program, status };
-            self.failed_exits.extend((!self.failed_exits.contains(&exit)).then_some(exit));
-        }
-        if tid == self.tracer.root() {
-            self.ending.get_or_insert(match event {
-                Event::Killed(signal) => Ending::Signalled(signal_name(signal)),
-                Event::Exited(code) => Ending::Exited(code),
-                _ => return,
-            });
+    /// Once the thread is gone, and before `tasks` forgets it.
+    pub fn on_death(&mut self, tasks: &Tasks, sent: &Signalling, tid: Tid, event: Event) -> Option<Ending> {
+        let is_first = tid == tasks.root();
+        match event {
+            Event::Killed(signal) => {
+                let broken = tasks.get(tid).and_then(|thread| self.note(tasks, sent, thread.process, signal));
+                broken.or_else(|| is_first.then(|| Ending::Signalled(signal_name(signal))))
+            }
+            Event::Exited(status) if is_first => Some(Ending::Exited(status)),
+            Event::Exited(status @ 1..) => {
+                let exit = FailedExit { program: tasks.program(tid.pid())?.to_owned(), status };
+                self.failed_exits.extend((!self.failed_exits.contains(&exit)).then_some(exit));
+                None
+            }
+            _ => None,
         }
     }
 
-    fn note_death(&mut self, process: Pid, signal: i32) {
-        let is_first = process == self.tracer.root().pid();
+    pub fn note(&mut self, tasks: &Tasks, sent: &Signalling, process: Pid, signal: i32) -> Option<Ending> {
+        let is_first = process == tasks.root().pid();
         if (self.role == Role::Script && !is_first) || self.deaths.iter().any(|(dead, ..)| *dead == process) {
-            return;
+            return None;
         }
-        let program = self.images.get(&process).map(|image| image.program.clone()).unwrap_or_default();
-        if signal == SIGKILL && !self.sent_sigkill.contains(&process) {
+        let program = tasks.program(process).unwrap_or_default().to_owned();
+        if signal == SIGKILL && !sent.has_asked_to_kill(process) {
             let who = if is_first { "it" } else { &program };
             let reason = format!("{who} was killed from outside, perhaps because the machine ran out of memory");
-            self.ending.get_or_insert(Ending::Broken(reason));
-        } else {
-            self.deaths.push((process, Death { program, signal: signal_name(signal) }, None));
+            return Some(Ending::Broken(reason));
         }
+        self.deaths.push((process, Death { program, signal: signal_name(signal) }, None));
+        None
     }
 
-    /// Call it once the run has ended.
-    pub fn take_processes(&mut self) -> Result<Processes> {
-        if matches!(self.ending, Some(Ending::Exited(_))) && self.threads().next().is_some() {
-            self.note_late_deaths()?;
-        }
+    pub fn take(&mut self) -> Processes {
         let deaths = self.deaths.drain(..).map(|(_, death, crash)| (death, crash)).collect();
-        Ok(Processes { deaths, failed_exits: std::mem::take(&mut self.failed_exits), struck: self.struck.take() })
+        Processes { deaths, failed_exits: std::mem::take(&mut self.failed_exits), struck: self.injected.take() }
     }
+}
 
-    /// A script may kill its helper and end at once. Which of the two goes first must not change the verdict.
-    fn note_late_deaths(&mut self) -> Result<()> {
-        let pending = |(tid, thread): (Tid, &Thread)| Some((thread.process, Signals::of(tid).first_fatal()?));
-        let mut doomed: Vec<_> = self.threads().filter_map(pending).collect();
-        // A signal that is no longer pending has stopped its thread.
-        for tid in self.threads().map(|(tid, _)| tid).collect::<Vec<_>>() {
-            while self.has_unheard_stop(tid)
-                && let Some((tid, event)) = self.tracer.wait(Duration::from_millis(1))?
-            {
-                self.dispatch_unless_gone(tid, event)?;
-            }
-        }
-        doomed.extend(self.threads().filter_map(|(_, thread)| Some((thread.process, thread.fatal_signal?))));
-        doomed.into_iter().for_each(|(process, signal)| self.note_death(process, signal));
-        Ok(())
-    }
+/// At the signal's delivery.
+pub(super) fn may_kill(tasks: &Tasks, tid: Tid, signal: i32) -> bool {
+    // The first process is always seen to its end, which saves asking.
+    let is_first = tasks.process_of(tid) == tasks.root().pid();
+    !HARMLESS_BY_DEFAULT.contains(&signal) && (is_first || Signals::of(tid).kill(signal))
+}
 
-    fn has_unheard_stop(&self, tid: Tid) -> bool {
-        self.threads.get(&tid).is_some_and(|thread| thread.state == State::Running)
-            && clock::state(tid.pid()).is_none_or(|(state, _)| b"tZX".contains(&state))
-    }
+/// The pending signal that will kill a thread.
+pub(super) fn fatal_pending_signal(tid: Tid) -> Option<i32> {
+    Signals::of(tid).first_fatal()
 }
 
 /// A thread's signals, one bit each.

@@ -1,4 +1,4 @@
-//! Ends a run as it enters a function that `detectFunction` matches.
+//! The traps that end a run as it enters a function that `detectFunction` matches.
 //!
 //! A run that will take a fault gets its traps with the fault. Until then it is undisturbed, and its code must be as it
 //! is in the file for operands, proofs and replays.
@@ -6,8 +6,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
+use nix::unistd::Pid;
 
-use super::{Execution, breakpoints::TRAP_INSTRUCTION};
+use super::{breakpoints::TRAP_INSTRUCTION, tasks::Tasks};
 use crate::{
     dwarf::{AddressSpace, Loaded},
     engine::detection::Detector,
@@ -15,57 +16,63 @@ use crate::{
     tracer::{Memory, Tid},
 };
 
-/// By address: the function, and the byte that the trap replaced.
-pub type Traps = BTreeMap<u64, (String, u8)>;
+#[derive(Default)]
+pub(super) struct DetectionTraps {
+    detector: Option<Arc<Detector>>,
+    /// For each process, by address: the function, and the byte that the trap replaced.
+    traps: BTreeMap<Pid, BTreeMap<u64, (String, u8)>>,
+}
 
-impl Execution {
-    /// Sets the traps in every process of a halted run, and in all code that is loaded from now on.
-    pub fn detect(&mut self, detector: Option<&Arc<Detector>>) -> Result<()> {
-        self.detector = detector.cloned();
-        if self.detector.is_some() && self.ending.is_none() {
-            let processes: BTreeMap<_, _> = self.threads().map(|(tid, thread)| (thread.process, tid)).collect();
-            for tid in processes.into_values() {
-                self.set_detection_traps(tid, &AddressSpace::of_process(tid.0, false)?.modules())?;
-            }
+impl DetectionTraps {
+    /// Sets them in every process of a halted run.
+    pub fn enable(&mut self, detector: &Arc<Detector>, tasks: &Tasks) -> Result<()> {
+        self.detector = Some(detector.clone());
+        let processes: BTreeMap<_, _> = tasks.living().map(|(tid, thread)| (thread.process, tid)).collect();
+        for (process, tid) in processes {
+            self.set_in(process, tid, &AddressSpace::of_process(tid.0, false)?.modules())?;
         }
         Ok(())
     }
 
-    /// `modules` are all that the thread's process has now.
-    pub(super) fn set_detection_traps(&mut self, tid: Tid, modules: &[Loaded]) -> Result<()> {
-        let (Some(detector), Some(process)) = (&self.detector, self.tracer.process_of(tid)) else { return Ok(()) };
+    pub fn are_wanted(&self) -> bool {
+        self.detector.is_some()
+    }
+
+    /// `modules` are all that the process has now.
+    pub fn set_in(&mut self, process: Pid, tid: Tid, modules: &[Loaded]) -> Result<()> {
+        let Some(detector) = &self.detector else { return Ok(()) };
         let memory = Memory::open(tid)?;
-        let mut traps = Traps::new();
+        let mut traps = BTreeMap::new();
         for loaded in modules {
             for entry in detector.entries(loaded.module, loaded.is_system_library).iter() {
-                let (address, Some(original)) = (entry.address.wrapping_add(loaded.bias), entry.first_byte) else {
-                    continue;
-                };
+                let Some(original) = entry.first_byte else { continue };
+                let address = entry.address.wrapping_add(loaded.bias);
                 let written = memory.write(address, &[TRAP_INSTRUCTION]);
                 written.with_context(|| format!("cannot set a breakpoint in {}", entry.function))?;
                 traps.insert(address, (entry.function.clone(), original));
             }
         }
-        self.images.entry(process).or_default().detection_traps = traps;
+        self.traps.insert(process, traps);
         Ok(())
     }
 
-    fn detection_traps(&self, tid: Tid) -> Option<&Traps> {
-        Some(&self.images.get(&self.tracer.process_of(tid)?)?.detection_traps)
+    pub fn inherit(&mut self, parent: Pid, child: Pid) {
+        self.traps.extend(self.traps.get(&parent).cloned().map(|traps| (child, traps)));
     }
 
-    /// Ends the run if one of the traps is at this address, which the thread has got to.
-    pub(super) fn ends_at(&mut self, tid: Tid, address: u64) -> bool {
-        let Some((function, _)) = self.detection_traps(tid).and_then(|traps| traps.get(&address)) else { return false };
-        let ending = Ending::Detected(function.clone());
-        self.ending.get_or_insert(ending);
-        true
+    pub fn forget(&mut self, process: Pid) {
+        self.traps.remove(&process);
+    }
+
+    /// For a thread that has got to this address.
+    pub fn ending_at(&self, process: Pid, address: u64) -> Option<Ending> {
+        self.traps.get(&process)?.get(&address).map(|(function, _)| Ending::Detected(function.clone()))
     }
 
     /// Puts the replaced bytes back into code that was read from `start`.
-    pub fn hide_detection_traps(&self, tid: Tid, start: u64, code: &mut [u8]) {
+    pub fn hide(&self, process: Pid, start: u64, code: &mut [u8]) {
         let span = start..start.saturating_add(code.len() as u64);
-        for (address, (_, original)) in self.detection_traps(tid).into_iter().flat_map(|all| all.range(span.clone())) {
+        for (address, (_, original)) in self.traps.get(&process).into_iter().flat_map(|all| all.range(span.clone())) {
             code[(address - start) as usize] = *original;
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use libc::*;
 
-use super::{Execution, calendar, guard::when};
+use super::guard::when;
 use crate::{
     outcome::Ending,
     tracer::{Amendment, Memory, Registers, SyscallRegisters, Tid, Trap},
@@ -26,19 +26,22 @@ pub fn fast_clock_traps() -> impl Iterator<Item = Trap> {
     READINGS.map(Trap::Always).into_iter().chain(ABSOLUTE_TIMES.map(|(trap, ..)| trap))
 }
 
-impl Execution {
-    /// For a run that has just begun, with [`fast_clock_traps`] in its filter.
-    pub fn speed_clocks_up(&mut self) -> Result<()> {
-        self.clock_readings = Some(0);
-        calendar::send_clocks_to_kernel(self.tracer.root())
-    }
+pub(super) fn reads_clock(call: i64) -> bool {
+    READINGS.contains(&call)
+}
 
-    /// At a trapped call.
-    pub(super) fn guard_clocks(&mut self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
-        let Some(readings) = self.clock_readings else { return Ok(None) };
+/// For a run with [`fast_clock_traps`] in its filter.
+#[derive(Default)]
+pub(super) struct FastClocks {
+    readings: u64,
+}
+
+impl FastClocks {
+    /// At a trapped call: takes the gain out of a time to wait for.
+    pub fn correct_wait(&self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
+        let readings = self.readings;
         let call = registers.syscall();
         let arguments = registers.arguments();
-        self.threads.entry(tid).and_modify(|thread| thread.reads_clock = READINGS.contains(&call));
         let found = ABSOLUTE_TIMES.iter().find(|(trap, ..)| trap.matches(call, arguments));
         let Some(&(_, argument, before)) = found else { return Ok(None) };
         let mut words = vec![[0; 8]; before + 2];
@@ -53,15 +56,14 @@ impl Execution {
 
     /// At the exit from a call that has read a clock.
     #[allow(non_upper_case_globals, reason = "libc names the calls")]
-    pub(super) fn advance_reading(&mut self, tid: Tid) -> Result<()> {
+    pub fn advance_reading(&mut self, tid: Tid) -> Result<Option<Ending>> {
         let mut registers = tid.registers()?;
         let memory = Memory::open(tid)?;
-        let Some(readings) = self.clock_readings.as_mut().filter(|_| registers.result() >= 0) else { return Ok(()) };
-        *readings += 1;
-        if *readings > MOST_READINGS {
-            self.ending.get_or_insert(Ending::Hung("it reads its clocks too often".into()));
+        if registers.result() < 0 {
+            return Ok(None);
         }
-        let seconds = (*readings).min(MOST_SECONDS);
+        self.readings += 1;
+        let seconds = self.readings.min(MOST_SECONDS);
         let [first, second, ..] = registers.arguments();
         let ticks = seconds * procfs::ticks_per_second();
         // Each answer starts with the seconds, or the ticks, that matter most.
@@ -75,6 +77,7 @@ impl Execution {
             memory.write(answer, &value.wrapping_add(gain).to_ne_bytes())?;
         }
         registers.set_result(registers.result() + result_gain as i64);
-        Ok(tid.set_registers(registers)?)
+        tid.set_registers(registers)?;
+        Ok((self.readings > MOST_READINGS).then(|| Ending::Hung("it reads its clocks too often".into())))
     }
 }

@@ -1,13 +1,11 @@
 //! The system calls, other than those on paths, that the run stops for: those that make shortcuts unsound, those
 //! that map code, and those that could hurt other processes.
 
-use std::{fmt, fs};
+use std::fmt;
 
-use anyhow::Result;
 use libc::*;
 
-use super::Execution;
-use crate::tracer::{Amendment, Registers, SyscallRegisters, Tid, Trap};
+use crate::tracer::Trap;
 
 /// State outside the process's own memory and plain files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,87 +118,45 @@ pub fn traps() -> impl Iterator<Item = Trap> {
         .chain(always.map(Trap::Always))
 }
 
-impl Execution {
-    pub(super) fn note_hazard(&mut self, hazard: Hazard) {
-        self.observed.hazard.get_or_insert(hazard);
-    }
+/// Why a run stopped for a call.
+pub(super) enum Guarded {
+    Hazard(Hazard),
+    /// The first argument names the receiver: by its id, or by a descriptor.
+    Signal {
+        signal: i32,
+        by_descriptor: bool,
+    },
+    /// The caller asks for SIGKILL when its parent ends.
+    KillWithParent,
+    HiddenClone,
+    Mapping,
+    OwnId,
+    Affinity,
+}
 
-    pub(super) fn guard_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Amendment>> {
-        let call = registers.syscall();
-        let arguments = self.with_own_ids(call, registers.arguments());
-        if let Some((hazard, _)) =
-            HAZARDS.iter().find(|(_, traps)| traps.iter().any(|trap| trap.matches(call, arguments)))
-        {
-            self.note_hazard(*hazard);
-        } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
-            self.note_hazard(Hazard::Signals);
-            let signal = arguments[*signal] as i32;
-            match self.receiver_in_family(tid, call, arguments[0] as i32) {
-                Some(receiver) if signal == SIGKILL => self.expect_sigkill(receiver),
-                None if signal != 0 => {
-                    registers.answer(-i64::from(ESRCH));
-                    tid.set_registers(registers)?;
-                    return Ok(None);
-                }
-                _ => {}
-            }
-        } else if DEATH_WITH_PARENT.matches(call, arguments) && arguments[1] == SIGKILL as u64 {
-            self.expect_sigkill(tid.0);
-        } else if HIDDEN_CLONE.matches(call, arguments) {
-            self.observed.traces_itself = true;
-        } else if call == SYS_mmap {
-            self.note_mapping(tid, arguments);
-        } else if call == SYS_getpid {
-            self.observed.getpid_calls += 1;
-        } else if call == SYS_sched_getaffinity || call == SYS_sched_setaffinity {
-            self.unpin();
-        }
-        let amend = || Amendment::make(tid, registers, &[], |old, _| *old = arguments);
-        Ok((arguments != registers.arguments()).then(amend).transpose()?)
-    }
-
-    /// A copy still knows itself by its leader's ids.
-    fn with_own_ids(&self, call: i64, mut arguments: [u64; 6]) -> [u64; 6] {
-        let ids = match SIGNALLING.iter().find(|(sender, _)| *sender == call) {
-            Some((_, signal)) if call != SYS_pidfd_send_signal => *signal,
-            _ => usize::from([SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call)),
-        };
-        for argument in &mut arguments[..ids] {
-            let id = *argument as i32;
-            if let Some(own) = self.aliases.get(&Tid(id.wrapping_abs())) {
-                *argument = i64::from(own.0 * id.signum()) as u64;
-            }
-        }
-        arguments
-    }
-
-    /// A corrupted id, or a script's kill by name, must not reach other runs or the user's own processes.
-    fn receiver_in_family(&self, sender: Tid, call: i64, receiver: i32) -> Option<i32> {
-        let receiver = if call == SYS_pidfd_send_signal { process_behind(sender, receiver) } else { Some(receiver) };
-        receiver.filter(|&id| id == 0 || self.ids.contains(&Tid(id.wrapping_abs())))
-    }
-
-    /// An id that is not positive stands for a process group.
-    fn expect_sigkill(&mut self, receiver: i32) {
-        let meant = self.threads.iter().filter(|(tid, _)| receiver <= 0 || tid.0 == receiver);
-        self.sent_sigkill.extend(meant.map(|(_, thread)| thread.process));
-    }
-
-    fn note_mapping(&mut self, tid: Tid, [_, _, protection, flags, descriptor, _]: [u64; 6]) {
-        let protection = protection as i32;
-        let flags = flags as i32;
-        let file =
-            fs::read_link(tid.proc(format!("fd/{}", descriptor as i32))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
-        let is_constant = protection & PROT_WRITE == 0 && file.as_ref().is_some_and(|file| !self.workspace.holds(file));
-        if flags & MAP_SHARED != 0 && !is_constant {
-            self.note_hazard(Hazard::SharedMemory);
-        }
-        let maps_code = file.is_some() && protection & PROT_EXEC != 0 && self.wants_new_code();
-        self.threads.entry(tid).and_modify(|thread| thread.maps_code = maps_code);
+pub(super) fn classify(call: i64, arguments: [u64; 6]) -> Option<Guarded> {
+    let is_made = |traps: &[Trap]| traps.iter().any(|trap| trap.matches(call, arguments));
+    if let Some((hazard, _)) = HAZARDS.iter().find(|(_, traps)| is_made(traps)) {
+        Some(Guarded::Hazard(*hazard))
+    } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
+        Some(Guarded::Signal { signal: arguments[*signal] as i32, by_descriptor: call == SYS_pidfd_send_signal })
+    } else if is_made(&[DEATH_WITH_PARENT]) && arguments[1] == SIGKILL as u64 {
+        Some(Guarded::KillWithParent)
+    } else if is_made(&[HIDDEN_CLONE]) {
+        Some(Guarded::HiddenClone)
+    } else if call == SYS_mmap {
+        Some(Guarded::Mapping)
+    } else if call == SYS_getpid {
+        Some(Guarded::OwnId)
+    } else {
+        [SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call).then_some(Guarded::Affinity)
     }
 }
 
-fn process_behind(owner: Tid, descriptor: i32) -> Option<i32> {
-    let info = fs::read_to_string(owner.proc(format!("fdinfo/{descriptor}"))).ok()?;
-    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+/// How many of its first arguments are ids of threads or processes.
+pub(super) fn id_arguments(call: i64) -> usize {
+    match SIGNALLING.iter().find(|(sender, _)| *sender == call) {
+        Some((_, signal)) if call != SYS_pidfd_send_signal => *signal,
+        _ => usize::from([SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call)),
+    }
 }

@@ -3,7 +3,7 @@
 use crate::{
     arch::{Access, AccessDecoder},
     dwarf::AddressSpace,
-    engine::native::process::Execution,
+    engine::native::process::Run,
     tracer::{Memory, Tid},
 };
 
@@ -15,7 +15,7 @@ pub struct Accesses {
 
 impl Accesses {
     /// `has_changed` says whether the watched bytes did.
-    pub fn last(&mut self, run: &Execution, tid: Tid, memory: &Memory, has_changed: bool) -> Option<Access> {
+    pub fn last(&mut self, run: &Run, tid: Tid, memory: &Memory, has_changed: bool) -> Option<Access> {
         let registers = tid.registers().ok()?;
         if self.space.is_none() {
             self.space = AddressSpace::of_process(tid.0, false).ok();

@@ -7,11 +7,11 @@ mod access;
 mod kernel;
 mod lockstep;
 mod register;
-mod watch;
 
+pub use access::Accesses;
+pub use kernel::may_read;
 pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
-pub use watch::Watch;
 
 use super::inspect::{Home, Piece, Target};
 use crate::tracer::Watchpoint;

@@ -8,10 +8,7 @@ use std::{
 use crate::{
     arch::{Effect, Flow, Instruction, LONGEST_INSTRUCTION, Taint},
     dwarf::AddressSpace,
-    engine::native::{
-        inspect::{self, Home, Piece},
-        strike::Aimed,
-    },
+    engine::native::inspect::{self, Home, Piece, Target},
     outcome::Shortcut,
     tracer::{Memory, SyscallRegisters, Tid},
 };
@@ -21,11 +18,10 @@ const MOST_CALLERS: usize = 4;
 const CHUNK: u64 = 1 << 10;
 
 /// For a fault that is not yet written.
-pub fn dead_register(tid: Tid, aimed: &Aimed) -> Option<Shortcut> {
-    let [Piece { home: Home::Register(register), bit_offset, .. }] = aimed.target.pieces[..] else { return None };
+pub fn dead_register(tid: Tid, target: &Target, before: &[u8], after: &[u8]) -> Option<Shortcut> {
+    let [Piece { home: Home::Register(register), bit_offset, .. }] = target.pieces[..] else { return None };
     let placed = |value: &[u8]| [&vec![0; bit_offset as usize / 8], value].concat();
-    let taint =
-        Taint::of_change(register, &placed(&aimed.before), &placed(&aimed.after)).filter(|_| bit_offset % 8 == 0)?;
+    let taint = Taint::of_change(register, &placed(before), &placed(after)).filter(|_| bit_offset % 8 == 0)?;
     Code::of(tid)?.proves_dead(tid, &[taint])
 }
 

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 use object::{Object, ObjectSymbol};
 
-use super::Execution;
+use super::tasks::Tasks;
 use crate::tracer::{Memory, Tid, vdso};
 
 const CLOCKS: [(&str, i64); 3] = [
@@ -15,22 +15,19 @@ const CLOCKS: [(&str, i64); 3] = [
     ("__vdso_time", libc::SYS_time),
 ];
 
-impl Execution {
-    /// Replaces the vDSO's clock functions by system calls whose answers are this many seconds ahead.
-    pub fn set_clocks_ahead(&mut self, seconds: u32) -> Result<()> {
-        let (tid, _) = self.threads().next().context("the program has ended")?;
-        let ahead = seconds.to_le_bytes();
-        // add qword [rsi], ahead
-        let after_clock_gettime = [&[0x48, 0x81, 0x06][..], &ahead].concat();
-        // add qword [rdi], ahead
-        let after_gettimeofday = [&[0x48, 0x81, 0x07][..], &ahead].concat();
-        // add rax, ahead; test rdi, rdi; jz out; mov [rdi], rax; out:
-        let after_time = [&[0x48, 0x05][..], &ahead, &[0x48, 0x85, 0xff, 0x74, 0x03, 0x48, 0x89, 0x07]].concat();
-        replace_clocks(tid, [&after_clock_gettime, &after_gettimeofday, &after_time])?;
-        // It may have been among the replaced bytes.
-        self.images.values_mut().for_each(|image| image.syscall_instruction = None);
-        Ok(())
-    }
+/// Replaces the vDSO's clock functions by system calls whose answers are this many seconds ahead.
+pub fn set_clocks_ahead(tasks: &mut Tasks, seconds: u32) -> Result<()> {
+    let (tid, _) = tasks.living().next().context("the program has ended")?;
+    let ahead = seconds.to_le_bytes();
+    // add qword [rsi], ahead
+    let after_clock_gettime = [&[0x48, 0x81, 0x06][..], &ahead].concat();
+    // add qword [rdi], ahead
+    let after_gettimeofday = [&[0x48, 0x81, 0x07][..], &ahead].concat();
+    // add rax, ahead; test rdi, rdi; jz out; mov [rdi], rax; out:
+    let after_time = [&[0x48, 0x05][..], &ahead, &[0x48, 0x85, 0xff, 0x74, 0x03, 0x48, 0x89, 0x07]].concat();
+    replace_clocks(tid, [&after_clock_gettime, &after_gettimeofday, &after_time])?;
+    tasks.note_changed_vdso();
+    Ok(())
 }
 
 /// Replaces the vDSO's clock functions by system calls, which a filter can trap.

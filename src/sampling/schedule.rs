@@ -1,17 +1,12 @@
-//! When faults strike, and when a run has lasted too long.
+//! The moments that faults may fall on, and when a run has lasted too long.
 
 use std::{collections::VecDeque, sync::Mutex};
 
 use anyhow::{Result, ensure};
 
-use super::Measurement;
-use crate::{config::Settings, outcome::Outcome};
+use super::moment::Moment;
+use crate::{config::Settings, measurement::Measurement, outcome::Outcome};
 
-/// A run is given up as failed after this many moments at which nothing qualified.
-pub const MAX_DRAWS: u32 = 2000;
-/// A run is timed to its end after this many empty draws: if runs have become slower, what qualifies may lie past
-/// the span.
-pub const DRAWS_BETWEEN_TIMINGS: u32 = 32;
 const REMEMBERED_LENGTHS: usize = 16;
 /// In lengths of the baseline.
 const SLOWEST_PROBE: u32 = 3;
@@ -24,6 +19,10 @@ pub struct Schedule {
     pub clipped_from: Option<f64>,
     /// A run that lasts this long is a hang.
     pub deadline: f64,
+    /// How often the baseline passed `injectAt`.
+    hits: Option<u64>,
+    /// `injectHit`.
+    only_hit: Option<u64>,
     length: f64,
     latest: f64,
     recent_lengths: Mutex<VecDeque<f64>>,
@@ -46,6 +45,8 @@ impl Schedule {
             end: latest.min(length),
             clipped_from: settings.window_end.filter(|&end| end > length),
             deadline: settings.max_wait_time.map_or(slack, |wait| 2.0 * wait),
+            hits: baseline.hits,
+            only_hit: settings.inject_hit,
             length,
             latest,
             recent_lengths: Mutex::new(VecDeque::from([length])),
@@ -76,15 +77,45 @@ impl Schedule {
         *lengths.get((lengths.len() as f64 * quantile) as usize).unwrap_or(&self.length)
     }
 
-    /// The moment that a fraction from [`Stream::draw`](crate::seed::Stream::draw) stands for.
-    pub fn moment(&self, fraction: f64, horizon: f64) -> f64 {
-        self.start + fraction * (horizon - self.start)
+    pub fn counts_hits(&self) -> bool {
+        self.hits.is_some()
     }
 
-    /// `count` evenly spaced moments of the baseline, and more in step with them for a run that is slower.
-    pub fn grid(&self, count: u32, offset: f64) -> impl Iterator<Item = f64> {
-        let fractions = (0..count * SLOWEST_PROBE).map(move |index| (f64::from(index) + offset) / f64::from(count));
-        fractions.map(|fraction| self.moment(fraction, self.end)).take_while(|&moment| moment <= self.latest)
+    /// How many hits of `injectAt` a fault may fall on.
+    pub fn hits_to_draw(&self) -> Option<u64> {
+        self.hits.map(|hits| self.only_hit.map_or(hits, |_| 1))
+    }
+
+    /// Fails if the baseline never got to the hits that faults should fall on.
+    pub fn check_hits(&self) -> Result<()> {
+        let Some(hits) = self.hits else { return Ok(()) };
+        ensure!(
+            hits > 0,
+            "an undisturbed run never reaches injectAt; check the name of the function, or that FILE:LINE has code, and \
+             build with -g"
+        );
+        let wanted = self.only_hit.unwrap_or(hits);
+        ensure!(
+            wanted <= hits,
+            "injectHit is {wanted}, but an undisturbed run reaches injectAt only {hits} times; lower it"
+        );
+        Ok(())
+    }
+
+    /// The moment that a fraction below 1 stands for.
+    pub fn moment(&self, fraction: f64, horizon: f64) -> Moment {
+        match self.hits {
+            Some(hits) => Moment::Hit(self.only_hit.unwrap_or(1 + (fraction * hits as f64) as u64)),
+            None => Moment::Time(self.start + fraction * (horizon - self.start)),
+        }
+    }
+
+    /// `count` evenly spaced moments of the baseline. Times go on in step with them, for a run that is slower.
+    pub fn grid(&self, count: u32, offset: f64) -> impl Iterator<Item = Moment> {
+        let lengths = if self.counts_hits() { 1 } else { SLOWEST_PROBE };
+        let fractions = (0..count * lengths).map(move |index| (f64::from(index) + offset) / f64::from(count));
+        let moments = fractions.map(|fraction| self.moment(fraction, self.end));
+        moments.take_while(|moment| self.counts_hits() || moment.position() <= self.latest)
     }
 
     /// Notes the length of a whole run, if its fault seems not to have changed that. A run that is seen only because it
@@ -107,11 +138,9 @@ mod tests {
     #[test]
     fn a_grid_goes_on_past_the_baseline_but_not_past_the_window() {
         let grid = |latest: f64| {
-            let end = latest.min(4.0);
-            let recent_lengths = Mutex::default();
-            let schedule =
-                Schedule { start: 0.0, end, clipped_from: None, deadline: 13.0, length: 4.0, latest, recent_lengths };
-            Vec::from_iter(schedule.grid(2, 0.5))
+            let settings = Settings { window_end: Some(latest), ..Settings::default() };
+            let schedule = Schedule::new(&settings, &Measurement { seconds: 4.0, ..Measurement::default() }).unwrap();
+            Vec::from_iter(schedule.grid(2, 0.5).map(Moment::position))
         };
         assert_eq!(grid(f64::INFINITY), [1.0, 3.0, 5.0, 7.0, 9.0, 11.0]);
         assert_eq!(grid(6.0), [1.0, 3.0, 5.0]);

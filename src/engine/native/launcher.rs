@@ -1,12 +1,18 @@
 //! A run's beginning and end: its files, its streams and its scripts.
 
-use std::{env, ffi::OsString, fs::File, io::Write, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Job,
-    process::{Bounds, Execution, Role},
+    process::{self, Bounds, Role, Run},
+    setup::Setup,
 };
 use crate::{
     child,
@@ -24,15 +30,26 @@ const SCRIPT_PATIENCE: f64 = 60.0;
 /// The shell's exit statuses for a command that it cannot run or find.
 const CANNOT_RUN: [i32; 2] = [126, 127];
 
-impl Job<'_> {
+/// One worker's way to start runs.
+pub struct Launcher<'a> {
+    pub setup: &'a Setup,
+    /// A folder for its runs' files.
+    pub scratch: PathBuf,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(setup: &'a Setup, scratch: &Path) -> Self {
+        Self { setup, scratch: scratch.to_owned() }
+    }
+
     /// Gives the program, stopped before its first instruction.
-    pub(super) fn start(&self, bounds: Bounds, filter: &Filter) -> Result<Execution> {
-        let settings = &self.engine.settings;
-        let launch = &self.engine.launch;
+    pub(super) fn start(&self, bounds: Bounds, filter: &Filter) -> Result<Run> {
+        let settings = &self.setup.settings;
+        let launch = &self.setup.launch;
         let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
         settings.absent_at_start().for_each(|file| workspace.hide(file));
         if let Some(script) = &settings.pre_exec_script {
-            workspace = self.run_script("preExecScript", script, workspace, bounds)?;
+            workspace = self.run_script("preExecScript", script, workspace, bounds.limits.is_none())?;
         }
 
         let input = workspace.locate(launch.stdin.as_deref().unwrap_or("/dev/null".as_ref()));
@@ -45,9 +62,9 @@ impl Job<'_> {
         };
         let name = launch.program.clone().into_os_string();
         let program = Program {
-            path: &workspace.locate(&self.engine.program),
+            path: &workspace.locate(&self.setup.program),
             arguments: &[name].into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
-            environment: &self.environment(),
+            environment: &self.setup.environment(),
             directory: &workspace.locate(&launch.directory),
             streams: [&stdin, &stdout, &stderr],
             filter,
@@ -58,28 +75,22 @@ impl Job<'_> {
             Place::Function(name) => name.clone(),
             Place::Line(file, line) => format!("{file}:{line}"),
         });
-        let mut run = Execution::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
+        let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
+        process::measure_stop_cost(&mut run)?;
         run.transcript = settings.debug.then(String::new);
-        run.is_sanitized = self.engine.sanitizers.are_present();
+        run.deadline.waits_for_reports = self.setup.sanitizers.are_present();
         Ok(run)
     }
 
-    fn environment(&self) -> Vec<(OsString, OsString)> {
-        let own = &self.engine.environment;
-        let options = self.engine.sanitizers.options(Some(&self.engine.launch));
-        let kept = own.iter().filter(|(name, _)| options.iter().all(|(variable, _)| name != variable)).cloned();
-        kept.chain(options.iter().map(|(variable, value)| (variable.into(), value.clone()))).collect()
-    }
-
     /// Ends what is left of the run, and runs `posExecScript`.
-    pub fn finish(&self, mut run: Execution, ending: Ending) -> Result<(Remains, Workspace)> {
-        let settings = &self.engine.settings;
-        let bounds = run.bounds;
+    pub(super) fn finish(&self, mut run: Run, ending: Ending) -> Result<(Remains, Workspace)> {
+        let settings = &self.setup.settings;
+        let is_golden = run.is_golden();
         ensure_room(&self.scratch)?;
-        let processes = run.take_processes()?;
+        let processes = process::take_processes(&mut run)?;
         let mut workspace = run.into_workspace();
         if let Some(script) = &settings.pos_exec_script {
-            workspace = self.run_script("posExecScript", script, workspace, bounds)?;
+            workspace = self.run_script("posExecScript", script, workspace, is_golden)?;
             ensure_room(&self.scratch)?;
         }
         let files = RunFiles {
@@ -100,26 +111,27 @@ impl Job<'_> {
     }
 
     /// As in CAROL-FI, a script may fail: `rm output` does whenever there is none.
-    fn run_script(&self, key: &str, script: &str, workspace: Workspace, bounds: Bounds) -> Result<Workspace> {
+    fn run_script(&self, key: &str, script: &str, workspace: Workspace, is_golden: bool) -> Result<Workspace> {
         let mut log = File::options().create(true).append(true).open(workspace.private_file("scripts"))?;
         let program = Program {
             path: "/bin/sh".as_ref(),
             arguments: &["sh", "-c", script].map(OsString::from),
             environment: &env::vars_os().collect::<Vec<_>>(),
-            directory: &self.engine.settings.directory,
+            directory: &self.setup.settings.directory,
             streams: [&File::open("/dev/null")?, &log, &log],
-            filter: &self.engine.filter,
+            filter: &self.setup.filter,
             file_size_limit: None,
             fixed_addresses: false,
         };
-        let deadline = if bounds.limits.is_some() { self.engine.survey().script_deadline() } else { f64::INFINITY };
-        let bounds_of_script = Bounds { deadline, limits: None, irregular: false };
-        let mut run = Execution::begin(program.spawn()?, workspace, Role::Script, bounds_of_script, None)?;
+        let deadline =
+            if is_golden { f64::INFINITY } else { SCRIPT_PATIENCE + 10.0 * self.setup.survey().script_seconds };
+        let bounds = Bounds { deadline, limits: None, irregular: false };
+        let mut run = Run::begin(program.spawn()?, workspace, Role::Script, bounds, None)?;
         let ending = run.run_to_end()?;
         let seconds = run.clock.seconds;
         let workspace = run.into_workspace();
-        if bounds.limits.is_none() {
-            let mut survey = self.engine.survey();
+        if is_golden {
+            let mut survey = self.setup.survey();
             survey.script_seconds = survey.script_seconds.max(seconds);
         }
         match ending {
@@ -134,12 +146,6 @@ impl Job<'_> {
             }
         }
         Ok(workspace)
-    }
-}
-
-impl super::Survey {
-    fn script_deadline(&self) -> f64 {
-        SCRIPT_PATIENCE + 10.0 * self.script_seconds
     }
 }
 

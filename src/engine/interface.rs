@@ -1,0 +1,126 @@
+//! What a campaign asks of either engine.
+
+use std::{
+    any::Any,
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use crate::{
+    doubt::Doubt,
+    judge::{Judge, Remains},
+    measurement::Measurement,
+    outcome::Verdict,
+    sampling::{self, Schedule, Specification},
+    trial::Trial,
+};
+
+/// One section's way of running its program, shared by all workers.
+pub trait Engine: Any + Sync {
+    /// `ptrace` or `gdb`.
+    fn name(&self) -> &'static str;
+
+    /// The file to hash, where it is on this machine.
+    fn program(&self) -> Option<PathBuf>;
+
+    /// How runs' files are kept apart, in words, and whether that allows more than one job.
+    fn isolation(&self) -> Isolation;
+
+    /// What the undisturbed runs so far were made from.
+    fn sources(&self) -> Sources;
+
+    /// What has weakened the results so far.
+    fn doubts(&self) -> Vec<Doubt>;
+
+    /// Takes over all that the golden runs of `other` have shown, in place of making its own. The two must have one
+    /// name, and settings that make their undisturbed runs the same.
+    fn learn_from(&self, other: &dyn Engine) -> Result<()>;
+
+    /// Call it on the thread that will use the worker. `scratch` is an empty folder for it alone.
+    fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>>;
+}
+
+/// Real files by their canonical paths. None is a run's private file, or in `sharedFiles`.
+#[derive(Debug, Clone, Default)]
+pub struct Sources {
+    /// The executables and libraries of all of a run's processes, but for system libraries.
+    pub programs: BTreeSet<PathBuf>,
+    pub system_libraries: BTreeSet<PathBuf>,
+    /// Every regular file that a run or its scripts read, copied or executed.
+    pub read: BTreeSet<PathBuf>,
+    /// The other paths that they looked for or at, each with whether they listed it.
+    pub looked_at: BTreeSet<(PathBuf, bool)>,
+}
+
+/// The error of [`Worker::inject`] when a run or a checkpoint without a fault did not end as the baseline did.
+#[derive(Debug)]
+pub struct FailedControl(pub Box<Verdict>);
+
+impl fmt::Display for FailedControl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a run without a fault ended as {}", self.0.outcome.name())?;
+        let detail = self.0.severity.as_ref().map(|severity| &severity.first);
+        detail.or(self.0.reason.as_ref()).or(self.0.signal.as_ref()).map_or(Ok(()), |detail| write!(f, " ({detail})"))
+    }
+}
+
+impl std::error::Error for FailedControl {}
+
+pub struct Isolation {
+    pub description: String,
+    pub parallel: bool,
+}
+
+pub type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
+
+/// Errors stop the campaign: an interrupt, a full disk, a broken environment. One run's trouble is a failed trial.
+pub trait Worker {
+    fn undisturbed(&mut self) -> Result<(Measurement, Remains)>;
+
+    /// One more undisturbed run, in which each interval that the program measures seems at least a second longer. It
+    /// shows the timings in an output that are too coarse to differ between a few runs. `None` if that cannot be done.
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>>;
+
+    /// Called once, on one of the workers that ran the baseline. Refuses a population that can hold nothing, and
+    /// decides how faults will be delivered.
+    fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
+
+    /// Gives `done` exactly one trial for each specification, in any order. `done` must take what it wants of the
+    /// trial's outputs before it returns.
+    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()>;
+}
+
+/// What the baseline established.
+pub struct Plan<'a> {
+    pub seed: u64,
+    pub section: &'a str,
+    pub baseline: &'a Measurement,
+    pub schedule: &'a Schedule,
+    pub judge: &'a Judge,
+    /// How many injections the section still needs from this process.
+    pub injections: u64,
+    /// A checkpoint of this section has failed its control before.
+    pub checkpoints_failed: bool,
+}
+
+impl<'a> Plan<'a> {
+    /// These iterations of the section's plain random sample.
+    pub fn random(&self, iterations: impl IntoIterator<Item = u64>) -> Vec<Box<dyn Specification + 'a>> {
+        iterations
+            .into_iter()
+            .map(|iteration| sampling::random(self.seed, self.section, self.schedule, iteration))
+            .collect()
+    }
+}
+
+pub struct Strategy {
+    /// The most specifications that one call of [`Worker::inject`] should get. Fewer cost more each.
+    pub batch: usize,
+    /// The expected cost of one injection to one job.
+    pub seconds_each: f64,
+    /// What is in use and why, a line each, for `check` and the campaign's header.
+    pub notes: Vec<String>,
+}

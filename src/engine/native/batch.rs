@@ -1,0 +1,141 @@
+//! Takes a batch of trials to their moments: each on runs of its own, or many on the checkpoints of one leader.
+
+use std::{
+    fs, mem,
+    path::Path,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use anyhow::{Error, Result};
+use rand::RngExt;
+
+use super::{leader::Leader, runner::Runner, trial};
+use crate::{
+    disk::ensure_room,
+    engine::{FailedControl, Sink},
+    outcome::Outcome,
+    sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
+    sys::{interrupt, tree::remove_tree},
+};
+
+/// How far moments reach past the recent runs' length, where a late one costs a whole run.
+const MARGIN_ALONE: f64 = 0.05;
+/// A leader with fewer stops has no unfaulted checkpoint, which would cost too large a share of its time.
+const FEWEST_STOPS_TO_CONTROL: usize = 8;
+
+/// How often nothing qualified at a leader's stop, over all workers.
+#[derive(Default)]
+pub struct EmptyStops {
+    all: AtomicU64,
+    empty: AtomicU64,
+}
+
+impl EmptyStops {
+    fn count(&self, answer: &Answer) {
+        self.all.fetch_add((!matches!(answer, Answer::Late)).into(), Relaxed);
+        self.empty.fetch_add(matches!(answer, Answer::Empty).into(), Relaxed);
+    }
+
+    fn share(&self) -> f64 {
+        self.empty.load(Relaxed) as f64 / (self.all.load(Relaxed) + 1) as f64
+    }
+}
+
+pub fn inject(
+    runner: Runner,
+    batch: &[Box<dyn Specification + '_>],
+    empty_stops: &EmptyStops,
+    done: Sink,
+) -> Result<()> {
+    let mut open: Vec<_> = batch.iter().map(|specification| OpenTrial::new(specification.as_ref())).collect();
+    if runner.policy.checkpoints.is_err() {
+        return open.iter_mut().try_for_each(|trial| alone(runner, trial, done));
+    }
+    while !open.is_empty() {
+        for mut share in
+            sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS_TO_CONTROL)
+        {
+            with_one_leader(runner, &mut share, empty_stops, done)?;
+            open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
+        }
+    }
+    Ok(())
+}
+
+/// The run of an empty draw serves again if the next moment is later.
+fn alone(runner: Runner, trial: &mut OpenTrial, done: Sink) -> Result<()> {
+    let mut leader = Leader::new(runner);
+    loop {
+        let draw = trial.draw(trial.next_index(), runner.plan.schedule.horizon(MARGIN_ALONE));
+        let answer = try_draw(runner, &mut leader, draw)?;
+        let was_empty = matches!(answer, Answer::Empty);
+        if let Some(trial) = trial.answer_next(answer) {
+            drop(leader);
+            return done(trial);
+        }
+        if was_empty && trial.wants_timing() {
+            time_to_end(&mut leader)?;
+        }
+    }
+}
+
+fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {
+    let stops = sampling::plan_stops(batch, runner.plan.schedule, empty_stops.share());
+    let mut control_at = (stops.len() >= FEWEST_STOPS_TO_CONTROL)
+        .then(|| batch[0].draw(u32::MAX, 0.0).rng.random_range(0..stops.len() * 2 / 3));
+    let held = runner.launcher.scratch.join("held");
+    let mut leader = Leader::new(runner);
+    for (number, PlannedStop { trial, index, draw }) in stops.into_iter().enumerate() {
+        let trial = &mut batch[trial];
+        if !trial.needs(index) {
+            continue;
+        }
+        leader.wants_control = control_at.take_if(|at| *at <= number).is_some();
+        let mut answer = try_draw(runner, &mut leader, draw)?;
+        empty_stops.count(&answer);
+        if index > trial.next_index() {
+            keep_outputs(&mut answer, &held.join(number.to_string()))?;
+        }
+        trial.answer(index, answer).map_or(Ok(()), &mut *done)?;
+    }
+    let _ = remove_tree(&held);
+    if batch.iter().any(OpenTrial::is_closed) { Ok(()) } else { time_to_end(&mut leader) }
+}
+
+/// After a run's trouble, a new leader makes the other stops. Starting the batch again would come to the same stop.
+fn try_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
+    interrupt::check()?;
+    let answer = trial::try_draw(runner, leader, draw).and_then(|answer| leader.discard_checkpoint().map(|()| answer));
+    answer.or_else(|error| {
+        *leader = Leader::new(runner);
+        failure(runner, error)
+    })
+}
+
+/// One run's trouble fails that trial. An interrupt, a full disk or a failed control stops them all.
+fn failure(runner: Runner, error: Error) -> Result<Answer> {
+    interrupt::check()?;
+    ensure_room(&runner.launcher.scratch)?;
+    // A control that was killed from outside shows nothing.
+    if error.downcast_ref::<FailedControl>().is_some_and(|control| control.0.outcome != Outcome::Failed) {
+        return Err(error);
+    }
+    Ok(Answer::failed(format!("{error:#}")))
+}
+
+/// It is only a measurement, so its trouble costs no trial.
+fn time_to_end(leader: &mut Leader) -> Result<()> {
+    Ok(leader.time_to_end().or_else(|_| interrupt::check())?)
+}
+
+/// For an answer that waits for an earlier draw. The next checkpoint would replace its outputs.
+fn keep_outputs(answer: &mut Answer, folder: &Path) -> Result<()> {
+    let Answer::Found(finding) = answer else { return Ok(()) };
+    for (number, (_, output)) in finding.verdict.wrong_outputs.iter_mut().enumerate() {
+        let kept = folder.join(number.to_string());
+        fs::create_dir_all(folder)?;
+        fs::copy(&output, &kept)?;
+        *output = kept;
+    }
+    Ok(())
+}

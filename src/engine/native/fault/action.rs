@@ -1,0 +1,45 @@
+//! What a trial needs of a fault.
+
+use anyhow::Result;
+
+use crate::{
+    engine::native::{
+        inspect::Target,
+        process::{Run, Stop},
+    },
+    fault::Fault,
+    tracer::{Tid, Watchpoint},
+};
+
+/// A fault that is chosen. It may be applied to a checkpoint of the run that it was chosen on.
+pub trait Action {
+    /// As it is recorded.
+    fn fault(&self) -> &Fault;
+
+    fn target(&self) -> &Target;
+
+    /// Only if it is one write and nothing more. No other fault is ever proved masked.
+    fn change(&self) -> Option<&Change> {
+        None
+    }
+
+    /// `tid` is the target's thread, in a halted run.
+    fn apply(&mut self, run: &mut Run, tid: Tid) -> Result<()>;
+
+    /// For a fault that lasts: the memory whose accesses it must hear of. It is served before any monitor.
+    fn watchpoint(&self) -> Option<Watchpoint> {
+        None
+    }
+
+    /// For a fault that lasts: each later stop of the run, before any monitor sees it.
+    fn on_stop(&mut self, _run: &mut Run, _stop: &Stop) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One write of a value.
+pub struct Change {
+    pub target: Target,
+    pub before: Vec<u8>,
+    pub after: Vec<u8>,
+}

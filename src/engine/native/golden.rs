@@ -1,0 +1,146 @@
+//! Undisturbed runs from the start: golden runs, which survey the program, and controls, which are compared with them.
+
+use std::{path::Path, time::Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    launcher::Launcher,
+    process::{self, Bounds, Hazard, Run, Stop},
+};
+use crate::{
+    engine::{Plan, Sources, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
+    judge::Remains,
+    measurement::Measurement,
+    outcome::Outcome,
+    tracer::{Filter, Trap},
+    workspace::Workspace,
+};
+
+/// Counting `getpid` calls slows them down, so a golden run that makes this many starts again without.
+const MOST_COUNTED_GETPIDS: u32 = 200;
+/// Each costs about 30 µs in every run that passes it.
+const MOST_HITS: u64 = 1_000_000;
+
+/// For a run without a fault, once the baseline is known.
+pub fn control_bounds(plan: &Plan) -> Bounds {
+    let limits = Some(Limits::new(plan.baseline));
+    Bounds { deadline: plan.schedule.control_deadline(), limits, irregular: true }
+}
+
+/// Adds what the run shows to the survey.
+pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, Remains)> {
+    let start = Instant::now();
+    let Some((ended, hits)) = try_run(launcher)? else { return run(launcher) };
+    let clock = ended.clock.clone();
+    let mut observed = ended.observed.clone();
+    let (measurement, remains, workspace) = measure(launcher, ended, start)?;
+    let mut survey = launcher.setup.survey();
+    // Asked once, the id is just a number. Asked twice, a copy would get two answers.
+    let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
+    observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
+    let Sources { programs, system_libraries, read, looked_at } = &mut survey.sources;
+    for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
+        if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
+    }
+    read.extend(workspace.read().map(Path::to_owned));
+    looked_at.extend(workspace.looked_at);
+    survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(observed.trapped_calls, clock.seconds);
+    survey.observed = observed;
+    survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
+    Ok((Measurement { hits, ..measurement }, remains))
+}
+
+/// Runs the program to its end, or gives `None` if it has to be run again.
+fn try_run(launcher: &Launcher) -> Result<Option<(Run, Option<u64>)>> {
+    let settings = &launcher.setup.settings;
+    let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
+    let counts_getpid = launcher.setup.survey().observed.hazard.is_none();
+    let filter = Filter::new(process::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
+    let mut run = launcher.start(Bounds { deadline, limits: None, irregular: true }, &filter)?;
+    run.detect(launcher.setup.detector.as_ref())?;
+    if settings.inject_at.is_some() {
+        run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
+        ensure!(
+            run.breakpoints.hits() <= MOST_HITS,
+            "injectAt is reached more than {MOST_HITS} times, and each run would have to stop at all of them; set a \
+                 lower injectHit, choose a place outside the hot loop, or use onlyFunctions"
+        );
+        run.remove_breakpoints()?;
+    }
+    let mut searched = 0;
+    loop {
+        let has_ended = matches!(run.advance()?, Stop::Ended(_));
+        if finds_sanitizer(launcher, &run, &mut searched) {
+            return Ok(None);
+        }
+        if has_ended {
+            break;
+        }
+        if run.observed.getpid_calls > MOST_COUNTED_GETPIDS {
+            launcher.setup.survey().observed.hazard.get_or_insert(Hazard::OwnIds);
+            return Ok(None);
+        }
+    }
+    ensure!(!(run.observed.traces_itself && launcher.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
+    let hits = settings.inject_at.as_ref().map(|_| run.breakpoints.hits());
+    Ok(Some((run, hits)))
+}
+
+/// Whether the run has loaded one that it has no options for. The first `searched` modules are known to have none.
+fn finds_sanitizer(launcher: &Launcher, run: &Run, searched: &mut usize) -> bool {
+    let new = &run.observed.modules[std::mem::replace(searched, run.observed.modules.len())..];
+    new.iter().filter(|loaded| launcher.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
+}
+
+/// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`.
+pub fn find_sanitizers(launcher: &Launcher, seconds: f64) -> Result<()> {
+    let mut run =
+        launcher.start(Bounds { deadline: seconds, limits: None, irregular: false }, &launcher.setup.filter)?;
+    run.remove_breakpoints()?;
+    run.run_to_end()?;
+    finds_sanitizer(launcher, &run, &mut 0);
+    Ok(())
+}
+
+/// It counts no hits, and leaves the survey as it is.
+pub(super) fn control(launcher: &Launcher, bounds: Bounds) -> Result<(Measurement, Remains)> {
+    let start = Instant::now();
+    let run = start_control(launcher, bounds, &launcher.setup.filter)?;
+    measure(launcher, run, start).map(|(measurement, remains, _)| (measurement, remains))
+}
+
+pub(super) fn with_fast_clocks(launcher: &Launcher, plan: &Plan) -> Result<Option<Remains>> {
+    let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
+    let mut run = start_control(launcher, control_bounds(plan), &filter)?;
+    run.speed_clocks_up()?;
+    let (_, remains, _) = measure(launcher, run, Instant::now())?;
+    let is_normal = matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc);
+    launcher.setup.survey().has_untested_clocks = !is_normal;
+    Ok(is_normal.then_some(remains))
+}
+
+fn start_control(launcher: &Launcher, bounds: Bounds, filter: &Filter) -> Result<Run> {
+    let mut run = launcher.start(bounds, filter)?;
+    run.remove_breakpoints()?;
+    run.detect(launcher.setup.detector.as_ref())?;
+    Ok(run)
+}
+
+/// Lets the run end.
+fn measure(launcher: &Launcher, mut run: Run, start: Instant) -> Result<(Measurement, Remains, Workspace)> {
+    let ending = run.run_to_end()?;
+    let clock = run.clock.clone();
+    let observed = run.observed.clone();
+    let (remains, workspace) = launcher.finish(run, ending)?;
+    let measurement = Measurement {
+        seconds: clock.seconds,
+        cpu_seconds: clock.cpu_seconds,
+        wall_seconds: start.elapsed().as_secs_f64(),
+        peak_memory_bytes: observed.peak_memory_bytes,
+        written_bytes: workspace.bytes().max(observed.written_bytes),
+        threads: observed.most_threads as u32,
+        hits: None,
+    };
+    Ok((measurement, remains, workspace))
+}

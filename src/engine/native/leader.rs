@@ -1,0 +1,99 @@
+//! An undisturbed run that goes from moment to moment, and gives each trial a run to disturb.
+//!
+//! With checkpoints that is a fork, and the leader waits while it runs, so there is never more than one. Without them
+//! it is the leader itself, and the next trial starts another.
+
+use anyhow::{Context, Result};
+
+use super::{
+    process::{Run, checkpoint},
+    runner::Runner,
+};
+use crate::{outcome::Outcome, sampling::Moment, trial::Origin};
+
+pub struct Leader<'a> {
+    runner: Runner<'a>,
+    // Before the run that it is a fork of, to be dropped first.
+    checkpoint: Option<Run>,
+    run: Option<Run>,
+    /// A choice has stepped the run, and taken its breakpoints.
+    is_spent: bool,
+    /// With checkpoints, whose moments come in order: all further ones are late.
+    has_ended: bool,
+    /// At the next moment, an unfaulted checkpoint must end as the baseline did.
+    pub wants_control: bool,
+}
+
+impl<'a> Leader<'a> {
+    pub fn new(runner: Runner<'a>) -> Self {
+        Self { runner, checkpoint: None, run: None, is_spent: false, has_ended: false, wants_control: false }
+    }
+
+    fn forks(&self) -> bool {
+        self.runner.policy.checkpoints.is_ok()
+    }
+
+    pub fn origin(&self) -> Origin {
+        if self.forks() { Origin::Checkpoint } else { Origin::Start }
+    }
+
+    /// False if the program ends before the moment.
+    pub fn reach(&mut self, moment: Moment) -> Result<bool> {
+        let runner = self.runner;
+        if self.has_ended {
+            return Ok(false);
+        }
+        // The stop before may have overshot a little, which is no reason for a new leader.
+        let is_usable = |run: &Run| !self.is_spent && (self.forks() || !runner.has_passed(run, moment));
+        let usable = self.run.as_ref().is_some_and(is_usable);
+        let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
+        self.is_spent = false;
+        if !runner.reach(&mut run, moment)? {
+            if self.forks() {
+                // It has waited longest of all, so it is the best control for whatever grows with the wait.
+                self.has_ended = true;
+                runner.plan.schedule.observe(Outcome::Masked, runner.control(run)??);
+            }
+            return Ok(false);
+        }
+        if std::mem::take(&mut self.wants_control)
+            && let Ok(unfaulted) = runner.checkpoint(&mut run)
+        {
+            runner.control(unfaulted)??;
+            checkpoint::reclaim_pages(&mut run)?;
+        }
+        self.run = Some(run);
+        Ok(true)
+    }
+
+    /// The leader itself where choosing leaves it as it is, since a proof may then save the checkpoint.
+    pub fn run_to_choose_on(&mut self) -> Result<&mut Run> {
+        if self.runner.choosing_steps() {
+            self.checkpoint = self.fork();
+            self.is_spent = self.checkpoint.is_none();
+        }
+        self.checkpoint.as_mut().or(self.run.as_mut()).context("no run is at the moment")
+    }
+
+    /// With the leader, if it is a checkpoint. Where none can be made the leader takes the fault itself: choosing
+    /// anew would favour the faults that need no run.
+    pub fn run_to_disturb(&mut self) -> Result<(Run, Option<&Run>)> {
+        let run = self.checkpoint.take().or_else(|| self.fork()).or_else(|| self.run.take());
+        Ok((run.context("no run is at the moment")?, self.run.as_ref()))
+    }
+
+    fn fork(&mut self) -> Option<Run> {
+        let may_fork = self.forks() && !self.is_spent;
+        self.runner.checkpoint(self.run.as_mut().filter(|_| may_fork)?).ok()
+    }
+
+    /// Call it after each draw.
+    pub fn discard_checkpoint(&mut self) -> Result<()> {
+        self.checkpoint = None;
+        self.run.as_mut().map_or(Ok(()), checkpoint::reclaim_pages)
+    }
+
+    pub fn time_to_end(&mut self) -> Result<()> {
+        self.run.take().map_or(Ok(()), |run| self.runner.time_to_end(run))
+    }
+}

@@ -1,0 +1,65 @@
+//! A corrupted register that is read, and leaves no trace. The checkpoint is stepped beside its leader to show it.
+
+use anyhow::Result;
+
+use super::{
+    dead_value::DeadValue,
+    interface::{Monitor, Proof, Report, Subject, Watched},
+};
+use crate::{
+    engine::native::{
+        inspect::Home,
+        process::{Run, Stop},
+        proof::{self, Likeness},
+    },
+    outcome::Shortcut,
+    tracer::{Tid, Watchpoint},
+};
+
+struct Convergence {
+    thread: Tid,
+    leaders_thread: Tid,
+    baseline_seconds: f64,
+    /// Where the two still differ.
+    remainder: Option<DeadValue>,
+}
+
+pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
+    subject.policy.watching(subject.run).ok()?;
+    let (thread, change) = subject.change?;
+    let (leaders_thread, state) = subject.leader?.tasks.numbered(change.target.thread).ok()?;
+    let in_registers = change.target.pieces.iter().all(|piece| matches!(piece.home, Home::Register(_)));
+    // A leader must stay at its breakpoint.
+    let can_step = !state.waiting && !subject.is_at_breakpoint;
+    let monitor = Convergence { thread, leaders_thread, baseline_seconds: subject.baseline.seconds, remainder: None };
+    (in_registers && can_step && proof::align(thread, leaders_thread)).then(|| Box::new(monitor) as _)
+}
+
+impl Monitor for Convergence {
+    fn start(&mut self, run: &Run) -> Report {
+        let remainder =
+            match proof::converge(self.thread, self.leaders_thread, self.baseline_seconds - run.clock.seconds) {
+                Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
+                Some(Likeness::ApartIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
+                None => None,
+            };
+        self.remainder = remainder;
+        self.remainder.as_mut().map_or(Report::Abandoned, |remainder| remainder.start(run))
+    }
+
+    fn watchpoint(&self) -> Option<Watchpoint> {
+        self.remainder.as_ref()?.watchpoint()
+    }
+
+    fn vouches_for_run(&self) -> bool {
+        true
+    }
+
+    fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
+        let Some(remainder) = &mut self.remainder else { return Ok(Report::Abandoned) };
+        Ok(match remainder.on_stop(run, stop)? {
+            Report::Proved(_) => Report::Proved(Proof::masked(Shortcut::Converged)),
+            report => report,
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! A run in which every thread waits, and nothing can wake one.
+
+use std::fs;
+
+use anyhow::Result;
+
+use super::interface::{Claim, Monitor, Proof, Report, Subject, Watched};
+use crate::{
+    engine::{clock::Activity, native::process::Stop},
+    outcome::Shortcut,
+    tracer::Tid,
+};
+
+struct Deadlock {
+    /// The CPU time at which every thread was last seen to wait for ever.
+    stuck_at: Option<f64>,
+}
+
+pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
+    subject.policy.proving_deadlock(subject.run).ok()?;
+    Some(Box::new(Deadlock { stuck_at: None }))
+}
+
+impl Monitor for Deadlock {
+    fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
+        let Stop::Tick(Activity::Asleep) = stop else { return Ok(Report::Undecided) };
+        if run.policy.proving_deadlock(run).is_err() {
+            return Ok(Report::Abandoned);
+        }
+        let mut threads = run.tasks.unfinished();
+        let are_stuck = run.tasks.living().next().is_some()
+            && threads.all(|(tid, thread)| thread.is_running() && waits_without_timeout(tid) == Some(true));
+        // Had any thread run between the two looks, it could have woken another.
+        let cpu_seconds = run.clock.cpu_seconds;
+        Ok(if are_stuck && self.stuck_at.replace(cpu_seconds) == Some(cpu_seconds) {
+            let claim = Claim::Hang("every thread waits, and nothing can wake one");
+            Report::Proved(Proof { shortcut: Shortcut::Deadlock, claim })
+        } else {
+            Report::Undecided
+        })
+    }
+}
+
+fn waits_without_timeout(tid: Tid) -> Option<bool> {
+    let line = fs::read_to_string(tid.proc("syscall")).ok()?;
+    let mut fields = line.split_whitespace();
+    let call: i64 = fields.next()?.parse().ok()?;
+    let arguments: Vec<u64> =
+        fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+    Some(match (call, arguments.as_slice()) {
+        (libc::SYS_pause | libc::SYS_rt_sigsuspend, _) => true,
+        (libc::SYS_futex, [_, operation, _, 0, ..]) => {
+            [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(*operation as i32 & 0x7f))
+        }
+        _ => false,
+    })
+}

@@ -1,0 +1,62 @@
+//! Holds a lone thread and its tracer on one core, where its timer fires and they hand over several times as fast.
+//!
+//! The program never finds out: asking for its affinity, or spawning, unpins it.
+
+use nix::{
+    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+    unistd::Pid,
+};
+
+use super::tasks::Tasks;
+use crate::{engine::clock, tracer::Tid};
+
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+#[derive(Default)]
+pub struct CorePin(Option<Pinned>);
+
+struct Pinned {
+    tracee: Tid,
+    tracee_cores: CpuSet,
+    own_cores: CpuSet,
+}
+
+impl CorePin {
+    pub fn pin(&mut self, tasks: &Tasks) {
+        if self.0.is_none() && tasks.all().len() == 1 {
+            self.0 = tasks.all().next().and_then(|(tid, _)| Pinned::new(tid));
+        }
+    }
+
+    pub fn unpin(&mut self, tasks: &Tasks) {
+        if let Some(pinned) = self.0.take().filter(|pinned| tasks.get(pinned.tracee).is_some()) {
+            let _ = sched_setaffinity(pinned.tracee.pid(), &pinned.tracee_cores);
+        }
+    }
+
+    /// A child inherits its parent's pin.
+    pub fn unpin_with_child(&mut self, tasks: &Tasks, child: Tid) {
+        if let Some(pinned) = &self.0 {
+            let _ = sched_setaffinity(child.pid(), &pinned.tracee_cores);
+        }
+        self.unpin(tasks);
+    }
+}
+
+impl Pinned {
+    fn new(tracee: Tid) -> Option<Self> {
+        let tracee_cores = sched_getaffinity(tracee.pid()).ok()?;
+        let own_cores = sched_getaffinity(THIS_THREAD).ok()?;
+        let mut core = CpuSet::new();
+        core.set(clock::state(tracee.pid())?.1).ok()?;
+        sched_setaffinity(tracee.pid(), &core).ok()?;
+        let _ = sched_setaffinity(THIS_THREAD, &core);
+        Some(Self { tracee, tracee_cores, own_cores })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let _ = sched_setaffinity(THIS_THREAD, &self.own_cores);
+    }
+}

@@ -1,0 +1,105 @@
+//! Gives a fork descriptors of its own, on its own copies of the private files.
+
+use std::{
+    fs,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileTypeExt, MetadataExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use libc::*;
+
+use crate::{
+    tracer::{Remote, Tid},
+    workspace::Workspace,
+};
+
+/// The major number of `/dev/null`, `/dev/zero` and `/dev/urandom`, which keep no state.
+const MEMORY_DEVICES: u32 = 1;
+
+/// A descriptor whose offset a fork would share with its parent.
+struct OpenFile {
+    number: u64,
+    path: PathBuf,
+    flags: i32,
+    offset: u64,
+}
+
+pub(super) struct OpenFiles {
+    files: Vec<OpenFile>,
+    directory: PathBuf,
+}
+
+impl OpenFiles {
+    /// Fails if one cannot be copied.
+    pub fn of(root: Tid, workspace: &Workspace) -> Result<Self> {
+        let mut files = vec![];
+        for entry in fs::read_dir(root.proc("fd"))? {
+            let link = entry?.path();
+            let metadata = fs::metadata(&link)?;
+            let path = fs::read_link(&link)?;
+            if metadata.file_type().is_char_device() && major(metadata.rdev()) == MEMORY_DEVICES {
+                continue;
+            }
+            let number = link.file_name().unwrap_or_default().to_string_lossy().parse()?;
+            let info = fs::read_to_string(root.proc(format!("fdinfo/{number}")))?;
+            let field = |name| info.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+            let flags = i32::from_str_radix(field("flags:"), 8)?;
+            let is_plain =
+                (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0 && !path.starts_with("/proc");
+            let is_private = workspace.holds(&path);
+            // A copy of a folder lists in another order, and copies of two links are two files.
+            let can_copy =
+                if is_private { metadata.is_file() && metadata.nlink() == 1 } else { flags & O_ACCMODE == O_RDONLY };
+            ensure!(is_plain && can_copy, "it has {} open, which cannot be copied", path.display());
+            files.push(OpenFile { number, path, flags, offset: field("pos:").parse()? });
+        }
+        Ok(Self { files, directory: fs::read_link(root.proc("cwd"))? })
+    }
+
+    /// In the fork, whose workspace `own` is a fork of `parents`.
+    pub fn reopen(&self, remote: &mut Remote, own: &Workspace, parents: &Workspace) -> Result<()> {
+        let files = &self.files;
+        let place = |remote: &mut Remote, path: &Path| remote.place(&[path.as_os_str().as_bytes(), &[0]].concat());
+        let mut originals = vec![];
+        for (index, file) in files.iter().enumerate() {
+            originals.push(shared_with(remote, file, &files[..index])?);
+        }
+        for (file, original) in files.iter().zip(originals) {
+            let close_on_exec = (file.flags & O_CLOEXEC) as u64;
+            if let Some(original) = original {
+                remote.call(SYS_dup3, &[original, file.number, close_on_exec])?;
+                continue;
+            }
+            let path = place(remote, &own.inherited(parents, &file.path).unwrap_or(file.path.clone()))?;
+            let new = remote.call(SYS_open, &[path, (file.flags & !(O_CREAT | O_EXCL | O_TRUNC)) as u64])?;
+            if file.offset != 0 {
+                remote.call(SYS_lseek, &[new, file.offset, SEEK_SET as u64])?;
+            }
+            remote.call(SYS_dup3, &[new, file.number, close_on_exec])?;
+            remote.call(SYS_close, &[new])?;
+        }
+        if let Some(directory) = own.inherited(parents, &self.directory) {
+            let path = place(remote, &directory)?;
+            remote.call(SYS_chdir, &[path])?;
+        }
+        Ok(())
+    }
+}
+
+/// The earlier descriptor that this one is a duplicate of. Containers refuse `kcmp`, so this moves one and asks the other.
+fn shared_with(remote: &Remote, file: &OpenFile, earlier: &[OpenFile]) -> Result<Option<u64>> {
+    let seek = |number, offset, from: i32| remote.call(SYS_lseek, &[number, offset, from as u64]);
+    for other in earlier.iter().filter(|other| other.path == file.path && other.offset == file.offset) {
+        seek(file.number, file.offset + 1, SEEK_SET)?;
+        let followed = seek(other.number, 0, SEEK_CUR)? != other.offset;
+        seek(file.number, file.offset, SEEK_SET)?;
+        if followed {
+            return Ok(Some(other.number));
+        }
+    }
+    Ok(None)
+}

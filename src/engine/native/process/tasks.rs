@@ -1,0 +1,223 @@
+//! The threads and processes of a run, and which of them are stopped.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use nix::unistd::Pid;
+
+use super::{
+    stack,
+    thread::{State, Thread},
+    transfers,
+};
+use crate::{
+    engine::clock::Activity,
+    tracer::{Control, Event, Remote, Spawn, SyscallRegisters, Tid, Tracer, syscall_instruction, unless_gone},
+};
+
+/// What lasts until a process calls `exec`, and passes to its forks.
+#[derive(Clone, Default)]
+struct Image {
+    /// The file name of its executable.
+    program: String,
+    syscall_instruction: Option<u64>,
+    /// Where the main thread's frames end.
+    stack_top: Option<u64>,
+}
+
+/// Dropping it ends every process.
+pub struct Tasks {
+    tracer: Tracer,
+    threads: BTreeMap<Tid, Thread>,
+    images: BTreeMap<Pid, Image>,
+    /// How many threads there have been.
+    created: u32,
+}
+
+impl Tasks {
+    pub(super) fn new(tracer: Tracer) -> Self {
+        Self { tracer, threads: BTreeMap::new(), images: BTreeMap::new(), created: 1 }
+    }
+
+    /// For a fork of the first process. It has no threads until they are [adopted](Self::adopt).
+    pub(super) fn for_fork(&self, tracer: Tracer) -> Self {
+        let image = self.images.get(&self.root().pid()).map(|image| (tracer.root().pid(), image.clone()));
+        Self { images: BTreeMap::from_iter(image), created: self.created, ..Self::new(tracer) }
+    }
+
+    pub(super) fn adopt(&mut self, tid: Tid, thread: Thread) {
+        self.tracer.adopt_thread(tid);
+        self.threads.insert(tid, thread);
+    }
+
+    pub fn root(&self) -> Tid {
+        self.tracer.root()
+    }
+
+    pub(super) fn get(&self, tid: Tid) -> Option<&Thread> {
+        self.threads.get(&tid)
+    }
+
+    pub(super) fn get_mut(&mut self, tid: Tid) -> Option<&mut Thread> {
+        self.threads.get_mut(&tid)
+    }
+
+    /// With those on their way out.
+    pub(super) fn all(&self) -> impl ExactSizeIterator<Item = (Tid, &Thread)> {
+        self.threads.iter().map(|(tid, thread)| (*tid, thread))
+    }
+
+    /// The threads that are not on their way out.
+    pub fn living(&self) -> impl Iterator<Item = (Tid, &Thread)> {
+        self.all().filter(|(_, thread)| thread.state != State::Exiting)
+    }
+
+    /// All but the main threads that have ended, which linger until the others have. Any other thread on its way out
+    /// is about to wake whoever joins it.
+    pub fn unfinished(&self) -> impl Iterator<Item = (Tid, &Thread)> {
+        self.all().filter(|(tid, thread)| thread.state != State::Exiting || tid.pid() != thread.process)
+    }
+
+    pub fn numbered(&self, number: u32) -> Result<(Tid, &Thread)> {
+        self.living().find(|(_, thread)| thread.number == number).context("the chosen thread is gone")
+    }
+
+    pub(super) fn processes(&self) -> BTreeSet<Pid> {
+        self.living().map(|(_, thread)| thread.process).collect()
+    }
+
+    pub fn process_of(&self, tid: Tid) -> Pid {
+        self.tracer.process_of(tid).unwrap_or(tid.pid())
+    }
+
+    /// The file name of its executable. A script's processes have none.
+    pub(super) fn program(&self, process: Pid) -> Option<&str> {
+        self.images.get(&process).map(|image| image.program.as_str())
+    }
+
+    pub fn stack_top(&self, tid: Tid) -> Option<u64> {
+        self.images.get(&tid.pid())?.stack_top
+    }
+
+    pub(super) fn activity(&self) -> Activity {
+        let awake = self.unfinished().filter(|(_, thread)| thread.state != State::Listening && !thread.in_vfork);
+        Activity::of(awake.map(|(tid, _)| tid.pid()))
+    }
+
+    pub(super) fn wait(&mut self, limit: Duration) -> Result<Option<(Tid, Event)>> {
+        self.tracer.wait(limit)
+    }
+
+    pub(super) fn set_state(&mut self, tid: Tid, state: State) {
+        self.threads.entry(tid).and_modify(|thread| thread.state = state);
+    }
+
+    /// Makes the parked threads go on at the next halt, only to stop again.
+    pub(super) fn unpark(&mut self) {
+        let parked = self.threads.values_mut().filter(|thread| thread.state == State::Parked);
+        parked.for_each(|thread| thread.state = State::Held(0));
+    }
+
+    pub(super) fn interrupt(&self) -> Result<()> {
+        let mut running = self.all().filter(|(_, thread)| thread.is_running());
+        Ok(running.try_for_each(|(tid, _)| unless_gone(tid.interrupt()).map(drop))?)
+    }
+
+    /// With `briefly`, each stops again as soon as it can.
+    pub(super) fn resume(&mut self, wanted: impl Fn(State) -> bool, to_syscall: bool, briefly: bool) -> Result<()> {
+        for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
+            let needs_result = to_syscall || thread.amendment.is_some() || thread.at_return.is_some();
+            let how = if needs_result { Control::ToSyscall } else { Control::Continue };
+            let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
+            if briefly {
+                unless_gone(tid.interrupt())?;
+            }
+            unless_gone(tid.resume(how, signal))?;
+            thread.state = State::Running;
+        }
+        Ok(())
+    }
+
+    pub(super) fn park(&mut self, tid: Tid) -> Result<()> {
+        let amendment = transfers::repair(tid)?;
+        let registers = tid.registers()?;
+        let call = registers.syscall();
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.amendment = amendment.or(thread.amendment.take());
+            thread.state = State::Parked;
+            thread.in_syscall = call >= 0;
+            thread.waiting = registers.is_waiting();
+            // A stop may also come between the two, in no call at all.
+            if call >= 0 && call != libc::SYS_restart_syscall {
+                thread.sleeps_in = call;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
+        self.created += 1;
+        let process = self.process_of(child);
+        self.threads.insert(child, Thread { clear_tid, ..Thread::new(self.created, process, State::Running) });
+        if let Some(thread) = self.threads.get_mut(&parent).filter(|_| kind != Spawn::Thread) {
+            thread.in_vfork = kind == Spawn::Vfork;
+            let image = self.images.get(&thread.process).cloned().unwrap_or_default();
+            self.images.insert(process, image);
+        }
+    }
+
+    pub(super) fn on_exec(&mut self, tid: Tid, former: Tid) {
+        let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
+        self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
+    }
+
+    /// After an `exec` in a program, as opposed to a script.
+    pub(super) fn set_up_image(&mut self, tid: Tid) -> Result<()> {
+        let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
+        let program = executable.file_name().unwrap_or_default().to_string_lossy().into();
+        self.images.insert(tid.pid(), Image { program, stack_top: stack::normalise(tid)?, syscall_instruction: None });
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, tid: Tid) {
+        self.threads.remove(&tid);
+        self.images.remove(&tid.pid());
+    }
+
+    /// Lets a parked thread make system calls for us.
+    pub fn borrow(&mut self, tid: Tid) -> Result<Remote> {
+        let image = self.images.entry(self.process_of(tid)).or_default();
+        let instruction = image.syscall_instruction.map_or_else(|| syscall_instruction(tid), Ok)?;
+        Remote::borrow(tid, *image.syscall_instruction.insert(instruction))
+    }
+
+    /// The instruction that [`Self::borrow`] uses may have been among the replaced bytes.
+    pub(super) fn note_changed_vdso(&mut self) {
+        self.images.values_mut().for_each(|image| image.syscall_instruction = None);
+    }
+
+    /// The signal that a stopped thread will receive when it goes on.
+    pub fn pending_signal(&self, tid: Tid) -> Option<i32> {
+        match self.threads.get(&tid)?.state {
+            State::Held(signal) if signal != 0 => Some(signal),
+            _ => None,
+        }
+    }
+
+    /// Replaces the signal of a thread that is stopped for one.
+    pub fn set_pending_signal(&mut self, tid: Tid, signal: Option<i32>) {
+        self.threads.entry(tid).and_modify(|thread| {
+            thread.state = signal.map_or(State::Parked, State::Held);
+            thread.fatal_signal = signal;
+        });
+    }
+
+    /// The call that a parked thread sleeps in.
+    pub fn sleeps_in(&self, tid: Tid) -> Option<i64> {
+        self.threads.get(&tid).filter(|thread| thread.waiting).map(|thread| thread.sleeps_in)
+    }
+}

@@ -1,0 +1,67 @@
+//! One traced thread.
+
+use nix::unistd::Pid;
+
+use crate::tracer::Amendment;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Running,
+    /// Between two instructions, where its state can be read, changed and copied.
+    Parked,
+    /// In any other stop. It goes on with this signal, or 0.
+    Held(i32),
+    /// Stopped by job control.
+    Listening,
+    Exiting,
+}
+
+/// Why a thread must stop again as its current call returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum AtReturn {
+    NewCode,
+    ClockReading,
+}
+
+pub struct Thread {
+    /// From 1, in order of creation.
+    pub number: u32,
+    pub process: Pid,
+    /// When parked: it was in a system call, and it was asleep there.
+    pub in_syscall: bool,
+    pub waiting: bool,
+    pub(super) state: State,
+    pub(super) in_vfork: bool,
+    pub(super) amendment: Option<Amendment>,
+    pub(super) at_return: Option<AtReturn>,
+    /// The last signal that it got, if that may kill it.
+    pub(super) fatal_signal: Option<i32>,
+    /// The call that it sleeps in, which the kernel hides behind `restart_syscall` after one interruption.
+    pub(super) sleeps_in: i64,
+    pub(super) clear_tid: u64,
+    pub(super) timer: Option<u64>,
+}
+
+impl Thread {
+    pub(super) fn new(number: u32, process: Pid, state: State) -> Self {
+        Self {
+            number,
+            process,
+            in_syscall: false,
+            waiting: false,
+            state,
+            in_vfork: false,
+            amendment: None,
+            at_return: None,
+            fatal_signal: None,
+            sleeps_in: -1,
+            clear_tid: 0,
+            timer: None,
+        }
+    }
+
+    /// Whether it is in no stop of ours. It may sleep.
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+}

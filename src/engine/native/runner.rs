@@ -1,0 +1,139 @@
+//! What trials, calibration and replay all do with an undisturbed run.
+
+use anyhow::{Result, bail};
+
+use super::{
+    fault::{self, Action, Corruption},
+    inspect::{self, View},
+    launcher::Launcher,
+    policy::Policy,
+    process::{self, Bounds, Run, checkpoint},
+};
+use crate::{
+    engine::{FailedControl, Plan, limits::Limits},
+    fault::Site,
+    outcome::{Ending, Outcome, Verdict},
+    sampling::Moment,
+    seed::Rng,
+    site::runs_only_launchers,
+};
+
+#[derive(Clone, Copy)]
+pub struct Runner<'a> {
+    pub launcher: &'a Launcher<'a>,
+    pub plan: &'a Plan<'a>,
+    pub policy: &'a Policy,
+}
+
+impl Runner<'_> {
+    pub fn start(&self) -> Result<Run> {
+        let limits = Some(Limits::new(self.plan.baseline));
+        let bounds = Bounds { deadline: self.plan.schedule.deadline, limits, irregular: self.policy.irregular };
+        self.launcher.start(bounds, &self.launcher.setup.filter)
+    }
+
+    /// Where a halted run is.
+    pub(super) fn moment(&self, run: &Run) -> Moment {
+        if self.plan.schedule.counts_hits() {
+            Moment::Hit(run.breakpoints.hits())
+        } else {
+            Moment::Time(run.clock.seconds)
+        }
+    }
+
+    pub(super) fn has_passed(&self, run: &Run, moment: Moment) -> bool {
+        self.moment(run).position() > moment.position()
+    }
+
+    /// Takes an undisturbed run to the moment. False if it ended first, as it should.
+    pub fn reach(&self, run: &mut Run, moment: Moment) -> Result<bool> {
+        let ending = match moment {
+            Moment::Time(seconds) => process::reach_time(run, seconds),
+            Moment::Hit(hit) => run.reach_hit(hit),
+        };
+        match ending? {
+            None => Ok(true),
+            Some(Ending::Exited(_)) => Ok(false),
+            Some(Ending::Signalled(signal)) => bail!("the program was killed by {signal} before its fault"),
+            Some(Ending::Hung(why) | Ending::Detected(why) | Ending::OverLimit(why) | Ending::Broken(why)) => {
+                bail!("the program did not get to its fault: {why}")
+            }
+        }
+    }
+
+    /// Choosing an operand runs an instruction, so that run serves for no other choice.
+    pub(super) fn choosing_steps(&self) -> bool {
+        self.launcher.setup.settings.population.site == Site::Operand
+    }
+
+    /// The faults for this stop. None if nothing qualifies.
+    pub(super) fn choose(&self, run: &mut Run, rng: &mut Rng) -> Result<Vec<Box<dyn Action>>> {
+        self.with_view(run, |view| fault::choose(&self.launcher.setup.selector, view, rng))
+    }
+
+    pub fn choose_corruption(&self, run: &mut Run, rng: &mut Rng) -> Result<Option<Corruption>> {
+        self.with_view(run, |view| Corruption::choose(&self.launcher.setup.selector, view, rng))
+    }
+
+    fn with_view<T>(&self, run: &mut Run, look: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        if self.choosing_steps() {
+            // The instruction to decode may lie under one.
+            run.remove_breakpoints()?;
+        }
+        let threads: Vec<_> = (run.tasks.living())
+            .map(|(tid, thread)| inspect::Thread {
+                number: thread.number,
+                pid: thread.process,
+                tid,
+                in_syscall: thread.in_syscall,
+                stack_top: run.tasks.stack_top(tid),
+            })
+            .collect();
+        let setup = self.launcher.setup;
+        let mut step = |tid| run.step(tid);
+        let mut view = View::new(&threads, setup.settings.population.system_libraries, &mut step)?;
+        view.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
+        look(&mut view)
+    }
+
+    pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
+        let mut copy = checkpoint::fork(leader)?;
+        copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
+        Ok(copy)
+    }
+
+    /// Readies a halted run for what follows its last stop.
+    pub fn release(&self, run: &mut Run) -> Result<()> {
+        run.detect(self.launcher.setup.detector.as_ref())?;
+        run.unpin();
+        run.restart_clock();
+        Ok(())
+    }
+
+    /// Gives the verdict of a run that has ended, and the end of its standard error.
+    pub fn judge(&self, run: Run, ending: Ending) -> Result<(Verdict, String)> {
+        let (remains, _) = self.launcher.finish(run, ending)?;
+        Ok((self.plan.judge.verdict(&remains)?, remains.stderr))
+    }
+
+    /// Runs an unfaulted run to its end, so that later moments are drawn from a span that fits its length.
+    pub(super) fn time_to_end(&self, mut run: Run) -> Result<()> {
+        if !self.plan.schedule.counts_hits() {
+            self.release(&mut run)?;
+            if let Ending::Exited(_) = run.run_to_end()? {
+                self.plan.schedule.observe(Outcome::Masked, run.clock.seconds);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs an unfaulted leader or checkpoint to its end, and gives its length. Its result must be the baseline's.
+    pub(super) fn control(&self, mut run: Run) -> Result<Result<f64, FailedControl>> {
+        run.remove_breakpoints()?;
+        self.release(&mut run)?;
+        let ending = run.run_to_end()?;
+        let seconds = run.clock.seconds;
+        let (verdict, _) = self.judge(run, ending)?;
+        Ok(if verdict.outcome == Outcome::Masked { Ok(seconds) } else { Err(FailedControl(Box::new(verdict))) })
+    }
+}

@@ -1,0 +1,115 @@
+//! What one section runs, and what its golden runs have shown of it.
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Context, Result, ensure};
+use object::{Architecture, Object};
+
+use super::process::{self, Observed};
+use crate::{
+    config::{Launch, Settings},
+    doubt::Doubt,
+    engine::{Sources, detection::Detector, doubts::untested_clocks, sanitizers::Sanitizers},
+    site::Selector,
+    sys::mapping::map_file,
+    tracer::Filter,
+};
+
+const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait for carolfi, such as those that name a \
+                           file; their share of the moments is only an estimate";
+
+/// Shared by all workers.
+pub struct Setup {
+    pub settings: Settings,
+    pub(super) launch: Launch,
+    pub(super) program: PathBuf,
+    pub(super) filter: Filter,
+    pub(super) selector: Selector,
+    pub(super) detector: Option<Arc<Detector>>,
+    pub(super) sanitizers: Sanitizers,
+    environment: Vec<(OsString, OsString)>,
+    survey: Mutex<Survey>,
+}
+
+/// What the golden runs showed, beyond their measurements.
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub observed: Observed,
+    /// The share of the time in which every thread slept.
+    pub asleep: f64,
+    pub script_seconds: f64,
+    pub sources: Sources,
+    pub has_untested_clocks: bool,
+    pub is_dense_in_calls: bool,
+}
+
+impl Setup {
+    /// Call it after `setupScript`. Fails if this engine cannot run the section.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let launch = settings.launch.clone().context("only GDB can run this section; use engine = gdb")?;
+        let program = launch.find_program()?;
+        refuse_other_architectures(&program)?;
+        let mut environment: Vec<_> = env::vars_os().filter(|_| !launch.clear_environment).collect();
+        for (name, value) in &launch.environment {
+            environment.retain(|(other, _)| other != name.as_str());
+            environment.extend(value.as_ref().map(|value| (name.into(), value.into())));
+        }
+        Ok(Self {
+            settings: settings.clone(),
+            launch,
+            program,
+            environment,
+            filter: Filter::new(process::traps())?,
+            selector: Selector::new(&settings.population)?,
+            detector: Detector::new(settings)?,
+            sanitizers: Sanitizers::default(),
+            survey: Mutex::default(),
+        })
+    }
+
+    pub fn survey(&self) -> MutexGuard<'_, Survey> {
+        self.survey.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// With the options for the sanitizers that are known by now.
+    pub(super) fn environment(&self) -> Vec<(OsString, OsString)> {
+        let options = self.sanitizers.options(Some(&self.launch));
+        let kept = self.environment.iter().filter(|(name, _)| options.iter().all(|(variable, _)| name != variable));
+        kept.cloned().chain(options.iter().map(|(variable, value)| (variable.into(), value.clone()))).collect()
+    }
+
+    pub(super) fn learn_from(&self, other: &Self) {
+        let survey = other.survey().clone();
+        *self.survey() = survey;
+        self.sanitizers.learn_from(&other.sanitizers);
+        if let Some((own, others)) = self.detector.as_ref().zip(other.detector.as_ref()) {
+            own.learn_from(others);
+        }
+    }
+
+    pub(super) fn doubts(&self) -> impl Iterator<Item = Doubt> {
+        let survey = self.survey();
+        let doubts = [
+            survey.has_untested_clocks.then(untested_clocks),
+            survey.is_dense_in_calls.then(|| Doubt::new("dense-calls", DENSE_CALLS)),
+            self.sanitizers.doubt(),
+            self.detector.as_deref().and_then(Detector::doubt),
+        ];
+        doubts.into_iter().flatten()
+    }
+}
+
+fn refuse_other_architectures(program: &Path) -> Result<()> {
+    let architecture = map_file(program).ok().and_then(|file| Some(object::File::parse(&*file).ok()?.architecture()));
+    ensure!(
+        architecture.is_none_or(|architecture| architecture == Architecture::X86_64),
+        "{} is not an x86-64 program, which is all that the ptrace engine runs; use engine = gdb",
+        program.display()
+    );
+    Ok(())
+}

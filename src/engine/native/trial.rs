@@ -1,0 +1,175 @@
+//! One draw of a trial: reach the moment, apply the faults, run under monitors, and build the verdict from the evidence.
+
+use anyhow::{Context, Result};
+
+use super::{
+    fault::Action,
+    leader::Leader,
+    monitor::{self, Claim, Monitors, Proof, Subject},
+    point,
+    process::{Run, Stop},
+    runner::Runner,
+    watchpoints::Watchpoints,
+};
+use crate::{
+    doubt::Doubt,
+    outcome::{Ending, Outcome, Verdict},
+    sampling::{Answer, Draw},
+    trial::{Finding, Injection},
+};
+
+/// What a trial has observed. There is no verdict without it.
+enum Evidence {
+    /// It is masked, so its run was not needed, or not to its end.
+    Proof(Proof),
+    /// A proof beside it is checked against what the run left.
+    Ending(Box<Run>, Ending, Option<Proof>),
+}
+
+pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Result<Answer> {
+    let Draw { moment, mut rng } = draw;
+    if !leader.reach(moment)? {
+        return Ok(Answer::Late);
+    }
+    let stopped = leader.run_to_choose_on()?;
+    let mut faults = runner.choose(stopped, &mut rng)?;
+    if faults.is_empty() {
+        return Ok(Answer::Empty);
+    }
+    let injections = faults.iter().map(|fault| injection(runner, stopped, fault.as_ref())).collect();
+    let mut transcript = String::new();
+    let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
+        Some(proof) if !runner.policy.audits => Evidence::Proof(proof),
+        proof => {
+            let (run, leader) = leader.run_to_disturb()?;
+            follow(runner, run, leader, &mut faults, proof, &mut transcript)?
+        }
+    };
+    let finding = Finding { origin: leader.origin(), transcript, ..conclude(runner, evidence, injections)? };
+    Ok(Answer::Found(Box::new(finding)))
+}
+
+/// For a run that has got to its moment in some other way, as in a replay.
+pub fn finish(runner: Runner, run: Run, mut faults: Vec<Box<dyn Action>>) -> Result<Finding> {
+    let injections = faults.iter().map(|fault| injection(runner, &run, fault.as_ref())).collect();
+    let evidence = follow(runner, run, None, &mut faults, None, &mut String::new())?;
+    conclude(runner, evidence, injections)
+}
+
+/// Applies the faults to a halted run that has no breakpoints.
+pub fn apply(run: &mut Run, faults: &mut [Box<dyn Action>]) -> Result<()> {
+    for fault in faults {
+        let (tid, _) = run.tasks.numbered(fault.target().thread)?;
+        fault.apply(run, tid)?;
+        run.note_fault(tid);
+    }
+    Ok(())
+}
+
+fn injection(runner: Runner, run: &Run, fault: &dyn Action) -> Injection {
+    let hit = runner.moment(run).hit();
+    let point = if hit.is_none() { point::record(run, fault.target()) } else { None };
+    Injection { fault: fault.fault().clone(), time: run.clock.seconds, hit, point }
+}
+
+fn subject<'a>(
+    runner: Runner<'a>,
+    run: &'a Run,
+    leader: Option<&'a Run>,
+    faults: &'a [Box<dyn Action>],
+) -> Result<Subject<'a>> {
+    let change = if let [only] = faults { only.change() } else { None };
+    let thread = change.map(|change| run.tasks.numbered(change.target.thread)).transpose()?;
+    Ok(Subject {
+        run,
+        leader,
+        change: thread.map(|(tid, _)| tid).zip(change),
+        policy: runner.policy,
+        baseline: runner.plan.baseline,
+        is_at_breakpoint: runner.plan.schedule.counts_hits(),
+    })
+}
+
+/// Applies the faults, and lets the run go on until it ends or a monitor knows how it will. `proof` is one to audit.
+fn follow(
+    runner: Runner,
+    mut run: Run,
+    leader: Option<&Run>,
+    faults: &mut [Box<dyn Action>],
+    mut proof: Option<Proof>,
+    transcript: &mut String,
+) -> Result<Evidence> {
+    run.remove_breakpoints()?;
+    let mut monitors = match proof {
+        None => monitor::attach(&subject(runner, &run, leader, faults)?),
+        Some(_) => Monitors::default(),
+    };
+    apply(&mut run, faults)?;
+    let mut watchpoints = Watchpoints::default();
+    for point in faults.iter().filter_map(|fault| fault.watchpoint()) {
+        watchpoints.claim(&mut run, point)?.context("the fault needs a watchpoint, and this host has none to give")?;
+    }
+    proof = proof.or(monitors.start(&mut run, &mut watchpoints)?);
+    runner.release(&mut run)?;
+
+    let mut deadline = run.deadline.seconds;
+    let ending = loop {
+        match &proof {
+            Some(_) if runner.policy.audits => monitors.detach(&mut run, &mut watchpoints)?,
+            Some(Proof { claim: Claim::Hang(reason), .. }) => break Some(Ending::Hung((*reason).into())),
+            Some(Proof { claim: Claim::Masked, .. }) => break None,
+            None => {}
+        }
+        if run.deadline.seconds > deadline && !monitors.vouch_for_run() {
+            // The run was undisturbed until now, so any time past the baseline's length was ours.
+            deadline += (run.clock.seconds - runner.plan.baseline.seconds).max(0.0);
+        }
+        run.deadline.seconds = if monitors.vouch_for_run() { f64::INFINITY } else { deadline };
+        let stop = run.advance()?;
+        faults.iter_mut().try_for_each(|fault| fault.on_stop(&mut run, &stop))?;
+        proof = proof.or(monitors.on_stop(&mut run, runner.policy, &mut watchpoints, &stop)?);
+        if let Stop::Ended(ending) = stop {
+            break Some(ending);
+        }
+    };
+    *transcript = run.transcript.take().unwrap_or_default();
+    match ending {
+        Some(ending) => Ok(Evidence::Ending(Box::new(run), ending, proof)),
+        None => proof.map(Evidence::Proof).context("the run was left without a proof"),
+    }
+}
+
+/// The only place where a faulty run gets its verdict.
+fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> Result<Finding> {
+    let (run, ending, proof) = match evidence {
+        Evidence::Proof(proof) => {
+            let verdict = Verdict::new(proof.outcome());
+            return Ok(Finding { shortcut: Some(proof.shortcut), ..Finding::new(verdict, injections) });
+        }
+        Evidence::Ending(run, ending, proof) => (run, ending, proof),
+    };
+    let seconds = run.clock.seconds;
+    let (verdict, stderr) = runner.judge(*run, ending)?;
+    let outcome = verdict.outcome;
+    if runner.policy.checkpoints.is_err() {
+        runner.plan.schedule.observe(outcome, seconds);
+    }
+    // A run that something else killed says nothing of a proof.
+    let proof = proof.filter(|_| outcome != Outcome::Failed);
+    let contradicted = proof.as_ref().filter(|proof| proof.outcome() != outcome).map(|proof| {
+        let text = format!(
+            "a run that was proved {} ended as {}, so the program may vary or a shortcut be unsound; compare with \
+             shortcuts = off",
+            proof.outcome().name(),
+            outcome.name()
+        );
+        Doubt::new("proof-contradicted", text)
+    });
+    Ok(Finding {
+        shortcut: proof.as_ref().filter(|_| contradicted.is_none()).map(|proof| proof.shortcut),
+        audited: proof.filter(|_| runner.policy.audits).map(|proof| (proof.shortcut, proof.outcome())),
+        doubts: Vec::from_iter(contradicted),
+        stderr,
+        ..Finding::new(verdict, injections)
+    })
+}

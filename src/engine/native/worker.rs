@@ -1,0 +1,114 @@
+//! The engine as a campaign sees it.
+
+use std::{
+    any::Any,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result};
+
+use super::{
+    batch::{self, EmptyStops},
+    calibration, golden, inspect,
+    launcher::Launcher,
+    policy::Policy,
+    process::Bounds,
+    runner::Runner,
+    setup::Setup,
+};
+use crate::{
+    config::Settings,
+    doubt::Doubt,
+    engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, detection::Detector},
+    judge::Remains,
+    measurement::Measurement,
+    sampling::Specification,
+};
+
+struct Native {
+    setup: Setup,
+    prepared: OnceLock<Prepared>,
+    empty_stops: EmptyStops,
+}
+
+/// What [`Worker::prepare`] has decided.
+struct Prepared {
+    policy: Policy,
+    control_bounds: Bounds,
+    population_doubts: Vec<Doubt>,
+}
+
+struct NativeWorker<'a> {
+    engine: &'a Native,
+    launcher: Launcher<'a>,
+}
+
+/// Call it after `setupScript`. Fails if this engine cannot run the section.
+pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
+    Ok(Box::new(Native { setup: Setup::new(settings)?, prepared: OnceLock::new(), empty_stops: EmptyStops::default() }))
+}
+
+impl Engine for Native {
+    fn name(&self) -> &'static str {
+        "ptrace"
+    }
+
+    fn program(&self) -> Option<PathBuf> {
+        Some(self.setup.program.clone())
+    }
+
+    fn isolation(&self) -> Isolation {
+        let description = "each run writes to private copies (paths redirected by ptrace)".into();
+        Isolation { description, parallel: true }
+    }
+
+    fn sources(&self) -> Sources {
+        self.setup.survey().sources.clone()
+    }
+
+    fn doubts(&self) -> Vec<Doubt> {
+        let of_population = self.prepared.get().into_iter().flat_map(|prepared| prepared.population_doubts.clone());
+        of_population.chain(self.setup.doubts()).collect()
+    }
+
+    fn learn_from(&self, other: &dyn Engine) -> Result<()> {
+        let other: &Self = (other as &dyn Any).downcast_ref().context("two engines cannot share a golden run")?;
+        self.setup.learn_from(&other.setup);
+        Ok(())
+    }
+
+    fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
+        Ok(Box::new(NativeWorker { engine: self, launcher: Launcher::new(&self.setup, scratch) }))
+    }
+}
+
+impl Worker for NativeWorker<'_> {
+    fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
+        match self.engine.prepared.get() {
+            Some(prepared) => golden::control(&self.launcher, prepared.control_bounds),
+            None => golden::run(&self.launcher),
+        }
+    }
+
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
+        golden::with_fast_clocks(&self.launcher, plan)
+    }
+
+    fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
+        let setup = &self.engine.setup;
+        setup.detector.as_deref().map_or(Ok(()), Detector::check)?;
+        let modules = setup.survey().observed.modules.clone();
+        let population_doubts = inspect::check(&setup.settings.population, &modules)?;
+        plan.schedule.check_hits()?;
+        let (policy, strategy) = calibration::calibrate(&self.launcher, plan)?;
+        let control_bounds = golden::control_bounds(plan);
+        let _ = self.engine.prepared.set(Prepared { policy, control_bounds, population_doubts });
+        Ok(strategy)
+    }
+
+    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
+        let Prepared { policy, .. } = self.engine.prepared.get().context("the engine was not prepared")?;
+        batch::inject(Runner { launcher: &self.launcher, plan, policy }, batch, &self.engine.empty_stops, done)
+    }
+}

@@ -1,0 +1,19 @@
+//! The figures of an undisturbed run.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    /// Its length with the machine's load taken out, as far as the engine can tell.
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// With scripts and the engine's overhead.
+    pub wall_seconds: f64,
+    pub peak_memory_bytes: u64,
+    pub written_bytes: u64,
+    /// The most threads alive at once, over all its processes.
+    pub threads: u32,
+    /// How often it passed `injectAt`.
+    pub hits: Option<u64>,
+}

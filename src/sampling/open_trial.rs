@@ -1,0 +1,149 @@
+//! Draws again until something qualifies.
+//!
+//! A leader answers a trial's draws in the order of their moments. Taking the first fault in that order would favour
+//! early moments, so an answer counts only once all the draws before it are answered.
+
+use std::collections::BTreeMap;
+
+use super::specification::{Draw, Specification};
+use crate::{
+    outcome::Verdict,
+    trial::{Finding, Trial},
+};
+
+/// If runs have become slower, what qualifies may lie past the horizon.
+const DRAWS_BETWEEN_TIMINGS: u32 = 32;
+
+/// What became of a draw.
+pub enum Answer {
+    /// The program ended before its moment.
+    Late,
+    /// Nothing qualified.
+    Empty,
+    Found(Box<Finding>),
+}
+
+impl Answer {
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::Found(Box::new(Finding::new(Verdict::failed(reason), vec![])))
+    }
+}
+
+/// A trial, until it has its finding.
+pub struct OpenTrial<'a> {
+    specification: &'a dyn Specification,
+    /// How many draws are answered, from the first on.
+    settled: u32,
+    late: u32,
+    /// The answers that wait for earlier ones.
+    waiting: BTreeMap<u32, Answer>,
+    is_closed: bool,
+}
+
+impl<'a> OpenTrial<'a> {
+    pub fn new(specification: &'a dyn Specification) -> Self {
+        Self { specification, settled: 0, late: 0, waiting: BTreeMap::new(), is_closed: false }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// Of the first draw that has no answer.
+    pub fn next_index(&self) -> u32 {
+        self.settled
+    }
+
+    pub fn draws_left(&self) -> u32 {
+        self.specification.most_draws().saturating_sub(self.settled)
+    }
+
+    pub fn draw(&self, index: u32, horizon: f64) -> Draw {
+        self.specification.draw(index, horizon)
+    }
+
+    /// False once an earlier draw has found a fault.
+    pub fn needs(&self, index: u32) -> bool {
+        !self.is_closed && !self.waiting.range(..index).any(|(_, answer)| matches!(answer, Answer::Found(_)))
+    }
+
+    /// After an empty draw: whether its run should go on to its end, so that the schedule learns its length.
+    pub fn wants_timing(&self) -> bool {
+        self.settled.is_multiple_of(DRAWS_BETWEEN_TIMINGS)
+    }
+
+    /// Gives the trial, once, when this answer closes it.
+    pub fn answer(&mut self, index: u32, answer: Answer) -> Option<Trial> {
+        self.waiting.insert(index, answer);
+        while !self.is_closed
+            && let Some(answer) = self.waiting.remove(&self.settled)
+        {
+            self.settled += 1;
+            self.late += u32::from(matches!(answer, Answer::Late));
+            let finding = match answer {
+                Answer::Found(finding) => *finding,
+                _ if self.draws_left() > 0 => continue,
+                _ => {
+                    let reason =
+                        format!("nothing qualified in {} draws; widen the filters or the window", self.settled);
+                    Finding::new(Verdict::failed(reason), vec![])
+                }
+            };
+            self.is_closed = true;
+            let iteration = self.specification.iteration();
+            let weight = self.specification.weight();
+            return Some(Trial { iteration, weight, draws: self.settled, late_draws: self.late, finding });
+        }
+        None
+    }
+
+    pub fn answer_next(&mut self, answer: Answer) -> Option<Trial> {
+        self.answer(self.settled, answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::Settings,
+        measurement::Measurement,
+        outcome::Outcome,
+        sampling::{Schedule, random},
+    };
+
+    fn schedule(hits: Option<u64>, inject_hit: Option<u64>) -> Schedule {
+        let settings = Settings { inject_hit, ..Settings::default() };
+        Schedule::new(&settings, &Measurement { seconds: 1.0, hits, ..Measurement::default() }).unwrap()
+    }
+
+    fn found(outcome: Outcome) -> Answer {
+        Answer::Found(Box::new(Finding::new(Verdict::new(outcome), vec![])))
+    }
+
+    #[test]
+    fn the_first_draw_that_qualifies_counts_whatever_the_order_of_the_answers() {
+        let schedule = schedule(None, None);
+        let specification = random(1, "s", &schedule, 7);
+        let mut open = OpenTrial::new(&*specification);
+        assert!(open.answer(3, found(Outcome::Crash)).is_none());
+        assert!(open.needs(2) && !open.needs(4));
+        assert!(open.answer(2, found(Outcome::Sdc)).is_none());
+        assert!(open.answer(0, Answer::Late).is_none());
+        let trial = open.answer(1, Answer::Empty).unwrap();
+        assert_eq!((trial.iteration, trial.draws, trial.late_draws), (7, 3, 1));
+        assert_eq!(trial.finding.verdict.outcome, Outcome::Sdc);
+        assert!(open.is_closed() && open.answer(4, Answer::Empty).is_none());
+    }
+
+    #[test]
+    fn a_trial_at_which_nothing_qualifies_fails_sooner_where_there_are_few_moments() {
+        for (hits, inject_hit, draws) in [(None, None, 2000), (Some(3), None, 60), (Some(900), Some(5), 20)] {
+            let schedule = schedule(hits, inject_hit);
+            let specification = random(1, "s", &schedule, 1);
+            let mut open = OpenTrial::new(&*specification);
+            let trial = (0..5000).find_map(|_| open.answer_next(Answer::Empty)).unwrap();
+            assert_eq!((trial.draws, trial.finding.verdict.outcome), (draws, Outcome::Failed));
+        }
+    }
+}

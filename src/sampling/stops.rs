@@ -1,0 +1,93 @@
+//! Shares trials among leaders, and plans the stops of each.
+
+use std::iter;
+
+use super::{open_trial::OpenTrial, schedule::Schedule, specification::Draw};
+
+/// How far moments reach past the recent runs' length. A late one costs a leader little.
+const MARGIN: f64 = 0.3;
+/// A larger batch needs a further leader anyway, so its draws may miss more often.
+const SMALL_BATCH: usize = 8;
+/// In seconds. A leader restarts with cold caches, and until they are warm its loads draw too many of the stops.
+const WARM_UP: f64 = 8e-3;
+/// Seconds, on average. Stops that crowd fall on the same instruction.
+const CLOSEST_STOPS: f64 = 0.2e-3;
+const MOST_DRAWS_AT_ONCE: usize = 200;
+
+pub struct PlannedStop {
+    /// Its place in the batch.
+    pub trial: usize,
+    pub index: u32,
+    pub draw: Draw,
+}
+
+/// Each leader gets at least `fewest`, if there are so many.
+pub fn split_among_leaders<'a>(
+    trials: Vec<OpenTrial<'a>>,
+    schedule: &Schedule,
+    fewest: usize,
+) -> Vec<Vec<OpenTrial<'a>>> {
+    let horizon = schedule.horizon(MARGIN);
+    let stops = ((span(schedule, horizon) / WARM_UP) as usize).max(fewest);
+    spread(trials, stops, |trial| trial.draw(trial.next_index(), horizon).moment.position())
+}
+
+/// Hits of `injectAt` are never too close.
+fn span(schedule: &Schedule, horizon: f64) -> f64 {
+    if schedule.counts_hits() { f64::INFINITY } else { horizon - schedule.start }
+}
+
+/// Deals the items to groups of about `size` each, in the order of their moments, so that neighbours part.
+fn spread<T>(items: Vec<T>, size: usize, moment: impl Fn(&T) -> f64) -> Vec<Vec<T>> {
+    let mut items: Vec<_> = items.into_iter().map(|item| (moment(&item), item)).collect();
+    items.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let count = (items.len() / size).max(1);
+    let mut groups: Vec<_> = iter::repeat_with(Vec::new).take(count).collect();
+    for (index, (_, item)) in items.into_iter().enumerate() {
+        groups[index % count].push(item);
+    }
+    groups
+}
+
+/// In the order of their moments. A further leader costs a whole run, so a trial whose draw is likely to miss makes
+/// its next ones too. `empty_share` is that of the stops so far at which nothing qualified.
+pub fn plan_stops(batch: &[OpenTrial], schedule: &Schedule, empty_share: f64) -> Vec<PlannedStop> {
+    let horizon = schedule.horizon(MARGIN);
+    let length = schedule.usual_length();
+    let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
+    let chance_to_miss = |position: f64| {
+        let late = if schedule.counts_hits() { 0.0 } else { ((position / length - 0.94) / 0.1).clamp(0.0, 1.0) };
+        late + (1.0 - late) * empty_share
+    };
+    let room = span(schedule, horizon) / CLOSEST_STOPS;
+    let most_draws = ((room / batch.len() as f64) as usize).clamp(1, MOST_DRAWS_AT_ONCE);
+    let mut stops = vec![];
+    for (place, trial) in batch.iter().enumerate() {
+        let mut risk = 1.0;
+        for index in (trial.next_index()..).take(most_draws.min(trial.draws_left() as usize)) {
+            let draw = trial.draw(index, horizon);
+            risk *= chance_to_miss(draw.moment.position());
+            stops.push(PlannedStop { trial: place, index, draw });
+            if risk < bearable_risk {
+                break;
+            }
+        }
+    }
+    stops.sort_by(|a, b| a.draw.moment.position().total_cmp(&b.draw.moment.position()));
+    stops
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::seed::Stream;
+
+    #[test]
+    fn a_large_batch_does_not_crowd_a_leaders_stops() {
+        let moments: Vec<_> = (1..=500).map(|iteration| Stream::new(1, "s", iteration).draw(0).0).collect();
+        let groups = spread(moments, 25, |&moment| moment);
+        assert_eq!(groups.iter().map(Vec::len).collect::<Vec<_>>(), [25; 20]);
+        assert!(groups.iter().flat_map(|group| group.windows(2)).all(|pair| pair[1] - pair[0] > 0.25 / 25.0));
+        assert_eq!(spread(vec![0.7, 0.2], 25, |&moment| moment), [[0.2, 0.7]]);
+    }
+}
