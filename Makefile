@@ -10,6 +10,8 @@ HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2
 FUZZ_SECONDS = 60
+# Linting for it shows that nothing outside src/arch depends on this machine's architecture.
+OTHER_ARCHITECTURE = aarch64-unknown-linux-gnu
 
 .PHONY: release demo test test-all lint fuzz bench bench-others
 
@@ -35,8 +37,10 @@ test-all:
 lint: fuzz/Cargo.lock
 	@$(INSTALL) debian python3-venv
 	@$(INSTALL) python $(VENV) $(PYTHON_TESTS) $(PYTHON_LINTERS)
+	@$(INSTALL) rust_target $(OTHER_ARCHITECTURE)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --target $(OTHER_ARCHITECTURE) -- -D warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
 	$(VENV)/bin/ruff check benches python

@@ -3,6 +3,7 @@
 #   install-missing.sh debian PACKAGE...
 #   install-missing.sh python FOLDER NAME==VERSION...
 #   install-missing.sh crates FOLDER NAME@VERSION...
+#   install-missing.sh rust_target TRIPLE
 set -eu
 
 debian() {
@@ -47,6 +48,14 @@ crates() {
         echo "Installing the crate $crate into $folder"
         cargo install --quiet --locked --root "$folder" "$crate"
     done
+}
+
+rust_target() {
+    [ -d "$(rustc --print target-libdir --target "$1")" ] && return
+    echo "Installing Rust's standard library for $1"
+    timeout 600 rustup target add "$1" && return
+    echo "Cannot install Rust's standard library for $1; get it where your rustc came from, or from rustup" >&2
+    exit 2
 }
 
 "$@"

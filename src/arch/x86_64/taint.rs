@@ -118,3 +118,25 @@ fn is_scalar_sse(instruction: &iced_x86::Instruction) -> bool {
         [Movsd, Movss, Comisd, Comiss, Ucomisd, Ucomiss, Cvtsi2sd, Cvtsi2ss, Cvtsd2ss, Cvtss2sd, Cvttsd2si, Cvttss2si];
     arithmetic.iter().chain(&others).any(|mnemonic| *mnemonic == instruction.mnemonic())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_write_that_covers_the_wrong_byte_overwrites_it() {
+        let second_byte_of_rax = Taint::of_change(Register::General(0), &[0, 0], &[0, 1]).unwrap();
+        for (assembly, code, expected) in [
+            ("mov eax, ebx", "89d8", Effect::Overwrites),
+            ("mov ah, bl", "88dc", Effect::Overwrites),
+            ("mov al, bl", "88d8", Effect::Keeps),
+            ("mov bl, al", "88c3", Effect::Keeps),
+            ("mov bl, ah", "88e3", Effect::MayRead),
+            ("mov ebx, [rax]", "8b18", Effect::MayRead),
+            ("fxsave [rbx]", "0fae03", Effect::MayRead),
+        ] {
+            let instruction = Instruction::decode(&hex::decode(code).unwrap(), 0).unwrap();
+            assert_eq!(second_byte_of_rax.effect_of(&instruction), expected, "{assembly}");
+        }
+    }
+}
