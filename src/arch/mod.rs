@@ -35,7 +35,7 @@ pub use self::{
 #[rustfmt::skip]
 pub use self::host::{
     // The machine and its conventions.
-    AUDIT_ARCH, CLONE_CHILD_TID, ELF_ARCHITECTURE, NAME, RED_ZONE, SYSCALL, TRAP, clock_stubs, page_size,
+    AUDIT_ARCH, CLONE_CHILD_TID, ELF_ARCHITECTURE, NAME, RED_ZONE, SYSCALL, TRAP, TRAP_CODE, clock_stubs, page_size,
     // A thread's state.
     GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, take_watchpoint_hits,
     // What instructions do.

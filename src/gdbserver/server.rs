@@ -156,7 +156,7 @@ impl Server<'_> {
         let there = Memory::open(self.current)?.read_some(address, 1).pop();
         let original = self.breakpoints.get(&address).copied().or(there).context("nothing is mapped there")?;
         Memory::open(self.current)?.write(address, &[if is_set { TRAP } else { original }])?;
-        self.run.breakpoints.expect(self.process, address, original);
+        self.run.breakpoints.expect(self.process, address, [original]);
         self.breakpoints.remove(&address);
         self.breakpoints.extend(is_set.then_some((address, original)));
         Ok(())

@@ -1,8 +1,7 @@
 //! Takes a fresh run to the moment of a recorded fault, and repeats the fault. `docs/replay.md` explains how.
 
-mod check;
+mod instrumentation;
 mod search;
-mod twin;
 
 use std::{path::Path, process::Command};
 

@@ -1,36 +1,32 @@
 //! Finds a recorded point again. One run weighs every pass through its instruction, and a second stops at the best.
 
 use anyhow::{Context, Result, bail, ensure};
-use iced_x86::Register;
 
-use super::{
-    check::Keys,
-    twin::{TRAP, Twin, set_pc},
-};
+use super::instrumentation::Instrumentation;
 use crate::{
+    arch::{self, Entry, Function, Key, Keys, SyscallRegisters},
     dwarf::AddressSpace,
-    engine::native::point::{
-        Key, Point,
-        code::{self, Function},
-        probe::{Probe, code_digest},
-    },
     engine::native::{
+        point::{
+            Point,
+            code::{function_around, instruction_at},
+            probe::{Probe, code_digest},
+        },
         process::{Run, Stop},
         runner::Runner,
     },
-    tracer::{Memory, SyscallRegisters, Tid},
+    tracer::{Memory, Tid},
 };
 
-/// So many keys may hold what differs from run to run, such as times and process ids.
-const MOST_JUNK: usize = 4;
+/// So many keys may be volatile: they differ from run to run, as do times and process ids.
+const MOST_VOLATILE: usize = 4;
 /// After so many equally poor passes, the search waits for a better one.
-const CROWD: usize = 100;
+const MOST_TIES: usize = 100;
 /// After so many traps, it starts again with the stack among the keys. The second number ends the search.
 const MOST_TRAPS: [usize; 2] = [500, 50_000];
 const LONGEST_FUNCTION: u64 = 16 << 20;
-const SYSCALL_LENGTH: u64 = 2;
 
-/// How many keys differ, and how many digests. Junk differs at every pass, so the true one has the least.
+/// How many keys differ, and how many digests. Volatile values differ at every pass, so the true one has the least.
 type Score = (usize, usize);
 
 pub struct Found {
@@ -47,18 +43,18 @@ pub struct Found {
 }
 
 #[derive(Clone, Copy)]
-struct Sieve {
+struct Criteria {
     /// Requires what the innermost loop writes, which is what makes the search fast.
     is_strict: bool,
     tolerance: usize,
-    skips_crowds: bool,
+    skips_ties: bool,
     sums_stack: bool,
     also_requires: Option<Key>,
 }
 
 /// The best passes of one run.
 #[derive(Default)]
-struct Census {
+struct BestPasses {
     score: Score,
     /// As shares of the run's length.
     times: Vec<f64>,
@@ -76,7 +72,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// Among equal passes, it takes the one nearest to `seconds`.
     pub fn find(&self, seconds: f64) -> Result<Found> {
-        // A coarse clock may tick after the passes were weighed. In a second search it is junk throughout.
+        // A coarse clock may tick after the passes were weighed. In a second search it differs throughout.
         match self.weigh_and_stop(seconds)? {
             Some(found) => Ok(found),
             None => self.weigh_and_stop(seconds)?.context("the program does not run the same way twice"),
@@ -85,18 +81,18 @@ impl Search<'_> {
 
     /// `None` if the last run has no pass as good as the best that was weighed.
     fn weigh_and_stop(&self, seconds: f64) -> Result<Option<Found>> {
-        let (sieve, census) = self.narrow_down()?;
-        let distance = |index: &usize| (census.times[*index] - seconds / self.runner.plan.baseline.seconds).abs();
-        let nearest = (0..census.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
+        let (criteria, best) = self.narrow_down()?;
+        let distance = |index: &usize| (best.times[*index] - seconds / self.runner.plan.baseline.seconds).abs();
+        let nearest = (0..best.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
 
-        let mut has_rival = census.is_complete && census.times.len() == 1 && self.has_rival(sieve, &census)?;
+        let mut has_rival = best.is_complete && best.times.len() == 1 && self.has_rival(criteria, &best)?;
 
         let mut passed = 0;
         let mut is_another = false;
-        let (mut run, stopped) = self.scan(sieve, &mut |score, differing, _| {
-            passed += usize::from(score <= census.score);
-            is_another = differing.iter().any(|key| !census.differing.contains(key));
-            (passed <= nearest).then_some(sieve.tolerance)
+        let (mut run, stopped) = self.scan(criteria, &mut |score, differing, _| {
+            passed += usize::from(score <= best.score);
+            is_another = differing.iter().any(|key| !best.differing.contains(key));
+            (passed <= nearest).then_some(criteria.tolerance)
         })?;
         let Some(tid) = stopped else { return Ok(None) };
         has_rival |= is_another;
@@ -107,86 +103,92 @@ impl Search<'_> {
         let (digests_differing, digests) = self.point.differing_digests(&probe, &registers);
         let compared = keys.len() + digests;
         let matching = compared - probe.differing_keys(&keys, &registers)?.len() - digests_differing;
-        let equals = census.is_complete.then_some(census.times.len());
+        let equals = best.is_complete.then_some(best.times.len());
         Ok(Some(Found { run, tid, equals, has_rival, matching, compared }))
     }
 
-    /// Junk that takes few values, such as a coarse clock, matches at some wrong pass, which may then outscore the
-    /// true one. So a key that differs at the best pass counts as junk only if it matches at no other.
-    fn has_rival(&self, sieve: Sieve, census: &Census) -> Result<bool> {
-        for key in census.differing.iter().filter(|key| !matches!(key, Key::Sum { .. })) {
-            let sieve = Sieve { also_requires: Some(*key), tolerance: MOST_JUNK, sums_stack: false, ..sieve };
-            if self.scan(sieve, &mut |_, _, _| None)?.1.is_some() {
+    /// A volatile value with few states, such as a coarse clock, matches at some wrong pass, which may then outscore
+    /// the true one. So a key that differs at the best pass counts as volatile only if it matches at no other.
+    fn has_rival(&self, criteria: Criteria, best: &BestPasses) -> Result<bool> {
+        for key in best.differing.iter().filter(|key| !matches!(key, Key::Sum { .. })) {
+            let criteria =
+                Criteria { also_requires: Some(*key), tolerance: MOST_VOLATILE, sums_stack: false, ..criteria };
+            if self.scan(criteria, &mut |_, _, _| None)?.1.is_some() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Gives the best passes, and the sieve that lets all of them through. Most points take one run.
-    fn narrow_down(&self) -> Result<(Sieve, Census)> {
-        let mut sieve =
-            Sieve { is_strict: true, tolerance: MOST_JUNK, skips_crowds: true, sums_stack: false, also_requires: None };
+    /// Gives the best passes, and the criteria that all of them meet. Most points take one run.
+    fn narrow_down(&self) -> Result<(Criteria, BestPasses)> {
+        let mut criteria = Criteria {
+            is_strict: true,
+            tolerance: MOST_VOLATILE,
+            skips_ties: true,
+            sums_stack: false,
+            also_requires: None,
+        };
         loop {
-            let census = self.census(sieve)?;
-            if census.times.is_empty() {
-                ensure!(sieve.is_strict, "no pass through its instruction has the recorded state");
-                sieve.is_strict = false;
-            } else if census.is_complete || (sieve.sums_stack && (census.score.0 == 0 || !sieve.skips_crowds)) {
-                return Ok((Sieve { tolerance: census.score.0, ..sieve }, census));
-            } else if sieve.sums_stack {
-                sieve.tolerance = census.score.0;
-                sieve.skips_crowds = false;
+            let best = self.best_passes(criteria)?;
+            if best.times.is_empty() {
+                ensure!(criteria.is_strict, "no pass through its instruction has the recorded state");
+                criteria.is_strict = false;
+            } else if best.is_complete || (criteria.sums_stack && (best.score.0 == 0 || !criteria.skips_ties)) {
+                return Ok((Criteria { tolerance: best.score.0, ..criteria }, best));
+            } else if criteria.sums_stack {
+                criteria.tolerance = best.score.0;
+                criteria.skips_ties = false;
             } else {
-                sieve.tolerance = census.score.0 + self.point.sums.len();
-                sieve.sums_stack = true;
+                criteria.tolerance = best.score.0 + self.point.sums.len();
+                criteria.sums_stack = true;
             }
         }
     }
 
-    fn census(&self, sieve: Sieve) -> Result<Census> {
-        let mut census = Census { score: (usize::MAX, 0), ..Census::default() };
+    fn best_passes(&self, criteria: Criteria) -> Result<BestPasses> {
+        let mut best = BestPasses { score: (usize::MAX, 0), ..BestPasses::default() };
         let mut traps = 0;
-        let most_traps = MOST_TRAPS[usize::from(sieve.sums_stack)];
-        let (run, _) = self.scan(sieve, &mut |score, differing, seconds| {
-            traps = if score.0 < census.score.0 { 1 } else { traps + 1 };
-            if score < census.score {
-                census.score = score;
-                census.times = vec![];
-                census.differing = differing;
+        let most_traps = MOST_TRAPS[usize::from(criteria.sums_stack)];
+        let (run, _) = self.scan(criteria, &mut |score, differing, seconds| {
+            traps = if score.0 < best.score.0 { 1 } else { traps + 1 };
+            if score < best.score {
+                best.score = score;
+                best.times = vec![];
+                best.differing = differing;
             }
-            census.times.extend((score == census.score).then_some(seconds));
-            let skips = sieve.skips_crowds && census.score.0 > 0 && traps >= CROWD;
-            census.is_complete = !skips && traps < most_traps;
-            (traps < most_traps).then_some(census.score.0 - usize::from(skips))
+            best.times.extend((score == best.score).then_some(seconds));
+            let skips = criteria.skips_ties && best.score.0 > 0 && traps >= MOST_TIES;
+            best.is_complete = !skips && traps < most_traps;
+            (traps < most_traps).then_some(best.score.0 - usize::from(skips))
         })?;
-        census.times.iter_mut().for_each(|seconds| *seconds /= run.clock.seconds);
-        Ok(census)
+        best.times.iter_mut().for_each(|seconds| *seconds /= run.clock.seconds);
+        Ok(best)
     }
 
-    /// Shows `visit` each pass that gets through the sieve, its differing keys and its time. It answers with the
+    /// Shows `visit` each pass that meets the criteria, its differing keys and its time. It answers with the
     /// tolerance to go on with, or with `None` to stop there. Gives the thread if it did.
     fn scan(
         &self,
-        sieve: Sieve,
+        criteria: Criteria,
         visit: &mut dyn FnMut(Score, Vec<Key>, f64) -> Option<usize>,
     ) -> Result<(Run, Option<Tid>)> {
         let mut run = self.runner.start()?;
         // The check slows a tight loop down, and so does every trap.
         run.deadline.seconds = 20.0 * run.deadline.seconds + 60.0;
-        let pc = self.point.pc.wrapping_sub(self.point.call.map_or(0, |_| SYSCALL_LENGTH));
+        let pc = self.point.pc.wrapping_sub(self.point.call.map_or(0, |_| arch::SYSCALL.len() as u64));
         let tid = self.await_code(&mut run)?;
         self.run_to(&mut run, tid, pc)?;
         let probe = Probe::new(&run, tid)?;
-        let function = Function::around(pc, &AddressSpace::of_process(tid.0, false)?, &probe.memory, LONGEST_FUNCTION);
-        let keys = self.keys(&function, &probe, sieve);
-        let mut twin = Twin::install(&mut run, tid, &function, pc, &keys)?;
-        twin.tolerate(sieve.tolerance)?;
+        let function = function_around(pc, &AddressSpace::of_process(tid.0, false)?, &probe.memory, LONGEST_FUNCTION)?;
+        let keys = self.keys(&function, &probe, criteria);
+        let mut copy = Instrumentation::install(&mut run, tid, &function, pc, &keys)?;
+        copy.tolerate(criteria.tolerance)?;
         while let Some(address) =
-            self.next_trap(&mut run, tid, |address| address == twin.trap || function.range.contains(&address))?
+            self.next_trap(&mut run, tid, |address| address == copy.trap() || function.range().contains(&address))?
         {
-            if address != twin.trap {
-                twin.forward(address)?;
+            if address != copy.trap() {
+                copy.forward(address)?;
                 continue;
             }
             let registers = tid.registers()?;
@@ -194,39 +196,35 @@ impl Search<'_> {
             let digests = self.point.differing_digests(&probe, &registers).0 + usize::from(value_differs);
             let differing = probe.differing_keys(&keys.counted, &registers)?;
             match visit((differing.len(), digests), differing, run.clock.seconds) {
-                Some(tolerance) => twin.tolerate(tolerance)?,
-                None => return twin.remove(&mut run).map(|()| (run, Some(tid))),
+                Some(tolerance) => copy.tolerate(tolerance)?,
+                None => return copy.remove(&mut run).map(|()| (run, Some(tid))),
             }
         }
         Ok((run, None))
     }
 
-    fn keys(&self, function: &Function, probe: &Probe, sieve: Sieve) -> Keys {
+    fn keys(&self, function: &Function, probe: &Probe, criteria: Criteria) -> Keys {
         let point = self.point;
-        let register = |register: Register| Key::Register(register.number());
         let mut all = point.keys();
         let mut required = vec![];
-        let mut forget = |registers: [Register; 3]| all.retain(|(key, _)| !registers.map(register).contains(key));
-        if let Some(call) = point.call {
-            forget([Register::RAX, Register::RCX, Register::R11]);
-            required.push((register(Register::RAX), call as u32));
-        } else if let Some(size) = code::repeats(&code::instruction_at(point.pc, &probe.memory)) {
-            forget([Register::RCX, Register::RSI, Register::RDI]);
-            let start = point.regs[Register::RDI.number()];
-            let count = point.regs[Register::RCX.number()];
-            required.push((Key::End(size), start.wrapping_add(count.wrapping_mul(size))));
+        let entry = match point.call {
+            Some(call) => arch::syscall_entry(call),
+            None => instruction_at(point.pc, &probe.memory).and_then(|found| found.block_entry(&point.regs)),
+        };
+        if let Some(Entry { changed, required: key }) = entry {
+            all.retain(|(key, _)| !changed.contains(key));
+            required.push(key);
         }
-        let mut wanted = vec![];
-        if sieve.is_strict {
-            let written = code::written_registers(function.scope(point.pc));
-            wanted.extend(all.iter().take(point.inner).map(|(key, _)| *key));
-            wanted.extend(written.into_iter().filter(|written| written.is_gpr()).map(register));
-            wanted.extend(all.iter().map(|(key, _)| *key).filter(|key| matches!(key, Key::Lane(_))));
+        let mut strict = vec![];
+        if criteria.is_strict {
+            strict.extend(all.iter().take(point.inner).map(|(key, _)| *key));
+            strict.extend(function.counter_registers(point.pc));
+            strict.extend(all.iter().map(|(key, _)| *key).filter(|key| matches!(key, Key::Lane(_))));
         }
-        for wanted in wanted.into_iter().chain([register(Register::RSP)]).chain(sieve.also_requires) {
-            required.extend(all.extract_if(.., |(key, _)| *key == wanted));
+        for strict_key in strict.into_iter().chain([arch::STACK_POINTER_KEY]).chain(criteria.also_requires) {
+            required.extend(all.extract_if(.., |(key, _)| *key == strict_key));
         }
-        all.extend(point.stack_keys(probe).filter(|_| sieve.sums_stack));
+        all.extend(point.stack_keys(probe).filter(|_| criteria.sums_stack));
         Keys { required, counted: all }
     }
 
@@ -258,11 +256,11 @@ impl Search<'_> {
 
     fn run_to(&self, run: &mut Run, tid: Tid, address: u64) -> Result<()> {
         let memory = Memory::open(tid)?;
-        let original = memory.read_some(address, 1);
-        memory.write(address, &[TRAP])?;
+        let original = memory.read_some(address, arch::TRAP.len());
+        memory.write(address, arch::TRAP)?;
         self.next_trap(run, tid, |trap| trap == address)?.context("the program does not get to its instruction")?;
         memory.write(address, &original)?;
-        set_pc(tid, address)
+        Ok(tid.set_pc(address)?)
     }
 
     /// The address of the next trap of ours. `None` once the run is past any place where the point could be.
@@ -274,8 +272,8 @@ impl Search<'_> {
                 return Ok(None);
             }
             let address = match (stop, run.tasks.pending_signal(tid)) {
-                (Stop::FatalSignal(_), Some(libc::SIGTRAP)) => tid.registers()?.rip.wrapping_sub(1),
-                (Stop::FatalSignal(_), Some(libc::SIGILL)) => tid.registers()?.rip,
+                (Stop::FatalSignal(_), Some(libc::SIGTRAP)) => tid.registers()?.trap_address(),
+                (Stop::FatalSignal(_), Some(libc::SIGILL)) => tid.registers()?.pc(),
                 _ => continue,
             };
             if is_ours(address) {
@@ -290,18 +288,11 @@ impl Search<'_> {
         if self.point.call.is_some() {
             return run.enter_syscall(tid);
         }
-        let instruction = code::instruction_at(self.point.pc, &Memory::open(tid)?);
-        let start = tid.registers()?;
-        let left = u64::from(self.point.regs[Register::RCX.number()]);
-        if code::repeats(&instruction).is_some() && start.rcx > left {
-            let mut registers = start;
-            registers.rcx -= left;
-            tid.set_registers(registers)?;
-            self.run_to(run, tid, instruction.next_ip())?;
-            registers = tid.registers()?;
-            registers.rcx = left;
-            registers.rip = start.rip;
-            tid.set_registers(registers)?;
+        let Some(instruction) = instruction_at(self.point.pc, &Memory::open(tid)?) else { return Ok(()) };
+        if let Some(shortened) = instruction.shorten_block(&tid.registers()?, &self.point.regs) {
+            tid.set_registers(shortened)?;
+            self.run_to(run, tid, instruction.end())?;
+            tid.set_registers(instruction.reenter_block(&tid.registers()?, &self.point.regs))?;
         }
         Ok(())
     }

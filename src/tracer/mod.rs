@@ -20,7 +20,7 @@ pub use self::{
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},
-    tid::{Tid, general, signal_name, unless_gone},
+    tid::{Tid, signal_name, unless_gone},
     tree::Tracer,
 };
 pub use crate::{

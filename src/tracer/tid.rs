@@ -135,7 +135,3 @@ pub fn unless_gone<T>(result: Result<T>) -> Result<Option<T>> {
 pub fn signal_name(signal: i32) -> String {
     Signal::try_from(signal).map_or_else(|_| format!("SIG{signal}"), |signal| signal.to_string())
 }
-
-pub fn general(registers: &Registers) -> [u64; arch::GENERAL_REGISTERS] {
-    registers.general()
-}

@@ -36,6 +36,8 @@ pub const RED_ZONE: u64 = 0;
 pub const SYSCALL: &[u8] = &[];
 /// The instruction that raises `SIGTRAP`. It is no longer than any other.
 pub const TRAP: &[u8] = &[];
+/// The `si_code` of that signal.
+pub const TRAP_CODE: i32 = libc::TRAP_BRKPT;
 
 pub fn page_size() -> u64 {
     procfs::page_size()

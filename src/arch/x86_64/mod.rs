@@ -32,3 +32,4 @@ pub const NAME: &str = "x86-64";
 pub const ELF_ARCHITECTURE: Option<Architecture> = Some(Architecture::X86_64);
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
 pub const CLONE_CHILD_TID: usize = 3;
+pub const TRAP_CODE: i32 = libc::SI_KERNEL;

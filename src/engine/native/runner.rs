@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{
     fault::{self, Action, Corruption},
-    inspect::{self, View},
+    inspect::{self, Inspector},
     launcher::Launcher,
     policy::Policy,
     process::{self, Bounds, Run, checkpoint},
@@ -68,14 +68,14 @@ impl Runner<'_> {
 
     /// The faults for this stop. None if nothing qualifies.
     pub(super) fn choose(&self, run: &mut Run, rng: &mut Rng) -> Result<Vec<Box<dyn Action>>> {
-        self.with_view(run, |view| fault::choose(&self.launcher.setup.selector, view, rng))
+        self.with_inspector(run, |inspector| fault::choose(&self.launcher.setup.selector, inspector, rng))
     }
 
     pub fn choose_corruption(&self, run: &mut Run, rng: &mut Rng) -> Result<Option<Corruption>> {
-        self.with_view(run, |view| Corruption::choose(&self.launcher.setup.selector, view, rng))
+        self.with_inspector(run, |inspector| Corruption::choose(&self.launcher.setup.selector, inspector, rng))
     }
 
-    fn with_view<T>(&self, run: &mut Run, look: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+    fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
         if self.choosing_steps() {
             // The instruction to decode may lie under one.
             run.remove_breakpoints()?;
@@ -91,9 +91,9 @@ impl Runner<'_> {
             .collect();
         let setup = self.launcher.setup;
         let mut step = |tid| run.step(tid);
-        let mut view = View::new(&threads, setup.settings.population.system_libraries, &mut step)?;
-        view.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
-        look(&mut view)
+        let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
+        inspector.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
+        look(&mut inspector)
     }
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {

@@ -8,10 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use object::{Architecture, Object};
+use object::Object;
 
 use super::process::{self, Observed};
 use crate::{
+    arch,
     config::{Launch, Settings},
     doubt::Doubt,
     engine::{Sources, detection::Detector, doubts::untested_clocks, sanitizers::Sanitizers},
@@ -53,6 +54,7 @@ impl Setup {
     pub fn new(settings: &Settings) -> Result<Self> {
         let launch = settings.launch.clone().context("only GDB can run this section; use engine = gdb")?;
         let program = launch.find_program()?;
+        ensure!(arch::IS_PORTED, "the ptrace engine needs {} Linux; use engine = gdb on this machine", arch::PORTS);
         refuse_other_architectures(&program)?;
         let mut environment: Vec<_> = env::vars_os().filter(|_| !launch.clear_environment).collect();
         for (name, value) in &launch.environment {
@@ -107,9 +109,10 @@ impl Setup {
 fn refuse_other_architectures(program: &Path) -> Result<()> {
     let architecture = map_file(program).ok().and_then(|file| Some(object::File::parse(&*file).ok()?.architecture()));
     ensure!(
-        architecture.is_none_or(|architecture| architecture == Architecture::X86_64),
-        "{} is not an x86-64 program, which is all that the ptrace engine runs; use engine = gdb",
-        program.display()
+        architecture.is_none_or(|architecture| Some(architecture) == arch::ELF_ARCHITECTURE),
+        "{} is not an {} program, which is all that the ptrace engine runs; use engine = gdb",
+        program.display(),
+        arch::NAME
     );
     Ok(())
 }

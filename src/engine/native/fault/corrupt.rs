@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::action::{Action, Change};
 use crate::{
     engine::native::{
-        inspect::{Target, View},
+        inspect::{Inspector, Target},
         process::Run,
     },
     fault::Fault,
@@ -21,8 +21,8 @@ pub struct Corruption {
 
 impl Corruption {
     /// `None` if nothing qualifies at this stop.
-    pub fn choose(selector: &Selector, view: &mut View, rng: &mut Rng) -> Result<Option<Self>> {
-        Ok(selector.choose(view, rng)?.map(|choice| Self {
+    pub fn choose(selector: &Selector, inspector: &mut Inspector, rng: &mut Rng) -> Result<Option<Self>> {
+        Ok(selector.choose(inspector, rng)?.map(|choice| Self {
             change: Change { target: choice.value.target(), before: choice.before, after: choice.after },
             fault: choice.fault,
         }))

@@ -20,7 +20,7 @@ mod value;
 pub use self::{
     check::check,
     frames::{backtrace, return_addresses},
-    inspector::Inspector as View,
+    inspector::Inspector,
     target::{Home, Piece, Target},
     thread::Thread,
 };

@@ -5,10 +5,10 @@ use std::{fs::File, ops::Range, os::unix::fs::FileExt};
 use anyhow::Result;
 use procfs::process::Process;
 
-use super::Key;
 use crate::{
+    arch::{Key, RED_ZONE, Registers, page_size},
     engine::native::process::Run,
-    tracer::{Memory, Registers, Tid, general},
+    tracer::{Memory, Tid},
 };
 
 const STACK_CHUNKS: u64 = 16;
@@ -17,14 +17,12 @@ const SUMMED_WORDS: u64 = 4 << 10;
 const DATA_CHUNKS: u64 = 6;
 /// Of a longer chunk, only so many bytes at each end count.
 const CHUNK_END: u64 = 512;
-const RED_ZONE: u64 = 128;
 const CACHE_LINE: u64 = 64;
-const PAGE: u64 = 4 << 10;
+/// Of the heap, so many bytes from its start count.
+const FIRST_OBJECTS: u64 = 4 << 10;
 /// In an entry of `/proc/PID/pagemap`.
 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
 const FROM_A_FILE: u64 = 1 << 61;
-/// Where XSAVE keeps xmm0.
-const XMM: usize = 160;
 
 /// Reads a process's state at any of its stops.
 pub struct Probe {
@@ -46,13 +44,13 @@ impl Probe {
 
     pub fn differing_keys(&self, keys: &[(Key, u32)], registers: &Registers) -> Result<Vec<Key>> {
         let has_lanes = keys.iter().any(|(key, _)| matches!(key, Key::Lane(_)));
-        let xstate = if has_lanes { self.tid.xstate()? } else { vec![] };
+        let vectors = has_lanes.then(|| self.tid.vector_registers()).transpose()?;
         let read = |key| match key {
-            Key::Register(number) => general(registers)[number] as u32,
-            Key::Lane(index) => lane(&xstate, index),
+            Key::Register(number) => registers.general()[number] as u32,
+            Key::Lane(index) => vectors.as_ref().map_or(0, |vectors| vectors.lane(index)),
             Key::Word(address) => word(&self.memory, address),
-            Key::End(size) => registers.rdi.wrapping_add(registers.rcx.wrapping_mul(size.into())) as u32,
-            Key::Sum { .. } => self.sum(key, registers.rsp),
+            Key::End(size) => registers.block_end(size),
+            Key::Sum { .. } => self.sum(key, registers.sp()),
         };
         Ok(keys.iter().filter(|&&(key, value)| read(key) != value).map(|(key, _)| *key).collect())
     }
@@ -73,13 +71,14 @@ impl Probe {
             .rfold(0, |sum: u32, word| sum.wrapping_mul(9).wrapping_add(u32::from_le_bytes(*word)))
     }
 
-    /// Many small ones, since a timestamp or a random key spoils the digest that covers it.
+    /// Many small ones, since a timestamp or a random key changes the digest that covers it.
     pub fn digests(&self, registers: &Registers) -> Vec<[u8; 2]> {
-        let values = general(registers);
+        let values = registers.general();
         let heap = self.data.end;
-        let stack = self.chunks(registers.rsp.saturating_sub(RED_ZONE)..self.stack_top, STACK_CHUNKS);
+        let stack = self.chunks(registers.sp().saturating_sub(RED_ZONE)..self.stack_top, STACK_CHUNKS);
         let globals = self.chunks(self.data.clone(), DATA_CHUNKS);
-        let first_objects: Vec<_> = self.own_data(heap, PAGE).chunks(PAGE as usize / 4).map(digest).collect();
+        let first_objects: Vec<_> =
+            self.own_data(heap, FIRST_OBJECTS).chunks(FIRST_OBJECTS as usize / 4).map(digest).collect();
         let pointees = values.chunks(4).map(|group| {
             let line = |value: &u64| self.own_data(value & !(CACHE_LINE - 1), CACHE_LINE);
             let high_halves = group.iter().flat_map(|value| ((value >> 32) as u32).to_le_bytes());
@@ -95,8 +94,8 @@ impl Probe {
         let _ = self
             .pagemap
             .as_ref()
-            .filter(|_| address >= PAGE)
-            .map(|pagemap| pagemap.read_at(&mut entry, address / PAGE * 8));
+            .filter(|_| address >= page_size())
+            .map(|pagemap| pagemap.read_at(&mut entry, address / page_size() * 8));
         let entry = u64::from_le_bytes(entry);
         if entry & PRESENT_OR_SWAPPED != 0 && entry & FROM_A_FILE == 0 {
             let _ = self.memory.read(address, &mut bytes);
@@ -128,8 +127,4 @@ pub fn code_digest(memory: &Memory, pc: u64) -> u16 {
 pub fn word(memory: &Memory, address: u64) -> u32 {
     let mut bytes = [0; 4];
     memory.read(address, &mut bytes).map_or(0, |()| u32::from_le_bytes(bytes))
-}
-
-pub fn lane(xstate: &[u8], index: usize) -> u32 {
-    xstate.get(XMM + 4 * index..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes))
 }

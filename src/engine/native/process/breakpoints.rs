@@ -7,17 +7,19 @@ use nix::unistd::Pid;
 
 use super::tasks::Tasks;
 use crate::{
+    arch::TRAP,
     dwarf::Loaded,
     tracer::{Memory, Tid},
 };
 
-pub(super) const TRAP_INSTRUCTION: u8 = 0xcc;
+/// The bytes that a trap instruction took the place of.
+pub type Replaced = [u8; TRAP.len()];
 
 pub struct Breakpoints {
     /// `injectAt`, while its breakpoints are set.
     place: Option<String>,
     /// For each process, the bytes that they replaced.
-    patches: BTreeMap<Pid, BTreeMap<u64, u8>>,
+    patches: BTreeMap<Pid, BTreeMap<u64, Replaced>>,
     hits: u64,
     /// The thread that is stopped at the last hit.
     last_thread: Option<Tid>,
@@ -68,11 +70,11 @@ impl Breakpoints {
         }
         let memory = Memory::open(tid)?;
         for address in loaded.breakpoints(place) {
-            if let [original] = memory.read_some(address, 1)[..]
-                && original != TRAP_INSTRUCTION
+            if let Ok(original) = Replaced::try_from(memory.read_some(address, TRAP.len()))
+                && original != TRAP
             {
                 patches.insert(address, original);
-                memory.write(address, &[TRAP_INSTRUCTION])?;
+                memory.write(address, TRAP)?;
             }
         }
         Ok(())
@@ -85,34 +87,34 @@ impl Breakpoints {
                 let memory = Memory::open(tid)?;
                 for (address, original) in self.patches.get(&thread.process).into_iter().flatten() {
                     // Its library may have been closed.
-                    let _ = memory.write(*address, &[*original]);
+                    let _ = memory.write(*address, original);
                 }
             }
         }
         Ok(())
     }
 
-    /// Makes a debugger's trap at this address a breakpoint. It stays so after the debugger has put the original byte
+    /// Makes a debugger's trap at this address a breakpoint. It stays so after the debugger has put the original bytes
     /// back, since another thread's trap may still be on its way.
-    pub fn expect(&mut self, process: Pid, address: u64, original: u8) {
+    pub fn expect(&mut self, process: Pid, address: u64, original: Replaced) {
         self.patches.entry(process).or_default().insert(address, original);
     }
 
     /// Removes the one that a thread is stopped at from its process.
     pub fn lift(&self, process: Pid, tid: Tid) -> Result<()> {
-        let address = tid.registers()?.rip;
-        Ok(Memory::open(tid)?.write(address, self.patch_at(process, address).as_slice())?)
+        let address = tid.registers()?.pc();
+        Ok(Memory::open(tid)?.write(address, self.patch_at(process, address).as_slice().as_flattened())?)
     }
 
-    fn patch_at(&self, process: Pid, address: u64) -> Option<u8> {
+    fn patch_at(&self, process: Pid, address: u64) -> Option<Replaced> {
         self.patches.get(&process)?.get(&address).copied()
     }
 
     /// After a trap instruction: whether it was ours.
     pub(super) fn rewind(&self, process: Pid, tid: Tid) -> Result<bool> {
         let mut registers = tid.registers()?;
-        registers.rip = registers.rip.wrapping_sub(1);
-        let is_ours = self.patch_at(process, registers.rip).is_some();
+        registers.set_pc(registers.trap_address());
+        let is_ours = self.patch_at(process, registers.pc()).is_some();
         if is_ours {
             tid.set_registers(registers)?;
         }
@@ -121,12 +123,12 @@ impl Breakpoints {
 
     /// Gives the signal that came in the instruction's place, if any.
     pub(super) fn step_over(&self, process: Pid, tid: Tid) -> Result<Option<i32>> {
-        let address = tid.registers()?.rip;
+        let address = tid.registers()?.pc();
         let Some(original) = self.patch_at(process, address).filter(|_| self.are_wanted()) else { return tid.step() };
         let memory = Memory::open(tid)?;
-        memory.write(address, &[original])?;
+        memory.write(address, &original)?;
         let signal = tid.step()?;
-        memory.write(address, &[TRAP_INSTRUCTION])?;
+        memory.write(address, TRAP)?;
         Ok(signal)
     }
 }

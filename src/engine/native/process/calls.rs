@@ -95,7 +95,7 @@ impl Calls {
 pub(super) fn on_syscall(tasks: &mut Tasks, tid: Tid) -> Result<Option<AtReturn>> {
     let Some(thread) = tasks.get_mut(tid) else { return Ok(None) };
     // A transfer that is taken up again stops at its entry first.
-    let is_entry = tid.registers()?.result() == -i64::from(libc::ENOSYS);
+    let is_entry = tid.registers()?.is_at_entry();
     if let Some(amendment) = thread.amendment.take_if(|amendment| amendment.moved_before.is_none() || !is_entry) {
         amendment.undo(tid)?;
     }

@@ -90,7 +90,7 @@ fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) ->
         return Ok(());
     }
     // A fork passes these on; a new thread starts without them.
-    new.set_xstate(&original.xstate()?)?;
+    new.set_vector_registers(&original.vector_registers()?)?;
     sched_setaffinity(new.pid(), &sched_getaffinity(original.pid())?)?;
     if let Some(rseq) = ptrace::rseq(original.0) {
         remote.call(SYS_rseq, &[rseq.address, rseq.size.into(), 0, rseq.signature.into()])?;

@@ -8,8 +8,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 
-use super::{breakpoints::TRAP_INSTRUCTION, tasks::Tasks};
+use super::{breakpoints::Replaced, tasks::Tasks};
 use crate::{
+    arch::TRAP,
     dwarf::{AddressSpace, Loaded},
     engine::detection::Detector,
     outcome::Ending,
@@ -19,8 +20,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct DetectionTraps {
     detector: Option<Arc<Detector>>,
-    /// For each process, by address: the function, and the byte that the trap replaced.
-    traps: BTreeMap<Pid, BTreeMap<u64, (String, u8)>>,
+    /// For each process, by address: the function, and the bytes that the trap replaced.
+    traps: BTreeMap<Pid, BTreeMap<u64, (String, Replaced)>>,
 }
 
 impl DetectionTraps {
@@ -45,9 +46,11 @@ impl DetectionTraps {
         let mut traps = BTreeMap::new();
         for loaded in modules {
             for entry in detector.entries(loaded.module, loaded.is_system_library).iter() {
-                let Some(original) = entry.first_byte else { continue };
+                let Some(original) = entry.first_byte.and_then(|byte| Replaced::try_from(&[byte][..]).ok()) else {
+                    continue;
+                };
                 let address = entry.address.wrapping_add(loaded.bias);
-                let written = memory.write(address, &[TRAP_INSTRUCTION]);
+                let written = memory.write(address, TRAP);
                 written.with_context(|| format!("cannot set a breakpoint in {}", entry.function))?;
                 traps.insert(address, (entry.function.clone(), original));
             }
@@ -73,7 +76,7 @@ impl DetectionTraps {
     pub fn hide(&self, process: Pid, start: u64, code: &mut [u8]) {
         let span = start..start.saturating_add(code.len() as u64);
         for (address, (_, original)) in self.traps.get(&process).into_iter().flat_map(|all| all.range(span.clone())) {
-            code[(address - start) as usize] = *original;
+            code[(address - start) as usize..].iter_mut().zip(original).for_each(|(byte, original)| *byte = *original);
         }
     }
 }

@@ -7,9 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use libc::{
-    SI_KERNEL, SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT,
-};
+use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
 use nix::unistd::Pid;
 
 use super::{
@@ -30,6 +28,7 @@ use super::{
     vdso_clocks,
 };
 use crate::{
+    arch::TRAP_CODE,
     dwarf::AddressSpace,
     engine::{
         clock::{Activity, Clock},
@@ -224,7 +223,7 @@ impl Run {
 
     /// Runs one instruction of a parked thread. False if that would not be the whole story.
     pub fn step(&mut self, tid: Tid) -> Result<bool> {
-        if self.is_detected_at(tid, tid.registers()?.rip) {
+        if self.is_detected_at(tid, tid.registers()?.pc()) {
             return Ok(false);
         }
         let signal = self.breakpoints.step_over(self.tasks.process_of(tid), tid)?;
@@ -380,10 +379,10 @@ impl Run {
     fn on_signal(&mut self, tid: Tid, signal: i32) -> Result<Option<Stop>> {
         let process = self.tasks.process_of(tid);
         let ours = match (signal, tid.signal_code()?) {
-            (SIGTRAP, SI_KERNEL) if self.is_detected_at(tid, tid.registers()?.rip.wrapping_sub(1)) => return Ok(None),
+            (SIGTRAP, TRAP_CODE) if self.is_detected_at(tid, tid.registers()?.trap_address()) => return Ok(None),
             (SIGSTOP, SI_TIMER) => Some(Stop::Timer),
             (SIGTRAP, TRAP_HWBKPT) => Some(Stop::Watchpoint(tid)),
-            (SIGTRAP, SI_KERNEL) if self.breakpoints.rewind(process, tid)? => Some(Stop::Breakpoint(tid)),
+            (SIGTRAP, TRAP_CODE) if self.breakpoints.rewind(process, tid)? => Some(Stop::Breakpoint(tid)),
             _ => None,
         };
         if ours.is_some() {

@@ -8,11 +8,10 @@ use anyhow::Result;
 
 use crate::tracer::{Memory, Tid};
 
-const PAGE: u64 = 4 << 10;
+const BYTES_A_READ: usize = 16 << 10;
 /// The room left for the environment grows in steps of this size.
 const ENVIRONMENT_STEP: u64 = 64 << 10;
 const VECTORS_STEP: u64 = 8 << 10;
-const USER_CODE_64: u64 = 0x33;
 /// Takes the place of the kernel's random bytes, from which libc makes its stack canary.
 const CANARY_SEED: &[u8; 16] = b"\x9e\x37\x79\xb9\x7f\x4a\x7c\x15\xf3\x9c\xc0\x60\x5c\xed\xc8\x34";
 
@@ -20,24 +19,24 @@ const CANARY_SEED: &[u8; 16] = b"\x9e\x37\x79\xb9\x7f\x4a\x7c\x15\xf3\x9c\xc0\x6
 pub fn normalise(tid: Tid) -> Result<Option<u64>> {
     let mut registers = tid.registers()?;
     let memory = Memory::open(tid)?;
-    if registers.cs != USER_CODE_64 {
+    if !registers.is_64_bit() {
         return Ok(None);
     }
-    let old = read_to_top(&memory, registers.rsp);
-    let Some((pointer, new)) = relocate(registers.rsp, &old) else { return Ok(Some(registers.rsp)) };
+    let old = read_to_top(&memory, registers.sp());
+    let Some((pointer, new)) = relocate(registers.sp(), &old) else { return Ok(Some(registers.sp())) };
     // A small stack limit may leave no room.
     if memory.write(pointer, &new).is_ok() {
-        registers.rsp = pointer;
+        registers.set_sp(pointer);
         tid.set_registers(registers)?;
     }
-    Ok(Some(registers.rsp))
+    Ok(Some(registers.sp()))
 }
 
 fn read_to_top(memory: &Memory, from: u64) -> Vec<u8> {
     let mut bytes = vec![];
     loop {
-        let more = memory.read_some(from + bytes.len() as u64, 4 * PAGE as usize);
-        let is_last = more.len() < 4 * PAGE as usize;
+        let more = memory.read_some(from + bytes.len() as u64, BYTES_A_READ);
+        let is_last = more.len() < BYTES_A_READ;
         bytes.extend(more);
         if is_last {
             return bytes;

@@ -11,9 +11,10 @@ use nix::time::ClockId;
 
 use super::{run::Run, stop::Stop, tasks::Tasks, thread::State};
 use crate::{
+    arch::GENERAL_REGISTERS,
     engine::clock::{self, Clock},
     outcome::Ending,
-    tracer::{Remote, Tid, general},
+    tracer::{Remote, Tid},
 };
 
 /// In seconds. Stopping and resuming take about this long.
@@ -96,8 +97,8 @@ pub fn measure_stop_cost(run: &mut Run) -> Result<()> {
     Ok(())
 }
 
-fn places(tasks: &Tasks) -> Vec<Option<(u64, [u64; 16])>> {
-    tasks.living().map(|(tid, _)| tid.registers().ok().map(|registers| (registers.rip, general(&registers)))).collect()
+fn places(tasks: &Tasks) -> Vec<Option<(u64, [u64; GENERAL_REGISTERS])>> {
+    tasks.living().map(|(tid, _)| tid.registers().ok().map(|registers| (registers.pc(), registers.general()))).collect()
 }
 
 /// Going on and stopping again takes CPU time that the kernel charges to the program. Left on its clock, that
