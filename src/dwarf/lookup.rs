@@ -1,6 +1,10 @@
-//! The two kinds of table that the indexes are made of.
+//! The kinds of table that the indexes are made of.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{OnceLock, PoisonError, RwLock},
+};
 
 /// Address ranges, which may overlap.
 pub struct RangeMap<T> {
@@ -64,4 +68,31 @@ impl<Key: Copy, T> Lazy<Key, T> {
     pub fn get(&self, parse: impl FnOnce(Key) -> Option<T>) -> Option<&T> {
         self.parsed.get_or_init(|| parse(self.key).map(Box::new)).as_deref()
     }
+}
+
+/// What is worked out once about a part of a file, by a reader of which that part knows nothing.
+pub struct Memo<Key, T: 'static>(RwLock<BTreeMap<Key, &'static OnceLock<T>>>);
+
+impl<Key: Ord, T> Memo<Key, T> {
+    pub const fn new() -> Self {
+        Self(RwLock::new(BTreeMap::new()))
+    }
+
+    /// `make` runs without the lock, and may ask about other keys.
+    pub fn get(&self, key: Key, make: impl FnOnce() -> T) -> &'static T {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        let add = || {
+            *self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(|| leak(OnceLock::new()))
+        };
+        known.unwrap_or_else(add).get_or_init(make)
+    }
+}
+
+/// What is leaked never moves or ends, so its address can stand for it.
+pub fn identity<T>(leaked: &'static T) -> usize {
+    std::ptr::from_ref(leaked).addr()
+}
+
+pub fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
 }

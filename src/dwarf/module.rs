@@ -1,46 +1,36 @@
-//! An ELF file, mapped once for all threads.
+//! An executable or a library with its debug information, mapped once for all threads.
 
 use std::{
-    borrow::Cow,
     collections::HashMap,
     fs,
-    ops::Range,
     os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Mutex, OnceLock, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
-use gimli::RunTimeEndian;
-use object::{Object, ObjectSection, ObjectSegment};
 
-use super::{Names, Reader, cfi::Cfi, leak, symbols::Symbols, tls::Tls, unit::DebugInfo};
-use crate::sys::mapping::map_file;
-
-const PAGE: u64 = 4096;
-
-pub(super) type Elf<'a> = object::File<'a>;
+use super::{
+    elf::{cfi::Cfi, file::File, sections::parse_elf, symbols::demangle, tls::Tls},
+    info::{
+        breakpoints,
+        debug_info::DebugInfo,
+        entries::{self, Entry},
+        levels::{Declaration, Level},
+        names::Names,
+    },
+    lookup::leak,
+};
+use crate::{arch::target::Architecture, sys::mapping::map_file};
 
 /// Its addresses are those of the file, before any load bias.
 pub struct Module {
-    pub(super) path: PathBuf,
-    pub(super) elf: Elf<'static>,
-    bytes: &'static [u8],
-    segments: Vec<Segment>,
-    debug: OnceLock<DebugInfo>,
-    pub(super) symbols: Symbols,
+    pub(super) file: File,
     pub(super) cfi: Cfi,
-    /// Where its functions may begin.
-    pub(super) entries: OnceLock<Vec<u64>>,
-    pub(super) breakpoints: Mutex<HashMap<(String, bool), Vec<u64>>>,
-    pub(super) names: OnceLock<Names>,
-    pub(super) tls: OnceLock<Option<Tls>>,
-}
-
-struct Segment {
-    addresses: Range<u64>,
-    file_offset: u64,
-    is_code: bool,
+    pub(super) tls: Tls,
+    debug: OnceLock<DebugInfo>,
+    breakpoints: Mutex<HashMap<(String, bool), Vec<u64>>>,
+    names: OnceLock<Names>,
 }
 
 struct Opened {
@@ -70,7 +60,9 @@ impl Module {
         let bytes = map_file(route)?;
         // A script may copy or rebuild the same program for each run.
         let is_copy = |known: &&Opened| {
-            known.inode != inode && known.module.path.file_name() == path.file_name() && *known.module.bytes == *bytes
+            known.inode != inode
+                && known.module.file.path.file_name() == path.file_name()
+                && *known.module.file.bytes == *bytes
         };
         if let Some(original) = opened.iter().find(is_copy) {
             return Ok(original.module);
@@ -82,34 +74,23 @@ impl Module {
     }
 
     pub(super) fn parse(bytes: &'static [u8], path: &Path) -> Result<&'static Self> {
-        let elf = parse_elf(bytes)?;
-        let segments = elf.segments().map(|segment| Segment {
-            addresses: segment.address()..segment.address().saturating_add(segment.size()),
-            file_offset: segment.file_range().0,
-            is_code: segment.permissions().executable(),
-        });
         Ok(leak(Self {
-            path: path.to_owned(),
-            segments: segments.collect(),
-            elf,
-            bytes,
-            debug: OnceLock::new(),
-            symbols: Symbols::default(),
+            file: File::parse(bytes, path)?,
             cfi: Cfi::default(),
-            entries: OnceLock::new(),
+            tls: Tls::default(),
+            debug: OnceLock::new(),
             breakpoints: Mutex::default(),
             names: OnceLock::new(),
-            tls: OnceLock::new(),
         }))
     }
 
-    pub fn is_x86_64(&self) -> bool {
-        self.elf.architecture() == object::Architecture::X86_64
+    pub fn architecture(&self) -> &'static Architecture {
+        self.file.architecture
     }
 
     /// The address of its `.text` section.
     pub fn text(&self) -> Option<u64> {
-        Some(self.elf.section_by_name(".text")?.address())
+        self.file.section_address(".text")
     }
 
     pub fn has_debug_info(&'static self) -> bool {
@@ -127,48 +108,47 @@ impl Module {
     }
 
     pub(super) fn debug(&'static self) -> &'static DebugInfo {
-        self.debug.get_or_init(|| DebugInfo::load(self))
+        self.debug.get_or_init(|| DebugInfo::load(&self.file))
     }
 
-    pub(super) fn holds(&self, address: u64) -> bool {
-        self.segments.iter().any(|segment| segment.addresses.contains(&address))
+    /// Whether it imports this function of the C library or, if it is linked statically, holds it.
+    pub fn uses(&self, function: &str) -> bool {
+        self.file.symbols.uses(function)
     }
 
-    /// Linkers leave the debug information of discarded functions behind, at or near address 0.
-    pub(super) fn holds_code(&self, address: u64) -> bool {
-        address > 1 && self.segments.iter().any(|segment| segment.is_code && segment.addresses.contains(&address))
+    /// The names that its symbols give to its functions.
+    pub fn function_names(&self) -> impl Iterator<Item = String> {
+        self.file.symbols.functions().iter().map(|(_, symbol)| demangle(symbol))
     }
 
-    pub(super) fn code_segments(&self) -> impl Iterator<Item = Range<u64>> {
-        self.segments.iter().filter(|segment| segment.is_code).map(|segment| segment.addresses.clone())
+    pub fn names(&'static self) -> Names {
+        self.names.get_or_init(|| Names::gather(self.function_names(), self.debug().units())).clone()
     }
 
-    /// The load bias, given an executable mapping of the file.
-    pub(super) fn bias(&self, mapped_at: u64, file_offset: u64) -> Option<u64> {
-        let mut code = self.segments.iter().rev().filter(|segment| segment.is_code);
-        let segment = code.find(|segment| segment.file_offset / PAGE * PAGE <= file_offset)?;
-        Some(
-            mapped_at.wrapping_sub(file_offset).wrapping_add(segment.file_offset).wrapping_sub(segment.addresses.start),
-        )
+    /// What `Frame::variables` would list at an address of the file, for each inlined level, innermost first.
+    /// This needs no process, and works for any architecture.
+    pub fn declarations(&'static self, address: u64) -> Vec<Vec<Declaration>> {
+        let Some(function) = self.debug().function_at(address) else { return Vec::new() };
+        Level::all(function, address).iter().map(|level| level.declarations(function)).collect()
     }
 
-    /// The file's own bytes, which hold no breakpoints.
-    pub(super) fn code(&self, addresses: Range<u64>) -> Option<&'static [u8]> {
-        let size = addresses.end.checked_sub(addresses.start)?;
-        self.elf.segments().find_map(|segment| segment.data_range(addresses.start, size).ok()?)
+    /// Of each wanted function, its clones and its inlined calls. The last need the debug information.
+    pub fn entries(&'static self, uses_debug_info: bool, is_wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
+        entries::find(&self.file, if uses_debug_info { self.debug().units() } else { &[] }, is_wanted)
     }
-}
 
-pub(super) fn parse_elf(bytes: &[u8]) -> Result<Elf<'_>> {
-    Elf::parse(bytes).context("it is not a sound ELF file")
-}
+    /// Where GDB's `break` would stop for `FUNCTION` or `FILE:LINE`. Empty if this module has no such place.
+    pub fn breakpoints(&'static self, place: &str) -> Vec<u64> {
+        self.remembered_breakpoints(place, true)
+    }
 
-/// The uncompressed contents of a section; empty if there is none.
-pub(super) fn section(elf: &Elf<'static>, name: &str) -> object::Result<Reader> {
-    let bytes = match elf.section_by_name(name).map(|section| section.uncompressed_data()).transpose()? {
-        None => &[],
-        Some(Cow::Borrowed(bytes)) => bytes,
-        Some(Cow::Owned(bytes)) => &*bytes.leak(),
-    };
-    Ok(Reader::new(bytes, if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big }))
+    /// A search reads every unit, and each run asks again.
+    pub(super) fn remembered_breakpoints(&'static self, place: &str, uses_debug_info: bool) -> Vec<u64> {
+        let mut known = self.breakpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let search = || {
+            let none = DebugInfo::default();
+            breakpoints::find(&self.file, if uses_debug_info { self.debug() } else { &none }, place.trim())
+        };
+        known.entry((place.to_owned(), uses_debug_info)).or_insert_with(search).clone()
+    }
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Frame, Step, Stopped, Variable};
-use crate::fault::Fault;
+use super::stopped::{Frame, Stopped, Variable};
+use crate::{dwarf::Step, fault::Fault};
 
 const BACKTRACE_LINES: usize = 16;
 /// How far out from the pc the program's own code is looked for at first.

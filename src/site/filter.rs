@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 
-use crate::config::Filter;
+use crate::{arch::target::register_aliases, config::Filter, dwarf::without_templates};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -24,11 +24,7 @@ impl Subject {
         match self {
             Self::Files => or_tail(name, "/"),
             Self::Variables | Self::Functions => or_tail(name, "::") || or_tail(&plain(name), "::"),
-            Self::Registers => match name {
-                "eflags" | "cpsr" => [name, "flags", "rflags"].into_iter().any(test),
-                "rip" => test(name) || test("pc"),
-                _ => test(name),
-            },
+            Self::Registers => test(name) || register_aliases(name).iter().any(|alias| test(alias)),
         }
     }
 
@@ -53,18 +49,6 @@ fn plain(name: &str) -> String {
         return name.to_owned();
     }
     without_templates(name).chars().take_while(|&c| c != '.').collect()
-}
-
-/// `Grid::step` of `Grid<std::array<int, 2>>::step`.
-pub fn without_templates(name: &str) -> String {
-    let mut depth = 0;
-    let is_outside = |&c: &char| {
-        depth += i32::from(c == '<');
-        let is_outside = depth <= 0;
-        depth -= i32::from(c == '>');
-        is_outside
-    };
-    name.chars().filter(is_outside).collect()
 }
 
 pub struct Matcher {

@@ -7,8 +7,19 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::{Holding, OutOfSight, Pick, Selector, Shape, Span, Step, Stopped, Suspect, Wanted, describe, dice::Dice};
-use crate::fault::{Bits, Fault, Model};
+use super::{
+    criteria::Criteria,
+    describe,
+    pick::Pick,
+    ranges::{complement, overlaps, union},
+    split_rng::SplitRng,
+    stopped::{Holding, Span, Stopped, Wanted},
+    unseen::OutOfSight,
+};
+use crate::{
+    dwarf::{Shape, Step, Suspect},
+    fault::{Bits, Fault, Model},
+};
 
 /// How many bits are drawn at one stop in search of one that `bits` allows.
 const MAX_PROBES: u64 = 4096;
@@ -20,171 +31,178 @@ const DEEPEST_TYPE: u32 = 16;
 /// By process, once they are needed.
 type Holdings<V> = BTreeMap<u32, Vec<Holding<V>>>;
 
-impl Selector {
-    pub(super) fn pick_memory<S: Stopped>(&self, program: &mut S, dice: Dice) -> Result<Option<Pick<S::Value>>> {
-        let mut holdings = Holdings::new();
-        let spans = self.spans(program, &mut holdings)?;
-        let mut total = 0;
-        let mut starts = vec![];
-        for span in &spans {
-            starts.push(total);
-            total += span.bytes.end - span.bytes.start;
-        }
-        if total == 0 {
-            return Ok(None);
-        }
-        let survey = if self.bits.is_empty() { 1 } else { SURVEY_PROBES };
-        let mut hit = None;
-        let mut probes = 0;
-        let mut share = 0.0;
-        while probes < MAX_PROBES && (hit.is_none() || probes < survey) {
-            let position = dice.fork(probes).below(total * 8);
-            probes += 1;
-            let index = starts.partition_point(|&start| start <= position / 8) - 1;
-            let address = spans[index].bytes.start + (position / 8 - starts[index]);
-            let holding = self.holding(program, &mut holdings, &spans[index], address)?;
-            let cell = program.cell(&spans[index], holding.as_ref(), (address, (position % 8) as u32))?;
-            let shape = program.shape(&cell.value)?;
-            let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
-            let Some(allowed) = self.allowed_in(&shape) else { continue };
-            let Some(before) = program.read(&cell.value)? else { continue };
-            share += allowed.len() as f64 / f64::from(bits);
-            if hit.is_none() && allowed.contains(&cell.bit) {
-                hit = Some((spans[index].thread, holding, cell, before, allowed));
-            }
-        }
-        let Some((thread, holding, cell, before, allowed)) = hit else {
-            return self.refuse_missed(program, &spans, &holdings).map(|()| None);
-        };
-        // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
-        let allowed = if self.model == Model::Single { vec![cell.bit] } else { allowed };
-        let share = if self.bits.is_empty() { 1.0 } else { share / probes as f64 };
-        let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
-        let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
-        if let Some(holding) = holding {
-            fault = describe::with_variable(fault, holding.variable, &cell.path);
-        }
-        Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) -> Result<Option<Pick<S::Value>>> {
+    let mut holdings = Holdings::new();
+    let spans = spans(criteria, program, &mut holdings)?;
+    let mut total = 0;
+    let mut starts = vec![];
+    for span in &spans {
+        starts.push(total);
+        total += span.bytes.end - span.bytes.start;
     }
+    if total == 0 {
+        return Ok(None);
+    }
+    let survey = if criteria.bits.is_empty() { 1 } else { SURVEY_PROBES };
+    let mut hit = None;
+    let mut probes = 0;
+    let mut share = 0.0;
+    while probes < MAX_PROBES && (hit.is_none() || probes < survey) {
+        let position = random.split(probes).below(total * 8);
+        probes += 1;
+        let index = starts.partition_point(|&start| start <= position / 8) - 1;
+        let address = spans[index].bytes.start + (position / 8 - starts[index]);
+        let holding = holding(criteria, program, &mut holdings, &spans[index], address)?;
+        let cell = program.cell(&spans[index], holding.as_ref(), (address, (position % 8) as u32))?;
+        let shape = program.shape(&cell.value)?;
+        let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
+        let Some(allowed) = criteria.allowed_in(&shape) else { continue };
+        let Some(before) = program.read(&cell.value)? else { continue };
+        share += allowed.len() as f64 / f64::from(bits);
+        if hit.is_none() && allowed.contains(&cell.bit) {
+            hit = Some((spans[index].thread, holding, cell, before, allowed));
+        }
+    }
+    let Some((thread, holding, cell, before, allowed)) = hit else {
+        return refuse_missed(criteria, program, &spans, &holdings).map(|()| None);
+    };
+    // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
+    let allowed = if criteria.model == Model::Single { vec![cell.bit] } else { allowed };
+    let share = if criteria.bits.is_empty() { 1.0 } else { share / probes as f64 };
+    let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
+    let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
+    if let Some(holding) = holding {
+        fault = describe::with_variable(fault, holding.variable, &cell.path);
+    }
+    Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+}
 
-    /// Fails if the draws have missed a value that has the `bits`. Only moments with few such values would be lost.
-    fn refuse_missed<S: Stopped>(&self, program: &mut S, spans: &[Span], holdings: &Holdings<S::Value>) -> Result<()> {
-        for (&process, holding) in holdings.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one)))
+/// Fails if the draws have missed a value that has the `bits`. Only moments with few such values would be lost.
+fn refuse_missed<S: Stopped>(
+    criteria: &Criteria,
+    program: &mut S,
+    spans: &[Span],
+    holdings: &Holdings<S::Value>,
+) -> Result<()> {
+    for (&process, holding) in holdings.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one))) {
+        let is_kept = |span: &Span| span.process == process && span.bytes.contains(&holding.bytes.start);
+        let held = match holding.is_pointed_at {
+            true => program.child(&holding.holder, 0)?.map(|(_, target)| target),
+            false => Some(holding.holder.clone()),
+        };
+        if let Some(held) = held
+            && has_allowed_bits(criteria, program, &held, DEEPEST_TYPE)?
+            && spans.iter().any(is_kept)
         {
-            let is_kept = |span: &Span| span.process == process && span.bytes.contains(&holding.bytes.start);
-            let held = match holding.is_pointed_at {
-                true => program.child(&holding.holder, 0)?.map(|(_, target)| target),
-                false => Some(holding.holder.clone()),
-            };
-            if let Some(held) = held
-                && self.has_allowed_bits(program, &held, DEEPEST_TYPE)?
-                && spans.iter().any(is_kept)
-            {
-                bail!(OutOfSight(format!(
-                    "too little of the memory has the allowed bits to be found by drawing; name the variables that \
+            bail!(OutOfSight(format!(
+                "too little of the memory has the allowed bits to be found by drawing; name the variables that \
                      have them, such as `{}`, in onlyVariables, or use faultSite = variable",
-                    holding.variable.name
-                )));
-            }
+                holding.variable.name
+            )));
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Of an array, only the first element is asked.
-    fn has_allowed_bits<S: Stopped>(&self, program: &mut S, value: &S::Value, depth: u32) -> Result<bool> {
-        let parts = match program.shape(value)? {
-            Shape::Record { fields } if depth > 0 => fields,
-            Shape::Array { length } if depth > 0 => length.min(1),
-            shape => return Ok(self.allowed_in(&shape).is_some()),
-        };
-        for index in 0..parts {
-            if let Some((_, part)) = program.child(value, index)?
-                && self.has_allowed_bits(program, &part, depth - 1)?
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn keeps_only_named_memory(&self) -> bool {
-        self.variables.has_only() || self.files.has_only()
-    }
-
-    /// What the byte is named after.
-    fn holding<S: Stopped>(
-        &self,
-        program: &mut S,
-        holdings: &mut Holdings<S::Value>,
-        span: &Span,
-        address: u64,
-    ) -> Result<Option<Holding<S::Value>>> {
-        if !self.keeps_only_named_memory()
-            && let Some(holding) = program.holder(span, address)?
+/// Of an array, only the first element is asked.
+fn has_allowed_bits<S: Stopped>(criteria: &Criteria, program: &mut S, value: &S::Value, depth: u32) -> Result<bool> {
+    let parts = match program.shape(value)? {
+        Shape::Record { fields } if depth > 0 => fields,
+        Shape::Array { length } if depth > 0 => length.min(1),
+        shape => return Ok(criteria.allowed_in(&shape).is_some()),
+    };
+    for index in 0..parts {
+        if let Some((_, part)) = program.child(value, index)?
+            && has_allowed_bits(criteria, program, &part, depth - 1)?
         {
-            return Ok(Some(holding));
+            return Ok(true);
         }
-        let known = match holdings.entry(span.process) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
-            Entry::Vacant(entry) if !self.bits.is_empty() => {
-                entry.insert(program.holdings(span.process, Some(&|_, _| true))?)
-            }
-            Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
-        };
-        Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
     }
+    Ok(false)
+}
 
-    /// The memory that the filters keep.
-    fn spans<S: Stopped>(&self, program: &mut S, holdings: &mut Holdings<S::Value>) -> Result<Vec<Span>> {
-        let bytes_of = |held: &[Holding<S::Value>]| held.iter().map(|holding| holding.bytes.clone()).collect();
-        let mut threads = vec![];
-        for thread in program.threads()? {
-            if self.stack_qualifies(program, thread)? {
-                threads.push(thread);
-            }
+fn keeps_only_named_memory(criteria: &Criteria) -> bool {
+    criteria.variables.has_only() || criteria.files.has_only()
+}
+
+/// What the byte is named after.
+fn holding<S: Stopped>(
+    criteria: &Criteria,
+    program: &mut S,
+    holdings: &mut Holdings<S::Value>,
+    span: &Span,
+    address: u64,
+) -> Result<Option<Holding<S::Value>>> {
+    if !keeps_only_named_memory(criteria)
+        && let Some(holding) = program.holder(span, address)?
+    {
+        return Ok(Some(holding));
+    }
+    let known = match holdings.entry(span.process) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
+        Entry::Vacant(entry) if !criteria.bits.is_empty() => {
+            entry.insert(program.holdings(span.process, Some(&|_, _| true))?)
         }
-        // A mapping of the program's may have been merged with the loader's pages, which would then take its name.
-        let mut spans = program.memory(&threads, self.system_libraries && !self.keeps_only_named_memory())?;
-        let keeps = |name: &str, file: Option<&str>| self.variables.keeps(Some(name)) && self.files.keeps(file);
-        let skips = |name: &str, file: Option<&str>| self.variables.skips(Some(name)) || self.files.skips(file);
-        let needs_types = !self.bits.is_empty() && !self.bits.iter().any(|item| matches!(item, Bits::Range(..)));
-        let has_skip = self.variables.has_skip() || self.files.has_skip();
-        if !spans.is_empty() && (self.keeps_only_named_memory() || needs_types) {
-            refuse_unseen(program, &keeps)?;
+        Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
+    };
+    Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
+}
+
+/// The memory that the filters keep.
+fn spans<S: Stopped>(criteria: &Criteria, program: &mut S, holdings: &mut Holdings<S::Value>) -> Result<Vec<Span>> {
+    let bytes_of = |held: &[Holding<S::Value>]| held.iter().map(|holding| holding.bytes.clone()).collect();
+    let mut threads = vec![];
+    for thread in program.threads()? {
+        if criteria.stack_qualifies(program, thread)? {
+            threads.push(thread);
         }
-        if !spans.is_empty() && has_skip {
-            refuse_unseen(program, &skips)?;
-        }
-        for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
-            if self.keeps_only_named_memory() || needs_types {
-                let kept = program.holdings(process, Some(&keeps))?;
-                let mut bytes = vec![];
-                // A few floats among many integers would seldom be found by drawing.
-                for holding in &kept {
-                    if !needs_types || !self.is_of_wrong_type(program, process, holding)? {
-                        bytes.push(holding.bytes.clone());
-                    }
+    }
+    // A mapping of the program's may have been merged with the loader's pages, which would then take its name.
+    let mut spans = program.memory(&threads, criteria.system_libraries && !keeps_only_named_memory(criteria))?;
+    let keeps = |name: &str, file: Option<&str>| criteria.variables.keeps(Some(name)) && criteria.files.keeps(file);
+    let skips = |name: &str, file: Option<&str>| criteria.variables.skips(Some(name)) || criteria.files.skips(file);
+    let needs_types = !criteria.bits.is_empty() && !criteria.bits.iter().any(|item| matches!(item, Bits::Range(..)));
+    let has_skip = criteria.variables.has_skip() || criteria.files.has_skip();
+    if !spans.is_empty() && (keeps_only_named_memory(criteria) || needs_types) {
+        refuse_unseen(program, &keeps)?;
+    }
+    if !spans.is_empty() && has_skip {
+        refuse_unseen(program, &skips)?;
+    }
+    for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
+        if keeps_only_named_memory(criteria) || needs_types {
+            let kept = program.holdings(process, Some(&keeps))?;
+            let mut bytes = vec![];
+            // A few floats among many integers would seldom be found by drawing.
+            for holding in &kept {
+                if !needs_types || !is_of_wrong_type(criteria, program, process, holding)? {
+                    bytes.push(holding.bytes.clone());
                 }
-                spans = clip(spans, process, &union(bytes));
-                holdings.insert(process, kept);
             }
-            if has_skip {
-                spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
-            }
+            spans = clip(spans, process, &union(bytes));
+            holdings.insert(process, kept);
         }
-        Ok(spans)
+        if has_skip {
+            spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
+        }
     }
+    Ok(spans)
+}
 
-    /// Whether it is a scalar that lacks the `bits`, or an array of such.
-    fn is_of_wrong_type<S: Stopped>(&self, program: &mut S, process: u32, holding: &Holding<S::Value>) -> Result<bool> {
-        // The holding names the thread.
-        let span = Span { process, bytes: holding.bytes.clone(), thread: 0 };
-        let cell = program.cell(&span, Some(holding), (holding.bytes.start, 0))?;
-        let is_element = cell.path.iter().skip(holding.path.len()).all(|step| matches!(step, Step::Index(_)));
-        let is_typed = program.storage(&cell.value)?.type_name.is_some();
-        Ok(is_element && is_typed && self.allowed_in(&program.shape(&cell.value)?).is_none())
-    }
+/// Whether it is a scalar that lacks the `bits`, or an array of such.
+fn is_of_wrong_type<S: Stopped>(
+    criteria: &Criteria,
+    program: &mut S,
+    process: u32,
+    holding: &Holding<S::Value>,
+) -> Result<bool> {
+    // The holding names the thread.
+    let span = Span { process, bytes: holding.bytes.clone(), thread: 0 };
+    let cell = program.cell(&span, Some(holding), (holding.bytes.start, 0))?;
+    let is_element = cell.path.iter().skip(holding.path.len()).all(|step| matches!(step, Step::Index(_)));
+    let is_typed = program.storage(&cell.value)?.type_name.is_some();
+    Ok(is_element && is_typed && criteria.allowed_in(&program.shape(&cell.value)?).is_none())
 }
 
 /// Fails if a frame that is out of sight may have a local that is wanted.
@@ -196,34 +214,6 @@ fn refuse_unseen(program: &mut impl Stopped, wanted: Wanted) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The same bytes as ascending ranges that do not touch.
-fn union(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.retain(|range| !range.is_empty());
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| {
-        let touches = next.start <= last.end;
-        if touches {
-            last.end = last.end.max(next.end);
-        }
-        touches
-    });
-    ranges
-}
-
-/// All other bytes, as ascending ranges.
-pub fn complement(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    let ranges = union(ranges);
-    let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
-    starts.zip(ranges.iter().map(|range| range.start).chain([u64::MAX])).map(|(start, end)| start..end).collect()
-}
-
-/// The parts of `bytes` that lie in ranges that ascend and do not overlap.
-pub fn overlaps(bytes: Range<u64>, ranges: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
-    let first = ranges.partition_point(|range| range.end <= bytes.start);
-    let touched = ranges[first..].iter().take_while(move |range| range.start < bytes.end);
-    touched.map(move |range| range.start.max(bytes.start)..range.end.min(bytes.end)).filter(|part| !part.is_empty())
 }
 
 fn clip(spans: Vec<Span>, process: u32, kept: &[Range<u64>]) -> Vec<Span> {

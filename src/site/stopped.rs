@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-pub use crate::dwarf::{Kind, Shape, Step, Suspect};
+use super::unseen::Unseen;
+use crate::{
+    arch::RegisterClass,
+    dwarf::{Shape, Step},
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Frame {
@@ -27,17 +31,6 @@ impl Frame {
     }
 }
 
-/// Frames of a thread that the engine cannot show.
-#[derive(Debug, Clone)]
-pub struct Unseen {
-    /// A clause, such as "the stack cannot be unwound past `f`".
-    pub cause: String,
-    /// What would bring them into sight, if anything would, such as "use engine = ptrace".
-    pub remedy: Option<String>,
-    /// Every one of them is among these. `None` if they may be any.
-    pub suspects: Option<Vec<Suspect>>,
-}
-
 #[derive(Debug, Clone)]
 pub struct Variable<V> {
     pub name: String,
@@ -54,14 +47,6 @@ pub struct Storage {
     pub address: Option<u64>,
     pub register: Option<String>,
     pub type_name: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum RegisterClass {
-    General,
-    ProgramCounter,
-    Flags,
-    Vector,
 }
 
 #[derive(Debug, Clone)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use carolfi::{
+    arch::target::FloatLayout,
     config::{Filter, Population},
     fault::{Bits, Fault, Model, Site},
     seed::Stream,
@@ -28,7 +29,7 @@ enum Value {
 }
 
 const INT: Value = Value::Scalar(Kind::Signed, 32);
-const DOUBLE: Value = Value::Scalar(Kind::Float, 64);
+const DOUBLE: Value = Value::Scalar(Kind::Float(FloatLayout::DOUBLE), 64);
 /// Every byte of every value.
 const BYTE: u8 = 0x5a;
 
@@ -299,9 +300,17 @@ fn bit_numbers_follow_the_byte_order() {
 }
 
 #[test]
-fn the_parts_of_a_float_depend_on_its_width() {
-    for (width, exponent) in [(16, 10..15), (32, 23..31), (64, 52..63), (80, 64..79), (128, 112..127)] {
-        let mut program = only_variable(Value::Scalar(Kind::Float, width));
+fn the_parts_of_a_float_follow_its_layout() {
+    let layouts = [
+        (FloatLayout::HALF, 16, 10..15),
+        (FloatLayout { exponent_bits: 8, mantissa_bits: 7 }, 16, 7..15),
+        (FloatLayout::SINGLE, 32, 23..31),
+        (FloatLayout::DOUBLE, 64, 52..63),
+        (FloatLayout::EXTENDED, 80, 64..79),
+        (FloatLayout::QUADRUPLE, 128, 112..127),
+    ];
+    for (layout, width, exponent) in layouts {
+        let mut program = only_variable(Value::Scalar(Kind::Float(layout), width));
         let mut flipped =
             |part| faults(&mut program, &with_bits(Model::Single, &[part]), 300).into_iter().map(|fault| fault.bits[0]);
         assert_weights(flipped(Bits::Exponent), &evenly(exponent.clone()));

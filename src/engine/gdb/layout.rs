@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::site;
+use crate::dwarf::without_templates;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Member {
@@ -79,11 +79,6 @@ fn field(declaration: &str) -> Option<Member> {
     let text = without_templates(width.map_or(text, |(text, _)| text));
     let name = NAME.as_ref()?.captures(&text)?.iter().skip(1).flatten().next()?.as_str().to_owned();
     Some(Member::Field { name, bits: width.map(|(_, bits)| bits) })
-}
-
-/// The arrow of a trailing return type closes no bracket.
-pub fn without_templates(text: &str) -> String {
-    site::without_templates(&text.replace("->", "  "))
 }
 
 /// At the commas of a list of types.

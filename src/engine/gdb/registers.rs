@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use crate::{mi::Session, site::RegisterClass};
+use crate::{
+    arch::{RegisterClass, target},
+    mi::Session,
+};
 
 /// Name, class and size in bytes.
 pub type Described = (String, RegisterClass, usize);
@@ -16,16 +19,11 @@ pub fn describe(mi: &mut Session) -> Result<Vec<Described>> {
         let columns: Vec<_> = line.split_whitespace().collect();
         let [name, _, _, _, size, _, .., groups] = columns[..] else { continue };
         let Ok(size @ 1..) = size.parse() else { continue };
-        let is_numbered = |prefix| name.strip_prefix(prefix).is_some_and(|number: &str| number.parse::<u8>().is_ok());
-        let class = match name {
-            "pc" | "rip" | "eip" => RegisterClass::ProgramCounter,
-            "eflags" | "cpsr" | "xpsr" => RegisterClass::Flags,
-            _ if ["xmm", "ymm", "zmm", "v"].into_iter().any(is_numbered) => RegisterClass::Vector,
-            // After the pc, GDB also calls segment, status and system registers general. `zero` cannot change.
-            _ if !is_past_pc && name != "zero" && groups.split(',').any(|group| group == "general") => {
-                RegisterClass::General
-            }
-            _ => continue,
+        // After the pc, GDB also calls segment, status and system registers general.
+        let is_general =
+            !is_past_pc && !target::is_fixed_register(name) && groups.split(',').any(|group| group == "general");
+        let Some(class) = target::special_class(name).or(is_general.then_some(RegisterClass::General)) else {
+            continue;
         };
         is_past_pc |= class == RegisterClass::ProgramCounter;
         registers.push((name.to_owned(), class, size));

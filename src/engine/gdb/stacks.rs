@@ -1,7 +1,7 @@
 //! Whether GDB's list of a thread's frames is true and complete.
 //!
 //! Where code has no unwind table, GDB guesses: it may stop short, leave out callers, or show calls that have long
-//! returned. On x86-64 its list is then checked against a walk of our own.
+//! returned. Where carolfi can read the target's code, the list is then checked against a walk of our own.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -15,6 +15,7 @@ use super::{
     names::COPY_LIBRARIES,
 };
 use crate::{
+    arch::target::Abi,
     dwarf::{self, AddressSpace, End, Suspect, Walk},
     mi::Session,
     site::{Frame, Unseen},
@@ -25,10 +26,6 @@ pub const MAX_FRAMES: usize = 100_000;
 pub const SIGNAL_FRAME: &str = "<signal handler called>";
 const USE_PTRACE: &str = "use engine = ptrace";
 const PAGE: u64 = 4096;
-/// By DWARF number.
-const REGISTERS: [&str; 17] = [
-    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
-];
 
 /// One thread's stack, as GDB lists it.
 pub struct Listed<'a> {
@@ -56,7 +53,7 @@ impl Listed<'_> {
         if let Some(unseen) = self.unreadable_file(mi, doubted)? {
             return Ok(Some(unseen));
         }
-        let suspects = if self.is_x86_64() { self.disagreement(mi)? } else { None };
+        let suspects = self.abi().map(|abi| self.disagreement(mi, abi)).transpose()?.flatten();
         let place =
             doubted.function.as_ref().map_or(format!("the code at {:#x}", doubted.pc), |name| format!("`{name}`"));
         let unseen = self.unseen(format!("GDB cannot unwind the stack past {place}"), suspects);
@@ -74,12 +71,13 @@ impl Listed<'_> {
         }
     }
 
-    fn is_x86_64(&self) -> bool {
-        self.modules.main().and_then(|main| main.file()).is_some_and(|(file, _)| file.is_x86_64())
+    /// `None` if carolfi cannot walk this program's stacks itself.
+    fn abi(&self) -> Option<&'static Abi> {
+        self.modules.main()?.file().and(self.space.abi())
     }
 
     fn unseen(&self, cause: String, suspects: Option<Vec<Suspect>>) -> Unseen {
-        Unseen { cause, remedy: self.is_x86_64().then(|| USE_PTRACE.to_owned()), suspects }
+        Unseen { cause, remedy: self.abi().map(|_| USE_PTRACE.to_owned()), suspects }
     }
 
     /// Whether GDB had to guess this frame's caller. On other processors, prologues are regular enough to read.
@@ -89,7 +87,7 @@ impl Listed<'_> {
             self.frames[..index].iter().rfind(|callee| callee.pc != frame.pc).is_none_or(is_signal_frame);
         let has_table = || self.space.function_range(frame.pc.wrapping_sub(u64::from(!is_interrupted))).is_some();
         // What only GDB can read, such as the vDSO or a board's C library, is taken to have tables.
-        let is_known = |module: &super::modules::Module| module.file().is_none() || !self.is_x86_64() || has_table();
+        let is_known = |module: &super::modules::Module| module.file().is_none() || self.abi().is_none() || has_table();
         !is_signal_frame(frame) && !self.modules.at(frame.pc).is_some_and(is_known)
     }
 
@@ -101,7 +99,7 @@ impl Listed<'_> {
         // It gives no reason at the outermost frame, or at the main program of any language.
         let has_no_reason = reply.is_ok_and(|reply| !reply.console.contains("Backtrace stopped"));
         // Not every C library marks the code that starts a thread.
-        Ok(has_no_reason || last.in_system_library && !self.is_x86_64() && self.frames.iter().any(Frame::is_own))
+        Ok(has_no_reason || last.in_system_library && self.abi().is_none() && self.frames.iter().any(Frame::is_own))
     }
 
     /// Code in no file that GDB knows may be that of a library that it could not find.
@@ -114,7 +112,7 @@ impl Listed<'_> {
             listed.iter().flat_map(|fields| fields.list("shared-libraries")).filter_map(|one| one.text("host-name"))
         {
             let path = locate(mi, name)?;
-            let is_needed = !self.is_x86_64() || !is_system_library(&path);
+            let is_needed = self.abi().is_none() || !is_system_library(&path);
             if is_needed && !self.modules.all.iter().any(|module| module.path == path) {
                 return Ok(Some(cannot_read(name)));
             }
@@ -123,8 +121,9 @@ impl Listed<'_> {
     }
 
     /// The frames of both lists from where they part. `None` if ours does not reach the thread's beginning either.
-    fn disagreement(&self, mi: &mut Session) -> Result<Option<Vec<Suspect>>> {
-        let thread = Remote { mi: RefCell::new(mi), id: self.id, pages: RefCell::default(), lost: OnceCell::new() };
+    fn disagreement(&self, mi: &mut Session, abi: &'static Abi) -> Result<Option<Vec<Suspect>>> {
+        let thread =
+            Remote { mi: RefCell::new(mi), id: self.id, abi, pages: RefCell::default(), lost: OnceCell::new() };
         let Walk { frames: own, end } = self.space.walk(&thread, MAX_FRAMES);
         let mut listed: Vec<_> = self.frames.iter().map(|frame| frame.pc).collect();
         listed.dedup();
@@ -139,7 +138,7 @@ impl Listed<'_> {
             agreed += place.len();
             has_table = place[0].has_table();
             // GDB would look for the callers' variables in registers that no longer hold them.
-            if !has_table && place.iter().any(dwarf::Frame::has_moved_registers) {
+            if !has_table && place.iter().any(|frame| frame.has_moved_registers(abi)) {
                 break;
             }
         }
@@ -157,10 +156,11 @@ fn cannot_read(file: impl std::fmt::Display) -> Unseen {
     Unseen { cause: format!("cannot read {file}"), remedy: Some(COPY_LIBRARIES.to_owned()), suspects: None }
 }
 
-/// An x86-64 thread, read through GDB.
+/// A thread, read through GDB.
 struct Remote<'a> {
     mi: RefCell<&'a mut Session>,
     id: u64,
+    abi: &'static Abi,
     /// Empty if it cannot be read.
     pages: RefCell<HashMap<u64, Vec<u8>>>,
     /// Why GDB stopped answering.
@@ -197,7 +197,7 @@ impl dwarf::Thread for Remote<'_> {
 
     fn register(&self, number: u16) -> Option<Vec<u8>> {
         let id = self.id;
-        let name = REGISTERS.get(usize::from(number))?;
+        let name = self.abi.names.get(usize::from(number))?;
         let answer =
             self.ask(&format!("-data-evaluate-expression --thread {id} --frame 0 \"(unsigned long long)${name}\""))?;
         Some(answer.number("value")?.to_le_bytes().to_vec())

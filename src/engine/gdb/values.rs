@@ -7,6 +7,7 @@ use super::{
     layout::{self, Member},
 };
 use crate::{
+    arch::target::{self, FloatLayout},
     dwarf,
     mi::{Lost, Reply, Session, quote},
     site::{Kind, OutOfSight, Shape, Step, Storage},
@@ -17,6 +18,8 @@ const RESERVED: &str = "and bitand bitor class compl decltype delete false names
                         true typeid typename xor";
 
 const OPTIMISED_OUT: &str = "<optimized out>";
+const HAS_64_BITS_OF_PRECISION: &str =
+    "(typeof(#))1 + (typeof(#))1e-25 == (typeof(#))1 && (typeof(#))1 + (typeof(#))1e-18 > (typeof(#))1";
 
 #[derive(Debug, Clone)]
 pub struct Value {
@@ -32,12 +35,20 @@ pub struct Value {
     /// Its pointers are not followed.
     pub may_point_past_end: bool,
     /// Not yet constructed: a container's header in it is left over from something else.
-    pub is_unborn: bool,
+    pub is_unconstructed: bool,
 }
 
 impl Value {
     pub fn new(frame: (u64, usize), expression: String) -> Self {
-        Self { frame, expression, bits: None, members: None, shift: None, may_point_past_end: false, is_unborn: false }
+        Self {
+            frame,
+            expression,
+            bits: None,
+            members: None,
+            shift: None,
+            may_point_past_end: false,
+            is_unconstructed: false,
+        }
     }
 
     fn derive(&self, expression: String) -> Self {
@@ -176,7 +187,7 @@ impl Evaluator<'_> {
     /// The first index and the length. GDB indexes by Fortran's bounds and strides in any language, but its count of
     /// `children` includes the gaps between the elements, and only in Fortran does it tell the bounds.
     fn bounds(&mut self, array: &Value, type_name: &str, children: u64) -> Result<(i64, u64)> {
-        let type_name = layout::without_templates(type_name);
+        let type_name = dwarf::without_templates(type_name);
         let spelled = type_name.split(['[', ']']).nth(1).and_then(|length| length.parse().ok());
         let second = self.number(array, "(long long)&#[1] - (long long)&# == sizeof(#[1])")?;
         if spelled.is_none_or(|length: u64| length == children) && second != Some(0) || children == 0 {
@@ -218,15 +229,17 @@ impl Evaluator<'_> {
 
     fn scalar(&mut self, value: &Value) -> Result<Shape> {
         let Some(bytes @ 1..=64) = self.number(value, "sizeof(#)")? else { return Ok(Shape::Empty) };
+        let width = 8 * bytes as u32;
         let kind = match self.number(value, "(int)((typeof(#))-0.5 < 0) + (int)((typeof(#))-1 < 0)")? {
-            Some(2) => Kind::Float,
+            Some(2) if width > 64 && self.number(value, HAS_64_BITS_OF_PRECISION)? == Some(1) => {
+                Kind::Float(FloatLayout::EXTENDED)
+            }
+            Some(2) => Kind::binary_float(width),
             Some(1) => Kind::Signed,
             _ => Kind::Unsigned,
         };
-        // The x87's format is padded, and has 64 bits of precision.
-        let probe = "(typeof(#))1 + (typeof(#))1e-25 == (typeof(#))1 && (typeof(#))1 + (typeof(#))1e-18 > (typeof(#))1";
-        let is_x87 = kind == Kind::Float && bytes > 8 && self.number(value, probe)? == Some(1);
-        Ok(Shape::Scalar { kind, bits: value.bits.unwrap_or(if is_x87 { 80 } else { 8 * bytes as u32 }) })
+        let without_padding = if let Kind::Float(layout) = kind { layout.bits() } else { width };
+        Ok(Shape::Scalar { kind, bits: value.bits.unwrap_or(without_padding) })
     }
 
     fn record(&mut self, value: &Value) -> Result<(Shape, Parts)> {
@@ -235,12 +248,20 @@ impl Evaluator<'_> {
         };
         let pointer_bytes = self.number(value, "sizeof(void *)")?.unwrap_or(8);
         let (type_name, members) = layout::members(&reply.console, pointer_bytes);
-        let Some(container) = Container::recognise(&type_name, &members) else {
+        let mut container = Container::recognise(&type_name);
+        let length = container.as_ref().map(|container| self.number(value, &container.length)).transpose()?.flatten();
+        // Such as a `std::span` whose length is part of its type.
+        if let (Some(Container { length: expression, .. }), None) = (&container, length)
+            && self.evaluate(value, &format!("sizeof({expression})"))?.is_err()
+        {
+            container = None;
+        }
+        let Some(container) = container else {
             return Ok((record(&members), Parts::Members(members, dwarf::may_point_past_end(&type_name))));
         };
         let start = value.derive(format!("({})", container.start.replace('#', &value.expression)));
         let word_bits = if container.holds_bits { 8 * pointer_bytes } else { 1 };
-        let length = self.number(value, container.length)?.filter(|&length| length > 0 && !value.is_unborn);
+        let length = length.filter(|&length| length > 0 && !value.is_unconstructed);
         // A header that makes no sense has no elements.
         let last = length.map(|length| format!("*(char *)&#[0] + *(char *)&#[{}]", (length - 1) / word_bits));
         let is_mapped = last.map(|last| self.number(&start, &last)).transpose()?.flatten().is_some();
@@ -289,9 +310,9 @@ impl Evaluator<'_> {
 
     pub fn storage(&mut self, holder: &Value, inspected: &Inspected) -> Result<Storage> {
         let reason = self.evaluate(holder, "&#")?.err().unwrap_or_default();
-        let register = reason.split_once("register $").map(|(_, register)| register.to_owned());
+        let register = reason.split_once("register $").map(|(_, register)| register);
         // GDB names the widest vector register that the machine has.
-        let register = register.map(|name| name.replace("ymm", "xmm").replace("zmm", "xmm"));
+        let register = register.map(target::narrowest_vector);
         let type_name = Some(inspected.type_name.clone()).filter(|name| !name.is_empty());
         Ok(Storage { address: self.number(holder, "&#")?, register, type_name })
     }

@@ -17,6 +17,7 @@ use super::{
     watch::Local,
 };
 use crate::{
+    arch::target,
     dwarf::{self, AddressSpace, Declaration},
     mi::{self, Session},
     site::{Frame, Kind, Register, Shape, Step, Stopped, Storage, Unseen, Variable},
@@ -199,12 +200,12 @@ impl Stopped for View<'_> {
             let declared = declarations.iter().find(|declared| declared.name == name);
             let (file, line) = declared.map_or((None, None), |declared| (declared.file, declared.line));
             // In Rust, a variable's scope begins only after its declaration.
-            let is_unborn = local.get("arg").is_none()
+            let is_unconstructed = local.get("arg").is_none()
                 && frame.source.as_ref().is_some_and(|(here, at)| {
                     !here.ends_with(".rs") && file.is_some_and(|file| file.ends_with(here)) && Some(*at) <= line
                 });
             let value = Value::new((id, index), values::name(name));
-            let value = Value { is_unborn, may_point_past_end: dwarf::names_an_end(name), ..value };
+            let value = Value { is_unconstructed, may_point_past_end: dwarf::names_an_end(name), ..value };
             let value = self.gdb.exists(&value)?.then_some(value);
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }
@@ -243,9 +244,13 @@ impl Stopped for View<'_> {
             self.memory.registers = Some(registers::describe(self.gdb.mi)?);
         }
         let frame = (self.id(thread), 0);
-        // As in the ptrace engine: x86-64 Linux keeps the state of a system call in these two.
-        let is_in_call = self.gdb.number(&Value::new(frame, "$orig_rax".to_owned()), "# >= 0")? == Some(1);
-        let is_kept = |(name, ..): &&Described| !is_in_call || name != "rax" && name != "rip";
+        let mut kernels: &[&str] = &[];
+        for call in target::system_call_registers() {
+            if self.gdb.number(&Value::new(frame, format!("${}", call.number)), "# >= 0")? == Some(1) {
+                kernels = call.state;
+            }
+        }
+        let is_kept = |(name, ..): &&Described| !kernels.contains(&name.as_str());
         let register = |(name, class, size): &Described| {
             let value = Value::new(frame, format!("${name}"));
             let bits = 8 * *size as u32;

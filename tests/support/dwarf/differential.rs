@@ -285,9 +285,9 @@ impl Comparison<'_> {
 /// The number in what GDB prints, such as `97 'a'` or `(*mut u8) 0x10`, as `number` would show it.
 fn plain(text: &str, kind: Kind, bits: u32) -> Option<String> {
     match (kind, bits, text) {
-        (Kind::Float, _, _) if text.contains("nan") => Some("NaN".to_owned()),
-        (Kind::Float, 32, _) => Some(text.parse::<f32>().ok()?.to_string()),
-        (Kind::Float, _, _) => Some(text.parse::<f64>().ok()?.to_string()),
+        (Kind::Float(_), _, _) if text.contains("nan") => Some("NaN".to_owned()),
+        (Kind::Float(_), 32, _) => Some(text.parse::<f32>().ok()?.to_string()),
+        (Kind::Float(_), _, _) => Some(text.parse::<f64>().ok()?.to_string()),
         (_, _, "false" | "true") => Some(u8::from(text == "true").to_string()),
         _ => text.split([' ', '@', ':']).find_map(|word| match word.strip_prefix("0x") {
             Some(digits) => Some(u64::from_str_radix(digits, 16).ok()?.to_string()),

@@ -178,9 +178,9 @@ pub fn open(lab: &Lab, name: &str) -> &'static Module {
 pub fn number(kind: Kind, bits: u32, bytes: &[u8]) -> String {
     let raw = bytes.iter().rev().fold(0_u128, |raw, &byte| raw << 8 | u128::from(byte));
     match (kind, bits) {
-        (Kind::Float, 32) => f32::from_bits(raw as u32).to_string(),
-        (Kind::Float, 64) => f64::from_bits(raw as u64).to_string(),
-        (Kind::Float, _) => format!("{raw:#x}"),
+        (Kind::Float(_), 32) => f32::from_bits(raw as u32).to_string(),
+        (Kind::Float(_), 64) => f64::from_bits(raw as u64).to_string(),
+        (Kind::Float(_), _) => format!("{raw:#x}"),
         (Kind::Signed, _) => (raw.cast_signed() << (128 - bits) >> (128 - bits)).to_string(),
         (Kind::Unsigned, _) => raw.to_string(),
     }

@@ -1,0 +1,37 @@
+//! What is known of one architecture.
+
+use super::{float::FloatLayout, instructions::InstructionSet};
+
+pub struct Architecture {
+    pub registers: RegisterNames,
+    /// Of a `long double` that takes up 16 bytes.
+    pub long_double: FloatLayout,
+    /// `None` if carolfi cannot read its machine code, and so cannot walk its stacks without GDB.
+    pub instructions: Option<&'static dyn InstructionSet>,
+}
+
+/// As GDB spells them.
+pub struct RegisterNames {
+    pub program_counters: &'static [&'static str],
+    pub flags: &'static [Flags],
+    /// Each is followed by a number. The narrowest comes first, and is the low part of the others.
+    pub vectors: &'static [&'static str],
+    /// A register, and what else users may call it.
+    pub aliases: &'static [(&'static str, &'static [&'static str])],
+    /// Those whose value cannot change.
+    pub fixed: &'static [&'static str],
+    pub system_call: Option<SystemCallRegisters>,
+}
+
+pub struct Flags {
+    pub name: &'static str,
+    /// A mask. The other bits are reserved, or belong to the kernel or the debugger.
+    pub program_bits: u64,
+}
+
+pub struct SystemCallRegisters {
+    /// Negative unless the thread is in a system call.
+    pub number: &'static str,
+    /// Linux keeps the call's state in these, so they are not the program's meanwhile.
+    pub state: &'static [&'static str],
+}

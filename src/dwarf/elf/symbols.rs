@@ -1,0 +1,74 @@
+//! The ELF symbol tables, which name code that has no debug information.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::OnceLock,
+};
+
+use cpp_demangle::DemangleOptions;
+use object::{Object, ObjectSymbol, SymbolKind};
+
+use super::sections::Elf;
+use crate::dwarf::lookup::RangeMap;
+
+pub struct Symbols {
+    elf: &'static Elf<'static>,
+    functions: OnceLock<RangeMap<&'static str>>,
+    used: OnceLock<HashSet<&'static str>>,
+    exported_data: OnceLock<HashMap<&'static str, u64>>,
+}
+
+impl Symbols {
+    pub fn new(elf: &'static Elf<'static>) -> Self {
+        Self { elf, functions: OnceLock::new(), used: OnceLock::new(), exported_data: OnceLock::new() }
+    }
+
+    /// Their names are still mangled.
+    pub fn functions(&self) -> &RangeMap<&'static str> {
+        self.functions.get_or_init(|| {
+            let all = self.elf.symbols().chain(self.elf.dynamic_symbols());
+            let mut functions: Vec<_> = all
+                .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+                .filter_map(|symbol| Some((symbol.address(), symbol.size().max(1), symbol.name().ok()?)))
+                .collect();
+            // Of several names for one address the last is found, and the shortest is the one that people know.
+            functions.sort_by_key(|&(_, _, name)| std::cmp::Reverse(name.len()));
+            functions.into_iter().map(|(start, size, name)| (start..start.saturating_add(size), name)).collect()
+        })
+    }
+
+    pub fn at(&self, address: u64) -> Option<&'static str> {
+        self.functions().at(address).next().copied()
+    }
+
+    pub fn uses(&self, function: &str) -> bool {
+        let used = self.used.get_or_init(|| {
+            let imported = self.elf.dynamic_symbols().filter(|symbol| symbol.is_undefined());
+            let names = imported.filter_map(|symbol| symbol.name().ok()).filter(|name| !name.is_empty());
+            let names: HashSet<_> = names.collect();
+            if names.is_empty() { self.functions().iter().map(|(_, name)| *name).collect() } else { names }
+        });
+        used.contains(function)
+    }
+
+    pub fn exported_data(&self, name: &str) -> Option<u64> {
+        let exported = self.exported_data.get_or_init(|| {
+            let data = self.elf.dynamic_symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
+            let defined = data.filter(|symbol| symbol.is_definition());
+            defined.filter_map(|symbol| Some((symbol.name().ok()?, symbol.address()))).collect()
+        });
+        exported.get(name).copied()
+    }
+}
+
+/// A function's name without its parameter list. A compiler's suffix, such as `._omp_fn.0`, stays.
+pub fn demangle(symbol: &str) -> String {
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return format!("{rust:#}");
+    }
+    let (stem, suffix) = symbol.split_at(symbol.find('.').unwrap_or(symbol.len()));
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let cpp =
+        stem.starts_with("_Z").then(|| cpp_demangle::Symbol::new(stem).ok()?.demangle_with_options(&options).ok());
+    cpp.flatten().map_or_else(|| symbol.to_owned(), |name| name + suffix)
+}

@@ -1,0 +1,76 @@
+//! The functions, inlined into each other, that an instruction belongs to, and what each declares there.
+
+use std::collections::HashSet;
+
+use super::{
+    function::{Block, Function, Routine},
+    variables::{self, Declared},
+};
+
+#[derive(Clone, Copy, Default)]
+pub struct Level {
+    /// Its innermost block around the instruction, and its outermost.
+    blocks: Option<(&'static Block, &'static Block)>,
+    /// The inlined call that it is making.
+    callee: Option<&'static Block>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Declaration {
+    /// A global's is qualified.
+    pub name: &'static str,
+    pub file: Option<&'static str>,
+    pub line: Option<u32>,
+    pub is_local: bool,
+}
+
+impl Level {
+    /// Innermost first.
+    pub fn all(function: &'static Function, address: u64) -> Vec<Self> {
+        let mut levels = Vec::new();
+        let mut innermost = None;
+        let mut callee = None;
+        for block in function.outwards(function.innermost(address)) {
+            innermost = innermost.or(Some(block));
+            if block.is_routine {
+                levels.push(Self { blocks: innermost.take().zip(Some(block)), callee: callee.replace(block) });
+            }
+        }
+        levels
+    }
+
+    /// Those that are not shadowed, each with whether it is a local.
+    pub fn declared(&self, function: &'static Function) -> impl Iterator<Item = (&'static Declared, bool)> + use<> {
+        let mut declared = Vec::new();
+        for block in self.blocks.iter().flat_map(|(innermost, _)| function.outwards(innermost)) {
+            declared.extend(block.locals().own.iter().map(|own| (own, true)));
+            declared.extend(block.locals().imported.iter().map(|&imported| (imported, false)));
+            if block.is_routine {
+                break;
+            }
+        }
+        declared.extend(variables::visible(function.unit).iter().map(|&global| (global, false)));
+        let mut names = HashSet::new();
+        declared.into_iter().filter(move |&(declared, _)| names.insert(declared.name.as_str()))
+    }
+
+    pub fn declarations(&self, function: &'static Function) -> Vec<Declaration> {
+        let declaration = |(declared, is_local): (&'static Declared, bool)| Declaration {
+            name: &declared.name,
+            file: declared.file,
+            line: declared.line,
+            is_local,
+        };
+        self.declared(function).map(declaration).collect()
+    }
+
+    /// `None` without debug information.
+    pub fn routine(&self) -> Option<&'static Routine> {
+        self.blocks.map(|(_, outermost)| outermost.routine())
+    }
+
+    /// The inlined call that it is making.
+    pub fn callee(&self) -> Option<&'static Routine> {
+        self.callee.map(Block::routine)
+    }
+}

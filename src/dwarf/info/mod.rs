@@ -1,0 +1,16 @@
+//! The DWARF of a file: its units, functions, variables and types. None of it needs a process.
+
+pub mod breakpoints;
+pub mod containers;
+pub mod debug_info;
+pub mod die;
+pub mod entries;
+pub mod function;
+pub mod levels;
+pub mod lines;
+pub mod location;
+pub mod names;
+pub mod outline;
+pub mod types;
+pub mod unit;
+pub mod variables;

@@ -1,0 +1,214 @@
+//! The frames of a thread as the source has them, inlined calls included, and the variables that each sees.
+
+use std::sync::Arc;
+
+use super::{
+    code::ProcessCode,
+    evaluate::{Context, Stack},
+    image::Image,
+    place::Place,
+    unwind::{Activation, End, unwind},
+    value::Value,
+};
+use crate::{
+    arch::target::{Abi, Registers, Thread},
+    dwarf::{
+        elf::symbols::demangle,
+        info::{
+            levels::{Declaration, Level},
+            variables::Declared,
+        },
+        system::is_system_source,
+    },
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Position {
+    /// Demangled, without the parameter list.
+    pub function: Option<String>,
+    /// File and line. `None` without debug information.
+    pub source: Option<(String, u32)>,
+    pub in_system_library: bool,
+    /// The function is defined in a standard library or a system header, wherever its code is.
+    pub has_system_source: bool,
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    pub pc: u64,
+    pub stack_pointer: u64,
+    context: Context,
+    level: Level,
+}
+
+/// The frames of one stack, innermost first, inlined calls included.
+pub struct Walk {
+    pub frames: Vec<Frame>,
+    pub end: End,
+}
+
+/// A call that may be in progress in a part of a stack that could not be walked.
+#[derive(Debug, Clone, Default)]
+pub struct Suspect {
+    pub position: Position,
+    pub variables: Vec<Declaration>,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: String,
+    /// Of the declaration.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// `None` if it is optimised out here, or lives nowhere that could be written.
+    pub value: Option<Value>,
+}
+
+/// Innermost first; at least one.
+fn levels(image: Option<Image>, address: u64) -> Vec<Level> {
+    let described = image.and_then(|image| Some(Level::all(image.function_at(address)?, image.in_file(address))));
+    described.unwrap_or_else(|| vec![Level::default()])
+}
+
+fn is_main(level: Level, activation: &Activation) -> bool {
+    activation.image.filter(|image| image.is_executable).is_some_and(|image| match level.routine() {
+        Some(routine) => routine.is_main,
+        None => image.symbol_at(activation.address()) == Some("main"),
+    })
+}
+
+fn source(level: Level, image: Image, address: u64) -> Option<(&'static str, u32)> {
+    match level.callee() {
+        Some(callee) => callee.called_from,
+        None => image.debug()?.unit_at(image.in_file(address))?.lines().source_at(image.in_file(address)),
+    }
+}
+
+impl Position {
+    /// Of the innermost function, inlined or not, at an instruction.
+    pub(super) fn innermost(image: Option<Image>, address: u64) -> Self {
+        levels(image, address).first().map(|&level| Self::of(level, image, address)).unwrap_or_default()
+    }
+
+    fn of(level: Level, image: Option<Image>, address: u64) -> Self {
+        let Some(image) = image else { return Self::default() };
+        let routine = level.routine();
+        let described = routine.and_then(|routine| routine.name.clone());
+        let source = source(level, image, address);
+        // An optimiser may credit an instruction of the program's own function to a line of a header.
+        let file = routine.and_then(|routine| routine.file).or(source.map(|(file, _)| file));
+        Self {
+            function: described.or_else(|| image.symbol_at(address).map(demangle)),
+            source: source.map(|(file, line)| (file.to_owned(), line)),
+            in_system_library: image.is_system_library || image.module.is_runtime_code(image.in_file(address)),
+            has_system_source: file.is_some_and(is_system_source),
+        }
+    }
+}
+
+impl Suspect {
+    /// The calls that an instruction belongs to, inlined or not.
+    pub(super) fn all_at(image: Option<Image>, address: u64) -> Vec<Self> {
+        levels(image, address).into_iter().map(|level| Self::of(level, image, address)).collect()
+    }
+
+    fn of(level: Level, image: Option<Image>, address: u64) -> Self {
+        let function = image.and_then(|image| image.function_at(address));
+        let variables = function.map(|function| level.declarations(function)).unwrap_or_default();
+        Self { position: Position::of(level, image, address), variables }
+    }
+}
+
+impl Walk {
+    pub(super) fn new(code: ProcessCode, start: Registers, is_interrupted: bool, limit: usize) -> Self {
+        let mut found = Vec::new();
+        let mut index = 0;
+        let first = Activation::new(code, start, is_interrupted);
+        let (activations, end) = unwind(code, first, |activation| {
+            for level in levels(activation.image, activation.address()) {
+                found.push((activation.pc, activation.stack_pointer, index, level));
+                if is_main(level, activation) {
+                    let has_frame = activation.cfa.is_none_or(|cfa| cfa > activation.stack_pointer);
+                    return Some(if has_frame { End::Main } else { End::Stuck });
+                } else if found.len() >= limit {
+                    return Some(End::Limit);
+                }
+            }
+            index += 1;
+            None
+        });
+        let stack = Arc::new(Stack { activations, executable: code.mappings.executable() });
+        let frame = |(pc, stack_pointer, index, level)| Frame {
+            pc,
+            stack_pointer,
+            context: Context { stack: Arc::clone(&stack), index },
+            level,
+        };
+        Self { frames: found.into_iter().take(limit).map(frame).collect(), end }
+    }
+}
+
+impl Frame {
+    pub fn position(&self) -> Position {
+        let activation = self.context.activation();
+        Position::of(self.level, activation.image, activation.address())
+    }
+
+    pub fn suspect(&self) -> Suspect {
+        let activation = self.context.activation();
+        Suspect::of(self.level, activation.image, activation.address())
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.context.activation().has_table()
+    }
+
+    /// Whether it keeps one of its caller's registers elsewhere, other than the frame pointer.
+    pub fn has_moved_registers(&self, abi: &Abi) -> bool {
+        let own = self.context.activation();
+        let caller = self.context.stack.activations.get(self.context.index + 1);
+        let mut numbers = abi.callee_saved.iter().copied().filter(|&number| number != abi.frame_pointer);
+        caller.is_some_and(|caller| numbers.any(|number| caller.register(number) != own.register(number)))
+    }
+
+    /// The visible locals and arguments, and the statics and globals of the frame's unit, without shadowed ones.
+    pub fn variables(&self, thread: &dyn Thread) -> Vec<Variable> {
+        let activation = self.context.activation();
+        let (Some(image), Some(function)) = (activation.image, activation.function) else { return Vec::new() };
+        let source = source(self.level, image, activation.address());
+        self.level
+            .declared(function)
+            .map(|(declared, _)| Variable::new(&self.context, thread, declared, source))
+            .collect()
+    }
+}
+
+impl Variable {
+    /// Those at fixed addresses in a module, function statics and the thread's own copies included.
+    pub(super) fn globals(thread: &dyn Thread, image: Image, executable: Option<Image>) -> Vec<Self> {
+        let stack = Stack { activations: vec![Activation::outside_code(Some(image))], executable };
+        let context = Context { stack: Arc::new(stack), index: 0 };
+        let statics = image.debug().map(|debug| debug.statics()).unwrap_or_default();
+        statics.iter().map(|declared| Self::new(&context, thread, declared, None)).collect()
+    }
+
+    fn new(context: &Context, thread: &dyn Thread, declared: &Declared, executing: Option<(&str, u32)>) -> Self {
+        let is_unconstructed = declared.starts_at_declaration
+            && executing.is_some_and(|(file, line)| Some(file) == declared.file && Some(line) <= declared.line);
+        let place = copy_in_executable(context, declared).or_else(|| context.locate(thread, &declared.location));
+        Self {
+            name: declared.name.clone(),
+            file: declared.file.map(str::to_owned),
+            line: declared.line,
+            value: place.and_then(|place| Value::of_variable(thread, context, declared, place, is_unconstructed)),
+        }
+    }
+}
+
+/// When a program uses a library's variable, the loader moves it into the program and abandons the original.
+fn copy_in_executable(context: &Context, declared: &Declared) -> Option<Place> {
+    let library = context.activation().image.filter(|image| !image.is_executable)?;
+    let executable = context.stack.executable?;
+    let symbol = declared.symbol.filter(|symbol| library.module.file.symbols.exported_data(symbol).is_some())?;
+    Some(Place::at(executable.module.file.symbols.exported_data(symbol)?.wrapping_add(executable.bias)))
+}

@@ -1,0 +1,13 @@
+//! The stacks and values of a stopped process.
+
+pub mod code;
+pub mod contexts;
+pub mod elements;
+pub mod evaluate;
+pub mod frame;
+pub mod image;
+pub mod mappings;
+pub mod place;
+pub mod space;
+pub mod unwind;
+pub mod value;

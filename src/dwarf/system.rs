@@ -1,0 +1,47 @@
+//! Which libraries and sources are the system's rather than the program's.
+
+use std::path::Path;
+
+pub const VDSO: &str = "[vdso]";
+const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// Language runtimes, which clusters and toolchains install in folders of their own.
+const RUNTIMES: [&str; 21] = [
+    "ld",
+    "libc",
+    "libm",
+    "libmvec",
+    "libdl",
+    "librt",
+    "libpthread",
+    "libgcc_s",
+    "libstdc++",
+    "libc++",
+    "libgomp",
+    "libomp",
+    "libiomp5",
+    "libgfortran",
+    "libquadmath",
+    "libstd",
+    "libasan",
+    "libtsan",
+    "liblsan",
+    "libubsan",
+    "libclang_rt",
+];
+
+/// Whether a shared library at this path belongs to the system rather than to the program.
+pub fn is_system_library(path: &Path) -> bool {
+    let stem = path.file_name().and_then(|name| name.to_str()?.split(['.', '-']).next());
+    path == Path::new(VDSO)
+        || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || stem.is_some_and(|stem| RUNTIMES.contains(&stem))
+}
+
+/// Whether a source file belongs to a standard library, a compiler or the system's headers.
+pub fn is_system_source(file: &str) -> bool {
+    let is_in = |folder| file.contains(folder);
+    ["/usr/include/", "/rustc/", "/rust/deps/"].iter().any(|folder| file.starts_with(folder))
+        || is_in("/include/c++/")
+        || is_in("/lib/rustlib/")
+        || (is_in("/lib/gcc/") || is_in("/lib/clang/")) && is_in("/include/")
+}

@@ -1,0 +1,140 @@
+//! The keys that say which threads, variables and bits qualify for a fault.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    bits,
+    filter::{Matcher, Subject},
+    names::Names,
+    stopped::Stopped,
+};
+use crate::{
+    config::Population,
+    doubt::Doubt,
+    dwarf::{Kind, Shape, Suspect},
+    fault::{Bits, Model, Site},
+};
+
+pub struct Criteria {
+    pub site: Site,
+    pub model: Model,
+    pub bits: Vec<Bits>,
+    pub variables: Matcher,
+    pub functions: Matcher,
+    pub files: Matcher,
+    pub registers: Matcher,
+    pub system_libraries: bool,
+}
+
+impl Criteria {
+    pub fn new(population: &Population) -> Result<Self> {
+        let criteria = Self {
+            site: population.site,
+            model: population.model,
+            bits: population.bits.clone(),
+            variables: Matcher::new(Subject::Variables, &population.variables)?,
+            functions: Matcher::new(Subject::Functions, &population.functions)?,
+            files: Matcher::new(Subject::Files, &population.files)?,
+            registers: Matcher::new(Subject::Registers, &population.registers)?,
+            system_libraries: population.system_libraries,
+        };
+        criteria.check_keys()?;
+        Ok(criteria)
+    }
+
+    fn check_keys(&self) -> Result<()> {
+        let site = self.site.name();
+        let model = self.model.name();
+        let widest = if matches!(self.site, Site::Register | Site::Operand) {
+            ensure!(
+                !self.variables.is_set(),
+                "{} matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory",
+                self.variables.key()
+            );
+            ensure!(
+                self.bits.iter().all(|item| matches!(item, Bits::Range(..))),
+                "a register has no sign, exponent or mantissa; with faultSite = {site}, give bits as numbers, such as \
+                 52-62"
+            );
+            if self.site == Site::Register && !self.registers.has_only() { 64 } else { 512 }
+        } else {
+            ensure!(
+                !self.registers.is_set(),
+                "{} matches nothing with faultSite = {site}; remove it, or use faultSite = register or operand",
+                self.registers.key()
+            );
+            128
+        };
+        ensure!(
+            [16, widest].into_iter().any(|width| self.allowed(Kind::binary_float(width), width).is_some()),
+            "bits leaves faultModel = {model} nothing to act on: values here have at most {widest} bits, numbered from \
+             0, double needs two of them, and lsb one of 0-7"
+        );
+        Ok(())
+    }
+
+    pub fn check(&self, names: &Names) -> Result<Vec<Doubt>> {
+        let kinds = [
+            (&self.variables, &names.variables),
+            (&self.functions, &names.functions),
+            (&self.files, &names.files),
+            (&self.registers, &names.registers),
+        ];
+        let known = || kinds.iter().filter_map(|(matcher, known)| Some((matcher, known.as_ref()?)));
+        let unmatched = known().map(|(matcher, known)| matcher.unmatched(known)).collect::<Result<Vec<_>>>()?.concat();
+        ensure!(
+            unmatched.is_empty(),
+            "{}",
+            [unmatched, names.doubts.iter().map(Doubt::to_string).collect()].concat().join("\n")
+        );
+        known().try_for_each(|(matcher, known)| matcher.check_kept(known))?;
+        Ok(names.doubts.clone())
+    }
+
+    pub fn would_offer_variables(&self, Suspect { position, variables }: &Suspect) -> bool {
+        let Some((frame_file, _)) = &position.source else { return false };
+        (self.system_libraries || !position.in_system_library && !position.has_system_source)
+            && self.functions.keeps(position.function.as_deref())
+            && variables.iter().any(|variable| {
+                self.variables.keeps(Some(variable.name)) && self.files.keeps(variable.file.or(Some(frame_file)))
+            })
+    }
+
+    /// The bits of such a value that `bits` allows, if the model can act on them.
+    pub fn allowed(&self, kind: Kind, width: u32) -> Option<Vec<u32>> {
+        Some(bits::allowed(&self.bits, kind, width)).filter(|allowed| self.model.fits(allowed))
+    }
+
+    /// The same for a scalar or a pointer itself.
+    pub fn allowed_in(&self, shape: &Shape) -> Option<Vec<u32>> {
+        match *shape {
+            Shape::Scalar { kind, bits } => self.allowed(kind, bits),
+            Shape::Pointer { bits, .. } => self.allowed(Kind::Unsigned, bits),
+            _ => None,
+        }
+    }
+
+    /// `onlyFunctions` and `skipFunctions`, for the sites that have no frame.
+    pub fn stack_qualifies(&self, program: &mut impl Stopped, thread: u32) -> Result<bool> {
+        if !self.functions.is_set() {
+            return Ok(true);
+        }
+        let frames = program.frames(thread)?;
+        let mut names: Vec<_> = frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
+        names.dedup();
+        if names.iter().any(|&name| self.functions.skips(Some(name))) {
+            return Ok(false);
+        }
+        let is_admitted = self.functions.keeps_group(names.into_iter());
+        if (!is_admitted || self.functions.has_skip())
+            && let Some(unseen) = program.unseen_calls(thread)?
+        {
+            let may_be_admitted = unseen.may_have(|call| self.functions.admits(call.position.function.as_deref()));
+            let may_be_skipped = unseen.may_have(|call| self.functions.skips(call.position.function.as_deref()));
+            if if is_admitted { may_be_skipped } else { may_be_admitted } {
+                bail!(unseen.refusal("use injectAt in place of onlyFunctions and skipFunctions"));
+            }
+        }
+        Ok(is_admitted)
+    }
+}
