@@ -8,6 +8,7 @@ Exits with 1 if a command misses its target or miscounts. It needs about 2 GB in
 from __future__ import annotations
 
 import argparse
+import copy
 import json
 import os
 import random
@@ -20,6 +21,7 @@ from pathlib import Path
 from harness import PROJECT
 
 SAMPLE = PROJECT / "tests/fixtures/legacy/logs"
+FORMAT_2 = PROJECT / "tests/fixtures/format-2/logs/_records"
 SOURCE = PROJECT / "tests/programs/oracle.c"
 CAMPAIGN = "3fa85f64-5717-4562-b3fc-2c963f66afa6"
 MODELS = ["single", "double", "random", "zero", "lsb"]
@@ -48,7 +50,9 @@ def write_old_style(logs: Path, runs: int) -> None:
 
 
 def record(rng: random.Random, section: int, iteration: int) -> dict[str, object]:
-    variable, bit, before = int(VARIABLES * rng.random() ** 6), rng.randrange(64), rng.getrandbits(64)
+    variable = int(VARIABLES * rng.random() ** 6)
+    bit = rng.randrange(64)
+    before = rng.getrandbits(64)
     outcome = rng.choices(["masked", "sdc", "crash", "hang", "failed"], [90 - bit, bit / 2, bit / 4, 2, 0.2])[0]
     fields: dict[str, object] = {
         "id": f"{CAMPAIGN[:8]}-{section + 1}-{iteration}",
@@ -79,6 +83,9 @@ def record(rng: random.Random, section: int, iteration: int) -> dict[str, object
         "late_draws": 0,
         "point": f"{before:032x}",
         "finished": "2026-01-01T12:00:00+00:00",
+        "origin": "checkpoint",
+        "weight": 1.0,
+        "attempt": 1,
     }
     if outcome == "sdc":
         first = "line 3: 0.25 instead of 0.5"
@@ -94,17 +101,15 @@ def record(rng: random.Random, section: int, iteration: int) -> dict[str, object
 def write_records(logs: Path, runs: int) -> None:
     part = logs / "_records" / CAMPAIGN / "1-of-1"
     part.mkdir(parents=True)
-    sections = [
-        {
-            "settings": {"section": f"solver-{model}", "launch": {"program": "solver"}, "population": {"model": model}},
-            "engine": "ptrace",
-            "baseline": {"seconds": 0.2, "lengths": [0.2]},
-            "window_end": 0.2,
-            "counted_until": runs // len(MODELS),
-        }
-        for model in MODELS
-    ]
-    header = {"format": 2, "campaign": CAMPAIGN, "seed": "1", "iterations": runs // len(MODELS), "sections": sections}
+    header = json.loads(next(FORMAT_2.glob("*/*/header.json")).read_text())
+    iterations = runs // len(MODELS)
+    sections = [copy.deepcopy(header["sections"][0]) for _ in MODELS]
+    for section, model in zip(sections, MODELS):
+        section.update(window_end=0.2, counted_until=iterations)
+        section["baseline"].update(seconds=0.2, lengths=[0.2])
+        section["settings"].update(section=f"solver-{model}", inject_at=None)
+        section["settings"]["population"]["model"] = model
+    header.update(campaign=CAMPAIGN, iterations=iterations, sections=sections)
     (part / "header.json").write_text(json.dumps(header))
     rng = random.Random(1)
     with (part / "runs.jsonl").open("w") as lines:
@@ -119,7 +124,8 @@ def measure(title: str, command: list[str | Path], megabytes: int, runs: int | N
         start = time.monotonic()
         child = subprocess.Popen(command, stdout=output)
         _, status, usage = os.wait4(child.pid, 0)
-        wall, peak = time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6
+        wall = time.monotonic() - start
+        peak = usage.ru_maxrss * 1024 / 1e6
         output.seek(0)
         right = status == 0 and (runs is None or json.load(output)["total"]["runs"] == runs)
     verdict = "WRONG" if not right else "ok" if wall < SECONDS and peak < megabytes else "MISSED"

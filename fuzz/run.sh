@@ -36,10 +36,13 @@ seed_old_logs() {
 }
 
 seed_records() {
-    join $fixtures/format-1/logs/_records/*/*/{header.json,runs.jsonl} >"$corpus/breakpoint"
-    # Only timed faults in counted bits reach the arithmetic of `compare`.
-    sed -z 's/"inject_at": {[^}]*}/"inject_at": null/; s/"hit"/"population_bits"/g
-        s/"max_relative_error":null/"max_relative_error":0.5/' "$corpus/breakpoint" >"$corpus/timed"
+    for format in 1 2; do
+        join $fixtures/format-$format/logs/_records/*/*/{header.json,runs.jsonl} >"$corpus/breakpoint-$format"
+        # Only timed faults in counted bits reach the arithmetic of `compare`.
+        sed -z 's/"inject_at": {[^}]*}/"inject_at": null/; s/"hit"/"population_bits"/g
+            s/"max_relative_error":null/"max_relative_error":0.5/' "$corpus/breakpoint-$format" >"$corpus/timed-$format"
+    done
+    sed -z 's/"weight":1.0/"weight":0.25/; s/"attempt":1/"attempt":2/' "$corpus/timed-2" >"$corpus/weighted"
 }
 
 seed_suites() {

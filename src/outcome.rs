@@ -95,7 +95,7 @@ pub struct Processes {
     pub struck: Option<String>,
 }
 
-/// Where a fatal signal struck.
+/// Where a fatal signal arrived.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Crash {
     pub backtrace: Vec<String>,

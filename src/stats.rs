@@ -1,6 +1,12 @@
 //! Rates and their intervals. Intervals are at 95% confidence.
 
+use std::{
+    iter::Sum,
+    ops::{Add, AddAssign},
+};
+
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 /// The normal distribution's 97.5th percentile.
 const Z: f64 = 1.959_963_984_540_054;
@@ -15,19 +21,98 @@ pub struct Estimate {
     pub high: f64,
 }
 
-/// A proportion with its Wilson interval. Without trials it could be anything.
-pub fn wilson(successes: u64, trials: u64) -> Estimate {
-    if trials == 0 {
+/// Some runs, each with its weight: how many runs of a plain random sample it stands for.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Count {
+    runs: u64,
+    weight: f64,
+    squared_weights: f64,
+    /// The least and the greatest.
+    extremes: Option<(f64, f64)>,
+}
+
+impl Count {
+    /// One run.
+    pub fn weighing(weight: f64) -> Self {
+        Self { runs: 1, weight, squared_weights: weight * weight, extremes: Some((weight, weight)) }
+    }
+
+    /// Runs of a plain random sample.
+    pub fn plain(runs: u64) -> Self {
+        Self { runs, weight: runs as f64, squared_weights: runs as f64, extremes: (runs > 0).then_some((1.0, 1.0)) }
+    }
+
+    pub fn runs(self) -> u64 {
+        self.runs
+    }
+
+    pub fn weight(self) -> f64 {
+        self.weight
+    }
+
+    /// Whether its weights differ.
+    pub fn is_weighted(self) -> bool {
+        self.extremes.is_some_and(|(least, greatest)| least < greatest)
+    }
+
+    /// Kish's effective sample size: how many runs of equal weight would say as much.
+    pub fn effective_runs(self) -> f64 {
+        if self.is_weighted() { self.weight * self.weight / self.squared_weights } else { self.runs as f64 }
+    }
+}
+
+impl Add for Count {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let both = self.extremes.zip(other.extremes).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+        Self {
+            runs: self.runs + other.runs,
+            weight: self.weight + other.weight,
+            squared_weights: self.squared_weights + other.squared_weights,
+            extremes: both.or(self.extremes).or(other.extremes),
+        }
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Count {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), Add::add)
+    }
+}
+
+/// The share that some runs have of a whole that holds them. Every rate and its interval come from here.
+///
+/// The interval is Wilson's. With unequal weights its sample size is the smaller of two: that which gives the weighted
+/// share's own variance, and Kish's, which allows for heavy runs of a kind that the sample just missed. A share of
+/// nothing could be anything.
+pub fn rate(part: Count, whole: Count) -> Estimate {
+    if whole.runs == 0 {
         return Estimate { value: 0.0, low: 0.0, high: 1.0 };
     }
-    let k = successes as f64;
-    let n = trials as f64;
-    let centre = (k + Z * Z / 2.0) / (n + Z * Z);
-    let reach = Z * (k * (n - k) / n + Z * Z / 4.0).sqrt() / (n + Z * Z);
+    let is_all = part.runs == whole.runs;
+    let (value, successes, size) = if whole.is_weighted() {
+        let value = if is_all { 1.0 } else { (part.weight / whole.weight).min(1.0) };
+        let others = (whole.squared_weights - part.squared_weights).max(0.0);
+        let variance = ((1.0 - value).powi(2) * part.squared_weights + value * value * others) / whole.weight.powi(2);
+        let kish = whole.effective_runs();
+        let size = if variance > 0.0 { kish.min(value * (1.0 - value) / variance).max(1.0) } else { kish };
+        (value, value * size, size)
+    } else {
+        (part.runs as f64 / whole.runs as f64, part.runs as f64, whole.runs as f64)
+    };
+    let centre = (successes + Z * Z / 2.0) / (size + Z * Z);
+    let reach = Z * (successes * (size - successes) / size + Z * Z / 4.0).sqrt() / (size + Z * Z);
     Estimate {
-        value: k / n,
-        low: if successes == 0 { 0.0 } else { centre - reach },
-        high: if successes == trials { 1.0 } else { centre + reach },
+        value,
+        low: if part.runs == 0 { 0.0 } else { (centre - reach).max(0.0) },
+        high: if is_all { 1.0 } else { (centre + reach).min(1.0) },
     }
 }
 
@@ -36,11 +121,9 @@ pub fn runs_for_margin(percent: f64) -> u64 {
     (Z * 50.0 / percent).powi(2).ceil() as u64
 }
 
-/// How many standard errors each of several intervals must span for all to hold at once (Bonferroni), by a
-/// rational approximation of the normal quantile.
+/// How many standard errors each of several intervals must span for all to hold at once (Bonferroni).
 pub fn joint_z(intervals: usize) -> f64 {
-    let t = (-2.0 * (0.025 / intervals as f64).ln()).sqrt();
-    t - (2.515_517 + t * (0.802_853 + t * 0.010_328)) / (1.0 + t * (1.432_788 + t * (0.189_269 + t * 0.001_308)))
+    -Normal::standard().inverse_cdf(0.025 / intervals.max(1) as f64)
 }
 
 /// Sums over a sample whose values lie between zero and a known ceiling.
@@ -51,8 +134,9 @@ pub struct Sums {
 }
 
 impl Sums {
-    pub fn of_equal(count: u64, value: f64) -> Self {
-        Self { sum: count as f64 * value, squares: count as f64 * value * value }
+    /// For each of these runs, its weight times `value`.
+    pub fn of_equal(count: Count, value: f64) -> Self {
+        Self { sum: count.weight * value, squares: count.squared_weights * value * value }
     }
 
     pub fn add(&mut self, value: f64) {
@@ -64,21 +148,23 @@ impl Sums {
         Self { sum: self.sum + other.sum, squares: self.squares + other.squares }
     }
 
-    /// The mean over `count` values (zeros need not be added), times a factor that was measured apart.
+    /// The weighted mean over these runs, times a factor that was measured apart. The values and the ceiling include
+    /// their runs' weights, and zeros need not be added.
     ///
     /// The limits are the quantiles of a randomly reweighted sample with one more value, at zero for the
     /// lower limit and at the ceiling for the upper. That allows for a heavy failure that the sample just missed, and
     /// gives the exact binomial interval where all values are zero or the ceiling. The quantiles are those of a
     /// gamma distribution with the same two moments, whose cube root is nearly normal.
-    pub fn scaled_mean(&self, count: u64, ceiling: f64, factor: Measured, z: f64) -> Estimate {
-        let n = count as f64;
+    pub fn scaled_mean(&self, count: Count, ceiling: f64, factor: Measured, z: f64) -> Estimate {
+        let n = count.runs as f64;
+        let scale = if count.runs == 0 { factor.value } else { factor.value * (n / count.weight) };
         let limit = |extra: f64, z: f64| {
             let mean = (self.sum + extra) / (n + 1.0);
             let variance = ((self.squares + extra * extra) / (n + 1.0) - mean * mean).max(0.0) / (n + 2.0);
             let c = (variance / (mean * mean) + factor.relative_error.powi(2)).min(3.0) / 9.0;
-            factor.value * mean * (1.0 - c + z * c.sqrt()).max(0.0).powi(3)
+            scale * mean * (1.0 - c + z * c.sqrt()).max(0.0).powi(3)
         };
-        let value = factor.value * self.sum / n.max(1.0);
+        let value = scale * self.sum / n.max(1.0);
         Estimate { value, low: limit(0.0, -z).min(value), high: limit(ceiling, z).max(value) }
     }
 }
@@ -94,22 +180,21 @@ impl Measured {
     /// The mean of a few timings, with the error widened as Student's t demands. One timing says nothing of its
     /// spread, and is trusted to a quarter.
     pub fn duration(timings: &[f64]) -> Self {
-        const STUDENT: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
         let n = timings.len() as f64;
         let value = timings.iter().sum::<f64>() / n.max(1.0);
         let variance = timings.iter().map(|timing| (timing - value).powi(2)).sum::<f64>() / (n - 1.0);
-        let spread = match timings.len().checked_sub(2) {
-            Some(index) if value > 0.0 => STUDENT[index.min(STUDENT.len() - 1)] / Z * (variance / n).sqrt() / value,
+        let spread = match StudentsT::new(0.0, 1.0, n - 1.0) {
+            Ok(student) if value > 0.0 => student.inverse_cdf(0.975) / Z * (variance / n).sqrt() / value,
             _ => 0.25,
         };
         Self { value, relative_error: spread.hypot(SPEED_DRIFT) }
     }
 
-    /// The chance of a hit, where each trial drew until it hit.
-    pub fn share(hits: u64, misses: u64) -> Self {
-        let hits = hits.max(1) as f64;
-        let value = hits / (hits + misses as f64);
-        Self { value, relative_error: ((1.0 - value) / hits).sqrt() }
+    /// The chance of a hit, where each trial drew until it hit. A miss has the weight of its trial.
+    pub fn share(hits: Count, misses: f64) -> Self {
+        let hits = if hits.runs == 0 { Count::plain(1) } else { hits };
+        let value = hits.weight / (hits.weight + misses);
+        Self { value, relative_error: ((1.0 - value) / hits.effective_runs()).sqrt() }
     }
 
     pub fn times(self, other: Self) -> Self {
@@ -139,7 +224,7 @@ mod tests {
     const EXACT: Measured = Measured { value: 1.0, relative_error: 0.0 };
 
     fn proportion(successes: u64, trials: u64) -> Estimate {
-        Sums { sum: successes as f64, squares: successes as f64 }.scaled_mean(trials, 1.0, EXACT, Z)
+        Sums { sum: successes as f64, squares: successes as f64 }.scaled_mean(Count::plain(trials), 1.0, EXACT, Z)
     }
 
     /// From `scipy.stats.binomtest(k, n).proportion_ci(method="wilson")`.
@@ -154,12 +239,67 @@ mod tests {
             (1, 10000, 1.76526736e-05, 0.0005662688974),
             (333333, 1000000, 0.33240970614284, 0.33425757434108),
         ] {
-            let found = wilson(k, n);
+            let found = rate(Count::plain(k), Count::plain(n));
             assert!((found.low - low).abs() < 1e-12 && (found.high - high).abs() < 1e-12, "{k}/{n}: {found:?}");
         }
     }
 
-    /// From the same with `method="exact"`.
+    #[test]
+    fn equal_weights_of_any_size_give_the_figures_of_plain_counts() {
+        let weighing = |runs, weight| (0..runs).map(|_| Count::weighing(weight)).sum::<Count>();
+        for (k, n) in [(0, 7), (3, 7), (7, 7), (123, 1000)] {
+            for weight in [1.0, 0.1, 37.3] {
+                assert_eq!(rate(weighing(k, weight), weighing(n, weight)), rate(Count::plain(k), Count::plain(n)));
+            }
+        }
+    }
+
+    /// Each group has its share of the population and its rate, and gets as many runs as any other.
+    #[test]
+    fn weighted_intervals_cover_the_true_rate() {
+        const CAMPAIGNS: u32 = 2000;
+        let populations: [&[(f64, f64)]; 6] = [
+            &[(0.9, 0.5), (0.1, 0.5)],
+            &[(0.9, 0.01), (0.1, 0.01)],
+            &[(0.97, 0.005), (0.02, 0.9), (0.01, 0.5)],
+            &[(0.5, 0.5), (0.125, 0.0), (0.125, 0.0), (0.125, 0.0), (0.125, 0.0)],
+            &[(0.3, 0.1), (0.1, 0.0), (0.1, 0.0), (0.1, 0.0), (0.1, 0.0), (0.1, 0.0), (0.1, 0.0), (0.1, 0.0)],
+            &[(0.7, 0.3), (0.2, 0.05), (0.1, 0.9)],
+        ];
+        let mut rng = Rng::seed_from_u64(1);
+        for groups in populations {
+            let truth: f64 = groups.iter().map(|(share, rate)| share * rate).sum();
+            let mut covered = 0;
+            let mut width = 0.0;
+            for _ in 0..CAMPAIGNS {
+                let mut failures = Count::default();
+                let mut all = Count::default();
+                for _ in 0..400 {
+                    let (share, rate) = groups[rng.random_range(0..groups.len())];
+                    let run = Count::weighing(share * groups.len() as f64);
+                    all += run;
+                    if rng.random_bool(rate) {
+                        failures += run;
+                    }
+                }
+                let found = rate(failures, all);
+                covered += u32::from((found.low..=found.high).contains(&truth));
+                width += (found.high - found.low) / f64::from(CAMPAIGNS);
+            }
+            let coverage = f64::from(covered) / f64::from(CAMPAIGNS);
+            assert!(coverage >= 0.94 && width < 0.15, "{groups:?}: {coverage} covered, {width} wide");
+        }
+    }
+
+    /// From `scipy.stats.t.ppf(0.975, 2)`.
+    #[test]
+    fn few_timings_are_widened_as_students_t_demands() {
+        let spread = 4.302_653 / Z / 3_f64.sqrt() / 2.0;
+        assert!((Measured::duration(&[1.0, 2.0, 3.0]).relative_error - spread.hypot(SPEED_DRIFT)).abs() < 1e-6);
+        assert_eq!(Measured::duration(&[1.0]).relative_error, 0.25_f64.hypot(SPEED_DRIFT));
+    }
+
+    /// From `scipy.stats.binomtest(k, n).proportion_ci(method="exact")`.
     #[test]
     fn equal_weights_give_nearly_the_exact_binomial_interval() {
         for (k, n, low, high) in [
@@ -180,7 +320,7 @@ mod tests {
     #[test]
     fn joint_intervals_widen_as_the_normal_distribution_demands() {
         for (intervals, z) in [(1, 1.959_964), (5, 2.575_829), (30, 3.143_980)] {
-            assert!((joint_z(intervals) - z).abs() < 5e-4, "{intervals}: {}", joint_z(intervals));
+            assert!((joint_z(intervals) - z).abs() < 1e-6, "{intervals}: {}", joint_z(intervals));
         }
     }
 
@@ -228,7 +368,12 @@ mod tests {
             }
         }
         let timings = [(); 3].map(|()| length * (1.0 + timing_noise * (rng.random::<f64>() - rng.random::<f64>())));
-        failures.scaled_mean(runs, ceiling, Measured::duration(&timings).times(Measured::share(hits, misses)), Z)
+        failures.scaled_mean(
+            Count::plain(runs),
+            ceiling,
+            Measured::duration(&timings).times(Measured::share(Count::plain(hits), f64::from(misses))),
+            Z,
+        )
     }
 
     /// How often the second program is called better, and how often worse.

@@ -1,15 +1,19 @@
-//! The table of keys.
+//! The table of keys, with the part that each has in an experiment's identity.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
+use self::Role::{Bookkeeping, Indirect, Method, Program, Rule, Scope};
 use super::{EngineChoice, KeepLogs, Output, OutputFormat, Settings, Shortcuts, command, gdb_init, kills, value};
 use crate::fault::Site;
 
 pub struct Key {
     pub name: &'static str,
     pub(super) syntax: Syntax,
+    pub role: Role,
+    affects: Affects,
     /// Where its value goes in [`Settings`], as a JSON pointer.
     field: &'static str,
     /// Never gets an empty value: that stands for the default.
@@ -18,14 +22,57 @@ pub struct Key {
 
 impl Key {
     /// Its value among settings that were turned into JSON.
-    pub fn value_in<'a>(&self, settings: &'a serde_json::Value) -> Option<&'a serde_json::Value> {
-        settings.pointer(self.field)
+    pub fn value_in<'a>(&self, settings: &'a Value) -> &'a Value {
+        settings.pointer(self.field).unwrap_or(&Value::Null)
     }
 
     /// Whether its value is made of numbers, names and patterns, so that it can hold no secret.
     pub fn is_plain(&self) -> bool {
         matches!(self.syntax, Syntax::Word | Syntax::List)
     }
+}
+
+/// What a key says of an experiment. Pooling and `compare` derive from this.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// What runs, what it produces, and how it reports an error. That is what `compare` compares.
+    Program,
+    /// Where and when in the program faults fall.
+    Scope,
+    /// What is measured, so `compare` refuses two sides that differ. The clause says how they do.
+    Measure(&'static str),
+    /// How outputs are compared. `compare` notes a difference.
+    Rule,
+    /// How else a run comes by its outcome. `compare` notes a difference.
+    Method,
+    /// Only what it leads to matters: the engine that ran, or the gold's hash.
+    Indirect,
+    /// It changes no outcome.
+    Bookkeeping,
+}
+
+impl Role {
+    /// Whether two sections that differ in such a key are different experiments.
+    pub fn is_identity(self) -> bool {
+        match self {
+            Self::Program | Self::Scope | Self::Measure(_) | Self::Rule | Self::Method => true,
+            Self::Indirect | Self::Bookkeeping => false,
+        }
+    }
+}
+
+const BITS: Role = Role::Measure("their faults touch different bits");
+const LIBRARIES: Role = Role::Measure("only one of them includes system libraries");
+const MODEL: Role = Role::Measure("their faults follow different models");
+const REGISTERS: Role = Role::Measure("their faults hit different registers");
+const SITE: Role = Role::Measure("their faults hit different sites");
+const TOLERANCE: Role = Role::Measure("they forgive different errors in the output");
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Affects {
+    /// Also what a golden run does, what is measured of it, or what is kept as its gold.
+    AllRuns,
+    Trials,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,10 +86,13 @@ pub(super) enum Syntax {
 }
 
 macro_rules! keys {
-    ($($name:literal, $syntax:ident, $field:literal, |$text:pat_param, $settings:pat_param| $store:expr;)*) => {
+    ($($name:literal, $syntax:ident, $role:expr, $affects:ident, $field:literal,
+       |$text:pat_param, $settings:pat_param| $store:expr;)*) => {
         &[$(Key {
             name: $name,
             syntax: Syntax::$syntax,
+            role: $role,
+            affects: Affects::$affects,
             field: $field,
             apply: |$text, $settings| {
                 $store;
@@ -53,55 +103,67 @@ macro_rules! keys {
 }
 
 pub const KEYS: &[Key] = keys! {
-    "command", Script, "/launch", |v, s| s.launch = Some(command::launch(v, &s.directory)?);
-    "gdbInitStrings", Script, "/gdb/commands", |v, s| gdb_init::apply(value::unquoted(v), s)?;
-    "setupScript", Script, "/setup_script", |v, s| s.setup_script = Some(v.into());
-    "preExecScript", Script, "/pre_exec_script", |v, s| s.pre_exec_script = Some(v.into());
-    "posExecScript", Script, "/pos_exec_script", |v, s| s.pos_exec_script = Some(v.into());
-    "sharedFiles", List, "/shared_files", |v, s| s.shared_files = value::path_globs(v, &s.directory)?;
+    "command", Script, Program, AllRuns, "/launch", |v, s| s.launch = Some(command::launch(v, &s.directory)?);
+    "gdbInitStrings", Script, Program, AllRuns, "/gdb/commands", |v, s| gdb_init::apply(value::unquoted(v), s)?;
+    "setupScript", Script, Program, AllRuns, "/setup_script", |v, s| s.setup_script = Some(v.into());
+    "preExecScript", Script, Program, AllRuns, "/pre_exec_script", |v, s| s.pre_exec_script = Some(v.into());
+    "posExecScript", Script, Program, AllRuns, "/pos_exec_script", |v, s| s.pos_exec_script = Some(v.into());
+    "sharedFiles", List, Program, AllRuns, "/shared_files", |v, s| s.shared_files = value::path_globs(v, &s.directory)?;
 
-    "faultSite", Word, "/population/site", |v, s| set_site(value::choice(v, &Site::ALL.map(named_site))?, s);
-    "faultModel", Word, "/population/model", |v, s| s.population.model = value::model(v)?;
-    "bits", Word, "/population/bits", |v, s| s.population.bits = value::bits(v)?;
-    "onlyVariables", List, "/population/variables/only", |v, s| s.population.variables.only = value::globs(v)?;
-    "skipVariables", List, "/population/variables/skip", |v, s| s.population.variables.skip = value::globs(v)?;
-    "onlyFunctions", List, "/population/functions/only", |v, s| s.population.functions.only = value::globs(v)?;
-    "skipFunctions", List, "/population/functions/skip", |v, s| s.population.functions.skip = value::globs(v)?;
-    "onlyFiles", List, "/population/files/only", |v, s| s.population.files.only = value::globs(v)?;
-    "skipFiles", List, "/population/files/skip", |v, s| s.population.files.skip = value::globs(v)?;
-    "onlyRegisters", List, "/population/registers/only", |v, s| s.population.registers.only = value::globs(v)?;
-    "skipRegisters", List, "/population/registers/skip", |v, s| s.population.registers.skip = value::globs(v)?;
-    "systemLibraries", Word, "/population/system_libraries", |v, s| s.population.system_libraries = value::boolean(v)?;
+    "faultSite", Word, SITE, Trials, "/population/site",
+        |v, s| set_site(value::choice(v, &Site::ALL.map(named_site))?, s);
+    "faultModel", Word, MODEL, Trials, "/population/model", |v, s| s.population.model = value::model(v)?;
+    "bits", Word, BITS, Trials, "/population/bits", |v, s| s.population.bits = value::bits(v)?;
+    "onlyVariables", List, Scope, Trials, "/population/variables/only",
+        |v, s| s.population.variables.only = value::globs(v)?;
+    "skipVariables", List, Scope, Trials, "/population/variables/skip",
+        |v, s| s.population.variables.skip = value::globs(v)?;
+    "onlyFunctions", List, Scope, Trials, "/population/functions/only",
+        |v, s| s.population.functions.only = value::globs(v)?;
+    "skipFunctions", List, Scope, Trials, "/population/functions/skip",
+        |v, s| s.population.functions.skip = value::globs(v)?;
+    "onlyFiles", List, Scope, Trials, "/population/files/only", |v, s| s.population.files.only = value::globs(v)?;
+    "skipFiles", List, Scope, Trials, "/population/files/skip", |v, s| s.population.files.skip = value::globs(v)?;
+    "onlyRegisters", List, REGISTERS, Trials, "/population/registers/only",
+        |v, s| s.population.registers.only = value::globs(v)?;
+    "skipRegisters", List, REGISTERS, Trials, "/population/registers/skip",
+        |v, s| s.population.registers.skip = value::globs(v)?;
+    "systemLibraries", Word, LIBRARIES, Trials, "/population/system_libraries",
+        |v, s| s.population.system_libraries = value::boolean(v)?;
 
-    "initSignal", Word, "/window_start", |v, s| s.window_start = value::seconds(v)?;
-    "endSignal", Word, "/window_end", |v, s| s.window_end = Some(value::seconds(v)?);
-    "injectAt", Line, "/inject_at", |v, s| s.inject_at = Some(value::place(value::unquoted(v))?);
-    "injectHit", Word, "/inject_hit", |v, s| s.inject_hit = hit(v)?;
-    "maxWaitTime", Word, "/max_wait_time", |v, s| s.max_wait_time = Some(wait(v)?);
+    "initSignal", Word, Scope, Trials, "/window_start", |v, s| s.window_start = value::seconds(v)?;
+    "endSignal", Word, Scope, Trials, "/window_end", |v, s| s.window_end = Some(value::seconds(v)?);
+    "injectAt", Line, Scope, AllRuns, "/inject_at", |v, s| s.inject_at = Some(value::place(value::unquoted(v))?);
+    "injectHit", Word, Scope, Trials, "/inject_hit", |v, s| s.inject_hit = hit(v)?;
+    "maxWaitTime", Word, Method, AllRuns, "/max_wait_time", |v, s| s.max_wait_time = Some(wait(v)?);
 
-    "outputFile", List, "/outputs", |v, s| s.outputs = outputs(v, s);
-    "goldFile", Line, "/gold_file", |v, s| s.gold_file = file(v, s);
-    "compare", Word, "/comparison/format", |v, s| s.comparison.format = value::choice(v, FORMATS)?;
-    "tolerance", Word, "/comparison/tolerance", |v, s| s.comparison.tolerance = value::number(v)?;
-    "absTolerance", Word, "/comparison/abs_tolerance", |v, s| s.comparison.abs_tolerance = value::number(v)?;
-    "ignoreLines", Line, "/comparison/ignore_lines", |v, s| s.comparison.ignore_lines = Some(value::regex(v)?);
-    "ignoreText", Line, "/comparison/ignore_text", |v, s| s.comparison.ignore_text = Some(value::regex(v)?);
-    "compareCmd", Script, "/comparison/command", |v, s| s.comparison.command = Some(v.into());
-    "detectExitCode", Word, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
-    "detectFunction", List, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
-    "detectFile", Line, "/detect_file", |v, s| s.detect_file = file(v, s);
+    "outputFile", List, Program, AllRuns, "/outputs", |v, s| s.outputs = outputs(v, s);
+    "goldFile", Line, Indirect, AllRuns, "/gold_file", |v, s| s.gold_file = file(v, s);
+    "compare", Word, Rule, AllRuns, "/comparison/format", |v, s| s.comparison.format = value::choice(v, FORMATS)?;
+    "tolerance", Word, TOLERANCE, AllRuns, "/comparison/tolerance", |v, s| s.comparison.tolerance = value::number(v)?;
+    "absTolerance", Word, TOLERANCE, AllRuns, "/comparison/abs_tolerance",
+        |v, s| s.comparison.abs_tolerance = value::number(v)?;
+    "ignoreLines", Line, Rule, AllRuns, "/comparison/ignore_lines",
+        |v, s| s.comparison.ignore_lines = Some(value::regex(v)?);
+    "ignoreText", Line, Rule, AllRuns, "/comparison/ignore_text",
+        |v, s| s.comparison.ignore_text = Some(value::regex(v)?);
+    "compareCmd", Script, Rule, AllRuns, "/comparison/command", |v, s| s.comparison.command = Some(v.into());
+    "detectExitCode", Word, Program, AllRuns, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
+    "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
+    "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
 
-    "engine", Word, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
-    "shortcuts", Word, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
-    "keepLogs", Word, "/keep_logs", |v, s| s.keep_logs = value::choice(v, KEPT_LOGS)?;
-    "maxSavedBytes", Word, "/max_saved_bytes", |v, s| s.max_saved_bytes = value::bytes(v)?;
-    "debug", Word, "/debug", |v, s| s.debug = value::boolean(v)?;
+    "engine", Word, Indirect, AllRuns, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
+    "shortcuts", Word, Method, Trials, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
+    "keepLogs", Word, Bookkeeping, Trials, "/keep_logs", |v, s| s.keep_logs = value::choice(v, KEPT_LOGS)?;
+    "maxSavedBytes", Word, Bookkeeping, Trials, "/max_saved_bytes", |v, s| s.max_saved_bytes = value::bytes(v)?;
+    "debug", Word, Bookkeeping, Trials, "/debug", |v, s| s.debug = value::boolean(v)?;
 
-    "gdbExecName", Line, "/gdb/executable", |v, s| set_gdb(value::unquoted(v), s);
-    "signalCmd", Script, "/gdb/signal_command", |v, s| s.gdb.signal_command = signal_command(v)?;
-    "killStrs", Script, "/gdb/kill_commands", |v, s| s.gdb.kill_commands = kills::without_local_kills(v)?;
-    "seqSignals", Word, "/ignored", |_, _| {};
-    "numThreadsFI", Word, "/ignored", |_, _| {};
+    "gdbExecName", Line, Program, AllRuns, "/gdb/executable", |v, s| set_gdb(value::unquoted(v), s);
+    "signalCmd", Script, Program, AllRuns, "/gdb/signal_command", |v, s| s.gdb.signal_command = signal_command(v)?;
+    "killStrs", Script, Program, AllRuns, "/gdb/kill_commands",
+        |v, s| s.gdb.kill_commands = kills::without_local_kills(v)?;
+    "seqSignals", Word, Bookkeeping, Trials, "/ignored", |_, _| {};
+    "numThreadsFI", Word, Bookkeeping, Trials, "/ignored", |_, _| {};
 };
 
 const FORMATS: &[(&str, OutputFormat)] = &[
@@ -127,13 +189,23 @@ pub(super) fn nearest(unknown: &str) -> &'static str {
     likeness.max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, name)| name)
 }
 
-/// The keys whose values differ, and `the working directory` if that does.
+pub fn keys_that_differ(a: &Settings, b: &Settings) -> impl Iterator<Item = &'static Key> + use<> {
+    // `gdbInitStrings` fills in the launch too.
+    let uses_command = a.gdb.commands.is_empty() || b.gdb.commands.is_empty();
+    let [a, b] = [a, b].map(|settings| serde_json::to_value(settings).unwrap_or_default());
+    KEYS.iter().filter(move |key| key.value_in(&a) != key.value_in(&b) && (key.name != "command" || uses_command))
+}
+
+/// What keeps a campaign from being resumed: the keys whose values differ, and `the working directory` if that does.
+/// Keys outside the identity count too, since a campaign has one header and could not honour their change.
 pub fn differing_keys(old: &Settings, new: &Settings) -> Vec<&'static str> {
-    let [before, after] = [old, new].map(|settings| serde_json::to_value(settings).unwrap_or_default());
-    let differing = KEYS.iter().filter(|key| before.pointer(key.field) != after.pointer(key.field));
-    let uses_command = old.gdb.commands.is_empty() || new.gdb.commands.is_empty();
-    let names = differing.map(|key| key.name).filter(|&name| name != "command" || uses_command);
-    (old.directory != new.directory).then_some("the working directory").into_iter().chain(names).collect()
+    let directory = (old.directory != new.directory).then_some("the working directory");
+    directory.into_iter().chain(keys_that_differ(old, new).map(|key| key.name)).collect()
+}
+
+/// Whether two sections differ only in what they do to their trials.
+pub fn have_same_golden_runs(a: &Settings, b: &Settings) -> bool {
+    a.directory == b.directory && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)
 }
 
 fn named_site(site: Site) -> (&'static str, Site) {
@@ -153,7 +225,7 @@ fn set_site(site: Site, settings: &mut Settings) {
 /// One a line, since a path may hold commas.
 fn outputs(text: &str, settings: &Settings) -> Vec<Output> {
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    lines.map(|line| Output::parse(value::unquoted(line), &settings.directory)).collect()
+    lines.map(|line| value::output(value::unquoted(line), &settings.directory)).collect()
 }
 
 fn hit(text: &str) -> Result<Option<u64>> {
@@ -175,4 +247,27 @@ fn set_gdb(executable: &str, settings: &mut Settings) {
 
 fn signal_command(text: &str) -> Result<Option<String>> {
     Ok(Some(kills::without_local_kills(text)?.join("; ")).filter(|command| !command.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Launch;
+
+    /// Otherwise it could differ between experiments that pool.
+    #[test]
+    fn every_setting_belongs_to_a_key() {
+        let settings = Settings { launch: Some(Launch::default()), ..Settings::default() };
+        let mut open = vec![(String::new(), serde_json::to_value(settings).unwrap())];
+        let mut keyless = vec![];
+        while let Some((path, value)) = open.pop() {
+            match value {
+                _ if KEYS.iter().any(|key| key.field == path) => {}
+                Value::Object(fields) => open.extend(fields.into_iter().map(|(name, v)| (format!("{path}/{name}"), v))),
+                _ => keyless.push(path),
+            }
+        }
+        keyless.sort();
+        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section"]);
+    }
 }

@@ -23,10 +23,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use ini::{Entry, Expander, Ini, Section};
-pub use keys::{KEYS, differing_keys};
+pub use keys::{KEYS, Key, Role, differing_keys, have_same_golden_runs, keys_that_differ};
 pub use output::Output;
 use resolve::Resolver;
-pub use settings::*;
+pub use settings::{
+    Comparison, EngineChoice, Filter, Gdb, KeepLogs, Launch, OutputFormat, Place, Population, Redirect, Settings,
+    Shortcuts,
+};
 pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
 
 use crate::text::printable;

@@ -5,14 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-const STDOUT: &str = "-";
+pub(super) const STDOUT: &str = "-";
 const STDERR: &str = "/dev/stderr";
 
-/// Stored as `outputFile` spells it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "PathBuf", into = "PathBuf")]
+/// As a path, it is what `outputFile` spells.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "PathBuf")]
 pub enum Output {
     Stdout,
     /// An absolute path. In `outputFile` it may be a folder's.
@@ -21,10 +21,6 @@ pub enum Output {
 }
 
 impl Output {
-    pub(super) fn parse(text: &str, directory: &Path) -> Self {
-        Self::from(if text == STDOUT { text.into() } else { super::value::path(text, directory) })
-    }
-
     pub fn path(&self) -> Option<&Path> {
         if let Self::File(path) = self { Some(path) } else { None }
     }

@@ -7,14 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Output;
 use crate::fault::{Bits, Model, Site};
 
 /// Paths are absolute, and times are seconds of an undisturbed run.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+///
+/// It serialises so that [keys](super::KEYS) can compare their values. The stored formats have types of their own.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Settings {
     pub section: String,
     /// Where carolfi was started. Scripts and GDB start here.
@@ -73,8 +74,7 @@ impl Settings {
 }
 
 /// A program and how to start it. A command line that needs a shell is `/bin/sh -c LINE`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Launch {
     /// Absolute if it was written with a slash; see [`Launch::find_program`].
     pub program: PathBuf,
@@ -114,7 +114,7 @@ impl Launch {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Redirect {
     Truncate(PathBuf),
@@ -132,8 +132,7 @@ impl Redirect {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Gdb {
     pub executable: String,
     /// `gdbInitStrings`, split and trimmed. Empty when the section uses `command`.
@@ -145,7 +144,7 @@ pub struct Gdb {
     pub kill_commands: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
     Function(String),
@@ -153,8 +152,7 @@ pub enum Place {
 }
 
 /// What a fault may hit, and how.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Population {
     pub site: Site,
     pub model: Model,
@@ -168,15 +166,13 @@ pub struct Population {
 }
 
 /// Glob patterns. An empty `only` keeps everything.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Filter {
     pub only: Vec<String>,
     pub skip: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Comparison {
     pub format: OutputFormat,
     pub tolerance: f64,
@@ -186,7 +182,7 @@ pub struct Comparison {
     pub command: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OutputFormat {
     #[default]
@@ -198,7 +194,7 @@ pub enum OutputFormat {
     None,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineChoice {
     #[default]
@@ -207,7 +203,7 @@ pub enum EngineChoice {
     Gdb,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum KeepLogs {
     #[default]
@@ -216,7 +212,7 @@ pub enum KeepLogs {
     None,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shortcuts {
     #[default]

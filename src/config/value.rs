@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::Place;
+use super::{
+    output::{Output, STDOUT},
+    settings::Place,
+};
 use crate::{
     fault::{Bits, Model},
     text::printable,
@@ -92,17 +95,14 @@ pub fn model(text: &str) -> Result<Model> {
     choice(text, &numbered.chain(Model::ALL.map(|model| (model.name(), model))).collect::<Vec<_>>())
 }
 
+/// `k` and `KiB` are 1024, and `kB` is 1000.
 pub fn bytes(text: &str) -> Result<u64> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = text[digits.len()..].to_lowercase();
-    let (prefix, suffix) = unit.split_at(usize::from(unit.starts_with(['k', 'm', 'g', 't'])));
-    let base: f64 = match suffix {
-        "b" => 1000.0,
-        "" | "ib" => 1024.0,
-        _ => bail!("{} is not a size; write one like 1000000, 500 MB or 10 GiB", quoted(text)),
-    };
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).unwrap_or(0);
-    Ok((number(digits.trim_end())? * base.powi(power as i32)) as u64)
+    let units = parse_size::Config::new();
+    let units = if text.ends_with(['b', 'B']) { units.with_decimal() } else { units.with_binary() };
+    units
+        .parse_size(text)
+        .ok()
+        .with_context(|| format!("{} is not a size; write one like 1000000, 500 MB or 10 GiB", quoted(text)))
 }
 
 pub fn bits(text: &str) -> Result<Vec<Bits>> {
@@ -161,6 +161,10 @@ pub fn path(text: &str, directory: &Path) -> PathBuf {
     let in_home = text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')).zip(env::home_dir());
     let path = in_home.map_or_else(|| directory.join(text), |(rest, home)| home.join(rest.trim_start_matches('/')));
     path.components().collect()
+}
+
+pub fn output(text: &str, directory: &Path) -> Output {
+    Output::from(if text == STDOUT { text.into() } else { path(text, directory) })
 }
 
 /// Splits at line ends, and at commas outside a glob's brackets.

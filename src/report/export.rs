@@ -8,10 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     outcome::{Outcome, Severity},
-    store::{
-        read::{BLANK_RECORD, Run},
-        record::Record,
-    },
+    store::{format::faults_of, read::Run, record::Record},
 };
 
 /// Rows of JSON values as CSV that a spreadsheet opens safely. A column is a path of fields, such as `severity/unit`.
@@ -74,39 +71,41 @@ fn fields(blank: &impl Serialize) -> Result<Vec<String>> {
 
 /// A record, with what it takes to add it up rightly.
 #[derive(Serialize)]
-struct Listed<'a> {
+struct Listed<'a, Faults> {
     #[serde(flatten)]
     record: &'a Record,
     experiment: &'a str,
     counted: bool,
+    faults: Faults,
 }
 
-impl<'a> Listed<'a> {
-    fn new(run: &'a Run, experiment: &'a str) -> Self {
-        Self { record: &run.record, experiment, counted: run.counts() }
-    }
-}
+/// They come last, since scripts may find the others by their place.
+const FORMAT_2_COLUMNS: [&str; 5] = ["origin", "weight", "attempt", "doubts", "faults"];
 
 pub fn run_fields() -> Result<Vec<String>> {
-    fields(&Listed { record: &BLANK_RECORD, experiment: "", counted: true })
+    fields(&Listed { record: &Record::blank("", "", Outcome::Failed), experiment: "", counted: true, faults: () })
 }
 
 pub fn run_columns() -> Result<Vec<String>> {
-    let mut columns = fields(&*BLANK_RECORD)?;
-    columns.retain(|column| column != "severity");
+    let mut columns = fields(&Record::blank("", "", Outcome::Failed))?;
+    columns.retain(|column| column != "severity" && !FORMAT_2_COLUMNS.contains(&column.as_str()));
     columns.extend(fields(&Severity::default())?.iter().map(|field| format!("severity/{field}")));
-    columns.extend(["experiment", "counted"].map(String::from));
+    columns.extend(["experiment", "counted"].into_iter().chain(FORMAT_2_COLUMNS).map(String::from));
     Ok(columns)
 }
 
-/// With null for all that CAROL-FI's formats do not hold.
+/// A row for a [`Sheet`], with null for all that CAROL-FI's formats do not hold. `faults` is filled only where the
+/// other columns cannot say it all.
 pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
-    let mut row = serde_json::to_value(Listed::new(run, experiment))?;
-    if run.origin.is_none() {
+    let record = &run.record;
+    let faults = record.several_injections.as_ref().map(|_| serde_json::to_string(&faults_of(record))).transpose()?;
+    let mut row = serde_json::to_value(Listed { record, experiment, counted: run.counts(), faults })?;
+    row["doubts"] = record.doubts.iter().map(|doubt| format!("{}: {}", doubt.kind, doubt.text)).collect();
+    if run.setup.is_none() {
         row["model"] = json!(run.model);
         row["site"] = json!(run.site);
         for (field, value) in row.as_object_mut().into_iter().flatten() {
-            if *value == "" || ["iteration", "draws", "late_draws"].contains(&&**field) {
+            if *value == "" || ["iteration", "draws", "late_draws", "attempt", "doubts"].contains(&&**field) {
                 *value = Value::Null;
             }
         }
@@ -115,8 +114,12 @@ pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
 }
 
 pub fn write_run(out: &mut impl Write, run: &Run, experiment: &str, fields: &[String]) -> Result<()> {
-    if run.origin.is_some() {
-        serde_json::to_writer(&mut *out, &Listed::new(run, experiment))
+    let record = &run.record;
+    if run.setup.is_some() {
+        serde_json::to_writer(
+            &mut *out,
+            &Listed { record, experiment, counted: run.counts(), faults: faults_of(record) },
+        )
     } else {
         let row = run_json(run, experiment)?;
         serde_json::Serializer::new(&mut *out).collect_map(fields.iter().map(|field| (field, &row[field])))

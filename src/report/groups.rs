@@ -1,8 +1,8 @@
 //! Sorts runs into groups. Every run is in exactly one.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::collections::HashMap;
 
-use super::tally::Tally;
+use super::tally::{FAILURES, Tally};
 use crate::{outcome::Outcome, store::read::Run};
 
 pub const TIME_SLICES: u32 = 10;
@@ -75,7 +75,7 @@ impl By {
                 let (start, end) = run.window.filter(|(start, end)| start < end)?;
                 let slice = (record.time? - start) / (end - start) * f64::from(TIME_SLICES);
                 // Our window ends with the baseline, which a run may outlast. CAROL-FI's times often miss theirs.
-                if run.origin.is_none() && !(0.0..=f64::from(TIME_SLICES)).contains(&slice) {
+                if run.setup.is_none() && !(0.0..=f64::from(TIME_SLICES)).contains(&slice) {
                     return Some(Key::OutsideWindow);
                 }
                 Key::Slice((slice as u32).min(TIME_SLICES - 1))
@@ -137,7 +137,7 @@ impl Grouping {
         self.tallies.entry(keys).or_default().add(run);
     }
 
-    /// Ranking by the number of failures, not their rate, keeps one unlucky hit from heading the list.
+    /// Ranking by the weight of the failures, not their rate, keeps one unlucky hit from heading the list.
     pub fn groups(&self) -> Vec<Group> {
         let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
         let mut uses: HashMap<String, u32> = HashMap::new();
@@ -151,7 +151,13 @@ impl Grouping {
         let mut groups: Vec<Group> = self.tallies.iter().map(group).collect();
         groups.sort_by(|a, b| a.keys.cmp(&b.keys));
         if self.by.iter().any(|by| by.is_ranked()) {
-            groups.sort_by_key(|g| (!g.is_known(), Reverse((g.tally.failures(), g.tally.count(Outcome::Sdc)))));
+            let heavier = |a: &Group, b: &Group, outcomes| {
+                b.tally.of(outcomes).weight().total_cmp(&a.tally.of(outcomes).weight())
+            };
+            groups.sort_by(|a, b| {
+                let by_failures = b.is_known().cmp(&a.is_known()).then_with(|| heavier(a, b, &FAILURES));
+                by_failures.then_with(|| heavier(a, b, &[Outcome::Sdc]))
+            });
         }
         groups
     }

@@ -1,7 +1,11 @@
 //! Outcomes as a table for the terminal.
 
 use super::tally::{FAILURES, INJECTED, Tally, interval, percent};
-use crate::{outcome::Outcome, text};
+use crate::{
+    outcome::Outcome,
+    stats::{self, Count},
+    text,
+};
 
 /// The rows of one experiment. No sum goes beyond one of these.
 pub struct Block {
@@ -27,15 +31,15 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
     header.extend(ranked.then_some("of all failures"));
     header.extend(shown.iter().map(|outcome| outcome.name()));
     let lines = |name: &str, tally: &Tally, total: &Tally| {
-        let share = |count: u64, trials: u64| match (trials, crate::stats::wilson(count, trials)) {
+        let share = |part: Count, whole: Count| match (whole.runs(), stats::rate(part, whole)) {
             (0, _) => ("-".to_owned(), String::new()),
-            (_, rate) => (format!("{count} ({})", percent(rate.value)), interval(rate)),
+            (_, rate) => (format!("{} ({})", part.runs(), percent(rate.value)), interval(rate)),
         };
-        let trials = |outcome| if tally.has_rate_of(outcome) { tally.injected() } else { 0 };
+        let whole = |outcome| if tally.has_rate_of(outcome) { tally.of(&INJECTED) } else { Count::default() };
         let mut cells = vec![(name.to_owned(), String::new()), (tally.runs().to_string(), String::new())];
         cells.extend(any_failed.then(|| (tally.count(Outcome::Failed).to_string(), String::new())));
-        cells.extend(ranked.then(|| share(tally.sum(&FAILURES), total.failures())));
-        cells.extend(shown.iter().map(|&outcome| share(tally.count(outcome), trials(outcome))));
+        cells.extend(ranked.then(|| share(tally.of(&FAILURES), total.of(&FAILURES))));
+        cells.extend(shown.iter().map(|&outcome| share(tally.of(&[outcome]), whole(outcome))));
         let (counts, intervals): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         [Some(counts), (tally.injected() > 0).then_some(intervals)].into_iter().flatten()
     };

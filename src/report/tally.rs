@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     outcome::Outcome,
-    stats::{self, Estimate},
+    stats::{self, Count, Estimate},
     store::{read::Run, record::Record},
 };
 
@@ -20,12 +20,13 @@ pub const BLIND: &str = "With compare = none no output is judged: a masked run e
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     /// In the order of [`Outcome::ALL`].
-    counts: [u64; 7],
+    counts: [Count; 7],
     /// Faults that left their value as it was.
     unchanged: u64,
     false_alarms: u64,
-    variables_met: u64,
-    optimised_out: u64,
+    /// These two are weighted.
+    variables_met: f64,
+    optimised_out: f64,
     /// With `compare = none` no SDC can be seen.
     is_blind: bool,
 }
@@ -35,24 +36,27 @@ pub fn changed_nothing(record: &Record) -> bool {
 }
 
 impl Tally {
-    /// From counts in the order of [`Outcome::ALL`].
+    /// From the counts of a plain random sample, in the order of [`Outcome::ALL`].
     pub fn new(counts: [u64; 7], judges_output: bool) -> Self {
-        Self { counts, is_blind: !judges_output, ..Self::default() }
+        Self { counts: counts.map(Count::plain), is_blind: !judges_output, ..Self::default() }
     }
 
     pub fn add(&mut self, run: &Run) {
-        let record = &run.record;
         self.is_blind |= !run.had_output_judged();
-        self.counts[record.outcome as usize] += 1;
+        self.add_record(&run.record);
+    }
+
+    pub fn add_record(&mut self, record: &Record) {
+        self.counts[record.outcome as usize] += Count::weighing(record.weight);
         self.unchanged += u64::from(changed_nothing(record));
         self.false_alarms += u64::from(record.outcome == Outcome::Detected && record.false_alarm == Some(true));
-        self.variables_met += u64::from(record.variables_met.unwrap_or(0));
-        self.optimised_out += u64::from(record.optimised_out.unwrap_or(0));
+        self.variables_met += record.weight * f64::from(record.variables_met.unwrap_or(0));
+        self.optimised_out += record.weight * f64::from(record.optimised_out.unwrap_or(0));
     }
 
     pub fn plus(&self, other: &Self) -> Self {
         Self {
-            counts: Outcome::ALL.map(|outcome| self.count(outcome) + other.count(outcome)),
+            counts: Outcome::ALL.map(|outcome| self.of(&[outcome]) + other.of(&[outcome])),
             unchanged: self.unchanged + other.unchanged,
             false_alarms: self.false_alarms + other.false_alarms,
             variables_met: self.variables_met + other.variables_met,
@@ -67,32 +71,38 @@ impl Tally {
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
-        self.counts[outcome as usize]
+        self.counts[outcome as usize].runs()
     }
 
-    pub fn sum(&self, outcomes: &[Outcome]) -> u64 {
-        outcomes.iter().map(|&outcome| self.count(outcome)).sum()
+    /// The runs that ended in one of these ways.
+    pub fn of(&self, outcomes: &[Outcome]) -> Count {
+        outcomes.iter().map(|&outcome| self.counts[outcome as usize]).sum()
     }
 
     pub fn runs(&self) -> u64 {
-        self.sum(&Outcome::ALL)
+        self.of(&Outcome::ALL).runs()
     }
 
     pub fn injected(&self) -> u64 {
-        self.sum(&INJECTED)
+        self.of(&INJECTED).runs()
     }
 
     pub fn failures(&self) -> u64 {
-        self.sum(&FAILURES)
+        self.of(&FAILURES).runs()
     }
 
     /// The share of the injected runs that ended in one of these ways.
     pub fn rate(&self, outcomes: &[Outcome]) -> Estimate {
-        stats::wilson(self.sum(outcomes), self.injected())
+        stats::rate(self.of(outcomes), self.of(&INJECTED))
+    }
+
+    /// Its failures among those of its whole experiment.
+    pub fn share_of_failures(&self, total: &Self) -> Estimate {
+        stats::rate(self.of(&FAILURES), total.of(&FAILURES))
     }
 
     pub fn optimised_out_share(&self) -> Option<f64> {
-        (self.variables_met > 0).then(|| self.optimised_out as f64 / self.variables_met as f64)
+        (self.variables_met > 0.0).then(|| self.optimised_out / self.variables_met)
     }
 
     /// The outcomes that occurred, and always the two that every study asks for.
@@ -105,8 +115,8 @@ impl Tally {
     pub fn to_json(&self, name: &str, total: &Self) -> Value {
         let outcome = |outcome: Outcome| {
             // Failed runs are not among the injected ones, and a rate of 0 would hide them.
-            let trials = if outcome == Outcome::Failed { self.runs() } else { self.injected() };
-            let share = share_json(self.count(outcome), trials);
+            let whole = self.of(if outcome == Outcome::Failed { &Outcome::ALL } else { &INJECTED });
+            let share = share_json(self.of(&[outcome]), whole);
             (outcome.name().to_owned(), if self.has_rate_of(outcome) { share } else { without_rate(share) })
         };
         json!({
@@ -114,8 +124,8 @@ impl Tally {
             "runs": self.runs(),
             "injected": self.injected(),
             "outcomes": Map::from_iter(Outcome::ALL.map(outcome)),
-            "failures": share_json(self.failures(), self.injected()),
-            "share_of_failures": share_json(self.failures(), total.failures()),
+            "failures": share_json(self.of(&FAILURES), self.of(&INJECTED)),
+            "share_of_failures": share_json(self.of(&FAILURES), total.of(&FAILURES)),
             "unchanged": self.unchanged,
             "false_alarms": self.false_alarms,
             "optimised_out_share": self.optimised_out_share(),
@@ -138,8 +148,14 @@ impl Tally {
         let failed = self.count(Outcome::Failed);
         let detected = self.count(Outcome::Detected);
         let optimised_out = percent(self.optimised_out_share().unwrap_or(0.0));
+        let injected = self.of(&INJECTED);
+        let worth = injected.effective_runs();
         [
             (u64::from(self.is_blind), BLIND.to_owned()),
+            (
+                u64::from(injected.is_weighted()),
+                format!("Rates are weighted, and the runs say about as much as {worth:.0} of equal weight."),
+            ),
             (failed, format!("Runs that got no fault or broke the harness, and are left out of every rate: {failed}.")),
             (self.unchanged, format!("Faults that changed nothing, such as zero on zero: {}.", self.unchanged)),
             (
@@ -150,7 +166,7 @@ impl Tally {
                 ),
             ),
             (
-                self.optimised_out,
+                u64::from(self.optimised_out > 0.0),
                 format!("Of the variables met, {optimised_out} were optimised out and could not be hit."),
             ),
         ]
@@ -160,9 +176,9 @@ impl Tally {
     }
 }
 
-pub fn share_json(count: u64, trials: u64) -> Value {
-    let Estimate { value, low, high } = stats::wilson(count, trials);
-    json!({"count": count, "rate": value, "low": low, "high": high})
+pub fn share_json(part: Count, whole: Count) -> Value {
+    let Estimate { value, low, high } = stats::rate(part, whole);
+    json!({"count": part.runs(), "rate": value, "low": low, "high": high})
 }
 
 fn without_rate(share: Value) -> Value {

@@ -21,7 +21,10 @@ impl Rescoring {
         let record = &mut run.record;
         let error = record.severity.as_ref().and_then(|severity| severity.max_relative_error);
         match (record.outcome, error.map(|error| error <= tolerance)) {
-            (Outcome::Sdc, Some(true)) => (record.outcome, self.forgiven) = (Outcome::Masked, self.forgiven + 1),
+            (Outcome::Sdc, Some(true)) => {
+                record.outcome = Outcome::Masked;
+                self.forgiven += 1;
+            }
             (Outcome::Sdc, None) => self.unmeasured += 1,
             (Outcome::Detected, Some(true)) => record.false_alarm = Some(true),
             _ => {}

@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::record::{Header, Section, Shard};
@@ -48,7 +49,7 @@ impl Part {
         self.0.join("runs.jsonl")
     }
 
-    /// The records of runs that a failed control may have spoiled. Nothing reads them.
+    /// The records of runs that a failed control put in doubt, or that a later attempt replaced. Nothing reads them.
     pub fn set_aside(&self) -> PathBuf {
         self.0.join("set-aside.jsonl")
     }
@@ -94,7 +95,7 @@ pub fn section_folder(section: &str) -> String {
     for (index, c) in section.char_indices() {
         let special_start = index == 0 && (c == '.' || section == RECORDS);
         if special_start || c.is_control() || "/%\\:*?\"<>|".contains(c) {
-            name.extend(c.to_string().bytes().map(|byte| format!("%{byte:02X}")));
+            name.extend(utf8_percent_encode(&c.to_string(), NON_ALPHANUMERIC));
         } else {
             name.push(c);
         }
@@ -104,6 +105,11 @@ pub fn section_folder(section: &str) -> String {
         name = format!("{name}%-{}", hex::encode(&Sha256::digest(section)[..8]));
     }
     name
+}
+
+/// Undoes [`section_folder`].
+pub(super) fn section_name(folder: &str) -> String {
+    percent_decode_str(folder).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]
@@ -116,6 +122,7 @@ mod tests {
             [("lud single-é", "lud single-é"), ("../x", "%2E.%2Fx"), ("_records", "%5Frecords"), ("5%\n", "5%25%0A")]
         {
             assert_eq!(section_folder(section), folder);
+            assert_eq!(section_name(folder), section);
         }
         let long = section_folder(&"é".repeat(300));
         let longer = section_folder(&"é".repeat(301));

@@ -1,7 +1,8 @@
 //! Durable records, and the files in CAROL-FI's format that derive from them.
 
+pub mod format;
+mod iterations;
 pub mod layout;
-mod migrate;
 pub mod read;
 pub mod readers;
 pub mod record;

@@ -3,11 +3,19 @@
 use std::{fs, process::Stdio};
 
 use carolfi::{
+    doubt::Doubt,
+    fault::Fault,
+    outcome::{self, Outcome},
     report::{
         comparison::{Comparison, Verdict},
         page::{self, SourceSearch},
     },
-    store::read::{Results, find},
+    store::{
+        format::record_line,
+        read::{Results, find},
+        record::{Header, record_of},
+    },
+    trial::{Finding, Injection, Origin, Trial},
 };
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use serde_json::json;
@@ -179,4 +187,77 @@ fn only_a_run_that_is_looked_up_keeps_its_point() {
         );
     }
     assert_eq!(find(&lab.path("logs"), "aaaaaaaa-1-1").unwrap().record.point.as_deref(), Some("opaque"));
+}
+
+fn injection(number: u32) -> Injection {
+    let text = |name: &str| format!("{name}{number}");
+    let fault = Fault {
+        thread: Some(number),
+        function: Some(text("function")),
+        variable: Some(text("variable")),
+        expression: Some(text("expression")),
+        file: Some(text("file")),
+        line: Some(10 + number),
+        at_file: Some(text("at")),
+        at_line: Some(20 + number),
+        value_type: Some(text("type")),
+        register: Some(text("r")),
+        address: Some(text("0x")),
+        before: text("0"),
+        after: text("f"),
+        bits: vec![number],
+        population_bits: Some(30),
+        variables_met: Some(40),
+        optimised_out: Some(5),
+        backtrace: vec![],
+    };
+    Injection { fault, time: f64::from(number) / 4.0, hit: Some(number.into()), point: Some(text("point")) }
+}
+
+#[test]
+fn a_record_gives_back_its_trial_however_many_faults_that_had() {
+    for faults in 0..=3 {
+        let lab = Lab::new();
+        let part = MadeUp::new('a', "s", "memory").with(1, "sdc", json!({})).write(&lab, "logs");
+        let injections = Vec::from_iter((1..=faults).map(injection));
+        let finding = Finding {
+            origin: Origin::Checkpoint,
+            doubts: vec![Doubt::new("made-up", "it was odd")],
+            ..Finding::new(outcome::Verdict::new(Outcome::Sdc), injections.clone())
+        };
+        let trial = Trial { iteration: 1, weight: 0.5, draws: 1, late_draws: 0, finding };
+        let line = record_line(&record_of(&Header::read(&part.header()).unwrap(), 0, &trial)).unwrap();
+        fs::write(part.runs(), &line).unwrap();
+        assert_eq!(String::from_utf8(line).unwrap().contains("faults"), faults > 1);
+        assert_eq!(find(&lab.path("logs"), "aaaaaaaa-1-1").unwrap().record.injections(), injections);
+
+        let run = lab.runs("logs").remove(0);
+        let variables =
+            Vec::from_iter(run["faults"].as_array().unwrap().iter().map(|fault| fault["variable"].as_str()));
+        assert_eq!(variables, Vec::from_iter(injections.iter().map(|injection| injection.fault.variable.as_deref())));
+        assert_eq!(run["variable"], run["faults"][0]["variable"]);
+        assert!(
+            run["origin"] == "checkpoint" && run["weight"] == 0.5 && !run.to_string().contains("point\":"),
+            "{run}"
+        );
+        assert_eq!(run["doubts"], json!([{"kind": "made-up", "text": "it was odd"}]));
+        let sheet =
+            lab.carolfi("runs --format csv").exits(0).says(",true,checkpoint,0.5,1,made-up: it was odd,").stdout;
+        assert_eq!(sheet.contains("variable2"), faults > 1);
+    }
+}
+
+/// Scripts find columns by their place.
+#[test]
+fn the_columns_keep_their_names_and_their_order() {
+    let lab = Lab::new();
+    campaign('a').write(&lab, "logs");
+    assert_eq!(
+        lab.carolfi("runs --format csv").exits(0).stdout.lines().next().unwrap(),
+        "id,campaign,section,iteration,engine,model,site,outcome,reason,time,thread,function,variable,expression,file,\
+         line,register,address,before,after,exit_code,signal,shortcut,output,bits,value_type,at_file,at_line,\
+         population_bits,variables_met,optimised_out,false_alarm,hit,draws,late_draws,audit_shortcut,audit_outcome,\
+         crash_frame,crash_latency,window_end,finished,severity_unit,severity_differences,severity_first,\
+         severity_max_relative_error,experiment,counted,origin,weight,attempt,doubts,faults"
+    );
 }

@@ -350,6 +350,27 @@ fn a_changed_setting_is_named_by_its_key() {
 }
 
 #[test]
+fn sections_have_the_same_golden_runs_if_only_their_faults_differ() {
+    let is_shared = |keys| config::have_same_golden_runs(&with_program(""), &with_program(keys));
+    assert!(is_shared("faultModel = zero\nfaultSite = memory\nonlyVariables = a\nendSignal = 1\nkeepLogs = none"));
+    for keys in ["preExecScript = a", "outputFile = a", "ignoreLines = a", "injectAt = f", "engine = gdb"] {
+        assert!(!is_shared(keys), "{keys}");
+    }
+}
+
+#[test]
+fn sizes_count_in_thousands_only_with_a_plain_b() {
+    for (text, bytes) in
+        [("7", 7), ("7 B", 7), ("2k", 2048), ("2 kb", 2000), ("0.5 G", 1 << 29), ("1e3 KiB", 1_024_000)]
+    {
+        assert_eq!(with_program(&format!("maxSavedBytes = {text}")).max_saved_bytes, bytes, "{text}");
+    }
+    for text in ["-1", "1,5 GB", "GB", "1e30"] {
+        assert!(load(format!("[s]\ncommand = p\nmaxSavedBytes = {text}"), &[]).err().unwrap().contains("not a size"));
+    }
+}
+
+#[test]
 fn the_manual_lists_every_key_with_its_true_default() {
     let manual = fs::read_to_string(project("docs/configuration.md")).unwrap();
     let reference = manual.split("\n## ").find(|part| part.starts_with("Keys")).unwrap();

@@ -2,12 +2,20 @@
 
 use std::fs;
 
-use carolfi::store::{layout::Part, record::Header};
+use carolfi::{
+    config::{Launch, Settings},
+    store::{
+        format::header_text,
+        layout::Part,
+        record::{Header, Section, Shard},
+    },
+};
 use serde_json::{Value, json};
 
 use crate::support::Lab;
 
 pub struct MadeUp {
+    /// With the names of format 2. What it lacks is filled in as it is written.
     pub header: Value,
     pub records: Vec<Value>,
 }
@@ -19,7 +27,9 @@ impl MadeUp {
         let population = json!({"site": site, "system_libraries": site != "variable"});
         let settings = json!({"section": section, "launch": {"program": "solver"}, "population": population});
         let baseline = json!({"seconds": 1.0, "lengths": [1.0, 1.0, 1.0]});
-        let section = json!({"settings": settings, "engine": "ptrace", "baseline": baseline, "window_end": 1.0});
+        let section = json!({
+            "settings": settings, "engine": "ptrace", "baseline": baseline, "window_end": 1.0, "environment": {},
+        });
         let seed = u32::from(digit).to_string();
         Self {
             header: json!({"format": 2, "campaign": campaign, "seed": seed, "sections": [section]}),
@@ -36,7 +46,8 @@ impl MadeUp {
                 "id": format!("{}-1-{iteration}", &campaign[..8]), "campaign": campaign, "section": settings["section"],
                 "iteration": iteration, "engine": "ptrace", "model": "single", "site": settings["population"]["site"],
                 "outcome": outcome, "before": "00", "after": "01", "population_bits": 1000, "draws": 1,
-                "late_draws": 0, "finished": "2026-01-01T12:00:00+00:00",
+                "late_draws": 0, "finished": "2026-01-01T12:00:00+00:00", "origin": "start", "weight": 1.0,
+                "attempt": 1,
             });
             record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             self.records.push(record);
@@ -46,10 +57,18 @@ impl MadeUp {
         self.set("counted_until", runs)
     }
 
-    /// As it would have been stored before `counted_until` was.
+    /// Adds a later attempt at an iteration.
+    pub fn again(mut self, iteration: u64, outcome: &str) -> Self {
+        let mut record = self.records.iter().rfind(|record| record["iteration"] == iteration).unwrap().clone();
+        record["attempt"] = json!(record["attempt"].as_u64().unwrap() + 1);
+        record["outcome"] = json!(outcome);
+        self.records.push(record);
+        self
+    }
+
     pub fn in_format_1(mut self) -> Self {
         self.header["format"] = json!(1);
-        self.set("counted_until", Value::Null)
+        self
     }
 
     /// Keeps the records of these iterations.
@@ -69,12 +88,46 @@ impl MadeUp {
     }
 
     pub fn write_shard(&self, lab: &Lab, logs: &str, shard: &str) -> Part {
-        let header = Header { shard: shard.parse().unwrap(), ..serde_json::from_value(self.header.clone()).unwrap() };
-        let part = Part::new(&lab.path(logs), &header.campaign, header.shard);
-        let held = self.records.iter().filter(|record| header.shard.holds(record["iteration"].as_u64().unwrap()));
+        let mut header = self.whole_header();
+        header["shard"] = json!(shard);
+        let shard: Shard = shard.parse().unwrap();
+        let mut records = self.records.clone();
+        records.retain(|record| shard.holds(record["iteration"].as_u64().unwrap()));
+        if header["format"] == 1 {
+            let section = &mut header["sections"][0];
+            section["doubt"] = section["failed_control"].take();
+            section["settings"]["output_file"] = Value::Null;
+            section["settings"]["detect_exit_code"] = Value::Null;
+            for record in &mut records {
+                record.as_object_mut().unwrap().retain(|field, _| !["origin", "weight", "attempt"].contains(&&**field));
+            }
+        }
+        let part = Part::new(&lab.path(logs), header["campaign"].as_str().unwrap(), shard);
         fs::create_dir_all(&part.0).unwrap();
-        fs::write(part.header(), serde_json::to_vec(&header).unwrap()).unwrap();
-        fs::write(part.runs(), held.map(|record| format!("{record}\n")).collect::<String>()).unwrap();
+        fs::write(part.header(), header.to_string()).unwrap();
+        fs::write(part.runs(), records.iter().map(|record| format!("{record}\n")).collect::<String>()).unwrap();
         part
+    }
+
+    fn whole_header(&self) -> Value {
+        let settings = Settings { launch: Some(Launch::default()), ..Settings::default() };
+        let blank = Header { sections: vec![Section { settings, ..Section::default() }], ..Header::default() };
+        let mut blank: Value = serde_json::from_str(&header_text(&blank).unwrap()).unwrap();
+        blank["resumed"] = json!([blank["started"]]);
+        let mut header = self.header.clone();
+        header.as_object_mut().unwrap().entry("resumed").or_insert(json!([]));
+        fill(&mut header, &blank);
+        header
+    }
+}
+
+/// Adds the fields that `value` lacks. A blank list's first item stands for all.
+fn fill(value: &mut Value, blank: &Value) {
+    match (value, blank) {
+        (Value::Object(fields), Value::Object(blanks)) => {
+            blanks.iter().for_each(|(name, blank)| fill(fields.entry(name).or_insert_with(|| blank.clone()), blank))
+        }
+        (Value::Array(items), _) => items.iter_mut().for_each(|item| fill(item, &blank[0])),
+        _ => {}
     }
 }

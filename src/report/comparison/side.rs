@@ -10,8 +10,8 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
-    report::tally::Tally,
-    stats::{Estimate, Measured, Sums},
+    report::tally::{INJECTED, Tally},
+    stats::{Count, Estimate, Measured, Sums},
     store::{
         read::{self, Experiment, Results, Run, Source},
         record::Section,
@@ -27,15 +27,16 @@ pub struct Side<'a> {
     pub sites: BTreeSet<Site>,
     /// One for each campaign and shard, since each has its own baseline.
     setups: Vec<(&'a Source, &'a Section)>,
-    /// The bits exposed at the faults that had each outcome.
+    /// The bits exposed at the faults that had each outcome, times their runs' weights.
     bits: [Sums; 7],
     most_bits: f64,
+    most_weighted_bits: f64,
     all_bits: f64,
     /// Injected runs that do not say how many bits were exposed.
-    unweighted: u64,
+    without_bits: u64,
     /// Moments within the run at which something qualified, and at which nothing did.
-    hits: u64,
-    misses: u64,
+    hits: Count,
+    misses: f64,
 }
 
 impl<'a> Side<'a> {
@@ -65,15 +66,18 @@ impl<'a> Side<'a> {
         }
         self.tally.add(run);
         let injected = record.outcome != Outcome::Failed;
-        self.hits += u64::from(injected || record.before.is_some());
-        self.misses += u64::from(record.draws.saturating_sub(record.late_draws).saturating_sub(1));
+        if injected || record.before.is_some() {
+            self.hits += Count::weighing(record.weight);
+        }
+        self.misses += record.weight * f64::from(record.draws.saturating_sub(record.late_draws).saturating_sub(1));
         match record.population_bits.map(|bits| bits as f64) {
             _ if !injected => {}
-            None => self.unweighted += 1,
+            None => self.without_bits += 1,
             Some(bits) => {
-                self.bits[record.outcome as usize].add(bits);
+                self.bits[record.outcome as usize].add(record.weight * bits);
                 self.most_bits = self.most_bits.max(bits);
-                self.all_bits += bits;
+                self.most_weighted_bits = self.most_weighted_bits.max(record.weight * bits);
+                self.all_bits += record.weight * bits;
             }
         }
     }
@@ -101,11 +105,11 @@ impl<'a> Side<'a> {
         self.tally.runs() as f64 / planned.into_values().fold(1.0, f64::max)
     }
 
-    pub fn is_in_doubt(&self) -> bool {
+    pub fn failed_a_control(&self) -> bool {
         self.sections().any(|setup| setup.failed_control.is_some())
     }
 
-    /// The share of the window in which a fault could strike.
+    /// The share of the window in which a fault could fall.
     pub fn reach(&self) -> Measured {
         Measured::share(self.hits, self.misses)
     }
@@ -127,25 +131,25 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// The seconds of the window in which a fault could strike.
+    /// The seconds of the window in which a fault could fall.
     pub fn exposure(&self) -> Option<Measured> {
         let timed = self.setup()?.settings.inject_at.is_none();
         self.window().filter(|_| timed).map(|window| window.times(self.reach()))
     }
 
     pub fn mean_bits(&self) -> Option<f64> {
-        (self.unweighted == 0 && self.all_bits > 0.0).then(|| self.all_bits / self.tally.injected() as f64)
+        (self.without_bits == 0 && self.all_bits > 0.0).then(|| self.all_bits / self.tally.of(&INJECTED).weight())
     }
 
     /// In bit-seconds: times the rate of upsets for each bit and second, it is the failures to expect of a run.
     pub fn expected(&self, outcomes: &[Outcome], z: f64) -> Option<Estimate> {
         let failing = outcomes.iter().fold(Sums::default(), |sums, &outcome| sums.plus(self.bits[outcome as usize]));
         let exposure = self.mean_bits().and(self.exposure())?;
-        let over = |sums: Sums, runs| sums.scaled_mean(runs, self.most_bits, exposure, z);
+        let over = |sums: Sums, runs| sums.scaled_mean(runs, self.most_weighted_bits, exposure, z);
         // A fault may be why a run is `failed`, so the limits hold however those runs would have ended.
-        let at_worst = failing.plus(Sums::of_equal(self.tally.count(Outcome::Failed), self.most_bits));
-        let value = over(failing, self.tally.injected()).value;
-        let runs = self.tally.runs();
+        let at_worst = failing.plus(Sums::of_equal(self.tally.of(&[Outcome::Failed]), self.most_bits));
+        let value = over(failing, self.tally.of(&INJECTED)).value;
+        let runs = self.tally.of(&Outcome::ALL);
         Some(Estimate { value, low: over(failing, runs).low, high: over(at_worst, runs).high.max(value) })
     }
 

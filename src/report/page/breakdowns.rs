@@ -15,7 +15,7 @@ use crate::{
     outcome::Outcome,
     report::{
         groups::{By, Key, TIME_SLICES, file_name},
-        tally::{FAILURES, Tally, figure, percent},
+        tally::{FAILURES, INJECTED, Tally, figure, percent},
     },
     stats,
     store::read::Run,
@@ -58,11 +58,12 @@ fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup>
     let unnamed = all - groups.iter().map(|group| group.tally.failures()).sum::<u64>();
     let bars = groups.iter().take(RANKED).map(|group| {
         let tally = &group.tally;
-        let share = stats::wilson(group.tally.failures(), all);
+        let share = tally.share_of_failures(&subject.tally);
+        let part = |outcome| stats::rate(tally.of(&[outcome]), subject.tally.of(&FAILURES)).value;
         Bar {
             label: group.name.clone(),
             note: format!("{} · {} of {}", percent(share.value), count(tally.failures()), count(tally.injected())),
-            parts: FAILURES.map(|outcome| (outcome, tally.count(outcome) as f64 / all as f64)).into(),
+            parts: FAILURES.map(|outcome| (outcome, part(outcome))).into(),
             whisker: share,
         }
     });
@@ -146,8 +147,8 @@ fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
 fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
     const TITLE: &str = "SDC rate against tolerance";
     let sdcs = subject.tally.count(Outcome::Sdc);
-    let injected = subject.tally.injected();
-    let unforgivable = sdcs - subject.forgiven_from.iter().sum::<u64>();
+    let injected = subject.tally.of(&INJECTED);
+    let unforgivable = subject.forgiven_from[TOLERANCES.len()].runs();
     if unforgivable == sdcs {
         let why = "No SDC has a relative error of 1 or less on record. Errors are measured only where a campaign \
                    sets ";
@@ -159,7 +160,7 @@ fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
     let floor = subject.sections().map(|section| section.settings.comparison.tolerance).fold(0.0, f64::max);
     let bars =
         TOLERANCES.iter().enumerate().filter(|(_, tolerance)| **tolerance >= floor).map(|(index, &tolerance)| {
-            let rate = stats::wilson(sdcs - subject.forgiven_from[..=index].iter().sum::<u64>(), injected);
+            let rate = stats::rate(subject.forgiven_from[index + 1..].iter().copied().sum(), injected);
             let label = if tolerance.fract() == 0.0 { tolerance.to_string() } else { format!("{tolerance:e}") };
             Bar { label, note: String::new(), parts: vec![(Outcome::Sdc, rate.value)], whisker: rate }
         });
@@ -175,20 +176,21 @@ fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
 }
 
 fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
-    let masked = subject.tally.count(Outcome::Masked);
+    let masked = subject.tally.of(&[Outcome::Masked]);
     let mut reasons: Vec<_> = subject.masked_because.iter().collect();
-    reasons.sort_by_key(|&(&reason, &runs)| (reason == UNEXPLAINED, Reverse(runs)));
+    reasons.sort_by(|(_, a), (_, b)| b.weight().total_cmp(&a.weight()));
+    reasons.sort_by_key(|&(&reason, _)| reason == UNEXPLAINED);
     let bars = reasons.into_iter().map(|(&reason, &runs)| {
-        let share = stats::wilson(runs, masked);
-        let note = format!("{} · {}", percent(share.value), count(runs));
+        let share = stats::rate(runs, masked);
+        let note = format!("{} · {}", percent(share.value), count(runs.runs()));
         Bar { label: reason.into(), note, parts: vec![(Outcome::Masked, share.value)], whisker: share }
     });
     let caption = format!(
         "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, \
          so its share is a lower bound.",
-        count(masked)
+        count(masked.runs())
     );
-    (masked > 0).then(|| {
+    (masked.runs() > 0).then(|| {
         chart::bars(&bars.collect::<Vec<_>>(), 0.6).figure("Why faults were masked", &caption, &format!("{file}masked"))
     })
 }
@@ -223,7 +225,7 @@ fn example(run: &Run) -> Markup {
                 strong { (label(record.outcome)) ". " }
                 @match record.bits.as_deref() {
                     Some([bit]) => { "Bit " (bit) " flipped in " }
-                    _ => "A fault struck ",
+                    _ => "A fault hit ",
                 }
                 @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
                 @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
@@ -245,7 +247,7 @@ fn example(run: &Run) -> Markup {
                     "It exited with status " (code) "."
                 }
             }
-            @if let Some((source, _)) = run.origin {
+            @if let Some((source, _)) = run.setup {
                 @let logs = source.logs.to_string_lossy();
                 @let logs = if logs.starts_with('-') { format!("./{logs}") } else { logs.into_owned() };
                 pre { (shell_words::join(["carolfi", "replay", &record.id, "--logs", &logs])) }

@@ -1,6 +1,7 @@
 //! Stacked bars and columns as SVG. Widths are percentages, so a chart fits any screen and its text keeps its size.
 
 use maud::{Markup, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::words::{clipped, label};
 use crate::{
@@ -145,7 +146,8 @@ pub fn columns(bars: &[Bar], axis_title: &str) -> Chart {
             text x="-6" y=(y(rate)) dy="4" text-anchor="end" fill=(FAINT) { ((rate * 1e5).round() / 1e3) "%" }
         }
         @for (index, bar) in bars.iter().enumerate() {
-            @let (left, middle) = (across(width * (index as f64 + 0.1)), across(width * (index as f64 + 0.5)));
+            @let left = across(width * (index as f64 + 0.1));
+            @let middle = across(width * (index as f64 + 0.5));
             @if !bar.parts.is_empty() {
                 g {
                     (bar.tooltip())
@@ -153,7 +155,8 @@ pub fn columns(bars: &[Bar], axis_title: &str) -> Chart {
                         rect x=(left) y=(y(start + size)) width=(across(width * 0.8))
                             height=(format!("{:.1}", PLOT * size / highest)) fill=(colour(outcome)) {}
                     }
-                    @let (low, high) = (y(bar.whisker.low), y(bar.whisker.high));
+                    @let low = y(bar.whisker.low);
+                    @let high = y(bar.whisker.high);
                     // On thin columns an outline would hide the column.
                     @if bars.len() > 16 {
                         line x1=(middle) x2=(middle) y1=(low) y2=(high) stroke=(INK) stroke-opacity="0.7" {}
@@ -208,8 +211,14 @@ impl Chart {
 }
 
 fn data_url(svg: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"=/.-,:()".contains(&byte);
-    let escaped =
-        svg.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") });
-    format!("data:image/svg+xml;charset=utf-8,{}", escaped.collect::<String>())
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'=')
+        .remove(b'/')
+        .remove(b'.')
+        .remove(b'-')
+        .remove(b',')
+        .remove(b':')
+        .remove(b'(')
+        .remove(b')');
+    format!("data:image/svg+xml;charset=utf-8,{}", utf8_percent_encode(svg, ESCAPED))
 }

@@ -99,7 +99,7 @@ pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize, reader
         html! {
             @if !listings.is_empty() {
                 p {
-                    "The margin says how many of the faults that struck while a line was executing caused a failure. \
+                    "The margin says how many of the faults injected while a line was executing caused a failure. \
                      A tag below a declaration does the same for the faults in that variable."
                 }
             }
@@ -131,7 +131,7 @@ fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) 
     let shown = (1..).zip(text.lines()).filter(|(number, _)| whole || near.contains(number));
     html! {
         h3 { (clipped(file_name(file), 200)) }
-        @if changed { p.caveats { "This file was written after the campaign began, so its lines may have moved." } }
+        @if changed { p.notes { "This file was written after the campaign began, so its lines may have moved." } }
         div.scroll {
             table.source {
                 thead { tr { th { "Failures" } th { "Line" } th {} } }

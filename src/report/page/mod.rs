@@ -25,7 +25,7 @@ pub use listing::SourceSearch;
 const SUBJECTS: usize = 12;
 const SECTIONS: usize = 200;
 const SOURCE_LINES: usize = 3600;
-const CAVEATS: usize = 20;
+const NOTES: usize = 20;
 
 pub struct Page {
     pub html: String,
@@ -80,26 +80,26 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> 
             }
         }
     };
-    Ok(Page { html: page.into_string(), readers, notes: study.caveats })
+    Ok(Page { html: page.into_string(), readers, notes: study.notes })
 }
 
-fn caveats(study: &Study, subjects: &[Subject]) -> Vec<String> {
-    let mut caveats: Vec<String> = study.caveats.iter().map(|text| clipped(&privacy::redacted(text), 2000)).collect();
+fn notes(study: &Study, subjects: &[Subject]) -> Vec<String> {
+    let mut notes: Vec<String> = study.notes.iter().map(|text| clipped(&privacy::redacted(text), 2000)).collect();
     let more = study.subjects.len() - subjects.len();
-    caveats.extend((more > 0).then(|| {
+    notes.extend((more > 0).then(|| {
         format!("{more} more experiments appear only under Outcomes; report on one with `carolfi report LOGS/SECTION`")
     }));
-    caveats.extend(subjects.iter().filter_map(|subject| {
+    notes.extend(subjects.iter().filter_map(|subject| {
         let share = percent(subject.tally.optimised_out_share().filter(|&share| share > 0.25)?);
         Some(format!("{}: {share} of the variables met were optimised out, beyond reach", words::heading(subject)))
     }));
-    caveats
+    notes
 }
 
 fn opening(study: &Study, subjects: &[Subject]) -> Markup {
-    let caveats = caveats(study, subjects);
-    let (first, rest) = caveats.split_at(caveats.len().min(CAVEATS));
-    let list = |caveats: &[String]| html! { ul { @for caveat in caveats { li { (caveat) } } } };
+    let notes = notes(study, subjects);
+    let (first, rest) = notes.split_at(notes.len().min(NOTES));
+    let list = |notes: &[String]| html! { ul { @for note in notes { li { (note) } } } };
     html! {
         @for subject in subjects { (words::finding(subject)) }
         @if let [only] = subjects {
@@ -110,8 +110,8 @@ fn opening(study: &Study, subjects: &[Subject]) -> Markup {
                  is hit more often. " code { "carolfi compare" } " allows for that."
             }
         }
-        @if !caveats.is_empty() {
-            div.caveats {
+        @if !notes.is_empty() {
+            div.notes {
                 strong { "Read with care" } (list(first))
                 @if !rest.is_empty() { details { summary { (rest.len()) " more" } (list(rest)) } }
             }

@@ -10,13 +10,13 @@ use regex::Regex;
 /// The words with which a difference from the gold goes on from its place to what is there.
 const QUOTES: [&str; 2] = [": expected ", "; compareCmd said: "];
 /// What follows the difference in a doubt.
-const SEQUEL: &str = "the runs that this may have spoiled";
+const SEQUEL: &str = "the runs that this may have ";
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(\bset env\w*\s+\w+)[^`]*|(\b[A-Za-z_]\w*=)(?:'[^']*'|"[^"]*"|[^\s`])+"#).expect("a valid pattern")
 });
 
-/// A stored difference, doubt or caveat, without what it quotes.
+/// A stored difference or doubt, without what it quotes.
 pub fn redacted(text: &str) -> String {
     let (head, quote) = text.split_at(QUOTES.iter().filter_map(|start| text.find(start)).min().unwrap_or(text.len()));
     let bracket = if head.matches('(').count() > head.matches(')').count() { ")" } else { "" };
@@ -33,8 +33,9 @@ mod tests {
         for (text, expected) in [
             ("line 1, byte 2: expected \"a\", found \"b\"; compareCmd said: c", "line 1, byte 2"),
             (
-                "it ended as sdc (line 1: expected \"a\", found \"b\"), so the runs that this may have spoiled do not count",
-                "it ended as sdc (line 1); the runs that this may have spoiled do not count",
+                "it ended as sdc (line 1: expected \"a\", found \"b\"), so the runs that this may have affected \
+                 do not count",
+                "it ended as sdc (line 1); the runs that this may have affected do not count",
             ),
             ("`set env KEY a b` and `env A='b c' D=e prog` fail", "`set env KEY…` and `env A=… D=… prog` fail"),
             ("with compare = none", "with compare = none"),

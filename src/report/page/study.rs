@@ -14,6 +14,7 @@ use crate::{
         groups::{By, Group, Grouping, file_name},
         tally::{Tally, changed_nothing},
     },
+    stats::Count,
     store::{
         read::{Experiment, Results, Run, Source},
         record::{Record, Section},
@@ -26,7 +27,7 @@ const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
     pub subjects: Vec<Subject<'a>>,
-    pub caveats: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// The runs of one experiment.
@@ -43,9 +44,9 @@ pub struct Subject<'a> {
     /// A later experiment of its name ran another build.
     pub was_rebuilt: bool,
     breakdowns: [Grouping; BREAKDOWNS.len()],
-    /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive.
-    pub forgiven_from: [u64; TOLERANCES.len()],
-    pub masked_because: BTreeMap<&'static str, u64>,
+    /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
+    pub forgiven_from: [Count; TOLERANCES.len() + 1],
+    pub masked_because: BTreeMap<&'static str, Count>,
     /// One SDC and one crash for each target, with the number like it.
     pub examples: HashMap<(Outcome, String), (u64, Run<'a>)>,
 }
@@ -81,7 +82,7 @@ impl<'a> Study<'a> {
             subjects.push(Subject { title, row, tally, setups: setups.clone(), was_rebuilt, ..subject });
         }
         subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());
-        Ok(Self { subjects, caveats: [survey.notes.clone(), survey.warnings()].concat() })
+        Ok(Self { subjects, notes: [survey.notes.clone(), survey.warnings()].concat() })
     }
 
     pub fn runs(&self) -> u64 {
@@ -119,7 +120,7 @@ impl<'a> Subject<'a> {
             setups: Vec::new(),
             was_rebuilt: false,
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
-            forgiven_from: [0; _],
+            forgiven_from: Default::default(),
             masked_because: BTreeMap::new(),
             examples: HashMap::new(),
         }
@@ -133,9 +134,11 @@ impl<'a> Subject<'a> {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
         }
         let error = record.severity.as_ref().and_then(|severity| severity.max_relative_error);
-        match (record.outcome, error.and_then(|error| TOLERANCES.iter().position(|&tolerance| error <= tolerance))) {
-            (Outcome::Masked, _) => *self.masked_because.entry(why_masked(record)).or_default() += 1,
-            (Outcome::Sdc, Some(index)) => self.forgiven_from[index] += 1,
+        let forgiven_from = error.and_then(|error| TOLERANCES.iter().position(|&tolerance| error <= tolerance));
+        let count = Count::weighing(record.weight);
+        match record.outcome {
+            Outcome::Masked => *self.masked_because.entry(why_masked(record)).or_default() += count,
+            Outcome::Sdc => self.forgiven_from[forgiven_from.unwrap_or(TOLERANCES.len())] += count,
             _ => {}
         }
         if matches!(record.outcome, Outcome::Sdc | Outcome::Crash) && record.before.is_some() {

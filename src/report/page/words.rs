@@ -13,6 +13,7 @@ use crate::{
         groups::{By, Group, Key},
         tally::{FAILURES, figure, interval, percent},
     },
+    stats::{self, Count},
     store::record::Section,
     text,
 };
@@ -77,7 +78,7 @@ pub fn finding(subject: &Subject) -> Markup {
                 code { "carolfi runs" } " gives the reasons."
             } @else if !tally.has_rate_of(Outcome::Sdc) {
                 "Of " (faults) ", " strong { (percent(failure.value)) " caused a crash or a hang" } " (95% interval "
-                (interval(failure)) "). The output was not judged. " (culprits(subject))
+                (interval(failure)) "). The output was not judged. " (worst_targets(subject))
             } @else if tally.failures() == 0 {
                 "Of " (faults) ", " strong { "none caused a failure" }
                 ". With 95% confidence the failure rate is below "
@@ -88,7 +89,7 @@ pub fn finding(subject: &Subject) -> Markup {
                 strong {
                     @if sdc.value > 0.0 { (percent(sdc.value)) } @else { "none" } " corrupted the output silently"
                 }
-                " (" (interval(sdc)) "). " (culprits(subject))
+                " (" (interval(sdc)) "). " (worst_targets(subject))
             }
             @if tally.count(Outcome::Detected) > 0 {
                 "The program itself detected " (percent(tally.rate(&[Outcome::Detected]).value)) " of the faults."
@@ -98,14 +99,14 @@ pub fn finding(subject: &Subject) -> Markup {
 }
 
 /// The fewest targets that cause half of the failures, up to three.
-fn culprits(subject: &Subject) -> Markup {
+fn worst_targets(subject: &Subject) -> Markup {
     let by = if matches!(subject.site, Some(Site::Register | Site::Operand)) { By::Register } else { By::Variable };
-    let all = subject.tally.failures();
-    let mut covered = 0;
+    let all = subject.tally.of(&FAILURES);
+    let mut covered = Count::default();
     let mut worst = Vec::new();
     for group in subject.groups(by).into_iter().take(3) {
-        if covered * 2 < all && group.tally.failures() > 0 {
-            covered += group.tally.failures();
+        if covered.weight() * 2.0 < all.weight() && group.tally.failures() > 0 {
+            covered += group.tally.of(&FAILURES);
             worst.push(group);
         }
     }
@@ -115,7 +116,7 @@ fn culprits(subject: &Subject) -> Markup {
     };
     let ambiguous = worst.iter().map(short).collect::<BTreeSet<_>>().len() < worst.len();
     html! {
-        @if all < FEW_FAILURES {
+        @if all.runs() < FEW_FAILURES {
             "With so few failures it is too early to say what to protect first. "
         } @else if !worst.is_empty() {
             "Faults in "
@@ -123,7 +124,7 @@ fn culprits(subject: &Subject) -> Markup {
                 @if index + 1 == worst.len() && index > 0 { " and " } @else if index > 0 { ", " }
                 code { (clipped(&if ambiguous { group.name.clone() } else { short(group) }, 80)) }
             }
-            " account for " (percent(covered as f64 / all as f64)) " of the failures. "
+            " account for " (percent(stats::rate(covered, all).value)) " of the failures. "
         }
     }
 }

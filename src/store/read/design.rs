@@ -1,7 +1,8 @@
-//! The one definition of "the same experiment": equal designs under one section's name.
+//! The one definition of "the same experiment": equal designs under one section's name. The [keys](KEYS) say which of
+//! them count.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -9,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{
     config::{Comparison, KEYS, Output, OutputFormat, Settings},
-    outcome::Death,
-    store::record::{Header, Section},
+    outcome::{Death, FailedExit},
+    store::record::{Baseline, Header, Section},
 };
 
 const LONGEST_SHOWN: usize = 30;
@@ -32,18 +33,22 @@ pub enum Tool {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Design {
     pub tool: Tool,
+    began_in_format_1: bool,
     program: Option<String>,
     /// The other executables and the libraries that can take a fault.
     other_code: Vec<String>,
-    inputs: Vec<String>,
+    /// Each hash with its file's name, unless an argument names the file and so gives its part.
+    inputs: Vec<(String, String)>,
     stdin: Option<String>,
     inherited: Option<BTreeMap<String, String>>,
     judged: Vec<Output>,
     /// The golds' hashes, where they cannot vary by chance. They show inputs that have no hash.
     golds: Vec<String>,
-    ending: (i32, Vec<Death>),
+    ending: (i32, Vec<Death>, BTreeSet<FailedExit>),
     engine: String,
-    settings: Settings,
+    /// The value of each key that is part of the identity.
+    keys: BTreeMap<&'static str, Value>,
+    is_blind: bool,
 }
 
 /// One respect in which designs can differ.
@@ -69,32 +74,33 @@ impl Tool {
 
 impl Design {
     pub fn new(header: &Header, section: &Section) -> Self {
-        let sorted = |mut hashes: Vec<String>| {
-            hashes.sort();
-            hashes
-        };
         let Settings { comparison, gold_file, directory, .. } = &section.settings;
         let is_strict = *comparison == Comparison { format: comparison.format, ..Comparison::default() };
         let golds = section.golds.iter().filter(|_| is_strict || gold_file.is_some());
         let others = section.programs.values().filter(|&hash| Some(hash) != section.program_sha256.as_ref());
+        let mut other_code = Vec::from_iter(others.cloned());
+        other_code.sort();
+        let Baseline { exit_code, deaths, failed_exits, .. } = &section.baseline;
         Self {
             tool: Tool::Records(header.format),
+            began_in_format_1: section.began_in_format_1(),
             program: section.program_sha256.clone(),
-            other_code: sorted(others.cloned().collect()),
-            inputs: sorted(section.inputs.values().cloned().collect()),
+            other_code,
+            inputs: inputs(section),
             stdin: section.stdin_sha256.clone(),
             inherited: section.environment.clone(),
             judged: section.golds.iter().map(|gold| gold.output.seen_from(directory)).collect(),
             golds: golds.map(|gold| gold.sha256.clone()).collect(),
-            ending: (section.baseline.exit_code, section.baseline.deaths.clone()),
+            ending: (*exit_code, deaths.clone(), failed_exits.iter().cloned().collect()),
             engine: section.engine.clone(),
-            settings: portable(essential(section), &directory.to_string_lossy()),
+            keys: identity(&with_hashes(section)),
+            is_blind: comparison.format == OutputFormat::None,
         }
     }
 
     /// From the few settings that CAROL-FI logs. They name the program, but not its build.
     pub(super) fn of_carol_fi(settings: Settings) -> Self {
-        Self { tool: Tool::CarolFi, settings, ..Self::default() }
+        Self { tool: Tool::CarolFi, keys: identity(&settings), ..Self::default() }
     }
 
     /// Our run folders do not say what ran, so only a campaign's id shows that two runs are alike.
@@ -104,13 +110,13 @@ impl Design {
 
     /// A program may print its machine's name. Where the inputs have hashes, that does not split a campaign.
     pub(super) fn share_golds(&mut self, other_shard: &Self) {
-        if self.tool != Tool::Records(1) {
+        if !self.began_in_format_1 {
             self.golds.clone_from(&other_shard.golds);
         }
     }
 
     pub fn judges_output(&self) -> bool {
-        self.settings.comparison.format != OutputFormat::None
+        !self.is_blind
     }
 
     pub fn has_same_code(&self, other: &Self) -> bool {
@@ -121,22 +127,24 @@ impl Design {
     pub(super) fn aspects(&self) -> Vec<Aspect> {
         let hidden = |name, value| Aspect { name, value, shown: None, is_derived: false };
         let derived = |name, value| Aspect { is_derived: true, ..hidden(name, value) };
-        let launch = self.settings.launch.as_ref();
+        let value_of = |key| self.keys.get(key).unwrap_or(&Value::Null);
+        let launch = value_of("command");
         let hash = self.program.as_ref().map(|hash| hash.chars().take(8).collect());
+        let input_hashes = Vec::from_iter(self.inputs.iter().map(|(hash, _)| hash));
         let mut aspects = vec![
             Aspect { shown: hash, ..hidden("program", json!(self.program)) },
-            hidden("input", json!((&self.inputs, &self.stdin))),
-            hidden("arguments", json!(launch.map(|launch| &launch.arguments))),
-            hidden("environment", json!(launch.map(|launch| (launch.clear_environment, &launch.environment)))),
+            hidden("input", json!((input_hashes, &self.stdin))),
+            hidden("arguments", launch["arguments"].clone()),
+            hidden("environment", json!([launch["clear_environment"], launch["environment"]])),
             Aspect { shown: Some(self.engine.clone()), ..hidden("engine", json!(self.engine)) },
         ];
-        let settings = serde_json::to_value(&self.settings).unwrap_or_default();
-        for key in KEYS {
-            let value = key.value_in(&settings).cloned().unwrap_or_default();
+        for key in KEYS.iter().filter(|key| key.role.is_identity()) {
+            let value = value_of(key.name).clone();
             let shown = key.is_plain().then(|| in_words(&value)).filter(|text| text.len() <= LONGEST_SHOWN);
             aspects.push(Aspect { name: key.name, value, shown, is_derived: key.name == "command" });
         }
         aspects.extend([
+            derived("input names", json!(self.inputs)),
             derived("libraries and child programs", json!(self.other_code)),
             derived("inherited environment", json!(self.inherited)),
             derived("outputs", serde_json::to_value(&self.judged).unwrap_or_default()),
@@ -156,19 +164,20 @@ fn in_words(value: &Value) -> String {
     }
 }
 
-/// Without the settings that change no outcome, and those for which a hash stands. A new key counts until it is here.
-fn essential(section: &Section) -> Settings {
-    let mut settings = Settings {
-        section: String::new(),
-        directory: PathBuf::new(),
-        engine: Default::default(),
-        gold_file: None,
-        keep_logs: Default::default(),
-        max_saved_bytes: 0,
-        debug: false,
-        ..section.settings.clone()
-    };
-    settings.gdb.needed_because = None;
+fn inputs(section: &Section) -> Vec<(String, String)> {
+    let launches = section.settings.launch.iter();
+    let named: BTreeSet<PathBuf> =
+        launches.flat_map(|launch| launch.arguments.iter().map(|word| launch.directory.join(word))).collect();
+    let name =
+        |path: &PathBuf| path.file_name().filter(|_| !named.contains(path)).unwrap_or_default().display().to_string();
+    let mut inputs = Vec::from_iter(section.inputs.iter().map(|(path, hash)| (hash.clone(), name(path))));
+    inputs.sort();
+    inputs
+}
+
+/// Without the paths for which a hash stands.
+fn with_hashes(section: &Section) -> Settings {
+    let mut settings = section.settings.clone();
     if let Some(launch) = &mut settings.launch {
         launch.stdin.take_if(|_| section.stdin_sha256.is_some());
         for word in &mut launch.arguments {
@@ -186,8 +195,8 @@ fn essential(section: &Section) -> Settings {
     settings
 }
 
-/// With `.` for the study's folder, which each machine may keep elsewhere.
-fn portable(settings: Settings, folder: &str) -> Settings {
+/// The keys' values, with `.` for the study's folder, which each machine may keep elsewhere.
+fn identity(settings: &Settings) -> BTreeMap<&'static str, Value> {
     fn replace(value: &mut Value, folder: &str) {
         match value {
             Value::String(text) => *text = relative(text, folder),
@@ -196,10 +205,13 @@ fn portable(settings: Settings, folder: &str) -> Settings {
             _ => {}
         }
     }
-    let Some(mut value) = serde_json::to_value(&settings).ok().filter(|_| folder.len() > 1) else { return settings };
-    replace(&mut value, folder);
-    replace(&mut value, &globset::escape(folder));
-    serde_json::from_value(value).unwrap_or(settings)
+    let mut values = serde_json::to_value(settings).unwrap_or_default();
+    let folder = settings.directory.to_string_lossy();
+    if folder.len() > 1 {
+        replace(&mut values, &folder);
+        replace(&mut values, &globset::escape(&folder));
+    }
+    KEYS.iter().filter(|key| key.role.is_identity()).map(|key| (key.name, key.value_in(&values).clone())).collect()
 }
 
 fn relative(text: &str, folder: &str) -> String {

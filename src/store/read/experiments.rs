@@ -2,8 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Design, Run, Source, Standing, Tool, labels::labels};
-use crate::{outcome::Outcome, store::record::Section};
+use super::{
+    design::{Design, Tool},
+    labels::labels,
+    run::{Run, Standing},
+    source::Source,
+};
+use crate::{doubt::Doubt, outcome::Outcome, store::record::Section};
 
 /// The runs of one section's name and one [`Design`], over all their campaigns and shards.
 #[derive(Default)]
@@ -26,6 +31,8 @@ pub(super) struct Runs {
     failed: u64,
     unconfirmed: u64,
     repeated: u64,
+    /// For each kind of doubt, how many counted runs have one, and the text of the first.
+    doubts: BTreeMap<String, (u64, String)>,
 }
 
 impl Experiment<'_> {
@@ -44,15 +51,15 @@ impl Experiment<'_> {
     }
 
     /// Such as `begun 2026-01-01 12:00:00 in logs`.
-    pub fn origin(&self) -> Option<String> {
+    fn provenance(&self) -> Option<String> {
         let (Source { logs, header, .. }, _) = self.setups.first()?;
         let time = header.started.time.get(..19).map(|time| format!("begun {} ", time.replace('T', " ")));
         Some(format!("{}in {}", time.unwrap_or_default(), logs.display()))
     }
 
-    /// All that a reader of its rates must know, from its stored doubts and caveats on.
+    /// All that a reader of its rates must know, from the doubts of its sections and runs on.
     pub fn warnings(&self) -> Vec<String> {
-        let Runs { counted, failed, unconfirmed, repeated } = self.runs;
+        let Runs { counted, failed, unconfirmed, repeated, ref doubts } = self.runs;
         let tool = self.design.tool;
         let campaigns = self.campaigns.len();
         let remedy = match tool {
@@ -79,11 +86,14 @@ impl Experiment<'_> {
                 )
             }),
         ];
-        let start = format!("section {}: ", self.section);
         let mut seen = HashSet::new();
-        let stored = self.setups.iter().flat_map(|(_, section)| section.warnings());
-        let stored = stored.map(|warning| warning.replacen(&start, "", 1)).filter(|text| seen.insert(text.clone()));
-        stored.chain(found.into_iter().flatten()).map(|text| format!("section {}: {text}", self.id())).collect()
+        let of_sections = self.setups.iter().flat_map(|(_, section)| section.doubts_in_words());
+        let of_sections = of_sections.filter(|text| seen.insert(text.clone()));
+        let of_runs = doubts
+            .iter()
+            .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
+        let all = of_sections.chain(of_runs).chain(found.into_iter().flatten());
+        all.map(|text| format!("section {}: {text}", self.id())).collect()
     }
 }
 
@@ -109,7 +119,7 @@ impl<'a> Survey<'a> {
         for namesakes in self.namesakes() {
             if namesakes.len() > 1 {
                 let each =
-                    namesakes.iter().map(|one| one.origin().map_or(one.id(), |at| format!("{}, {at}", one.id())));
+                    namesakes.iter().map(|one| one.provenance().map_or(one.id(), |at| format!("{}, {at}", one.id())));
                 let section = &namesakes[0].section;
                 let each = each.collect::<Vec<_>>().join("; ");
                 warnings.push(format!("section {section} names unlike experiments, which are kept apart: {each}"));
@@ -145,6 +155,10 @@ impl<'a> Survey<'a> {
             Standing::Repeated => runs.repeated += 1,
         }
         runs.failed += u64::from(run.counts() && run.record.outcome == Outcome::Failed);
+        let mut kinds = BTreeSet::new();
+        for Doubt { kind, text } in run.record.doubts.iter().filter(|doubt| run.counts() && kinds.insert(&doubt.kind)) {
+            runs.doubts.entry(kind.clone()).or_insert_with(|| (0, text.clone())).0 += 1;
+        }
         Run { experiment: index, ..run }
     }
 

@@ -11,12 +11,18 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Design, Place, Run, Standing, Survey, Visit, after, lines, read_text, sample::Iterations};
+use super::{
+    design::Design,
+    experiments::Survey,
+    run::{Run, Standing, Visit},
+    source::Location,
+    text::{after, lines, read_text},
+};
 use crate::{
     config::{Settings, before_comment, logged_seconds},
     fault::{Model, Site},
     outcome::Outcome,
-    store::readers::Readers,
+    store::{iterations::Iterations, layout, readers::Readers},
 };
 
 const LOG_LIMIT_MIB: u64 = 64;
@@ -63,7 +69,7 @@ struct Folder<'p> {
 }
 
 /// Visits the folders of the runs that have no records.
-fn walk(roots: &[Place], recorded: &HashSet<&str>, mut visit: impl FnMut(Folder) -> Result<()>) -> Result<()> {
+fn walk(roots: &[Location], recorded: &HashSet<&str>, mut visit: impl FnMut(Folder) -> Result<()>) -> Result<()> {
     for root in roots {
         let mut pending = vec![root.path.clone()];
         while let Some(path) = &pending.pop() {
@@ -76,7 +82,7 @@ fn walk(roots: &[Place], recorded: &HashSet<&str>, mut visit: impl FnMut(Folder)
             };
             let campaign = parts.get(1).map_or("", |part| part.as_str());
             let iteration = parts.get(3).and_then(|part| part.as_str().parse().ok());
-            let section = if iteration.is_some() { unescaped(&section) } else { section.into_owned() };
+            let section = if iteration.is_some() { layout::section_name(&section) } else { section.into_owned() };
             if !recorded.contains(campaign) && root.keeps(campaign, &section) {
                 visit(Folder { path, campaign, section, outcome, name: &parts[0], stamp: &parts[2], iteration })?;
             }
@@ -94,7 +100,7 @@ struct Campaign {
     iterations: Iterations,
 }
 
-pub(super) fn experiments(roots: &[Place], recorded: &HashSet<&str>, survey: &mut Survey) -> Result<Known> {
+pub(super) fn experiments(roots: &[Location], recorded: &HashSet<&str>, survey: &mut Survey) -> Result<Known> {
     let mut campaigns: HashMap<(String, String), Campaign> = HashMap::new();
     walk(roots, recorded, |Folder { path, campaign, section, stamp, iteration, .. }| {
         let Campaign { start, design, iterations } = campaigns.entry((campaign.into(), section)).or_default();
@@ -124,12 +130,12 @@ pub(super) fn experiments(roots: &[Place], recorded: &HashSet<&str>, survey: &mu
 }
 
 pub(super) fn each<'a>(
-    roots: &[Place],
+    roots: &[Location],
     recorded: &HashSet<&str>,
     known: &Known,
     survey: &mut Survey<'a>,
     visit: Visit<'_, 'a>,
-    caveats: &mut Vec<String>,
+    notes: &mut Vec<String>,
 ) -> Result<Counts> {
     let mut seen = HashSet::new();
     let mut counts = Counts::new();
@@ -157,13 +163,13 @@ pub(super) fn each<'a>(
         *counts.entry((campaign.to_owned(), section, outcome)).or_default() += 1;
         visit(survey.enter(experiment, run))
     })?;
-    caveats.extend(unread.caveat("runs without a readable flipvalue log count by their outcome alone"));
-    caveats.extend(unclear.caveat("runs whose flipvalue log has an unclear time count without it"));
+    notes.extend(unread.note("runs without a readable flipvalue log count by their outcome alone"));
+    notes.extend(unclear.note("runs whose flipvalue log has an unclear time count without it"));
     Ok(counts)
 }
 
 /// Those who can read every run's folder and log.
-pub(super) fn readers(roots: &[Place], recorded: &HashSet<&str>) -> Result<Readers> {
+pub(super) fn readers(roots: &[Location], recorded: &HashSet<&str>) -> Result<Readers> {
     let mut readers = Readers::Everyone;
     let mut last_parent = PathBuf::new();
     walk(roots, recorded, |Folder { path, campaign, .. }| {
@@ -191,7 +197,7 @@ impl Cases {
         self.first.get_or_insert_with(|| format!("{}: {problem}", folder.display()));
     }
 
-    fn caveat(self, trouble: &str) -> Option<String> {
+    fn note(self, trouble: &str) -> Option<String> {
         Some(format!("{trouble}: {} (such as {})", self.count, self.first?))
     }
 }
@@ -210,20 +216,6 @@ fn subfolders(folder: &Path, recorded: &HashSet<&str>) -> Result<Vec<PathBuf>> {
     }
     paths.sort_by(|a, b| b.as_os_str().cmp(a.as_os_str()));
     Ok(paths)
-}
-
-/// Undoes [`section_folder`](crate::store::layout::section_folder).
-fn unescaped(folder: &str) -> String {
-    let mut pieces = folder.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let escape =
-            piece.split_at_checked(2).and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest)));
-        let (byte, rest) = escape.unwrap_or((b'%', piece));
-        bytes.push(byte);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn time_of(stamp: &str) -> String {
@@ -261,7 +253,7 @@ fn logged_settings(log: &str) -> Option<Settings> {
     Some(settings)
 }
 
-/// Where CAROL-FI tried several times, the attempt that it called successful counts.
+/// Where CAROL-FI tried several times, the try that it called successful counts.
 /// Returns what is wrong with the first time that cannot be read.
 fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
     let mut problem = None;

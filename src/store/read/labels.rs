@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Design, Tool, design::Aspect};
+use super::design::{Aspect, Design, Tool};
 
 /// One for each design, such as `program 3fa85f64, detectExitCode 77` or `environment #2`.
 pub(super) fn labels(designs: &[&Design]) -> Vec<String> {

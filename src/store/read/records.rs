@@ -5,20 +5,27 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fs::File,
     io::{BufRead, BufReader, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use chrono::DateTime;
 
 use super::{
-    Design, Results, Run, Source, Standing, Survey, Visit,
-    sample::{Iterations, Sample},
+    design::Design,
+    experiments::Survey,
+    run::{Run, Standing, Visit},
+    sample::Sample,
+    source::Source,
 };
-use crate::store::record::{Header, Record, Shard};
+use crate::store::{
+    format,
+    iterations::Iterations,
+    record::{Header, Record, Shard},
+};
 
 const LONGEST_LINE: u64 = 16 << 20;
-const LISTED: usize = 12;
+pub(super) const LISTED: usize = 12;
 
 /// Every copy of every shard, in the order in which their records win.
 pub(super) struct Shards<'a>(Vec<(&'a Source, Vec<Sample<'a>>)>);
@@ -26,8 +33,9 @@ pub(super) struct Shards<'a>(Vec<(&'a Source, Vec<Sample<'a>>)>);
 /// What one reading of the records found.
 pub(super) struct Pass {
     pub notes: Vec<String>,
-    /// The records did not bear out a header, so runs were counted that must not be. The next pass knows better.
-    pub counted_too_many: bool,
+    /// Runs were counted that must not be: the records did not bear out a header, or later attempts replace them. The
+    /// next pass knows better.
+    pub must_repeat: bool,
 }
 
 impl<'a> Shards<'a> {
@@ -40,9 +48,9 @@ impl<'a> Shards<'a> {
         }
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|&Source { header, .. }| {
-            let doubts = header.sections.iter().filter(|section| section.failed_control.is_some()).count();
+            let failed = header.sections.iter().filter(|section| section.failed_control.is_some()).count();
             let progress: Vec<_> = header.sections.iter().map(|section| section.counted_until).collect();
-            let latest_copy = Reverse((header.resumed.len(), doubts, progress));
+            let latest_copy = Reverse((header.resumed.len(), failed, progress));
             (starts[&header.campaign], &header.campaign, header.shard, latest_copy)
         });
         let mut first_shards = HashMap::new();
@@ -76,7 +84,7 @@ impl<'a> Shards<'a> {
     }
 
     pub fn each(&mut self, survey: &mut Survey<'a>, visit: Visit<'_, 'a>) -> Result<Pass> {
-        let mut pass = Pass { notes: Vec::new(), counted_too_many: false };
+        let mut pass = Pass { notes: Vec::new(), must_repeat: false };
         let mut listed: BTreeMap<(usize, &str), Iterations> = BTreeMap::new();
         let mut counted: BTreeMap<(usize, u64), Iterations> = BTreeMap::new();
         for (source, samples) in &mut self.0 {
@@ -85,13 +93,16 @@ impl<'a> Shards<'a> {
             let names = samples.iter().map(|Sample { section, .. }| *section).map(|s| &*s.settings.section);
             let indexes: HashMap<&str, usize> = names.zip(0..).collect();
             let (damaged, notes) = read(&source.part.runs(), &mut |mut record| {
-                record.point = None;
+                record.drop_points();
                 let Some(sample) = indexes.get(&*record.section).map(|&index| &mut samples[index]) else {
                     return Ok(());
                 };
                 let is_fair = sample.admits(record.iteration);
                 let experiment = sample.experiment;
-                if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {
+                pass.must_repeat |= sample.later_attempts.insert(&record);
+                if sample.later_attempts.replace(&record)
+                    || !listed.entry((experiment, campaign)).or_default().insert(record.iteration)
+                {
                     return Ok(());
                 }
                 let standing = if !is_fair {
@@ -105,10 +116,10 @@ impl<'a> Shards<'a> {
             })?;
             pass.notes.extend(notes);
             for sample in samples {
-                pass.counted_too_many |= sample.settle(damaged);
+                pass.must_repeat |= sample.settle(damaged);
                 pass.notes.extend(sample.lost.map(|lost| {
                     format!(
-                        "{} has lost {lost} records of section {}, which spoils the sample; restore it from a copy, or \
+                        "{} has lost {lost} records of section {}, which biases the sample; restore it from a copy, or \
                          repeat them with --resume",
                         source.part.runs().display(),
                         sample.section.settings.section
@@ -116,10 +127,9 @@ impl<'a> Shards<'a> {
                 }));
             }
         }
-        // Of the copies of a shard, a sound one must win over one that was cut short.
+        // Of the copies of a shard, a sound one must win over one that was cut short, and so must later attempts.
         for copies in self.0.chunk_by_mut(|(a, _), (b, _)| a.is_copy_of(b)) {
-            let size = |(_, samples): &(_, Vec<Sample>)| Reverse(samples.iter().map(|s| s.size).collect::<Vec<_>>());
-            copies.sort_by_cached_key(size);
+            copies.sort_by_cached_key(|(_, samples)| Reverse(Vec::from_iter(samples.iter().map(Sample::progress))));
         }
         let campaigns = self.0.chunk_by(|(a, _), (b, _)| a.header.campaign == b.header.campaign);
         pass.notes.extend(campaigns.filter_map(shortfall));
@@ -128,13 +138,13 @@ impl<'a> Shards<'a> {
 }
 
 /// Returns the number of damaged and torn records, and what had to be left out in words.
-fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<(u64, Vec<String>)> {
+pub(super) fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<(u64, Vec<String>)> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut file = BufReader::with_capacity(1 << 18, File::open(path).with_context(unreadable)?);
     let mut line = Vec::new();
     let mut damaged = 0_u64;
     let mut first_damage = None;
-    let mut caveats = Vec::new();
+    let mut notes = Vec::new();
     let mut is_torn = false;
     for number in 1_u64.. {
         line.clear();
@@ -143,21 +153,25 @@ fn read(path: &Path, visit: &mut dyn FnMut(Record) -> Result<()>) -> Result<(u64
         if !line.ends_with(b"\n") && (length as u64) < LONGEST_LINE {
             is_torn = !text.is_empty();
             if is_torn {
-                caveats.push(format!("the last record of {} is torn, and is left out", path.display()));
+                notes.push(format!("the last record of {} is torn, and is left out", path.display()));
             }
             break;
         }
-        let parsed = str::from_utf8(text).map_err(anyhow::Error::from).and_then(|text| Ok(serde_json::from_str(text)?));
-        match parsed {
+        if text.is_empty() {
+            continue;
+        }
+        match format::parse_record(text) {
             Ok(record) => visit(record)?,
-            Err(_) if text.is_empty() => {}
-            Err(_) => (damaged, first_damage) = (damaged + 1, first_damage.or(Some(number))),
+            Err(_) => {
+                damaged += 1;
+                first_damage.get_or_insert(number);
+            }
         }
     }
-    caveats.extend(first_damage.map(|number| {
+    notes.extend(first_damage.map(|number| {
         format!("damaged records are left out: {damaged} in {}, the first on line {number}", path.display())
     }));
-    Ok((damaged + u64::from(is_torn), caveats))
+    Ok((damaged + u64::from(is_torn), notes))
 }
 
 /// What one campaign lacks.
@@ -191,51 +205,10 @@ fn shortfall(shards: &[(&Source, Vec<Sample>)]) -> Option<String> {
     Some(text)
 }
 
-fn list(items: impl Iterator<Item = String>) -> Option<String> {
+pub(super) fn list(items: impl Iterator<Item = String>) -> Option<String> {
     let mut items: Vec<String> = items.take(LISTED + 1).collect();
     if let Some(last) = items.get_mut(LISTED) {
         *last = "and more".into();
     }
     (!items.is_empty()).then(|| items.join(", "))
-}
-
-/// A run that was looked up by its id.
-pub struct Found {
-    pub source: Source,
-    /// An index into the header's sections.
-    pub section: usize,
-    pub record: Record,
-}
-
-/// The run with this id, or else the only one whose id starts so.
-pub fn find(logs: &Path, id: &str) -> Result<Found> {
-    let id = id.trim().to_ascii_lowercase();
-    let mut sources = Results::open(&[PathBuf::from(logs)])?.sources;
-    let mut matches: BTreeMap<String, (usize, Record)> = BTreeMap::new();
-    for (index, source) in sources.iter().enumerate() {
-        if !id.starts_with(source.header.short_id()) && !source.header.short_id().starts_with(&id) {
-            continue;
-        }
-        read(&source.part.runs(), &mut |record| {
-            if record.id == id || record.id.starts_with(&id) && matches.len() <= LISTED {
-                matches.entry(record.id.clone()).or_insert((index, record));
-            }
-            Ok(())
-        })?;
-    }
-    let only = if matches.len() == 1 { matches.pop_first().map(|(_, run)| run) } else { matches.remove(&id) };
-    let Some((index, record)) = only else {
-        match list(matches.into_keys()) {
-            Some(ids) => bail!("several runs start with {id}: {ids}; give more of the id"),
-            None => bail!(
-                "{} holds no record of a run {id}; `carolfi runs` lists the ids, and --logs names another folder \
-                 (runs in CAROL-FI's format have no record)",
-                logs.display()
-            ),
-        }
-    };
-    let source = sources.swap_remove(index);
-    let section = source.header.sections.iter().position(|section| section.settings.section == record.section);
-    let section = section.with_context(|| format!("{} lacks the run's section", source.part.header().display()))?;
-    Ok(Found { source, section, record })
 }

@@ -10,9 +10,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Design, Place, Run, Source, Standing, Survey, Visit, after,
+    design::Design,
+    experiments::Survey,
     folders::{Counts, Known},
-    lines, read_text,
+    run::{Run, Standing, Visit},
+    source::{Location, Source},
+    text::{after, lines, read_text},
 };
 use crate::{outcome::Outcome, store::layout};
 
@@ -34,17 +37,17 @@ pub(super) fn sources(path: &Path) -> Vec<Source> {
 
 /// A summary adds only the runs that neither records, run folders nor an earlier summary have given.
 pub(super) fn each<'a>(
-    places: &[Place],
+    locations: &[Location],
     recorded: &HashSet<&str>,
     (mut known, mut in_folders): (Known, Counts),
     survey: &mut Survey<'a>,
     visit: Visit<'_, 'a>,
-    caveats: &mut Vec<String>,
+    notes: &mut Vec<String>,
 ) -> Result<()> {
     // Entries have no identity, and several may be alike. So each counts as often as any one file holds it.
     let hasher = RandomState::new();
     let mut most = HashMap::<u64, u32>::new();
-    for place @ Place { path, .. } in places {
+    for location @ Location { path, .. } in locations {
         let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
         let mut time = "";
         let mut campaign = "";
@@ -58,7 +61,7 @@ pub(super) fn each<'a>(
                 let nth = here.entry(key).or_default();
                 let most = most.entry(key).or_default();
                 *nth += 1;
-                if *nth <= *most || recorded.contains(campaign) || !place.keeps(campaign, section) {
+                if *nth <= *most || recorded.contains(campaign) || !location.keeps(campaign, section) {
                     continue;
                 }
                 *most = *nth;
@@ -84,7 +87,7 @@ pub(super) fn each<'a>(
             }
         }
         ensure!(!here.is_empty(), "{} holds no runs; name a logs folder or a summary-carolfi.log", path.display());
-        caveats.extend(first_stray.map(|number| {
+        notes.extend(first_stray.map(|number| {
             format!(
                 "lines that are not understood are left out: {strays} in {}, the first is line {number}",
                 path.display()

@@ -12,6 +12,10 @@ use anyhow::Result;
 
 use crate::{store::readers::Readers, sys::interrupt};
 
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
 pub fn open_to_append(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(path)
 }

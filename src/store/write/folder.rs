@@ -35,6 +35,11 @@ pub fn relative_path(record: &Record, keep: KeepLogs) -> Result<Option<String>> 
     Ok(Some(format!("{section}/{outcome}/{day}/{}-{day}_{time}-{}", record.campaign, record.iteration)))
 }
 
+/// The size of its first saved output.
+pub fn saved_bytes(logs: &Path, record: &Record) -> u64 {
+    record.output.as_ref().and_then(|output| fs::metadata(logs.join(output)).ok()).map_or(0, |saved| saved.len())
+}
+
 /// The log that is written last.
 pub fn flip_log(folder: &Path, record: &Record) -> PathBuf {
     folder.join(format!("carolfi-flipvalue-{}.log", record.campaign))
@@ -62,6 +67,7 @@ fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec
     entries.push(format!("Execution {finish} before waitTime"));
     entries.push(format!("outcome: {}", record.outcome.name()));
     entries.extend(record.reason.iter().map(|reason| format!("reason: {}", printable(reason))));
+    entries.extend(record.doubts.iter().map(|doubt| format!("doubt: {}", printable(&doubt.text))));
     entries.extend(record.severity.iter().map(|severity| format!("first difference: {}", printable(&severity.first))));
     if let Some(Trial { finding, .. }) = trial {
         let crash = finding.verdict.crash.as_ref().map(|crash| crash.backtrace.join("\n")).unwrap_or_default();

@@ -66,6 +66,7 @@ fn unlike_experiments_are_refused_with_the_reason() {
         (program('b', "b", "register", 10, json!({})), "different sites (memory and register)"),
         (program('b', "b", "memory", 10, json!({"model": "zero"})), "different models (single and zero)"),
         (same().set("settings/population/bits", json!(["sign"])), "different bits"),
+        (same().set("settings/population/system_libraries", json!(false)), "the same systemLibraries"),
         (same().set("settings/comparison/tolerance", json!(0.1)), "forgive different errors"),
         (same().set("settings/comparison/format", json!("none")), "only one of them judges"),
         (MadeUp::new('b', "b", "memory").with(3, "failed", json!({})), "no run of b got a fault"),
@@ -81,11 +82,13 @@ fn rates_that_prove_nothing_are_shown_without_a_verdict() {
     elsewhere.header["started"] = json!({"host": {"cpu": "another"}});
     let in_libraries = program('b', "b", "memory", 0, json!({"draws": 3}));
     for (b, reason) in [
-        (good().set("doubt", json!("it crashed")), "went wrong without a fault"),
-        (good().set("doubt", json!("it crashed")).in_format_1(), "went wrong without a fault"),
+        (good().set("failed_control", json!("it crashed")), "went wrong without a fault"),
+        (good().set("failed_control", json!("it crashed")).in_format_1(), "went wrong without a fault"),
         (good().set("counted_until", json!(200)), "is unfinished"),
         (good().set("counted_until", json!(0)), "is unfinished"),
         (good().in_format_1(), "different formats"),
+        // It began in format 1, and was resumed.
+        (good().set("environment", Value::Null), "different formats"),
         (good().set("engine", json!("gdb")), "same --engine"),
         (good().set("jobs", json!(64)), "same --jobs"),
         (elsewhere, "different processors"),
@@ -128,6 +131,8 @@ fn a_verdict_says_what_may_have_biased_it() {
     for (b, note) in [
         (good(json!({})).with(40, "failed", json!({})), "could have ended"),
         (good(json!({"draws": 3})), "nothing could be hit"),
+        (good(json!({})).set("settings/max_wait_time", json!(9.0)), "differ in maxWaitTime"),
+        (good(json!({})).set("settings/comparison/ignore_lines", json!("a")), "by different rules"),
     ] {
         against_plain(&b).carolfi("compare a b").exits(0).says("verdict: better").says(note);
     }

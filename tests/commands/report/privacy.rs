@@ -21,7 +21,7 @@ fn the_page_holds_no_value_of_an_environment_variable() {
         ("settings/gdb/commands", json!(["set environment TOKEN hunter2"])),
         ("settings/setup_script", json!("TOKEN=hunter2 make")),
         ("settings/comparison/command", json!("TOKEN=hunter2 ./check")),
-        ("doubt", json!(format!("a run without a fault ended as sdc ({quote})"))),
+        ("failed_control", json!(format!("a run without a fault ended as sdc ({quote})"))),
     ];
     for (digit, (path, value)) in ('1'..).zip(places) {
         let campaign = MadeUp::new(digit, "s", "memory").with(1, "sdc", json!({"severity": severity}));

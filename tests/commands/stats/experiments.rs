@@ -37,6 +37,7 @@ fn whatever_can_change_an_outcome_gets_its_own_row_and_is_named() {
         ("stdin_sha256", json!("99"), "input #2"),
         ("golds", json!([{"output": "/study/out", "sha256": "99"}]), "undisturbed result #2"),
         ("golds", json!([{"output": "-", "sha256": "44"}]), "outputs #2"),
+        ("baseline/failed_exits", json!([{"program": "grep", "status": 1}]), "undisturbed result #2"),
         ("engine", json!("gdb"), "engine gdb"),
         ("settings/launch/arguments", json!(["-x"]), "arguments #2"),
         ("settings/launch/environment", json!([["A", "b"]]), "environment #2"),
@@ -50,6 +51,14 @@ fn whatever_can_change_an_outcome_gets_its_own_row_and_is_named() {
     }
     let rows = groups(&beside_the_first(&campaign('b', "masked").in_format_1()), "");
     assert_eq!(rows, ["s@aaaaaaaa (carolfi, format 2)=10", "s@bbbbbbbb (carolfi, format 1)=10"]);
+}
+
+#[test]
+fn inputs_that_have_changed_places_do_not_pool() {
+    let lab = Lab::new();
+    campaign('a', "sdc").set("inputs", json!({"/study/x": "55", "/study/y": "66"})).write(&lab, "logs");
+    campaign('b', "sdc").set("inputs", json!({"/study/x": "66", "/study/y": "55"})).write(&lab, "logs");
+    assert_eq!(groups(&lab, ""), ["s@aaaaaaaa (input names #1)=10", "s@bbbbbbbb (input names #2)=10"]);
 }
 
 #[test]
@@ -112,13 +121,16 @@ fn compare_refuses_a_mixture_and_what_it_offers_works_when_pasted() {
 }
 
 #[test]
-fn every_format_shows_each_caveat_and_doubt() {
+fn every_format_shows_each_doubt() {
     let lab = Lab::new();
-    let caveats: Vec<_> = (10..40).map(|number| format!("weakness {number}")).collect();
+    let doubts: Vec<_> = (10..40).map(|number| format!("weakness {number}")).collect();
     campaign('a', "sdc").write_shard(&lab, "logs", "1/2");
-    let weak = campaign('a', "sdc")
-        .set("doubts", caveats.iter().map(|text| json!({"kind": "made-up", "text": text})).collect())
-        .set("doubt", json!("the control crashed"));
+    let doubt = |kind: &str| json!({"kind": kind, "text": "it was odd"});
+    let mut weak = campaign('a', "sdc")
+        .set("doubts", doubts.iter().map(|text| json!({"kind": "made-up", "text": text})).collect())
+        .set("failed_control", json!("the control crashed"));
+    weak.records[1]["doubts"] = json!([doubt("one"), doubt("other"), doubt("one")]);
+    weak.records[3]["doubts"] = json!([doubt("one")]);
     weak.write_shard(&lab, "logs", "2/2");
     let commands =
         ["stats", "stats --by bit --format csv", "stats --format json", "compare s s", "compare s s --format json"];
@@ -126,7 +138,10 @@ fn every_format_shows_each_caveat_and_doubt() {
     lab.carolfi("report").exits(0);
     outputs.push(lab.read("stats/report.html"));
     for output in outputs {
-        assert!(caveats.iter().all(|caveat| output.contains(caveat)) && output.contains("control crashed"), "{output}");
+        for counted in ["2 of 10 runs have the doubt one, such as: it was odd", "1 of 10 runs have the doubt other"] {
+            assert!(output.contains(counted), "{output}");
+        }
+        assert!(doubts.iter().all(|doubt| output.contains(doubt)) && output.contains("control crashed"), "{output}");
     }
 }
 

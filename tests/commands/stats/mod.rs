@@ -1,7 +1,9 @@
 //! `carolfi stats`.
 
+mod attempts;
 mod experiments;
 mod grouping;
 mod old_logs;
 mod real;
 mod samples;
+mod weights;

@@ -31,14 +31,14 @@ fn only_a_whole_and_confirmed_start_counts() {
         (with_checkpoints(), 40),
         (with_checkpoints().set("counted_until", json!(10)).keeping(with_gaps), 10),
         (with_checkpoints().set("counted_until", json!(0)), 0),
-        (with_checkpoints().set("counted_until", json!(10)).set("doubt", json!("it crashed")), 10),
+        (with_checkpoints().set("counted_until", json!(10)).set("failed_control", json!("it crashed")), 10),
         // The header vouches for records that are gone.
         (with_checkpoints().keeping(with_gaps), 0),
         (campaign().keeping(with_gaps), 20),
         (with_checkpoints().in_format_1(), 40),
         (with_checkpoints().in_format_1().keeping(|iteration| iteration < 40), 0),
         (campaign().in_format_1().keeping(with_gaps), 20),
-        (campaign().in_format_1().set("doubt", json!("it crashed")), 0),
+        (campaign().in_format_1().set("failed_control", json!("it crashed")), 0),
         (resumed, 0),
     ]
     .into_iter()
@@ -66,7 +66,7 @@ fn of_the_copies_of_a_shard_the_latest_and_soundest_decides() {
     with_checkpoints().write(&lab, "whole");
     assert_eq!(counted(&lab, "early cut whole").len(), 40);
     let failed = with_checkpoints().set("counted_until", json!(0)).set("checkpoints_failed", json!(true));
-    failed.set("doubt", json!("a checkpoint crashed")).keeping(|_| false).write(&lab, "failed");
+    failed.set("failed_control", json!("a checkpoint crashed")).keeping(|_| false).write(&lab, "failed");
     assert_eq!(counted(&lab, "early failed"), [0; 0]);
 }
 

@@ -1,0 +1,200 @@
+//! One experiment of each side, and the verdict on the two.
+
+use anyhow::{Result, bail};
+
+use super::side::Side;
+use crate::{
+    config::{self, Filter, Key, Role},
+    fault::Site,
+    outcome::Outcome,
+    report::tally::BLIND,
+    stats::{self, Estimate},
+    store::{read::Source, record::Section},
+};
+
+/// Windows that cover more different shares of their runs than this compare unlike parts.
+const COVERAGE_SLACK: f64 = 1.15;
+/// A few damaged records do not make a campaign unfinished.
+const FINISHED: f64 = 0.99;
+/// Where a fault can fall for less of the time than this, the rest matters.
+const MOSTLY_IN_REACH: f64 = 0.9;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Better,
+    Worse,
+    Inconclusive,
+}
+
+impl Verdict {
+    pub(super) fn name(self) -> &'static str {
+        ["better", "worse", "inconclusive"][self as usize]
+    }
+}
+
+pub struct Pair<'a> {
+    pub a: Side<'a>,
+    pub b: Side<'a>,
+    pub z: f64,
+    /// The verdict was asked to cover an outcome that these runs cannot have.
+    pub is_blind_to_question: bool,
+}
+
+fn is_filtered(setup: &Section) -> bool {
+    let population = &setup.settings.population;
+    [&population.variables, &population.functions, &population.files].iter().any(|f| **f != Filter::default())
+}
+
+fn spares_system_libraries(side: &Side) -> bool {
+    let leaves_them_out = |setup: &Section| !setup.settings.population.system_libraries && !is_filtered(setup);
+    side.setup().is_some_and(leaves_them_out) && side.reach().value < MOSTLY_IN_REACH
+}
+
+impl<'a> Pair<'a> {
+    fn setups(&self) -> Option<(&Section, &Section)> {
+        self.a.setup().zip(self.b.setup())
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let Self { a, b, .. } = self;
+        if let Some(empty) = [a, b].into_iter().find(|side| side.tally.injected() == 0 && side.tally.runs() > 0) {
+            bail!("no run of {} got a fault; `carolfi runs` gives the reasons", empty.name);
+        }
+        let differ = |x: &str, y: &str| x != y && x != "unknown" && y != "unknown";
+        // Logs in CAROL-FI's format have no settings, but their runs may show these.
+        let (what, key) = if differ(a.site(), b.site()) {
+            (format!("their faults hit different sites ({} and {})", a.site(), b.site()), "faultSite")
+        } else if differ(a.model(), b.model()) {
+            (format!("their faults follow different models ({} and {})", a.model(), b.model()), "faultModel")
+        } else if a.tally.has_rate_of(Outcome::Sdc) != b.tally.has_rate_of(Outcome::Sdc) {
+            ("only one of them judges its output".into(), "compare")
+        } else if let Some((how, key)) = self.differing_keys().find_map(|key| match key.role {
+            Role::Measure(how) => Some((how, key.name)),
+            _ => None,
+        }) {
+            (how.into(), key)
+        } else {
+            return Ok(());
+        };
+        bail!("{} and {} cannot be compared: {what}; run both with the same {key}", a.name, b.name)
+    }
+
+    fn differing_keys(&self) -> impl Iterator<Item = &'static Key> {
+        self.setups().into_iter().flat_map(|(a, b)| config::keys_that_differ(&a.settings, &b.settings))
+    }
+
+    /// The share of each side's run that its window covers.
+    fn coverage(&self) -> Option<(f64, f64)> {
+        let coverage = |side: &Side| Some(side.window()?.value / side.run_time()?);
+        coverage(&self.a).zip(coverage(&self.b))
+    }
+
+    fn either(&self, test: fn(&Side) -> bool) -> bool {
+        test(&self.a) || test(&self.b)
+    }
+
+    fn differ_in<T: Ord>(&self, value: fn(&'a Source, &'a Section) -> T) -> bool {
+        self.a.all_of(value) != self.b.all_of(value)
+    }
+
+    pub fn obstacle(&self) -> Option<&'static str> {
+        Some(if self.either(|side| side.failed_a_control()) {
+            "In a campaign a run went wrong without a fault, so its failures may have another cause. Remove that \
+             cause, and finish it with --resume for a verdict."
+        } else if self.either(|side| side.progress() < FINISHED) {
+            "A campaign is unfinished. Finish it with --resume for a verdict."
+        } else if self.is_blind_to_question {
+            "With compare = none no output is judged. Run both programs without it for a verdict on these outcomes."
+        } else if self.either(|side| side.sites.contains(&Site::Variable)) {
+            "Variable faults cannot show which program fails less. They pick each variable equally often, whatever \
+             its size, so adding harmless variables lowers every rate; and a longer run is hit more often. Use them \
+             to find weak variables, and run both programs with faultSite = memory or register for a verdict."
+        } else if self.setups().is_some_and(|(a, b)| a.settings.inject_at.is_some() || b.settings.inject_at.is_some()) {
+            "Faults placed with injectAt say nothing of the rest of the run. Run both programs without it for a \
+             verdict."
+        } else if self.either(|side| side.mean_bits().is_none() || side.exposure().is_none()) {
+            "These logs lack the run times or the bits exposed, and rates alone cannot show which program fails \
+             less. Compare the logs folders of campaigns with faultSite = memory or register for a verdict."
+        } else if self.differ_in(|source, setup| (source.header.format, setup.began_in_format_1())) {
+            "The campaigns are in different formats, from versions of carolfi that judge and count differently. Run \
+             the older one again for a verdict."
+        } else if self.differ_in(|_, setup| &setup.engine) {
+            "The engines differ, and time a run differently. Run both programs with the same --engine for a verdict."
+        } else if self.differ_in(|source, _| &source.header.started.host.cpu) {
+            "The run times were measured on different processors. Run both programs on one kind for a verdict."
+        } else if self.differ_in(|_, setup| setup.jobs) {
+            "The run times were measured with different numbers of runs side by side. Run both programs with the same \
+             --jobs for a verdict."
+        } else if self.either(spares_system_libraries) {
+            "Time in system libraries counted as safe, which favours a program that moves its work there. Run both \
+             programs with systemLibraries = true for a verdict."
+        } else if self.coverage().is_some_and(|(a, b)| a.max(b) > a.min(b) * COVERAGE_SLACK) {
+            "The windows cover different shares of the two runs, which favours the program with more left out. Drop \
+             initSignal and endSignal for a verdict; onlyFunctions can keep the faults to a part."
+        } else {
+            return None;
+        })
+    }
+
+    /// A's and B's expected failures, where they can be compared.
+    pub fn expected(&self, outcomes: &[Outcome]) -> Option<(Estimate, Estimate)> {
+        let both = self.a.expected(outcomes, self.z).zip(self.b.expected(outcomes, self.z));
+        both.filter(|_| self.obstacle().is_none())
+    }
+
+    /// B's expected failures over A's.
+    pub fn ratio(&self, outcomes: &[Outcome]) -> Option<Estimate> {
+        self.expected(outcomes).map(|(a, b)| stats::ratio(b, a))
+    }
+
+    pub fn verdict(&self, outcomes: &[Outcome]) -> Verdict {
+        match self.ratio(outcomes) {
+            Some(ratio) if ratio.high < 1.0 => Verdict::Better,
+            Some(ratio) if ratio.low > 1.0 => Verdict::Worse,
+            _ => Verdict::Inconclusive,
+        }
+    }
+
+    /// What limits a verdict that can be given.
+    pub fn notes(&self) -> Vec<String> {
+        let Some((a, b)) = self.setups().filter(|_| self.obstacle().is_none()) else { return vec![] };
+        let hashes = |setup: &Section| Vec::from_iter(setup.golds.iter().map(|gold| gold.sha256.clone()));
+        let ignores = a.settings.comparison.ignore_lines.is_some() || a.settings.comparison.ignore_text.is_some();
+        let same_output = hashes(a) == hashes(b) || ignores;
+        let detects = |Section { settings, .. }: &Section| {
+            !settings.detect_exit_codes.is_empty()
+                || !settings.detect_functions.is_empty()
+                || settings.detect_file.is_some()
+        };
+        let differing = |role| Vec::from_iter(self.differing_keys().filter(|key| key.role == role).map(|key| key.name));
+        let methods = differing(Role::Method);
+        let unlike_methods = format!("The two sides differ in {}, which can change outcomes.", methods.join(" and "));
+        [
+            (!self.a.tally.has_rate_of(Outcome::Sdc), BLIND),
+            (is_filtered(a) || is_filtered(b), "Filters are in use: the verdict holds only for what they keep."),
+            (
+                self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
+                "The verdict holds only for the windows, not for whole runs.",
+            ),
+            (
+                self.either(|side| side.reach().value < MOSTLY_IN_REACH),
+                "For part of the time nothing could be hit, as outside a filter. The verdict holds only for the rest.",
+            ),
+            (
+                self.either(|side| side.tally.count(Outcome::Failed) > 0),
+                "Some runs are `failed`. The intervals allow for any way in which those could have ended.",
+            ),
+            (!same_output, "The two right outputs differ: make sure that both programs do the same job."),
+            (!differing(Role::Rule).is_empty(), "The outputs were compared by different rules."),
+            (!methods.is_empty(), &unlike_methods),
+            (
+                detects(a) || detects(b),
+                "A detected error is no failure here; the cost of running again is not counted.",
+            ),
+        ]
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, note)| note.to_owned())
+        .collect()
+    }
+}

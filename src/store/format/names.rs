@@ -1,0 +1,110 @@
+//! How all formats spell a choice. Names may be added, and none may change.
+
+use super::convert::{Load, Store, stored_enum};
+use crate::{config, fault, outcome, trial};
+
+stored_enum! {
+    Model for fault::Model {
+        Single = "single",
+        Double = "double",
+        Random = "random",
+        Zero = "zero",
+        Lsb = "lsb",
+    }
+}
+
+stored_enum! {
+    Site for fault::Site {
+        Variable = "variable",
+        Register = "register",
+        Operand = "operand",
+        Memory = "memory",
+    }
+}
+
+stored_enum! {
+    Bits for fault::Bits {
+        Range(first: u32, last: u32) = "range",
+        Sign = "sign",
+        Exponent = "exponent",
+        Mantissa = "mantissa",
+    }
+}
+
+stored_enum! {
+    Outcome for outcome::Outcome {
+        Masked = "masked",
+        Sdc = "sdc",
+        Detected = "detected",
+        Crash = "crash",
+        Hang = "hang",
+        NoOutput = "no-output",
+        Failed = "failed",
+    }
+}
+
+stored_enum! {
+    Shortcut for outcome::Shortcut {
+        Unchanged = "unchanged",
+        Overwritten = "overwritten",
+        NeverRead = "never-read",
+        Converged = "converged",
+        Deadlock = "deadlock",
+    }
+}
+
+stored_enum! {
+    Origin for trial::Origin {
+        Start = "start",
+        Checkpoint = "checkpoint",
+    }
+}
+
+stored_enum! {
+    Redirect for config::Redirect {
+        Truncate(path: std::path::PathBuf) = "truncate",
+        Append(path: std::path::PathBuf) = "append",
+        ToStdout = "to_stdout",
+    }
+}
+
+stored_enum! {
+    Place for config::Place {
+        Function(name: String) = "function",
+        Line(file: String, line: u32) = "line",
+    }
+}
+
+stored_enum! {
+    OutputFormat for config::OutputFormat {
+        Exact = "exact",
+        Text = "text",
+        F32 = "f32",
+        F64 = "f64",
+        None = "none",
+    }
+}
+
+stored_enum! {
+    EngineChoice for config::EngineChoice {
+        Auto = "auto",
+        Ptrace = "ptrace",
+        Gdb = "gdb",
+    }
+}
+
+stored_enum! {
+    KeepLogs for config::KeepLogs {
+        All = "all",
+        Failures = "failures",
+        None = "none",
+    }
+}
+
+stored_enum! {
+    Shortcuts for config::Shortcuts {
+        On = "on",
+        Off = "off",
+        Audit = "audit",
+    }
+}

@@ -1,0 +1,54 @@
+//! Where runs are read from.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use anyhow::Result;
+
+use crate::store::{
+    layout::Part,
+    record::{Header, Section},
+};
+
+/// One shard of one campaign, and where it was found.
+pub struct Source {
+    pub logs: PathBuf,
+    pub part: Part,
+    pub header: Header,
+    /// The names of the sections that were asked for, if not all were.
+    pub(super) only: Option<HashSet<String>>,
+}
+
+impl Source {
+    pub(super) fn all(logs: &Path) -> Result<Vec<Self>> {
+        let source =
+            |part: Part| Ok(Self { header: Header::read(&part.header())?, logs: logs.into(), part, only: None });
+        Part::all(logs)?.into_iter().map(source).collect()
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = &Section> {
+        let wanted =
+            |section: &&Section| self.only.as_ref().is_none_or(|only| only.contains(&section.settings.section));
+        self.header.sections.iter().filter(wanted)
+    }
+
+    pub(super) fn is_copy_of(&self, other: &Self) -> bool {
+        (&self.header.campaign, self.header.shard) == (&other.header.campaign, other.header.shard)
+    }
+}
+
+/// A folder of runs in CAROL-FI's format, or a summary log.
+pub(super) struct Location {
+    pub(super) path: PathBuf,
+    /// The campaigns and sections that were asked for, if not all were.
+    pub(super) only: Option<Rc<HashSet<(String, String)>>>,
+}
+
+impl Location {
+    pub(super) fn keeps(&self, campaign: &str, section: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(&(campaign.into(), section.into())))
+    }
+}

@@ -1,0 +1,164 @@
+//! What a campaign set out to do, and what its baselines showed.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use super::shard::Shard;
+use crate::{
+    config::{Output, Settings},
+    doubt::Doubt,
+    outcome::{Death, FailedExit},
+};
+
+/// Raised only by a change that older readers would misread.
+pub const FORMAT: u32 = 2;
+
+/// What one shard of a campaign set out to do. A campaign that is not split is shard 1/1.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Header {
+    /// The one that it was read from.
+    pub format: u32,
+    /// A UUID, the same in all shards.
+    pub campaign: String,
+    pub seed: u64,
+    /// Planned for each section, over all shards.
+    pub iterations: u64,
+    pub shard: Shard,
+    pub started: Start,
+    pub resumed: Vec<Start>,
+    pub sections: Vec<Section>,
+}
+
+/// When, where and by what a campaign was started or resumed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Start {
+    /// RFC 3339, in local time.
+    pub time: String,
+    /// Of carolfi.
+    pub version: String,
+    pub host: Host,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Host {
+    pub name: String,
+    /// Such as `Linux 6.1.0 x86_64`.
+    pub system: String,
+    pub cpu: String,
+    /// The cores and memory that carolfi was allowed to use.
+    pub cores: usize,
+    pub memory_bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Section {
+    pub settings: Settings,
+    /// `ptrace` or `gdb`.
+    pub engine: String,
+    /// `None` for a program that is not on this machine.
+    pub program_sha256: Option<String>,
+    /// The hash of each executable and library that can take a fault. Format 1 did not store them.
+    pub programs: BTreeMap<PathBuf, String>,
+    /// The hash of each other file that undisturbed runs read, but for the system's own.
+    pub inputs: BTreeMap<PathBuf, String>,
+    /// A short hash of each inherited variable that those files name. Format 1 did not store them.
+    pub environment: Option<BTreeMap<String, String>>,
+    /// What is judged. Empty with `compare = none`.
+    pub golds: Vec<GoldFile>,
+    /// That of the first of those.
+    pub gold_sha256: String,
+    pub stdin_sha256: Option<String>,
+    pub baseline: Baseline,
+    /// Seconds of an undisturbed run, clipped to the baseline's length.
+    pub window_start: f64,
+    pub window_end: f64,
+    /// A run that lasted this many seconds was a hang.
+    pub deadline: f64,
+    pub jobs: usize,
+    /// How runs' files were kept apart.
+    pub isolation: String,
+    /// The shortcuts in use, and why.
+    pub notes: Vec<String>,
+    /// What weakens the results.
+    pub doubts: Vec<Doubt>,
+    /// This shard's iterations up to this one are a fair sample, and a run without a fault went right after them. Later
+    /// ones may be on record, but lean to early faults and are unconfirmed. Format 1 did not store it.
+    pub counted_until: Option<u64>,
+    /// What was wrong with a run without a fault, until a resume has got past it.
+    pub failed_control: Option<String>,
+    /// A checkpoint has failed its control, so a resume does without them.
+    pub checkpoints_failed: bool,
+}
+
+/// One output that is judged. The hash names its gold's copy beside the header.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GoldFile {
+    pub output: Output,
+    pub sha256: String,
+}
+
+/// The median of the undisturbed runs.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Baseline {
+    /// The seconds of each run.
+    pub lengths: Vec<f64>,
+    pub exit_code: i32,
+    /// The processes that die of a signal without any fault.
+    pub deaths: Vec<Death>,
+    pub failed_exits: Vec<FailedExit>,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    pub peak_memory_bytes: u64,
+    pub written_bytes: u64,
+    pub threads: u32,
+    pub hits: Option<u64>,
+}
+
+impl Section {
+    /// Whether its `failed_control` touches this iteration's record.
+    pub fn sets_aside(&self, iteration: u64) -> bool {
+        self.failed_control.is_some() && iteration > self.counted_until.unwrap_or(0)
+    }
+
+    /// A resume rewrites the header, but cannot add what that format did not store.
+    pub fn began_in_format_1(&self) -> bool {
+        self.environment.is_none()
+    }
+
+    pub fn add_doubts(&mut self, doubts: impl IntoIterator<Item = Doubt>) {
+        for doubt in doubts {
+            if !self.doubts.contains(&doubt) {
+                self.doubts.push(doubt);
+            }
+        }
+    }
+
+    /// Its `failed_control` and `doubts`, a clause each.
+    pub fn doubts_in_words(&self) -> impl Iterator<Item = String> {
+        let failed = self.failed_control.iter();
+        let failed = failed.map(|how| format!("{how}, so the runs that this may have affected do not count"));
+        failed.chain(self.doubts.iter().map(Doubt::to_string))
+    }
+
+    /// The same, each with the section's name.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.doubts_in_words().map(|text| format!("section {}: {text}", self.settings.section))
+    }
+}
+
+impl Header {
+    /// The start of the campaign's id, as it appears in its runs' ids.
+    pub fn short_id(&self) -> &str {
+        self.campaign.get(..8).unwrap_or(&self.campaign)
+    }
+
+    /// Such as `3fa85f64-2-17`, for iteration 17 of `sections[1]`.
+    pub fn run_id(&self, section: usize, iteration: u64) -> String {
+        format!("{}-{}-{iteration}", self.short_id(), section + 1)
+    }
+
+    /// How many records each section of this shard has when it is complete.
+    pub fn planned(&self) -> u64 {
+        self.shard.share(self.iterations)
+    }
+}

@@ -1,0 +1,196 @@
+//! Stores runs as they end.
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, SecondsFormat, TimeDelta};
+
+use super::{
+    claim::Claim,
+    files::{self, cannot_write, open_to_append},
+    folder,
+    repair::repair,
+    summary::{self, Correction},
+};
+use crate::{
+    notice,
+    outcome::Outcome,
+    store::{
+        format, layout,
+        record::{Header, Record, Section, record_of},
+    },
+    sys::tree::remove_tree,
+    trial::Trial,
+};
+
+/// Shared by all workers.
+pub struct Writer {
+    /// As it was at the start; see [`Self::latest`].
+    pub header: Header,
+    latest: Mutex<Header>,
+    claim: Claim,
+    logs: PathBuf,
+    summary: PathBuf,
+    /// What later attempts have yet to change in the summary log. Its lock keeps records and entries in one order.
+    corrections: Mutex<Vec<Correction>>,
+    unsynced: AtomicBool,
+    saved_bytes: AtomicU64,
+    over_budget: AtomicBool,
+}
+
+impl Writer {
+    pub fn open(logs: &Path, claim: Claim, header: Header) -> Result<Self> {
+        let writer = Self {
+            summary: layout::summary(logs, &header),
+            logs: logs.to_owned(),
+            latest: Mutex::new(header.clone()),
+            header,
+            claim,
+            corrections: Mutex::default(),
+            unsynced: AtomicBool::default(),
+            saved_bytes: AtomicU64::default(),
+            over_budget: AtomicBool::default(),
+        };
+        open_to_append(&writer.summary).with_context(|| cannot_write(&writer.summary))?;
+        Ok(writer)
+    }
+
+    /// Once this returns, the record outlives the process. After the next [`Self::sync`] it outlives a power cut.
+    pub fn write(&self, section: usize, trial: &Trial, window_end: f64) -> Result<Record> {
+        let (record, turn) = self.store(section, record_of(&self.header, section, trial), trial, window_end)?;
+        summary::append(&self.summary, &record).with_context(|| cannot_write(&self.summary))?;
+        drop(turn);
+        Ok(record)
+    }
+
+    /// The same for an iteration that is on record, with `earlier` as its latest attempt. The new record replaces that
+    /// one, and its folder. The summary log follows at the next [`Self::sync`].
+    pub fn write_again(&self, section: usize, earlier: &Record, trial: &Trial, window_end: f64) -> Result<Record> {
+        let mut record = record_of(&self.header, section, trial);
+        ensure!(record.id == earlier.id, "run {} cannot replace run {}", record.id, earlier.id);
+        record.attempt = earlier.attempt.checked_add(1).context("a run has had too many attempts")?;
+        // Its time names its folder, and the earlier folder must stay whole until the new record stands.
+        if record.finished == earlier.finished {
+            let later = DateTime::parse_from_rfc3339(&record.finished)? + TimeDelta::seconds(1);
+            record.finished = later.to_rfc3339_opts(SecondsFormat::Secs, false);
+        }
+        let freed = folder::saved_bytes(&self.logs, earlier);
+        let _ = self.saved_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |saved| saved.checked_sub(freed));
+        let (record, mut corrections) = self.store(section, record, trial, window_end)?;
+        corrections.push(Correction { old: summary::entry(earlier)?, new: summary::entry(&record)? });
+        drop(corrections);
+        if let Some(folder) = folder::relative_path(earlier, self.header.sections[section].settings.keep_logs)? {
+            let path = self.logs.join(folder);
+            remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(record)
+    }
+
+    /// Writes the folder and the record. No other record follows while the lock is held.
+    fn store(
+        &self,
+        section: usize,
+        mut record: Record,
+        trial: &Trial,
+        window_end: f64,
+    ) -> Result<(Record, MutexGuard<'_, Vec<Correction>>)> {
+        let stored = &self.header.sections[section];
+        record.window_end = (window_end != stored.window_end).then_some(window_end);
+        let folder = folder::relative_path(&record, stored.settings.keep_logs)?;
+        let mut write_folder = || -> Result<()> {
+            if let Some(folder) = &folder {
+                let path = self.logs.join(folder);
+                folder::write(&path, stored, &record, Some(trial), self.claim.readers)
+                    .with_context(|| cannot_write(&path))?;
+                record.output = self.save_outputs(section, trial, folder)?;
+            }
+            Ok(())
+        };
+        let turn = write_folder().and_then(|()| self.append(&record)).inspect_err(|_| {
+            let _ = folder.as_ref().map(|folder| remove_tree(&self.logs.join(folder)));
+        })?;
+        Ok((record, turn))
+    }
+
+    fn append(&self, record: &Record) -> Result<MutexGuard<'_, Vec<Correction>>> {
+        let line = format::record_line(record)?;
+        let turn = self.corrections();
+        files::append_whole(&self.claim.runs, &line).with_context(|| cannot_write(&self.claim.part.runs()))?;
+        self.unsynced.store(true, Ordering::Relaxed);
+        Ok(turn)
+    }
+
+    fn corrections(&self) -> MutexGuard<'_, Vec<Correction>> {
+        self.corrections.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the path of the first.
+    fn save_outputs(&self, section: usize, trial: &Trial, folder: &str) -> Result<Option<String>> {
+        let settings = &self.header.sections[section].settings;
+        let outputs = &trial.finding.verdict.wrong_outputs;
+        if trial.finding.verdict.outcome != Outcome::Sdc {
+            return Ok(None);
+        }
+        let size: u64 = outputs.iter().filter_map(|(_, output)| output.metadata().ok()).map(|file| file.len()).sum();
+        let budget = settings.max_saved_bytes / u64::from(self.header.shard.count());
+        let within_budget = |saved: u64| saved.checked_add(size).filter(|&total| total <= budget);
+        if self.saved_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_budget).is_err() {
+            if !self.over_budget.swap(true, Ordering::Relaxed) {
+                notice::info(format_args!(
+                    "saved outputs have reached maxSavedBytes ({}); further SDCs are recorded without their output",
+                    indicatif::HumanBytes(settings.max_saved_bytes)
+                ));
+            }
+            return Ok(None);
+        }
+        for (name, output) in outputs {
+            let path = self.logs.join(folder).join(name);
+            // Not `fs::copy`: a corrupted program may have given its output any permissions.
+            let copy = || io::copy(&mut File::open(output)?, &mut self.claim.readers.create(&path)?);
+            copy().with_context(|| cannot_write(&path))?;
+        }
+        Ok(outputs.first().map(|(name, _)| format!("{folder}/{name}")))
+    }
+
+    /// The header with all its updates.
+    pub fn latest(&self) -> Header {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Changes what the header says of a section. It never gets ahead of the records.
+    pub fn amend(&self, section: usize, change: impl FnOnce(&mut Section)) -> Result<()> {
+        let mut header = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut header.sections[section]);
+        self.claim.runs.sync_data().with_context(|| cannot_write(&self.claim.part.runs()))?;
+        self.claim.describe(&header, &[])
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        if self.unsynced.swap(false, Ordering::Relaxed) {
+            self.claim.runs.sync_data().with_context(|| cannot_write(&self.claim.part.runs()))?;
+        }
+        let mut corrections = self.corrections();
+        summary::correct(&self.summary, &self.header.campaign, &corrections)
+            .with_context(|| cannot_write(&self.summary))?;
+        corrections.clear();
+        Ok(())
+    }
+
+    /// Brings all files back in step with the records, and gives `seen` each that stands, with the index of its
+    /// section. Those that a failed control puts in doubt, or a later attempt replaces, are set aside. No run may be
+    /// under way.
+    pub fn repair(&self, seen: &mut dyn FnMut(usize, &Record)) -> Result<()> {
+        let saved_bytes = repair(&self.logs, &self.claim, &self.latest(), seen)?;
+        self.saved_bytes.store(saved_bytes, Ordering::Relaxed);
+        self.corrections().clear();
+        Ok(())
+    }
+}
