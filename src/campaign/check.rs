@@ -23,6 +23,7 @@ pub struct Forecast {
     pub why_jobs: String,
     /// For one injection on one job.
     pub seconds_each: f64,
+    pub shares_golden_runs: bool,
 }
 
 impl Forecast {
@@ -39,11 +40,11 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
     let mut targets = setup::open_all(sections, true)?;
     piped::supply(&mut targets, &scratch, &[]).map_err(as_reported)?;
     let result = WorkerPool::with(&scratch, |pool| {
-        let mut calibrator = Calibrator::new(Conditions { seed, jobs, host: &host });
+        let mut calibrator = Calibrator::new(Conditions { seed, jobs, host: &host }, &targets, None);
         let mut forecasts = Vec::new();
-        for target in &targets {
-            let calibrated = calibrator.calibrate(pool, target, iterations, None);
-            let Calibrated { stored, strategy, why_jobs, .. } =
+        for (section, target) in targets.iter().enumerate() {
+            let calibrated = calibrator.calibrate(pool, section, iterations);
+            let Calibrated { stored, strategy, why_jobs, shares_golden_runs, .. } =
                 calibrated.with_context(|| in_section(&target.settings))?;
             forecasts.push(Forecast {
                 section: stored,
@@ -51,6 +52,7 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
                 why_engine: target.why_engine.clone(),
                 why_jobs,
                 seconds_each: strategy.seconds_each,
+                shares_golden_runs,
             });
         }
         Ok(forecasts)

@@ -79,11 +79,11 @@ pub fn begin<'env>(
     targets: &'env [Target],
     mut header: Header,
 ) -> Result<Ready> {
-    let mut calibrator =
-        Calibrator::new(Conditions { seed: header.seed, jobs: request.jobs, host: &header.started.host });
+    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &header.started.host };
+    let mut calibrator = Calibrator::new(conditions, targets, None);
     let mut pending = Vec::new();
     for (section, target) in targets.iter().enumerate() {
-        let ready = calibrator.calibrate(pool, target, header.planned(), None);
+        let ready = calibrator.calibrate(pool, section, header.planned());
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
@@ -124,7 +124,8 @@ pub fn resume<'env>(
     let header = &writer.header;
     let planned_before = Header::read(&part.header())?.iterations;
     let lacks = |section: usize, planned| batches::missing(header.shard, planned, &recorded[section].earlier);
-    let mut calibrator = Calibrator::new(Conditions { seed: header.seed, jobs: request.jobs, host: &host });
+    let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
+    let mut calibrator = Calibrator::new(conditions, targets, Some((header, &part)));
     let mut pending = Vec::new();
     let mut counts = Vec::new();
     for (section, (target, stored)) in targets.iter().zip(&header.sections).enumerate() {
@@ -137,7 +138,7 @@ pub fn resume<'env>(
         }
         let has_unconfirmed = recorded[section].earlier.iter().any(|&iteration| iteration > counted);
         let ready = calibrator
-            .calibrate(pool, target, missing, Some((stored, &part)))
+            .calibrate(pool, section, missing)
             .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
             .or_else(
                 |error| if has_unconfirmed { set_aside(&error, &writer, section).and(Err(error)) } else { Err(error) },

@@ -117,7 +117,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
 
 fn seconds_for(forecast: &Forecast, iterations: u64) -> f64 {
     let Section { baseline, jobs, .. } = &forecast.section;
-    let baseline_rounds = 1 + baseline.lengths.len().saturating_sub(1).div_ceil(*jobs);
+    let repeats = baseline.lengths.len().saturating_sub(1);
+    let baseline_rounds = if forecast.shares_golden_runs { 0 } else { 1 + repeats.div_ceil(*jobs) };
     baseline_rounds as f64 * baseline.wall_seconds + iterations.div_ceil(*jobs as u64) as f64 * forecast.seconds_each
 }
 

@@ -6,14 +6,15 @@ mod golds;
 mod patterns;
 mod reference;
 mod samples;
+mod sharing;
 mod tokens;
 mod variation;
 
-use std::sync::Arc;
+use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use anyhow::Result;
 
-use self::golden::GoldenRuns;
+use self::{golden::GoldenRuns, sharing::Subject};
 pub use self::{
     golden::{Conditions, from_store},
     golds::{kept as kept_golds, produced},
@@ -24,7 +25,11 @@ use super::{pool::WorkerPool, target::Target};
 use crate::{
     engine::Strategy,
     notice,
-    store::{layout::Part, readers::Readers, record::Section},
+    store::{
+        layout::Part,
+        readers::Readers,
+        record::{Header, Section},
+    },
 };
 
 /// A section that is ready for its faults.
@@ -35,30 +40,39 @@ pub struct Calibrated {
     pub why_jobs: String,
     /// Those who may read all that it is made from, and all that it writes.
     pub readers: Readers,
+    /// They were made for an earlier section.
+    pub shares_golden_runs: bool,
 }
 
-/// Makes one section after another ready, all before the first fault.
-pub struct Calibrator<'a> {
+/// Makes sections ready in their order, all before the first fault.
+pub struct Calibrator<'a, 'env> {
     conditions: Conditions<'a>,
+    targets: &'env [Target],
+    /// What a resumed campaign stored.
+    resumed: Option<(&'a Header, &'a Part)>,
+    /// By section: the earlier one whose golden runs stand for its own, and those runs.
+    shared: HashMap<usize, (usize, Rc<GoldenRuns>)>,
 }
 
-impl<'a> Calibrator<'a> {
-    pub fn new(conditions: Conditions<'a>) -> Self {
-        Self { conditions }
+impl<'a, 'env> Calibrator<'a, 'env> {
+    pub fn new(conditions: Conditions<'a>, targets: &'env [Target], resumed: Option<(&'a Header, &'a Part)>) -> Self {
+        Self { conditions, targets, resumed, shared: HashMap::new() }
     }
 
-    /// `kept` is the section as a resumed campaign stored it.
-    pub fn calibrate<'env>(
+    pub fn calibrate(
         &mut self,
         pool: &mut WorkerPool<'_, 'env>,
-        target: &'env Target,
+        section: usize,
         injections: u64,
-        kept: Option<(&Section, &Part)>,
     ) -> Result<Calibrated> {
+        let target = &self.targets[section];
         let settings = &target.settings;
         let seed = self.conditions.seed;
-        let golden = GoldenRuns::measure(pool, target, self.conditions, kept)?;
-        let checkpoints_failed = kept.is_some_and(|(stored, _)| stored.checkpoints_failed);
+        let (owner, golden) = match self.shared.remove(&section) {
+            Some(shared) => shared,
+            None => (section, self.measure(pool, section)?),
+        };
+        let checkpoints_failed = self.subject(section).stored.is_some_and(|stored| stored.checkpoints_failed);
         let reference = Arc::new(golden.reference(settings, checkpoints_failed)?);
         if let (Some(end), None) = (reference.schedule.clipped_from, &settings.inject_at) {
             notice::info(format_args!(
@@ -68,8 +82,36 @@ impl<'a> Calibrator<'a> {
         }
         let shared = Arc::clone(&reference);
         let strategy = pool.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
-        let stored = to_store(target, &golden, &reference, strategy.notes.clone());
-        Ok(Calibrated { reference, strategy, stored, why_jobs: golden.why_jobs.clone(), readers: golden.readers })
+        let mut stored = to_store(target, &golden, &reference, strategy.notes.clone());
+        if owner != section {
+            stored.notes.push(format!("golden runs: shared with [{}]", self.targets[owner].settings.section));
+        }
+        Ok(Calibrated {
+            reference,
+            strategy,
+            stored,
+            why_jobs: golden.why_jobs.clone(),
+            readers: golden.readers,
+            shares_golden_runs: owner != section,
+        })
+    }
+
+    /// Later engines learn from this one now, before its own population has left doubts in it.
+    fn measure(&mut self, pool: &mut WorkerPool<'_, 'env>, section: usize) -> Result<Rc<GoldenRuns>> {
+        let target = &self.targets[section];
+        let kept = self.resumed.map(|(header, part)| (&header.sections[section], part));
+        let golden = Rc::new(GoldenRuns::measure(pool, target, self.conditions, kept)?);
+        for later in section + 1..self.targets.len() {
+            if sharing::can_share(self.subject(section), self.subject(later)) {
+                self.targets[later].engine.learn_from(target.engine.as_ref())?;
+                self.shared.insert(later, (section, Rc::clone(&golden)));
+            }
+        }
+        Ok(golden)
+    }
+
+    fn subject(&self, section: usize) -> Subject<'_> {
+        Subject { target: &self.targets[section], stored: self.resumed.map(|(header, _)| &header.sections[section]) }
     }
 }
 

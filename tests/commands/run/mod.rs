@@ -20,5 +20,6 @@ mod results;
 mod resume;
 mod samples;
 mod shards;
+mod sharing;
 mod shortcuts;
 mod sites;
