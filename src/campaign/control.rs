@@ -92,13 +92,28 @@ pub fn blame(failed: &FailedControl, worker: &mut dyn Worker, settings: &Setting
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        outcome::Verdict,
+        store::{
+            record::{Header, Section},
+            write::record_of,
+        },
+        trial::{Finding, Trial},
+    };
 
     #[test]
     fn a_section_with_sdcs_closes_with_many_controls() {
         let needed_after = |outcome: Outcome| {
             let mut tally = Tally::default();
-            tally.counts[Outcome::Masked as usize] = 9;
-            tally.counts[outcome as usize] += 1;
+            let header = Header { sections: vec![Section::default()], ..Header::default() };
+            for outcome in [Outcome::Masked, outcome] {
+                let finding = Finding::new(Verdict::new(outcome), vec![]);
+                tally.add(&record_of(
+                    &header,
+                    0,
+                    &Trial { iteration: 1, weight: 1.0, draws: 1, late_draws: 0, finding },
+                ));
+            }
             [needed(&tally, false), needed(&tally, true)]
         };
         assert_eq!(needed_after(Outcome::Masked), [0, 0]);

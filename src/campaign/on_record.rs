@@ -46,6 +46,6 @@ pub fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Optio
             stored.checkpoints_failed = true;
         }
     })?;
-    notice::info("the runs that this may have spoiled are set aside, and do not count");
+    notice::info("the runs that this may have affected are set aside, and do not count");
     OnRecord::from_records(writer).map(Some)
 }

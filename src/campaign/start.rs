@@ -151,7 +151,7 @@ pub fn resume<'env>(
     for ((section, Calibrated { stored: now, .. }), counted) in pending.iter().zip(counts) {
         writer.amend(*section, |stored| {
             let past_failure = stored.failed_control.take().map(|what| {
-                Doubt::new("failed-control", format!("{what}; the runs that this may have spoiled were repeated"))
+                Doubt::new("failed-control", format!("{what}; the runs that this may have affected were repeated"))
             });
             stored.add_doubts(past_failure.into_iter().chain(now.doubts.clone()));
             stored.counted_until = Some(counted);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     notice::Counts,
     outcome::{Outcome, Shortcut},
+    report,
     site::OutOfSight,
     store::record::{Header, Record},
 };
@@ -21,8 +22,9 @@ pub struct Finished {
 
 #[derive(Default)]
 pub struct Tally {
-    /// In the order of [`Outcome::ALL`].
-    pub counts: [u64; 7],
+    pub outcomes: report::tally::Tally,
+    /// For each kind of doubt, how many runs have one, and the text of the first.
+    pub doubts: BTreeMap<String, (u64, String)>,
     reasons: BTreeMap<String, u64>,
     /// How many runs failed because part of the population was out of sight, and the last one's reason.
     pub out_of_sight: Option<(u64, String)>,
@@ -34,7 +36,10 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, record: &Record) {
-        self.counts[record.outcome as usize] += 1;
+        self.outcomes.add_record(record);
+        for doubt in &record.doubts {
+            self.doubts.entry(doubt.kind.clone()).or_insert_with(|| (0, doubt.text.clone())).0 += 1;
+        }
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {
@@ -52,11 +57,11 @@ impl Tally {
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
-        self.counts[outcome as usize]
+        self.outcomes.count(outcome)
     }
 
     pub fn runs(&self) -> u64 {
-        self.counts.iter().sum()
+        self.outcomes.runs()
     }
 
     pub fn commonest_failure(&self) -> Option<&str> {

@@ -16,6 +16,10 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
     for (settings, tally) in sections() {
         notice::send(&Notice::SectionFinished { section: &settings.section, counts: tally.by_name() });
+        for (kind, (runs, first)) in &tally.doubts {
+            let text = format!("in {runs} of {} runs, {first}", tally.runs());
+            notice::send(&Notice::Doubt { section: &settings.section, kind, text: &text });
+        }
         if let Some(reason) = tally.commonest_failure() {
             let section = &settings.section;
             let failed = tally.count(Outcome::Failed);
@@ -25,7 +29,7 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     }
     let counts = sections().map(|(settings, tally)| {
         let judges_output = settings.comparison.format != config::OutputFormat::None;
-        (settings.section.clone(), report::tally::Tally::new(tally.counts, judges_output))
+        (settings.section.clone(), tally.outcomes.plus(&report::tally::Tally::new(judges_output)))
     });
     let audited = sections().filter(|(settings, _)| settings.shortcuts == config::Shortcuts::Audit);
     let audits: String = audited.map(|(settings, tally)| audit(&settings.section, tally)).collect();

@@ -134,7 +134,7 @@ pub const KEYS: &[Key] = keys! {
     "initSignal", Word, Scope, Trials, "/window_start", |v, s| s.window_start = value::seconds(v)?;
     "endSignal", Word, Scope, Trials, "/window_end", |v, s| s.window_end = Some(value::seconds(v)?);
     "injectAt", Line, Scope, AllRuns, "/inject_at", |v, s| s.inject_at = Some(value::place(value::unquoted(v))?);
-    "injectHit", Word, Scope, Trials, "/inject_hit", |v, s| s.inject_hit = hit(v)?;
+    "injectHit", Word, Scope, AllRuns, "/inject_hit", |v, s| s.inject_hit = hit(v)?;
     "maxWaitTime", Word, Method, AllRuns, "/max_wait_time", |v, s| s.max_wait_time = Some(wait(v)?);
 
     "outputFile", List, Program, AllRuns, "/outputs", |v, s| s.outputs = outputs(v, s);
@@ -153,10 +153,10 @@ pub const KEYS: &[Key] = keys! {
     "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
 
     "engine", Word, Indirect, AllRuns, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
-    "shortcuts", Word, Method, Trials, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
+    "shortcuts", Word, Method, AllRuns, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
     "keepLogs", Word, Bookkeeping, Trials, "/keep_logs", |v, s| s.keep_logs = value::choice(v, KEPT_LOGS)?;
     "maxSavedBytes", Word, Bookkeeping, Trials, "/max_saved_bytes", |v, s| s.max_saved_bytes = value::bytes(v)?;
-    "debug", Word, Bookkeeping, Trials, "/debug", |v, s| s.debug = value::boolean(v)?;
+    "debug", Word, Bookkeeping, AllRuns, "/debug", |v, s| s.debug = value::boolean(v)?;
 
     "gdbExecName", Line, Program, AllRuns, "/gdb/executable", |v, s| set_gdb(value::unquoted(v), s);
     "signalCmd", Script, Program, AllRuns, "/gdb/signal_command", |v, s| s.gdb.signal_command = signal_command(v)?;
@@ -205,7 +205,8 @@ pub fn differing_keys(old: &Settings, new: &Settings) -> Vec<&'static str> {
 
 /// Whether two sections differ only in what they do to their trials.
 pub fn have_same_golden_runs(a: &Settings, b: &Settings) -> bool {
-    a.directory == b.directory && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)
+    (&a.directory, &a.launch) == (&b.directory, &b.launch)
+        && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)
 }
 
 fn named_site(site: Site) -> (&'static str, Site) {

@@ -48,7 +48,7 @@ impl Overview {
         let mut parts = Vec::new();
         let mut all_warnings = survey.warnings();
         for (index, experiment) in in_order(&survey) {
-            let blank = Tally::new([0; _], experiment.design.judges_output());
+            let blank = Tally::new(experiment.design.judges_output());
             let (total, grouping, rescoring) = gathered.remove(&index).unwrap_or_else(start);
             let mut warnings = experiment.warnings();
             let mut groups = grouping.groups();

@@ -36,9 +36,8 @@ pub fn changed_nothing(record: &Record) -> bool {
 }
 
 impl Tally {
-    /// From the counts of a plain random sample, in the order of [`Outcome::ALL`].
-    pub fn new(counts: [u64; 7], judges_output: bool) -> Self {
-        Self { counts: counts.map(Count::plain), is_blind: !judges_output, ..Self::default() }
+    pub fn new(judges_output: bool) -> Self {
+        Self { is_blind: !judges_output, ..Self::default() }
     }
 
     pub fn add(&mut self, run: &Run) {

@@ -5,7 +5,7 @@
 
 use crate::{
     campaign::target::Target,
-    config::Settings,
+    config::have_same_golden_runs,
     site::describes_system_libraries,
     store::record::{Baseline, Section},
 };
@@ -18,50 +18,9 @@ pub struct Subject<'a> {
 }
 
 pub fn can_share(one: Subject, other: Subject) -> bool {
-    of_settings(&one.target.settings) == of_settings(&other.target.settings)
+    have_same_golden_runs(&one.target.settings, &other.target.settings)
         && of_target(one.target) == of_target(other.target)
         && one.stored.map(of_stored) == other.stored.map(of_stored)
-}
-
-/// All that can affect an undisturbed run, its judging, its pins or its measurement. Every field is named, so that a new
-/// one must be decided on.
-fn of_settings(settings: &Settings) -> impl PartialEq {
-    let Settings {
-        directory,
-        launch,
-        gdb,
-        gold_file,
-        outputs,
-        shared_files,
-        max_wait_time,
-        // Golden runs count the hits, up to `injectHit`.
-        inject_at,
-        inject_hit,
-        setup_script,
-        pre_exec_script,
-        pos_exec_script,
-        detect_exit_codes,
-        detect_functions,
-        detect_file,
-        comparison,
-        // These two may change what an engine watches in a run, and so its length.
-        shortcuts,
-        debug,
-        // What counts of these two is in `of_target`.
-        engine: _,
-        population: _,
-        // These concern only the faults and their records.
-        section: _,
-        window_start: _,
-        window_end: _,
-        keep_logs: _,
-        max_saved_bytes: _,
-    } = settings;
-    (
-        (directory, launch, gdb, shared_files, setup_script, pre_exec_script, pos_exec_script),
-        (gold_file, outputs, comparison, detect_exit_codes, detect_functions, detect_file),
-        (max_wait_time, inject_at, inject_hit, shortcuts, debug),
-    )
 }
 
 fn of_target(target: &Target) -> impl PartialEq {

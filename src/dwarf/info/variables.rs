@@ -139,8 +139,7 @@ pub fn visible(unit: &'static Unit) -> &'static [&'static Declared] {
     VISIBLE.get(identity(unit), || {
         let mut visible: Vec<_> = siblings(unit).into_iter().flat_map(defined).collect();
         let mut names: HashSet<_> = visible.iter().map(|variable| variable.name.clone()).collect();
-        let is_foreign =
-            |die: &Die| die.is_declaration() && qualified_name(die).is_some_and(|name| names.insert(name));
+        let is_foreign = |die: &Die| die.is_declaration() && qualified_name(die).is_some_and(|name| names.insert(name));
         visible.extend(globals(unit).filter(is_foreign).filter_map(|die| definition(&die)));
         if unit.language() == Language::Fortran {
             let modules =

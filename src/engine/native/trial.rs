@@ -158,8 +158,7 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
     let proof = proof.filter(|_| outcome != Outcome::Failed);
     let contradicted = proof.as_ref().filter(|proof| proof.outcome() != outcome).map(|proof| {
         let text = format!(
-            "a run that was proved {} ended as {}, so the program may vary or a shortcut be unsound; compare with \
-             shortcuts = off",
+            "a run that was proved {} ended as {}, so other early verdicts may be wrong; compare with shortcuts = off",
             proof.outcome().name(),
             outcome.name()
         );

@@ -50,7 +50,7 @@ impl<'a> Side<'a> {
         for (index, Experiment { section, design, setups, .. }) in survey.experiments.into_iter().enumerate() {
             let side = gathered.remove(&index).unwrap_or_default();
             ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
-            let tally = side.tally.plus(&Tally::new([0; _], design.judges_output()));
+            let tally = side.tally.plus(&Tally::new(design.judges_output()));
             sides.push(Self { name: section, setups, tally, ..side });
         }
         sides.sort_by(|a, b| a.name.cmp(&b.name));

@@ -78,7 +78,7 @@ impl<'a> Study<'a> {
             };
             let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
             let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
-            let tally = subject.tally.plus(&Tally::new([0; _], design.judges_output()));
+            let tally = subject.tally.plus(&Tally::new(design.judges_output()));
             subjects.push(Subject { title, row, tally, setups: setups.clone(), was_rebuilt, ..subject });
         }
         subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());

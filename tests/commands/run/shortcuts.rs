@@ -49,6 +49,18 @@ fn a_use_that_no_watchpoint_shows_is_no_proof() {
     }
 }
 
+#[test]
+fn a_proof_that_its_run_contradicts_is_kept_as_a_doubt() {
+    let lab = Lab::with("cc -g -O0", "own_memory.c");
+    let arguments = "run -i 3 --set onlyVariables=hidden --set injectAt=work -- ./own_memory";
+    lab.carolfi(arguments).exits(0).says("in 3 of 3 runs, a run that was proved masked ended as sdc");
+    for run in lab.runs("logs") {
+        assert!(run["outcome"] == "sdc" && run["shortcut"].is_null(), "{run}");
+        assert_eq!(run["doubts"][0]["kind"], "proof-contradicted");
+    }
+    lab.carolfi("stats").exits(0).says("3 of 3 runs have the doubt proof-contradicted");
+}
+
 fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<serde_json::Value> {
     let lab = Lab::with("cc -g -O0", &format!("defaults/{program}.c"));
     let arguments = format!("run -i {runs} -j 1 --set onlyVariables={variable} -- ./{program}");
