@@ -30,7 +30,8 @@ def is_traced() -> bool:
 
 
 def test_closures_share_the_state_of_the_test(powercut: PowerCut) -> None:
-    threads, seen = [], set()
+    threads = []
+    seen = set()
 
     def workload(root: Path) -> None:
         threads.append(threading.get_ident())
@@ -62,7 +63,8 @@ def test_a_broken_state_fails_the_test_and_is_kept(powercut: PowerCut) -> None:
 
 
 def test_exceptions_reach_the_test_unchanged(powercut: PowerCut) -> None:
-    error, roots = KeyError("mine"), []
+    error = KeyError("mine")
+    roots = []
 
     def fail(folder: Path, *_: object) -> None:
         roots.append(folder)

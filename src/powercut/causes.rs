@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::{
-    check::{Bench, Verdict},
+    check::{Checker, Verdict},
     disk::{Disk, Loss, State},
     search::Broken,
     tree::Fingerprint,
@@ -34,18 +34,18 @@ enum Mark {
 }
 
 struct Minimiser<'a> {
-    bench: &'a Bench<'a>,
+    checker: &'a Checker<'a>,
     verdicts: HashMap<Fingerprint, Verdict>,
     checks: usize,
     /// For each operation, a number for its kind.
     kinds: Vec<usize>,
 }
 
-pub fn find(bench: &Bench, broken: &[Broken], verdicts: HashMap<Fingerprint, Verdict>) -> Result<Vec<Cause>> {
+pub fn find(checker: &Checker, broken: &[Broken], verdicts: HashMap<Fingerprint, Verdict>) -> Result<Vec<Cause>> {
     let mut numbers = HashMap::new();
-    let ops = bench.record.ops.iter().enumerate();
-    let kinds = ops.map(|(index, op)| *numbers.entry(bench.record.kind(op)).or_insert(index)).collect();
-    let mut minimiser = Minimiser { bench, verdicts, checks: 0, kinds };
+    let ops = checker.record.ops.iter().enumerate();
+    let kinds = ops.map(|(index, op)| *numbers.entry(checker.record.kind(op)).or_insert(index)).collect();
+    let mut minimiser = Minimiser { checker, verdicts, checks: 0, kinds };
     let mut simplest_first: Vec<&Broken> = broken.iter().collect();
     simplest_first.sort_by_key(|broken| broken.state.losses.len());
 
@@ -91,7 +91,7 @@ impl Minimiser<'_> {
 
     /// Gives back ever smaller runs of the losses, for as long as the state stays broken.
     fn lose_less(&mut self, best: &mut Broken) -> Result<()> {
-        let disk = self.bench.disk(best.state.cut);
+        let disk = self.checker.disk(best.state.cut);
         let mut run = best.state.losses.len();
         while run > 0 && self.checks < MOST_CHECKS {
             let mut start = 0;
@@ -110,7 +110,7 @@ impl Minimiser<'_> {
 
     /// A folder that keeps a change keeps the earlier ones too.
     fn without(&self, losses: &[Loss], start: usize, run: usize) -> Vec<Loss> {
-        let folder = |&(op, _): &Loss| self.bench.record.ops[op].folder();
+        let folder = |&(op, _): &Loss| self.checker.record.ops[op].folder();
         let end = losses.len().min(start + run);
         let folders: BTreeSet<_> = losses[start..end].iter().filter_map(folder).collect();
         let earlier = losses[..start].iter().filter(|loss| folder(loss).is_none_or(|id| !folders.contains(&id)));
@@ -119,11 +119,11 @@ impl Minimiser<'_> {
 
     /// Looks for the operation that makes the losses matter, no further back than the last promise.
     fn cut_earlier(&mut self, best: &mut Broken) -> Result<()> {
-        let promise = self.bench.record.ops[..best.state.cut].iter().rposition(|op| op.is_promise());
+        let promise = self.checker.record.ops[..best.state.cut].iter().rposition(|op| op.is_promise());
         let mut low = promise.max(best.state.losses.last().map(|loss| loss.0)).map_or(0, |op| op + 1);
         while low < best.state.cut {
             let cut = low.midpoint(best.state.cut);
-            match self.judge(&self.bench.disk(cut), &best.state.losses)? {
+            match self.judge(&self.checker.disk(cut), &best.state.losses)? {
                 Some(message) => (best.state.cut, best.message) = (cut, message),
                 None => low = cut + 1,
             }
@@ -139,7 +139,7 @@ impl Minimiser<'_> {
             return Ok(verdict.clone());
         }
         self.checks += 1;
-        let verdict = self.bench.judge(&tree, disk.printed)?;
+        let verdict = self.checker.judge(&tree, disk.printed)?;
         self.verdicts.insert(fingerprint, verdict.clone());
         Ok(verdict)
     }

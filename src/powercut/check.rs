@@ -58,13 +58,13 @@ impl ShellCheck<'_> {
 }
 
 /// Builds states and has them checked.
-pub struct Bench<'a> {
+pub struct Checker<'a> {
     pub check: &'a dyn Check,
     pub scratch: &'a Scratch,
     pub record: &'a Record,
 }
 
-impl Bench<'_> {
+impl Checker<'_> {
     pub fn judge(&self, tree: &Tree, printed: usize) -> Result<Verdict> {
         Ok(self.judge_all(&[(tree, printed)])?.pop().flatten())
     }

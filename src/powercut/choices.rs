@@ -10,8 +10,8 @@ use rand::{
 };
 
 use super::{
+    damage::Damage,
     disk::{Disk, Loss},
-    fate::Fate,
 };
 use crate::seed::Rng;
 
@@ -22,7 +22,7 @@ type Options = Vec<Vec<Loss>>;
 pub fn at_most(disk: &Disk, limit: usize) -> usize {
     let mut count = 1_usize;
     for &op in disk.unsynced().values().flatten() {
-        count = count.saturating_mul(fates(disk, op).len() + 1);
+        count = count.saturating_mul(damages(disk, op).len() + 1);
         if count >= limit {
             return limit;
         }
@@ -47,7 +47,7 @@ pub fn all(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
         visible.dedup();
         let ops = visible.iter().filter_map(|id| disk.unsynced().get(id)).flatten();
         let writes = ops.filter(|&&op| !is_name(disk, op));
-        let options = writes.map(|&op| fates(disk, op).into_iter().map(|fate| vec![(op, fate)]).collect());
+        let options = writes.map(|&op| damages(disk, op).into_iter().map(|damage| vec![(op, damage)]).collect());
         states.extend(combine(lost_names, options, limit - states.len())?);
     }
     Some(states)
@@ -60,19 +60,19 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
     if count > 1 {
         let ops: Vec<usize> = disk.unsynced().values().flatten().copied().collect();
         let newest = ops.iter().filter(|&&op| op + 1 == disk.cut);
-        samples.extend([Sample::Everything, Sample::Data(Fate::Lost), Sample::Data(Fate::Zeros), Sample::Names]);
-        samples.extend(newest.flat_map(|&op| fates(disk, op).into_iter().map(move |fate| Sample::one(op, fate))));
+        samples.extend([Sample::Everything, Sample::Data(Damage::Lost), Sample::Data(Damage::Zeros), Sample::Names]);
+        samples.extend(newest.flat_map(|&op| damages(disk, op).into_iter().map(move |damage| Sample::one(op, damage))));
 
         let mut older: Vec<usize> = ops.iter().copied().filter(|op| op + 1 != disk.cut).collect();
         older.shuffle(rng);
         older.truncate(count / 2);
-        samples.extend(older.iter().map(|&op| Sample::one(op, Fate::Lost)));
+        samples.extend(older.iter().map(|&op| Sample::one(op, Damage::Lost)));
 
-        let tears = older.iter().flat_map(|&op| fates(disk, op).into_iter().skip(1).map(move |fate| (op, fate)));
+        let tears = older.iter().flat_map(|&op| damages(disk, op).into_iter().skip(1).map(move |damage| (op, damage)));
         let mut tears: Vec<Loss> = tears.collect();
         tears.shuffle(rng);
         tears.truncate(count.saturating_sub(samples.len()) * 2 / 3);
-        samples.extend(tears.into_iter().map(|(op, fate)| Sample::one(op, fate)));
+        samples.extend(tears.into_iter().map(|(op, damage)| Sample::one(op, damage)));
     }
     samples.resize_with(count, || Sample::Random);
     samples
@@ -83,32 +83,33 @@ pub enum Sample {
     /// All that is not synced is lost.
     Everything,
     /// Names are kept, and this happens to every write.
-    Data(Fate),
+    Data(Damage),
     /// Data is kept, and every change of names is lost.
     Names,
     Random,
 }
 
 impl Sample {
-    fn one(op: usize, fate: Fate) -> Self {
-        Self::These(vec![(op, fate)])
+    fn one(op: usize, damage: Damage) -> Self {
+        Self::These(vec![(op, damage)])
     }
 
     pub fn losses(self, disk: &Disk, rng: &mut Rng) -> Vec<Loss> {
         let ops = || disk.unsynced().values().flatten().copied();
         let mut losses: Vec<Loss> = match self {
             Self::These(losses) => losses,
-            Self::Everything => ops().filter(|op| op + 1 != disk.cut).map(|op| (op, Fate::Lost)).collect(),
-            Self::Data(fate) => {
-                ops().filter(|&op| !is_name(disk, op) && fates(disk, op).contains(&fate)).map(|op| (op, fate)).collect()
-            }
+            Self::Everything => ops().filter(|op| op + 1 != disk.cut).map(|op| (op, Damage::Lost)).collect(),
+            Self::Data(damage) => ops()
+                .filter(|&op| !is_name(disk, op) && damages(disk, op).contains(&damage))
+                .map(|op| (op, damage))
+                .collect(),
             Self::Names => disk.unsynced().values().flat_map(|ops| lose(&droppable_names(disk, ops))).collect(),
             Self::Random => {
                 // From a couple of operations to most of them, with every order of magnitude as likely.
                 let share = (ops().count().max(2) as f64).powf(-rng.random::<f64>()).min(0.8);
                 let damage = |op| {
                     let hit = rng.random_bool(share);
-                    hit.then(|| fates(disk, op).choose(rng).map(|&fate| (op, fate)))?
+                    hit.then(|| damages(disk, op).choose(rng).map(|&damage| (op, damage)))?
                 };
                 ops().filter_map(damage).collect()
             }
@@ -128,17 +129,17 @@ fn with_later_names(disk: &Disk, mut losses: Vec<Loss>) -> Vec<Loss> {
     }
     for (folder, first) in first_lost {
         let later = disk.unsynced().get(&folder).into_iter().flatten().filter(|&&op| op > first && is_name(disk, op));
-        losses.extend(later.map(|&op| (op, Fate::Lost)));
+        losses.extend(later.map(|&op| (op, Damage::Lost)));
     }
     losses.sort_unstable();
     losses.dedup();
     losses
 }
 
-fn fates(disk: &Disk, op: usize) -> Vec<Fate> {
-    let mut fates = disk.fates(op);
-    fates.retain(|&fate| fate != Fate::Lost || op + 1 != disk.cut);
-    fates
+fn damages(disk: &Disk, op: usize) -> Vec<Damage> {
+    let mut damages = disk.damages(op);
+    damages.retain(|&damage| damage != Damage::Lost || op + 1 != disk.cut);
+    damages
 }
 
 fn is_name(disk: &Disk, op: usize) -> bool {
@@ -152,7 +153,7 @@ fn droppable_names(disk: &Disk, ops: &[usize]) -> Vec<usize> {
 }
 
 fn lose(ops: &[usize]) -> Vec<Loss> {
-    ops.iter().map(|&op| (op, Fate::Lost)).collect()
+    ops.iter().map(|&op| (op, Damage::Lost)).collect()
 }
 
 /// `base` with at most one option from each group, in every way, unless that makes more than `limit`.

@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    fate::Fate,
+    damage::Damage,
     record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
     tree::Tree,
 };
 
 /// An operation's index, and what became of it.
-pub type Loss = (usize, Fate);
+pub type Loss = (usize, Damage);
 
 /// A crash state. Every operation before the cut that is not among the losses was kept.
 #[derive(Clone)]
@@ -86,8 +86,8 @@ impl<'a> Disk<'a> {
         &self.unsynced
     }
 
-    pub fn fates(&self, op: usize) -> Vec<Fate> {
-        self.record.ops[op].change().map(|(_, change)| Fate::all_for(change)).unwrap_or_default()
+    pub fn damages(&self, op: usize) -> Vec<Damage> {
+        self.record.ops[op].change().map(|(_, change)| Damage::all_for(change)).unwrap_or_default()
     }
 
     pub fn tree(&self, losses: &[Loss]) -> Tree {
@@ -100,17 +100,17 @@ impl<'a> Disk<'a> {
     }
 
     fn node(&self, id: Id, losses: &[Loss]) -> Arc<Node> {
-        let fate = |op: usize| losses.binary_search_by_key(&op, |loss| loss.0).ok().map(|found| losses[found].1);
+        let damage = |op: usize| losses.binary_search_by_key(&op, |loss| loss.0).ok().map(|found| losses[found].1);
         let mut node = Arc::clone(&self.settled[id]);
         for &op in self.queues.get(&id).into_iter().flatten() {
             let Some((_, change)) = self.record.ops[op].change() else { continue };
-            if needed_by(change).is_some_and(|other| other >= self.cut || fate(other).is_some()) {
+            if needed_by(change).is_some_and(|other| other >= self.cut || damage(other).is_some()) {
                 continue;
             }
-            match (fate(op), change, Arc::make_mut(&mut node)) {
+            match (damage(op), change, Arc::make_mut(&mut node)) {
                 (None, _, node) => node.apply(change),
-                (Some(fate), Change::Write(write), Node { body: Body::File(content), .. }) => {
-                    fate.apply(write, content)
+                (Some(damage), Change::Write(write), Node { body: Body::File(content), .. }) => {
+                    damage.apply(write, content)
                 }
                 _ => {}
             }
@@ -141,7 +141,8 @@ impl<'a> Disk<'a> {
 
     /// Folds the durable changes at the front of a queue into the inode.
     fn settle(&mut self, id: Id) {
-        let (record, Some(mut queue)) = (self.record, self.queues.remove(&id)) else { return };
+        let Some(mut queue) = self.queues.remove(&id) else { return };
+        let record = self.record;
         while let Some((_, change)) =
             queue.front().filter(|&&op| self.synced[op]).and_then(|&op| record.ops[op].change())
         {

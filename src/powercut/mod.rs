@@ -1,14 +1,15 @@
 //! Power cuts: record a workload's file operations once, rebuild what a cut could leave, and check each state.
 //!
-//! `recorder` makes the `record`; `disk` and `fate` are the model; `plan` and `choices` pick states; `search` checks
+//! `recorder` makes the `record`; `disk` and `damage` are the model; `plan` and `choices` pick states; `search` checks
 //! them; `causes` and `report` explain the broken ones. `docs/powercut.md` states the model for users.
 
+mod advice;
 mod causes;
 mod check;
 mod choices;
 mod content;
+mod damage;
 mod disk;
-mod fate;
 mod plan;
 pub mod plugin;
 mod record;
@@ -29,8 +30,9 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use self::{
+    advice::WHERE_COMMANDS_START,
     causes::Cause,
-    check::{Bench, Check, ShellCheck},
+    check::{Check, Checker, ShellCheck},
     record::Record,
     report::Failure,
     scratch::Scratch,
@@ -38,9 +40,6 @@ use self::{
 };
 pub use self::{plan::Limits, report::Report};
 use crate::{child, sys::tree::remove_tree};
-
-const WHERE_COMMANDS_START: &str =
-    "Commands start in a scratch root, so name your own files by an absolute path, or from $CAROLFI_CWD in a shell.";
 
 pub struct Options {
     pub limits: Limits,
@@ -82,15 +81,15 @@ pub fn run(setup: Option<&OsStr>, workload: &[OsString], check: &OsStr, options:
 fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Options) -> Result<Exploration> {
     // A check that reads the workload's own folder would find every state whole.
     remove_tree(&record.root)?;
-    let bench = Bench { check, scratch, record };
-    let end = bench.disk(record.ops.len());
-    if let Some(message) = bench.judge(&end.tree(&[]), end.printed)? {
+    let checker = Checker { check, scratch, record };
+    let end = checker.disk(record.ops.len());
+    if let Some(message) = checker.judge(&end.tree(&[]), end.printed)? {
         return Ok(Exploration::Mistake(message));
     }
-    let findings = search::search(&bench, options.limits, options.jobs, options.show_progress)?;
+    let findings = search::search(&checker, options.limits, options.jobs, options.show_progress)?;
     let states = findings.verdicts.len();
     let broken = findings.verdicts.values().flatten().count();
-    let causes = causes::find(&bench, &findings.broken, findings.verdicts)?;
+    let causes = causes::find(&checker, &findings.broken, findings.verdicts)?;
     let unexplained = broken - causes.iter().map(|cause| cause.states).sum::<usize>();
     let report = Report {
         format_version: 1,
@@ -103,7 +102,7 @@ fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Opti
         limit_per_cut: options.limits.per_cut,
         max_states: options.limits.total,
         seed: options.limits.seed,
-        failures: keep_examples(&bench, causes, options)?,
+        failures: keep_examples(&checker, causes, options)?,
         warnings: warnings(record, unexplained),
         has_changes: record.changes_something(),
     };
@@ -111,19 +110,19 @@ fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Opti
 }
 
 /// Builds each cause's state afresh, as it was before any check repaired it.
-fn keep_examples(bench: &Bench, causes: Vec<Cause>, options: &Options) -> Result<Vec<Failure>> {
+fn keep_examples(checker: &Checker, causes: Vec<Cause>, options: &Options) -> Result<Vec<Failure>> {
     if causes.is_empty() {
         return Ok(Vec::new());
     }
     let kept = scratch::new_folder(&options.out.clone().unwrap_or_else(env::temp_dir), "carolfi-powercut-")?;
     let keep = |(cause, number): (Cause, usize)| {
         let folder = kept.join(format!("cause-{number}"));
-        let disk = bench.disk(cause.example.state.cut);
+        let disk = checker.disk(cause.example.state.cut);
         disk.tree(&cause.example.state.losses)
-            .build(&folder, &bench.record.root)
-            .and_then(|()| fs::write(folder.with_extension("printed"), &bench.record.printed[..disk.printed]))
+            .build(&folder, &checker.record.root)
+            .and_then(|()| fs::write(folder.with_extension("printed"), &checker.record.printed[..disk.printed]))
             .with_context(|| format!("cannot keep a broken state in {}; choose another --out", kept.display()))?;
-        Ok(Failure::new(bench.record, cause, disk.printed, folder))
+        Ok(Failure::new(checker.record, cause, disk.printed, folder))
     };
     causes.into_iter().zip(1..).map(keep).collect()
 }

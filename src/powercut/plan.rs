@@ -26,7 +26,7 @@ pub struct Limits {
 #[derive(Clone, Copy)]
 struct Cut {
     index: usize,
-    wanted: usize,
+    needed: usize,
     granted: usize,
 }
 
@@ -95,11 +95,11 @@ impl Iterator for Plan<'_> {
 /// workload takes once is explored as deeply as one that it takes a thousand times.
 fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
     let mut classes: Vec<Vec<Cut>> = classes(record, limits.per_cut);
-    let wanted = |class: &[Cut]| class.iter().map(|cut| cut.wanted - cut.granted).sum::<usize>();
+    let needed = |class: &[Cut]| class.iter().map(|cut| cut.needed - cut.granted).sum::<usize>();
     let follows_promise = |cut: &Cut| record.before(cut.index).is_some_and(Op::is_promise);
     let weight = |class: &[Cut]| if class.iter().any(follows_promise) { PROMISE_WEIGHT } else { 1 };
     // What a modest class leaves of its share goes to those after it.
-    classes.sort_by_cached_key(|class| wanted(class) * (PROMISE_WEIGHT / weight(class)));
+    classes.sort_by_cached_key(|class| needed(class) * (PROMISE_WEIGHT / weight(class)));
     classes.iter_mut().for_each(|class| class[1..].shuffle(rng));
 
     // First the two extremes after each promise, with at most half of the budget.
@@ -114,7 +114,7 @@ fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
         let mut budget = (left * weight(class)).div_ceil(weights);
         weights -= weight(class);
         left -= budget;
-        let in_depth_until = if wanted(class) <= budget { 0 } else { budget / 2 };
+        let in_depth_until = if needed(class) <= budget { 0 } else { budget / 2 };
         let size = class.len();
         for (position, cut) in class.iter_mut().enumerate() {
             let in_depth = budget > in_depth_until;
@@ -132,7 +132,7 @@ fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
     let mut disk = Disk::at(record, 0);
     let mut context = VecDeque::new();
     let last_promise = record.ops.iter().rposition(Op::is_promise);
-    classes.insert(context.clone(), vec![Cut { index: 0, wanted: 1, granted: 0 }]);
+    classes.insert(context.clone(), vec![Cut { index: 0, needed: 1, granted: 0 }]);
     for (op, index) in record.ops.iter().zip(1..) {
         disk.advance_to(index);
         context.push_front(record.kind(op));
@@ -143,7 +143,7 @@ fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
         }
         // A sync only rules states out, so the cut after it has none of its own.
         if !matches!(op.action, Action::Sync { .. }) {
-            let cut = Cut { index, wanted: choices::at_most(&disk, per_cut), granted: 0 };
+            let cut = Cut { index, needed: choices::at_most(&disk, per_cut), granted: 0 };
             classes.entry(context.clone()).or_default().push(cut);
         }
     }
@@ -151,9 +151,9 @@ fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
 }
 
 impl Cut {
-    /// Takes what it still wants of `offer`.
+    /// Takes what it still needs of `offer`.
     fn grant(&mut self, offer: usize) -> usize {
-        let taken = offer.min(self.wanted - self.granted);
+        let taken = offer.min(self.needed - self.granted);
         self.granted += taken;
         taken
     }

@@ -1,13 +1,14 @@
 //! Serves the pytest plugin, which started this process and runs the workload and the checks in its own.
 //!
 //! Each message is one line of JSON. The plugin's first line says that it may be traced. After `Record` it runs the
-//! workload, appends each promise to the file, and then a zero byte. It answers `Check` with a list of messages and nulls.
+//! workload, appends each promise to the file, and then a zero byte. It answers `Check` with a list of messages and
+//! nulls.
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Result, ensure};
@@ -50,14 +51,40 @@ struct BrokenState<'a> {
     message: &'a str,
 }
 
-/// One job has the plugin's ear while the others build their states.
-struct Plugin(Mutex<()>);
+struct Channel<R, W> {
+    input: R,
+    output: W,
+}
 
-impl Check for Plugin {
+impl<R: BufRead, W: Write> Channel<R, W> {
+    fn send(&mut self, message: &Message) -> Result<()> {
+        self.output.write_all((serde_json::to_string(message)? + "\n").as_bytes())?;
+        Ok(self.output.flush()?)
+    }
+
+    fn receive(&mut self) -> Result<String> {
+        let mut line = String::new();
+        ensure!(self.input.read_line(&mut line)? > 0, "the pytest plugin went away");
+        Ok(line)
+    }
+}
+
+/// One job talks to the plugin while the others build their states.
+struct Plugin<R, W>(Mutex<Channel<R, W>>);
+
+impl<R, W> Plugin<R, W> {
+    fn channel(&self) -> MutexGuard<'_, Channel<R, W>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<R: BufRead + Send, W: Write + Send> Check for Plugin<R, W> {
     fn judge(&self, states: &[(PathBuf, &[u8])]) -> Result<Vec<Verdict>> {
-        let _turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        send(&Message::Check { states: states.iter().map(|(place, printed)| (&**place, printed.len())).collect() })?;
-        let verdicts: Vec<Verdict> = serde_json::from_str(&receive()?).unwrap_or_default();
+        let mut channel = self.channel();
+        channel.send(&Message::Check {
+            states: states.iter().map(|(place, printed)| (&**place, printed.len())).collect(),
+        })?;
+        let verdicts: Vec<Verdict> = serde_json::from_str(&channel.receive()?).unwrap_or_default();
         ensure!(verdicts.len() == states.len(), "the pytest plugin's answer makes no sense; install carolfi again");
         Ok(verdicts)
     }
@@ -68,15 +95,23 @@ impl Check for Plugin {
     }
 }
 
+/// On the standard streams.
+#[expect(clippy::disallowed_methods, reason = "they carry the protocol, and nothing for a user")]
 pub fn serve(options: &Options) -> Result<()> {
+    serve_on(options, BufReader::new(io::stdin()), io::stdout())
+}
+
+pub fn serve_on(options: &Options, input: impl BufRead + Send, output: impl Write + Send) -> Result<()> {
+    let plugin = Plugin(Mutex::new(Channel { input, output }));
+    let send = |message: &Message| plugin.channel().send(message);
     let scratch = Scratch::new(options.scratch.as_deref())?;
     let root = scratch.root();
     let promises = scratch.beside_root("promises");
     File::create(&promises)?;
-    receive()?;
+    plugin.channel().receive()?;
     let ready = || send(&Message::Record { root: &root, promises: &promises });
-    let record = recorder::guest(getppid(), &root, &promises, ready)?;
-    match explore(&record, &Plugin(Mutex::new(())), &scratch, options)? {
+    let record = recorder::running_process(getppid(), &root, &promises, ready)?;
+    match explore(&record, &plugin, &scratch, options)? {
         Exploration::Mistake(message) => send(&Message::Mistake { message: &message }),
         Exploration::Done(report, broken) => {
             let broken = broken.iter().map(|broken| BrokenState {
@@ -87,15 +122,4 @@ pub fn serve(options: &Options) -> Result<()> {
             send(&Message::Report { report: &report, text: report.to_string(), broken: broken.collect() })
         }
     }
-}
-
-fn send(message: &Message) -> Result<()> {
-    let line = serde_json::to_string(message)? + "\n";
-    Ok(io::stdout().write_all(line.as_bytes())?)
-}
-
-fn receive() -> Result<String> {
-    let mut line = String::new();
-    ensure!(io::stdin().read_line(&mut line)? > 0, "the pytest plugin went away");
-    Ok(line)
 }

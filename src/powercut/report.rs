@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{
     causes::Cause,
+    damage::Damage,
     disk::State,
-    fate::Fate,
     record::{Action, Change, Id, Op, Record, Scope},
 };
 use crate::text::{counted, labelled, printable};
@@ -51,7 +51,8 @@ pub struct Failure {
 #[derive(Serialize)]
 struct Lost {
     operation: String,
-    fate: Fate,
+    #[serde(rename = "fate")]
+    damage: Damage,
     source: Vec<String>,
 }
 
@@ -59,9 +60,9 @@ impl Failure {
     /// `printed` is how much had been printed at the example's cut.
     pub fn new(record: &Record, cause: Cause, printed: usize, folder: PathBuf) -> Self {
         let state = &cause.example.state;
-        let lost = state.losses.iter().map(|&(op, fate)| {
+        let lost = state.losses.iter().map(|&(op, damage)| {
             let op = &record.ops[op];
-            Lost { operation: op.text.clone(), fate, source: op.source.clone() }
+            Lost { operation: op.text.clone(), damage, source: op.source.clone() }
         });
         let missing_syncs = missing_syncs(record, state);
         Self {
@@ -91,7 +92,8 @@ pub fn cut_after(record: &Record, state: &State) -> String {
 /// The first few losses, in one line.
 pub fn summary(record: &Record, state: &State) -> String {
     let shown = state.losses.iter().take(LOSSES_SHOWN);
-    let mut parts: Vec<_> = shown.map(|&(op, fate)| format!("{}: {}", record.ops[op].text, fate.describe())).collect();
+    let mut parts: Vec<_> =
+        shown.map(|&(op, damage)| format!("{}: {}", record.ops[op].text, damage.describe())).collect();
     parts.extend(more(state.losses.len(), LOSSES_SHOWN));
     if parts.is_empty() { "nothing lost".into() } else { parts.join("; ") }
 }
@@ -195,7 +197,7 @@ impl fmt::Display for Failure {
             message.splice(MESSAGE_LINES_AT_EACH_END..message.len() - MESSAGE_LINES_AT_EACH_END, ["...".into()]);
         }
         let mut lost: Vec<String> = (self.lost.iter().take(LOSSES_SHOWN))
-            .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.fate.describe()), &lost.source))
+            .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.damage.describe()), &lost.source))
             .chain(more(self.lost.len(), LOSSES_SHOWN))
             .collect();
         if lost.is_empty() {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    check::{Bench, Verdict},
+    check::{Checker, Verdict},
     disk::State,
     plan::{Limits, Plan},
     tree::{Fingerprint, Tree},
@@ -52,13 +52,20 @@ struct Job {
     fingerprint: Fingerprint,
 }
 
-pub fn search(bench: &Bench, limits: Limits, jobs: usize, show_progress: bool) -> Result<Findings> {
-    let plan = Plan::new(bench.record, limits);
+pub fn search(checker: &Checker, limits: Limits, jobs: usize, show_progress: bool) -> Result<Findings> {
+    let plan = Plan::new(checker.record, limits);
     let progress = show_progress.then(|| Progress::new("crash states", plan.granted as u64));
-    let (verdicts, broken) = Default::default();
-    let shared = Mutex::new(Shared { plan, verdicts, broken, losses: 0, progress, shown: 0, failed: false });
+    let shared = Mutex::new(Shared {
+        plan,
+        verdicts: HashMap::new(),
+        broken: vec![],
+        losses: 0,
+        progress,
+        shown: 0,
+        failed: false,
+    });
     thread::scope(|scope| {
-        let work = || work(bench, &shared).inspect_err(|_| lock(&shared).failed = true);
+        let work = || work(checker, &shared).inspect_err(|_| lock(&shared).failed = true);
         let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
         workers
             .into_iter()
@@ -70,13 +77,13 @@ pub fn search(bench: &Bench, limits: Limits, jobs: usize, show_progress: bool) -
     Ok(Findings { verdicts, broken, cuts: plan.cuts, capped_cuts: plan.capped })
 }
 
-fn work(bench: &Bench, shared: &Mutex<Shared>) -> Result<()> {
+fn work(checker: &Checker, shared: &Mutex<Shared>) -> Result<()> {
     loop {
-        let jobs = lock(shared).next_jobs(bench.check.batch())?;
+        let jobs = lock(shared).next_jobs(checker.check.batch())?;
         if jobs.is_empty() {
             return Ok(());
         }
-        let verdicts = bench.judge_all(&jobs.iter().map(|job| (&job.tree, job.printed)).collect::<Vec<_>>())?;
+        let verdicts = checker.judge_all(&jobs.iter().map(|job| (&job.tree, job.printed)).collect::<Vec<_>>())?;
         for (job, message) in jobs.into_iter().zip(verdicts).filter_map(|(job, verdict)| Some((job, verdict?))) {
             lock(shared).note_broken(job, message);
         }

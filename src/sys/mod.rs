@@ -2,6 +2,7 @@
 
 pub mod alarm;
 pub mod call;
+pub mod fdinfo;
 pub mod interrupt;
 pub mod keeper;
 pub mod listener;

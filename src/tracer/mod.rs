@@ -16,7 +16,7 @@ mod tree;
 pub use self::{
     amend::Amendment,
     event::{Event, Spawn},
-    filter::{Filter, OWN_CONVENTION, PASS, Trap},
+    filter::{EXEMPT, Filter, Test, Trap},
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},

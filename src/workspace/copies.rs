@@ -16,11 +16,12 @@ use nix::{
 };
 use walkdir::{WalkDir, os::unix::FileTypeExt};
 
-pub type Wanted<'a> = &'a dyn Fn(&Path) -> bool;
+/// Whether to include a file, or a folder with all that it holds.
+pub type Selection<'a> = &'a dyn Fn(&Path) -> bool;
 
 /// Gives the regular files that it has copied.
-pub fn copy_tree(from: &Path, to: &Path, wanted: Wanted) -> io::Result<Vec<PathBuf>> {
-    let copied = rebuild_tree(WalkDir::new(from), from, to, wanted, |from, to| fs::copy(from, to).map(drop))?;
+pub fn copy_tree(from: &Path, to: &Path, is_included: Selection) -> io::Result<Vec<PathBuf>> {
+    let copied = rebuild_tree(WalkDir::new(from), from, to, is_included, |from, to| fs::copy(from, to).map(drop))?;
     let mut files = vec![];
     // A folder comes after what it holds, since it may be read-only.
     for (original, copy) in copied.into_iter().rev() {
@@ -33,8 +34,8 @@ pub fn copy_tree(from: &Path, to: &Path, wanted: Wanted) -> io::Result<Vec<PathB
 }
 
 /// The same names and kinds, one level deep and with no content.
-pub fn sketch_tree(from: &Path, to: &Path, wanted: Wanted) -> io::Result<()> {
-    rebuild_tree(WalkDir::new(from).max_depth(1), from, to, wanted, |_, to| File::create(to).map(drop)).map(drop)
+pub fn sketch_tree(from: &Path, to: &Path, is_included: Selection) -> io::Result<()> {
+    rebuild_tree(WalkDir::new(from).max_depth(1), from, to, is_included, |_, to| File::create(to).map(drop)).map(drop)
 }
 
 /// The permissions and the times.
@@ -52,12 +53,12 @@ fn rebuild_tree(
     walk: WalkDir,
     from: &Path,
     to: &Path,
-    wanted: Wanted,
+    is_included: Selection,
     make_file: fn(&Path, &Path) -> io::Result<()>,
 ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut pairs = vec![];
     // Entries can vanish while we walk a folder that others use.
-    for entry in walk.follow_root_links(false).into_iter().filter_entry(|entry| wanted(entry.path())).flatten() {
+    for entry in walk.follow_root_links(false).into_iter().filter_entry(|entry| is_included(entry.path())).flatten() {
         let inner = entry.path().strip_prefix(from).unwrap_or(entry.path());
         let copy: PathBuf = to.join(inner).components().collect();
         let kind = entry.file_type();

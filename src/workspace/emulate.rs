@@ -15,19 +15,17 @@ use nix::{
 };
 use procfs::process::Process;
 
-use super::{
-    calls::Moved,
-    table::{Data, Size, Use},
-};
+use super::decision::Moved;
 use crate::{
-    sys::call,
+    sys,
+    syscalls::{Access, Call, Effect, OpenFlags, Size, Span, Use},
     tracer::{Memory, Tid},
 };
 
 /// Above the kernel's limits for a link's target and for extended attributes.
 const LARGEST_BUFFER: u64 = (64 << 10) + 1;
 
-pub(super) enum Emulated {
+pub enum Emulated {
     /// Or minus an `errno`.
     Result(i64),
     Opened {
@@ -36,23 +34,35 @@ pub(super) enum Emulated {
     },
 }
 
-/// `None` if only the caller itself can make the call.
-pub(super) fn emulate(tid: Tid, memory: &Memory, Moved { call, arguments, paths }: &Moved) -> Option<Emulated> {
-    let mut arguments = *arguments;
-    let path = &paths[0];
-    let Some(data) = call.data else {
-        // As when a shell searches its `PATH`, or GDB waits for a socket.
-        let errno = path.metadata().err().filter(|_| call.number != SYS_bind)?.raw_os_error()?;
-        return Some(Emulated::Result(-i64::from(errno)));
+/// Whether it names a file, and is a call that we can make: one whose every address we know how to replace.
+pub fn can_emulate(call: &Call) -> bool {
+    let is_replaceable = |size| matches!(size, Size::Bytes(_) | Size::Given(_));
+    let is_possible = |effect| match effect {
+        Effect::Reads(Span::Buffer(_, size)) | Effect::Stores(_, size) => is_replaceable(size),
+        Effect::File(..) | Effect::NewMode(_) | Effect::Reads(Span::Text(_)) => true,
+        _ => false,
     };
-    let mut mode = data.iter().find_map(|data| if let Data::Mode(at) = data { Some(arguments[*at]) } else { None });
-    let open_flags = match call.names[0].1 {
-        Use::Opens(flags) => Some(arguments[flags] as i32),
-        Use::OpensHow(how) => memory.words(arguments[how]).map_or(Some(0), |[flags, its_mode]| {
-            mode = Some(its_mode);
-            Some(flags as i32)
-        }),
-        Use::Follows(_) if mode.is_some() => Some(O_WRONLY | O_CREAT | O_TRUNC),
+    call.files().next().is_some() && call.effects().all(is_possible)
+}
+
+/// `None` if only the caller itself can make the call.
+pub fn emulate(tid: Tid, memory: &Memory, moved: &Moved) -> Option<Emulated> {
+    let mut call = moved.call;
+    let path = &moved.paths[0];
+    let (_, usage) = call.files().next()?;
+    if !can_emulate(&call) {
+        // As when a shell searches its `PATH`, or GDB waits for a socket.
+        let errno = path.metadata().err().filter(|_| usage.usual_access() != Some(Access::Create))?.raw_os_error()?;
+        return Some(Emulated::Result(-i64::from(errno)));
+    }
+    let mode_argument =
+        call.effects().find_map(|effect| if let Effect::NewMode(at) = effect { Some(at) } else { None });
+    let mode = match usage {
+        Use::Opens(OpenFlags::How(how)) => memory.words(call.arguments[how]).ok().map(|[_, mode]| mode),
+        _ => mode_argument.map(|at| call.arguments[at]),
+    };
+    let open_flags = match usage {
+        Use::Opens(flags) => Some(flags.read(memory, &call.arguments).unwrap_or(0)),
         _ => None,
     };
     let before = path.symlink_metadata().ok().map(|metadata| metadata.file_type());
@@ -74,13 +84,10 @@ pub(super) fn emulate(tid: Tid, memory: &Memory, Moved { call, arguments, paths 
             Err(errno) => Emulated::Result(-(errno as i64)),
         }
     } else {
-        for data in data {
-            if let Data::Mode(at) = data {
-                arguments[*at] = mode;
-            }
+        if let Some(at) = mode_argument {
+            call.arguments[at] = mode;
         }
-        let names = call.names.iter().zip(paths).map(|((name, _), path)| (name.argument(), name.encode(path)));
-        Emulated::Result(make(memory, call.number, arguments, names.collect(), data))
+        Emulated::Result(make(memory, call, moved.names().map(|(name, bytes)| (name.argument(), bytes)).collect()))
     };
     // Our own `umask` has been applied as well.
     if before.is_none() && umask.is_some() && umask != umask_of(std::process::id() as i32) {
@@ -94,29 +101,22 @@ fn umask_of(id: i32) -> Option<u32> {
 }
 
 /// `buffers` has the call's paths. Gives its result, or minus its `errno`.
-pub(super) fn make(
-    memory: &Memory,
-    number: i64,
-    mut arguments: [u64; 6],
-    mut buffers: Vec<(usize, Vec<u8>)>,
-    data: &[Data],
-) -> i64 {
+pub fn make(memory: &Memory, call: Call, mut buffers: Vec<(usize, Vec<u8>)>) -> i64 {
     let fault = -i64::from(EFAULT);
-    for &data in data {
-        match data {
-            Data::Text(at) => match memory.path(arguments[at]) {
+    let mut arguments = call.arguments;
+    for effect in call.effects() {
+        match effect {
+            Effect::Reads(Span::Text(at)) => match memory.path(arguments[at]) {
                 Some(text) => buffers.push((at, [text.as_os_str().as_encoded_bytes(), &[0]].concat())),
                 None => return fault,
             },
-            Data::In(at, size) | Data::Out(at, size) if arguments[at] != 0 => {
-                let mut bytes = match size {
-                    Size::Bytes(length) => vec![0; length],
-                    Size::Given(length) => {
-                        arguments[length] = arguments[length].min(LARGEST_BUFFER);
-                        vec![0; arguments[length] as usize]
-                    }
-                };
-                if matches!(data, Data::In(..)) && memory.read(arguments[at], &mut bytes).is_err() {
+            Effect::Reads(Span::Buffer(at, size)) | Effect::Stores(at, size) if arguments[at] != 0 => {
+                let length = call.length(size).min(LARGEST_BUFFER);
+                if let Size::Given(given) = size {
+                    arguments[given] = length;
+                }
+                let mut bytes = vec![0; length as usize];
+                if matches!(effect, Effect::Reads(_)) && memory.read(arguments[at], &mut bytes).is_err() {
                     return fault;
                 }
                 buffers.push((at, bytes));
@@ -124,9 +124,9 @@ pub(super) fn make(
             _ => {}
         }
     }
-    let result = call::make(number, arguments, &mut buffers);
-    for &data in data.iter().filter(|_| result >= 0) {
-        if let Data::Out(at, size) = data
+    let result = sys::call::make(call.number, arguments, &mut buffers);
+    for effect in call.effects().filter(|_| result >= 0) {
+        if let Effect::Stores(at, size) = effect
             && let Some((_, bytes)) = buffers.iter().find(|(argument, _)| *argument == at)
         {
             let length = if matches!(size, Size::Given(_)) { bytes.len().min(result as usize) } else { bytes.len() };

@@ -3,153 +3,121 @@
 //! The run reads the real files. Whatever it creates, changes or removes becomes its own: the path is from then on
 //! redirected to a copy below the run's folder. This needs no namespace and no privilege, only a seccomp filter.
 //!
-//! `table` lists the calls, `calls` decides on each, and `route` on each of its paths. `traced` carries the decision
-//! out as the process's tracer, and `supervised` where GDB is that.
+//! `view` knows which paths are private. `handling` says which calls matter, `calls` decides on each, and `route` on
+//! each of its paths. `traced` carries the decision out as the process's tracer, and `supervised` where GDB is that.
 
 mod calls;
 mod copies;
+mod decision;
 mod emulate;
+mod handling;
 mod resolve;
 mod route;
 mod runner;
 mod shared;
 mod supervised;
-mod table;
-#[cfg(target_arch = "x86_64")]
 mod traced;
+mod view;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
+    collections::BTreeSet,
+    fs,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use anyhow::{Context, Result};
-use walkdir::WalkDir;
 
-#[cfg(target_arch = "x86_64")]
-pub use self::table::traps;
 use self::{
-    copies::copy_tree,
-    route::{Route, is_device},
-    shared::Shared,
+    decision::Decision,
+    resolve::resolve,
+    route::{Route, Router, is_device},
+    view::View,
 };
 pub use self::{
-    route::Access,
+    handling::traps,
     runner::run_privately,
     supervised::{Party, Supervisor, waits_for_supervisor},
 };
-use crate::sys::tree::remove_tree;
-
-/// Below a run's folder, the tree that mirrors `/`.
-const MIRROR: &str = "files";
+pub use crate::syscalls::Access;
+use crate::{syscalls::Call, tracer::Tid};
 
 #[derive(Clone)]
 pub struct Workspace {
-    /// Holds the folders of this worker's runs.
-    scratch: PathBuf,
-    folder: PathBuf,
-    shared: Shared,
-    /// The paths that are private, with all below them. One that has no copy does not exist for the run.
-    owned: BTreeSet<PathBuf>,
-    /// The paths of which only the attributes are private, and the names of their stand-ins.
-    altered: BTreeMap<PathBuf, String>,
+    view: View,
     read: BTreeSet<PathBuf>,
     /// The paths that it looked for or at, each with whether it listed it.
     pub looked_at: BTreeSet<(PathBuf, bool)>,
-    largest_removed: u64,
-    /// Held open to give the sockets in them short names.
-    socket_folders: BTreeMap<PathBuf, Arc<File>>,
-    told: BTreeSet<String>,
-    /// The current call is GDB's own, and these are the paths that such calls have made private.
-    serves_debugger: bool,
-    debuggers_own: BTreeSet<PathBuf>,
-    /// The first call that a supervisor could not make.
+    supervision: Supervision,
+}
+
+/// What a supervisor has met since the workspace was new.
+#[derive(Clone, Default)]
+struct Supervision {
+    /// The first call that it could not make.
     failure: Option<String>,
     has_lost_a_call: bool,
-    /// How many calls a supervisor has heard of, without GDB's own.
-    supervised_calls: u64,
+    /// Without GDB's own.
+    calls: u64,
 }
 
 impl Workspace {
     /// `shared` are glob patterns of the files and folders that stay real.
     pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
-        let scratch = scratch.canonicalize()?;
-        let workspace = Self {
-            folder: scratch.join("a"),
-            scratch,
-            shared: Shared::new(shared)?,
-            owned: BTreeSet::new(),
-            altered: BTreeMap::new(),
+        Ok(Self {
+            view: View::new(scratch, shared)?,
             read: BTreeSet::new(),
             looked_at: BTreeSet::new(),
-            largest_removed: 0,
-            socket_folders: BTreeMap::new(),
-            told: BTreeSet::new(),
-            serves_debugger: false,
-            debuggers_own: BTreeSet::new(),
-            failure: None,
-            has_lost_a_call: false,
-            supervised_calls: 0,
-        };
-        workspace.empty_folder().map(|()| workspace)
+            supervision: Supervision::default(),
+        })
     }
 
     /// A second workspace that starts with what this one holds. It replaces the last such fork.
     pub fn fork(&self) -> Result<Self> {
-        let fork = Self { folder: self.scratch.join("b"), ..self.clone() };
-        fork.empty_folder()?;
-        copy_tree(&self.folder, &fork.folder, &|_| true).context("cannot copy a run's files")?;
-        Ok(fork)
-    }
-
-    fn empty_folder(&self) -> Result<()> {
-        remove_tree(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
-        fs::create_dir(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))
+        Ok(Self {
+            view: self.view.fork()?,
+            read: self.read.clone(),
+            looked_at: self.looked_at.clone(),
+            supervision: self.supervision.clone(),
+        })
     }
 
     /// A file of the harness's own, such as the run's standard output.
     pub fn private_file(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
+        self.view.folder.join(name)
     }
 
     /// Where this workspace keeps what `parent`, which it was forked from, keeps at `real`.
     pub fn inherited(&self, parent: &Self, real: &Path) -> Option<PathBuf> {
-        real.strip_prefix(&parent.folder).ok().map(|inner| self.folder.join(inner))
+        real.strip_prefix(&parent.view.folder).ok().map(|inner| self.view.folder.join(inner))
     }
 
     pub fn holds(&self, real: &Path) -> bool {
-        real.starts_with(&self.folder)
+        real.starts_with(&self.view.folder)
+    }
+
+    /// The kernel's own trees, the harness's files and `sharedFiles`.
+    pub fn stays_real(&self, path: &Path) -> bool {
+        self.view.stays_real(path)
     }
 
     /// Makes a file absent for the run, whatever an earlier one left there.
     pub fn hide(&mut self, path: &Path) {
-        let Ok(found) = self.resolve(None, path, true, true) else { return };
+        let Ok(found) = resolve(&self.view, None, path, true, true) else { return };
         let is_device = fs::symlink_metadata(&found.path).is_ok_and(|metadata| is_device(metadata.file_type()));
         if !is_device && !found.path.starts_with("/proc") {
-            self.owned.insert(found.path);
+            self.view.owned.insert(found.path);
         }
     }
 
     /// Where the file that the run calls `path` really is.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        let found = self.resolve(None, path, true, false).ok().filter(|found| found.indirect);
-        found.map_or_else(|| path.to_owned(), |found| self.real(&found.path))
-    }
-
-    /// The run's name for a place.
-    fn name_of(&self, place: &Path) -> PathBuf {
-        Path::new("/").join(self.unmirror(place).unwrap_or(place))
+        let found = resolve(&self.view, None, path, true, false).ok().filter(|found| found.indirect);
+        found.map_or_else(|| path.to_owned(), |found| self.view.real(&found.path))
     }
 
     /// The files and links that the run made or changed and did not remove: its name for each, and where that is.
     pub fn left(&self) -> Vec<(PathBuf, PathBuf)> {
-        let tops = self.owned.iter().filter(|path| !path.parent().is_some_and(|parent| self.owns(parent)));
-        let tops = tops.filter(|path| !self.debuggers_own.contains(*path));
-        let entries = tops.flat_map(|top| WalkDir::new(self.mirror(top)).follow_root_links(false)).flatten();
-        let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
-        files.map(|entry| (self.name_of(entry.path()), entry.into_path())).collect()
+        self.view.left()
     }
 
     /// The real files whose content the run could see.
@@ -159,29 +127,24 @@ impl Workspace {
 
     /// The size of its files, and of the largest that the run has removed.
     pub fn bytes(&self) -> u64 {
-        let files = WalkDir::new(&self.folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>()
-            + self.largest_removed
+        self.view.bytes()
     }
 
     /// The path to use in place of the absolute `path`, or `None` if it needs no change.
     pub fn redirect(&mut self, path: &Path, follow: bool, access: Access) -> Result<Option<PathBuf>> {
-        match self.route(None, path, follow, access)? {
+        match self.router(false).route(None, path, follow, access)? {
             Route::Same(_) => Ok(None),
             Route::Moved(real) => Ok(Some(real)),
             Route::Refused(errno) => Err(errno).with_context(|| format!("cannot write {}", path.display())),
         }
     }
 
-    fn owns(&self, path: &Path) -> bool {
-        path.ancestors().any(|ancestor| self.owned.contains(ancestor))
+    /// `ESRCH` is the error if the caller has died.
+    fn decide(&mut self, tid: Tid, call: Call, is_debugger: bool) -> Result<Decision> {
+        calls::decide(&mut self.router(is_debugger), tid, call)
     }
 
-    fn mirror(&self, path: &Path) -> PathBuf {
-        self.folder.join(MIRROR).join(path.strip_prefix("/").unwrap_or(path))
-    }
-
-    fn real(&self, path: &Path) -> PathBuf {
-        if self.owns(path) { self.mirror(path) } else { path.to_owned() }
+    fn router(&mut self, serves_debugger: bool) -> Router<'_> {
+        Router { view: &mut self.view, read: &mut self.read, looked_at: &mut self.looked_at, serves_debugger }
     }
 }

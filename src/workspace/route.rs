@@ -1,6 +1,7 @@
 //! Sends each access to the real file or to the run's own, which is made when it is first needed.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     fs::{self, File, FileType},
     io::{self, Read},
@@ -16,41 +17,13 @@ use nix::{
 };
 
 use super::{
-    Workspace,
     copies::{copy_attributes, copy_tree, sketch_tree},
+    resolve::resolve,
+    view::View,
 };
-use crate::tracer::Tid;
+use crate::{syscalls::Access, tracer::Tid};
 
-/// What a call is about to do with a path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// Reads its attributes.
-    Look,
-    /// Enters it, connects to it or takes a handle on it.
-    Reach,
-    /// Opens it for reading, which lists a folder.
-    Read,
-    Execute,
-    Write {
-        create: bool,
-        truncate: bool,
-    },
-    /// Makes a new name.
-    Create,
-    /// Changes its attributes.
-    Alter,
-    /// Gives it a further name.
-    Link,
-    Rename,
-    /// Renames something else to it.
-    Replace,
-    Remove,
-    RemoveFolder,
-    /// Makes a file with no name in this folder.
-    Temporary,
-}
-
-pub(super) enum Route {
+pub enum Route {
     /// The kernel finds it as it is. This is its path for any process.
     Same(PathBuf),
     Moved(PathBuf),
@@ -70,15 +43,25 @@ enum Content {
 const THE_RUNS_OWN: [Errno; 6] =
     [Errno::EACCES, Errno::EPERM, Errno::EROFS, Errno::ENOENT, Errno::ENOTDIR, Errno::ENAMETOOLONG];
 
-impl Workspace {
+pub struct Router<'a> {
+    pub view: &'a mut View,
+    /// Gains the real files whose content the run could see.
+    pub read: &'a mut BTreeSet<PathBuf>,
+    /// Gains the paths that it looks for or at, each with whether it lists it.
+    pub looked_at: &'a mut BTreeSet<(PathBuf, bool)>,
+    /// The call is GDB's own, so its files are no inputs or outputs of the run.
+    pub serves_debugger: bool,
+}
+
+impl Router<'_> {
     /// `path` is absolute.
-    pub(super) fn route(&mut self, caller: Option<Tid>, path: &Path, follow: bool, access: Access) -> Result<Route> {
-        let changes = !matches!(access, Access::Look | Access::Reach | Access::Read | Access::Execute);
-        let found = match self.resolve(caller, path, follow, changes) {
+    pub fn route(&mut self, caller: Option<Tid>, path: &Path, follow: bool, access: Access) -> Result<Route> {
+        let changes = access.changes();
+        let found = match resolve(self.view, caller, path, follow, changes) {
             Ok(found) => found,
             Err(errno) => return Ok(Route::Refused(errno)),
         };
-        if !changes && !self.serves_debugger && !self.owns(&found.path) && !self.stays_real(&found.path) {
+        if !changes && !self.serves_debugger && !self.view.owns(&found.path) && !self.view.stays_real(&found.path) {
             self.looked_at.insert((found.path.clone(), access == Access::Read));
         }
         let private = match if found.reachable { self.prepare(&found.path, access) } else { Ok(None) } {
@@ -94,7 +77,7 @@ impl Workspace {
         };
         // From a working directory that is gone, the kernel could still get somewhere by `..`.
         let has_moved = private.is_some() || found.indirect || (changes && !found.reachable && caller.is_some());
-        let mut real = private.unwrap_or_else(|| self.real(&found.path));
+        let mut real = private.unwrap_or_else(|| self.view.real(&found.path));
         if found.must_be_folder {
             real.push("");
         }
@@ -102,19 +85,19 @@ impl Workspace {
     }
 
     /// Where the access goes instead of the real file. That place is then ready for it.
-    fn prepare(&mut self, path: &Path, wanted: Access) -> io::Result<Option<PathBuf>> {
+    fn prepare(&mut self, path: &Path, intent: Access) -> io::Result<Option<PathBuf>> {
         let parent = path.parent().unwrap_or(path);
-        if self.owns(path) {
-            if wanted == Access::Remove {
-                let size = fs::symlink_metadata(self.mirror(path)).map_or(0, |metadata| metadata.len());
-                self.largest_removed = self.largest_removed.max(size);
+        if self.view.owns(path) {
+            if intent == Access::Remove {
+                let size = fs::symlink_metadata(self.view.mirror(path)).map_or(0, |metadata| metadata.len());
+                self.view.largest_removed = self.view.largest_removed.max(size);
             }
-            return fs::create_dir_all(self.mirror(parent)).map(|()| Some(self.mirror(path)));
+            return fs::create_dir_all(self.view.mirror(parent)).map(|()| Some(self.view.mirror(path)));
         }
-        if self.stays_real(path) {
+        if self.view.stays_real(path) {
             return Ok(None);
         }
-        let kind = match (wanted, fs::symlink_metadata(path)) {
+        let kind = match (intent, fs::symlink_metadata(path)) {
             (_, Ok(metadata)) => metadata.file_type(),
             (Access::Write { create: true, .. } | Access::Create | Access::Replace, Err(error))
                 if error.kind() == io::ErrorKind::NotFound =>
@@ -123,24 +106,24 @@ impl Workspace {
             }
             (_, Err(_)) => return Ok(None),
         };
-        if kind.is_file() && matches!(wanted, Access::Read | Access::Execute | Access::Write { truncate: false, .. }) {
-            self.note_read(path, wanted);
+        if kind.is_file() && matches!(intent, Access::Read | Access::Execute | Access::Write { truncate: false, .. }) {
+            self.note_read(path, intent);
         }
         // Where the real file refuses the call, it goes through unchanged and fails as it should.
-        match wanted {
-            Access::Look => Ok(self.stand_in(path)),
+        match intent {
+            Access::Look => Ok(self.view.stand_in(path)),
             Access::Read if kind.is_dir() => self.mirror_listing(path),
             Access::Temporary if kind.is_dir() => {
                 self.check_writable(path)?;
-                fs::create_dir_all(self.mirror(path)).map(|()| Some(self.mirror(path)))
+                fs::create_dir_all(self.view.mirror(path)).map(|()| Some(self.view.mirror(path)))
             }
             Access::Write { truncate, .. } if kind.is_file() && access(path, AccessFlags::W_OK).is_ok() => {
                 self.claim(path, if truncate { Content::None } else { Content::Input })
             }
-            Access::Alter if !kind.is_file() && !kind.is_symlink() => self.make_stand_in(path, kind).map(Some),
+            Access::Alter(_) if !kind.is_file() && !kind.is_symlink() => self.make_stand_in(path, kind).map(Some),
             Access::Link if kind.is_dir() || is_device(kind) => Err(Errno::EPERM.into()),
             Access::Rename if is_device(kind) => Err(Errno::EPERM.into()),
-            Access::Alter | Access::Link => self.claim(path, Content::Input),
+            Access::Alter(_) | Access::Link => self.claim(path, Content::Input),
             Access::Rename => self.check_writable(parent).and_then(|()| self.claim(path, Content::Input)),
             Access::Remove if kind.is_dir() => Ok(None),
             Access::RemoveFolder if !kind.is_dir() => Ok(None),
@@ -150,92 +133,77 @@ impl Workspace {
                     return Ok(None);
                 }
                 // A rename may fail, and leave what it was to replace.
-                let may_stay = wanted == Access::Replace && access(path, AccessFlags::R_OK).is_ok();
+                let may_stay = intent == Access::Replace && access(path, AccessFlags::R_OK).is_ok();
                 self.claim(path, if may_stay { Content::Spare } else { Content::None })
             }
             _ => Ok(None),
         }
     }
 
-    /// The kernel's own trees, the harness's files and `sharedFiles`.
-    pub fn stays_real(&self, path: &Path) -> bool {
-        [Path::new("/proc"), Path::new("/sys"), &self.scratch].iter().any(|tree| path.starts_with(tree))
-            || self.shared.covers(path)
-    }
-
-    fn note_read(&mut self, path: &Path, wanted: Access) {
-        if !self.serves_debugger && self.read.insert(path.to_owned()) && wanted == Access::Execute {
+    fn note_read(&mut self, path: &Path, intent: Access) {
+        if !self.serves_debugger && self.read.insert(path.to_owned()) && intent == Access::Execute {
             // The kernel opens it with no call of the run's.
-            self.read.extend(interpreter(path).filter(|path| !self.shared.covers(path)));
+            self.read.extend(interpreter(path).filter(|path| !self.view.shared.covers(path)));
         }
     }
 
     fn check_writable(&self, folder: &Path) -> io::Result<()> {
-        Ok(access(&self.stand_in(folder).unwrap_or_else(|| folder.to_owned()), AccessFlags::W_OK)?)
-    }
-
-    /// Fails if the run has taken that right on the folder away.
-    pub(super) fn check_stand_in(&self, folder: &Path, right: AccessFlags) -> nix::Result<()> {
-        self.stand_in(folder).map_or(Ok(()), |stand_in| access(&stand_in, right))
-    }
-
-    fn stand_in(&self, path: &Path) -> Option<PathBuf> {
-        self.altered.get(path).filter(|_| !self.owns(path)).map(|name| self.folder.join(name))
+        Ok(access(&self.view.stand_in(folder).unwrap_or_else(|| folder.to_owned()), AccessFlags::W_OK)?)
     }
 
     /// A folder is too large to copy, and a copy of a device, a FIFO or a socket would lead nowhere. So only their
     /// attributes become private, on an empty stand-in.
     fn make_stand_in(&mut self, path: &Path, kind: FileType) -> io::Result<PathBuf> {
-        if let Some(stand_in) = self.stand_in(path) {
+        if let Some(stand_in) = self.view.stand_in(path) {
             return Ok(stand_in);
         }
-        let name = format!("attributes-{}", self.altered.len());
-        let stand_in = self.folder.join(&name);
+        let name = format!("attributes-{}", self.view.altered.len());
+        let stand_in = self.view.folder.join(&name);
         if kind.is_dir() { fs::create_dir(&stand_in) } else { sketch_tree(path, &stand_in, &|_| true) }?;
         copy_attributes(&fs::symlink_metadata(path)?, &stand_in)?;
-        self.altered.insert(path.to_owned(), name);
+        self.view.altered.insert(path.to_owned(), name);
         Ok(stand_in)
     }
 
     fn owns_all_in(&self, folder: &Path) -> io::Result<bool> {
-        Ok(fs::read_dir(folder)?.flatten().all(|entry| self.owned.contains(&entry.path())))
+        Ok(fs::read_dir(folder)?.flatten().all(|entry| self.view.owned.contains(&entry.path())))
     }
 
     fn claim(&mut self, path: &Path, content: Content) -> io::Result<Option<PathBuf>> {
-        let copy = self.mirror(path);
+        let copy = self.view.mirror(path);
         fs::create_dir_all(copy.parent().ok_or(Errno::EBUSY)?)?;
-        if let Ok(original) = fs::symlink_metadata(self.stand_in(path).as_deref().unwrap_or(path)) {
-            let wanted = |path: &Path| !self.owned.contains(path) && !path.starts_with(&self.scratch);
+        if let Ok(original) = fs::symlink_metadata(self.view.stand_in(path).as_deref().unwrap_or(path)) {
+            let is_included = |path: &Path| !self.view.owned.contains(path) && !path.starts_with(&self.view.scratch);
             match content {
-                Content::None => sketch_tree(path, &copy, &wanted)?,
-                Content::Spare => drop(copy_tree(path, &copy, &wanted)?),
+                Content::None => sketch_tree(path, &copy, &is_included)?,
+                Content::Spare => drop(copy_tree(path, &copy, &is_included)?),
                 Content::Input => {
-                    copy_tree(path, &copy, &wanted)?.iter().for_each(|file| self.note_read(file, Access::Read));
+                    copy_tree(path, &copy, &is_included)?.iter().for_each(|file| self.note_read(file, Access::Read));
                 }
             }
             copy_attributes(&original, &copy)?;
         }
         if self.serves_debugger {
-            self.debuggers_own.insert(path.to_owned());
+            self.view.debuggers_own.insert(path.to_owned());
         }
-        self.owned.insert(path.to_owned());
+        self.view.owned.insert(path.to_owned());
         Ok(Some(copy))
     }
 
     /// If the folder has private entries, fills its mirror with empty stand-ins for the others, so that listing the
     /// mirror shows both. The stand-ins are not owned, so nothing ever opens them.
     fn mirror_listing(&self, folder: &Path) -> io::Result<Option<PathBuf>> {
-        self.check_stand_in(folder, AccessFlags::R_OK)?;
-        let later = self.owned.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        self.view.check_stand_in(folder, AccessFlags::R_OK)?;
+        let later = self.view.owned.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
         if !later.take_while(|path| path.starts_with(folder)).any(|path| path.parent() == Some(folder)) {
             return Ok(None);
         }
-        sketch_tree(folder, &self.mirror(folder), &|path| !self.owned.contains(path))?;
-        Ok(Some(self.mirror(folder)))
+        sketch_tree(folder, &self.view.mirror(folder), &|path| !self.view.owned.contains(path))?;
+        Ok(Some(self.view.mirror(folder)))
     }
 }
 
-pub(super) fn is_device(kind: FileType) -> bool {
+pub fn is_device(kind: FileType) -> bool {
     kind.is_char_device() || kind.is_block_device()
 }
 

@@ -21,14 +21,17 @@ use procfs::process::Process;
 
 use super::{
     Workspace,
-    calls::{Decision, Moved, memory_of},
-    emulate::{Emulated, emulate},
-    table::{self, traps},
+    calls::memory_of,
+    decision::{Decision, Moved},
+    emulate::{Emulated, can_emulate, emulate},
+    handling::{Handling, traps},
 };
 use crate::{
+    arch,
     child::Kept,
     sys::listener::{Listener, Request},
-    tracer::{Filter, OWN_CONVENTION, Tid},
+    syscalls::{Access, Call},
+    tracer::{Filter, Tid},
 };
 
 /// A workspace, and the threads that serve it to processes.
@@ -55,27 +58,31 @@ impl Supervisor {
 
     /// Why a call could not be made as it should, if one could not since the workspace was new.
     pub fn failure(&self) -> Option<String> {
-        self.workspace().failure.clone()
+        self.workspace().supervision.failure.clone()
     }
 
     /// Whether a signal may have made a call fail with `EINTR`, which it does if it comes before we hear of the call.
     pub fn has_lost_a_call(&self) -> bool {
-        self.workspace().has_lost_a_call
+        self.workspace().supervision.has_lost_a_call
     }
 
     /// Whether the call with this number names a file, and is one that we would make in the caller's place.
     pub fn serves(&self, number: i64) -> bool {
-        !self.workspace().shared.is_everything() && table::find(number).is_some_and(|call| call.data.is_some())
+        // No such call depends on its arguments for that.
+        let call = Call::new(number, [0; 6]);
+        !self.workspace().view.shared.is_everything()
+            && Handling::of(&call) == Some(Handling::Redirect)
+            && can_emulate(&call)
     }
 
     /// How many calls have waited for us since the workspace was new, without GDB's own.
     pub fn calls(&self) -> u64 {
-        self.workspace().supervised_calls
+        self.workspace().supervision.calls
     }
 
     /// Starts a process that sees the workspace, as do all its descendants.
     pub fn spawn(&self, command: Command, party: Party) -> Result<Kept> {
-        if self.workspace().shared.is_everything() {
+        if self.workspace().view.shared.is_everything() {
             return Kept::spawn(command);
         }
         let (ours, theirs) = UnixStream::pair()?;
@@ -100,7 +107,7 @@ impl Supervisor {
             // The kernel numbers the calls. Whoever lost one is the most likely to make the next.
             let has_gap = last_id.replace(request.id).is_some_and(|last| request.id != last.wrapping_add(1));
             if has_gap && !is_debugger && handles_timers_or_children(request.pid as i32) {
-                self.workspace().has_lost_a_call = true;
+                self.workspace().supervision.has_lost_a_call = true;
             }
             if let Err(error) = self.handle(&listener, request, is_debugger) {
                 self.refuse(&listener, &request, &error);
@@ -112,7 +119,7 @@ impl Supervisor {
     fn handle(&self, listener: &Arc<Listener>, request: Request, is_debugger: bool) -> Result<()> {
         let tid = Tid(request.pid as i32);
         anyhow::ensure!(
-            request.data.arch == OWN_CONVENTION,
+            request.data.arch == arch::AUDIT_ARCH,
             "the files of a 32-bit program cannot be kept private; run it under qemu-user, or set sharedFiles = /"
         );
         let mut workspace = self.workspace();
@@ -120,12 +127,10 @@ impl Supervisor {
         if !listener.is_waiting(&request) {
             return Ok(());
         }
-        workspace.supervised_calls += u64::from(!is_debugger);
-        workspace.serves_debugger = is_debugger;
-        let decision = workspace.decide(tid, request.data.nr.into(), request.data.args);
-        workspace.serves_debugger = false;
-        let result = match decision? {
-            Decision::Pass => None,
+        workspace.supervision.calls += u64::from(!is_debugger);
+        let call = Call::new(request.data.nr.into(), request.data.args);
+        let result = match workspace.decide(tid, call, is_debugger)? {
+            Decision::Allow => None,
             Decision::Answer(result) => Some(result),
             Decision::Move(moved) => match emulate(tid, &memory_of(tid)?, &moved) {
                 Some(Emulated::Result(result)) => Some(result),
@@ -133,7 +138,7 @@ impl Supervisor {
                     Some(listener.hand_over(&request, file, close_on_exec))
                 }
                 None => {
-                    let name = workspace.name_of(&moved.paths[0]);
+                    let name = workspace.view.name_of(&moved.paths[0]);
                     return self.leave_to_caller(Arc::clone(listener), request, moved, name.display().to_string());
                 }
             },
@@ -147,16 +152,13 @@ impl Supervisor {
         let supervisor = self.clone();
         let make = move || {
             // A shared folder may hold the result, which would then not be judged.
-            let (action, remedy) = match moved.call.number {
-                libc::SYS_chdir => ("enter", "make it in setupScript"),
-                libc::SYS_execve | libc::SYS_execveat => ("execute", "make it in setupScript"),
+            let (action, remedy) = match moved.call.files().find_map(|(_, usage)| usage.usual_access()) {
+                Some(Access::Execute) => ("execute", "make it in setupScript"),
+                _ if moved.call.number == libc::SYS_chdir => ("enter", "make it in setupScript"),
                 _ => ("use", "name it in sharedFiles"),
             };
-            #[cfg(target_arch = "x86_64")]
-            let made = moved.make_in_caller(Tid(request.pid as i32), |result| listener.reply(&request, Some(result)));
-            #[cfg(not(target_arch = "x86_64"))]
-            let made: nix::Result<()> = Err(Errno::EPERM);
-            if made.is_err() {
+            let reply = |result| listener.reply(&request, Some(result));
+            if !arch::IS_PORTED || moved.make_in_caller(Tid(request.pid as i32), reply).is_err() {
                 let error = anyhow!(
                     "under GDB the program cannot {action} {name}, which exists only among the run's private files; \
                      use engine = ptrace, or {remedy}"
@@ -179,8 +181,8 @@ impl Supervisor {
     fn fail(&self, error: &anyhow::Error) {
         let mut workspace = self.workspace();
         let reason = format!("{error:#}");
-        let _ = workspace.tell(&reason);
-        workspace.failure.get_or_insert(reason);
+        let _ = workspace.view.tell(&reason);
+        workspace.supervision.failure.get_or_insert(reason);
     }
 }
 
@@ -197,20 +199,4 @@ fn handles_timers_or_children(thread: i32) -> bool {
 /// Whether the thread waits for a supervisor. That looks like sleep, but the time is ours.
 pub fn waits_for_supervisor(thread: Pid) -> bool {
     fs::read(Tid::from(thread).proc("wchan")).is_ok_and(|place| memchr::memmem::find(&place, b"seccomp").is_some())
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl Workspace {
-    /// Runs a command to its end, or gives `None` at the limit.
-    pub(super) fn run(
-        self,
-        mut command: Command,
-        log: &fs::File,
-        limit: std::time::Duration,
-    ) -> Result<Option<std::process::ExitStatus>> {
-        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let supervisor = Supervisor::new(self);
-        let status = supervisor.spawn(command, Party::Run)?.wait(limit)?;
-        supervisor.failure().map_or(Ok(status), |reason| Err(anyhow!(reason)))
-    }
 }

@@ -15,12 +15,13 @@ use nix::errno::Errno;
 
 use super::{
     Workspace,
-    calls::{Decision, Moved},
-    table::{Name, traps},
+    decision::{Decision, Moved},
+    handling::traps,
 };
 use crate::{
     sys::interrupt,
-    tracer::{Amendment, Control, Event, Filter, PASS, Program, Registers, SyscallRegisters, Tid, unless_gone},
+    syscalls::{Call, Name},
+    tracer::{Amendment, Control, EXEMPT, Event, Filter, Program, Registers, SyscallRegisters, Tid, unless_gone},
 };
 
 const TICK: Duration = Duration::from_millis(50);
@@ -28,8 +29,8 @@ const TICK: Duration = Duration::from_millis(50);
 impl Workspace {
     /// Points a trapped call at the run's own files.
     pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Amendment>> {
-        match self.decide(tid, registers.syscall(), registers.arguments())? {
-            Decision::Pass => Ok(None),
+        match self.decide(tid, Call::new(registers.syscall(), registers.arguments()), false)? {
+            Decision::Allow => Ok(None),
             Decision::Answer(result) => {
                 registers.answer(result);
                 Ok(tid.set_registers(registers).map(|()| None)?)
@@ -39,7 +40,7 @@ impl Workspace {
     }
 
     /// Runs a command to its end, or gives `None` at the limit. This thread must have no other children.
-    pub(super) fn run(mut self, command: Command, log: &File, limit: Duration) -> Result<Option<ExitStatus>> {
+    pub(super) fn run_traced(mut self, command: Command, log: &File, limit: Duration) -> Result<Option<ExitStatus>> {
         let mut environment: BTreeMap<_, _> = env::vars_os().collect();
         environment.extend(command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))));
         // LeakSanitizer fails any program that has a tracer.
@@ -87,11 +88,10 @@ impl Workspace {
 
 impl Moved {
     fn amend(&self, tid: Tid, registers: Registers) -> nix::Result<Amendment> {
-        let texts: Vec<_> =
-            self.call.names.iter().zip(&self.paths).map(|((name, _), path)| name.encode(path)).collect();
+        let (names, texts): (Vec<_>, Vec<_>) = self.names().unzip();
         Amendment::make(tid, registers, &texts.concat(), |arguments, mut stack| {
-            *arguments = self.arguments;
-            for ((name, _), text) in self.call.names.iter().zip(&texts) {
+            *arguments = self.call.arguments;
+            for (name, text) in names.iter().zip(&texts) {
                 arguments[name.argument()] = stack;
                 if let Name::Socket(address) = name {
                     arguments[address + 1] = arguments[address + 1] >> 32 << 32 | text.len() as u64;
@@ -104,7 +104,7 @@ impl Moved {
     /// For a thread that waits for a listener: traces it for this one call. `reply` gets the result that sets it going.
     /// It fails with `EPERM`, and without a reply, if the thread has a tracer already.
     pub(super) fn make_in_caller(mut self, tid: Tid, reply: impl FnOnce(i64)) -> nix::Result<()> {
-        self.arguments[5] = u64::from(PASS) << 32 | u64::from(self.arguments[5] as u32);
+        self.call.arguments[5] = u64::from(EXEMPT) << 32 | u64::from(self.call.arguments[5] as u32);
         tid.repeat_amended(reply, |registers| self.amend(tid, registers))
     }
 }

@@ -1,21 +1,26 @@
 //! The system calls that bear on stored files, and what their arguments mean.
 
 use std::{
+    io::ErrorKind,
     ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
-use libc::*;
+use libc::{O_CREAT, O_DIRECTORY, O_TMPFILE, O_TRUNC, PROT_WRITE};
 
-use crate::tracer::{Memory, Tid, Trap};
+use crate::{
+    arch,
+    powercut::advice::UNREADABLE,
+    syscalls::{self, Access, Attribute, Call, Effect, Name, Offset, OpenFlags, Queue, SyncScope, Use},
+    tracer::{Memory, Test, Tid, Trap},
+};
 
-const SYS_FCHMODAT2: i64 = 452;
-const SYS_SETXATTRAT: i64 = 463;
-const TMPFILE: i32 = O_TMPFILE & !O_DIRECTORY;
+/// Without one of these, opening a file changes nothing.
+const CHANGING_FLAGS: i32 = O_CREAT | O_TRUNC | O_TMPFILE & !O_DIRECTORY;
 
-/// Every path here leads to the tracee's file from our own process.
-pub enum Call {
+/// What a call asks for. Every path here leads to the tracee's file from our own process.
+pub enum Request {
     Open {
         path: PathBuf,
         flags: i32,
@@ -53,109 +58,199 @@ pub enum Call {
     SyncMapped(Range<u64>),
 }
 
+/// No state has sockets, owners or times. What an unknown call or a mount changes, the final self-check finds.
+fn is_recorded(effect: Effect) -> bool {
+    let is_kept = |attribute| matches!(attribute, Attribute::Mode | Attribute::Extended(_));
+    match effect {
+        Effect::File(Name::Socket(_), _) => false,
+        Effect::File(_, usage) => match usage.usual_access() {
+            Some(Access::Alter(attribute)) => is_kept(attribute),
+            access => access.is_none_or(Access::changes),
+        },
+        Effect::Alters(_, attribute) => is_kept(attribute),
+        Effect::Writes { .. }
+        | Effect::Resizes(_)
+        | Effect::Rewrites(_)
+        | Effect::Syncs(_)
+        | Effect::Submits(_)
+        | Effect::MapsFileShared
+        | Effect::MakesWritable => true,
+        _ => false,
+    }
+}
+
+/// For an `open` whose flags a filter can see, whether they let it change a file.
+fn open_test(effect: Effect) -> Option<Test> {
+    let Effect::File(_, Use::Opens(OpenFlags::Argument(argument))) = effect else { return None };
+    Some(Test::AnyBit { argument, mask: CHANGING_FLAGS as u32 })
+}
+
 pub fn traps() -> Vec<Trap> {
-    #[rustfmt::skip]
-    let always = [
-        SYS_creat, SYS_openat2, SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_pwritev2, SYS_sendfile,
-        SYS_copy_file_range, SYS_splice, SYS_truncate, SYS_ftruncate, SYS_fallocate, SYS_chmod, SYS_fchmod,
-        SYS_fchmodat, SYS_FCHMODAT2, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_SETXATTRAT, SYS_mkdir, SYS_mkdirat,
-        SYS_mknod, SYS_mknodat, SYS_symlink, SYS_symlinkat, SYS_link, SYS_linkat, SYS_unlink, SYS_unlinkat, SYS_rmdir,
-        SYS_rename, SYS_renameat, SYS_renameat2, SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_io_uring_setup,
-        SYS_io_uring_enter, SYS_io_submit,
-    ];
-    let with_bit = |call, argument, bit: i32| Trap::When { call, argument, mask: bit as u32, value: bit as u32 };
-    let opens = [O_CREAT, O_TRUNC, TMPFILE].map(|bit| [with_bit(SYS_open, 1, bit), with_bit(SYS_openat, 2, bit)]);
-    let clones =
-        [FICLONE, FICLONERANGE].map(|value| Trap::When { call: SYS_ioctl, argument: 1, mask: !0, value: value as u32 });
-    let mappings = [
-        Trap::When { call: SYS_mmap, argument: 3, mask: (MAP_SHARED | MAP_ANONYMOUS) as u32, value: MAP_SHARED as u32 },
-        with_bit(SYS_mprotect, 2, PROT_WRITE),
-        with_bit(SYS_pkey_mprotect, 2, PROT_WRITE),
-        with_bit(SYS_msync, 2, MS_SYNC),
-    ];
-    always.map(Trap::Always).into_iter().chain(opens.concat()).chain(clones).chain(mappings).collect()
+    let narrow = |trap| {
+        let Trap::Always(number) = trap else { return trap };
+        let test = syscalls::row(number).and_then(|row| row.possible_effects().find_map(open_test));
+        test.map_or(trap, |test| Trap::When(number, test))
+    };
+    syscalls::traps(is_recorded).into_iter().map(narrow).collect()
 }
 
 pub fn descriptor(tid: Tid, fd: i32) -> PathBuf {
     tid.proc(format_args!("fd/{fd}"))
 }
 
-/// Reads a call that matches one of the [`traps`].
-#[allow(non_upper_case_globals, reason = "libc's names")]
-pub fn decode(tid: Tid, number: i64, [a, b, c, d, e, f]: [u64; 6]) -> Result<Option<Call>> {
-    let cwd = AT_FDCWD as u64;
-    let fd = |fd: u64| descriptor(tid, fd as i32);
-    let write = |fd: u64, offset, may_block| Call::Write { fd: fd as i32, offset, flags: 0, may_block };
-    let span = |start: u64, length: u64| start..start.saturating_add(length).saturating_add(4095) & !4095;
-    Ok(Some(match number {
-        SYS_write | SYS_writev | SYS_sendfile => write(a, None, false),
-        SYS_pwrite64 | SYS_pwritev => write(a, Some(d), false),
-        SYS_pwritev2 => Call::Write { fd: a as i32, offset: (d != !0).then_some(d), flags: f as i32, may_block: false },
-        SYS_ftruncate => Call::Resize(fd(a)),
-        SYS_fallocate if b as i32 & !FALLOC_FL_KEEP_SIZE == 0 => Call::Resize(fd(a)),
-        SYS_fallocate | SYS_ioctl => Call::Rewrite(fd(a)),
-        SYS_fchmod => Call::Chmod(fd(a)),
-        SYS_fsync | SYS_fdatasync => Call::Sync { path: fd(a), data_only: number == SYS_fdatasync },
-        SYS_sync => Call::SyncAll(None),
-        SYS_syncfs => Call::SyncAll(Some(fd(a))),
-        SYS_mmap => Call::MapShared { fd: e as i32, writable: c as i32 & PROT_WRITE != 0 },
-        SYS_mprotect | SYS_pkey_mprotect => Call::MakeWritable(span(a, b)),
-        SYS_msync => Call::SyncMapped(span(a, b)),
-        SYS_io_uring_setup | SYS_io_uring_enter => bail!(
+/// `None` for a call that matches none of the [`traps`], or that is bound to fail.
+pub fn decode(tid: Tid, call: Call) -> Result<Option<Request>> {
+    let arguments = call.arguments;
+    let matters = |&effect: &Effect| is_recorded(effect) && open_test(effect).is_none_or(|test| test.holds(arguments));
+    let Some(effect) = call.effects().find(matters) else { return Ok(None) };
+    let file = |argument: usize| descriptor(tid, arguments[argument] as i32);
+    let [start, length, protection, _, mapped, _] = arguments;
+    let pages = start..start.saturating_add(length).checked_next_multiple_of(arch::page_size()).unwrap_or(u64::MAX);
+    Ok(Some(match effect {
+        Effect::Writes { descriptor, offset, flags, may_block } => Request::Write {
+            fd: arguments[descriptor] as i32,
+            offset: match offset {
+                Offset::Position => None,
+                Offset::Argument(at) => Some(arguments[at]).filter(|&offset| offset != u64::MAX),
+                Offset::Pointer(at) => {
+                    memory_of(tid)?.and_then(|memory| memory.words(arguments[at]).ok()).map(|[at]| at)
+                }
+            },
+            flags: flags.map_or(0, |at| arguments[at] as i32),
+            may_block,
+        },
+        Effect::Resizes(at) => Request::Resize(file(at)),
+        Effect::Rewrites(at) => Request::Rewrite(file(at)),
+        Effect::Syncs(SyncScope::File(at)) => Request::Sync { path: file(at), data_only: false },
+        Effect::Syncs(SyncScope::Data(at)) => Request::Sync { path: file(at), data_only: true },
+        Effect::Syncs(SyncScope::FileSystem(at)) => Request::SyncAll(Some(file(at))),
+        Effect::Syncs(SyncScope::Everything) => Request::SyncAll(None),
+        Effect::Syncs(SyncScope::Mapped) => Request::SyncMapped(pages),
+        Effect::MapsFileShared => {
+            Request::MapShared { fd: mapped as i32, writable: protection as i32 & PROT_WRITE != 0 }
+        }
+        Effect::MakesWritable => Request::MakeWritable(pages),
+        Effect::Submits(Queue::IoUring) => bail!(
             "the workload uses io_uring, whose operations cannot be recorded; switch it to ordinary system calls \
              (for Node.js and libuv, set UV_USE_IO_URING=0)"
         ),
-        SYS_io_submit => bail!(
+        Effect::Submits(Queue::Aio) => bail!(
             "the workload uses Linux AIO (io_submit), whose operations cannot be recorded; switch it to ordinary \
              system calls"
         ),
-        _ => {
-            let memory = match Memory::open(tid) {
-                Err(error) if error.kind() != std::io::ErrorKind::PermissionDenied => return Ok(None),
-                opened => opened.context(super::UNREADABLE)?,
-            };
-            // A bad pointer makes the call fail, so there is nothing to record.
-            let at = |folder: u64, address: u64| Some(locate(tid, folder as i32, &memory.path(address)?));
-            let word = |address: u64| memory.words(address).ok().map(|[word]| word);
-            let attribute = |path: PathBuf, name: u64| {
-                // An access list also sets the mode.
-                let is_users = memory.path(name)?.to_string_lossy().starts_with("user.");
-                Some(if is_users { Call::UserAttribute(path) } else { Call::Chmod(path) })
-            };
-            let with_memory = || match number {
-                SYS_open => Some(Call::Open { path: at(cwd, a)?, flags: b as i32 }),
-                SYS_creat => Some(Call::Open { path: at(cwd, a)?, flags: O_CREAT | O_TRUNC }),
-                SYS_openat => Some(Call::Open { path: at(a, b)?, flags: c as i32 }),
-                SYS_openat2 => Some(Call::Open { path: at(a, b)?, flags: word(c)? as i32 }),
-                SYS_copy_file_range | SYS_splice => Some(write(c, word(d), number == SYS_splice)),
-                SYS_truncate => at(cwd, a).map(Call::Resize),
-                SYS_chmod => at(cwd, a).map(Call::Chmod),
-                SYS_fchmodat | SYS_FCHMODAT2 => at(a, b).map(Call::Chmod),
-                SYS_setxattr | SYS_lsetxattr => attribute(at(cwd, a)?, b),
-                SYS_fsetxattr => attribute(fd(a), b),
-                SYS_SETXATTRAT => attribute(at(a, b).unwrap_or_else(|| fd(a)), d),
-                SYS_mkdir | SYS_mknod => at(cwd, a).map(Call::Create),
-                SYS_mkdirat | SYS_mknodat => at(a, b).map(Call::Create),
-                SYS_symlink => at(cwd, b).map(Call::Create),
-                SYS_symlinkat => at(b, c).map(Call::Create),
-                SYS_link => at(cwd, b).map(Call::Link),
-                SYS_linkat => at(c, d).map(Call::Link),
-                SYS_unlink | SYS_rmdir => at(cwd, a).map(Call::Remove),
-                SYS_unlinkat => at(a, b).map(Call::Remove),
-                SYS_rename => Some(Call::Rename { from: at(cwd, a)?, to: at(cwd, b)? }),
-                SYS_renameat | SYS_renameat2 => Some(Call::Rename { from: at(a, b)?, to: at(c, d)? }),
-                _ => None,
-            };
-            return Ok(with_memory());
+        Effect::Alters(at, attribute) => {
+            return Ok(memory_of(tid)?.and_then(|memory| alter(&memory, &call, file(at), attribute)));
         }
+        _ => return Ok(memory_of(tid)?.and_then(|memory| by_name(tid, &memory, &call))),
     }))
 }
 
-/// Our way to what the tracee calls `path`, starting from its descriptor `folder`.
-fn locate(tid: Tid, folder: i32, path: &Path) -> PathBuf {
+/// `None` if the thread is gone.
+fn memory_of(tid: Tid) -> Result<Option<Memory>> {
+    match Memory::open(tid) {
+        Err(error) if error.kind() != ErrorKind::PermissionDenied => Ok(None),
+        opened => opened.map(Some).context(UNREADABLE),
+    }
+}
+
+/// A bad pointer makes the call fail, so there is nothing to record.
+fn by_name(tid: Tid, memory: &Memory, call: &Call) -> Option<Request> {
+    let place = |name: Name| Some(locate(tid, name.folder(&call.arguments), &name.text(memory, &call.arguments)?));
+    let mut files = call.files();
+    let (name, usage) = files.next()?;
+    let mut second = || place(files.next()?.0);
+    if let Use::Opens(flags) = usage {
+        return Some(Request::Open { path: place(name)?, flags: flags.read(memory, &call.arguments)? });
+    }
+    Some(match usage.usual_access()? {
+        Access::Write { .. } => Request::Resize(place(name)?),
+        Access::Alter(attribute) => alter(memory, call, place(name)?, attribute)?,
+        Access::Create => Request::Create(place(name)?),
+        Access::Link => Request::Link(second()?),
+        Access::Remove | Access::RemoveFolder => Request::Remove(place(name)?),
+        Access::Rename => Request::Rename { from: place(name)?, to: second()? },
+        _ => return None,
+    })
+}
+
+fn alter(memory: &Memory, call: &Call, path: PathBuf, attribute: Attribute) -> Option<Request> {
+    // An access list also sets the mode.
+    let Attribute::Extended(name) = attribute else { return Some(Request::Chmod(path)) };
+    let is_users = memory.path(call.arguments[name])?.to_string_lossy().starts_with("user.");
+    Some(if is_users { Request::UserAttribute(path) } else { Request::Chmod(path) })
+}
+
+/// Our way to what the tracee calls `path`, starting from its descriptor `folder` or its working directory.
+fn locate(tid: Tid, folder: Option<i32>, path: &Path) -> PathBuf {
     let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd"), ("/", "root")];
     let absolute = own.iter().find_map(|(prefix, entry)| Some((tid.proc(entry), path.strip_prefix(prefix).ok()?)));
     let (start, rest) =
-        absolute.unwrap_or_else(|| (if folder == AT_FDCWD { tid.proc("cwd") } else { descriptor(tid, folder) }, path));
+        absolute.unwrap_or_else(|| (folder.map_or_else(|| tid.proc("cwd"), |folder| descriptor(tid, folder)), path));
     if rest.as_os_str().is_empty() { start } else { start.join(rest) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::syscalls::examples;
+
+    /// Sockets, owners, times, removed extended attributes and `chattr`'s flags, none of which a state has.
+    const NOT_RECORDED: &str = "bind chown lchown fchown fchownat utime utimes futimesat utimensat removexattr \
+                                lremovexattr fremovexattr removexattrat file_setattr ioctl";
+
+    fn changes_a_file(effect: Effect) -> bool {
+        match effect {
+            Effect::File(_, usage) => usage.usual_access().is_none_or(Access::changes),
+            Effect::Alters(..) | Effect::Writes { .. } | Effect::Resizes(_) | Effect::Rewrites(_) => true,
+            Effect::Syncs(_) | Effect::Submits(_) | Effect::MapsFileShared | Effect::MakesWritable => true,
+            _ => false,
+        }
+    }
+
+    /// Makes the call in this thread's name, but only as far as decoding it.
+    fn is_understood(call: Call) -> bool {
+        !matches!(decode(nix::unistd::gettid().into(), call), Ok(None))
+    }
+
+    #[test]
+    fn every_call_that_changes_a_file_is_trapped_and_understood_or_a_known_gap() {
+        // As a path it is short, as flags it has O_CREAT, and it can be read as any small structure.
+        let text = [O_CREAT as u64, 0, 0];
+        let traps = traps();
+        let mut missed = BTreeSet::new();
+        for mut call in examples().filter(|call| call.effects().any(changes_a_file)) {
+            for effect in call.effects() {
+                let mut point = |argument: usize| call.arguments[argument] = text.as_ptr() as u64;
+                if let Effect::File(name, _) = effect {
+                    point(name.argument());
+                }
+                match effect {
+                    Effect::Alters(_, Attribute::Extended(at)) | Effect::File(_, Use::Opens(OpenFlags::How(at))) => {
+                        point(at)
+                    }
+                    Effect::File(_, Use::Opens(OpenFlags::Argument(at))) => call.arguments[at] = O_CREAT as u64,
+                    Effect::File(_, usage) => match usage.usual_access() {
+                        Some(Access::Alter(Attribute::Extended(at))) => point(at),
+                        _ => continue,
+                    },
+                    _ => {}
+                }
+            }
+            let is_trapped = traps.iter().any(|trap| trap.matches(call.number, call.arguments));
+            assert_eq!(is_understood(call), is_trapped, "{call} {:x?}", call.arguments);
+            missed.extend(call.name().filter(|_| !is_trapped));
+        }
+        let is_here = |name: &&str| examples().any(|call| call.name() == Some(name));
+        assert_eq!(missed, NOT_RECORDED.split_whitespace().filter(is_here).collect());
+    }
+
+    #[test]
+    fn a_call_that_changes_no_file_is_not_trapped() {
+        let traps = traps();
+        let is_trapped = |call: &Call| traps.iter().any(|trap| trap.matches(call.number, call.arguments));
+        assert!(examples().filter(is_trapped).all(|call| call.effects().any(changes_a_file)));
+        assert!(!is_trapped(&Call::new(libc::SYS_openat, [0, 0, (libc::O_RDWR | O_DIRECTORY) as u64, 0, 0, 0])));
+    }
 }

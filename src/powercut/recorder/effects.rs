@@ -13,19 +13,22 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::{
-    UNREADABLE,
-    calls::{Call, descriptor},
+    calls::{Request, descriptor},
     journal::{Journal, Key, ensure_room},
     mappings::{Mapping, Mappings},
     names::{self, Slot},
 };
 use crate::{
-    powercut::record::{Id, Scope},
+    powercut::{
+        advice::UNREADABLE,
+        record::{Id, Scope},
+    },
+    sys::fdinfo::FdInfo,
     tracer::Tid,
 };
 
 /// A call that has begun.
-pub enum Flight {
+pub enum PendingCall {
     Print,
     Open { existed: bool, flags: i32, path: PathBuf },
     Write { id: Id, file: File, offset: u64, synced: bool, may_block: bool },
@@ -37,7 +40,7 @@ pub enum Flight {
     Map(Mapping),
 }
 
-impl Flight {
+impl PendingCall {
     /// Such calls run one at a time, so that the record has their true order and offsets. The others may take long
     /// or wait for another thread, and holding a thread back during a sync would hide its failure to wait for it.
     pub fn runs_alone(&self) -> bool {
@@ -56,18 +59,18 @@ pub struct Effects {
 
 impl Effects {
     /// `None` if the call's result is of no interest.
-    pub fn begin(&mut self, tid: Tid, call: Call) -> Result<Option<Flight>> {
+    pub fn begin(&mut self, tid: Tid, request: Request) -> Result<Option<PendingCall>> {
         let names = |verb, paths: &[PathBuf], creates| {
             let slots = paths.iter().map(|path| Slot::at(path)).collect::<Option<_>>()?;
-            Some(Flight::Names { verb, slots, creates })
+            Some(PendingCall::Names { verb, slots, creates })
         };
-        Ok(match call {
-            Call::Open { path, flags } => self.begin_open(path, flags)?,
-            Call::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
-            Call::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| Flight::Resize(id, file)),
-            Call::Rewrite(path) => self.file_to_change(&path)?.map(|(id, file)| Flight::Rewrite(id, file)),
-            Call::Chmod(path) => self.id(&path)?.map(|id| Flight::Chmod(id, path)),
-            Call::UserAttribute(path) => match self.id(&path)? {
+        Ok(match request {
+            Request::Open { path, flags } => self.begin_open(path, flags)?,
+            Request::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
+            Request::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Resize(id, file)),
+            Request::Rewrite(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Rewrite(id, file)),
+            Request::Chmod(path) => self.id(&path)?.map(|id| PendingCall::Chmod(id, path)),
+            Request::UserAttribute(path) => match self.id(&path)? {
                 Some(id) => bail!(
                     "the workload sets an extended attribute on {}, which cannot be modelled; turn that off, or keep \
                      the file outside the root",
@@ -75,42 +78,42 @@ impl Effects {
                 ),
                 None => None,
             },
-            Call::Create(path) => names("create", &[path], true),
-            Call::Link(path) => names("link", &[path], false),
-            Call::Remove(path) => names("remove", &[path], false),
-            Call::Rename { from, to } => names("rename", &[to, from], false),
-            Call::Sync { path, data_only } => {
+            Request::Create(path) => names("create", &[path], true),
+            Request::Link(path) => names("link", &[path], false),
+            Request::Remove(path) => names("remove", &[path], false),
+            Request::Rename { from, to } => names("rename", &[to, from], false),
+            Request::Sync { path, data_only } => {
                 let Some(metadata) = look(&path)? else { return Ok(None) };
                 self.journal.unsynced_elsewhere.remove(&(&metadata).into());
                 self.journal.note_sync_elsewhere(&metadata, &path);
                 let scope = |id| if data_only { Scope::Data(id, 0..u64::MAX) } else { Scope::Inode(id) };
                 self.begin_sync(self.journal.id(&metadata).map(scope).into_iter().collect())?
             }
-            Call::SyncAll(Some(path)) if look(&path)?.is_none_or(|metadata| metadata.dev() != self.device) => None,
-            Call::SyncAll(_) => {
+            Request::SyncAll(Some(path)) if look(&path)?.is_none_or(|metadata| metadata.dev() != self.device) => None,
+            Request::SyncAll(_) => {
                 self.journal.unsynced_elsewhere.clear();
                 self.begin_sync(vec![Scope::Everything])?
             }
-            Call::SyncMapped(addresses) => {
+            Request::SyncMapped(addresses) => {
                 let parts = self.mappings.behind(tid, &addresses)?;
                 self.begin_sync(parts.into_iter().map(|(id, range)| Scope::Data(id, range)).collect())?
             }
-            Call::MapShared { fd, writable } => match position_and_flags(tid, fd) {
-                Some((_, flags)) if flags & libc::O_ACCMODE == libc::O_RDWR => {
+            Request::MapShared { fd, writable } => match FdInfo::of(tid.0, fd) {
+                Ok(FdInfo { flags, .. }) if flags & libc::O_ACCMODE == libc::O_RDWR => {
                     let path = descriptor(tid, fd);
                     let file = self.file_to_change(&path)?;
                     if writable && file.is_none() {
                         self.journal.mapped_elsewhere.extend(look(&path)?.as_ref().map(Key::from));
                     }
-                    file.map(|(id, file)| Flight::Map(Mapping { id, file, writable }))
+                    file.map(|(id, file)| PendingCall::Map(Mapping { id, file, writable }))
                 }
                 _ => None,
             },
-            Call::MakeWritable(addresses) => self.mappings.make_writable(tid, &addresses).map(|()| None)?,
+            Request::MakeWritable(addresses) => self.mappings.make_writable(tid, &addresses).map(|()| None)?,
         })
     }
 
-    fn begin_open(&mut self, path: PathBuf, flags: i32) -> Result<Option<Flight>> {
+    fn begin_open(&mut self, path: PathBuf, flags: i32) -> Result<Option<PendingCall>> {
         let before = fs::metadata(&path).ok().filter(|_| !is_tmpfile(flags));
         // Opening a pipe or a device can wait for another process.
         if before.as_ref().is_some_and(|metadata| !metadata.is_file()) {
@@ -119,17 +122,24 @@ impl Effects {
         if let Some(id) = before.as_ref().and_then(|metadata| self.journal.id(metadata)) {
             self.mappings.collect_stores(&mut self.journal, Some(id))?;
         }
-        Ok(Some(Flight::Open { existed: before.is_some(), flags, path }))
+        Ok(Some(PendingCall::Open { existed: before.is_some(), flags, path }))
     }
 
-    fn begin_write(&mut self, tid: Tid, fd: i32, at: Option<u64>, own: i32, may_block: bool) -> Result<Option<Flight>> {
+    fn begin_write(
+        &mut self,
+        tid: Tid,
+        fd: i32,
+        at: Option<u64>,
+        own: i32,
+        may_block: bool,
+    ) -> Result<Option<PendingCall>> {
         let path = descriptor(tid, fd);
         let Some(metadata) = look(&path)? else { return Ok(None) };
         if Key::from(&metadata) == self.output {
             self.mappings.collect_stores(&mut self.journal, None)?;
-            return Ok(Some(Flight::Print));
+            return Ok(Some(PendingCall::Print));
         }
-        let Some((position, flags)) = metadata.is_file().then(|| position_and_flags(tid, fd)).flatten() else {
+        let Some(Ok(FdInfo { position, flags, .. })) = metadata.is_file().then(|| FdInfo::of(tid.0, fd)) else {
             return Ok(None);
         };
         let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
@@ -144,15 +154,15 @@ impl Effects {
         if synced {
             self.mappings.collect_stores(&mut self.journal, None)?;
         }
-        Ok(Some(Flight::Write { id, file, offset, synced, may_block }))
+        Ok(Some(PendingCall::Write { id, file, offset, synced, may_block }))
     }
 
-    fn begin_sync(&mut self, scopes: Vec<Scope>) -> Result<Option<Flight>> {
+    fn begin_sync(&mut self, scopes: Vec<Scope>) -> Result<Option<PendingCall>> {
         if scopes.is_empty() {
             return Ok(None);
         }
         self.mappings.collect_stores(&mut self.journal, None)?;
-        Ok(Some(Flight::Sync { scopes, began: self.journal.record.ops.len() }))
+        Ok(Some(PendingCall::Sync { scopes, began: self.journal.record.ops.len() }))
     }
 
     fn id(&self, path: &Path) -> Result<Option<Id>> {
@@ -178,15 +188,15 @@ impl Effects {
     }
 
     /// Records a call that succeeded with `result`, or, without one, whose thread died in it.
-    pub fn end(&mut self, tid: Tid, flight: Flight, result: Option<u64>) -> Result<()> {
+    pub fn end(&mut self, tid: Tid, call: PendingCall, result: Option<u64>) -> Result<()> {
         let journal = &mut self.journal;
-        match (flight, result) {
-            (Flight::Open { existed, flags, path }, Some(fd)) => {
+        match (call, result) {
+            (PendingCall::Open { existed, flags, path }, Some(fd)) => {
                 self.end_open(&descriptor(tid, fd as i32), existed, flags, &path)
             }
-            (Flight::Open { path, .. }, None) => names::record(journal, "create", Slot::at(&path).as_slice()),
-            (Flight::Write { .. }, Some(0)) | (Flight::Print, _) | (Flight::Sync { .. }, None) => Ok(()),
-            (Flight::Write { id, file, offset, synced, .. }, Some(length)) => {
+            (PendingCall::Open { path, .. }, None) => names::record(journal, "create", Slot::at(&path).as_slice()),
+            (PendingCall::Write { .. }, Some(0)) | (PendingCall::Print, _) | (PendingCall::Sync { .. }, None) => Ok(()),
+            (PendingCall::Write { id, file, offset, synced, .. }, Some(length)) => {
                 ensure_room(length)?;
                 let mut data = vec![0; length as usize];
                 file.read_exact_at(&mut data, offset).context("a file changed unseen while it was being written")?;
@@ -194,19 +204,21 @@ impl Effects {
                 let scope = Scope::Data(id, offset..offset + length);
                 if synced { journal.sync(scope, journal.record.ops.len()) } else { Ok(()) }
             }
-            (Flight::Write { id, file, .. }, None) | (Flight::Rewrite(id, file), _) => {
+            (PendingCall::Write { id, file, .. }, None) | (PendingCall::Rewrite(id, file), _) => {
                 journal.catch_up(id, &file, "write")
             }
-            (Flight::Resize(id, file), _) => journal.resize(id, file.metadata()?.len()),
-            (Flight::Chmod(id, path), _) => look(&path)?.map_or(Ok(()), |metadata| journal.chmod(id, &metadata)),
-            (Flight::Names { verb, slots, creates }, _) => {
+            (PendingCall::Resize(id, file), _) => journal.resize(id, file.metadata()?.len()),
+            (PendingCall::Chmod(id, path), _) => look(&path)?.map_or(Ok(()), |metadata| journal.chmod(id, &metadata)),
+            (PendingCall::Names { verb, slots, creates }, _) => {
                 for slot in slots.iter().filter(|_| creates && result.is_some()) {
                     fs::symlink_metadata(slot.place()).iter().for_each(|metadata| journal.forget(metadata));
                 }
                 names::record(journal, verb, &slots)
             }
-            (Flight::Sync { scopes, began }, _) => scopes.into_iter().try_for_each(|scope| journal.sync(scope, began)),
-            (Flight::Map(mapping), _) => self.mappings.add(mapping),
+            (PendingCall::Sync { scopes, began }, _) => {
+                scopes.into_iter().try_for_each(|scope| journal.sync(scope, began))
+            }
+            (PendingCall::Map(mapping), _) => self.mappings.add(mapping),
         }
     }
 
@@ -241,10 +253,4 @@ fn look(path: &Path) -> Result<Option<Metadata>> {
         Err(error) if error.kind() == ErrorKind::PermissionDenied && is_descriptor => Err(error).context(UNREADABLE),
         found => Ok(found.ok()),
     }
-}
-
-fn position_and_flags(tid: Tid, fd: i32) -> Option<(u64, i32)> {
-    let text = fs::read_to_string(tid.proc(format_args!("fdinfo/{fd}"))).ok()?;
-    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-    Some((field("pos:")?.parse().ok()?, i32::from_str_radix(field("flags:")?, 8).ok()?))
 }

@@ -220,7 +220,8 @@ impl Journal {
 
     /// Call it before recording a call's effects: a promise must never seem later than it was.
     pub fn collect_promises(&mut self) -> Result<()> {
-        let (Some(promises), start) = (&self.promises, self.record.printed.len()) else { return Ok(()) };
+        let Some(promises) = &self.promises else { return Ok(()) };
+        let start = self.record.printed.len();
         match promises.take(MOST_BYTES).read_to_end(&mut self.record.printed) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => {
                 return Err(error).context("cannot read what the workload prints");

@@ -17,7 +17,10 @@ use procfs::{
 };
 
 use super::journal::Journal;
-use crate::{powercut::record::Id, tracer::Tid};
+use crate::{
+    powercut::{advice::UNREADABLE, record::Id},
+    tracer::Tid,
+};
 
 const FEW: usize = 8;
 
@@ -83,7 +86,7 @@ impl Mappings {
 
 fn shared_maps(tid: Tid, addresses: &Range<u64>) -> Result<Vec<MemoryMap>> {
     // Only the numbers matter, and a path need not be text.
-    let text = std::fs::read(tid.proc("maps")).context(super::UNREADABLE)?;
+    let text = std::fs::read(tid.proc("maps")).context(UNREADABLE)?;
     let mut maps = MemoryMaps::from_read(String::from_utf8_lossy(&text).as_bytes())?.0;
     maps.retain(|map| {
         map.perms.contains(MMPermissions::SHARED) && map.address.0 < addresses.end && addresses.start < map.address.1

@@ -28,13 +28,12 @@ use nix::{
 };
 
 use self::session::Session;
-use super::{record::Record, scratch::Scratch};
+use super::{advice::WHERE_COMMANDS_START, record::Record, scratch::Scratch};
 use crate::{
     child,
     tracer::{Control, Event, Filter, Program, Tracer, signal_name, unless_gone},
 };
 
-const UNREADABLE: &str = "cannot look into a process of the workload; it must not be set-uid or turn tracing off";
 /// Keeps colours and pagers out of the promises.
 const PLAIN_TERMINAL: [(&str, &str); 4] = [("TERM", "dumb"), ("NO_COLOR", "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")];
 
@@ -66,7 +65,7 @@ pub fn command(words: &[OsString], scratch: &Scratch, patience: Duration) -> Res
     unless_gone(tracer.root().resume(Control::Continue, 0))?;
     if let Some(ending) = follow(&mut session, &mut tracer, patience)? {
         let errors = child::tail(&mut errors, 2000)?;
-        bail!("the workload {ending}, with no power cut. {}\n{errors}", super::WHERE_COMMANDS_START);
+        bail!("the workload {ending}, with no power cut. {WHERE_COMMANDS_START}\n{errors}");
     }
     session.finish()
 }
@@ -113,7 +112,12 @@ fn terminal() -> Result<(File, File)> {
 ///
 /// The process lives on, so it gets no filter, which would be for ever. It stops at every call instead, until the
 /// tracing thread ends.
-pub fn guest(pid: Pid, root: &Path, promises: &Path, ready: impl FnOnce() -> Result<()> + Send) -> Result<Record> {
+pub fn running_process(
+    pid: Pid,
+    root: &Path,
+    promises: &Path,
+    ready: impl FnOnce() -> Result<()> + Send,
+) -> Result<Record> {
     let trace = || {
         let mut session = Session::new(root, File::open(promises)?, &fs::metadata(promises)?, Control::ToSyscall)?;
         let (mut tracer, mut running) = Tracer::visit(pid)?;

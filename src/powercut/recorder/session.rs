@@ -12,15 +12,17 @@ use anyhow::Result;
 
 use super::{
     calls,
-    effects::{Effects, Flight},
+    effects::{Effects, PendingCall},
     journal::Journal,
     mappings::Mappings,
     source,
 };
 use crate::{
+    arch,
     powercut::record::Record,
     sys::interrupt,
-    tracer::{Control, Event, SyscallRegisters, Tid, Tracer, Trap, unless_gone},
+    syscalls::Call,
+    tracer::{Control, Event, SyscallRegisters, Tid, Tracer, unless_gone},
 };
 
 const IDLE_WAIT: Duration = Duration::from_millis(50);
@@ -29,11 +31,10 @@ const PRINT_WAIT: Duration = Duration::from_micros(200);
 
 pub struct Session {
     effects: Effects,
-    traps: Vec<Trap>,
     /// How a thread goes on between calls: to its next trap, or to its next call of any kind.
     pace: Control,
     threads: HashSet<Tid>,
-    flights: HashMap<Tid, Flight>,
+    pending: HashMap<Tid, PendingCall>,
     /// Threads that wait at the start of a call until the one that runs alone is over.
     held: VecDeque<Tid>,
     without_lines: HashSet<Tid>,
@@ -48,8 +49,14 @@ impl Session {
             output: output.into(),
             device: fs::metadata(root)?.dev(),
         };
-        let (threads, flights, held, without_lines) = Default::default();
-        Ok(Self { effects, traps: calls::traps(), pace, threads, flights, held, without_lines })
+        Ok(Self {
+            effects,
+            pace,
+            threads: HashSet::new(),
+            pending: HashMap::new(),
+            held: VecDeque::new(),
+            without_lines: HashSet::new(),
+        })
     }
 
     pub fn printed(&self) -> &[u8] {
@@ -59,13 +66,13 @@ impl Session {
     /// Deals with the next event, if one comes soon.
     pub fn step(&mut self, tracer: &mut Tracer) -> Result<Option<(Tid, Event)>> {
         interrupt::check()?;
-        let is_printing = self.flights.values().any(|flight| matches!(flight, Flight::Print));
+        let is_printing = self.pending.values().any(|call| matches!(call, PendingCall::Print));
         let Some((tid, event)) = tracer.wait(if is_printing { PRINT_WAIT } else { IDLE_WAIT })? else {
             return self.effects.journal.collect_promises().map(|()| None);
         };
         self.threads.insert(tid);
         match event {
-            Event::Syscall if self.flights.contains_key(&tid) => self.leave(tid)?,
+            Event::Syscall if self.pending.contains_key(&tid) => self.leave(tid)?,
             Event::Trapped => self.enter(tid)?,
             Event::Syscall if is_entering(tid)? => self.enter(tid)?,
             Event::Exiting | Event::Exec { .. } => {
@@ -94,27 +101,24 @@ impl Session {
     }
 
     fn is_busy(&self) -> bool {
-        self.flights.values().any(Flight::runs_alone)
+        self.pending.values().any(PendingCall::runs_alone)
     }
 
     fn enter(&mut self, tid: Tid) -> Result<()> {
         let Some(registers) = unless_gone(tid.registers())? else { return Ok(()) };
-        let number = registers.syscall();
-        let arguments = registers.arguments();
-        let is_trapped = self.traps.iter().any(|trap| trap.matches(number, arguments));
-        let call = if is_trapped { calls::decode(tid, number, arguments) } else { Ok(None) };
-        let flight = call.and_then(|call| call.map_or(Ok(None), |call| self.effects.begin(tid, call)));
+        let request = calls::decode(tid, Call::new(registers.syscall(), registers.arguments()));
+        let call = request.and_then(|request| request.map_or(Ok(None), |request| self.effects.begin(tid, request)));
         // A thread that was killed meanwhile cannot be looked into, and never makes the call.
-        if flight.is_err() && unless_gone(tid.registers())?.is_none() {
+        if call.is_err() && unless_gone(tid.registers())?.is_none() {
             return Ok(());
         }
-        match flight? {
+        match call? {
             // It is looked at afresh when its turn comes.
-            Some(flight) if flight.runs_alone() && self.is_busy() => {
+            Some(call) if call.runs_alone() && self.is_busy() => {
                 self.held.push_back(tid);
                 return Ok(());
             }
-            Some(flight) => drop(self.flights.insert(tid, flight)),
+            Some(call) => drop(self.pending.insert(tid, call)),
             None => {}
         }
         self.resume(tid, 0)
@@ -122,18 +126,20 @@ impl Session {
 
     fn leave(&mut self, tid: Tid) -> Result<()> {
         let Some(registers) = unless_gone(tid.registers())? else { return Ok(()) };
-        if let (Some(flight), Ok(result)) = (self.flights.remove(&tid), u64::try_from(registers.result())) {
+        if let Some(call) = self.pending.remove(&tid)
+            && let Ok(result) = u64::try_from(registers.result())
+        {
             let Effects { journal, mappings, .. } = &mut self.effects;
             journal.collect_promises()?;
-            if matches!(flight, Flight::Map(_)) {
+            if matches!(call, PendingCall::Map(_)) {
                 mappings.sweep(journal, &self.threads)?;
-            } else if flight.runs_alone() && !self.without_lines.contains(&tid) {
+            } else if call.runs_alone() && !self.without_lines.contains(&tid) {
                 match source::lines(tid) {
                     Some(lines) => journal.source = lines,
                     None => drop(self.without_lines.insert(tid)),
                 }
             }
-            self.effects.end(tid, flight, Some(result))?;
+            self.effects.end(tid, call, Some(result))?;
             self.effects.journal.source.clear();
         }
         self.resume(tid, 0)
@@ -143,19 +149,18 @@ impl Session {
     fn abandon(&mut self, tid: Tid) -> Result<()> {
         self.held.retain(|held| *held != tid);
         self.without_lines.remove(&tid);
-        self.flights.remove(&tid).map_or(Ok(()), |flight| self.effects.end(tid, flight, None))
+        self.pending.remove(&tid).map_or(Ok(()), |call| self.effects.end(tid, call, None))
     }
 
     fn resume(&self, tid: Tid, signal: i32) -> Result<()> {
-        let how = if self.flights.contains_key(&tid) { Control::ToSyscall } else { self.pace };
+        let how = if self.pending.contains_key(&tid) { Control::ToSyscall } else { self.pace };
         unless_gone(tid.resume(how, signal))?;
         Ok(())
     }
 }
 
 fn is_entering(tid: Tid) -> Result<bool> {
-    const X86_64: u32 = 0xc000_003e;
     let Some(call) = unless_gone(nix::sys::ptrace::syscall_info(tid.pid()))? else { return Ok(false) };
-    anyhow::ensure!(call.arch == X86_64, "the workload runs a 32-bit program, which cannot be recorded");
+    anyhow::ensure!(call.arch == arch::AUDIT_ARCH, "the workload runs a 32-bit program, which cannot be recorded");
     Ok(call.op == libc::PTRACE_SYSCALL_INFO_ENTRY)
 }

@@ -24,12 +24,7 @@ impl Thread for Caller {
     }
 
     fn register(&self, number: u16) -> Option<Vec<u8>> {
-        let r = &self.registers;
-        let by_number = [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
-            r.r15, r.rip,
-        ];
-        by_number.get(usize::from(number)).map(|value| value.to_le_bytes().to_vec())
+        self.registers.by_dwarf_number(number)
     }
 
     fn thread_pointer(&self) -> Option<u64> {

@@ -23,3 +23,4 @@ mod shards;
 mod sharing;
 mod shortcuts;
 mod sites;
+mod system_calls;

@@ -8,11 +8,12 @@ use procfs::process::{MMPermissions, Process};
 use super::interface::{Monitor, Proof, Report, Subject, Watched};
 use crate::{
     engine::native::{
-        process::{Run, Stop},
+        process::{Hazard, Run, Stop},
         proof::{self, Accesses},
     },
     outcome::Shortcut,
     sys::ptrace,
+    syscalls::Call,
     tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
 };
 
@@ -62,7 +63,7 @@ impl Monitor for DeadValue {
     fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
         let may_be_read = match stop {
             Stop::Watchpoint(tid) => run.take_hit(*tid)? && self.on_hit(run, *tid),
-            Stop::Syscall(registers) => self.on_syscall(registers.syscall(), registers.arguments()),
+            Stop::Syscall(registers) => self.on_syscall(&Call::new(registers.syscall(), registers.arguments())),
             // An instruction that faults on the value has read it, and fires no watchpoint.
             Stop::FatalSignal(_) => true,
             Stop::Ended(_) => return Ok(Report::Proved(Proof::masked(Shortcut::NeverRead))),
@@ -144,10 +145,11 @@ impl DeadValue {
         }
     }
 
-    fn on_syscall(&mut self, call: i64, arguments: [u64; 6]) -> bool {
+    fn on_syscall(&mut self, call: &Call) -> bool {
         // The kernel's stores fire no watchpoint either.
         self.look_again();
-        proof::may_read(&self.memory, call, arguments, self.point) != Some(false)
+        let watched = self.point.address..self.point.address + self.point.length;
+        Hazard::of(call).is_some() || call.may_read(&self.memory, &watched)
     }
 
     /// Counts a stop. True if the watched bytes have changed since the last.

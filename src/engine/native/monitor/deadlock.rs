@@ -8,6 +8,7 @@ use super::interface::{Claim, Monitor, Proof, Report, Subject, Watched};
 use crate::{
     engine::{clock::Activity, native::process::Stop},
     outcome::Shortcut,
+    syscalls::{Call, Effect},
     tracer::Tid,
 };
 
@@ -44,14 +45,9 @@ impl Monitor for Deadlock {
 fn waits_without_timeout(tid: Tid) -> Option<bool> {
     let line = fs::read_to_string(tid.proc("syscall")).ok()?;
     let mut fields = line.split_whitespace();
-    let call: i64 = fields.next()?.parse().ok()?;
-    let arguments: Vec<u64> =
-        fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
-    Some(match (call, arguments.as_slice()) {
-        (libc::SYS_pause | libc::SYS_rt_sigsuspend, _) => true,
-        (libc::SYS_futex, [_, operation, _, 0, ..]) => {
-            [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(*operation as i32 & 0x7f))
-        }
-        _ => false,
-    })
+    let number = fields.next()?.parse().ok()?;
+    let words: Vec<u64> = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+    let call = Call::new(number, *words.first_chunk()?);
+    let is_endless = |effect| matches!(effect, Effect::Blocks(limit) if limit.is_none_or(|at| call.arguments[at] == 0));
+    Some(call.effects().any(is_endless))
 }

@@ -16,6 +16,7 @@ use super::{
     trapped_calls::TrappedCalls,
 };
 use crate::{
+    syscalls::Call,
     tracer::{Amendment, SyscallRegisters, Tid},
     workspace::Workspace,
 };
@@ -42,13 +43,12 @@ impl Calls {
     pub fn on_trap(&mut self, tid: Tid, caller: Caller) -> Result<()> {
         let Caller { tasks, workspace, observed, pin, wants_new_code } = caller;
         let mut registers = tid.registers()?;
-        let call = registers.syscall();
-        let mut arguments = registers.arguments();
-        self.signalling.translate(&mut arguments[..guard::id_arguments(call)]);
-        let reads_clock = self.fast_clocks.is_some() && fast_clocks::reads_clock(call);
+        let call = self.signalling.translate(Call::new(registers.syscall(), registers.arguments()));
+        let arguments = call.arguments;
+        let reads_clock = self.fast_clocks.is_some() && fast_clocks::reads_clock(&call);
         let mut at_return = reads_clock.then_some(AtReturn::ClockReading);
         let mut is_refused = false;
-        let guarded = guard::classify(call, arguments);
+        let guarded = guard::classify(&call);
         observed.trapped_calls += u64::from(!matches!(guarded, Some(Guarded::OwnId)));
         match guarded {
             Some(Guarded::Hazard(hazard)) => observed.note_hazard(hazard),
@@ -86,7 +86,7 @@ impl Calls {
             thread.amendment = amendment;
             thread.at_return = at_return;
         }
-        self.trapped.begin(tid, call);
+        self.trapped.begin(tid, call.number);
         Ok(())
     }
 }

@@ -3,9 +3,12 @@
 
 use std::fmt;
 
-use libc::*;
+use libc::{SIGKILL, SYS_getpid};
 
-use crate::tracer::Trap;
+use crate::{
+    syscalls::{self, Call, Effect, Receiver, State},
+    tracer::Trap,
+};
 
 /// State outside the process's own memory and plain files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +23,38 @@ pub enum Hazard {
     OwnIds,
     UnforkableMemory,
     AsynchronousIo,
+    /// With this number.
+    UnknownCall(i64),
+}
+
+impl Hazard {
+    /// The one that this call brings, whatever its descriptors stand for.
+    pub fn of(call: &Call) -> Option<Self> {
+        call.effects().find_map(|effect| match effect {
+            Effect::Leaves(state) => Self::of_state(state),
+            Effect::Sends(..) => Some(Self::Signals),
+            Effect::Unknown => Some(Self::UnknownCall(call.number)),
+            _ => None,
+        })
+    }
+
+    fn of_state(state: State) -> Option<Self> {
+        Some(match state {
+            State::Socket => Self::Sockets,
+            State::Channel => Self::KernelObjects,
+            State::SharedMemory => Self::SharedMemory,
+            State::Timer => Self::Timers,
+            State::SignalDescriptor => Self::Signals,
+            State::FileLock => Self::FileLocks,
+            State::OwnedFutex => Self::OwnIds,
+            State::UnforkableMemory => Self::UnforkableMemory,
+            State::AsynchronousIo => Self::AsynchronousIo,
+            // The tracer hears of each new task, and a checkpoint looks at every open descriptor.
+            State::Task | State::Handle => return None,
+            // These are taken to make no difference to a checkpoint.
+            State::MemoryLock | State::Setting | State::SystemWide => return None,
+        })
+    }
 }
 
 impl fmt::Display for Hazard {
@@ -35,87 +70,20 @@ impl fmt::Display for Hazard {
             Self::OwnIds => "depends on its process or thread ids",
             Self::UnforkableMemory => "has memory that a fork does not copy",
             Self::AsynchronousIo => "uses asynchronous I/O",
+            Self::UnknownCall(number) => return write!(f, "makes system call {number}, which carolfi does not know"),
         })
     }
 }
 
-pub(super) const fn when(call: i64, argument: u8, mask: i32, value: i32) -> Trap {
-    Trap::When { call, argument, mask: mask as u32, value: value as u32 }
-}
-
-const HAZARDS: &[(Hazard, &[Trap])] = {
-    use Trap::Always;
-    &[
-        (Hazard::Sockets, &[Always(SYS_socket), Always(SYS_socketpair)]),
-        (
-            Hazard::KernelObjects,
-            &[
-                Always(SYS_pipe),
-                Always(SYS_pipe2),
-                Always(SYS_eventfd),
-                Always(SYS_eventfd2),
-                Always(SYS_epoll_create),
-                Always(SYS_epoll_create1),
-                Always(SYS_inotify_init),
-                Always(SYS_inotify_init1),
-                Always(SYS_semget),
-                Always(SYS_msgget),
-                Always(SYS_mq_open),
-                Always(SYS_perf_event_open),
-            ],
-        ),
-        (Hazard::SharedMemory, &[Always(SYS_shmat), Always(SYS_memfd_create)]),
-        (
-            Hazard::Timers,
-            &[Always(SYS_alarm), Always(SYS_setitimer), Always(SYS_timer_create), Always(SYS_timerfd_create)],
-        ),
-        (Hazard::Signals, &[Always(SYS_signalfd), Always(SYS_signalfd4)]),
-        (
-            Hazard::FileLocks,
-            &[
-                Always(SYS_flock),
-                when(SYS_fcntl, 1, -1, F_SETLK),
-                when(SYS_fcntl, 1, -1, F_SETLKW),
-                when(SYS_fcntl, 1, -1, F_OFD_SETLK),
-                when(SYS_fcntl, 1, -1, F_OFD_SETLKW),
-            ],
-        ),
-        (Hazard::OwnIds, &[when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI), when(SYS_futex, 1, 0x7f, FUTEX_LOCK_PI2)]),
-        (
-            Hazard::UnforkableMemory,
-            &[
-                when(SYS_madvise, 2, -1, MADV_DONTFORK),
-                when(SYS_madvise, 2, -1, MADV_WIPEONFORK),
-                Always(SYS_userfaultfd),
-            ],
-        ),
-        (Hazard::AsynchronousIo, &[Always(SYS_io_setup), Always(SYS_io_uring_setup)]),
-    ]
-};
-
-/// The calls that send a signal, and the argument that holds it. Those before it name the receiver.
-const SIGNALLING: [(i64, usize); 6] = [
-    (SYS_kill, 1),
-    (SYS_tkill, 1),
-    (SYS_tgkill, 2),
-    (SYS_rt_sigqueueinfo, 1),
-    (SYS_rt_tgsigqueueinfo, 2),
-    (SYS_pidfd_send_signal, 1),
-];
-
-const HIDDEN_CLONE: Trap = when(SYS_clone, 0, CLONE_UNTRACED, CLONE_UNTRACED);
-const DEATH_WITH_PARENT: Trap = when(SYS_prctl, 0, -1, PR_SET_PDEATHSIG);
-
 /// Every call that a run stops for.
 pub fn traps() -> impl Iterator<Item = Trap> {
-    let mappings = [when(SYS_mmap, 2, PROT_EXEC, PROT_EXEC), when(SYS_mmap, 3, MAP_SHARED, MAP_SHARED)];
-    let always = SIGNALLING.map(|(call, _)| call).into_iter().chain([SYS_sched_getaffinity, SYS_sched_setaffinity]);
-    let hazards = HAZARDS.iter().flat_map(|(_, traps)| traps.iter().copied());
-    crate::workspace::traps()
-        .chain(hazards)
-        .chain(mappings)
-        .chain([HIDDEN_CLONE, DEATH_WITH_PARENT])
-        .chain(always.map(Trap::Always))
+    let is_guarded = |effect| match effect {
+        Effect::Leaves(state) => Hazard::of_state(state).is_some(),
+        Effect::Unknown | Effect::Sends(..) | Effect::SetsDeathSignal(_) | Effect::StartsUntracedTask => true,
+        Effect::MapsCode | Effect::MapsShared | Effect::UsesAffinity => true,
+        _ => false,
+    };
+    crate::workspace::traps().chain(syscalls::traps(is_guarded))
 }
 
 /// Why a run stopped for a call.
@@ -134,29 +102,54 @@ pub(super) enum Guarded {
     Affinity,
 }
 
-pub(super) fn classify(call: i64, arguments: [u64; 6]) -> Option<Guarded> {
-    let is_made = |traps: &[Trap]| traps.iter().any(|trap| trap.matches(call, arguments));
-    if let Some((hazard, _)) = HAZARDS.iter().find(|(_, traps)| is_made(traps)) {
-        Some(Guarded::Hazard(*hazard))
-    } else if let Some((_, signal)) = SIGNALLING.iter().find(|(sender, _)| *sender == call) {
-        Some(Guarded::Signal { signal: arguments[*signal] as i32, by_descriptor: call == SYS_pidfd_send_signal })
-    } else if is_made(&[DEATH_WITH_PARENT]) && arguments[1] == SIGKILL as u64 {
-        Some(Guarded::KillWithParent)
-    } else if is_made(&[HIDDEN_CLONE]) {
-        Some(Guarded::HiddenClone)
-    } else if call == SYS_mmap {
-        Some(Guarded::Mapping)
-    } else if call == SYS_getpid {
-        Some(Guarded::OwnId)
-    } else {
-        [SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call).then_some(Guarded::Affinity)
-    }
+pub(super) fn classify(call: &Call) -> Option<Guarded> {
+    let guarded = call.effects().find_map(|effect| match effect {
+        Effect::Sends(signal, receiver) => Some(Guarded::Signal {
+            signal: call.arguments[signal] as i32,
+            by_descriptor: receiver == Receiver::Descriptor,
+        }),
+        Effect::SetsDeathSignal(signal) if call.arguments[signal] == SIGKILL as u64 => Some(Guarded::KillWithParent),
+        Effect::StartsUntracedTask => Some(Guarded::HiddenClone),
+        Effect::MapsCode | Effect::MapsShared => Some(Guarded::Mapping),
+        Effect::UsesAffinity => Some(Guarded::Affinity),
+        _ => None,
+    });
+    guarded.or_else(|| Hazard::of(call).map(Guarded::Hazard)).or((call.number == SYS_getpid).then_some(Guarded::OwnId))
 }
 
-/// How many of its first arguments are ids of threads or processes.
-pub(super) fn id_arguments(call: i64) -> usize {
-    match SIGNALLING.iter().find(|(sender, _)| *sender == call) {
-        Some((_, signal)) if call != SYS_pidfd_send_signal => *signal,
-        _ => usize::from([SYS_sched_getaffinity, SYS_sched_setaffinity].contains(&call)),
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::syscalls::examples;
+
+    fn trapped() -> Vec<Call> {
+        let traps: Vec<_> = traps().collect();
+        examples().filter(|call| traps.iter().any(|trap| trap.matches(call.number, call.arguments))).collect()
+    }
+
+    #[test]
+    fn every_call_that_needs_a_guard_is_trapped() {
+        let trapped = trapped();
+        // Only some golden runs count the calls of `getpid`.
+        for call in examples().filter(|call| !matches!(classify(call), None | Some(Guarded::OwnId))) {
+            assert!(trapped.contains(&call), "{call} {:x?}", call.arguments);
+        }
+    }
+
+    #[test]
+    fn the_calls_that_programs_make_all_the_time_are_not_trapped() {
+        let frequent = "read write readv writev pread64 pwrite64 close lseek fstat getdents64 brk munmap mremap \
+                        ppoll epoll_pwait recvfrom recvmsg sendmsg clock_gettime clock_nanosleep sched_yield getpid \
+                        gettid getrandom rt_sigaction rt_sigprocmask rt_sigreturn clone3 wait4 fsync mprotect";
+        let trapped = trapped();
+        let names: BTreeSet<_> = trapped.iter().filter_map(Call::name).collect();
+        for name in frequent.split_whitespace() {
+            assert!(examples().any(|call| call.name() == Some(name)) && !names.contains(name), "{name}");
+        }
+        for number in [libc::SYS_futex, libc::SYS_mmap, libc::SYS_madvise, libc::SYS_fcntl, libc::SYS_ioctl] {
+            assert!(!trapped.contains(&Call::new(number, [0; 6])), "{number}");
+        }
     }
 }

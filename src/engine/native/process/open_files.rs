@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use libc::*;
 
 use crate::{
+    sys::fdinfo::FdInfo,
     tracer::{Remote, Tid},
     workspace::Workspace,
 };
@@ -44,10 +45,8 @@ impl OpenFiles {
             if metadata.file_type().is_char_device() && major(metadata.rdev()) == MEMORY_DEVICES {
                 continue;
             }
-            let number = link.file_name().unwrap_or_default().to_string_lossy().parse()?;
-            let info = fs::read_to_string(root.proc(format!("fdinfo/{number}")))?;
-            let field = |name| info.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
-            let flags = i32::from_str_radix(field("flags:"), 8)?;
+            let number: u64 = link.file_name().unwrap_or_default().to_string_lossy().parse()?;
+            let FdInfo { position, flags, .. } = FdInfo::of(root.0, number as i32)?;
             let is_plain =
                 (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0 && !path.starts_with("/proc");
             let is_private = workspace.holds(&path);
@@ -55,7 +54,7 @@ impl OpenFiles {
             let can_copy =
                 if is_private { metadata.is_file() && metadata.nlink() == 1 } else { flags & O_ACCMODE == O_RDONLY };
             ensure!(is_plain && can_copy, "it has {} open, which cannot be copied", path.display());
-            files.push(OpenFile { number, path, flags, offset: field("pos:").parse()? });
+            files.push(OpenFile { number, path, flags, offset: position });
         }
         Ok(Self { files, directory: fs::read_link(root.proc("cwd"))? })
     }
@@ -75,7 +74,8 @@ impl OpenFiles {
                 continue;
             }
             let path = place(remote, &own.inherited(parents, &file.path).unwrap_or(file.path.clone()))?;
-            let new = remote.call(SYS_open, &[path, (file.flags & !(O_CREAT | O_EXCL | O_TRUNC)) as u64])?;
+            let flags = file.flags & !(O_CREAT | O_EXCL | O_TRUNC);
+            let new = remote.call(SYS_openat, &[AT_FDCWD as u64, path, flags as u64])?;
             if file.offset != 0 {
                 remote.call(SYS_lseek, &[new, file.offset, SEEK_SET as u64])?;
             }

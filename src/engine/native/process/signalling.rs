@@ -1,15 +1,16 @@
 //! Which processes a run may signal. A corrupted id, or a script's kill by name, must not reach other runs or the
 //! user's own processes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use nix::unistd::Pid;
 
 use super::tasks::Tasks;
-use crate::tracer::Tid;
+use crate::{
+    sys::fdinfo::FdInfo,
+    syscalls::{Call, Effect},
+    tracer::Tid,
+};
 
 #[derive(Default)]
 pub(super) struct Signalling {
@@ -32,18 +33,20 @@ impl Signalling {
     }
 
     /// A checkpoint still knows itself by its leader's ids.
-    pub fn translate(&self, ids: &mut [u64]) {
-        for argument in ids {
-            let id = *argument as i32;
+    pub fn translate(&self, mut call: Call) -> Call {
+        for effect in call.effects() {
+            let Effect::NamesTask(argument) = effect else { continue };
+            let id = call.arguments[argument] as i32;
             if let Some(own) = self.aliases.get(&Tid(id.wrapping_abs())) {
-                *argument = i64::from(own.0 * id.signum()) as u64;
+                call.arguments[argument] = i64::from(own.0 * id.signum()) as u64;
             }
         }
+        call
     }
 
     /// The receiver's id, if it belongs to the run.
     pub fn own_receiver(&self, sender: Tid, receiver: i32, by_descriptor: bool) -> Option<i32> {
-        let receiver = if by_descriptor { process_behind(sender, receiver) } else { Some(receiver) };
+        let receiver = if by_descriptor { FdInfo::of(sender.0, receiver).ok()?.pid } else { Some(receiver) };
         receiver.filter(|&id| id == 0 || self.ids.contains(&Tid(id.wrapping_abs())))
     }
 
@@ -56,9 +59,4 @@ impl Signalling {
     pub fn has_asked_to_kill(&self, process: Pid) -> bool {
         self.to_be_killed.contains(&process)
     }
-}
-
-fn process_behind(owner: Tid, descriptor: i32) -> Option<i32> {
-    let info = fs::read_to_string(owner.proc(format!("fdinfo/{descriptor}"))).ok()?;
-    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
 }

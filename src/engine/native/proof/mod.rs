@@ -4,12 +4,10 @@
 //! Whatever these cannot follow counts as a read, and the run then goes on to its end.
 
 mod access;
-mod kernel;
 mod lockstep;
 mod register;
 
 pub use access::Accesses;
-pub use kernel::may_read;
 pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
 

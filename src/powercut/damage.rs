@@ -11,7 +11,7 @@ const SECTOR: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum Damage {
     Lost,
     /// The file grew, but the bytes did not arrive.
     Zeros,
@@ -23,7 +23,7 @@ pub enum Fate {
     BothEnds,
 }
 
-impl Fate {
+impl Damage {
     /// What can happen to a change, apart from its being kept.
     pub fn all_for(change: &Change) -> Vec<Self> {
         let Change::Write(write) = change else { return vec![Self::Lost] };
@@ -38,7 +38,7 @@ impl Fate {
             (Self::AllButLastByte, length > 2),
             (Self::BothEnds, length > 2),
         ];
-        possible.into_iter().filter_map(|(fate, possible)| possible.then_some(fate)).collect()
+        possible.into_iter().filter_map(|(damage, possible)| possible.then_some(damage)).collect()
     }
 
     /// Applies what is left of a write.

@@ -1,0 +1,142 @@
+//! Which paths are private to a run, and where their copies are.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io::{self, Write},
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    path::{Path, PathBuf},
+    process,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, access};
+use walkdir::WalkDir;
+
+use super::{copies::copy_tree, shared::Shared};
+use crate::{sys::tree::remove_tree, syscalls::SOCKET_PATH};
+
+/// Below a run's folder, the tree that mirrors `/`.
+const MIRROR: &str = "files";
+
+#[derive(Clone)]
+pub struct View {
+    /// Holds the folders of this worker's runs.
+    pub scratch: PathBuf,
+    pub folder: PathBuf,
+    pub shared: Shared,
+    /// The paths that are private, with all below them. One that has no copy does not exist for the run.
+    pub owned: BTreeSet<PathBuf>,
+    /// Those of them that GDB's own calls have made private.
+    pub debuggers_own: BTreeSet<PathBuf>,
+    /// The paths of which only the attributes are private, and the names of their stand-ins.
+    pub altered: BTreeMap<PathBuf, String>,
+    pub largest_removed: u64,
+    /// Held open to give the sockets in them short names.
+    socket_folders: BTreeMap<PathBuf, Arc<File>>,
+    told: BTreeSet<String>,
+}
+
+impl View {
+    pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
+        let scratch = scratch.canonicalize()?;
+        let view = Self {
+            folder: scratch.join("a"),
+            scratch,
+            shared: Shared::new(shared)?,
+            owned: BTreeSet::new(),
+            debuggers_own: BTreeSet::new(),
+            altered: BTreeMap::new(),
+            largest_removed: 0,
+            socket_folders: BTreeMap::new(),
+            told: BTreeSet::new(),
+        };
+        view.empty_folder().map(|()| view)
+    }
+
+    pub fn fork(&self) -> Result<Self> {
+        let fork = Self { folder: self.scratch.join("b"), ..self.clone() };
+        fork.empty_folder()?;
+        copy_tree(&self.folder, &fork.folder, &|_| true).context("cannot copy a run's files")?;
+        Ok(fork)
+    }
+
+    fn empty_folder(&self) -> Result<()> {
+        remove_tree(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
+        fs::create_dir(&self.folder).with_context(|| format!("cannot create {}", self.folder.display()))
+    }
+
+    pub fn owns(&self, path: &Path) -> bool {
+        path.ancestors().any(|ancestor| self.owned.contains(ancestor))
+    }
+
+    /// The kernel's own trees, the harness's files and `sharedFiles`.
+    pub fn stays_real(&self, path: &Path) -> bool {
+        [Path::new("/proc"), Path::new("/sys"), &self.scratch].iter().any(|tree| path.starts_with(tree))
+            || self.shared.covers(path)
+    }
+
+    pub fn mirror(&self, path: &Path) -> PathBuf {
+        self.folder.join(MIRROR).join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// The run learns the mirror's paths from `/proc`, perhaps before it was forked.
+    pub fn unmirror<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let mut below_scratch = path.strip_prefix(&self.scratch).ok()?.components();
+        below_scratch.next();
+        below_scratch.as_path().strip_prefix(MIRROR).ok()
+    }
+
+    pub fn real(&self, path: &Path) -> PathBuf {
+        if self.owns(path) { self.mirror(path) } else { path.to_owned() }
+    }
+
+    /// The run's name for a place.
+    pub fn name_of(&self, place: &Path) -> PathBuf {
+        Path::new("/").join(self.unmirror(place).unwrap_or(place))
+    }
+
+    pub fn stand_in(&self, path: &Path) -> Option<PathBuf> {
+        self.altered.get(path).filter(|_| !self.owns(path)).map(|name| self.folder.join(name))
+    }
+
+    /// Fails if the run has taken that right on the folder away.
+    pub fn check_stand_in(&self, folder: &Path, right: AccessFlags) -> nix::Result<()> {
+        self.stand_in(folder).map_or(Ok(()), |stand_in| access(&stand_in, right))
+    }
+
+    /// A name that fits a socket's address, by way of a descriptor of ours if need be.
+    pub fn short_name(&mut self, path: &Path) -> io::Result<PathBuf> {
+        let Some((folder, name)) =
+            path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() >= SOCKET_PATH)
+        else {
+            return Ok(path.to_owned());
+        };
+        let opened = Arc::new(File::options().read(true).custom_flags(libc::O_PATH).open(folder)?);
+        let held = self.socket_folders.entry(folder.to_owned()).or_insert(opened);
+        Ok(Path::new(&format!("/proc/{}/fd/{}", process::id(), held.as_raw_fd())).join(name))
+    }
+
+    /// Adds a line, once, to what is shown of the run's standard error.
+    pub fn tell(&mut self, line: &str) -> io::Result<()> {
+        if self.told.insert(line.to_owned()) {
+            writeln!(File::options().create(true).append(true).open(self.folder.join("scripts"))?, "carolfi: {line}")?;
+        }
+        Ok(())
+    }
+
+    pub fn left(&self) -> Vec<(PathBuf, PathBuf)> {
+        let tops = self.owned.iter().filter(|path| !path.parent().is_some_and(|parent| self.owns(parent)));
+        let tops = tops.filter(|path| !self.debuggers_own.contains(*path));
+        let entries = tops.flat_map(|top| WalkDir::new(self.mirror(top)).follow_root_links(false)).flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
+        files.map(|entry| (self.name_of(entry.path()), entry.into_path())).collect()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let files = WalkDir::new(&self.folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>()
+            + self.largest_removed
+    }
+}
