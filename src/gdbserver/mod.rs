@@ -3,7 +3,6 @@
 //! The run cannot be handed over: the calls that its filter traps would fail under another tracer, and its files would
 //! no longer be private. So we stay its tracer, and serve GDB's remote protocol.
 
-mod registers;
 mod server;
 mod wire;
 
@@ -20,6 +19,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use self::wire::{PATIENCE, Wire, is_readable};
 use crate::{
+    arch::target::{self, RemoteRegisters},
     engine::native::{inspect, process::Run},
     fault::Fault,
     outcome::Ending,
@@ -32,18 +32,21 @@ const SEARCHED_FRAMES: usize = 200;
 
 pub struct Debugger {
     wire: Wire,
+    registers: &'static dyn RemoteRegisters,
     gdb: JoinHandle<Result<()>>,
 }
 
 impl Debugger {
     /// Starts GDB on our terminal, and has it show the fault.
     pub fn start(mut gdb: Command, scratch: &Path, tid: Tid, fault: &Fault) -> Result<Self> {
+        let registers = target::host().remote.context("--gdb is not available on this processor; replay without it")?;
         let socket = scratch.join("gdb");
         let listener =
             UnixListener::bind(&socket).context("cannot make a socket for GDB; set TMPDIR to a short path")?;
         gdb.args(["-q", "-iex", "set sysroot /"]).arg(fs::read_link(tid.proc("exe"))?);
         let depth = fault.backtrace.len().max(inspect::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
-        for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth)) {
+        for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth, registers))
+        {
             gdb.args(["-ex", &command]);
         }
         // Not a `Child`: it shares our process group, and so the terminal. Our own thread's waits are for tracees.
@@ -61,12 +64,12 @@ impl Debugger {
                 bail!("GDB ended before it had connected; --gdb needs GDB 8.3 or later");
             }
         }
-        Ok(Self { wire: Wire::new(listener.accept()?.0), gdb })
+        Ok(Self { wire: Wire::new(listener.accept()?.0), registers, gdb })
     }
 
     /// Gives the run's ending, or `None` if the user ended it.
     pub fn serve(&mut self, run: &mut Run, tid: Tid) -> Result<Option<Ending>> {
-        server::serve(run, tid, &mut self.wire)
+        server::serve(run, tid, self.registers, &mut self.wire)
     }
 
     /// Tells GDB of the ending, and waits for the user to leave it.
@@ -94,7 +97,7 @@ fn leave_ctrl_c_to_gdb() -> nix::Result<()> {
 }
 
 /// The commands that select the fault's frame and print its value.
-fn show(fault: &Fault, depth: usize) -> Vec<String> {
+fn show(fault: &Fault, depth: usize, registers: &dyn RemoteRegisters) -> Vec<String> {
     // Whatever a record holds, it must not become a command or a call.
     let plain = |text: &Option<String>| {
         let is_call = |text: &str| text.match_indices('(').any(|(at, _)| !text[..at].chars().all(|c| "(*".contains(c)));
@@ -105,11 +108,7 @@ fn show(fault: &Fault, depth: usize) -> Vec<String> {
     let address = plain(&fault.address);
     let mut commands = vec![];
     let Some(expression) = plain(&fault.expression) else {
-        // GDB calls the low bytes of r8 to r15 `r8l` to `r15l`.
-        let register = plain(&fault.register).map(|name| match name.strip_suffix('b') {
-            Some(wide) => format!("info registers {wide}l"),
-            None => format!("info registers {name}"),
-        });
+        let register = plain(&fault.register).map(|name| format!("info registers {}", registers.name_in_gdb(&name)));
         let bytes = address.map(|address| format!("x/{}xb {address}", fault.before.len() / 2));
         return register.or(bytes).into_iter().collect();
     };

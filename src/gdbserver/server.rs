@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, fs};
 use anyhow::{Context, Result, ensure};
 use nix::{sys::signal::Signal, unistd::Pid};
 
-use super::{registers, wire::Wire};
+use super::wire::Wire;
 use crate::{
+    arch::{SYSCALL, TRAP, target::RemoteRegisters},
     engine::native::process::{Run, Stop},
     outcome::Ending,
     tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
@@ -14,19 +15,18 @@ use crate::{
 
 const FEATURES: &str = "PacketSize=4000;qXfer:auxv:read+;qXfer:features:read+;swbreak+";
 const LONGEST_READ: u64 = 0x2000;
-const TRAP: u8 = 0xcc;
-const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// Linux's numbers and GDB's, where they differ. Among the others, those up to SIGTERM are the same.
 const SIGNALS: [(i32, i32); 4] = [(libc::SIGBUS, 10), (libc::SIGSYS, 12), (libc::SIGUSR1, 30), (libc::SIGUSR2, 31)];
 
 pub struct Server<'a> {
     run: &'a mut Run,
+    registers: &'a dyn RemoteRegisters,
     wire: &'a mut Wire,
     process: Pid,
     /// The thread that requests are about.
     current: Tid,
     /// With the bytes that they replaced.
-    breakpoints: BTreeMap<u64, u8>,
+    breakpoints: BTreeMap<u64, [u8; TRAP.len()]>,
     watchpoints: Vec<Watchpoint>,
 }
 
@@ -37,9 +37,10 @@ enum Resumed {
 }
 
 /// Serves a halted run. Gives its ending, or `None` if GDB left before that.
-pub fn serve(run: &mut Run, tid: Tid, wire: &mut Wire) -> Result<Option<Ending>> {
+pub fn serve(run: &mut Run, tid: Tid, registers: &dyn RemoteRegisters, wire: &mut Wire) -> Result<Option<Ending>> {
     let process = run.tasks.living().find(|(other, _)| *other == tid).context("the thread is gone")?.1.process;
-    let mut server = Server { run, wire, process, current: tid, breakpoints: BTreeMap::new(), watchpoints: vec![] };
+    let mut server =
+        Server { run, registers, wire, process, current: tid, breakpoints: BTreeMap::new(), watchpoints: vec![] };
     while let Some(packet) = server.wire.receive()? {
         let reply = if let Some(actions) = packet.strip_prefix("vCont;") {
             match server.resume(actions)? {
@@ -97,6 +98,10 @@ impl Server<'_> {
         self.run.tasks.living().filter(|(_, thread)| thread.process == self.process).map(|(tid, _)| tid)
     }
 
+    fn current_pid(&self) -> Pid {
+        Pid::from_raw(self.current.0)
+    }
+
     fn thread(&self, id: &str) -> Option<Tid> {
         self.threads().find(|tid| number(id).is_ok_and(|id| id == tid.0 as u64))
     }
@@ -107,10 +112,10 @@ impl Server<'_> {
         let ok = |()| "OK".to_owned();
         let reply = match (kind, rest) {
             ("?", _) => self.stop_packet(self.current, libc::SIGTRAP, ""),
-            ("g", _) => hex::encode(registers::read_all(self.current)?),
+            ("g", _) => hex::encode(self.registers.read_all(self.current_pid())?),
             ("P", _) => {
                 let (register, value) = rest.split_once('=').context("no value")?;
-                registers::write(self.current, number(register)? as usize, &hex::decode(value)?).map(ok)?
+                self.registers.write(self.current_pid(), number(register)? as usize, &hex::decode(value)?).map(ok)?
             }
             ("m", _) => hex::encode(self.read(span(rest)?)?),
             ("M", _) => {
@@ -134,7 +139,9 @@ impl Server<'_> {
             ("q", "sThreadInfo") => "l".into(),
             ("q", _) if rest.starts_with("Supported") => FEATURES.into(),
             ("q", _) if rest.starts_with("Xfer:auxv:") => return part(&fs::read(self.current.proc("auxv"))?, rest),
-            ("q", _) if rest.starts_with("Xfer:features:") => return part(registers::description().as_bytes(), rest),
+            ("q", _) if rest.starts_with("Xfer:features:") => {
+                return part(self.registers.description(self.current_pid())?.as_bytes(), rest);
+            }
             _ => String::new(),
         };
         Ok(reply.into())
@@ -145,7 +152,7 @@ impl Server<'_> {
         let mut bytes = Memory::open(self.current)?.read_some(start, length.min(LONGEST_READ) as usize);
         ensure!(!bytes.is_empty(), "nothing is mapped there");
         for (address, original) in self.breakpoints.range(start..start + bytes.len() as u64) {
-            bytes[(address - start) as usize] = *original;
+            bytes[(address - start) as usize..].iter_mut().zip(original).for_each(|(byte, original)| *byte = *original);
         }
         self.run.hide_detection_traps(self.current, start, &mut bytes);
         Ok(bytes)
@@ -153,10 +160,10 @@ impl Server<'_> {
 
     fn set_breakpoint(&mut self, address: u64, is_set: bool) -> Result<()> {
         // What is there may be a trap for `detectFunction`, which must stay.
-        let there = Memory::open(self.current)?.read_some(address, 1).pop();
+        let there = Memory::open(self.current)?.read_some(address, TRAP.len()).try_into().ok();
         let original = self.breakpoints.get(&address).copied().or(there).context("nothing is mapped there")?;
-        Memory::open(self.current)?.write(address, &[if is_set { TRAP } else { original }])?;
-        self.run.breakpoints.expect(self.process, address, [original]);
+        Memory::open(self.current)?.write(address, if is_set { TRAP } else { &original })?;
+        self.run.breakpoints.expect(self.process, address, original);
         self.breakpoints.remove(&address);
         self.breakpoints.extend(is_set.then_some((address, original)));
         Ok(())
@@ -207,20 +214,20 @@ impl Server<'_> {
 
     fn step(&mut self, tid: Tid) -> Result<Option<Resumed>> {
         let registers = tid.registers()?;
-        let enters_kernel = self.read((registers.rip, 2)).is_ok_and(|code| code == SYSCALL);
+        let enters_kernel = self.read((registers.pc(), SYSCALL.len() as u64)).is_ok_and(|code| code == SYSCALL);
         if !enters_kernel && !registers.is_waiting() {
             self.run.step(tid)?;
             return self.stop(tid, libc::SIGTRAP, "").map(Some);
         }
         // The call may need redirecting, wait for another thread or end the program, so the whole run goes on.
-        let next = registers.rip + if registers.is_waiting() { 0 } else { SYSCALL.len() as u64 };
+        let next = registers.pc() + if registers.is_waiting() { 0 } else { SYSCALL.len() as u64 };
         if self.breakpoints.contains_key(&next) {
             return Ok(None);
         }
         self.set_breakpoint(next, true)?;
         let Resumed::Stopped(reply) = self.go_on()? else { return Ok(None) };
         self.set_breakpoint(next, false)?;
-        let has_stepped = self.current == tid && tid.registers()?.rip == next;
+        let has_stepped = self.current == tid && tid.registers()?.pc() == next;
         Ok(Some(Resumed::Stopped(if has_stepped { reply.replace("swbreak:;", "") } else { reply })))
     }
 

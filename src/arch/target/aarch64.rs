@@ -17,4 +17,5 @@ pub static AARCH64: Architecture = Architecture {
     },
     long_double: FloatLayout::QUADRUPLE,
     instructions: None,
+    remote: None,
 };

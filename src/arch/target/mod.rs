@@ -8,6 +8,7 @@ mod float;
 mod instructions;
 mod known;
 mod others;
+mod remote;
 mod thread;
 mod x86_64;
 
@@ -18,4 +19,5 @@ pub use known::{
     host, is_fixed_register, is_low_part, narrowest_vector, of_file, register_aliases, special_class,
     system_call_registers, takes_faults,
 };
+pub use remote::RemoteRegisters;
 pub use thread::{Registers, Saved, TRACKED_REGISTERS, Thread, live_registers, read_word, word, words};

@@ -16,4 +16,5 @@ pub static OTHERS: Architecture = Architecture {
     },
     long_double: FloatLayout::QUADRUPLE,
     instructions: None,
+    remote: None,
 };

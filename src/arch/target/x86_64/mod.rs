@@ -4,6 +4,7 @@ mod abi;
 mod decoder;
 mod machine;
 mod patterns;
+mod remote;
 mod untabled;
 
 use super::{
@@ -23,4 +24,5 @@ pub static X86_64: Architecture = Architecture {
     },
     long_double: FloatLayout::EXTENDED,
     instructions: Some(&decoder::Iced),
+    remote: Some(&remote::RegisterSets),
 };
