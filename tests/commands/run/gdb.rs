@@ -1,6 +1,6 @@
 //! The gdb engine, with the real GDB and gdbserver.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -57,6 +57,40 @@ fn containers_never_lead_past_their_ends() {
         assert!(["numbers", "text"].contains(&name) && ["0]", "1]", "2]"].contains(&index), "{run}");
         assert_eq!(run["outcome"], "sdc");
     }
+}
+
+/// Both engines must put the same faults, and only into the `expected` parts, each of which takes one.
+fn check_parts(compiler: &str, file: &str, source: &str, expected: &[&str]) {
+    let lab = Lab::new();
+    lab.write(file, source);
+    Ran::of(lab.command("sh").args(["-c", &format!("{compiler} -g {file} -o program")])).exits(0);
+    let variables: Vec<_> =
+        expected.iter().filter_map(|part| part.trim_start_matches('*').split(['[', '.']).next()).collect();
+    let keys = format!("--set injectAt=probe --set compare=none --set onlyVariables={}", variables.join(","));
+    let [native, gdb] = ["ptrace", "gdb"].map(|engine| {
+        let runs = campaign(&lab, &format!("--engine {engine} -i {} {keys} -- ./program", 6 * expected.len()));
+        Vec::from_iter(runs.iter().map(|run| run["expression"].as_str().unwrap_or_else(|| panic!("{run}")).to_owned()))
+    });
+    assert_eq!(native, gdb);
+    assert_eq!(BTreeSet::from_iter(gdb.iter().map(String::as_str)), BTreeSet::from_iter(expected.iter().copied()));
+}
+
+#[test]
+fn both_engines_take_the_same_types_for_containers_in_cpp() {
+    let source = "#include <span>\n#include <string>\n#include <vector>\nvoid probe() {}\n\
+        struct Own { void *data_ptr; long length; };\n\
+        int main() { std::vector<int> many{1}; std::vector<bool> bits{true}; std::string text = \"a\";\n\
+        std::span<int> part{many}; std::span<int, 1> fixed{many}; Own own{nullptr, 0};\nprobe(); }";
+    let elements = ["many[0]", "bits[0]", "text[0]", "part[0]"];
+    let members = ["fixed._M_ptr", "*fixed._M_ptr", "own.data_ptr", "own.length"];
+    check_parts("c++ -std=c++20", "all.cpp", source, &[elements, members].concat());
+}
+
+#[test]
+fn both_engines_take_the_same_types_for_containers_in_rust() {
+    let source = "#![allow(unused)]\nfn probe() {}\nfn main() {\nlet many = vec![1.5_f64];\nlet text = String::from(\"a\");\n\
+        let part = &many[..];\nlet word = \"b\";\nlet boxed: Box<[u16]> = Box::new([7]);\nprobe();\n}";
+    check_parts("rustc", "all.rs", source, &["many[0]", "text[0]", "part[0]", "word[0]", "boxed[0]"]);
 }
 
 #[test]

@@ -82,12 +82,12 @@ fn the_threads_of_an_emulated_program_are_in_sight() {
 fn debug_information_that_dwz_has_shared_out_is_read() {
     let lab = crate::support::Lab::new();
     lab.build("g++ -g", "zoo/zoo.cpp");
-    crate::support::Ran::of(lab.command("sh").args(["-ec", "cp zoo twin; dwz -m shared.debug zoo twin"])).exits(0);
+    crate::support::Ran::of(lab.command("sh").args(["-ec", "cp zoo copy; dwz -m shared.debug zoo copy"])).exits(0);
     let halted = crate::support::dwarf::Halted::at_checkpoint(&lab, "zoo");
     halted.sees("inspect", "numbers = [7, 8, 9]\nbrief = [104, 105]\nphysics::Both::count = 15");
     std::fs::remove_file(lab.path("shared.debug")).unwrap();
     assert!(
-        crate::support::dwarf::open(&lab, "twin").debug_info_problem().unwrap().contains("shared.debug is missing")
+        crate::support::dwarf::open(&lab, "copy").debug_info_problem().unwrap().contains("shared.debug is missing")
     );
 }
 

@@ -11,14 +11,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    Gdb,
-    family::{Family, process_number},
-    files::Files,
-    init::{Link, with_variables},
-};
+use super::inferiors::{Inferiors, process_number};
 use crate::{
     child::{self, Kept},
+    engine::gdb::{
+        files::Files,
+        init::{Link, with_variables},
+        setup::Setup,
+    },
     mi::{self, Lost, Session},
     outcome::Ending,
     site,
@@ -27,6 +27,8 @@ use crate::{
 pub const PATIENCE: Duration = Duration::from_secs(20);
 /// The user's commands may read a huge program, or send one to a board.
 const INIT_PATIENCE: Duration = Duration::from_secs(300);
+/// How long GDB may take to report an end that has already come.
+const ENDING_PATIENCE: Duration = Duration::from_secs(2);
 /// How long a server may take to begin listening.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -88,7 +90,7 @@ pub struct Debugger {
     /// All that the program has loaded, as GDB names them.
     pub libraries: BTreeSet<String>,
     pub executables: BTreeSet<String>,
-    pub family: Family,
+    pub inferiors: Inferiors,
     /// Only the child of a `vfork` is being run.
     is_in_vfork: bool,
     /// The variables that it sets for the program's sanitizers.
@@ -98,22 +100,22 @@ pub struct Debugger {
 }
 
 impl Debugger {
-    pub fn new(engine: &Gdb, files: &Files) -> Result<Self> {
+    pub fn new(setup: &Setup, files: &Files) -> Result<Self> {
         let log = files.scratch.join("gdb.log");
-        let mut command = Command::new(&engine.executable);
-        command.args(&engine.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", files.write_shell()?);
+        let mut command = Command::new(&setup.executable);
+        command.args(&setup.arguments).args(["-nx", "-q", "--interpreter=mi2"]).env("SHELL", files.write_shell()?);
         // For a server or an emulator that GDB starts.
-        let sanitizer_options = engine.sanitizer_options();
+        let sanitizer_options = setup.sanitizer_options();
         command.envs(sanitizer_options.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
         let mut kept = files.spawn_debugger(command)?;
         let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
         let mut mi = Session::new(input, output, PATIENCE);
-        mi.transcript = engine.settings.debug.then(String::new);
-        let sysroot = matches!(engine.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
+        mi.transcript = setup.settings.debug.then(String::new);
+        let sysroot = matches!(setup.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
         for setting in DEFAULTS.into_iter().chain(sysroot) {
             let _ = mi.console(setting).map_err(|error| {
-                let remedy = format!("check that {} is a working GDB (gdbExecName)", engine.executable.display());
+                let remedy = format!("check that {} is a working GDB (gdbExecName)", setup.executable.display());
                 explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
@@ -126,7 +128,7 @@ impl Debugger {
             first_thread: 1,
             libraries: BTreeSet::new(),
             executables: BTreeSet::new(),
-            family: Family::default(),
+            inferiors: Inferiors::default(),
             is_in_vfork: false,
             sanitizer_options,
             awaits_ending: false,
@@ -134,11 +136,11 @@ impl Debugger {
     }
 
     /// Leaves the program stopped: at its first instruction, or wherever the user's commands take it.
-    pub fn launch(&mut self, engine: &Gdb, files: &Files) -> Result<()> {
+    pub fn launch(&mut self, setup: &Setup, files: &Files) -> Result<()> {
         self.mi.patience = INIT_PATIENCE;
-        let init = &engine.init;
+        let init = &setup.init;
         for command in if self.has_run { init.repeated().collect() } else { Vec::from_iter(&init.commands) } {
-            self.obey(&with_variables(command, &self.sanitizer_options), files)?;
+            self.run_command(&with_variables(command, &self.sanitizer_options), files)?;
             // The command may have changed the environment.
             for (variable, value) in &self.sanitizer_options {
                 let _ = self.mi.console(&format!("set environment {variable}={}", value.to_string_lossy()))?;
@@ -150,11 +152,11 @@ impl Debugger {
             // Through gdbserver, GDB loses most runs in which two processes end at once.
             if init.link().is_none() {
                 for line in FOLLOW_CHILDREN {
-                    self.mi.call(&format!("-interpreter-exec console {}", mi::quote(line)))?;
+                    self.console(line)?;
                 }
             }
             // The C library's debug information would be read again for each run. The program's is loaded by now.
-            if !site::describes_system_libraries(&engine.settings.population)
+            if !site::describes_system_libraries(&setup.settings.population)
                 && init.setting("debug-file-directory").is_none()
             {
                 self.mi.call("-gdb-set debug-file-directory")?;
@@ -164,10 +166,15 @@ impl Debugger {
             }
         }
         if self.pid.is_none() {
-            self.obey("starti", files)?;
+            self.run_command("starti", files)?;
         }
         self.mi.patience = PATIENCE;
         self.pid.map(drop).ok_or_else(|| Lost(format!("the program did not start: {}", files.stderr_tail())).into())
+    }
+
+    /// For a command that must succeed.
+    pub fn console(&mut self, line: &str) -> Result<()> {
+        self.mi.call(&format!("-interpreter-exec console {}", mi::quote(line))).map(drop)
     }
 
     /// After the program has called `exec`, GDB would start the other program instead.
@@ -176,7 +183,7 @@ impl Debugger {
     }
 
     fn current_executable(&mut self) -> Result<Option<String>> {
-        self.executable_of(self.family.first.max(1))
+        self.executable_of(self.inferiors.first.max(1))
     }
 
     /// Also of a process that has just ended. It adds every process's to `executables`.
@@ -201,8 +208,9 @@ impl Debugger {
     }
 
     /// After a child's stop GDB's commands would go to that child.
-    pub fn select_eldest(&mut self) -> Result<()> {
-        let Some(thread) = self.family.eldest_thread().filter(|_| self.family.has_forked && !self.is_in_vfork) else {
+    pub fn select_oldest(&mut self) -> Result<()> {
+        let Some(thread) = self.inferiors.oldest_thread().filter(|_| self.inferiors.has_forked && !self.is_in_vfork)
+        else {
             return Ok(());
         };
         self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
@@ -214,7 +222,7 @@ impl Debugger {
         self.settle()
     }
 
-    fn obey(&mut self, command: &str, files: &Files) -> Result<()> {
+    fn run_command(&mut self, command: &str, files: &Files) -> Result<()> {
         let link = Link::of(command);
         let start = Instant::now();
         let line = match link {
@@ -284,22 +292,39 @@ impl Debugger {
         Ok(None)
     }
 
+    /// GDB resumes threads one by one, and fails if the first has ended the process meanwhile. Losing those runs would
+    /// lose crashes above all.
+    pub fn ending_behind(&mut self, error: anyhow::Error) -> Result<Stop> {
+        if !error.to_string().contains("No such process") {
+            return Err(error);
+        }
+        match self.stop(ENDING_PATIENCE)? {
+            Some(stop @ (Stop::Ended(_) | Stop::ChildEnded(_))) => Ok(stop),
+            _ => Err(error),
+        }
+    }
+
     fn follow(&mut self, event: &mi::Event) -> Option<Stop> {
         let fields = &event.fields;
-        self.family.follow(event);
-        let is_first = |name| fields.text(name).and_then(process_number) == Some(self.family.first);
+        self.inferiors.follow(event);
+        let is_first = |name| fields.text(name).and_then(process_number) == Some(self.inferiors.first);
         match event.class.as_str() {
             "thread-group-started" if is_first("id") => {
                 self.pid = Some(fields.number("pid").unwrap_or(0) as i32);
                 self.first_thread = u64::MAX;
             }
-            "thread-group-exited" if is_first("id") => (self.pid, self.awaits_ending) = (None, true),
+            "thread-group-exited" if is_first("id") => {
+                self.pid = None;
+                self.awaits_ending = true;
+            }
             "thread-created" => self.first_thread = self.first_thread.min(fields.number("id")?),
             "library-loaded" => self.libraries.extend(fields.text("host-name").map(str::to_owned)),
             "stopped" => {
                 self.awaits_ending = false;
                 return Some(match stop_of(fields) {
-                    Stop::Ended(ending) if self.family.last_ended != self.family.first => Stop::ChildEnded(ending),
+                    Stop::Ended(ending) if self.inferiors.last_ended != self.inferiors.first => {
+                        Stop::ChildEnded(ending)
+                    }
                     stop => stop,
                 });
             }
@@ -311,12 +336,12 @@ impl Debugger {
     /// Kills the program if it lives, and whatever it or a `shell` command left behind.
     pub fn end_run(&mut self, disconnect: bool) -> Result<()> {
         self.set_in_vfork(false)?;
-        if self.family.has_forked {
-            for (child, _) in self.family.children().into_iter().rev() {
+        if self.inferiors.has_forked {
+            for (child, _) in self.inferiors.children().into_iter().rev() {
                 self.kill_child(child)?;
             }
-            ensure!(!self.family.has_children(), Lost("GDB could not kill a child of the program".to_owned()));
-            let _ = self.mi.console(&format!("inferior {}", self.family.first))?;
+            ensure!(!self.inferiors.has_children(), Lost("GDB could not kill a child of the program".to_owned()));
+            let _ = self.mi.console(&format!("inferior {}", self.inferiors.first))?;
         }
         if self.pid.is_some() {
             // A stub that quits when it is told to kill may do so before it has answered.

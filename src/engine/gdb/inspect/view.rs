@@ -8,24 +8,23 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    children,
-    debugger::Debugger,
-    modules::Modules,
+    access, children,
+    evaluator::{self, Evaluator, Value},
     registers::{self, Described},
-    stacks::{Listed, MAX_FRAMES, SIGNAL_FRAME},
-    values::{self, Evaluator, Inspected, Value},
-    watch::Local,
+    shapes::{self, Inspected},
+    stacks::{Listed, MAX_FRAMES},
 };
 use crate::{
     arch::target,
     dwarf::{self, AddressSpace, Declaration},
+    engine::gdb::process::{debugger::Debugger, frames, local::Local, modules::Modules},
     mi::{self, Session},
     site::{Frame, Kind, Register, Shape, Step, Stopped, Storage, Unseen, Variable},
 };
 
 /// What stays true from one stop and run to the next.
 #[derive(Default)]
-pub struct Memory {
+pub struct Cache {
     is_big_endian: Option<bool>,
     registers: Option<Vec<Described>>,
     /// The globals that GDB has found, by name and declaring file. A thread-local one may come into being later.
@@ -34,7 +33,7 @@ pub struct Memory {
 
 pub struct View<'a> {
     gdb: Evaluator<'a>,
-    memory: &'a mut Memory,
+    cache: &'a mut Cache,
     modules: Modules,
     space: OnceCell<AddressSpace>,
     children: Vec<i32>,
@@ -48,52 +47,26 @@ pub struct View<'a> {
     inspected: HashMap<((u64, usize), String), Inspected>,
 }
 
-/// The innermost frames of the thread that GDB knows by this number.
-pub fn frames(mi: &mut Session, thread: u64, most: usize, modules: Option<&Modules>) -> Result<Vec<Frame>> {
-    let Ok(reply) = mi.attempt(&format!("-stack-list-frames --thread {thread} 0 {}", most.max(1) - 1))? else {
-        return Ok(vec![]);
-    };
-    let frame = |frame: &mi::Value| {
-        let pc = frame.number("addr").unwrap_or(0);
-        let file = frame.text("file").map(str::to_owned);
-        let has_system_source = frame.text("fullname").is_some_and(dwarf::is_system_source);
-        let is_rust = file.as_deref().is_some_and(|file| file.ends_with(".rs"));
-        Frame {
-            has_system_source,
-            function: frame.text("func").filter(|name| *name != "??").map(str::to_owned),
-            pc,
-            source: file.zip(frame.number("line").map(|line| line as u32)),
-            in_system_library: modules.is_some_and(|modules| match modules.at(pc) {
-                Some(module) => {
-                    module.is_system_library() || has_system_source && is_rust && module.is_runtime_code(pc)
-                }
-                None => frame.text("func") == Some(SIGNAL_FRAME),
-            }),
-        }
-    };
-    Ok(reply.fields.list("stack").iter().map(frame).collect())
-}
-
 impl<'a> View<'a> {
-    pub fn new(gdb: &'a mut Debugger, local: Option<Local>, memory: &'a mut Memory) -> Result<Self> {
+    pub fn new(gdb: &'a mut Debugger, local: Option<Local>, cache: &'a mut Cache) -> Result<Self> {
         // The id that GDB reports may be one on another machine, or an emulator's invention.
         let children = local.map(|local| children::descendants(local.pid.as_raw())).unwrap_or_default();
         let mi = &mut gdb.mi;
         // A command's own `--language` would not do: variable objects go back to the frame's.
         mi.call("-gdb-set language c++")?;
-        if memory.is_big_endian.is_none() {
+        if cache.is_big_endian.is_none() {
             let answer = mi.call("-interpreter-exec console \"show endian\"")?.console;
-            memory.is_big_endian = Some(answer.contains("big endian"));
+            cache.is_big_endian = Some(answer.contains("big endian"));
         }
         Ok(Self {
             modules: Modules::new(mi)?,
             space: OnceCell::new(),
             children,
             is_at_place: false,
-            gdb: Evaluator { mi, is_big_endian: memory.is_big_endian == Some(true) },
-            memory,
+            gdb: Evaluator { mi, is_big_endian: cache.is_big_endian == Some(true) },
+            cache,
             first_thread: gdb.first_thread,
-            process: gdb.family.first,
+            process: gdb.inferiors.first,
             stacks: HashMap::new(),
             inspected: HashMap::new(),
         })
@@ -111,8 +84,8 @@ impl<'a> View<'a> {
     }
 
     pub fn write(&mut self, value: &Value, bytes: &[u8]) -> Result<()> {
-        let (holder, _) = Evaluator::holder(value, &self.inspect(value)?);
-        self.gdb.write(&holder, bytes)
+        let (holder, _) = shapes::holder(value, &self.inspect(value)?);
+        access::write(&mut self.gdb, &holder, bytes)
     }
 
     fn id(&self, thread: u32) -> u64 {
@@ -122,11 +95,11 @@ impl<'a> View<'a> {
     fn inspect(&mut self, value: &Value) -> Result<Inspected> {
         let key = (value.frame, value.expression.clone());
         if value.members.is_some() || value.shift.is_some() {
-            return self.gdb.inspect(value);
+            return shapes::inspect(&mut self.gdb, value);
         } else if let Some(known) = self.inspected.get(&key) {
             return Ok(known.clone());
         }
-        let inspected = self.gdb.inspect(value)?;
+        let inspected = shapes::inspect(&mut self.gdb, value)?;
         self.inspected.insert(key, inspected.clone());
         Ok(inspected)
     }
@@ -174,7 +147,7 @@ impl Stopped for View<'_> {
     fn innermost_frames(&mut self, thread: u32, most: usize) -> Result<Vec<Frame>> {
         if self.stacks.get(&thread).is_none_or(|(limit, _)| *limit < most) {
             let id = self.id(thread);
-            self.stacks.insert(thread, (most, frames(self.gdb.mi, id, most, Some(&self.modules))?));
+            self.stacks.insert(thread, (most, frames::list(self.gdb.mi, id, most, Some(&self.modules))?));
         }
         Ok(self.stacks.get(&thread).into_iter().flat_map(|(_, frames)| frames).take(most).cloned().collect())
     }
@@ -204,16 +177,16 @@ impl Stopped for View<'_> {
                 && frame.source.as_ref().is_some_and(|(here, at)| {
                     !here.ends_with(".rs") && file.is_some_and(|file| file.ends_with(here)) && Some(*at) <= line
                 });
-            let value = Value::new((id, index), values::name(name));
+            let value = Value::new((id, index), evaluator::name(name));
             let value = Value { is_unconstructed, may_point_past_end: dwarf::names_an_end(name), ..value };
-            let value = self.gdb.exists(&value)?.then_some(value);
+            let value = access::exists(&mut self.gdb, &value)?.then_some(value);
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }
         for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {
-            let value = Value::new((id, index), values::name(global.name));
+            let value = Value::new((id, index), evaluator::name(global.name));
             let key = (global.name, global.file);
-            let exists = self.memory.globals.contains(&key) || self.gdb.exists(&value)?;
-            self.memory.globals.extend(exists.then_some(key));
+            let exists = self.cache.globals.contains(&key) || access::exists(&mut self.gdb, &value)?;
+            self.cache.globals.extend(exists.then_some(key));
             let name = global.name.to_owned();
             let file = global.file.map(str::to_owned);
             variables.push(Variable { name, file, line: global.line, value: exists.then_some(value) });
@@ -226,22 +199,22 @@ impl Stopped for View<'_> {
     }
 
     fn child(&mut self, value: &Value, index: u64) -> Result<Option<(Step, Value)>> {
-        Ok(Evaluator::child(value, &self.inspect(value)?, index))
+        Ok(shapes::child(value, &self.inspect(value)?, index))
     }
 
     fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {
-        let (holder, length) = Evaluator::holder(value, &self.inspect(value)?);
-        self.gdb.read(&holder, length)
+        let (holder, length) = shapes::holder(value, &self.inspect(value)?);
+        access::read(&mut self.gdb, &holder, length)
     }
 
     fn storage(&mut self, value: &Value) -> Result<Storage> {
         let inspected = self.inspect(value)?;
-        self.gdb.storage(&Evaluator::holder(value, &inspected).0, &inspected)
+        shapes::storage(&mut self.gdb, &shapes::holder(value, &inspected).0, &inspected)
     }
 
     fn registers(&mut self, thread: u32) -> Result<Vec<Register<Value>>> {
-        if self.memory.registers.is_none() {
-            self.memory.registers = Some(registers::describe(self.gdb.mi)?);
+        if self.cache.registers.is_none() {
+            self.cache.registers = Some(registers::describe(self.gdb.mi)?);
         }
         let frame = (self.id(thread), 0);
         let mut kernels: &[&str] = &[];
@@ -260,6 +233,6 @@ impl Stopped for View<'_> {
             );
             Register { name: name.clone(), class: *class, bits, value }
         };
-        Ok(self.memory.registers.iter().flatten().filter(is_kept).map(register).collect())
+        Ok(self.cache.registers.iter().flatten().filter(is_kept).map(register).collect())
     }
 }

@@ -1,25 +1,29 @@
 //! One run of the program, taken from stop to stop.
 
-mod ending;
-
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::sys::signal::kill;
 
-pub use self::ending::Ended;
 use super::{
-    Gdb,
+    breakpoints::{self, Breakpoints, Purpose},
     debugger::{Debugger, PATIENCE, Stop},
-    files::Files,
+    endings::{self, Ended},
+    frames,
+    local::{Local, SameCore},
+    meter::Meter,
     modules::Modules,
-    watch::{Local, SameCore, Watch},
 };
 use crate::{
     child::Kept,
-    engine::limits::Limits,
-    mi::{Lost, quote},
+    engine::{
+        gdb::{files::Files, setup::Setup},
+        limits::Limits,
+        sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
+    },
+    mi::Lost,
     outcome::Ending,
+    sampling::Moment,
     site::OutOfSight,
 };
 
@@ -46,26 +50,29 @@ pub enum Goal {
     End,
 }
 
+impl From<Moment> for Goal {
+    fn from(moment: Moment) -> Self {
+        match moment {
+            Moment::Time(seconds) => Self::Time(seconds),
+            Moment::Hit(hit) => Self::Hit(hit),
+        }
+    }
+}
+
 pub struct Run<'a> {
-    engine: &'a Gdb,
+    setup: &'a Setup,
     files: &'a Files<'a>,
     pub gdb: &'a mut Debugger,
-    pub watch: Watch,
+    pub meter: Meter,
     pub deadline: f64,
     pub limits: Option<Limits>,
     /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
     pub hits: u64,
-    place: Option<u64>,
-    /// Breakpoints that only give a look at the program.
-    lookouts: Vec<u64>,
-    /// Breakpoints that end the run, with their functions.
-    detections: Vec<(u64, String)>,
-    /// Breakpoints that count as a goal.
-    pauses: Vec<u64>,
+    breakpoints: Breakpoints,
     /// The seconds that do not count towards the deadline.
-    excused: f64,
+    uncounted_seconds: f64,
     /// GDB takes this signal for its own unless it is told otherwise.
-    owes_trap: bool,
+    has_pending_trap: bool,
     /// By GDB, since the program was last resumed.
     was_interrupted: bool,
     /// Our last stop signal found the emulator asleep.
@@ -75,66 +82,61 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn start(engine: &'a Gdb, files: &'a Files, gdb: &'a mut Debugger) -> Result<Self> {
-        let script = engine.settings.pre_exec_script.as_ref();
+    pub fn start(setup: &'a Setup, files: &'a Files, gdb: &'a mut Debugger) -> Result<Self> {
+        let script = setup.settings.pre_exec_script.as_ref();
         let background = script.map(|script| files.run_script("preExecScript", script)).transpose()?;
-        gdb.launch(engine, files)?;
+        gdb.launch(setup, files)?;
         let ours: Vec<i32> = background.iter().chain([&gdb.kept]).flat_map(Kept::descendants).collect();
         let local = Local::find(gdb.pid.unwrap_or(0), &ours);
         let mut run = Self {
-            engine,
+            setup,
             files,
             gdb,
-            watch: Watch::new(local),
+            meter: Meter::new(local),
             deadline: f64::INFINITY,
             limits: None,
             hits: 0,
-            place: None,
-            lookouts: vec![],
-            detections: vec![],
-            pauses: vec![],
-            excused: 0.0,
-            owes_trap: false,
+            breakpoints: Breakpoints::default(),
+            uncounted_seconds: 0.0,
+            has_pending_trap: false,
             was_interrupted: false,
             has_lost_a_wait: false,
             _background: background,
         };
         let is_traced = local.is_some_and(|local| !local.is_emulator());
-        run.order(if is_traced { "handle SIGINT nostop noprint pass" } else { "handle SIGINT stop print nopass" })?;
-        run.order(if is_traced { "handle SIGSTOP stop print nopass" } else { "handle SIGSTOP nostop noprint pass" })?;
+        run.gdb.console(if is_traced {
+            "handle SIGINT nostop noprint pass"
+        } else {
+            "handle SIGINT stop print nopass"
+        })?;
+        run.gdb.console(if is_traced {
+            "handle SIGSTOP stop print nopass"
+        } else {
+            "handle SIGSTOP nostop noprint pass"
+        })?;
         files.empty_streams()?;
         if !is_traced {
             run.leave_loader()?;
         }
-        let in_first_process = format!("-c \"$_inferior == {}\"", run.gdb.family.first);
-        run.place =
-            engine.place.as_ref().map(|place| run.break_at(&format!("{in_first_process} {place}"))).transpose()?;
-        for function in engine.detected_functions() {
-            let breakpoint = run.break_in(&function)?;
-            run.detections.push((breakpoint, function));
+        let mi = &mut run.gdb.mi;
+        if let Some(place) = &setup.place {
+            let in_first_process = format!("-c \"$_inferior == {}\" {place}", run.gdb.inferiors.first);
+            run.breakpoints.add(mi, &in_first_process, Purpose::Place)?;
+        }
+        for function in setup.observed.detected_functions() {
+            run.breakpoints.add_in(mi, &function, Purpose::Detection(function.clone()))?;
         }
         if local.is_some() {
             // A process that has ended has no clock left to read.
-            run.look_at("_exit")?;
+            run.breakpoints.add_in(mi, "_exit", Purpose::Exit)?;
         }
         Ok(run)
     }
 
-    fn look_at(&mut self, function: &str) -> Result<u64> {
-        self.break_in(function).inspect(|&number| self.lookouts.push(number))
-    }
-
     /// From now on [`Self::advance`] also stops in these functions, and no longer in earlier ones.
     pub fn pause_at(&mut self, functions: &[&str]) -> Result<()> {
-        for breakpoint in std::mem::take(&mut self.pauses) {
-            self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
-        }
-        self.pauses = functions.iter().map(|function| self.break_in(function)).collect::<Result<_>>()?;
-        Ok(())
-    }
-
-    fn break_in(&mut self, function: &str) -> Result<u64> {
-        self.break_at(&format!("--qualified --function {}", quote(function)))
+        self.breakpoints.remove(&mut self.gdb.mi, |purpose| *purpose == Purpose::Pause)?;
+        functions.iter().try_for_each(|function| self.breakpoints.add_in(&mut self.gdb.mi, function, Purpose::Pause))
     }
 
     /// Over a link, most of the loader's time is spent waiting for GDB to read the libraries' symbols.
@@ -142,7 +144,7 @@ impl<'a> Run<'a> {
         let modules = Modules::new(&mut self.gdb.mi)?;
         let pc = self.gdb.mi.call("-stack-info-frame")?.fields.get("frame").and_then(|frame| frame.number("addr"));
         if let Some(entry) = modules.entry.filter(|_| pc.is_some_and(|pc| modules.is_in_loader(pc))) {
-            let breakpoint = self.break_at(&format!("-t *{entry:#x}"))?;
+            let breakpoint = breakpoints::insert(&mut self.gdb.mi, &format!("-t *{entry:#x}"))?;
             self.gdb.mi.call("-exec-continue")?;
             if self.gdb.stop(PATIENCE)? != Some(Stop::Breakpoint(breakpoint)) {
                 return Err(Lost(format!("the program did not start: {}", self.files.stderr_tail())).into());
@@ -151,23 +153,13 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn break_at(&mut self, location: &str) -> Result<u64> {
-        let reply = self.gdb.mi.call(&format!("-break-insert -f {location}"))?;
-        let number = reply.fields.get("bkpt").and_then(|breakpoint| breakpoint.number("number"));
-        Ok(number.ok_or_else(|| Lost("GDB set a breakpoint without a number".to_owned()))?)
-    }
-
-    fn order(&mut self, line: &str) -> Result<()> {
-        self.gdb.mi.call(&format!("-interpreter-exec console {}", quote(line))).map(drop)
-    }
-
     pub fn seconds(&self) -> f64 {
-        self.watch.clock.seconds
+        self.meter.clock.seconds
     }
 
     /// Whether the stop has found a thread of the first process in a call that had to wait for us.
     pub fn is_in_call_on_file(&self) -> bool {
-        let calls = self.watch.local.map(Local::current_calls).unwrap_or_default();
+        let calls = self.meter.local.map(Local::current_calls).unwrap_or_default();
         calls.into_iter().any(|call| self.files.supervisor.serves(call))
     }
 
@@ -185,42 +177,40 @@ impl<'a> Run<'a> {
 
     /// Runs on to the goal and stops there, unless the run ends first.
     pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
-        if let Some(place) = self.place {
-            self.gdb.mi.call(&match goal {
-                Goal::Hit(hit) => format!("-break-after {place} {}", (hit - self.hits - 1).min(i32::MAX as u64)),
-                _ => format!("-break-disable {place}"),
-            })?;
-        }
-        let interrupt = self.watch.local.map_or("SIGINT", |local| local.stop_signal.as_str());
+        let skipped = if let Goal::Hit(hit) = goal { Some(hit - self.hits - 1) } else { None };
+        self.breakpoints.skip_hits(&mut self.gdb.mi, skipped)?;
+        let interrupt = self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str());
         loop {
-            match self.next_stop(goal).or_else(|error| self.ending_behind(error))? {
-                Stop::Ended(ending) => return self.note_end(&ending).map(|()| Some(ending)),
-                Stop::ChildEnded(ending) => self.note_end(&ending)?,
-                Stop::Breakpoint(number) if Some(number) == self.place => {
-                    self.hits = self.count_hits()?;
-                    return Ok(None);
-                }
-                Stop::Breakpoint(number) if self.pauses.contains(&number) => return Ok(None),
-                Stop::Breakpoint(number) => {
-                    if let Some((_, function)) = self.detections.iter().find(|(breakpoint, _)| *breakpoint == number) {
-                        return Ok(Some(Ending::Detected(function.clone())));
+            match self.next_stop(goal).or_else(|error| self.gdb.ending_behind(error))? {
+                Stop::Ended(ending) => return endings::note_end(self.gdb, &ending).map(|()| Some(ending)),
+                Stop::ChildEnded(ending) => endings::note_end(self.gdb, &ending)?,
+                Stop::Breakpoint(number) => match self.breakpoints.purpose(number) {
+                    Some(Purpose::Place) => {
+                        self.hits = self.count_hits()?;
+                        return Ok(None);
                     }
-                }
+                    Some(Purpose::Pause) => return Ok(None),
+                    Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
+                    Some(Purpose::Exit) | None => {}
+                },
                 // Stubs differ in how they report an interrupt.
                 Stop::Signal { name, .. }
                     if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
                 {
                     ensure!(!self.has_lost_a_wait || self.excess().is_some(), OutOfSight(LOST_WAIT.to_owned()));
                     if self.excess().is_none() && self.time_to(goal) < PRECISION {
-                        return self.gdb.select_eldest().map(|()| None);
+                        return self.gdb.select_oldest().map(|()| None);
                     }
                 }
-                Stop::Signal { name, thread } => self.note_signal(name, thread)?,
+                Stop::Signal { name, thread } => {
+                    self.has_pending_trap = name == "SIGTRAP";
+                    endings::note_signal(self.gdb, name, thread, self.meter.clock.seconds)?;
+                }
                 Stop::Vfork | Stop::Exec | Stop::Other => {}
             }
             // A program can be stopped so often that it is never seen running.
             if self.is_overdue() && self.is_reporting()? {
-                self.excused = self.seconds();
+                self.uncounted_seconds = self.seconds();
             }
             if let Some(ending) = self.excess() {
                 return Ok(Some(ending));
@@ -228,23 +218,26 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// GDB resumes threads one by one, and fails if the first has ended the process meanwhile. Losing those runs would
-    /// lose crashes above all.
-    fn ending_behind(&mut self, error: anyhow::Error) -> Result<Stop> {
-        if !error.to_string().contains("No such process") {
-            return Err(error);
+    /// Lets the run end. Its fault came at this time.
+    pub fn finish(&mut self, fault_seconds: f64) -> Result<Ended> {
+        let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
+        let mut ended = self.conclude(ending, fault_seconds)?;
+        if !ended.processes.failed_exits.is_empty() {
+            ended.processes.struck = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
         }
-        match self.gdb.stop(INTERRUPT_PATIENCE)? {
-            Some(stop @ (Stop::Ended(_) | Stop::ChildEnded(_))) => Ok(stop),
-            _ => Err(error),
+        Ok(ended)
+    }
+
+    /// For the ending that [`Self::advance`] gave.
+    pub fn conclude(&mut self, ending: Ending, fault_seconds: f64) -> Result<Ended> {
+        if matches!(ending, Ending::Exited(_)) && self.meter.local.is_some() {
+            endings::note_late_deaths(self.gdb, self.meter.clock.seconds)?;
         }
+        endings::collect(self.gdb, ending, fault_seconds)
     }
 
     pub fn count_hits(&mut self) -> Result<u64> {
-        let table = self.gdb.mi.call("-break-list")?.fields;
-        let mut breakpoints = table.get("BreakpointTable").into_iter().flat_map(|table| table.list("body"));
-        let place = breakpoints.find(|breakpoint| breakpoint.number("number") == self.place);
-        Ok(place.and_then(|breakpoint| breakpoint.number("times")).unwrap_or(0))
+        self.breakpoints.count_hits(&mut self.gdb.mi)
     }
 
     fn time_to(&self, goal: Goal) -> f64 {
@@ -258,12 +251,12 @@ impl<'a> Run<'a> {
 
     /// Resumes the program, and interrupts it at its goal or a limit.
     fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
-        self.watch.resume();
+        self.meter.resume();
         self.was_interrupted = false;
         self.has_lost_a_wait = false;
-        if std::mem::take(&mut self.owes_trap) {
-            self.order("signal SIGTRAP&")?;
-        } else if self.watch.local.is_some() {
+        if std::mem::take(&mut self.has_pending_trap) {
+            self.gdb.console("signal SIGTRAP&")?;
+        } else if self.meter.local.is_some() {
             // The program may take GDB's core, and be past an early moment by the time that GDB answers.
             self.gdb.mi.send("-exec-continue")?;
         } else {
@@ -276,28 +269,28 @@ impl<'a> Run<'a> {
         let stop = loop {
             let left = self.time_to(goal);
             let tick = self.tick();
-            if (left < PRECISION && self.watch.can_be_interrupted()) || self.excess().is_some() {
+            if (left < PRECISION && self.meter.can_be_interrupted()) || self.excess().is_some() {
                 break self.interrupt()?;
             }
-            if let Some(local) = self.watch.local.filter(|_| left < APPROACH) {
+            if let Some(local) = self.meter.local.filter(|_| left < APPROACH) {
                 same_core.get_or_insert_with(SameCore::new).iter().for_each(|core| core.follow(local));
             }
             if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.clamp(PRECISION, tick.as_secs_f64())))? {
                 break stop;
             }
-            self.watch.is_being_resumed = self.gdb.mi.is_busy();
-            self.watch.sample(true, tick);
+            self.meter.is_being_resumed = self.gdb.mi.is_busy();
+            self.meter.sample(true, tick);
             if pinged.elapsed() > PING_EVERY {
                 self.files.check()?;
                 self.gdb.mi.ping()?;
                 pinged = Instant::now();
-                let progress = self.seconds() + self.watch.clock.disk_seconds;
-                let is_idle = std::mem::replace(&mut last_progress, progress) == progress && !self.watch.waits_for_us;
-                idle_pings = if is_idle && self.gdb.family.has_forked { idle_pings + 1 } else { 0 };
+                let progress = self.seconds() + self.meter.clock.disk_seconds;
+                let is_idle = std::mem::replace(&mut last_progress, progress) == progress && !self.meter.waits_for_us;
+                idle_pings = if is_idle && self.gdb.inferiors.has_forked { idle_pings + 1 } else { 0 };
                 ensure!(idle_pings < MOST_IDLE_PINGS, Lost(STUCK.to_owned()));
             }
         };
-        self.watch.sample(false, self.tick());
+        self.meter.sample(false, self.tick());
         Ok(stop)
     }
 
@@ -305,11 +298,11 @@ impl<'a> Run<'a> {
         if let Some(stop) = self.gdb.stop(Duration::ZERO)? {
             return Ok(stop);
         }
-        let signal_command = self.engine.settings.gdb.signal_command.as_deref();
-        if let Some(local) = self.watch.local {
+        let signal_command = self.setup.settings.gdb.signal_command.as_deref();
+        if let Some(local) = self.meter.local {
             self.has_lost_a_wait = local.would_lose_a_wait();
             let _ = kill(local.pid, local.stop_signal);
-        } else if let Some(script) = signal_command.filter(|_| self.engine.ignores_interrupts.get().is_some()) {
+        } else if let Some(script) = signal_command.filter(|_| self.setup.ignores_interrupts.get().is_some()) {
             self.files.run_script("signalCmd", script)?;
         } else {
             self.was_interrupted = true;
@@ -318,7 +311,7 @@ impl<'a> Run<'a> {
                 if let Some(stop) = self.gdb.stop(INTERRUPT_PATIENCE)? {
                     return Ok(stop);
                 }
-                self.engine.ignores_interrupts.get_or_init(|| ());
+                self.setup.ignores_interrupts.get_or_init(|| ());
                 return self.interrupt();
             }
         }
@@ -329,12 +322,27 @@ impl<'a> Run<'a> {
     }
 
     fn is_overdue(&self) -> bool {
-        self.seconds() - self.excused > self.deadline
+        self.seconds() - self.uncounted_seconds > self.deadline
+    }
+
+    /// A run that is writing a sanitizer's report at its deadline is no hang.
+    fn is_reporting(&mut self) -> Result<bool> {
+        if !self.setup.observed.sanitizers.are_present() || self.seconds() > self.deadline + LONGEST_REPORT {
+            return Ok(false);
+        }
+        let listed = self.gdb.mi.call("-thread-info")?.fields;
+        for thread in listed.list("threads").iter().filter_map(|thread| thread.number("id")) {
+            let frames = frames::list(&mut self.gdb.mi, thread, REPORT_FRAMES, None)?;
+            if frames.iter().filter_map(|frame| frame.function.as_deref()).any(sanitizers::reports) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn excess(&self) -> Option<Ending> {
-        let usage = self.watch.usage;
-        let clock = &self.watch.clock;
+        let usage = self.meter.usage;
+        let clock = &self.meter.clock;
         if self.is_overdue() || clock.disk_seconds > self.deadline + 60.0 {
             return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
         }
@@ -346,16 +354,13 @@ impl<'a> Run<'a> {
     }
 
     pub fn written_bytes(&self) -> u64 {
-        self.files.streamed_bytes().max(self.watch.usage.written_bytes)
+        self.files.streamed_bytes().max(self.meter.usage.written_bytes)
     }
 
     /// Leaves no process of the run.
     pub fn end(mut self) -> Result<()> {
-        let detections = self.detections.iter().map(|(breakpoint, _)| breakpoint);
-        for breakpoint in self.place.iter().chain(&self.lookouts).chain(&self.pauses).chain(detections) {
-            self.gdb.mi.call(&format!("-break-delete {breakpoint}"))?;
-        }
-        self.order("set language auto")?;
-        self.gdb.end_run(self.engine.init.reconnects && self.engine.init.link().is_some())
+        self.breakpoints.remove(&mut self.gdb.mi, |_| true)?;
+        self.gdb.console("set language auto")?;
+        self.gdb.end_run(self.setup.init.reconnects && self.setup.init.link().is_some())
     }
 }

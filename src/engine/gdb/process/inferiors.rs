@@ -9,7 +9,7 @@ use crate::{
 
 /// Processes and threads go by GDB's numbers.
 #[derive(Default)]
-pub struct Family {
+pub struct Inferiors {
     /// The one that takes the fault, and whose end is the run's.
     pub first: u64,
     /// Each living process's id on its own machine.
@@ -24,7 +24,7 @@ pub struct Family {
     pub failed_exits: Vec<FailedExit>,
 }
 
-impl Family {
+impl Inferiors {
     pub fn follow(&mut self, event: &Event) -> Option<()> {
         let fields = &event.fields;
         let process = |name| fields.text(name).and_then(process_number);
@@ -78,7 +78,7 @@ impl Family {
     }
 
     /// A thread of the first process, or else of the oldest that lives.
-    pub fn eldest_thread(&self) -> Option<u64> {
+    pub fn oldest_thread(&self) -> Option<u64> {
         self.threads.iter().min_by_key(|(_, process)| **process).map(|(thread, _)| *thread)
     }
 

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::{dwarf, mi::Session};
 
+pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysroot` or `set solib-search-path`";
 const VDSO: &str = "system-supplied DSO";
 
 pub struct Module {

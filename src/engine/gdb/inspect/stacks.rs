@@ -10,20 +10,19 @@ use std::{
 
 use anyhow::{Error, Result};
 
-use super::{
-    modules::{Modules, is_system_library, locate},
-    names::COPY_LIBRARIES,
-};
 use crate::{
     arch::target::Abi,
     dwarf::{self, AddressSpace, End, Suspect, Walk},
+    engine::gdb::process::{
+        frames::SIGNAL_FRAME,
+        modules::{COPY_LIBRARIES, Module, Modules, is_system_library, locate},
+    },
     mi::Session,
     site::{Frame, Unseen},
 };
 
 /// Past this depth a stack is taken to be a runaway recursion.
 pub const MAX_FRAMES: usize = 100_000;
-pub const SIGNAL_FRAME: &str = "<signal handler called>";
 const USE_PTRACE: &str = "use engine = ptrace";
 const PAGE: u64 = 4096;
 
@@ -87,7 +86,7 @@ impl Listed<'_> {
             self.frames[..index].iter().rfind(|callee| callee.pc != frame.pc).is_none_or(is_signal_frame);
         let has_table = || self.space.function_range(frame.pc.wrapping_sub(u64::from(!is_interrupted))).is_some();
         // What only GDB can read, such as the vDSO or a board's C library, is taken to have tables.
-        let is_known = |module: &super::modules::Module| module.file().is_none() || self.abi().is_none() || has_table();
+        let is_known = |module: &Module| module.file().is_none() || self.abi().is_none() || has_table();
         !is_signal_frame(frame) && !self.modules.at(frame.pc).is_some_and(is_known)
     }
 

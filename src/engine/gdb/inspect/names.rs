@@ -4,19 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{
-    debugger::Debugger,
-    modules::{Modules, is_system_library, locate},
-};
 use crate::{
     config::Population,
     doubt::Doubt,
     dwarf::Module,
+    engine::gdb::process::{
+        debugger::Debugger,
+        modules::{COPY_LIBRARIES, Modules, is_system_library, locate},
+    },
     fault::Site,
     site::{Names, Part},
 };
-
-pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysroot` or `set solib-search-path`";
 
 /// Those of the program as it was `at_start`, of what it has become by `exec`, and of every library that it has loaded
 /// under this GDB, if only for a while.

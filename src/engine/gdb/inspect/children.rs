@@ -4,9 +4,9 @@ use std::{fs, os::unix::fs::FileExt};
 
 use procfs::process::{MMapPath, Process, Task};
 
-use super::watch::is_qemu_user;
 use crate::{
     dwarf::{self, AddressSpace, Suspect},
+    engine::gdb::process::local::is_qemu_user,
     site::{Unseen, is_launcher},
 };
 

@@ -1,6 +1,6 @@
 //! Expressions for the elements of a standard container.
 
-use super::{layout, values::name};
+use super::{evaluator::name, layout};
 use crate::dwarf::{ContainerLayout, Element, Length};
 
 /// Both expressions have `#` for the container.

@@ -1,0 +1,187 @@
+//! Undisturbed runs: the golden ones, and those that are compared with them.
+
+use std::{
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    observed::LoadedFile,
+    process::run::{Goal, Run},
+    runner::Runner,
+    setup::Calibration,
+};
+use crate::{
+    arch,
+    config::OutputFormat,
+    doubt::Doubt,
+    engine::{
+        Measurement, Plan,
+        doubts::{is_dense_in_calls, untested_clocks},
+        limits::Limits,
+        sanitizers::{LEAK_CHECK_DIED, LEAK_CHECK_SAYS},
+    },
+    judge::Remains,
+    outcome::Outcome,
+};
+
+const CLOCK_FUNCTIONS: [&str; 6] = ["time", "gettimeofday", "clock_gettime", "clock", "times", "getrusage"];
+/// Where clocks cannot be set, a program is held this long before this many of its readings.
+const HOLD: Duration = Duration::from_millis(1050);
+const MOST_HOLDS: u32 = 3;
+
+/// Adds what the run shows to what the engine knows.
+pub fn run(runner: &mut Runner) -> Result<(Measurement, Remains)> {
+    let start = Instant::now();
+    let setup = runner.setup;
+    let stdout = runner.files.stdout.clone();
+    let settings = &setup.settings;
+    let observed = &setup.observed;
+    let known = (setup.sanitizer_options(), observed.detected_functions());
+    let (measurement, ended, loaded) = runner.with_run(|run, _| {
+        ensure!(
+            settings.output_paths().next().is_some()
+                || settings.comparison.format == OutputFormat::None
+                || settings.launch.as_ref().is_some_and(|launch| launch.stdout.is_some())
+                || run.meter.local.is_some_and(|local| local.prints_to(&stdout)),
+            "the program's standard output does not come here through this target; have it write a file, name \
+                 that in outputFile, and copy it to this machine in posExecScript if need be"
+        );
+        run.deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
+        let earlier_calls = run.calls_on_files();
+        let Some(ending) = run.advance(if settings.inject_at.is_some() { Goal::Hit(u64::MAX) } else { Goal::End })?
+        else {
+            bail!("the program passes injectAt too often to count; choose another place")
+        };
+        let hits = settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?;
+        let calls = run.calls_on_files() - earlier_calls;
+        if hits.is_none() && run.meter.local.is_some() && is_dense_in_calls(calls, run.seconds()) {
+            observed.add_doubt(Doubt::new(
+                "dense-calls",
+                "the program makes over 2,500 calls on files a second, which do not get their true share of the \
+                     moments under GDB; sharedFiles = / avoids that",
+            ));
+        }
+        let measurement = Measurement { hits, ..measure(run) };
+        let ended = run.conclude(ending, 0.0)?;
+        doubts_of(run).for_each(|doubt| observed.add_doubt(doubt));
+        Ok((measurement, ended, loaded_files(run)?))
+    })?;
+    observed.add_files(loaded);
+    if known != (setup.sanitizer_options(), observed.detected_functions()) {
+        return run(runner);
+    }
+    let remains = runner.remains(ended)?;
+    ensure!(!remains.stderr.contains(LEAK_CHECK_SAYS), LEAK_CHECK_DIED);
+    observed.add_sources(runner.files.sources());
+    observed.complete();
+    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+}
+
+/// It counts no hits, and leaves what the engine knows as it is.
+pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measurement, Remains)> {
+    let start = Instant::now();
+    let (measurement, ended) = runner.with_run(|run, _| {
+        run.deadline = calibration.control_deadline;
+        run.limits = Some(calibration.limits);
+        let ended = run.finish(0.0)?;
+        Ok((measure(run), ended))
+    })?;
+    let remains = runner.remains(ended)?;
+    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+}
+
+pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<Remains>> {
+    if arch::IS_PORTED && runner.setup.settings.gdb.needed_because.is_none() {
+        match natively_with_fast_clocks(runner, plan) {
+            Ok(Some(remains)) => return Ok(Some(remains)),
+            _ => crate::sys::interrupt::check()?,
+        }
+    }
+    let (readings, ended) = runner.with_run(|run, _| {
+        run.deadline = plan.schedule.control_deadline();
+        run.limits = Some(Limits::new(plan.baseline));
+        run.pause_at(&CLOCK_FUNCTIONS)?;
+        for readings in 0..=MOST_HOLDS {
+            if let Some(ending) = run.advance(Goal::End)? {
+                return Ok((readings, run.conclude(ending, 0.0)?));
+            }
+            thread::sleep(HOLD * readings.min(1));
+        }
+        run.pause_at(&[])?;
+        Ok((MOST_HOLDS, run.finish(0.0)?))
+    })?;
+    // Holding a program does not move the clocks of its CPU time.
+    if readings > 0 {
+        runner.setup.observed.add_doubt(untested_clocks());
+    }
+    let remains = runner.remains(ended)?;
+    Ok(matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc).then_some(remains))
+}
+
+/// The other engine can set every clock.
+fn natively_with_fast_clocks(runner: &Runner, plan: &Plan) -> Result<Option<Remains>> {
+    let scratch = runner.files.scratch.join("fast-clocks");
+    std::fs::create_dir_all(&scratch)?;
+    let native = crate::engine::native::open(&runner.setup.settings)?;
+    let mut worker = native.worker(&scratch)?;
+    if runner.setup.observed.sanitizers.are_present() {
+        worker.undisturbed()?;
+    }
+    worker.with_fast_clocks(plan)
+}
+
+fn measure(run: &Run) -> Measurement {
+    Measurement {
+        seconds: run.seconds(),
+        cpu_seconds: run.meter.clock.cpu_seconds,
+        peak_memory_bytes: run.meter.usage.memory_bytes,
+        written_bytes: run.written_bytes(),
+        threads: run.meter.usage.threads as u32,
+        ..Measurement::default()
+    }
+}
+
+fn doubts_of(run: &Run) -> impl Iterator<Item = Doubt> {
+    let has_children = run.gdb.mi.has_detached_child || run.meter.usage.processes > 1;
+    let doubts = [
+        (
+            run.gdb.inferiors.has_forked,
+            "first-process-only",
+            "the program starts other processes, and the gdb engine puts faults only into the first; the ptrace \
+             engine reaches them all",
+        ),
+        (
+            has_children && !run.gdb.inferiors.has_forked,
+            "unfollowed-processes",
+            "the program starts other processes, which GDB cannot follow through this target: they take no faults, and \
+             their crashes and detections count only as far as the first process passes them on",
+        ),
+        (
+            run.meter.local.is_none(),
+            "remote-target",
+            "the program is no process of carolfi's, so its files are not pinned, and its moments and its deadline \
+             are on the wall clock, which load can shift; keep the target otherwise idle",
+        ),
+    ];
+    doubts.into_iter().filter(|(applies, ..)| *applies).map(|(_, kind, text)| Doubt::new(kind, text))
+}
+
+/// The executables and libraries of a run that has ended.
+fn loaded_files(run: &mut Run) -> Result<Vec<LoadedFile>> {
+    let folder = PathBuf::from(run.gdb.mi.call("-environment-pwd")?.fields.text("cwd").unwrap_or_default());
+    let is_ours = run.meter.local.is_some();
+    // Of another machine's file only the name is of use.
+    let locate = |name: &String| match name.strip_prefix("target:") {
+        Some(path) if is_ours => folder.join(path),
+        Some(_) => Path::new(name).to_owned(),
+        None => folder.join(name),
+    };
+    let executables = run.gdb.executables.iter().map(|name| LoadedFile { path: locate(name), is_library: false });
+    Ok(executables
+        .chain(run.gdb.libraries.iter().map(|name| LoadedFile { path: locate(name), is_library: true }))
+        .collect())
+}

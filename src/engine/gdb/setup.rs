@@ -1,0 +1,117 @@
+//! What all the workers of one section share.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{files, init::Init, observed::Observed};
+use crate::{
+    arch,
+    config::{Place, Settings},
+    doubt::Doubt,
+    dwarf::Module,
+    engine::limits::Limits,
+    fault::Site,
+    mi::quote,
+    site::Selector,
+    sys::mapping::map_file,
+};
+
+pub struct Setup {
+    pub settings: Settings,
+    /// GDB's.
+    pub executable: PathBuf,
+    pub arguments: Vec<String>,
+    pub init: Init,
+    pub selector: Selector,
+    /// `injectAt`, as `-break-insert` takes it.
+    pub place: Option<String>,
+    pub observed: Observed,
+    pub calibration: OnceLock<Calibration>,
+    /// Set once GDB's own interrupt has gone unanswered.
+    pub ignores_interrupts: OnceLock<()>,
+}
+
+/// What is settled between the baseline and the first trial.
+pub struct Calibration {
+    pub control_deadline: f64,
+    pub limits: Limits,
+    /// What the population lacks.
+    pub doubts: Vec<Doubt>,
+}
+
+impl Setup {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let site = settings.population.site;
+        ensure!(
+            matches!(site, Site::Variable | Site::Register),
+            "faultSite = {} needs the ptrace engine{}; the gdb engine has the sites variable and register",
+            site.name(),
+            if arch::IS_PORTED { String::new() } else { format!(", which needs {} Linux", arch::PORTS) }
+        );
+        let (executable, arguments) = find_gdb(settings)?;
+        let selector = Selector::new(&settings.population)?;
+        let init = Init::new(settings)?;
+        files::check_kernel(settings)?;
+        let file = program(settings, &init).and_then(|path| map_file(&path).ok());
+        ensure!(!file.is_some_and(|file| file.starts_with(b"#!")), "GDB cannot run a script; use engine = ptrace");
+        let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
+        Ok(Self {
+            settings: settings.clone(),
+            executable,
+            arguments,
+            init,
+            selector,
+            place,
+            observed: Observed::new(settings)?,
+            calibration: OnceLock::new(),
+            ignores_interrupts: OnceLock::new(),
+        })
+    }
+
+    pub fn program(&self) -> Option<PathBuf> {
+        program(&self.settings, &self.init)
+    }
+
+    pub fn sanitizer_options(&self) -> Vec<(&'static str, OsString)> {
+        self.observed.sanitizers.options(self.settings.launch.as_ref())
+    }
+}
+
+/// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
+pub fn find_gdb(settings: &Settings) -> Result<(PathBuf, Vec<String>)> {
+    let name = &settings.gdb.executable;
+    let find = |name: &str| which::which_in(name, std::env::var_os("PATH"), &settings.directory).ok();
+    let with_options = || {
+        let words = shell_words::split(name).ok()?;
+        Some((find(words.first()?)?, words[1..].to_vec()))
+    };
+    (find(name).map(|path| (path, vec![])).or_else(with_options))
+        .with_context(|| format!("cannot find the GDB `{name}`; install it, or give its path in gdbExecName"))
+}
+
+fn program(settings: &Settings, init: &Init) -> Option<PathBuf> {
+    let named = init.commands.iter().rev().find_map(|command| command.strip_prefix("file "));
+    let launch = settings.launch.as_ref()?;
+    if launch.program != Path::new("/bin/sh") {
+        return launch.find_program().ok().or_else(|| Some(launch.program.clone()).filter(|path| path.is_file()));
+    }
+    Some(settings.directory.join(shell_words::split(named?).ok()?.first()?)).filter(|path| path.is_file())
+}
+
+fn location(place: &Place, program: Option<PathBuf>) -> String {
+    let name = match place {
+        Place::Line(file, line) => return format!("--source {} --line {line}", quote(file)),
+        Place::Function(name) => name,
+    };
+    // GDB finds a function of Rust's only by its whole path.
+    let functions = program.and_then(|path| Module::open(&path).ok()).map(|module| module.names().functions);
+    let is_meant =
+        |function: &&String| function.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with("::"));
+    let meant: Vec<_> = functions.iter().flatten().filter(is_meant).collect();
+    format!("--function {}", quote(if let [only] = meant[..] { only } else { name }))
+}

@@ -1,0 +1,225 @@
+//! One trial: reach a moment, apply the fault, run to the end, and build the verdict from the evidence.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    inspect::{Cache, View},
+    process::{
+        endings::Ended,
+        run::{Goal, Run},
+    },
+    runner::Runner,
+    setup::Setup,
+};
+use crate::{
+    engine::{Plan, limits::Limits},
+    mi::Lost,
+    outcome::{Ending, Outcome, Verdict},
+    sampling::{Answer, Draw, Moment, OpenTrial, Specification},
+    seed::Rng,
+    site::OutOfSight,
+    trial::{Finding, Injection, Trial},
+};
+
+/// How far past the recent runs' length moments are drawn.
+const HORIZON_MARGIN: f64 = 0.1;
+/// What a default deadline gains where the wall clock is all there is.
+const WALL_CLOCK_SLACK: f64 = 2.0;
+/// How far past its moment a stop may be: a share of the run's length, and some seconds.
+const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
+/// How many new runs one trial spends on moments that it overshot.
+const MOST_OVERSHOOTS: u32 = 48;
+/// After so many stops in a row in calls on files, the few that fall between them are no fair sample.
+const MOST_STOPS_IN_CALLS: u32 = 48;
+const ONLY_CALLS: &str = "nearly every stop comes in a call on a file, which waits for carolfi under GDB; use engine = \
+                          ptrace or an idle machine, set injectAt, or let runs change your files with sharedFiles = /";
+
+/// A mishap that outlasts the retries fails the trial, which keeps what is known of its fault.
+pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification) -> Result<Trial> {
+    let mut attempt = Attempt::new(runner.setup, plan, specification);
+    let made = runner.with_retries(|runner| {
+        attempt = Attempt::new(runner.setup, plan, specification);
+        attempt.make(runner)
+    });
+    let reason = match made {
+        Ok(trial) => return Ok(trial),
+        Err(error) if error.is::<OutOfSight>() => error.to_string(),
+        Err(error) => error.downcast::<Lost>()?.0,
+    };
+    attempt.close(Verdict::failed(reason), String::new())
+}
+
+/// How a faulty run ended. There is no verdict without it.
+struct Evidence {
+    ended: Ended,
+    seconds: f64,
+}
+
+/// What has come of one run.
+enum Progress {
+    Ended(Evidence),
+    NeedsNewRun,
+    /// Nothing qualified at any draw.
+    Exhausted(Box<Trial>),
+}
+
+/// Where a run is that was sent to a moment.
+enum Arrival {
+    AtMoment,
+    /// The stop came too long after it.
+    Overshot,
+    /// The program ended before it.
+    Late,
+    /// Nearly all of such a call's time is the wait for us, which is none of the program's.
+    InCallOnFile,
+}
+
+/// A trial's draws from the first on, each in the last one's run if that has yet to pass its moment.
+struct Attempt<'a> {
+    setup: &'a Setup,
+    plan: &'a Plan<'a>,
+    open: OpenTrial<'a>,
+    injections: Vec<Injection>,
+    overshoots: u32,
+    stops_in_calls: u32,
+}
+
+impl<'a> Attempt<'a> {
+    fn new(setup: &'a Setup, plan: &'a Plan<'a>, specification: &'a dyn Specification) -> Self {
+        let open = OpenTrial::new(specification);
+        Self { setup, plan, open, injections: vec![], overshoots: 0, stops_in_calls: 0 }
+    }
+
+    fn make(&mut self, runner: &mut Runner) -> Result<Trial> {
+        loop {
+            match runner.with_run(|run, cache| self.try_draws(run, cache))? {
+                Progress::Ended(evidence) => return self.conclude(runner, evidence),
+                Progress::Exhausted(trial) => return Ok(*trial),
+                Progress::NeedsNewRun => {}
+            }
+        }
+    }
+
+    fn try_draws(&mut self, run: &mut Run, cache: &mut Cache) -> Result<Progress> {
+        run.deadline = 2.0 * self.deadline(run);
+        run.limits = Some(Limits::new(self.plan.baseline));
+        let plan = self.plan;
+        let horizon = || plan.schedule.horizon(HORIZON_MARGIN);
+        let mut draw = self.open.draw(self.open.next_index(), horizon());
+        loop {
+            let Draw { moment, mut rng } = draw;
+            let arrival = self.reach(run, moment)?;
+            let answer = match arrival {
+                Arrival::AtMoment => match self.apply_fault(run, cache, &mut rng)? {
+                    Some(injection) => return self.run_to_end(run, injection).map(Progress::Ended),
+                    None => Answer::Empty,
+                },
+                Arrival::InCallOnFile => Answer::Empty,
+                Arrival::Late => Answer::Late,
+                Arrival::Overshot => return Ok(Progress::NeedsNewRun),
+            };
+            if let Some(trial) = self.open.answer_next(answer) {
+                return Ok(Progress::Exhausted(Box::new(trial)));
+            }
+            if matches!((&arrival, moment), (Arrival::AtMoment, Moment::Time(_))) && self.open.wants_timing() {
+                return self.measure(run).map(|()| Progress::NeedsNewRun);
+            }
+            draw = self.open.draw(self.open.next_index(), horizon());
+            if matches!(arrival, Arrival::Late) || run.has_passed(draw.moment.into()) {
+                return Ok(Progress::NeedsNewRun);
+            }
+        }
+    }
+
+    fn reach(&mut self, run: &mut Run, moment: Moment) -> Result<Arrival> {
+        let ending = run.advance(moment.into())?;
+        if self.has_overshot(run, moment)? {
+            return Ok(Arrival::Overshot);
+        }
+        match ending {
+            None if matches!(moment, Moment::Time(_)) && run.is_in_call_on_file() => {
+                self.stops_in_calls += 1;
+                ensure!(self.stops_in_calls < MOST_STOPS_IN_CALLS, OutOfSight(ONLY_CALLS.to_owned()));
+                Ok(Arrival::InCallOnFile)
+            }
+            None => {
+                self.stops_in_calls = 0;
+                Ok(Arrival::AtMoment)
+            }
+            Some(Ending::Exited(_)) => Ok(Arrival::Late),
+            Some(
+                Ending::Signalled(why)
+                | Ending::Detected(why)
+                | Ending::Hung(why)
+                | Ending::OverLimit(why)
+                | Ending::Broken(why),
+            ) => bail!(Lost(format!("the program ended before any fault: {why}"))),
+        }
+    }
+
+    /// `None` if nothing qualifies.
+    fn apply_fault(&self, run: &mut Run, cache: &mut Cache, rng: &mut Rng) -> Result<Option<Injection>> {
+        let counts_hits = self.plan.schedule.counts_hits();
+        let mut view = View::new(run.gdb, run.meter.local, cache)?;
+        view.is_at_place = counts_hits;
+        let Some(choice) = self.setup.selector.choose(&mut view, rng)? else { return Ok(None) };
+        view.write(&choice.value, &choice.after)?;
+        Ok(Some(Injection {
+            fault: choice.fault,
+            time: run.seconds(),
+            hit: counts_hits.then_some(run.hits),
+            point: None,
+        }))
+    }
+
+    fn run_to_end(&mut self, run: &mut Run, injection: Injection) -> Result<Evidence> {
+        let time = injection.time;
+        // The hits that were counted have slowed the run so far by an amount that varies.
+        run.deadline = self.deadline(run) + injection.hit.map_or(0.0, |_| time);
+        self.injections.push(injection);
+        let ended = run.finish(time)?;
+        Ok(Evidence { ended, seconds: run.seconds() })
+    }
+
+    /// The only place where a faulty run gets its verdict.
+    fn conclude(&mut self, runner: &mut Runner, Evidence { ended, seconds }: Evidence) -> Result<Trial> {
+        let remains = runner.remains(ended)?;
+        let verdict = self.plan.judge.verdict(&remains)?;
+        self.plan.schedule.observe(verdict.outcome, seconds);
+        self.close(verdict, remains.stderr)
+    }
+
+    fn close(&mut self, verdict: Verdict, stderr: String) -> Result<Trial> {
+        let finding = Finding { stderr, ..Finding::new(verdict, std::mem::take(&mut self.injections)) };
+        self.open.answer_next(Answer::Found(Box::new(finding))).context("a trial was closed twice")
+    }
+
+    fn deadline(&self, run: &Run) -> f64 {
+        let is_rough = run.meter.local.is_none() && self.setup.settings.max_wait_time.is_none();
+        self.plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 }
+    }
+
+    /// Lets a run that has taken no fault end, so that the schedule learns its length.
+    fn measure(&self, run: &mut Run) -> Result<()> {
+        if let Some(Ending::Exited(_)) = run.advance(Goal::End)? {
+            self.plan.schedule.observe(Outcome::Masked, run.seconds());
+        }
+        Ok(())
+    }
+
+    /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
+    fn has_overshot(&mut self, run: &Run, moment: Moment) -> Result<bool> {
+        let (Moment::Time(moment), Some(local)) = (moment, run.meter.local) else { return Ok(false) };
+        // It widens, for a target whose stops are always a little late.
+        let widening = 1.0 + f64::from(self.overshoots) / 16.0;
+        if run.seconds() - moment <= widening * (OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1) {
+            return Ok(false);
+        }
+        let too_late = "every stop came well after the moment that was drawn; use fewer jobs or an idle machine, or \
+                        give the program more work";
+        let if_blocked = if local.is_emulator() { "; if it blocks SIGINT, set injectAt" } else { "" };
+        ensure!(self.overshoots < MOST_OVERSHOOTS, OutOfSight(format!("{too_late}{if_blocked}")));
+        self.overshoots += 1;
+        Ok(true)
+    }
+}
