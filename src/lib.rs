@@ -10,7 +10,6 @@
     clippy::disallowed_methods,
     clippy::disallowed_types
 )]
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "the tracer's users are left out"))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("carolfi runs only on Linux; on Windows, use it inside WSL 2");
@@ -28,16 +27,13 @@ pub mod dwarf;
 mod engine;
 pub mod fault;
 pub mod fscheck;
-#[cfg(target_arch = "x86_64")]
 mod gdbserver;
 mod judge;
 mod measurement;
 pub mod mi;
 mod notice;
 pub mod outcome;
-#[cfg(target_arch = "x86_64")]
 mod powercut;
-#[cfg(target_arch = "x86_64")]
 mod replay;
 pub mod report;
 mod sampling;

@@ -13,9 +13,7 @@ mod on_record;
 mod pins;
 mod piped;
 mod pool;
-#[cfg(target_arch = "x86_64")]
 mod reopen;
-#[cfg(target_arch = "x86_64")]
 pub mod replay;
 mod request;
 mod resume;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::pins::{self, Pins};
 use crate::{
+    arch,
     config::{EngineChoice, Settings, shell},
     engine::{self, Engine, Sources},
     store::record::Section,
@@ -136,17 +137,11 @@ fn is_readable(path: &Path) -> bool {
 pub fn open_engine(settings: &Settings, piped_input: Option<&Path>) -> Result<(Box<dyn Engine>, String)> {
     let (needs_gdb, why) = match (settings.engine, &settings.gdb.needed_because) {
         (EngineChoice::Auto, Some(reason)) => (true, reason.as_str()),
-        (EngineChoice::Auto, None) if !cfg!(target_arch = "x86_64") => (true, "the ptrace engine needs x86-64"),
+        (EngineChoice::Auto, None) if !arch::IS_PORTED => (true, "the ptrace engine does not run on this architecture"),
         (EngineChoice::Auto, None) => (false, "nothing in the section needs GDB"),
         (chosen, _) => (chosen == EngineChoice::Gdb, "as configured"),
     };
     let settings = settings.with_stdin(piped_input);
-    let engine = match needs_gdb {
-        true => engine::gdb::open(&settings)?,
-        #[cfg(target_arch = "x86_64")]
-        false => engine::native::open(&settings)?,
-        #[cfg(not(target_arch = "x86_64"))]
-        false => anyhow::bail!("the ptrace engine needs x86-64 Linux; use engine = gdb on this machine"),
-    };
+    let engine = if needs_gdb { engine::gdb::open(&settings) } else { engine::native::open(&settings) }?;
     Ok((engine, why.to_owned()))
 }

@@ -7,10 +7,8 @@ mod fscheck;
 mod init;
 mod manual;
 mod options;
-#[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod powercut;
 mod progress;
-#[cfg_attr(not(target_arch = "x86_64"), path = "unavailable.rs")]
 mod replay;
 mod report;
 mod run;

@@ -10,6 +10,7 @@ use super::{
     status::{Done, print_result},
 };
 use crate::{
+    arch,
     powercut::{self, Limits, Options},
     sys::interrupt,
 };
@@ -82,6 +83,7 @@ fn seconds(text: &str) -> Result<Duration> {
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
+        arch::ensure_ported("powercut")?;
         interrupt::catch()?;
         let options = Options {
             limits: Limits { per_cut: self.limit_per_cut as usize, total: self.max_states as usize, seed: self.seed },

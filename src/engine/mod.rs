@@ -6,7 +6,6 @@ mod doubts;
 pub mod gdb;
 mod interface;
 pub mod limits;
-#[cfg(target_arch = "x86_64")]
 pub mod native;
 mod sanitizers;
 pub mod schedule {
