@@ -1,6 +1,12 @@
 //! `carolfi powercut`
 
-use std::{ffi::OsString, path::PathBuf, thread, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, BufReader},
+    path::PathBuf,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
@@ -94,7 +100,7 @@ impl Args {
             show_progress: !self.pytest_plugin,
         };
         let Some(check) = self.check else {
-            return powercut::plugin::serve(&options).map(|()| Done::Clean);
+            return powercut::plugin::serve(&options, BufReader::new(io::stdin()), io::stdout()).map(|()| Done::Clean);
         };
         ensure!(!check.as_encoded_bytes().trim_ascii().is_empty(), "--check is empty, so it would pass every state");
         let report = powercut::run(self.setup.as_deref(), &self.workload, &check, &options)?;

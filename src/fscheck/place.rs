@@ -19,7 +19,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use crate::{child::Child, text::printable};
+use crate::{child::Child, sys::fdinfo::FdInfo, text::printable};
 
 /// How long a working mount may take over one simple request.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(60);
@@ -101,14 +101,13 @@ pub fn describe(folder: &Path, out: &mut dyn Write) -> Result<()> {
 /// The device, type and options of the mount that holds a path; see proc_pid_mountinfo(5).
 fn mount_of(path: &Path) -> Result<(String, String, String)> {
     let handle = open(path, OFlag::O_PATH, Mode::empty())?;
-    let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
-    let id = about.lines().find_map(|line| line.strip_prefix("mnt_id:")).context("/proc does not name its mount")?;
+    let id = FdInfo::of_own(handle.as_raw_fd())?.mount_id.context("/proc does not name its mount")?.to_string();
     let table = fs::read("/proc/self/mountinfo")?;
     let table = String::from_utf8_lossy(&table);
     let mut rows = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
     // A chroot hides the mount that holds its root.
-    let Some(row) = rows.find(|row| row.first() == Some(&id.trim())) else {
-        return Ok((id.trim().to_owned(), "unknown".to_owned(), String::new()));
+    let Some(row) = rows.find(|row| row.first() == Some(&id.as_str())) else {
+        return Ok((id, "unknown".to_owned(), String::new()));
     };
     ensure!(row.len() >= 10, "cannot read /proc/self/mountinfo");
     Ok((row[2].to_owned(), row[row.len() - 3].to_owned(), format!("{},{}", row[5], row[row.len() - 1])))

@@ -6,7 +6,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Write},
+    io::{BufRead, Write},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -95,13 +95,7 @@ impl<R: BufRead + Send, W: Write + Send> Check for Plugin<R, W> {
     }
 }
 
-/// On the standard streams.
-#[expect(clippy::disallowed_methods, reason = "they carry the protocol, and nothing for a user")]
-pub fn serve(options: &Options) -> Result<()> {
-    serve_on(options, BufReader::new(io::stdin()), io::stdout())
-}
-
-pub fn serve_on(options: &Options, input: impl BufRead + Send, output: impl Write + Send) -> Result<()> {
+pub fn serve(options: &Options, input: impl BufRead + Send, output: impl Write + Send) -> Result<()> {
     let plugin = Plugin(Mutex::new(Channel { input, output }));
     let send = |message: &Message| plugin.channel().send(message);
     let scratch = Scratch::new(options.scratch.as_deref())?;
