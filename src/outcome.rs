@@ -92,7 +92,7 @@ pub struct Processes {
     pub deaths: Vec<(Death, Option<Crash>)>,
     pub failed_exits: Vec<FailedExit>,
     /// The file name of the executable that took the fault.
-    pub struck: Option<String>,
+    pub injected_program: Option<String>,
 }
 
 /// Where a fatal signal arrived.

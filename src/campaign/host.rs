@@ -8,7 +8,7 @@ use procfs::{CpuInfo, Current, Meminfo};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    engine::Measurement,
+    measurement::Measurement,
     store::record::{Host, Start},
 };
 

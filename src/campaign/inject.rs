@@ -222,7 +222,7 @@ impl Injections<'_> {
         let needed = control::needed(&lock(&self.tally).0, iteration == self.writer.header.iterations);
         control::repeat(needed, || self.control(worker))?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
-        self.writer.amend(self.section, |stored| {
+        self.writer.update_section(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
             stored.add_doubts(self.target.engine.doubts());
         })

@@ -39,7 +39,7 @@ pub fn share_of_plan(header: &Header, recorded: &[OnRecord]) -> (u64, u64) {
 /// If the error is [`InvalidRuns`], takes them off the record, and gives what is left on it.
 pub fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<OnRecord>>> {
     let Some(InvalidRuns { what, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
-    writer.amend(section, |stored| {
+    writer.update_section(section, |stored| {
         stored.failed_control = Some(what.clone());
         if *by_checkpoints {
             stored.counted_until = Some(0);

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::{
     config::Settings,
-    engine::{Engine, Measurement, schedule::Schedule},
+    engine::Engine,
     judge::{Gold, Judge},
+    measurement::Measurement,
+    sampling::Schedule,
     store::{layout::Part, record::Header},
 };
 

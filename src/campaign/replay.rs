@@ -187,23 +187,7 @@ pub fn in_words(outcome: Outcome, signal: Option<&str>, exit_code: Option<i32>) 
     }
 }
 
+/// A run that did not fail has one.
 pub fn fault_of(record: &Record) -> Fault {
-    let record = record.clone();
-    Fault {
-        thread: record.thread,
-        function: record.function,
-        variable: record.variable,
-        expression: record.expression,
-        file: record.file,
-        line: record.line,
-        at_file: record.at_file,
-        at_line: record.at_line,
-        value_type: record.value_type,
-        register: record.register,
-        address: record.address,
-        before: record.before.unwrap_or_default(),
-        after: record.after.unwrap_or_default(),
-        bits: record.bits.unwrap_or_default(),
-        ..Fault::default()
-    }
+    record.injections().into_iter().next().map(|first| first.fault).unwrap_or_default()
 }

@@ -149,7 +149,7 @@ pub fn resume<'env>(
         pending.push((section, ready));
     }
     for ((section, Calibrated { stored: now, .. }), counted) in pending.iter().zip(counts) {
-        writer.amend(*section, |stored| {
+        writer.update_section(*section, |stored| {
             let past_failure = stored.failed_control.take().map(|what| {
                 Doubt::new("failed-control", format!("{what}; the runs that this may have affected were repeated"))
             });

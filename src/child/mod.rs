@@ -1,6 +1,6 @@
 //! The one way to run a child process that is not traced.
 
-mod kept;
+mod process_tree;
 
 use std::{
     ffi::OsStr,
@@ -22,7 +22,7 @@ use nix::{
     unistd::Pid,
 };
 
-pub use self::kept::Kept;
+pub use self::process_tree::ProcessTree;
 use crate::sys::{interrupt, orphan};
 
 /// How much of the end of a child's output [`run`] keeps.

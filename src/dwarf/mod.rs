@@ -23,7 +23,7 @@ pub use self::{
     },
     module::Module,
     process::{
-        frame::{Frame, Position, Suspect, Variable, Walk},
+        frame::{Frame, Position, PossibleCall, Variable, Walk},
         image::Loaded,
         place::{Home, Piece},
         space::AddressSpace,

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use crate::{
     doubt::Doubt,
-    judge::{Judge, Remains},
+    judge::{Judge, RunResult},
     measurement::Measurement,
     outcome::Verdict,
     sampling::{self, Schedule, Specification},
@@ -78,11 +78,11 @@ pub type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
 
 /// Errors stop the campaign: an interrupt, a full disk, a broken environment. One run's trouble is a failed trial.
 pub trait Worker {
-    fn undisturbed(&mut self) -> Result<(Measurement, Remains)>;
+    fn undisturbed(&mut self) -> Result<(Measurement, RunResult)>;
 
     /// One more undisturbed run, in which each interval that the program measures seems at least a second longer. It
     /// shows the timings in an output that are too coarse to differ between a few runs. `None` if that cannot be done.
-    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>>;
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>>;
 
     /// Called once, on one of the workers that ran the baseline. Refuses a population that can hold nothing, and
     /// decides how faults will be delivered.

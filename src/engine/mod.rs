@@ -8,9 +8,5 @@ mod interface;
 pub mod limits;
 pub mod native;
 mod sanitizers;
-pub mod schedule {
-    pub use crate::sampling::Schedule;
-}
 
 pub use self::interface::{Engine, FailedControl, Isolation, Plan, Sink, Sources, Strategy, Worker};
-pub use crate::measurement::Measurement;

@@ -19,7 +19,7 @@ use crate::{
 
 /// What a run left behind. Its files last until the worker's next run.
 #[derive(Debug, Clone)]
-pub struct Remains {
+pub struct RunResult {
     /// How the run as a whole ended: as its first process did, unless carolfi ended it.
     pub ending: Ending,
     pub processes: Processes,
@@ -45,7 +45,7 @@ impl Judge {
     }
 
     /// Errors stop the campaign.
-    pub fn verdict(&self, result: &Remains) -> Result<Verdict> {
+    pub fn verdict(&self, result: &RunResult) -> Result<Verdict> {
         let explained = |outcome, reason: &String| Verdict { reason: Some(reason.clone()), ..Verdict::new(outcome) };
         let deaths = self.unusual_deaths(result);
         let first_process = if let Ending::Signalled(signal) = &result.ending { Some((signal, None)) } else { None };
@@ -73,7 +73,7 @@ impl Judge {
     }
 
     /// The cause comes first: a broken pipe follows from another process's end.
-    fn unusual_deaths<'a>(&self, result: &'a Remains) -> Vec<&'a (Death, Option<Crash>)> {
+    fn unusual_deaths<'a>(&self, result: &'a RunResult) -> Vec<&'a (Death, Option<Crash>)> {
         let mut usual: Vec<_> = self.usual_deaths.iter().collect();
         let mut is_usual = |death| usual.iter().position(|&known| known == death).map(|at| usual.remove(at)).is_some();
         let mut deaths: Vec<_> = result.processes.deaths.iter().filter(|(death, _)| !is_usual(death)).collect();
@@ -83,16 +83,16 @@ impl Judge {
 
     /// A script around a program must not change its verdict. Other programs are left out: a tool such as `cmp` fails
     /// on an SDC.
-    fn exit_below_a_script<'a>(&self, code: i32, result: &'a Remains) -> Option<&'a FailedExit> {
-        let Processes { failed_exits, struck, .. } = &result.processes;
+    fn exit_below_a_script<'a>(&self, code: i32, result: &'a RunResult) -> Option<&'a FailedExit> {
+        let Processes { failed_exits, injected_program, .. } = &result.processes;
         let says_detected = self.detect_exit_codes.contains(&code) || result.wrote_detect_file;
         let is_unusual =
-            |exit: &&FailedExit| Some(&exit.program) == struck.as_ref() && !self.usual_exits.contains(exit);
+            |exit: &&FailedExit| Some(&exit.program) == injected_program.as_ref() && !self.usual_exits.contains(exit);
         let unusual = failed_exits.iter().filter(is_unusual).filter(|_| !says_detected);
         unusual.min_by_key(|exit| !self.detect_exit_codes.contains(&exit.status))
     }
 
-    fn of_exit(&self, code: i32, is_usual: bool, result: &Remains) -> Result<Verdict> {
+    fn of_exit(&self, code: i32, is_usual: bool, result: &RunResult) -> Result<Verdict> {
         let says_detected = self.detect_exit_codes.contains(&code);
         let exit_code = Some(code);
         if !is_usual && !says_detected {
@@ -135,7 +135,7 @@ mod tests {
         let outputs = Outputs::from_iter(output.map(|text| stdout("output", text)));
         let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
         let processes = Processes { deaths, ..Processes::default() };
-        let result = Remains { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
+        let result = RunResult { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
         Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).verdict(&result).unwrap()
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::Population,
     doubt::Doubt,
-    dwarf::{Kind, Shape, Suspect},
+    dwarf::{Kind, PossibleCall, Shape},
     fault::{Bits, Model, Site},
 };
 
@@ -91,7 +91,7 @@ impl Criteria {
         Ok(names.doubts.clone())
     }
 
-    pub fn would_offer_variables(&self, Suspect { position, variables }: &Suspect) -> bool {
+    pub fn would_offer_variables(&self, PossibleCall { position, variables }: &PossibleCall) -> bool {
         let Some((frame_file, _)) = &position.source else { return false };
         (self.system_libraries || !position.in_system_library && !position.has_system_source)
             && self.functions.keeps(position.function.as_deref())

@@ -13,11 +13,11 @@ use super::{
     pick::Pick,
     ranges::{complement, overlaps, union},
     split_rng::SplitRng,
-    stopped::{Holding, Span, Stopped, Wanted},
+    stopped::{NamedRange, Span, Stopped, VariableFilter},
     unseen::OutOfSight,
 };
 use crate::{
-    dwarf::{Shape, Step, Suspect},
+    dwarf::{PossibleCall, Shape, Step},
     fault::{Bits, Fault, Model},
 };
 
@@ -29,11 +29,11 @@ const SURVEY_PROBES: u64 = 128;
 const DEEPEST_TYPE: u32 = 16;
 
 /// By process, once they are needed.
-type Holdings<V> = BTreeMap<u32, Vec<Holding<V>>>;
+type NamedRanges<V> = BTreeMap<u32, Vec<NamedRange<V>>>;
 
 pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) -> Result<Option<Pick<S::Value>>> {
-    let mut holdings = Holdings::new();
-    let spans = spans(criteria, program, &mut holdings)?;
+    let mut named_ranges = NamedRanges::new();
+    let spans = spans(criteria, program, &mut named_ranges)?;
     let mut total = 0;
     let mut starts = vec![];
     for span in &spans {
@@ -52,27 +52,27 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
         probes += 1;
         let index = starts.partition_point(|&start| start <= position / 8) - 1;
         let address = spans[index].bytes.start + (position / 8 - starts[index]);
-        let holding = holding(criteria, program, &mut holdings, &spans[index], address)?;
-        let cell = program.cell(&spans[index], holding.as_ref(), (address, (position % 8) as u32))?;
+        let named_range = named_range(criteria, program, &mut named_ranges, &spans[index], address)?;
+        let cell = program.cell(&spans[index], named_range.as_ref(), (address, (position % 8) as u32))?;
         let shape = program.shape(&cell.value)?;
         let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
         let Some(allowed) = criteria.allowed_in(&shape) else { continue };
         let Some(before) = program.read(&cell.value)? else { continue };
         share += allowed.len() as f64 / f64::from(bits);
         if hit.is_none() && allowed.contains(&cell.bit) {
-            hit = Some((spans[index].thread, holding, cell, before, allowed));
+            hit = Some((spans[index].thread, named_range, cell, before, allowed));
         }
     }
-    let Some((thread, holding, cell, before, allowed)) = hit else {
-        return refuse_missed(criteria, program, &spans, &holdings).map(|()| None);
+    let Some((thread, named_range, cell, before, allowed)) = hit else {
+        return refuse_missed(criteria, program, &spans, &named_ranges).map(|()| None);
     };
     // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
     let allowed = if criteria.model == Model::Single { vec![cell.bit] } else { allowed };
     let share = if criteria.bits.is_empty() { 1.0 } else { share / probes as f64 };
     let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
     let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
-    if let Some(holding) = holding {
-        fault = describe::with_variable(fault, holding.variable, &cell.path);
+    if let Some(named_range) = named_range {
+        fault = describe::with_variable(fault, named_range.variable, &cell.path);
     }
     Ok(Some(Pick { value: cell.value, before, allowed, fault }))
 }
@@ -82,13 +82,15 @@ fn refuse_missed<S: Stopped>(
     criteria: &Criteria,
     program: &mut S,
     spans: &[Span],
-    holdings: &Holdings<S::Value>,
+    named_ranges: &NamedRanges<S::Value>,
 ) -> Result<()> {
-    for (&process, holding) in holdings.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one))) {
-        let is_kept = |span: &Span| span.process == process && span.bytes.contains(&holding.bytes.start);
-        let held = match holding.is_pointed_at {
-            true => program.child(&holding.holder, 0)?.map(|(_, target)| target),
-            false => Some(holding.holder.clone()),
+    for (&process, named_range) in
+        named_ranges.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one)))
+    {
+        let is_kept = |span: &Span| span.process == process && span.bytes.contains(&named_range.bytes.start);
+        let held = match named_range.is_pointed_at {
+            true => program.child(&named_range.holder, 0)?.map(|(_, target)| target),
+            false => Some(named_range.holder.clone()),
         };
         if let Some(held) = held
             && has_allowed_bits(criteria, program, &held, DEEPEST_TYPE)?
@@ -97,7 +99,7 @@ fn refuse_missed<S: Stopped>(
             bail!(OutOfSight(format!(
                 "too little of the memory has the allowed bits to be found by drawing; name the variables that \
                      have them, such as `{}`, in onlyVariables, or use faultSite = variable",
-                holding.variable.name
+                named_range.variable.name
             )));
         }
     }
@@ -126,32 +128,36 @@ fn keeps_only_named_memory(criteria: &Criteria) -> bool {
 }
 
 /// What the byte is named after.
-fn holding<S: Stopped>(
+fn named_range<S: Stopped>(
     criteria: &Criteria,
     program: &mut S,
-    holdings: &mut Holdings<S::Value>,
+    named_ranges: &mut NamedRanges<S::Value>,
     span: &Span,
     address: u64,
-) -> Result<Option<Holding<S::Value>>> {
+) -> Result<Option<NamedRange<S::Value>>> {
     if !keeps_only_named_memory(criteria)
-        && let Some(holding) = program.holder(span, address)?
+        && let Some(named_range) = program.holder(span, address)?
     {
-        return Ok(Some(holding));
+        return Ok(Some(named_range));
     }
-    let known = match holdings.entry(span.process) {
+    let known = match named_ranges.entry(span.process) {
         Entry::Occupied(entry) => entry.into_mut(),
         // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
         Entry::Vacant(entry) if !criteria.bits.is_empty() => {
-            entry.insert(program.holdings(span.process, Some(&|_, _| true))?)
+            entry.insert(program.named_ranges(span.process, Some(&|_, _| true))?)
         }
-        Entry::Vacant(entry) => entry.insert(program.holdings(span.process, None)?),
+        Entry::Vacant(entry) => entry.insert(program.named_ranges(span.process, None)?),
     };
-    Ok(known.iter().find(|holding| holding.bytes.contains(&address)).cloned())
+    Ok(known.iter().find(|named_range| named_range.bytes.contains(&address)).cloned())
 }
 
 /// The memory that the filters keep.
-fn spans<S: Stopped>(criteria: &Criteria, program: &mut S, holdings: &mut Holdings<S::Value>) -> Result<Vec<Span>> {
-    let bytes_of = |held: &[Holding<S::Value>]| held.iter().map(|holding| holding.bytes.clone()).collect();
+fn spans<S: Stopped>(
+    criteria: &Criteria,
+    program: &mut S,
+    named_ranges: &mut NamedRanges<S::Value>,
+) -> Result<Vec<Span>> {
+    let bytes_of = |held: &[NamedRange<S::Value>]| held.iter().map(|named_range| named_range.bytes.clone()).collect();
     let mut threads = vec![];
     for thread in program.threads()? {
         if criteria.stack_qualifies(program, thread)? {
@@ -172,19 +178,19 @@ fn spans<S: Stopped>(criteria: &Criteria, program: &mut S, holdings: &mut Holdin
     }
     for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
         if keeps_only_named_memory(criteria) || needs_types {
-            let kept = program.holdings(process, Some(&keeps))?;
+            let kept = program.named_ranges(process, Some(&keeps))?;
             let mut bytes = vec![];
             // A few floats among many integers would seldom be found by drawing.
-            for holding in &kept {
-                if !needs_types || !is_of_wrong_type(criteria, program, process, holding)? {
-                    bytes.push(holding.bytes.clone());
+            for named_range in &kept {
+                if !needs_types || !is_of_wrong_type(criteria, program, process, named_range)? {
+                    bytes.push(named_range.bytes.clone());
                 }
             }
             spans = clip(spans, process, &union(bytes));
-            holdings.insert(process, kept);
+            named_ranges.insert(process, kept);
         }
         if has_skip {
-            spans = clip(spans, process, &complement(bytes_of(&program.holdings(process, Some(&skips))?)));
+            spans = clip(spans, process, &complement(bytes_of(&program.named_ranges(process, Some(&skips))?)));
         }
     }
     Ok(spans)
@@ -195,19 +201,19 @@ fn is_of_wrong_type<S: Stopped>(
     criteria: &Criteria,
     program: &mut S,
     process: u32,
-    holding: &Holding<S::Value>,
+    named_range: &NamedRange<S::Value>,
 ) -> Result<bool> {
-    // The holding names the thread.
-    let span = Span { process, bytes: holding.bytes.clone(), thread: 0 };
-    let cell = program.cell(&span, Some(holding), (holding.bytes.start, 0))?;
-    let is_element = cell.path.iter().skip(holding.path.len()).all(|step| matches!(step, Step::Index(_)));
+    // The named range names the thread.
+    let span = Span { process, bytes: named_range.bytes.clone(), thread: 0 };
+    let cell = program.cell(&span, Some(named_range), (named_range.bytes.start, 0))?;
+    let is_element = cell.path.iter().skip(named_range.path.len()).all(|step| matches!(step, Step::Index(_)));
     let is_typed = program.storage(&cell.value)?.type_name.is_some();
     Ok(is_element && is_typed && criteria.allowed_in(&program.shape(&cell.value)?).is_none())
 }
 
 /// Fails if a frame that is out of sight may have a local that is wanted.
-fn refuse_unseen(program: &mut impl Stopped, wanted: Wanted) -> Result<()> {
-    let has_wanted = |call: &Suspect| call.variables.iter().any(|one| one.is_local && wanted(one.name, one.file));
+fn refuse_unseen(program: &mut impl Stopped, wanted: VariableFilter) -> Result<()> {
+    let has_wanted = |call: &PossibleCall| call.variables.iter().any(|one| one.is_local && wanted(one.name, one.file));
     for thread in program.threads()? {
         if let Some(unseen) = program.unseen_variables(thread)?.filter(|unseen| unseen.may_have(has_wanted)) {
             bail!(unseen.refusal("filter by no variable or file, and give bits as numbers"));

@@ -22,10 +22,10 @@ pub use self::{
     names::{Names, Part, describes_system_libraries},
     ranges::{complement, overlaps},
     selector::{Choice, Selector},
-    stopped::{Cell, Frame, Holding, Operand, Register, Span, Stopped, Storage, Variable, Wanted},
+    stopped::{Cell, Frame, NamedRange, Operand, Register, Span, Stopped, Storage, Variable, VariableFilter},
     unseen::{OutOfSight, Unseen},
 };
 pub use crate::{
     arch::RegisterClass,
-    dwarf::{Kind, Shape, Step, Suspect, without_templates},
+    dwarf::{Kind, PossibleCall, Shape, Step, without_templates},
 };

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::Population,
     doubt::Doubt,
-    dwarf::Suspect,
+    dwarf::PossibleCall,
     fault::{Fault, Site},
     seed::Rng,
 };
@@ -40,7 +40,7 @@ impl Selector {
     /// is written, but `operand` may step one thread.
     pub fn choose<S: Stopped>(&self, program: &mut S, rng: &mut Rng) -> Result<Option<Choice<S::Value>>> {
         let criteria = &self.0;
-        let qualifies = |call: &Suspect| match criteria.site {
+        let qualifies = |call: &PossibleCall| match criteria.site {
             Site::Variable => criteria.would_offer_variables(call),
             _ => criteria.functions.admits(call.position.function.as_deref()),
         };

@@ -78,11 +78,11 @@ pub struct Span {
 }
 
 /// Tells by a variable's name and declaring file whether it is wanted.
-pub type Wanted<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
+pub type VariableFilter<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
 
 /// Memory that a variable holds or points into.
 #[derive(Debug, Clone)]
-pub struct Holding<V> {
+pub struct NamedRange<V> {
     pub bytes: Range<u64>,
     pub variable: Variable<V>,
     /// The way from the variable to `holder`.
@@ -98,7 +98,7 @@ pub struct Cell<V> {
     pub value: V,
     /// Which of the value's bits it is.
     pub bit: u32,
-    /// The way from the holding's variable.
+    /// The way from the named range's variable.
     pub path: Vec<Step>,
 }
 
@@ -182,18 +182,23 @@ pub trait Stopped {
     }
 
     /// The variable in whose own bytes the address lies.
-    fn holder(&mut self, _span: &Span, _address: u64) -> Result<Option<Holding<Self::Value>>> {
+    fn holder(&mut self, _span: &Span, _address: u64) -> Result<Option<NamedRange<Self::Value>>> {
         Ok(None)
     }
 
     /// All that wanted variables hold or point into; with `None`, what any variable does, as far as that is cheap to
     /// find. Where they overlap, the earlier has the better name.
-    fn holdings(&mut self, _process: u32, _wanted: Option<Wanted>) -> Result<Vec<Holding<Self::Value>>> {
+    fn named_ranges(&mut self, _process: u32, _wanted: Option<VariableFilter>) -> Result<Vec<NamedRange<Self::Value>>> {
         Ok(vec![])
     }
 
     /// What has a bit of memory, given as its byte's address and its number there.
-    fn cell(&mut self, _span: &Span, _in: Option<&Holding<Self::Value>>, _at: (u64, u32)) -> Result<Cell<Self::Value>> {
+    fn cell(
+        &mut self,
+        _span: &Span,
+        _in: Option<&NamedRange<Self::Value>>,
+        _at: (u64, u32),
+    ) -> Result<Cell<Self::Value>> {
         bail!("faultSite = memory needs the ptrace engine")
     }
 }

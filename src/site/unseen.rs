@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::dwarf::Suspect;
+use crate::dwarf::PossibleCall;
 
 /// Frames of a thread that the engine cannot show.
 #[derive(Debug, Clone)]
@@ -12,12 +12,12 @@ pub struct Unseen {
     /// What would bring them into sight, if anything would, such as "use engine = ptrace".
     pub remedy: Option<String>,
     /// Every one of them is among these. `None` if they may be any.
-    pub suspects: Option<Vec<Suspect>>,
+    pub possible_calls: Option<Vec<PossibleCall>>,
 }
 
 impl Unseen {
-    pub(super) fn may_have(&self, test: impl Fn(&Suspect) -> bool) -> bool {
-        self.suspects.as_ref().is_none_or(|suspects| suspects.iter().any(test))
+    pub(super) fn may_have(&self, test: impl Fn(&PossibleCall) -> bool) -> bool {
+        self.possible_calls.as_ref().is_none_or(|possible_calls| possible_calls.iter().any(test))
     }
 
     pub(super) fn refusal(&self, remedy: &str) -> OutOfSight {

@@ -3,23 +3,23 @@
 //! A tracer belongs to the thread that made it. A tracee can die at any moment, so every request can fail with
 //! `ESRCH`; [`unless_gone`] turns that into `None`, and the death arrives as an event.
 
-mod amend;
 mod event;
 mod filter;
 mod memory;
 mod program;
 mod remote;
+mod rewrite;
 mod status;
 mod tid;
 mod tree;
 
 pub use self::{
-    amend::Amendment,
     event::{Event, Spawn},
     filter::{EXEMPT, Filter, Test, Trap},
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},
+    rewrite::Rewrite,
     tid::{Tid, signal_name, unless_gone},
     tree::Tracer,
 };

@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     arch,
-    child::Kept,
+    child::ProcessTree,
     sys::listener::{Listener, Request},
     syscalls::{Access, Call},
     tracer::{Filter, Tid},
@@ -81,9 +81,9 @@ impl Supervisor {
     }
 
     /// Starts a process that sees the workspace, as do all its descendants.
-    pub fn spawn(&self, command: Command, party: Party) -> Result<Kept> {
+    pub fn spawn(&self, command: Command, party: Party) -> Result<ProcessTree> {
         if self.workspace().view.shared.is_everything() {
-            return Kept::spawn(command);
+            return ProcessTree::spawn(command);
         }
         let (ours, theirs) = UnixStream::pair()?;
         let supervisor = self.clone();
@@ -93,7 +93,7 @@ impl Supervisor {
                 supervisor.fail(&error.context("cannot hear of the run's system calls"));
             }
         })?;
-        Kept::spawn_filtered(command, Filter::notifying(traps())?.0, theirs)
+        ProcessTree::spawn_filtered(command, Filter::notifying(traps())?.0, theirs)
     }
 
     fn serve(&self, listener: Listener, party: Party) -> Result<()> {

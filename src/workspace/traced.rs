@@ -21,21 +21,21 @@ use super::{
 use crate::{
     sys::interrupt,
     syscalls::{Call, Name},
-    tracer::{Amendment, Control, EXEMPT, Event, Filter, Program, Registers, SyscallRegisters, Tid, unless_gone},
+    tracer::{Control, EXEMPT, Event, Filter, Program, Registers, Rewrite, SyscallRegisters, Tid, unless_gone},
 };
 
 const TICK: Duration = Duration::from_millis(50);
 
 impl Workspace {
     /// Points a trapped call at the run's own files.
-    pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Amendment>> {
+    pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Rewrite>> {
         match self.decide(tid, Call::new(registers.syscall(), registers.arguments()), false)? {
             Decision::Allow => Ok(None),
             Decision::Answer(result) => {
                 registers.answer(result);
                 Ok(tid.set_registers(registers).map(|()| None)?)
             }
-            Decision::Move(moved) => Ok(Some(moved.amend(tid, registers)?)),
+            Decision::Move(moved) => Ok(Some(moved.rewrite(tid, registers)?)),
         }
     }
 
@@ -59,19 +59,19 @@ impl Workspace {
         .spawn()?;
         unless_gone(tracer.root().resume(Control::Continue, 0))?;
         let start = Instant::now();
-        let mut amendments = BTreeMap::new();
+        let mut rewrites = BTreeMap::new();
         while start.elapsed() < limit {
             interrupt::check()?;
             let Some((tid, event)) = tracer.wait(TICK)? else { continue };
             let mut follow = || -> Result<()> {
-                match (event, amendments.remove(&tid)) {
+                match (event, rewrites.remove(&tid)) {
                     (Event::Trapped, _) => {
-                        if let Some(amendment) = self.redirect_call(tid, tid.registers()?)? {
-                            amendments.insert(tid, amendment);
+                        if let Some(rewrite) = self.redirect_call(tid, tid.registers()?)? {
+                            rewrites.insert(tid, rewrite);
                             return Ok(tid.resume(Control::ToSyscall, 0)?);
                         }
                     }
-                    (Event::Syscall, Some(amendment)) => amendment.undo(tid)?,
+                    (Event::Syscall, Some(rewrite)) => rewrite.undo(tid)?,
                     _ => {}
                 }
                 Ok(tid.pass(event)?)
@@ -87,9 +87,9 @@ impl Workspace {
 }
 
 impl Moved {
-    fn amend(&self, tid: Tid, registers: Registers) -> nix::Result<Amendment> {
+    fn rewrite(&self, tid: Tid, registers: Registers) -> nix::Result<Rewrite> {
         let (names, texts): (Vec<_>, Vec<_>) = self.names().unzip();
-        Amendment::make(tid, registers, &texts.concat(), |arguments, mut stack| {
+        Rewrite::make(tid, registers, &texts.concat(), |arguments, mut stack| {
             *arguments = self.call.arguments;
             for (name, text) in names.iter().zip(&texts) {
                 arguments[name.argument()] = stack;
@@ -105,6 +105,6 @@ impl Moved {
     /// It fails with `EPERM`, and without a reply, if the thread has a tracer already.
     pub(super) fn make_in_caller(mut self, tid: Tid, reply: impl FnOnce(i64)) -> nix::Result<()> {
         self.call.arguments[5] = u64::from(EXEMPT) << 32 | u64::from(self.call.arguments[5] as u32);
-        tid.repeat_amended(reply, |registers| self.amend(tid, registers))
+        tid.repeat_rewritten(reply, |registers| self.rewrite(tid, registers))
     }
 }

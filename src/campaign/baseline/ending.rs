@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::{
     config::{Output, Settings},
-    judge::{Remains, status_of},
+    judge::{RunResult, status_of},
     outcome::Ending,
     text::printable,
 };
@@ -14,7 +14,7 @@ use crate::{
 const SHOWN_STDERR_LINES: usize = 10;
 
 /// The exit status of a run that ended as an undisturbed one should.
-pub fn sound_ending(settings: &Settings, result: &Remains) -> Result<i32> {
+pub fn sound_ending(settings: &Settings, result: &RunResult) -> Result<i32> {
     const ONLY_DETECTIONS: &str = "use a status that only a detection gives";
     let said = stderr_excerpt(result);
     let code = match &result.ending {
@@ -56,7 +56,7 @@ pub fn sound_ending(settings: &Settings, result: &Remains) -> Result<i32> {
     Ok(code)
 }
 
-pub fn stderr_excerpt(result: &Remains) -> String {
+pub fn stderr_excerpt(result: &RunResult) -> String {
     let lines: Vec<_> = result.stderr.lines().collect();
     let shown = &lines[lines.len().saturating_sub(SHOWN_STDERR_LINES)..];
     let title = if shown.is_empty() { "" } else { "\nIts standard error:" };

@@ -21,9 +21,10 @@ use crate::{
     },
     config::{Output, OutputFormat, Settings},
     doubt::Doubt,
-    engine::{Measurement, schedule::Schedule},
     judge::{Gold, Judge, Outputs},
+    measurement::Measurement,
     outcome::{Death, Ending, Outcome},
+    sampling::Schedule,
     store::{
         layout::Part,
         readers::Readers,

@@ -13,7 +13,7 @@ use crate::{
     campaign::{pins, scratch::Scratch},
     config::{Output, OutputFormat, Settings},
     doubt::Doubt,
-    judge::{Gold, Outputs, Remains},
+    judge::{Gold, Outputs, RunResult},
     store::{
         layout::Part,
         record::{GoldFile, Section},
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// What an undisturbed run produced. Standard error counts if it was written to, or asked for.
-pub fn produced(settings: &Settings, result: &Remains) -> Outputs {
+pub fn produced(settings: &Settings, result: &RunResult) -> Outputs {
     let mut outputs = result.outputs.clone();
     outputs.retain(|output, place| *output != Output::Stderr || !is_empty(place) || settings.outputs.contains(output));
     outputs
@@ -101,7 +101,7 @@ pub fn has_figures(gold: &Gold) -> Result<bool> {
 }
 
 /// Gives the doubts of a comparison that is not blind.
-pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Remains) -> Result<Vec<Doubt>> {
+pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &RunResult) -> Result<Vec<Doubt>> {
     const SELF_CHECKING: &str = "If the program checks itself, judge only how it ends with --set compare=none";
     if settings.comparison.format == OutputFormat::None {
         return Ok(vec![]);

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use crate::{
     campaign::{pins::Pins, surroundings::Surroundings},
     config::Settings,
-    engine::{Measurement, Plan, schedule::Schedule},
+    engine::Plan,
     judge::Judge,
+    measurement::Measurement,
+    sampling::Schedule,
 };
 
 pub struct Reference {

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     campaign::{pool::WorkerPool, scratch::Scratch, target::Target},
     config::Settings,
-    engine::Measurement,
-    judge::{Gold, Outputs, Remains},
+    judge::{Gold, Outputs, RunResult},
+    measurement::Measurement,
     outcome::{Death, FailedExit},
 };
 
@@ -37,7 +37,7 @@ pub struct Sample {
 impl Sample {
     pub fn of(
         measurement: Measurement,
-        result: &Remains,
+        result: &RunResult,
         settings: &Settings,
         gold: &Gold,
         scratch: &Scratch,

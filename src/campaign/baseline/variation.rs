@@ -17,8 +17,8 @@ use super::{
 use crate::{
     compare::Comparer,
     config::{Comparison, Output, OutputFormat, Settings},
-    engine::Measurement,
     judge::{Gold, Outputs, is_binary},
+    measurement::Measurement,
     text::printable,
 };
 

@@ -49,7 +49,7 @@ pub struct Walk {
 
 /// A call that may be in progress in a part of a stack that could not be walked.
 #[derive(Debug, Clone, Default)]
-pub struct Suspect {
+pub struct PossibleCall {
     pub position: Position,
     pub variables: Vec<Declaration>,
 }
@@ -106,7 +106,7 @@ impl Position {
     }
 }
 
-impl Suspect {
+impl PossibleCall {
     /// The calls that an instruction belongs to, inlined or not.
     pub(super) fn all_at(image: Option<Image>, address: u64) -> Vec<Self> {
         levels(image, address).into_iter().map(|level| Self::of(level, image, address)).collect()
@@ -154,9 +154,9 @@ impl Frame {
         Position::of(self.level, activation.image, activation.address())
     }
 
-    pub fn suspect(&self) -> Suspect {
+    pub fn possible_call(&self) -> PossibleCall {
         let activation = self.context.activation();
-        Suspect::of(self.level, activation.image, activation.address())
+        PossibleCall::of(self.level, activation.image, activation.address())
     }
 
     pub fn has_table(&self) -> bool {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     code::ProcessCode,
     contexts,
-    frame::{Frame, Position, Suspect, Variable, Walk},
+    frame::{Frame, Position, PossibleCall, Variable, Walk},
     image::Loaded,
     mappings::Mappings,
     unwind::End,
@@ -101,7 +101,7 @@ impl AddressSpace {
 
     /// The calls that these words of a stack would return to. They include all that are in progress there, beside some
     /// that have long returned.
-    pub fn suspects(&self, thread: &dyn Thread, words: impl Iterator<Item = u64>) -> Vec<Suspect> {
+    pub fn possible_calls(&self, thread: &dyn Thread, words: impl Iterator<Item = u64>) -> Vec<PossibleCall> {
         let code = ProcessCode::new(&self.0, thread);
         let is_unreadable =
             |word| self.0.image_at(word).is_some_and(|image| image.module.architecture().instructions.is_none());
@@ -109,12 +109,12 @@ impl AddressSpace {
             is_unreadable(word) || code.is_none_or(|code| code.instructions.call_before(&code, word).is_some())
         };
         let in_code: BTreeSet<_> = words.filter(|&word| word > 0 && self.is_code(word)).collect();
-        in_code.into_iter().filter(may_follow_call).flat_map(|word| self.suspects_at(word - 1)).collect()
+        in_code.into_iter().filter(may_follow_call).flat_map(|word| self.possible_calls_at(word - 1)).collect()
     }
 
     /// The calls that an instruction belongs to, inlined or not.
-    pub fn suspects_at(&self, address: u64) -> Vec<Suspect> {
-        Suspect::all_at(self.0.image_at(address), address)
+    pub fn possible_calls_at(&self, address: u64) -> Vec<PossibleCall> {
+        PossibleCall::all_at(self.0.image_at(address), address)
     }
 
     /// The variables at fixed addresses in a module, function statics and the thread's own copies included.

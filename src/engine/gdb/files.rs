@@ -18,10 +18,10 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::init::{Init, Link};
 use crate::{
-    child::{self, Kept, quoted},
+    child::{self, ProcessTree, quoted},
     config::Settings,
     engine::Sources,
-    judge::{Remains, RunFiles},
+    judge::{RunFiles, RunResult},
     mi::Lost,
     outcome::{Ending, Processes},
     workspace::{Party, Supervisor, Workspace},
@@ -117,11 +117,11 @@ impl<'a> Files<'a> {
     }
 
     /// Starts GDB. It and all that it starts see this worker's files.
-    pub fn spawn_debugger(&self, command: Command) -> Result<Kept> {
+    pub fn spawn_debugger(&self, command: Command) -> Result<ProcessTree> {
         self.spawn(command, Party::Debugger)
     }
 
-    fn spawn(&self, mut command: Command, party: Party) -> Result<Kept> {
+    fn spawn(&self, mut command: Command, party: Party) -> Result<ProcessTree> {
         command.current_dir(&self.settings.directory);
         self.supervisor.spawn(command, party)
     }
@@ -193,20 +193,20 @@ impl<'a> Files<'a> {
     }
 
     /// What the script leaves in the background, such as an emulator, lives as long as the result.
-    pub fn run_script(&self, key: &str, script: &str) -> Result<Kept> {
+    pub fn run_script(&self, key: &str, script: &str) -> Result<ProcessTree> {
         let append = |file: &Path| File::options().append(true).open(file);
         let mut command = child::shell(script);
         // An emulator prints for the program. What comes before the program's start is thrown away.
         let [stdout, stderr] = if key == "preExecScript" { [&self.stdout, &self.stderr] } else { [&self.log; 2] };
         command.stdout(append(stdout)?).stderr(append(stderr)?);
-        let mut kept = self.spawn(command, Party::Run)?;
-        match kept.wait(SCRIPT_LIMIT)?.map(|status| status.code()) {
+        let mut tree = self.spawn(command, Party::Run)?;
+        match tree.wait(SCRIPT_LIMIT)?.map(|status| status.code()) {
             None => bail!(Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs()))),
             Some(Some(126 | 127)) if key != "killStrs" => {
                 bail!(Lost(format!("{key} names a command that cannot run; correct it\n{}", self.stderr_tail())))
             }
             // As in CAROL-FI, a script may fail: `rm output` does whenever there is none.
-            Some(_) => Ok(kept),
+            Some(_) => Ok(tree),
         }
     }
 
@@ -220,7 +220,7 @@ impl<'a> Files<'a> {
         self.supervisor.has_lost_a_call()
     }
 
-    pub fn remains(&self, ending: Ending, processes: Processes) -> Result<Remains> {
+    pub fn run_result(&self, ending: Ending, processes: Processes) -> Result<RunResult> {
         self.check()?;
         self.refuse_lost_input()?;
         let stderr = self.stderr_tail();
@@ -234,7 +234,7 @@ impl<'a> Files<'a> {
             scratch: &workspace.private_file(""),
         };
         let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists());
-        Ok(Remains { ending, processes, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
+        Ok(RunResult { ending, processes, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
     }
 
     /// Only a program that starts through our shell gets the input that is piped into carolfi.

@@ -19,12 +19,13 @@ use crate::{
     config::OutputFormat,
     doubt::Doubt,
     engine::{
-        Measurement, Plan,
+        Plan,
         doubts::{is_dense_in_calls, untested_clocks},
         limits::Limits,
         sanitizers::{LEAK_CHECK_DIED, LEAK_CHECK_SAYS},
     },
-    judge::Remains,
+    judge::RunResult,
+    measurement::Measurement,
     outcome::Outcome,
 };
 
@@ -34,7 +35,7 @@ const HOLD: Duration = Duration::from_millis(1050);
 const MOST_HOLDS: u32 = 3;
 
 /// Adds what the run shows to what the engine knows.
-pub fn run(runner: &mut Runner) -> Result<(Measurement, Remains)> {
+pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
     let setup = runner.setup;
     let stdout = runner.files.stdout.clone();
@@ -74,15 +75,15 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, Remains)> {
     if known != (setup.sanitizer_options(), observed.detected_functions()) {
         return run(runner);
     }
-    let remains = runner.remains(ended)?;
-    ensure!(!remains.stderr.contains(LEAK_CHECK_SAYS), LEAK_CHECK_DIED);
+    let run_result = runner.run_result(ended)?;
+    ensure!(!run_result.stderr.contains(LEAK_CHECK_SAYS), LEAK_CHECK_DIED);
     observed.add_sources(runner.files.sources());
     observed.complete();
-    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, run_result))
 }
 
 /// It counts no hits, and leaves what the engine knows as it is.
-pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measurement, Remains)> {
+pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
     let (measurement, ended) = runner.with_run(|run, _| {
         run.deadline = calibration.control_deadline;
@@ -90,14 +91,14 @@ pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measur
         let ended = run.finish(0.0)?;
         Ok((measure(run), ended))
     })?;
-    let remains = runner.remains(ended)?;
-    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, remains))
+    let run_result = runner.run_result(ended)?;
+    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, run_result))
 }
 
-pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<Remains>> {
+pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<RunResult>> {
     if arch::IS_PORTED && runner.setup.settings.gdb.needed_because.is_none() {
         match natively_with_fast_clocks(runner, plan) {
-            Ok(Some(remains)) => return Ok(Some(remains)),
+            Ok(Some(run_result)) => return Ok(Some(run_result)),
             _ => crate::sys::interrupt::check()?,
         }
     }
@@ -118,12 +119,12 @@ pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<Remai
     if readings > 0 {
         runner.setup.observed.add_doubt(untested_clocks());
     }
-    let remains = runner.remains(ended)?;
-    Ok(matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc).then_some(remains))
+    let run_result = runner.run_result(ended)?;
+    Ok(matches!(plan.judge.verdict(&run_result)?.outcome, Outcome::Masked | Outcome::Sdc).then_some(run_result))
 }
 
 /// The other engine can set every clock.
-fn natively_with_fast_clocks(runner: &Runner, plan: &Plan) -> Result<Option<Remains>> {
+fn natively_with_fast_clocks(runner: &Runner, plan: &Plan) -> Result<Option<RunResult>> {
     let scratch = runner.files.scratch.join("fast-clocks");
     std::fs::create_dir_all(&scratch)?;
     let native = crate::engine::native::open(&runner.setup.settings)?;

@@ -10,7 +10,7 @@ use super::{
     process::{debugger::Debugger, endings::Ended, run::Run},
     setup::Setup,
 };
-use crate::{disk::ensure_room, judge::Remains, mi::Lost};
+use crate::{disk::ensure_room, judge::RunResult, mi::Lost};
 
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
@@ -63,12 +63,12 @@ impl<'a> Runner<'a> {
         result.and_then(|result| cleaned.map(|()| result))
     }
 
-    pub fn remains(&mut self, Ended { ending, processes }: Ended) -> Result<Remains> {
+    pub fn run_result(&mut self, Ended { ending, processes }: Ended) -> Result<RunResult> {
         if let Some(script) = &self.setup.settings.pos_exec_script {
             self.files.run_script("posExecScript", script)?;
         }
         ensure_room(&self.files.scratch)?;
-        self.files.remains(ending, processes)
+        self.files.run_result(ending, processes)
     }
 
     /// When several processes stop or end at once, GDB now and then loses one; and a signal can break off a call that

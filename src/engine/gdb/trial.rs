@@ -183,10 +183,10 @@ impl<'a> Attempt<'a> {
 
     /// The only place where a faulty run gets its verdict.
     fn conclude(&mut self, runner: &mut Runner, Evidence { ended, seconds }: Evidence) -> Result<Trial> {
-        let remains = runner.remains(ended)?;
-        let verdict = self.plan.judge.verdict(&remains)?;
+        let run_result = runner.run_result(ended)?;
+        let verdict = self.plan.judge.verdict(&run_result)?;
         self.plan.schedule.observe(verdict.outcome, seconds);
-        self.close(verdict, remains.stderr)
+        self.close(verdict, run_result.stderr)
     }
 
     fn close(&mut self, verdict: Verdict, stderr: String) -> Result<Trial> {

@@ -4,22 +4,23 @@ use anyhow::Result;
 
 use super::{calibration, golden, runner::Runner, trial};
 use crate::{
-    engine::{Measurement, Plan, Sink, Strategy, Worker},
-    judge::Remains,
+    engine::{Plan, Sink, Strategy, Worker},
+    judge::RunResult,
+    measurement::Measurement,
     sampling::Specification,
 };
 
 pub struct GdbWorker<'a>(pub Runner<'a>);
 
 impl Worker for GdbWorker<'_> {
-    fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
+    fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
         match self.0.setup.calibration.get() {
             Some(calibration) => self.0.with_retries(|runner| golden::control(runner, calibration)),
             None => self.0.with_retries(golden::run),
         }
     }
 
-    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
         self.0.with_retries(|runner| golden::with_fast_clocks(runner, plan))
     }
 

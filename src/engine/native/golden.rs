@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Plan, Sources, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
-    judge::Remains,
+    judge::RunResult,
     measurement::Measurement,
     outcome::Outcome,
     tracer::{Filter, Trap},
@@ -29,12 +29,12 @@ pub fn control_bounds(plan: &Plan) -> Bounds {
 }
 
 /// Adds what the run shows to the survey.
-pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, Remains)> {
+pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
     let Some((ended, hits)) = try_run(launcher)? else { return run(launcher) };
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
-    let (measurement, remains, workspace) = measure(launcher, ended, start)?;
+    let (measurement, result, workspace) = measure(launcher, ended, start)?;
     let mut survey = launcher.setup.survey();
     // Asked once, the id is just a number. Asked twice, a copy would get two answers.
     let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
@@ -48,7 +48,7 @@ pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, Remains)> {
     survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(observed.trapped_calls, clock.seconds);
     survey.observed = observed;
     survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
-    Ok((Measurement { hits, ..measurement }, remains))
+    Ok((Measurement { hits, ..measurement }, result))
 }
 
 /// Runs the program to its end, or gives `None` if it has to be run again.
@@ -104,20 +104,20 @@ pub fn find_sanitizers(launcher: &Launcher, seconds: f64) -> Result<()> {
 }
 
 /// It counts no hits, and leaves the survey as it is.
-pub(super) fn control(launcher: &Launcher, bounds: Bounds) -> Result<(Measurement, Remains)> {
+pub(super) fn control(launcher: &Launcher, bounds: Bounds) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
     let run = start_control(launcher, bounds, &launcher.setup.filter)?;
-    measure(launcher, run, start).map(|(measurement, remains, _)| (measurement, remains))
+    measure(launcher, run, start).map(|(measurement, result, _)| (measurement, result))
 }
 
-pub(super) fn with_fast_clocks(launcher: &Launcher, plan: &Plan) -> Result<Option<Remains>> {
+pub(super) fn with_fast_clocks(launcher: &Launcher, plan: &Plan) -> Result<Option<RunResult>> {
     let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
     let mut run = start_control(launcher, control_bounds(plan), &filter)?;
     run.speed_clocks_up()?;
-    let (_, remains, _) = measure(launcher, run, Instant::now())?;
-    let is_normal = matches!(plan.judge.verdict(&remains)?.outcome, Outcome::Masked | Outcome::Sdc);
+    let (_, result, _) = measure(launcher, run, Instant::now())?;
+    let is_normal = matches!(plan.judge.verdict(&result)?.outcome, Outcome::Masked | Outcome::Sdc);
     launcher.setup.survey().has_untested_clocks = !is_normal;
-    Ok(is_normal.then_some(remains))
+    Ok(is_normal.then_some(result))
 }
 
 fn start_control(launcher: &Launcher, bounds: Bounds, filter: &Filter) -> Result<Run> {
@@ -128,11 +128,11 @@ fn start_control(launcher: &Launcher, bounds: Bounds, filter: &Filter) -> Result
 }
 
 /// Lets the run end.
-fn measure(launcher: &Launcher, mut run: Run, start: Instant) -> Result<(Measurement, Remains, Workspace)> {
+fn measure(launcher: &Launcher, mut run: Run, start: Instant) -> Result<(Measurement, RunResult, Workspace)> {
     let ending = run.run_to_end()?;
     let clock = run.clock.clone();
     let observed = run.observed.clone();
-    let (remains, workspace) = launcher.finish(run, ending)?;
+    let (result, workspace) = launcher.finish(run, ending)?;
     let measurement = Measurement {
         seconds: clock.seconds,
         cpu_seconds: clock.cpu_seconds,
@@ -142,5 +142,5 @@ fn measure(launcher: &Launcher, mut run: Run, start: Instant) -> Result<(Measure
         threads: observed.most_threads as u32,
         hits: None,
     };
-    Ok((measurement, remains, workspace))
+    Ok((measurement, result, workspace))
 }

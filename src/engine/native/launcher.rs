@@ -18,7 +18,7 @@ use crate::{
     child,
     config::{Place, Redirect},
     disk::ensure_room,
-    judge::{Remains, RunFiles},
+    judge::{RunFiles, RunResult},
     outcome::Ending,
     tracer::{Filter, Program},
     workspace::{Access, Workspace},
@@ -83,7 +83,7 @@ impl<'a> Launcher<'a> {
     }
 
     /// Ends what is left of the run, and runs `posExecScript`.
-    pub(super) fn finish(&self, mut run: Run, ending: Ending) -> Result<(Remains, Workspace)> {
+    pub(super) fn finish(&self, mut run: Run, ending: Ending) -> Result<(RunResult, Workspace)> {
         let settings = &self.setup.settings;
         let is_golden = run.is_golden();
         ensure_room(&self.scratch)?;
@@ -100,14 +100,14 @@ impl<'a> Launcher<'a> {
             locate: &|path| workspace.locate(path),
             scratch: &workspace.private_file(""),
         };
-        let remains = Remains {
+        let result = RunResult {
             ending,
             processes,
             outputs: files.outputs(settings)?,
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
         };
-        Ok((remains, workspace))
+        Ok((result, workspace))
     }
 
     /// As in CAROL-FI, a script may fail: `rm output` does whenever there is none.

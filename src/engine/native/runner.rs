@@ -112,8 +112,8 @@ impl Runner<'_> {
 
     /// Gives the verdict of a run that has ended, and the end of its standard error.
     pub fn judge(&self, run: Run, ending: Ending) -> Result<(Verdict, String)> {
-        let (remains, _) = self.launcher.finish(run, ending)?;
-        Ok((self.plan.judge.verdict(&remains)?, remains.stderr))
+        let (result, _) = self.launcher.finish(run, ending)?;
+        Ok((self.plan.judge.verdict(&result)?, result.stderr))
     }
 
     /// Runs an unfaulted run to its end, so that later moments are drawn from a span that fits its length.

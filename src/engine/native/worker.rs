@@ -21,7 +21,7 @@ use crate::{
     config::Settings,
     doubt::Doubt,
     engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, detection::Detector},
-    judge::Remains,
+    judge::RunResult,
     measurement::Measurement,
     sampling::Specification,
 };
@@ -84,14 +84,14 @@ impl Engine for Native {
 }
 
 impl Worker for NativeWorker<'_> {
-    fn undisturbed(&mut self) -> Result<(Measurement, Remains)> {
+    fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
         match self.engine.prepared.get() {
             Some(prepared) => golden::control(&self.launcher, prepared.control_bounds),
             None => golden::run(&self.launcher),
         }
     }
 
-    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<Remains>> {
+    fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
         golden::with_fast_clocks(&self.launcher, plan)
     }
 

@@ -31,10 +31,10 @@ pub(super) const LISTED: usize = 12;
 pub(super) struct Shards<'a>(Vec<(&'a Source, Vec<Sample<'a>>)>);
 
 /// What one reading of the records found.
-pub(super) struct Pass {
+pub(super) struct Scan {
     pub notes: Vec<String>,
     /// Runs were counted that must not be: the records did not bear out a header, or later attempts replace them. The
-    /// next pass knows better.
+    /// next scan knows better.
     pub must_repeat: bool,
 }
 
@@ -83,8 +83,8 @@ impl<'a> Shards<'a> {
         Self(sources.into_iter().map(&mut samples_of).collect())
     }
 
-    pub fn each(&mut self, survey: &mut Survey<'a>, visit: Visit<'_, 'a>) -> Result<Pass> {
-        let mut pass = Pass { notes: Vec::new(), must_repeat: false };
+    pub fn each(&mut self, survey: &mut Survey<'a>, visit: Visit<'_, 'a>) -> Result<Scan> {
+        let mut scan = Scan { notes: Vec::new(), must_repeat: false };
         let mut listed: BTreeMap<(usize, &str), Iterations> = BTreeMap::new();
         let mut counted: BTreeMap<(usize, u64), Iterations> = BTreeMap::new();
         for (source, samples) in &mut self.0 {
@@ -99,7 +99,7 @@ impl<'a> Shards<'a> {
                 };
                 let is_fair = sample.admits(record.iteration);
                 let experiment = sample.experiment;
-                pass.must_repeat |= sample.later_attempts.insert(&record);
+                scan.must_repeat |= sample.later_attempts.insert(&record);
                 if sample.later_attempts.replace(&record)
                     || !listed.entry((experiment, campaign)).or_default().insert(record.iteration)
                 {
@@ -114,10 +114,10 @@ impl<'a> Shards<'a> {
                 };
                 visit(survey.enter(experiment, Run::recorded(record, source, sample.section, standing)))
             })?;
-            pass.notes.extend(notes);
+            scan.notes.extend(notes);
             for sample in samples {
-                pass.must_repeat |= sample.settle(damaged);
-                pass.notes.extend(sample.lost.map(|lost| {
+                scan.must_repeat |= sample.settle(damaged);
+                scan.notes.extend(sample.lost.map(|lost| {
                     format!(
                         "{} has lost {lost} records of section {}, which biases the sample; restore it from a copy, or \
                          repeat them with --resume",
@@ -132,8 +132,8 @@ impl<'a> Shards<'a> {
             copies.sort_by_cached_key(|(_, samples)| Reverse(Vec::from_iter(samples.iter().map(Sample::progress))));
         }
         let campaigns = self.0.chunk_by(|(a, _), (b, _)| a.header.campaign == b.header.campaign);
-        pass.notes.extend(campaigns.filter_map(shortfall));
-        Ok(pass)
+        scan.notes.extend(campaigns.filter_map(shortfall));
+        Ok(scan)
     }
 }
 

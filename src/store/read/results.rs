@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::{
     experiments::{Experiment, Survey},
     folders,
-    records::{Pass, Shards},
+    records::{Scan, Shards},
     run::{Run, Visit},
     source::{Location, Source},
     summary,
@@ -150,17 +150,17 @@ impl Results {
     /// stand, shows only at the end of its file, so this may have to begin again with a new `S`.
     pub fn gather<'a, S: Default>(&'a self, add: impl Fn(&mut S, Run<'a>)) -> Result<(S, Survey<'a>)> {
         let mut reading = Reading::new(self)?;
-        let mut pass = || {
+        let mut scan = || {
             let mut gathered = S::default();
-            let is_sound = reading.pass(&mut |run| {
+            let is_sound = reading.scan(&mut |run| {
                 add(&mut gathered, run);
                 Ok(())
             })?;
             anyhow::Ok((gathered, is_sound))
         };
-        let gathered = match pass()? {
+        let gathered = match scan()? {
             (gathered, true) => gathered,
-            _ => pass()?.0,
+            _ => scan()?.0,
         };
         Ok((gathered, reading.survey))
     }
@@ -169,10 +169,10 @@ impl Results {
     /// reads everything twice.
     pub fn each<'a>(&'a self, mut visit: impl FnMut(Run<'a>, &str) -> Result<()>) -> Result<Survey<'a>> {
         let mut reading = Reading::new(self)?;
-        reading.pass(&mut |_| Ok(()))?;
+        reading.scan(&mut |_| Ok(()))?;
         let ids: Vec<String> = reading.survey.experiments.iter().map(Experiment::id).collect();
         // A summary log may have gained a section meanwhile.
-        reading.pass(&mut |run| ids.get(run.experiment).map_or(Ok(()), |id| visit(run, id)))?;
+        reading.scan(&mut |run| ids.get(run.experiment).map_or(Ok(()), |id| visit(run, id)))?;
         Ok(reading.survey)
     }
 
@@ -188,7 +188,7 @@ impl Results {
     }
 }
 
-/// What is learnt of some results from one pass over their runs to the next.
+/// What is learnt of some results from one scan over their runs to the next.
 struct Reading<'a> {
     results: &'a Results,
     survey: Survey<'a>,
@@ -204,11 +204,11 @@ impl<'a> Reading<'a> {
         Ok(Self { results, survey, shards, in_folders })
     }
 
-    /// Returns whether every run was its latest attempt, and had its true standing. In a second pass that is so.
-    fn pass(&mut self, visit: Visit<'_, 'a>) -> Result<bool> {
+    /// Returns whether every run was its latest attempt, and had its true standing. In a second scan that is so.
+    fn scan(&mut self, visit: Visit<'_, 'a>) -> Result<bool> {
         let Self { results, survey, shards, in_folders } = self;
         survey.experiments.iter_mut().for_each(|experiment| experiment.runs = Default::default());
-        let Pass { mut notes, must_repeat } = shards.each(survey, visit)?;
+        let Scan { mut notes, must_repeat } = shards.each(survey, visit)?;
         let recorded = results.recorded();
         let counts = folders::each(&results.folders, &recorded, in_folders, survey, visit, &mut notes)?;
         summary::each(&results.summaries, &recorded, (in_folders.clone(), counts), survey, visit, &mut notes)?;

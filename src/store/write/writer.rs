@@ -166,7 +166,7 @@ impl Writer {
     }
 
     /// Changes what the header says of a section. It never gets ahead of the records.
-    pub fn amend(&self, section: usize, change: impl FnOnce(&mut Section)) -> Result<()> {
+    pub fn update_section(&self, section: usize, change: impl FnOnce(&mut Section)) -> Result<()> {
         let mut header = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut header.sections[section]);
         self.claim.runs.sync_data().with_context(|| cannot_write(&self.claim.part.runs()))?;

@@ -136,7 +136,7 @@ fn every_program_and_library_of_a_run_is_hashed() {
 }
 
 #[test]
-fn children_that_gdb_cannot_reach_are_stored_as_a_caveat() {
+fn children_that_gdb_cannot_reach_are_stored_as_a_doubt() {
     let lab = relatives();
     campaign(&lab, "gdb", &format!("-i 1 {FLAG} -- ./relatives fork"));
     assert!(stored(&lab).contains("puts faults only into the first"));
@@ -219,7 +219,7 @@ fn a_function_that_is_missing_or_always_entered_is_refused() {
 }
 
 #[test]
-fn a_sanitizer_build_keeps_its_output_and_stores_a_caveat() {
+fn a_sanitizer_build_keeps_its_output_and_stores_a_doubt() {
     let lab = lab_with("cc -g -fsanitize=address", "sanitized");
     for engine in ENGINES {
         let (_, runs) = campaign(&lab, engine, "-i 2 --set onlyVariables=kept --set injectAt=work -- ./sanitized");

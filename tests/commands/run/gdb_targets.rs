@@ -113,7 +113,7 @@ fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
     let lab = lab_with("oracle.c");
     let mut load = lab.command("sh");
     load.args(["-c", "while :; do :; done"]);
-    let _load = carolfi::child::Kept::spawn(load).unwrap();
+    let _load = carolfi::child::ProcessTree::spawn(load).unwrap();
     let keys = "--set outputFile=out --set onlyVariables=stamp --set onlyFunctions=work";
     let mut tenths = [0.0_f64; 10];
     for run in campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out")) {
@@ -166,7 +166,7 @@ fn a_target_out_of_our_reach_runs_alone_on_the_wall_clock() {
     // As with ssh, the server is no descendant of GDB's: it is ours, at the far end of two named pipes.
     Ran::of(lab.command("mkfifo").args(["to", "from"])).exits(0);
     lab.script("board", "while :; do gdbserver --once --multi - <to >from 2>/dev/null; done");
-    let _board = carolfi::child::Kept::spawn(lab.command("./board")).unwrap();
+    let _board = carolfi::child::ProcessTree::spawn(lab.command("./board")).unwrap();
     lab.write("link", "cat <from & exec cat >to");
     let init = "file oracle; set sysroot /; target extended-remote | sh link; set remote exec-file ./oracle; \
                 set args 40000000 far";
@@ -190,7 +190,7 @@ fn signal_cmd_stops_a_target_that_ignores_gdbs_interrupt() {
         "-c",
         "while :; do rm -f socket; qemu-aarch64 -g socket ./oracle 30000000 out & echo $! >id; wait; done",
     ]);
-    let _board = carolfi::child::Kept::spawn(board).unwrap();
+    let _board = carolfi::child::ProcessTree::spawn(board).unwrap();
     // The pause lets the last emulator go before its socket is tried again.
     let keys = "gdbExecName = gdb-multiarch\noutputFile = out\nsharedFiles = out, id\nonlyVariables = kept\n\
                 preExecScript = sleep 0.2";

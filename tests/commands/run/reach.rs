@@ -165,7 +165,7 @@ fn a_library_that_is_found_by_a_relative_path_takes_faults() {
 }
 
 #[test]
-fn a_library_without_debug_information_is_stored_as_a_caveat() {
+fn a_library_without_debug_information_is_stored_as_a_doubt() {
     let lab = lab_with_library();
     lab.build("cc -shared -fPIC", "reach/library.c").build("cc -g -DLATE", "reach/library_user.c");
     for engine in ENGINES {
@@ -251,7 +251,7 @@ fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
 }
 
 #[test]
-fn dense_calls_on_files_are_stored_as_a_caveat() {
+fn dense_calls_on_files_are_stored_as_a_doubt() {
     let lab = Lab::with("cc -g -static", "reach/looking.c");
     for (keys, command, is_dense) in [
         ("", "./looking 1500 8000", true),

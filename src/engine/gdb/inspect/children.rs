@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::FileExt};
 use procfs::process::{MMapPath, Process, Task};
 
 use crate::{
-    dwarf::{self, AddressSpace, Suspect},
+    dwarf::{self, AddressSpace, PossibleCall},
     engine::gdb::process::local::is_qemu_user,
     site::{Unseen, is_launcher},
 };
@@ -23,13 +23,13 @@ pub fn unseen(children: &[i32]) -> Option<Unseen> {
         "the program has started another process, and the gdb engine puts faults only into the first".to_owned();
     // Its stacks are the emulator's, and do not show what the program does there.
     if children.iter().copied().any(is_qemu_user) {
-        return Some(Unseen { cause, remedy: Some("set injectAt".to_owned()), suspects: None });
+        return Some(Unseen { cause, remedy: Some("set injectAt".to_owned()), possible_calls: None });
     }
-    let suspects: Vec<_> = children.iter().filter_map(|&child| suspects(child)).flatten().collect();
-    (!suspects.is_empty()).then(|| Unseen {
+    let possible_calls: Vec<_> = children.iter().filter_map(|&child| possible_calls(child)).flatten().collect();
+    (!possible_calls.is_empty()).then(|| Unseen {
         cause,
         remedy: Some("use engine = ptrace".to_owned()),
-        suspects: Some(suspects),
+        possible_calls: Some(possible_calls),
     })
 }
 
@@ -38,27 +38,27 @@ fn tasks(pid: i32) -> impl Iterator<Item = Task> {
 }
 
 /// `None` if it has ended.
-fn suspects(pid: i32) -> Option<Vec<Suspect>> {
+fn possible_calls(pid: i32) -> Option<Vec<PossibleCall>> {
     let space = AddressSpace::of_process(pid, false).ok()?;
     let maps = Process::new(pid).ok()?.maps().ok()?;
     let memory = fs::File::open(format!("/proc/{pid}/mem")).ok().map(Memory);
-    let mut suspects = vec![];
+    let mut possible_calls = vec![];
     for task in tasks(pid) {
         // Unless the thread is running, this ends with its stack pointer and its pc.
         let call = fs::read_to_string(format!("/proc/{pid}/task/{}/syscall", task.tid)).unwrap_or_default();
         let mut numbers = call.split_whitespace().rev().map_while(|word| u64::from_str_radix(word.get(2..)?, 16).ok());
         let pc = numbers.next();
         let pointer = numbers.next();
-        suspects.extend(space.suspects_at(pc.unwrap_or(0)));
+        possible_calls.extend(space.possible_calls_at(pc.unwrap_or(0)));
         let stack = maps.iter().find_map(|map| match pointer {
             Some(pointer) => (map.address.0..map.address.1).contains(&pointer).then_some(pointer..map.address.1),
             None => (map.pathname == MMapPath::Stack).then_some(map.address.0..map.address.1),
         });
         if let Some((memory, stack)) = memory.as_ref().zip(stack) {
-            suspects.extend(space.suspects(memory, dwarf::words(memory, stack).map(|(_, word)| word)));
+            possible_calls.extend(space.possible_calls(memory, dwarf::words(memory, stack).map(|(_, word)| word)));
         }
     }
-    Some(suspects)
+    Some(possible_calls)
 }
 
 struct Memory(fs::File);

@@ -12,7 +12,7 @@ use anyhow::{Error, Result};
 
 use crate::{
     arch::target::Abi,
-    dwarf::{self, AddressSpace, End, Suspect, Walk},
+    dwarf::{self, AddressSpace, End, PossibleCall, Walk},
     engine::gdb::process::{
         frames::SIGNAL_FRAME,
         modules::{COPY_LIBRARIES, Module, Modules, is_system_library, locate},
@@ -52,11 +52,12 @@ impl Listed<'_> {
         if let Some(unseen) = self.unreadable_file(mi, doubted)? {
             return Ok(Some(unseen));
         }
-        let suspects = self.abi().map(|abi| self.disagreement(mi, abi)).transpose()?.flatten();
+        let possible_calls = self.abi().map(|abi| self.disagreement(mi, abi)).transpose()?.flatten();
         let place =
             doubted.function.as_ref().map_or(format!("the code at {:#x}", doubted.pc), |name| format!("`{name}`"));
-        let unseen = self.unseen(format!("GDB cannot unwind the stack past {place}"), suspects);
-        Ok(Some(unseen).filter(|unseen| unseen.suspects.as_ref().is_none_or(|suspects| !suspects.is_empty())))
+        let unseen = self.unseen(format!("GDB cannot unwind the stack past {place}"), possible_calls);
+        Ok(Some(unseen)
+            .filter(|unseen| unseen.possible_calls.as_ref().is_none_or(|possible_calls| !possible_calls.is_empty())))
     }
 
     pub fn unseen_variables(&self, mi: &mut Session) -> Result<Option<Unseen>> {
@@ -75,8 +76,8 @@ impl Listed<'_> {
         self.modules.main()?.file().and(self.space.abi())
     }
 
-    fn unseen(&self, cause: String, suspects: Option<Vec<Suspect>>) -> Unseen {
-        Unseen { cause, remedy: self.abi().map(|_| USE_PTRACE.to_owned()), suspects }
+    fn unseen(&self, cause: String, possible_calls: Option<Vec<PossibleCall>>) -> Unseen {
+        Unseen { cause, remedy: self.abi().map(|_| USE_PTRACE.to_owned()), possible_calls }
     }
 
     /// Whether GDB had to guess this frame's caller. On other processors, prologues are regular enough to read.
@@ -120,7 +121,7 @@ impl Listed<'_> {
     }
 
     /// The frames of both lists from where they part. `None` if ours does not reach the thread's beginning either.
-    fn disagreement(&self, mi: &mut Session, abi: &'static Abi) -> Result<Option<Vec<Suspect>>> {
+    fn disagreement(&self, mi: &mut Session, abi: &'static Abi) -> Result<Option<Vec<PossibleCall>>> {
         let thread =
             Remote { mi: RefCell::new(mi), id: self.id, abi, pages: RefCell::default(), lost: OnceCell::new() };
         let Walk { frames: own, end } = self.space.walk(&thread, MAX_FRAMES);
@@ -141,9 +142,9 @@ impl Listed<'_> {
                 break;
             }
         }
-        let mut suspects: Vec<_> = own[agreed..].iter().map(dwarf::Frame::suspect).collect();
-        suspects.extend(self.space.suspects(&thread, listed.iter().copied()));
-        thread.lost.into_inner().map_or(Ok(matches!(end, End::Main | End::Start).then_some(suspects)), Err)
+        let mut possible_calls: Vec<_> = own[agreed..].iter().map(dwarf::Frame::possible_call).collect();
+        possible_calls.extend(self.space.possible_calls(&thread, listed.iter().copied()));
+        thread.lost.into_inner().map_or(Ok(matches!(end, End::Main | End::Start).then_some(possible_calls)), Err)
     }
 }
 
@@ -152,7 +153,7 @@ fn is_signal_frame(frame: &Frame) -> bool {
 }
 
 fn cannot_read(file: impl std::fmt::Display) -> Unseen {
-    Unseen { cause: format!("cannot read {file}"), remedy: Some(COPY_LIBRARIES.to_owned()), suspects: None }
+    Unseen { cause: format!("cannot read {file}"), remedy: Some(COPY_LIBRARIES.to_owned()), possible_calls: None }
 }
 
 /// A thread, read through GDB.

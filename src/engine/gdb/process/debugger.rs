@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::inferiors::{Inferiors, process_number};
 use crate::{
-    child::{self, Kept},
+    child::{self, ProcessTree},
     engine::gdb::{
         files::Files,
         init::{Link, with_variables},
@@ -79,7 +79,7 @@ pub enum Stop {
 
 pub struct Debugger {
     pub mi: Session,
-    pub kept: Kept,
+    pub tree: ProcessTree,
     has_run: bool,
     /// As it was when the first run began.
     executable: Option<String>,
@@ -108,8 +108,9 @@ impl Debugger {
         let sanitizer_options = setup.sanitizer_options();
         command.envs(sanitizer_options.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
-        let mut kept = files.spawn_debugger(command)?;
-        let (input, output) = kept.keeper.stdin.take().zip(kept.keeper.stdout.take()).context("GDB has no pipes")?;
+        let mut tree = files.spawn_debugger(command)?;
+        let (input, output) =
+            tree.subreaper.stdin.take().zip(tree.subreaper.stdout.take()).context("GDB has no pipes")?;
         let mut mi = Session::new(input, output, PATIENCE);
         mi.transcript = setup.settings.debug.then(String::new);
         let sysroot = matches!(setup.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
@@ -121,7 +122,7 @@ impl Debugger {
         }
         Ok(Self {
             mi,
-            kept,
+            tree,
             has_run: false,
             executable: None,
             pid: None,
@@ -351,7 +352,7 @@ impl Debugger {
             let _ = self.mi.attempt("-target-disconnect")?;
         }
         self.settle()?;
-        self.kept.kill_orphans();
+        self.tree.kill_orphans();
         self.pid.map_or(Ok(()), |_| Err(Lost(format!("GDB could not kill the program: {}", self.mi.last_log)).into()))
     }
 }

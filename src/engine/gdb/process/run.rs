@@ -15,7 +15,7 @@ use super::{
     modules::Modules,
 };
 use crate::{
-    child::Kept,
+    child::ProcessTree,
     engine::{
         gdb::{files::Files, setup::Setup},
         limits::Limits,
@@ -78,7 +78,7 @@ pub struct Run<'a> {
     /// Our last stop signal found the emulator asleep.
     has_lost_a_wait: bool,
     /// What `preExecScript` left in the background.
-    _background: Option<Kept>,
+    _background: Option<ProcessTree>,
 }
 
 impl<'a> Run<'a> {
@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
         let script = setup.settings.pre_exec_script.as_ref();
         let background = script.map(|script| files.run_script("preExecScript", script)).transpose()?;
         gdb.launch(setup, files)?;
-        let ours: Vec<i32> = background.iter().chain([&gdb.kept]).flat_map(Kept::descendants).collect();
+        let ours: Vec<i32> = background.iter().chain([&gdb.tree]).flat_map(ProcessTree::descendants).collect();
         let local = Local::find(gdb.pid.unwrap_or(0), &ours);
         let mut run = Self {
             setup,
@@ -223,7 +223,7 @@ impl<'a> Run<'a> {
         let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
         let mut ended = self.conclude(ending, fault_seconds)?;
         if !ended.processes.failed_exits.is_empty() {
-            ended.processes.struck = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
+            ended.processes.injected_program = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
         }
         Ok(ended)
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     dwarf::{self, Shape, Step},
-    site::{Cell, Holding},
+    site::{Cell, NamedRange},
 };
 
 /// Ends a type that contains itself, which only broken debug information has.
@@ -44,20 +44,20 @@ pub fn element_at(
 /// The scalar that has the bit, or else the aligned word.
 pub fn element_with_bit(
     inspected: &InspectedThread,
-    holding: Option<&Holding<Value>>,
+    named_range: Option<&NamedRange<Value>>,
     (address, bit): (u64, u32),
 ) -> Cell<Value> {
     let thread = inspected.thread.number;
-    let mut path = holding.map(|holding| holding.path.clone()).unwrap_or_default();
-    if let Some(holding) = holding
-        && let Place::Typed(holder) = &holding.holder.place
+    let mut path = named_range.map(|named_range| named_range.path.clone()).unwrap_or_default();
+    if let Some(named_range) = named_range
+        && let Place::Typed(holder) = &named_range.holder.place
     {
         let mut value = Some(holder.clone());
-        if holding.is_pointed_at {
+        if named_range.is_pointed_at {
             // Behind a `void *`, the index counts bytes.
             let offset =
                 address_in(inspected, holder).map(|target| Step::Index((address & !7).wrapping_sub(target) as i64));
-            let (step, element) = element_at(inspected, holder, &holding.bytes, address).unzip();
+            let (step, element) = element_at(inspected, holder, &named_range.bytes, address).unzip();
             path.extend(step.or(offset));
             value = element;
         }

@@ -23,7 +23,10 @@ use super::{
 use crate::{
     arch::{self, Instruction, LONGEST_INSTRUCTION, Register, RegisterClass, page_size},
     dwarf,
-    site::{self, Cell, Frame, Holding, Kind, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable, Wanted},
+    site::{
+        self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable,
+        VariableFilter,
+    },
     tracer::Tid,
 };
 
@@ -218,17 +221,17 @@ impl Stopped for Inspector<'_> {
         Ok(spans)
     }
 
-    fn holder(&mut self, span: &Span, address: u64) -> Result<Option<Holding<Value>>> {
-        Ok(Roots::new(self.threads_of(span.process))?.holder(address).and_then(|root| root.own_holding()))
+    fn holder(&mut self, span: &Span, address: u64) -> Result<Option<NamedRange<Value>>> {
+        Ok(Roots::new(self.threads_of(span.process))?.holder(address).and_then(|root| root.own_named_range()))
     }
 
-    fn holdings(&mut self, process: u32, wanted: Option<Wanted>) -> Result<Vec<Holding<Value>>> {
+    fn named_ranges(&mut self, process: u32, wanted: Option<VariableFilter>) -> Result<Vec<NamedRange<Value>>> {
         Ok(Search::new(Roots::new(self.threads_of(process))?).run(wanted))
     }
 
-    fn cell(&mut self, span: &Span, holding: Option<&Holding<Value>>, at: (u64, u32)) -> Result<Cell<Value>> {
-        let thread = holding.map_or(span.thread, |holding| holding.holder.thread);
-        Ok(element_with_bit(self.inspected(thread)?, holding, at))
+    fn cell(&mut self, span: &Span, named_range: Option<&NamedRange<Value>>, at: (u64, u32)) -> Result<Cell<Value>> {
+        let thread = named_range.map_or(span.thread, |named_range| named_range.holder.thread);
+        Ok(element_with_bit(self.inspected(thread)?, named_range, at))
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     arch::page_size,
     dwarf::{self, Shape, Step},
-    site::{Holding, Wanted},
+    site::{NamedRange, VariableFilter},
 };
 
 /// How many pointers or containers may lie between a variable and memory that is named after it.
@@ -52,7 +52,7 @@ impl<'a> Search<'a> {
     }
 
     /// The best names first: a block's start before its middle, then the fewest hops.
-    pub fn run(mut self, wanted: Option<Wanted>) -> Vec<Holding<Value>> {
+    pub fn run(mut self, wanted: Option<VariableFilter>) -> Vec<NamedRange<Value>> {
         let roots = self.roots.all(wanted);
         self.elements_left = wanted.is_none().then_some(CHEAP_ELEMENTS);
         self.heap.is_thorough = wanted.is_some();
@@ -92,12 +92,12 @@ impl<'a> Search<'a> {
         }
         ranked.retain(|(_, pointee)| !pointee.bytes.is_empty());
         ranked.sort_by_key(|(in_middle, _)| *in_middle);
-        let holding = |Pointee { root, path, holder, bytes, target }| Holding {
+        let named_range = |Pointee { root, path, holder, bytes, target }| NamedRange {
             path,
             is_pointed_at: target.is_some(),
-            ..roots[root].holding(holder, bytes)
+            ..roots[root].named_range(holder, bytes)
         };
-        ranked.into_iter().map(|(_, pointee)| holding(pointee)).collect()
+        ranked.into_iter().map(|(_, pointee)| named_range(pointee)).collect()
     }
 
     /// Finds the pointers and containers in a value, and says whether one of its type may have any.

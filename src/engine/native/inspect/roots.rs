@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     dwarf,
-    site::{Holding, Wanted},
+    site::{NamedRange, VariableFilter},
 };
 
 /// Where a name is only a label, no more frames than this are searched for each place in a recursion.
@@ -29,15 +29,15 @@ pub struct Root<'a> {
 }
 
 impl Root<'_> {
-    pub fn holding(&self, holder: dwarf::Value, bytes: Range<u64>) -> Holding<Value> {
+    pub fn named_range(&self, holder: dwarf::Value, bytes: Range<u64>) -> NamedRange<Value> {
         let thread = self.inspected.thread.number;
         let variable = site_variable(thread, self.variable.clone());
-        Holding { bytes, variable, path: vec![], holder: Value::typed(thread, holder), is_pointed_at: false }
+        NamedRange { bytes, variable, path: vec![], holder: Value::typed(thread, holder), is_pointed_at: false }
     }
 
     /// The variable's own bytes.
-    pub fn own_holding(&self) -> Option<Holding<Value>> {
-        Some(self.holding(self.variable.value.clone()?, bytes_of(self.inspected, &self.variable)?))
+    pub fn own_named_range(&self) -> Option<NamedRange<Value>> {
+        Some(self.named_range(self.variable.value.clone()?, bytes_of(self.inspected, &self.variable)?))
     }
 }
 
@@ -101,7 +101,7 @@ impl<'a> Roots<'a> {
     }
 
     /// Globals first, then each stack from its outermost frame: the longer a name lives, the more it tells.
-    pub fn all(&self, wanted: Option<Wanted>) -> Vec<Root<'a>> {
+    pub fn all(&self, wanted: Option<VariableFilter>) -> Vec<Root<'a>> {
         let is_wanted =
             |variable: &dwarf::Variable| wanted.is_none_or(|is| is(&variable.name, variable.file.as_deref()));
         let mut roots = vec![];

@@ -87,7 +87,7 @@ pub fn unseen_calls(inspected: &InspectedThread) -> Result<Option<Unseen>> {
         End::Limit => format!("the stack of thread {thread} has more than {MAX_FRAMES} frames"),
         _ => format!("the stack of thread {thread} cannot be unwound past {place}"),
     };
-    Ok(Some(Unseen { cause, remedy: None, suspects: Some(suspects(inspected, from..end)?) }))
+    Ok(Some(Unseen { cause, remedy: None, possible_calls: Some(possible_calls(inspected, from..end)?) }))
 }
 
 /// The frames whose variables cannot be listed.
@@ -97,7 +97,7 @@ pub fn unseen_variables(inspected: &InspectedThread, all: &[&InspectedThread]) -
     if let Some(path) = unnamed.find_map(|frame| space.unreadable_library(&inspected.state, frame.pc)) {
         let cause = format!("cannot read {}", path.display());
         let remedy = "keep that file while the program runs";
-        return Ok(Some(Unseen { cause, remedy: Some(remedy.to_owned()), suspects: None }));
+        return Ok(Some(Unseen { cause, remedy: Some(remedy.to_owned()), possible_calls: None }));
     }
     let calls = unseen_calls(inspected)?;
     if first_stack(inspected, all)?.is_some() {
@@ -106,15 +106,15 @@ pub fn unseen_variables(inspected: &InspectedThread, all: &[&InspectedThread]) -
     let Some((_, own)) = own_stack(inspected)? else { return Ok(calls) };
     if let Some(calls) = calls.filter(|_| own.contains(&inspected.state.registers.sp())) {
         // It may be on a coroutine's stack in a local array, with its maker's callees below.
-        return Ok(Some(Unseen { suspects: Some(suspects(inspected, own)?), ..calls }));
+        return Ok(Some(Unseen { possible_calls: Some(possible_calls(inspected, own)?), ..calls }));
     }
     // Whatever has switched stacks may have suspended any number of them.
     let thread = inspected.thread.number;
     let cause = format!("thread {thread} runs on a coroutine's stack, and swapcontext did not suspend its own");
-    Ok(Some(Unseen { cause, remedy: None, suspects: None }))
+    Ok(Some(Unseen { cause, remedy: None, possible_calls: None }))
 }
 
-fn suspects(inspected: &InspectedThread, bytes: Range<u64>) -> Result<Vec<dwarf::Suspect>> {
+fn possible_calls(inspected: &InspectedThread, bytes: Range<u64>) -> Result<Vec<dwarf::PossibleCall>> {
     let words = overlaps(bytes, inspected.process.resident()?).flat_map(|part| dwarf::words(&inspected.state, part));
-    Ok(inspected.process.space.suspects(&inspected.state, words.map(|(_, word)| word)))
+    Ok(inspected.process.space.possible_calls(&inspected.state, words.map(|(_, word)| word)))
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     syscalls::Call,
-    tracer::{Amendment, SyscallRegisters, Tid},
+    tracer::{Rewrite, SyscallRegisters, Tid},
     workspace::Workspace,
 };
 
@@ -70,11 +70,11 @@ impl Calls {
             Some(Guarded::Affinity) => pin.unpin(tasks),
             None => {}
         }
-        let amendment = if is_refused {
+        let rewrite = if is_refused {
             registers.answer(-i64::from(ESRCH));
             tid.set_registers(registers).map(|()| None)?
         } else if arguments != registers.arguments() {
-            Some(Amendment::make(tid, registers, &[], |old, _| *old = arguments)?)
+            Some(Rewrite::make(tid, registers, &[], |old, _| *old = arguments)?)
         } else if let Some(wait) =
             self.fast_clocks.as_ref().map_or(Ok(None), |fast| fast.correct_wait(tid, registers))?
         {
@@ -83,7 +83,7 @@ impl Calls {
             workspace.redirect_call(tid, registers)?
         };
         if let Some(thread) = tasks.get_mut(tid) {
-            thread.amendment = amendment;
+            thread.rewrite = rewrite;
             thread.at_return = at_return;
         }
         self.trapped.begin(tid, call.number);
@@ -96,8 +96,8 @@ pub(super) fn on_syscall(tasks: &mut Tasks, tid: Tid) -> Result<Option<AtReturn>
     let Some(thread) = tasks.get_mut(tid) else { return Ok(None) };
     // A transfer that is taken up again stops at its entry first.
     let is_entry = tid.registers()?.is_at_entry();
-    if let Some(amendment) = thread.amendment.take_if(|amendment| amendment.moved_before.is_none() || !is_entry) {
-        amendment.undo(tid)?;
+    if let Some(rewrite) = thread.rewrite.take_if(|rewrite| rewrite.moved_before.is_none() || !is_entry) {
+        rewrite.undo(tid)?;
     }
     Ok(thread.at_return.take())
 }

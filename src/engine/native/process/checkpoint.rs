@@ -45,7 +45,7 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
         let new = if tid == root { new_root } else { remote.clone_task(flags, thread.clear_tid)? };
         let Thread { number, in_syscall, waiting, .. } = *thread;
         let fresh = Thread::new(number, new_root.pid(), State::Parked);
-        copy.tasks.adopt(new, Thread { in_syscall, waiting, amendment: thread.amendment.clone(), ..fresh });
+        copy.tasks.adopt(new, Thread { in_syscall, waiting, rewrite: thread.rewrite.clone(), ..fresh });
         copy.calls.signalling.add_alias(tid, new);
         pairs.push((tid, new));
     }

@@ -87,7 +87,11 @@ impl Deaths {
 
     pub fn take(&mut self) -> Processes {
         let deaths = self.deaths.drain(..).map(|(_, death, crash)| (death, crash)).collect();
-        Processes { deaths, failed_exits: std::mem::take(&mut self.failed_exits), struck: self.injected.take() }
+        Processes {
+            deaths,
+            failed_exits: std::mem::take(&mut self.failed_exits),
+            injected_program: self.injected.take(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     outcome::Ending,
     syscalls::{self, Call, Effect, Unit},
-    tracer::{Amendment, Memory, Registers, SyscallRegisters, Tid, Trap},
+    tracer::{Memory, Registers, Rewrite, SyscallRegisters, Tid, Trap},
 };
 
 /// Each of the first readings gains a second, until the clocks are this far ahead.
@@ -29,7 +29,7 @@ pub(super) struct FastClocks {
 
 impl FastClocks {
     /// At a trapped call: takes the gain out of a time to wait for.
-    pub fn correct_wait(&self, tid: Tid, registers: Registers) -> Result<Option<Amendment>> {
+    pub fn correct_wait(&self, tid: Tid, registers: Registers) -> Result<Option<Rewrite>> {
         let readings = self.readings;
         let call = Call::new(registers.syscall(), registers.arguments());
         let found = call.effects().find(|effect| matches!(effect, Effect::WaitsUntil { .. }));
@@ -41,7 +41,7 @@ impl FastClocks {
         // A time of zero disarms a timer, so none is made and none is moved.
         let seconds = u64::from_ne_bytes(words[before]);
         words[before] = seconds.saturating_sub(readings.min(MOST_SECONDS)).max(seconds.min(1)).to_ne_bytes();
-        Ok(Some(Amendment::make(tid, registers, words.as_flattened(), |arguments, copy| arguments[argument] = copy)?))
+        Ok(Some(Rewrite::make(tid, registers, words.as_flattened(), |arguments, copy| arguments[argument] = copy)?))
     }
 
     /// At the exit from a call that has read a clock.

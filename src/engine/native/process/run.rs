@@ -393,7 +393,7 @@ impl Run {
             thread.state = State::Held(signal);
             thread.fatal_signal = may_kill.then_some(signal);
             // A real signal may end a transfer early.
-            thread.amendment.take().map(|amendment| amendment.undo(tid)).transpose()?;
+            thread.rewrite.take().map(|rewrite| rewrite.undo(tid)).transpose()?;
         }
         if let (SIGXFSZ, Some(limits)) = (signal, self.usage.limits) {
             self.ending = Some(limits.wrote_too_much());

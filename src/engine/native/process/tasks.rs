@@ -130,7 +130,7 @@ impl Tasks {
     /// With `briefly`, each stops again as soon as it can.
     pub(super) fn resume(&mut self, wanted: impl Fn(State) -> bool, to_syscall: bool, briefly: bool) -> Result<()> {
         for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
-            let needs_result = to_syscall || thread.amendment.is_some() || thread.at_return.is_some();
+            let needs_result = to_syscall || thread.rewrite.is_some() || thread.at_return.is_some();
             let how = if needs_result { Control::ToSyscall } else { Control::Continue };
             let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
             if briefly {
@@ -143,11 +143,11 @@ impl Tasks {
     }
 
     pub(super) fn park(&mut self, tid: Tid) -> Result<()> {
-        let amendment = transfers::repair(tid)?;
+        let rewrite = transfers::repair(tid)?;
         let registers = tid.registers()?;
         let call = registers.syscall();
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.amendment = amendment.or(thread.amendment.take());
+            thread.rewrite = rewrite.or(thread.rewrite.take());
             thread.state = State::Parked;
             thread.in_syscall = call >= 0;
             thread.waiting = registers.is_waiting();

@@ -2,7 +2,7 @@
 
 use nix::unistd::Pid;
 
-use crate::tracer::Amendment;
+use crate::tracer::Rewrite;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -32,7 +32,7 @@ pub struct Thread {
     pub waiting: bool,
     pub(super) state: State,
     pub(super) in_vfork: bool,
-    pub(super) amendment: Option<Amendment>,
+    pub(super) rewrite: Option<Rewrite>,
     pub(super) at_return: Option<AtReturn>,
     /// The last signal that it got, if that may kill it.
     pub(super) fatal_signal: Option<i32>,
@@ -51,7 +51,7 @@ impl Thread {
             waiting: false,
             state,
             in_vfork: false,
-            amendment: None,
+            rewrite: None,
             at_return: None,
             fatal_signal: None,
             sleeps_in: -1,

@@ -4,11 +4,11 @@ use std::{fs, os::unix::fs::FileTypeExt};
 
 use crate::{
     syscalls::{Call, Effect, Transfer},
-    tracer::{Amendment, Memory, SyscallRegisters, Tid},
+    tracer::{Memory, Rewrite, SyscallRegisters, Tid},
 };
 
 /// For a thread that has just been parked. It goes back into the call, for what is left of it.
-pub fn repair(tid: Tid) -> nix::Result<Option<Amendment>> {
+pub fn repair(tid: Tid) -> nix::Result<Option<Rewrite>> {
     let registers = tid.registers()?;
     let call = Call::new(registers.syscall(), registers.arguments());
     let result = registers.result();
@@ -19,10 +19,10 @@ pub fn repair(tid: Tid) -> nix::Result<Option<Amendment>> {
     }
     let Some(moved) = u64::try_from(result).ok().filter(|moved| *moved > 0) else { return Ok(None) };
     let transfer = call.effects().find_map(|effect| if let Effect::Transfers(how) = effect { Some(how) } else { None });
-    let mut amendment = match transfer {
+    let mut rewrite = match transfer {
         Some(Transfer::FromDevice(_)) if !is_device(tid, call.arguments[0]) => return Ok(None),
         Some(Transfer::Buffer(at) | Transfer::FromDevice(at)) if moved < call.arguments[at + 1] => {
-            Amendment::make(tid, again, &[], |arguments, _| {
+            Rewrite::make(tid, again, &[], |arguments, _| {
                 arguments[at] += moved;
                 arguments[at + 1] -= moved;
             })?
@@ -30,15 +30,15 @@ pub fn repair(tid: Tid) -> nix::Result<Option<Amendment>> {
         Some(Transfer::Vectors(at)) => {
             let Some(rest) = vectors_after(tid, &call, at, moved) else { return Ok(None) };
             let bytes: Vec<u8> = rest.as_flattened().iter().flat_map(|word| word.to_ne_bytes()).collect();
-            Amendment::make(tid, again, &bytes, |arguments, stack| {
+            Rewrite::make(tid, again, &bytes, |arguments, stack| {
                 arguments[at] = stack;
                 arguments[at + 1] = rest.len() as u64;
             })?
         }
         _ => return Ok(None),
     };
-    amendment.moved_before = Some(result);
-    Ok(Some(amendment))
+    rewrite.moved_before = Some(result);
+    Ok(Some(rewrite))
 }
 
 fn is_device(tid: Tid, descriptor: u64) -> bool {

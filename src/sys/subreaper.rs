@@ -1,4 +1,4 @@
-//! The keeper: a process between us and a child. It adopts every orphan below it, and kills them all when it gets
+//! The subreaper: a process between us and a child. It adopts every orphan below it, and kills them all when it gets
 //! SIGTERM or we die.
 
 use std::{
@@ -31,7 +31,7 @@ use super::listener;
 pub const ROUNDS: u32 = 2000;
 pub const ROUND: Duration = Duration::from_millis(1);
 
-/// Gives the keeper, and a pipe that carries two `i32`s: the child's id, and later its wait status.
+/// Gives the subreaper, and a pipe that carries two `i32`s: the child's id, and later its wait status.
 /// `filter` is for the child alone, and its listener is sent through the socket.
 pub fn start(
     mut command: Command,
@@ -49,7 +49,7 @@ pub fn start(
     Ok((command.spawn()?, news))
 }
 
-/// Returns in the child that goes on to `exec`, and never in the keeper.
+/// Returns in the child that goes on to `exec`, and never in the subreaper.
 fn split(parent: Pid, report: RawFd) -> nix::Result<()> {
     SigSet::all().thread_set_mask()?;
     prctl::set_child_subreaper(true)?;
@@ -68,8 +68,8 @@ fn split(parent: Pid, report: RawFd) -> nix::Result<()> {
 }
 
 fn keep(child: Pid, report: RawFd) -> ! {
-    // Under our own name, `killall -9 carolfi` would take the keeper too.
-    let _ = prctl::set_name(c"keeper");
+    // Under our own name, `killall -9 carolfi` would take the subreaper too.
+    let _ = prctl::set_name(c"subreaper");
     // SAFETY: the descriptors are this process's own copies, and nothing that owned them runs again. Others wait for
     // the pipes among them to close.
     unsafe {
@@ -101,7 +101,7 @@ fn keep(child: Pid, report: RawFd) -> ! {
     unsafe { libc::_exit(0) }
 }
 
-/// The children of each then become the keeper's, for the next round.
+/// The children of each then become the subreaper's, for the next round.
 fn kill_children() {
     let mut list = [0; 4096];
     let file = open(c"/proc/thread-self/children", OFlag::O_RDONLY, Mode::empty());

@@ -1,7 +1,7 @@
 //! A child whose descendants cannot outlive it or us, whatever sessions and groups they move to.
 //!
 //! A process group does not hold them: GDB starts `gdbserver` in a session of its own, and scripts start servers in
-//! the background. So a keeper stands between us and the child, and kills them all when we drop it or die.
+//! the background. So a subreaper stands between us and the child, and kills them all when we drop it or die.
 
 use std::{
     io::{self, PipeReader, Read},
@@ -24,19 +24,19 @@ use nix::{
 use super::cannot_start;
 use crate::sys::{
     interrupt,
-    keeper::{self, ROUND, ROUNDS},
+    subreaper::{self, ROUND, ROUNDS},
 };
 
-pub struct Kept {
-    /// The keeper. Its standard streams are the child's.
-    pub keeper: process::Child,
+pub struct ProcessTree {
+    /// The subreaper. Its standard streams are the child's.
+    pub subreaper: process::Child,
     child: i32,
     /// Carries the child's id, and later its wait status.
     news: PipeReader,
 }
 
-impl Kept {
-    /// The keeper also acts when the calling thread ends.
+impl ProcessTree {
+    /// The subreaper also acts when the calling thread ends.
     pub fn spawn(command: Command) -> Result<Self> {
         Self::start(command, None)
     }
@@ -48,8 +48,8 @@ impl Kept {
 
     fn start(command: Command, filter: Option<(Vec<libc::sock_filter>, UnixStream)>) -> Result<Self> {
         let failure = cannot_start(&command);
-        let start = |(keeper, mut news)| Ok(Self { keeper, child: read_number(&mut news)?, news });
-        keeper::start(command, filter).and_then(start).context(failure)
+        let start = |(subreaper, mut news)| Ok(Self { subreaper, child: read_number(&mut news)?, news });
+        subreaper::start(command, filter).and_then(start).context(failure)
     }
 
     /// The child's own end, or `None` if it still runs at the limit. What it started lives on. Call it once.
@@ -65,13 +65,13 @@ impl Kept {
     }
 
     pub fn descendants(&self) -> Vec<i32> {
-        descendants(self.keeper.id() as i32, None)
+        descendants(self.subreaper.id() as i32, None)
     }
 
     /// Kills the descendants that no longer descend from the child.
     pub fn kill_orphans(&self) {
         for _ in 0..ROUNDS {
-            let orphans = descendants(self.keeper.id() as i32, Some(self.child));
+            let orphans = descendants(self.subreaper.id() as i32, Some(self.child));
             if orphans.is_empty() {
                 break;
             }
@@ -83,10 +83,10 @@ impl Kept {
     }
 }
 
-impl Drop for Kept {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        let _ = kill(Pid::from_raw(self.keeper.id() as i32), Signal::SIGTERM);
-        let _ = self.keeper.wait();
+        let _ = kill(Pid::from_raw(self.subreaper.id() as i32), Signal::SIGTERM);
+        let _ = self.subreaper.wait();
     }
 }
 

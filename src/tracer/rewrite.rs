@@ -16,7 +16,7 @@ const RESTART: i64 = -513;
 
 /// What to put back when the call returns: compilers count on its argument registers, and we may have borrowed stack.
 #[derive(Clone)]
-pub struct Amendment {
+pub struct Rewrite {
     arguments: [u64; 6],
     stack: u64,
     covered: Vec<u8>,
@@ -24,7 +24,7 @@ pub struct Amendment {
     pub moved_before: Option<i64>,
 }
 
-impl Amendment {
+impl Rewrite {
     /// Puts `bytes` on the thread's stack, and lets `change` rewrite the arguments, given their address.
     pub fn make(
         tid: Tid,
@@ -59,12 +59,12 @@ impl Amendment {
 }
 
 impl Tid {
-    /// Traces a thread that waits for a seccomp listener, for as long as it takes to make that call again, amended.
+    /// Traces a thread that waits for a seccomp listener, for as long as it takes to make that call again, rewritten.
     /// `reply` gives the listener's answer. The calling thread must have no other children, and should then end.
-    pub fn repeat_amended(
+    pub fn repeat_rewritten(
         self,
         reply: impl FnOnce(i64),
-        amend: impl FnOnce(Registers) -> nix::Result<Amendment>,
+        rewrite: impl FnOnce(Registers) -> nix::Result<Rewrite>,
     ) -> nix::Result<()> {
         if !arch::IS_PORTED {
             return Err(Errno::ENOSYS);
@@ -76,7 +76,7 @@ impl Tid {
         if next_event()? != (self, Event::Paused) {
             return self.resume(Control::Detach, 0);
         }
-        let amendment = amend(self.registers()?)?;
+        let rewrite = rewrite(self.registers()?)?;
         let mut has_entered = false;
         loop {
             self.resume(Control::ToSyscall, 0)?;
@@ -86,7 +86,7 @@ impl Tid {
                 (_, Event::Signal(signal)) => signal,
                 _ => 0,
             };
-            return amendment.undo(self).and_then(|()| self.resume(Control::Detach, signal));
+            return rewrite.undo(self).and_then(|()| self.resume(Control::Detach, signal));
         }
     }
 }
