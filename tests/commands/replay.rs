@@ -120,6 +120,16 @@ fn a_value_that_is_not_the_recorded_one_is_not_called_exact() {
 }
 
 #[test]
+fn a_point_that_lacks_a_register_is_called_damaged() {
+    let lab = lab("-O0");
+    let runs = campaign(&lab, 1, "--set onlyVariables=total", "same 1000");
+    let records = Ran::of(lab.command("find").args(["logs", "-name", "runs.jsonl"])).stdout;
+    let first_register = regex::Regex::new(r#"(regs\\":\[)\d+,"#).unwrap();
+    lab.write(records.trim(), first_register.replace(&lab.read(records.trim()), "$1").into_owned());
+    replay(&lab, &runs[0], "").exits(2).says("the run's point is damaged");
+}
+
+#[test]
 fn passes_that_look_alike_are_not_called_exact() {
     let lab = lab("-O0");
     let runs = campaign(&lab, 1, "--set onlyVariables=total --set initSignal=0.0005", "hidden 1000");
@@ -127,7 +137,7 @@ fn passes_that_look_alike_are_not_called_exact() {
 }
 
 #[test]
-fn a_wrong_pass_at_which_junk_matches_is_not_called_exact() {
+fn a_wrong_pass_at_which_a_volatile_value_matches_is_not_called_exact() {
     let lab = Lab::new();
     lab.build("gcc -g -O0", "ticking.c");
     lab.carolfi("run -i 10 --set onlyVariables=stamp -- ./ticking").exits(0);

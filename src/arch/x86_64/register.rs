@@ -106,6 +106,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn stored_names_stay_readable() {
+        use Register::*;
+        let stored = r#"[{"general":3},"rip","flags",{"vector":17},{"mask":1},{"x87":0}]"#;
+        let read: Vec<Register> = serde_json::from_str(stored).unwrap();
+        assert_eq!(read, [General(3), Rip, Flags, Vector(17), Mask(1), X87(0)]);
+    }
+
+    #[test]
     fn names_agree_with_the_decoder() {
         for (register, _) in Register::all().into_iter().filter(|(register, _)| *register != Register::Flags) {
             assert_eq!(format!("{:?}", register.iced().unwrap()).to_lowercase(), register.name(512));

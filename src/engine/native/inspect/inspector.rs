@@ -21,7 +21,7 @@ use super::{
     value::{Place, Value, site_variable},
 };
 use crate::{
-    arch::{self, Instruction, LONGEST_INSTRUCTION, Register, RegisterClass, page_size},
+    arch::{self, Instruction, LONGEST_INSTRUCTION, Register, page_size},
     dwarf,
     site::{
         self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable,
@@ -237,11 +237,5 @@ impl Stopped for Inspector<'_> {
 
 fn part_of(thread: u32, register: Register, name: String, bit_offset: u64, bits: u64) -> site::Register<Value> {
     let value = Value::raw(thread, Home::Register(register), bit_offset, bits);
-    let class = match register.class() {
-        RegisterClass::General => site::RegisterClass::General,
-        RegisterClass::ProgramCounter => site::RegisterClass::ProgramCounter,
-        RegisterClass::Flags => site::RegisterClass::Flags,
-        RegisterClass::Vector => site::RegisterClass::Vector,
-    };
-    site::Register { name, class, bits: bits as u32, value }
+    site::Register { name, class: register.class(), bits: bits as u32, value }
 }
