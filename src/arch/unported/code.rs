@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use super::state::{Register, Registers, VectorRegisters};
 use crate::arch::{Access, Effect, Entry, Flow, Operand, ProcessMemory};
 
-pub const LONGEST_INSTRUCTION: usize = 0;
+/// In bytes.
+pub const LONGEST_INSTRUCTION: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Instruction(Infallible);
