@@ -66,16 +66,14 @@ impl Event {
             Status::Event(..) => Self::GroupStop,
         })
     }
-}
 
-impl Tid {
-    /// Lets the thread go on from an event as it would have with no tracer.
-    pub fn pass(self, event: Event) -> nix::Result<()> {
-        match event {
-            Event::Exited(_) | Event::Killed(_) => Ok(()),
-            Event::Signal(signal) => self.resume(Control::Continue, signal),
-            Event::GroupStop => self.resume(Control::Listen, 0),
-            _ => self.resume(Control::Continue, 0),
+    /// Lets the thread go on from it as it would have with no tracer.
+    pub fn pass_on(self, tid: Tid) -> nix::Result<()> {
+        match self {
+            Self::Exited(_) | Self::Killed(_) => Ok(()),
+            Self::Signal(signal) => tid.resume(Control::Continue, signal),
+            Self::GroupStop => tid.resume(Control::Listen, 0),
+            _ => tid.resume(Control::Continue, 0),
         }
     }
 }

@@ -19,7 +19,7 @@ pub use self::{
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},
-    rewrite::Rewrite,
+    rewrite::{Rewrite, repeat_rewritten},
     tid::{Tid, signal_name, unless_gone},
     tree::Tracer,
 };

@@ -58,36 +58,34 @@ impl Rewrite {
     }
 }
 
-impl Tid {
-    /// Traces a thread that waits for a seccomp listener, for as long as it takes to make that call again, rewritten.
-    /// `reply` gives the listener's answer. The calling thread must have no other children, and should then end.
-    pub fn repeat_rewritten(
-        self,
-        reply: impl FnOnce(i64),
-        rewrite: impl FnOnce(Registers) -> nix::Result<Rewrite>,
-    ) -> nix::Result<()> {
-        if !arch::IS_PORTED {
-            return Err(Errno::ENOSYS);
-        }
-        ptrace::seize(self.pid(), Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC)?;
-        self.interrupt()?;
-        reply(RESTART);
-        // Stopped by job control, it will ask the listener again.
-        if next_event()? != (self, Event::Paused) {
-            return self.resume(Control::Detach, 0);
-        }
-        let rewrite = rewrite(self.registers()?)?;
-        let mut has_entered = false;
-        loop {
-            self.resume(Control::ToSyscall, 0)?;
-            let signal = match next_event()? {
-                (_, Event::Syscall) if !std::mem::replace(&mut has_entered, true) => continue,
-                (tid, Event::Exec { .. }) => return tid.resume(Control::Detach, 0),
-                (_, Event::Signal(signal)) => signal,
-                _ => 0,
-            };
-            return rewrite.undo(self).and_then(|()| self.resume(Control::Detach, signal));
-        }
+/// Traces a thread that waits for a seccomp listener, for as long as it takes to make that call again, rewritten.
+/// `reply` gives the listener's answer. The calling thread must have no other children, and should then end.
+pub fn repeat_rewritten(
+    tid: Tid,
+    reply: impl FnOnce(i64),
+    rewrite: impl FnOnce(Registers) -> nix::Result<Rewrite>,
+) -> nix::Result<()> {
+    if !arch::IS_PORTED {
+        return Err(Errno::ENOSYS);
+    }
+    ptrace::seize(tid.pid(), Options::PTRACE_O_TRACESYSGOOD | Options::PTRACE_O_TRACEEXEC)?;
+    tid.interrupt()?;
+    reply(RESTART);
+    // Stopped by job control, it will ask the listener again.
+    if next_event()? != (tid, Event::Paused) {
+        return tid.resume(Control::Detach, 0);
+    }
+    let rewrite = rewrite(tid.registers()?)?;
+    let mut has_entered = false;
+    loop {
+        tid.resume(Control::ToSyscall, 0)?;
+        let signal = match next_event()? {
+            (_, Event::Syscall) if !std::mem::replace(&mut has_entered, true) => continue,
+            (main_thread, Event::Exec { .. }) => return main_thread.resume(Control::Detach, 0),
+            (_, Event::Signal(signal)) => signal,
+            _ => 0,
+        };
+        return rewrite.undo(tid).and_then(|()| tid.resume(Control::Detach, signal));
     }
 }
 

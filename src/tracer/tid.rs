@@ -100,14 +100,6 @@ impl Tid {
         registers.write(self.pid())
     }
 
-    pub fn xstate(self) -> Result<Vec<u8>> {
-        Ok(self.vector_registers()?.0)
-    }
-
-    pub fn set_xstate(self, bytes: &[u8]) -> Result<()> {
-        self.set_vector_registers(&VectorRegisters(bytes.to_vec()))
-    }
-
     /// Replaces the thread's watchpoints. New threads and processes do not inherit them.
     pub fn watch(self, slots: &[Option<Watchpoint>]) -> Result<()> {
         arch::set_watchpoints(self.pid(), slots)

@@ -21,7 +21,10 @@ use super::{
 use crate::{
     sys::interrupt,
     syscalls::{Call, Name},
-    tracer::{Control, EXEMPT, Event, Filter, Program, Registers, Rewrite, SyscallRegisters, Tid, unless_gone},
+    tracer::{
+        Control, EXEMPT, Event, Filter, Program, Registers, Rewrite, SyscallRegisters, Tid, repeat_rewritten,
+        unless_gone,
+    },
 };
 
 const TICK: Duration = Duration::from_millis(50);
@@ -74,7 +77,7 @@ impl Workspace {
                     (Event::Syscall, Some(rewrite)) => rewrite.undo(tid)?,
                     _ => {}
                 }
-                Ok(tid.pass(event)?)
+                Ok(event.pass_on(tid)?)
             };
             match event {
                 Event::Exited(code) if tid == tracer.root() => return Ok(Some(ExitStatus::from_raw(code << 8))),
@@ -105,6 +108,6 @@ impl Moved {
     /// It fails with `EPERM`, and without a reply, if the thread has a tracer already.
     pub(super) fn make_in_caller(mut self, tid: Tid, reply: impl FnOnce(i64)) -> nix::Result<()> {
         self.call.arguments[5] = u64::from(EXEMPT) << 32 | u64::from(self.call.arguments[5] as u32);
-        tid.repeat_rewritten(reply, |registers| self.rewrite(tid, registers))
+        repeat_rewritten(tid, reply, |registers| self.rewrite(tid, registers))
     }
 }

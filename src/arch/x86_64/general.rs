@@ -36,20 +36,6 @@ pub fn syscall_entry(call: i64) -> Option<Entry> {
 #[derive(Clone, Copy)]
 pub struct Registers(pub(super) libc::user_regs_struct);
 
-impl std::ops::Deref for Registers {
-    type Target = libc::user_regs_struct;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl std::ops::DerefMut for Registers {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
-    }
-}
-
 impl Registers {
     /// `PTRACE_GETREGSET` would give another layout for a thread that runs 32-bit code.
     pub fn read(thread: Pid) -> Result<Self> {

@@ -26,7 +26,7 @@ const XMM: usize = 160;
 const YMM_UPPER: usize = 576;
 const AFTER_YMM: usize = 832;
 
-pub struct VectorRegisters(pub Vec<u8>);
+pub struct VectorRegisters(Vec<u8>);
 
 impl VectorRegisters {
     pub fn read(thread: Pid) -> Result<Self> {

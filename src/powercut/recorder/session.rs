@@ -84,7 +84,7 @@ impl Session {
                 self.threads.remove(&tid);
             }
             Event::Signal(signal) => self.resume(tid, signal)?,
-            Event::GroupStop => drop(unless_gone(tid.pass(event))?),
+            Event::GroupStop => drop(unless_gone(event.pass_on(tid))?),
             _ => self.resume(tid, 0)?,
         }
         while !self.is_busy()

@@ -17,10 +17,10 @@ fn step_through(halted: &mut Halted, mut look: impl FnMut(&Halted, &Instruction)
     loop {
         let registers = halted.tid.registers().unwrap();
         let mut code = [0; 15];
-        assert!(halted.read_memory(registers.rip, &mut code));
-        let instruction = Decoder::with_ip(64, &code, registers.rip, DecoderOptions::NONE).decode();
+        assert!(halted.read_memory(registers.pc(), &mut code));
+        let instruction = Decoder::with_ip(64, &code, registers.pc(), DecoderOptions::NONE).decode();
         look(halted, &instruction);
-        if code.starts_with(b"\x0f\x05") && registers.rax == EXIT_GROUP {
+        if code.starts_with(b"\x0f\x05") && registers.general()[0] == EXIT_GROUP {
             return;
         }
         halted.step();
@@ -45,7 +45,7 @@ fn walks_match_calls(compiler: &str, from: Option<&str>) {
     let mut visited = HashSet::new();
     let mut may_have_mapped = false;
     step_through(&mut halted, |halted, instruction| {
-        let pointer = halted.tid.registers().unwrap().rsp;
+        let pointer = halted.tid.registers().unwrap().sp();
         calls.retain(|&(slot, _)| slot >= pointer);
         if std::mem::replace(&mut may_have_mapped, instruction.mnemonic() == Mnemonic::Syscall) {
             space = halted.space();

@@ -159,7 +159,7 @@ fn a_variable_in_a_saved_register_is_written_wherever_that_is_at_each_instructio
             if halted.functions().len() > 2 {
                 halted.sees("keep", "kept = 1000");
                 let home = halted.value("keep", "kept").unwrap().pieces()[0].home;
-                homes.push((matches!(home, Home::Memory(_)), halted.tid.registers().unwrap().rsp));
+                homes.push((matches!(home, Home::Memory(_)), halted.tid.registers().unwrap().sp()));
             }
         }
         // It is in rbx, which is pushed last.

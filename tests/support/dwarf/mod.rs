@@ -7,13 +7,12 @@ pub mod differential;
 use std::{ffi::OsString, fs::File, time::Duration};
 
 use carolfi::{
+    arch::{Register, TRAP},
     dwarf::{AddressSpace, Frame, Home, Kind, Module, Shape, Step, Thread, Value},
     tracer::{Control, Event, Filter, Memory, Program, Tid, Tracer},
 };
 
 use crate::support::Lab;
-
-const XMM_IN_XSTATE: usize = 160;
 
 /// A program under ptrace, with one thread in view.
 pub struct Halted {
@@ -29,20 +28,12 @@ impl Thread for Halted {
     }
 
     fn register(&self, number: u16) -> Option<Vec<u8>> {
-        let r = self.tid.registers().unwrap();
-        let general = [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
-            r.r15, r.rip,
-        ];
-        match usize::from(number) {
-            number @ ..=16 => Some(general[number].to_le_bytes().to_vec()),
-            number @ ..=32 => Some(self.tid.xstate().unwrap()[XMM_IN_XSTATE + (number - 17) * 16..][..16].to_vec()),
-            _ => None,
-        }
+        let vector = || self.tid.vector_registers().unwrap().get(Register::from_dwarf(number)?);
+        self.tid.registers().unwrap().by_dwarf_number(number).or_else(vector)
     }
 
     fn thread_pointer(&self) -> Option<u64> {
-        Some(self.tid.registers().unwrap().fs_base)
+        Some(self.tid.registers().unwrap().thread_pointer())
     }
 }
 
@@ -82,15 +73,16 @@ impl Halted {
     /// Takes addresses in the program's file.
     pub fn run_to_any(&mut self, addresses: &[u64]) {
         let bias = self.space().modules()[0].bias;
-        let originals: Vec<_> = addresses.iter().map(|at| (at + bias, self.memory.read_some(at + bias, 1))).collect();
+        let originals: Vec<_> =
+            addresses.iter().map(|at| (at + bias, self.memory.read_some(at + bias, TRAP.len()))).collect();
         self.step();
-        originals.iter().for_each(|(address, _)| self.memory.write(*address, &[0xcc]).unwrap());
+        originals.iter().for_each(|(address, _)| self.memory.write(*address, TRAP).unwrap());
         self.tid.resume(Control::Continue, 0).unwrap();
         let stop = self.wait(|event| matches!(event, Event::Signal(libc::SIGTRAP | libc::SIGSEGV)));
         originals.iter().for_each(|(address, byte)| self.memory.write(*address, byte).unwrap());
-        let mut registers = self.tid.registers().unwrap();
-        registers.rip -= u64::from(stop == Event::Signal(libc::SIGTRAP));
-        self.tid.set_registers(registers).unwrap();
+        if stop == Event::Signal(libc::SIGTRAP) {
+            self.tid.set_pc(self.tid.registers().unwrap().trap_address()).unwrap();
+        }
     }
 
     pub fn step(&mut self) {
@@ -123,7 +115,7 @@ impl Halted {
                 Event::Spawned { child, .. } => self.threads.push(child),
                 _ => {}
             }
-            tid.pass(event).unwrap();
+            event.pass_on(tid).unwrap();
         }
     }
 

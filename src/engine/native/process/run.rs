@@ -355,11 +355,11 @@ impl Run {
                 let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
                 self.end(ending);
                 self.tasks.set_state(tid, State::Exiting);
-                tid.pass(event)?;
+                event.pass_on(tid)?;
             }
             Event::GroupStop => {
                 self.tasks.set_state(tid, State::Listening);
-                tid.pass(event)?;
+                event.pass_on(tid)?;
             }
             Event::Paused => self.tasks.park(tid)?,
             Event::Signal(signal) => return self.on_signal(tid, signal),
