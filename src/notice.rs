@@ -162,6 +162,14 @@ impl Progress {
         self.step(counts.to_string(), Some(counts));
     }
 
+    /// For an owner that cannot tell when it will be dropped. Only the first call counts.
+    pub fn finish(&self) {
+        let mut count = lock(&self.0);
+        if !std::mem::replace(&mut count.last, true) {
+            send(&Notice::Progress(&count));
+        }
+    }
+
     fn step(&self, text: String, counts: Option<Counts>) {
         let mut count = lock(&self.0);
         count.done += 1;
@@ -173,8 +181,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        let mut count = lock(&self.0);
-        count.last = true;
-        send(&Notice::Progress(&count));
+        self.finish();
     }
 }

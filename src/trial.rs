@@ -56,7 +56,9 @@ pub struct Injection {
 pub enum Origin {
     /// From the program's start, with no other stop on the way than its own draws.
     Start,
-    /// As a leader, or as a checkpoint of one.
+    /// It is a leader, which has stopped for other trials too.
+    Leader,
+    /// It is a fork of a leader.
     Checkpoint,
 }
 

@@ -151,6 +151,7 @@ pub fn run<'env>(
         shared.refuse_all_failed()?;
         pool.one(target, move |worker| injections.confirm(worker, planned))
     });
+    shared.progress.finish();
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
     let synced = writer.sync();
     result.and(synced)

@@ -14,33 +14,59 @@ use super::{
     errors::in_section,
     host,
     pins::{self, Pins},
+    pool::WorkerPool,
+    scratch::Scratch,
     target::Target,
 };
 use crate::{
     child,
-    config::Settings,
+    config::{Settings, have_same_golden_runs},
     notice,
     store::write::{lock_within, open_to_append},
+    sys::interrupt,
 };
 
 /// Runs each distinct script once, and opens each section after its own.
 pub fn open_all(sections: &[Settings], run_scripts: bool) -> Result<Vec<Target>> {
     let mut scripts = HashSet::new();
     let mut targets = Vec::new();
+    let mut inputs = Vec::new();
     for settings in sections {
         if run_scripts && scripts.insert(&settings.setup_script) {
+            if settings.setup_script.is_some() {
+                pin_inputs(&targets, &mut inputs)?;
+            }
             run_script(settings).with_context(|| in_section(settings))?;
         }
         targets.push(Target::open(settings, None).with_context(|| in_section(settings))?);
     }
-    for target in &targets {
+    for (index, target) in targets.iter().enumerate() {
+        let read = inputs.get(index).cloned().unwrap_or_default();
         let gold = target.settings.gold_file.clone().zip(target.gold_file_sha256.clone());
-        Pins(target.pins.0.clone().into_iter().chain(gold).collect()).check().with_context(|| {
+        Pins(target.pins.0.clone().into_iter().chain(read.0).chain(gold).collect()).check().with_context(|| {
             let section = in_section(&target.settings);
             format!("{section}: a later section's setupScript overwrites its files; give each section its own")
         })?;
     }
     Ok(targets)
+}
+
+/// Adds what each further target reads, which takes a run: after the next script, an input that it has overwritten could
+/// not be told from the section's own. A run that fails shows less, and the baseline will report it.
+fn pin_inputs(targets: &[Target], inputs: &mut Vec<Pins>) -> Result<()> {
+    for (index, Target { settings, .. }) in targets.iter().enumerate().skip(inputs.len()) {
+        let mut pins = Pins::default();
+        if !targets[..index].iter().any(|earlier| have_same_golden_runs(&earlier.settings, settings)) {
+            // With an engine of its own, since this is no golden run.
+            let target = Target::open(settings, None)?;
+            let scratch = Scratch::new()?;
+            let _ = WorkerPool::with(&scratch, |pool| pool.one(&target, |worker| worker.undisturbed().map(drop)));
+            interrupt::check()?;
+            target.pin_sources(&mut pins)?;
+        }
+        inputs.push(pins);
+    }
+    Ok(())
 }
 
 pub fn run_script(settings: &Settings) -> Result<()> {

@@ -152,7 +152,7 @@ pub const KEYS: &[Key] = keys! {
     "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
     "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
 
-    "engine", Word, Indirect, AllRuns, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
+    "engine", Word, Indirect, Trials, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
     "shortcuts", Word, Method, AllRuns, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
     "keepLogs", Word, Bookkeeping, Trials, "/keep_logs", |v, s| s.keep_logs = value::choice(v, KEPT_LOGS)?;
     "maxSavedBytes", Word, Bookkeeping, Trials, "/max_saved_bytes", |v, s| s.max_saved_bytes = value::bytes(v)?;
@@ -203,7 +203,7 @@ pub fn differing_keys(old: &Settings, new: &Settings) -> Vec<&'static str> {
     directory.into_iter().chain(keys_that_differ(old, new).map(|key| key.name)).collect()
 }
 
-/// Whether two sections differ only in what they do to their trials.
+/// Whether two sections differ only in what they do to their trials, provided that they come to one engine.
 pub fn have_same_golden_runs(a: &Settings, b: &Settings) -> bool {
     (&a.directory, &a.launch) == (&b.directory, &b.launch)
         && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)

@@ -24,7 +24,7 @@ impl<'a> Instrumentation<'a> {
         let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
         let arguments = [mapping.start, mapping.end - mapping.start, protection as u64, flags as u64, u64::MAX];
-        run.tasks.borrow(tid)?.call(libc::SYS_mmap, &arguments)?;
+        run.tasks.remote(tid)?.call(libc::SYS_mmap, &arguments)?;
         let memory = Memory::open(tid)?;
         tid.set_pc(copy.install(&memory)?)?;
         Ok(Self { copy, tid, memory, pc })
@@ -50,6 +50,6 @@ impl<'a> Instrumentation<'a> {
         self.copy.remove(&self.memory)?;
         self.tid.set_pc(self.pc)?;
         let mapping = self.copy.mapping();
-        run.tasks.borrow(self.tid)?.call(libc::SYS_munmap, &[mapping.start, mapping.end - mapping.start]).map(drop)
+        run.tasks.remote(self.tid)?.call(libc::SYS_munmap, &[mapping.start, mapping.end - mapping.start]).map(drop)
     }
 }

@@ -15,11 +15,11 @@ use crate::{
             Setup,
             fault::{Change, Corruption},
             golden, inspect,
-            launcher::Launcher,
             point::Point,
             policy::Policy,
             process::Run,
             runner::Runner,
+            spawner::Spawner,
             trial,
         },
     },
@@ -76,11 +76,11 @@ pub fn replay<T>(
     recorded: &Recorded,
     then: impl FnOnce(Option<Stopped>) -> Result<T>,
 ) -> Result<T> {
-    let launcher = Launcher::new(setup, scratch);
+    let spawner = Spawner::new(setup, scratch);
     // A lone process has loaded its sanitizer by the time of the fault.
-    golden::find_sanitizers(&launcher, if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
+    golden::find_sanitizers(&spawner, if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
     setup.survey().script_seconds = plan.baseline.wall_seconds;
-    then(recorded.reach(Runner { launcher: &launcher, plan, policy: &Policy::for_replay(plan) })?)
+    then(recorded.reach(Runner { spawner: &spawner, plan, policy: &Policy::for_replay(plan) })?)
 }
 
 impl Recorded<'_> {
@@ -108,7 +108,7 @@ impl Recorded<'_> {
         run.clock.seconds = self.time;
         run.deadline.seconds = runner.plan.schedule.deadline;
         let found = point.target.read(tid)?;
-        let corrupted = match runner.launcher.setup.settings.population.model {
+        let corrupted = match runner.spawner.setup.settings.population.model {
             Model::Zero | Model::Random => after,
             _ => found.iter().zip(before.iter().zip(&after)).map(|(found, (old, new))| found ^ old ^ new).collect(),
         };
@@ -165,7 +165,7 @@ impl Recorded<'_> {
     }
 
     fn near_time<'a>(&self, runner: Runner<'a>, why: &str) -> Result<Option<Stopped<'a>>> {
-        let is_variable = runner.launcher.setup.settings.population.site == Site::Variable;
+        let is_variable = runner.spawner.setup.settings.population.site == Site::Variable;
         for (attempt, spacing) in NEARBY_SPACINGS.into_iter().enumerate() {
             let mut run = runner.start()?;
             let spacing = (spacing * runner.plan.baseline.seconds).max(50e-6);
@@ -229,7 +229,7 @@ impl Stopped<'_> {
         trial::apply(&mut run, &mut [Box::new(corruption)])?;
         runner.release(&mut run)?;
         run.deadline.seconds = f64::INFINITY;
-        let mut debugger = Debugger::start(gdb, &runner.launcher.scratch, tid, &fault)?;
+        let mut debugger = Debugger::start(gdb, &runner.spawner.scratch, tid, &fault)?;
         let ending = debugger.serve(&mut run, tid)?;
         match ending.clone() {
             Some(ending) => {

@@ -84,8 +84,11 @@ impl<'a> OpenTrial<'a> {
                 Answer::Found(finding) => *finding,
                 _ if self.draws_left() > 0 => continue,
                 _ => {
-                    let reason =
-                        format!("nothing qualified in {} draws; widen the filters or the window", self.settled);
+                    let reason = format!(
+                        "nothing qualified in {} draws; widen the filters or the window, or choose another injectAt or \
+                         injectHit",
+                        self.settled
+                    );
                     Finding::new(Verdict::failed(reason), vec![])
                 }
             };

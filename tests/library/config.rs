@@ -353,7 +353,7 @@ fn a_changed_setting_is_named_by_its_key() {
 fn sections_have_the_same_golden_runs_if_only_their_faults_differ() {
     let is_shared = |keys| config::have_same_golden_runs(&with_program(""), &with_program(keys));
     assert!(is_shared("faultModel = zero\nfaultSite = memory\nonlyVariables = a\nendSignal = 1\nkeepLogs = none"));
-    for keys in ["preExecScript = a", "outputFile = a", "ignoreLines = a", "injectAt = f", "engine = gdb"] {
+    for keys in ["preExecScript = a", "outputFile = a", "ignoreLines = a", "injectAt = f", "shortcuts = off"] {
         assert!(!is_shared(keys), "{keys}");
     }
 }

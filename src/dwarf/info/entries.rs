@@ -7,25 +7,26 @@ use super::{
     outline::qualified_name,
     unit::Unit,
 };
-use crate::dwarf::elf::{file::File, symbols::demangle};
+use crate::{
+    arch::TRAP,
+    dwarf::elf::{file::File, symbols::demangle},
+};
 
 pub struct Entry {
     /// In the file.
     pub address: u64,
     pub function: String,
     pub is_inlined: bool,
-    /// The file's byte there, if carolfi can read its code.
-    pub first_byte: Option<u8>,
+    /// The file's bytes that a trap would replace, if carolfi can read its code.
+    pub code: Option<&'static [u8]>,
 }
 
 pub fn find(file: &File, units: &[&'static Unit], is_wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
     let mut entries = vec![];
     let mut add = |address: u64, function: &str, is_inlined| {
-        let first_byte = file
-            .architecture
-            .instructions
-            .and_then(|_| file.code(address..address.saturating_add(1))?.first().copied());
-        entries.push(Entry { address, function: function.to_owned(), is_inlined, first_byte });
+        let code =
+            file.architecture.instructions.and_then(|_| file.code(address..address.saturating_add(TRAP.len() as u64)));
+        entries.push(Entry { address, function: function.to_owned(), is_inlined, code });
     };
     let routines = units.iter().flat_map(|unit| DieRef::root(unit).walk()).filter(|entry| entry.is_routine());
     for die in routines.filter_map(|entry| entry.at.read()) {

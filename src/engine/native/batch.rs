@@ -67,7 +67,7 @@ fn alone(runner: Runner, trial: &mut OpenTrial, done: Sink) -> Result<()> {
     let mut leader = Leader::new(runner);
     loop {
         let draw = trial.draw(trial.next_index(), runner.plan.schedule.horizon(MARGIN_ALONE));
-        let answer = try_draw(runner, &mut leader, draw)?;
+        let answer = answer_draw(runner, &mut leader, draw)?;
         let was_empty = matches!(answer, Answer::Empty);
         if let Some(trial) = trial.answer_next(answer) {
             drop(leader);
@@ -83,7 +83,7 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
     let stops = sampling::plan_stops(batch, runner.plan.schedule, empty_stops.share());
     let mut control_at = (stops.len() >= FEWEST_STOPS_TO_CONTROL)
         .then(|| batch[0].draw(u32::MAX, 0.0).rng.random_range(0..stops.len() * 2 / 3));
-    let held = runner.launcher.scratch.join("held");
+    let held = runner.spawner.scratch.join("held");
     let mut leader = Leader::new(runner);
     for (number, PlannedStop { trial, index, draw }) in stops.into_iter().enumerate() {
         let trial = &mut batch[trial];
@@ -91,7 +91,7 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
             continue;
         }
         leader.wants_control = control_at.take_if(|at| *at <= number).is_some();
-        let mut answer = try_draw(runner, &mut leader, draw)?;
+        let mut answer = answer_draw(runner, &mut leader, draw)?;
         empty_stops.count(&answer);
         if index > trial.next_index() {
             keep_outputs(&mut answer, &held.join(number.to_string()))?;
@@ -103,7 +103,7 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
 }
 
 /// After a run's trouble, a new leader makes the other stops. Starting the batch again would come to the same stop.
-fn try_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
+fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
     interrupt::check()?;
     let answer = trial::try_draw(runner, leader, draw).and_then(|answer| leader.discard_checkpoint().map(|()| answer));
     answer.or_else(|error| {
@@ -115,7 +115,7 @@ fn try_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Resu
 /// One run's trouble fails that trial. An interrupt, a full disk or a failed control stops them all.
 fn failure(runner: Runner, error: Error) -> Result<Answer> {
     interrupt::check()?;
-    ensure_room(&runner.launcher.scratch)?;
+    ensure_room(&runner.spawner.scratch)?;
     // A control that was killed from outside shows nothing.
     if error.downcast_ref::<FailedControl>().is_some_and(|control| control.0.outcome != Outcome::Failed) {
         return Err(error);

@@ -7,10 +7,10 @@ use nix::time::ClockId;
 use rand::RngExt;
 
 use super::{
-    launcher::Launcher,
     policy::{Permit, Policy, Refusal},
     process::{self, Run, checkpoint},
     runner::Runner,
+    spawner::Spawner,
     watchpoints::Watchpoints,
 };
 use crate::{
@@ -39,9 +39,9 @@ struct Costs {
     saved: f64,
 }
 
-pub fn calibrate(launcher: &Launcher, plan: &Plan) -> Result<(Policy, Strategy)> {
-    let mut policy = Policy::new(&launcher.setup.settings, &launcher.setup.survey(), plan);
-    let runner = Runner { launcher, plan, policy: &policy };
+pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
+    let mut policy = Policy::new(&spawner.setup.settings, &spawner.setup.survey(), plan);
+    let runner = Runner { spawner, plan, policy: &policy };
     let mut first = runner.start()?;
     let debug_registers = try_watchpoint(&mut first)?;
     let probed = probe(runner, first)?;
@@ -142,7 +142,7 @@ fn try_checkpoint(runner: Runner, probed: Option<Run>) -> Result<Result<Costs, R
         probed.filter(|run| !runner.has_passed(run, moment(TEST_STOPS[1]))).map_or_else(|| runner.start(), Ok)?;
     for (jumps, fraction) in (1..).zip(TEST_STOPS) {
         if !runner.reach(&mut leader, moment(fraction)).or_else(|_| interrupt::check().map(|()| false))? {
-            return Ok(Err(Refusal::MindsTheClock));
+            return Ok(Err(Refusal::DependsOnWallClock));
         }
         if let Err(why) = process::set_clocks_ahead(&mut leader.tasks, jumps * longest_wait) {
             return Ok(Err(Refusal::UntestableClock(format!("{why:#}"))));
@@ -165,7 +165,7 @@ fn try_checkpoint(runner: Runner, probed: Option<Run>) -> Result<Result<Costs, R
     let Some(length) =
         runner.control(leader)?.ok().filter(|length| length - stop > 0.2 * rest || runner.plan.schedule.counts_hits())
     else {
-        return Ok(Err(Refusal::MindsTheClock));
+        return Ok(Err(Refusal::DependsOnWallClock));
     };
     let Ok(copy_length) = copy_length else { return Ok(Err(Refusal::DiffersFromGold)) };
     let copy = (copy_length - length).max(0.0);

@@ -5,8 +5,8 @@ use std::{path::Path, time::Instant};
 use anyhow::{Result, ensure};
 
 use super::{
-    launcher::Launcher,
     process::{self, Bounds, Hazard, Run, Stop},
+    spawner::Spawner,
 };
 use crate::{
     engine::{Plan, Sources, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
@@ -25,17 +25,17 @@ const MOST_HITS: u64 = 1_000_000;
 /// For a run without a fault, once the baseline is known.
 pub fn control_bounds(plan: &Plan) -> Bounds {
     let limits = Some(Limits::new(plan.baseline));
-    Bounds { deadline: plan.schedule.control_deadline(), limits, irregular: true }
+    Bounds { deadline: plan.schedule.control_deadline(), limits, needs_fine_ticks: true }
 }
 
 /// Adds what the run shows to the survey.
-pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, RunResult)> {
+pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
-    let Some((ended, hits)) = try_run(launcher)? else { return run(launcher) };
+    let Some((ended, hits)) = try_run(spawner)? else { return run(spawner) };
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
-    let (measurement, result, workspace) = measure(launcher, ended, start)?;
-    let mut survey = launcher.setup.survey();
+    let (measurement, result, workspace) = measure(spawner, ended, start)?;
+    let mut survey = spawner.setup.survey();
     // Asked once, the id is just a number. Asked twice, a copy would get two answers.
     let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
     observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
@@ -52,13 +52,13 @@ pub(super) fn run(launcher: &Launcher) -> Result<(Measurement, RunResult)> {
 }
 
 /// Runs the program to its end, or gives `None` if it has to be run again.
-fn try_run(launcher: &Launcher) -> Result<Option<(Run, Option<u64>)>> {
-    let settings = &launcher.setup.settings;
+fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
+    let settings = &spawner.setup.settings;
     let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
-    let counts_getpid = launcher.setup.survey().observed.hazard.is_none();
+    let counts_getpid = spawner.setup.survey().observed.hazard.is_none();
     let filter = Filter::new(process::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
-    let mut run = launcher.start(Bounds { deadline, limits: None, irregular: true }, &filter)?;
-    run.detect(launcher.setup.detector.as_ref())?;
+    let mut run = spawner.start(Bounds { deadline, limits: None, needs_fine_ticks: true }, &filter)?;
+    run.detect(spawner.setup.detector.as_ref())?;
     if settings.inject_at.is_some() {
         run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
         ensure!(
@@ -71,68 +71,68 @@ fn try_run(launcher: &Launcher) -> Result<Option<(Run, Option<u64>)>> {
     let mut searched = 0;
     loop {
         let has_ended = matches!(run.advance()?, Stop::Ended(_));
-        if finds_sanitizer(launcher, &run, &mut searched) {
+        if finds_sanitizer(spawner, &run, &mut searched) {
             return Ok(None);
         }
         if has_ended {
             break;
         }
         if run.observed.getpid_calls > MOST_COUNTED_GETPIDS {
-            launcher.setup.survey().observed.hazard.get_or_insert(Hazard::OwnIds);
+            spawner.setup.survey().observed.hazard.get_or_insert(Hazard::OwnIds);
             return Ok(None);
         }
     }
-    ensure!(!(run.observed.traces_itself && launcher.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
+    ensure!(!(run.observed.traces_itself && spawner.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
     let hits = settings.inject_at.as_ref().map(|_| run.breakpoints.hits());
     Ok(Some((run, hits)))
 }
 
 /// Whether the run has loaded one that it has no options for. The first `searched` modules are known to have none.
-fn finds_sanitizer(launcher: &Launcher, run: &Run, searched: &mut usize) -> bool {
+fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
     let new = &run.observed.modules[std::mem::replace(searched, run.observed.modules.len())..];
-    new.iter().filter(|loaded| launcher.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
+    new.iter().filter(|loaded| spawner.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
 }
 
 /// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`.
-pub fn find_sanitizers(launcher: &Launcher, seconds: f64) -> Result<()> {
+pub fn find_sanitizers(spawner: &Spawner, seconds: f64) -> Result<()> {
     let mut run =
-        launcher.start(Bounds { deadline: seconds, limits: None, irregular: false }, &launcher.setup.filter)?;
+        spawner.start(Bounds { deadline: seconds, limits: None, needs_fine_ticks: false }, &spawner.setup.filter)?;
     run.remove_breakpoints()?;
     run.run_to_end()?;
-    finds_sanitizer(launcher, &run, &mut 0);
+    finds_sanitizer(spawner, &run, &mut 0);
     Ok(())
 }
 
 /// It counts no hits, and leaves the survey as it is.
-pub(super) fn control(launcher: &Launcher, bounds: Bounds) -> Result<(Measurement, RunResult)> {
+pub(super) fn control(spawner: &Spawner, bounds: Bounds) -> Result<(Measurement, RunResult)> {
     let start = Instant::now();
-    let run = start_control(launcher, bounds, &launcher.setup.filter)?;
-    measure(launcher, run, start).map(|(measurement, result, _)| (measurement, result))
+    let run = start_control(spawner, bounds, &spawner.setup.filter)?;
+    measure(spawner, run, start).map(|(measurement, result, _)| (measurement, result))
 }
 
-pub(super) fn with_fast_clocks(launcher: &Launcher, plan: &Plan) -> Result<Option<RunResult>> {
+pub(super) fn with_fast_clocks(spawner: &Spawner, plan: &Plan) -> Result<Option<RunResult>> {
     let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
-    let mut run = start_control(launcher, control_bounds(plan), &filter)?;
+    let mut run = start_control(spawner, control_bounds(plan), &filter)?;
     run.speed_clocks_up()?;
-    let (_, result, _) = measure(launcher, run, Instant::now())?;
+    let (_, result, _) = measure(spawner, run, Instant::now())?;
     let is_normal = matches!(plan.judge.verdict(&result)?.outcome, Outcome::Masked | Outcome::Sdc);
-    launcher.setup.survey().has_untested_clocks = !is_normal;
+    spawner.setup.survey().has_untested_clocks = !is_normal;
     Ok(is_normal.then_some(result))
 }
 
-fn start_control(launcher: &Launcher, bounds: Bounds, filter: &Filter) -> Result<Run> {
-    let mut run = launcher.start(bounds, filter)?;
+fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {
+    let mut run = spawner.start(bounds, filter)?;
     run.remove_breakpoints()?;
-    run.detect(launcher.setup.detector.as_ref())?;
+    run.detect(spawner.setup.detector.as_ref())?;
     Ok(run)
 }
 
 /// Lets the run end.
-fn measure(launcher: &Launcher, mut run: Run, start: Instant) -> Result<(Measurement, RunResult, Workspace)> {
+fn measure(spawner: &Spawner, mut run: Run, start: Instant) -> Result<(Measurement, RunResult, Workspace)> {
     let ending = run.run_to_end()?;
     let clock = run.clock.clone();
     let observed = run.observed.clone();
-    let (result, workspace) = launcher.finish(run, ending)?;
+    let (result, workspace) = spawner.finish(run, ending)?;
     let measurement = Measurement {
         seconds: clock.seconds,
         cpu_seconds: clock.cpu_seconds,

@@ -17,7 +17,7 @@ pub struct Leader<'a> {
     checkpoint: Option<Run>,
     run: Option<Run>,
     /// A choice has stepped the run, and taken its breakpoints.
-    is_spent: bool,
+    was_stepped: bool,
     /// With checkpoints, whose moments come in order: all further ones are late.
     has_ended: bool,
     /// At the next moment, an unfaulted checkpoint must end as the baseline did.
@@ -26,15 +26,16 @@ pub struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, is_spent: false, has_ended: false, wants_control: false }
+        Self { runner, checkpoint: None, run: None, was_stepped: false, has_ended: false, wants_control: false }
     }
 
     fn forks(&self) -> bool {
         self.runner.policy.checkpoints.is_ok()
     }
 
+    /// Of the leader itself.
     pub fn origin(&self) -> Origin {
-        if self.forks() { Origin::Checkpoint } else { Origin::Start }
+        if self.forks() { Origin::Leader } else { Origin::Start }
     }
 
     /// False if the program ends before the moment.
@@ -44,10 +45,10 @@ impl<'a> Leader<'a> {
             return Ok(false);
         }
         // The stop before may have overshot a little, which is no reason for a new leader.
-        let is_usable = |run: &Run| !self.is_spent && (self.forks() || !runner.has_passed(run, moment));
+        let is_usable = |run: &Run| !self.was_stepped && (self.forks() || !runner.has_passed(run, moment));
         let usable = self.run.as_ref().is_some_and(is_usable);
         let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
-        self.is_spent = false;
+        self.was_stepped = false;
         if !runner.reach(&mut run, moment)? {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
@@ -70,7 +71,7 @@ impl<'a> Leader<'a> {
     pub fn run_to_choose_on(&mut self) -> Result<&mut Run> {
         if self.runner.choosing_steps() {
             self.checkpoint = self.fork();
-            self.is_spent = self.checkpoint.is_none();
+            self.was_stepped = self.checkpoint.is_none();
         }
         self.checkpoint.as_mut().or(self.run.as_mut()).context("no run is at the moment")
     }
@@ -83,7 +84,7 @@ impl<'a> Leader<'a> {
     }
 
     fn fork(&mut self) -> Option<Run> {
-        let may_fork = self.forks() && !self.is_spent;
+        let may_fork = self.forks() && !self.was_stepped;
         self.runner.checkpoint(self.run.as_mut().filter(|_| may_fork)?).ok()
     }
 

@@ -34,7 +34,7 @@ pub enum Refusal {
     FewInjections,
     /// The seconds that one checkpoint takes.
     TooCostly(f64),
-    MindsTheClock,
+    DependsOnWallClock,
     UntestableClock(String),
     CannotFork(String),
     DiffersFromGold,
@@ -54,7 +54,9 @@ impl fmt::Display for Refusal {
             Self::TooCostly(seconds) => {
                 write!(f, "copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * seconds)
             }
-            Self::MindsTheClock => write!(f, "the program goes by the wall clock, which would jump for its copies"),
+            Self::DependsOnWallClock => {
+                write!(f, "the program goes by the wall clock, which would jump for its copies")
+            }
             Self::UntestableClock(why) => write!(f, "its use of the clock cannot be tested: {why}"),
             Self::CannotFork(why) => write!(f, "the program cannot be copied: {why}"),
             Self::DiffersFromGold => write!(f, "an unfaulted copy differed from the gold"),
@@ -65,8 +67,8 @@ impl fmt::Display for Refusal {
 pub struct Policy {
     /// Every proof is checked against its whole run.
     pub audits: bool,
-    /// See [`Bounds::irregular`](super::process::Bounds::irregular).
-    pub irregular: bool,
+    /// See [`Bounds::needs_fine_ticks`](super::process::Bounds::needs_fine_ticks).
+    pub needs_fine_ticks: bool,
     pub checkpoints: Permit,
     /// What copy-on-write adds to a checkpoint's run.
     pub checkpoint_seconds: f64,
@@ -93,7 +95,7 @@ impl Policy {
             .and(refuse_if(plan.injections < FEWEST_INJECTIONS, Refusal::FewInjections));
         Self {
             audits: settings.shortcuts == Shortcuts::Audit,
-            irregular: plan.baseline.threads > 1 || survey.asleep > NOTICEABLE_SLEEP,
+            needs_fine_ticks: plan.baseline.threads > 1 || survey.asleep > NOTICEABLE_SLEEP,
             checkpoints,
             checkpoint_seconds: 0.0,
             debug_registers: Ok(()),
@@ -108,7 +110,7 @@ impl Policy {
         let baseline = plan.baseline;
         Self {
             audits: false,
-            irregular: baseline.threads > 1 || baseline.cpu_seconds < 0.95 * baseline.seconds,
+            needs_fine_ticks: baseline.threads > 1 || baseline.cpu_seconds < 0.95 * baseline.seconds,
             checkpoints: Err(Refusal::TurnedOff),
             checkpoint_seconds: 0.0,
             early_masking: Err(Refusal::TurnedOff),

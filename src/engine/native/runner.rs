@@ -5,9 +5,9 @@ use anyhow::{Result, bail};
 use super::{
     fault::{self, Action, Corruption},
     inspect::{self, Inspector},
-    launcher::Launcher,
     policy::Policy,
     process::{self, Bounds, Run, checkpoint},
+    spawner::Spawner,
 };
 use crate::{
     engine::{FailedControl, Plan, limits::Limits},
@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub struct Runner<'a> {
-    pub launcher: &'a Launcher<'a>,
+    pub spawner: &'a Spawner<'a>,
     pub plan: &'a Plan<'a>,
     pub policy: &'a Policy,
 }
@@ -28,8 +28,9 @@ pub struct Runner<'a> {
 impl Runner<'_> {
     pub fn start(&self) -> Result<Run> {
         let limits = Some(Limits::new(self.plan.baseline));
-        let bounds = Bounds { deadline: self.plan.schedule.deadline, limits, irregular: self.policy.irregular };
-        self.launcher.start(bounds, &self.launcher.setup.filter)
+        let bounds =
+            Bounds { deadline: self.plan.schedule.deadline, limits, needs_fine_ticks: self.policy.needs_fine_ticks };
+        self.spawner.start(bounds, &self.spawner.setup.filter)
     }
 
     /// Where a halted run is.
@@ -63,16 +64,16 @@ impl Runner<'_> {
 
     /// Choosing an operand runs an instruction, so that run serves for no other choice.
     pub(super) fn choosing_steps(&self) -> bool {
-        self.launcher.setup.settings.population.site == Site::Operand
+        self.spawner.setup.settings.population.site == Site::Operand
     }
 
     /// The faults for this stop. None if nothing qualifies.
     pub(super) fn choose(&self, run: &mut Run, rng: &mut Rng) -> Result<Vec<Box<dyn Action>>> {
-        self.with_inspector(run, |inspector| fault::choose(&self.launcher.setup.selector, inspector, rng))
+        self.with_inspector(run, |inspector| fault::choose(&self.spawner.setup.selector, inspector, rng))
     }
 
     pub fn choose_corruption(&self, run: &mut Run, rng: &mut Rng) -> Result<Option<Corruption>> {
-        self.with_inspector(run, |inspector| Corruption::choose(&self.launcher.setup.selector, inspector, rng))
+        self.with_inspector(run, |inspector| Corruption::choose(&self.spawner.setup.selector, inspector, rng))
     }
 
     fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
@@ -89,7 +90,7 @@ impl Runner<'_> {
                 stack_top: run.tasks.stack_top(tid),
             })
             .collect();
-        let setup = self.launcher.setup;
+        let setup = self.spawner.setup;
         let mut step = |tid| run.step(tid);
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
@@ -104,7 +105,7 @@ impl Runner<'_> {
 
     /// Readies a halted run for what follows its last stop.
     pub fn release(&self, run: &mut Run) -> Result<()> {
-        run.detect(self.launcher.setup.detector.as_ref())?;
+        run.detect(self.spawner.setup.detector.as_ref())?;
         run.unpin();
         run.restart_clock();
         Ok(())
@@ -112,7 +113,7 @@ impl Runner<'_> {
 
     /// Gives the verdict of a run that has ended, and the end of its standard error.
     pub fn judge(&self, run: Run, ending: Ending) -> Result<(Verdict, String)> {
-        let (result, _) = self.launcher.finish(run, ending)?;
+        let (result, _) = self.spawner.finish(run, ending)?;
         Ok((self.plan.judge.verdict(&result)?, result.stderr))
     }
 

@@ -9,13 +9,12 @@ use super::{
     point,
     process::{Run, Stop},
     runner::Runner,
-    watchpoints::Watchpoints,
 };
 use crate::{
     doubt::Doubt,
     outcome::{Ending, Outcome, Verdict},
     sampling::{Answer, Draw},
-    trial::{Finding, Injection},
+    trial::{Finding, Injection, Origin},
 };
 
 /// What a trial has observed. There is no verdict without it.
@@ -31,6 +30,7 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     if !leader.reach(moment)? {
         return Ok(Answer::Late);
     }
+    let mut origin = leader.origin();
     let stopped = leader.run_to_choose_on()?;
     let mut faults = runner.choose(stopped, &mut rng)?;
     if faults.is_empty() {
@@ -42,10 +42,11 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
         Some(proof) if !runner.policy.audits => Evidence::Proof(proof),
         proof => {
             let (run, leader) = leader.run_to_disturb()?;
+            origin = leader.map_or(origin, |_| Origin::Checkpoint);
             follow(runner, run, leader, &mut faults, proof, &mut transcript)?
         }
     };
-    let finding = Finding { origin: leader.origin(), transcript, ..conclude(runner, evidence, injections)? };
+    let finding = Finding { origin, transcript, ..conclude(runner, evidence, injections)? };
     Ok(Answer::Found(Box::new(finding)))
 }
 
@@ -105,29 +106,26 @@ fn follow(
         Some(_) => Monitors::default(),
     };
     apply(&mut run, faults)?;
-    let mut watchpoints = Watchpoints::default();
-    for point in faults.iter().filter_map(|fault| fault.watchpoint()) {
-        watchpoints.claim(&mut run, point)?.context("the fault needs a watchpoint, and this host has none to give")?;
+    proof = proof.or(monitors.start(&mut run)?);
+    if proof.is_none() || runner.policy.audits {
+        runner.release(&mut run)?;
     }
-    proof = proof.or(monitors.start(&mut run, &mut watchpoints)?);
-    runner.release(&mut run)?;
 
     let mut deadline = run.deadline.seconds;
     let ending = loop {
         match &proof {
-            Some(_) if runner.policy.audits => monitors.detach(&mut run, &mut watchpoints)?,
+            Some(_) if runner.policy.audits => monitors.detach(&mut run)?,
             Some(Proof { claim: Claim::Hang(reason), .. }) => break Some(Ending::Hung((*reason).into())),
             Some(Proof { claim: Claim::Masked, .. }) => break None,
             None => {}
         }
-        if run.deadline.seconds > deadline && !monitors.vouch_for_run() {
+        if run.deadline.seconds > deadline && !monitors.run_is_undisturbed() {
             // The run was undisturbed until now, so any time past the baseline's length was ours.
             deadline += (run.clock.seconds - runner.plan.baseline.seconds).max(0.0);
         }
-        run.deadline.seconds = if monitors.vouch_for_run() { f64::INFINITY } else { deadline };
+        run.deadline.seconds = if monitors.run_is_undisturbed() { f64::INFINITY } else { deadline };
         let stop = run.advance()?;
-        faults.iter_mut().try_for_each(|fault| fault.on_stop(&mut run, &stop))?;
-        proof = proof.or(monitors.on_stop(&mut run, runner.policy, &mut watchpoints, &stop)?);
+        proof = proof.or(monitors.on_stop(&mut run, runner.policy, &stop)?);
         if let Stop::Ended(ending) = stop {
             break Some(ending);
         }

@@ -1,4 +1,4 @@
-//! Shares the processor's debug registers among a trial's faults and monitors.
+//! Shares the processor's debug registers among a trial's monitors.
 
 use std::collections::BTreeMap;
 

@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use super::{
     batch::{self, EmptyStops},
     calibration, golden, inspect,
-    launcher::Launcher,
     policy::Policy,
     process::Bounds,
     runner::Runner,
     setup::Setup,
+    spawner::Spawner,
 };
 use crate::{
     config::Settings,
@@ -41,7 +41,7 @@ struct Prepared {
 
 struct NativeWorker<'a> {
     engine: &'a Native,
-    launcher: Launcher<'a>,
+    spawner: Spawner<'a>,
 }
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
@@ -79,20 +79,20 @@ impl Engine for Native {
     }
 
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
-        Ok(Box::new(NativeWorker { engine: self, launcher: Launcher::new(&self.setup, scratch) }))
+        Ok(Box::new(NativeWorker { engine: self, spawner: Spawner::new(&self.setup, scratch) }))
     }
 }
 
 impl Worker for NativeWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
         match self.engine.prepared.get() {
-            Some(prepared) => golden::control(&self.launcher, prepared.control_bounds),
-            None => golden::run(&self.launcher),
+            Some(prepared) => golden::control(&self.spawner, prepared.control_bounds),
+            None => golden::run(&self.spawner),
         }
     }
 
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
-        golden::with_fast_clocks(&self.launcher, plan)
+        golden::with_fast_clocks(&self.spawner, plan)
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
@@ -101,7 +101,7 @@ impl Worker for NativeWorker<'_> {
         let modules = setup.survey().observed.modules.clone();
         let population_doubts = inspect::check(&setup.settings.population, &modules)?;
         plan.schedule.check_hits()?;
-        let (policy, strategy) = calibration::calibrate(&self.launcher, plan)?;
+        let (policy, strategy) = calibration::calibrate(&self.spawner, plan)?;
         let control_bounds = golden::control_bounds(plan);
         let _ = self.engine.prepared.set(Prepared { policy, control_bounds, population_doubts });
         Ok(strategy)
@@ -109,6 +109,6 @@ impl Worker for NativeWorker<'_> {
 
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
         let Prepared { policy, .. } = self.engine.prepared.get().context("the engine was not prepared")?;
-        batch::inject(Runner { launcher: &self.launcher, plan, policy }, batch, &self.engine.empty_stops, done)
+        batch::inject(Runner { spawner: &self.spawner, plan, policy }, batch, &self.engine.empty_stops, done)
     }
 }

@@ -115,7 +115,7 @@ impl<'a> Pair<'a> {
         } else if self.either(|side| side.mean_bits().is_none() || side.exposure().is_none()) {
             "These logs lack the run times or the bits exposed, and rates alone cannot show which program fails \
              less. Compare the logs folders of campaigns with faultSite = memory or register for a verdict."
-        } else if self.differ_in(|source, setup| (source.header.format, setup.began_in_format_1())) {
+        } else if self.differ_in(|_, setup| setup.began_in_format_1()) {
             "The campaigns are in different formats, from versions of carolfi that judge and count differently. Run \
              the older one again for a verdict."
         } else if self.differ_in(|_, setup| &setup.engine) {

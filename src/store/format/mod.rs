@@ -18,8 +18,9 @@ use super::record::{FORMAT, Header, Record};
 /// Sums of their squares neither overflow nor vanish.
 const WEIGHTS: RangeInclusive<f64> = 1e-30..=1e30;
 
-/// Inside a string its quotes would be escaped, so this is found only as a field's name.
+/// Inside a string its quotes would be escaped, so these are found only as fields' names.
 static ATTEMPT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""attempt":"#));
+static WEIGHT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""weight":"#));
 
 impl Header {
     /// In any format.
@@ -49,7 +50,8 @@ pub fn header_text(header: &Header) -> Result<String> {
 /// One line of `runs.jsonl`. A resumed campaign has lines of both formats, and only those of format 2 have `attempt`.
 pub fn parse_record(line: &[u8]) -> Result<Record> {
     let text = str::from_utf8(line)?;
-    let record = match ATTEMPT.find(line) {
+    // A damaged record of format 2 must not pass for one of format 1.
+    let record = match ATTEMPT.find(line).or_else(|| WEIGHT.find(line)) {
         None => serde_json::from_str::<v1::Record>(text)?.load(),
         Some(_) => serde_json::from_str::<v2::Record>(text)?.load(),
     };

@@ -56,6 +56,7 @@ stored_enum! {
 stored_enum! {
     Origin for trial::Origin {
         Start = "start",
+        Leader = "leader",
         Checkpoint = "checkpoint",
     }
 }

@@ -300,8 +300,6 @@ read_struct! {
 }
 
 read_struct! {
-    /// It has no other fields, so a damaged record of format 2 cannot pass for one.
-    #[serde(deny_unknown_fields)]
     Record for record::Record {
         id: String,
         campaign: String,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::{Comparison, KEYS, Output, OutputFormat, Settings},
-    outcome::{Death, FailedExit},
+    outcome::Death,
     store::record::{Baseline, Header, Section},
 };
 
@@ -44,7 +44,8 @@ pub struct Design {
     judged: Vec<Output>,
     /// The golds' hashes, where they cannot vary by chance. They show inputs that have no hash.
     golds: Vec<String>,
-    ending: (i32, Vec<Death>, BTreeSet<FailedExit>),
+    /// Not the statuses of its other processes, which a few golden runs may show by chance.
+    ending: (i32, Vec<Death>),
     engine: String,
     /// The value of each key that is part of the identity.
     keys: BTreeMap<&'static str, Value>,
@@ -80,9 +81,9 @@ impl Design {
         let others = section.programs.values().filter(|&hash| Some(hash) != section.program_sha256.as_ref());
         let mut other_code = Vec::from_iter(others.cloned());
         other_code.sort();
-        let Baseline { exit_code, deaths, failed_exits, .. } = &section.baseline;
+        let Baseline { exit_code, deaths, .. } = &section.baseline;
         Self {
-            tool: Tool::Records(header.format),
+            tool: Tool::Records(if section.began_in_format_1() { 1 } else { header.format }),
             began_in_format_1: section.began_in_format_1(),
             program: section.program_sha256.clone(),
             other_code,
@@ -91,7 +92,7 @@ impl Design {
             inherited: section.environment.clone(),
             judged: section.golds.iter().map(|gold| gold.output.seen_from(directory)).collect(),
             golds: golds.map(|gold| gold.sha256.clone()).collect(),
-            ending: (*exit_code, deaths.clone(), failed_exits.iter().cloned().collect()),
+            ending: (*exit_code, deaths.clone()),
             engine: section.engine.clone(),
             keys: identity(&with_hashes(section)),
             is_blind: comparison.format == OutputFormat::None,

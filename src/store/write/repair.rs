@@ -72,7 +72,7 @@ fn run_folders(logs: &Path, header: &Header) -> Result<HashSet<PathBuf>> {
     Ok(folders)
 }
 
-/// Drops the other lines: a torn last one is cut off, and any other becomes blank.
+/// Drops the other lines: a torn last one is cut off, and any other is set aside and becomes blank.
 fn each_standing_record(
     claim: &Claim,
     header: &Header,
@@ -98,16 +98,14 @@ fn each_standing_record(
         match parse(line) {
             Some((section, record))
                 if header.sections[section].sets_aside(record.iteration)
-                    || later_attempts[section].replace(&record) =>
-            {
-                let aside = claim.part.set_aside();
-                let kept = claim.readers.append(&aside).and_then(|file| files::append_whole(&file, line));
-                kept.with_context(|| cannot_write(&aside))?;
-            }
+                    || later_attempts[section].replace(&record) => {}
             Some((section, record)) if visited[section].insert(record.iteration) => return visit(section, &record),
             _ if line.trim_ascii().is_empty() => return Ok(()),
-            _ => notice::info(format_args!("dropped a damaged or repeated record from {}", path.display())),
+            _ => notice::info(format_args!("set aside a damaged or repeated record of {}", path.display())),
         }
+        let aside = claim.part.set_aside();
+        let kept = claim.readers.append(&aside).and_then(|file| files::append_whole(&file, line));
+        kept.with_context(|| cannot_write(&aside))?;
         file.write_all_at(&vec![b' '; line.len() - 1], offset).with_context(|| cannot_write(&path))
     })?;
     if let Some(offset) = torn_at {

@@ -172,6 +172,9 @@ fn a_missing_field_is_an_error_and_takes_no_default() {
         }
         lab.carolfi("stats").exits(2).says("is damaged").says("missing field");
         let record = records(&lab, "logs").remove(0);
+        let mut annotated = record.clone();
+        annotated["own_note"] = 1.into();
+        assert!(parse_record(annotated.to_string().as_bytes()).is_ok(), "format {format}");
         let required = ["id", "iteration", "model", "site", "outcome", "draws", "late_draws", "weight", "attempt"];
         for name in required.into_iter().filter(|name| record.get(name).is_some()) {
             let mut lacking = record.clone();

@@ -66,8 +66,8 @@ fn the_doubts_of_a_population_stay_with_its_section() {
 #[test]
 fn a_key_that_bears_on_undisturbed_runs_gives_a_section_its_own() {
     let keys = [
+        "setupScript = true",
         "",
-        "command = ./oracle 2000000 out",
         "injectAt = main",
         "injectHit = 1",
         "detectFunction = abort",
@@ -75,7 +75,7 @@ fn a_key_that_bears_on_undisturbed_runs_gives_a_section_its_own() {
         "maxWaitTime = 60",
         "ignoreText = seen",
         "preExecScript = true",
-        "setupScript = true",
+        "command = ./oracle 2000000 out",
         "engine = gdb",
         "injectAt = main\nfaultModel = zero\nengine = ptrace",
     ];
@@ -133,6 +133,17 @@ fn a_resume_shares_only_among_sections_with_the_same_stored_gold() {
     header["sections"][1]["golds"][0]["sha256"] = other.into();
     fs::write(part.header(), header.to_string()).unwrap();
     lab.carolfi("-c a.conf -i 6 --resume").exits(2).says("section [two]").says("changed since the campaign began");
+}
+
+#[test]
+fn an_input_that_a_later_setup_script_changes_is_refused() {
+    let sections = |second| {
+        format!(
+            "[one]\nsetupScript = echo 1 > in\ncommand = cat in; ./oracle 1000 out\n[two]\nsetupScript = {second}\n"
+        )
+    };
+    refused(&study(&sections("echo 2 > in")), "-c a.conf -i 2").says("section [one]").says("/in has changed");
+    study(&sections("printf '1\\n' > in")).carolfi("-c a.conf -i 1").exits(0);
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn a_proof_that_its_run_contradicts_is_kept_as_a_doubt() {
     lab.carolfi(arguments).exits(0).says("in 3 of 3 runs, a run that was proved masked ended as sdc");
     for run in lab.runs("logs") {
         assert!(run["outcome"] == "sdc" && run["shortcut"].is_null(), "{run}");
+        assert_eq!(run["origin"], "start");
         assert_eq!(run["doubts"][0]["kind"], "proof-contradicted");
     }
     lab.carolfi("stats").exits(0).says("3 of 3 runs have the doubt proof-contradicted");
@@ -65,7 +66,9 @@ fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<
     let lab = Lab::with("cc -g -O0", &format!("defaults/{program}.c"));
     let arguments = format!("run -i {runs} -j 1 --set onlyVariables={variable} -- ./{program}");
     lab.carolfi(&arguments).exits(0).says("checkpoints: on").says("early verdicts: on");
-    lab.runs("logs").iter().map(|run| run["outcome"].clone()).collect()
+    let runs = lab.runs("logs");
+    assert!(runs.iter().any(|run| run["origin"] == "checkpoint") && runs.iter().all(|run| run["origin"] != "start"));
+    runs.iter().map(|run| run["outcome"].clone()).collect()
 }
 
 /// The chances are 7/16 and 1/2, so fewer than 8 of 60 come once in a million.

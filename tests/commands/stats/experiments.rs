@@ -1,11 +1,15 @@
 //! A row is one experiment, and says what weakens it.
 
+use std::fs;
+
+use carolfi::store::{format::header_text, record::Header};
 use serde_json::{Value, json};
 
 use crate::support::{
     Lab,
     made_up::MadeUp,
     stats::{groups, stats},
+    study::parts,
 };
 
 fn campaign(digit: char, outcome: &str) -> MadeUp {
@@ -37,7 +41,6 @@ fn whatever_can_change_an_outcome_gets_its_own_row_and_is_named() {
         ("stdin_sha256", json!("99"), "input #2"),
         ("golds", json!([{"output": "/study/out", "sha256": "99"}]), "undisturbed result #2"),
         ("golds", json!([{"output": "-", "sha256": "44"}]), "outputs #2"),
-        ("baseline/failed_exits", json!([{"program": "grep", "status": 1}]), "undisturbed result #2"),
         ("engine", json!("gdb"), "engine gdb"),
         ("settings/launch/arguments", json!(["-x"]), "arguments #2"),
         ("settings/launch/environment", json!([["A", "b"]]), "environment #2"),
@@ -51,6 +54,19 @@ fn whatever_can_change_an_outcome_gets_its_own_row_and_is_named() {
     }
     let rows = groups(&beside_the_first(&campaign('b', "masked").in_format_1()), "");
     assert_eq!(rows, ["s@aaaaaaaa (carolfi, format 2)=10", "s@bbbbbbbb (carolfi, format 1)=10"]);
+}
+
+#[test]
+fn what_a_resume_or_a_few_golden_runs_leave_to_chance_splits_no_experiment() {
+    let polling = campaign('b', "masked").set("baseline/failed_exits", json!([{"program": "grep", "status": 1}]));
+    assert_eq!(groups(&beside_the_first(&polling), ""), ["s=20"]);
+
+    let lab = Lab::new();
+    campaign('a', "sdc").in_format_1().write(&lab, "logs");
+    campaign('b', "sdc").in_format_1().write(&lab, "logs");
+    let header = parts(&lab, "logs")[1].header();
+    fs::write(&header, header_text(&Header::read(&header).unwrap()).unwrap()).unwrap();
+    assert_eq!(groups(&lab, ""), ["s=20"]);
 }
 
 #[test]

@@ -3,12 +3,9 @@
 use anyhow::Result;
 
 use crate::{
-    engine::native::{
-        inspect::Target,
-        process::{Run, Stop},
-    },
+    engine::native::{inspect::Target, process::Run},
     fault::Fault,
-    tracer::{Tid, Watchpoint},
+    tracer::Tid,
 };
 
 /// A fault that is chosen. It may be applied to a checkpoint of the run that it was chosen on.
@@ -25,16 +22,6 @@ pub trait Action {
 
     /// `tid` is the target's thread, in a halted run.
     fn apply(&mut self, run: &mut Run, tid: Tid) -> Result<()>;
-
-    /// For a fault that lasts: the memory whose accesses it must hear of. It is served before any monitor.
-    fn watchpoint(&self) -> Option<Watchpoint> {
-        None
-    }
-
-    /// For a fault that lasts: each later stop of the run, before any monitor sees it.
-    fn on_stop(&mut self, _run: &mut Run, _stop: &Stop) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// One write of a value.

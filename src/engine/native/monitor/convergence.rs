@@ -40,7 +40,7 @@ impl Monitor for Convergence {
         let remainder =
             match proof::converge(self.thread, self.leaders_thread, self.baseline_seconds - run.clock.seconds) {
                 Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
-                Some(Likeness::ApartIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
+                Some(Likeness::DiffersIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
                 None => None,
             };
         self.remainder = remainder;
@@ -51,7 +51,7 @@ impl Monitor for Convergence {
         self.remainder.as_ref()?.watchpoint()
     }
 
-    fn vouches_for_run(&self) -> bool {
+    fn run_is_undisturbed(&self) -> bool {
         true
     }
 

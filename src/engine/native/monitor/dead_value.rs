@@ -56,7 +56,7 @@ impl Monitor for DeadValue {
         Some(self.point)
     }
 
-    fn vouches_for_run(&self) -> bool {
+    fn run_is_undisturbed(&self) -> bool {
         true
     }
 
@@ -71,7 +71,7 @@ impl Monitor for DeadValue {
         };
         Ok(if self.unwritten == 0 && !may_have_raced(run)? {
             Report::Proved(Proof::masked(Shortcut::Overwritten))
-        } else if self.unwritten == 0 || may_be_read || self.is_too_dear(run.clock.seconds) {
+        } else if self.unwritten == 0 || may_be_read || self.is_too_costly(run.clock.seconds) {
             Report::Abandoned
         } else {
             Report::Undecided
@@ -117,7 +117,7 @@ impl DeadValue {
         })
     }
 
-    fn is_too_dear(&self, seconds: f64) -> bool {
+    fn is_too_costly(&self, seconds: f64) -> bool {
         let affordable = FREE_STOPS + AFFORDABLE_SHARE * (seconds - self.began);
         let is_too_slow = seconds > TOO_SLOW * self.baseline_seconds + FREE_STOPS;
         is_too_slow || self.hits >= MOST_HITS || f64::from(self.stops) * STOP_COST > affordable

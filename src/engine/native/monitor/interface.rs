@@ -42,7 +42,7 @@ pub trait Monitor {
 
     /// Whether the run is as an undisturbed one for as long as this is undecided. The deadline waits meanwhile, since
     /// any delay is then the monitor's own.
-    fn vouches_for_run(&self) -> bool {
+    fn run_is_undisturbed(&self) -> bool {
         false
     }
 
@@ -81,7 +81,7 @@ impl Proof {
     }
 }
 
-/// A run that may be read and halted, but not changed.
+/// The run as a monitor gets it: to read and to halt.
 pub struct Watched<'a> {
     pub policy: &'a Policy,
     run: &'a mut Run,
@@ -99,7 +99,7 @@ impl<'a> Watched<'a> {
         Self { policy, run, watchpoints, slot }
     }
 
-    /// False if the run has ended.
+    /// False if the run has ended. If it passes over a stop, every monitor with a watchpoint is dropped at its next turn.
     pub fn halt(&mut self) -> Result<bool> {
         Ok(self.run.halt()?.is_none())
     }

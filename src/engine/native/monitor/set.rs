@@ -1,4 +1,4 @@
-//! The monitors of one trial that are still undecided.
+//! The monitors of one trial that are still undecided, and their watchpoints.
 
 use anyhow::Result;
 
@@ -11,45 +11,51 @@ use crate::engine::native::{
 
 /// The first proof stands, and ends them all.
 #[derive(Default)]
-pub struct Monitors(Vec<(Box<dyn Monitor>, Option<Slot>)>);
+pub struct Monitors {
+    undecided: Vec<(Box<dyn Monitor>, Option<Slot>)>,
+    watchpoints: Watchpoints,
+    /// The run's count as they started.
+    unreported_stops: u64,
+}
 
 impl FromIterator<Box<dyn Monitor>> for Monitors {
     fn from_iter<I: IntoIterator<Item = Box<dyn Monitor>>>(monitors: I) -> Self {
-        Self(monitors.into_iter().map(|monitor| (monitor, None)).collect())
+        Self { undecided: monitors.into_iter().map(|monitor| (monitor, None)).collect(), ..Self::default() }
     }
 }
 
 impl Monitors {
-    pub fn start(&mut self, run: &mut Run, watchpoints: &mut Watchpoints) -> Result<Option<Proof>> {
-        for (mut monitor, _) in std::mem::take(&mut self.0) {
+    pub fn start(&mut self, run: &mut Run) -> Result<Option<Proof>> {
+        self.unreported_stops = run.unreported_stops();
+        for (mut monitor, _) in std::mem::take(&mut self.undecided) {
             match (monitor.start(run), monitor.watchpoint()) {
                 (Report::Proved(proof), _) => return Ok(Some(proof)),
                 (Report::Abandoned, _) => {}
-                (Report::Undecided, None) => self.0.push((monitor, None)),
+                (Report::Undecided, None) => self.undecided.push((monitor, None)),
                 (Report::Undecided, Some(point)) => {
-                    self.0.extend(watchpoints.claim(run, point)?.map(|slot| (monitor, Some(slot))));
+                    self.undecided.extend(self.watchpoints.claim(run, point)?.map(|slot| (monitor, Some(slot))));
                 }
             }
         }
         Ok(None)
     }
 
-    pub fn vouch_for_run(&self) -> bool {
-        self.0.iter().any(|(monitor, _)| monitor.vouches_for_run())
+    pub fn run_is_undisturbed(&self) -> bool {
+        self.undecided.iter().any(|(monitor, _)| monitor.run_is_undisturbed())
     }
 
-    pub fn on_stop(
-        &mut self,
-        run: &mut Run,
-        policy: &Policy,
-        watchpoints: &mut Watchpoints,
-        stop: &Stop,
-    ) -> Result<Option<Proof>> {
+    pub fn on_stop(&mut self, run: &mut Run, policy: &Policy, stop: &Stop) -> Result<Option<Proof>> {
         let mut index = 0;
-        while let Some((monitor, slot)) = self.0.get_mut(index) {
-            match monitor.on_stop(&mut Watched::new(run, policy, watchpoints, *slot), stop)? {
+        while let Some((monitor, slot)) = self.undecided.get_mut(index) {
+            // Another's halt may have passed over an access to what this one watches.
+            let report = if slot.is_some() && run.unreported_stops() != self.unreported_stops {
+                Report::Abandoned
+            } else {
+                monitor.on_stop(&mut Watched::new(run, policy, &mut self.watchpoints, *slot), stop)?
+            };
+            match report {
                 Report::Undecided => index += 1,
-                Report::Abandoned => self.remove(index, run, watchpoints)?,
+                Report::Abandoned => self.remove(index, run)?,
                 Report::Proved(proof) => return Ok(Some(proof)),
             }
         }
@@ -57,11 +63,11 @@ impl Monitors {
     }
 
     /// For a run that goes on after a proof.
-    pub fn detach(&mut self, run: &mut Run, watchpoints: &mut Watchpoints) -> Result<()> {
-        (0..self.0.len()).try_for_each(|_| self.remove(0, run, watchpoints))
+    pub fn detach(&mut self, run: &mut Run) -> Result<()> {
+        (0..self.undecided.len()).try_for_each(|_| self.remove(0, run))
     }
 
-    fn remove(&mut self, index: usize, run: &mut Run, watchpoints: &mut Watchpoints) -> Result<()> {
-        self.0.remove(index).1.map_or(Ok(()), |slot| watchpoints.release(run, slot))
+    fn remove(&mut self, index: usize, run: &mut Run) -> Result<()> {
+        self.undecided.remove(index).1.map_or(Ok(()), |slot| self.watchpoints.release(run, slot))
     }
 }

@@ -15,5 +15,5 @@ pub struct Bounds {
     /// `None` in a golden run, which measures what the limits derive from.
     pub limits: Option<Limits>,
     /// The program may sleep or have threads, so its clock needs frequent samples.
-    pub irregular: bool,
+    pub needs_fine_ticks: bool,
 }

@@ -31,11 +31,11 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     let workspace = leader.workspace.fork()?;
 
     // A sibling rather than a child, which the program's own `wait` would see.
-    let new_root = leader.tasks.borrow(root)?.clone_task(CLONE_PARENT | SIGCHLD, 0)?;
+    let new_root = leader.tasks.remote(root)?.clone_task(CLONE_PARENT | SIGCHLD, 0)?;
     leader.is_write_protected = true;
     let mut copy = leader.for_fork(Tracer::adopt(new_root)?, workspace);
 
-    let mut remote = copy.tasks.borrow(new_root)?;
+    let mut remote = copy.tasks.remote(new_root)?;
     remote.registers = root.registers()?;
     remote.call(SYS_setpgid, &[0, 0])?;
     files.reopen(&mut remote, &copy.workspace, &leader.workspace)?;
@@ -80,7 +80,7 @@ fn check(leader: &Run) -> Result<()> {
 }
 
 fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) -> Result<()> {
-    let mut remote = copy.borrow(new)?;
+    let mut remote = copy.remote(new)?;
     remote.registers = original.registers()?;
     remote.signal_mask = ptrace::signal_mask(original.0)?;
     if let Some(call) = leader.sleeps_in(original) {
@@ -95,7 +95,7 @@ fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) ->
     if let Some(rseq) = ptrace::rseq(original.0) {
         remote.call(SYS_rseq, &[rseq.address, rseq.size.into(), 0, rseq.signature.into()])?;
     }
-    let mut source = leader.borrow(original)?;
+    let mut source = leader.remote(original)?;
     let answer = source.place_words(&[0; 3])?;
     source.call(SYS_sigaltstack, &[0, answer])?;
     let [base, _, size] = source.memory.words(answer)?;
@@ -118,7 +118,7 @@ pub fn reclaim_pages(leader: &mut Run) -> Result<()> {
     let root = leader.tasks.root();
     let page = procfs::page_size();
     let pagemap = fs::File::open(root.proc("pagemap"))?;
-    let remote = leader.tasks.borrow(root)?;
+    let remote = leader.tasks.remote(root)?;
     let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
     let mut spans: Vec<(u64, u64)> = vec![];
     for map in Process::new(root.0)?.maps()?.iter().filter(|map| map.perms.contains(writable)) {

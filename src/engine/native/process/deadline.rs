@@ -24,21 +24,21 @@ pub struct Deadline {
     /// A run that is writing a sanitizer's report is then no hang.
     pub waits_for_reports: bool,
     /// The seconds that do not count towards it.
-    excused: f64,
-    /// It has ended the run, which may yet be excused.
+    uncounted_seconds: f64,
+    /// It has ended the run, which may yet go on.
     is_overdue: bool,
 }
 
 impl Deadline {
     pub(super) fn new(seconds: f64) -> Self {
-        Self { seconds, waits_for_reports: false, excused: 0.0, is_overdue: false }
+        Self { seconds, waits_for_reports: false, uncounted_seconds: 0.0, is_overdue: false }
     }
 
     pub(super) fn check(&mut self, clock: &Clock, threads: usize) -> Option<Ending> {
         // Threads that spin on a lock burn time while its holder waits for a core.
         let load = (clock.wall_seconds / clock.seconds).clamp(1.0, MOST_LOAD);
         let deadline = self.seconds * if threads > 1 { load } else { 1.0 };
-        self.is_overdue = clock.seconds - self.excused > deadline;
+        self.is_overdue = clock.seconds - self.uncounted_seconds > deadline;
         if self.is_overdue {
             Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s")))
         } else if clock.disk_seconds > DISK_PATIENCE * (1.0 + deadline) {
@@ -49,13 +49,13 @@ impl Deadline {
     }
 
     /// True once after it has ended a run that may be writing a report.
-    pub(super) fn needs_a_look(&mut self) -> bool {
+    pub(super) fn may_be_writing_report(&mut self) -> bool {
         std::mem::take(&mut self.is_overdue) && self.waits_for_reports
     }
 
     /// For a halted run: whether it is writing a report. Its time then starts again.
-    pub(super) fn excuses(&mut self, clock: &Clock, tasks: &Tasks) -> bool {
-        self.excused = clock.seconds;
+    pub(super) fn is_writing_report(&mut self, clock: &Clock, tasks: &Tasks) -> bool {
+        self.uncounted_seconds = clock.seconds;
         clock.seconds < self.seconds + LONGEST_REPORT && tasks.living().any(|(tid, _)| is_reporting(tid))
     }
 }

@@ -46,7 +46,7 @@ impl DetectionTraps {
         let mut traps = BTreeMap::new();
         for loaded in modules {
             for entry in detector.entries(loaded.module, loaded.is_system_library).iter() {
-                let Some(original) = entry.first_byte.and_then(|byte| Replaced::try_from(&[byte][..]).ok()) else {
+                let Some(original) = entry.code.and_then(|code| Replaced::try_from(code).ok()) else {
                     continue;
                 };
                 let address = entry.address.wrapping_add(loaded.bias);

@@ -66,9 +66,10 @@ pub struct Run {
     detection: DetectionTraps,
     usage: Usage,
     role: Role,
-    irregular: bool,
+    needs_fine_ticks: bool,
     next_tick: Instant,
     ending: Option<Ending>,
+    unreported_stops: u64,
 }
 
 impl Run {
@@ -99,16 +100,21 @@ impl Run {
             detection: DetectionTraps::default(),
             usage: Usage::new(bounds.limits),
             role,
-            irregular: bounds.irregular,
+            needs_fine_ticks: bounds.needs_fine_ticks,
             next_tick: Instant::now(),
             ending: None,
+            unreported_stops: 0,
         }
     }
 
     /// What a fork of its only process starts with.
     pub(super) fn for_fork(&self, tracer: Tracer, workspace: Workspace) -> Self {
         let breakpoints = self.breakpoints.for_fork(self.tasks.root().pid(), tracer.root().pid());
-        let bounds = Bounds { deadline: self.deadline.seconds, limits: self.usage.limits, irregular: self.irregular };
+        let bounds = Bounds {
+            deadline: self.deadline.seconds,
+            limits: self.usage.limits,
+            needs_fine_ticks: self.needs_fine_ticks,
+        };
         let Observed { execs, most_threads, .. } = self.observed;
         Self {
             clock: self.clock.clone(),
@@ -151,7 +157,7 @@ impl Run {
     /// Lets every thread run until something of interest happens.
     pub fn advance(&mut self) -> Result<Stop> {
         loop {
-            if self.deadline.needs_a_look() {
+            if self.deadline.may_be_writing_report() {
                 self.look_for_report()?;
             }
             if let Some(ending) = &self.ending {
@@ -216,9 +222,15 @@ impl Run {
                 self.sample_clock(Some(Activity::with_running(running)));
                 break;
             }
-            self.wait()?;
+            let stop = self.wait()?;
+            self.unreported_stops += u64::from(stop.is_some_and(|stop| !matches!(stop, Stop::Tick(_) | Stop::Timer)));
         }
         Ok(self.ending.clone())
+    }
+
+    /// How many stops of the program's own have come during a halt, and so were never returned by [`Self::advance`].
+    pub fn unreported_stops(&self) -> u64 {
+        self.unreported_stops
     }
 
     /// Runs one instruction of a parked thread. False if that would not be the whole story.
@@ -277,7 +289,7 @@ impl Run {
     }
 
     fn tick_length(&self) -> Duration {
-        if !self.irregular {
+        if !self.needs_fine_ticks {
             return COARSE_TICK;
         }
         let for_threads = FINE_TICK * (1 + self.tasks.all().len() as u32 / 4);
@@ -310,7 +322,7 @@ impl Run {
         let deadline = std::mem::replace(&mut self.deadline.seconds, f64::INFINITY);
         let has_ended = self.halt()?.is_some();
         self.deadline.seconds = deadline;
-        if !has_ended && !self.deadline.excuses(&self.clock, &self.tasks) {
+        if !has_ended && !self.deadline.is_writing_report(&self.clock, &self.tasks) {
             self.ending = hung;
         }
         self.restart_clock();

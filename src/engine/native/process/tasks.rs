@@ -189,13 +189,13 @@ impl Tasks {
     }
 
     /// Lets a parked thread make system calls for us.
-    pub fn borrow(&mut self, tid: Tid) -> Result<Remote> {
+    pub fn remote(&mut self, tid: Tid) -> Result<Remote> {
         let image = self.images.entry(self.process_of(tid)).or_default();
         let instruction = image.syscall_instruction.map_or_else(|| syscall_instruction(tid), Ok)?;
         Remote::borrow(tid, *image.syscall_instruction.insert(instruction))
     }
 
-    /// The instruction that [`Self::borrow`] uses may have been among the replaced bytes.
+    /// The instruction that [`Self::remote`] uses may have been among the replaced bytes.
     pub(super) fn note_changed_vdso(&mut self) {
         self.images.values_mut().for_each(|image| image.syscall_instruction = None);
     }

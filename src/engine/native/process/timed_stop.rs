@@ -120,7 +120,7 @@ fn set_timers(tasks: &mut Tasks, seconds: f64) -> Result<bool> {
     let chosen: Vec<Tid> = parked.iter().take(wanted).map(|(tid, _)| *tid).collect();
     let mut timers = vec![];
     for tid in chosen {
-        let mut remote = tasks.borrow(tid)?;
+        let mut remote = tasks.remote(tid)?;
         timers.push((timer_of(tasks, tid, &mut remote)?, remote));
     }
     let moment = Duration::from(ClockId::CLOCK_MONOTONIC.now()?) + Duration::from_secs_f64(seconds);

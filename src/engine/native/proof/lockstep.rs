@@ -18,7 +18,7 @@ const MOST_STEPS: u32 = 64;
 pub enum Likeness {
     Same,
     /// The same but for this much memory.
-    ApartIn(Watchpoint),
+    DiffersIn(Watchpoint),
 }
 
 /// Call it before the fault is written. The copy may have run one instruction more than its leader.
@@ -41,7 +41,7 @@ pub fn converge(copy: Tid, leader: Tid, seconds_left: f64) -> Option<Likeness> {
         pair.step()?;
         if step.is_power_of_two() || step % 8 == 0 {
             match pair.compare() {
-                Some(Likeness::ApartIn(_)) if step < 4 => {}
+                Some(Likeness::DiffersIn(_)) if step < 4 => {}
                 Some(likeness) => return Some(likeness),
                 None => {}
             }
@@ -79,7 +79,7 @@ impl Pair {
             );
         }
         let likeness = match apart.iter().min().zip(apart.iter().max()) {
-            Some((first, last)) => Likeness::ApartIn(Watchpoint::covering(*first, last + 1)?),
+            Some((first, last)) => Likeness::DiffersIn(Watchpoint::covering(*first, last + 1)?),
             None => Likeness::Same,
         };
         let ours = self.copy.registers().ok()?;

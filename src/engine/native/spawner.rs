@@ -31,13 +31,13 @@ const SCRIPT_PATIENCE: f64 = 60.0;
 const CANNOT_RUN: [i32; 2] = [126, 127];
 
 /// One worker's way to start runs.
-pub struct Launcher<'a> {
+pub struct Spawner<'a> {
     pub setup: &'a Setup,
     /// A folder for its runs' files.
     pub scratch: PathBuf,
 }
 
-impl<'a> Launcher<'a> {
+impl<'a> Spawner<'a> {
     pub fn new(setup: &'a Setup, scratch: &Path) -> Self {
         Self { setup, scratch: scratch.to_owned() }
     }
@@ -125,7 +125,7 @@ impl<'a> Launcher<'a> {
         };
         let deadline =
             if is_golden { f64::INFINITY } else { SCRIPT_PATIENCE + 10.0 * self.setup.survey().script_seconds };
-        let bounds = Bounds { deadline, limits: None, irregular: false };
+        let bounds = Bounds { deadline, limits: None, needs_fine_ticks: false };
         let mut run = Run::begin(program.spawn()?, workspace, Role::Script, bounds, None)?;
         let ending = run.run_to_end()?;
         let seconds = run.clock.seconds;
