@@ -13,7 +13,7 @@ FUZZ_SECONDS = 60
 # Linting for it shows that nothing outside src/arch depends on this machine's architecture.
 OTHER_ARCHITECTURE = aarch64-unknown-linux-gnu
 
-.PHONY: release demo test test-all lint fuzz bench bench-others
+.PHONY: release demo test test-all soak lint fuzz bench bench-others
 
 release:
 	cargo build --release --locked
@@ -33,6 +33,13 @@ test-all:
 	@$(INSTALL) debian $(TEST_PACKAGES) $(HEAVY_PACKAGES)
 	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
 	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored
+
+# Such as: make soak PROGRAMS=200 SEED=1 FRAGMENTS=files,threads MODES=on,audit KNOWN=no CAROLFI=/opt/carolfi
+soak: $(if $(filter file,$(origin CAROLFI)),release)
+	@$(INSTALL) debian gdb
+	@SOAK_CAROLFI='$(CAROLFI)' SOAK_PROGRAMS='$(or $(PROGRAMS),200)' SOAK_SEED='$(SEED)' SOAK_FRAGMENTS='$(FRAGMENTS)' \
+	SOAK_MODES='$(MODES)' SOAK_KNOWN='$(or $(KNOWN),yes)' SOAK_SHRINK='$(SHRINK)' SOAK_JOBS='$(JOBS)' \
+	cargo test --locked --test generated -- --ignored --nocapture
 
 lint: fuzz/Cargo.lock
 	@$(INSTALL) debian python3-venv

@@ -1,0 +1,100 @@
+#include <sys/shm.h>
+
+// fragment mapped-input plain
+uint8_t (*$view)[8];
+TARGETS($view, (*$view)[i])
+FUNCTION void $run(void) {
+    int file = open("input.dat", O_RDONLY);
+    void *text = map(PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, file);
+    $view = text;
+    POINT();
+    PICK(, madvise(text, PAGE, MADV_DONTNEED);)
+    show_bytes(text, 8);
+    $view = NULL;
+    munmap(text, PAGE);
+    close(file);
+}
+
+// fragment private-mapping-of-written-file
+/* A page that the program has not written shows what is later written to the file. */
+FUNCTION void $run(void) {
+    int file = create("$data");
+    CHECK(write(file, "before", 6) == 6);
+    char *text = map(PAGE, PROT_READ, MAP_PRIVATE, file);
+    POINT();
+    CHECK(pwrite(file, "later", 5, BETWEEN(0, 1)) == 5);
+    show_bytes(text, 6);
+    munmap(text, PAGE);
+    close(file);
+    show_and_remove("$data");
+}
+
+// fragment shared-mapping-of-file
+uint64_t *$view;
+TARGETS($view, *$view)
+FUNCTION void $run(void) {
+    int file = create("$data");
+    CHECK(!ftruncate(file, 16));
+    uint64_t *words = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    *($view = words) = RANDOM();
+    POINT();
+    words[1]++;
+    $view = NULL;
+    munmap(words, PAGE);
+    close(file);
+    show_and_remove("$data");
+}
+
+// fragment two-views-of-one-page
+uint64_t *$view;
+TARGETS($view, *$view)
+FUNCTION void $run(void) {
+    int file = memfd_create("page", 0);
+    CHECK(!ftruncate(file, PAGE));
+    uint64_t *written = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file), *read = map(PAGE, PROT_READ, MAP_SHARED, file);
+    close(file);
+    *($view = written) = RANDOM();
+    POINT();
+    show(*read);
+    *written = 0;
+    $view = NULL;
+}
+
+// fragment shared-counter
+/* A forked copy would add to its parent's counter. */
+FUNCTION void $run(void) {
+    uint64_t *counter = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    POINT();
+    show(++*counter);
+    munmap(counter, PAGE);
+}
+
+// fragment system-v-memory
+FUNCTION void $run(void) {
+    int id = shmget(IPC_PRIVATE, PAGE, 0600);
+    uint64_t *counter = shmat(id, NULL, 0);
+    CHECK(!shmctl(id, IPC_RMID, NULL) && counter != MAP_FAILED);
+    POINT();
+    show(++*counter);
+    shmdt(counter);
+}
+
+// fragment pages-left-out-of-forks
+FUNCTION void $run(void) {
+    uint64_t *page = map(PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    *page = RANDOM();
+    CHECK(!madvise(page, PAGE, PICK(MADV_DONTFORK, MADV_WIPEONFORK)));
+    POINT();
+    show(*page);
+    munmap(page, PAGE);
+}
+
+// fragment locked-pages
+/* MADV_DONTNEED fails on a locked page, and a fork does not pass the lock on. */
+FUNCTION void $run(void) {
+    uint64_t *page = map(PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    CHECK(!mlock(page, PAGE));
+    POINT();
+    show_result(madvise(page, PAGE, MADV_DONTNEED));
+    munmap(page, PAGE);
+}

@@ -1,0 +1,86 @@
+//! Runs campaigns on several threads, checks them, and shrinks what fails.
+
+use std::{collections::HashSet, num::NonZero, path::PathBuf, sync::Mutex, thread};
+
+use crate::{
+    campaign::Campaign,
+    check::{self, Kind},
+    program::Program,
+    reference::Build,
+    shrink::Failure,
+    summary::Summary,
+};
+
+pub const LEVELS: [&str; 2] = ["-O0", "-O2"];
+
+pub struct Runner {
+    carolfi: PathBuf,
+    /// Where failures are kept.
+    folder: PathBuf,
+    shrinks: bool,
+    pub summary: Mutex<Summary>,
+    /// Each fragment that a program was made for is shrunk once for each kind of finding.
+    shrunk: Mutex<HashSet<(String, Kind)>>,
+    /// Each program is kept once for each kind.
+    kept: Mutex<HashSet<(u64, Kind)>>,
+}
+
+impl Runner {
+    pub fn new(carolfi: PathBuf, name: &str, shrinks: bool) -> Self {
+        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("generated").join(name);
+        Self { carolfi, folder, shrinks, summary: Mutex::default(), shrunk: Mutex::default(), kept: Mutex::default() }
+    }
+
+    pub fn check(&self, program: &Program, build: &Build, campaign: &Campaign) {
+        let results = campaign.run(&self.carolfi, build);
+        let findings = check::findings(campaign, build, &results);
+        self.summary.lock().unwrap().add(campaign, &results, &findings);
+        let is_new = |kind| self.kept.lock().unwrap().insert((program.seed, kind));
+        if let Some(finding) = findings.into_iter().next().filter(|finding| is_new(finding.kind)) {
+            self.report(Failure::new(program, build, campaign, &results, finding));
+        }
+    }
+
+    fn report(&self, mut failure: Failure) {
+        let subject = failure.program.subject().map(|part| part.fragment.name.clone()).unwrap_or_default();
+        let seed = failure.program.seed;
+        let kind = failure.finding.kind;
+        let is_first = self.shrunk.lock().unwrap().insert((subject, kind));
+        let is_shrunk = is_first && self.shrinks;
+        if is_shrunk {
+            failure = failure.shrink(&self.carolfi);
+        }
+        let folder = self.folder.join(format!("{seed}-{kind}").replace(' ', "-"));
+        failure.keep(&self.carolfi, &folder);
+        let mut lines = vec![
+            format!("{} with seed {seed}: {}", failure.finding.kind, failure.program.fragment_names()),
+            format!("{}: {}", failure.campaign.mode.name(), failure.finding.description),
+        ];
+        let defects = failure.program.parts.iter().filter_map(|part| part.fragment.known_defect());
+        lines.extend(defects.map(|defect| format!("known: {defect}")));
+        lines.push(format!("{}: sh {}/repeat.sh", if is_shrunk { "shrunk" } else { "not shrunk" }, folder.display()));
+        let report = lines.join("\n    ");
+        println!("{report}");
+        if is_first {
+            self.summary.lock().unwrap().reports.push(report);
+        }
+    }
+
+    pub fn finish(self) -> Summary {
+        self.summary.into_inner().unwrap()
+    }
+}
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+pub fn in_parallel<T>(threads: usize, items: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let items = Mutex::new(items);
+    let next = || items.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
+        }
+    });
+}

@@ -1,0 +1,83 @@
+//! The quick sample: every fragment that is not known to go wrong, in a few large programs.
+
+use rand::{SeedableRng, rngs::ChaCha8Rng};
+
+use crate::{
+    campaign::{Campaign, Mode, Moment},
+    catalog::{self, Fragment, Property},
+    program::Program,
+    reference::Build,
+    runner::{self, LEVELS, Runner},
+    summary::CHECKPOINT,
+};
+
+const GROUPS: [u64; 5] = [1, 2, 3, 4, 5];
+
+/// For each level. Under load the gdb engine fails a run whose timed stop keeps coming late, so it gets no such stop.
+const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
+    [
+        (Mode::On, Moment::Fixed),
+        (Mode::Audit, Moment::InSpin),
+        (Mode::Off, Moment::Anywhere),
+        (Mode::Gdb, Moment::Fixed),
+    ],
+    [
+        (Mode::On, Moment::InSpin),
+        (Mode::Audit, Moment::Anywhere),
+        (Mode::Off, Moment::Fixed),
+        (Mode::Gdb, Moment::Fixed),
+    ],
+];
+
+/// The seed of the program that a fragment goes into. Those that turn the shortcuts off share one.
+fn group(fragment: &Fragment) -> u64 {
+    match fragment.family.as_str() {
+        "waits" => 1,
+        _ if !fragment.has(Property::Plain) => 2,
+        "stores" | "vectors" | "heap" => 3,
+        "registers" | "control" | "threads" => 4,
+        _ => 5,
+    }
+}
+
+fn check(runner: &Runner, program: &Program, level: usize) {
+    let mut rng = ChaCha8Rng::seed_from_u64(program.seed);
+    rng.set_stream(1 + level as u64);
+    let build = Build::new(program, LEVELS[level]);
+    for (mode, moment) in CAMPAIGNS[level] {
+        let mut check_on = |program: &Program, build: &Build| {
+            let campaign = Campaign { is_patient: true, ..Campaign::draw(program, build, mode, moment, "", &mut rng) };
+            runner.check(program, build, &campaign);
+            if mode == Mode::On && !build.source.register_points.is_empty() {
+                runner.check(program, build, &campaign.on_registers(build, &mut rng));
+            }
+        };
+        if mode == Mode::Gdb && program.has(Property::NoGdb) {
+            let mut smaller = program.clone();
+            smaller.parts.retain(|part| !part.fragment.has(Property::NoGdb));
+            check_on(&smaller, &Build::new(&smaller, LEVELS[level]));
+        } else {
+            check_on(program, &build);
+        }
+    }
+}
+
+#[test]
+fn a_fixed_sample_agrees_with_its_reference_runs() {
+    let catalog = catalog::load();
+    let mut fragments = catalog::runnable(&catalog);
+    fragments.retain(|fragment| fragment.known_defect().is_none());
+    let members = |seed| Vec::from_iter(fragments.iter().copied().filter(|fragment| group(fragment) == seed));
+    let programs = GROUPS.map(|seed| Program::new(seed, &members(seed)));
+    let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);
+    let jobs = programs.iter().flat_map(|program| (0..LEVELS.len()).map(move |level| (program, level)));
+    runner::in_parallel(runner::cores(), jobs, |(program, level)| check(&runner, program, level));
+    let mut summary = runner.finish();
+    summary.programs = programs.len();
+    println!("{summary}");
+    assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
+    // Whether a fault converges depends on where its stop falls, so only a soak requires that.
+    for shortcut in [CHECKPOINT, "unchanged", "overwritten", "never-read", "deadlock"] {
+        assert!(summary.faults_with(shortcut) > 0, "no fault met the shortcut `{shortcut}`");
+    }
+}
