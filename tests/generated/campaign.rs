@@ -75,7 +75,6 @@ pub struct Campaign {
 #[derive(Deserialize)]
 pub struct Record {
     pub iteration: u64,
-    pub counted: bool,
     pub outcome: String,
     pub reason: Option<String>,
     pub signal: Option<String>,

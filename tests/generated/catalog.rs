@@ -3,7 +3,28 @@
 use std::{fs, path::Path};
 
 /// Fragments on which carolfi is known to go wrong, and how. They stay out of the quick sample.
-pub const KNOWN_WRONG: &[(&str, &str)] = &[];
+pub const KNOWN_WRONG: &[(&str, &str)] = &[
+    ("sse-masked-store", "`overwritten` takes a masked store for a whole one"),
+    ("avx-masked-store", "`overwritten` takes a masked store for a whole one"),
+    ("cpu-clock", "a checkpoint's CPU time starts from zero"),
+    ("resource-usage", "a checkpoint's resource usage starts from zero"),
+    ("thread-id", "a checkpoint has another thread id"),
+    ("group-id", "a checkpoint has another process group"),
+    ("id-from-proc", "a checkpoint has another /proc/self"),
+    ("parent-death-signal", "a checkpoint loses PR_SET_PDEATHSIG"),
+    ("owner-died", "a checkpoint's threads do not release their robust mutexes"),
+    ("locked-pages", "a checkpoint loses memory locks"),
+    ("file-identity", "a checkpoint's files have other inodes"),
+    ("hard-links", "a checkpoint makes two files of two links"),
+    ("private-mapping-of-written-file", "a checkpoint still maps its leader's file"),
+    ("input-opened-twice", "a descriptor does not see writes to the private copy of its file"),
+    ("lock-on-input", "parallel runs wait for each other's locks, and count as hangs"),
+    ("blocked-trap", "a breakpoint or watchpoint resets a blocked SIGTRAP and its handler"),
+    ("epoll-timeout", "a stop ends the wait with EINTR"),
+    ("socket-timeout", "a stop ends the wait with EINTR"),
+    ("signal-timeout", "a stop ends the wait with EINTR"),
+    ("child-ends-during-wait", "under a tracer an ignored SIGCHLD ends the wait"),
+];
 
 /// The words that may follow a fragment's name.
 #[derive(Clone, Copy, PartialEq)]

@@ -50,13 +50,14 @@ pub struct Fault {
 /// The most serious come first.
 pub fn findings(campaign: &Campaign, build: &Build, results: &Results) -> Vec<Finding> {
     let logs = results.logs();
-    let judged = results.records.iter().filter(|record| record.counted || record.outcome == "failed");
-    let mut findings: Vec<_> = judged.clone().filter_map(|record| finding(campaign, build, &logs, record)).collect();
+    let mut findings: Vec<_> =
+        results.records.iter().filter_map(|record| finding(campaign, build, &logs, record)).collect();
     let is_audit_alarm = results.status == Some(1) && campaign.mode == Mode::Audit && !findings.is_empty();
-    if (results.status != Some(0) && !is_audit_alarm) || judged.count() != campaign.faults {
+    if (results.status != Some(0) && !is_audit_alarm) || results.records.len() != campaign.faults {
         let error = results.messages.lines().find(|line| line.contains("error:") || line.contains("panicked"));
+        let error = error.map(|line| line.rsplit("section [program]: ").next().unwrap_or(line));
         let status = results.status.map_or("a signal".into(), |status| format!("status {status}"));
-        let description = format!("{status}: {}", error.unwrap_or("some runs are missing or not counted"));
+        let description = format!("{status}: {}", error.unwrap_or("some runs are missing"));
         findings.push(Finding { kind: Kind::Refusal, description, fault: None });
     }
     findings.sort_by_key(|finding| finding.kind);

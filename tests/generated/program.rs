@@ -68,7 +68,7 @@ impl<'a> Program<'a> {
         };
         let mut parts: Vec<_> = fragments.iter().enumerate().map(part).collect();
         parts.sort_by_key(|part| part.seed);
-        Self { seed, parts, milliseconds: rng.random_range(20..=40), most_picks: 8 }
+        Self { seed, parts, milliseconds: rng.random_range(18..=32), most_picks: 8 }
     }
 
     pub fn has(&self, property: Property) -> bool {

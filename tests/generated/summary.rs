@@ -27,7 +27,7 @@ pub struct Summary {
 impl Summary {
     pub fn add(&mut self, campaign: &Campaign, results: &Results, findings: &[Finding]) {
         self.campaigns += 1;
-        for record in results.records.iter().filter(|record| record.counted && record.outcome != "failed") {
+        for record in results.records.iter().filter(|record| record.outcome != "failed") {
             *self.by_mode.entry(campaign.mode).or_default() += 1;
             *self.by_outcome.entry(record.outcome.clone()).or_default() += 1;
             let early = record.shortcut.as_deref().or(record.audit_shortcut.as_deref());

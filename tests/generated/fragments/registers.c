@@ -11,7 +11,7 @@ uint64_t registers[12], spare;
 
 #define REGISTER_POINT(n, run, seed, turns_divisor, loop, after)                                      \
     FUNCTION __attribute__((naked)) void point_##n(void) {                                            \
-        __asm__("1:" loop "imul %r11, %r11; dec %rsi; jnz 1b; ret");                                  \
+        __asm__("nop; 1:" loop "imul %r11, %r11; dec %rsi; jnz 1b; ret");                             \
     }                                                                                                 \
     FUNCTION __attribute__((naked)) void hold_##n(uint64_t *values, long turns) {                     \
         __asm__("push %rbx; .cfi_adjust_cfa_offset 8; .cfi_offset rbx, -16;"                          \
