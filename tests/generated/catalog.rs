@@ -73,6 +73,10 @@ impl Fragment {
         self.properties.contains(&property)
     }
 
+    pub fn holds_registers(&self) -> bool {
+        self.template.contains("REGISTER_POINT(")
+    }
+
     pub fn known_defect(&self) -> Option<&'static str> {
         KNOWN_WRONG.iter().find(|(name, _)| *name == self.name).map(|(_, reason)| *reason)
     }

@@ -106,8 +106,11 @@ FUNCTION void *map(size_t length, int protection, int flags, int file) {
 }
 
 FUNCTION void fill(void *start, size_t length, uint64_t seed) {
-    for (size_t i = 0; i < length; i++) ((uint8_t *)start)[i] = (seed = seed * 6364136223846793005 + 1) >> 56;
+    for (size_t i = 0; i < length; i++) AT(uint8_t, *(char *)start, i) = (seed = seed * 6364136223846793005 + 1) >> 56;
 }
+
+/* Follows the last use of a target. A proof that has missed that use then ends the run early, with a wrong verdict. */
+#define REPLACE(object) fill(&(object), sizeof(object), 1)
 
 FUNCTION void handle(int number, void (*handler)(int), int flags) {
     CHECK(!sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL));

@@ -5,7 +5,7 @@ use std::{collections::HashSet, num::NonZero, path::PathBuf, sync::Mutex, thread
 use crate::{
     campaign::Campaign,
     check::{self, Kind},
-    program::Program,
+    program::{Part, Program, SUBJECT_PREFIX},
     reference::Build,
     shrink::Failure,
     summary::Summary,
@@ -19,7 +19,8 @@ pub struct Runner {
     folder: PathBuf,
     shrinks: bool,
     pub summary: Mutex<Summary>,
-    /// Each fragment that a program was made for is shrunk once for each kind of finding.
+    /// The subjects of failures that were shrunk, and the fragments that were left of them. Shrinking is slow, so a
+    /// further failure of that kind with one of these is only kept.
     shrunk: Mutex<HashSet<(String, Kind)>>,
     /// Each program is kept once for each kind.
     kept: Mutex<HashSet<(u64, Kind)>>,
@@ -45,10 +46,20 @@ impl Runner {
         let subject = failure.program.subject().map(|part| part.fragment.name.clone()).unwrap_or_default();
         let seed = failure.program.seed;
         let kind = failure.finding.kind;
-        let is_first = self.shrunk.lock().unwrap().insert((subject, kind));
+        let is_first = {
+            let mut shrunk = self.shrunk.lock().unwrap();
+            let is_explained = |part: &Part| {
+                (part.prefix == SUBJECT_PREFIX || failure.is_in(part))
+                    && shrunk.contains(&(part.fragment.name.clone(), kind))
+            };
+            !failure.program.parts.iter().any(is_explained) && shrunk.insert((subject, kind))
+        };
         let is_shrunk = is_first && self.shrinks;
         if is_shrunk {
             failure = failure.shrink(&self.carolfi);
+            if let [part] = &failure.program.parts[..] {
+                self.shrunk.lock().unwrap().insert((part.fragment.name.clone(), kind));
+            }
         }
         let folder = self.folder.join(format!("{seed}-{kind}").replace(' ', "-"));
         failure.keep(&self.carolfi, &folder);

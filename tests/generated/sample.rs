@@ -5,7 +5,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 use crate::{
     campaign::{Campaign, Mode, Moment},
     catalog::{self, Fragment, Property},
-    program::Program,
+    program::{Program, SUBJECT_PREFIX},
     reference::Build,
     runner::{self, LEVELS, Runner},
     summary::CHECKPOINT,
@@ -62,6 +62,19 @@ fn check(runner: &Runner, program: &Program, level: usize) {
     }
 }
 
+/// Few random faults end in these two shortcuts, and the sample must not meet them only by chance.
+fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment]) {
+    let deadlock = fragments.iter().find(|fragment| fragment.name == "deadlock").unwrap();
+    let program = Program::new(0, &[deadlock]);
+    let build = Build::new(&program, LEVELS[0]);
+    let mut rng = ChaCha8Rng::seed_from_u64(program.seed);
+    let drawn = Campaign::draw(&program, &build, Mode::On, Moment::Fixed, SUBJECT_PREFIX, &mut rng);
+    let point = Some(build.points[0]);
+    for model in ["single", "zero"] {
+        runner.check(&program, &build, &Campaign { model, point, faults: 2, is_patient: true, ..drawn.clone() });
+    }
+}
+
 #[test]
 fn a_fixed_sample_agrees_with_its_reference_runs() {
     let catalog = catalog::load();
@@ -72,8 +85,9 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);
     let jobs = programs.iter().flat_map(|program| (0..LEVELS.len()).map(move |level| (program, level)));
     runner::in_parallel(runner::cores(), jobs, |(program, level)| check(&runner, program, level));
+    check_rare_shortcuts(&runner, &fragments);
     let mut summary = runner.finish();
-    summary.programs = programs.len();
+    summary.programs = programs.len() + 1;
     println!("{summary}");
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
     // Whether a fault converges depends on where its stop falls, so only a soak requires that.

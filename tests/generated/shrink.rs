@@ -4,8 +4,8 @@ use std::{fs, path::Path};
 
 use crate::{
     campaign::{Campaign, Mode, Moment, Results},
-    check::{self, Finding},
-    program::{IGNORED_VARIABLE, Program},
+    check::{self, Fault, Finding},
+    program::{IGNORED_VARIABLE, Part, Program},
     reference::Build,
 };
 
@@ -25,6 +25,12 @@ impl<'a> Failure<'a> {
     pub fn new(program: &Program<'a>, build: &Build, campaign: &Campaign, results: &Results, finding: Finding) -> Self {
         let messages = results.messages.clone();
         Self { program: program.clone(), level: build.level, campaign: campaign.clone(), finding, messages }
+    }
+
+    /// Whether the fault was in a variable or the registers of this part.
+    pub fn is_in(&self, part: &Part) -> bool {
+        let has_target = |fault: &Fault| fault.target.starts_with(&part.prefix);
+        self.finding.fault.iter().any(has_target) || (self.campaign.in_registers && part.fragment.holds_registers())
     }
 
     pub fn shrink(mut self, carolfi: &Path) -> Self {

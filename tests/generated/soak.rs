@@ -33,7 +33,7 @@ struct Options {
     shrinks: bool,
     modes: Vec<Mode>,
     threads: usize,
-    is_patient: bool,
+    tolerates_load: bool,
 }
 
 impl Options {
@@ -61,7 +61,7 @@ impl Options {
             shrinks: switch("SHRINK").unwrap_or(true),
             modes: if modes.is_empty() { Mode::ALL.into() } else { modes },
             threads: number("JOBS").map_or_else(runner::cores, |jobs| jobs as usize),
-            is_patient: text("PROGRAMS").is_none(),
+            tolerates_load: text("PROGRAMS").is_none(),
         }
     }
 
@@ -107,16 +107,17 @@ fn check_program(seed: u64, fragments: &[&Fragment], options: &Options, runner: 
         let mut moments = [Moment::InSpin, *[Moment::Fixed, Moment::Anywhere].choose(&mut rng).unwrap()];
         moments.shuffle(&mut rng);
         for (build, moment) in builds.iter().zip(moments) {
-            // The gdb engine refuses a moment at which a child could take the fault.
-            let moment = if mode == Mode::Gdb && program.has(Property::Forks) { Moment::Fixed } else { moment };
+            // The gdb engine refuses a timed stop at which a child could take the fault, or that load makes late.
+            let must_be_fixed = mode == Mode::Gdb && (program.has(Property::Forks) || options.tolerates_load);
+            let moment = if must_be_fixed { Moment::Fixed } else { moment };
             let prefix = ["", SUBJECT_PREFIX].choose(&mut rng).unwrap();
             let mut campaign = Campaign::draw(&program, build, mode, moment, prefix, &mut rng);
-            let is_about_registers = program.subject().is_some_and(|part| part.fragment.family == "registers");
+            let is_about_registers = program.subject().is_some_and(|part| part.fragment.holds_registers());
             let has_registers = moment != Moment::Anywhere && !build.source.register_points.is_empty();
             if has_registers && (is_about_registers || rng.random_ratio(1, 3)) {
                 campaign = campaign.on_registers(build, &mut rng);
             }
-            campaign.is_patient |= options.is_patient;
+            campaign.is_patient |= options.tolerates_load;
             if options.modes.contains(&mode) && !(mode == Mode::Gdb && program.has(Property::NoGdb)) {
                 runner.check(&program, build, &campaign);
             }

@@ -14,7 +14,7 @@ FUNCTION void $run(void) {
     int file = open("input.dat", O_RDONLY);
     POINT();
     show_result(ioctl(file, FIONBIO, &$switch));
-    $switch = 0;
+    REPLACE($switch);
     show(fcntl(file, F_GETFL) & O_NONBLOCK);
     close(file);
 }
@@ -37,9 +37,10 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static struct flock query = {.l_type = F_RDLCK};
     int file = create("$data");
-    $view = &query.l_whence;
+    __auto_type viewed = $view = &query.l_whence;
     POINT();
     show_result(fcntl(file, PICK(F_GETLK, F_OFD_GETLK), &query));
+    REPLACE(*viewed);
     close(file);
     show_and_remove("$data");
 }
@@ -62,9 +63,10 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static struct pollfd request = {.events = POLLIN};
     request.fd = open("input.dat", O_RDONLY);
-    $view = (uint8_t *)&request.events;
+    __auto_type viewed = $view = (uint8_t *)&request.events;
     POINT();
     show_result(PICK(poll(&request, 1, 0), ppoll(&request, 1, &(struct timespec){0}, NULL)));
+    REPLACE(*viewed);
     show(request.revents);
     close(request.fd);
 }
@@ -77,9 +79,10 @@ FUNCTION void $run(void) {
     int file = open("input.dat", O_RDONLY);
     CHECK(dup2(file, 48) == 48 && !close(file));
     FD_SET(48, &set);
-    $view = (uint8_t *)&set + 6;
+    __auto_type viewed = $view = (uint8_t *)&set + 6;
     POINT();
     show_result(select(56, &set, NULL, NULL, &(struct timeval){0}));
+    REPLACE(*viewed);
     close(48);
 }
 
@@ -90,6 +93,7 @@ TARGETS($word)
 FUNCTION void $run(void) {
     POINT();
     show_result(syscall(SYS_futex, &$word, FUTEX_WAIT_PRIVATE, $expected, &(struct timespec){.tv_nsec = 1}));
+    REPLACE($word);
 }
 
 // fragment sleep-length plain
@@ -98,9 +102,10 @@ uint32_t *$view;
 TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static struct timespec length = {.tv_nsec = 1000};
-    $view = (uint32_t *)&length.tv_nsec + 1;
+    __auto_type viewed = $view = (uint32_t *)&length.tv_nsec + 1;
     POINT();
     show_result(PICK(syscall(SYS_nanosleep, &length, NULL), nanosleep(&length, NULL)));
+    REPLACE(*viewed);
 }
 
 // fragment signal-mask plain
@@ -110,9 +115,10 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static uint64_t wanted = (uint64_t)BETWEEN(0, 255) << 40;
     uint64_t old, found;
-    $view = (uint8_t *)&wanted + 5;
+    __auto_type viewed = $view = (uint8_t *)&wanted + 5;
     POINT();
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &wanted, &old, 8);
+    REPLACE(*viewed);
     POINT();
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &old, &found, 8);
     show(found);
@@ -124,9 +130,10 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static uint64_t action[4] = {(uint64_t)SIG_IGN};
     uint64_t old[4], found[4];
-    $view = (uint8_t *)&action[3] + BETWEEN(4, 7);
+    __auto_type viewed = $view = (uint8_t *)&action[3] + BETWEEN(4, 7);
     POINT();
     syscall(SYS_rt_sigaction, SIGUSR2, action, old, 8);
+    REPLACE(*viewed);
     POINT();
     syscall(SYS_rt_sigaction, SIGUSR2, old, found, 8);
     show_bytes(found, sizeof found);
@@ -140,9 +147,10 @@ FUNCTION void $run(void) {
     struct rlimit old, found;
     getrlimit(RLIMIT_NOFILE, &old);
     wanted = (struct rlimit){512 + BETWEEN(0, 255), old.rlim_max};
-    $view = (uint8_t *)&wanted.rlim_cur;
+    __auto_type viewed = $view = (uint8_t *)&wanted.rlim_cur;
     POINT();
     show_result(setrlimit(RLIMIT_NOFILE, &wanted));
+    REPLACE(*viewed);
     POINT();
     prlimit(0, RLIMIT_NOFILE, &old, &found);
     show(found.rlim_cur);
@@ -154,10 +162,11 @@ TARGETS($view, (*$view)[i])
 FUNCTION void $run(void) {
     static char name[16] = "renamed-one";
     char old[16], found[16] = {0};
-    $view = (void *)name;
+    __auto_type viewed = $view = (void *)name;
     prctl(PR_GET_NAME, old);
     POINT();
     prctl(PR_SET_NAME, name);
+    REPLACE(*viewed);
     prctl(PR_GET_NAME, found);
     prctl(PR_SET_NAME, old);
     show_bytes(found, sizeof found);

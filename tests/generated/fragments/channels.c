@@ -44,6 +44,7 @@ FUNCTION void $run(void) {
     CHECK(!socketpair(AF_UNIX, PICK(SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET), 0, ends));
     POINT();
     show_result(PICK(sendmsg(ends[0], &header, 0), send(ends[0], $message, 10, 0)));
+    REPLACE($message);
     POINT();
     show_result(recv(ends[1], $answer, sizeof $answer, MSG_DONTWAIT));
     show_bytes($answer, sizeof $answer);
@@ -58,6 +59,7 @@ FUNCTION void $run(void) {
     int end = socket(AF_UNIX, SOCK_DGRAM, 0), found;
     POINT();
     setsockopt(end, SOL_SOCKET, SO_PASSCRED, &$switch, sizeof $switch);
+    REPLACE($switch);
     getsockopt(end, SOL_SOCKET, SO_PASSCRED, &found, &(socklen_t){sizeof found});
     show(found);
     close(end);
@@ -70,9 +72,10 @@ FUNCTION void $run(void) {
     static uint64_t added = BETWEEN(1, 99);
     uint64_t total = 0;
     int counter = eventfd(1, EFD_NONBLOCK);
-    $view = (uint32_t *)&added;
+    __auto_type viewed = $view = (uint32_t *)&added;
     POINT();
     show_result(write(counter, &added, 8));
+    REPLACE(*viewed);
     POINT();
     show_result(read(counter, &total, 8));
     show(total);
@@ -86,9 +89,10 @@ FUNCTION void $run(void) {
     static struct epoll_event wanted = {EPOLLIN | EPOLLONESHOT, {.u64 = RANDOM()}};
     struct epoll_event found = {0};
     int poller = epoll_create1(0), counter = eventfd(1, 0);
-    $view = (uint64_t *)((char *)&wanted + 4);
+    __auto_type viewed = $view = (uint64_t *)((char *)&wanted + 4);
     POINT();
     epoll_ctl(poller, EPOLL_CTL_ADD, counter, &wanted);
+    REPLACE(*viewed);
     POINT();
     show_result(epoll_wait(poller, &found, 1, 0));
     show(found.data.u64);

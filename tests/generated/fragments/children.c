@@ -56,10 +56,11 @@ TARGETS($view, (*$view)[i])
 FUNCTION void $run(void) {
     static char word[] = "argument";
     pid_t child;
-    $view = (void *)(word + 2);
+    __auto_type viewed = $view = (void *)(word + 2);
     POINT();
     fflush(stdout);
     CHECK(!posix_spawnp(&child, "echo", NULL, NULL, (char *[]){"echo", word, NULL}, environ));
+    REPLACE(*viewed);
     show_status(child);
 }
 

@@ -46,9 +46,10 @@ FUNCTION void $run(void) {
     static struct itimerval wanted = {.it_interval.tv_sec = BETWEEN(1, 999), .it_value.tv_sec = 10000};
     struct itimerval found;
     int kind = PICK(ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF);
-    $view = (uint16_t *)&wanted.it_interval.tv_sec;
+    __auto_type viewed = $view = (uint16_t *)&wanted.it_interval.tv_sec;
     POINT();
     setitimer(kind, &wanted, NULL);
+    REPLACE(*viewed);
     POINT();
     setitimer(kind, &(struct itimerval){0}, &found);
     show(found.it_interval.tv_sec);

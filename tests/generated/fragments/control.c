@@ -88,10 +88,12 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     uint8_t *code = map(PAGE, PROT_READ | PROT_WRITE | PICK(0, PROT_EXEC), MAP_PRIVATE | MAP_ANONYMOUS, -1);
     memcpy(code + 3, "\xb8\x2a\0\0\0\xc3", 6);
-    $view = (uint32_t *)(code + 4);
+    __auto_type viewed = $view = (uint32_t *)(code + 4);
     POINT();
     CHECK(!mprotect(code, PAGE, PROT_READ | PROT_EXEC));
     show(((uint32_t (*)(void))(code + 3))());
+    mprotect(code, PAGE, PROT_READ | PROT_WRITE);
+    REPLACE(*viewed);
     $view = NULL;
     munmap(code, PAGE);
 }

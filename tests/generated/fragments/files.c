@@ -9,7 +9,7 @@ FUNCTION void $run(void) {
     int file = create("$data");
     POINT();
     show_result(write(file, (char *)$buffer + BETWEEN(0, 3), BETWEEN(9, 13)));
-    PICK(, $buffer[0] = $buffer[1] = 0;)
+    PICK(, REPLACE($buffer);, REPLACE($buffer);)
     POINT();
     close(file);
     show_and_remove("$data");
@@ -22,18 +22,24 @@ FUNCTION void $run(void) {
     int file = create("$data");
     POINT();
     show_result(pwrite(file, $buffer, BETWEEN(9, 12), BETWEEN(0, 40)));
+    REPLACE($buffer);
     close(file);
     show_and_remove("$data");
 }
 
 // fragment gathering-write plain
-uint64_t $head = RANDOM(), $tail = RANDOM();
-TARGETS($head, $tail)
+/* Each call has a word of its own, so that one program tests them all. */
+uint64_t $words[3] = {RANDOM(), RANDOM(), RANDOM()};
+TARGETS($words[i])
 FUNCTION void $run(void) {
-    struct iovec parts[] = {{&$head, BETWEEN(4, 8)}, {"-", 1}, {&$tail, 8}};
     int file = create("$data");
     POINT();
-    show_result(PICK(writev(file, parts, 3), writev(file, parts, 3), pwritev(file, parts, 3, 2), pwritev2(file, parts, 3, 0, 0)));
+    show_result(writev(file, (struct iovec[]){{&$words[0], BETWEEN(4, 8)}, {"-", 1}, {&$words[1], 8}}, 3));
+    REPLACE($words[0]);
+    REPLACE($words[1]);
+    struct iovec parts[] = {{"", 0}, {&$words[2], 8}};
+    show_result(PICK(pwritev(file, parts, 2, 20), pwritev(file, parts, 2, 0), pwritev2(file, parts, 2, 20, 0)));
+    REPLACE($words[2]);
     close(file);
     show_and_remove("$data");
 }
@@ -60,9 +66,10 @@ FUNCTION void $run(void) {
     static char buffer[256];
     static struct iovec part = {buffer, BETWEEN(1, 20)};
     int file = open("input.dat", O_RDONLY);
-    $view = (uint8_t *)&part.iov_len;
+    __auto_type viewed = $view = (uint8_t *)&part.iov_len;
     POINT();
     show_result(PICK(readv(file, &part, 1), preadv(file, &part, 1, 3)));
+    REPLACE(*viewed);
     close(file);
 }
 
@@ -91,6 +98,7 @@ FUNCTION void $run(void) {
     PICK(, fsync(file);, ftruncate(file, 6);)
     POINT();
     show_result(write(file, &$record, 2));
+    REPLACE($record);
     close(file);
     show_and_remove("$data");
 }
@@ -103,6 +111,7 @@ FUNCTION void $run(void) {
     setvbuf(stream, NULL, PICK(_IONBF, _IOFBF), 0);
     POINT();
     fwrite($line, 1, sizeof $line, stream);
+    REPLACE($line);
     POINT();
     fclose(stream);
     show_and_remove("$data");
@@ -115,22 +124,29 @@ FUNCTION void $run(void) {
     fflush(stdout);
     POINT();
     show_result(write(1, $line, sizeof $line));
+    REPLACE($line);
     POINT();
 }
 
 // fragment path plain
-/* Only calls that change nothing get a corrupted path. */
-uint8_t (*$view)[5];
-TARGETS($view, (*$view)[i])
+/* Each call has a name of its own, and none changes a file. No fault can make a name absolute. */
+uint8_t *$first_view, *$second_view, *$third_view, *$fourth_view;
+TARGETS($first_view, *$first_view, $second_view, *$second_view, $third_view, *$third_view, $fourth_view, *$fourth_view)
 FUNCTION void $run(void) {
-    static char name[] = "input.dat";
+    static char names[4][16] = {"input.dat", "input.dat", "input.dat", "input.dat"};
     struct stat status;
     struct statx extended;
     char target[8];
-    $view = (void *)(name + BETWEEN(1, 4));
+    $first_view = (uint8_t *)&names[0][BETWEEN(1, 8)];
+    $second_view = (uint8_t *)&names[1][BETWEEN(1, 8)];
+    $third_view = (uint8_t *)&names[2][BETWEEN(1, 8)];
+    $fourth_view = (uint8_t *)&names[3][BETWEEN(1, 8)];
     POINT();
-    show_result(PICK(access(name, R_OK), stat(name, &status), syscall(SYS_lstat, name, &status), readlink(name, target, 8),
-                     statx(AT_FDCWD, name, 0, STATX_SIZE, &extended), open(name, O_RDONLY) > 0));
+    show_result(PICK(access(names[0], R_OK), faccessat(AT_FDCWD, names[0], R_OK, AT_EACCESS)));
+    show_result(PICK(stat(names[1], &status), syscall(SYS_lstat, names[1], &status)));
+    show_result(PICK(readlink(names[2], target, 8), statx(AT_FDCWD, names[2], 0, STATX_SIZE, &extended)));
+    show(open(names[3], O_RDONLY) > 0);
+    REPLACE(names);
 }
 
 // fragment link-target plain
@@ -139,9 +155,10 @@ TARGETS($view, (*$view)[i])
 FUNCTION void $run(void) {
     static char target[] = "nowhere";
     char found[16];
-    $view = (void *)(target + 1);
+    __auto_type viewed = $view = (void *)(target + 1);
     POINT();
     CHECK(!symlink(target, "$link"));
+    REPLACE(*viewed);
     show_bytes(found, readlink("$link", found, sizeof found));
     unlink("$link");
 }
@@ -202,9 +219,10 @@ FUNCTION void $run(void) {
     static struct timespec times[2] = {{1000}, {BETWEEN(1000, 1000000)}};
     struct stat status;
     int file = create("$data");
-    $view = (uint32_t *)&times[1].tv_sec;
+    __auto_type viewed = $view = (uint32_t *)&times[1].tv_sec;
     POINT();
     show_result(futimens(file, times));
+    REPLACE(*viewed);
     fchmod(file, PICK(0600, 0640));
     POINT();
     fstat(file, &status);
@@ -220,9 +238,10 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     static off_t offset = BETWEEN(0, 20);
     int input = open("input.dat", O_RDONLY), file = create("$data");
-    $view = (uint8_t *)&offset;
+    __auto_type viewed = $view = (uint8_t *)&offset;
     POINT();
     show_result(sendfile(file, input, &offset, 8));
+    REPLACE(*viewed);
     close(input);
     close(file);
     show_and_remove("$data");

@@ -58,9 +58,12 @@ FUNCTION void $run(void) {
     POINT();
     CHECK(mremap(old, PICK(1, PAGE), 2 * PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, new) == new);
     $view = new + index;
+    CHECK(mmap(old, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == old);
+    REPLACE(old[index]);
     POINT();
     show(new[index]);
     $view = NULL;
+    munmap(old, PAGE);
     munmap(new, 2 * PAGE);
 }
 

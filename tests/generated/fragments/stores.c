@@ -67,6 +67,7 @@ TARGETS($word)
 FUNCTION void $run(void) {
     POINT();
     show(__sync_bool_compare_and_swap(&$word, $first, RANDOM()));
+    REPLACE($word);
     POINT();
 }
 

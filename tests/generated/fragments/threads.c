@@ -50,6 +50,7 @@ FUNCTION void *$writer(void *unused) {
     int file = create("$data");
     take(&$turn);
     show_result(write(file, &$word, sizeof $word));
+    REPLACE($word);
     close(file);
     return NULL;
 }

@@ -44,6 +44,7 @@ FUNCTION void $run(void) {
     const void *at = $text, *other = "generated test!";
     long count = sizeof $text;
     __asm__ volatile(PICK("repe cmpsb", "repne scasb") : "+D"(at), "+S"(other), "+c"(count) : "a"('x') : "memory", "cc");
+    REPLACE($text);
     show(count);
 }
 
@@ -98,6 +99,7 @@ TARGETS($real, $single)
 FUNCTION void $run(void) {
     POINT();
     __asm__ volatile("fldl %1; fstps %0" : "=m"($single) : "m"($real) : "st(7)");
+    REPLACE($real);
     POINT();
     show_bytes(&$single, sizeof $single);
 }
