@@ -34,6 +34,8 @@ pub enum Property {
     Hangs,
     /// A fault can make the run longer than the default deadline.
     Slow,
+    /// It waits in the kernel, which only a stop outside the spins can disturb.
+    Sleeps,
     Forks,
     /// The gdb engine refuses it, as documented.
     NoGdb,
@@ -49,6 +51,7 @@ impl Property {
             "plain" => Self::Plain,
             "hangs" => Self::Hangs,
             "slow" => Self::Slow,
+            "sleeps" => Self::Sleeps,
             "forks" => Self::Forks,
             "no-gdb" => Self::NoGdb,
             "parallel" => Self::Parallel,

@@ -54,7 +54,8 @@ impl Runner {
             };
             !failure.program.parts.iter().any(is_explained) && shrunk.insert((subject, kind))
         };
-        let is_shrunk = is_first && self.shrinks;
+        // A failed run has its own reason, which is most often the load of the machine.
+        let is_shrunk = is_first && self.shrinks && kind != Kind::FailedRun;
         if is_shrunk {
             failure = failure.shrink(&self.carolfi);
             if let [part] = &failure.program.parts[..] {

@@ -104,7 +104,8 @@ fn check_program(seed: u64, fragments: &[&Fragment], options: &Options, runner: 
     let builds = LEVELS.map(|level| Build::new(&program, level));
     for mode in Mode::ALL {
         // Every mode has faults in the spins at one level, since those meet every shortcut.
-        let mut moments = [Moment::InSpin, *[Moment::Fixed, Moment::Anywhere].choose(&mut rng).unwrap()];
+        let is_fixed = rng.random_ratio(1, 2) && !program.has(Property::Sleeps);
+        let mut moments = [Moment::InSpin, if is_fixed { Moment::Fixed } else { Moment::Anywhere }];
         moments.shuffle(&mut rng);
         for (build, moment) in builds.iter().zip(moments) {
             // The gdb engine refuses a timed stop at which a child could take the fault, or that load makes late.

@@ -181,7 +181,8 @@ FUNCTION void $run(void) {
     cpu_set_t cores;
     $view = (uint8_t *)&names.sysname[BETWEEN(0, 4)];
     POINT();
-    PICKS(3, show_result(getrandom(&noise, 8, 0));, sched_yield();, show_result(sched_getaffinity(0, sizeof cores, &cores));,
+    PICKS(3, show_result(getrandom(&noise, 8, 0));, sched_yield();,
+             show_result(sched_getaffinity(0, sizeof cores, &cores));,
              show(getuid() == geteuid());)
     uname(&names);
     POINT();

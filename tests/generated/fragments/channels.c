@@ -100,7 +100,7 @@ FUNCTION void $run(void) {
     close(counter);
 }
 
-// fragment epoll-timeout
+// fragment epoll-timeout sleeps
 FUNCTION void $run(void) {
     struct epoll_event event;
     int poller = epoll_create1(0);
@@ -109,14 +109,15 @@ FUNCTION void $run(void) {
     close(poller);
 }
 
-// fragment socket-timeout
+// fragment socket-timeout sleeps
 FUNCTION void $run(void) {
     int ends[2];
     char byte;
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 20000}, sizeof(struct timeval));
     POINT();
-    show_result(PICK(read(ends[0], &byte, 1), readv(ends[0], &(struct iovec){&byte, 1}, 1), recv(ends[0], &byte, 1, 0)));
+    show_result(PICK(read(ends[0], &byte, 1), readv(ends[0], &(struct iovec){&byte, 1}, 1),
+                     recv(ends[0], &byte, 1, 0)));
     close(ends[0]);
     close(ends[1]);
 }

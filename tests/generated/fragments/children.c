@@ -64,7 +64,7 @@ FUNCTION void $run(void) {
     show_status(child);
 }
 
-// fragment child-ends-during-wait forks
+// fragment child-ends-during-wait forks sleeps
 /* SIGCHLD is ignored by default, and so does not end the wait. */
 FUNCTION void $run(void) {
     struct epoll_event event;

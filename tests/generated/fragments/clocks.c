@@ -63,7 +63,7 @@ FUNCTION void $run(void) {
     show_result(timer_delete(timer));
 }
 
-// fragment timer-descriptor
+// fragment timer-descriptor sleeps
 FUNCTION void $run(void) {
     uint64_t expirations;
     int timer = timerfd_create(CLOCK_MONOTONIC, 0);
@@ -73,7 +73,7 @@ FUNCTION void $run(void) {
     close(timer);
 }
 
-// fragment sleep
+// fragment sleep sleeps
 FUNCTION void $run(void) {
     struct timespec length = {.tv_nsec = BETWEEN(1, 15) * 1000000};
     POINT();

@@ -76,7 +76,8 @@ FUNCTION void $run(void) {
 // fragment file-offsets plain
 FUNCTION void $run(void) {
     char text[4];
-    int file = open("input.dat", O_RDONLY), other = PICK(dup(file), open("input.dat", O_RDONLY), fcntl(file, F_DUPFD_CLOEXEC, 20));
+    int file = open("input.dat", O_RDONLY);
+    int other = PICK(dup(file), open("input.dat", O_RDONLY), fcntl(file, F_DUPFD_CLOEXEC, 20));
     lseek(file, BETWEEN(1, 20), SEEK_SET);
     POINT();
     show_bytes(text, read(other, text, sizeof text));

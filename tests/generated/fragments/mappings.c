@@ -51,7 +51,8 @@ TARGETS($view, *$view)
 FUNCTION void $run(void) {
     int file = memfd_create("page", 0);
     CHECK(!ftruncate(file, PAGE));
-    uint64_t *written = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file), *read = map(PAGE, PROT_READ, MAP_SHARED, file);
+    uint64_t *written = map(PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    uint64_t *read = map(PAGE, PROT_READ, MAP_SHARED, file);
     close(file);
     *($view = written) = RANDOM();
     POINT();

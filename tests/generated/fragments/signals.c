@@ -83,7 +83,7 @@ FUNCTION void $run(void) {
     show($word & RANDOM());
 }
 
-// fragment signal-timeout
+// fragment signal-timeout sleeps
 FUNCTION void $run(void) {
     sigset_t set = change_mask(SIG_BLOCK, SIGUSR1);
     POINT();

@@ -103,7 +103,8 @@ union { uint64_t whole; uint32_t halves[2]; uint8_t bytes[8]; double real; } $ce
 TARGETS($cell.whole, $cell.halves[i], $cell.bytes[i], $cell.real)
 FUNCTION void $run(void) {
     POINT();
-    PICKS(2, $cell.halves[BETWEEN(0, 1)] = BETWEEN(0, 999);, $cell.bytes[BETWEEN(0, 7)] = BETWEEN(0, 63);, $cell.real = 1.5;)
+    PICKS(2, $cell.halves[BETWEEN(0, 1)] = BETWEEN(0, 999);, $cell.bytes[BETWEEN(0, 7)] = BETWEEN(0, 63);,
+             $cell.real = 1.5;)
     POINT();
     show(PICK($cell.whole, $cell.halves[BETWEEN(0, 1)]));
 }
@@ -122,7 +123,12 @@ FUNCTION void $run(void) {
 }
 
 // fragment unaligned-fields plain
-struct __attribute__((packed)) { uint8_t tag; uint32_t count; uint16_t kind; uint64_t wide; } $record = {1, 2, 3, RANDOM()};
+struct __attribute__((packed)) {
+    uint8_t tag;
+    uint32_t count;
+    uint16_t kind;
+    uint64_t wide;
+} $record = {1, 2, 3, RANDOM()};
 TARGETS($record.tag, $record.count, $record.kind, $record.wide)
 FUNCTION void $run(void) {
     POINT();
@@ -158,7 +164,8 @@ LOCAL($local)
 FUNCTION void $run(void) {
     uint64_t $local = RANDOM();
     LOCAL_POINT($local);
-    PICKS(2, $local &= RANDOM();, $local = $local * 3 + 1;, $local = (uint32_t)$local;, $local = ($local & ~0xfful) | 7;)
+    PICKS(2, $local &= RANDOM();, $local = $local * 3 + 1;, $local = (uint32_t)$local;,
+             $local = ($local & ~0xfful) | 7;)
     LOCAL_POINT($local);
     show(PICK($local, (uint16_t)$local));
     LOCAL_POINT($local);

@@ -7,7 +7,8 @@ FUNCTION void $run(void) {
     POINT();
     void *to = (char *)$block + BETWEEN(0, 7);
     long count = BETWEEN(0, 7);
-    __asm__ volatile(PICK("rep stosb", "rep stosl", "rep stosq", "stosq") : "+D"(to), "+c"(count) : "a"(RANDOM()) : "memory");
+    __asm__ volatile(PICK("rep stosb", "rep stosl", "rep stosq", "stosq")
+                     : "+D"(to), "+c"(count) : "a"(RANDOM()) : "memory");
     POINT();
     show_bytes($block, sizeof $block);
 }
@@ -43,7 +44,8 @@ FUNCTION void $run(void) {
     POINT();
     const void *at = $text, *other = "generated test!";
     long count = sizeof $text;
-    __asm__ volatile(PICK("repe cmpsb", "repne scasb") : "+D"(at), "+S"(other), "+c"(count) : "a"('x') : "memory", "cc");
+    __asm__ volatile(PICK("repe cmpsb", "repne scasb")
+                     : "+D"(at), "+S"(other), "+c"(count) : "a"('x') : "memory", "cc");
     REPLACE($text);
     show(count);
 }
@@ -54,7 +56,8 @@ TARGETS($text[i])
 FUNCTION void $run(void) {
     volatile size_t length = BETWEEN(1, 64);
     POINT();
-    PICKS(2, memset($text + BETWEEN(0, 31), 'x', length);, memmove($text + BETWEEN(0, 31), $text + BETWEEN(0, 31), length);,
+    PICKS(2, memset($text + BETWEEN(0, 31), 'x', length);,
+             memmove($text + BETWEEN(0, 31), $text + BETWEEN(0, 31), length);,
              show(strnlen((char *)$text, length));)
     POINT();
     show_bytes($text, sizeof $text);
@@ -109,7 +112,8 @@ uint64_t $block[4] = {RANDOM(), RANDOM(), RANDOM(), RANDOM()};
 TARGETS($block[i])
 FUNCTION __attribute__((target("avx2"))) void $run(void) {
     POINT();
-    _mm256_maskstore_epi32((int *)$block, _mm256_set_epi64x(RANDOM(), RANDOM(), RANDOM(), RANDOM()), _mm256_set1_epi32(5));
+    _mm256_maskstore_epi32((int *)$block, _mm256_set_epi64x(RANDOM(), RANDOM(), RANDOM(), RANDOM()),
+                           _mm256_set1_epi32(5));
     show_bytes($block, sizeof $block);
 }
 

@@ -30,8 +30,9 @@ uint8_t $gate;
 TARGETS($gate)
 FUNCTION void $run(void) {
     static uint32_t word;
+    struct timespec timeout = {.tv_nsec = 1000 * WAIT_MICROSECONDS};
     POINT();
-    if ($gate) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){.tv_nsec = 1000 * WAIT_MICROSECONDS});
+    if ($gate) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &timeout);
 }
 
 // fragment wait-for-timer slow
