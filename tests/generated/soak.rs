@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A soak of all fragments must meet every shortcut once it has used each fragment this many times.
-const ROUNDS_FOR_EVERY_SHORTCUT: u64 = 2;
+const ROUNDS_FOR_EVERY_SHORTCUT: u64 = 3;
 const PROGRESS_EVERY: usize = 10;
 
 /// From the variables `SOAK_…`, which the Makefile sets. Without them, as in `make test-all`, the soak is short and
