@@ -21,6 +21,7 @@ pub const KNOWN_WRONG: &[(&str, &str)] = &[
     ("lock-on-input", "parallel runs wait for each other's locks, and count as hangs"),
     ("blocked-trap", "a breakpoint or watchpoint resets a blocked SIGTRAP and its handler"),
     ("ticking-timer", "a pass of `injectAt` counts again if a signal arrives there"),
+    ("child-ends-at-point", "under GDB a pass of `injectAt` counts again if a SIGCHLD arrives there"),
     ("epoll-timeout", "a stop ends the wait with EINTR"),
     ("socket-timeout", "a stop ends the wait with EINTR"),
     ("signal-timeout", "a stop ends the wait with EINTR"),

@@ -30,8 +30,23 @@ FUNCTION void $run(void) {
 FUNCTION void $run(void) {
     pid_t child = fork();
     if (!child) _exit(0);
+    CHECK(!waitid(P_PID, child, &(siginfo_t){0}, WEXITED | WNOWAIT));
     POINT();
     show_status(child);
+}
+
+// fragment child-ends-at-point forks
+/* The SIGCHLD may arrive while the parent stands at a breakpoint. */
+uint64_t $word = RANDOM();
+TARGETS($word)
+FUNCTION void $run(void) {
+    pid_t child = fork();
+    if (!child) _exit(0);
+    POINT();
+    show_status(child);
+    show($word);
+    REPLACE($word);
+    POINT();
 }
 
 // fragment fault-in-child forks no-gdb
