@@ -4,8 +4,6 @@ use std::{fs, path::Path};
 
 /// Fragments on which carolfi is known to go wrong, and how. They stay out of the quick sample.
 pub const KNOWN_WRONG: &[(&str, &str)] = &[
-    ("sse-masked-store", "`overwritten` takes a masked store for a whole one"),
-    ("avx-masked-store", "`overwritten` takes a masked store for a whole one"),
     ("cpu-clock", "a checkpoint's CPU time starts from zero"),
     ("resource-usage", "a checkpoint's resource usage starts from zero"),
     ("thread-id", "a checkpoint has another thread id"),

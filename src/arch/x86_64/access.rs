@@ -46,7 +46,7 @@ impl AccessDecoder {
                 && [access.base(), access.index()].contains(&register)
                 && !(register == Register::RSP && instruction.mnemonic() == Mnemonic::Push)
         };
-        if instruction.is_string_instruction() || info.used_registers().iter().any(moved) {
+        if instruction.is_string_instruction() || is_masked(&instruction) || info.used_registers().iter().any(moved) {
             return None;
         }
         let mut before = *registers;
@@ -54,6 +54,13 @@ impl AccessDecoder {
         let start = before.address_of(access)?;
         Some(Access { bytes: start..start.checked_add(access.memory_size().size() as u64)?, is_store })
     }
+}
+
+/// It may leave any of its bytes alone, though the decoder lists them all as written.
+fn is_masked(instruction: &Instruction) -> bool {
+    use Mnemonic::{Maskmovdqu, Maskmovq, Vmaskmovdqu, Vmaskmovpd, Vmaskmovps, Vpmaskmovd, Vpmaskmovq};
+    let by_vector = [Maskmovq, Maskmovdqu, Vmaskmovdqu, Vmaskmovps, Vmaskmovpd, Vpmaskmovd, Vpmaskmovq];
+    instruction.has_op_mask() || by_vector.contains(&instruction.mnemonic())
 }
 
 /// x86 code cannot be read backwards, so this decodes the function from its start.
