@@ -48,7 +48,10 @@ fn number(run: &Value, field: &str) -> u64 {
 fn moments_in_code_without_unwind_tables_are_not_drawn_again() {
     let lab = Lab::with("musl-gcc -g -static", "defaults/halves.c");
     for engine in ENGINES {
-        let records = campaign(&lab, engine, 20, "onlyVariables=kept", "./halves");
+        run(&lab, engine, 20, "onlyVariables=kept", "./halves").exits(0);
+        let mut records = lab.runs("logs");
+        // GDB cannot unwind musl's `printf`, in which a rare moment falls. That run says so, and is not drawn again.
+        records.retain(|run| engine != "gdb" || !text(run, "reason").starts_with("could not look"));
         assert_eq!(distinct(&records, "outcome"), ["masked", "sdc"]);
         assert!(redrawn(&records) <= 4, "{records:#?}");
     }
