@@ -1,9 +1,6 @@
 //! The figures of an undisturbed run.
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Measurement {
     /// Its length with the machine's load taken out, as far as the engine can tell.
     pub seconds: f64,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    doubt::DoubtCounts,
     notice::Counts,
     outcome::{Outcome, Shortcut},
     report,
@@ -23,8 +24,7 @@ pub struct Finished {
 #[derive(Default)]
 pub struct Tally {
     pub outcomes: report::tally::Tally,
-    /// For each kind of doubt, how many runs have one, and the text of the first.
-    pub doubts: BTreeMap<String, (u64, String)>,
+    pub doubts: DoubtCounts,
     reasons: BTreeMap<String, u64>,
     /// How many runs failed because part of the population was out of sight, and the last one's reason.
     pub out_of_sight: Option<(u64, String)>,
@@ -37,9 +37,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, record: &Record) {
         self.outcomes.add_record(record);
-        for doubt in &record.doubts {
-            self.doubts.entry(doubt.kind.clone()).or_insert_with(|| (0, doubt.text.clone())).0 += 1;
-        }
+        self.doubts.add_run(&record.doubts);
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {

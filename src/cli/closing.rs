@@ -16,7 +16,7 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
     let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
     for (settings, tally) in sections() {
         notice::send(&Notice::SectionFinished { section: &settings.section, counts: tally.by_name() });
-        for (kind, (runs, first)) in &tally.doubts {
+        for (kind, (runs, first)) in &tally.doubts.0 {
             let text = format!("in {runs} of {} runs, {first}", tally.runs());
             notice::send(&Notice::Doubt { section: &settings.section, kind, text: &text });
         }

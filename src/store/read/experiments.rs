@@ -8,7 +8,7 @@ use super::{
     run::{Run, Standing},
     source::Source,
 };
-use crate::{doubt::Doubt, outcome::Outcome, store::record::Section};
+use crate::{doubt::DoubtCounts, outcome::Outcome, store::record::Section};
 
 /// The runs of one section's name and one [`Design`], over all their campaigns and shards.
 #[derive(Default)]
@@ -31,8 +31,8 @@ pub(super) struct Runs {
     failed: u64,
     unconfirmed: u64,
     repeated: u64,
-    /// For each kind of doubt, how many counted runs have one, and the text of the first.
-    doubts: BTreeMap<String, (u64, String)>,
+    /// Of the counted runs.
+    doubts: DoubtCounts,
 }
 
 impl Experiment<'_> {
@@ -90,6 +90,7 @@ impl Experiment<'_> {
         let of_sections = self.setups.iter().flat_map(|(_, section)| section.doubts_in_words());
         let of_sections = of_sections.filter(|text| seen.insert(text.clone()));
         let of_runs = doubts
+            .0
             .iter()
             .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
         let all = of_sections.chain(of_runs).chain(found.into_iter().flatten());
@@ -155,9 +156,8 @@ impl<'a> Survey<'a> {
             Standing::Repeated => runs.repeated += 1,
         }
         runs.failed += u64::from(run.counts() && run.record.outcome == Outcome::Failed);
-        let mut kinds = BTreeSet::new();
-        for Doubt { kind, text } in run.record.doubts.iter().filter(|doubt| run.counts() && kinds.insert(&doubt.kind)) {
-            runs.doubts.entry(kind.clone()).or_insert_with(|| (0, text.clone())).0 += 1;
+        if run.counts() {
+            runs.doubts.add_run(&run.record.doubts);
         }
         Run { experiment: index, ..run }
     }
