@@ -29,8 +29,10 @@ pub struct Finding {
     pub origin: Origin,
     /// The proof that the verdict rests on.
     pub shortcut: Option<Shortcut>,
-    /// With `shortcuts = audit`: what the shortcut would have said. The verdict is that of the whole run.
+    /// For a proof that was checked: what it said. The verdict is that of the whole run.
     pub audited: Option<(Shortcut, Outcome)>,
+    /// It is a checkpoint's failure, and an unfaulted checkpoint of the same stop ended as the baseline did.
+    pub is_paired: bool,
     /// What weakens this verdict alone.
     pub doubts: Vec<Doubt>,
     pub stderr: String,
@@ -62,6 +64,13 @@ pub enum Origin {
     Checkpoint,
 }
 
+/// The shortcuts that a section's own checks have shown to be wrong.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Distrusted {
+    pub checkpoints: bool,
+    pub early_verdicts: bool,
+}
+
 impl Finding {
     /// Of a run that went from the program's start to its end.
     pub fn new(verdict: Verdict, injections: Vec<Injection>) -> Self {
@@ -71,6 +80,7 @@ impl Finding {
             origin: Origin::Start,
             shortcut: None,
             audited: None,
+            is_paired: false,
             doubts: vec![],
             stderr: String::new(),
             transcript: String::new(),

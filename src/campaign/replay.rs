@@ -16,6 +16,7 @@ use crate::{
     outcome::Outcome,
     replay::{self, Arrival, Recorded},
     store::{read::Found, record::Record},
+    trial::Distrusted,
     trial::Finding,
 };
 
@@ -68,7 +69,7 @@ impl<'a> Replay<'a> {
             schedule,
             judge,
             injections: 1,
-            checkpoints_failed: false,
+            distrusted: Distrusted::default(),
         };
         let recorded = Recorded {
             iteration: record.iteration,

@@ -15,7 +15,7 @@ use crate::{
     measurement::Measurement,
     outcome::Verdict,
     sampling::{self, Schedule, Specification},
-    trial::Trial,
+    trial::{Distrusted, Trial},
 };
 
 /// One section's way of running its program, shared by all workers.
@@ -69,6 +69,19 @@ impl fmt::Display for FailedControl {
 
 impl std::error::Error for FailedControl {}
 
+/// The error of a run that something outside it has touched, such as a suspension or a stranger's signal. It shows
+/// nothing, and is made again.
+#[derive(Debug)]
+pub struct OutsideTrouble(pub String);
+
+impl fmt::Display for OutsideTrouble {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OutsideTrouble {}
+
 pub struct Isolation {
     pub description: String,
     pub parallel: bool,
@@ -84,8 +97,8 @@ pub trait Worker {
     /// shows the timings in an output that are too coarse to differ between a few runs. `None` if that cannot be done.
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>>;
 
-    /// Called once, on one of the workers that ran the baseline. Refuses a population that can hold nothing, and
-    /// decides how faults will be delivered.
+    /// Called on one of the workers that ran the baseline, and again once a shortcut is distrusted. Refuses a
+    /// population that can hold nothing, and decides how faults will be delivered.
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
 
     /// Gives `done` exactly one trial for each specification, in any order. `done` must take what it wants of the
@@ -102,8 +115,7 @@ pub struct Plan<'a> {
     pub judge: &'a Judge,
     /// How many injections the section still needs from this process.
     pub injections: u64,
-    /// A checkpoint of this section has failed its control before.
-    pub checkpoints_failed: bool,
+    pub distrusted: Distrusted,
 }
 
 impl<'a> Plan<'a> {

@@ -9,4 +9,4 @@ pub mod limits;
 pub mod native;
 mod sanitizers;
 
-pub use self::interface::{Engine, FailedControl, Isolation, Plan, Sink, Sources, Strategy, Worker};
+pub use self::interface::{Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Worker};

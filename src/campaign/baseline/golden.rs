@@ -31,6 +31,7 @@ use crate::{
         record::{Baseline, GoldFile, Host, Section},
     },
     text,
+    trial::Distrusted,
 };
 
 /// What every section's baseline needs to know of the campaign.
@@ -112,7 +113,7 @@ impl GoldenRuns {
             judge: Arc::new(judge),
             pins,
         };
-        let reference = Arc::new(golden.reference(settings, false)?);
+        let reference = Arc::new(golden.reference(settings, Distrusted::default())?);
         let deviating = runs.iter().filter_map(|run| run.deviating.clone()).collect::<Vec<_>>();
         refuse_other_gold(settings, &reference.judge.gold, &deviating, runs.len(), &stderr_excerpt(&result))?;
         refuse_variation(pool, target, &reference, (conditions.seed, exit_code), deviating)?;
@@ -120,7 +121,7 @@ impl GoldenRuns {
     }
 
     /// Each section has its own window, and follows the lengths of its own runs.
-    pub fn reference(&self, settings: &Settings, checkpoints_failed: bool) -> Result<Reference> {
+    pub fn reference(&self, settings: &Settings, distrusted: Distrusted) -> Result<Reference> {
         check_pins(&self.pins)?;
         let baseline = from_store(&self.stored);
         let schedule = Schedule::new(settings, &baseline)?;
@@ -137,7 +138,7 @@ impl GoldenRuns {
             judge: Arc::clone(&self.judge),
             pins: self.pins.clone(),
             surroundings: self.surroundings.clone(),
-            checkpoints_failed,
+            distrusted,
         })
     }
 }

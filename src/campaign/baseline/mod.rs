@@ -30,6 +30,7 @@ use crate::{
         readers::Readers,
         record::{Header, Section},
     },
+    trial::Distrusted,
 };
 
 /// A section that is ready for its faults.
@@ -72,8 +73,8 @@ impl<'a, 'env> Calibrator<'a, 'env> {
             Some(shared) => shared,
             None => (section, self.measure(pool, section)?),
         };
-        let checkpoints_failed = self.subject(section).stored.is_some_and(|stored| stored.checkpoints_failed);
-        let reference = Arc::new(golden.reference(settings, checkpoints_failed)?);
+        let checkpoints = self.subject(section).stored.is_some_and(|stored| stored.checkpoints_failed);
+        let reference = Arc::new(golden.reference(settings, Distrusted { checkpoints, early_verdicts: false })?);
         if let (Some(end), None) = (reference.schedule.clipped_from, &settings.inject_at) {
             notice::info(format_args!(
                 "{}: endSignal is {end} s, but an undisturbed run ends after {:.3} s; the window is clipped",
@@ -137,6 +138,6 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
         doubts: [golden.doubts.clone(), target.engine.doubts()].concat(),
         counted_until: Some(0),
         failed_control: None,
-        checkpoints_failed: reference.checkpoints_failed,
+        checkpoints_failed: reference.distrusted.checkpoints,
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     judge::Judge,
     measurement::Measurement,
     sampling::Schedule,
+    trial::Distrusted,
 };
 
 pub struct Reference {
@@ -18,14 +19,13 @@ pub struct Reference {
     /// Every file that the baseline read.
     pub pins: Pins,
     pub surroundings: Surroundings,
-    pub checkpoints_failed: bool,
+    pub distrusted: Distrusted,
 }
 
 impl Reference {
     pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
-        let Self { baseline, schedule, judge, checkpoints_failed, .. } = self;
+        let Self { baseline, schedule, judge, distrusted, .. } = self;
         let section = &settings.section;
-        let checkpoints_failed = *checkpoints_failed;
-        Plan { seed, section, baseline, schedule, judge, injections, checkpoints_failed }
+        Plan { seed, section, baseline, schedule, judge, injections, distrusted: *distrusted }
     }
 }

@@ -12,7 +12,7 @@ use rand::RngExt;
 use super::{leader::Leader, runner::Runner, trial};
 use crate::{
     disk::ensure_room,
-    engine::{FailedControl, Sink},
+    engine::{FailedControl, OutsideTrouble, Sink},
     outcome::Outcome,
     sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
     sys::{interrupt, tree::remove_tree},
@@ -112,10 +112,13 @@ fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> R
     })
 }
 
-/// One run's trouble fails that trial. An interrupt, a full disk or a failed control stops them all.
+/// One run's trouble fails that trial. An interrupt, a full disk, a failed control or trouble from outside stops them all.
 fn failure(runner: Runner, error: Error) -> Result<Answer> {
     interrupt::check()?;
     ensure_room(&runner.spawner.scratch)?;
+    if error.is::<OutsideTrouble>() {
+        return Err(error);
+    }
     // A control that was killed from outside shows nothing.
     if error.downcast_ref::<FailedControl>().is_some_and(|control| control.0.outcome != Outcome::Failed) {
         return Err(error);

@@ -85,10 +85,11 @@ impl Policy {
     pub(super) fn new(settings: &Settings, survey: &Survey, plan: &Plan) -> Self {
         let on = refuse_if(settings.shortcuts == Shortcuts::Off, Refusal::TurnedOff);
         let harmless = without_hazard(survey.observed.hazard);
+        let proofs = on.clone().and(refuse_if(plan.distrusted.early_verdicts, Refusal::FailedControl));
         let early_masking =
-            on.clone().and(refuse_if(settings.pos_exec_script.is_some(), Refusal::Script("posExecScript")));
+            proofs.clone().and(refuse_if(settings.pos_exec_script.is_some(), Refusal::Script("posExecScript")));
         let checkpoints = (on.clone().and(harmless.clone()))
-            .and(refuse_if(plan.checkpoints_failed, Refusal::FailedControl))
+            .and(refuse_if(plan.distrusted.checkpoints, Refusal::FailedControl))
             .and(refuse_if(settings.pre_exec_script.is_some(), Refusal::Script("preExecScript")))
             .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP, Refusal::Sleeps(survey.asleep)))
             .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN, Refusal::ShortProgram))
@@ -101,7 +102,7 @@ impl Policy {
             debug_registers: Ok(()),
             watches: early_masking.clone().and(harmless),
             early_masking,
-            deadlocks: on,
+            deadlocks: proofs,
         }
     }
 
@@ -138,7 +139,7 @@ impl Policy {
     /// A line for `check` and the campaign's header.
     pub(super) fn describe_early_verdicts(&self) -> String {
         let state = match (&self.early_masking, &self.watches, &self.debug_registers) {
-            (Err(why @ Refusal::TurnedOff), ..) => format!("off ({why})"),
+            (Err(why @ (Refusal::TurnedOff | Refusal::FailedControl)), ..) => format!("off ({why})"),
             (Err(why), ..) => format!("deadlocks only ({why})"),
             (_, Err(why), _) => format!("unchanged values only ({why})"),
             (.., Err(why)) => format!("none for values in memory ({why})"),

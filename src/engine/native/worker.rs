@@ -3,7 +3,7 @@
 use std::{
     any::Any,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::{Context, Result};
@@ -28,7 +28,7 @@ use crate::{
 
 struct Native {
     setup: Setup,
-    prepared: OnceLock<Prepared>,
+    prepared: Mutex<Option<Arc<Prepared>>>,
     empty_stops: EmptyStops,
 }
 
@@ -46,7 +46,17 @@ struct NativeWorker<'a> {
 
 /// Call it after `setupScript`. Fails if this engine cannot run the section.
 pub fn open(settings: &Settings) -> Result<Box<dyn Engine>> {
-    Ok(Box::new(Native { setup: Setup::new(settings)?, prepared: OnceLock::new(), empty_stops: EmptyStops::default() }))
+    Ok(Box::new(Native {
+        setup: Setup::new(settings)?,
+        prepared: Mutex::default(),
+        empty_stops: EmptyStops::default(),
+    }))
+}
+
+impl Native {
+    fn prepared(&self) -> MutexGuard<'_, Option<Arc<Prepared>>> {
+        self.prepared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Engine for Native {
@@ -68,7 +78,7 @@ impl Engine for Native {
     }
 
     fn doubts(&self) -> Vec<Doubt> {
-        let of_population = self.prepared.get().into_iter().flat_map(|prepared| prepared.population_doubts.clone());
+        let of_population = self.prepared().clone().into_iter().flat_map(|prepared| prepared.population_doubts.clone());
         of_population.chain(self.setup.doubts()).collect()
     }
 
@@ -85,7 +95,8 @@ impl Engine for Native {
 
 impl Worker for NativeWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
-        match self.engine.prepared.get() {
+        let prepared = self.engine.prepared().clone();
+        match prepared {
             Some(prepared) => golden::control(&self.spawner, prepared.control_bounds),
             None => golden::run(&self.spawner),
         }
@@ -103,12 +114,13 @@ impl Worker for NativeWorker<'_> {
         plan.schedule.check_hits()?;
         let (policy, strategy) = calibration::calibrate(&self.spawner, plan)?;
         let control_bounds = golden::control_bounds(plan);
-        let _ = self.engine.prepared.set(Prepared { policy, control_bounds, population_doubts });
+        *self.engine.prepared() = Some(Arc::new(Prepared { policy, control_bounds, population_doubts }));
         Ok(strategy)
     }
 
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
-        let Prepared { policy, .. } = self.engine.prepared.get().context("the engine was not prepared")?;
+        let prepared = self.engine.prepared().clone().context("the engine was not prepared")?;
+        let policy = &prepared.policy;
         batch::inject(Runner { spawner: &self.spawner, plan, policy }, batch, &self.engine.empty_stops, done)
     }
 }

@@ -180,7 +180,8 @@ impl Record {
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;
-    let Finding { verdict, injections, origin, shortcut, audited, doubts, stderr: _, transcript: _ } = finding;
+    let Finding { verdict, injections, origin, shortcut, audited, doubts, stderr: _, transcript: _, is_paired: _ } =
+        finding;
     let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm } =
         verdict.clone();
     let injections = Vec::from_iter(injections.iter().map(as_recorded));
