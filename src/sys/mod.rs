@@ -9,6 +9,7 @@ pub mod mapping;
 pub mod orphan;
 pub mod pagemap;
 pub mod ptrace;
+pub mod siginfo;
 pub mod spawn;
 pub mod subreaper;
 pub mod tree;

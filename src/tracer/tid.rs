@@ -114,6 +114,12 @@ impl Tid {
     pub fn signal_code(self) -> Result<i32> {
         ptrace::getsiginfo(self.pid()).map(|info| info.si_code)
     }
+
+    /// At `Event::Signal`: the process that sent it, if one did.
+    pub fn signal_sender(self) -> Result<Option<Self>> {
+        let info = ptrace::getsiginfo(self.pid())?;
+        Ok(sys::siginfo::sender(&info).map(Self))
+    }
 }
 
 /// `None` if the request failed because the tracee has died.

@@ -1,50 +1,39 @@
-//! Lets a run go on or halts it, and hands each of the tracer's events to the part that it concerns.
+//! Lets a run go on, or halts it.
 
-use std::{
-    fmt::Write,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
-use nix::unistd::Pid;
 
 use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
-    calls::{self, Caller, Calls},
+    calls::Calls,
     core_pin::CorePin,
     deadline::Deadline,
-    deaths::{self, Deaths},
+    deaths::Deaths,
     detection::DetectionTraps,
     fast_clocks::FastClocks,
-    guard::Hazard,
     observed::Observed,
     stop::Stop,
     tasks::Tasks,
-    thread::{AtReturn, State},
+    thread::State,
     usage::Usage,
     vdso_clocks,
 };
 use crate::{
-    arch::TRAP_CODE,
-    dwarf::AddressSpace,
     engine::{
+        OutsideTrouble,
         clock::{Activity, Clock},
-        detection::Detector,
     },
     outcome::Ending,
     sys::interrupt,
-    tracer::{Control, Event, Spawn, Tid, Tracer, Watchpoint, unless_gone},
+    tracer::{Control, Event, Tid, Tracer, signal_name},
     workspace::Workspace,
 };
 
 const FINE_TICK: Duration = Duration::from_millis(1);
 const COARSE_TICK: Duration = Duration::from_millis(10);
 const LONGEST_TICK: Duration = Duration::from_millis(50);
-const LONGEST_TRANSCRIPT: usize = 1 << 20;
-const USUALLY_FATAL: [i32; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
 
 pub struct Run {
     // First, so that the processes are gone before anything else is dropped.
@@ -63,12 +52,14 @@ pub struct Run {
     pub(super) pin: CorePin,
     /// Its pages are, since a fork.
     pub(super) is_write_protected: bool,
-    detection: DetectionTraps,
-    usage: Usage,
-    role: Role,
+    pub(super) detection: DetectionTraps,
+    pub(super) usage: Usage,
+    pub(super) role: Role,
+    /// The first that a process outside the run has sent it.
+    pub(super) outside_signal: Option<i32>,
     needs_fine_ticks: bool,
     next_tick: Instant,
-    ending: Option<Ending>,
+    pub(super) ending: Option<Ending>,
     unreported_stops: u64,
 }
 
@@ -103,6 +94,7 @@ impl Run {
             needs_fine_ticks: bounds.needs_fine_ticks,
             next_tick: Instant::now(),
             ending: None,
+            outside_signal: None,
             unreported_stops: 0,
         }
     }
@@ -140,7 +132,7 @@ impl Run {
     }
 
     /// The first ending stands.
-    fn end(&mut self, ending: Option<Ending>) {
+    pub(super) fn end(&mut self, ending: Option<Ending>) {
         self.ending = self.ending.take().or(ending);
     }
 
@@ -157,6 +149,7 @@ impl Run {
     /// Lets every thread run until something of interest happens.
     pub fn advance(&mut self) -> Result<Stop> {
         loop {
+            self.ensure_untouched()?;
             if self.deadline.may_be_writing_report() {
                 self.look_for_report()?;
             }
@@ -183,28 +176,9 @@ impl Run {
         }
     }
 
-    /// Runs until `injectAt` has been reached `hit` times, and halts. Gives the ending if the program got there first.
-    pub fn reach_hit(&mut self, hit: u64) -> Result<Option<Ending>> {
-        while self.breakpoints.hits() < hit && self.ending.is_none() {
-            self.restart_clock();
-            if let Some(tid) = self.breakpoints.take_last_thread() {
-                self.step(tid)?;
-                self.restart_clock();
-            }
-            loop {
-                match self.advance()? {
-                    Stop::Breakpoint(tid) => break self.breakpoints.count_hit(tid),
-                    Stop::Ended(ending) => return Ok(Some(ending)),
-                    _ => {}
-                }
-            }
-            self.halt()?;
-        }
-        Ok(self.ending.clone())
-    }
-
     /// Parks every thread, and samples the clock. Gives the ending if the program got there first.
     pub fn halt(&mut self) -> Result<Option<Ending>> {
+        self.ensure_untouched()?;
         let mut was_interrupted = false;
         while self.ending.is_none() {
             // A parent in `vfork` cannot stop before its child has gone on.
@@ -228,19 +202,15 @@ impl Run {
         Ok(self.ending.clone())
     }
 
+    /// It fails from then on, so a caller that drops one error cannot go on to a verdict.
+    fn ensure_untouched(&self) -> Result<()> {
+        let Some(signal) = self.outside_signal else { return Ok(()) };
+        Err(OutsideTrouble(format!("a process outside the run sent it {}", signal_name(signal))).into())
+    }
+
     /// How many stops of the program's own have come during a halt, and so were never returned by [`Self::advance`].
     pub fn unreported_stops(&self) -> u64 {
         self.unreported_stops
-    }
-
-    /// Runs one instruction of a parked thread. False if that would not be the whole story.
-    pub fn step(&mut self, tid: Tid) -> Result<bool> {
-        if self.is_detected_at(tid, tid.registers()?.pc()) {
-            return Ok(false);
-        }
-        let signal = self.breakpoints.step_over(self.tasks.process_of(tid), tid)?;
-        signal.into_iter().for_each(|signal| self.tasks.set_state(tid, State::Held(signal)));
-        Ok(signal.is_none())
     }
 
     /// Takes a thread that is parked before a `syscall` instruction into the call, and parks it there.
@@ -251,31 +221,6 @@ impl Run {
             self.wait()?;
         }
         self.halt().map(drop)
-    }
-
-    /// Replaces the watchpoints of every thread. While there is one, system calls stop too.
-    pub fn watch(&mut self, slots: &[Option<Watchpoint>]) -> Result<()> {
-        self.stops_at_syscalls = slots.iter().any(Option::is_some);
-        if self.tasks.living().any(|(_, thread)| thread.is_running()) && self.halt()?.is_some() {
-            return Ok(());
-        }
-        Ok(self.tasks.living().try_for_each(|(tid, _)| unless_gone(tid.watch(slots)).map(drop))?)
-    }
-
-    /// For a halted run.
-    pub fn remove_breakpoints(&mut self) -> Result<()> {
-        self.breakpoints.remove(&self.tasks)
-    }
-
-    /// Sets the traps of `detectFunction` in a halted run, and in all code that it loads from now on.
-    pub fn detect(&mut self, detector: Option<&Arc<Detector>>) -> Result<()> {
-        let detector = detector.filter(|_| self.ending.is_none());
-        detector.map_or(Ok(()), |detector| self.detection.enable(detector, &self.tasks))
-    }
-
-    /// Puts the bytes that those traps replaced back into code that was read from `start`.
-    pub fn hide_detection_traps(&self, tid: Tid, start: u64, code: &mut [u8]) {
-        self.detection.hide(self.tasks.process_of(tid), start, code);
     }
 
     /// For a run that has just begun, with [`fast_clock_traps`](super::fast_clock_traps) in its filter.
@@ -296,7 +241,7 @@ impl Run {
         Duration::from_secs_f64(self.clock.seconds / 200.0).max(for_threads).min(LONGEST_TICK)
     }
 
-    fn sample_clock(&mut self, activity: Option<Activity>) {
+    pub(super) fn sample_clock(&mut self, activity: Option<Activity>) {
         // Once every thread is on its way out, the rest is the kernel's tidying up.
         let processes = self.tasks.processes();
         if !processes.is_empty() {
@@ -334,155 +279,7 @@ impl Run {
             return self.tick().map(Some);
         };
         let Some((tid, event)) = self.tasks.wait(until_tick)? else { return Ok(None) };
-        self.dispatch_unless_gone(tid, event)
-    }
-
-    pub(super) fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
-        match self.dispatch(tid, event) {
-            // Another thread ended the process meanwhile, which we will hear of next.
-            Err(error) if error.downcast_ref() == Some(&nix::Error::ESRCH) => Ok(None),
-            stop => stop,
-        }
-    }
-
-    /// The thread stays stopped.
-    fn dispatch(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
-        if let Some(transcript) = self.transcript.as_mut().filter(|text| text.len() < LONGEST_TRANSCRIPT) {
-            writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
-        }
-        self.tasks.set_state(tid, State::Held(0));
-        if matches!(event, Event::Trapped | Event::Syscall) {
-            self.clock.discount(self.calls.trapped.stop_cost);
-        }
-        match event {
-            Event::Exited(_) | Event::Killed(_) => {
-                let ending = self.deaths.on_death(&self.tasks, &self.calls.signalling, tid, event);
-                self.end(ending);
-                self.tasks.forget(tid);
-                self.forget_traps(tid.pid());
-            }
-            Event::Exiting => {
-                self.sample_clock(None);
-                self.usage.on_exit(tid, &mut self.observed);
-                let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
-                self.end(ending);
-                self.tasks.set_state(tid, State::Exiting);
-                event.pass_on(tid)?;
-            }
-            Event::GroupStop => {
-                self.tasks.set_state(tid, State::Listening);
-                event.pass_on(tid)?;
-            }
-            Event::Paused => self.tasks.park(tid)?,
-            Event::Signal(signal) => return self.on_signal(tid, signal),
-            Event::Trapped => {
-                let wants_new_code = self.wants_new_code();
-                let Self { tasks, workspace, observed, pin, calls, .. } = self;
-                calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
-            }
-            Event::Syscall => return self.on_syscall(tid),
-            Event::Spawned { child, kind, clear_tid, .. } => self.on_spawn(tid, child, kind, clear_tid),
-            Event::VforkDone => self.tasks.get_mut(tid).into_iter().for_each(|thread| thread.in_vfork = false),
-            Event::Exec { former } => return self.on_exec(tid, former).map(|()| Some(Stop::Timer)),
-        }
-        Ok(None)
-    }
-
-    fn on_signal(&mut self, tid: Tid, signal: i32) -> Result<Option<Stop>> {
-        let process = self.tasks.process_of(tid);
-        let ours = match (signal, tid.signal_code()?) {
-            (SIGTRAP, TRAP_CODE) if self.is_detected_at(tid, tid.registers()?.trap_address()) => return Ok(None),
-            (SIGSTOP, SI_TIMER) => Some(Stop::Timer),
-            (SIGTRAP, TRAP_HWBKPT) => Some(Stop::Watchpoint(tid)),
-            (SIGTRAP, TRAP_CODE) if self.breakpoints.rewind(process, tid)? => Some(Stop::Breakpoint(tid)),
-            _ => None,
-        };
-        if ours.is_some() {
-            return self.tasks.park(tid).map(|()| ours);
-        }
-        let may_kill = deaths::may_kill(&self.tasks, tid, signal);
-        if let Some(thread) = self.tasks.get_mut(tid) {
-            thread.state = State::Held(signal);
-            thread.fatal_signal = may_kill.then_some(signal);
-            // A real signal may end a transfer early.
-            thread.rewrite.take().map(|rewrite| rewrite.undo(tid)).transpose()?;
-        }
-        if let (SIGXFSZ, Some(limits)) = (signal, self.usage.limits) {
-            self.ending = Some(limits.wrote_too_much());
-        }
-        self.observed.note_hazard(Hazard::Signals);
-        Ok(USUALLY_FATAL.contains(&signal).then_some(Stop::FatalSignal(tid)))
-    }
-
-    /// Ends the run if a trap of `detectFunction` is at this address, which the thread has got to.
-    fn is_detected_at(&mut self, tid: Tid, address: u64) -> bool {
-        let ending = self.detection.ending_at(self.tasks.process_of(tid), address);
-        let is_detected = ending.is_some();
-        self.end(ending);
-        is_detected
-    }
-
-    fn on_syscall(&mut self, tid: Tid) -> Result<Option<Stop>> {
-        match (calls::on_syscall(&mut self.tasks, tid)?, &mut self.calls.fast_clocks) {
-            (Some(AtReturn::NewCode), _) => self.on_new_code(tid)?,
-            (Some(AtReturn::ClockReading), Some(clocks)) => {
-                let ending = clocks.advance_reading(tid)?;
-                self.end(ending);
-            }
-            _ => {}
-        }
-        Ok(if self.stops_at_syscalls { Some(Stop::Syscall(Box::new(tid.registers()?))) } else { None })
-    }
-
-    fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
-        self.calls.signalling.add(child);
-        self.tasks.on_spawn(parent, child, kind, clear_tid);
-        self.pin.unpin_with_child(&self.tasks, child);
-        if kind != Spawn::Thread {
-            self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
-            self.detection.inherit(self.tasks.process_of(parent), child.pid());
-            self.observed.note_hazard(Hazard::Children);
-        }
-        self.observed.most_threads = self.observed.most_threads.max(self.tasks.living().count());
-        if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {
-            self.ending = Some(ending);
-        }
-    }
-
-    fn on_exec(&mut self, tid: Tid, former: Tid) -> Result<()> {
-        self.observed.execs += 1;
-        self.tasks.on_exec(tid, former);
-        self.calls.trapped.forget(tid);
-        self.forget_traps(tid.pid());
-        if self.role == Role::Program {
-            self.tasks.set_up_image(tid)?;
-            if self.calls.fast_clocks.is_some() {
-                vdso_clocks::send_clocks_to_kernel(tid)?;
-            }
-            self.on_new_code(tid)?;
-        }
-        Ok(())
-    }
-
-    fn forget_traps(&mut self, process: Pid) {
-        self.breakpoints.forget(process);
-        self.detection.forget(process);
-    }
-
-    fn wants_new_code(&self) -> bool {
-        self.role == Role::Program && (self.breakpoints.are_wanted() || self.detection.are_wanted() || self.is_golden())
-    }
-
-    fn on_new_code(&mut self, tid: Tid) -> Result<()> {
-        if self.wants_new_code() {
-            let process = self.tasks.process_of(tid);
-            let modules = AddressSpace::of_process(tid.0, false)?.modules();
-            self.detection.set_in(process, tid, &modules)?;
-            for loaded in modules {
-                self.breakpoints.set_in(process, tid, &loaded)?;
-                self.observed.note_module(loaded);
-            }
-        }
-        Ok(())
+        let stop = self.dispatch_unless_gone(tid, event)?;
+        self.ensure_untouched().map(|()| stop)
     }
 }

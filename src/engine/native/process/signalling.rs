@@ -32,6 +32,11 @@ impl Signalling {
         self.aliases.insert(leaders, own);
     }
 
+    /// Whether the run has, or has had, a thread or process that goes by this id.
+    pub fn has_had(&self, id: Tid) -> bool {
+        self.ids.contains(&id) || self.aliases.contains_key(&id)
+    }
+
     /// A checkpoint still knows itself by its leader's ids.
     pub fn translate(&self, mut call: Call) -> Call {
         for effect in call.effects() {

@@ -1,0 +1,113 @@
+//! Hands each of the tracer's events to the part of the run that it concerns.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use super::{
+    bounds::Role,
+    calls::{self, Caller},
+    guard::Hazard,
+    run::Run,
+    stop::Stop,
+    thread::{AtReturn, State},
+    vdso_clocks,
+};
+use crate::tracer::{Event, Spawn, Tid};
+
+const LONGEST_TRANSCRIPT: usize = 1 << 20;
+
+impl Run {
+    pub(super) fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
+        match self.dispatch(tid, event) {
+            // Another thread ended the process meanwhile, which we will hear of next.
+            Err(error) if error.downcast_ref() == Some(&nix::Error::ESRCH) => Ok(None),
+            stop => stop,
+        }
+    }
+
+    /// The thread stays stopped.
+    pub(super) fn dispatch(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
+        if let Some(transcript) = self.transcript.as_mut().filter(|text| text.len() < LONGEST_TRANSCRIPT) {
+            writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
+        }
+        self.tasks.set_state(tid, State::Held(0));
+        if matches!(event, Event::Trapped | Event::Syscall) {
+            self.clock.discount(self.calls.trapped.stop_cost);
+        }
+        match event {
+            Event::Exited(_) | Event::Killed(_) => {
+                let ending = self.deaths.on_death(&self.tasks, &self.calls.signalling, tid, event);
+                self.end(ending);
+                self.tasks.forget(tid);
+                self.forget_traps(tid.pid());
+            }
+            Event::Exiting => {
+                self.sample_clock(None);
+                self.usage.on_exit(tid, &mut self.observed);
+                let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
+                self.end(ending);
+                self.tasks.set_state(tid, State::Exiting);
+                event.pass_on(tid)?;
+            }
+            Event::GroupStop => {
+                self.tasks.set_state(tid, State::Listening);
+                event.pass_on(tid)?;
+            }
+            Event::Paused => self.tasks.park(tid)?,
+            Event::Signal(signal) => return self.on_signal(tid, signal),
+            Event::Trapped => {
+                let wants_new_code = self.wants_new_code();
+                let Self { tasks, workspace, observed, pin, calls, .. } = self;
+                calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
+            }
+            Event::Syscall => return self.on_syscall(tid),
+            Event::Spawned { child, kind, clear_tid, .. } => self.on_spawn(tid, child, kind, clear_tid),
+            Event::VforkDone => self.tasks.get_mut(tid).into_iter().for_each(|thread| thread.in_vfork = false),
+            Event::Exec { former } => return self.on_exec(tid, former).map(|()| Some(Stop::Timer)),
+        }
+        Ok(None)
+    }
+
+    fn on_syscall(&mut self, tid: Tid) -> Result<Option<Stop>> {
+        match (calls::on_syscall(&mut self.tasks, tid)?, &mut self.calls.fast_clocks) {
+            (Some(AtReturn::NewCode), _) => self.on_new_code(tid)?,
+            (Some(AtReturn::ClockReading), Some(clocks)) => {
+                let ending = clocks.advance_reading(tid)?;
+                self.end(ending);
+            }
+            _ => {}
+        }
+        Ok(if self.stops_at_syscalls { Some(Stop::Syscall(Box::new(tid.registers()?))) } else { None })
+    }
+
+    fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
+        self.calls.signalling.add(child);
+        self.tasks.on_spawn(parent, child, kind, clear_tid);
+        self.pin.unpin_with_child(&self.tasks, child);
+        if kind != Spawn::Thread {
+            self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
+            self.detection.inherit(self.tasks.process_of(parent), child.pid());
+            self.observed.note_hazard(Hazard::Children);
+        }
+        self.observed.most_threads = self.observed.most_threads.max(self.tasks.living().count());
+        if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {
+            self.ending = Some(ending);
+        }
+    }
+
+    fn on_exec(&mut self, tid: Tid, former: Tid) -> Result<()> {
+        self.observed.execs += 1;
+        self.tasks.on_exec(tid, former);
+        self.calls.trapped.forget(tid);
+        self.forget_traps(tid.pid());
+        if self.role == Role::Program {
+            self.tasks.set_up_image(tid)?;
+            if self.calls.fast_clocks.is_some() {
+                vdso_clocks::send_clocks_to_kernel(tid)?;
+            }
+            self.on_new_code(tid)?;
+        }
+        Ok(())
+    }
+}
