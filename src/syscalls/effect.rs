@@ -19,6 +19,10 @@ pub enum Effect {
     NeedsCaller,
     /// Changes the file behind this descriptor, even one that is open only for reading.
     Alters(usize, Attribute),
+    /// Takes, drops or tests a lock or a lease on the file behind this descriptor.
+    Locks(usize),
+    /// An `ioctl` that a file system may know, and carry out even if this descriptor is open only for reading.
+    Controls(usize),
     /// These three need a descriptor that is open for writing.
     Writes {
         descriptor: usize,

@@ -1,8 +1,8 @@
 //! Calls on open files, pipes and queues of I/O.
 
 use libc::{
-    F_GETFD, F_GETFL, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLK, F_SETLKW, FALLOC_FL_KEEP_SIZE, FICLONE,
-    FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_SETVERSION, TCGETS, TIOCGWINSZ,
+    F_GETFD, F_GETFL, F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLEASE, F_SETLK, F_SETLKW,
+    FALLOC_FL_KEEP_SIZE, FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_SETVERSION, TCGETS, TIOCGWINSZ,
 };
 
 use super::notation::*;
@@ -15,13 +15,16 @@ use crate::syscalls::{
     file::Attribute::*,
 };
 
+const F_SETDELEG: i32 = 1040;
 const FS_IOC_FSSETXATTR: i32 = libc::_IOW::<[u8; 28]>(b'X' as u32, 32) as i32;
 const FS_IOC_ENABLE_VERITY: i32 = libc::_IOW::<[u8; 128]>(b'f' as u32, 133) as i32;
 
 const READS_ARRAY: Effect = reads(1, Items(2, size_of::<libc::iovec>()));
 const READS_VECTORS: Effect = Reads(Span::Vectors(1));
 const SETS_FLAGS: &[Effect] = &[Alters(0, Flags), ANYTHING];
-const LOCKS: &[Effect] = &[Leaves(FileLock), reads(2, size::<libc::flock>())];
+const LOCKS: &[Effect] = &[Leaves(FileLock), Locks(0), reads(2, size::<libc::flock>())];
+const TESTS_LOCK: &[Effect] = &[Locks(0), reads(2, size::<libc::flock>())];
+const CONTROLS: &[Effect] = &[Controls(0), ANYTHING];
 
 const fn writes(descriptor: usize, offset: Offset) -> Effect {
     Writes { descriptor, offset, flags: None, may_block: false }
@@ -77,7 +80,7 @@ pub const ROWS: &[Row] = &[
     call("dup2", &[]),
     call("dup3", &[]),
     call("fchdir", &[SETTING]),
-    call("flock", &[Leaves(FileLock)]),
+    call("flock", &[Leaves(FileLock), Locks(0)]),
     call("fcntl", &[]).when(&[
         (is(1, F_GETFD), &[]),
         (is(1, F_SETFD), &[]),
@@ -87,6 +90,10 @@ pub const ROWS: &[Row] = &[
         (is(1, F_SETLKW), LOCKS),
         (is(1, F_OFD_SETLK), LOCKS),
         (is(1, F_OFD_SETLKW), LOCKS),
+        (is(1, F_GETLK), TESTS_LOCK),
+        (is(1, F_OFD_GETLK), TESTS_LOCK),
+        (is(1, F_SETLEASE), &[Leaves(FileLock), Locks(0)]),
+        (is(1, F_SETDELEG), &[Leaves(FileLock), Locks(0), ANYTHING]),
     ]).otherwise(&[ANYTHING]),
     call("ioctl", &[]).when(&[
         (is(1, TCGETS as i32), &[]),
@@ -97,6 +104,12 @@ pub const ROWS: &[Row] = &[
         (is(1, FS_IOC_SETVERSION as i32), SETS_FLAGS),
         (is(1, FS_IOC_FSSETXATTR), SETS_FLAGS),
         (is(1, FS_IOC_ENABLE_VERITY), SETS_FLAGS),
+        // The second byte is the request's type. These are all types but 0 and the terminals' 0x54.
+        (has(1, 0xab00), CONTROLS),
+        (masked(1, 0xff00, 0x0400), CONTROLS),
+        (masked(1, 0xfb00, 0x1000), CONTROLS),
+        (masked(1, 0xfb00, 0x4000), CONTROLS),
+        (masked(1, 0xff00, 0x5000), CONTROLS),
     ]).otherwise(&[ANYTHING]),
 
     call("pipe", &[Leaves(Channel)]),
