@@ -97,6 +97,10 @@ pub trait Worker {
     /// shows the timings in an output that are too coarse to differ between a few runs. `None` if that cannot be done.
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>>;
 
+    /// One more undisturbed run, with no tracer and with the kernel's namespaces in place of private files. Its result
+    /// must be the gold. The inner error says why this host or section cannot have one, or why it would prove nothing.
+    fn untraced(&mut self, plan: &Plan) -> Result<Result<RunResult, String>>;
+
     /// Called on one of the workers that ran the baseline, and again once a shortcut is distrusted. Refuses a
     /// population that can hold nothing, and decides how faults will be delivered.
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;

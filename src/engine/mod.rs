@@ -8,5 +8,6 @@ mod interface;
 pub mod limits;
 pub mod native;
 mod sanitizers;
+mod untraced;
 
 pub use self::interface::{Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Worker};

@@ -2,10 +2,12 @@
 
 pub mod alarm;
 pub mod call;
+pub mod descriptors;
 pub mod fdinfo;
 pub mod interrupt;
 pub mod listener;
 pub mod mapping;
+pub mod namespace;
 pub mod orphan;
 pub mod pagemap;
 pub mod ptrace;

@@ -22,12 +22,15 @@ use nix::{
     unistd::{ForkResult, Pid, chdir, fork, getpid, getppid, setpgid},
 };
 
+use super::descriptors;
+
 pub struct Image<'a> {
     pub path: &'a CStr,
     pub arguments: &'a [CString],
     pub environment: &'a [CString],
     pub directory: &'a CStr,
     pub streams: [&'a File; 3],
+    /// Empty for none.
     pub filter: &'a [sock_filter],
     pub file_size_limit: Option<u64>,
     /// Turns address randomisation off, where the host allows that.
@@ -54,10 +57,21 @@ impl Waiting {
     }
 }
 
+/// An image's strings as `exec` takes them.
+pub(super) struct Lists {
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+}
+
+impl Lists {
+    pub(super) fn of(image: &Image) -> Self {
+        let pointers = |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
+        Self { arguments: pointers(image.arguments), environment: pointers(image.environment) }
+    }
+}
+
 pub fn start(image: &Image) -> io::Result<Waiting> {
-    let pointers = |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>();
-    let arguments = pointers(image.arguments);
-    let environment = pointers(image.environment);
+    let lists = Lists::of(image);
     let (mut wait_for_go, go) = io::pipe()?;
     let (failure, mut report) = io::pipe()?;
     let parent = getpid();
@@ -67,7 +81,7 @@ pub fn start(image: &Image) -> io::Result<Waiting> {
         ForkResult::Child => {
             let tied = prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && getppid() == parent;
             if tied && wait_for_go.read_exact(&mut [0]).is_ok() {
-                let Err(errno) = become_image(image, &arguments, &environment);
+                let Err(errno) = become_image(image, &lists);
                 let _ = report.write_all(&(errno as i32).to_ne_bytes());
             }
             // SAFETY: ends the child without running the parent's exit handlers.
@@ -76,20 +90,17 @@ pub fn start(image: &Image) -> io::Result<Waiting> {
     }
 }
 
-fn become_image(
-    image: &Image,
-    arguments: &[*const c_char],
-    environment: &[*const c_char],
-) -> nix::Result<std::convert::Infallible> {
+pub(super) fn become_image(image: &Image, lists: &Lists) -> nix::Result<std::convert::Infallible> {
     // Ctrl-C must not look like a crash. A new session would also escape `nice`, as the kernel schedules each apart.
     setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     for (stream, target) in image.streams.iter().zip(0..) {
         // SAFETY: replaces descriptors that nothing in this process uses again.
         Errno::result(unsafe { libc::dup2(stream.as_raw_fd(), target) })?;
     }
-    // SAFETY: only marks descriptors, such as make's job server, to be closed by `exec`, and restores default actions.
+    // Such as make's job server.
+    descriptors::close_others_on_exec()?;
+    // SAFETY: only restores default actions.
     unsafe {
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
         for signal in [libc::SIGPIPE, libc::SIGXFSZ, libc::SIGINT, libc::SIGQUIT] {
             libc::signal(signal, libc::SIG_DFL);
         }
@@ -110,8 +121,10 @@ fn become_image(
     unsafe {
         // Without this flag older kernels slow a filtered process down with speculation barriers.
         let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const filter))?;
-        libc::execve(image.path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
+        if filter.len > 0 {
+            Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const filter))?;
+        }
+        libc::execve(image.path.as_ptr(), lists.arguments.as_ptr(), lists.environment.as_ptr());
     }
     Err(Errno::last())
 }

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::{calibration, golden, runner::Runner, trial};
 use crate::{
-    engine::{Plan, Sink, Strategy, Worker},
+    engine::{
+        Plan, Sink, Strategy, Worker,
+        untraced::{self, Footprint, Section, Start},
+    },
     judge::RunResult,
     measurement::Measurement,
     sampling::Specification,
@@ -22,6 +25,19 @@ impl Worker for GdbWorker<'_> {
 
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
         self.0.with_retries(|runner| golden::with_fast_clocks(runner, plan))
+    }
+
+    fn untraced(&mut self, plan: &Plan) -> Result<Result<RunResult, String>> {
+        // The last run may have been cut short, and must show all that the program writes.
+        self.undisturbed()?;
+        let Runner { setup, files, .. } = &self.0;
+        let footprint = Footprint::of(&files.supervisor.workspace());
+        let variables = setup.sanitizer_options();
+        let start = Start::AsGdbDoes;
+        untraced::run(
+            &Section { settings: &setup.settings, variables, start, footprint, scratch: &files.scratch },
+            plan,
+        )
     }
 
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {

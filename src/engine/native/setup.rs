@@ -15,7 +15,7 @@ use crate::{
     arch,
     config::{Launch, Settings},
     doubt::Doubt,
-    engine::{Sources, detection::Detector, doubts::untested_clocks, sanitizers::Sanitizers},
+    engine::{Sources, detection::Detector, doubts::untested_clocks, sanitizers::Sanitizers, untraced::Footprint},
     site::Selector,
     sys::mapping::map_file,
     tracer::Filter,
@@ -45,6 +45,7 @@ pub struct Survey {
     pub asleep: f64,
     pub script_seconds: f64,
     pub sources: Sources,
+    pub(super) footprint: Option<Footprint>,
     pub has_untested_clocks: bool,
     pub is_dense_in_calls: bool,
 }

@@ -18,6 +18,10 @@ use crate::{
     child,
     config::{Place, Redirect},
     disk::ensure_room,
+    engine::{
+        Plan,
+        untraced::{self, Footprint, Section, Start},
+    },
     judge::{RunFiles, RunResult},
     outcome::Ending,
     tracer::{Filter, Program},
@@ -93,6 +97,10 @@ impl<'a> Spawner<'a> {
             workspace = self.run_script("posExecScript", script, workspace, is_golden)?;
             ensure_room(&self.scratch)?;
         }
+        if is_golden {
+            let footprint = Footprint::of(&workspace);
+            self.setup.survey().footprint = Some(footprint);
+        }
         let files = RunFiles {
             stdout: Some(workspace.private_file("stdout")),
             stderr: Some(workspace.private_file("stderr")),
@@ -108,6 +116,18 @@ impl<'a> Spawner<'a> {
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
         };
         Ok((result, workspace))
+    }
+
+    pub(super) fn untraced(&self, plan: &Plan) -> Result<Result<RunResult, String>> {
+        let setup = self.setup;
+        let section = Section {
+            settings: &setup.settings,
+            variables: setup.sanitizers.options(Some(&setup.launch)),
+            start: Start::Directly(|tid| process::normalise_stack(tid).map(drop)),
+            footprint: setup.survey().footprint.clone().context("the untraced run must follow a golden run")?,
+            scratch: &self.scratch,
+        };
+        untraced::run(&section, plan)
     }
 
     /// As in CAROL-FI, a script may fail: `rm output` does whenever there is none.

@@ -106,6 +106,10 @@ impl Worker for NativeWorker<'_> {
         golden::with_fast_clocks(&self.spawner, plan)
     }
 
+    fn untraced(&mut self, plan: &Plan) -> Result<Result<RunResult, String>> {
+        self.spawner.untraced(plan)
+    }
+
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
         let setup = &self.engine.setup;
         setup.detector.as_deref().map_or(Ok(()), Detector::check)?;

@@ -36,6 +36,7 @@ pub use self::{
     guard::{Hazard, traps},
     observed::Observed,
     run::Run,
+    stack::normalise as normalise_stack,
     stop::Stop,
     survivors::take_processes,
     timed_stop::{measure_stop_cost, reach_time},
