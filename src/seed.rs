@@ -24,6 +24,11 @@ impl Stream {
     }
 }
 
+/// A second generator that goes on as this one will.
+pub fn duplicate(rng: &Rng) -> Rng {
+    Rng::deserialize_state(&rng.serialize_state())
+}
+
 /// For a user who gave none: short enough to type, and for any JSON reader or shell to hold.
 pub fn random() -> u64 {
     rand::random::<u32>().into()

@@ -244,7 +244,7 @@ impl Search<'_> {
                 match run.advance()? {
                     Stop::Ended(_) => bail!("its instruction is no longer there; has a library changed?"),
                     _ if run.observed.most_threads > 1 => bail!("the program does not run the same way twice"),
-                    Stop::Syscall(registers) if registers.syscall() == libc::SYS_mmap => break,
+                    Stop::Syscall(_, registers) if registers.syscall() == libc::SYS_mmap => break,
                     Stop::Timer => break,
                     _ => {}
                 }

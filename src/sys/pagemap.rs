@@ -4,6 +4,8 @@ use std::{fs::File, io, ops::Range, os::fd::AsRawFd};
 
 const PAGEMAP_SCAN: u32 = 0xc060_6610;
 const PRESENT_OR_SWAPPED: u64 = 3 << 3;
+const FILE_OR_ZEROS: u64 = 1 << 2 | 1 << 5;
+const PRESENT: u64 = 1 << 3;
 const RUNS_A_CALL: usize = 512;
 
 /// `struct pm_scan_arg`.
@@ -25,7 +27,16 @@ struct Scan {
 }
 
 /// The runs of whole pages in `bytes` that are present or swapped, ascending.
-pub fn scan(pagemap: &File, mut bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+pub fn scan(pagemap: &File, bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    scan_for(pagemap, bytes, PRESENT_OR_SWAPPED, 0)
+}
+
+/// Those that are present and have been written: neither a file's own nor the shared page of zeros.
+pub fn scan_written(pagemap: &File, bytes: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    scan_for(pagemap, bytes, PRESENT, FILE_OR_ZEROS)
+}
+
+fn scan_for(pagemap: &File, mut bytes: Range<u64>, any_of: u64, none_of: u64) -> io::Result<Vec<Range<u64>>> {
     let mut runs = vec![];
     while !bytes.is_empty() {
         // Each is a start, an end and the categories.
@@ -36,8 +47,10 @@ pub fn scan(pagemap: &File, mut bytes: Range<u64>) -> io::Result<Vec<Range<u64>>
             end: bytes.end,
             vec: found.as_mut_ptr().expose_provenance() as u64,
             vec_len: RUNS_A_CALL as u64,
-            category_anyof_mask: PRESENT_OR_SWAPPED,
-            return_mask: PRESENT_OR_SWAPPED,
+            category_inverted: none_of,
+            category_mask: none_of,
+            category_anyof_mask: any_of,
+            return_mask: any_of,
             ..Scan::default()
         };
         // SAFETY: the kernel writes to `scan`, and to at most `vec_len` entries of `found`. Both outlive the call.

@@ -10,7 +10,9 @@ pub fn examples() -> impl Iterator<Item = Call> {
             let mut arguments = [0; 6];
             match test {
                 Test::Equals { argument, value, .. } => arguments[argument] = value.into(),
-                Test::AnyBit { argument, mask } => arguments[argument] = mask.into(),
+                Test::AnyBit { argument, mask } | Test::NoneOf { argument, mask, .. } => {
+                    arguments[argument] = mask.into()
+                }
             }
             arguments
         });

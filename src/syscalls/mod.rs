@@ -2,6 +2,7 @@
 //!
 //! `table` has a row for each call, in the terms of `effect` and `file`. A user of it says which effects concern it.
 //! [`traps`] turns that into a filter, and [`Call::effects`] tells what a stopped call is about to do.
+//! `inheritance` lists the calls that a fork is known to survive.
 
 mod call;
 mod effect;
@@ -9,6 +10,7 @@ mod effect;
 mod examples;
 mod file;
 mod index;
+mod inheritance;
 mod row;
 mod table;
 
@@ -16,7 +18,8 @@ mod table;
 pub use self::examples::examples;
 pub use self::{
     call::Call,
-    effect::{Bypass, Effect, Offset, Queue, Receiver, Size, Span, State, SyncScope, Transfer, Unit},
+    effect::{Bypass, Effect, Offset, Queue, Receiver, Size, Span, SyncScope, Transfer, Unit},
     file::{Access, Attribute, Name, OpenFlags, SOCKET_PATH, Use},
     index::{row, traps},
+    inheritance::{Inheritance, Question},
 };

@@ -15,6 +15,7 @@ pub const EXEMPT: u32 = 0xca70_1f1d;
 pub enum Test {
     Equals { argument: usize, mask: u32, value: u32 },
     AnyBit { argument: usize, mask: u32 },
+    NoneOf { argument: usize, mask: u32, values: &'static [i32] },
 }
 
 impl Test {
@@ -22,6 +23,7 @@ impl Test {
         match self {
             Self::Equals { argument, mask, value } => arguments[argument] as u32 & mask == value,
             Self::AnyBit { argument, mask } => arguments[argument] as u32 & mask != 0,
+            Self::NoneOf { argument, mask, values } => !values.contains(&((arguments[argument] as u32 & mask) as i32)),
         }
     }
 
@@ -37,6 +39,14 @@ impl Test {
                 ]
             }
             Self::AnyBit { argument, mask } => vec![load_argument(argument), only_if(BPF_JSET, mask, length)],
+            Self::NoneOf { argument, mask, values } => {
+                let unless = |(value, after): (&i32, usize)| sock_filter {
+                    jt: after as u8 + length,
+                    ..only_if(BPF_JEQ, *value as u32, 0)
+                };
+                let masked = [load_argument(argument), instruction(BPF_ALU | BPF_AND | BPF_K, mask)];
+                masked.into_iter().chain(values.iter().zip((0..values.len()).rev()).map(unless)).collect()
+            }
         }
     }
 }
@@ -187,6 +197,7 @@ mod tests {
         let test = prop_oneof![
             (0..6usize, 0..8u32, 0..8u32).prop_map(|(argument, mask, value)| Test::Equals { argument, mask, value }),
             (0..6usize, 0..8u32).prop_map(|(argument, mask)| Test::AnyBit { argument, mask }),
+            (0..6usize, 0..8u32).prop_map(|(argument, mask)| Test::NoneOf { argument, mask, values: &[0, 2, 5] }),
         ];
         prop_oneof![
             (0..500i64).prop_map(Trap::Always),

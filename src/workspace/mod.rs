@@ -11,6 +11,7 @@ mod copies;
 mod decision;
 mod emulate;
 mod handling;
+mod reach;
 mod resolve;
 mod route;
 mod runner;
@@ -35,6 +36,7 @@ use self::{
 };
 pub use self::{
     handling::traps,
+    reach::is_stateless_device,
     runner::run_privately,
     supervised::{Party, Supervisor, waits_for_supervisor},
 };
@@ -91,6 +93,11 @@ impl Workspace {
         real.strip_prefix(&parent.view.folder).ok().map(|inner| self.view.folder.join(inner))
     }
 
+    /// The run's name for a place.
+    pub fn name_of(&self, real: &Path) -> PathBuf {
+        if real.is_absolute() { self.view.name_of(real) } else { real.to_owned() }
+    }
+
     pub fn holds(&self, real: &Path) -> bool {
         real.starts_with(&self.view.folder)
     }
@@ -98,6 +105,11 @@ impl Workspace {
     /// The kernel's own trees, the harness's files and `sharedFiles`.
     pub fn stays_real(&self, path: &Path) -> bool {
         self.view.stays_real(path)
+    }
+
+    /// What a trapped call is about to reach that is neither private nor constant, if anything.
+    pub fn reach_beyond_view(&self, tid: Tid, call: &Call) -> Option<PathBuf> {
+        reach::beyond_view(&self.view, tid, call)
     }
 
     /// Makes a file absent for the run, whatever an earlier one left there.

@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -57,10 +55,6 @@ int main(int argc, char **argv) {
     pid_t id = getpid();
     double start = now();
     pthread_t threads[3];
-    if (!strcmp(how, "timer")) alarm(100);
-    if (!strcmp(how, "socket")) socket(AF_UNIX, SOCK_STREAM, 0);
-    if (!strcmp(how, "shared")) mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (!strcmp(how, "child") && system("true")) return 1;
     if (!strcmp(how, "sleep")) usleep(30000);
     if (!strcmp(how, "files")) copy_input();
     else if (!strcmp(how, "threads")) {
@@ -68,7 +62,6 @@ int main(int argc, char **argv) {
         for (int index = 0; index < 3; index++) pthread_join(threads[index], NULL);
     } else work(12000000);
     if (!strcmp(how, "clock") && now() - start > 15) return 1;
-    if (!strcmp(how, "id") && id != getpid()) return 1;
     if (seen && !strcmp(how, "signal")) kill(id, SIGTERM);
     if (seen && !strcmp(how, "group")) kill(0, SIGTERM);
     printf("%f\n", total);

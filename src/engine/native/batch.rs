@@ -1,13 +1,11 @@
 //! Takes a batch of trials to their moments: each on runs of its own, or many on the checkpoints of one leader.
 
 use std::{
-    fs, mem,
-    path::Path,
+    mem,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use anyhow::{Error, Result};
-use rand::RngExt;
 
 use super::{leader::Leader, runner::Runner, trial};
 use crate::{
@@ -20,8 +18,8 @@ use crate::{
 
 /// How far moments reach past the recent runs' length, where a late one costs a whole run.
 const MARGIN_ALONE: f64 = 0.05;
-/// A leader with fewer stops has no unfaulted checkpoint, which would cost too large a share of its time.
-const FEWEST_STOPS_TO_CONTROL: usize = 8;
+/// A leader with fewer stops would cost too much for each.
+const FEWEST_STOPS: usize = 8;
 
 /// How often nothing qualified at a leader's stop, over all workers.
 #[derive(Default)]
@@ -52,9 +50,7 @@ pub fn inject(
         return open.iter_mut().try_for_each(|trial| alone(runner, trial, done));
     }
     while !open.is_empty() {
-        for mut share in
-            sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS_TO_CONTROL)
-        {
+        for mut share in sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS) {
             with_one_leader(runner, &mut share, empty_stops, done)?;
             open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
         }
@@ -81,8 +77,6 @@ fn alone(runner: Runner, trial: &mut OpenTrial, done: Sink) -> Result<()> {
 
 fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {
     let stops = sampling::plan_stops(batch, runner.plan.schedule, empty_stops.share());
-    let mut control_at = (stops.len() >= FEWEST_STOPS_TO_CONTROL)
-        .then(|| batch[0].draw(u32::MAX, 0.0).rng.random_range(0..stops.len() * 2 / 3));
     let held = runner.spawner.scratch.join("held");
     let mut leader = Leader::new(runner);
     for (number, PlannedStop { trial, index, draw }) in stops.into_iter().enumerate() {
@@ -90,11 +84,13 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
         if !trial.needs(index) {
             continue;
         }
-        leader.wants_control = control_at.take_if(|at| *at <= number).is_some();
         let mut answer = answer_draw(runner, &mut leader, draw)?;
         empty_stops.count(&answer);
-        if index > trial.next_index() {
-            keep_outputs(&mut answer, &held.join(number.to_string()))?;
+        // The next checkpoint would replace its outputs while it waits for an earlier draw.
+        if index > trial.next_index()
+            && let Answer::Found(finding) = &mut answer
+        {
+            trial::keep_outputs(finding, &held.join(number.to_string()))?;
         }
         trial.answer(index, answer).map_or(Ok(()), &mut *done)?;
     }
@@ -129,16 +125,4 @@ fn failure(runner: Runner, error: Error) -> Result<Answer> {
 /// It is only a measurement, so its trouble costs no trial.
 fn time_to_end(leader: &mut Leader) -> Result<()> {
     Ok(leader.time_to_end().or_else(|_| interrupt::check())?)
-}
-
-/// For an answer that waits for an earlier draw. The next checkpoint would replace its outputs.
-fn keep_outputs(answer: &mut Answer, folder: &Path) -> Result<()> {
-    let Answer::Found(finding) = answer else { return Ok(()) };
-    for (number, (_, output)) in finding.verdict.wrong_outputs.iter_mut().enumerate() {
-        let kept = folder.join(number.to_string());
-        fs::create_dir_all(folder)?;
-        fs::copy(&output, &kept)?;
-        *output = kept;
-    }
-    Ok(())
 }

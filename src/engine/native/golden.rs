@@ -5,7 +5,7 @@ use std::{path::Path, time::Instant};
 use anyhow::{Result, ensure};
 
 use super::{
-    process::{self, Bounds, Hazard, Run, Stop},
+    process::{self, Bounds, Run, Stop},
     spawner::Spawner,
 };
 use crate::{
@@ -13,12 +13,12 @@ use crate::{
     judge::RunResult,
     measurement::Measurement,
     outcome::Outcome,
-    tracer::{Filter, Trap},
+    tracer::Filter,
     workspace::Workspace,
 };
 
-/// Counting `getpid` calls slows them down, so a golden run that makes this many starts again without.
-const MOST_COUNTED_GETPIDS: u32 = 200;
+/// Stopping for these slows them down, so a golden run that makes more starts again without.
+const MOST_UNLISTED_CALLS: u32 = 200;
 /// Each costs about 30 µs in every run that passes it.
 const MOST_HITS: u64 = 1_000_000;
 
@@ -36,9 +36,8 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let mut observed = ended.observed.clone();
     let (measurement, result, workspace) = measure(spawner, ended, start)?;
     let mut survey = spawner.setup.survey();
-    // Asked once, the id is just a number. Asked twice, a copy would get two answers.
-    let compares_ids = (observed.getpid_calls > 1).then_some(Hazard::OwnIds);
-    observed.hazard = observed.hazard.or(survey.observed.hazard).or(compares_ids);
+    observed.hazard = survey.observed.hazard.take().or(observed.hazard);
+    observed.has_handled_signal |= survey.observed.has_handled_signal;
     let Sources { programs, system_libraries, read, looked_at } = &mut survey.sources;
     for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
         if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
@@ -55,9 +54,9 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
 fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
     let settings = &spawner.setup.settings;
     let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
-    let counts_getpid = spawner.setup.survey().observed.hazard.is_none();
-    let filter = Filter::new(process::traps().chain(counts_getpid.then_some(Trap::Always(libc::SYS_getpid))))?;
-    let mut run = spawner.start(Bounds { deadline, limits: None, needs_fine_ticks: true }, &filter)?;
+    let sees_hazards = !spawner.setup.survey().has_unseen_hazards;
+    let mut run =
+        spawner.start(Bounds { deadline, limits: None, needs_fine_ticks: true }, spawner.setup.program_filter())?;
     run.detect(spawner.setup.detector.as_ref())?;
     if settings.inject_at.is_some() {
         run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
@@ -74,12 +73,14 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
         if finds_sanitizer(spawner, &run, &mut searched) {
             return Ok(None);
         }
+        if sees_hazards && run.observed.unlisted_calls > MOST_UNLISTED_CALLS {
+            let mut survey = spawner.setup.survey();
+            survey.has_unseen_hazards = true;
+            survey.observed.hazard = run.observed.hazard.take();
+            return Ok(None);
+        }
         if has_ended {
             break;
-        }
-        if run.observed.getpid_calls > MOST_COUNTED_GETPIDS {
-            spawner.setup.survey().observed.hazard.get_or_insert(Hazard::OwnIds);
-            return Ok(None);
         }
     }
     ensure!(!(run.observed.traces_itself && spawner.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
@@ -114,9 +115,13 @@ pub(super) fn with_fast_clocks(spawner: &Spawner, plan: &Plan) -> Result<Option<
     let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
     let mut run = start_control(spawner, control_bounds(plan), &filter)?;
     run.speed_clocks_up()?;
+    run.run_to_end()?;
+    let has_read_clock = run.observed.has_read_clock;
     let (_, result, _) = measure(spawner, run, Instant::now())?;
     let is_normal = matches!(plan.judge.verdict(&result)?.outcome, Outcome::Masked | Outcome::Sdc);
-    spawner.setup.survey().has_untested_clocks = !is_normal;
+    let mut survey = spawner.setup.survey();
+    survey.has_untested_clocks = !is_normal;
+    survey.reads_no_clock = is_normal && !has_read_clock;
     Ok(is_normal.then_some(result))
 }
 

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 
 use super::{
-    process::{Run, checkpoint},
+    process::{self, Hazard, Run},
     runner::Runner,
 };
 use crate::{outcome::Outcome, sampling::Moment, trial::Origin};
@@ -20,13 +20,13 @@ pub struct Leader<'a> {
     was_stepped: bool,
     /// With checkpoints, whose moments come in order: all further ones are late.
     has_ended: bool,
-    /// At the next moment, an unfaulted checkpoint must end as the baseline did.
-    pub wants_control: bool,
+    /// At this stop, a checkpoint has met a hazard.
+    must_not_fork: bool,
 }
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, was_stepped: false, has_ended: false, wants_control: false }
+        Self { runner, checkpoint: None, run: None, was_stepped: false, has_ended: false, must_not_fork: false }
     }
 
     fn forks(&self) -> bool {
@@ -49,6 +49,7 @@ impl<'a> Leader<'a> {
         let usable = self.run.as_ref().is_some_and(is_usable);
         let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
         self.was_stepped = false;
+        self.must_not_fork = false;
         if !runner.reach(&mut run, moment)? {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
@@ -56,12 +57,6 @@ impl<'a> Leader<'a> {
                 runner.plan.schedule.observe(Outcome::Masked, runner.control(run)??);
             }
             return Ok(false);
-        }
-        if std::mem::take(&mut self.wants_control)
-            && let Ok(unfaulted) = runner.checkpoint(&mut run)
-        {
-            runner.control(unfaulted)??;
-            checkpoint::reclaim_pages(&mut run)?;
         }
         self.run = Some(run);
         Ok(true)
@@ -84,14 +79,29 @@ impl<'a> Leader<'a> {
     }
 
     fn fork(&mut self) -> Option<Run> {
-        let may_fork = self.forks() && !self.was_stepped;
+        let may_fork = self.forks() && !self.was_stepped && !self.must_not_fork;
         self.runner.checkpoint(self.run.as_mut().filter(|_| may_fork)?).ok()
+    }
+
+    /// After its checkpoint has met a hazard. It is still at the same stop, so it can take the very same fault.
+    pub fn take_fault_itself(&mut self) -> Result<()> {
+        self.must_not_fork = true;
+        self.discard_checkpoint()
+    }
+
+    /// Runs an unfaulted checkpoint of this stop, which must end as the baseline did. False if there can be none.
+    pub fn pair(&mut self) -> Result<bool> {
+        let Some(unfaulted) = self.fork() else { return Ok(false) };
+        match self.runner.control(unfaulted) {
+            Err(error) if error.is::<Hazard>() => Ok(false),
+            ended => Ok(ended?.map(|_| true)?),
+        }
     }
 
     /// Call it after each draw.
     pub fn discard_checkpoint(&mut self) -> Result<()> {
         self.checkpoint = None;
-        self.run.as_mut().map_or(Ok(()), checkpoint::reclaim_pages)
+        self.run.as_mut().map_or(Ok(()), process::reclaim_pages)
     }
 
     pub fn time_to_end(&mut self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod calibration;
+mod checkpoint_test;
 pub mod fault;
 pub mod golden;
 pub mod inspect;
@@ -14,6 +15,7 @@ mod proof;
 pub mod runner;
 mod setup;
 pub mod spawner;
+mod spot_check;
 pub mod trial;
 mod watchpoints;
 mod worker;

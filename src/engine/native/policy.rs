@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::{
-    process::{Hazard, Run},
+    process::{Hazard, Run, kernel_state},
     setup::Survey,
+    spot_check::SpotCheck,
 };
 use crate::{
     config::{Settings, Shortcuts},
@@ -34,6 +35,7 @@ pub enum Refusal {
     FewInjections,
     /// The seconds that one checkpoint takes.
     TooCostly(f64),
+    UnsteadyLeader,
     DependsOnWallClock,
     UntestableClock(String),
     CannotFork(String),
@@ -54,8 +56,14 @@ impl fmt::Display for Refusal {
             Self::TooCostly(seconds) => {
                 write!(f, "copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * seconds)
             }
+            Self::UnsteadyLeader => {
+                write!(f, "in four tries, a run that was stopped on its way ended early or wrongly")
+            }
             Self::DependsOnWallClock => {
-                write!(f, "the program goes by the wall clock, which would jump for its copies")
+                write!(
+                    f,
+                    "the program goes by the wall clock: it ended early or wrongly when that jumped, as it would for a copy"
+                )
             }
             Self::UntestableClock(why) => write!(f, "its use of the clock cannot be tested: {why}"),
             Self::CannotFork(why) => write!(f, "the program cannot be copied: {why}"),
@@ -65,8 +73,10 @@ impl fmt::Display for Refusal {
 }
 
 pub struct Policy {
-    /// Every proof is checked against its whole run.
-    pub audits: bool,
+    /// The proofs that are checked against their whole runs.
+    pub(super) audits: SpotCheck,
+    /// The checkpoints' failures that are checked against an unfaulted checkpoint.
+    pub(super) pairs: SpotCheck,
     /// See [`Bounds::needs_fine_ticks`](super::process::Bounds::needs_fine_ticks).
     pub needs_fine_ticks: bool,
     pub checkpoints: Permit,
@@ -76,7 +86,10 @@ pub struct Policy {
     pub early_masking: Permit,
     /// Whether the host accepts a watchpoint.
     pub debug_registers: Permit,
+    /// What the golden runs met, after which a run has no proof but that of an unchanged value.
+    hazard: Option<Hazard>,
     watches: Permit,
+    registers: Permit,
     deadlocks: Permit,
 }
 
@@ -84,25 +97,32 @@ impl Policy {
     /// As far as the golden runs tell.
     pub(super) fn new(settings: &Settings, survey: &Survey, plan: &Plan) -> Self {
         let on = refuse_if(settings.shortcuts == Shortcuts::Off, Refusal::TurnedOff);
-        let harmless = without_hazard(survey.observed.hazard);
+        let harmless = survey.observed.hazard.clone().map_or(Ok(()), |hazard| Err(Refusal::Hazard(hazard)));
+        let sees_hazards = if survey.has_unseen_hazards { harmless.clone() } else { Ok(()) };
+        let is_audit = settings.shortcuts == Shortcuts::Audit;
         let proofs = on.clone().and(refuse_if(plan.distrusted.early_verdicts, Refusal::FailedControl));
         let early_masking =
             proofs.clone().and(refuse_if(settings.pos_exec_script.is_some(), Refusal::Script("posExecScript")));
-        let checkpoints = (on.clone().and(harmless.clone()))
+        let checkpoints = (on.and(harmless))
             .and(refuse_if(plan.distrusted.checkpoints, Refusal::FailedControl))
             .and(refuse_if(settings.pre_exec_script.is_some(), Refusal::Script("preExecScript")))
             .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP, Refusal::Sleeps(survey.asleep)))
             .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN, Refusal::ShortProgram))
             .and(refuse_if(plan.injections < FEWEST_INJECTIONS, Refusal::FewInjections));
+        let watches = early_masking.clone().and(sees_hazards.clone());
+        let handles_signals = refuse_if(survey.observed.has_handled_signal, Refusal::Hazard(Hazard::HandledSignal));
         Self {
-            audits: settings.shortcuts == Shortcuts::Audit,
+            audits: SpotCheck::audits(is_audit),
+            pairs: SpotCheck::pairs(is_audit),
             needs_fine_ticks: plan.baseline.threads > 1 || survey.asleep > NOTICEABLE_SLEEP,
             checkpoints,
             checkpoint_seconds: 0.0,
             debug_registers: Ok(()),
-            watches: early_masking.clone().and(harmless),
+            hazard: survey.observed.hazard.clone(),
+            registers: watches.clone().and(handles_signals),
+            watches,
             early_masking,
-            deadlocks: proofs,
+            deadlocks: proofs.and(sees_hazards),
         }
     }
 
@@ -110,41 +130,55 @@ impl Policy {
     pub fn for_replay(plan: &Plan) -> Self {
         let baseline = plan.baseline;
         Self {
-            audits: false,
+            audits: SpotCheck::audits(false),
+            pairs: SpotCheck::pairs(false),
             needs_fine_ticks: baseline.threads > 1 || baseline.cpu_seconds < 0.95 * baseline.seconds,
             checkpoints: Err(Refusal::TurnedOff),
             checkpoint_seconds: 0.0,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
+            hazard: None,
             watches: Err(Refusal::TurnedOff),
+            registers: Err(Refusal::TurnedOff),
             deadlocks: Ok(()),
         }
     }
 
-    /// Proving from its code that a register is not read.
-    pub(super) fn reading_code(&self, run: &Run) -> Permit {
-        self.early_masking.clone().and(without_hazard(run.observed.hazard))
+    /// Proving that a register is not read. A signal's handler could read it from its context.
+    pub(super) fn allows_register_proof(&self, run: &Run) -> bool {
+        self.registers.is_ok() && !run.observed.has_handled_signal && kernel_state::ensure_plain(run).is_ok()
     }
 
-    /// Proving from the run's course that a value is not read, or leaves no trace.
-    pub(super) fn watching(&self, run: &Run) -> Permit {
-        self.watches.clone().and(without_hazard(run.observed.hazard))
+    /// Proving from the run's course that memory is not read.
+    pub(super) fn allows_watch(&self, run: &Run) -> bool {
+        self.watches.is_ok() && kernel_state::ensure_plain(run).is_ok()
     }
 
     /// Taking it that only the run's own threads can end their waits.
-    pub(super) fn proving_deadlock(&self, run: &Run) -> Permit {
-        self.deadlocks.clone().and(without_hazard(run.observed.hazard))
+    pub(super) fn allows_deadlock_proof(&self, run: &Run) -> bool {
+        let is_alone = |mappings: Vec<_>| !mappings.iter().any(|mapping| kernel_state::is_shared(run, mapping));
+        self.deadlocks.is_ok()
+            && kernel_state::ensure_plain(run).is_ok()
+            && kernel_state::mappings(run).is_ok_and(is_alone)
     }
 
     /// A line for `check` and the campaign's header.
     pub(super) fn describe_early_verdicts(&self) -> String {
-        let state = match (&self.early_masking, &self.watches, &self.debug_registers) {
-            (Err(why @ (Refusal::TurnedOff | Refusal::FailedControl)), ..) => format!("off ({why})"),
-            (Err(why), ..) => format!("deadlocks only ({why})"),
-            (_, Err(why), _) => format!("unchanged values only ({why})"),
-            (.., Err(why)) => format!("none for values in memory ({why})"),
-            _ if self.audits => "audited, each against its whole run".into(),
-            _ => "on".into(),
+        let state = match (&self.early_masking, &self.watches) {
+            (Err(why @ (Refusal::TurnedOff | Refusal::FailedControl)), _) => format!("off ({why})"),
+            (Err(why), _) if self.deadlocks.is_err() => format!("off ({why})"),
+            (Err(why), _) => format!("deadlocks only ({why})"),
+            (_, Err(why)) => format!("unchanged values only ({why})"),
+            _ => {
+                let state = if self.audits.takes_all() { "audited, each against its whole run" } else { "on" };
+                let limits = [
+                    self.debug_registers.as_ref().err().map(|why| format!("none for values in memory ({why})")),
+                    self.registers.as_ref().err().map(|why| format!("none for registers ({why})")),
+                    self.hazard.as_ref().map(|hazard| format!("unchanged values only once the program {hazard}")),
+                ];
+                let limits = Vec::from_iter(limits.into_iter().flatten());
+                if limits.is_empty() { state.into() } else { limits.join("; ") }
+            }
         };
         format!("early verdicts: {state}")
     }
@@ -152,8 +186,4 @@ impl Policy {
 
 fn refuse_if(applies: bool, refusal: Refusal) -> Permit {
     if applies { Err(refusal) } else { Ok(()) }
-}
-
-fn without_hazard(hazard: Option<Hazard>) -> Permit {
-    hazard.map_or(Ok(()), |hazard| Err(Refusal::Hazard(hazard)))
 }

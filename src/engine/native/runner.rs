@@ -30,7 +30,7 @@ impl Runner<'_> {
         let limits = Some(Limits::new(self.plan.baseline));
         let bounds =
             Bounds { deadline: self.plan.schedule.deadline, limits, needs_fine_ticks: self.policy.needs_fine_ticks };
-        self.spawner.start(bounds, &self.spawner.setup.filter)
+        self.spawner.start(bounds, self.spawner.setup.program_filter())
     }
 
     /// Where a halted run is.

@@ -29,7 +29,9 @@ pub struct Setup {
     pub settings: Settings,
     pub(super) launch: Launch,
     pub(super) program: PathBuf,
+    /// For a run that takes no shortcut.
     pub(super) filter: Filter,
+    filter_with_hazards: Filter,
     pub(super) selector: Selector,
     pub(super) detector: Option<Arc<Detector>>,
     pub(super) sanitizers: Sanitizers,
@@ -48,6 +50,10 @@ pub struct Survey {
     pub(super) footprint: Option<Footprint>,
     pub has_untested_clocks: bool,
     pub is_dense_in_calls: bool,
+    /// A whole run was seen to read none.
+    pub reads_no_clock: bool,
+    /// It makes too many calls that are not on the allow-list to stop for them, so no run knows its hazards.
+    pub has_unseen_hazards: bool,
 }
 
 impl Setup {
@@ -68,6 +74,7 @@ impl Setup {
             program,
             environment,
             filter: Filter::new(process::traps())?,
+            filter_with_hazards: Filter::new(process::traps().chain(process::hazard_traps()))?,
             selector: Selector::new(&settings.population)?,
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),
@@ -77,6 +84,11 @@ impl Setup {
 
     pub fn survey(&self) -> MutexGuard<'_, Survey> {
         self.survey.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For golden runs and trials.
+    pub(super) fn program_filter(&self) -> &Filter {
+        if self.survey().has_unseen_hazards { &self.filter } else { &self.filter_with_hazards }
     }
 
     /// With the options for the sanitizers that are known by now.

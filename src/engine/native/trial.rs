@@ -1,5 +1,7 @@
 //! One draw of a trial: reach the moment, apply the faults, run under monitors, and build the verdict from the evidence.
 
+use std::{fs, path::Path};
+
 use anyhow::{Context, Result};
 
 use super::{
@@ -7,13 +9,15 @@ use super::{
     leader::Leader,
     monitor::{self, Claim, Monitors, Proof, Subject},
     point,
-    process::{Run, Stop},
+    policy::Policy,
+    process::{Hazard, Run, Stop},
     runner::Runner,
 };
 use crate::{
     doubt::Doubt,
-    outcome::{Ending, Outcome, Verdict},
+    outcome::{Ending, Outcome, Shortcut, Verdict},
     sampling::{Answer, Draw},
+    seed::{self, Rng},
     trial::{Finding, Injection, Origin},
 };
 
@@ -21,15 +25,26 @@ use crate::{
 enum Evidence {
     /// It is masked, so its run was not needed, or not to its end.
     Proof(Proof),
+    /// It can never end, so it was cut short.
+    Stuck(Box<Run>, Shortcut, &'static str),
     /// A proof beside it is checked against what the run left.
     Ending(Box<Run>, Ending, Option<Proof>),
 }
 
 pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Result<Answer> {
-    let Draw { moment, mut rng } = draw;
+    let Draw { moment, rng } = draw;
     if !leader.reach(moment)? {
         return Ok(Answer::Late);
     }
+    match at_stop(runner, leader, seed::duplicate(&rng)) {
+        Err(error) if error.is::<Hazard>() => leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng)),
+        answer => answer,
+    }
+}
+
+/// Fails with a [`Hazard`] if a checkpoint meets one.
+fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng) -> Result<Answer> {
+    let Policy { audits, pairs, .. } = runner.policy;
     let mut origin = leader.origin();
     let stopped = leader.run_to_choose_on()?;
     let mut faults = runner.choose(stopped, &mut rng)?;
@@ -38,22 +53,48 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     }
     let injections = faults.iter().map(|fault| injection(runner, stopped, fault.as_ref())).collect();
     let mut transcript = String::new();
+    let is_audited = audits.takes_next(&mut rng);
     let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
-        Some(proof) if !runner.policy.audits => Evidence::Proof(proof),
+        Some(proof) if !is_audited => Evidence::Proof(proof),
         proof => {
             let (run, leader) = leader.run_to_disturb()?;
             origin = leader.map_or(origin, |_| Origin::Checkpoint);
-            follow(runner, run, leader, &mut faults, proof, &mut transcript)?
+            follow(runner, run, leader, &mut faults, proof, is_audited, &mut transcript)?
         }
     };
-    let finding = Finding { origin, transcript, ..conclude(runner, evidence, injections)? };
+    let mut finding = Finding { origin, transcript, ..conclude(runner, evidence, injections)? };
+    if finding.shortcut.is_some() {
+        audits.count_candidate();
+    }
+    if origin == Origin::Checkpoint && ![Outcome::Masked, Outcome::Failed].contains(&finding.verdict.outcome) {
+        // A proof may be right and its checkpoint wrong.
+        let is_contradicted = finding.audited.is_some_and(|(_, outcome)| outcome != finding.verdict.outcome);
+        if is_contradicted || pairs.takes_next(&mut rng) {
+            keep_outputs(&mut finding, &runner.spawner.scratch.join("paired"))?;
+            finding.is_paired = leader.pair()?;
+        }
+        pairs.count_candidate();
+    }
     Ok(Answer::Found(Box::new(finding)))
+}
+
+/// Copies them into the folder, before the next checkpoint replaces them.
+pub(super) fn keep_outputs(finding: &mut Finding, folder: &Path) -> Result<()> {
+    for (number, (_, output)) in finding.verdict.wrong_outputs.iter_mut().enumerate() {
+        let kept = folder.join(number.to_string());
+        fs::create_dir_all(folder)?;
+        // An earlier one may be read-only.
+        let _ = fs::remove_file(&kept);
+        fs::copy(&output, &kept)?;
+        *output = kept;
+    }
+    Ok(())
 }
 
 /// For a run that has got to its moment in some other way, as in a replay.
 pub fn finish(runner: Runner, run: Run, mut faults: Vec<Box<dyn Action>>) -> Result<Finding> {
     let injections = faults.iter().map(|fault| injection(runner, &run, fault.as_ref())).collect();
-    let evidence = follow(runner, run, None, &mut faults, None, &mut String::new())?;
+    let evidence = follow(runner, run, None, &mut faults, None, false, &mut String::new())?;
     conclude(runner, evidence, injections)
 }
 
@@ -98,6 +139,7 @@ fn follow(
     leader: Option<&Run>,
     faults: &mut [Box<dyn Action>],
     mut proof: Option<Proof>,
+    is_audited: bool,
     transcript: &mut String,
 ) -> Result<Evidence> {
     run.remove_breakpoints()?;
@@ -107,16 +149,15 @@ fn follow(
     };
     apply(&mut run, faults)?;
     proof = proof.or(monitors.start(&mut run)?);
-    if proof.is_none() || runner.policy.audits {
+    if proof.is_none() || is_audited {
         runner.release(&mut run)?;
     }
 
     let mut deadline = run.deadline.seconds;
     let ending = loop {
         match &proof {
-            Some(_) if runner.policy.audits => monitors.detach(&mut run)?,
-            Some(Proof { claim: Claim::Hang(reason), .. }) => break Some(Ending::Hung((*reason).into())),
-            Some(Proof { claim: Claim::Masked, .. }) => break None,
+            Some(_) if is_audited => monitors.detach(&mut run)?,
+            Some(_) => break None,
             None => {}
         }
         if run.deadline.seconds > deadline && !monitors.run_is_undisturbed() {
@@ -131,9 +172,10 @@ fn follow(
         }
     };
     *transcript = run.transcript.take().unwrap_or_default();
-    match ending {
-        Some(ending) => Ok(Evidence::Ending(Box::new(run), ending, proof)),
-        None => proof.map(Evidence::Proof).context("the run was left without a proof"),
+    match (ending, proof) {
+        (Some(ending), proof) => Ok(Evidence::Ending(Box::new(run), ending, proof)),
+        (None, Some(Proof { shortcut, claim: Claim::Hang(why) })) => Ok(Evidence::Stuck(Box::new(run), shortcut, why)),
+        (None, proof) => proof.map(Evidence::Proof).context("the run was left without a proof"),
     }
 }
 
@@ -143,6 +185,11 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
         Evidence::Proof(proof) => {
             let verdict = Verdict::new(proof.outcome());
             return Ok(Finding { shortcut: Some(proof.shortcut), ..Finding::new(verdict, injections) });
+        }
+        Evidence::Stuck(run, shortcut, why) => {
+            let (verdict, stderr) = runner.judge(*run, Ending::Hung(why.into()))?;
+            let shortcut = (verdict.outcome == Outcome::Hang).then_some(shortcut);
+            return Ok(Finding { shortcut, stderr, ..Finding::new(verdict, injections) });
         }
         Evidence::Ending(run, ending, proof) => (run, ending, proof),
     };
@@ -164,7 +211,7 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
     });
     Ok(Finding {
         shortcut: proof.as_ref().filter(|_| contradicted.is_none()).map(|proof| proof.shortcut),
-        audited: proof.filter(|_| runner.policy.audits).map(|proof| (proof.shortcut, proof.outcome())),
+        audited: proof.map(|proof| (proof.shortcut, proof.outcome())),
         doubts: Vec::from_iter(contradicted),
         stderr,
         ..Finding::new(verdict, injections)

@@ -1,6 +1,7 @@
 //! `carolfi run`, and `check`, which forecasts it.
 
 mod baseline;
+mod checkpoints;
 mod containment;
 mod controls;
 mod endings;

@@ -50,16 +50,29 @@ fn a_use_that_no_watchpoint_shows_is_no_proof() {
 }
 
 #[test]
-fn a_proof_that_its_run_contradicts_is_kept_as_a_doubt() {
-    let lab = Lab::with("cc -g -O0", "own_memory.c");
-    let arguments = "run -i 3 --set onlyVariables=hidden --set injectAt=work -- ./own_memory";
-    lab.carolfi(arguments).exits(0).says("in 3 of 3 runs, a run that was proved masked ended as sdc");
-    for run in lab.runs("logs") {
-        assert!(run["outcome"] == "sdc" && run["shortcut"].is_null(), "{run}");
-        assert_eq!(run["origin"], "start");
-        assert_eq!(run["doubts"][0]["kind"], "proof-contradicted");
+fn a_read_through_proc_is_no_proof() {
+    for when in ["early", "late"] {
+        let lab = Lab::with("cc -g -O0", "checkpoints/kernel_reads.c");
+        lab.carolfi(&format!("run -i 8 --set onlyVariables=hidden --set injectAt=work -- ./kernel_reads {when}"))
+            .exits(0);
+        let runs = lab.runs("logs");
+        assert!(runs.iter().all(|run| run["outcome"] == "sdc" && run["audit_shortcut"].is_null()), "{runs:?}");
     }
-    lab.carolfi("stats").exits(0).says("3 of 3 runs have the doubt proof-contradicted");
+}
+
+#[test]
+fn a_register_that_is_read_and_leaves_no_trace_has_converged() {
+    for (bits, outcome) in [("1-63", "masked"), ("0", "sdc")] {
+        let lab = Lab::with("cc -g -O0", "checkpoints/converges.c");
+        let keys =
+            format!("--set faultSite=register --set onlyRegisters=r12 --set onlyFunctions=main --set bits={bits}");
+        lab.carolfi(&format!("run -i 30 {keys} --set shortcuts=audit -- ./converges")).exits(0).says("checkpoints: on");
+        let runs = lab.runs("logs");
+        let count = |field: &str, value: &str| runs.iter().filter(|run| run[field] == value).count();
+        // A stop may also fall just before or after the loop.
+        assert!(count("outcome", outcome) >= 20, "{runs:#?}");
+        assert_eq!(count("shortcut", "converged") > 0, outcome == "masked", "{runs:#?}");
+    }
 }
 
 fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<serde_json::Value> {
@@ -103,20 +116,11 @@ fn copies_keep_their_threads_and_files() {
 fn a_copy_that_signals_itself_by_an_old_id_or_its_group_hits_only_itself() {
     let lab = stateful();
     for how in ["signal", "group"] {
-        lab.carolfi(&format!("run -i 10 --set onlyVariables=seen --set onlyFunctions=work -- ./stateful {how}"))
-            .exits(0);
+        lab.carolfi(&format!("run -i 30 --set onlyVariables=seen --set onlyFunctions=work -- ./stateful {how}"))
+            .exits(0)
+            .says("checkpoints: on");
     }
-    assert!(lab.runs("logs").iter().all(|run| run["signal"] == "SIGTERM"));
-}
-
-#[test]
-fn a_copy_that_fails_its_control_in_mid_campaign_stops_it() {
-    let lab = Lab::with("cc -g -O0", "defaults/turncoat.c");
-    let arguments = "-i 40 -j 1 --set onlyVariables=unused --set onlyFunctions=work -- ./turncoat copy";
-    lab.carolfi(&format!("run {arguments}")).exits(2).says("with checkpoints, a run without a fault ended as sdc");
-    lab.carolfi(&format!("run --resume {arguments}")).exits(0).says("one has failed its control");
-    let runs = lab.runs("logs");
-    assert!(runs.len() == 40 && runs.iter().all(|run| run["outcome"] == "masked"), "{runs:?}");
+    assert!(lab.runs("logs").iter().all(|run| run["signal"] == "SIGTERM" && run["origin"] == "checkpoint"));
 }
 
 #[test]
@@ -128,18 +132,7 @@ fn a_time_limit_of_the_programs_own_turns_checkpoints_off() {
 #[test]
 fn check_says_why_it_falls_back() {
     let lab = stateful();
-    for (how, why) in [
-        ("timer", "sets timers"),
-        ("socket", "uses sockets"),
-        ("shared", "uses shared mappings"),
-        ("child", "starts child processes"),
-        ("sleep", "sleeps for"),
-        ("id", "depends on its process or thread ids"),
-    ] {
-        lab.carolfi(&format!("check -- ./stateful {how}"))
-            .exits(0)
-            .says(&format!("checkpoints: off (the program {why}"));
-    }
+    lab.carolfi("check -- ./stateful sleep").exits(0).says("checkpoints: off (the program sleeps for");
     lab.carolfi("check --set preExecScript=true -- ./stateful plain").exits(0).says("off (preExecScript must run");
 }
 

@@ -10,7 +10,7 @@ use crate::{
     engine::native::{
         inspect::Home,
         process::{Run, Stop},
-        proof::{self, Likeness},
+        proof::{self, Likeness, Rewinding},
     },
     outcome::Shortcut,
     tracer::{Tid, Watchpoint},
@@ -18,31 +18,33 @@ use crate::{
 
 struct Convergence {
     thread: Tid,
-    leaders_thread: Tid,
+    /// Until the start.
+    leader: Option<Rewinding>,
     baseline_seconds: f64,
     /// Where the two still differ.
     remainder: Option<DeadValue>,
 }
 
 pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
-    subject.policy.watching(subject.run).ok()?;
+    subject.policy.allows_register_proof(subject.run).then_some(())?;
     let (thread, change) = subject.change?;
     let (leaders_thread, state) = subject.leader?.tasks.numbered(change.target.thread).ok()?;
     let in_registers = change.target.pieces.iter().all(|piece| matches!(piece.home, Home::Register(_)));
     // A leader must stay at its breakpoint.
     let can_step = !state.waiting && !subject.is_at_breakpoint;
-    let monitor = Convergence { thread, leaders_thread, baseline_seconds: subject.baseline.seconds, remainder: None };
-    (in_registers && can_step && proof::align(thread, leaders_thread)).then(|| Box::new(monitor) as _)
+    let leader = (in_registers && can_step).then(|| proof::align(thread, leaders_thread))??;
+    let baseline_seconds = subject.baseline.seconds;
+    Some(Box::new(Convergence { thread, leader: Some(leader), baseline_seconds, remainder: None }))
 }
 
 impl Monitor for Convergence {
     fn start(&mut self, run: &Run) -> Report {
-        let remainder =
-            match proof::converge(self.thread, self.leaders_thread, self.baseline_seconds - run.clock.seconds) {
-                Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
-                Some(Likeness::DiffersIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
-                None => None,
-            };
+        let seconds_left = self.baseline_seconds - run.clock.seconds;
+        let remainder = match self.leader.take().and_then(|leader| proof::converge(self.thread, leader, seconds_left)) {
+            Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
+            Some(Likeness::DiffersIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
+            None => None,
+        };
         self.remainder = remainder;
         self.remainder.as_mut().map_or(Report::Abandoned, |remainder| remainder.start(run))
     }

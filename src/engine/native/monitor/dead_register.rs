@@ -4,7 +4,7 @@ use super::interface::{Proof, Subject};
 use crate::engine::native::proof;
 
 pub fn prove(subject: &Subject) -> Option<Proof> {
-    subject.policy.reading_code(subject.run).ok()?;
+    subject.policy.allows_register_proof(subject.run).then_some(())?;
     let (tid, change) = subject.change?;
     proof::dead_register(tid, &change.target, &change.before, &change.after).map(Proof::masked)
 }

@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use procfs::process::{MMPermissions, Process};
+use procfs::process::MMPermissions;
 
 use super::interface::{Monitor, Proof, Report, Subject, Watched};
 use crate::{
     engine::native::{
-        process::{Hazard, Run, Stop},
+        process::{Run, Stop, kernel_state},
         proof::{self, Accesses},
     },
     outcome::Shortcut,
     sys::ptrace,
-    syscalls::Call,
-    tracer::{Memory, SyscallRegisters, Tid, Watchpoint},
+    syscalls::{Call, Inheritance, Question},
+    tracer::{Memory, Registers, SyscallRegisters, Tid, Watchpoint},
 };
 
 /// Seconds that a stop costs, and what all may cost: a fixed allowance and a share of the time watched.
@@ -40,7 +40,7 @@ pub struct DeadValue {
 }
 
 pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
-    subject.policy.watching(subject.run).ok()?;
+    subject.policy.allows_watch(subject.run).then_some(())?;
     let (tid, change) = subject.change?;
     let point = proof::watchpoint(&change.target)?;
     Some(Box::new(DeadValue::new(subject.run, tid, point, subject.baseline.seconds)?))
@@ -63,7 +63,7 @@ impl Monitor for DeadValue {
     fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
         let may_be_read = match stop {
             Stop::Watchpoint(tid) => run.take_hit(*tid)? && self.on_hit(run, *tid),
-            Stop::Syscall(registers) => self.on_syscall(&Call::new(registers.syscall(), registers.arguments())),
+            Stop::Syscall(tid, registers) => self.on_syscall(run, *tid, registers),
             // An instruction that faults on the value has read it, and fires no watchpoint.
             Stop::FatalSignal(_) => true,
             Stop::Ended(_) => return Ok(Report::Proved(Proof::masked(Shortcut::NeverRead))),
@@ -95,12 +95,13 @@ impl DeadValue {
     /// `None` where a watchpoint would miss reads.
     pub fn new(run: &Run, tid: Tid, point: Watchpoint, baseline_seconds: f64) -> Option<Self> {
         let memory = Memory::open(tid).ok()?;
-        // Watchpoints see neither the kernel's reads of a thread's rseq area nor instructions being fetched.
+        kernel_state::ensure_no_process_file(tid).ok()?;
+        // Watchpoints see neither the kernel's reads of an rseq area, nor fetches, nor reads through another mapping.
         let areas = run.tasks.living().filter_map(|(tid, _)| ptrace::rseq(tid.0));
         let mut unseen: Vec<_> = areas.map(|area| area.address..area.address + u64::from(area.size)).collect();
-        let maps = Process::new(tid.0).ok()?.maps().ok()?;
-        let code = maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE));
-        unseen.extend(code.map(|map| map.address.0..map.address.1));
+        let maps = kernel_state::mappings(run).ok()?;
+        let others = maps.iter().filter(|map| map.perms.intersects(MMPermissions::EXECUTE | MMPermissions::SHARED));
+        unseen.extend(others.map(|map| map.address.0..map.address.1));
         if unseen.iter().any(|span| span.contains(&point.address)) {
             return None;
         }
@@ -145,11 +146,17 @@ impl DeadValue {
         }
     }
 
-    fn on_syscall(&mut self, call: &Call) -> bool {
+    fn on_syscall(&mut self, run: &Run, tid: Tid, registers: &Registers) -> bool {
+        let call = Call::new(registers.syscall(), registers.arguments());
         // The kernel's stores fire no watchpoint either.
         self.look_again();
         let watched = self.point.address..self.point.address + self.point.length;
-        Hazard::of(call).is_some() || call.may_read(&self.memory, &watched)
+        let may_read_unseen = match Inheritance::of(&call) {
+            Inheritance::Unlisted => true,
+            Inheritance::Asks(Question::ThreadExit) => kernel_state::holds_robust_mutex(tid, &self.memory),
+            _ => registers.is_at_entry() && run.workspace.reach_beyond_view(tid, &call).is_some(),
+        };
+        may_read_unseen || call.may_read(&self.memory, &watched)
     }
 
     /// Counts a stop. True if the watched bytes have changed since the last.

@@ -17,20 +17,19 @@ struct Deadlock {
     stuck_at: Option<f64>,
 }
 
-pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
-    subject.policy.proving_deadlock(subject.run).ok()?;
+pub fn attach(_: &Subject) -> Option<Box<dyn Monitor>> {
     Some(Box::new(Deadlock { stuck_at: None }))
 }
 
 impl Monitor for Deadlock {
     fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
         let Stop::Tick(Activity::Asleep) = stop else { return Ok(Report::Undecided) };
-        if run.policy.proving_deadlock(run).is_err() {
-            return Ok(Report::Abandoned);
-        }
         let mut threads = run.tasks.unfinished();
         let are_stuck = run.tasks.living().next().is_some()
             && threads.all(|(tid, thread)| thread.is_running() && waits_without_timeout(tid) == Some(true));
+        if are_stuck && !run.policy.allows_deadlock_proof(run) {
+            return Ok(Report::Undecided);
+        }
         // Had any thread run between the two looks, it could have woken another.
         let cpu_seconds = run.clock.cpu_seconds;
         Ok(if are_stuck && self.stuck_at.replace(cpu_seconds) == Some(cpu_seconds) {

@@ -1,14 +1,14 @@
 //! What is done about each system call that a run stops for.
 
-use std::fs;
-
 use anyhow::Result;
-use libc::{ESRCH, MAP_ANONYMOUS, MAP_SHARED, PROT_EXEC, PROT_WRITE, SIGKILL};
+use libc::{ESRCH, MAP_ANONYMOUS, SIGKILL};
 
 use super::{
     core_pin::CorePin,
     fast_clocks::{self, FastClocks},
-    guard::{self, Guarded, Hazard},
+    fork_answers::ForkAnswers,
+    guard::{self, Guarded},
+    hazard::Hazard,
     observed::Observed,
     signalling::Signalling,
     tasks::Tasks,
@@ -16,7 +16,7 @@ use super::{
     trapped_calls::TrappedCalls,
 };
 use crate::{
-    syscalls::Call,
+    syscalls::{Call, Inheritance, Question},
     tracer::{Rewrite, SyscallRegisters, Tid},
     workspace::Workspace,
 };
@@ -27,6 +27,8 @@ pub(super) struct Calls {
     pub trapped: TrappedCalls,
     /// While the run's clocks are sped up.
     pub fast_clocks: Option<FastClocks>,
+    /// In a checkpoint.
+    pub fork: Option<ForkAnswers>,
 }
 
 /// The parts of a run that a call may concern.
@@ -48,12 +50,20 @@ impl Calls {
         let reads_clock = self.fast_clocks.is_some() && fast_clocks::reads_clock(&call);
         let mut at_return = reads_clock.then_some(AtReturn::ClockReading);
         let mut is_refused = false;
-        let guarded = guard::classify(&call);
-        observed.trapped_calls += u64::from(!matches!(guarded, Some(Guarded::OwnId)));
-        match guarded {
-            Some(Guarded::Hazard(hazard)) => observed.note_hazard(hazard),
+        observed.trapped_calls += 1;
+        observed.has_read_clock |= reads_clock;
+        match self.follow_inheritance(tid, &call, tasks, workspace) {
+            Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),
+            Err(hazard) => {
+                observed.unlisted_calls += 1;
+                observed.note_hazard(hazard);
+                if self.fork.is_some() {
+                    return Ok(());
+                }
+            }
+        }
+        match guard::classify(&call) {
             Some(Guarded::Signal { signal, by_descriptor }) => {
-                observed.note_hazard(Hazard::Signals);
                 match self.signalling.own_receiver(tid, arguments[0] as i32, by_descriptor) {
                     Some(receiver) if signal == SIGKILL => self.signalling.expect_sigkill(tasks, receiver),
                     Some(_) => {}
@@ -62,11 +72,10 @@ impl Calls {
             }
             Some(Guarded::KillWithParent) => self.signalling.expect_sigkill(tasks, tid.0),
             Some(Guarded::HiddenClone) => observed.traces_itself = true,
-            Some(Guarded::Mapping) => {
-                let maps_code = note_mapping(tid, arguments, workspace, observed);
-                at_return = (maps_code && wants_new_code).then_some(AtReturn::NewCode);
+            Some(Guarded::Code) => {
+                let maps_file = arguments[3] as i32 & MAP_ANONYMOUS == 0;
+                at_return = (maps_file && wants_new_code).then_some(AtReturn::NewCode);
             }
-            Some(Guarded::OwnId) => observed.getpid_calls += 1,
             Some(Guarded::Affinity) => pin.unpin(tasks),
             None => {}
         }
@@ -89,6 +98,34 @@ impl Calls {
         self.trapped.begin(tid, call.number);
         Ok(())
     }
+
+    /// At the return from a checkpoint's call. An answer that cannot be corrected must not reach the program.
+    pub fn correct_answer(&mut self, tid: Tid, question: Question, observed: &mut Observed) {
+        let corrected = self.fork.as_mut().map(|fork| fork.on_return(tid, question, &self.signalling));
+        // A thread without registers has died meanwhile.
+        if let (Some(Err(_)), Ok(registers)) = (corrected, tid.registers()) {
+            observed.note_hazard(Hazard::Call(Call::new(registers.syscall(), registers.arguments())));
+        }
+    }
+
+    /// Gives the question whose answer a checkpoint needs corrected.
+    fn follow_inheritance(
+        &mut self,
+        tid: Tid,
+        call: &Call,
+        tasks: &mut Tasks,
+        workspace: &Workspace,
+    ) -> Result<Option<Question>, Hazard> {
+        match (&mut self.fork, Inheritance::of(call)) {
+            (Some(fork), _) => return fork.on_trap(tid, call, tasks, &self.signalling, workspace),
+            (None, Inheritance::Unlisted) => return Err(Hazard::Call(*call)),
+            (None, Inheritance::Asks(Question::ExitWord)) => {
+                tasks.get_mut(tid).into_iter().for_each(|thread| thread.clear_tid = call.arguments[0]);
+            }
+            (None, _) => {}
+        }
+        Ok(None)
+    }
 }
 
 /// At the entry to or the exit from a call: undoes our changes, and gives what else its return needs.
@@ -100,15 +137,4 @@ pub(super) fn on_syscall(tasks: &mut Tasks, tid: Tid) -> Result<Option<AtReturn>
         rewrite.undo(tid)?;
     }
     Ok(thread.at_return.take())
-}
-
-/// True if it maps a file's code.
-fn note_mapping(tid: Tid, arguments: [u64; 6], workspace: &Workspace, observed: &mut Observed) -> bool {
-    let [_, _, protection, flags, descriptor, _] = arguments.map(|argument| argument as i32);
-    let file = fs::read_link(tid.proc(format!("fd/{descriptor}"))).ok().filter(|_| flags & MAP_ANONYMOUS == 0);
-    let is_constant = protection & PROT_WRITE == 0 && file.as_ref().is_some_and(|file| !workspace.holds(file));
-    if flags & MAP_SHARED != 0 && !is_constant {
-        observed.note_hazard(Hazard::SharedMemory);
-    }
-    file.is_some() && protection & PROT_EXEC != 0
 }

@@ -1,14 +1,14 @@
 //! Forks a halted run, threads and open files included, so that the checkpoint can take a fault.
 
-use std::{fs, os::unix::fs::FileExt};
-
-use anyhow::{Context, Result, bail, ensure};
-use indicatif::HumanBytes;
+use anyhow::{Result, ensure};
 use libc::*;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
-use procfs::process::{MMPermissions, Process};
 
 use super::{
+    file_identities::FileIdentities,
+    fork_answers::{self, ForkAnswers},
+    hazard::Hazard,
+    kernel_state,
     open_files::OpenFiles,
     run::Run,
     tasks::Tasks,
@@ -16,22 +16,23 @@ use super::{
 };
 use crate::{
     sys::ptrace,
-    tracer::{SyscallRegisters, Tid, Tracer},
+    tracer::{Filter, Remote, SyscallRegisters, Tid, Tracer},
 };
 
 const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
-/// Bytes. [`reclaim_pages`] looks at each page of private memory, used or not.
-const MOST_UNUSED_MEMORY: u64 = 64 << 30;
 
-/// The error says why the leader cannot be copied now; it is then as it was.
+/// The error says why the leader cannot be copied now; it is then as it was. The checkpoint fails with a [`Hazard`] when
+/// it is about to act otherwise than the leader would.
 pub fn fork(leader: &mut Run) -> Result<Run> {
     let root = leader.tasks.root();
     check(leader)?;
     let files = OpenFiles::of(root, &leader.workspace)?;
     let workspace = leader.workspace.fork()?;
+    let identities = FileIdentities::new(&workspace, &leader.workspace)?;
 
     // A sibling rather than a child, which the program's own `wait` would see.
-    let new_root = leader.tasks.remote(root)?.clone_task(CLONE_PARENT | SIGCHLD, 0)?;
+    let exit_word = leader.tasks.get(root).map_or(0, |thread| thread.clear_tid);
+    let new_root = leader.tasks.remote(root)?.clone_task(CLONE_PARENT | SIGCHLD | CLONE_CHILD_CLEARTID, exit_word)?;
     leader.is_write_protected = true;
     let mut copy = leader.for_fork(Tracer::adopt(new_root)?, workspace);
 
@@ -39,9 +40,10 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     remote.registers = root.registers()?;
     remote.call(SYS_setpgid, &[0, 0])?;
     files.reopen(&mut remote, &copy.workspace, &leader.workspace)?;
+    add_filter(&mut remote, fork_answers::filter()?)?;
     let mut pairs = vec![];
     for (tid, thread) in leader.tasks.living() {
-        let flags = THREAD_FLAGS | if thread.clear_tid == 0 { 0 } else { CLONE_CHILD_CLEARTID };
+        let flags = THREAD_FLAGS | CLONE_CHILD_CLEARTID;
         let new = if tid == root { new_root } else { remote.clone_task(flags, thread.clear_tid)? };
         let Thread { number, in_syscall, waiting, .. } = *thread;
         let fresh = Thread::new(number, new_root.pid(), State::Parked);
@@ -54,29 +56,29 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
         copy_thread(&mut leader.tasks, original, &mut copy.tasks, new)?;
     }
     leader.pin.unpin_with_child(&leader.tasks, new_root);
+    copy.calls.fork = Some(ForkAnswers::new(root, identities, leader.deadline.seconds));
     copy.restart_clock();
     Ok(copy)
 }
 
-fn check(leader: &Run) -> Result<()> {
+/// All that the allow-list leaves to be looked for, but for descriptors.
+fn check(leader: &mut Run) -> Result<()> {
+    kernel_state::ensure_plain(leader)?;
     let tasks = &leader.tasks;
-    if let Some(hazard) = leader.observed.hazard {
-        bail!("it {hazard}");
-    }
-    let all_parked = tasks.all().all(|(_, thread)| thread.state == State::Parked);
-    ensure!(all_parked && tasks.get(tasks.root()).is_some(), "its main thread has ended");
-    let our_timers = 1 << (SIGSTOP - 1);
-    for (tid, _) in tasks.living() {
-        let status = Process::new(tid.0)?.status()?;
-        ensure!((status.sigpnd | status.shdpnd) & !our_timers == 0, "it has signals pending");
-        let unused = status.vmdata.unwrap_or(0).saturating_sub(status.vmrss.unwrap_or(0)) << 10;
-        ensure!(
-            unused <= MOST_UNUSED_MEMORY,
-            "it has reserved {} of unused memory, which each checkpoint would have to search",
-            HumanBytes(unused)
-        );
-    }
-    Ok(())
+    ensure!(tasks.living().any(|(tid, _)| tid == tasks.root()), Hazard::UnusualThreads);
+    ensure!(tasks.all().all(|(_, thread)| thread.state == State::Parked), Hazard::PendingSignal);
+    kernel_state::ensure_no_pending_signal(leader)?;
+    kernel_state::ensure_forkable_mappings(leader)?;
+    kernel_state::ensure_no_ended_child(leader)
+}
+
+fn add_filter(remote: &mut Remote, Filter(program): &Filter) -> Result<()> {
+    let bytes =
+        |step: &sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
+    let code = remote.place(&Vec::from_iter(program.iter().flat_map(bytes)))?;
+    let header = remote.place(&[&(program.len() as u16).to_ne_bytes()[..], &[0; 6], &code.to_ne_bytes()].concat())?;
+    let flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    remote.call(SYS_seccomp, &[SECCOMP_SET_MODE_FILTER.into(), flags, header]).map(drop)
 }
 
 fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) -> Result<()> {
@@ -98,47 +100,10 @@ fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) ->
     let mut source = leader.remote(original)?;
     let answer = source.place_words(&[0; 3])?;
     source.call(SYS_sigaltstack, &[0, answer])?;
-    let [base, _, size] = source.memory.words(answer)?;
+    let [base, flags, size] = source.memory.words(answer)?;
     if base != 0 {
-        let signal_stack = remote.place_words(&[base, 0, size])?;
+        let signal_stack = remote.place_words(&[base, flags & !(SS_ONSTACK as u64), size])?;
         remote.call(SYS_sigaltstack, &[signal_stack])?;
-    }
-    Ok(())
-}
-
-/// Call it once the checkpoint is gone. A fork leaves every page write-protected, and taking those faults on the run's
-/// clock would draw later stops toward the code that writes most. So they are taken now.
-pub fn reclaim_pages(leader: &mut Run) -> Result<()> {
-    const PRESENT_AND_EXCLUSIVE: u64 = 1 << 63 | 1 << 56;
-    const FILE_BACKED: u64 = 1 << 61;
-    if !std::mem::take(&mut leader.is_write_protected) {
-        return Ok(());
-    }
-    leader.pin.pin(&leader.tasks);
-    let root = leader.tasks.root();
-    let page = procfs::page_size();
-    let pagemap = fs::File::open(root.proc("pagemap"))?;
-    let remote = leader.tasks.remote(root)?;
-    let writable = MMPermissions::WRITE | MMPermissions::PRIVATE;
-    let mut spans: Vec<(u64, u64)> = vec![];
-    for map in Process::new(root.0)?.maps()?.iter().filter(|map| map.perms.contains(writable)) {
-        let mut entries = vec![[0; 8]; ((map.address.1 - map.address.0) / page).min(1 << 16) as usize];
-        for start in (map.address.0..map.address.1).step_by(entries.len() * page as usize) {
-            pagemap.read_exact_at(entries.as_flattened_mut(), start / page * 8)?;
-            for (address, entry) in (start..map.address.1).step_by(page as usize).zip(&entries) {
-                if u64::from_ne_bytes(*entry) & (PRESENT_AND_EXCLUSIVE | FILE_BACKED) == PRESENT_AND_EXCLUSIVE {
-                    match spans.last_mut() {
-                        Some((_, end)) if *end == address => *end += page,
-                        _ => spans.push((address, address + page)),
-                    }
-                }
-            }
-        }
-    }
-    for (start, end) in spans {
-        remote
-            .call(SYS_madvise, &[start, end - start, MADV_POPULATE_WRITE as u64])
-            .context("this kernel (before 5.14) cannot take page faults ahead of time")?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     bounds::Role,
     calls::{self, Caller},
-    guard::Hazard,
+    hazard::Hazard,
     run::Run,
     stop::Stop,
     thread::{AtReturn, State},
@@ -62,7 +62,10 @@ impl Run {
                 calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
             }
             Event::Syscall => return self.on_syscall(tid),
-            Event::Spawned { child, kind, clear_tid, .. } => self.on_spawn(tid, child, kind, clear_tid),
+            Event::Spawned { child, kind, flags, clear_tid } => {
+                self.note_spawn(kind, flags);
+                self.on_spawn(tid, child, kind, clear_tid);
+            }
             Event::VforkDone => self.tasks.get_mut(tid).into_iter().for_each(|thread| thread.in_vfork = false),
             Event::Exec { former } => return self.on_exec(tid, former).map(|()| Some(Stop::Timer)),
         }
@@ -76,9 +79,21 @@ impl Run {
                 let ending = clocks.advance_reading(tid)?;
                 self.end(ending);
             }
+            (Some(AtReturn::Answer(question)), _) => self.calls.correct_answer(tid, question, &mut self.observed),
             _ => {}
         }
-        Ok(if self.stops_at_syscalls { Some(Stop::Syscall(Box::new(tid.registers()?))) } else { None })
+        Ok(if self.stops_at_syscalls { Some(Stop::Syscall(tid, Box::new(tid.registers()?))) } else { None })
+    }
+
+    fn note_spawn(&mut self, kind: Spawn, flags: u64) {
+        const SHARED_STATE: u64 = (libc::CLONE_FS | libc::CLONE_FILES) as u64;
+        self.observed.has_had_children |= kind != Spawn::Thread;
+        match kind {
+            Spawn::Thread if flags & SHARED_STATE != SHARED_STATE => self.observed.note_hazard(Hazard::UnusualThreads),
+            // A checkpoint's child would know it by its real id.
+            Spawn::Process | Spawn::Vfork if self.calls.fork.is_some() => self.observed.note_hazard(Hazard::Children),
+            _ => {}
+        }
     }
 
     fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
@@ -88,7 +103,6 @@ impl Run {
         if kind != Spawn::Thread {
             self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
             self.detection.inherit(self.tasks.process_of(parent), child.pid());
-            self.observed.note_hazard(Hazard::Children);
         }
         self.observed.most_threads = self.observed.most_threads.max(self.tasks.living().count());
         if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {

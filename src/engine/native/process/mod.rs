@@ -7,15 +7,21 @@ mod breakpoints;
 mod calls;
 pub mod checkpoint;
 mod core_pin;
+mod counters;
 mod deadline;
 mod deaths;
 mod detection;
 mod events;
 mod fast_clocks;
+mod file_identities;
+mod fork_answers;
 mod guard;
+mod hazard;
+pub mod kernel_state;
 mod observed;
 mod open_files;
 mod own_traps;
+mod reclaim;
 mod run;
 mod signalling;
 mod signals;
@@ -33,8 +39,10 @@ mod vdso_clocks;
 pub use self::{
     bounds::{Bounds, Role},
     fast_clocks::fast_clock_traps,
-    guard::{Hazard, traps},
+    guard::{hazard_traps, traps},
+    hazard::Hazard,
     observed::Observed,
+    reclaim::reclaim_pages,
     run::Run,
     stack::normalise as normalise_stack,
     stop::Stop,

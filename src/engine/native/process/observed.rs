@@ -1,20 +1,25 @@
 //! What a run has shown of itself so far.
 
-use super::guard::Hazard;
+use super::hazard::Hazard;
 use crate::dwarf::Loaded;
 
 #[derive(Clone, Default)]
 pub struct Observed {
-    /// The first thing that it did which a checkpoint could not repeat, or a watchpoint not see.
+    /// The first that may have left state behind which no look at the run shows. It ends a checkpoint.
     pub hazard: Option<Hazard>,
+    pub unlisted_calls: u32,
+    /// One of its handlers has run, which can see the registers of the code that it interrupts.
+    pub has_handled_signal: bool,
+    pub has_had_children: bool,
+    /// In a run with fast clocks.
+    pub has_read_clock: bool,
     /// In a golden run: its executables and libraries.
     pub modules: Vec<Loaded>,
     /// In a golden run: all that it passed to `write`, also for files that it removed again.
     pub written_bytes: u64,
     pub most_threads: usize,
     pub peak_memory_bytes: u64,
-    pub getpid_calls: u32,
-    /// The calls that waited for us, apart from those to `getpid`, which only golden runs trap.
+    /// The calls that waited for us.
     pub trapped_calls: u64,
     pub execs: u32,
     /// It has started a process that is hidden from tracers, as LeakSanitizer does.

@@ -2,24 +2,19 @@
 
 use std::{
     fs,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{FileTypeExt, MetadataExt},
-    },
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
 use libc::*;
 
+use super::hazard::Hazard;
 use crate::{
     sys::fdinfo::FdInfo,
     tracer::{Remote, Tid},
-    workspace::Workspace,
+    workspace::{Workspace, is_stateless_device},
 };
-
-/// The major number of `/dev/null`, `/dev/zero` and `/dev/urandom`, which keep no state.
-const MEMORY_DEVICES: u32 = 1;
 
 /// A descriptor whose offset a fork would share with its parent.
 struct OpenFile {
@@ -35,28 +30,32 @@ pub(super) struct OpenFiles {
 }
 
 impl OpenFiles {
-    /// Fails if one cannot be copied.
+    /// Fails with a [`Hazard`] if one cannot be opened anew.
     pub fn of(root: Tid, workspace: &Workspace) -> Result<Self> {
         let mut files = vec![];
         for entry in fs::read_dir(root.proc("fd"))? {
             let link = entry?.path();
             let metadata = fs::metadata(&link)?;
             let path = fs::read_link(&link)?;
-            if metadata.file_type().is_char_device() && major(metadata.rdev()) == MEMORY_DEVICES {
+            if is_stateless_device(&metadata) {
                 continue;
             }
             let number: u64 = link.file_name().unwrap_or_default().to_string_lossy().parse()?;
             let FdInfo { position, flags, .. } = FdInfo::of(root.0, number as i32)?;
-            let is_plain =
-                (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0 && !path.starts_with("/proc");
-            let is_private = workspace.holds(&path);
-            // A copy of a folder lists in another order, and copies of two links are two files.
-            let can_copy =
-                if is_private { metadata.is_file() && metadata.nlink() == 1 } else { flags & O_ACCMODE == O_RDONLY };
-            ensure!(is_plain && can_copy, "it has {} open, which cannot be copied", path.display());
+            let is_plain = (metadata.is_file() || metadata.is_dir()) && metadata.nlink() > 0;
+            // A position in a folder holds only for the descriptor that it came from.
+            let can_reopen = if workspace.holds(&path) {
+                metadata.is_file()
+            } else {
+                flags & O_ACCMODE == O_RDONLY && !path.starts_with("/proc") && (metadata.is_file() || position == 0)
+            };
+            ensure!(is_plain && can_reopen, Hazard::Open(workspace.name_of(&path)));
             files.push(OpenFile { number, path, flags, offset: position });
         }
-        Ok(Self { files, directory: fs::read_link(root.proc("cwd"))? })
+        let directory = fs::read_link(root.proc("cwd"))?;
+        let is_there = directory.is_dir() && !directory.starts_with("/proc");
+        ensure!(is_there, Hazard::Open(workspace.name_of(&directory)));
+        Ok(Self { files, directory })
     }
 
     /// In the fork, whose workspace `own` is a fork of `parents`.
@@ -73,8 +72,10 @@ impl OpenFiles {
                 remote.call(SYS_dup3, &[original, file.number, close_on_exec])?;
                 continue;
             }
-            let path = place(remote, &own.inherited(parents, &file.path).unwrap_or(file.path.clone()))?;
-            let flags = file.flags & !(O_CREAT | O_EXCL | O_TRUNC);
+            // A real file's name may lead to another by now.
+            let same_file = || format!("/proc/self/fd/{}", file.number).into();
+            let path = place(remote, &own.inherited(parents, &file.path).unwrap_or_else(same_file))?;
+            let flags = file.flags & !(O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW);
             let new = remote.call(SYS_openat, &[AT_FDCWD as u64, path, flags as u64])?;
             if file.offset != 0 {
                 remote.call(SYS_lseek, &[new, file.offset, SEEK_SET as u64])?;

@@ -107,11 +107,11 @@ impl Run {
             limits: self.usage.limits,
             needs_fine_ticks: self.needs_fine_ticks,
         };
-        let Observed { execs, most_threads, .. } = self.observed;
+        let Observed { execs, most_threads, has_handled_signal, .. } = self.observed;
         Self {
             clock: self.clock.clone(),
             deadline: self.deadline,
-            observed: Observed { execs, most_threads, ..Observed::default() },
+            observed: Observed { execs, most_threads, has_handled_signal, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
             ..Self::new(self.tasks.for_fork(tracer), workspace, self.role, bounds, breakpoints)
@@ -204,6 +204,9 @@ impl Run {
 
     /// It fails from then on, so a caller that drops one error cannot go on to a verdict.
     fn ensure_untouched(&self) -> Result<()> {
+        if let Some(hazard) = self.observed.hazard.as_ref().filter(|_| self.calls.fork.is_some()) {
+            return Err(hazard.clone().into());
+        }
         let Some(signal) = self.outside_signal else { return Ok(()) };
         Err(OutsideTrouble(format!("a process outside the run sent it {}", signal_name(signal))).into())
     }

@@ -32,6 +32,11 @@ impl Signalling {
         self.aliases.insert(leaders, own);
     }
 
+    /// For one of the threads that a checkpoint began with.
+    pub fn leaders_id(&self, own: Tid) -> Option<Tid> {
+        self.aliases.iter().find(|(_, alias)| **alias == own).map(|(leaders, _)| *leaders)
+    }
+
     /// Whether the run has, or has had, a thread or process that goes by this id.
     pub fn has_had(&self, id: Tid) -> bool {
         self.ids.contains(&id) || self.aliases.contains_key(&id)

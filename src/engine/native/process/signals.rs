@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
 
-use super::{deaths, guard::Hazard, run::Run, stop::Stop, thread::State};
+use super::{deaths, hazard::Hazard, kernel_state, run::Run, stop::Stop, thread::State};
 use crate::{arch::TRAP_CODE, tracer::Tid};
 
 const USUALLY_FATAL: [i32; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
@@ -36,8 +36,20 @@ impl Run {
         if let (SIGXFSZ, Some(limits)) = (signal, self.usage.limits) {
             self.ending = Some(limits.wrote_too_much());
         }
-        self.observed.note_hazard(Hazard::Signals);
+        self.note_handler(tid, signal)?;
         Ok(USUALLY_FATAL.contains(&signal).then_some(Stop::FatalSignal(tid)))
+    }
+
+    fn note_handler(&mut self, tid: Tid, signal: i32) -> Result<()> {
+        // The handler would be told a checkpoint's real id.
+        let shows_id = self.calls.fork.is_some() && tid.signal_sender()?.is_some();
+        if (shows_id || !self.observed.has_handled_signal) && kernel_state::handles(tid, signal) {
+            self.observed.has_handled_signal = true;
+            if shows_id {
+                self.observed.note_hazard(Hazard::HandledSignal);
+            }
+        }
+        Ok(())
     }
 
     /// The kernel gives a `SIGPIPE` or `SIGXFSZ` the id of the process that caused it. A group stop begins with the

@@ -16,7 +16,7 @@ pub enum Stop {
     Breakpoint(Tid),
     Watchpoint(Tid),
     /// While watchpoints are set: at the entry to or the exit from a system call.
-    Syscall(Box<Registers>),
+    Syscall(Tid, Box<Registers>),
     /// About to receive a signal that usually kills.
     FatalSignal(Tid),
 }

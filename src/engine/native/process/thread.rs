@@ -2,7 +2,7 @@
 
 use nix::unistd::Pid;
 
-use crate::tracer::Rewrite;
+use crate::{syscalls::Question, tracer::Rewrite};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -21,6 +21,7 @@ pub(super) enum State {
 pub(super) enum AtReturn {
     NewCode,
     ClockReading,
+    Answer(Question),
 }
 
 pub struct Thread {

@@ -4,10 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use super::register::Code;
+use super::{register::Code, rewinding::Rewinding};
 use crate::{
     arch::{Taint, Watchpoint},
-    tracer::{Memory, Tid},
+    tracer::Tid,
 };
 
 /// Seconds that a step of both costs, and the share of the rest of the run that they may take.
@@ -22,21 +22,19 @@ pub enum Likeness {
 }
 
 /// Call it before the fault is written. The copy may have run one instruction more than its leader.
-pub fn align(copy: Tid, leader: Tid) -> bool {
+pub fn align(copy: Tid, leader: Tid) -> Option<Rewinding> {
     let state = |tid: Tid| tid.registers().ok().map(|registers| (registers.pc(), registers.general()));
-    state(copy) == state(leader) || (leader.step().is_ok_and(|signal| signal.is_none()) && state(copy) == state(leader))
+    let mut rewinding = Rewinding::new(leader)?;
+    if state(copy) != state(leader) {
+        rewinding.step(&Code::of(leader)?.at(state(leader)?.0)?)?;
+    }
+    (state(copy) == state(leader)).then_some(rewinding)
 }
 
-/// Both threads are parked afterwards. An instruction that faults has not run, and faults again when they go on.
-pub fn converge(copy: Tid, leader: Tid, seconds_left: f64) -> Option<Likeness> {
+/// Both threads are parked afterwards. An instruction that faults has not run, and faults again when the copy goes on.
+pub fn converge(copy: Tid, leader: Rewinding, seconds_left: f64) -> Option<Likeness> {
     let steps = ((seconds_left * AFFORDABLE_SHARE / STEP_COST) as u32).min(MOST_STEPS);
-    let mut pair = Pair {
-        copy,
-        leader,
-        code: Code::of(copy)?,
-        leader_memory: Memory::open(leader).ok()?,
-        written: BTreeSet::new(),
-    };
+    let mut pair = Pair { copy, leader, code: Code::of(copy)?, written: BTreeSet::new() };
     for step in 1..=steps {
         pair.step()?;
         if step.is_power_of_two() || step % 8 == 0 {
@@ -52,28 +50,26 @@ pub fn converge(copy: Tid, leader: Tid, seconds_left: f64) -> Option<Likeness> {
 
 struct Pair {
     copy: Tid,
-    leader: Tid,
+    leader: Rewinding,
     code: Code,
-    leader_memory: Memory,
     /// Where, and how many bytes, either has stored.
     written: BTreeSet<(u64, usize)>,
 }
 
 impl Pair {
     fn step(&mut self) -> Option<()> {
-        let both = [self.copy.registers().ok()?, self.leader.registers().ok()?];
+        let both = [self.copy.registers().ok()?, self.leader.tid.registers().ok()?];
         let instruction = self.code.at(both[0].pc()).filter(|_| both[0].pc() == both[1].pc())?;
-        for registers in &both {
-            self.written.extend(instruction.stores(registers)?);
-        }
-        [self.copy, self.leader].iter().all(|tid| tid.step().is_ok_and(|signal| signal.is_none())).then_some(())
+        self.written.extend(instruction.stores(&both[0])?);
+        self.written.extend(self.leader.step(&instruction)?);
+        self.copy.step().is_ok_and(|signal| signal.is_none()).then_some(())
     }
 
     fn compare(&mut self) -> Option<Likeness> {
         let mut apart = vec![];
         for &(address, size) in &self.written {
             let ours = self.code.memory.read_some(address, size);
-            let theirs = self.leader_memory.read_some(address, size);
+            let theirs = self.leader.memory.read_some(address, size);
             apart.extend(
                 (address..).zip(ours.iter().zip(&theirs)).filter(|(_, (a, b))| a != b).map(|(address, _)| address),
             );
@@ -83,10 +79,10 @@ impl Pair {
             None => Likeness::Same,
         };
         let ours = self.copy.registers().ok()?;
-        let theirs = self.leader.registers().ok()?;
+        let theirs = self.leader.tid.registers().ok()?;
         self.code.proves_dead(self.copy, &Taint::between(&ours, &theirs)?)?;
         let ours = self.copy.vector_registers().ok()?;
-        let theirs = self.leader.vector_registers().ok()?;
+        let theirs = self.leader.tid.vector_registers().ok()?;
         self.code.proves_dead(self.copy, &Taint::between_vectors(&ours, &theirs)?)?;
         Some(likeness)
     }

@@ -6,10 +6,12 @@
 mod access;
 mod lockstep;
 mod register;
+mod rewinding;
 
 pub use access::Accesses;
 pub use lockstep::{Likeness, align, converge};
 pub use register::dead_register;
+pub use rewinding::Rewinding;
 
 use super::inspect::{Home, Piece, Target};
 use crate::tracer::Watchpoint;

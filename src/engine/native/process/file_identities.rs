@@ -1,0 +1,95 @@
+//! Shows a checkpoint its copies of the leader's files as the files that the leader has.
+
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    mem::offset_of,
+    os::unix::fs::MetadataExt,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use anyhow::{Context, Result};
+use libc::stat;
+use walkdir::WalkDir;
+
+use crate::{tracer::Memory, workspace::Workspace};
+
+/// Where a structure has its fields. Each is a word, and a time is followed by its nanoseconds.
+pub(super) struct Layout {
+    inode: usize,
+    size: usize,
+    blocks: usize,
+    modified: usize,
+    changed: usize,
+    created: Option<usize>,
+    device: fn(&Memory, u64) -> Option<u64>,
+}
+
+pub(super) const STAT: Layout = Layout {
+    inode: offset_of!(stat, st_ino),
+    size: offset_of!(stat, st_size),
+    blocks: offset_of!(stat, st_blocks),
+    modified: offset_of!(stat, st_mtime),
+    changed: offset_of!(stat, st_ctime),
+    created: None,
+    device: |memory, at| memory.words(at + offset_of!(stat, st_dev) as u64).ok().map(|[device]| device),
+};
+
+/// The same on every architecture.
+pub(super) const STATX: Layout = Layout {
+    inode: 32,
+    size: 40,
+    blocks: 48,
+    modified: 112,
+    changed: 96,
+    created: Some(80),
+    device: |memory, at| {
+        let mut halves = [[0; 4]; 2];
+        memory.read(at + 136, halves.as_flattened_mut()).ok()?;
+        Some(libc::makedev(u32::from_ne_bytes(halves[0]), u32::from_ne_bytes(halves[1])))
+    },
+};
+
+/// By a copy's device and inode: the copy as it was made, and the leader's file.
+pub(super) struct FileIdentities(HashMap<(u64, u64), (Metadata, Metadata)>);
+
+impl FileIdentities {
+    /// `own` has just been forked.
+    pub fn new(own: &Workspace, leaders: &Workspace) -> Result<Self> {
+        let mut files = HashMap::new();
+        for entry in WalkDir::new(own.private_file("")) {
+            let entry = entry?;
+            let copy = entry.path().symlink_metadata()?;
+            let original = leaders.inherited(own, entry.path()).context("a copy has no original")?;
+            files.insert((copy.dev(), copy.ino()), (copy, original.symlink_metadata()?));
+        }
+        Ok(Self(files))
+    }
+
+    /// For the structure that a call has just filled.
+    pub fn correct(&self, memory: &Memory, address: u64, layout: &Layout) -> Result<()> {
+        let word = |offset: usize| memory.words(address + offset as u64).map(|[word]| word);
+        let set = |offset: usize, word: u64| memory.write(address + offset as u64, &word.to_ne_bytes());
+        let time = |offset: usize| memory.words(address + offset as u64).map(|[whole, part]| (whole, part as u32));
+        let set_time = |offset, (whole, part): (u64, u32)| set(offset, whole).and(set(offset + 8, part.into()));
+
+        let device = (layout.device)(memory, address).context("cannot read a file's status")?;
+        let Some((copy, original)) = self.0.get(&(device, word(layout.inode)?)) else { return Ok(()) };
+        let changed = |file: &Metadata| (file.ctime() as u64, file.ctime_nsec() as u32);
+        let modified = (copy.mtime() as u64, copy.mtime_nsec() as u32);
+        set(layout.inode, original.ino())?;
+        if let (Some(offset), Ok(created)) = (layout.created, original.created()) {
+            let created = created.duration_since(UNIX_EPOCH).unwrap_or(Duration::ZERO);
+            set_time(offset, (created.as_secs(), created.subsec_nanos()))?;
+        }
+        if time(layout.changed)? == changed(copy)
+            && time(layout.modified)? == modified
+            && word(layout.size)? == copy.len()
+        {
+            set_time(layout.changed, changed(original))?;
+            set(layout.size, original.len())?;
+            set(layout.blocks, original.blocks())?;
+        }
+        Ok(())
+    }
+}

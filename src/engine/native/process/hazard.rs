@@ -1,0 +1,49 @@
+//! What keeps a run from a shortcut.
+
+use std::{fmt, path::PathBuf};
+
+use crate::syscalls::Call;
+
+/// Something that a program does or has, with which a shortcut is not known to be sound. It reads after "the program".
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Hazard {
+    /// One that is not on the allow-list, or that may act otherwise in a checkpoint.
+    Call(Call),
+    /// What `/proc` shows for the descriptor.
+    Open(PathBuf),
+    /// A path beyond its private files.
+    Reaches(PathBuf),
+    SharedMapping,
+    MappedPrivateFile,
+    PrivateListing,
+    Children,
+    /// A thread with its own descriptors or working directory, or the end of the main one.
+    UnusualThreads,
+    PendingSignal,
+    HandledSignal,
+    RobustMutex,
+    FrequentQuestions,
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Call(call) if call.name().is_none() => return write!(f, "makes {call}, which carolfi does not know"),
+            Self::Call(call) => return write!(f, "calls {call} in a way that is not known to allow them"),
+            Self::Open(path) => return write!(f, "has {} open", path.display()),
+            Self::Reaches(path) => return write!(f, "uses {}, of which a run has no private copy", path.display()),
+            Self::SharedMapping => "has a shared mapping",
+            Self::MappedPrivateFile => "maps a file that it has made or changed",
+            Self::PrivateListing => "lists a folder that it has changed",
+            Self::Children => "has child processes",
+            Self::UnusualThreads => "has threads that do not share all their state with a main thread",
+            Self::PendingSignal => "has a signal pending",
+            Self::HandledSignal => "handles signals",
+            Self::RobustMutex => "ends a thread that holds a robust mutex",
+            Self::FrequentQuestions => "asks very often for its ids, its CPU time or a file's status",
+        })
+    }
+}
+
+/// As an error: a checkpoint cannot be made, or was about to act otherwise than its leader would.
+impl std::error::Error for Hazard {}

@@ -1,0 +1,87 @@
+//! Looks for the state that the allow-list leaves to be looked for: descriptors, mappings, children and signals.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+use libc::{__WALL, P_ALL, SIGSTOP, SYS_waitid, WEXITED, WNOHANG, WNOWAIT};
+use nix::errno::Errno;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+
+use super::{hazard::Hazard, run::Run};
+use crate::{
+    sys::call,
+    tracer::{Memory, Tid},
+};
+
+/// Fails with a [`Hazard`] unless all of the run is one process, and all that it has called is on the allow-list.
+pub fn ensure_plain(run: &Run) -> Result<()> {
+    run.observed.hazard.clone().map_or(Ok(()), Err)?;
+    ensure!(run.tasks.all().all(|(_, thread)| thread.process == run.tasks.root().pid()), Hazard::Children);
+    Ok(())
+}
+
+/// Those of a run with one process.
+pub fn mappings(run: &Run) -> Result<Vec<MemoryMap>> {
+    let (tid, _) = run.tasks.living().next().ok_or(Hazard::UnusualThreads)?;
+    Ok(Process::new(tid.0)?.maps()?.0)
+}
+
+/// Whether something else may see or change its bytes. A real file is pinned, and so does not change.
+pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
+    let is_real = |path: &Path| path.is_file() && !run.workspace.stays_real(path);
+    let is_constant = matches!(&mapping.pathname, MMapPath::Path(path) if is_real(path));
+    mapping.perms.contains(MMPermissions::SHARED) && !is_constant
+}
+
+/// A fork would go on mapping the leader's file, and not its own copy.
+pub(super) fn ensure_forkable_mappings(run: &Run) -> Result<()> {
+    for mapping in mappings(run)? {
+        ensure!(!is_shared(run, &mapping), Hazard::SharedMapping);
+        let is_private = matches!(&mapping.pathname, MMapPath::Path(path) if run.workspace.holds(path));
+        ensure!(!is_private, Hazard::MappedPrivateFile);
+    }
+    Ok(())
+}
+
+/// Through `mem`, `cmdline` or `environ` there, a plain `read` makes the kernel read the program's memory.
+pub fn ensure_no_process_file(tid: Tid) -> Result<()> {
+    for entry in fs::read_dir(tid.proc("fd"))? {
+        let path = fs::read_link(entry?.path())?;
+        ensure!(!path.starts_with("/proc"), Hazard::Open(path));
+    }
+    Ok(())
+}
+
+/// For a halted run. A child that has ended is the leader's alone to wait for.
+pub(super) fn ensure_no_ended_child(run: &mut Run) -> Result<()> {
+    if run.observed.has_had_children {
+        let any = [P_ALL.into(), 0, 0, (WEXITED | WNOHANG | WNOWAIT | __WALL) as u64];
+        let waited = run.tasks.remote(run.tasks.root())?.call(SYS_waitid, &any);
+        ensure!(waited.is_err_and(|error| error.downcast_ref() == Some(&Errno::ECHILD)), Hazard::Children);
+    }
+    Ok(())
+}
+
+pub(super) fn ensure_no_pending_signal(run: &Run) -> Result<()> {
+    let our_timers = 1 << (SIGSTOP - 1);
+    for (tid, _) in run.tasks.living() {
+        let status = Process::new(tid.0)?.status()?;
+        ensure!((status.sigpnd | status.shdpnd) & !our_timers == 0, Hazard::PendingSignal);
+    }
+    Ok(())
+}
+
+/// Whether the program has a handler for it. True if that cannot be told.
+pub(super) fn handles(tid: Tid, signal: i32) -> bool {
+    let status = Process::new(tid.0).and_then(|process| process.status());
+    !status.is_ok_and(|status| status.sigcgt >> (signal - 1) & 1 == 0)
+}
+
+/// Whether the list that this thread has registered names a mutex in `memory`. True if that cannot be told.
+pub fn holds_robust_mutex(tid: Tid, memory: &Memory) -> bool {
+    let mut answers = [(1, vec![0; 8]), (2, vec![0; 8])];
+    let result = call::make(libc::SYS_get_robust_list, [tid.0 as u64, 0, 0, 0, 0, 0], &mut answers);
+    let head = answers[0].1.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word));
+    let is_empty = |[first, _, pending]: [u64; 3]| first == head && pending == 0;
+    result != 0 || (head != 0 && !memory.words(head).is_ok_and(is_empty))
+}

@@ -1,0 +1,32 @@
+/* Holds one kind of state that a fork does not get, or asks for it at its end: holds HOW */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+volatile long pad;
+
+int main(int argc, char **argv) {
+    const char *how = argv[1];
+    sigset_t all;
+    volatile double sum = 0;
+    int file = open("made", O_RDWR | O_CREAT, 0600);
+    if (!strcmp(how, "timer")) alarm(1000);
+    if (!strcmp(how, "socket")) socket(AF_UNIX, SOCK_STREAM, 0);
+    if (!strcmp(how, "shared")) mmap(NULL, 1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (!strcmp(how, "mapped")) mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
+    if (!strcmp(how, "zombie") && !fork()) _exit(0);
+    if (!strcmp(how, "pending") && !sigfillset(&all) && !sigprocmask(SIG_BLOCK, &all, NULL)) raise(SIGUSR1);
+    for (int i = 0; i < 1000 && !strcmp(how, "locks"); i++) munlock(how, !mlock(how, 1));
+    for (long i = 0; i < 12000000; i++) sum += 1;
+    for (int i = 0; i < 5000 && !strcmp(how, "ids"); i++) getpid();
+    if (!strcmp(how, "listing")) readdir(opendir("."));
+    if (!strcmp(how, "status")) fopen("/proc/self/status", "r");
+    puts("done");
+}
