@@ -10,10 +10,7 @@ fn with(program: &str) -> Lab {
 
 #[track_caller]
 fn assert_all(runs: &[Value], outcome: &str, origin: &str) {
-    assert!(
-        runs.len() >= 8 && runs.iter().all(|run| run["outcome"] == outcome && run["origin"] == origin),
-        "{runs:#?}"
-    );
+    assert!(runs.len() >= 8 && runs.iter().all(|run| run["outcome"] == outcome && run["origin"] == origin), "{runs:?}");
 }
 
 #[test]
@@ -79,7 +76,9 @@ fn a_program_that_keeps_making_unlisted_calls_is_not_stopped_for_them_and_gets_n
 #[test]
 fn terabytes_of_reserved_memory_leave_checkpoints_on() {
     let lab = with("large");
-    lab.carolfi("run -i 30 --set onlyVariables=pad -- ./large 1 40000000").exits(0).says("checkpoints: on");
+    lab.carolfi("run -i 30 --set onlyVariables=pad --set onlyFunctions=main -- ./large 1 40000000")
+        .exits(0)
+        .says("checkpoints: on");
     assert_all(&lab.runs("logs"), "masked", "checkpoint");
 }
 
@@ -99,5 +98,5 @@ fn an_audit_pairs_every_checkpoint_that_fails() {
     lab.carolfi(&format!("run -i 30 {keys} -- ./stateful plain")).exits(0).says("checkpoints: on");
     let runs = lab.runs("logs");
     assert_all(&runs, "sdc", "checkpoint");
-    assert!(runs.iter().all(|run| run["paired"] == true), "{runs:#?}");
+    assert!(runs.iter().all(|run| run["paired"] == true), "{runs:?}");
 }
