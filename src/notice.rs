@@ -37,6 +37,9 @@ pub enum Notice<'a> {
     SectionFinished {
         section: &'a str,
         counts: Counts,
+        /// How much it has checked itself, in figures and in words.
+        checked: serde_json::Value,
+        text: String,
     },
     /// The campaign is cut short, and can be resumed.
     Stopped {

@@ -71,6 +71,24 @@ pub struct Distrusted {
     pub early_verdicts: bool,
 }
 
+impl Distrusted {
+    pub fn and(self, other: Self) -> Self {
+        let checkpoints = self.checkpoints || other.checkpoints;
+        let early_verdicts = self.early_verdicts || other.early_verdicts;
+        Self { checkpoints, early_verdicts }
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.and(other) == self
+    }
+
+    /// Such as `checkpoints and early verdicts`.
+    pub fn names(self) -> String {
+        let names = [self.checkpoints.then_some("checkpoints"), self.early_verdicts.then_some("early verdicts")];
+        names.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+    }
+}
+
 impl Finding {
     /// Of a run that went from the program's start to its end.
     pub fn new(verdict: Verdict, injections: Vec<Injection>) -> Self {

@@ -13,7 +13,7 @@ use super::{
     scratch::Scratch,
     setup,
 };
-use crate::{config::Settings, store::record::Section};
+use crate::{config::Settings, store::record::Section, sys::interrupt::suspension};
 
 /// What a section would use and cost.
 pub struct Forecast {
@@ -35,6 +35,7 @@ impl Forecast {
 }
 
 pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
+    suspension::watch().context("cannot watch for suspensions")?;
     let scratch = Scratch::new()?;
     let host = host::start().host;
     let mut targets = setup::open_all(sections, true)?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::{
     baseline::{self, Reference},
@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     config::Settings,
-    engine::{FailedControl, Worker},
+    engine::{
+        FailedControl, Worker,
+        trouble::{Persistent, until_untouched},
+    },
     outcome::Outcome,
     sys::interrupt,
 };
@@ -20,7 +23,7 @@ use crate::{
 /// For a control that the harness lost, or whose input was rewritten meanwhile.
 const TRIES: usize = 3;
 /// An output that varies only now and then passes for SDCs. So a section that has any ends with as many controls as fit.
-const CLOSING_CONTROLS: u32 = 40;
+pub const CLOSING_CONTROLS: u32 = 40;
 const CLOSING_TIME: Duration = Duration::from_millis(600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,10 +59,12 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
     let mut trouble = anyhow!("its input was rewritten");
     for _ in 0..TRIES {
         let version = check_inputs(reference)?;
-        let ran = worker.undisturbed().and_then(|(_, result)| Ok((reference.judge.verdict(&result)?, result)));
+        let ran = until_untouched(|| worker.undisturbed())
+            .and_then(|(_, result)| Ok((reference.judge.verdict(&result)?, result)));
         interrupt::check()?;
         let is_unchanged = check_inputs(reference)? == version;
         match ran {
+            Err(error) if error.is::<Persistent>() => return Err(error),
             Err(error) => trouble = error,
             Ok((verdict, _)) if verdict.outcome == Outcome::Masked => return Ok(()),
             Ok((verdict, _)) if verdict.outcome == Outcome::Failed => {
@@ -73,20 +78,12 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
                     remedy += &format!(" Otherwise its output varies, which takes a new campaign. {keys}");
                 }
                 let what = FailedControl(verdict.into()).to_string();
-                return Err(InvalidRuns { what, by_checkpoints: false, remedy }.into());
+                return Err(InvalidRuns { what, remedy }.into());
             }
             Ok(_) => {}
         }
     }
     Err(trouble.context("the last runs cannot be confirmed, because a run without a fault was not possible"))
-}
-
-/// For a control of the engine's own that failed. A plain run tells whether the checkpoints are to blame.
-pub fn blame(failed: &FailedControl, worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Error {
-    run(worker, settings, reference).err().unwrap_or_else(|| {
-        let remedy = "--resume repeats this section's runs without checkpoints.".to_owned();
-        InvalidRuns { what: format!("with checkpoints, {failed}"), by_checkpoints: true, remedy }.into()
-    })
 }
 
 #[cfg(test)]

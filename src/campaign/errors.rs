@@ -10,8 +10,6 @@ use crate::{config::Settings, sys::interrupt};
 #[derive(Debug)]
 pub struct InvalidRuns {
     pub what: String,
-    /// Then all of the section's runs are in doubt, and not only those since the last control.
-    pub by_checkpoints: bool,
     pub remedy: String,
 }
 

@@ -6,19 +6,20 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicU32, Ordering},
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering},
     },
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 
 use super::{
     baseline::{Calibrated, Reference},
     batches::{Batches, LARGEST_BATCH},
     control::{self, Inputs, check_inputs},
+    distrust::{Disagreement, Lookout},
     errors::InvalidRuns,
     on_record::OnRecord,
     pool::WorkerPool,
@@ -27,10 +28,13 @@ use super::{
 };
 use crate::{
     disk,
-    engine::{FailedControl, Plan, Worker},
+    engine::{
+        FailedControl, Plan, Worker,
+        trouble::{self, Since},
+    },
     notice::Progress,
     outcome::{Outcome, Verdict},
-    store::write::Writer,
+    store::{record::Section, write::Writer},
     sys::interrupt,
     text::printable,
     trial::Trial,
@@ -60,6 +64,9 @@ struct Injections<'a> {
     next_control: Mutex<NextControl>,
     /// How many changes in the surroundings a control has followed.
     controlled_changes: AtomicU32,
+    /// Those that the header does not count yet.
+    controls: AtomicU64,
+    lookout: Mutex<Lookout>,
     /// With the number of failed runs since the last that was not.
     tally: Mutex<(Tally, u64)>,
     failures_later: u64,
@@ -93,7 +100,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Runs what `on_record` lacks, and adds it there even if the section is cut short.
+/// Runs what `on_record` lacks, and adds it there even if the section is cut short, as by a [`Disagreement`].
 pub fn run<'env>(
     pool: &mut WorkerPool<'_, 'env>,
     target: &'env Target,
@@ -121,6 +128,8 @@ pub fn run<'env>(
         started: Instant::now(),
         next_control: Mutex::new(NextControl::after(0.0, &reference)),
         controlled_changes: AtomicU32::new(0),
+        controls: AtomicU64::new(0),
+        lookout: Mutex::new(Lookout::new()),
         reference,
         writer: Arc::clone(writer),
         batches: Mutex::new(batches),
@@ -153,8 +162,9 @@ pub fn run<'env>(
     });
     shared.progress.finish();
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
+    let counted = if result.is_ok() { Ok(()) } else { writer.update_section(section, |it| shared.count_checks(it)) };
     let synced = writer.sync();
-    result.and(synced)
+    result.and(counted).and(synced)
 }
 
 impl NextControl {
@@ -185,21 +195,42 @@ impl Injections<'_> {
                 }
                 self.controlled_changes.fetch_max(version.changes_around, Ordering::Relaxed);
             }
-            let Err(error) = worker.inject(plan, &plan.random(missing.clone()), &mut |trial| {
-                self.take(&trial, version)?;
-                missing.remove(&trial.iteration);
-                Ok(())
-            }) else {
+            let Err(error) = trouble::repeat(|| self.inject(worker, plan, &mut missing, version)) else {
                 return Ok(());
             };
             interrupt::check()?;
             if check_inputs(&self.reference)? == version {
-                let Some(failed) = error.downcast_ref::<FailedControl>() else { return Err(error) };
-                self.rule_out_other_causes(&failed.0)?;
-                return Err(control::blame(failed, worker, &self.target.settings, &self.reference));
+                return Err(self.find_cause(worker, error).unwrap_or_else(|other| other));
             }
         }
         bail!(Rewritten)
+    }
+
+    /// A lone trial that a suspension has touched starts again as a whole. An engine that takes several at once repeats
+    /// only the draw: its other trials would get a second chance at their early moments.
+    fn inject(&self, worker: &mut dyn Worker, plan: &Plan, missing: &mut BTreeSet<u64>, version: Inputs) -> Result<()> {
+        let mut since = (missing.len() == 1).then(Since::now);
+        let result = worker.inject(plan, &plan.random(missing.clone()), &mut |trial| {
+            since.take().map_or(Ok(()), Since::ensure_not_suspended)?;
+            self.take(&trial, version)?;
+            missing.remove(&trial.iteration);
+            Ok(())
+        });
+        since.map_or(Ok(()), Since::ensure_not_suspended).and(result)
+    }
+
+    /// A failed check is a shortcut's fault only if plain runs are still right.
+    fn find_cause(&self, worker: &mut dyn Worker, error: Error) -> Result<Error> {
+        let error = match error.downcast_ref::<FailedControl>() {
+            Some(failed) => {
+                self.rule_out_other_causes(&failed.0).map(|()| anyhow!(Disagreement::of_control(failed)))?
+            }
+            None => error,
+        };
+        if error.is::<Disagreement>() {
+            control::repeat(control::CLOSING_CONTROLS, || self.control(worker))?;
+        }
+        Ok(error)
     }
 
     /// The iteration up to which the runs now want a control. The last one follows when all jobs have ended.
@@ -220,13 +251,22 @@ impl Injections<'_> {
 
     /// Makes the runs up to this iteration count.
     fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
+        if let Some(adopted) = lock(&self.lookout).look(&self.writer, self.section) {
+            bail!(adopted);
+        }
         let needed = control::needed(&lock(&self.tally).0, iteration == self.writer.header.iterations);
         control::repeat(needed, || self.control(worker))?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.update_section(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
             stored.add_doubts(self.target.engine.doubts());
+            self.count_checks(stored);
         })
+    }
+
+    fn count_checks(&self, stored: &mut Section) {
+        stored.checks.controls += self.controls.swap(0, Ordering::Relaxed);
+        stored.checks.disturbed_runs += trouble::take_repeats();
     }
 
     fn control(&self, worker: &mut dyn Worker) -> Result<()> {
@@ -235,6 +275,7 @@ impl Injections<'_> {
             thread::sleep(SIGNAL_GRACE);
             self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
         }
+        self.controls.fetch_add(controlled.is_ok().into(), Ordering::Relaxed);
         controlled
     }
 
@@ -250,6 +291,9 @@ impl Injections<'_> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.rule_out_other_causes(&trial.finding.verdict)?;
         ensure!(check_inputs(&self.reference)? == version, Rewritten);
+        if let Some(disagreement) = Disagreement::in_finding(&trial.finding, &self.target.settings) {
+            bail!(disagreement);
+        }
         let record = self.writer.write(self.section, trial, self.window_end)?;
         let dealt = self.writer.header.shard.share(lock(&self.batches).dealt_until);
 

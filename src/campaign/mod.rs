@@ -5,6 +5,7 @@ mod baseline;
 mod batches;
 mod check;
 mod control;
+mod distrust;
 mod environment;
 mod errors;
 mod host;

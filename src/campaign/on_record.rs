@@ -37,15 +37,13 @@ pub fn share_of_plan(header: &Header, recorded: &[OnRecord]) -> (u64, u64) {
 }
 
 /// If the error is [`InvalidRuns`], takes them off the record, and gives what is left on it.
-pub fn set_aside(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<OnRecord>>> {
-    let Some(InvalidRuns { what, by_checkpoints, .. }) = error.downcast_ref() else { return Ok(None) };
-    writer.update_section(section, |stored| {
-        stored.failed_control = Some(what.clone());
-        if *by_checkpoints {
-            stored.counted_until = Some(0);
-            stored.checkpoints_failed = true;
-        }
-    })?;
+pub fn set_aside_invalid(error: &Error, writer: &Writer, section: usize) -> Result<Option<Vec<OnRecord>>> {
+    error.downcast_ref().map(|InvalidRuns { what, .. }| set_aside(what, writer, section)).transpose()
+}
+
+/// The same for the runs since the last good control, whatever was wrong with this one.
+pub fn set_aside(what: &str, writer: &Writer, section: usize) -> Result<Vec<OnRecord>> {
+    writer.update_section(section, |stored| stored.failed_control = Some(what.to_owned()))?;
     notice::info("the runs that this may have affected are set aside, and do not count");
-    OnRecord::from_records(writer).map(Some)
+    OnRecord::from_records(writer)
 }

@@ -28,7 +28,7 @@ use super::{
     scratch::Scratch,
     target::{self, Target},
 };
-use crate::{config::Settings, sys::interrupt};
+use crate::{config::Settings, engine::trouble::until_untouched, sys::interrupt};
 
 const MOST_BYTES: u64 = 1 << 30;
 const BLOCK: usize = 64 << 10;
@@ -95,6 +95,10 @@ impl Input {
     }
 
     fn offer_to(&mut self, settings: &Settings, scratch: &Scratch) -> Result<()> {
+        until_untouched(|| self.offer_once(settings, scratch))
+    }
+
+    fn offer_once(&mut self, settings: &Settings, scratch: &Scratch) -> Result<()> {
         let (reader, writer) = io::pipe()?;
         let is_over = AtomicBool::new(false);
         // Unlike a named pipe, this opens at once whether or not there still is a writer.

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     child,
     config::{Settings, have_same_golden_runs},
+    engine::{Worker, trouble::until_untouched},
     notice,
     store::write::{lock_within, open_to_append},
     sys::interrupt,
@@ -60,7 +61,8 @@ fn pin_inputs(targets: &[Target], inputs: &mut Vec<Pins>) -> Result<()> {
             // With an engine of its own, since this is no golden run.
             let target = Target::open(settings, None)?;
             let scratch = Scratch::new()?;
-            let _ = WorkerPool::with(&scratch, |pool| pool.one(&target, |worker| worker.undisturbed().map(drop)));
+            let run = |worker: &mut dyn Worker| until_untouched(|| worker.undisturbed().map(drop));
+            let _ = WorkerPool::with(&scratch, |pool| pool.one(&target, run));
             interrupt::check()?;
             target.pin_sources(&mut pins)?;
         }

@@ -18,7 +18,11 @@ use crate::{
     child::Child,
     config::Settings,
     notice,
-    store::{layout, read::Results, readers::Readers},
+    store::{
+        layout,
+        read::{Experiment, Results},
+        readers::Readers,
+    },
     sys::tree::remove_tree,
 };
 
@@ -100,7 +104,8 @@ impl Array {
         let is_uniform = survey.experiments.len() == header.sections.len();
         ensure!(is_uniform, "the tasks ran unlike programs or inputs; `carolfi stats` gives the rates of each");
         ensure!(tallies.iter().all(|tally| tally.runs() >= header.iterations), "the campaign is incomplete");
-        Ok(Finished { header, tallies })
+        let checked = survey.experiments.iter().map(Experiment::checked).collect();
+        Ok(Finished { header, tallies, checked })
     }
 }
 

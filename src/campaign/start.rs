@@ -2,22 +2,24 @@
 
 use std::{collections::BTreeSet, fs::File};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{
     Request,
     baseline::{Calibrated, Calibrator, Conditions},
     batches,
-    errors::in_section,
+    distrust::Disagreement,
+    errors::{InvalidRuns, in_section},
     host,
-    on_record::{self, OnRecord, set_aside},
+    on_record::{self, OnRecord},
     pool::WorkerPool,
     resume, setup, slurm,
     target::{Target, is_of_the_system},
 };
 use crate::{
     doubt::Doubt,
+    engine::trouble::Persistent,
     notice, seed,
     store::{
         layout::{self, Part},
@@ -25,6 +27,7 @@ use crate::{
         record::{FORMAT, Header, Section},
         write::{Claim, Writer},
     },
+    sys::interrupt,
 };
 
 pub struct Ready {
@@ -120,9 +123,15 @@ pub fn resume<'env>(
     let part = claim.part.clone();
     let host = host::start().host;
     let writer = Writer::open(&request.logs, claim, header)?;
-    let recorded = OnRecord::from_records(&writer)?;
-    let header = &writer.header;
     let planned_before = Header::read(&part.header())?.iterations;
+    let mut recorded = OnRecord::from_records(&writer)?;
+    for section in 0..targets.len() {
+        if let Some(adopted) = Disagreement::of_other_shards(&writer, section) {
+            adopted.store(&writer, section, recorded[section].tally.runs())?;
+            recorded = OnRecord::from_records(&writer)?;
+        }
+    }
+    let header = &writer.latest();
     let lacks = |section: usize, planned| batches::missing(header.shard, planned, &recorded[section].earlier);
     let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
     let mut calibrator = Calibrator::new(conditions, targets, Some((header, &part)));
@@ -137,32 +146,49 @@ pub fn resume<'env>(
             continue;
         }
         let has_unconfirmed = recorded[section].earlier.iter().any(|&iteration| iteration > counted);
-        let ready = calibrator
-            .calibrate(pool, section, missing)
+        let ready = calibrator.calibrate(pool, section, missing).or_else(|error| {
+            if let Some(what) = as_failed_control(&error).filter(|_| has_unconfirmed) {
+                on_record::set_aside(&what, &writer, section)?;
+            }
+            Err(error)
+        });
+        let ready = ready
             .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
-            .or_else(
-                |error| if has_unconfirmed { set_aside(&error, &writer, section).and(Err(error)) } else { Err(error) },
-            )
             .with_context(|| in_section(&target.settings))?;
-        // The baseline was a control for the runs on record.
-        counts.push(if missing == 0 { header.iterations } else { counted });
+        counts.push(counted);
+        // Even with no run missing, since only its closing controls make the last runs count.
         pending.push((section, ready));
     }
     for ((section, Calibrated { stored: now, .. }), counted) in pending.iter().zip(counts) {
         writer.update_section(*section, |stored| {
-            let past_failure = stored.failed_control.take().map(|what| {
+            let is_explained = |what: &String| stored.doubts.iter().any(|doubt| doubt.text.starts_with(what));
+            let past_failure = stored.failed_control.take().filter(|what| !is_explained(what)).map(|what| {
                 Doubt::new("failed-control", format!("{what}; the runs that this may have affected were repeated"))
             });
             stored.add_doubts(past_failure.into_iter().chain(now.doubts.clone()));
             stored.counted_until = Some(counted);
             stored.baseline.deaths.clone_from(&now.baseline.deaths);
             stored.baseline.failed_exits.clone_from(&now.baseline.failed_exits);
+            stored.checks.untraced_runs += now.checks.untraced_runs;
+            stored.checks.why_not_untraced.clone_from(&now.checks.why_not_untraced);
+            stored.checks.disturbed_runs += now.checks.disturbed_runs;
+            if recorded[*section].earlier.is_empty() {
+                stored.notes.clone_from(&now.notes);
+            }
         })?;
     }
-    pending.retain(|(section, _)| lacks(*section, header.iterations) > 0);
     let (runs, planned) = on_record::share_of_plan(header, &recorded);
     notice::info(format_args!("resuming with {runs} of {planned} runs on record"));
     Ok(Ready { writer, recorded, pending })
+}
+
+/// A resume's baseline is the control for the runs that had none. However it fails, they may have met the same.
+fn as_failed_control(error: &Error) -> Option<String> {
+    let shows_nothing = interrupt::check().is_err() || error.is::<Persistent>();
+    (!shows_nothing).then(|| match error.downcast_ref() {
+        Some(InvalidRuns { what, .. }) => what.clone(),
+        None => "the undisturbed runs of a resume failed".to_owned(),
+    })
 }
 
 /// Shards cannot talk to each other, so they derive their id from all that they must agree on.

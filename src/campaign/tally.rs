@@ -8,7 +8,7 @@ use crate::{
     outcome::{Outcome, Shortcut},
     report,
     site::OutOfSight,
-    store::record::{Header, Record},
+    store::record::{Checked, Header, Record},
 };
 
 /// Reasons can hold numbers, so there is no end to the different ones.
@@ -19,12 +19,23 @@ pub struct Finished {
     pub header: Header,
     /// One for each section.
     pub tallies: Vec<Tally>,
+    pub checked: Vec<Checked>,
+}
+
+impl Finished {
+    /// Of one shard.
+    pub fn new(header: Header, tallies: Vec<Tally>) -> Self {
+        let sections = header.sections.iter().zip(&tallies);
+        let checked = sections.map(|(stored, tally)| tally.checked.clone().plus(&stored.checks)).collect();
+        Self { header, tallies, checked }
+    }
 }
 
 #[derive(Default)]
 pub struct Tally {
     pub outcomes: report::tally::Tally,
     pub doubts: DoubtCounts,
+    checked: Checked,
     reasons: BTreeMap<String, u64>,
     /// How many runs failed because part of the population was out of sight, and the last one's reason.
     pub out_of_sight: Option<(u64, String)>,
@@ -38,6 +49,7 @@ impl Tally {
     pub fn add(&mut self, record: &Record) {
         self.outcomes.add_record(record);
         self.doubts.add_run(&record.doubts);
+        self.checked.add_run(record);
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {

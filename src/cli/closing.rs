@@ -5,17 +5,23 @@ use anyhow::Result;
 use super::status::{Done, print_result};
 use crate::{
     campaign::{Finished, Tally},
-    config,
+    config::{self, Shortcuts},
     notice::{self, Notice},
     outcome::Outcome,
     report::{self, closing_table},
+    store::record::Section,
     text::printable,
 };
 
-pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
+pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done> {
     let sections = || header.sections.iter().map(|stored| &stored.settings).zip(tallies);
-    for (settings, tally) in sections() {
-        notice::send(&Notice::SectionFinished { section: &settings.section, counts: tally.by_name() });
+    for ((settings, tally), checked) in sections().zip(checked) {
+        notice::send(&Notice::SectionFinished {
+            section: &settings.section,
+            counts: tally.by_name(),
+            checked: serde_json::json!(checked),
+            text: format!("checked by {checked}"),
+        });
         for (kind, (runs, first)) in &tally.doubts.0 {
             let text = format!("in {runs} of {} runs, {first}", tally.runs());
             notice::send(&Notice::Doubt { section: &settings.section, kind, text: &text });
@@ -31,13 +37,15 @@ pub fn conclude(Finished { header, tallies }: &Finished) -> Result<Done> {
         let judges_output = settings.comparison.format != config::OutputFormat::None;
         (settings.section.clone(), tally.outcomes.plus(&report::tally::Tally::new(judges_output)))
     });
-    let audited = sections().filter(|(settings, _)| settings.shortcuts == config::Shortcuts::Audit);
-    let audits: String = audited.map(|(settings, tally)| audit(&settings.section, tally)).collect();
+    let audited = || header.sections.iter().zip(tallies).filter(|(it, _)| it.settings.shortcuts == Shortcuts::Audit);
+    let audits: String = audited().map(|(stored, tally)| audit(stored, tally)).collect();
     print_result(format_args!("{}{audits}\n", closing_table(counts)))?;
-    Ok(if tallies.iter().any(|tally| !tally.disagreements.is_empty()) { Done::Found } else { Done::Clean })
+    let has_found = audited().any(|(stored, tally)| stored.checkpoints_failed || !tally.disagreements.is_empty());
+    Ok(if has_found { Done::Found } else { Done::Clean })
 }
 
-fn audit(section: &str, Tally { audited, disagreements, .. }: &Tally) -> String {
+fn audit(stored: &Section, Tally { audited, disagreements, .. }: &Tally) -> String {
+    let section = &stored.settings.section;
     let name = |shortcut| serde_json::json!(shortcut).as_str().unwrap_or_default().to_owned();
     let kinds: Vec<_> = audited.iter().map(|(shortcut, count)| format!("{count} {}", name(*shortcut))).collect();
     let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
@@ -51,6 +59,9 @@ fn audit(section: &str, Tally { audited, disagreements, .. }: &Tally) -> String 
         text +=
             &format!("\n  run {} ({hit}): {shortcut} said {said}, the whole run gave {}", run.id, run.outcome.name());
     }
+    if stored.checkpoints_failed {
+        text += "\n  an unfaulted checkpoint differed from the gold, so these runs were made without checkpoints";
+    }
     text
 }
 
@@ -59,16 +70,15 @@ mod tests {
     use super::*;
     use crate::{
         outcome::{Shortcut, Verdict},
-        store::{
-            record::{Header, Section},
-            write::record_of,
-        },
+        store::record::{Header, record_of},
         trial::{Finding, Trial},
     };
 
     #[test]
     fn an_audit_names_each_disagreement_and_counts_as_a_finding() {
-        let header = Header { campaign: "0123abcd-".into(), sections: vec![Section::default()], ..Header::default() };
+        let settings = config::Settings { section: "lud".into(), shortcuts: Shortcuts::Audit, ..Default::default() };
+        let sections = vec![Section { settings, ..Section::default() }];
+        let header = Header { campaign: "0123abcd-".into(), sections, ..Header::default() };
         let mut tally = Tally::default();
         for (iteration, outcome) in [(1, Outcome::Masked), (2, Outcome::Sdc)] {
             let audited = Some((Shortcut::NeverRead, Outcome::Masked));
@@ -76,10 +86,10 @@ mod tests {
             tally.add(&record_of(&header, 0, &Trial { iteration, weight: 1.0, draws: 1, late_draws: 0, finding }));
         }
         assert_eq!(
-            audit("lud", &tally),
+            audit(&header.sections[0], &tally),
             "\nlud: audited 2 early verdicts (2 never-read), disagreements: 1\
              \n  run 0123abcd-1-2 (memory): never-read said masked, the whole run gave sdc"
         );
-        assert!(matches!(conclude(&Finished { header, tallies: vec![tally] }), Ok(Done::Found)));
+        assert!(matches!(conclude(&Finished::new(header, vec![tally])), Ok(Done::Found)));
     }
 }

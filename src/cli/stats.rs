@@ -57,6 +57,9 @@ impl Args {
         match self.format {
             Format::Table => {
                 writeln!(out, "{}", overview.to_table())?;
+                for (id, checked) in overview.checked() {
+                    writeln!(out, "{}", text::printable(&format!("{id}: checked by {checked}")))?;
+                }
                 // They belong to the table, wherever it is sent.
                 overview.warnings.iter().try_for_each(|text| writeln!(out, "note: {}", text::printable(text)))?;
             }

@@ -20,12 +20,14 @@ use crate::{
     },
     doubt::Doubt,
     outcome::Severity,
+    sys::interrupt::suspension,
     text, workspace,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// For the outputs that are wrong on purpose. A check that is stuck on one has not accepted it.
 const WRONG_OUTPUT_LIMIT: Duration = Duration::from_secs(60);
+const SUSPENSIONS: u32 = 10;
 const GOLD: &str = "CAROLFI_GOLD";
 const OUTPUT: &str = "CAROLFI_OUTPUT";
 
@@ -125,7 +127,19 @@ impl UserCheck {
         Ok(())
     }
 
+    /// A suspension may have used up its time, or a limit of its own.
     fn run(&self, gold: &Path, output: &Path, limit: Duration) -> Result<Finished> {
+        for _ in 0..SUSPENSIONS {
+            let before = suspension::count();
+            let finished = self.run_once(gold, output, limit)?;
+            if suspension::count() == before {
+                return Ok(finished);
+            }
+        }
+        bail!("compareCmd was suspended {SUSPENSIONS} times in a row; once that has stopped, use --resume")
+    }
+
+    fn run_once(&self, gold: &Path, output: &Path, limit: Duration) -> Result<Finished> {
         let gold = std::path::absolute(gold)?;
         let output = std::path::absolute(output)?;
         let mut command = child::shell(&self.script);

@@ -5,7 +5,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
+    fs::{self, File},
     io::Read,
     num::NonZero,
     sync::LazyLock,
@@ -14,6 +14,12 @@ use std::{
 };
 
 use nix::{time::ClockId, unistd::Pid};
+
+/// A sample that comes so much later than it should was held up, as by a stalled disk.
+const HELD_UP: Duration = Duration::from_secs(1);
+
+/// Where a thread sleeps until a file system in user space answers.
+const FUSE_WAIT: &str = "request_wait_answer";
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
@@ -106,6 +112,21 @@ impl Clock {
         self.discount = 0.0;
     }
 
+    /// Whether any thread now waits for a disk, even if others run. It takes longer than a sample.
+    pub fn has_thread_on_disk(&self) -> bool {
+        let threads = self.readings.keys().filter_map(|process| fs::read_dir(format!("/proc/{process}/task")).ok());
+        threads.flatten().flatten().any(|thread| {
+            let read = |name| fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+            let id = thread.file_name().to_str().and_then(|name| name.parse().ok());
+            match id.and_then(|id| state(Pid::from_raw(id))) {
+                // A parent waits for its child of `vfork` in the same state.
+                Some((b'D', _)) => read("children").is_empty(),
+                Some((b'S', _)) => read("wchan") == FUSE_WAIT,
+                _ => false,
+            }
+        })
+    }
+
     /// This much of the CPU time since the last sample was the tracer's doing.
     pub fn discount(&mut self, seconds: f64) {
         self.discount += seconds;
@@ -125,6 +146,10 @@ impl Clock {
         let off_cpu = ((self.last.0 - then).as_secs_f64() - cpu).max(0.0);
         // Around a change, a late sample may hide a long wait for a core.
         let time_spent = |wanted: Activity| match (before == wanted, now == wanted) {
+            // Meanwhile the program may have been waiting for us.
+            (true, true) if wanted == Activity::Asleep && off_cpu > (tick + HELD_UP).as_secs_f64() => {
+                tick.as_secs_f64()
+            }
             (true, true) => off_cpu,
             (false, false) => 0.0,
             _ => off_cpu.min(tick.as_secs_f64() / 2.0),

@@ -9,5 +9,6 @@ pub mod limits;
 pub mod native;
 mod sanitizers;
 mod untraced;
+pub mod trouble;
 
 pub use self::interface::{Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Worker};

@@ -11,7 +11,10 @@ use super::{
     tally::Tally,
     tolerance::Rescoring,
 };
-use crate::store::read::{Experiment, Results, Survey};
+use crate::store::{
+    read::{Experiment, Results, Survey},
+    record::Checked,
+};
 
 pub struct Overview {
     by: Vec<By>,
@@ -27,6 +30,7 @@ struct Part {
     id: String,
     name: String,
     warnings: Vec<String>,
+    checked: Option<Checked>,
     total: Tally,
     groups: Vec<Group>,
 }
@@ -62,7 +66,8 @@ impl Overview {
             }
             let id = experiment.id();
             let name = experiment.name();
-            parts.push(Part { id, name, warnings, total: total.plus(&blank), groups });
+            let checked = Some(experiment.checked()).filter(Checked::is_known);
+            parts.push(Part { id, name, warnings, checked, total: total.plus(&blank), groups });
         }
         let has_namesakes = parts.iter().any(|part| part.name != part.id);
         let mut overview = Self { by: keys, parts, notes: survey.notes, warnings: all_warnings };
@@ -111,6 +116,11 @@ impl Overview {
         table::outcomes(&title, &Vec::from_iter(shown.map(block)), self.is_ranked())
     }
 
+    /// How much each experiment has checked itself, by its id.
+    pub fn checked(&self) -> impl Iterator<Item = (&str, &Checked)> {
+        self.parts.iter().filter_map(|part| Some((&*part.id, part.checked.as_ref()?)))
+    }
+
     /// One for each group.
     pub fn rows(&self) -> impl Iterator<Item = Value> {
         self.parts.iter().flat_map(|part| part.groups.iter().map(|group| part.row(group)))
@@ -125,6 +135,7 @@ impl Overview {
             _ => sum.to_json_of_counts("total"),
         };
         let mut all = json!({"total": total, "notes": ([&self.notes[..], &self.warnings].concat())});
+        all["checked"] = self.checked().map(|(id, checked)| (id, json!(checked))).collect();
         // `json!` would copy them.
         all["groups"] = self.rows().collect();
         all

@@ -40,6 +40,12 @@ impl Part {
         Ok(parts)
     }
 
+    /// The parts of the same campaign beside it. Another machine may not have written their headers yet.
+    pub fn others(&self) -> Vec<Self> {
+        let all = self.0.parent().and_then(|campaign| subfolders(campaign).ok()).unwrap_or_default();
+        all.into_iter().filter(|path| *path != self.0).map(Self).collect()
+    }
+
     pub fn header(&self) -> PathBuf {
         self.0.join("header.json")
     }

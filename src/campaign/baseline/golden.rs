@@ -21,6 +21,7 @@ use crate::{
     },
     config::{Output, OutputFormat, Settings},
     doubt::Doubt,
+    engine::trouble::until_untouched,
     judge::{Gold, Judge, Outputs},
     measurement::Measurement,
     outcome::{Death, Ending, Outcome},
@@ -69,7 +70,7 @@ impl GoldenRuns {
         let settings = &target.settings;
         let scratch = pool.scratch;
         // Until one run has shown how many cores and how much memory it takes, a second may not fit beside it.
-        let (measurement, result) = pool.one(target, |worker| worker.undisturbed())?;
+        let (measurement, result) = pool.one(target, |worker| until_untouched(|| worker.undisturbed()))?;
         let exit_code = sound_ending(settings, &result)?;
         let produced = golds::produced(settings, &result);
         let mut pins = target.pins.clone();
@@ -138,7 +139,7 @@ impl GoldenRuns {
             judge: Arc::clone(&self.judge),
             pins: self.pins.clone(),
             surroundings: self.surroundings.clone(),
-            distrusted,
+            distrusted: distrusted.into(),
         })
     }
 }
@@ -170,7 +171,7 @@ fn check_resumable(stored: &Section, gold: &Gold, exit_code: i32, outputs: &Outp
             format!("an undisturbed run's output has changed since the campaign began: {}", text::printable(&first))
         }
     };
-    bail!(InvalidRuns { what, by_checkpoints: false, remedy: REMEDY.into() })
+    bail!(InvalidRuns { what, remedy: REMEDY.into() })
 }
 
 /// For runs that agree with each other, and not with `goldFile`.
@@ -203,7 +204,8 @@ fn refuse_variation<'env>(
         true => "the output depends on the time, so it will vary from run to run. With faster clocks it was",
         false => "undisturbed runs differ: the output varies from run to run",
     };
-    let fast = pool.one(target, move |worker| worker.with_fast_clocks(&shared.plan(seed, settings, 0)))?;
+    let fast =
+        pool.one(target, move |worker| until_untouched(|| worker.with_fast_clocks(&shared.plan(seed, settings, 0))))?;
     if let Some(result) = fast.filter(|result| result.ending == Ending::Exited(exit_code)) {
         deviating.extend(variation::with_durations(gold, &result.outputs)?);
     }

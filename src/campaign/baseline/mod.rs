@@ -23,12 +23,15 @@ pub use self::{
 };
 use super::{pool::WorkerPool, target::Target};
 use crate::{
-    engine::Strategy,
+    engine::{
+        Strategy,
+        trouble::{self, until_untouched},
+    },
     notice,
     store::{
         layout::Part,
         readers::Readers,
-        record::{Header, Section},
+        record::{Checks, Header, Section},
     },
     trial::Distrusted,
 };
@@ -43,6 +46,37 @@ pub struct Calibrated {
     pub readers: Readers,
     /// They were made for an earlier section.
     pub shares_golden_runs: bool,
+}
+
+impl Calibrated {
+    /// Makes it ready for `injections` runs without these shortcuts.
+    pub fn distrust<'env>(
+        &mut self,
+        pool: &mut WorkerPool<'_, 'env>,
+        target: &'env Target,
+        shortcuts: Distrusted,
+        (seed, injections): (u64, u64),
+    ) -> Result<()> {
+        self.stored.distrust(shortcuts);
+        *self.reference.distrusted() = self.stored.distrusted();
+        let strategy = prepare(pool, target, &self.reference, seed, injections)?;
+        self.stored.notes.splice(..self.strategy.notes.len(), strategy.notes.clone());
+        self.strategy = strategy;
+        Ok(())
+    }
+}
+
+fn prepare<'env>(
+    pool: &mut WorkerPool<'_, 'env>,
+    target: &'env Target,
+    reference: &Arc<Reference>,
+    seed: u64,
+    injections: u64,
+) -> Result<Strategy> {
+    let reference = Arc::clone(reference);
+    pool.one(target, move |worker| {
+        until_untouched(|| worker.prepare(&reference.plan(seed, &target.settings, injections)))
+    })
 }
 
 /// Makes sections ready in their order, all before the first fault.
@@ -73,16 +107,15 @@ impl<'a, 'env> Calibrator<'a, 'env> {
             Some(shared) => shared,
             None => (section, self.measure(pool, section)?),
         };
-        let checkpoints = self.subject(section).stored.is_some_and(|stored| stored.checkpoints_failed);
-        let reference = Arc::new(golden.reference(settings, Distrusted { checkpoints, early_verdicts: false })?);
+        let distrusted = self.subject(section).stored.map(Section::distrusted).unwrap_or_default();
+        let reference = Arc::new(golden.reference(settings, distrusted)?);
         if let (Some(end), None) = (reference.schedule.clipped_from, &settings.inject_at) {
             notice::info(format_args!(
                 "{}: endSignal is {end} s, but an undisturbed run ends after {:.3} s; the window is clipped",
                 settings.section, reference.baseline.seconds
             ));
         }
-        let shared = Arc::clone(&reference);
-        let strategy = pool.one(target, move |worker| worker.prepare(&shared.plan(seed, settings, injections)))?;
+        let strategy = prepare(pool, target, &reference, seed, injections)?;
         let mut stored = to_store(target, &golden, &reference, strategy.notes.clone());
         if owner != section {
             stored.notes.push(format!("golden runs: shared with [{}]", self.targets[owner].settings.section));
@@ -118,6 +151,7 @@ impl<'a, 'env> Calibrator<'a, 'env> {
 
 fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: Vec<String>) -> Section {
     let [programs, inputs] = target.programs_and_inputs(&reference.pins);
+    let distrusted = *reference.distrusted();
     Section {
         settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),
@@ -138,6 +172,8 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
         doubts: [golden.doubts.clone(), target.engine.doubts()].concat(),
         counted_until: Some(0),
         failed_control: None,
-        checkpoints_failed: reference.distrusted.checkpoints,
+        checkpoints_failed: distrusted.checkpoints,
+        early_verdicts_failed: distrusted.early_verdicts,
+        checks: Checks { disturbed_runs: trouble::take_repeats(), ..Checks::default() },
     }
 }

@@ -1,6 +1,6 @@
 //! What a section's runs are judged and timed against.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{
     campaign::{pins::Pins, surroundings::Surroundings},
@@ -19,13 +19,17 @@ pub struct Reference {
     /// Every file that the baseline read.
     pub pins: Pins,
     pub surroundings: Surroundings,
-    pub distrusted: Distrusted,
+    pub(super) distrusted: Mutex<Distrusted>,
 }
 
 impl Reference {
     pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
-        let Self { baseline, schedule, judge, distrusted, .. } = self;
+        let Self { baseline, schedule, judge, .. } = self;
         let section = &settings.section;
-        Plan { seed, section, baseline, schedule, judge, injections, distrusted: *distrusted }
+        Plan { seed, section, baseline, schedule, judge, injections, distrusted: *self.distrusted() }
+    }
+
+    pub(super) fn distrusted(&self) -> MutexGuard<'_, Distrusted> {
+        self.distrusted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

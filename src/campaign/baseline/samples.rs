@@ -11,6 +11,7 @@ use super::{
 use crate::{
     campaign::{pool::WorkerPool, scratch::Scratch, target::Target},
     config::Settings,
+    engine::trouble::until_untouched,
     judge::{Gold, Outputs, RunResult},
     measurement::Measurement,
     outcome::{Death, FailedExit},
@@ -89,7 +90,7 @@ fn side_by_side<'env>(
     let alone = if jobs > 1 { " (try -j 1 if the program cannot run beside a copy of itself)" } else { "" };
     let started = pool.start(target, jobs, move |job, worker| {
         let run = |_| {
-            let (measurement, result) = worker.undisturbed()?;
+            let (measurement, result) = until_untouched(|| worker.undisturbed())?;
             let differ = || format!("undisturbed runs differ{alone}");
             let code = sound_ending(settings, &result).with_context(differ)?;
             let said = stderr_excerpt(&result);

@@ -80,6 +80,7 @@ impl Listener for Terminal {
             Notice::Doubt { section, text, .. } => {
                 self.line(printable(&format!("warning: section {section}: {text}")));
             }
+            Notice::SectionFinished { section, text, .. } => self.line(printable(&format!("{section}: {text}"))),
             Notice::Progress(count) if self.shows_progress => self.show(count),
             Notice::Stopped { recorded, planned } => self.line(format_args!(
                 "stopped with {recorded} of {planned} runs on record; the same command with --resume continues it"
@@ -90,7 +91,7 @@ impl Listener for Terminal {
             Notice::Interrupted { .. } => self.line("carolfi: interrupted"),
             Notice::Error { text, .. } => self.line(format_args!("carolfi: error: {text}")),
             // Standard output has the results.
-            Notice::Progress(_) | Notice::SectionFinished { .. } | Notice::Finished { .. } => {}
+            Notice::Progress(_) | Notice::Finished { .. } => {}
         }
     }
 }

@@ -10,9 +10,10 @@ use anyhow::{Error, Result};
 use super::{leader::Leader, runner::Runner, trial};
 use crate::{
     disk::ensure_room,
-    engine::{FailedControl, OutsideTrouble, Sink},
+    engine::{FailedControl, OutsideTrouble, Sink, trouble::until_untouched},
     outcome::Outcome,
     sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
+    seed,
     sys::{interrupt, tree::remove_tree},
 };
 
@@ -84,7 +85,14 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
         if !trial.needs(index) {
             continue;
         }
-        let mut answer = answer_draw(runner, &mut leader, draw)?;
+        let mut is_repeat = false;
+        // Only this draw is made again. Asking the earlier ones anew would give early moments a second chance.
+        let mut answer = until_untouched(|| {
+            if mem::replace(&mut is_repeat, true) {
+                leader = Leader::new(runner);
+            }
+            answer_draw(runner, &mut leader, Draw { moment: draw.moment, rng: seed::duplicate(&draw.rng) })
+        })?;
         empty_stops.count(&answer);
         // The next checkpoint would replace its outputs while it waits for an earlier draw.
         if index > trial.next_index()
@@ -103,7 +111,7 @@ fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> R
     interrupt::check()?;
     let answer = trial::try_draw(runner, leader, draw).and_then(|answer| leader.discard_checkpoint().map(|()| answer));
     answer.or_else(|error| {
-        *leader = Leader::new(runner);
+        mem::replace(leader, Leader::new(runner)).rule_out_outside_trouble()?;
         failure(runner, error)
     })
 }

@@ -104,6 +104,11 @@ impl<'a> Leader<'a> {
         self.run.as_mut().map_or(Ok(()), process::reclaim_pages)
     }
 
+    /// Call it when a draw has broken down.
+    pub fn rule_out_outside_trouble(&mut self) -> Result<()> {
+        self.checkpoint.iter_mut().chain(&mut self.run).try_for_each(process::rule_out_outside_trouble)
+    }
+
     pub fn time_to_end(&mut self) -> Result<()> {
         self.run.take().map_or(Ok(()), |run| self.runner.time_to_end(run))
     }

@@ -52,6 +52,9 @@ impl Runner<'_> {
             Moment::Time(seconds) => process::reach_time(run, seconds),
             Moment::Hit(hit) => run.reach_hit(hit),
         };
+        if !matches!(ending, Ok(None)) {
+            process::rule_out_outside_trouble(run)?;
+        }
         match ending? {
             None => Ok(true),
             Some(Ending::Exited(_)) => Ok(false),

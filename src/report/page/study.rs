@@ -17,7 +17,7 @@ use crate::{
     stats::Count,
     store::{
         read::{Experiment, Results, Run, Source},
-        record::{Record, Section},
+        record::{Checked, Record, Section},
     },
 };
 
@@ -39,6 +39,7 @@ pub struct Subject<'a> {
     pub site: Option<Site>,
     model: Option<Model>,
     pub tally: Tally,
+    pub checked: Checked,
     /// One for each campaign and shard. Empty for logs in CAROL-FI's format.
     pub setups: Vec<(&'a Source, &'a Section)>,
     /// A later experiment of its name ran another build.
@@ -79,7 +80,8 @@ impl<'a> Study<'a> {
             let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
             let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
             let tally = subject.tally.plus(&Tally::new(design.judges_output()));
-            subjects.push(Subject { title, row, tally, setups: setups.clone(), was_rebuilt, ..subject });
+            let checked = experiment.checked();
+            subjects.push(Subject { title, row, tally, checked, setups: setups.clone(), was_rebuilt, ..subject });
         }
         subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());
         Ok(Self { subjects, notes: [survey.notes.clone(), survey.warnings()].concat() })
@@ -117,6 +119,7 @@ impl<'a> Subject<'a> {
             site,
             model: None,
             tally: Tally::default(),
+            checked: Checked::default(),
             setups: Vec::new(),
             was_rebuilt: false,
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),

@@ -155,9 +155,11 @@ pub fn methods(subject: &Subject) -> String {
     let hosts = starts().map(|start| format!("{} ({} cores, {})", start.host.cpu, start.host.cores, start.host.system));
     let shortcuts =
         subject.sections().any(|section| section.settings.shortcuts == Shortcuts::On && section.engine == "ptrace");
+    let checks = subject.checked.is_known().then(|| format!("The results were checked by {}. ", subject.checked));
+    let checks = super::privacy::redacted(&checks.unwrap_or_default());
     format!(
         "We ran {} {} times under carolfi {} ({} engine, seed {}) on {}. An undisturbed run took {} s. Each run was \
-         to get one fault, {}. Its target was {}, and the fault {}. {}, and a run that lasted {} s was a hang. {}{statistics}",
+         to get one fault, {}. Its target was {}, and the fault {}. {}, and a run that lasted {} s was a hang. {}{checks}{statistics}",
         each(&program),
         count(tally.runs()),
         list(starts().map(|start| &start.version)),

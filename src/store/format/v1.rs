@@ -106,6 +106,8 @@ impl Load for Section {
             counted_until: doubt.is_some().then_some(0),
             failed_control: doubt,
             checkpoints_failed: false,
+            early_verdicts_failed: false,
+            checks: record::Checks::default(),
         }
     }
 }
@@ -350,6 +352,7 @@ read_struct! {
         weight: 1.0,
         attempt: 1,
         doubts: vec![],
+        paired: false,
         several_injections: None,
     }
 }

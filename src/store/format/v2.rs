@@ -66,6 +66,18 @@ stored_struct! {
         counted_until: OrNull<u64>,
         failed_control: OrNull<String>,
         checkpoints_failed: bool,
+        early_verdicts_failed: bool,
+        checks: Checks,
+    }
+}
+
+stored_struct! {
+    Checks for record::Checks {
+        untraced_runs: u64,
+        why_not_untraced: OrNull<String>,
+        controls: u64,
+        disturbed_runs: u64,
+        distrusted_runs: u64,
     }
 }
 
@@ -266,6 +278,8 @@ stored_struct! {
         attempt: u32,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         doubts: Vec<Doubt>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        paired: bool,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,
     }

@@ -8,7 +8,12 @@ use super::{
     run::{Run, Standing},
     source::Source,
 };
-use crate::{doubt::DoubtCounts, outcome::Outcome, store::record::Section};
+use crate::{
+    doubt::DoubtCounts,
+    outcome::Outcome,
+    store::record::{Checked, Section, Shard},
+    trial::Distrusted,
+};
 
 /// The runs of one section's name and one [`Design`], over all their campaigns and shards.
 #[derive(Default)]
@@ -23,6 +28,8 @@ pub struct Experiment<'a> {
     /// One for each campaign and shard, the earliest first. Empty for logs in CAROL-FI's format.
     pub setups: Vec<(&'a Source, &'a Section)>,
     pub(super) runs: Runs,
+    /// The shards whose runs do not count, since others have found these shortcuts wrong.
+    outdated: (BTreeSet<Shard>, Distrusted),
 }
 
 #[derive(Default)]
@@ -33,6 +40,7 @@ pub(super) struct Runs {
     repeated: u64,
     /// Of the counted runs.
     doubts: DoubtCounts,
+    checked: Checked,
 }
 
 impl Experiment<'_> {
@@ -50,6 +58,43 @@ impl Experiment<'_> {
         self.runs.counted
     }
 
+    /// Of the runs that count.
+    pub fn checked(&self) -> Checked {
+        self.setups.iter().fold(self.runs.checked.clone(), |sum, (_, section)| sum.plus(&section.checks))
+    }
+
+    pub(super) fn distrust(&mut self, shard: Shard, shortcuts: Distrusted) {
+        self.outdated.0.insert(shard);
+        self.outdated.1 = self.outdated.1.and(shortcuts);
+    }
+
+    /// About the runs that others have shown to be made with a wrong shortcut.
+    fn distrust_warnings(&self) -> [Option<String>; 2] {
+        let (shards, shortcuts) = &self.outdated;
+        let of_shards = shards.first().map(|first| {
+            let more = if shards.len() > 1 { format!(" and {} more", shards.len() - 1) } else { String::new() };
+            format!(
+                "the runs of shard {first}{more} do not count, since {} failed a check in another; --resume repeats \
+                 them, in a logs folder that has that shard too",
+                shortcuts.names()
+            )
+        });
+        let of_campaign = |id: &String| {
+            let own = self.setups.iter().filter(|(source, _)| source.header.campaign == *id);
+            own.fold(Distrusted::default(), |all, (_, section)| all.and(section.distrusted()))
+        };
+        let all = self.setups.iter().fold(Distrusted::default(), |all, (_, section)| all.and(section.distrusted()));
+        let other = self.campaigns.iter().find(|id| !of_campaign(id).covers(all));
+        let of_campaigns = other.map(|id| {
+            format!(
+                "campaign {id:.8} may have used {}, which failed a check in another; if it did, remove it and run it \
+                 again with shortcuts = off",
+                all.names()
+            )
+        });
+        [of_shards, of_campaigns]
+    }
+
     /// Such as `begun 2026-01-01 12:00:00 in logs`.
     fn provenance(&self) -> Option<String> {
         let (Source { logs, header, .. }, _) = self.setups.first()?;
@@ -59,7 +104,8 @@ impl Experiment<'_> {
 
     /// All that a reader of its rates must know, from the doubts of its sections and runs on.
     pub fn warnings(&self) -> Vec<String> {
-        let Runs { counted, failed, unconfirmed, repeated, ref doubts } = self.runs;
+        let Runs { counted, failed, unconfirmed, repeated, ref doubts, checked: _ } = self.runs;
+        let disturbed = self.checked().disturbed_runs;
         let tool = self.design.tool;
         let campaigns = self.campaigns.len();
         let remedy = match tool {
@@ -79,6 +125,12 @@ impl Experiment<'_> {
                      others; `carolfi runs --outcome failed` gives the reasons"
                 )
             }),
+            (counted > 0 && disturbed > 10 + counted / 50).then(|| {
+                format!(
+                    "{disturbed} runs were disturbed from outside and made again, which befalls long runs most, so \
+                     hangs may be too few"
+                )
+            }),
             (matches!(tool, Tool::CarolFi | Tool::Unknown) && campaigns > 1).then(|| {
                 format!(
                     "the logs of its {campaigns} campaigns show no difference, but do not say which build each ran; \
@@ -93,7 +145,7 @@ impl Experiment<'_> {
             .0
             .iter()
             .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
-        let all = of_sections.chain(of_runs).chain(found.into_iter().flatten());
+        let all = of_sections.chain(of_runs).chain(self.distrust_warnings().into_iter().chain(found).flatten());
         all.map(|text| format!("section {}: {text}", self.id())).collect()
     }
 }
@@ -158,6 +210,7 @@ impl<'a> Survey<'a> {
         runs.failed += u64::from(run.counts() && run.record.outcome == Outcome::Failed);
         if run.counts() {
             runs.doubts.add_run(&run.record.doubts);
+            runs.checked.add_run(&run.record);
         }
         Run { experiment: index, ..run }
     }

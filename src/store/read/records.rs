@@ -18,10 +18,13 @@ use super::{
     sample::Sample,
     source::Source,
 };
-use crate::store::{
-    format,
-    iterations::Iterations,
-    record::{Header, Record, Shard},
+use crate::{
+    store::{
+        format,
+        iterations::Iterations,
+        record::{Header, Record, Shard},
+    },
+    trial::Distrusted,
 };
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -46,11 +49,19 @@ impl<'a> Shards<'a> {
             let start = DateTime::parse_from_rfc3339(&header.started.time).ok();
             starts.entry(&header.campaign).and_modify(|first| *first = start.min(*first)).or_insert(start);
         }
+        let mut distrusted = HashMap::<_, Distrusted>::new();
+        for Source { header, .. } in sources {
+            for section in &header.sections {
+                let known = distrusted.entry((&header.campaign, &section.settings.section)).or_default();
+                *known = known.and(section.distrusted());
+            }
+        }
         let mut sources: Vec<&Source> = sources.iter().collect();
         sources.sort_by_key(|&Source { header, .. }| {
             let failed = header.sections.iter().filter(|section| section.failed_control.is_some()).count();
             let progress: Vec<_> = header.sections.iter().map(|section| section.counted_until).collect();
-            let latest_copy = Reverse((header.resumed.len(), failed, progress));
+            let flags = header.sections.iter().flat_map(|it| [it.checkpoints_failed, it.early_verdicts_failed]);
+            let latest_copy = Reverse((flags.filter(|&flag| flag).count(), header.resumed.len(), failed, progress));
             (starts[&header.campaign], &header.campaign, header.shard, latest_copy)
         });
         let mut first_shards = HashMap::new();
@@ -72,9 +83,13 @@ impl<'a> Shards<'a> {
                     section
                 });
                 let mut sample = Sample::new(header, section, experiment);
-                // An older copy still holds the runs that have been set aside since.
-                if latest.checkpoints_failed && !section.checkpoints_failed {
+                // Another shard's runs, or an older copy's, were made with a shortcut that has proved wrong.
+                let distrusted = distrusted[&(&header.campaign, name)];
+                if !section.distrusted().covers(distrusted) {
                     sample.size = 0;
+                }
+                if !latest.distrusted().covers(distrusted) {
+                    survey.experiments[experiment].distrust(header.shard, distrusted);
                 }
                 samples.push(sample);
             }

@@ -7,6 +7,7 @@ use crate::{
     config::{Output, Settings},
     doubt::Doubt,
     outcome::{Death, FailedExit},
+    trial::Distrusted,
 };
 
 /// Raised only by a change that older readers would misread.
@@ -83,10 +84,26 @@ pub struct Section {
     /// This shard's iterations up to this one are a fair sample, and a run without a fault went right after them. Later
     /// ones may be on record, but lean to early faults and are unconfirmed. Format 1 did not store it.
     pub counted_until: Option<u64>,
-    /// What was wrong with a run without a fault, until a resume has got past it.
+    /// What was wrong with a control or a shortcut, until the runs that this put in doubt are set aside and repeated.
     pub failed_control: Option<String>,
-    /// A checkpoint has failed its control, so a resume does without them.
+    /// These shortcuts have failed a check, so no run that counts was made with them.
     pub checkpoints_failed: bool,
+    pub early_verdicts_failed: bool,
+    pub checks: Checks,
+}
+
+/// The checks of one section of one shard that leave no record.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Checks {
+    /// Undisturbed runs with no tracer that matched the gold.
+    pub untraced_runs: u64,
+    /// Why the latest start could make none.
+    pub why_not_untraced: Option<String>,
+    pub controls: u64,
+    /// Runs that were made again because something outside had touched them.
+    pub disturbed_runs: u64,
+    /// Runs that were set aside because they were made with a shortcut that proved wrong.
+    pub distrusted_runs: u64,
 }
 
 /// One output that is judged. The hash names its gold's copy beside the header.
@@ -118,6 +135,15 @@ impl Section {
     /// Whether its `failed_control` touches this iteration's record.
     pub fn sets_aside(&self, iteration: u64) -> bool {
         self.failed_control.is_some() && iteration > self.counted_until.unwrap_or(0)
+    }
+
+    pub fn distrusted(&self) -> Distrusted {
+        Distrusted { checkpoints: self.checkpoints_failed, early_verdicts: self.early_verdicts_failed }
+    }
+
+    pub fn distrust(&mut self, shortcuts: Distrusted) {
+        self.checkpoints_failed |= shortcuts.checkpoints;
+        self.early_verdicts_failed |= shortcuts.early_verdicts;
     }
 
     /// A resume rewrites the header, but cannot add what that format did not store.

@@ -53,7 +53,7 @@ pub struct Record {
     pub hit: Option<u64>,
     pub draws: u32,
     pub late_draws: u32,
-    /// With `shortcuts = audit`: the shortcut that applied, and what it would have said.
+    /// For an early verdict that was audited: the shortcut that applied, and what it would have said.
     pub audit_shortcut: Option<Shortcut>,
     pub audit_outcome: Option<Outcome>,
     /// The innermost frame at the fatal signal, and the seconds between the fault and that signal.
@@ -72,6 +72,7 @@ pub struct Record {
     /// From 1. Of an iteration's records, the one with the highest stands.
     pub attempt: u32,
     pub doubts: Vec<Doubt>,
+    pub paired: bool,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
     #[serde(skip)]
     pub several_injections: Option<Vec<Injection>>,
@@ -160,6 +161,7 @@ impl Record {
             weight: 1.0,
             attempt: 1,
             doubts: vec![],
+            paired: false,
             several_injections: None,
         }
     }
@@ -180,7 +182,7 @@ impl Record {
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;
-    let Finding { verdict, injections, origin, shortcut, audited, doubts, stderr: _, transcript: _, is_paired: _ } =
+    let Finding { verdict, injections, origin, shortcut, audited, doubts, stderr: _, transcript: _, is_paired } =
         finding;
     let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm } =
         verdict.clone();
@@ -207,6 +209,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         origin: Some(*origin),
         weight,
         doubts: doubts.clone(),
+        paired: *is_paired,
         several_injections: (injections.len() > 1).then(|| injections.clone()),
         ..Record::blank(&header.campaign, &stored.settings.section, outcome)
     };

@@ -165,6 +165,11 @@ impl Writer {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// The headers of the campaign's other shards in this logs folder, as far as they can be read.
+    pub fn other_shards(&self) -> impl Iterator<Item = Header> {
+        self.claim.part.others().into_iter().filter_map(|part| Header::read(&part.header()).ok())
+    }
+
     /// Changes what the header says of a section. It never gets ahead of the records.
     pub fn update_section(&self, section: usize, change: impl FnOnce(&mut Section)) -> Result<()> {
         let mut header = self.latest.lock().unwrap_or_else(PoisonError::into_inner);

@@ -199,6 +199,8 @@ fn a_campaign_in_every_format_can_be_extended_and_loses_nothing() {
         stored["iterations"] = json!(8);
         stored["resumed"] = json!([{}]);
         stored["sections"][0]["counted_until"] = json!(8);
+        // They go on being counted.
+        stored["sections"][0].as_object_mut().unwrap().remove("checks");
         assert_holds(&header(&part), &stored);
     }
 }

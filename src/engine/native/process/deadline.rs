@@ -1,12 +1,16 @@
 //! When a run has lasted too long.
 
+use anyhow::{Result, ensure};
+
 use super::tasks::Tasks;
 use crate::{
     dwarf::AddressSpace,
     engine::{
+        OutsideTrouble,
         clock::Clock,
         native::inspect,
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
+        trouble::Since,
     },
     outcome::Ending,
     tracer::Tid,
@@ -15,6 +19,8 @@ use crate::{
 /// Waiting for a disk is off the run's clock, so it has a deadline of its own: this many seconds, and this many
 /// times the run's.
 const DISK_PATIENCE: f64 = 120.0;
+/// A disk has stalled if a run waits for it without a break for this many seconds more than its deadline.
+const LONGEST_DISK_WAIT: f64 = 60.0;
 const MOST_LOAD: f64 = 8.0;
 
 #[derive(Clone, Copy)]
@@ -27,17 +33,61 @@ pub struct Deadline {
     uncounted_seconds: f64,
     /// It has ended the run, which may yet go on.
     is_overdue: bool,
+    began: Since,
+    disk: DiskWait,
+}
+
+/// The run's latest wait for a disk.
+#[derive(Clone, Copy, Default)]
+struct DiskWait {
+    /// On the wall clock.
+    seconds: f64,
+    /// The clock's `seconds`, `wall_seconds` and `disk_seconds` at the last look.
+    seen: (f64, f64, f64),
+    has_stalled: bool,
+}
+
+impl DiskWait {
+    /// Gives the time on the run's clock that has passed in such a wait since the last look: other threads may spin
+    /// meanwhile. That is looked for only in a run that `is_slow`.
+    fn look(&mut self, clock: &Clock, is_slow: bool) -> f64 {
+        let now = (clock.seconds, clock.wall_seconds, clock.disk_seconds);
+        let (seconds, wall_seconds, disk_seconds) = std::mem::replace(&mut self.seen, now);
+        let passed = clock.seconds - seconds;
+        let is_still = clock.disk_seconds > disk_seconds && passed == 0.0;
+        let is_waiting = is_still || (is_slow && passed > 0.0 && clock.has_thread_on_disk());
+        self.seconds = if is_waiting { self.seconds + clock.wall_seconds - wall_seconds } else { 0.0 };
+        if is_waiting { passed } else { 0.0 }
+    }
 }
 
 impl Deadline {
     pub(super) fn new(seconds: f64) -> Self {
-        Self { seconds, waits_for_reports: false, uncounted_seconds: 0.0, is_overdue: false }
+        Self {
+            seconds,
+            waits_for_reports: false,
+            uncounted_seconds: 0.0,
+            is_overdue: false,
+            began: Since::now(),
+            disk: DiskWait::default(),
+        }
+    }
+
+    /// For a run that has ended, whether or not [`Self::check`] ended it.
+    pub(super) fn ensure_untouched(&self) -> Result<()> {
+        ensure!(!self.disk.has_stalled, OutsideTrouble(format!("it waited {:.0} s for a disk", self.disk.seconds)));
+        self.began.ensure_not_suspended()
     }
 
     pub(super) fn check(&mut self, clock: &Clock, threads: usize) -> Option<Ending> {
         // Threads that spin on a lock burn time while its holder waits for a core.
         let load = (clock.wall_seconds / clock.seconds).clamp(1.0, MOST_LOAD);
         let deadline = self.seconds * if threads > 1 { load } else { 1.0 };
+        self.uncounted_seconds += self.disk.look(clock, clock.seconds > deadline / 2.0);
+        self.disk.has_stalled = self.disk.seconds > LONGEST_DISK_WAIT + deadline;
+        if self.disk.has_stalled || self.began.is_known_to_be_suspended() {
+            return Some(Ending::Broken("it was held up from outside".into()));
+        }
         self.is_overdue = clock.seconds - self.uncounted_seconds > deadline;
         if self.is_overdue {
             Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s")))
@@ -64,4 +114,30 @@ fn is_reporting(tid: Tid) -> bool {
     let Ok(space) = AddressSpace::of_process(tid.0, false) else { return false };
     let calls = inspect::return_addresses(tid, REPORT_FRAMES).unwrap_or_default();
     calls.iter().any(|end| space.position(end.wrapping_sub(1)).function.as_deref().is_some_and(sanitizers::reports))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Checks each second of a run that waits for a disk, and computes for a moment after every `break_every`.
+    fn on_a_disk(break_every: u32) -> (u32, Deadline) {
+        let mut deadline = Deadline::new(1.0);
+        let mut clock = Clock::default();
+        let ends = |second: &u32| {
+            clock.wall_seconds += 1.0;
+            clock.disk_seconds += 1.0;
+            clock.seconds += if second.is_multiple_of(break_every) { 1e-3 } else { 0.0 };
+            deadline.check(&clock, 1).inspect(|ending| assert!(matches!(ending, Ending::Broken(_)))).is_some()
+        };
+        ((1..1000).find(ends).unwrap(), deadline)
+    }
+
+    #[test]
+    fn a_stalled_disk_is_trouble_from_outside_and_endless_use_of_one_is_not() {
+        let (seconds, stalled) = on_a_disk(1000);
+        assert!(seconds == 62 && stalled.ensure_untouched().unwrap_err().is::<OutsideTrouble>());
+        let (seconds, busy) = on_a_disk(5);
+        assert!(seconds == 241 && busy.ensure_untouched().is_ok());
+    }
 }

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use libc::*;
 use nix::{sys::ptrace, unistd::Pid};
 
 use super::{bounds::Role, signalling::Signalling, tasks::Tasks};
 use crate::{
-    engine::native::inspect,
+    engine::{OutsideTrouble, native::inspect},
     outcome::{Crash, Death, Ending, FailedExit, Processes},
     tracer::{Event, Tid, signal_name},
 };
@@ -24,11 +24,21 @@ pub(super) struct Deaths {
     injected: Option<String>,
     /// When it did, on the run's clock.
     fault_seconds: f64,
+    /// The first program that got a SIGKILL from outside the run.
+    killed: Option<String>,
 }
 
 impl Deaths {
     pub fn new(role: Role) -> Self {
-        Self { role, deaths: vec![], failed_exits: vec![], injected: None, fault_seconds: 0.0 }
+        Self { role, deaths: vec![], failed_exits: vec![], injected: None, fault_seconds: 0.0, killed: None }
+    }
+
+    /// A SIGKILL never stops its thread for a tracer, so only the death shows it.
+    pub fn ensure_untouched(&self) -> Result<()> {
+        let Some(program) = &self.killed else { return Ok(()) };
+        bail!(OutsideTrouble(format!(
+            "{program} was killed from outside. If the machine ran out of memory, lower --jobs or give it more"
+        )))
     }
 
     pub fn note_fault(&mut self, program: Option<&str>, seconds: f64) {
@@ -42,6 +52,7 @@ impl Deaths {
         let Some(thread) = tasks.get(tid).filter(|_| WIFSIGNALED(status)) else { return Ok(None) };
         let signal = WTERMSIG(status);
         let ending = self.note(tasks, sent, thread.process, signal);
+        self.ensure_untouched()?;
         if thread.fatal_signal == Some(signal) && self.role == Role::Program {
             let seconds_after_fault = (seconds - self.fault_seconds).max(0.0);
             let crash = Crash { backtrace: inspect::backtrace(tid).unwrap_or_default(), seconds_after_fault };
@@ -72,14 +83,16 @@ impl Deaths {
 
     pub fn note(&mut self, tasks: &Tasks, sent: &Signalling, process: Pid, signal: i32) -> Option<Ending> {
         let is_first = process == tasks.root().pid();
-        if (self.role == Role::Script && !is_first) || self.deaths.iter().any(|(dead, ..)| *dead == process) {
+        let program = tasks.program(process).unwrap_or_default().to_owned();
+        if self.deaths.iter().any(|(dead, ..)| *dead == process) {
             return None;
         }
-        let program = tasks.program(process).unwrap_or_default().to_owned();
         if signal == SIGKILL && !sent.has_asked_to_kill(process) {
-            let who = if is_first { "it" } else { &program };
-            let reason = format!("{who} was killed from outside, perhaps because the machine ran out of memory");
-            return Some(Ending::Broken(reason));
+            self.killed.get_or_insert(if program.is_empty() { "a process".into() } else { program });
+            return Some(Ending::Broken("it was killed from outside".into()));
+        }
+        if self.role == Role::Script && !is_first {
+            return None;
         }
         self.deaths.push((process, Death { program, signal: signal_name(signal) }, None));
         None
@@ -100,6 +113,11 @@ pub(super) fn may_kill(tasks: &Tasks, tid: Tid, signal: i32) -> bool {
     // The first process is always seen to its end, which saves asking.
     let is_first = tasks.process_of(tid) == tasks.root().pid();
     !HARMLESS_BY_DEFAULT.contains(&signal) && (is_first || Signals::of(tid).kill(signal))
+}
+
+/// The kernel keeps it pending for as long as the process is there.
+pub(super) fn has_got_sigkill(process: Tid) -> bool {
+    Signals::of(process).deliverable >> (SIGKILL - 1) & 1 == 1
 }
 
 /// The pending signal that will kill a thread.

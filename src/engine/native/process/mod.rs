@@ -46,7 +46,7 @@ pub use self::{
     run::Run,
     stack::normalise as normalise_stack,
     stop::Stop,
-    survivors::take_processes,
+    survivors::{rule_out_outside_trouble, take_processes},
     timed_stop::{measure_stop_cost, reach_time},
     vdso_clocks::set_clocks_ahead,
 };

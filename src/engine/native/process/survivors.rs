@@ -1,4 +1,4 @@
-//! The processes that outlive a run's first.
+//! What became of a run's processes, also of those that outlive its first.
 
 use std::time::Duration;
 
@@ -16,7 +16,19 @@ pub fn take_processes(run: &mut Run) -> Result<Processes> {
     if matches!(run.ending(), Some(Ending::Exited(_))) && run.tasks.living().next().is_some() {
         note_late_deaths(run)?;
     }
+    run.deaths.ensure_untouched()?;
+    run.deadline.ensure_untouched()?;
     Ok(run.deaths.take())
+}
+
+/// For a run that has broken down. One that is killed while it is halted does so before we hear of its death.
+pub fn rule_out_outside_trouble(run: &mut Run) -> Result<()> {
+    let root = run.tasks.root();
+    if run.tasks.get(root).is_some() && deaths::has_got_sigkill(root) {
+        run.deaths.note(&run.tasks, &run.calls.signalling, root.pid(), libc::SIGKILL);
+    }
+    run.deaths.ensure_untouched()?;
+    run.deadline.ensure_untouched()
 }
 
 /// A script may kill its helper and end at once. Which of the two goes first must not change the verdict.

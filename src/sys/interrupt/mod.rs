@@ -1,5 +1,7 @@
 //! Ctrl-C, SIGTERM and SIGHUP, turned into an error that unwinds through the clean-up code.
 
+pub mod suspension;
+
 use std::{
     fmt, io,
     sync::{
