@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use nix::sys::signal::Signal;
+
 use crate::support::{Lab, Ran, study::*};
 
 fn release(lab: &Lab) {
@@ -94,4 +96,44 @@ fn runs_that_a_failed_control_puts_in_doubt_are_set_aside_and_repeated() {
     lab.carolfi("-c a.conf --resume").exits(0);
     assert_whole(&lab, "logs", 1, 6);
     lab.carolfi("stats").exits(0).says("were repeated");
+}
+
+#[test]
+fn a_resume_whose_undisturbed_runs_fail_keeps_no_unconfirmed_run() {
+    let (lab, campaign) =
+        held_campaign("posExecScript = if [ -e flag ]; then rm out; fi\nsharedFiles = flag, hold, logs\n");
+    campaign.end_with(Signal::SIGKILL);
+    release(lab.write("flag", ""));
+    lab.carolfi("-c a.conf --resume").exits(2).says("did not write").says("set aside");
+    fs::remove_file(lab.path("flag")).unwrap();
+    lab.carolfi("-c a.conf --resume").exits(0).says("0 of 6");
+    assert_whole(&lab, "logs", 1, 6);
+}
+
+#[test]
+fn a_resume_with_no_run_missing_still_makes_the_closing_controls() {
+    let lab = study("[one]\nonlyVariables = kept\n");
+    lab.carolfi("-c a.conf -i 2").exits(0);
+    let part = parts(&lab, "logs").remove(0);
+    let mut stored = header(&part);
+    stored["sections"][0]["counted_until"] = 0.into();
+    stored["sections"][0]["checks"]["controls"] = 0.into();
+    fs::write(part.header(), stored.to_string()).unwrap();
+    lab.carolfi("-c a.conf --resume").exits(0);
+    let stored = &header(&part)["sections"][0];
+    assert!(stored["counted_until"] == 2 && stored["checks"]["controls"].as_u64() > Some(0), "{stored}");
+}
+
+#[test]
+fn a_closing_control_that_floods_or_never_ends_is_stopped() {
+    for engine in ["ptrace", "gdb"] {
+        for (trouble, words) in [("yes", "more than the limit"), ("sleep 1000", "deadline")] {
+            let lab = study("");
+            let is_over = "[ -s summary-carolfi.log ]";
+            lab.script("wrapper", &format!("if {is_over}; then exec {trouble}; fi\nexec ./oracle 1000000 out"));
+            let keys = "command = ./wrapper\nonlyVariables = kept\nsharedFiles = summary-carolfi.log\n";
+            lab.write("a.conf", format!("{DEFAULTS}[one]\nengine = {engine}\n{keys}"));
+            lab.carolfi("-c a.conf -i 1").exits(2).says("a run without a fault ended as hang").says(words);
+        }
+    }
 }

@@ -1,0 +1,28 @@
+/* patient PATH: while both PATH and `hold` exist, it waits, having added its id to `waiting`.
+ * A SIGTERM makes it exit with 0 and half of its output. `unused` never matters. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+volatile long unused;
+
+static void leave(int signal) { _exit(0); }
+
+void work(void) {
+    volatile double sum = 0;
+    for (long i = 0; i < 100000; i++) sum += 1;
+}
+
+int main(int argc, char **argv) {
+    signal(SIGTERM, leave);
+    work();
+    puts("begun");
+    fflush(stdout);
+    if (!access(argv[1], F_OK) && !access("hold", F_OK)) {
+        FILE *waiting = fopen("waiting", "a");
+        fprintf(waiting, "%d\n", getpid());
+        fclose(waiting);
+        while (!access("hold", F_OK)) usleep(5000);
+    }
+    puts("done");
+}
