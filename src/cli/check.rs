@@ -108,6 +108,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);
+    let why_not = forecast.section.checks.why_not_untraced.as_ref();
+    lines.push(("untraced", why_not.map_or("a run matches the gold".into(), |why| format!("no run ({why})"))));
     lines.extend(forecast.section.notes.iter().map(|note| ("note", note.clone())));
     lines.extend(forecast.section.doubts.iter().map(|doubt| ("doubt", doubt.to_string())));
     let time = duration(seconds_for(forecast, iterations));

@@ -8,7 +8,7 @@ mod interface;
 pub mod limits;
 pub mod native;
 mod sanitizers;
-mod untraced;
 pub mod trouble;
+mod untraced;
 
 pub use self::interface::{Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Worker};

@@ -12,7 +12,7 @@ use super::{
     golds,
     reference::Reference,
     samples::{self, Sample},
-    variation,
+    untraced, variation,
 };
 use crate::{
     campaign::{
@@ -29,7 +29,7 @@ use crate::{
     store::{
         layout::Part,
         readers::Readers,
-        record::{Baseline, GoldFile, Host, Section},
+        record::{Baseline, Checks, GoldFile, Host, Section},
     },
     text,
     trial::Distrusted,
@@ -49,6 +49,8 @@ pub struct GoldenRuns {
     pub environment: BTreeMap<String, String>,
     /// Without those of the engine.
     pub doubts: Vec<Doubt>,
+    /// What became of the untraced run.
+    pub checks: Checks,
     pub jobs: usize,
     pub why_jobs: String,
     /// Those who may read all that the runs are made from, and all that they write.
@@ -102,11 +104,12 @@ impl GoldenRuns {
         let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths, &failed_exits);
         doubts.extend(doubts_of(settings, exit_code, &deaths));
         let sources = pins.0.keys().chain(&settings.gold_file);
-        let golden = Self {
+        let mut golden = Self {
             stored: Baseline { exit_code, deaths, failed_exits, ..to_store(&median(&measurements), &measurements) },
             golds: golds::to_store(settings, &judge.gold.files)?,
             environment: environment::named_in(&pins, settings)?,
             doubts,
+            checks: Checks::default(),
             jobs,
             why_jobs,
             readers: sources.map(|path| Readers::of(path)).fold(readers_of_outputs, Readers::and),
@@ -117,7 +120,12 @@ impl GoldenRuns {
         let reference = Arc::new(golden.reference(settings, Distrusted::default())?);
         let deviating = runs.iter().filter_map(|run| run.deviating.clone()).collect::<Vec<_>>();
         refuse_other_gold(settings, &reference.judge.gold, &deviating, runs.len(), &stderr_excerpt(&result))?;
+        let start = || untraced::Pending::start(pool, target, &reference, conditions.seed, jobs);
+        let pending = deviating.is_empty().then(start).transpose()?;
         refuse_variation(pool, target, &reference, (conditions.seed, exit_code), deviating)?;
+        let untraced = pending.map(untraced::Pending::finish).transpose()?.unwrap_or_default();
+        golden.checks = untraced.checks;
+        golden.doubts.extend(untraced.doubt);
         Ok(golden)
     }
 

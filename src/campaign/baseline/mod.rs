@@ -8,6 +8,7 @@ mod reference;
 mod samples;
 mod sharing;
 mod tokens;
+mod untraced;
 mod variation;
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
@@ -174,6 +175,6 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
         failed_control: None,
         checkpoints_failed: distrusted.checkpoints,
         early_verdicts_failed: distrusted.early_verdicts,
-        checks: Checks { disturbed_runs: trouble::take_repeats(), ..Checks::default() },
+        checks: Checks { disturbed_runs: trouble::take_repeats(), ..golden.checks.clone() },
     }
 }

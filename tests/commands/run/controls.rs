@@ -137,3 +137,30 @@ fn a_closing_control_that_floods_or_never_ends_is_stopped() {
         }
     }
 }
+
+#[test]
+fn a_program_that_is_another_without_a_tracer_is_refused() {
+    let lab = study("[one]\nposExecScript = grep -c 'TracerPid:.0' /proc/self/status >> out\n");
+    let unchecked = study("[one]\n").carolfi("check -c a.conf").exits(0).stdout.contains("no run (");
+    let ran = lab.carolfi("-c a.conf -i 2");
+    if unchecked {
+        ran.exits(0).says("checked by no untraced run (");
+    } else {
+        ran.exits(2).says("with no tracer a run without a fault ended as sdc");
+        assert!(!lab.path("logs").exists());
+    }
+}
+
+#[test]
+fn every_campaign_says_how_much_it_checked() {
+    let lab = study("[one]\nshortcuts = audit\nonlyVariables = unused\n[two]\nonlyVariables = guard\n");
+    let events = events(&lab.carolfi("-c a.conf -i 5 --progress json").exits(0).stderr);
+    let [one, two] = of_kind(&events, "section-finished")[..] else { panic!("{events:?}") };
+    assert!(one["checked"]["early_verdicts"] == 5 && one["checked"]["audited"] == 5, "{one}");
+    assert!(one["checked"]["untraced_runs"] == 1 || one["checked"]["why_not_untraced"].is_string(), "{one}");
+    assert!(two["checked"]["controls"].as_u64() > Some(0), "{two}");
+    assert_eq!(lab.carolfi("stats --format json").exits(0).json()["checked"]["two"], two["checked"]);
+    lab.carolfi("stats").exits(0).says(&format!("one: {}", text(one, "text")));
+    lab.carolfi("report").exits(0);
+    assert!(lab.read("stats/report.html").contains("5 of 5 early verdicts audited"));
+}
