@@ -124,18 +124,24 @@ fn a_resume_with_no_run_missing_still_makes_the_closing_controls() {
     assert!(stored["counted_until"] == 2 && stored["checks"]["controls"].as_u64() > Some(0), "{stored}");
 }
 
-#[test]
-fn a_closing_control_that_floods_or_never_ends_is_stopped() {
+/// The program changes its ways once the one run has its folder.
+fn a_closing_control_is_stopped(how: &str, words: &str) {
     for engine in ["ptrace", "gdb"] {
-        for (trouble, words) in [("yes", "more than the limit"), ("sleep 1000", "deadline")] {
-            let lab = study("");
-            let is_over = "[ -s summary-carolfi.log ]";
-            lab.script("wrapper", &format!("if {is_over}; then exec {trouble}; fi\nexec ./oracle 1000000 out"));
-            let keys = "command = ./wrapper\nonlyVariables = kept\nsharedFiles = summary-carolfi.log\n";
-            lab.write("a.conf", format!("{DEFAULTS}[one]\nengine = {engine}\n{keys}"));
-            lab.carolfi("-c a.conf -i 1").exits(2).says("a run without a fault ended as hang").says(words);
-        }
+        let lab = Lab::with("cc -g -O0", "campaign/patient.c");
+        let keys = format!("engine = {engine}\ninjectAt = work\nonlyVariables = kept\nsharedFiles = logs, waiting\n");
+        lab.write("hold", "").write("a.conf", format!("[a]\ncommand = ./patient logs/a {how}\n{keys}"));
+        lab.carolfi("-c a.conf -i 1").exits(2).says("a run without a fault ended as hang").says(words);
     }
+}
+
+#[test]
+fn a_closing_control_has_a_deadline() {
+    a_closing_control_is_stopped("", "deadline");
+}
+
+#[test]
+fn a_closing_control_has_limits() {
+    a_closing_control_is_stopped("flood", "more than the limit");
 }
 
 #[test]

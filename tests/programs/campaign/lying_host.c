@@ -5,6 +5,7 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stddef.h>
@@ -15,8 +16,8 @@
 #include <sys/user.h>
 #include <unistd.h>
 #include <linux/ptrace.h>
-#include <signal.h>
 
+#define PF_FORKNOEXEC 0x40
 #define MARK 0x10000000
 /* An entry has some 90 bytes. */
 #define THREE_ENTRIES 240
@@ -37,21 +38,29 @@ static int lies_about(const char *what) {
     return has_begun;
 }
 
-static int is_at_a_fork(pid_t tracee) {
-    siginfo_t info;
-    int event = real(PTRACE_GETSIGINFO, tracee, NULL, &info) ? 0 : info.si_code >> 8;
-    return event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_CLONE;
+/* It has not called exec since it was forked. */
+static void damage_if_forked(pid_t tracee) {
+    char path[64];
+    unsigned flags = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", tracee);
+    FILE *stat = fopen(path, "re");
+    if (!stat) return;
+    int is_fork = fscanf(stat, "%*d (marked) %*c %*d %*d %*d %*d %*d %u", &flags) == 1 && flags & PF_FORKNOEXEC;
+    fclose(stat);
+    if (!is_fork) return;
+    snprintf(path, sizeof path, "/proc/%d/mem", tracee);
+    int memory = open(path, O_WRONLY | O_CLOEXEC);
+    (void)!pwrite(memory, "b", 1, MARK);
+    close(memory);
 }
 
 long ptrace(int request, pid_t tracee, void *address, void *data) {
+    static __thread pid_t last;
+    if (tracee != last && lies_about("forks")) damage_if_forked(tracee);
+    last = tracee;
     int enables = request == PTRACE_POKEUSR && (size_t)address == offsetof(struct user, u_debugreg[7]);
-    long result = real(request, tracee, address, enables && lies_about("watchpoints") ? NULL : data);
-    if (request == PTRACE_GETEVENTMSG && !result && is_at_a_fork(tracee) && lies_about("forks")) {
-        char path[64];
-        snprintf(path, sizeof path, "/proc/%lu/mem", *(unsigned long *)data);
-        int memory = open(path, O_WRONLY);
-        if (pwrite(memory, "b", 1, MARK) != 1) abort();
-        close(memory);
-    }
-    return result;
+    if (enables && lies_about("watchpoints")) data = NULL;
+    /* The result of a peek is told from an error by this alone. */
+    errno = 0;
+    return real(request, tracee, address, data);
 }

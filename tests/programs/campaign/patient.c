@@ -1,10 +1,10 @@
-/* patient PATH: while both PATH and `hold` exist, it waits, having added its id to `waiting`.
- * A SIGTERM makes it exit with 0 and half of its output. `unused` never matters. */
+/* patient PATH [flood]: while both PATH and `hold` exist, it waits or prints, having added its id to `waiting`.
+ * A SIGTERM makes it exit with 0 and half of its output. `unused` never matters, and `kept` does. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
-volatile long unused;
+volatile long unused, kept;
 
 static void leave(int signal) { _exit(0); }
 
@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
         FILE *waiting = fopen("waiting", "a");
         fprintf(waiting, "%d\n", getpid());
         fclose(waiting);
-        while (!access("hold", F_OK)) usleep(5000);
+        while (!access("hold", F_OK)) argc > 2 ? printf("%600000d", 0) : usleep(5000);
     }
-    puts("done");
+    printf("%ld\n", kept);
 }
