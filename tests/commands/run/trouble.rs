@@ -29,7 +29,15 @@ fn patient(gate: &str, options: &str) -> (Lab, Background) {
 
 /// The id of the run that is the `number`th to wait, from 1.
 fn waiting(lab: &Lab, number: usize) -> Pid {
-    wait_until("a run waits", || lab.read("waiting").matches('\n').count() >= number);
+    wait_until("a run waits", || {
+        let said = lab.read("said");
+        assert!(!said.contains("error:") && !said.contains("checked by"), "run {number} never waited: {said}");
+        lab.read("waiting").matches('\n').count() >= number
+    });
+    id_of(lab, number)
+}
+
+fn id_of(lab: &Lab, number: usize) -> Pid {
     Pid::from_raw(lab.read("waiting").lines().nth(number - 1).unwrap().parse().unwrap())
 }
 
@@ -46,19 +54,27 @@ fn assert_ends_all_masked(lab: &Lab, mut campaign: Background) {
     assert!(lab.read("said").contains("redone after trouble from outside"));
 }
 
-#[test]
-fn a_strangers_signal_to_a_trial_or_a_golden_run_is_no_verdict() {
-    for engine in ["ptrace", "gdb"] {
-        for gate in ["logs", "."] {
-            let (lab, campaign) = patient(gate, &format!("--engine {engine}"));
-            let signals = [Signal::SIGTERM, Signal::SIGKILL, Signal::SIGTSTP, Signal::SIGSTOP];
-            for (number, signal) in (1..).zip(signals) {
-                kill(waiting(&lab, number), signal).unwrap();
-            }
-            waiting(&lab, signals.len() + 1);
-            assert_ends_all_masked(&lab, campaign);
+fn a_strangers_signal_is_no_verdict(engine: &str) {
+    // In a trial, and in a golden run.
+    for gate in ["logs", "."] {
+        let (lab, campaign) = patient(gate, &format!("--engine {engine}"));
+        let signals = [Signal::SIGTERM, Signal::SIGKILL, Signal::SIGTSTP, Signal::SIGSTOP];
+        for (number, signal) in (1..).zip(signals) {
+            kill(waiting(&lab, number), signal).unwrap();
         }
+        waiting(&lab, signals.len() + 1);
+        assert_ends_all_masked(&lab, campaign);
     }
+}
+
+#[test]
+fn a_strangers_signal_is_no_verdict_of_the_native_engine() {
+    a_strangers_signal_is_no_verdict("ptrace");
+}
+
+#[test]
+fn a_strangers_signal_is_no_verdict_of_the_gdb_engine() {
+    a_strangers_signal_is_no_verdict("gdb");
 }
 
 /// As after Ctrl-Z, the program gets no signal.
@@ -86,7 +102,7 @@ fn a_run_that_is_killed_each_time_stops_the_campaign_until_it_is_resumed() {
     wait_until("the campaign ends", || {
         if lab.read("waiting").matches('\n').count() > killed {
             killed += 1;
-            let _ = kill(waiting(&lab, killed), Signal::SIGKILL);
+            let _ = kill(id_of(&lab, killed), Signal::SIGKILL);
         }
         campaign.0.try_wait().unwrap().is_some()
     });
