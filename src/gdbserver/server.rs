@@ -39,6 +39,7 @@ enum Resumed {
 /// Serves a halted run. Gives its ending, or `None` if GDB left before that.
 pub fn serve(run: &mut Run, tid: Tid, registers: &dyn RemoteRegisters, wire: &mut Wire) -> Result<Option<Ending>> {
     let process = run.tasks.living().find(|(other, _)| *other == tid).context("the thread is gone")?.1.process;
+    run.follow_signal_masks(tid)?;
     let mut server =
         Server { run, registers, wire, process, current: tid, breakpoints: BTreeMap::new(), watchpoints: vec![] };
     while let Some(packet) = server.wire.receive()? {

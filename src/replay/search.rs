@@ -177,6 +177,7 @@ impl Search<'_> {
         // The check slows a tight loop down, and so does every trap.
         run.deadline.seconds = 20.0 * run.deadline.seconds + 60.0;
         let pc = self.point.pc.wrapping_sub(self.point.call.map_or(0, |_| arch::SYSCALL.len() as u64));
+        run.follow_signal_masks(run.tasks.root())?;
         let tid = self.await_code(&mut run)?;
         self.run_to(&mut run, tid, pc)?;
         let probe = Probe::new(&run, tid)?;
@@ -277,7 +278,7 @@ impl Search<'_> {
                 _ => continue,
             };
             if is_ours(address) {
-                run.tasks.set_pending_signal(tid, None);
+                run.take_trap(tid)?;
                 return Ok(Some(address));
             }
         }

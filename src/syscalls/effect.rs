@@ -62,8 +62,18 @@ pub enum Effect {
     /// Tells or sets the processors that a thread may run on.
     UsesAffinity,
 
-    /// Fails with `EINTR` after any stop, where other calls go on waiting.
+    /// Sets what `SIGTRAP` does, with the arguments of `rt_sigaction`.
+    SetsTrapAction,
+    SetsSignalMask,
+    /// May wait under a signal mask of its own.
+    SwapsSignalMask,
+
+    /// Fails with `EINTR` after any stop, where other calls go on waiting. On a socket, only if that has a timeout.
     FailsAfterStop,
+    /// Gives up with this `errno`, or with 0 for a count of none, at a limit that starts anew if the call is restarted.
+    TimesOut(Timeout, i32),
+    /// Comes before any wait that [`Effect::TimesOut`], or is one.
+    AllowsTimeouts,
     /// Would move all its bytes, but gives a short count after a stop.
     Transfers(Transfer),
     /// Only another thread or a signal ends the wait, unless this argument points to a time limit.
@@ -171,13 +181,54 @@ pub enum Receiver {
     Descriptor,
 }
 
-/// The argument with the address. The next one has the length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Timeout {
+    /// A negative number stands for none.
+    Milliseconds(usize),
+    /// A `timespec`. A null pointer stands for none.
+    Time(usize),
+    /// `SO_RCVTIMEO` and `SO_SNDTIMEO`, if this descriptor is a socket.
+    Receiving(usize),
+    Sending(usize),
+}
+
+/// Unless it says otherwise, the first argument is the descriptor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transfer {
+    Write(Data),
+    Send {
+        bytes: Data,
+        flags: usize,
+    },
+    /// Only from a stream socket.
+    Receive {
+        bytes: Data,
+        flags: usize,
+    },
+    /// Only from a device that has no end. Elsewhere a short count is normal.
+    FromDevice(Data),
+    /// With the arguments of `getrandom`.
+    Random,
+    /// From one descriptor to another. The kernel moves the offsets on.
+    Between {
+        to: usize,
+        length: usize,
+        splice_flags: Option<usize>,
+    },
+    /// These count messages or events, with the arguments of `sendmmsg`, `recvmmsg` and `io_getevents`.
+    SendMessages,
+    ReceiveMessages,
+    Events,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Data {
+    /// The next argument has the length.
     Buffer(usize),
-    /// Only if the first argument is a character device's descriptor. Elsewhere a short count is normal.
-    FromDevice(usize),
+    /// An array of `iovec`s. The next argument has their number.
     Vectors(usize),
+    /// A `msghdr`.
+    Message(usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

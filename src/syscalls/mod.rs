@@ -18,7 +18,7 @@ mod table;
 pub use self::examples::examples;
 pub use self::{
     call::Call,
-    effect::{Bypass, Effect, Offset, Queue, Receiver, Size, Span, SyncScope, Transfer, Unit},
+    effect::{Bypass, Data, Effect, Offset, Queue, Receiver, Size, Span, SyncScope, Timeout, Transfer, Unit},
     file::{Access, Attribute, Name, OpenFlags, SOCKET_PATH, Use},
     index::{row, traps},
     inheritance::{Inheritance, Question},

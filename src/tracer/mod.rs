@@ -9,7 +9,9 @@ mod memory;
 mod program;
 mod remote;
 mod rewrite;
+mod signals;
 mod status;
+mod step;
 mod tid;
 mod tree;
 
@@ -20,6 +22,7 @@ pub use self::{
     program::Program,
     remote::{Remote, syscall_instruction, vdso},
     rewrite::{Rewrite, repeat_rewritten},
+    signals::{SignalSets, signal_bit},
     tid::{Tid, signal_name, unless_gone},
     tree::Tracer,
 };

@@ -20,8 +20,6 @@ pub struct Rewrite {
     arguments: [u64; 6],
     stack: u64,
     covered: Vec<u8>,
-    /// For a call that finishes a transfer: the bytes that its first part moved.
-    pub moved_before: Option<i64>,
 }
 
 impl Rewrite {
@@ -44,15 +42,12 @@ impl Rewrite {
             // A wild stack pointer must not let the call through as it is.
             registers.answer(-i64::from(libc::EFAULT));
         }
-        tid.set_registers(registers).map(|()| Self { arguments, stack, covered, moved_before: None })
+        tid.set_registers(registers).map(|()| Self { arguments, stack, covered })
     }
 
     pub fn undo(self, tid: Tid) -> nix::Result<()> {
         let mut registers = tid.registers()?;
         registers.set_arguments(self.arguments);
-        if let Some(moved) = self.moved_before {
-            registers.set_result(moved + registers.result().max(0));
-        }
         let _ = Memory::open(tid).and_then(|memory| memory.write(self.stack, &self.covered));
         tid.set_registers(registers)
     }

@@ -52,24 +52,6 @@ impl Tid {
         sys::ptrace::control(Control::Interrupt, self.0, 0)
     }
 
-    /// Runs one instruction, which must not wait for another thread. Gives the signal that came in its place, if any.
-    pub fn step(self) -> anyhow::Result<Option<i32>> {
-        self.step_dropping_stops(|| {})
-    }
-
-    /// Calls `on_drop` for each `SIGSTOP` that comes meanwhile.
-    pub(super) fn step_dropping_stops(self, on_drop: impl Fn()) -> anyhow::Result<Option<i32>> {
-        loop {
-            self.resume(Control::Step, 0)?;
-            match self.next_stop()? {
-                Status::Signal(libc::SIGTRAP) => return Ok(None),
-                Status::Signal(libc::SIGSTOP) => on_drop(),
-                Status::Signal(signal) => return Ok(Some(signal)),
-                _ => {}
-            }
-        }
-    }
-
     pub(super) fn next_stop(self) -> anyhow::Result<Status> {
         let (_, status) = Status::next(self.0)?;
         if status.is_death() || matches!(status, Status::Event(libc::PTRACE_EVENT_EXIT, _)) {
@@ -90,6 +72,27 @@ impl Tid {
         let mut registers = self.registers()?;
         registers.set_pc(pc);
         self.set_registers(registers)
+    }
+
+    /// Whether the thread's memory has this code, of at most a word, at that address.
+    pub fn has_code_at(self, address: u64, code: &[u8]) -> bool {
+        // Aligned words never reach into a page that the code does not.
+        let byte = |at: u64| Some(ptrace::read(self.pid(), (at & !7) as _).ok()?.to_ne_bytes()[at as usize & 7]);
+        (0..).zip(code).all(|(offset, wanted)| byte(address.wrapping_add(offset)) == Some(*wanted))
+    }
+
+    /// Within a call such as `ppoll`, the mask that the thread goes back to.
+    pub fn signal_mask(self) -> Result<u64> {
+        sys::ptrace::signal_mask(self.0)
+    }
+
+    pub fn set_signal_mask(self, mask: u64) -> Result<()> {
+        sys::ptrace::set_signal_mask(self.0, mask)
+    }
+
+    /// Whether the signal is pending for this very thread.
+    pub fn has_queued(self, signal: i32) -> Result<bool> {
+        sys::siginfo::is_queued(self.0, signal)
     }
 
     pub fn vector_registers(self) -> Result<VectorRegisters> {

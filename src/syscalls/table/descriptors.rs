@@ -2,13 +2,13 @@
 
 use libc::{
     F_GETFD, F_GETFL, F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETFD, F_SETFL, F_SETLEASE, F_SETLK, F_SETLKW,
-    FALLOC_FL_KEEP_SIZE, FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_SETVERSION, TCGETS, TIOCGWINSZ,
+    FALLOC_FL_KEEP_SIZE, FICLONE, FICLONERANGE, FS_IOC_SETFLAGS, FS_IOC_SETVERSION, RWF_NOWAIT, TCGETS, TIOCGWINSZ,
 };
 
 use super::notation::*;
 use crate::syscalls::{
     effect::{
-        Bypass,
+        Bypass, Data,
         Offset::{self, *},
         Queue, SyncScope, Transfer,
     },
@@ -21,6 +21,10 @@ const FS_IOC_ENABLE_VERITY: i32 = libc::_IOW::<[u8; 128]>(b'f' as u32, 133) as i
 
 const READS_ARRAY: Effect = reads(1, Items(2, size_of::<libc::iovec>()));
 const READS_VECTORS: Effect = Reads(Span::Vectors(1));
+const FILLS_BUFFER: Effect = Transfers(Transfer::FromDevice(Data::Buffer(1)));
+const FILLS_VECTORS: Effect = Transfers(Transfer::FromDevice(Data::Vectors(1)));
+const WRITES_VECTORS: Effect = Transfers(Transfer::Write(Data::Vectors(1)));
+const GETS_EVENTS: Effect = Transfers(Transfer::Events);
 const SETS_FLAGS: &[Effect] = &[Alters(0, Flags), ANYTHING];
 const LOCKS: &[Effect] = &[Leaves(FileLock), Locks(0), reads(2, size::<libc::flock>())];
 const TESTS_LOCK: &[Effect] = &[Locks(0), reads(2, size::<libc::flock>())];
@@ -30,13 +34,17 @@ const fn writes(descriptor: usize, offset: Offset) -> Effect {
     Writes { descriptor, offset, flags: None, may_block: false }
 }
 
+const fn copies(to: usize, length: usize, splice_flags: Option<usize>) -> Effect {
+    Transfers(Transfer::Between { to, length, splice_flags })
+}
+
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    call("read", &[FailsAfterStop, Transfers(Transfer::FromDevice(1))]),
-    call("pread64", &[]),
-    call("readv", &[READS_ARRAY]),
-    call("preadv", &[READS_ARRAY]),
-    call("preadv2", &[READS_ARRAY]),
+    call("read", &[FailsAfterStop, RECEIVES, FILLS_BUFFER]),
+    call("pread64", &[FILLS_BUFFER]),
+    call("readv", &[FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
+    call("preadv", &[FILLS_VECTORS, READS_ARRAY]),
+    call("preadv2", &[FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
     call("getdents", &[]),
     call("getdents64", &[]),
     call("lseek", &[]),
@@ -48,15 +56,25 @@ pub const ROWS: &[Row] = &[
     call("fgetxattr", &[text(1)]),
     call("flistxattr", &[]),
 
-    call("write", &[writes(0, Position), reads(1, Given(2)), Transfers(Transfer::Buffer(1))]),
+    call("write", &[
+        writes(0, Position), reads(1, Given(2)), FailsAfterStop, SENDS, Transfers(Transfer::Write(Data::Buffer(1))),
+    ]),
     call("pwrite64", &[writes(0, Argument(3)), reads(1, Given(2))]),
-    call("writev", &[writes(0, Position), READS_VECTORS, Transfers(Transfer::Vectors(1))]),
+    call("writev", &[writes(0, Position), READS_VECTORS, FailsAfterStop, SENDS, WRITES_VECTORS]),
     call("pwritev", &[writes(0, Argument(3)), READS_VECTORS]),
-    call("pwritev2", &[Writes { descriptor: 0, offset: Argument(3), flags: Some(5), may_block: false }, READS_VECTORS]),
-    call("sendfile", &[writes(0, Position), reads(2, WORD)]),
-    call("copy_file_range", &[writes(2, Pointer(3)), reads(1, WORD), reads(3, WORD)]),
+    call("pwritev2", &[
+        Writes { descriptor: 0, offset: Argument(3), flags: Some(5), may_block: false }, READS_VECTORS,
+        FailsAfterStop, SENDS,
+    ]).when(&[(masked(5, RWF_NOWAIT, 0), &[WRITES_VECTORS])]),
+    call("sendfile", &[
+        writes(0, Position), reads(2, WORD), FailsAfterStop, SENDS, gives_up(Receiving(1)), copies(0, 3, None),
+    ]),
+    call("copy_file_range", &[copies(2, 4, None), writes(2, Pointer(3)), reads(1, WORD), reads(3, WORD)]),
     // A pipe may hold the caller's own pages.
-    call("splice", &[Writes { descriptor: 2, offset: Pointer(3), flags: None, may_block: true }, ANYTHING]),
+    call("splice", &[
+        Writes { descriptor: 2, offset: Pointer(3), flags: None, may_block: true }, ANYTHING,
+        FailsAfterStop, RECEIVES, gives_up(Sending(2)), copies(2, 4, Some(5)),
+    ]),
     call("tee", &[ANYTHING]),
     call("vmsplice", &[ANYTHING]),
     call("ftruncate", &[Resizes(0)]),
@@ -122,24 +140,24 @@ pub const ROWS: &[Row] = &[
     call("fanotify_init", &[Leaves(Handle)]),
 
     call("poll", &[reads(0, Items(1, size_of::<libc::pollfd>()))]),
-    call("ppoll", &[reads(0, Items(1, size_of::<libc::pollfd>())), reads(2, TIME), reads(3, WORD)]),
+    call("ppoll", &[SwapsSignalMask, reads(0, Items(1, size_of::<libc::pollfd>())), reads(2, TIME), reads(3, WORD)]),
     call("select", &[ANYTHING]),
-    call("pselect6", &[ANYTHING]),
-    call("epoll_create", &[Leaves(Channel)]),
-    call("epoll_create1", &[Leaves(Channel)]),
+    call("pselect6", &[SwapsSignalMask, ANYTHING]),
+    call("epoll_create", &[AllowsTimeouts, Leaves(Channel)]),
+    call("epoll_create1", &[AllowsTimeouts, Leaves(Channel)]),
     call("epoll_ctl", &[reads(3, size::<libc::epoll_event>())]),
-    call("epoll_wait", &[FailsAfterStop]),
-    call("epoll_pwait", &[FailsAfterStop, reads(4, WORD)]),
-    call("epoll_pwait2", &[FailsAfterStop, reads(3, TIME), reads(4, WORD)]),
+    call("epoll_wait", &[TimesOut(Milliseconds(3), 0), FailsAfterStop]),
+    call("epoll_pwait", &[TimesOut(Milliseconds(3), 0), SwapsSignalMask, FailsAfterStop, reads(4, WORD)]),
+    call("epoll_pwait2", &[TimesOut(Time(3), 0), SwapsSignalMask, FailsAfterStop, reads(3, TIME), reads(4, WORD)]),
 
-    call("io_setup", &[Leaves(AsynchronousIo), ANYTHING]),
+    call("io_setup", &[AllowsTimeouts, Leaves(AsynchronousIo), ANYTHING]),
     call("io_submit", &[Submits(Queue::Aio), ANYTHING]),
-    call("io_getevents", &[FailsAfterStop, ANYTHING]),
-    call("io_pgetevents", &[ANYTHING]),
+    call("io_getevents", &[TimesOut(Time(4), 0), GETS_EVENTS, FailsAfterStop, ANYTHING]),
+    call("io_pgetevents", &[TimesOut(Time(4), 0), GETS_EVENTS, SwapsSignalMask, ANYTHING]),
     call("io_cancel", &[ANYTHING]),
     call("io_destroy", &[ANYTHING]),
     // A kernel thread may poll the ring from then on.
     call("io_uring_setup", &[Leaves(AsynchronousIo), Submits(Queue::IoUring), Bypasses(Bypass::IoUring), ANYTHING]),
-    call("io_uring_enter", &[Submits(Queue::IoUring), ANYTHING]),
+    call("io_uring_enter", &[FailsAfterStop, SwapsSignalMask, Submits(Queue::IoUring), ANYTHING]),
     call("io_uring_register", &[ANYTHING]),
 ];

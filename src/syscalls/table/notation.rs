@@ -6,6 +6,7 @@ pub use crate::syscalls::{
         Size::{self, *},
         Span,
         State::*,
+        Timeout::{self, *},
     },
     row::{Row, call},
 };
@@ -17,6 +18,13 @@ pub const TIME: Size = size::<libc::timespec>();
 pub const TWO_TIMES: Size = size::<[libc::timespec; 2]>();
 pub const INT: Size = size::<i32>();
 pub const WORD: Size = size::<u64>();
+/// For the calls whose first argument may be a socket.
+pub const RECEIVES: Effect = gives_up(Receiving(0));
+pub const SENDS: Effect = gives_up(Sending(0));
+
+pub const fn gives_up(timeout: Timeout) -> Effect {
+    TimesOut(timeout, libc::EAGAIN)
+}
 
 pub const fn size<T>() -> Size {
     Bytes(size_of::<T>())

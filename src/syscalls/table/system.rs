@@ -7,7 +7,7 @@ const ADMINISTERS: &[Effect] = &[Leaves(SystemWide), ANYTHING];
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    call("getrandom", &[Transfers(Transfer::Buffer(0))]),
+    call("getrandom", &[Transfers(Transfer::Random)]),
     call("uname", &[]),
     call("sysinfo", &[]),
     call("ustat", &[]),

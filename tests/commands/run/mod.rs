@@ -25,5 +25,6 @@ mod shards;
 mod sharing;
 mod shortcuts;
 mod sites;
+mod stops;
 mod system_calls;
 mod trouble;

@@ -131,9 +131,7 @@ impl Calls {
 /// At the entry to or the exit from a call: undoes our changes, and gives what else its return needs.
 pub(super) fn on_syscall(tasks: &mut Tasks, tid: Tid) -> Result<Option<AtReturn>> {
     let Some(thread) = tasks.get_mut(tid) else { return Ok(None) };
-    // A transfer that is taken up again stops at its entry first.
-    let is_entry = tid.registers()?.is_at_entry();
-    if let Some(rewrite) = thread.rewrite.take_if(|rewrite| rewrite.moved_before.is_none() || !is_entry) {
+    if let Some(rewrite) = thread.rewrite.take() {
         rewrite.undo(tid)?;
     }
     Ok(thread.at_return.take())

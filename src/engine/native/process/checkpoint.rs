@@ -12,11 +12,11 @@ use super::{
     open_files::OpenFiles,
     run::Run,
     tasks::Tasks,
-    thread::{State, Thread},
+    thread::State,
 };
 use crate::{
     sys::ptrace,
-    tracer::{Filter, Remote, SyscallRegisters, Tid, Tracer},
+    tracer::{SyscallRegisters, Tid, Tracer},
 };
 
 const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
@@ -40,14 +40,12 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     remote.registers = root.registers()?;
     remote.call(SYS_setpgid, &[0, 0])?;
     files.reopen(&mut remote, &copy.workspace, &leader.workspace)?;
-    add_filter(&mut remote, fork_answers::filter()?)?;
+    remote.add_filter(fork_answers::filter()?)?;
     let mut pairs = vec![];
     for (tid, thread) in leader.tasks.living() {
         let flags = THREAD_FLAGS | CLONE_CHILD_CLEARTID;
         let new = if tid == root { new_root } else { remote.clone_task(flags, thread.clear_tid)? };
-        let Thread { number, in_syscall, waiting, .. } = *thread;
-        let fresh = Thread::new(number, new_root.pid(), State::Parked);
-        copy.tasks.adopt(new, Thread { in_syscall, waiting, rewrite: thread.rewrite.clone(), ..fresh });
+        copy.tasks.adopt(new, thread.for_fork(new_root.pid()));
         copy.calls.signalling.add_alias(tid, new);
         pairs.push((tid, new));
     }
@@ -70,15 +68,6 @@ fn check(leader: &mut Run) -> Result<()> {
     kernel_state::ensure_no_pending_signal(leader)?;
     kernel_state::ensure_forkable_mappings(leader)?;
     kernel_state::ensure_no_ended_child(leader)
-}
-
-fn add_filter(remote: &mut Remote, Filter(program): &Filter) -> Result<()> {
-    let bytes =
-        |step: &sock_filter| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat();
-    let code = remote.place(&Vec::from_iter(program.iter().flat_map(bytes)))?;
-    let header = remote.place(&[&(program.len() as u16).to_ne_bytes()[..], &[0; 6], &code.to_ne_bytes()].concat())?;
-    let flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    remote.call(SYS_seccomp, &[SECCOMP_SET_MODE_FILTER.into(), flags, header]).map(drop)
 }
 
 fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) -> Result<()> {

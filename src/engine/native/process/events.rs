@@ -9,13 +9,18 @@ use super::{
     calls::{self, Caller},
     hazard::Hazard,
     run::Run,
+    sigtrap::SET_SIZE,
     stop::Stop,
     thread::{AtReturn, State},
     vdso_clocks,
 };
-use crate::tracer::{Event, Spawn, Tid};
+use crate::{
+    syscalls::{Call, Effect},
+    tracer::{Event, Spawn, SyscallRegisters, Tid, signal_bit, unless_gone},
+};
 
 const LONGEST_TRANSCRIPT: usize = 1 << 20;
+const CLONE_CLEAR_SIGHAND: u64 = 1 << 32;
 
 impl Run {
     pub(super) fn dispatch_unless_gone(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
@@ -32,6 +37,9 @@ impl Run {
             writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
         }
         self.tasks.set_state(tid, State::Held(0));
+        if let Some(thread) = self.tasks.get_mut(tid) {
+            unless_gone(thread.call.restore_mask(tid))?;
+        }
         if matches!(event, Event::Trapped | Event::Syscall) {
             self.clock.discount(self.calls.trapped.stop_cost);
         }
@@ -52,24 +60,64 @@ impl Run {
             }
             Event::GroupStop => {
                 self.tasks.set_state(tid, State::Listening);
+                self.tasks.get_mut(tid).map_or(Ok(()), |thread| thread.call.let_end(tid))?;
                 event.pass_on(tid)?;
             }
-            Event::Paused => self.tasks.park(tid)?,
+            Event::Paused => self.tasks.on_pause(tid)?,
             Event::Signal(signal) => return self.on_signal(tid, signal),
             Event::Trapped => {
                 let wants_new_code = self.wants_new_code();
                 let Self { tasks, workspace, observed, pin, calls, .. } = self;
                 calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
+                self.note_trapped_call(tid)?;
             }
             Event::Syscall => return self.on_syscall(tid),
             Event::Spawned { child, kind, flags, clear_tid } => {
                 self.note_spawn(kind, flags);
                 self.on_spawn(tid, child, kind, clear_tid);
+                if flags & CLONE_CLEAR_SIGHAND != 0 {
+                    self.tasks.clear_trap_handler(child.pid());
+                }
             }
             Event::VforkDone => self.tasks.get_mut(tid).into_iter().for_each(|thread| thread.in_vfork = false),
             Event::Exec { former } => return self.on_exec(tid, former).map(|()| Some(Stop::Timer)),
         }
         Ok(None)
+    }
+
+    /// Notes what it means for the run's waits and signals.
+    fn note_trapped_call(&mut self, tid: Tid) -> Result<()> {
+        let registers = tid.registers()?;
+        let call = Call::new(registers.syscall(), registers.arguments());
+        self.entry_stops.are_wanted |= call.has(Effect::AllowsTimeouts);
+        if call.has(Effect::SetsTrapAction) && call.arguments[3] == SET_SIZE && self.role == Role::Program {
+            self.tasks.note_trap_action(tid, call.arguments[1]);
+        }
+        for effect in call.effects() {
+            if let Effect::Sends(at, _) = effect
+                && let signal @ 1..=64 = call.arguments[at] as i32
+                && call.effects().any(|effect| matches!(effect, Effect::Reads(_)))
+            {
+                self.queued_signals |= signal_bit(signal);
+            }
+        }
+        if let Some(thread) = self.tasks.get_mut(tid) {
+            thread.call.on_trap();
+            thread.at_return = thread.at_return.or(call.has(Effect::SetsSignalMask).then_some(AtReturn::NewMask));
+        }
+        Ok(())
+    }
+
+    /// At an entry or an exit, once all other changes to the call are undone.
+    fn follow_call(&mut self, tid: Tid) -> Result<()> {
+        let registers = tid.registers()?;
+        let Some(thread) = self.tasks.get_mut(tid) else { return Ok(()) };
+        if thread.call.is_entered() || !registers.is_at_entry() {
+            return Ok(thread.call.on_exit(tid, registers)?);
+        }
+        self.entry_stops.count_one();
+        self.calls.trapped.begin(tid, registers.syscall());
+        Ok(thread.call.on_entry(tid, registers)?)
     }
 
     fn on_syscall(&mut self, tid: Tid) -> Result<Option<Stop>> {
@@ -82,6 +130,7 @@ impl Run {
             (Some(AtReturn::Answer(question)), _) => self.calls.correct_answer(tid, question, &mut self.observed),
             _ => {}
         }
+        self.follow_call(tid)?;
         Ok(if self.stops_at_syscalls { Some(Stop::Syscall(tid, Box::new(tid.registers()?))) } else { None })
     }
 

@@ -1,5 +1,5 @@
 //! The system calls, other than those on paths, that a run stops for: those that map code, those that could hurt other
-//! processes, and those that a shortcut must know of.
+//! processes, and those that a shortcut or a stop must know of.
 
 use libc::SIGKILL;
 
@@ -13,6 +13,7 @@ pub fn traps() -> impl Iterator<Item = Trap> {
     let is_guarded = |effect| {
         use Effect::*;
         matches!(effect, Unknown | Sends(..) | SetsDeathSignal(_) | StartsUntracedTask | MapsCode | UsesAffinity)
+            || matches!(effect, AllowsTimeouts | SetsTrapAction)
     };
     crate::workspace::traps().chain(syscalls::traps(is_guarded))
 }
@@ -75,13 +76,20 @@ mod tests {
     fn the_calls_that_programs_make_all_the_time_are_not_trapped() {
         let frequent = "read write readv writev pread64 pwrite64 close lseek fstat getdents64 brk munmap mremap \
                         ppoll epoll_pwait recvfrom recvmsg sendmsg clock_gettime sched_yield getpid \
-                        gettid getrandom rt_sigaction rt_sigprocmask rt_sigreturn clone3 wait4 fsync mprotect";
+                        gettid getrandom rt_sigprocmask rt_sigreturn clone3 wait4 fsync mprotect";
         let trapped = trapped();
         let names: BTreeSet<_> = trapped.iter().filter_map(Call::name).collect();
         for name in frequent.split_whitespace() {
             assert!(examples().any(|call| call.name() == Some(name)) && !names.contains(name), "{name}");
         }
-        for number in [libc::SYS_futex, libc::SYS_mmap, libc::SYS_madvise, libc::SYS_fcntl, libc::SYS_clock_gettime] {
+        for number in [
+            libc::SYS_rt_sigaction,
+            libc::SYS_futex,
+            libc::SYS_mmap,
+            libc::SYS_madvise,
+            libc::SYS_fcntl,
+            libc::SYS_clock_gettime,
+        ] {
             assert!(!trapped.contains(&Call::new(number, [0; 6])), "{number}");
         }
     }

@@ -5,21 +5,22 @@ use std::sync::Arc;
 use anyhow::Result;
 use nix::unistd::Pid;
 
-use super::{bounds::Role, run::Run, stop::Stop, thread::State};
+use super::{bounds::Role, run::Run, stop::Stop};
 use crate::{
     dwarf::AddressSpace,
     engine::detection::Detector,
     outcome::Ending,
-    tracer::{Tid, Watchpoint, unless_gone},
+    tracer::{Event, Tid, Watchpoint, unless_gone},
 };
 
 impl Run {
     /// Runs until `injectAt` has been reached `hit` times, and halts. Gives the ending if the program got there first.
     pub fn reach_hit(&mut self, hit: u64) -> Result<Option<Ending>> {
+        self.follow_signal_masks(self.tasks.root())?;
         while self.breakpoints.hits() < hit && self.ending.is_none() {
             self.restart_clock();
             if let Some(tid) = self.breakpoints.take_last_thread() {
-                self.step(tid)?;
+                self.step_past(tid)?;
                 self.restart_clock();
             }
             loop {
@@ -40,8 +41,23 @@ impl Run {
             return Ok(false);
         }
         let signal = self.breakpoints.step_over(self.tasks.process_of(tid), tid)?;
-        signal.into_iter().for_each(|signal| self.tasks.set_state(tid, State::Held(signal)));
+        if let Some(signal) = signal {
+            self.dispatch(tid, Event::Signal(signal))?;
+        }
         Ok(signal.is_none())
+    }
+
+    /// A step runs only one round of a repeated string instruction, which would meet its breakpoint again.
+    fn step_past(&mut self, tid: Tid) -> Result<()> {
+        let mut before = tid.registers()?;
+        while self.step(tid)? {
+            let after = tid.registers()?;
+            if after.pc() != before.pc() || after.general() == before.general() {
+                break;
+            }
+            before = after;
+        }
+        Ok(())
     }
 
     /// Replaces the watchpoints of every thread. While there is one, system calls stop too.

@@ -15,8 +15,9 @@ use super::{
     fast_clocks::FastClocks,
     observed::Observed,
     stop::Stop,
-    tasks::Tasks,
+    tasks::{Tasks, Tracing},
     thread::State,
+    timeouts::EntryStops,
     usage::Usage,
     vdso_clocks,
 };
@@ -50,6 +51,7 @@ pub struct Run {
     pub(super) calls: Calls,
     pub(super) deaths: Deaths,
     pub(super) pin: CorePin,
+    pub(super) entry_stops: EntryStops,
     /// Its pages are, since a fork.
     pub(super) is_write_protected: bool,
     pub(super) detection: DetectionTraps,
@@ -57,6 +59,8 @@ pub struct Run {
     pub(super) role: Role,
     /// The first that a process outside the run has sent it.
     pub(super) outside_signal: Option<i32>,
+    /// The signals that it has sent with a `siginfo_t` of its own making, which may name any sender.
+    pub(super) queued_signals: u64,
     needs_fine_ticks: bool,
     next_tick: Instant,
     pub(super) ending: Option<Ending>,
@@ -87,6 +91,7 @@ impl Run {
             calls: Calls::default(),
             deaths: Deaths::new(role),
             pin: CorePin::default(),
+            entry_stops: EntryStops::default(),
             is_write_protected: false,
             detection: DetectionTraps::default(),
             usage: Usage::new(bounds.limits),
@@ -95,6 +100,7 @@ impl Run {
             next_tick: Instant::now(),
             ending: None,
             outside_signal: None,
+            queued_signals: 0,
             unreported_stops: 0,
         }
     }
@@ -114,6 +120,7 @@ impl Run {
             observed: Observed { execs, most_threads, has_handled_signal, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
+            entry_stops: self.entry_stops,
             ..Self::new(self.tasks.for_fork(tracer), workspace, self.role, bounds, breakpoints)
         }
     }
@@ -153,14 +160,13 @@ impl Run {
             if self.deadline.may_be_writing_report() {
                 self.look_for_report()?;
             }
+            if self.ending.is_none() {
+                self.restore_trap_handlers()?;
+            }
             if let Some(ending) = &self.ending {
                 return Ok(Stop::Ended(ending.clone()));
             }
-            self.tasks.resume(
-                |state| matches!(state, State::Parked | State::Held(_)),
-                self.stops_at_syscalls,
-                false,
-            )?;
+            self.tasks.resume(|state| matches!(state, State::Parked | State::Held(_)), self.tracing(), false)?;
             if let Some(stop) = self.wait()? {
                 return Ok(stop);
             }
@@ -188,7 +194,7 @@ impl Run {
             }
             was_interrupted = can_halt;
             let goes_on = |state| matches!(state, State::Held(_)) || (state == State::Parked && !can_halt);
-            self.tasks.resume(goes_on, self.stops_at_syscalls, can_halt)?;
+            self.tasks.resume(goes_on, self.tracing(), can_halt)?;
             let root_lives = self.tasks.processes().contains(&self.tasks.root().pid());
             let is_busy = self.tasks.unfinished().any(|(_, it)| matches!(it.state, State::Running | State::Exiting));
             if root_lives && !is_busy {
@@ -236,6 +242,11 @@ impl Run {
         self.deaths.note_fault(self.tasks.program(self.tasks.process_of(tid)), self.clock.seconds);
     }
 
+    fn tracing(&self) -> Tracing {
+        let is_watching = self.stops_at_syscalls;
+        Tracing { at_syscalls: is_watching || self.entry_stops.are_on(self.clock.seconds), is_watching }
+    }
+
     fn tick_length(&self) -> Duration {
         if !self.needs_fine_ticks {
             return COARSE_TICK;
@@ -281,7 +292,9 @@ impl Run {
         let Some(until_tick) = self.next_tick.checked_duration_since(Instant::now()) else {
             return self.tick().map(Some);
         };
-        let Some((tid, event)) = self.tasks.wait(until_tick)? else { return Ok(None) };
+        let until_limit = self.tasks.enforce_limits()?.map(|end| end.saturating_duration_since(Instant::now()));
+        let longest = until_limit.map_or(until_tick, |until_limit| until_limit.min(until_tick));
+        let Some((tid, event)) = self.tasks.wait(longest)? else { return Ok(None) };
         let stop = self.dispatch_unless_gone(tid, event)?;
         self.ensure_untouched().map(|()| stop)
     }

@@ -6,32 +6,49 @@ use anyhow::Result;
 use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
 
 use super::{deaths, hazard::Hazard, kernel_state, run::Run, stop::Stop, thread::State};
-use crate::{arch::TRAP_CODE, tracer::Tid};
+use crate::{
+    arch::TRAP_CODE,
+    tracer::{SignalSets, SyscallRegisters, Tid, signal_bit},
+};
 
 const USUALLY_FATAL: [i32; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
 
 impl Run {
     pub(super) fn on_signal(&mut self, tid: Tid, signal: i32) -> Result<Option<Stop>> {
         let process = self.tasks.process_of(tid);
-        let ours = match (signal, tid.signal_code()?) {
-            (SIGTRAP, TRAP_CODE) if self.is_detected_at(tid, tid.registers()?.trap_address()) => return Ok(None),
-            (SIGSTOP, SI_TIMER) => Some(Stop::Timer),
-            (SIGTRAP, TRAP_HWBKPT) => Some(Stop::Watchpoint(tid)),
-            (SIGTRAP, TRAP_CODE) if self.breakpoints.rewind(process, tid)? => Some(Stop::Breakpoint(tid)),
-            _ => None,
-        };
-        if ours.is_some() {
-            return self.tasks.park(tid).map(|()| ours);
+        let code = tid.signal_code()?;
+        // A trap unblocks a SIGTRAP that the program has left pending, and that one comes in its place.
+        let hides_trap =
+            code <= 0 && self.tasks.get(tid).is_some_and(|thread| thread.blocks_trap) && tid.registers()?.syscall() < 0;
+        let is_trap = signal == SIGTRAP && (code == TRAP_CODE || hides_trap);
+        if is_trap && self.is_detected_at(tid, tid.registers()?.trap_address()) {
+            return Ok(None);
         }
-        if self.is_from_outside(tid)? {
+        if is_trap && self.breakpoints.rewind(process, tid)? {
+            return self.take_trap(tid).map(|()| Some(Stop::Breakpoint(tid)));
+        }
+        if signal == SIGTRAP && (code == TRAP_HWBKPT || (hides_trap && self.stops_at_syscalls)) {
+            return self.take_trap(tid).map(|()| Some(Stop::Watchpoint(tid)));
+        }
+        if (signal, code) == (SIGSTOP, SI_TIMER) {
+            return self.tasks.park(tid).map(|()| Some(Stop::Timer));
+        }
+        if self.queued_signals & signal_bit(signal) == 0 && self.is_from_outside(tid)? {
             self.outside_signal.get_or_insert(signal);
         }
         let may_kill = deaths::may_kill(&self.tasks, tid, signal);
         if let Some(thread) = self.tasks.get_mut(tid) {
             thread.state = State::Held(signal);
             thread.fatal_signal = may_kill.then_some(signal);
-            // A real signal may end a transfer early.
-            thread.rewrite.take().map(|rewrite| rewrite.undo(tid)).transpose()?;
+            if thread.call.may_have_ended(&tid.registers()?) {
+                // Only a tracer makes the kernel queue a signal that is ignored.
+                if SignalSets::of(tid).discards(signal) {
+                    thread.state = State::Held(0);
+                    thread.call.resume_call(tid)?;
+                } else {
+                    thread.call.let_end(tid)?;
+                }
+            }
         }
         if let (SIGXFSZ, Some(limits)) = (signal, self.usage.limits) {
             self.ending = Some(limits.wrote_too_much());

@@ -3,20 +3,23 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
+use libc::{SA_RESETHAND, SIG_DFL, SIG_IGN, SIGTRAP};
 use nix::unistd::Pid;
 
 use super::{
     stack,
     thread::{State, Thread},
-    transfers,
 };
 use crate::{
     engine::clock::Activity,
-    tracer::{Control, Event, Remote, Spawn, SyscallRegisters, Tid, Tracer, syscall_instruction, unless_gone},
+    tracer::{
+        Control, Event, Memory, Remote, SignalSets, Spawn, SyscallRegisters, Tid, Tracer, signal_bit,
+        syscall_instruction, unless_gone,
+    },
 };
 
 /// What lasts until a process calls `exec`, and passes to its forks.
@@ -27,6 +30,16 @@ struct Image {
     syscall_instruction: Option<u64>,
     /// Where the main thread's frames end.
     stack_top: Option<u64>,
+    /// The handler and the flags that the program has set for `SIGTRAP`.
+    trap_action: [u64; 2],
+}
+
+/// Where the threads that go on must stop again, beside the stops that each needs itself.
+#[derive(Clone, Copy)]
+pub(super) struct Tracing {
+    pub at_syscalls: bool,
+    /// Watchpoints may be set. It implies `at_syscalls`.
+    pub is_watching: bool,
 }
 
 /// Dropping it ends every process.
@@ -36,17 +49,20 @@ pub struct Tasks {
     images: BTreeMap<Pid, Image>,
     /// How many threads there have been.
     created: u32,
+    /// The calls that change a signal mask are trapped.
+    pub(super) stops_at_mask_changes: bool,
 }
 
 impl Tasks {
     pub(super) fn new(tracer: Tracer) -> Self {
-        Self { tracer, threads: BTreeMap::new(), images: BTreeMap::new(), created: 1 }
+        Self { tracer, threads: BTreeMap::new(), images: BTreeMap::new(), created: 1, stops_at_mask_changes: false }
     }
 
     /// For a fork of the first process. It has no threads until they are [adopted](Self::adopt).
     pub(super) fn for_fork(&self, tracer: Tracer) -> Self {
         let image = self.images.get(&self.root().pid()).map(|image| (tracer.root().pid(), image.clone()));
-        Self { images: BTreeMap::from_iter(image), created: self.created, ..Self::new(tracer) }
+        let Self { created, stops_at_mask_changes, .. } = *self;
+        Self { images: BTreeMap::from_iter(image), created, stops_at_mask_changes, ..Self::new(tracer) }
     }
 
     pub(super) fn adopt(&mut self, tid: Tid, thread: Thread) {
@@ -128,26 +144,57 @@ impl Tasks {
     }
 
     /// With `briefly`, each stops again as soon as it can.
-    pub(super) fn resume(&mut self, wanted: impl Fn(State) -> bool, to_syscall: bool, briefly: bool) -> Result<()> {
+    pub(super) fn resume(&mut self, wanted: impl Fn(State) -> bool, tracing: Tracing, briefly: bool) -> Result<()> {
+        let follows_masks = tracing.is_watching || self.stops_at_mask_changes;
         for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
-            let needs_result = to_syscall || thread.rewrite.is_some() || thread.at_return.is_some();
-            let how = if needs_result { Control::ToSyscall } else { Control::Continue };
+            let needs_result = thread.rewrite.is_some() || thread.at_return.is_some() || thread.call.is_followed();
+            let is_traced = tracing.at_syscalls || needs_result;
             let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
-            if briefly {
+            thread.blocks_trap =
+                follows_masks && unless_gone(tid.signal_mask())?.is_some_and(|mask| mask & signal_bit(SIGTRAP) != 0);
+            unless_gone(thread.call.before_resume(*tid, is_traced))?;
+            if let (SIGTRAP, Some(Image { trap_action: [handler, flags], .. })) =
+                (signal, self.images.get_mut(&thread.process))
+                && *flags as i32 & SA_RESETHAND != 0
+                && *handler != SIG_IGN as u64
+            {
+                *handler = SIG_DFL as u64;
+            }
+            // A handler begins with a mask of its own.
+            if briefly || (follows_masks && signal != 0) {
                 unless_gone(tid.interrupt())?;
             }
-            unless_gone(tid.resume(how, signal))?;
+            unless_gone(tid.resume(if is_traced { Control::ToSyscall } else { Control::Continue }, signal))?;
             thread.state = State::Running;
         }
         Ok(())
     }
 
+    /// Ends the restarted waits that have reached their limits, and gives the time of the next one.
+    pub(super) fn enforce_limits(&mut self) -> Result<Option<Instant>> {
+        let now = Instant::now();
+        let mut next = None;
+        for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.is_running()) {
+            next = next.into_iter().chain(unless_gone(thread.call.enforce_limit(*tid, now))?.flatten()).min();
+        }
+        Ok(next)
+    }
+
+    /// At `Event::Paused`. A trap that the thread met just before must be heard first, since it has left the thread in
+    /// the middle of an instruction, and its signal would be taken for that of a step.
+    pub(super) fn on_pause(&mut self, tid: Tid) -> Result<()> {
+        if tid.has_queued(SIGTRAP)? && tid.registers()?.syscall() < 0 && tid.signal_mask()? & signal_bit(SIGTRAP) == 0 {
+            self.set_state(tid, State::Running);
+            return Ok(tid.resume(Control::ToSyscall, 0)?);
+        }
+        self.park(tid)
+    }
+
     pub(super) fn park(&mut self, tid: Tid) -> Result<()> {
-        let rewrite = transfers::repair(tid)?;
+        self.threads.get_mut(&tid).map_or(Ok(()), |thread| thread.call.resume_call(tid))?;
         let registers = tid.registers()?;
         let call = registers.syscall();
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.rewrite = rewrite.or(thread.rewrite.take());
             thread.state = State::Parked;
             thread.in_syscall = call >= 0;
             thread.waiting = registers.is_waiting();
@@ -179,8 +226,31 @@ impl Tasks {
     pub(super) fn set_up_image(&mut self, tid: Tid) -> Result<()> {
         let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
         let program = executable.file_name().unwrap_or_default().to_string_lossy().into();
-        self.images.insert(tid.pid(), Image { program, stack_top: stack::normalise(tid)?, syscall_instruction: None });
+        let stack_top = stack::normalise(tid)?;
+        let handler = if SignalSets::of(tid).ignored & signal_bit(SIGTRAP) == 0 { SIG_DFL } else { SIG_IGN };
+        let trap_action = [handler as u64, 0];
+        self.images.insert(tid.pid(), Image { program, stack_top, syscall_instruction: None, trap_action });
         Ok(())
+    }
+
+    /// What the program has set for `SIGTRAP`, whatever our traps have done to it since.
+    pub(super) fn trap_handler(&self, process: Pid) -> u64 {
+        self.images.get(&process).map_or(SIG_DFL as u64, |image| image.trap_action[0])
+    }
+
+    /// At a call that sets it from this address. The call fails if that cannot be read, and only asks if it is null.
+    pub(super) fn note_trap_action(&mut self, tid: Tid, address: u64) {
+        let action = Memory::open(tid).and_then(|memory| memory.words(address));
+        if let (Ok(action), Some(image)) = (action, self.images.get_mut(&self.process_of(tid))) {
+            image.trap_action = action;
+        }
+    }
+
+    /// For a child that begins with no handlers.
+    pub(super) fn clear_trap_handler(&mut self, process: Pid) {
+        if let Some(image) = self.images.get_mut(&process).filter(|image| image.trap_action[0] != SIG_IGN as u64) {
+            image.trap_action = [SIG_DFL as u64, 0];
+        }
     }
 
     pub(super) fn forget(&mut self, tid: Tid) {

@@ -2,6 +2,7 @@
 
 use nix::unistd::Pid;
 
+use super::interrupted_call::CurrentCall;
 use crate::{syscalls::Question, tracer::Rewrite};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +21,7 @@ pub(super) enum State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum AtReturn {
     NewCode,
+    NewMask,
     ClockReading,
     Answer(Question),
 }
@@ -35,6 +37,9 @@ pub struct Thread {
     pub(super) in_vfork: bool,
     pub(super) rewrite: Option<Rewrite>,
     pub(super) at_return: Option<AtReturn>,
+    pub(super) call: CurrentCall,
+    /// It had `SIGTRAP` blocked when it last went on. False while masks are not followed.
+    pub(super) blocks_trap: bool,
     /// The last signal that it got, if that may kill it.
     pub(super) fatal_signal: Option<i32>,
     /// The call that it sleeps in, which the kernel hides behind `restart_syscall` after one interruption.
@@ -54,11 +59,20 @@ impl Thread {
             in_vfork: false,
             rewrite: None,
             at_return: None,
+            call: CurrentCall::default(),
+            blocks_trap: false,
             fatal_signal: None,
             sleeps_in: -1,
             clear_tid: 0,
             timer: None,
         }
+    }
+
+    /// For the copy of a parked thread in a fork. Its registers and its mask are the caller's to copy.
+    pub(super) fn for_fork(&self, process: Pid) -> Self {
+        let Self { number, in_syscall, waiting, sleeps_in, clear_tid, .. } = *self;
+        let fresh = Self::new(number, process, State::Parked);
+        Self { in_syscall, waiting, sleeps_in, clear_tid, call: self.call.clone(), ..fresh }
     }
 
     /// Whether it is in no stop of ours. It may sleep.

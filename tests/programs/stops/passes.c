@@ -1,0 +1,26 @@
+/* Passes `place` 200 times in each of two threads, under a storm of signals. `unused` is never read. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/time.h>
+
+long unused;
+
+static void do_nothing(int number) {}
+
+__attribute__((noipa)) void place(void) {}
+
+static void *pass(void *nothing) {
+    for (int turn = 0; turn < 200; turn++) place();
+    return nothing;
+}
+
+int main(void) {
+    pthread_t thread;
+    signal(SIGALRM, do_nothing);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    pthread_create(&thread, NULL, pass, NULL);
+    pass(NULL);
+    pthread_join(thread, NULL);
+    puts("done");
+}
