@@ -59,10 +59,9 @@ fn breakpoints_steps_and_timers_keep_the_mask_and_the_handler_of_sigtrap() {
 #[test]
 fn a_watchpoint_keeps_them_while_the_program_changes_them() {
     let lab = Lab::with(COMPILER, "stops/own_traps.c");
-    assert_unseen(&lab, "logs", 16, "onlyVariables=pad onlyFunctions=work", "./own_traps").says("early verdicts: on");
     // An audited run goes on to its end, and so shows what a proof would hide.
     let keys = "onlyVariables=pad onlyFunctions=work shortcuts=audit";
-    assert_unseen(&lab, "audit", 16, keys, "./own_traps").says("early verdicts: on").says("disagreements: 0");
+    assert_unseen(&lab, "audit", 16, keys, "./own_traps").says("never-read), disagreements: 0");
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl Run {
                 self.usage.on_exit(tid, &mut self.observed);
                 let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
                 self.end(ending);
-                self.tasks.set_state(tid, State::Exiting);
+                self.tasks.on_exiting(tid);
                 event.pass_on(tid)?;
             }
             Event::GroupStop => {

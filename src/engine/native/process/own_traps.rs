@@ -19,7 +19,10 @@ impl Run {
         self.follow_signal_masks(self.tasks.root())?;
         while self.breakpoints.hits() < hit && self.ending.is_none() {
             self.restart_clock();
-            if let Some(tid) = self.breakpoints.take_last_thread() {
+            // Its process may have ended during the halt.
+            if let Some(tid) =
+                self.breakpoints.take_last_thread().filter(|tid| self.tasks.living().any(|it| it.0 == *tid))
+            {
                 self.step_past(tid)?;
                 self.restart_clock();
             }

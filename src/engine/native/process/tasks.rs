@@ -217,6 +217,17 @@ impl Tasks {
         }
     }
 
+    /// A thread that ends other than by `exit` takes its whole process along. A halt must wait for that, and not
+    /// take the others for parked.
+    pub(super) fn on_exiting(&mut self, tid: Tid) {
+        self.set_state(tid, State::Exiting);
+        if !tid.registers().is_ok_and(|registers| registers.syscall() == libc::SYS_exit) {
+            let process = self.process_of(tid);
+            let parked = self.threads.values_mut().filter(|it| it.process == process && it.state == State::Parked);
+            parked.for_each(|thread| thread.state = State::Held(0));
+        }
+    }
+
     pub(super) fn on_exec(&mut self, tid: Tid, former: Tid) {
         let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
         self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
