@@ -86,8 +86,13 @@ impl CurrentCall {
     pub fn before_resume(&mut self, tid: Tid, is_traced: bool) -> Result<()> {
         self.entered = self.entered.filter(|_| is_traced);
         if self.interrupted.as_ref().is_some_and(|it| it.holds_signals && matches!(it.phase, Phase::Restarting)) {
-            self.mask = Some(tid.signal_mask()?);
-            tid.set_signal_mask(!0)?;
+            let mask = tid.signal_mask()?;
+            let SignalSets { pending, blocked, .. } = SignalSets::of(tid);
+            // While the call's own mask is still in force, a signal that it lets in must get its turn.
+            if blocked == mask || pending & !blocked == 0 {
+                self.mask = Some(mask);
+                tid.set_signal_mask(!0)?;
+            }
         }
         Ok(())
     }
@@ -340,13 +345,9 @@ fn only_signals_interrupt(tid: Tid, call: &Call) -> bool {
     call.has(Effect::FailsAfterStop) && (!timeouts::is_of_socket(call) || timeouts::limit_of(tid, call).is_some())
 }
 
-/// A signal that is deliverable now must get its turn first.
+/// At the first stop after the call, when its own mask is still in force.
 fn holds_signals(tid: Tid, call: &Call) -> Result<bool> {
-    if !call.has(Effect::SwapsSignalMask) {
-        return Ok(false);
-    }
-    let SignalSets { pending, blocked, .. } = SignalSets::of(tid);
-    Ok(blocked & !tid.signal_mask()? != 0 && pending & !blocked == 0)
+    Ok(call.has(Effect::SwapsSignalMask) && SignalSets::of(tid).blocked & !tid.signal_mask()? != 0)
 }
 
 /// At an entry.
