@@ -16,6 +16,9 @@ use nix::{
     sys::prctl,
 };
 
+/// In the upper half of the sixth argument, which no trapped call uses, it takes a call past a listener's filter.
+pub const EXEMPT: u32 = 0xca70_1f1d;
+
 /// Linux 6.6 and later then run the listener on the caller's core, and the other way round.
 const WAKE_ON_SAME_CORE: c_ulong = 1;
 
@@ -58,8 +61,10 @@ pub(super) fn install(filter: &[sock_filter], to: &UnixStream) -> nix::Result<()
     // SAFETY: the kernel only reads the program.
     let listener = Errno::result(unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &raw const program) })?;
     // SAFETY: the kernel only reads the message. `exec` closes the child's copy of the listener.
-    transfer(&mut rights(listener as RawFd), |message| unsafe { sendmsg(to.as_raw_fd(), message, MSG_NOSIGNAL) })
-        .map(drop)
+    let send = |message: &mut msghdr| unsafe {
+        syscall(SYS_sendmsg, to.as_raw_fd(), message, MSG_NOSIGNAL, 0, 0, u64::from(EXEMPT) << 32) as isize
+    };
+    transfer(&mut rights(listener as RawFd), send).map(drop)
 }
 
 pub struct Listener(OwnedFd);

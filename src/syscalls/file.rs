@@ -173,8 +173,9 @@ impl Use {
     /// Whether an empty path stands for the file behind the call's descriptor, and the call changes that.
     pub fn changes_descriptor(self, is_null: bool, arguments: &[u64; 6]) -> bool {
         match self {
+            Self::Flagged(Access::Alter(Attribute::Times), _) if is_null => true,
             Self::Flagged(Access::Alter(_), flags) | Self::LinksTo(flags) => {
-                is_null || arguments[flags] as i32 & AT_EMPTY_PATH != 0
+                arguments[flags] as i32 & AT_EMPTY_PATH != 0
             }
             Self::Follows(Access::Alter(_)) => is_null,
             _ => false,

@@ -6,9 +6,7 @@ use anyhow::{Result, ensure};
 use libc::*;
 
 use crate::arch::AUDIT_ARCH;
-
-/// In the upper half of the sixth argument, which no trapped call uses, it takes a call past [`Filter::notifying`].
-pub const EXEMPT: u32 = 0xca70_1f1d;
+pub use crate::sys::listener::EXEMPT;
 
 /// A test of the low 32 bits of an argument, under a mask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

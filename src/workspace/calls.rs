@@ -1,146 +1,117 @@
 //! Decides what becomes of a trapped system call.
 
-use std::{
-    fs::{self, File},
-    io,
-    os::{
-        fd::AsRawFd,
-        unix::{ffi::OsStrExt, fs::OpenOptionsExt},
-    },
-    path::PathBuf,
-};
+use std::{fs, os::unix::ffi::OsStrExt, sync::LazyLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail, ensure};
 use libc::*;
 use nix::errno::Errno;
+use procfs::{KernelVersion, process::Process};
 
 use super::{
-    decision::{Decision, Moved},
-    emulate,
-    handling::Handling,
-    route::{Route, Router},
+    callers::Callers, decision::Decision, descriptors, handling::Handling, messages, paths::redirect, route::Router,
     view::View,
 };
 use crate::{
-    syscalls::{Access, Attribute, Call, Name, OpenFlags, Use},
+    syscalls::{self, Bypass, Call},
     tracer::{Memory, Tid},
 };
 
+/// The kernel whose calls the table has, and the last of them.
+const TABLE: ((u8, u8), &str) = ((6, 18), "file_setattr");
+/// Later calls get the numbers up to this one.
+const LAST_NUMBER: i64 = 511;
+
 /// `ESRCH` is the error if the caller has died.
-pub fn decide(router: &mut Router, tid: Tid, call: Call) -> Result<Decision> {
+pub fn decide(router: &mut Router, callers: &mut Callers, tid: Tid, call: Call) -> Result<Decision> {
+    let is_message = messages::TRAPS.iter().any(|trap| trap.matches(call.number, call.arguments));
+    if is_message && router.view.traps_messages {
+        return messages::decide(router.view, (tid, &memory_of(tid)?), call);
+    }
     let Some(handling) = Handling::of(&call) else { return Ok(Decision::Allow) };
     // Even then, the run's output files are hidden from it.
-    if router.view.shared.is_everything() && (router.view.owned.is_empty() || handling != Handling::Redirect) {
+    let hides_files = handling == Handling::Redirect && !router.view.owned.is_empty();
+    if router.view.shared.is_everything() && !hides_files && !matches!(handling, Handling::Lock(_)) {
         return Ok(Decision::Allow);
     }
+    // Without its memory we could not see its descriptors either.
+    let memory = match memory_of(tid) {
+        Err(_) if router.view.shared.is_everything() && !hides_files => return Ok(Decision::Allow),
+        memory => memory?,
+    };
+    if !router.serves_debugger {
+        callers.note(tid);
+    }
+    let caller = (tid, &memory);
     match handling {
-        Handling::Redirect => redirect(router, tid, call),
-        Handling::AlterCopy(argument) => alter_copy(router, tid, call, argument),
-        Handling::AlterOnlyOwn(argument) => {
-            let file = descriptor(tid, call.arguments[argument] as i32);
-            let is_own =
-                matches!(router.route(Some(tid), &file, true, Access::Alter(Attribute::Flags))?, Route::Same(_));
-            Ok(if is_own { Decision::Allow } else { Decision::failure(EOPNOTSUPP) })
-        }
-        Handling::TellWorkingDirectory => working_directory(router.view, tid, call.arguments),
+        Handling::Redirect => redirect(router, callers, caller, call),
+        Handling::Alter(at, attribute) => descriptors::alter(router, caller, call, at, attribute),
+        Handling::Lock(_) if router.serves_debugger => Ok(Decision::Allow),
+        Handling::Lock(at) => descriptors::lock(router.view, &callers.turn, caller, call, at),
+        Handling::Control(at) => descriptors::control(router.view, tid, call, at),
+        Handling::TellWorkingDirectory => Ok(working_directory(router.view, caller, call.arguments)),
         // It dumps no core either way.
-        Handling::StayDumpable(argument) if call.arguments[argument] == 0 => Ok(Decision::Answer(0)),
-        Handling::StayDumpable(_) => Ok(Decision::Allow),
-        Handling::Refuse(errno) => {
-            router.view.tell(&format!("{call} was refused, to keep files private; sharedFiles = / allows it"))?;
-            Ok(Decision::failure(errno))
+        Handling::StayDumpable(at) if call.arguments[at] <= 1 => {
+            callers.dumpable.set(tid, call.arguments[at] == 1);
+            Ok(Decision::Answer(0))
         }
-        Handling::Missing => Ok(Decision::failure(ENOSYS)),
+        Handling::TellDumpable if callers.dumpable.is_hidden(tid) => Ok(Decision::Answer(0)),
+        Handling::StayDumpable(_) | Handling::TellDumpable => Ok(Decision::Allow),
+        Handling::Refuse(bypass) => refuse(router.view, tid, call, bypass),
+        Handling::Unknown => {
+            ensure!(
+                router.serves_debugger || !may_exist(call.number),
+                "the run makes {call}, which is newer than carolfi and might change real files; use a newer carolfi, \
+                 or set sharedFiles = /"
+            );
+            Ok(Decision::failure(ENOSYS))
+        }
     }
 }
 
-fn descriptor(tid: Tid, number: i32) -> PathBuf {
-    tid.proc(format_args!("fd/{number}"))
+fn may_exist(number: i64) -> bool {
+    static FIRST_UNKNOWN: LazyLock<Option<i64>> = LazyLock::new(|| {
+        let is_newer = !KernelVersion::current().is_ok_and(|kernel| (kernel.major, kernel.minor) <= TABLE.0);
+        let last = (0..LAST_NUMBER).find(|&number| syscalls::row(number).is_some_and(|row| row.name == TABLE.1));
+        last.filter(|_| is_newer).map(|last| last + 1)
+    });
+    FIRST_UNKNOWN.is_some_and(|first| (first..=LAST_NUMBER).contains(&number))
 }
 
-fn redirect(router: &mut Router, tid: Tid, mut call: Call) -> Result<Decision> {
-    let memory = memory_of(tid)?;
-    let mut requests = vec![];
-    for (name, usage) in call.files() {
-        let arguments = &mut call.arguments;
-        // Its rules for following a path would not hold for ours. Callers fall back to `openat`.
-        if let Use::Opens(OpenFlags::How(how)) = usage
-            && memory.words(arguments[how]).is_ok_and(|[_, _, rules]| rules != 0)
-        {
+fn refuse(view: &mut View, tid: Tid, call: Call, bypass: Bypass) -> Result<Decision> {
+    const DAC_READ_SEARCH: u32 = 2;
+    const SYS_CHROOT: u32 = 18;
+    const SYS_PACCT: u32 = 20;
+    const SYS_ADMIN: u32 = 21;
+    let capability = match bypass {
+        // Containers refuse it too, so libraries that use it fall back on plain calls.
+        Bypass::IoUring => {
+            view.tell(&format!("{call} was refused, to keep files private; sharedFiles = / allows it"))?;
             return Ok(Decision::failure(ENOSYS));
         }
-        let Some(text) = name.text(&memory, arguments) else { return Ok(Decision::Allow) };
-        let (access, follow) = usage.decode(&memory, arguments);
-        // The link to where a relative path starts.
-        let start = || name.folder(arguments).map_or_else(|| tid.proc("cwd"), |folder| descriptor(tid, folder));
-        if text.is_absolute() {
-            requests.push((text, follow, access));
-        } else if !text.as_os_str().is_empty() {
-            match fs::read_link(start()) {
-                Ok(start) if start.is_absolute() => requests.push((start.join(text), follow, access)),
-                Ok(_) => return Ok(Decision::failure(ENOTDIR)),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Decision::failure(EBADF)),
-                Err(error) => return Ok(error.into()),
-            }
-        } else if usage.changes_descriptor(arguments[name.argument()] == 0, arguments) {
-            requests.push((start(), true, access));
-            if let Use::LinksTo(flags) = usage {
-                arguments[flags] |= AT_SYMLINK_FOLLOW as u64;
-            }
-        } else {
-            return Ok(Decision::Allow);
-        }
+        Bypass::Handle => DAC_READ_SEARCH,
+        _ if call.number == SYS_chroot => SYS_CHROOT,
+        _ if call.number == SYS_acct => SYS_PACCT,
+        _ => SYS_ADMIN,
+    };
+    let status = Process::new(tid.0).and_then(|thread| thread.status()).map_err(|_| Errno::ESRCH)?;
+    if status.capeff >> capability & 1 == 0 {
+        // It is the kernel's own answer.
+        return Ok(Decision::failure(EPERM));
     }
-    let mut paths = vec![];
-    let mut has_moved = false;
-    for (path, follow, access) in requests {
-        match router.route(Some(tid), &path, follow, access)? {
-            Route::Refused(errno) => return Ok(Decision::failure(errno as i32)),
-            Route::Same(path) => paths.push(path),
-            Route::Moved(path) => {
-                has_moved = true;
-                paths.push(path);
-            }
-        }
-    }
-    if !has_moved {
-        return Ok(Decision::Allow);
-    }
-    if let Some((Name::Socket(_), _)) = call.files().next() {
-        match router.view.short_name(&paths[0]) {
-            Ok(short) => paths[0] = short,
-            Err(error) => return Ok(error.into()),
-        }
-    }
-    Ok(Decision::Move(Moved { call, paths }))
-}
-
-fn alter_copy(router: &mut Router, tid: Tid, mut call: Call, argument: usize) -> Result<Decision> {
-    let file = descriptor(tid, call.arguments[argument] as i32);
-    // All attributes become private together.
-    Ok(match router.route(Some(tid), &file, true, Access::Alter(Attribute::Mode))? {
-        Route::Same(_) => Decision::Allow,
-        Route::Refused(errno) => Decision::failure(errno as i32),
-        Route::Moved(copy) => match File::options().read(true).custom_flags(O_NONBLOCK).open(copy) {
-            Err(error) => error.into(),
-            Ok(copy) => {
-                call.arguments[argument] = copy.as_raw_fd() as u64;
-                Decision::Answer(emulate::make(&memory_of(tid)?, call, vec![]))
-            }
-        },
-    })
+    bail!(
+        "the run calls {call}, which would lead around its private files; do that in setupScript, or set sharedFiles = /"
+    )
 }
 
 /// The kernel's answer would name the mirror, which differs between jobs.
-fn working_directory(view: &View, tid: Tid, [buffer, size, ..]: [u64; 6]) -> Result<Decision> {
+fn working_directory(view: &View, (tid, memory): (Tid, &Memory), [buffer, size, ..]: [u64; 6]) -> Decision {
     let real = fs::read_link(tid.proc("cwd")).unwrap_or_default();
-    let Some(inner) = view.unmirror(&real).filter(|_| real.is_dir()) else { return Ok(Decision::Allow) };
+    let Some(inner) = view.unmirror(&real).filter(|_| real.is_dir()) else { return Decision::Allow };
     let text = [b"/", inner.as_os_str().as_bytes(), &[0]].concat();
     if text.len() as u64 > size {
-        return Ok(Decision::failure(ERANGE));
+        return Decision::failure(ERANGE);
     }
-    let written = memory_of(tid)?.write(buffer, &text);
-    Ok(written.map_or(Decision::failure(EFAULT), |()| Decision::Answer(text.len() as i64)))
+    Decision::storing(memory, buffer, &text)
 }
 
 /// A call whose paths we cannot read must not go through.

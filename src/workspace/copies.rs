@@ -1,9 +1,10 @@
 //! Copies of files and folders.
 
 use std::{
-    fs::{self, File, Metadata},
+    collections::{BTreeMap, btree_map::Entry},
+    fs::{self, File, FileType, Metadata, Permissions},
     io,
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -13,33 +14,64 @@ use nix::{
         stat::{Mode, SFlag, UtimensatFlags, mknod, utimensat},
         time::TimeSpec,
     },
+    unistd::{getegid, geteuid},
 };
-use walkdir::{WalkDir, os::unix::FileTypeExt};
+use walkdir::WalkDir;
 
-/// Whether to include a file, or a folder with all that it holds.
-pub type Selection<'a> = &'a dyn Fn(&Path) -> bool;
+use super::exposures::FileId;
 
-/// Gives the regular files that it has copied.
-pub fn copy_tree(from: &Path, to: &Path, is_included: Selection) -> io::Result<Vec<PathBuf>> {
-    let copied = rebuild_tree(WalkDir::new(from), from, to, is_included, |from, to| fs::copy(from, to).map(drop))?;
-    let mut files = vec![];
-    // A folder comes after what it holds, since it may be read-only.
-    for (original, copy) in copied.into_iter().rev() {
-        if let Ok(metadata) = original.symlink_metadata() {
-            copy_attributes(&metadata, &copy)?;
-            files.extend(metadata.is_file().then_some(original));
+/// Links to one file stay so.
+pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let mut made = vec![];
+    let mut first_links = BTreeMap::new();
+    for entry in WalkDir::new(from) {
+        let path = entry?.into_path();
+        let original = path.symlink_metadata()?;
+        let copy: PathBuf = to.join(path.strip_prefix(from).unwrap_or(&path)).components().collect();
+        match first_links.entry(FileId::of(&original)) {
+            Entry::Occupied(first) => fs::hard_link(first.get(), &copy)?,
+            Entry::Vacant(first) => {
+                if original.is_file() {
+                    io::copy(&mut File::open(&path)?, &mut File::create(&copy)?)?;
+                } else {
+                    make_empty(&path, original.file_type(), &copy)?;
+                }
+                first.insert(copy.clone());
+                made.push((path, original, copy));
+            }
         }
     }
-    Ok(files)
+    // A folder comes after what it holds, since it may be read-only.
+    made.iter().rev().try_for_each(|(path, original, copy)| copy_attributes(path, original, copy))
 }
 
-/// The same names and kinds, one level deep and with no content.
-pub fn sketch_tree(from: &Path, to: &Path, is_included: Selection) -> io::Result<()> {
-    rebuild_tree(WalkDir::new(from).max_depth(1), from, to, is_included, |_, to| File::create(to).map(drop)).map(drop)
+/// A file of the same kind with no content, unless one is there. A device becomes a regular file.
+pub fn make_empty(original: &Path, kind: FileType, copy: &Path) -> io::Result<()> {
+    if copy.symlink_metadata().is_ok() {
+        Ok(())
+    } else if kind.is_dir() {
+        fs::create_dir(copy)
+    } else if kind.is_symlink() {
+        // Entries can vanish from a folder that others use.
+        fs::read_link(original).map_or(Ok(()), |target| symlink(target, copy))
+    } else if kind.is_fifo() || kind.is_socket() {
+        let kind = if kind.is_fifo() { SFlag::S_IFIFO } else { SFlag::S_IFSOCK };
+        Ok(mknod(copy, kind, Mode::S_IRUSR | Mode::S_IWUSR, 0)?)
+    } else {
+        File::create(copy).map(drop)
+    }
 }
 
-/// The permissions and the times.
-pub fn copy_attributes(original: &Metadata, copy: &Path) -> io::Result<()> {
+/// The permissions and the times; the owner and the extended attributes as far as we may.
+pub fn copy_attributes(path: &Path, original: &Metadata, copy: &Path) -> io::Result<()> {
+    if (original.uid(), original.gid()) != (geteuid().as_raw(), getegid().as_raw()) {
+        let _ = lchown(copy, geteuid().is_root().then_some(original.uid()), Some(original.gid()));
+    }
+    for name in xattr::list(path).into_iter().flatten() {
+        if let Ok(Some(value)) = xattr::get(path, &name) {
+            let _ = xattr::set(copy, &name, &value);
+        }
+    }
     if !original.is_symlink() {
         fs::set_permissions(copy, original.permissions())?;
     }
@@ -48,36 +80,12 @@ pub fn copy_attributes(original: &Metadata, copy: &Path) -> io::Result<()> {
     Ok(utimensat(AT_FDCWD, copy, &accessed, &modified, UtimensatFlags::NoFollowSymlink)?)
 }
 
-/// Gives each original with its copy, parents first.
-fn rebuild_tree(
-    walk: WalkDir,
-    from: &Path,
-    to: &Path,
-    is_included: Selection,
-    make_file: fn(&Path, &Path) -> io::Result<()>,
-) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let mut pairs = vec![];
-    // Entries can vanish while we walk a folder that others use.
-    for entry in walk.follow_root_links(false).into_iter().filter_entry(|entry| is_included(entry.path())).flatten() {
-        let inner = entry.path().strip_prefix(from).unwrap_or(entry.path());
-        let copy: PathBuf = to.join(inner).components().collect();
-        let kind = entry.file_type();
-        if kind.is_dir() {
-            fs::create_dir_all(&copy)?;
-        } else if kind.is_file() {
-            make_file(entry.path(), &copy)?;
-        } else if copy.symlink_metadata().is_ok() {
-            // An earlier listing has made it.
-        } else if kind.is_symlink() {
-            let Ok(target) = fs::read_link(entry.path()) else { continue };
-            symlink(target, &copy)?;
-        } else if kind.is_fifo() || kind.is_socket() {
-            let kind = if kind.is_fifo() { SFlag::S_IFIFO } else { SFlag::S_IFSOCK };
-            mknod(&copy, kind, Mode::S_IRUSR | Mode::S_IWUSR, 0)?;
-        } else {
-            File::create(&copy)?;
-        }
-        pairs.push((entry.into_path(), copy));
+/// Changes the entries of a folder of ours, which may have the mode of a read-only one.
+pub fn change_entries(folder: &Path, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let permissions = folder.metadata()?.permissions();
+    if permissions.mode() & 0o700 == 0o700 {
+        return change();
     }
-    Ok(pairs)
+    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+    change().and(fs::set_permissions(folder, permissions))
 }

@@ -2,7 +2,10 @@
 
 use std::{io, path::PathBuf};
 
-use crate::syscalls::{Call, Name};
+use crate::{
+    syscalls::{Call, Name},
+    tracer::Memory,
+};
 
 pub enum Decision {
     Allow,
@@ -14,6 +17,11 @@ pub enum Decision {
 impl Decision {
     pub fn failure(errno: i32) -> Self {
         Self::Answer(-i64::from(errno))
+    }
+
+    /// For a call whose result is the length of what it stores.
+    pub fn storing(memory: &Memory, buffer: u64, bytes: &[u8]) -> Self {
+        memory.write(buffer, bytes).map_or(Self::failure(libc::EFAULT), |()| Self::Answer(bytes.len() as i64))
     }
 }
 
@@ -28,6 +36,8 @@ pub struct Moved {
     pub call: Call,
     /// Absolute, one for each of its names.
     pub paths: Vec<PathBuf>,
+    /// For `openat2`: the argument, and what it is to point to. Its rules have been kept, and do not hold for our path.
+    pub how: Option<(usize, [u64; 3])>,
 }
 
 impl Moved {

@@ -10,14 +10,15 @@ use std::{
 
 use libc::*;
 use nix::{
-    fcntl::{OFlag, open},
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl, open},
     sys::stat::Mode,
 };
 use procfs::process::Process;
 
 use super::decision::Moved;
 use crate::{
-    sys,
+    arch, sys,
     syscalls::{Access, Call, Effect, OpenFlags, Size, Span, Use},
     tracer::{Memory, Tid},
 };
@@ -36,7 +37,7 @@ pub enum Emulated {
 
 /// Whether it names a file, and is a call that we can make: one whose every address we know how to replace.
 pub fn can_emulate(call: &Call) -> bool {
-    let is_replaceable = |size| matches!(size, Size::Bytes(_) | Size::Given(_));
+    let is_replaceable = |size| matches!(size, Size::Bytes(_) | Size::Given(_) | Size::Items(_, 1));
     let is_possible = |effect| match effect {
         Effect::Reads(Span::Buffer(_, size)) | Effect::Stores(_, size) => is_replaceable(size),
         Effect::File(..) | Effect::NewMode(_) | Effect::Reads(Span::Text(_)) => true,
@@ -48,6 +49,14 @@ pub fn can_emulate(call: &Call) -> bool {
 /// `None` if only the caller itself can make the call.
 pub fn emulate(tid: Tid, memory: &Memory, moved: &Moved) -> Option<Emulated> {
     let mut call = moved.call;
+    if matches!(call.name(), Some("getxattrat" | "setxattrat")) {
+        return match as_older_call(memory, call) {
+            Ok(call) => emulate(tid, memory, &Moved { call, paths: moved.paths.clone(), how: None }),
+            Err(errno) => Some(Emulated::Result(-i64::from(errno))),
+        };
+    }
+    // `open` has no room for later flags.
+    moved.how.is_none_or(|(_, [flags, ..])| flags >> 32 == 0).then_some(())?;
     let path = &moved.paths[0];
     let (_, usage) = call.files().next()?;
     if !can_emulate(&call) {
@@ -79,8 +88,17 @@ pub fn emulate(tid: Tid, memory: &Memory, moved: &Moved) -> Option<Emulated> {
             // It would wait for a process that waits for us.
             (flags & O_NONBLOCK != 0 || flags & O_ACCMODE == O_RDWR).then_some(())?;
         }
-        match open(path, OFlag::from_bits_retain(flags | O_CLOEXEC | O_NOCTTY), Mode::from_bits_retain(mode as u32)) {
-            Ok(file) => Emulated::Opened { file, close_on_exec: flags & O_CLOEXEC != 0 },
+        let ours = OFlag::from_bits_retain(flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+        match open(path, ours, Mode::from_bits_retain(mode as u32)) {
+            Ok(file) => {
+                if flags & O_NONBLOCK == 0 {
+                    let status = OFlag::from_bits_retain(fcntl(&file, FcntlArg::F_GETFL).ok()?);
+                    fcntl(&file, FcntlArg::F_SETFL(status - OFlag::O_NONBLOCK)).ok()?;
+                }
+                Emulated::Opened { file, close_on_exec: flags & O_CLOEXEC != 0 }
+            }
+            // It would wait for the holder of a lease, who waits for us.
+            Err(Errno::EAGAIN) if flags & O_NONBLOCK == 0 => return None,
             Err(errno) => Emulated::Result(-(errno as i64)),
         }
     } else {
@@ -94,6 +112,30 @@ pub fn emulate(tid: Tid, memory: &Memory, moved: &Moved) -> Option<Emulated> {
         let _ = fs::set_permissions(path, Permissions::from_mode(mode as u32 & 0o7777));
     }
     Some(emulated)
+}
+
+/// `getxattrat` and `setxattrat` hide their buffer's address in a structure. The error is an `errno`.
+fn as_older_call(memory: &Memory, call: Call) -> Result<Call, i32> {
+    let [_, path, lookup, name, structure, size] = call.arguments;
+    let known = size_of::<[u64; 2]>() as u64;
+    if size < known || lookup as i32 & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) != 0 {
+        return Err(EINVAL);
+    }
+    if size > arch::page_size()
+        || memory.read_some(structure.wrapping_add(known), (size - known) as usize).iter().any(|&it| it != 0)
+    {
+        return Err(E2BIG);
+    }
+    let [value, halves] = memory.words(structure).map_err(|_| EFAULT)?;
+    let (length, flags) = (u64::from(halves as u32), halves >> 32);
+    let number = match (call.name() == Some("setxattrat"), lookup as i32 & AT_SYMLINK_NOFOLLOW == 0) {
+        (true, true) => SYS_setxattr,
+        (true, false) => SYS_lsetxattr,
+        _ if flags != 0 => return Err(EINVAL),
+        (false, true) => SYS_getxattr,
+        (false, false) => SYS_lgetxattr,
+    };
+    Ok(Call::new(number, [path, name, value, length, flags, 0]))
 }
 
 fn umask_of(id: i32) -> Option<u32> {

@@ -1,34 +1,33 @@
 //! Which system calls a workspace must hear of, and what it does about each kind.
 
-use libc::{ENOSYS, EPERM};
+use libc::{PR_GET_DUMPABLE, SYS_prctl};
 
 use crate::{
     syscalls::{self, Attribute, Bypass, Call, Effect},
-    tracer::Trap,
+    tracer::{Test, Trap},
 };
 
-/// These came after Linux 6.10. They fail as on such a kernel, and libraries fall back.
-const TOO_NEW: [&str; 7] =
-    ["setxattrat", "getxattrat", "listxattrat", "removexattrat", "open_tree_attr", "file_getattr", "file_setattr"];
+const ASKS_IF_DUMPABLE: Trap =
+    Trap::When(SYS_prctl, Test::Equals { argument: 0, mask: !0, value: PR_GET_DUMPABLE as u32 });
 
-/// These find the real file even where the run has a copy. None of them changes it.
-const NOT_REDIRECTED: [&str; 4] = ["name_to_handle_at", "open_tree", "fanotify_mark", "uselib"];
-
+/// Each number is that of an argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Handling {
     /// It gets the paths of the run's own files.
     Redirect,
-    /// We make it on a copy of the file behind this argument.
-    AlterCopy(usize),
-    /// It fails unless the file behind this argument is the run's own already.
-    AlterOnlyOwn(usize),
+    /// It is made on a copy of the file behind this descriptor.
+    Alter(usize, Attribute),
+    /// No real file is locked, unless it is shared.
+    Lock(usize),
+    /// It is refused on a real file, unless it is known to be harmless.
+    Control(usize),
     TellWorkingDirectory,
-    /// It does nothing if this argument is 0, since we could no longer read the caller's paths.
+    /// It is only noted, since we could no longer read the caller's paths.
     StayDumpable(usize),
-    /// It would lead around the copies, and fails with this `errno`, as in a container.
-    Refuse(i32),
-    /// It fails as on a kernel that lacks it.
-    Missing,
+    TellDumpable,
+    /// It would lead around the copies.
+    Refuse(Bypass),
+    Unknown,
 }
 
 impl Handling {
@@ -38,24 +37,22 @@ impl Handling {
         if (call.number as i32) < 0 {
             return None;
         }
-        match call.name() {
-            Some(name) if TOO_NEW.contains(&name) => Some(Self::Missing),
-            Some(name) if NOT_REDIRECTED.contains(&name) => None,
-            _ => call.effects().find_map(Self::for_effect),
-        }
+        let asks = ASKS_IF_DUMPABLE.matches(call.number, call.arguments);
+        let all = || call.effects().filter_map(Self::for_effect);
+        all().find(|it| matches!(it, Self::Refuse(_))).or_else(|| all().next()).or(asks.then_some(Self::TellDumpable))
     }
 
     /// A change of content needs a descriptor for writing, and so reaches a private copy anyway.
     fn for_effect(effect: Effect) -> Option<Self> {
         Some(match effect {
             Effect::File(..) => Self::Redirect,
-            Effect::Alters(descriptor, Attribute::Flags) => Self::AlterOnlyOwn(descriptor),
-            Effect::Alters(descriptor, _) => Self::AlterCopy(descriptor),
+            Effect::Alters(descriptor, attribute) => Self::Alter(descriptor, attribute),
+            Effect::Locks(descriptor) => Self::Lock(descriptor),
+            Effect::Controls(descriptor) => Self::Control(descriptor),
             Effect::TellsWorkingDirectory => Self::TellWorkingDirectory,
             Effect::SetsDumpable(argument) => Self::StayDumpable(argument),
-            Effect::Bypasses(Bypass::IoUring) => Self::Refuse(ENOSYS),
-            Effect::Bypasses(_) => Self::Refuse(EPERM),
-            Effect::Unknown => Self::Missing,
+            Effect::Bypasses(bypass) => Self::Refuse(bypass),
+            Effect::Unknown => Self::Unknown,
             _ => return None,
         })
     }
@@ -63,13 +60,7 @@ impl Handling {
 
 /// The calls that a workspace must hear of.
 pub fn traps() -> impl Iterator<Item = Trap> {
-    let is_left_alone = |trap: &Trap| match *trap {
-        Trap::Always(number) => syscalls::row(number).is_some_and(|row| NOT_REDIRECTED.contains(&row.name)),
-        _ => false,
-    };
-    syscalls::traps(|effect| Handling::for_effect(effect).is_some())
-        .into_iter()
-        .filter(move |trap| !is_left_alone(trap))
+    syscalls::traps(|effect| Handling::for_effect(effect).is_some()).into_iter().chain([ASKS_IF_DUMPABLE])
 }
 
 #[cfg(test)]
@@ -93,7 +84,7 @@ mod tests {
     fn no_call_that_can_change_a_real_file_goes_through_unseen() {
         let can_change = |effect| match effect {
             Effect::File(_, usage) => usage.usual_access().is_none_or(|access| access.changes()),
-            Effect::Alters(..) | Effect::Bypasses(_) | Effect::Unknown => true,
+            Effect::Alters(..) | Effect::Controls(_) | Effect::Bypasses(_) | Effect::Unknown => true,
             _ => false,
         };
         let changing: Vec<_> = examples().filter(|call| call.effects().any(can_change)).collect();
@@ -105,9 +96,8 @@ mod tests {
     }
 
     #[test]
-    fn each_exception_is_a_call_that_names_a_file() {
-        for name in TOO_NEW.into_iter().chain(NOT_REDIRECTED).filter(|name| *name != "uselib") {
-            assert!(examples().any(|call| call.name() == Some(name) && call.files().next().is_some()), "{name}");
-        }
+    fn every_ioctl_is_trapped_but_those_of_terminals_and_those_with_no_type() {
+        let passes = |kind: &u64| !is_trapped(&Call::new(libc::SYS_ioctl, [3, kind << 8 | 0x7f, 0, 0, 0, 0]));
+        assert_eq!((0..=0xff).filter(passes).collect::<Vec<_>>(), [0, 0x54]);
     }
 }

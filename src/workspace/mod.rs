@@ -3,14 +3,22 @@
 //! The run reads the real files. Whatever it creates, changes or removes becomes its own: the path is from then on
 //! redirected to a copy below the run's folder. This needs no namespace and no privilege, only a seccomp filter.
 //!
-//! `view` knows which paths are private. `handling` says which calls matter, `calls` decides on each, and `route` on
-//! each of its paths. `traced` carries the decision out as the process's tracer, and `supervised` where GDB is that.
+//! `view` knows which paths are private, and `exposures` which files need their copy before the run first meets them.
+//! `handling` says which calls matter, `calls` decides on each, and `route` on each of its paths. `traced` carries the
+//! decision out as the process's tracer, and `supervised` where GDB is that.
 
+mod callers;
 mod calls;
 mod copies;
 mod decision;
+mod descriptors;
+mod dumpable;
 mod emulate;
+mod exposures;
 mod handling;
+mod messages;
+mod mirror;
+mod paths;
 mod reach;
 mod resolve;
 mod route;
@@ -18,6 +26,7 @@ mod runner;
 mod shared;
 mod supervised;
 mod traced;
+mod turn;
 mod view;
 
 use std::{
@@ -29,12 +38,15 @@ use std::{
 use anyhow::{Context, Result};
 
 use self::{
+    callers::Callers,
     decision::Decision,
     resolve::resolve,
-    route::{Route, Router, is_device},
+    route::{Request, Route, Router, is_device},
+    turn::Turn,
     view::View,
 };
 pub use self::{
+    exposures::with_restarts,
     handling::traps,
     reach::is_stateless_device,
     runner::run_privately,
@@ -49,6 +61,7 @@ pub struct Workspace {
     read: BTreeSet<PathBuf>,
     /// The paths that it looked for or at, each with whether it listed it.
     pub looked_at: BTreeSet<(PathBuf, bool)>,
+    callers: Callers,
     supervision: Supervision,
 }
 
@@ -58,6 +71,8 @@ struct Supervision {
     /// The first call that it could not make.
     failure: Option<String>,
     has_lost_a_call: bool,
+    /// A thread is waiting to end the run.
+    awaits_restart: bool,
     /// Without GDB's own.
     calls: u64,
 }
@@ -66,9 +81,10 @@ impl Workspace {
     /// `shared` are glob patterns of the files and folders that stay real.
     pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
         Ok(Self {
-            view: View::new(scratch, shared)?,
+            view: View::new(scratch, shared, messages::need_traps())?,
             read: BTreeSet::new(),
             looked_at: BTreeSet::new(),
+            callers: Callers::default(),
             supervision: Supervision::default(),
         })
     }
@@ -79,8 +95,25 @@ impl Workspace {
             view: self.view.fork()?,
             read: self.read.clone(),
             looked_at: self.looked_at.clone(),
+            callers: self.callers.for_fork(),
             supervision: self.supervision.clone(),
         })
+    }
+
+    /// Call it before a run that has others beside it. If runs of this program lock shared files, it waits until no
+    /// other worker has one, and keeps them waiting until this workspace and its forks are dropped.
+    pub fn take_turn(&mut self, program: &Path) -> Result<()> {
+        Turn::take(program).map(|turn| self.callers.turn = turn)
+    }
+
+    /// Fails, in the way that [`with_restarts`] waits for, if the run has not seen its files as it would have alone.
+    pub fn check(&self) -> Result<()> {
+        self.view.exposures.restart().map_or(Ok(()), |restart| Err(restart.clone().into()))
+    }
+
+    /// Whether such a run should be ended now.
+    pub fn is_restart_due(&self) -> bool {
+        self.view.exposures.is_restart_due()
     }
 
     /// A file of the harness's own, such as the run's standard output.
@@ -144,19 +177,22 @@ impl Workspace {
 
     /// The path to use in place of the absolute `path`, or `None` if it needs no change.
     pub fn redirect(&mut self, path: &Path, follow: bool, access: Access) -> Result<Option<PathBuf>> {
-        match self.router(false).route(None, path, follow, access)? {
+        let Self { view, read, looked_at, .. } = self;
+        match (Router { view, read, looked_at, serves_debugger: false })
+            .route(None, &Request::new(path.to_owned(), follow, access))?
+        {
             Route::Same(_) => Ok(None),
             Route::Moved(real) => Ok(Some(real)),
-            Route::Refused(errno) => Err(errno).with_context(|| format!("cannot write {}", path.display())),
+            Route::Refused(errno) => Err(errno).with_context(|| format!("cannot open {}", path.display())),
         }
     }
 
     /// `ESRCH` is the error if the caller has died.
     fn decide(&mut self, tid: Tid, call: Call, is_debugger: bool) -> Result<Decision> {
-        calls::decide(&mut self.router(is_debugger), tid, call)
-    }
-
-    fn router(&mut self, serves_debugger: bool) -> Router<'_> {
-        Router { view: &mut self.view, read: &mut self.read, looked_at: &mut self.looked_at, serves_debugger }
+        let Self { view, read, looked_at, callers, .. } = self;
+        let decision =
+            calls::decide(&mut Router { view, read, looked_at, serves_debugger: is_debugger }, callers, tid, call);
+        // A run that has gone astray may do anything.
+        decision.or_else(|error| self.check().and(Err(error)))
     }
 }

@@ -3,25 +3,49 @@
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
-    fs::{self, File, FileType},
+    fs::{self, File, FileType, Metadata},
     io::{self, Read},
-    ops::Bound,
-    os::unix::{ffi::OsStrExt, fs::FileTypeExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileTypeExt, MetadataExt},
+    },
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use nix::{
     errno::Errno,
-    unistd::{AccessFlags, access},
+    unistd::{AccessFlags, access, geteuid},
 };
 
 use super::{
-    copies::{copy_attributes, copy_tree, sketch_tree},
-    resolve::resolve,
+    copies::{copy_attributes, make_empty},
+    exposures::{Exposure, FileId},
+    mirror::unreadable,
+    resolve::{Scope, resolve_in},
     view::View,
 };
-use crate::{syscalls::Access, tracer::Tid};
+use crate::{
+    syscalls::{Access, Attribute},
+    tracer::Tid,
+};
+
+/// What a call does with one of its paths.
+pub struct Request {
+    /// Absolute, unless it starts in the scope.
+    pub path: PathBuf,
+    pub scope: Option<Scope>,
+    pub follow: bool,
+    pub access: Access,
+    pub exposure: Option<Exposure>,
+}
+
+impl Request {
+    pub fn new(path: PathBuf, follow: bool, access: Access) -> Self {
+        let exposure = (access == Access::Read).then_some(Exposure::Descriptor);
+        Self { path, scope: None, follow, access, exposure }
+    }
+}
 
 pub enum Route {
     /// The kernel finds it as it is. This is its path for any process.
@@ -30,13 +54,16 @@ pub enum Route {
     Refused(Errno),
 }
 
-/// What a private copy starts with.
-enum Content {
-    None,
-    /// The original's, which the run is about to replace.
-    Spare,
-    /// The original's, which the run's result may depend on.
-    Input,
+/// Why a path becomes the run's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// Its content is about to go.
+    Truncation,
+    /// The run's result may depend on its content.
+    Update,
+    Removal,
+    /// A rename may fail, and leave what it was to replace.
+    Replacement,
 }
 
 /// Errors of a copy that are due to the path or the file, and not to our disk.
@@ -54,17 +81,17 @@ pub struct Router<'a> {
 }
 
 impl Router<'_> {
-    /// `path` is absolute.
-    pub fn route(&mut self, caller: Option<Tid>, path: &Path, follow: bool, access: Access) -> Result<Route> {
+    pub fn route(&mut self, caller: Option<Tid>, request: &Request) -> Result<Route> {
+        let &Request { follow, access, exposure, .. } = request;
         let changes = access.changes();
-        let found = match resolve(self.view, caller, path, follow, changes) {
+        let found = match resolve_in(self.view, caller, request.scope.as_ref(), &request.path, follow, changes) {
             Ok(found) => found,
             Err(errno) => return Ok(Route::Refused(errno)),
         };
         if !changes && !self.serves_debugger && !self.view.owns(&found.path) && !self.view.stays_real(&found.path) {
             self.looked_at.insert((found.path.clone(), access == Access::Read));
         }
-        let private = match if found.reachable { self.prepare(&found.path, access) } else { Ok(None) } {
+        let private = match if found.reachable { self.prepare(&found.path, access, exposure) } else { Ok(None) } {
             Ok(private) => private,
             Err(error) => {
                 match error.raw_os_error().map(Errno::from_raw).filter(|errno| THE_RUNS_OWN.contains(errno)) {
@@ -85,7 +112,7 @@ impl Router<'_> {
     }
 
     /// Where the access goes instead of the real file. That place is then ready for it.
-    fn prepare(&mut self, path: &Path, intent: Access) -> io::Result<Option<PathBuf>> {
+    fn prepare(&mut self, path: &Path, intent: Access, exposure: Option<Exposure>) -> io::Result<Option<PathBuf>> {
         let parent = path.parent().unwrap_or(path);
         if self.view.owns(path) {
             if intent == Access::Remove {
@@ -97,34 +124,43 @@ impl Router<'_> {
         if self.view.stays_real(path) {
             return Ok(None);
         }
-        let kind = match (intent, fs::symlink_metadata(path)) {
-            (_, Ok(metadata)) => metadata.file_type(),
+        let original = match (intent, fs::symlink_metadata(path)) {
+            (_, Ok(original)) => original,
             (Access::Write { create: true, .. } | Access::Create | Access::Replace, Err(error))
                 if error.kind() == io::ErrorKind::NotFound =>
             {
-                return self.check_writable(parent).and_then(|()| self.claim(path, Content::None));
+                return self.check_writable(parent).and_then(|()| self.claim(path, Claim::Update));
             }
             (_, Err(_)) => return Ok(None),
         };
+        let kind = original.file_type();
         if kind.is_file() && matches!(intent, Access::Read | Access::Execute | Access::Write { truncate: false, .. }) {
             self.note_read(path, intent);
         }
+        let is_foreign = original.uid() != geteuid().as_raw() && !geteuid().is_root();
         // Where the real file refuses the call, it goes through unchanged and fails as it should.
         match intent {
-            Access::Look => Ok(self.view.stand_in(path)),
-            Access::Read if kind.is_dir() => self.mirror_listing(path),
+            _ if !intent.changes() => self.find(path, &original, intent, exposure),
+            // It is opened only for reading, with `O_CREAT`.
+            Access::Write { .. } if kind.is_file() && exposure.is_some() => {
+                self.find(path, &original, Access::Read, exposure)
+            }
             Access::Temporary if kind.is_dir() => {
                 self.check_writable(path)?;
                 fs::create_dir_all(self.view.mirror(path)).map(|()| Some(self.view.mirror(path)))
             }
             Access::Write { truncate, .. } if kind.is_file() && access(path, AccessFlags::W_OK).is_ok() => {
-                self.claim(path, if truncate { Content::None } else { Content::Input })
+                self.claim(path, if truncate { Claim::Truncation } else { Claim::Update })
             }
-            Access::Alter(_) if !kind.is_file() && !kind.is_symlink() => self.make_stand_in(path, kind).map(Some),
+            // The copy would be ours.
+            Access::Alter(Attribute::Mode | Attribute::Owner | Attribute::Flags) if is_foreign => {
+                Err(Errno::EPERM.into())
+            }
+            Access::Alter(_) if !kind.is_file() && !kind.is_symlink() => self.make_stand_in(path, &original).map(Some),
             Access::Link if kind.is_dir() || is_device(kind) => Err(Errno::EPERM.into()),
             Access::Rename if is_device(kind) => Err(Errno::EPERM.into()),
-            Access::Alter(_) | Access::Link => self.claim(path, Content::Input),
-            Access::Rename => self.check_writable(parent).and_then(|()| self.claim(path, Content::Input)),
+            Access::Alter(_) | Access::Link => self.claim(path, Claim::Update),
+            Access::Rename => self.check_writable(parent).and_then(|()| self.claim(path, Claim::Update)),
             Access::Remove if kind.is_dir() => Ok(None),
             Access::RemoveFolder if !kind.is_dir() => Ok(None),
             Access::Remove | Access::RemoveFolder | Access::Replace => {
@@ -132,12 +168,54 @@ impl Router<'_> {
                 if kind.is_dir() && !self.owns_all_in(path)? {
                     return Ok(None);
                 }
-                // A rename may fail, and leave what it was to replace.
                 let may_stay = intent == Access::Replace && access(path, AccessFlags::R_OK).is_ok();
-                self.claim(path, if may_stay { Content::Spare } else { Content::None })
+                self.claim(path, if may_stay { Claim::Replacement } else { Claim::Removal })
             }
             _ => Ok(None),
         }
+    }
+
+    /// For an access that changes nothing, to a file that the run has not changed by this name.
+    fn find(
+        &mut self,
+        path: &Path,
+        original: &Metadata,
+        intent: Access,
+        exposure: Option<Exposure>,
+    ) -> io::Result<Option<PathBuf>> {
+        let view = &mut *self.view;
+        let file = FileId::of(original);
+        let is_listed = original.is_dir() && intent == Access::Read;
+        if is_listed {
+            view.check_stand_in(path, AccessFlags::R_OK)?;
+        }
+        if let Some(stand_in) = view.stand_in(path).filter(|_| intent == Access::Look) {
+            return Ok(Some(stand_in));
+        }
+        if view.spare_links.contains_key(&file) && (view.has_spare_link(file) || view.copied.contains(path)) {
+            return view.copy_file(path, original, true).map(|()| Some(view.mirror(path)));
+        }
+        let can_be_copied = original.is_file() || original.is_dir() || original.is_symlink();
+        let Some(exposure) = exposure.filter(|_| can_be_copied) else { return Ok(None) };
+        if view.copied.contains(path) {
+            if is_listed {
+                view.update_listing(path)?;
+            }
+            return Ok(Some(view.mirror(path)));
+        }
+        let needs_copy = (original.is_dir() && exposure == Exposure::Descriptor && view.owns_an_entry_of(path))
+            || (!self.serves_debugger && view.exposures.wants_early_copy(file));
+        if !needs_copy {
+            if !self.serves_debugger {
+                view.exposures.note(file, exposure);
+            }
+            return Ok(None);
+        }
+        if !original.is_symlink() && access(path, AccessFlags::R_OK).is_err() {
+            return Ok(None);
+        }
+        if original.is_dir() { view.copy_folder(path, original) } else { view.copy_file(path, original, true) }?;
+        Ok(Some(view.mirror(path)))
     }
 
     fn note_read(&mut self, path: &Path, intent: Access) {
@@ -152,16 +230,22 @@ impl Router<'_> {
     }
 
     /// A folder is too large to copy, and a copy of a device, a FIFO or a socket would lead nowhere. So only their
-    /// attributes become private, on an empty stand-in.
-    fn make_stand_in(&mut self, path: &Path, kind: FileType) -> io::Result<PathBuf> {
+    /// attributes become private: on the folder's mirror, or on an empty file.
+    fn make_stand_in(&mut self, path: &Path, original: &Metadata) -> io::Result<PathBuf> {
         if let Some(stand_in) = self.view.stand_in(path) {
             return Ok(stand_in);
         }
-        let name = format!("attributes-{}", self.view.altered.len());
-        let stand_in = self.view.folder.join(&name);
-        if kind.is_dir() { fs::create_dir(&stand_in) } else { sketch_tree(path, &stand_in, &|_| true) }?;
-        copy_attributes(&fs::symlink_metadata(path)?, &stand_in)?;
-        self.view.altered.insert(path.to_owned(), name);
+        let stand_in = if original.is_dir() {
+            self.view.copy_folder(path, original)?;
+            self.view.mirror(path)
+        } else {
+            let stand_in = self.view.folder.join(format!("attributes-{}", self.view.altered.len()));
+            make_empty(path, original.file_type(), &stand_in)?;
+            copy_attributes(path, original, &stand_in)?;
+            stand_in
+        };
+        let inner = stand_in.strip_prefix(&self.view.folder).unwrap_or(&stand_in);
+        self.view.altered.insert(path.to_owned(), inner.to_owned());
         Ok(stand_in)
     }
 
@@ -169,37 +253,40 @@ impl Router<'_> {
         Ok(fs::read_dir(folder)?.flatten().all(|entry| self.view.owned.contains(&entry.path())))
     }
 
-    fn claim(&mut self, path: &Path, content: Content) -> io::Result<Option<PathBuf>> {
-        let copy = self.view.mirror(path);
-        fs::create_dir_all(copy.parent().ok_or(Errno::EBUSY)?)?;
-        if let Ok(original) = fs::symlink_metadata(self.view.stand_in(path).as_deref().unwrap_or(path)) {
-            let is_included = |path: &Path| !self.view.owned.contains(path) && !path.starts_with(&self.view.scratch);
-            match content {
-                Content::None => sketch_tree(path, &copy, &is_included)?,
-                Content::Spare => drop(copy_tree(path, &copy, &is_included)?),
-                Content::Input => {
-                    copy_tree(path, &copy, &is_included)?.iter().for_each(|file| self.note_read(file, Access::Read));
-                }
-            }
-            copy_attributes(&original, &copy)?;
-        }
+    fn claim(&mut self, path: &Path, claim: Claim) -> io::Result<Option<PathBuf>> {
+        let parent = path.parent().ok_or(Errno::EBUSY)?;
+        fs::create_dir_all(self.view.mirror(parent))?;
+        self.view.exposures.note_change(FileId::of(&parent.metadata()?), Exposure::Descriptor, parent);
+        self.copy(path, claim)?;
         if self.serves_debugger {
             self.view.debuggers_own.insert(path.to_owned());
         }
         self.view.owned.insert(path.to_owned());
-        Ok(Some(copy))
+        Ok(Some(self.view.mirror(path)))
     }
 
-    /// If the folder has private entries, fills its mirror with empty stand-ins for the others, so that listing the
-    /// mirror shows both. The stand-ins are not owned, so nothing ever opens them.
-    fn mirror_listing(&self, folder: &Path) -> io::Result<Option<PathBuf>> {
-        self.view.check_stand_in(folder, AccessFlags::R_OK)?;
-        let later = self.view.owned.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        if !later.take_while(|path| path.starts_with(folder)).any(|path| path.parent() == Some(folder)) {
-            return Ok(None);
+    /// With all that it holds, if it exists.
+    fn copy(&mut self, path: &Path, claim: Claim) -> io::Result<()> {
+        let Ok(original) = fs::symlink_metadata(path) else { return Ok(()) };
+        if original.is_dir() {
+            let entries: Vec<_> = fs::read_dir(path).map_err(|error| unreadable(path, error))?.flatten().collect();
+            self.view.copy_folder(path, &original)?;
+            self.view.update_listing(path)?;
+            for entry in entries.iter().map(fs::DirEntry::path) {
+                if !self.view.owned.contains(&entry) && !entry.starts_with(&self.view.scratch) {
+                    self.copy(&entry, claim)?;
+                }
+            }
+            return Ok(());
         }
-        sketch_tree(folder, &self.view.mirror(folder), &|path| !self.view.owned.contains(path))?;
-        Ok(Some(self.view.mirror(folder)))
+        let keeps_name = matches!(claim, Claim::Truncation | Claim::Update);
+        let least = if keeps_name || original.nlink() > 1 { Exposure::Identity } else { Exposure::Descriptor };
+        self.view.exposures.note_change(FileId::of(&original), least, path);
+        self.view.copy_file(path, &original, matches!(claim, Claim::Update | Claim::Replacement))?;
+        if original.is_file() && claim == Claim::Update {
+            self.note_read(path, Access::Read);
+        }
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
     fs::{File, Permissions},
     os::unix::fs::PermissionsExt,
     panic,
-    process::{Command, ExitStatus},
+    process::{Command, ExitStatus, Stdio},
     thread,
     time::Duration,
 };
@@ -13,6 +13,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{
     Workspace,
+    exposures::with_restarts,
     supervised::{Party, Supervisor},
 };
 use crate::{
@@ -23,6 +24,16 @@ use crate::{
 
 /// As [`child::run`], but whatever the command writes outside `shared` is discarded. Its program must be a path.
 pub fn run_privately(command: Command, shared: &[String], limit: Duration) -> Result<Finished> {
+    with_restarts(|| {
+        let mut again = Command::new(command.get_program());
+        again.args(command.get_args()).stdin(Stdio::null());
+        again.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        again.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
+        run_once(again, shared, limit)
+    })
+}
+
+fn run_once(command: Command, shared: &[String], limit: Duration) -> Result<Finished> {
     let scratch =
         tempfile::Builder::new().prefix("carolfi-check-").permissions(Permissions::from_mode(0o700)).tempdir();
     let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
@@ -46,5 +57,6 @@ fn run_supervised(
     command.stdout(log.try_clone()?).stderr(log.try_clone()?);
     let supervisor = Supervisor::new(workspace);
     let status = supervisor.spawn(command, Party::Run)?.wait(limit)?;
+    supervisor.workspace().check()?;
     supervisor.failure().map_or(Ok(status), |reason| Err(anyhow!(reason)))
 }

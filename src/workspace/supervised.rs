@@ -3,11 +3,12 @@
 //! Seccomp tells us of their calls. We cannot change those, so we make them ourselves and pass the result on.
 
 use std::{
-    fs,
+    fs, mem,
     os::unix::net::UnixStream,
     process::Command,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -25,6 +26,7 @@ use super::{
     decision::{Decision, Moved},
     emulate::{Emulated, can_emulate, emulate},
     handling::{Handling, traps},
+    messages,
 };
 use crate::{
     arch,
@@ -33,6 +35,8 @@ use crate::{
     syscalls::{Access, Call},
     tracer::{Filter, Tid},
 };
+
+const TICK: Duration = Duration::from_millis(100);
 
 /// A workspace, and the threads that serve it to processes.
 #[derive(Clone)]
@@ -62,8 +66,14 @@ impl Supervisor {
     }
 
     /// Whether a signal may have made a call fail with `EINTR`, which it does if it comes before we hear of the call.
+    /// A run that [must restart](Self::must_restart) counts too.
     pub fn has_lost_a_call(&self) -> bool {
-        self.workspace().supervision.has_lost_a_call
+        self.must_restart() || self.workspace().supervision.has_lost_a_call
+    }
+
+    /// Whether the run has met a `Restart`.
+    pub fn must_restart(&self) -> bool {
+        self.workspace().check().is_err()
     }
 
     /// Whether the call with this number names a file, and is one that we would make in the caller's place.
@@ -87,16 +97,20 @@ impl Supervisor {
         }
         let (ours, theirs) = UnixStream::pair()?;
         let supervisor = self.clone();
+        let traps_messages = self.workspace().view.traps_messages;
+        let filter = Filter::notifying(traps().chain(messages::TRAPS.into_iter().filter(|_| traps_messages)))?;
         // It ends with the last of those processes.
         thread::Builder::new().name("files".into()).spawn(move || {
-            if let Some(Err(error)) = Listener::receive(&ours).map(|listener| supervisor.serve(listener, party)) {
+            if let Some(Err(error)) =
+                Listener::receive(&ours).map(|listener| supervisor.serve(listener, party, traps_messages))
+            {
                 supervisor.fail(&error.context("cannot hear of the run's system calls"));
             }
         })?;
-        ProcessTree::spawn_filtered(command, Filter::notifying(traps())?.0, theirs)
+        ProcessTree::spawn_filtered(command, filter.0, theirs)
     }
 
-    fn serve(&self, listener: Listener, party: Party) -> Result<()> {
+    fn serve(&self, listener: Listener, party: Party, traps_messages: bool) -> Result<()> {
         let listener = Arc::new(listener);
         let mut first_process = None;
         let mut last_id = None;
@@ -104,6 +118,11 @@ impl Supervisor {
             let first = *first_process.get_or_insert(request.pid);
             let is_debugger = party == Party::Debugger
                 && (request.pid == first || fs::exists(format!("/proc/{first}/task/{}", request.pid)).unwrap_or(false));
+            if party == Party::Debugger && !traps_messages && self.workspace().view.traps_messages {
+                // A filter lasts as long as its process.
+                self.workspace().view.exposures.ask_for_restart("an earlier run bound a datagram socket".into());
+                let _ = kill(Pid::from_raw(request.pid as i32), Signal::SIGKILL);
+            }
             // The kernel numbers the calls. Whoever lost one is the most likely to make the next.
             let has_gap = last_id.replace(request.id).is_some_and(|last| request.id != last.wrapping_add(1));
             if has_gap && !is_debugger && handles_timers_or_children(request.pid as i32) {
@@ -129,7 +148,12 @@ impl Supervisor {
         }
         workspace.supervision.calls += u64::from(!is_debugger);
         let call = Call::new(request.data.nr.into(), request.data.args);
-        let result = match workspace.decide(tid, call, is_debugger)? {
+        let decision = workspace.decide(tid, call, is_debugger);
+        if workspace.check().is_err() && !mem::replace(&mut workspace.supervision.awaits_restart, true) {
+            let supervisor = self.clone();
+            thread::Builder::new().spawn(move || supervisor.end_run_when_due()).context("cannot start a thread")?;
+        }
+        let result = match decision? {
             Decision::Allow => None,
             Decision::Answer(result) => Some(result),
             Decision::Move(moved) => match emulate(tid, &memory_of(tid)?, &moved) {
@@ -145,6 +169,21 @@ impl Supervisor {
         };
         listener.reply(&request, result);
         Ok(())
+    }
+
+    /// A run that is to be made again may never end by itself.
+    fn end_run_when_due(&self) {
+        while Arc::strong_count(&self.0) > 1 {
+            let workspace = self.workspace();
+            if !workspace.supervision.awaits_restart {
+                return;
+            }
+            if workspace.is_restart_due() {
+                workspace.callers.kill();
+            }
+            drop(workspace);
+            thread::sleep(TICK);
+        }
     }
 
     /// On a thread of its own, since the call may wait for another process.

@@ -1,6 +1,7 @@
 //! Private files for a process that we trace: its calls get other paths.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     env,
     ffi::OsString,
@@ -17,6 +18,7 @@ use super::{
     Workspace,
     decision::{Decision, Moved},
     handling::traps,
+    messages,
 };
 use crate::{
     sys::interrupt,
@@ -30,6 +32,11 @@ use crate::{
 const TICK: Duration = Duration::from_millis(50);
 
 impl Workspace {
+    /// The filter for this workspace's processes, from one that has the usual [`traps`].
+    pub fn complete<'a>(&self, filter: &'a Filter) -> Result<Cow<'a, Filter>> {
+        Ok(if self.view.traps_messages { Cow::Owned(messages::add_traps(filter)?) } else { Cow::Borrowed(filter) })
+    }
+
     /// Points a trapped call at the run's own files.
     pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Rewrite>> {
         match self.decide(tid, Call::new(registers.syscall(), registers.arguments()), false)? {
@@ -55,7 +62,7 @@ impl Workspace {
             environment: &Vec::from_iter(environment),
             directory: command.get_current_dir().unwrap_or(".".as_ref()),
             streams: [&File::open("/dev/null")?, log, log],
-            filter: &Filter::new(traps())?,
+            filter: &*self.complete(&Filter::new(traps())?)?,
             file_size_limit: None,
             fixed_addresses: false,
         }
@@ -65,6 +72,9 @@ impl Workspace {
         let mut rewrites = BTreeMap::new();
         while start.elapsed() < limit {
             interrupt::check()?;
+            if self.is_restart_due() {
+                break;
+            }
             let Some((tid, event)) = tracer.wait(TICK)? else { continue };
             let mut follow = || -> Result<()> {
                 match (event, rewrites.remove(&tid)) {
@@ -80,20 +90,29 @@ impl Workspace {
                 Ok(event.pass_on(tid)?)
             };
             match event {
-                Event::Exited(code) if tid == tracer.root() => return Ok(Some(ExitStatus::from_raw(code << 8))),
-                Event::Killed(signal) if tid == tracer.root() => return Ok(Some(ExitStatus::from_raw(signal))),
+                Event::Exited(code) if tid == tracer.root() => {
+                    return self.check().map(|()| Some(ExitStatus::from_raw(code << 8)));
+                }
+                Event::Killed(signal) if tid == tracer.root() => {
+                    return self.check().map(|()| Some(ExitStatus::from_raw(signal)));
+                }
                 _ => follow().or_else(|e| if e.downcast_ref() == Some(&Errno::ESRCH) { Ok(()) } else { Err(e) })?,
             }
         }
-        Ok(None)
+        self.check().map(|()| None)
     }
 }
 
 impl Moved {
     fn rewrite(&self, tid: Tid, registers: Registers) -> nix::Result<Rewrite> {
         let (names, texts): (Vec<_>, Vec<_>) = self.names().unzip();
-        Rewrite::make(tid, registers, &texts.concat(), |arguments, mut stack| {
+        let how: Vec<_> = self.how.iter().flat_map(|(_, words)| words.map(u64::to_ne_bytes)).flatten().collect();
+        Rewrite::make(tid, registers, &[&how[..], &texts.concat()].concat(), |arguments, mut stack| {
             *arguments = self.call.arguments;
+            if let Some((at, _)) = self.how {
+                [arguments[at], arguments[at + 1]] = [stack, how.len() as u64];
+                stack += how.len() as u64;
+            }
             for (name, text) in names.iter().zip(&texts) {
                 arguments[name.argument()] = stack;
                 if let Name::Socket(address) = name {

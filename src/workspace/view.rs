@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     io::{self, Write},
+    ops::Bound,
     os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
     process,
@@ -14,7 +15,11 @@ use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 use walkdir::WalkDir;
 
-use super::{copies::copy_tree, shared::Shared};
+use super::{
+    copies::copy_tree,
+    exposures::{Exposures, FileId},
+    shared::Shared,
+};
 use crate::{sys::tree::remove_tree, syscalls::SOCKET_PATH};
 
 /// Below a run's folder, the tree that mirrors `/`.
@@ -30,16 +35,22 @@ pub struct View {
     pub owned: BTreeSet<PathBuf>,
     /// Those of them that GDB's own calls have made private.
     pub debuggers_own: BTreeSet<PathBuf>,
-    /// The paths of which only the attributes are private, and the names of their stand-ins.
-    pub altered: BTreeMap<PathBuf, String>,
+    /// The real files and folders that have a copy in the mirror. Until it is owned too, the run has not changed it.
+    pub copied: BTreeSet<PathBuf>,
+    /// How many further links each copy has in store, for the real file's names that the run has not met.
+    pub spare_links: BTreeMap<FileId, u64>,
+    pub exposures: Exposures,
+    /// The paths of which only the attributes are private, and their stand-ins below `folder`.
+    pub altered: BTreeMap<PathBuf, PathBuf>,
     pub largest_removed: u64,
+    pub traps_messages: bool,
     /// Held open to give the sockets in them short names.
     socket_folders: BTreeMap<PathBuf, Arc<File>>,
     told: BTreeSet<String>,
 }
 
 impl View {
-    pub fn new(scratch: &Path, shared: &[String]) -> Result<Self> {
+    pub fn new(scratch: &Path, shared: &[String], traps_messages: bool) -> Result<Self> {
         let scratch = scratch.canonicalize()?;
         let view = Self {
             folder: scratch.join("a"),
@@ -47,8 +58,12 @@ impl View {
             shared: Shared::new(shared)?,
             owned: BTreeSet::new(),
             debuggers_own: BTreeSet::new(),
+            copied: BTreeSet::new(),
+            spare_links: BTreeMap::new(),
+            exposures: Exposures::new(),
             altered: BTreeMap::new(),
             largest_removed: 0,
+            traps_messages,
             socket_folders: BTreeMap::new(),
             told: BTreeSet::new(),
         };
@@ -58,7 +73,7 @@ impl View {
     pub fn fork(&self) -> Result<Self> {
         let fork = Self { folder: self.scratch.join("b"), ..self.clone() };
         fork.empty_folder()?;
-        copy_tree(&self.folder, &fork.folder, &|_| true).context("cannot copy a run's files")?;
+        copy_tree(&self.folder, &fork.folder).context("cannot copy a run's files")?;
         Ok(fork)
     }
 
@@ -69,6 +84,11 @@ impl View {
 
     pub fn owns(&self, path: &Path) -> bool {
         path.ancestors().any(|ancestor| self.owned.contains(ancestor))
+    }
+
+    pub fn owns_an_entry_of(&self, folder: &Path) -> bool {
+        let later = self.owned.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        later.take_while(|path| path.starts_with(folder)).any(|path| path.parent() == Some(folder))
     }
 
     /// The kernel's own trees, the harness's files and `sharedFiles`.
@@ -134,9 +154,13 @@ impl View {
         files.map(|entry| (self.name_of(entry.path()), entry.into_path())).collect()
     }
 
+    /// Each file counts once, and an early copy not before it is changed.
     pub fn bytes(&self) -> u64 {
+        let unchanged = self.copied.iter().filter(|path| !self.owns(path));
+        let unchanged = unchanged.filter_map(|path| self.mirror(path).symlink_metadata().ok());
+        let mut counted: BTreeSet<_> = unchanged.map(|file| FileId::of(&file)).collect();
         let files = WalkDir::new(&self.folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum::<u64>()
-            + self.largest_removed
+        let files = files.filter_map(|entry| entry.path().symlink_metadata().ok());
+        files.filter(|file| counted.insert(FileId::of(file))).map(|file| file.len()).sum::<u64>() + self.largest_removed
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
     seed,
     sys::{interrupt, tree::remove_tree},
+    workspace::with_restarts,
 };
 
 /// How far moments reach past the recent runs' length, where a late one costs a whole run.
@@ -109,7 +110,14 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
 /// After a run's trouble, a new leader makes the other stops. Starting the batch again would come to the same stop.
 fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
     interrupt::check()?;
-    let answer = trial::try_draw(runner, leader, draw).and_then(|answer| leader.discard_checkpoint().map(|()| answer));
+    let mut is_repeat = false;
+    let answer = with_restarts(|| {
+        if mem::replace(&mut is_repeat, true) {
+            *leader = Leader::new(runner);
+        }
+        let answer = trial::try_draw(runner, leader, Draw { moment: draw.moment, rng: seed::duplicate(&draw.rng) })?;
+        leader.discard_checkpoint().map(|()| answer)
+    });
     answer.or_else(|error| {
         mem::replace(leader, Leader::new(runner)).rule_out_outside_trouble()?;
         failure(runner, error)

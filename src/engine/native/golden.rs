@@ -14,7 +14,7 @@ use crate::{
     measurement::Measurement,
     outcome::Outcome,
     tracer::Filter,
-    workspace::Workspace,
+    workspace::{Workspace, with_restarts},
 };
 
 /// Stopping for these slows them down, so a golden run that makes more starts again without.
@@ -94,14 +94,17 @@ fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
     new.iter().filter(|loaded| spawner.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
 }
 
-/// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`.
+/// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`, and the files that
+/// it needs early copies of.
 pub fn find_sanitizers(spawner: &Spawner, seconds: f64) -> Result<()> {
-    let mut run =
-        spawner.start(Bounds { deadline: seconds, limits: None, needs_fine_ticks: false }, &spawner.setup.filter)?;
-    run.remove_breakpoints()?;
-    run.run_to_end()?;
-    finds_sanitizer(spawner, &run, &mut 0);
-    Ok(())
+    with_restarts(|| {
+        let bounds = Bounds { deadline: seconds, limits: None, needs_fine_ticks: false };
+        let mut run = spawner.start(bounds, &spawner.setup.filter)?;
+        run.remove_breakpoints()?;
+        let ending = run.run_to_end()?;
+        finds_sanitizer(spawner, &run, &mut 0);
+        spawner.finish(run, ending).map(drop)
+    })
 }
 
 /// It counts no hits, and leaves the survey as it is.

@@ -51,12 +51,14 @@ impl<'a> Spawner<'a> {
         let settings = &self.setup.settings;
         let launch = &self.setup.launch;
         let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
+        workspace.take_turn(&self.setup.program)?;
         settings.absent_at_start().for_each(|file| workspace.hide(file));
         if let Some(script) = &settings.pre_exec_script {
             workspace = self.run_script("preExecScript", script, workspace, bounds.limits.is_none())?;
         }
 
-        let input = workspace.locate(launch.stdin.as_deref().unwrap_or("/dev/null".as_ref()));
+        let input = launch.stdin.as_deref().unwrap_or("/dev/null".as_ref());
+        let input = workspace.redirect(input, true, Access::Read)?.unwrap_or_else(|| input.to_owned());
         let stdin =
             File::open(&input).with_context(|| format!("cannot read standard input from {}", input.display()))?;
         let stdout = open_stream(&mut workspace, launch.stdout.as_ref(), "stdout")?;
@@ -71,7 +73,7 @@ impl<'a> Spawner<'a> {
             environment: &self.setup.environment(),
             directory: &workspace.locate(&launch.directory),
             streams: [&stdin, &stdout, &stderr],
-            filter,
+            filter: &*workspace.complete(filter)?,
             file_size_limit: bounds.limits.map(|limits| limits.written_bytes),
             fixed_addresses: true,
         };
@@ -90,6 +92,7 @@ impl<'a> Spawner<'a> {
     pub(super) fn finish(&self, mut run: Run, ending: Ending) -> Result<(RunResult, Workspace)> {
         let settings = &self.setup.settings;
         let is_golden = run.is_golden();
+        run.workspace.check()?;
         ensure_room(&self.scratch)?;
         let processes = process::take_processes(&mut run)?;
         let mut workspace = run.into_workspace();
@@ -139,7 +142,7 @@ impl<'a> Spawner<'a> {
             environment: &env::vars_os().collect::<Vec<_>>(),
             directory: &self.setup.settings.directory,
             streams: [&File::open("/dev/null")?, &log, &log],
-            filter: &self.setup.filter,
+            filter: &*workspace.complete(&self.setup.filter)?,
             file_size_limit: None,
             fixed_addresses: false,
         };
@@ -150,6 +153,10 @@ impl<'a> Spawner<'a> {
         let ending = run.run_to_end()?;
         let seconds = run.clock.seconds;
         let workspace = run.into_workspace();
+        // After preExecScript the program may yet show more such files.
+        if key == "posExecScript" || workspace.is_restart_due() {
+            workspace.check()?;
+        }
         if is_golden {
             let mut survey = self.setup.survey();
             survey.script_seconds = survey.script_seconds.max(seconds);

@@ -24,6 +24,7 @@ use crate::{
     judge::RunResult,
     measurement::Measurement,
     sampling::Specification,
+    workspace::with_restarts,
 };
 
 struct Native {
@@ -96,14 +97,14 @@ impl Engine for Native {
 impl Worker for NativeWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
         let prepared = self.engine.prepared().clone();
-        match prepared {
+        with_restarts(|| match &prepared {
             Some(prepared) => golden::control(&self.spawner, prepared.control_bounds),
             None => golden::run(&self.spawner),
-        }
+        })
     }
 
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
-        golden::with_fast_clocks(&self.spawner, plan)
+        with_restarts(|| golden::with_fast_clocks(&self.spawner, plan))
     }
 
     fn untraced(&mut self, plan: &Plan) -> Result<Result<RunResult, String>> {

@@ -1,6 +1,6 @@
 //! Calls that name a file.
 
-use libc::{AT_REMOVEDIR, O_CREAT, O_TRUNC, O_WRONLY, RENAME_EXCHANGE};
+use libc::{AT_REMOVEDIR, AT_SYMLINK_FOLLOW, O_CREAT, O_TRUNC, O_WRONLY, RENAME_EXCHANGE};
 
 use super::notation::*;
 use crate::syscalls::{
@@ -15,6 +15,9 @@ use crate::syscalls::{
 };
 
 const STAT: Size = size::<libc::stat>();
+const IN_DONT_FOLLOW: i32 = libc::IN_DONT_FOLLOW as i32;
+const FAN_MARK_DONT_FOLLOW: i32 = 4;
+const OPEN_TREE_CLONE: i32 = 1;
 const MOUNTS: Effect = Bypasses(Bypass::Mounts);
 
 #[rustfmt::skip]
@@ -43,7 +46,7 @@ pub const ROWS: &[Row] = &[
     call("listxattr", &[File(Plain(0), Follows(Look)), Stores(1, Given(2))]),
     call("llistxattr", &[File(Plain(0), KeepsLink(Look)), Stores(1, Given(2))]),
     call("listxattrat", &[File(At(0), Flagged(Look, 2)), Stores(3, Given(4))]),
-    call("file_getattr", &[File(At(0), Flagged(Look, 4)), ANYTHING]),
+    call("file_getattr", &[File(At(0), Flagged(Look, 4)), Stores(2, Items(3, 1))]),
 
     call("mkdir", &[File(Plain(0), KeepsLink(Create)), NewMode(1)]),
     call("mkdirat", &[File(At(0), KeepsLink(Create)), NewMode(2)]),
@@ -83,11 +86,23 @@ pub const ROWS: &[Row] = &[
     call("execve", &[File(Plain(0), Follows(Execute)), NeedsCaller, ANYTHING]),
     call("execveat", &[File(At(0), Flagged(Execute, 4)), NeedsCaller, ANYTHING]),
     call("uselib", &[File(Plain(0), Follows(Execute)), NeedsCaller, ANYTHING]),
-    call("inotify_add_watch", &[File(Plain(1), Follows(Reach)), NeedsCaller]),
-    call("fanotify_mark", &[File(At(3), Follows(Reach)), NeedsCaller]),
-    call("name_to_handle_at", &[File(At(0), KeepsLink(Look)), ANYTHING]),
-    call("open_tree", &[File(At(0), Flagged(Reach, 2)), NeedsCaller, Leaves(Handle)]),
-    call("open_tree_attr", &[File(At(0), Flagged(Reach, 2)), NeedsCaller, Leaves(Handle), ANYTHING]),
+    call("inotify_add_watch", &[NeedsCaller]).when(&[
+        (masked(2, IN_DONT_FOLLOW, 0), &[File(Plain(1), Follows(Reach))]),
+        (has(2, IN_DONT_FOLLOW), &[File(Plain(1), KeepsLink(Reach))]),
+    ]),
+    call("fanotify_mark", &[NeedsCaller]).when(&[
+        (masked(1, FAN_MARK_DONT_FOLLOW, 0), &[File(At(3), Follows(Reach))]),
+        (has(1, FAN_MARK_DONT_FOLLOW), &[File(At(3), KeepsLink(Reach))]),
+    ]),
+    call("name_to_handle_at", &[ANYTHING]).when(&[
+        (masked(4, AT_SYMLINK_FOLLOW, 0), &[File(At(0), KeepsLink(Look))]),
+        (has(4, AT_SYMLINK_FOLLOW), &[File(At(0), Follows(Look))]),
+    ]),
+    // A clone is a new mount, and attributes, whose size is the last argument, change one.
+    call("open_tree", &[File(At(0), Flagged(Reach, 2)), NeedsCaller, Leaves(Handle)])
+        .when(&[(has(2, OPEN_TREE_CLONE), &[MOUNTS])]),
+    call("open_tree_attr", &[File(At(0), Flagged(Reach, 2)), NeedsCaller, Leaves(Handle), ANYTHING])
+        .when(&[(has(2, OPEN_TREE_CLONE), &[MOUNTS]), (has(4, !0), &[MOUNTS])]),
 
     call("open_by_handle_at", &[Bypasses(Bypass::Handle), ANYTHING]),
     call("swapon", &[Bypasses(Bypass::KernelWriter), text(0), Leaves(SystemWide)]),

@@ -27,6 +27,10 @@ fn furnish(lab: &Lab) {
     for name in "a b c d e f g h i j k l m folder/inner closed/inner ../input.dat".split(' ') {
         lab.write(&format!("data/{name}"), format!("text of {name}"));
     }
+    for name in ["data/link-to-g", "data/folder/link-to-g"] {
+        fs::hard_link(lab.path("data/g"), lab.path(name)).unwrap();
+    }
+    xattr::set(lab.path("data/h"), "user.label", b"first").unwrap();
     symlink("j", lab.path("data/to-j")).unwrap();
     UnixListener::bind(lab.path("data/socket")).unwrap();
     Ran::of(lab.command("mkfifo").arg("data/fifo")).exits(0);
@@ -138,6 +142,93 @@ fn so_does_each_script() {
 }
 
 #[test]
+fn what_a_run_holds_of_a_file_follows_its_changes_as_it_would_without_carolfi() {
+    let lab = lab_with("files/observer.c");
+    for (engine, words) in [("ptrace", &["./observer", "all"][..]), ("gdb", &["./observer"])] {
+        lab.write("gold", true_output("files/observer.c", words));
+        let keys = "--set outputFile=- --set goldFile=gold --set injectAt=main --set onlyVariables=unused";
+        harmless(&lab, &format!("check --engine {engine} {keys} -- {}", words.join(" "))).exits(0);
+    }
+}
+
+#[test]
+fn standard_input_and_a_descriptor_that_the_run_waits_at_see_its_writes() {
+    let lab = lab_with("files/holder.c");
+    lab.write("gold", "5\n");
+    for engine in ENGINES {
+        for arguments in ["stdin < input.dat", "poll"] {
+            let keys = "outputFile = -\ngoldFile = gold\ninjectAt = probe";
+            lab.write("a.conf", format!("[s]\ngdbInitStrings = file holder; set args {arguments}\n{keys}\n"));
+            harmless(&lab, &format!("check --engine {engine} -c a.conf")).exits(0);
+        }
+    }
+}
+
+#[test]
+fn a_descriptor_sees_a_write_that_only_faulty_runs_make() {
+    let lab = lab_with("files/holder.c");
+    for engine in ENGINES {
+        let keys = "--set outputFile=- --set injectAt=probe --set onlyVariables=flags --set bits=0";
+        harmless(&lab, &format!("run -i 3 --logs {engine} --engine {engine} {keys} -- ./holder faulty")).exits(0);
+        assert_eq!(outcomes(&lab, engine), ["sdc"; 3]);
+    }
+}
+
+#[test]
+fn a_run_meets_no_lock_of_another_run_or_from_outside() {
+    let lab = lab_with("files/holder.c");
+    let input = fs::File::open(lab.path("input.dat")).unwrap();
+    input.lock().unwrap();
+    for engine in ENGINES {
+        for lock in ["shared", "exclusive"] {
+            let logs = format!("{engine}-{lock}");
+            let keys = "--set injectAt=probe --set onlyVariables=sum --set maxWaitTime=60 --set shortcuts=off";
+            harmless(&lab, &format!("run -i 4 -j 2 --logs {logs} --engine {engine} {keys} -- ./holder {lock}"))
+                .exits(0);
+            assert_eq!(outcomes(&lab, &logs), ["masked"; 4]);
+        }
+    }
+}
+
+#[test]
+fn runs_that_lock_a_shared_file_take_turns_and_the_lock_is_real() {
+    let lab = lab_with("files/holder.c");
+    let keys = "--set injectAt=probe --set onlyVariables=sum --set maxWaitTime=60 --set shortcuts=off \
+                --set sharedFiles=input.dat";
+    lab.carolfi(&format!("run -i 24 -j 4 {keys} -- ./holder exclusive")).exits(0).says("one at a time");
+    assert_eq!(outcomes(&lab, "logs"), ["masked"; 24]);
+    let input = fs::File::open(lab.path("input.dat")).unwrap();
+    input.lock().unwrap();
+    lab.carolfi(&format!("check {keys} -- ./holder exclusive")).exits(0).says("undisturbed run exits with 1");
+}
+
+#[test]
+fn what_cannot_be_private_is_refused_by_name_with_a_remedy_that_works() {
+    let cases = [
+        ("device", "locks /dev/null with flock", "/dev/null", &ENGINES[..]),
+        ("ioctl", "ioctl 0x66fa on", "input.dat", &ENGINES),
+        ("leave", "data/empty while it works in it", "data/*", &ENGINES),
+        ("message", "sendmsg cannot reach socket", "socket", &["ptrace"]),
+    ];
+    for (usage, refusal, shared, engines) in cases {
+        let lab = lab_with("files/holder.c");
+        for engine in engines {
+            let check = format!("check --engine {engine} --set injectAt=probe");
+            harmless(&lab, &format!("{check} -- ./holder {usage}")).exits(2).says(refusal).says("sharedFiles");
+        }
+        let keys = format!("--set 'sharedFiles={shared}' --set 'preExecScript=mkdir -p data/empty'");
+        lab.carolfi(&format!("check -j 1 --set injectAt=probe {keys} -- ./holder {usage}")).exits(0);
+    }
+}
+
+#[test]
+fn under_gdb_a_message_to_a_scripts_private_socket_is_refused_too() {
+    let lab = lab_with("files/holder.c");
+    let check = "check --engine gdb --set injectAt=probe --set 'posExecScript=./holder message'";
+    harmless(&lab, &format!("{check} -- ./holder nothing")).exits(2).says("sendmsg cannot reach socket");
+}
+
+#[test]
 fn what_cannot_be_private_under_gdb_is_refused_with_a_remedy_that_works() {
     let lab = lab_with("meddler.c");
     let check = "check --engine gdb --set outputFile=- --set injectAt=main";
@@ -166,7 +257,7 @@ fn calls_that_would_lead_around_the_copies_fail() {
         #include <unistd.h>
         char parameters[120];
         int main(void) {
-            long ring = syscall(425, 1, parameters) < 0 ? errno : 0, later = syscall(463, -1, 0, 0, 0, 0, 0) < 0 ? errno : 0;
+            long ring = syscall(425, 1, parameters) < 0 ? errno : 0, later = syscall(400, -1, 0, 0, 0, 0, 0) < 0 ? errno : 0;
             printf("%d %d\n", ring == ENOSYS, later == ENOSYS);
         }"#,
     );
@@ -279,7 +370,7 @@ fn every_file_that_a_run_or_its_scripts_depend_on_is_pinned() {
         let folder = format!("{}/", lab.path("").canonicalize().unwrap().display());
         let mut names: Vec<_> = pinned.filter_map(|path| path.strip_prefix(&folder)).collect();
         names.sort();
-        let expected = "data/a data/b data/folder/inner input.dat interpreter reader script tool";
+        let expected = "data/a data/b data/folder/inner data/folder/link-to-g input.dat interpreter reader script tool";
         assert_eq!(names.join(" "), expected, "{engine}");
     }
 }

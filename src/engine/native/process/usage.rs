@@ -32,6 +32,9 @@ impl Usage {
             let resident = tasks.processes().into_iter().map(resident_bytes).sum();
             observed.peak_memory_bytes = observed.peak_memory_bytes.max(resident);
         }
+        if workspace.is_restart_due() {
+            return Some(Ending::Broken("it has to be made again".into()));
+        }
         let limits = self.limits?;
         // The kernel bounds each file, but not how many there are.
         if is_due(&mut self.files_checked, FILES_CHECKED_EVERY) && workspace.bytes() > limits.written_bytes {
