@@ -89,3 +89,21 @@ pub fn change_entries(folder: &Path, change: impl FnOnce() -> io::Result<()>) ->
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     change().and(fs::set_permissions(folder, permissions))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_to_one_file_stay_so_in_a_copy_of_their_tree() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = |name: &str| scratch.path().join(name);
+        fs::create_dir_all(path("from/inner")).unwrap();
+        fs::write(path("from/one"), "first").unwrap();
+        fs::hard_link(path("from/one"), path("from/inner/other")).unwrap();
+        copy_tree(&path("from"), &path("to")).unwrap();
+        fs::write(path("to/one"), "second").unwrap();
+        let texts = ["from/inner/other", "to/inner/other"].map(|name| fs::read_to_string(path(name)).unwrap());
+        assert_eq!(texts, ["first", "second"]);
+    }
+}

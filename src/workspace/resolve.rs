@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs,
+    fs, io,
     os::{fd::AsRawFd, unix::ffi::OsStrExt},
     path::{Component, Path, PathBuf},
 };
@@ -141,6 +141,8 @@ pub fn resolve_in(
                 ahead.extend(steps(unmirrored.unwrap_or(&target)));
             }
             Ok(metadata) if metadata.is_dir() => {}
+            // The caller may have more rights than we, and would then change the real file.
+            Err(error) if changes && error.kind() == io::ErrorKind::PermissionDenied => return Err(Errno::EACCES),
             _ => return Ok(found.ends_with(ahead)),
         }
     }

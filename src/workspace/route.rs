@@ -138,7 +138,7 @@ impl Router<'_> {
             self.note_read(path, intent);
         }
         let is_foreign = original.uid() != geteuid().as_raw() && !geteuid().is_root();
-        // Where the real file refuses the call, it goes through unchanged and fails as it should.
+        // Where the real file is of the wrong kind for the call, that goes through unchanged and fails as it should.
         match intent {
             _ if !intent.changes() => self.find(path, &original, intent, exposure),
             // It is opened only for reading, with `O_CREAT`.
@@ -149,7 +149,9 @@ impl Router<'_> {
                 self.check_writable(path)?;
                 fs::create_dir_all(self.view.mirror(path)).map(|()| Some(self.view.mirror(path)))
             }
-            Access::Write { truncate, .. } if kind.is_file() && access(path, AccessFlags::W_OK).is_ok() => {
+            Access::Write { truncate, .. } if kind.is_file() => {
+                // In a user namespace the caller may write what we may not.
+                access(path, AccessFlags::W_OK)?;
                 self.claim(path, if truncate { Claim::Truncation } else { Claim::Update })
             }
             // The copy would be ours.

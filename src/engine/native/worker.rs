@@ -117,7 +117,7 @@ impl Worker for NativeWorker<'_> {
         let modules = setup.survey().observed.modules.clone();
         let population_doubts = inspect::check(&setup.settings.population, &modules)?;
         plan.schedule.check_hits()?;
-        let (policy, strategy) = calibration::calibrate(&self.spawner, plan)?;
+        let (policy, strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
         let control_bounds = golden::control_bounds(plan);
         *self.engine.prepared() = Some(Arc::new(Prepared { policy, control_bounds, population_doubts }));
         Ok(strategy)
