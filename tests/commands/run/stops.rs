@@ -61,7 +61,7 @@ fn a_watchpoint_keeps_them_while_the_program_changes_them() {
     let lab = Lab::with(COMPILER, "stops/own_traps.c");
     // An audited run goes on to its end, and so shows what a proof would hide.
     let keys = "onlyVariables=pad onlyFunctions=work shortcuts=audit";
-    assert_unseen(&lab, "audit", 16, keys, "./own_traps").says("never-read), disagreements: 0");
+    assert_unseen(&lab, "audit", 16, keys, "./own_traps").says("early verdicts: audited").says("disagreements: 0");
 }
 
 #[test]
