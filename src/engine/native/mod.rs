@@ -1,4 +1,4 @@
-//! The ptrace engine. `docs/native-engine.md` explains how it stops, copies and watches a program.
+//! The ptrace engine. `docs/native-engine.md` and `docs/shortcuts.md` explain how it stops, copies and watches a program.
 
 mod batch;
 mod calibration;

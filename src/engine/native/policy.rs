@@ -49,7 +49,7 @@ impl fmt::Display for Refusal {
             Self::Hazard(hazard) => write!(f, "the program {hazard}"),
             Self::Script(key) => write!(f, "{key} must run with each run"),
             Self::NoDebugRegisters => write!(f, "this host gives no watchpoints"),
-            Self::FailedControl => write!(f, "one has failed its control in this campaign"),
+            Self::FailedControl => write!(f, "the self-check has found one wrong in this campaign"),
             Self::Sleeps(share) => write!(f, "the program sleeps for {:.0}% of its time", 100.0 * share),
             Self::ShortProgram => write!(f, "the program is too short to gain from them"),
             Self::FewInjections => write!(f, "too few injections to gain from them"),

@@ -29,7 +29,7 @@ impl fmt::Display for Hazard {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Call(call) if call.name().is_none() => return write!(f, "makes {call}, which carolfi does not know"),
-            Self::Call(call) => return write!(f, "calls {call} in a way that is not known to allow them"),
+            Self::Call(call) => return write!(f, "makes a call to {call} that is not on the allow-list"),
             Self::Open(path) => return write!(f, "has {} open", path.display()),
             Self::Reaches(path) => return write!(f, "uses {}, of which a run has no private copy", path.display()),
             Self::SharedMapping => "has a shared mapping",
