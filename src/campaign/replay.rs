@@ -18,6 +18,7 @@ use crate::{
     store::{read::Found, record::Record},
     trial::Distrusted,
     trial::Finding,
+    workspace::with_restarts,
 };
 
 #[derive(Clone, Copy)]
@@ -81,17 +82,20 @@ impl<'a> Replay<'a> {
         };
         let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, tell) };
         let gdb = self.manner.in_gdb.then(|| find_gdb(settings)).transpose()?;
-        replay::replay(&native, &self.section.scratch()?, &plan, &recorded, |stopped| {
-            let Some(mut stopped) = stopped else { return tell(Step::Lost) };
-            tell(Step::Arrived(&stopped.arrival()))?;
-            if !self.manner.with_fault {
-                stopped.spare();
-            }
-            let mut ended = |finding: &Finding| tell(Step::Ended(finding, self.compare(finding)?));
-            let Some((executable, arguments)) = gdb else { return ended(&stopped.finish()?) };
-            let mut gdb = Command::new(executable);
-            gdb.args(arguments);
-            stopped.debug(gdb, &mut ended)
+        let scratch = self.section.scratch()?;
+        with_restarts(|| {
+            replay::replay(&native, &scratch, &plan, &recorded, |stopped| {
+                let Some(mut stopped) = stopped else { return tell(Step::Lost) };
+                tell(Step::Arrived(&stopped.arrival()))?;
+                if !self.manner.with_fault {
+                    stopped.spare();
+                }
+                let mut ended = |finding: &Finding| tell(Step::Ended(finding, self.compare(finding)?));
+                let Some((executable, arguments)) = &gdb else { return ended(&stopped.finish()?) };
+                let mut gdb = Command::new(executable);
+                gdb.args(arguments);
+                stopped.debug(gdb, &mut ended)
+            })
         })
     }
 

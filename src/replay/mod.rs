@@ -77,8 +77,7 @@ pub fn replay<T>(
     then: impl FnOnce(Option<Stopped>) -> Result<T>,
 ) -> Result<T> {
     let spawner = Spawner::new(setup, scratch);
-    // A lone process has loaded its sanitizer by the time of the fault.
-    golden::find_sanitizers(&spawner, if plan.baseline.threads > 1 { plan.schedule.deadline } else { recorded.time })?;
+    golden::rehearse(&spawner, plan)?;
     setup.survey().script_seconds = plan.baseline.wall_seconds;
     then(recorded.reach(Runner { spawner: &spawner, plan, policy: &Policy::for_replay(plan) })?)
 }

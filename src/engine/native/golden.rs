@@ -94,11 +94,10 @@ fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
     new.iter().filter(|loaded| spawner.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
 }
 
-/// For a replay, which has no survey: finds the sanitizers that a run loads in its first `seconds`, and the files that
-/// it needs early copies of.
-pub fn find_sanitizers(spawner: &Spawner, seconds: f64) -> Result<()> {
+/// For a replay, which has no survey: finds the sanitizers that a run loads, and the files that it needs early copies of.
+pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<()> {
     with_restarts(|| {
-        let bounds = Bounds { deadline: seconds, limits: None, needs_fine_ticks: false };
+        let bounds = Bounds { deadline: plan.schedule.control_deadline(), limits: None, needs_fine_ticks: false };
         let mut run = spawner.start(bounds, &spawner.setup.filter)?;
         run.remove_breakpoints()?;
         let ending = run.run_to_end()?;

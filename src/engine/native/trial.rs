@@ -21,6 +21,9 @@ use crate::{
     trial::{Finding, Injection, Origin},
 };
 
+/// Of a deadlock, unless all are audited: in baseline lengths, and seconds more.
+const LONGEST_AUDIT: (f64, f64) = (5.0, 1.0);
+
 /// What a trial has observed. There is no verdict without it.
 enum Evidence {
     /// It is masked, so its run was not needed, or not to its end.
@@ -154,8 +157,11 @@ fn follow(
     }
 
     let mut deadline = run.deadline.seconds;
+    let is_far_off = deadline > LONGEST_AUDIT.0 * runner.plan.baseline.seconds + LONGEST_AUDIT.1;
     let ending = loop {
         match &proof {
+            // Waiting out a deadline that the user has set far off would cost more than all other runs.
+            Some(Proof { claim: Claim::Hang(_), .. }) if is_far_off && !runner.policy.audits.takes_all() => break None,
             Some(_) if is_audited => monitors.detach(&mut run)?,
             Some(_) => break None,
             None => {}
@@ -173,6 +179,9 @@ fn follow(
     };
     *transcript = run.transcript.take().unwrap_or_default();
     match (ending, proof) {
+        (Some(Ending::Hung(_)), Some(proof @ Proof { claim: Claim::Hang(why), .. })) => {
+            Ok(Evidence::Ending(Box::new(run), Ending::Hung(why.into()), Some(proof)))
+        }
         (Some(ending), proof) => Ok(Evidence::Ending(Box::new(run), ending, proof)),
         (None, Some(Proof { shortcut, claim: Claim::Hang(why) })) => Ok(Evidence::Stuck(Box::new(run), shortcut, why)),
         (None, proof) => proof.map(Evidence::Proof).context("the run was left without a proof"),

@@ -5,8 +5,9 @@ use libc::{
 };
 
 use super::notation::*;
-use crate::tracer::Test;
+use crate::{syscalls::effect::Bypass, tracer::Test};
 
+const ENTERS_MOUNTS: &[Effect] = &[Bypasses(Bypass::Mounts)];
 const LIMIT: Size = size::<libc::rlimit64>();
 
 const fn futex_is(operation: i32) -> Test {
@@ -85,7 +86,7 @@ pub const ROWS: &[Row] = &[
     call("set_thread_area", &[SETTING, ANYTHING]),
     call("get_thread_area", &[ANYTHING]),
     call("unshare", &[SETTING, ANYTHING]),
-    call("setns", &[SETTING, ANYTHING]),
+    call("setns", &[SETTING, ANYTHING]).when(&[(is(1, 0), ENTERS_MOUNTS), (has(1, libc::CLONE_NEWNS), ENTERS_MOUNTS)]),
     call("seccomp", &[SETTING, ANYTHING]),
     call("landlock_create_ruleset", &[Leaves(Handle), reads(0, Given(1))]),
     call("landlock_add_rule", &[ANYTHING]),

@@ -68,7 +68,8 @@ fn check_names_the_hazard() {
 fn a_program_that_keeps_making_unlisted_calls_is_not_stopped_for_them_and_gets_no_proofs() {
     let lab = with("holds");
     let ran = lab.carolfi("run -i 8 --set onlyVariables=pad -- ./holds locks").exits(0);
-    ran.says("checkpoints: off (the program makes a call to mlock").says("unchanged values only (the program makes a call to mlock");
+    ran.says("checkpoints: off (the program makes a call to mlock")
+        .says("unchanged values only (the program makes a call to mlock");
     assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked" && run["shortcut"].is_null()));
 }
 

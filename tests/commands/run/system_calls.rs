@@ -20,10 +20,10 @@ fn an_unknown_call_fails_and_turns_the_shortcuts_off_by_name() {
     let lab = Lab::with("cc -g -O0", "kernel_reads.c");
     // One between the known numbers, and one above them.
     for number in [400, 9999] {
-        let reason = format!("(the program makes system call {number}, which carolfi does not know)");
+        let reason = format!("the program makes system call {number}, which carolfi does not know");
         lab.carolfi(&format!("check -- ./kernel_reads {number}"))
             .exits(0)
-            .says(&format!("checkpoints: off {reason}"))
-            .says(&format!("early verdicts: unchanged values only {reason}"));
+            .says(&format!("checkpoints: off ({reason})"))
+            .says(&format!("early verdicts: unchanged values only once {reason}"));
     }
 }

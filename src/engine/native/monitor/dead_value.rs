@@ -8,7 +8,7 @@ use procfs::process::MMPermissions;
 use super::interface::{Monitor, Proof, Report, Subject, Watched};
 use crate::{
     engine::native::{
-        process::{Run, Stop, kernel_state},
+        process::{Run, Stop, holds_robust_mutex, kernel_state},
         proof::{self, Accesses},
     },
     outcome::Shortcut,
@@ -153,7 +153,7 @@ impl DeadValue {
         let watched = self.point.address..self.point.address + self.point.length;
         let may_read_unseen = match Inheritance::of(&call) {
             Inheritance::Unlisted => true,
-            Inheritance::Asks(Question::ThreadExit) => kernel_state::holds_robust_mutex(tid, &self.memory),
+            Inheritance::Asks(Question::ThreadExit) => holds_robust_mutex(tid, &self.memory),
             _ => registers.is_at_entry() && run.workspace.reach_beyond_view(tid, &call).is_some(),
         };
         may_read_unseen || call.may_read(&self.memory, &watched)

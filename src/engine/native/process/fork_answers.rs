@@ -9,7 +9,7 @@ use super::{
     counters::{self, Counters},
     file_identities::{self, FileIdentities},
     hazard::Hazard,
-    kernel_state,
+    robust_list::holds_robust_mutex,
     signalling::Signalling,
     tasks::Tasks,
 };
@@ -71,7 +71,7 @@ impl ForkAnswers {
             }
             // Its mutexes hold the id of the leader's thread, by which the kernel would not know them.
             Question::ThreadExit => ids.leaders_id(tid).filter(|_| tasks.living().count() > 1).and_then(|leaders| {
-                let holds = |memory| [tid, leaders].iter().any(|tid| kernel_state::holds_robust_mutex(*tid, &memory));
+                let holds = |memory| [tid, leaders].iter().any(|tid| holds_robust_mutex(*tid, &memory));
                 Memory::open(tid).map_or(true, holds).then_some(Hazard::RobustMutex)
             }),
             Question::ById => None,

@@ -8,10 +8,7 @@ use nix::errno::Errno;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
 use super::{hazard::Hazard, run::Run};
-use crate::{
-    sys::call,
-    tracer::{Memory, Tid},
-};
+use crate::tracer::Tid;
 
 /// Fails with a [`Hazard`] unless all of the run is one process, and all that it has called is on the allow-list.
 pub fn ensure_plain(run: &Run) -> Result<()> {
@@ -69,19 +66,4 @@ pub(super) fn ensure_no_pending_signal(run: &Run) -> Result<()> {
         ensure!((status.sigpnd | status.shdpnd) & !our_timers == 0, Hazard::PendingSignal);
     }
     Ok(())
-}
-
-/// Whether the program has a handler for it. True if that cannot be told.
-pub(super) fn handles(tid: Tid, signal: i32) -> bool {
-    let status = Process::new(tid.0).and_then(|process| process.status());
-    !status.is_ok_and(|status| status.sigcgt >> (signal - 1) & 1 == 0)
-}
-
-/// Whether the list that this thread has registered names a mutex in `memory`. True if that cannot be told.
-pub fn holds_robust_mutex(tid: Tid, memory: &Memory) -> bool {
-    let mut answers = [(1, vec![0; 8]), (2, vec![0; 8])];
-    let result = call::make(libc::SYS_get_robust_list, [tid.0 as u64, 0, 0, 0, 0, 0], &mut answers);
-    let head = answers[0].1.first_chunk().map_or(0, |word| u64::from_ne_bytes(*word));
-    let is_empty = |[first, _, pending]: [u64; 3]| first == head && pending == 0;
-    result != 0 || (head != 0 && !memory.words(head).is_ok_and(is_empty))
 }

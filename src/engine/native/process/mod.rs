@@ -23,6 +23,7 @@ mod observed;
 mod open_files;
 mod own_traps;
 mod reclaim;
+mod robust_list;
 mod run;
 mod signalling;
 mod signals;
@@ -46,6 +47,7 @@ pub use self::{
     hazard::Hazard,
     observed::Observed,
     reclaim::reclaim_pages,
+    robust_list::holds_robust_mutex,
     run::Run,
     stack::normalise as normalise_stack,
     stop::Stop,

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
 
-use super::{deaths, hazard::Hazard, kernel_state, run::Run, stop::Stop, thread::State};
+use super::{deaths, hazard::Hazard, run::Run, stop::Stop, thread::State};
 use crate::{
     arch::TRAP_CODE,
     tracer::{SignalSets, SyscallRegisters, Tid, signal_bit},
@@ -60,7 +60,7 @@ impl Run {
     fn note_handler(&mut self, tid: Tid, signal: i32) -> Result<()> {
         // The handler would be told a checkpoint's real id.
         let shows_id = self.calls.fork.is_some() && tid.signal_sender()?.is_some();
-        if (shows_id || !self.observed.has_handled_signal) && kernel_state::handles(tid, signal) {
+        if (shows_id || !self.observed.has_handled_signal) && SignalSets::of(tid).caught & signal_bit(signal) != 0 {
             self.observed.has_handled_signal = true;
             if shows_id {
                 self.observed.note_hazard(Hazard::HandledSignal);
