@@ -39,7 +39,7 @@ soak: $(if $(filter file,$(origin CAROLFI)),release)
 	@$(INSTALL) debian gdb
 	@SOAK_CAROLFI='$(CAROLFI)' SOAK_PROGRAMS='$(or $(PROGRAMS),200)' SOAK_SEED='$(SEED)' SOAK_FRAGMENTS='$(FRAGMENTS)' \
 	SOAK_MODES='$(MODES)' SOAK_KNOWN='$(or $(KNOWN),yes)' SOAK_SHRINK='$(SHRINK)' SOAK_JOBS='$(JOBS)' \
-	cargo test --locked --test generated -- --ignored --nocapture
+	SOAK_CAMPAIGNS='$(CAMPAIGNS)' cargo test --locked --test generated -- --ignored --nocapture
 
 lint: fuzz/Cargo.lock
 	@$(INSTALL) debian python3-venv

@@ -1,6 +1,7 @@
 //! One `carolfi run` on a generated program: its settings, its command line and what it recorded.
 
 use std::{
+    fs,
     ops::RangeInclusive,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
@@ -8,6 +9,7 @@ use std::{
 
 use rand::{RngExt, rngs::ChaCha8Rng, seq::IndexedRandom};
 use serde::Deserialize;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
@@ -19,7 +21,8 @@ use crate::{
 /// Each with its first index in `registers` of `fragments/registers.c`.
 pub const REGISTERS: [(&str, usize); 6] = [("rbx", 0), ("rdx", 1), ("r8", 2), ("r9", 3), ("ymm1", 4), ("ymm2", 8)];
 /// A campaign that takes longer is reported as stopped.
-const PATIENCE_SECONDS: &str = "900";
+const PATIENCE_SECONDS: &str = "300";
+const SELF_CHECK_DOUBTS: [&str; 1] = ["failed-control"];
 
 /// The ptrace engine with a value of `shortcuts`, or the gdb engine, which has none.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +78,8 @@ pub struct Campaign {
 #[derive(Deserialize)]
 pub struct Record {
     pub iteration: u64,
+    pub attempt: u32,
+    pub origin: String,
     pub outcome: String,
     pub reason: Option<String>,
     pub signal: Option<String>,
@@ -106,7 +111,19 @@ impl Results {
     }
 
     pub fn used_checkpoints(&self) -> bool {
-        self.messages.contains("checkpoints: on")
+        self.records.iter().any(|record| record.origin == "checkpoint")
+    }
+
+    /// What shows that the campaign stopped trusting a shortcut. Nothing else has a reason to repeat a run here.
+    pub fn failed_self_check(&self) -> Option<String> {
+        let campaign = fs::read_dir(self.logs().join("_records")).ok()?.next()?.unwrap().path();
+        let header = fs::read(campaign.join("1-of-1/header.json")).ok()?;
+        let section = &serde_json::from_slice::<Value>(&header).unwrap()["sections"][0];
+        let mut doubts = section["doubts"].as_array().expect("a section's doubts").iter();
+        let doubt = doubts.find(|doubt| SELF_CHECK_DOUBTS.iter().any(|kind| doubt["kind"] == *kind));
+        let stored = doubt.and_then(|doubt| doubt["text"].as_str()).or(section["failed_control"].as_str());
+        let repeated = self.records.iter().find(|record| record.attempt > 1);
+        stored.map(String::from).or(repeated.map(|record| format!("iteration {} was done again", record.iteration)))
     }
 }
 
@@ -186,6 +203,9 @@ impl Campaign {
             _ => vec!["point_*".into()],
         };
         let mut keys = vec![format!("onlyFunctions={}", functions.join(","))];
+        let start =
+            source.lead_in_seconds.filter(|_| self.moment != Moment::Fixed && self.point != Some(build.points[0]));
+        keys.extend(start.map(|seconds| format!("initSignal={seconds}")));
         if self.moment == Moment::Fixed && self.in_registers {
             keys.push(format!("injectAt={}", functions[0]));
         } else if self.moment == Moment::Fixed {

@@ -20,14 +20,38 @@ pub enum Kind {
     WrongResult,
     /// The record does not describe a fault that the campaign asked for, on the value that the program had there.
     WrongRecord,
+    /// The campaign's own check found a shortcut wrong. Doing the runs again has hidden their wrong verdicts.
+    FailedSelfCheck,
     FailedRun,
     /// carolfi refused the program, or did not finish the campaign.
     Refusal,
+    /// The test itself broke down, as at a fragment that does not compile.
+    Unchecked,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] = [
+        Self::WrongVerdict,
+        Self::WrongResult,
+        Self::WrongRecord,
+        Self::FailedSelfCheck,
+        Self::FailedRun,
+        Self::Refusal,
+        Self::Unchecked,
+    ];
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(["wrong verdict", "wrong result", "wrong record", "failed run", "refusal"][*self as usize])
+        f.pad(match self {
+            Self::WrongVerdict => "wrong verdict",
+            Self::WrongResult => "wrong result",
+            Self::WrongRecord => "wrong record",
+            Self::FailedSelfCheck => "failed self-check",
+            Self::FailedRun => "failed run",
+            Self::Refusal => "refusal",
+            Self::Unchecked => "unchecked program",
+        })
     }
 }
 
@@ -52,6 +76,8 @@ pub fn findings(campaign: &Campaign, build: &Build, results: &Results) -> Vec<Fi
     let logs = results.logs();
     let mut findings: Vec<_> =
         results.records.iter().filter_map(|record| finding(campaign, build, &logs, record)).collect();
+    let failed_check = results.failed_self_check();
+    findings.extend(failed_check.map(|description| Finding { kind: Kind::FailedSelfCheck, description, fault: None }));
     let is_audit_alarm = results.status == Some(1) && campaign.mode == Mode::Audit && !findings.is_empty();
     if (results.status != Some(0) && !is_audit_alarm) || results.records.len() != campaign.faults {
         let error = results.messages.lines().find(|line| line.contains("error:") || line.contains("panicked"));
@@ -100,6 +126,8 @@ fn difference(campaign: &Campaign, logs: &Path, record: &Record, answer: &Answer
         (Kind::WrongResult, "an sdc with another output".into())
     } else if record.shortcut.is_some() && matches!(campaign.mode, Mode::Off | Mode::Gdb) {
         (Kind::WrongRecord, format!("a verdict{}, with shortcuts off", by(&record.shortcut)))
+    } else if record.origin != "start" && matches!(campaign.mode, Mode::Off | Mode::Gdb) {
+        (Kind::WrongRecord, format!("the origin {}, with shortcuts off", record.origin))
     } else if !campaign.in_registers && !has_same_value(record, answer) {
         (Kind::WrongRecord, format!("the value {:?} instead of {:x?}", record.before, answer.before))
     } else {

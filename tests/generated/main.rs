@@ -3,6 +3,7 @@
 #![cfg(target_arch = "x86_64")]
 
 mod campaign;
+mod case;
 mod catalog;
 mod check;
 mod program;

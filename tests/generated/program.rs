@@ -23,6 +23,8 @@ const TURNS_PER_MILLISECOND: u64 = 1_000_000;
 const SPIN_WEIGHTS: [u64; 4] = [1, 6, 12, 12];
 /// Register faults land only in these spins, so they are never short.
 const REGISTER_SPIN_WEIGHT: u64 = 36;
+/// As a multiple of all other spins.
+const LEAD_IN: u64 = 2;
 
 static OWN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([a-z])").unwrap());
 
@@ -39,6 +41,10 @@ pub struct Program<'a> {
     pub seed: u64,
     pub parts: Vec<Part<'a>>,
     pub milliseconds: u64,
+    /// How many times faster than at 3 GHz the machine spins.
+    pub speed: f64,
+    /// The first point takes most of the time. That makes checkpoints worth while, and their runs short.
+    pub has_lead_in: bool,
     pub most_picks: usize,
 }
 
@@ -51,6 +57,8 @@ pub struct Source {
     pub locals: Vec<(String, String)>,
     /// The points whose spins hold known values in registers.
     pub register_points: Vec<usize>,
+    /// About when the lead-in ends.
+    pub lead_in_seconds: Option<f64>,
     /// As carolfi spells them, with `i` for an index.
     expressions: Vec<String>,
     /// By point, from 1.
@@ -68,7 +76,7 @@ impl<'a> Program<'a> {
         };
         let mut parts: Vec<_> = fragments.iter().enumerate().map(part).collect();
         parts.sort_by_key(|part| part.seed);
-        Self { seed, parts, milliseconds: rng.random_range(18..=32), most_picks: 8 }
+        Self { seed, parts, milliseconds: rng.random_range(18..=32), speed: 1.0, has_lead_in: false, most_picks: 8 }
     }
 
     pub fn has(&self, property: Property) -> bool {
@@ -90,12 +98,16 @@ impl<'a> Program<'a> {
         let first = source.add_point(&mut rng);
         let last = source.add_point(&mut rng);
         let parts: String = self.parts.iter().map(|part| source.add_part(part, self.most_picks)).collect();
+        if self.has_lead_in {
+            source.weights[0] = LEAD_IN * source.weights[1..].iter().sum::<u64>();
+            source.lead_in_seconds = Some((self.milliseconds * LEAD_IN / (LEAD_IN + 1)) as f64 / 1e3);
+        }
         let headers: BTreeSet<_> = self.parts.iter().map(|part| part.fragment.family_header.as_str()).collect();
         let flips: String = source.expressions.iter().map(|expression| format!("    FLIP({expression})\n")).collect();
         let calls: String = self.parts.iter().map(|part| format!("    {}run();\n", part.prefix)).collect();
         source.text = [
             format!("/* Seed {}: {} */\n{}", self.seed, self.fragment_names(), include_str!("prelude.c")),
-            source.spins(self.milliseconds),
+            source.spins(((self.milliseconds * TURNS_PER_MILLISECOND) as f64 * self.speed) as u64),
             headers.into_iter().collect::<String>() + &parts,
             format!("static void flip_global(void) {{\n{flips}}}\n"),
             format!("FUNCTION void body(void) {{\n    POINT({first});\n{calls}    POINT({last});\n}}\n"),
@@ -152,11 +164,11 @@ impl Source {
         }
     }
 
-    fn spins(&self, milliseconds: u64) -> String {
+    fn spins(&self, turns: u64) -> String {
         let total: u64 = self.weights.iter().sum();
         let mut text = String::new();
         for (point, weight) in (1..).zip(&self.weights) {
-            text += &format!("#define TURNS_{point} {}\n", milliseconds * TURNS_PER_MILLISECOND * weight / total);
+            text += &format!("#define TURNS_{point} {}\n", turns * weight / total);
             if !self.register_points.contains(&point) {
                 text += &format!("DEFINE_POINT({point})\n");
             }

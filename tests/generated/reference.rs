@@ -1,10 +1,17 @@
 //! The right answers: a program runs untraced, and applies a fault to itself.
 
 use std::{
+    cell::RefCell,
+    collections::HashMap,
     fmt, fs,
-    os::unix::process::ExitStatusExt,
+    io::Read,
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::ExitStatusExt},
+    },
     path::Path,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
+    time::Duration,
 };
 
 use nix::sys::signal::Signal;
@@ -15,7 +22,7 @@ use crate::program::{Program, Source};
 const INPUT: &str = "Some fragments read this file, map it or lock it.\n";
 const COMPILER_FLAGS: [&str; 5] = ["-g", "-pthread", "-fno-strict-aliasing", "-fwrapv", "-w"];
 /// Only a defect in a fragment takes a reference run this far.
-const PATIENCE_SECONDS: &str = "300";
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A fault in the terms of `prelude.c`.
 #[derive(Clone)]
@@ -32,6 +39,7 @@ impl fmt::Display for Flip {
     }
 }
 
+#[derive(Clone)]
 pub struct Answer {
     pub outcome: &'static str,
     pub signal: Option<&'static str>,
@@ -48,13 +56,16 @@ pub struct Build {
     /// In the order in which a run passes them.
     pub points: Vec<usize>,
     gold: Vec<u8>,
+    /// By fault.
+    answers: RefCell<HashMap<String, Answer>>,
 }
 
 impl Build {
     /// Panics at a defect in a fragment, which is no finding about carolfi.
     pub fn new(program: &Program, level: &'static str) -> Self {
         let folder = tempfile::Builder::new().prefix("generated-").tempdir().unwrap();
-        let mut build = Self { folder, level, source: program.source(), points: vec![], gold: vec![] };
+        let mut build =
+            Self { folder, level, source: program.source(), points: vec![], gold: vec![], answers: RefCell::default() };
         let name = format!("seed {} ({}) at {level}", program.seed, program.fragment_names());
         fs::write(build.folder().join("program.c"), &build.source.text).unwrap();
         fs::write(build.folder().join("input.dat"), INPUT).unwrap();
@@ -83,11 +94,20 @@ impl Build {
     }
 
     pub fn answer(&self, flip: &Flip) -> Answer {
-        let run = self.run(&flip.to_string());
+        let mut answers = self.answers.borrow_mut();
+        answers.entry(flip.to_string()).or_insert_with_key(|fault| self.find_answer(fault)).clone()
+    }
+
+    pub fn run_with_spins(&self) {
+        let mut command = Command::new(self.folder().join("program"));
+        assert!(command.env_remove("FAULT").current_dir(self.folder()).output().unwrap().status.success());
+    }
+
+    fn find_answer(&self, fault: &str) -> Answer {
+        let run = self.run(fault);
         let log = String::from_utf8_lossy(&run.stderr);
         let signal = run.status.signal().map(|number| Signal::try_from(number).unwrap().as_str());
         let outcome = match run.status.code() {
-            Some(124) => panic!("FAULT='{flip}' hangs without about_to_hang():\n{}", self.source.text),
             Some(0) if log.lines().any(|line| line == "hang") => "hang",
             Some(0) if run.stdout == self.gold => "masked",
             Some(0) => "sdc",
@@ -98,18 +118,28 @@ impl Build {
     }
 
     /// Each run has a folder of its own, and its output goes to a file, as under carolfi.
-    fn run(&self, fault: &str) -> std::process::Output {
+    fn run(&self, fault: &str) -> Output {
         let place = tempfile::tempdir_in(self.folder()).unwrap();
         let stdout = place.path().join("stdout");
         fs::write(place.path().join("input.dat"), INPUT).unwrap();
-        let run = Command::new("timeout")
-            .args([PATIENCE_SECONDS, "../program"])
+        // Unlike a pipe, a socket can be read with a timeout.
+        let (mut log, their_end) = UnixStream::pair().unwrap();
+        log.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut child = Command::new(self.folder().join("program"))
             .env("FAULT", fault)
             .current_dir(place.path())
             .stdin(Stdio::null())
             .stdout(fs::File::create(&stdout).unwrap())
-            .output()
+            .stderr(OwnedFd::from(their_end))
+            .spawn()
             .unwrap();
-        std::process::Output { stdout: fs::read(stdout).unwrap(), ..run }
+        let mut stderr = vec![];
+        let has_ended = log.read_to_end(&mut stderr).is_ok();
+        if !has_ended {
+            child.kill().unwrap();
+        }
+        let status = child.wait().unwrap();
+        assert!(has_ended, "FAULT='{fault}' hangs without about_to_hang():\n{}", self.source.text);
+        Output { status, stdout: fs::read(stdout).unwrap(), stderr }
     }
 }

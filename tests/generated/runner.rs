@@ -12,6 +12,7 @@ use crate::{
 };
 
 pub const LEVELS: [&str; 2] = ["-O0", "-O2"];
+const THREADS_PER_CORE: usize = 4;
 
 pub struct Runner {
     carolfi: PathBuf,
@@ -85,6 +86,12 @@ impl Runner {
 
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Campaigns sleep and wait. Their baselines and closing controls also go by the wall clock, and so cost less on a
+/// crowded core.
+pub fn threads() -> usize {
+    THREADS_PER_CORE * cores()
 }
 
 pub fn in_parallel<T>(threads: usize, items: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {

@@ -84,7 +84,7 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     let programs = GROUPS.map(|seed| Program::new(seed, &members(seed)));
     let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);
     let jobs = programs.iter().flat_map(|program| (0..LEVELS.len()).map(move |level| (program, level)));
-    runner::in_parallel(runner::cores(), jobs, |(program, level)| check(&runner, program, level));
+    runner::in_parallel(runner::threads(), jobs, |(program, level)| check(&runner, program, level));
     check_rare_shortcuts(&runner, &fragments);
     let mut summary = runner.finish();
     summary.programs = programs.len() + 1;

@@ -1,30 +1,32 @@
 //! `make soak`: as many programs as asked, each made for one fragment.
 
-use std::{env, fs, path::PathBuf, time::Instant};
-
-use rand::{
-    RngExt, SeedableRng,
-    rngs::ChaCha8Rng,
-    seq::{IndexedRandom, SliceRandom},
+use std::{
+    env, fs,
+    panic::{self, AssertUnwindSafe},
+    path::PathBuf,
+    time::Instant,
 };
 
 use crate::{
-    campaign::{Campaign, Mode, Moment},
+    campaign::Mode,
+    case::{self, Case, Space},
     catalog::{self, Fragment, Property},
-    program::{Program, SUBJECT_PREFIX},
-    reference::Build,
-    runner::{self, LEVELS, Runner},
+    runner::{self, Runner},
     summary::{CHECKPOINT, SHORTCUTS},
 };
 
 /// A soak of all fragments must meet every shortcut once it has used each fragment this many times.
-const ROUNDS_FOR_EVERY_SHORTCUT: u64 = 3;
-const PROGRESS_EVERY: usize = 10;
+const ROUNDS_FOR_EVERY_SHORTCUT: u64 = 12;
+/// For each program of a soak that names its fragments, and so looks for the defects of a few.
+const CAMPAIGNS_OF_A_SEARCH: u64 = 4;
+const PROGRESS_EVERY: usize = 20;
 
 /// From the variables `SOAK_…`, which the Makefile sets. Without them, as in `make test-all`, the soak is short and
 /// leaves out what is known to go wrong.
 struct Options {
     programs: u64,
+    /// For each program.
+    campaigns: u64,
     seed: u64,
     carolfi: PathBuf,
     /// Families or fragments. Empty for all.
@@ -51,16 +53,18 @@ impl Options {
             Some(answer == "yes")
         };
         let modes: Vec<_> = list("MODES").iter().map(mode).collect();
+        let only = list("FRAGMENTS");
         let carolfi = text("CAROLFI").unwrap_or(env!("CARGO_BIN_EXE_carolfi").into());
         Self {
-            programs: number("PROGRAMS").unwrap_or(4),
+            programs: number("PROGRAMS").unwrap_or(12),
+            campaigns: number("CAMPAIGNS").unwrap_or(if only.is_empty() { 1 } else { CAMPAIGNS_OF_A_SEARCH }),
             seed: number("SEED").unwrap_or(1),
             carolfi: fs::canonicalize(&carolfi).unwrap_or_else(|error| panic!("{carolfi}: {error}")),
-            only: list("FRAGMENTS"),
+            only,
             includes_known: switch("KNOWN").unwrap_or(false),
             shrinks: switch("SHRINK").unwrap_or(true),
             modes: if modes.is_empty() { Mode::ALL.into() } else { modes },
-            threads: number("JOBS").map_or_else(runner::cores, |jobs| jobs as usize),
+            threads: number("JOBS").map_or_else(runner::threads, |jobs| jobs.max(1) as usize),
             tolerates_load: text("PROGRAMS").is_none(),
         }
     }
@@ -80,55 +84,20 @@ impl Options {
     }
 }
 
-/// The seed's own fragment, and up to three others. Most of those are plain, since one that is not turns the shortcuts
-/// off for the whole program. None is known to go wrong, which would hide what else does.
-fn program<'a>(seed: u64, fragments: &[&'a Fragment], rng: &mut ChaCha8Rng) -> Program<'a> {
-    let mut chosen = vec![fragments[(seed % fragments.len() as u64) as usize]];
-    let must_be_plain = rng.random_ratio(7, 8);
-    let can_accompany = |fragment: &&Fragment| {
-        fragment.known_defect().is_none()
-            && !fragment.has(Property::NoGdb)
-            && (fragment.has(Property::Plain) || !must_be_plain)
-    };
-    let others: Vec<_> = fragments.iter().copied().filter(can_accompany).collect();
-    for _ in 0..rng.random_range(1..=3) {
-        chosen.extend(others.choose(rng));
-    }
-    Program::new(seed, &chosen)
-}
-
-fn check_program(seed: u64, fragments: &[&Fragment], options: &Options, runner: &Runner) {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    rng.set_stream(1);
-    let program = program(seed, fragments, &mut rng);
-    let builds = LEVELS.map(|level| Build::new(&program, level));
-    for mode in Mode::ALL {
-        // Every mode has faults in the spins at one level, since those meet every shortcut.
-        let is_fixed = rng.random_ratio(1, 2) && !program.has(Property::Sleeps);
-        let mut moments = [Moment::InSpin, if is_fixed { Moment::Fixed } else { Moment::Anywhere }];
-        moments.shuffle(&mut rng);
-        for (build, moment) in builds.iter().zip(moments) {
-            // The gdb engine refuses a timed stop at which a child could take the fault, or that load makes late.
-            let must_be_fixed = mode == Mode::Gdb && (program.has(Property::Forks) || options.tolerates_load);
-            let moment = if must_be_fixed { Moment::Fixed } else { moment };
-            let prefix = ["", SUBJECT_PREFIX].choose(&mut rng).unwrap();
-            let mut campaign = Campaign::draw(&program, build, mode, moment, prefix, &mut rng);
-            let is_about_registers = program.subject().is_some_and(|part| part.fragment.holds_registers());
-            let has_registers = moment != Moment::Anywhere && !build.source.register_points.is_empty();
-            if has_registers && (is_about_registers || rng.random_ratio(1, 3)) {
-                campaign = campaign.on_registers(build, &mut rng);
-            }
-            campaign.is_patient |= options.tolerates_load;
-            if options.modes.contains(&mode) && !(mode == Mode::Gdb && program.has(Property::NoGdb)) {
-                runner.check(&program, build, &campaign);
-            }
-        }
-    }
+/// A panic, such as at a fragment that does not compile, costs only its own case.
+fn check(mut case: Case, runner: &Runner, start: Instant) {
+    let checked = panic::catch_unwind(AssertUnwindSafe(|| {
+        let (build, campaign) = case.build();
+        runner.check(&case.program, &build, &campaign);
+    }));
     let mut summary = runner.summary.lock().unwrap();
-    summary.programs += 1;
-    summary.without_gdb += usize::from(program.has(Property::NoGdb));
-    if summary.programs.is_multiple_of(PROGRESS_EVERY) {
-        println!("{} programs, {} faults, {} disagreements", summary.programs, summary.faults(), summary.findings());
+    if checked.is_err() {
+        summary.add_unchecked(&case.program);
+    } else if case.is_first_of_program {
+        summary.programs += 1;
+        if summary.programs.is_multiple_of(PROGRESS_EVERY) {
+            println!("{:.0} s: {}", start.elapsed().as_secs_f64(), summary.progress());
+        }
     }
 }
 
@@ -138,12 +107,20 @@ fn soak() {
     let options = Options::read();
     let catalog = catalog::load();
     let fragments = options.select(&catalog);
+    let start = Instant::now();
+    let space = Space::new(fragments.clone(), &options.modes, options.tolerates_load);
     let runner = Runner::new(options.carolfi.clone(), "soak", options.shrinks);
     let seeds = options.seed..options.seed + options.programs;
-    let start = Instant::now();
-    runner::in_parallel(options.threads, seeds.clone(), |seed| check_program(seed, &fragments, &options, &runner));
+    let numbers = seeds.clone().flat_map(|seed| (0..options.campaigns).map(move |number| (seed, number)));
+    let cases = numbers.filter_map(|(seed, number)| space.case(seed, number));
+    let (delicate, others): (Vec<_>, Vec<_>) = cases.partition(Case::needs_own_core);
+    for (threads, cases) in [(options.threads.min(runner::cores()), delicate), (options.threads, others)] {
+        runner::in_parallel(threads, cases.into_iter(), |case| check(case, &runner, start));
+    }
     let summary = runner.finish();
-    println!("\n{summary}\nseeds:         {seeds:?}, in {:.0} s", start.elapsed().as_secs_f64());
+    let seconds = start.elapsed().as_secs_f64();
+    let cpu_seconds = case::cpu_time_of_children().as_secs_f64();
+    println!("\n{summary}\nseeds:         {seeds:?}, in {seconds:.0} s and {cpu_seconds:.0} CPU seconds");
 
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
     assert!(summary.faults() > 0, "no fault was checked");

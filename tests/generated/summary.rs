@@ -5,21 +5,24 @@ use std::{collections::BTreeMap, fmt};
 use crate::{
     campaign::{Campaign, Mode, Results},
     check::{Finding, Kind},
+    program::Program,
 };
 
 pub const CHECKPOINT: &str = "checkpoint";
 pub const SHORTCUTS: [&str; 6] = [CHECKPOINT, "unchanged", "overwritten", "never-read", "converged", "deadlock"];
 
+/// Every figure is a count, so those of soaks with other seeds add up.
 #[derive(Default)]
 pub struct Summary {
     pub programs: usize,
     campaigns: usize,
+    campaigns_with_checkpoints: usize,
     by_mode: BTreeMap<Mode, usize>,
+    by_origin: BTreeMap<String, usize>,
     by_outcome: BTreeMap<String, usize>,
     by_shortcut: BTreeMap<String, usize>,
+    audited: usize,
     by_kind: BTreeMap<Kind, usize>,
-    /// Programs that the gdb engine is documented to refuse.
-    pub without_gdb: usize,
     /// One for each failure that was kept.
     pub reports: Vec<String>,
 }
@@ -27,17 +30,24 @@ pub struct Summary {
 impl Summary {
     pub fn add(&mut self, campaign: &Campaign, results: &Results, findings: &[Finding]) {
         self.campaigns += 1;
+        self.campaigns_with_checkpoints += usize::from(results.used_checkpoints());
         for record in results.records.iter().filter(|record| record.outcome != "failed") {
             *self.by_mode.entry(campaign.mode).or_default() += 1;
+            *self.by_origin.entry(record.origin.clone()).or_default() += 1;
             *self.by_outcome.entry(record.outcome.clone()).or_default() += 1;
-            let early = record.shortcut.as_deref().or(record.audit_shortcut.as_deref());
-            for shortcut in early.into_iter().chain(results.used_checkpoints().then_some(CHECKPOINT)) {
-                *self.by_shortcut.entry(shortcut.into()).or_default() += 1;
+            if let Some(shortcut) = record.shortcut.as_ref().or(record.audit_shortcut.as_ref()) {
+                *self.by_shortcut.entry(shortcut.clone()).or_default() += 1;
             }
+            self.audited += usize::from(record.audit_shortcut.is_some());
         }
         for finding in findings {
             *self.by_kind.entry(finding.kind).or_default() += 1;
         }
+    }
+
+    pub fn add_unchecked(&mut self, program: &Program) {
+        *self.by_kind.entry(Kind::Unchecked).or_default() += 1;
+        self.reports.push(format!("{} with seed {}: {}", Kind::Unchecked, program.seed, program.fragment_names()));
     }
 
     pub fn faults(&self) -> usize {
@@ -49,7 +59,12 @@ impl Summary {
     }
 
     pub fn faults_with(&self, shortcut: &str) -> usize {
-        self.by_shortcut.get(shortcut).copied().unwrap_or(0)
+        let counts = if shortcut == CHECKPOINT { &self.by_origin } else { &self.by_shortcut };
+        counts.get(shortcut).copied().unwrap_or(0)
+    }
+
+    pub fn progress(&self) -> String {
+        format!("{} programs, {} faults, disagreements: {}", self.programs, self.faults(), counts(self.by_kind.clone()))
     }
 }
 
@@ -63,11 +78,18 @@ impl fmt::Display for Summary {
         for report in &self.reports {
             writeln!(f, "{report}")?;
         }
-        writeln!(f, "programs:      {}, of which {} cannot run under GDB", self.programs, self.without_gdb)?;
-        writeln!(f, "faults:        {} in {} campaigns", self.faults(), self.campaigns)?;
+        let found = |kind| (kind, self.by_kind.get(&kind).copied().unwrap_or(0));
+        writeln!(f, "programs:      {}", self.programs)?;
+        writeln!(
+            f,
+            "campaigns:     {}, of which {} with checkpoints",
+            self.campaigns, self.campaigns_with_checkpoints
+        )?;
+        writeln!(f, "faults:        {}", self.faults())?;
         writeln!(f, "by mode:       {}", counts(self.by_mode.iter().map(|(mode, count)| (mode.name(), *count))))?;
+        writeln!(f, "by origin:     {}", counts(self.by_origin.clone()))?;
         writeln!(f, "by outcome:    {}", counts(self.by_outcome.clone()))?;
-        writeln!(f, "by shortcut:   {}", counts(SHORTCUTS.map(|name| (name, self.faults_with(name)))))?;
-        write!(f, "disagreements: {}", counts(self.by_kind.clone()))
+        writeln!(f, "by shortcut:   {}; {} audited", counts(self.by_shortcut.clone()), self.audited)?;
+        write!(f, "disagreements: {}", counts(Kind::ALL.map(found)))
     }
 }

@@ -1,4 +1,5 @@
-#include <immintrin.h>
+/* immintrin.h takes longer to compile than all the rest, so only the fragments that need it include it. */
+#include <emmintrin.h>
 
 // fragment rep-stos plain
 uint64_t $block[8] = {RANDOM(), RANDOM(), RANDOM(), RANDOM()};
@@ -108,6 +109,7 @@ FUNCTION void $run(void) {
 }
 
 // fragment avx-masked-store plain avx2
+#include <immintrin.h>
 uint64_t $block[4] = {RANDOM(), RANDOM(), RANDOM(), RANDOM()};
 TARGETS($block[i])
 FUNCTION __attribute__((target("avx2"))) void $run(void) {
@@ -118,6 +120,7 @@ FUNCTION __attribute__((target("avx2"))) void $run(void) {
 }
 
 // fragment avx-gather plain avx2
+#include <immintrin.h>
 int32_t $table[8] = {1, 2, 3, 4, 5, 6, 7, 8};
 TARGETS($table[i])
 FUNCTION __attribute__((target("avx2"))) void $run(void) {
@@ -130,6 +133,7 @@ FUNCTION __attribute__((target("avx2"))) void $run(void) {
 }
 
 // fragment avx512-masked-store plain avx512
+#include <immintrin.h>
 uint64_t $block[8] = {RANDOM(), RANDOM(), RANDOM(), RANDOM()};
 TARGETS($block[i])
 FUNCTION __attribute__((target("avx512f,avx512bw"))) void $run(void) {
@@ -140,6 +144,7 @@ FUNCTION __attribute__((target("avx512f,avx512bw"))) void $run(void) {
 }
 
 // fragment avx512-scatter plain avx512
+#include <immintrin.h>
 uint64_t $block[4] = {RANDOM(), RANDOM(), RANDOM(), RANDOM()};
 TARGETS($block[i])
 FUNCTION __attribute__((target("avx512f"))) void $run(void) {
