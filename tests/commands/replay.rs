@@ -4,14 +4,14 @@ use std::{fs, process::Stdio};
 
 use serde_json::Value;
 
-use crate::support::{CAROLFI, Lab, Ran};
+use crate::support::{CAROLFI, Lab, Ran, chance::*};
 
 fn lab(level: &str) -> Lab {
     Lab::with(&format!("gcc -g -pthread {level}"), "replayed.c")
 }
 
 /// Runs a campaign in place of the last one.
-fn campaign(lab: &Lab, runs: u32, options: &str, arguments: &str) -> Vec<Value> {
+fn campaign(lab: &Lab, runs: usize, options: &str, arguments: &str) -> Vec<Value> {
     let _ = fs::remove_dir_all(lab.path("logs"));
     lab.carolfi(&format!("run -i {runs} -j 1 --seed 1 {options} -- ./replayed {arguments}")).exits(0);
     lab.runs("logs")
@@ -21,12 +21,18 @@ fn replay(lab: &Lab, run: &Value, options: &str) -> Ran {
     lab.carolfi(&format!("replay {} {options}", run["id"]))
 }
 
-/// A fault may hit a timestamp, which no run repeats, so one in a campaign may miss.
+/// A fault may hit a timestamp, which no run repeats. So a miss among the first few runs calls for a larger sample.
 #[track_caller]
-fn assert_exact(lab: &Lab, runs: &[Value]) {
-    let replays = runs.iter().map(|run| replay(lab, run, ""));
-    let missed: Vec<_> = replays.filter(|ran| ran.code != Some(0)).map(|ran| ran.stdout + &ran.stderr).collect();
-    assert!(missed.len() <= 1, "{}", missed.join("\n"));
+fn assert_exact(lab: &Lab, first: &[Value], campaign_of: impl FnOnce(usize) -> Vec<Value>) {
+    let misses = |runs: &[Value]| {
+        let missed = runs.iter().map(|run| replay(lab, run, "")).filter(|ran| ran.code != Some(0));
+        Vec::from_iter(missed.map(|ran| ran.stdout + &ran.stderr))
+    };
+    if !misses(first).is_empty() {
+        let missed = misses(&campaign_of(30));
+        println!("{}", missed.join("\n"));
+        assert_rate("replays that missed", missed.len(), 30, 0.0..=0.02);
+    }
 }
 
 fn in_gdb(lab: &Lab, run: &Value, options: &str, commands: &str) -> Ran {
@@ -50,9 +56,12 @@ fn every_site_replays_exactly_though_only_an_outer_counter_tells_the_passes_apar
         let lab = lab(level);
         for site in ["variable", "register", "operand", "memory"] {
             let rounds = if level == "-O0" { 2500 } else { 7000 };
-            let runs = campaign(&lab, 8, &format!("--set faultSite={site}"), &format!("same {rounds}"));
+            let skipped = if site == "variable" { "--set skipVariables=now" } else { "" };
+            let options = format!("--set faultSite={site} {skipped}");
+            let campaign_of = |runs| campaign(&lab, runs, &options, &format!("same {rounds}"));
+            let runs = campaign_of(8);
             assert!(runs.iter().all(|run| has_point(&lab, run)), "{runs:?}");
-            assert_exact(&lab, &runs[..4]);
+            assert_exact(&lab, &runs[..4], campaign_of);
         }
     }
 }
@@ -61,14 +70,15 @@ fn every_site_replays_exactly_though_only_an_outer_counter_tells_the_passes_apar
 fn points_are_found_in_jump_tables_recursion_libraries_string_instructions_and_sleeps() {
     let lab = lab("-O2");
     for arguments in ["jumps 3000", "branching 30", "float 5000", "memset 200", "library 3000", "wait 8"] {
-        assert_exact(&lab, &campaign(&lab, 4, "--set faultSite=register --set systemLibraries=true", arguments));
+        let campaign_of = |runs| campaign(&lab, runs, "--set faultSite=register --set systemLibraries=true", arguments);
+        assert_exact(&lab, &campaign_of(4), campaign_of);
     }
 }
 
 #[test]
 fn a_replay_tells_the_story_and_leaves_the_logs_alone() {
     let lab = lab("-O0");
-    let runs = campaign(&lab, 3, "--set onlyVariables=result", "same 2000");
+    let runs = campaign(&lab, runs_to_meet(1, 0.95), "--set onlyVariables=result", "same 2000");
     let sdc = runs.iter().find(|run| run["outcome"] == "sdc").unwrap();
     let files = || Ran::of(lab.command("find").args(["logs", "-printf", "%p %s %T@\\n"])).stdout;
     let before = files();
@@ -151,8 +161,10 @@ fn a_wrong_pass_at_which_a_volatile_value_matches_is_not_called_exact() {
 fn a_point_is_found_though_a_clock_ticks_between_the_runs_of_the_search() {
     let lab = Lab::with("gcc -g -O0", "one_tick.c");
     lab.write("fuse", "-".repeat(1000));
-    lab.carolfi("run -i 1 --set onlyVariables=state --set sharedFiles=fuse -- ./one_tick").exits(0);
-    let run = &lab.runs("logs")[0];
+    let options = format!("-i {} --set onlyVariables=state --set sharedFiles=fuse", runs_to_meet(1, 0.7));
+    lab.carolfi(&format!("run {options} -- ./one_tick")).exits(0);
+    let is_in_loop = |run: &Value| run["at_line"].as_u64().is_some_and(|line| (13..=15).contains(&line));
+    let run = &lab.runs("logs").into_iter().find(is_in_loop).unwrap();
     for runs_before_the_tick in 0..8 {
         lab.write("fuse", "-".repeat(runs_before_the_tick));
         replay(&lab, run, "").exits(0).says("exact: ");
@@ -162,8 +174,12 @@ fn a_point_is_found_though_a_clock_ticks_between_the_runs_of_the_search() {
 #[test]
 fn a_point_is_found_after_an_exec() {
     let lab = lab("-O0");
-    lab.carolfi("run -i 3 --set onlyVariables=result -- env ./replayed same 2000").exits(0);
-    assert_exact(&lab, &lab.runs("logs"));
+    let campaign_of = |runs| {
+        let _ = fs::remove_dir_all(lab.path("logs"));
+        lab.carolfi(&format!("run -i {runs} --set onlyVariables=result -- env ./replayed same 2000")).exits(0);
+        lab.runs("logs")
+    };
+    assert_exact(&lab, &campaign_of(3), campaign_of);
 }
 
 #[test]
@@ -178,7 +194,7 @@ fn a_host_that_forces_random_addresses_gets_an_approximate_replay() {
 #[test]
 fn gdb_starts_at_the_corrupted_value_in_its_frame_and_runs_on_to_the_outcome() {
     let lab = lab("-O0");
-    let runs = campaign(&lab, 6, "--set onlyVariables=mine", "recursion 1000");
+    let runs = campaign(&lab, runs_to_meet(1, 0.75), "--set onlyVariables=mine", "recursion 1000");
     let is_deep = |run: &&Value| run["outcome"] == "sdc" && (1001..1006).contains(&unsigned(&run["before"]));
     let run = runs.iter().find(is_deep).unwrap();
     let before = unsigned(&run["before"]);

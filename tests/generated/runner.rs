@@ -3,7 +3,7 @@
 use std::{collections::HashSet, num::NonZero, path::PathBuf, sync::Mutex, thread};
 
 use crate::{
-    campaign::Campaign,
+    campaign::{Campaign, Results},
     check::{self, Kind},
     program::{Part, Program, SUBJECT_PREFIX},
     reference::Build,
@@ -33,7 +33,7 @@ impl Runner {
         Self { carolfi, folder, shrinks, summary: Mutex::default(), shrunk: Mutex::default(), kept: Mutex::default() }
     }
 
-    pub fn check(&self, program: &Program, build: &Build, campaign: &Campaign) {
+    pub fn check(&self, program: &Program, build: &Build, campaign: &Campaign) -> Results {
         let results = campaign.run(&self.carolfi, build);
         let findings = check::findings(campaign, build, &results);
         self.summary.lock().unwrap().add(campaign, &results, &findings);
@@ -41,6 +41,7 @@ impl Runner {
         if let Some(finding) = findings.into_iter().next().filter(|finding| is_new(finding.kind)) {
             self.report(Failure::new(program, build, campaign, &results, finding));
         }
+        results
     }
 
     fn report(&self, mut failure: Failure) {

@@ -1,5 +1,7 @@
 //! The quick sample: every fragment that is not known to go wrong, in a few large programs.
 
+use std::{collections::BTreeSet, sync::Mutex};
+
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 use crate::{
@@ -8,10 +10,10 @@ use crate::{
     program::{Program, SUBJECT_PREFIX},
     reference::Build,
     runner::{self, LEVELS, Runner},
-    summary::CHECKPOINT,
 };
 
 const GROUPS: [u64; 5] = [1, 2, 3, 4, 5];
+const PLAIN_GROUPS: [u64; 3] = [3, 4, 5];
 
 /// For each level. Under load the gdb engine fails a run whose timed stop keeps coming late, so it gets no such stop.
 const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
@@ -40,14 +42,16 @@ fn group(fragment: &Fragment) -> u64 {
     }
 }
 
-fn check(runner: &Runner, program: &Program, level: usize) {
+/// Whether any fault went into a checkpoint.
+fn check(runner: &Runner, program: &Program, level: usize) -> bool {
     let mut rng = ChaCha8Rng::seed_from_u64(program.seed);
     rng.set_stream(1 + level as u64);
     let build = Build::new(program, LEVELS[level]);
+    let mut used_checkpoints = false;
     for (mode, moment) in CAMPAIGNS[level] {
         let mut check_on = |program: &Program, build: &Build| {
             let campaign = Campaign { is_patient: true, ..Campaign::draw(program, build, mode, moment, "", &mut rng) };
-            runner.check(program, build, &campaign);
+            used_checkpoints |= runner.check(program, build, &campaign).used_checkpoints();
             if mode == Mode::On && !build.source.register_points.is_empty() {
                 runner.check(program, build, &campaign.on_registers(build, &mut rng));
             }
@@ -60,6 +64,7 @@ fn check(runner: &Runner, program: &Program, level: usize) {
             check_on(program, &build);
         }
     }
+    used_checkpoints
 }
 
 /// Few random faults end in these two shortcuts, and the sample must not meet them only by chance.
@@ -84,14 +89,23 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     let programs = GROUPS.map(|seed| Program::new(seed, &members(seed)));
     let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);
     let jobs = programs.iter().flat_map(|program| (0..LEVELS.len()).map(move |level| (program, level)));
-    runner::in_parallel(runner::threads(), jobs, |(program, level)| check(&runner, program, level));
+    let with_checkpoints = Mutex::new(BTreeSet::new());
+    runner::in_parallel(runner::threads(), jobs, |(program, level)| {
+        if check(&runner, program, level) {
+            with_checkpoints.lock().unwrap().insert(program.seed);
+        }
+    });
     check_rare_shortcuts(&runner, &fragments);
     let mut summary = runner.finish();
     summary.programs = programs.len() + 1;
     println!("{summary}");
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
+    let with_checkpoints = with_checkpoints.into_inner().unwrap();
+    for seed in PLAIN_GROUPS {
+        assert!(with_checkpoints.contains(&seed), "program {seed}, of plain fragments, had no checkpoints");
+    }
     // Whether a fault converges depends on where its stop falls, so only a soak requires that.
-    for shortcut in [CHECKPOINT, "unchanged", "overwritten", "never-read", "deadlock"] {
+    for shortcut in ["unchanged", "overwritten", "never-read", "deadlock"] {
         assert!(summary.faults_with(shortcut) > 0, "no fault met the shortcut `{shortcut}`");
     }
 }

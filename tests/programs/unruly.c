@@ -15,13 +15,22 @@ static void work(void) {
     for (volatile long round = 0; round < 3000000; round++) {}
 }
 
+/* Returns once the daemon is on the list. */
 static void leave_daemon(const char *list) {
-    if (fork()) return;
+    int ready[2];
+    char none;
+    if (pipe(ready)) abort();
+    if (fork()) {
+        close(ready[1]);
+        if (read(ready[0], &none, 1)) abort();
+        return;
+    }
     setsid();
     if (fork()) _exit(0);
     FILE *ids = fopen(list, "a");
     fprintf(ids, "%d\n", getpid());
     fclose(ids);
+    close(ready[1]);
     for (;;) pause();
 }
 
@@ -64,7 +73,7 @@ int main(int argc, char **argv) {
         while (!strcmp(how, "eat")) memset(malloc(1 << 24), 1, 1 << 24);
         while (!strcmp(how, "multiply"))
             if (fork() == 0) pause();
-        if (!strcmp(how, "daemon") || !strcmp(how, "linger")) leave_daemon(argument), usleep(20000);
+        if (!strcmp(how, "daemon") || !strcmp(how, "linger")) leave_daemon(argument);
         while (!strcmp(how, "linger")) pause();
         if (!strcmp(how, "clobber")) fclose(fopen(argument, "w")), unlink(argument);
         if (!strcmp(how, "kill")) kill(atoi(argument), SIGKILL);

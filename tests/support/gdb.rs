@@ -8,7 +8,7 @@ use nix::{
 };
 use serde_json::Value;
 
-use crate::support::{Background, Lab, ORACLE, wait_until};
+use crate::support::{Background, Lab, ORACLE, chance::kinds_met, wait_until};
 
 /// The records of a campaign in a logs folder of its own, in order.
 #[track_caller]
@@ -58,7 +58,7 @@ pub fn check_oracle_runs(lab: &Lab, runs: &[Value]) {
     }
     // Which global a run takes depends on how many moments it drew, so a few may go unhit.
     let hit = ORACLE.iter().filter(|(name, _)| runs.iter().any(|run| run["variable"] == *name)).count();
-    assert!(hit >= if runs.len() < 80 { 5 } else { 8 }, "only {hit} globals were hit");
+    assert!(hit >= kinds_met(ORACLE.len(), runs.len()), "only {hit} globals were hit");
     assert_eq!(processes_in(lab), []);
 }
 

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 mod background;
+pub mod chance;
 pub mod dwarf;
 pub mod fscheck;
 pub mod gdb;
@@ -44,10 +45,10 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// How far the counts are from being equal.
-pub fn chi_square(bins: &[f64]) -> f64 {
-    let expected = bins.iter().sum::<f64>() / bins.len() as f64;
-    bins.iter().map(|count| (count - expected).powi(2) / expected).sum()
+/// Whether checkpoints pay is measured, so a test of them has to see that it got some.
+#[track_caller]
+pub fn assert_checkpoints(runs: &[Value]) {
+    assert!(runs.iter().any(|run| run["origin"] == "checkpoint"), "no run came from a checkpoint: {runs:?}");
 }
 
 pub struct Lab(TempDir);

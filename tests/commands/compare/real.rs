@@ -1,22 +1,32 @@
 //! `compare` on real programs that only look more reliable.
 
-use crate::support::Lab;
+use crate::support::{Lab, chance::assert_rate};
 
-/// The true ratio is 1, which a sound interval misses now and then. So the test allows for that, and still fails far
-/// from the ratio of the rates.
+const RUNS: usize = 120;
+
+/// The expected SDCs are truly equal, so a padding's rate must be lower by as much as its exposure is higher.
 #[test]
 #[ignore = "needs 480 injections; run by make test-all"]
 fn padding_lowers_the_sdc_rate_but_not_the_expected_sdcs() {
     let lab = Lab::new();
     lab.build("cc -g -O1", "padded.c");
     for padding in ["none", "sleep", "spin", "memory"] {
-        lab.carolfi(&format!("run -i 120 --seed 1 --set faultSite=memory --logs {padding} -- ./padded {padding}"))
+        lab.carolfi(&format!("run -i {RUNS} --seed 1 --set faultSite=memory --logs {padding} -- ./padded {padding}"))
             .exits(0);
     }
     for padding in ["sleep", "spin", "memory"] {
         let sdc = &lab.carolfi(&format!("compare none {padding} --format json")).exits(0).json()["verdicts"]["sdc"];
-        let number = |path| sdc.pointer(path).unwrap().as_f64().unwrap();
-        assert!(number("/b/rate") < 0.6 * number("/a/rate"), "{padding}: {sdc}");
-        assert!(number("/ratio/high") > 0.8 && number("/ratio/low") < 1.25, "{padding}: {sdc}");
+        let number = |path: &str| sdc.pointer(path).unwrap().as_f64().unwrap();
+        let exposure = |side| number(&format!("/{side}/expected/value")) / number(&format!("/{side}/rate"));
+        let factor = exposure("b") / exposure("a");
+        println!("{padding}: {factor:.2} times the exposure, {sdc}");
+        assert!(factor > 2.0, "{padding}: {sdc}");
+        let rates = 0.8..=1.0;
+        assert_rate("SDCs without padding", number("/a/count") as usize, RUNS, rates.clone());
+        // The exposure rests on measured times.
+        let padded = 0.75 * rates.start() / factor..=1.25 * rates.end() / factor;
+        assert_rate(padding, number("/b/count") as usize, RUNS, padded);
+        let ratio = factor * number("/b/rate") / number("/a/rate");
+        assert!((number("/ratio/value") / ratio - 1.0).abs() < 1e-6, "{padding}: {sdc}");
     }
 }

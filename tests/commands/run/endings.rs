@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Ran, project};
+use crate::support::{Lab, Ran, assert_checkpoints, chance::runs_to_meet, project};
 
 const ENGINES: [&str; 2] = ["ptrace", "gdb"];
 const FLAG: &str = "--set onlyVariables=flag --set onlyFunctions=work";
@@ -21,11 +21,12 @@ fn relatives() -> Lab {
     lab
 }
 
-/// Runs a campaign in a new `logs`.
+/// Runs a campaign in a new `logs`. The gdb engine gets no timed stops, which load can make late.
 #[track_caller]
 fn campaign(lab: &Lab, engine: &str, arguments: &str) -> (Ran, Vec<Value>) {
     let _ = fs::remove_dir_all(lab.path("logs"));
-    (lab.carolfi(&format!("run --engine {engine} {arguments}")).exits(0), lab.runs("logs"))
+    let place = if engine == "gdb" && !arguments.contains("injectAt") { "--set injectAt=work" } else { "" };
+    (lab.carolfi(&format!("run --engine {engine} {place} {arguments}")).exits(0), lab.runs("logs"))
 }
 
 /// Asserts that every run has these fields, each of which holds its text.
@@ -50,7 +51,7 @@ fn a_crash_below_a_script_is_a_crash_and_its_program_is_hashed() {
     let lab = lab_with("cc -g", "pointer");
     lab.script("wrapper.sh", "./pointer\necho done");
     let keys = "--set onlyVariables=guard --set onlyFunctions=work --set bits=48-62";
-    let (_, runs) = campaign(&lab, "ptrace", &format!("-i 24 {keys} -- ./wrapper.sh"));
+    let (_, runs) = campaign(&lab, "ptrace", &format!("-i {} {keys} -- ./wrapper.sh", runs_to_meet(2, 0.5)));
     // The others went into what it points to.
     let (wild, others): (Vec<_>, Vec<_>) = runs.into_iter().partition(|run| run["expression"] == "guard");
     assert_all(&wild, &[("outcome", "crash"), ("signal", "SIGSEGV"), ("crash_frame", " in main ()")]);
@@ -169,9 +170,8 @@ fn an_abort_several_statuses_and_a_spinning_handler_count_as_detections() {
 #[test]
 fn a_detection_is_seen_from_a_checkpoint_and_in_a_replay() {
     let lab = lab_with("cc -g", "guarded");
-    let (ran, runs) =
-        campaign(&lab, "ptrace", &format!("-i 30 {GUARDS} --set detectFunction=caught -- ./guarded spin"));
-    ran.says("checkpoints: on");
+    let (_, runs) = campaign(&lab, "ptrace", &format!("-i 30 {GUARDS} --set detectFunction=caught -- ./guarded spin"));
+    assert_checkpoints(&runs);
     assert_all(&runs, &[("outcome", "detected"), ("reason", "it entered caught")]);
     lab.carolfi(&format!("replay {}", runs[0]["id"].as_str().unwrap())).says("detected, as recorded");
 }
@@ -258,7 +258,7 @@ fn a_timing_too_coarse_to_vary_is_found() {
             let ran = lab.carolfi(&format!("run --engine {engine} -i 1 -- ./stopwatch {clock}"));
             ran.exits(2).says("the output depends on the time").says("ignoreText");
         }
-        campaign(&lab, engine, "-i 1 -- ./stopwatch silent");
+        campaign(&lab, engine, "-i 1 --set injectAt=main -- ./stopwatch silent");
     }
     let init = "file stopwatch; target extended-remote | gdbserver --multi -; set remote exec-file ./stopwatch";
     lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}; set args wall\n"));

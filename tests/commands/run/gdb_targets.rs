@@ -4,7 +4,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{CAROLFI, Lab, Ran, chi_square, gdb::*, project};
+use crate::support::{CAROLFI, Lab, Ran, chance::*, gdb::*, project};
 
 fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
     let lab = Lab::new();
@@ -25,7 +25,7 @@ fn the_qemu_example_gives_the_oracles_known_outcomes() {
     // A stop can fall in the few instructions around `main` that have no unwind tables.
     let stubs = ["_init", "_fini", "call_weak_fn"].map(|stub| format!("GDB cannot unwind the stack past `{stub}`"));
     runs.retain(|run| !run["reason"].as_str().is_some_and(|reason| stubs.iter().any(|stub| reason.contains(stub))));
-    assert!(runs.len() >= 30);
+    assert_rate("stops in stubs", 32 - runs.len(), 32, 0.0..=0.002);
     check_oracle_runs(&lab, &runs);
 }
 
@@ -92,18 +92,20 @@ fn both_engines_choose_alike_in_95_of_100_runs() {
 
 #[test]
 #[ignore = "needs half a minute; run by make test-all"]
-fn timed_faults_give_the_same_rates_in_both_engines() {
+fn timed_faults_give_the_same_outcomes_in_both_engines() {
     let lab = lab_with("oracle.c");
-    let [native, gdb] = [("ptrace", "logs0"), ("gdb", "logs1")].map(|(engine, logs)| {
-        campaign(&lab, &format!("--engine {engine} -i 150 --set outputFile=out -- ./oracle 10000000 out"));
-        lab.carolfi(&format!("stats {logs} --format json")).exits(0).json()["total"].take()
+    let [native, gdb] = ["ptrace", "gdb"].map(|engine| {
+        campaign(&lab, &format!("--engine {engine} -i 150 --set outputFile=out -- ./oracle 10000000 out"))
     });
-    assert_eq!(gdb["injected"], 150);
-    for (outcome, native) in native["outcomes"].as_object().unwrap() {
-        let gdb = &gdb["outcomes"][outcome];
-        let overlap = gdb["low"].as_f64() <= native["high"].as_f64() && native["low"].as_f64() <= gdb["high"].as_f64();
-        eprintln!("{outcome}: ptrace {}, gdb {}", native["count"], gdb["count"]);
-        assert!(overlap);
+    assert!(gdb.len() == 150 && gdb.iter().all(|run| run["outcome"] != "failed"), "{gdb:?}");
+    // With one seed, the same draw makes the same choice wherever the same frames are on the stack. Two rates of so
+    // few runs would have to differ by far more.
+    let pairs = Vec::from_iter(native.iter().zip(&gdb).filter(|(native, gdb)| native["draws"] == gdb["draws"]));
+    assert_rate("the same draw", pairs.len(), 150, 0.5..=1.0);
+    for (field, rate) in [("expression", 0.9), ("outcome", 0.85)] {
+        let alike = pairs.iter().filter(|(native, gdb)| native[field] == gdb[field]).count();
+        eprintln!("{field}: {alike} of {} alike", pairs.len());
+        assert_rate(field, alike, pairs.len(), rate..=1.0);
     }
 }
 
@@ -115,15 +117,12 @@ fn moments_are_uniform_in_a_short_run_on_a_busy_machine() {
     load.args(["-c", "while :; do :; done"]);
     let _load = carolfi::child::ProcessTree::spawn(load).unwrap();
     let keys = "--set outputFile=out --set onlyVariables=stamp --set onlyFunctions=work";
-    let mut tenths = [0.0_f64; 10];
-    for run in campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out")) {
-        // A fault that comes after the last round is masked.
-        let output = if run["outcome"] == "masked" { "stamp 999".to_owned() } else { saved_output(&lab, &run) };
-        let stamp = output.lines().find_map(|line| line.strip_prefix("stamp ")).unwrap();
-        tenths[stamp.parse::<usize>().unwrap() / 100] += 1.0;
-    }
-    // Chance passes this once in 1,000 times.
-    assert!(chi_square(&tenths) < 27.9, "{tenths:?}");
+    let runs = campaign(&lab, &format!("--engine gdb -i 200 -j 2 {keys} -- ./oracle 20000000 out"));
+    let fraction = |run| {
+        let output = saved_output(&lab, run);
+        output.lines().find_map(|line| line.strip_prefix("stamp ")).unwrap().parse::<f64>().unwrap() / 1000.0
+    };
+    assert_uniform(runs.iter().map(fraction), 0.1);
 }
 
 #[test]

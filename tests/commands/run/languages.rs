@@ -1,6 +1,6 @@
 //! Short campaigns on optimised programs in each language, and on awkward stacks.
 
-use crate::support::{Lab, dwarf::campaign::reaches_the_main_array};
+use crate::support::{Lab, chance::runs_to_meet, dwarf::campaign::reaches_the_main_array};
 
 #[test]
 fn faults_in_the_main_array_corrupt_the_output_in_every_language() {
@@ -11,7 +11,8 @@ fn faults_in_the_main_array_corrupt_the_output_in_every_language() {
         ("rustc -g -O", "zoo.rs", "cells"),
     ] {
         let settings = format!("--set onlyVariables={array} --set faultModel=zero");
-        reaches_the_main_array(compiler, source, 200_000, 10, &settings);
+        // In C a quarter of these faults go into the pointer `values`.
+        reaches_the_main_array(compiler, source, 200_000, runs_to_meet(1, 0.6), &settings);
     }
 }
 

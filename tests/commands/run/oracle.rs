@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Lab, ORACLE};
+use crate::support::{Lab, ORACLE, assert_checkpoints, chance::*};
 
 const CLEAN: u64 = 0x0123_4567_89ab_cdef;
 
@@ -60,6 +60,7 @@ fn the_output_confirms_each_models_bits() {
         let fits = match run["model"].as_str().unwrap() {
             "single" => flipped.count_ones() == 1,
             "double" => flipped.count_ones() == 2,
+            // Each of 64 bits flips with a chance of one half, so 10 or fewer do once in 100 million runs.
             "random" => flipped.count_ones() > 10,
             "zero" => shown == 0,
             _ => flipped.count_ones() == 1 && flipped < 256,
@@ -68,24 +69,25 @@ fn the_output_confirms_each_models_bits() {
     }
 }
 
-/// Chi-square over ten bins. Nine degrees of freedom pass 45 once in a million.
+/// The clock of a run is an estimate, and the program's pace is not quite even.
 fn assert_uniform_stamps(lab: &Lab, count: usize) {
     let runs = lab.runs("logs");
-    let mut bins = [0.0; 10];
-    for run in runs.iter().filter(|run| run["outcome"] == "sdc") {
-        bins[saved_field(lab, run, "stamp").parse::<usize>().unwrap() / 100] += 1.0;
-    }
-    let expected = count as f64 / 10.0;
-    let chi_square: f64 = bins.iter().map(|seen| (seen - expected) * (seen - expected) / expected).sum();
-    assert!(runs.len() == count && chi_square < 45.0, "{bins:?}");
+    let seen = Vec::from_iter(runs.iter().filter(|run| run["outcome"] == "sdc"));
+    assert_eq!(runs.len(), count);
+    assert_rate("stamps that were seen", seen.len(), count, 0.999..=1.0);
+    assert_uniform(seen.iter().map(|run| saved_field(lab, run, "stamp").parse::<f64>().unwrap() / 1000.0), 0.1);
 }
 
 #[test]
 fn moments_are_uniform_over_the_run() {
-    for shortcuts in ["on", "off"] {
-        let lab = oracle("[stamp]\nonlyVariables = stamp\n");
+    // Only a longer run makes checkpoints pay on any machine.
+    for (shortcuts, rounds) in [("on", 25_000_000), ("off", 5_000_000)] {
+        let lab = oracle(&format!("[stamp]\nonlyVariables = stamp\ncommand = ./oracle {rounds} out\n"));
         lab.carolfi(&format!("-c oracle.conf -i 200 -j 2 --set shortcuts={shortcuts}")).exits(0);
         assert_uniform_stamps(&lab, 200);
+        if shortcuts == "on" {
+            assert_checkpoints(&lab.runs("logs"));
+        }
     }
 }
 
@@ -102,10 +104,11 @@ fn moments_are_uniform_while_a_program_rewrites_100_megabytes() {
 fn stops_do_not_gather_at_system_calls() {
     let lab = Lab::new();
     lab.build("cc -g -O0", "tempting.c")
-        .carolfi_confined("run -i 100 --set faultSite=register --set compare=none -- ./tempting 0 20000")
+        .carolfi_confined("run -i 160 --set faultSite=register --set compare=none -- ./tempting 0 20000")
         .exits(0);
     let computing = lab.runs("logs").iter().filter(|run| run["function"] == "compute").count();
-    assert!(computing > 15, "{computing} of 100 stops were outside the system call");
+    // The true share is about 0.3, and stops that gather leave none.
+    assert_rate("stops outside the system call", computing, 160, 0.22..=1.0);
 }
 
 #[test]

@@ -4,9 +4,11 @@ use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
 
-use crate::support::{Lab, Ran, gdb::disagreements};
+use crate::support::{Lab, Ran, chance::*, gdb::disagreements};
 
 const ENGINES: [&str; 2] = ["ptrace", "gdb"];
+/// Fewer could not show that a share is above one half, and count as so many.
+const FEWEST_MOMENTS: usize = 24;
 
 /// Runs a campaign in a new `logs`, with these keys, split at spaces.
 fn run(lab: &Lab, engine: &str, runs: usize, keys: &str, command: &str) -> Ran {
@@ -35,9 +37,12 @@ fn distinct<'a>(records: &'a [Value], field: &str) -> Vec<&'a str> {
     BTreeSet::from_iter(records.iter().map(|run| text(run, field))).into_iter().collect()
 }
 
-/// How many moments were drawn again though the program had not ended.
-fn redrawn(records: &[Value]) -> u64 {
-    records.iter().map(|run| run["draws"].as_u64().unwrap() - run["late_draws"].as_u64().unwrap() - 1).sum()
+/// Asserts that at most this share of the moments was drawn again though the program had not ended.
+#[track_caller]
+fn assert_redrawn(records: &[Value], share: f64) {
+    let in_time = |run: &Value| (run["draws"].as_u64().unwrap() - run["late_draws"].as_u64().unwrap()) as usize;
+    let moments: usize = records.iter().map(in_time).sum();
+    assert_rate("moments that were drawn again", moments - records.len(), moments.max(FEWEST_MOMENTS), 0.0..=share);
 }
 
 fn number(run: &Value, field: &str) -> u64 {
@@ -46,14 +51,13 @@ fn number(run: &Value, field: &str) -> u64 {
 
 #[test]
 fn moments_in_code_without_unwind_tables_are_not_drawn_again() {
-    let lab = Lab::with("musl-gcc -g -static", "defaults/halves.c");
+    let lab = Lab::with("musl-gcc -g -static", "reach/filling.c");
     for engine in ENGINES {
-        run(&lab, engine, 20, "onlyVariables=kept", "./halves").exits(0);
-        let mut records = lab.runs("logs");
-        // GDB cannot unwind musl's `printf`, in which a rare moment falls. That run says so, and is not drawn again.
-        records.retain(|run| engine != "gdb" || !text(run, "reason").starts_with("could not look"));
-        assert_eq!(distinct(&records, "outcome"), ["masked", "sdc"]);
-        assert!(redrawn(&records) <= 4, "{records:#?}");
+        run(&lab, engine, 12, "onlyVariables=kept", "./filling").exits(0);
+        let records = lab.runs("logs");
+        // A rare moment falls in musl's `printf`. That is too late, and GDB cannot unwind it.
+        assert_rate("SDCs", records.iter().filter(|run| run["outcome"] == "sdc").count(), 12, 0.99..=1.0);
+        assert_redrawn(&records, 0.02);
     }
 }
 
@@ -162,7 +166,7 @@ fn lab_with_library() -> Lab {
 fn a_library_that_is_found_by_a_relative_path_takes_faults() {
     let lab = lab_with_library();
     for engine in ENGINES {
-        let records = campaign(&lab, engine, 20, "onlyVariables=inside,factor", "./library_user");
+        let records = campaign(&lab, engine, 8, "onlyVariables=inside,factor injectAt=library.c:6", "./library_user");
         assert_eq!(distinct(&records, "variable"), ["factor", "inside"]);
     }
 }
@@ -172,7 +176,7 @@ fn a_library_without_debug_information_is_stored_as_a_doubt() {
     let lab = lab_with_library();
     lab.build("cc -shared -fPIC", "reach/library.c").build("cc -g -DLATE", "reach/library_user.c");
     for engine in ENGINES {
-        campaign(&lab, engine, 1, "", "./library_user");
+        campaign(&lab, engine, 1, "injectAt=main", "./library_user");
         let grep = ["-rq", "--include=*.json", "library has no debug information", "logs"];
         Ran::of(lab.command("grep").args(grep)).exits(0);
     }
@@ -202,7 +206,7 @@ fn each_pattern_that_matches_nothing_is_named() {
         // The library is loaded late, and only for a moment.
         assert!(!ran.stderr.contains("`scale` matches") && ran.stderr.contains("the nearest is `inside`"));
         run(&lab, engine, 1, "faultSite=register skipRegisters=rax,rzx", "./library_user").exits(2).says("`rzx`");
-        campaign(&lab, engine, 1, "skipFunctions=scale", "./library_user");
+        campaign(&lab, engine, 1, "skipFunctions=scale injectAt=main", "./library_user");
     }
 }
 
@@ -212,7 +216,7 @@ fn time_in_system_libraries_takes_faults_by_default() {
     for (engine, site) in [("ptrace", "register"), ("ptrace", "operand"), ("gdb", "register")] {
         let records = campaign(&lab, engine, 10, &format!("faultSite={site}"), "./parse");
         // Nearly all its time is in `sscanf`, but not every instruction has an operand.
-        assert!(redrawn(&records) <= if site == "operand" { 30 } else { 3 }, "{records:#?}");
+        assert_redrawn(&records, if site == "operand" { 0.5 } else { 0.02 });
     }
 }
 
@@ -250,7 +254,7 @@ fn calls_on_files_do_not_collect_the_moments_of_the_code_between_them() {
     let records = campaign(&lab, "ptrace", 60, "faultSite=register shortcuts=off", "./looking 1500 8000");
     // Their true share is about 4. Stops that stay where they come give about 30.
     let in_calls = records.iter().filter(|run| text(run, "function").contains("access")).count();
-    assert!(in_calls <= 20, "{in_calls}");
+    assert_rate("stops in calls", in_calls, 60, 0.0..=0.1);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Background, Ran, study::*};
+use crate::support::{Background, Ran, chance::runs_to_meet, study::*};
 
 #[test]
 fn each_run_gets_a_record_a_summary_entry_and_a_folder() {
@@ -83,7 +83,7 @@ fn a_campaign_whose_runs_all_fail_stops_early_with_the_reason() {
 #[test]
 fn an_audit_counts_the_early_verdicts() {
     let lab = study("[one]\nonlyVariables = unused\ncommand = ./oracle 20000000 out\ninjectAt =\n");
-    let ran = lab.carolfi("-c a.conf -i 6 -j 1 --set shortcuts=audit").exits(0);
+    let ran = lab.carolfi(&format!("-c a.conf -i {} -j 1 --set shortcuts=audit", runs_to_meet(1, 0.95))).exits(0);
     let audited = records(&lab, "logs").iter().filter(|run| run["audit_outcome"] == "masked").count();
     assert!(audited > 0);
     ran.says(&format!("audited {audited} early verdicts")).says("disagreements: 0");

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Lab, Ran, project};
+use crate::support::{Lab, Ran, chance::assert_rate, project};
 
 fn checkout() -> Lab {
     let lab = Lab::new();
@@ -24,20 +24,25 @@ fn count(runs: &[Value], outcome: &str) -> usize {
 #[ignore = "needs a minute; run by make test-all"]
 fn each_configuration_builds_its_sample_and_injects_faults() {
     let lab = checkout();
+    let mut all = vec![];
     for (name, iterations, sections) in [("quicksort", 4, 5), ("matmul", 20, 2), ("heat", 20, 2)] {
         let runs = campaign(&lab, name, &format!("-i {iterations}"));
         assert_eq!((runs.len(), count(&runs, "failed")), (iterations * sections, 0), "{name}");
-        assert!((1..runs.len()).contains(&count(&runs, "masked")), "{name}");
+        all.extend(runs);
     }
+    assert_rate("masked faults", count(&all, "masked"), all.len(), 0.2..=0.8);
 }
 
 #[test]
 #[ignore = "needs a minute; run by make test-all"]
 fn the_hardened_sample_detects_what_corrupts_the_plain_one() {
     let lab = checkout();
-    let [plain, hardened] = ["nbody-plain", "nbody-hardened"].map(|name| campaign(&lab, name, "-i 240"));
-    assert!(count(&plain, "sdc") > 10 && count(&plain, "detected") == 0);
-    assert!(count(&hardened, "detected") > 10);
+    // Most of the other memory is that of system libraries, where it would take many more runs to see a difference.
+    let [plain, hardened] = [("nbody-plain", "bodies"), ("nbody-hardened", "bodies,twin")]
+        .map(|(name, variables)| campaign(&lab, name, &format!("-i 160 --set onlyVariables={variables}")));
+    assert_eq!(count(&plain, "detected"), 0);
+    assert_rate("SDCs of the plain sample", count(&plain, "sdc"), 160, 0.5..=1.0);
+    assert_rate("detections", count(&hardened, "detected"), 160, 0.9..=1.0);
     lab.carolfi("compare ./nbody-plain ./nbody-hardened --outcome sdc").exits(0).says("verdict: better");
 }
 

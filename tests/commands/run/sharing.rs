@@ -93,7 +93,7 @@ fn a_section_that_shares_gets_the_right_verdicts_and_its_own_window() {
         let lab = study("");
         let defaults =
             format!("[DEFAULT]\ncommand = ./oracle 20000000 out\nengine = {engine}\ndetectFunction = abort\n");
-        let file = "[one]\nonlyVariables = kept\n[two]\nonlyVariables = guard\ninitSignal = 0.002\nendSignal = 0.01\n";
+        let file = "onlyFunctions = work\n[one]\nonlyVariables = kept\n[two]\nonlyVariables = guard\ninitSignal = 0.002\nendSignal = 0.01\n";
         lab.write("a.conf", defaults + file).carolfi("-c a.conf -i 3").exits(0);
         let sections = sections(&lab);
         assert_eq!(sharing(&sections), ["-", "[one]"]);

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
 
-use crate::support::{Lab, chi_square};
+use crate::support::{Lab, chance::*};
 
 /// Runs a campaign with these keys, split at spaces, and gives its records, of which none may have failed.
 #[track_caller]
@@ -46,16 +46,9 @@ fn output_line(lab: &Lab, run: &Value, line: usize) -> String {
     lab.read(&format!("logs/{}", text(run, "output"))).lines().nth(line).unwrap().to_owned()
 }
 
-/// Asserts that the fractions fill five equal bins evenly (chi-square, p = 0.0001).
-#[track_caller]
-fn assert_uniform(fractions: impl Iterator<Item = f64>) {
-    let mut bins = [0.0; 5];
-    fractions.for_each(|fraction| bins[((fraction * 5.0) as usize).min(4)] += 1.0);
-    assert!(chi_square(&bins) < 23.5, "{bins:?}");
-}
-
 const HEAP: &str = "./heap_array 2000000";
-const IN_HEAP: &str = "faultSite=memory onlyFunctions=spin";
+/// A timed stop could come before `spin` has stored its parameters.
+const IN_HEAP: &str = "faultSite=memory onlyFunctions=spin injectAt=spin";
 
 #[test]
 fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
@@ -67,9 +60,10 @@ fn memory_faults_land_on_a_heap_array_by_its_share_and_cover_it() {
         .into_iter()
         .filter(|run| text(run, "expression").starts_with("data[") && indices(run)[0] < 450_000)
         .collect();
+    // The seed alone decides these faults.
     assert!((96..=118).contains(&hits.len()), "{}", hits.len());
     all(&hits, |run| f64::from_bits(number(run, "before")) == indices(run)[0] as f64 && run["outcome"] == "sdc");
-    assert_uniform(hits.iter().map(|run| indices(run)[0] as f64 / 450_000.0));
+    assert_uniform(hits.iter().map(|run| indices(run)[0] as f64 / 450_000.0), 0.0);
 }
 
 #[test]
@@ -127,12 +121,14 @@ fn memory_faults_in_containers_hit_live_elements_in_each_language() {
 #[test]
 fn only_functions_spreads_faults_evenly_over_the_kernel() {
     let lab = Lab::with("cc -g", "phases.c");
-    let records = campaign(&lab, 60, "onlyFunctions=kernel onlyVariables=stamp", "./phases 5000000");
+    let records = campaign(&lab, 80, "onlyFunctions=kernel onlyVariables=stamp", "./phases 5000000");
     assert_eq!(distinct(&records, "function"), ["kernel"]);
     let seen = records.iter().filter(|run| run["outcome"] == "sdc").map(|run| output_line(&lab, run, 0));
     let seen: Vec<f64> = seen.map(|line| line.parse().unwrap()).collect();
-    assert!(seen.len() >= 57 && seen.iter().filter(|&&thousandth| thousandth == 0.0).count() <= 3, "{seen:?}");
-    assert_uniform(seen.iter().map(|thousandth| thousandth / 1000.0));
+    assert_rate("stamps that were seen", seen.len(), 80, 0.999..=1.0);
+    let early = seen.iter().filter(|&&thousandth| thousandth == 0.0).count();
+    assert_rate("faults in the first thousandth, or before it", early, seen.len(), 0.0..=0.003);
+    assert_uniform(seen.iter().map(|thousandth| thousandth / 1000.0), 0.1);
 }
 
 #[test]
@@ -154,15 +150,20 @@ fn general_vector_and_flags_registers_keep_their_faults() {
     for (keys, line) in [("r12 faultModel=double", 0), (&format!("{vector} faultModel=random"), 1), ("flags bits=0", 2)]
     {
         let keys = format!("faultSite=register onlyFunctions=hold onlyRegisters={keys}");
-        let records = campaign(&lab, 5, &keys, "./known_registers 1000000");
+        let records = campaign(&lab, 6, &keys, "./known_registers 1000000");
         let shows = |run: &Value| {
             let expected = if line == 2 { "01" } else { text(run, "after") };
             run["outcome"] == "sdc" && output_line(&lab, run, line).starts_with(expected)
         };
         // A stop may come before the loop.
-        assert!(records.iter().filter(|run| shows(run)).count() >= 4, "{records:#?}");
+        assert_rate(&keys, records.iter().filter(|run| shows(run)).count(), 6, 0.999..=1.0);
     }
-    let wild = campaign(&lab, 3, "faultSite=register onlyRegisters=rip bits=40-44", "./known_registers 1000000");
+    let wild = campaign(
+        &lab,
+        3,
+        "faultSite=register onlyFunctions=hold onlyRegisters=rip bits=40-44",
+        "./known_registers 1000000",
+    );
     all(&wild, |run| run["outcome"] == "crash" && run["population_bits"] == 5);
 }
 
@@ -173,7 +174,11 @@ fn operands_are_corrupted_before_they_are_read_and_after_they_are_written() {
         let keys = format!("faultSite=operand onlyFunctions=copy onlyRegisters={register}");
         let records = campaign(&lab, 8, &keys, "./known_registers 500000");
         all(&records, |run| run["register"] == register && run["population_bits"] == 32);
-        all(&records, |run| output_line(&lab, run, 3) == format!("{}00000000", text(run, "after")));
+        let shows = |run: &&Value| {
+            run["outcome"] == "sdc" && output_line(&lab, run, 3) == format!("{}00000000", text(run, "after"))
+        };
+        // A stop may come at the instruction that clears r12d.
+        assert_rate(register, records.iter().filter(shows).count(), 8, 0.9999..=1.0);
     }
 }
 
@@ -181,7 +186,8 @@ fn operands_are_corrupted_before_they_are_read_and_after_they_are_written() {
 fn a_stripped_system_program_takes_operand_faults() {
     let lab = Lab::new();
     lab.write("numbers", (0..30_000).map(|n| format!("{}\n", n * 7919 % 10_007)).collect::<String>());
-    let records = campaign(&lab, 25, "faultSite=operand", "gzip -nc numbers");
+    // No outcome, and no three registers, take two thirds of the faults.
+    let records = campaign(&lab, runs_to_meet(2, 1.0 / 3.0), "faultSite=operand", "gzip -nc numbers");
     assert!(distinct(&records, "register").len() > 3 && distinct(&records, "outcome").len() > 1, "{records:#?}");
 }
 
@@ -224,10 +230,11 @@ fn variables_of_standard_templates_are_hit_only_on_request() {
 
 #[test]
 fn variables_of_all_threads_are_hit_in_an_optimised_build() {
+    let runs = runs_to_meet(3, 0.3);
     let records =
-        campaign(&Lab::with("cc -g -O2 -pthread", "crowd.c"), 30, "onlyVariables=mine", "./crowd 3 3 5000000");
+        campaign(&Lab::with("cc -g -O2 -pthread", "crowd.c"), runs, "onlyVariables=mine", "./crowd 3 3 5000000");
     assert_eq!(BTreeSet::from_iter(records.iter().map(|run| run["thread"].as_u64().unwrap())), [1, 2, 3].into());
-    assert!(records.iter().filter(|run| run["outcome"] == "sdc").count() >= 27, "{records:#?}");
+    assert_rate("SDCs", records.iter().filter(|run| run["outcome"] == "sdc").count(), runs, 0.95..=1.0);
 }
 
 #[test]

@@ -28,11 +28,13 @@ fn the_hardened_sample_is_better_for_sdcs_and_the_report_says_what_needed_it() {
         Ran::of(cc.current_dir(lab.path("project")).args(["-g", "-O2", "nbody.c", "-lm"]).args(flags.split(' ')))
             .exits(0);
     }
-    campaign(&lab, "plain", 40, "-- project/build/plain 8");
-    campaign(&lab, "hardened", 80, "--set detectExitCode=77 -- project/build/hardened 8");
+    // The rates are about 60% and under 0.3%. With over three times the exposure, 8 SDCs of 120 would still be better
+    // than half of 60.
+    campaign(&lab, "plain", 60, "-- project/build/plain 8");
+    campaign(&lab, "hardened", 120, "--set detectExitCode=77 -- project/build/hardened 8");
     lab.carolfi("compare plain hardened --outcome sdc --fail-if-worse").exits(0).says("verdict: better (sdc)");
 
-    assert_eq!(stats(&lab, "plain summary-carolfi.log hardened")["total"]["runs"], 120);
+    assert_eq!(stats(&lab, "plain summary-carolfi.log hardened")["total"]["runs"], 180);
     lab.carolfi("report plain").exits(0);
     let page = lab.read("stats/report.html");
     for text in ["bodies (nbody.c:", "static void accelerate(", "--logs plain"] {
