@@ -22,7 +22,7 @@ use crate::{
 pub const REGISTERS: [(&str, usize); 6] = [("rbx", 0), ("rdx", 1), ("r8", 2), ("r9", 3), ("ymm1", 4), ("ymm2", 8)];
 /// A campaign that takes longer is reported as stopped.
 const PATIENCE_SECONDS: &str = "300";
-const SELF_CHECK_DOUBTS: [&str; 1] = ["failed-control"];
+const SELF_CHECK_DOUBTS: [&str; 3] = ["distrusted-shortcut", "failed-control", "untraced-differed"];
 
 /// The ptrace engine with a value of `shortcuts`, or the gdb engine, which has none.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +78,6 @@ pub struct Campaign {
 #[derive(Deserialize)]
 pub struct Record {
     pub iteration: u64,
-    pub attempt: u32,
     pub origin: String,
     pub outcome: String,
     pub reason: Option<String>,
@@ -87,6 +86,7 @@ pub struct Record {
     pub shortcut: Option<String>,
     pub audit_shortcut: Option<String>,
     pub audit_outcome: Option<String>,
+    pub paired: Option<bool>,
     pub hit: Option<usize>,
     pub thread: Option<u32>,
     pub function: Option<String>,
@@ -114,7 +114,7 @@ impl Results {
         self.records.iter().any(|record| record.origin == "checkpoint")
     }
 
-    /// What shows that the campaign stopped trusting a shortcut. Nothing else has a reason to repeat a run here.
+    /// What the header says of a check that disagreed.
     pub fn failed_self_check(&self) -> Option<String> {
         let campaign = fs::read_dir(self.logs().join("_records")).ok()?.next()?.unwrap().path();
         let header = fs::read(campaign.join("1-of-1/header.json")).ok()?;
@@ -122,8 +122,8 @@ impl Results {
         let mut doubts = section["doubts"].as_array().expect("a section's doubts").iter();
         let doubt = doubts.find(|doubt| SELF_CHECK_DOUBTS.iter().any(|kind| doubt["kind"] == *kind));
         let stored = doubt.and_then(|doubt| doubt["text"].as_str()).or(section["failed_control"].as_str());
-        let repeated = self.records.iter().find(|record| record.attempt > 1);
-        stored.map(String::from).or(repeated.map(|record| format!("iteration {} was done again", record.iteration)))
+        let flag = ["checkpoints_failed", "early_verdicts_failed"].into_iter().find(|flag| section[flag] == true);
+        stored.or(flag).map(String::from)
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Space<'a> {
         let moment = match (mode, moment) {
             // The gdb engine refuses a timed stop at which a child could take the fault, or that load makes late.
             (Mode::Gdb, _) if program.has(Property::Forks) || self.tolerates_load => Moment::Fixed,
-            (_, Moment::Fixed) if program.has(Property::Sleeps) => Moment::Anywhere,
+            (Mode::Gdb, _) | (_, Moment::Fixed) if program.has(Property::Sleeps) => Moment::Anywhere,
             (Mode::Off, _) | (Mode::Gdb, Moment::InSpin) => {
                 let others = [Moment::InSpin, Moment::Anywhere, Moment::Fixed];
                 *others[..if mode == Mode::Off { 3 } else { 2 }].choose(&mut rng).unwrap()

@@ -22,6 +22,7 @@ pub struct Summary {
     by_outcome: BTreeMap<String, usize>,
     by_shortcut: BTreeMap<String, usize>,
     audited: usize,
+    paired: usize,
     by_kind: BTreeMap<Kind, usize>,
     /// One for each failure that was kept.
     pub reports: Vec<String>,
@@ -39,6 +40,7 @@ impl Summary {
                 *self.by_shortcut.entry(shortcut.clone()).or_default() += 1;
             }
             self.audited += usize::from(record.audit_shortcut.is_some());
+            self.paired += usize::from(record.paired == Some(true));
         }
         for finding in findings {
             *self.by_kind.entry(finding.kind).or_default() += 1;
@@ -89,7 +91,8 @@ impl fmt::Display for Summary {
         writeln!(f, "by mode:       {}", counts(self.by_mode.iter().map(|(mode, count)| (mode.name(), *count))))?;
         writeln!(f, "by origin:     {}", counts(self.by_origin.clone()))?;
         writeln!(f, "by outcome:    {}", counts(self.by_outcome.clone()))?;
-        writeln!(f, "by shortcut:   {}; {} audited", counts(self.by_shortcut.clone()), self.audited)?;
+        writeln!(f, "by shortcut:   {}", counts(self.by_shortcut.clone()))?;
+        writeln!(f, "self-checked:  audited {}, paired {}", self.audited, self.paired)?;
         write!(f, "disagreements: {}", counts(Kind::ALL.map(found)))
     }
 }
