@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Background, Lab, Ran, study::*, wait_until};
 
-const CAMPAIGN: &str = "-j 1 --seed 1 --set onlyVariables=kept,pad --set onlyFunctions=work -- ./marked";
+const CAMPAIGN: &str = "-j 1 --set onlyFunctions=work -- ./marked";
+const BOTH: &str = "--seed 1 --set onlyVariables=kept,pad";
 
 fn lab() -> Lab {
     let lab = Lab::with("cc -g -O0 -no-pie -Wl,--section-start=.mark=0x10000000", "campaign/marked.c");
@@ -14,11 +15,16 @@ fn lab() -> Lab {
     lab
 }
 
-/// The host goes wrong after the third run of the last shard, so the checks before the first fault pass.
+fn run(lab: &Lab, options: &str) -> Ran {
+    lab.carolfi(&format!("run {options} {CAMPAIGN}"))
+}
+
+/// It goes wrong just before the first fault. The first use of a shortcut is always checked, so nothing is left to chance.
 fn on_a_lying_host(lab: &Lab, lie: &str, options: &str) -> Ran {
-    let log = if options.contains("--shard") { "summary-carolfi-*-2-of-2.log" } else { "summary-carolfi.log" };
+    let shard = if options.contains("--shard") { "2-of-2" } else { "1-of-1" };
     let mut command = lab.carolfi_command(&format!("run {options} {CAMPAIGN}"));
-    Ran::of(command.env("LD_PRELOAD", lab.path("lying_host")).env("LIE", lie).env("LIE_LOG", log))
+    command.env("LD_PRELOAD", lab.path("lying_host")).env("LIE", lie);
+    Ran::of(command.env("LIE_AFTER", format!("logs/_records/*/{shard}/header.json")))
 }
 
 /// So many runs count, each with its right outcome, and `was_used` is true of none.
@@ -42,49 +48,62 @@ fn set_aside(lab: &Lab) -> usize {
 #[test]
 fn wrong_checkpoints_are_turned_off_and_every_run_is_made_again() {
     let lab = lab();
-    let ran = on_a_lying_host(&lab, "forks", "-i 40 --progress json").exits(0).says("checkpoints: on");
-    assert_right(&lab, 40, used_a_leader);
+    run(&lab, &format!("-i 8 {BOTH}")).exits(0);
+    let ran = on_a_lying_host(&lab, "forks", &format!("--resume -i 38 {BOTH} --progress json")).exits(0);
+    let events = events(&ran.says("checkpoints: on").says("starting again without checkpoints").stderr);
+    assert_right(&lab, 38, used_a_leader);
     let redone = set_aside(&lab);
-    assert!(redone >= 3 && run_folders(&lab, "logs").len() == 40);
-    assert_eq!(lab.read("summary-carolfi.log").matches("SUMMARY").count(), 40);
-    let events = events(&ran.says("starting again without checkpoints").stderr);
+    assert!(redone >= 8 && run_folders(&lab, "logs").len() == 38);
+    assert_eq!(lab.read("summary-carolfi.log").matches("SUMMARY").count(), 38);
     assert_eq!(of_kind(&events, "section-finished")[0]["checked"]["distrusted_runs"], redone);
     assert!(of_kind(&events, "doubt").iter().any(|doubt| doubt["kind"] == "distrusted-shortcut"));
 
-    lab.carolfi(&format!("run --resume -i 48 {CAMPAIGN}")).exits(0).says("40 of 48").says("checkpoints: off");
-    assert_right(&lab, 48, used_a_leader);
+    run(&lab, &format!("--resume -i 46 {BOTH}")).exits(0).says("38 of 46").says("checkpoints: off");
+    assert_right(&lab, 46, used_a_leader);
     lab.carolfi("stats").exits(0).says(&format!("{redone} runs redone without a distrusted shortcut"));
 }
 
 #[test]
 fn wrong_early_verdicts_are_turned_off_and_every_run_is_made_again() {
     let lab = lab();
-    on_a_lying_host(&lab, "watchpoints", "-i 40").exits(0).says("early verdicts: on").says("contradicted its early");
-    assert_right(&lab, 40, |run| run["shortcut"].is_string() || run["audit_shortcut"].is_string());
-    assert!(set_aside(&lab) >= 3);
+    run(&lab, "-i 4 --set onlyVariables=kept").exits(0);
+    let ran = on_a_lying_host(&lab, "watchpoints", "--resume -i 8 --set onlyVariables=kept").exits(0);
+    ran.says("early verdicts: on").says("starting again without early verdicts");
+    assert_right(&lab, 8, |run| run["shortcut"].is_string() || run["audit_shortcut"].is_string());
+    assert_eq!(set_aside(&lab), 4);
     let stored = &header(&parts(&lab, "logs")[0])["sections"][0];
     assert!(stored["early_verdicts_failed"] == true && stored["notes"].to_string().contains("early verdicts: off"));
 }
 
 #[test]
 fn an_audit_exits_with_1_for_either_kind_of_disagreement() {
-    for (lie, words) in [("forks", "an unfaulted checkpoint differed"), ("watchpoints", "the whole run gave sdc")] {
+    for (lie, runs, words) in
+        [("forks", 30, "an unfaulted checkpoint differed"), ("watchpoints", 2, "whole run gave sdc")]
+    {
         let lab = lab();
-        on_a_lying_host(&lab, lie, "-i 30 --set shortcuts=audit").exits(1).says(words);
-        assert_right(&lab, 30, |_| false);
+        let options = format!("-i {runs} --set shortcuts=audit --set onlyVariables=kept");
+        on_a_lying_host(&lab, lie, &options).exits(1).says(words);
+        assert_right(&lab, runs, |_| false);
     }
+}
+
+#[test]
+fn a_paired_failure_says_so_in_its_record() {
+    let lab = lab();
+    let ran = run(&lab, "-i 30 --set onlyVariables=kept").exits(0).says("checkpoints: on");
+    let paired = lab.runs("logs").iter().filter(|run| run["paired"] == true).count();
+    assert!(paired > 0 && ran.stderr.contains(&format!(", {paired} of ")) && !ran.stdout.contains("audited"));
 }
 
 #[test]
 fn one_shards_distrust_holds_for_the_others() {
     let lab = lab();
-    let first = format!("run -i 60 --shard 1/2 --resume {CAMPAIGN}");
-    lab.carolfi(&first).exits(0).says("checkpoints: on");
-    on_a_lying_host(&lab, "forks", "-i 60 --shard 2/2").exits(0).says("checkpoints: on");
+    run(&lab, &format!("-i 16 --shard 1/2 {BOTH}")).exits(0);
+    on_a_lying_host(&lab, "forks", &format!("-i 60 --shard 2/2 {BOTH}")).exits(0).says("checkpoints: on");
     assert_right(&lab, 30, used_a_leader);
     lab.carolfi("stats").exits(0).says("the runs of shard 1/2 do not count, since checkpoints failed a check");
-    lab.carolfi(&first).exits(0).says("failed its check in shard 2/2").says("0 of 30");
-    assert_right(&lab, 60, used_a_leader);
+    run(&lab, &format!("--resume --shard 1/2 {BOTH}")).exits(0).says("failed its check in shard 2/2").says("0 of 8");
+    assert_right(&lab, 38, used_a_leader);
     assert!(!lab.carolfi("stats").exits(0).stdout.contains("do not count"));
 }
 

@@ -1,4 +1,5 @@
-/* Preloaded into carolfi, it makes the host go wrong once three runs are in the summary log that LIE_LOG matches.
+/* Preloaded into carolfi, it makes the host go wrong once the header that LIE_AFTER matches has been
+ * written, which is after all checks before the first fault.
  *
  *   LIE=forks        a tracee's fork has another `mark` than its parent; see marked.c
  *   LIE=watchpoints  they are accepted, and never fire
@@ -19,23 +20,31 @@
 
 #define PF_FORKNOEXEC 0x40
 #define MARK 0x10000000
-/* An entry has some 90 bytes. */
-#define THREE_ENTRIES 240
 
 static long (*real)(int, pid_t, void *, void *);
 
+static ino_t first_header;
+static _Atomic int has_begun;
+
+/* Each version of it is a new file. 0 if there is none. */
+static ino_t header(void) {
+    glob_t found;
+    struct stat file;
+    if (glob(getenv("LIE_AFTER"), 0, NULL, &found)) return 0;
+    ino_t inode = stat(found.gl_pathv[0], &file) ? 0 : file.st_ino;
+    globfree(&found);
+    return inode;
+}
+
 __attribute__((constructor)) static void start(void) {
     real = dlsym(RTLD_NEXT, "ptrace");
+    first_header = header();
     unsetenv("LD_PRELOAD");
 }
 
 static int lies_about(const char *what) {
-    glob_t logs;
-    struct stat log;
-    if (strcmp(getenv("LIE"), what) || glob(getenv("LIE_LOG"), 0, NULL, &logs)) return 0;
-    int has_begun = !stat(logs.gl_pathv[0], &log) && log.st_size >= THREE_ENTRIES;
-    globfree(&logs);
-    return has_begun;
+    if (!has_begun && header() != first_header) has_begun = 1;
+    return has_begun && !strcmp(getenv("LIE"), what);
 }
 
 /* It has not called exec since it was forked. */
