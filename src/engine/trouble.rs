@@ -10,6 +10,10 @@ use crate::sys::interrupt::{self, suspension};
 /// A scheduler may touch a few in a row, with one signal after another.
 const TRIES: u32 = 10;
 
+/// From ptrace, from `/proc`, from the pipe of a process that is starting, and from a wait for one step.
+const SIGNS_OF_A_KILL: [&str; 4] =
+    ["No such process", "No such file or directory", "failed to fill whole buffer", "ended from outside"];
+
 static REPEATS: AtomicU64 = AtomicU64::new(0);
 
 /// How many runs were made again since the last call.
@@ -63,6 +67,19 @@ pub fn repeat<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
+/// A process that is killed while we work on it shows only in the error of our next call, which could have another
+/// cause too. So such an attempt is made once more, and then its error stands.
+pub fn once_more_if_gone<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    attempt().or_else(|error| {
+        let text = format!("{error:#}");
+        if !SIGNS_OF_A_KILL.iter().any(|sign| text.contains(sign)) {
+            return Err(error);
+        }
+        REPEATS.fetch_add(1, Relaxed);
+        attempt()
+    })
+}
+
 /// The error for a run that was touched each time.
 #[derive(Debug)]
 pub struct Persistent(OutsideTrouble);
@@ -75,5 +92,24 @@ impl std::fmt::Display for Persistent {
              repeat the command with --resume",
             self.0
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::errno::Errno;
+
+    use super::*;
+
+    #[test]
+    fn only_an_error_that_a_kill_could_cause_gets_a_second_attempt() {
+        for (errno, expected) in [(Errno::ESRCH, 2), (Errno::ENOENT, 2), (Errno::EIO, 1)] {
+            let mut attempts = 0;
+            let result: Result<()> = once_more_if_gone(|| {
+                attempts += 1;
+                Err(errno.into())
+            });
+            assert!(result.is_err() && attempts == expected, "{errno}");
+        }
     }
 }

@@ -10,7 +10,10 @@ use anyhow::{Error, Result};
 use super::{leader::Leader, runner::Runner, trial};
 use crate::{
     disk::ensure_room,
-    engine::{FailedControl, OutsideTrouble, Sink, trouble::until_untouched},
+    engine::{
+        FailedControl, OutsideTrouble, Sink,
+        trouble::{once_more_if_gone, until_untouched},
+    },
     outcome::Outcome,
     sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
     seed,
@@ -111,14 +114,14 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
 fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
     interrupt::check()?;
     let mut is_repeat = false;
-    let answer = with_restarts(|| {
+    let mut attempt = || {
         if mem::replace(&mut is_repeat, true) {
             *leader = Leader::new(runner);
         }
         let answer = trial::try_draw(runner, leader, Draw { moment: draw.moment, rng: seed::duplicate(&draw.rng) })?;
         leader.discard_checkpoint().map(|()| answer)
-    });
-    answer.or_else(|error| {
+    };
+    once_more_if_gone(|| with_restarts(&mut attempt)).or_else(|error| {
         mem::replace(leader, Leader::new(runner)).rule_out_outside_trouble()?;
         failure(runner, error)
     })
