@@ -20,12 +20,12 @@ use nix::{
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// A shorter gap may be a busy machine's.
+/// A shorter gap may be a busy hypervisor's.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 struct Seen {
     suspensions: u64,
-    /// When the clock was last read, once they are watched for.
+    /// When the clock was last looked at for a gap, once they are watched for.
     last_look: Option<Duration>,
 }
 
@@ -55,14 +55,35 @@ pub fn watch() -> io::Result<()> {
     })?;
     let waiter = ready.recv().map_err(io::Error::other)??;
     WAITER.get_or_init(|| waiter);
-    seen().last_look = Some(now()?);
-    thread::Builder::new().spawn(|| {
-        loop {
-            thread::sleep(LOOK_EVERY);
-            count_so_far();
-        }
-    })?;
+    let start = now()?;
+    thread::Builder::new().spawn(move || watch_the_clock(start))?;
+    seen().last_look.get_or_insert(start);
     Ok(())
+}
+
+/// Waiting for a core is no pause.
+fn watch_the_clock(start: Duration) {
+    let mut last = start.saturating_sub(waited_for_a_core());
+    loop {
+        thread::sleep(LOOK_EVERY);
+        let waited = waited_for_a_core();
+        let time = now().unwrap_or(start);
+        // Had it lost its core between the two readings, this gap would seem too long, or the next.
+        if waited_for_a_core() != waited {
+            continue;
+        }
+        let unhindered = time.saturating_sub(waited);
+        let gap = unhindered.saturating_sub(std::mem::replace(&mut last, unhindered));
+        let mut seen = seen();
+        seen.suspensions += u64::from(gap > LOOK_EVERY + SHORTEST_PAUSE);
+        seen.last_look = Some(time);
+    }
+}
+
+/// Of this thread so far. Zero if the kernel does not tell.
+fn waited_for_a_core() -> Duration {
+    let line = fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    Duration::from_nanos(line.split(' ').nth(1).and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(0))
 }
 
 /// This clock goes on while the machine sleeps.
@@ -72,21 +93,17 @@ fn now() -> nix::Result<Duration> {
 
 /// It grows with each suspension, by one or more.
 pub fn count() -> u64 {
+    let is_overdue = |look: Duration| now().is_ok_and(|now| now.saturating_sub(look) > LOOK_EVERY + SHORTEST_PAUSE);
     // After a suspension, this thread may be the first to get a core.
-    while WAITER.get().is_some_and(is_awake) {
+    while WAITER.get().is_some_and(is_awake) || seen().last_look.is_some_and(is_overdue) {
         thread::sleep(Duration::from_micros(100));
     }
     count_so_far()
 }
 
-/// Cheaper than [`count`], but it may lack a short suspension that has only just ended.
+/// Cheaper than [`count`], but it may lack a suspension that has only just ended.
 pub fn count_so_far() -> u64 {
-    let mut seen = seen();
-    if let (Some(last), Ok(now)) = (seen.last_look, now()) {
-        seen.suspensions += u64::from(now.saturating_sub(last) > LOOK_EVERY + SHORTEST_PAUSE);
-        seen.last_look = Some(now);
-    }
-    seen.suspensions
+    seen().suspensions
 }
 
 fn is_awake(thread: &Pid) -> bool {
