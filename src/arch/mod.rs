@@ -8,6 +8,7 @@
 
 mod calls;
 mod decoded;
+mod exercises;
 mod keys;
 mod memory;
 pub mod target;
@@ -28,6 +29,7 @@ use self::x86_64 as host;
 pub use self::{
     calls::SyscallRegisters,
     decoded::{Access, Effect, Flow, Operand, RegisterClass},
+    exercises::Exercises,
     keys::{Entry, FramePosition, Key, Keys},
     memory::ProcessMemory,
     watchpoint::Watchpoint,
@@ -36,6 +38,8 @@ pub use self::{
 pub use self::host::{
     // The machine and its conventions.
     AUDIT_ARCH, CLONE_CHILD_TID, ELF_ARCHITECTURE, NAME, RED_ZONE, SYSCALL, TRAP, TRAP_CODE, clock_stubs, page_size,
+    // Trying the host.
+    exercises,
     // A thread's state.
     GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, take_watchpoint_hits,
     // What instructions do.

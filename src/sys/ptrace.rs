@@ -68,7 +68,7 @@ pub struct Rseq {
     flags_and_padding: u64,
 }
 
-/// `None` if the thread has none, or the kernel (before 5.13) cannot tell.
+/// `None` if the thread has none. Before Linux 5.13 it always is, so ask `tracer::host` for `RseqAreas` first.
 pub fn rseq(tid: pid_t) -> Option<Rseq> {
     let mut rseq = Rseq::default();
     // SAFETY: the kernel writes at most the size that it is given.

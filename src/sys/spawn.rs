@@ -121,8 +121,12 @@ pub(super) fn become_image(image: &Image, lists: &Lists) -> nix::Result<std::con
     unsafe {
         // Without this flag older kernels slow a filtered process down with speculation barriers.
         let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        if filter.len > 0 {
-            Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const filter))?;
+        let install = |flags: libc::c_ulong| {
+            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const filter)
+        };
+        if filter.len > 0 && install(flags) != 0 {
+            // Before Linux 4.17 there is no such flag.
+            Errno::result(install(0))?;
         }
         libc::execve(image.path.as_ptr(), lists.arguments.as_ptr(), lists.environment.as_ptr());
     }

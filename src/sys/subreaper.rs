@@ -7,6 +7,7 @@ use std::{
         fd::{AsRawFd, RawFd},
         unix::{net::UnixStream, process::CommandExt},
     },
+    path::Path,
     process::{self, Command},
     thread,
     time::Duration,
@@ -20,16 +21,19 @@ use nix::{
         resource::{Resource, setrlimit},
         signal::{SigSet, Signal, kill, killpg},
         stat::Mode,
-        wait::{WaitPidFlag, waitpid},
+        wait::{Id, WaitPidFlag, waitid, waitpid},
     },
     unistd::{ForkResult, Pid, fork, getpid, getppid, read, setsid},
 };
 
-use super::listener;
+use super::{descriptors, listener};
 
 /// A process that is stuck in a dead mount never goes, so killing ends after this many rounds.
 pub const ROUNDS: u32 = 2000;
 pub const ROUND: Duration = Duration::from_millis(1);
+
+const NO_CHILDREN: &str = "/proc does not list a process's children, so none could be found or ended; that takes a \
+                           kernel with CONFIG_PROC_CHILDREN";
 
 /// Gives the subreaper, and a pipe that carries two `i32`s: the child's id, and later its wait status.
 /// `filter` is for the child alone, and its listener is sent through the socket.
@@ -37,6 +41,9 @@ pub fn start(
     mut command: Command,
     filter: Option<(Vec<libc::sock_filter>, UnixStream)>,
 ) -> io::Result<(process::Child, PipeReader)> {
+    if !Path::new("/proc/thread-self/children").exists() {
+        return Err(io::Error::other(NO_CHILDREN));
+    }
     let (news, reporter) = io::pipe()?;
     let parent = getpid();
     let report = reporter.as_raw_fd();
@@ -74,7 +81,7 @@ fn keep(child: Pid, report: RawFd) -> ! {
     // the pipes among them to close.
     unsafe {
         libc::dup2(report, 0);
-        if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
+        if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 && descriptors::close_all_but(&[0]).is_err() {
             (1..libc::getdtablesize()).for_each(|descriptor| _ = libc::close(descriptor));
         }
     }
@@ -88,6 +95,10 @@ fn keep(child: Pid, report: RawFd) -> ! {
             if ended == child.as_raw() {
                 tell(status);
             }
+        }
+        // If the child fails before its `exec`, `Command::spawn` waits for us.
+        if waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT) == Err(Errno::ECHILD) {
+            break;
         }
     }
     for _ in 0..ROUNDS {

@@ -3,19 +3,23 @@
 //! A tracer belongs to the thread that made it. A tracee can die at any moment, so every request can fail with
 //! `ESRCH`; [`unless_gone`] turns that into `None`, and the death arrives as an event.
 
+mod call_stop;
 mod event;
 mod filter;
+pub mod host;
 mod memory;
 mod program;
 mod remote;
 mod rewrite;
 mod signals;
+mod start;
 mod status;
 mod step;
 mod tid;
 mod tree;
 
 pub use self::{
+    call_stop::CallStop,
     event::{Event, Spawn},
     filter::{EXEMPT, Filter, Test, Trap},
     memory::Memory,

@@ -5,18 +5,12 @@ use std::{
     fs::File,
     os::unix::ffi::OsStrExt,
     path::Path,
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill};
 
-use super::{event::Event, filter::Filter, tid::unless_gone, tree::Tracer};
-use crate::sys::{
-    self,
-    ptrace::Control,
-    spawn::{self, Image},
-};
+use super::{filter::Filter, host, start::start, tree::Tracer};
+use crate::sys::spawn::Image;
 
 pub struct Program<'a> {
     /// Not looked up in `PATH`.
@@ -35,8 +29,9 @@ pub struct Program<'a> {
 }
 
 impl Program<'_> {
-    /// Returns with the root thread stopped as after [`Event::Exec`].
+    /// Returns with the root thread stopped as after [`Event::Exec`](super::Event::Exec).
     pub fn spawn(&self) -> Result<Tracer> {
+        host::require(&[])?;
         self.try_spawn()
             .with_context(|| format!("cannot start {} in {}", self.path.display(), self.directory.display()))
     }
@@ -44,7 +39,7 @@ impl Program<'_> {
     fn try_spawn(&self) -> Result<Tracer> {
         let text = |text: &OsStr| CString::new(text.as_bytes());
         let pair = |(name, value): &(OsString, OsString)| text(&[name.as_os_str(), value].join("=".as_ref()));
-        let mut waiting = spawn::start(&Image {
+        start(&Image {
             path: &text(self.path.as_os_str())?,
             arguments: &self.arguments.iter().map(|argument| text(argument)).collect::<Result<Vec<_>, _>>()?,
             environment: &self.environment.iter().map(pair).collect::<Result<Vec<_>, _>>()?,
@@ -53,19 +48,6 @@ impl Program<'_> {
             filter: &self.filter.0,
             file_size_limit: self.file_size_limit,
             fixed_addresses: self.fixed_addresses,
-        })?;
-        let mut tracer = Tracer::attach(waiting.pid).inspect_err(|_| {
-            let _ = kill(waiting.pid, Signal::SIGKILL);
-            let _ = sys::ptrace::wait(waiting.pid.as_raw(), true);
-        })?;
-        waiting.release()?;
-        loop {
-            match tracer.wait(Duration::from_secs(1))? {
-                Some((_, Event::Exec { .. })) => return Ok(tracer),
-                Some((_, Event::Exited(_) | Event::Killed(_))) => return Err(waiting.failure().into()),
-                Some((tid, _)) => drop(unless_gone(tid.resume(Control::Continue, 0))?),
-                None => sys::interrupt::check()?,
-            }
-        }
+        })
     }
 }

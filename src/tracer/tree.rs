@@ -32,6 +32,9 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 const REFUSED: &str = "ptrace is refused; allow it (kernel.yama.ptrace_scope at most 1, or the container's SYS_PTRACE \
                        capability), and do not run carolfi under another tracer";
 
+const VISIT_REFUSED: &str = "ptrace is refused; a process that carolfi did not start must be yours and have no other \
+                             tracer, and takes kernel.yama.ptrace_scope = 0 or the SYS_PTRACE capability";
+
 const OPTIONS: Options = Options::PTRACE_O_EXITKILL
     .union(Options::PTRACE_O_TRACESYSGOOD)
     .union(Options::PTRACE_O_TRACESECCOMP)
@@ -89,7 +92,7 @@ impl Tracer {
                     }
                     // It has ended or is ours already, as is any that a seized thread starts.
                     Err(Errno::EPERM | Errno::ESRCH) if !seized.is_empty() => {}
-                    Err(error) => return Err(error).context(REFUSED),
+                    Err(error) => return Err(error).context(VISIT_REFUSED),
                 }
             }
             if seized.len() == known {

@@ -9,6 +9,8 @@ mod state;
 
 use object::Architecture;
 
+use super::Exercises;
+
 pub use self::{
     code::{AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint},
     search::{Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry},
@@ -41,6 +43,10 @@ pub const TRAP_CODE: i32 = libc::TRAP_BRKPT;
 
 pub fn page_size() -> u64 {
     procfs::page_size()
+}
+
+pub fn exercises() -> Exercises {
+    Exercises { load: &[], store: &[], store_vector: &[], vector: 0, nothing: &[], spin: &[] }
 }
 
 /// For each clock function of the vDSO, by its symbol: code that makes the system call instead, and adds

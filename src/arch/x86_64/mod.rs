@@ -4,6 +4,7 @@ mod access;
 mod check;
 mod clocks;
 mod debug_registers;
+mod exercises;
 mod function;
 mod general;
 mod instruction;
@@ -19,6 +20,7 @@ pub use self::{
     access::AccessDecoder,
     clocks::clock_stubs,
     debug_registers::{set_watchpoints, take_watchpoint_hits},
+    exercises::exercises,
     function::{Function, counter_words},
     general::{GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, syscall_entry},
     instruction::{Instruction, LONGEST_INSTRUCTION, SYSCALL, TRAP},

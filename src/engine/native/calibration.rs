@@ -3,20 +3,12 @@
 use anyhow::{Result, bail};
 use rand::RngExt;
 
-use super::{
-    checkpoint_test::costs_that_pay,
-    policy::{Permit, Policy, Refusal},
-    process::Run,
-    runner::Runner,
-    spawner::Spawner,
-    watchpoints::Watchpoints,
-};
+use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
 use crate::{
     engine::{Plan, Strategy},
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
-    tracer::Watchpoint,
 };
 
 /// In seconds.
@@ -27,10 +19,9 @@ const PROBES: u32 = 1000;
 
 pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     let mut policy = Policy::new(&spawner.setup.settings, &spawner.setup.survey(), plan);
+    policy.fit_to_host(plan.baseline.threads);
     let runner = Runner { spawner, plan, policy: &policy };
-    let mut first = runner.start()?;
-    let debug_registers = try_watchpoint(&mut first)?;
-    let probed = probe(runner, first)?;
+    let probed = probe(runner, runner.start()?)?;
     let costs = match policy.checkpoints.clone() {
         Ok(()) => costs_that_pay(runner, probed)?,
         Err(why) => {
@@ -38,7 +29,6 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
             Err(why)
         }
     };
-    policy.debug_registers = debug_registers;
     let mut strategy = Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
     match costs {
         Ok(costs) => {
@@ -55,16 +45,8 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
         }
     }
     strategy.notes.push(policy.describe_early_verdicts());
+    strategy.notes.extend(super::host::notes());
     Ok((policy, strategy))
-}
-
-/// Whether the host accepts one, in a halted run.
-fn try_watchpoint(run: &mut Run) -> Result<Permit> {
-    let mut watchpoints = Watchpoints::default();
-    match watchpoints.claim(run, Watchpoint { address: procfs::page_size(), length: 1 })? {
-        Some(slot) => watchpoints.release(run, slot).map(Ok),
-        None => Ok(Err(Refusal::NoDebugRegisters)),
-    }
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

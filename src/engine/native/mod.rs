@@ -5,6 +5,7 @@ mod calibration;
 mod checkpoint_test;
 pub mod fault;
 pub mod golden;
+mod host;
 pub mod inspect;
 mod leader;
 mod monitor;

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     config::{Settings, Shortcuts},
     engine::Plan,
+    tracer::host::Lack,
 };
 
 /// Shares of a run's time.
@@ -27,7 +28,7 @@ pub enum Refusal {
     Hazard(Hazard),
     /// The key of a script that must run with each run.
     Script(&'static str),
-    NoDebugRegisters,
+    Host(Lack),
     FailedControl,
     /// For this share of its time.
     Sleeps(f64),
@@ -48,8 +49,8 @@ impl fmt::Display for Refusal {
             Self::TurnedOff => write!(f, "shortcuts = off"),
             Self::Hazard(hazard) => write!(f, "the program {hazard}"),
             Self::Script(key) => write!(f, "{key} must run with each run"),
-            Self::NoDebugRegisters => write!(f, "this host gives no watchpoints"),
             Self::FailedControl => write!(f, "the self-check has found one wrong in this campaign"),
+            Self::Host(lack) => lack.fmt(f),
             Self::Sleeps(share) => write!(f, "the program sleeps for {:.0}% of its time", 100.0 * share),
             Self::ShortProgram => write!(f, "the program is too short to gain from them"),
             Self::FewInjections => write!(f, "too few injections to gain from them"),
@@ -84,7 +85,7 @@ pub struct Policy {
     pub checkpoint_seconds: f64,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
-    /// Whether the host accepts a watchpoint.
+    /// Whether watchpoints show every read on this host.
     pub debug_registers: Permit,
     /// What the golden runs met, after which a run has no proof but that of an unchanged value.
     hazard: Option<Hazard>,
@@ -94,6 +95,14 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Takes away what rests on a mechanism that does not work here.
+    pub(super) fn fit_to_host(&mut self, threads: u32) {
+        use super::host;
+        self.debug_registers = host::allows_watches().map_err(Refusal::Host);
+        self.checkpoints = self.checkpoints.clone().and(host::allows_checkpoints(threads).map_err(Refusal::Host));
+        self.deadlocks = self.deadlocks.clone().and(host::allows_deadlock_proofs().map_err(Refusal::Host));
+    }
+
     /// As far as the golden runs tell.
     pub(super) fn new(settings: &Settings, survey: &Survey, plan: &Plan) -> Self {
         let on = refuse_if(settings.shortcuts == Shortcuts::Off, Refusal::TurnedOff);

@@ -10,7 +10,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use object::Object;
 
-use super::process::{self, Observed};
+use super::{
+    host,
+    process::{self, Observed},
+};
 use crate::{
     arch,
     config::{Launch, Settings},
@@ -63,6 +66,7 @@ impl Setup {
         let program = launch.find_program()?;
         ensure!(arch::IS_PORTED, "the ptrace engine needs {} Linux; use engine = gdb on this machine", arch::PORTS);
         refuse_other_architectures(&program)?;
+        host::require(settings)?;
         let mut environment: Vec<_> = env::vars_os().filter(|_| !launch.clear_environment).collect();
         for (name, value) in &launch.environment {
             environment.retain(|(other, _)| other != name.as_str());
@@ -115,7 +119,7 @@ impl Setup {
             self.sanitizers.doubt(),
             self.detector.as_deref().and_then(Detector::doubt),
         ];
-        doubts.into_iter().flatten()
+        doubts.into_iter().flatten().chain(host::doubts())
     }
 }
 

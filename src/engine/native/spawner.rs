@@ -100,7 +100,7 @@ impl<'a> Spawner<'a> {
             workspace = self.run_script("posExecScript", script, workspace, is_golden)?;
             ensure_room(&self.scratch)?;
         }
-        if is_golden {
+        if is_golden && self.setup.survey().footprint.is_none() {
             let footprint = Footprint::of(&workspace);
             self.setup.survey().footprint = Some(footprint);
         }
@@ -123,11 +123,15 @@ impl<'a> Spawner<'a> {
 
     pub(super) fn untraced(&self, plan: &Plan) -> Result<Result<RunResult, String>> {
         let setup = self.setup;
+        let footprint = setup.survey().footprint.clone().context("the untraced run must follow a golden run")?;
+        // It takes the real locks of shared files, as any run does.
+        let mut turn = Workspace::new(&self.scratch, &setup.settings.shared_files)?;
+        turn.take_turn(&setup.program)?;
         let section = Section {
             settings: &setup.settings,
             variables: setup.sanitizers.options(Some(&setup.launch)),
             start: Start::Directly(|tid| process::normalise_stack(tid).map(drop)),
-            footprint: setup.survey().footprint.clone().context("the untraced run must follow a golden run")?,
+            footprint,
             scratch: &self.scratch,
         };
         untraced::run(&section, plan)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::process::Run;
+use super::{host, process::Run};
 use crate::tracer::{Tid, Watchpoint};
 
 /// One debug register. Its holder keeps it until it is released, so a hit that is still on its way is never another's.
@@ -19,16 +19,17 @@ pub struct Watchpoints {
 }
 
 impl Watchpoints {
-    /// For a halted run. `None` if all are taken, or the host refuses this one.
+    /// For a halted run. `None` if all are taken, or the host refuses this one or would not show every read.
     pub fn claim(&mut self, run: &mut Run, point: Watchpoint) -> Result<Option<Slot>> {
+        if host::allows_watches().is_err() {
+            return Ok(None);
+        }
         let Some(index) = self.slots.iter().position(Option::is_none) else { return Ok(None) };
         self.slots[index] = Some(point);
         if run.watch(&self.slots).is_ok() {
             return Ok(Some(Slot(index)));
         }
-        // A host without debug registers refuses to clear them too.
-        let others_are_set = self.slots.iter().flatten().count() > 1;
-        self.release(run, Slot(index)).or_else(|error| if others_are_set { Err(error) } else { Ok(()) })?;
+        self.release(run, Slot(index))?;
         Ok(None)
     }
 

@@ -27,7 +27,7 @@ use crate::{
         namespace::{Action, Namespace, News, Step},
         spawn::Image,
     },
-    tracer::{Control, Tid, signal_name},
+    tracer::{Control, Filter, Tid, signal_name},
 };
 
 const TICK: Duration = Duration::from_millis(50);
@@ -47,6 +47,8 @@ pub struct Command<'a> {
     pub directory: &'a Path,
     pub streams: [&'a File; 3],
     pub steps: Vec<Step>,
+    /// For a process that is watched.
+    pub filter: Option<&'a Filter>,
     /// Only the program has them, and fixed addresses.
     pub limits: Option<Limits>,
     /// Seconds asleep, or of CPU time for each thread.
@@ -76,7 +78,7 @@ impl Command<'_> {
             environment: &self.environment.iter().map(pair).collect::<Result<Vec<_>, _>>()?,
             directory: &text(self.directory),
             streams: self.streams,
-            filter: &[],
+            filter: self.filter.map_or(&[], |filter| &filter.0),
             file_size_limit: self.limits.map(|limits| limits.written_bytes),
             fixed_addresses: self.limits.is_some(),
         };
@@ -91,7 +93,7 @@ impl Command<'_> {
         let start = Instant::now();
         loop {
             interrupt::check()?;
-            match news(&mut namespace, TICK)? {
+            match news(&mut namespace)? {
                 Some(News::Ready(pid)) => {
                     let (start, last_look, asleep) = (Instant::now(), Instant::now(), Duration::ZERO);
                     return Ok(Started {
@@ -151,15 +153,14 @@ impl Started {
 
     pub fn wait(&mut self, command: &Command) -> Result<Ending> {
         loop {
-            if let Some(ending) = self.look(command, TICK)? {
+            if let Some(ending) = self.look(command)? {
                 return Ok(ending);
             }
         }
     }
 
-    /// Waits for its end for at most `limit`.
-    pub fn look(&mut self, command: &Command, limit: Duration) -> Result<Option<Ending>> {
-        let news = news(&mut self.namespace, limit)?;
+    fn look(&mut self, command: &Command) -> Result<Option<Ending>> {
+        let news = news(&mut self.namespace)?;
         interrupt::check()?;
         let tick = self.last_look.elapsed();
         self.was_suspended |= tick > LONGEST_TICK;
@@ -167,7 +168,6 @@ impl Started {
             Some(News::Ended(status)) if libc::WIFEXITED(status) => Ok(Some(Ending::Exited(libc::WEXITSTATUS(status)))),
             Some(News::Ended(status)) => Ok(Some(Ending::Signalled(signal_name(libc::WTERMSIG(status))))),
             Some(News::Failed(_, errno)) => Err(errno).context(format!("{} cannot start", command.path.display())),
-            _ if tick < TICK => Ok(None),
             _ => {
                 self.last_look = Instant::now();
                 self.check(command, tick.min(2 * TICK))
@@ -231,8 +231,8 @@ impl Usage {
     }
 }
 
-fn news(namespace: &mut Namespace, limit: Duration) -> Result<Option<News>> {
-    namespace.news(limit).map_err(|error| match error.kind() {
+fn news(namespace: &mut Namespace) -> Result<Option<News>> {
+    namespace.news(TICK).map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => OutsideTrouble("the untraced run was killed from outside".into()).into(),
         _ => error.into(),
     })

@@ -6,7 +6,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File, Metadata, Permissions},
+    fs::{self, DirEntry, File, Metadata, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
@@ -24,6 +24,7 @@ use nix::{
 use walkdir::WalkDir;
 
 use super::footprint::Footprint;
+use crate::workspace::Workspace;
 
 /// Each entry costs a mount. Of a folder with more, those that golden runs did not use may be left out.
 const FEW_ENTRIES: usize = 32;
@@ -31,6 +32,7 @@ const FEW_ENTRIES: usize = 32;
 /// What is to be copied.
 pub struct Wanted<'a> {
     pub footprint: &'a Footprint,
+    pub sharing: &'a Workspace,
     /// The folders to write in, in groups that share a mount. Files must be able to move within each.
     pub groups: Vec<BTreeSet<PathBuf>>,
     pub absent: BTreeSet<PathBuf>,
@@ -51,10 +53,21 @@ pub struct Folders {
     /// A tree comes before any that holds it.
     pub trees: Vec<Tree>,
     pub has_left_out: bool,
-    /// The links that are copied only because they cannot be mounted, and their targets.
-    links: BTreeMap<PathBuf, PathBuf>,
+    /// Of the folders that golden runs list.
+    pub listed_in_another_order: Vec<PathBuf>,
+    /// Each copied folder's, by the copy's inode number.
+    pub originals: BTreeMap<u64, Metadata>,
+    /// What each copy was at first, by its original's path.
+    versions: BTreeMap<PathBuf, Version>,
     /// The first copy of each file that has several names.
     by_inode: BTreeMap<(u64, u64), PathBuf>,
+}
+
+/// An inode's number, and the time of its last write.
+type Version = (u64, i64, i64);
+
+fn version(file: &Path) -> Option<Version> {
+    file.symlink_metadata().ok().map(|it| (it.ino(), it.mtime(), it.mtime_nsec()))
 }
 
 impl Tree {
@@ -88,8 +101,9 @@ impl Folders {
         let cannot_copy = |path: &Path| format!("{} cannot be copied", path.display());
         fs::create_dir(tree.place(folder)).with_context(|| cannot_copy(folder))?;
         let entries: Vec<_> = fs::read_dir(folder).with_context(|| cannot_copy(folder))?.flatten().collect();
-        let used = wanted.used.as_ref().filter(|_| entries.len() > FEW_ENTRIES && !wanted.footprint.has_listed(folder));
-        for entry in entries {
+        let used =
+            wanted.used.as_ref().filter(|_| entries.len() > FEW_ENTRIES && !wanted.footprint.listed.contains(folder));
+        for entry in &entries {
             let path = entry.path();
             let place = tree.place(&path);
             let Ok(kind) = entry.file_type() else { continue };
@@ -100,28 +114,34 @@ impl Folders {
                 self.copy_folder(wanted, group, tree, &path)?;
             } else if kind.is_symlink() {
                 // Others may remove what is theirs meanwhile.
-                if self.copy_whole(&path, &place).is_ok() && !wanted.footprint.left.contains(&path) {
-                    self.links.insert(path, fs::read_link(&place)?);
-                }
-            } else if wanted.footprint.has_changed(&path) {
+                let _ = self.copy_whole(&path, &place);
+            } else if wanted.footprint.changed.contains(&path) {
                 self.copy_whole(&path, &place).with_context(|| cannot_copy(&path))?;
-            } else if used.is_some_and(|used| !used.contains(&*path)) && !wanted.footprint.stays_real(&path) {
+            } else if used.is_some_and(|used| !used.contains(&*path)) && !wanted.sharing.stays_real(&path) {
                 self.has_left_out = true;
             } else {
                 if kind.is_dir() { fs::create_dir(&place) } else { File::create(&place).map(drop) }?;
                 tree.placeholders.insert(path);
             }
         }
-        copy_attributes(folder, &folder.metadata()?, &tree.place(folder)).with_context(|| cannot_copy(folder))
+        let copy = tree.place(folder);
+        if wanted.footprint.listed.contains(folder) {
+            let kept = entries.iter().filter(|entry| !wanted.absent.contains(&entry.path())).map(DirEntry::file_name);
+            if kept.ne(fs::read_dir(&copy)?.flatten().map(|entry| entry.file_name())) {
+                self.listed_in_another_order.push(folder.to_owned());
+            }
+        }
+        let original = folder.metadata()?;
+        self.originals.insert(copy.metadata()?.ino(), original.clone());
+        copy_attributes(folder, &original, &copy).with_context(|| cannot_copy(folder))
     }
 
     fn copy_whole(&mut self, original: &Path, copy: &Path) -> io::Result<()> {
         let metadata = original.symlink_metadata()?;
         let inode = (metadata.dev(), metadata.ino());
         if let Some(first) = self.by_inode.get(&inode) {
-            return fs::hard_link(first, copy);
-        }
-        if metadata.is_dir() {
+            fs::hard_link(first, copy)?;
+        } else if metadata.is_dir() {
             fs::create_dir(copy)?;
             for entry in fs::read_dir(original)? {
                 let name = entry?.file_name();
@@ -135,7 +155,9 @@ impl Folders {
         } else {
             mknod(copy, SFlag::from_bits_truncate(metadata.mode()), Mode::empty(), metadata.rdev())?;
         }
-        copy_attributes(original, &metadata, copy)
+        copy_attributes(original, &metadata, copy)?;
+        self.versions.extend(version(copy).map(|version| (original.to_owned(), version)));
+        Ok(())
     }
 
     /// Where the file that the run calls `path` really is. Links are followed as the run would.
@@ -165,15 +187,17 @@ impl Folders {
         copied.map_or_else(|| path.to_owned(), |tree| tree.place(path))
     }
 
-    /// The files and links that the run may have made or changed: its name for each, and where that is.
-    pub fn left(&self) -> Vec<(PathBuf, PathBuf)> {
+    /// The files and links that the run has made or written, or that golden runs leave: its name for each, and where
+    /// that is.
+    pub fn left(&self, footprint: &Footprint) -> Vec<(PathBuf, PathBuf)> {
         let mut left = vec![];
         for tree in &self.trees {
             for entry in WalkDir::new(&tree.copy).into_iter().flatten() {
                 let name = tree.top.join(entry.path().strip_prefix(&tree.copy).unwrap_or(entry.path()));
-                let is_new_link = || fs::read_link(entry.path()).ok().as_ref() != self.links.get(&name);
+                let is_left =
+                    || footprint.left.contains(&name) || version(entry.path()).as_ref() != self.versions.get(&name);
                 let kind = entry.file_type();
-                if (kind.is_file() && !tree.placeholders.contains(&name)) || (kind.is_symlink() && is_new_link()) {
+                if (kind.is_file() || kind.is_symlink()) && !tree.placeholders.contains(&name) && is_left() {
                     left.push((name, entry.into_path()));
                 }
             }

@@ -11,8 +11,11 @@ use std::{
 use anyhow::{Context, Result};
 use nix::{errno::Errno, mount::MsFlags};
 
-use super::{folders::Folders, footprint::Footprint};
-use crate::sys::namespace::{Action, Step};
+use super::folders::Folders;
+use crate::{
+    sys::namespace::{Action, Step},
+    workspace::Workspace,
+};
 
 /// What the run cannot reach either: a mount that another hides, or that is in a closed folder.
 const UNREACHABLE: &[Errno] = &[Errno::ENOENT, Errno::ENOTDIR, Errno::EACCES, Errno::EINVAL];
@@ -45,14 +48,13 @@ impl Mounts {
     }
 
     /// `shared` are the folders that stay writable. The copies are in `scratch`.
-    pub fn steps(&self, folders: &Folders, footprint: &Footprint, shared: &[PathBuf], scratch: &Path) -> Vec<Step> {
+    pub fn steps(&self, folders: &Folders, sharing: &Workspace, shared: &[PathBuf], scratch: &Path) -> Vec<Step> {
         let change = |target: &Path, flags| mount("".as_ref(), target, flags, &[]);
         let as_before = |target: &Path, like: &Path| {
             change(target, REMOUNT | self.holding(like).map_or(MsFlags::empty(), |(_, flags)| *flags))
         };
         let mut steps = vec![change("/".as_ref(), MsFlags::MS_REC | MsFlags::MS_PRIVATE)];
-        // In a chroot the root may be no mount point, and then this fails.
-        let points = self.0.iter().filter(|(point, _)| !footprint.stays_real(point));
+        let points = self.0.iter().filter(|(point, _)| !sharing.stays_real(point));
         for (point, flags) in points.filter(|(_, flags)| !flags.contains(MsFlags::MS_RDONLY)) {
             let tolerated = if point.parent().is_some() { UNREACHABLE } else { &[] };
             steps.push(mount("".as_ref(), point, REMOUNT | MsFlags::MS_RDONLY | *flags, tolerated));
@@ -70,7 +72,7 @@ impl Mounts {
             for entry in &tree.placeholders {
                 let place = &near(&tree.place(entry));
                 steps.push(mount(entry, place, BIND, &[Errno::ENOENT]));
-                if footprint.stays_real(entry) && !self.0.contains_key(entry) {
+                if sharing.stays_real(entry) && !self.0.contains_key(entry) {
                     steps.push(Step { tolerated: UNREACHABLE, ..as_before(place, entry) });
                 }
             }

@@ -18,11 +18,10 @@ use super::{
     source,
 };
 use crate::{
-    arch,
     powercut::record::Record,
     sys::interrupt,
     syscalls::Call,
-    tracer::{Control, Event, SyscallRegisters, Tid, Tracer, unless_gone},
+    tracer::{CallStop, Control, Event, SyscallRegisters, Tid, Tracer, unless_gone},
 };
 
 const IDLE_WAIT: Duration = Duration::from_millis(50);
@@ -160,7 +159,7 @@ impl Session {
 }
 
 fn is_entering(tid: Tid) -> Result<bool> {
-    let Some(call) = unless_gone(nix::sys::ptrace::syscall_info(tid.pid()))? else { return Ok(false) };
-    anyhow::ensure!(call.arch == arch::AUDIT_ARCH, "the workload runs a 32-bit program, which cannot be recorded");
-    Ok(call.op == libc::PTRACE_SYSCALL_INFO_ENTRY)
+    let Some(stop) = unless_gone(CallStop::of(tid))? else { return Ok(false) };
+    anyhow::ensure!(stop != CallStop::Foreign, "the workload runs a 32-bit program, which cannot be recorded");
+    Ok(stop == CallStop::Entry)
 }

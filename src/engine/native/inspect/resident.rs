@@ -5,7 +5,15 @@ use std::{fs::File, ops::Range, os::unix::fs::FileExt};
 use anyhow::{Context, Result, ensure};
 use procfs::{FromRead, process::MemoryMaps};
 
-use crate::{arch::page_size, site::OutOfSight, sys::pagemap, tracer::Tid};
+use crate::{
+    arch::page_size,
+    site::OutOfSight,
+    sys::pagemap,
+    tracer::{
+        Tid,
+        host::{self, Mechanism},
+    },
+};
 
 /// In an entry of `/proc/PID/pagemap`.
 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
@@ -15,6 +23,7 @@ const LARGEST_READ: u64 = 512 << 30;
 
 /// Those in the `mappings`, in their order.
 pub fn pages(tid: Tid, mappings: &[Range<u64>]) -> Result<Vec<Range<u64>>> {
+    host::offers(&[Mechanism::Pagemap]).map_err(|lack| OutOfSight(lack.with_remedy()))?;
     let file = File::open(tid.proc("pagemap")).context("cannot open /proc/PID/pagemap")?;
     let mut resident = vec![];
     for bytes in mappings {
