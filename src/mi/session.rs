@@ -64,6 +64,10 @@ pub struct Session {
     pub patience: Duration,
     /// GDB's latest warning or error.
     pub last_log: String,
+    /// The first library whose format GDB did not know.
+    pub unreadable_library: Option<String>,
+    /// GDB has closed its pipes.
+    pub has_ended: bool,
     /// GDB has let a child of the program go, for which it has no event.
     pub has_detached_child: bool,
     /// Both sides of the conversation, up to a limit, while it is `Some`.
@@ -83,6 +87,8 @@ impl Session {
             events: VecDeque::new(),
             patience,
             last_log: String::new(),
+            unreadable_library: None,
+            has_ended: false,
             has_detached_child: false,
             transcript: None,
         }
@@ -92,7 +98,7 @@ impl Session {
         self.token += 1;
         let line = format!("{}{command}\n", self.token);
         self.note(line.as_bytes());
-        Ok(self.input.write_all(line.as_bytes()).map_err(|_| died())?)
+        Ok(self.input.write_all(line.as_bytes()).map_err(|_| self.died())?)
     }
 
     /// Does not wait for the answer. A refusal fails a later wait.
@@ -176,6 +182,10 @@ impl Session {
                     let reason = fields.text("msg").unwrap_or_default();
                     return Err(Lost(format!("GDB refused a command: {reason}")).into());
                 }
+                Some(Record::Log(text)) if text.contains("Shared library architecture unknown") => {
+                    let name = text.split(['`', '\'']).nth(1).unwrap_or("a library");
+                    self.unreadable_library.get_or_insert_with(|| name.to_owned());
+                }
                 Some(Record::Log(text)) if !text.trim().is_empty() => text.trim().clone_into(&mut self.last_log),
                 Some(Record::Console(text)) if text.starts_with("[Detaching after") => self.has_detached_child = true,
                 Some(record) => return Ok(Some(record)),
@@ -206,7 +216,7 @@ impl Session {
                 let mut chunk = [0; 16 << 10];
                 match self.output.read(&mut chunk) {
                     Ok(length @ 1..) => self.unread.extend(&chunk[..length]),
-                    _ => return Err(died().into()),
+                    _ => return Err(self.died().into()),
                 }
             } else {
                 is_late = Instant::now() >= until;
@@ -221,8 +231,9 @@ impl Session {
             *transcript += &String::from_utf8_lossy(line);
         }
     }
-}
 
-fn died() -> Lost {
-    Lost("GDB ended unexpectedly".to_owned())
+    fn died(&mut self) -> Lost {
+        self.has_ended = true;
+        Lost("GDB ended unexpectedly".to_owned())
+    }
 }

@@ -1,6 +1,6 @@
 //! The checks between the baseline and the first trial.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     golden,
@@ -17,8 +17,12 @@ use crate::{
     doubt::Doubt,
     engine::{Plan, Strategy, detection::Detector, limits::Limits},
     fault::Site,
+    outcome::{Ending, Outcome},
     site::Names,
 };
+
+const CHANGED_BY_BREAKPOINTS: &str = "GDB's breakpoint at injectAt changes the program's result, as it does where the \
+    program blocks or ignores SIGTRAP, or depends on its own speed; use engine = ptrace, or leave out injectAt";
 
 pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     let setup = runner.setup;
@@ -28,14 +32,19 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
         runner.with_retries(golden::run)?;
     }
     setup.observed.detector.as_deref().map_or(Ok(()), Detector::check)?;
-    let (local, doubts) = runner.with_retries(check_patterns)?;
+    let (local, doubts) = runner.with_retries(|runner| check_patterns(runner, plan))?;
+    check_breakpoints(runner, plan)?;
     let mut notes = vec![];
-    if local.is_none() && !can_interrupt(runner)? {
-        setup.ignores_interrupts.get_or_init(|| ());
-        ensure!(
-            plan.schedule.counts_hits() || can_interrupt(runner)?,
-            "{CANNOT_INTERRUPT}, or give the program more work"
-        );
+    let mut interrupt_seconds = 0.0;
+    if local.is_none() {
+        if time_interrupt(runner, plan)?.is_none() {
+            setup.ignores_interrupts.get_or_init(|| ());
+        }
+        // By now it is settled which way stops the program.
+        if !plan.schedule.counts_hits() {
+            interrupt_seconds = time_interrupt(runner, plan)?
+                .with_context(|| format!("{CANNOT_INTERRUPT}, or give the program more work"))?;
+        }
     }
     notes.push(match &setup.init.needs_new_gdb {
         Some(command) => format!("each run gets a new GDB, because of `{command}`"),
@@ -52,6 +61,7 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     setup.calibration.get_or_init(|| Calibration {
         control_deadline: plan.schedule.control_deadline(),
         limits: Limits::new(plan.baseline),
+        interrupt_seconds,
         doubts,
     });
     Ok(Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes })
@@ -59,7 +69,7 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
 
 /// Against every name that a whole run shows. Gives the program's process, if it is on this machine,
 /// and what the population lacks.
-fn check_patterns(runner: &mut Runner) -> Result<(Option<Local>, Vec<Doubt>)> {
+fn check_patterns(runner: &mut Runner, plan: &Plan) -> Result<(Option<Local>, Vec<Doubt>)> {
     let setup = runner.setup;
     let settings = &runner.setup.settings;
     runner.with_run(|run, cache| {
@@ -67,13 +77,42 @@ fn check_patterns(runner: &mut Runner) -> Result<(Option<Local>, Vec<Doubt>)> {
         let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
         let at_start = Modules::new(&mut run.gdb.mi)?;
         // By its end, it has loaded all its libraries.
-        run.advance(Goal::End)?;
+        golden::bound(run, plan);
+        if let Some(Ending::Hung(why) | Ending::OverLimit(why)) = run.advance(Goal::End)? {
+            bail!("a run without a fault did not end as the baseline's did: {why}; make the program repeatable");
+        }
         let names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
         Ok((run.meter.local, setup.selector.check(&names)?))
     })
 }
 
-/// Otherwise every moment would seem to lie past the program's end.
-fn can_interrupt(runner: &mut Runner) -> Result<bool> {
-    runner.with_run(|run, _| Ok(run.advance(Goal::Time(0.0))?.is_none()))
+/// The golden runs stopped at each hit of `injectAt`, and a faulty run stops at only some. So one that stops at none
+/// must give the same result.
+pub fn check_breakpoints(runner: &mut Runner, plan: &Plan) -> Result<()> {
+    let setup = runner.setup;
+    if !plan.schedule.counts_hits() || setup.bears_breakpoints.get().is_some() {
+        return Ok(());
+    }
+    let differs = |runner: &mut Runner, goal| {
+        let ended = runner.with_run(|run, _| {
+            golden::bound(run, plan);
+            let ending = run.advance(goal)?.context("the program passes injectAt too often to count")?;
+            run.conclude(ending, 0.0)
+        })?;
+        anyhow::Ok(plan.judge.verdict(&runner.run_result(ended)?)?.outcome != Outcome::Masked)
+    };
+    let mut differs = |goal| runner.with_retries(|runner| differs(runner, goal));
+    // A result that varies by itself is for the controls to find.
+    let is_changed = differs(Goal::End)? && !differs(Goal::Hit(u64::MAX))? && differs(Goal::End)?;
+    ensure!(!is_changed, CHANGED_BY_BREAKPOINTS);
+    setup.bears_breakpoints.get_or_init(|| ());
+    Ok(())
+}
+
+/// `None` if the program ends first. Then every moment would seem to lie past its end.
+fn time_interrupt(runner: &mut Runner, plan: &Plan) -> Result<Option<f64>> {
+    runner.with_run(|run, _| {
+        golden::bound(run, plan);
+        Ok(run.advance(Goal::Time(0.0))?.is_none().then(|| run.seconds()))
+    })
 }

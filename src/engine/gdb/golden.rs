@@ -10,7 +10,10 @@ use anyhow::{Result, bail, ensure};
 
 use super::{
     observed::LoadedFile,
-    process::run::{Goal, Run},
+    process::{
+        local::Local,
+        run::{Goal, Run},
+    },
     runner::Runner,
     setup::Calibration,
 };
@@ -18,6 +21,7 @@ use crate::{
     arch,
     config::OutputFormat,
     doubt::Doubt,
+    dwarf,
     engine::{
         Plan,
         doubts::{is_dense_in_calls, untested_clocks},
@@ -41,7 +45,8 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
     let stdout = runner.files.stdout.clone();
     let settings = &setup.settings;
     let observed = &setup.observed;
-    let known = (setup.sanitizer_options(), observed.detected_functions());
+    let knowledge = || (setup.sanitizer_options(), observed.detected_functions(), observed.has_threads());
+    let known = knowledge();
     let (measurement, ended, loaded) = runner.with_run(|run, _| {
         ensure!(
             settings.output_paths().next().is_some()
@@ -69,10 +74,16 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
         let measurement = Measurement { hits, ..measure(run) };
         let ended = run.conclude(ending, 0.0)?;
         doubts_of(run).for_each(|doubt| observed.add_doubt(doubt));
-        Ok((measurement, ended, loaded_files(run)?))
+        if run.gdb.inferiors.has_had_threads && setup.init.link().is_some() {
+            observed.note_threads();
+        }
+        let loaded = loaded_files(run)?;
+        let mut own = loaded.iter().filter(|file| !(file.is_library && dwarf::is_system_library(&file.path)));
+        own.try_for_each(|file| run.gdb.version.check_file(&file.path))?;
+        Ok((measurement, ended, loaded))
     })?;
     observed.add_files(loaded);
-    if known != (setup.sanitizer_options(), observed.detected_functions()) {
+    if known != knowledge() {
         return run(runner);
     }
     let run_result = runner.run_result(ended)?;
@@ -95,6 +106,12 @@ pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measur
     Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, run_result))
 }
 
+/// For a run without a fault, once the baseline is known.
+pub fn bound(run: &mut Run, plan: &Plan) {
+    run.deadline = plan.schedule.control_deadline();
+    run.limits = Some(Limits::new(plan.baseline));
+}
+
 pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<RunResult>> {
     if arch::IS_PORTED && runner.setup.settings.gdb.needed_because.is_none() {
         match natively_with_fast_clocks(runner, plan) {
@@ -103,8 +120,7 @@ pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<RunRe
         }
     }
     let (readings, ended) = runner.with_run(|run, _| {
-        run.deadline = plan.schedule.control_deadline();
-        run.limits = Some(Limits::new(plan.baseline));
+        bound(run, plan);
         run.pause_at(&CLOCK_FUNCTIONS)?;
         for readings in 0..=MOST_HOLDS {
             if let Some(ending) = run.advance(Goal::End)? {
@@ -160,6 +176,12 @@ fn doubts_of(run: &Run) -> impl Iterator<Item = Doubt> {
             "unfollowed-processes",
             "the program starts other processes, which GDB cannot follow through this target: they take no faults, and \
              their crashes and detections count only as far as the first process passes them on",
+        ),
+        (
+            !run.calls.can_repair() && !run.meter.local.is_some_and(Local::is_emulator),
+            "unrepaired-calls",
+            "GDB does not show this target's system calls: if it runs Linux, a stop can cut a write to a pipe or a \
+             socket short unseen, and a signal that the program ignores can end a wait such as epoll_wait",
         ),
         (
             run.meter.local.is_none(),

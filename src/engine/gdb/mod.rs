@@ -14,6 +14,7 @@ mod process;
 mod runner;
 mod setup;
 mod trial;
+mod version;
 mod worker;
 
 pub use self::{engine::open, setup::find_gdb};

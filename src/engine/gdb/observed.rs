@@ -20,6 +20,7 @@ pub struct Observed {
     pub sanitizers: Sanitizers,
     /// Set once a golden run has shown what those two need to know.
     is_complete: OnceLock<()>,
+    has_threads: OnceLock<()>,
     sources: Mutex<Sources>,
     doubts: Mutex<BTreeSet<Doubt>>,
 }
@@ -36,6 +37,7 @@ impl Observed {
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),
             is_complete: OnceLock::new(),
+            has_threads: OnceLock::new(),
             sources: Mutex::default(),
             doubts: Mutex::default(),
         })
@@ -47,6 +49,14 @@ impl Observed {
 
     pub fn complete(&self) {
         self.is_complete.get_or_init(|| ());
+    }
+
+    pub fn has_threads(&self) -> bool {
+        self.has_threads.get().is_some()
+    }
+
+    pub fn note_threads(&self) {
+        self.has_threads.get_or_init(|| ());
     }
 
     pub fn detected_functions(&self) -> BTreeSet<String> {
@@ -100,6 +110,9 @@ impl Observed {
         self.sanitizers.learn_from(&other.sanitizers);
         if let Some((own, others)) = self.detector.as_ref().zip(other.detector.as_ref()) {
             own.learn_from(others);
+        }
+        if other.has_threads() {
+            self.note_threads();
         }
         if other.is_complete() {
             self.complete();

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     files::Files,
     inspect::Cache,
-    process::{debugger::Debugger, endings::Ended, run::Run},
+    process::{debugger::Debugger, endings::Ended, outside, run::Run},
     setup::Setup,
 };
-use crate::{disk::ensure_room, judge::RunResult, mi::Lost};
+use crate::{disk::ensure_room, engine::OutsideTrouble, judge::RunResult, mi::Lost};
 
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
@@ -22,14 +22,29 @@ pub struct Runner<'a> {
     cache: Cache,
     /// The last run's.
     pub transcript: String,
-    /// The last run had several processes.
-    has_forked: bool,
+    /// The last run had several processes, or a server or an emulator that something may have killed.
+    is_fragile: bool,
+    /// The last run's signals showed who had sent them.
+    knows_senders: bool,
+    watches_senders: bool,
+    /// Of the last run, if it was watched.
+    has_sent_sigkill: Option<bool>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(setup: &'a Setup, scratch: &Path) -> Result<Self> {
         let files = Files::new(&setup.settings, &setup.init, scratch)?;
-        Ok(Self { setup, gdb: None, files, cache: Cache::default(), transcript: String::new(), has_forked: false })
+        Ok(Self {
+            setup,
+            gdb: None,
+            files,
+            cache: Cache::default(),
+            transcript: String::new(),
+            is_fragile: false,
+            knows_senders: false,
+            watches_senders: false,
+            has_sent_sigkill: None,
+        })
     }
 
     /// Starts a run, lets `body` drive it, and ends it whatever happens.
@@ -40,8 +55,15 @@ impl<'a> Runner<'a> {
         let kept = self.gdb.take().filter(|gdb| is_reusable && gdb.sanitizer_options == setup.sanitizer_options());
         let mut gdb = kept.map_or_else(|| Debugger::new(setup, &self.files), Ok)?;
         let mut has_ended_cleanly = false;
+        let mut is_served_here = false;
         let result = Run::start(setup, &self.files, &mut gdb).and_then(|mut run| {
+            is_served_here = setup.init.link().is_some() && run.meter.local.is_some();
+            self.knows_senders = run.is_traced_here();
+            if self.watches_senders {
+                run.calls.watch_senders(&mut run.gdb.mi)?;
+            }
             let result = body(&mut run, &mut self.cache)?;
+            self.has_sent_sigkill = run.calls.has_sent_sigkill;
             let has_forked = run.gdb.inferiors.has_forked;
             match run.end() {
                 // GDB trips over processes that have died unreported. They all go with it, so the result stands.
@@ -50,9 +72,13 @@ impl<'a> Runner<'a> {
             }
             Ok(result)
         });
+        let result = result.map_err(|error| match error.is::<Lost>().then(|| outside::behind_loss(&mut gdb)) {
+            Some(Some(trouble)) => trouble.into(),
+            _ => error,
+        });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
-        self.has_forked = gdb.inferiors.has_forked;
-        self.gdb = (has_ended_cleanly && gdb.has_same_program()).then_some(gdb);
+        self.is_fragile = gdb.inferiors.has_forked || is_served_here;
+        self.gdb = (has_ended_cleanly && !self.watches_senders && gdb.has_same_program()).then_some(gdb);
         let cleaned = setup
             .settings
             .gdb
@@ -61,6 +87,27 @@ impl<'a> Runner<'a> {
             .try_for_each(|kill| self.files.run_script("killStrs", kill).map(drop));
         self.files.check()?;
         result.and_then(|result| cleaned.map(|()| result))
+    }
+
+    /// If a signal of unknown origin kills the program, a second attempt shows whether it does that to itself.
+    pub fn confirming_death<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+        fatal_signal: impl Fn(&T) -> Option<&str>,
+    ) -> Result<T> {
+        let first = attempt(self)?;
+        if !fatal_signal(&first).is_some_and(|signal| outside::may_have_sent(signal, self.knows_senders)) {
+            return Ok(first);
+        }
+        self.watches_senders = true;
+        let second = attempt(self);
+        self.watches_senders = false;
+        let second = second?;
+        ensure!(
+            fatal_signal(&second) != Some("SIGKILL") || self.has_sent_sigkill != Some(false),
+            OutsideTrouble("the run got a SIGKILL from outside, as when the machine is out of memory".to_owned())
+        );
+        Ok(second)
     }
 
     pub fn run_result(&mut self, Ended { ending, processes }: Ended) -> Result<RunResult> {
@@ -72,11 +119,11 @@ impl<'a> Runner<'a> {
     }
 
     /// When several processes stop or end at once, GDB now and then loses one; and a signal can break off a call that
-    /// waits for us. Neither is a fault's doing.
+    /// waits for us. Neither is a fault's doing, nor is a server's end that does not come again.
     pub fn with_retries<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         for _ in 0..RETRIES {
             match attempt(self) {
-                Err(error) if (self.has_forked || self.files.has_lost_a_call()) && error.is::<Lost>() => {}
+                Err(error) if (self.is_fragile || self.files.has_lost_a_call()) && error.is::<Lost>() => {}
                 result => return result,
             }
         }

@@ -32,6 +32,8 @@ pub struct Setup {
     pub place: Option<String>,
     pub observed: Observed,
     pub calibration: OnceLock<Calibration>,
+    /// Set once `injectAt`'s breakpoint has been seen to leave the result alone.
+    pub bears_breakpoints: OnceLock<()>,
     /// Set once GDB's own interrupt has gone unanswered.
     pub ignores_interrupts: OnceLock<()>,
 }
@@ -40,6 +42,8 @@ pub struct Setup {
 pub struct Calibration {
     pub control_deadline: f64,
     pub limits: Limits,
+    /// How long a target that is not on this machine takes to stop.
+    pub interrupt_seconds: f64,
     /// What the population lacks.
     pub doubts: Vec<Doubt>,
 }
@@ -69,6 +73,7 @@ impl Setup {
             place,
             observed: Observed::new(settings)?,
             calibration: OnceLock::new(),
+            bears_breakpoints: OnceLock::new(),
             ignores_interrupts: OnceLock::new(),
         })
     }

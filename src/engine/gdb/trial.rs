@@ -6,13 +6,15 @@ use super::{
     inspect::{Cache, View},
     process::{
         endings::Ended,
+        outside,
         run::{Goal, Run},
     },
     runner::Runner,
     setup::Setup,
 };
 use crate::{
-    engine::{Plan, limits::Limits},
+    doubt::Doubt,
+    engine::{OutsideTrouble, Plan, limits::Limits},
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
     sampling::{Answer, Draw, Moment, OpenTrial, Specification},
@@ -27,12 +29,16 @@ const HORIZON_MARGIN: f64 = 0.1;
 const WALL_CLOCK_SLACK: f64 = 2.0;
 /// How far past its moment a stop may be: a share of the run's length, and some seconds.
 const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
+/// That share on the wall clock, where an interrupt also takes its time.
+const REMOTE_OVERSHOOT: f64 = 0.05;
 /// How many new runs one trial spends on moments that it overshot.
 const MOST_OVERSHOOTS: u32 = 48;
 /// After so many stops in a row in calls on files, the few that fall between them are no fair sample.
 const MOST_STOPS_IN_CALLS: u32 = 48;
 const ONLY_CALLS: &str = "nearly every stop comes in a call on a file, which waits for carolfi under GDB; use engine = \
                           ptrace or an idle machine, set injectAt, or let runs change your files with sharedFiles = /";
+const RENEWED_TIME_LIMIT: &str = "a stop made a wait's time limit begin again, which changes a result that depends on \
+                                  when that wait ends; use engine = ptrace";
 
 /// A mishap that outlasts the retries fails the trial, which keeps what is known of its fault.
 pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification) -> Result<Trial> {
@@ -53,6 +59,7 @@ pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification)
 struct Evidence {
     ended: Ended,
     seconds: f64,
+    has_renewed_a_time_limit: bool,
 }
 
 /// What has come of one run.
@@ -121,6 +128,10 @@ impl<'a> Attempt<'a> {
             if let Some(trial) = self.open.answer_next(answer) {
                 return Ok(Progress::Exhausted(Box::new(trial)));
             }
+            // Its later moments would lie elsewhere in the program than an undisturbed run's.
+            if run.calls.is_disturbed() {
+                return Ok(Progress::NeedsNewRun);
+            }
             if matches!((&arrival, moment), (Arrival::AtMoment, Moment::Time(_))) && self.open.wants_timing() {
                 return self.measure(run).map(|()| Progress::NeedsNewRun);
             }
@@ -147,6 +158,9 @@ impl<'a> Attempt<'a> {
                 Ok(Arrival::AtMoment)
             }
             Some(Ending::Exited(_)) => Ok(Arrival::Late),
+            Some(Ending::Signalled(signal)) if outside::may_have_sent(&signal, run.is_traced_here()) => {
+                bail!(OutsideTrouble(format!("the run was killed by {signal} before any fault")))
+            }
             Some(
                 Ending::Signalled(why)
                 | Ending::Detected(why)
@@ -178,15 +192,19 @@ impl<'a> Attempt<'a> {
         run.deadline = self.deadline(run) + injection.hit.map_or(0.0, |_| time);
         self.injections.push(injection);
         let ended = run.finish(time)?;
-        Ok(Evidence { ended, seconds: run.seconds() })
+        Ok(Evidence { ended, seconds: run.seconds(), has_renewed_a_time_limit: run.calls.has_renewed_a_time_limit })
     }
 
     /// The only place where a faulty run gets its verdict.
-    fn conclude(&mut self, runner: &mut Runner, Evidence { ended, seconds }: Evidence) -> Result<Trial> {
+    fn conclude(&mut self, runner: &mut Runner, evidence: Evidence) -> Result<Trial> {
+        let Evidence { ended, seconds, has_renewed_a_time_limit } = evidence;
         let run_result = runner.run_result(ended)?;
         let verdict = self.plan.judge.verdict(&run_result)?;
         self.plan.schedule.observe(verdict.outcome, seconds);
-        self.close(verdict, run_result.stderr)
+        let is_doubtful = has_renewed_a_time_limit && verdict.outcome != Outcome::Masked;
+        let mut trial = self.close(verdict, run_result.stderr)?;
+        trial.finding.doubts.extend(is_doubtful.then(|| Doubt::new("renewed-time-limit", RENEWED_TIME_LIMIT)));
+        Ok(trial)
     }
 
     fn close(&mut self, verdict: Verdict, stderr: String) -> Result<Trial> {
@@ -209,16 +227,20 @@ impl<'a> Attempt<'a> {
 
     /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
     fn has_overshot(&mut self, run: &Run, moment: Moment) -> Result<bool> {
-        let (Moment::Time(moment), Some(local)) = (moment, run.meter.local) else { return Ok(false) };
+        let Moment::Time(moment) = moment else { return Ok(false) };
+        let (share, seconds) = match run.meter.local {
+            Some(_) => OVERSHOOT,
+            None => (REMOTE_OVERSHOOT, 2.0 * self.setup.calibration.get().map_or(0.0, |it| it.interrupt_seconds)),
+        };
         // It widens, for a target whose stops are always a little late.
         let widening = 1.0 + f64::from(self.overshoots) / 16.0;
-        if run.seconds() - moment <= widening * (OVERSHOOT.0 * self.plan.baseline.seconds + OVERSHOOT.1) {
+        if run.seconds() - moment <= widening * (share * self.plan.baseline.seconds + seconds) {
             return Ok(false);
         }
         let too_late = "every stop came well after the moment that was drawn; use fewer jobs or an idle machine, or \
                         give the program more work";
-        let if_blocked = if local.is_emulator() { "; if it blocks SIGINT, set injectAt" } else { "" };
-        ensure!(self.overshoots < MOST_OVERSHOOTS, OutOfSight(format!("{too_late}{if_blocked}")));
+        let if_blocked = if run.is_traced_here() { "" } else { "; if it blocks SIGINT, set injectAt" };
+        ensure!(self.overshoots < MOST_OVERSHOOTS, OutsideTrouble(format!("{too_late}{if_blocked}")));
         self.overshoots += 1;
         Ok(true)
     }

@@ -10,6 +10,7 @@ use crate::{
     },
     judge::RunResult,
     measurement::Measurement,
+    outcome::Ending,
     sampling::Specification,
 };
 
@@ -17,13 +18,19 @@ pub struct GdbWorker<'a>(pub Runner<'a>);
 
 impl Worker for GdbWorker<'_> {
     fn undisturbed(&mut self) -> Result<(Measurement, RunResult)> {
-        match self.0.setup.calibration.get() {
-            Some(calibration) => self.0.with_retries(|runner| golden::control(runner, calibration)),
-            None => self.0.with_retries(golden::run),
-        }
+        let run = |runner: &mut Runner| match runner.setup.calibration.get() {
+            Some(calibration) => runner.with_retries(|runner| golden::control(runner, calibration)),
+            None => runner.with_retries(golden::run),
+        };
+        self.0.confirming_death(run, |(_, result)| match &result.ending {
+            Ending::Signalled(signal) => Some(signal),
+            _ => None,
+        })
     }
 
     fn with_fast_clocks(&mut self, plan: &Plan) -> Result<Option<RunResult>> {
+        // Otherwise the clocks would get the blame.
+        calibration::check_breakpoints(&mut self.0, plan)?;
         self.0.with_retries(|runner| golden::with_fast_clocks(runner, plan))
     }
 
@@ -46,7 +53,8 @@ impl Worker for GdbWorker<'_> {
 
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
         for specification in batch {
-            let mut trial = trial::make(&mut self.0, plan, specification.as_ref())?;
+            let make = |runner: &mut Runner| trial::make(runner, plan, specification.as_ref());
+            let mut trial = self.0.confirming_death(make, |trial| trial.finding.verdict.signal.as_deref())?;
             trial.finding.transcript = std::mem::take(&mut self.0.transcript);
             done(trial)?;
         }

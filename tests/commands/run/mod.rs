@@ -9,6 +9,7 @@ mod endings;
 mod endurance;
 mod format;
 mod gdb;
+mod gdb_stops;
 mod gdb_targets;
 mod hosts;
 mod judging;

@@ -38,7 +38,7 @@ pub struct Listed<'a> {
 impl Listed<'_> {
     /// The calls that are missing from the list, or are in it by mistake.
     pub fn unseen_calls(&self, mi: &mut Session) -> Result<Option<Unseen>> {
-        if self.modules.are_being_loaded() {
+        if self.modules.are_being_loaded() || self.is_starting_up() {
             return Ok(None);
         }
         let Some(last) = self.frames.last().filter(|_| self.frames.len() < MAX_FRAMES) else {
@@ -69,6 +69,15 @@ impl Listed<'_> {
             Some(module) => Ok(Some(cannot_read(module.path.display()))),
             None => self.unseen_calls(mi),
         }
+    }
+
+    /// The executable's first constructor has no unwind table, but only the C library's start-up code calls it.
+    fn is_starting_up(&self) -> bool {
+        let is_in_init = self.frames.first().is_some_and(|frame| {
+            matches!(frame.function.as_deref(), Some("_init" | "call_weak_fn"))
+                && self.modules.at(frame.pc).is_some_and(|module| module.is_main)
+        });
+        is_in_init && self.frames.iter().all(|frame| frame.source.is_none())
     }
 
     /// `None` if carolfi cannot walk this program's stacks itself.

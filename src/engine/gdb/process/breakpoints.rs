@@ -2,13 +2,18 @@
 
 use anyhow::Result;
 
+use super::thread::Thread;
 use crate::mi::{Lost, Session, quote};
+
+const NO_NUMBER: &str = "GDB set a breakpoint without a number";
 
 /// What a breakpoint is for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Purpose {
     /// `injectAt`
     Place,
+    /// This thread, with this stack pointer, comes back to `injectAt` from a signal's handler.
+    Return(Thread, i64),
     /// It ends the run, in this function.
     Detection(String),
     /// It counts as a goal.
@@ -18,52 +23,118 @@ pub enum Purpose {
 }
 
 #[derive(Default)]
-pub struct Breakpoints(Vec<(u64, Purpose)>);
+pub struct Breakpoints {
+    all: Vec<(u64, Purpose)>,
+    /// How many of GDB's hits of `injectAt` were returns.
+    returns: u64,
+    /// Once each hit stops the program: the number of hits, which is then no longer GDB's.
+    counted: Option<u64>,
+}
 
 /// `location` is as `-break-insert` takes it.
 pub fn insert(mi: &mut Session, location: &str) -> Result<u64> {
     let reply = mi.call(&format!("-break-insert -f {location}"))?;
     let number = reply.fields.get("bkpt").and_then(|breakpoint| breakpoint.number("number"));
-    Ok(number.ok_or_else(|| Lost("GDB set a breakpoint without a number".to_owned()))?)
+    Ok(number.ok_or_else(|| Lost(NO_NUMBER.to_owned()))?)
 }
 
 impl Breakpoints {
     pub fn add(&mut self, mi: &mut Session, location: &str, purpose: Purpose) -> Result<()> {
-        insert(mi, location).map(|number| self.0.push((number, purpose)))
+        insert(mi, location).map(|number| self.all.push((number, purpose)))
     }
 
     pub fn add_in(&mut self, mi: &mut Session, function: &str, purpose: Purpose) -> Result<()> {
-        self.add(mi, &format!("--qualified --function {}", quote(function)), purpose)
+        let lacks_option = |error: &anyhow::Error| error.to_string().contains("Unknown option");
+        let number = match insert(mi, &format!("--qualified --function {}", quote(function))) {
+            // Before GDB 11, only the console has it.
+            Err(error) if lacks_option(&error) => {
+                mi.call("-gdb-set breakpoint pending on")?;
+                let line = quote(&format!("break -qualified -function {function}"));
+                mi.call(&format!("-interpreter-exec console {line}"))?;
+                let number = mi.call("-data-evaluate-expression --language c $bpnum")?.fields.number("value");
+                number.ok_or_else(|| Lost(NO_NUMBER.to_owned()))?
+            }
+            inserted => inserted?,
+        };
+        self.all.push((number, purpose));
+        Ok(())
     }
 
     pub fn remove(&mut self, mi: &mut Session, is_removed: impl Fn(&Purpose) -> bool) -> Result<()> {
-        let mut removed = self.0.extract_if(.., |(_, purpose)| is_removed(purpose));
+        let mut removed = self.all.extract_if(.., |(_, purpose)| is_removed(purpose));
         removed.try_for_each(|(number, _)| mi.call(&format!("-break-delete {number}")).map(drop))
     }
 
     pub fn purpose(&self, number: u64) -> Option<&Purpose> {
-        self.0.iter().find(|(own, _)| *own == number).map(|(_, purpose)| purpose)
+        self.all.iter().find(|(own, _)| *own == number).map(|(_, purpose)| purpose)
     }
 
     fn place(&self) -> Option<u64> {
-        self.0.iter().find(|(_, purpose)| *purpose == Purpose::Place).map(|(number, _)| *number)
+        self.all.iter().find(|(_, purpose)| *purpose == Purpose::Place).map(|(number, _)| *number)
     }
 
     /// Lets the program pass `injectAt` so often without a stop; with `None`, for good.
-    pub fn skip_hits(&self, mi: &mut Session, hits: Option<u64>) -> Result<()> {
+    pub fn skip_hits(&mut self, mi: &mut Session, hits: Option<u64>) -> Result<()> {
         let Some(place) = self.place() else { return Ok(()) };
-        let command = match hits {
-            Some(hits) => format!("-break-after {place} {}", hits.min(i32::MAX as u64)),
-            None => format!("-break-disable {place}"),
-        };
-        mi.call(&command).map(drop)
+        match hits.map(|hits| if self.counted.is_some() { 0 } else { hits }) {
+            Some(hits) => mi.call(&format!("-break-after {place} {}", hits.min(i32::MAX as u64))).map(drop),
+            None => {
+                self.remove(mi, |purpose| matches!(purpose, Purpose::Return(..)))?;
+                mi.call(&format!("-break-disable {place}")).map(drop)
+            }
+        }
+    }
+
+    /// For a thread that is about to run a handler. If its signal came while GDB held it at `injectAt`, which is at
+    /// `location`, GDB will count the handler's return as another hit.
+    pub fn expect_return(&mut self, mi: &mut Session, thread: Thread, location: &str) -> Result<()> {
+        let Some(place) = self.place() else { return Ok(()) };
+        let Some((pc, sp)) = thread.register(mi, "pc")?.zip(thread.register(mi, "sp")?) else { return Ok(()) };
+        // Before GDB 13, MI's list of a breakpoint's addresses is malformed.
+        let listing = mi.console(&format!("info breakpoints {place}"))?.map(|reply| reply.console).unwrap_or_default();
+        let addresses = listing.split_whitespace().filter_map(|word| word.strip_prefix("0x"));
+        let is_at_place = addresses.filter_map(|hex| u64::from_str_radix(hex, 16).ok()).any(|at| at == pc as u64);
+        let purpose = Purpose::Return(thread, sp);
+        if !is_at_place || self.all.iter().any(|(_, own)| *own == purpose) {
+            return Ok(());
+        }
+        self.add(mi, &format!("-p {} -c \"$sp == {sp}\" {location}", thread.0), purpose)
+    }
+
+    /// From now on, GDB reports each hit of `injectAt`.
+    pub fn report_each_hit(&mut self, mi: &mut Session) -> Result<()> {
+        let Some(place) = self.place().filter(|_| self.counted.is_none()) else { return Ok(()) };
+        self.counted = Some(self.count_hits(mi)?);
+        mi.call(&format!("-break-after {place} 0")).map(drop)
+    }
+
+    /// At a stop at `injectAt`. Gives the number of hits.
+    pub fn note_hit(&mut self, mi: &mut Session) -> Result<u64> {
+        let Some(counted) = self.counted else { return self.ask_for_hits(mi) };
+        let earlier_returns = self.returns;
+        if self.all.iter().any(|(_, purpose)| matches!(purpose, Purpose::Return(..))) {
+            self.ask_for_hits(mi)?;
+        }
+        Ok(*self.counted.insert(counted + u64::from(self.returns == earlier_returns)))
     }
 
     /// Of `injectAt`.
-    pub fn count_hits(&self, mi: &mut Session) -> Result<u64> {
+    pub fn count_hits(&mut self, mi: &mut Session) -> Result<u64> {
+        self.counted.map_or_else(|| self.ask_for_hits(mi), Ok)
+    }
+
+    fn ask_for_hits(&mut self, mi: &mut Session) -> Result<u64> {
         let table = mi.call("-break-list")?.fields;
-        let mut breakpoints = table.get("BreakpointTable").into_iter().flat_map(|table| table.list("body"));
-        let place = breakpoints.find(|breakpoint| breakpoint.number("number") == self.place());
-        Ok(place.and_then(|breakpoint| breakpoint.number("times")).unwrap_or(0))
+        let listed = table.get("BreakpointTable").map(|table| table.list("body")).unwrap_or_default();
+        let times = |number: Option<u64>| {
+            let breakpoint = listed.iter().find(|breakpoint| number.is_some() && breakpoint.number("number") == number);
+            breakpoint.and_then(|breakpoint| breakpoint.number("times")).unwrap_or(0)
+        };
+        let has_returned =
+            |(number, purpose): &&(u64, Purpose)| matches!(purpose, Purpose::Return(..)) && times(Some(*number)) > 0;
+        let returned = Vec::from_iter(self.all.iter().filter(has_returned).map(|(_, purpose)| purpose.clone()));
+        self.returns += returned.len() as u64;
+        self.remove(mi, |purpose| returned.contains(purpose))?;
+        Ok(times(self.place()).saturating_sub(self.returns))
     }
 }

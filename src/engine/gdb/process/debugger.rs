@@ -4,20 +4,26 @@ use std::{
     collections::BTreeSet,
     ffi::OsString,
     fs::File,
-    process::{Command, Stdio},
+    os::unix::process::ExitStatusExt,
+    process::{Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 
-use super::inferiors::{Inferiors, process_number};
+use super::{
+    inferiors::{Inferiors, process_number},
+    signals,
+};
 use crate::{
     child::{self, ProcessTree},
     engine::gdb::{
         files::Files,
         init::{Link, with_variables},
         setup::Setup,
+        version::Version,
     },
     mi::{self, Lost, Session},
     outcome::Ending,
@@ -33,7 +39,7 @@ const ENDING_PATIENCE: Duration = Duration::from_secs(2);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Older versions of GDB lack some of these settings, and need none of those.
-const DEFAULTS: [&str; 13] = [
+const DEFAULTS: [&str; 12] = [
     "set confirm off",
     "set mi-async on",
     "set width 0",
@@ -46,8 +52,6 @@ const DEFAULTS: [&str; 13] = [
     "unset environment LINES",
     "unset environment COLUMNS",
     "handle all nostop noprint pass",
-    // The usual causes of death stop the program first, for a backtrace.
-    "handle SIGSEGV SIGBUS SIGFPE SIGILL SIGABRT SIGSYS SIGPIPE SIGTERM SIGXCPU SIGXFSZ stop print pass",
 ];
 
 const FOLLOW_CHILDREN: [&str; 7] = [
@@ -80,6 +84,13 @@ pub enum Stop {
 pub struct Debugger {
     pub mi: Session,
     pub tree: ProcessTree,
+    pub version: Version,
+    /// GDB itself, and the servers and emulators that run the program.
+    pub helpers: Vec<Pid>,
+    /// Of the last stop, if that was a thread's.
+    stopped_thread: Option<u64>,
+    /// Every signal stops the program.
+    pub reports_signals: bool,
     has_run: bool,
     /// As it was when the first run began.
     executable: Option<String>,
@@ -114,13 +125,18 @@ impl Debugger {
         let mut mi = Session::new(input, output, PATIENCE);
         mi.transcript = setup.settings.debug.then(String::new);
         let sysroot = matches!(setup.init.link(), Some(Link::LocalServer(_))).then_some("set sysroot /");
-        for setting in DEFAULTS.into_iter().chain(sysroot) {
+        let stop_at_fatal = format!("handle {} stop print pass", signals::FATAL);
+        for setting in DEFAULTS.into_iter().chain([&*stop_at_fatal]).chain(sysroot) {
             let _ = mi.console(setting).map_err(|error| {
                 let remedy = format!("check that {} is a working GDB (gdbExecName)", setup.executable.display());
                 explained(error, &remedy, &child::tail_of(&log, 1 << 10))
             })?;
         }
         Ok(Self {
+            version: Version::of(&mut mi)?,
+            helpers: tree.descendants().into_iter().map(Pid::from_raw).collect(),
+            stopped_thread: None,
+            reports_signals: false,
             mi,
             tree,
             has_run: false,
@@ -149,6 +165,7 @@ impl Debugger {
         }
         if !std::mem::replace(&mut self.has_run, true) {
             self.executable = self.current_executable()?;
+            self.executable.iter().try_for_each(|path| self.version.check_file(path.as_ref()))?;
             self.mi.call("-gdb-set output-radix 10")?;
             // Through gdbserver, GDB loses most runs in which two processes end at once.
             if init.link().is_none() {
@@ -217,6 +234,26 @@ impl Debugger {
         self.mi.attempt(&format!("-thread-select {thread}")).map(drop)
     }
 
+    /// GDB takes only the selected thread past a breakpoint at which a signal has stopped it.
+    pub fn select_stopped(&mut self) -> Result<()> {
+        match self.stopped_thread {
+            Some(thread) => self.mi.attempt(&format!("-thread-select {thread}")).map(drop),
+            None => self.select_oldest(),
+        }
+    }
+
+    /// How GDB has ended, unless it lives or has crashed. It takes SIGTERM and SIGHUP for an order to quit.
+    pub fn end_from_outside(&mut self) -> Option<String> {
+        if !self.mi.has_ended {
+            return None;
+        }
+        // The subreaper tells nothing if it was itself told to end.
+        let Ok(status) = self.tree.wait(ENDING_PATIENCE) else { return Some("with its parent".to_owned()) };
+        let crashes = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+        let is_outside = |status: &ExitStatus| status.signal().map_or(self.has_run, |it| !crashes.contains(&it));
+        status.filter(is_outside).map(|status| status.to_string())
+    }
+
     pub fn kill_child(&mut self, process: u64) -> Result<()> {
         let _ = self.mi.console(&format!("kill inferiors {process}"))?;
         self.set_in_vfork(false)?;
@@ -272,7 +309,12 @@ impl Debugger {
     pub fn stop(&mut self, wait: Duration) -> Result<Option<Stop>> {
         let until = Instant::now() + wait;
         while let Some(event) = self.mi.event(until.saturating_duration_since(Instant::now()))? {
-            if let Some(stop) = self.follow(&event) {
+            let stop = self.follow(&event);
+            self.mi.unreadable_library.iter().try_for_each(|library| self.version.refuse_library(library))?;
+            if self.inferiors.has_forked {
+                self.version.check_children()?;
+            }
+            if let Some(stop) = stop {
                 if matches!(stop, Stop::Vfork | Stop::Exec | Stop::ChildEnded(_)) {
                     self.set_in_vfork(stop == Stop::Vfork)?;
                 }
@@ -322,6 +364,7 @@ impl Debugger {
             "library-loaded" => self.libraries.extend(fields.text("host-name").map(str::to_owned)),
             "stopped" => {
                 self.awaits_ending = false;
+                self.stopped_thread = fields.number("thread-id");
                 return Some(match stop_of(fields) {
                     Stop::Ended(ending) if self.inferiors.last_ended != self.inferiors.first => {
                         Stop::ChildEnded(ending)

@@ -10,7 +10,7 @@ use nix::{
 
 use super::{
     debugger::{Debugger, PATIENCE, Stop},
-    frames,
+    frames, signals,
 };
 use crate::{
     mi::Lost,
@@ -38,6 +38,9 @@ pub fn collect(gdb: &mut Debugger, ending: Ending, fault_seconds: f64) -> Result
 }
 
 pub fn note_signal(gdb: &mut Debugger, name: String, thread: u64, seconds: f64) -> Result<()> {
+    if signals::never_kills(&name) {
+        return Ok(());
+    }
     let backtrace = site::backtrace(&frames::list(&mut gdb.mi, thread, CRASH_FRAMES, None)?);
     gdb.inferiors.note_signal(thread, name, Crash { backtrace, seconds_after_fault: seconds });
     Ok(())

@@ -1,7 +1,8 @@
 //! The processes of a run, which GDB calls inferiors or thread groups, and those that signals kill.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::thread::Thread;
 use crate::{
     mi::Event,
     outcome::{Crash, Death, FailedExit},
@@ -14,10 +15,13 @@ pub struct Inferiors {
     pub first: u64,
     /// Each living process's id on its own machine.
     pids: BTreeMap<u64, i32>,
+    /// Also those that have ended.
+    all_pids: BTreeSet<i32>,
     /// Each living thread's process.
     threads: BTreeMap<u64, u64>,
     pub last_ended: u64,
     pub has_forked: bool,
+    pub has_had_threads: bool,
     /// The last signal that could be fatal to each process. Its time counts from the run's start.
     signals: BTreeMap<u64, (String, Crash)>,
     deaths: Vec<(Death, Option<Crash>)>,
@@ -34,6 +38,7 @@ impl Inferiors {
                     *self = Self { first: process("id")?, ..Self::default() };
                 }
                 self.pids.insert(process("id")?, fields.number("pid").unwrap_or(0) as i32);
+                self.all_pids.extend(self.pids.get(&process("id")?));
                 self.has_forked |= self.pids.len() > 1;
             }
             "thread-group-exited" => {
@@ -41,7 +46,10 @@ impl Inferiors {
                 self.pids.remove(&self.last_ended);
                 self.threads.retain(|_, process| *process != self.last_ended);
             }
-            "thread-created" => drop(self.threads.insert(fields.number("id")?, process("group-id")?)),
+            "thread-created" => {
+                self.threads.insert(fields.number("id")?, process("group-id")?);
+                self.has_had_threads |= self.threads.len() > 1;
+            }
             // It has outlived its last signal.
             "stopped" => drop(self.signals.remove(self.threads.get(&fields.number("thread-id")?)?)),
             "thread-exited" => drop(self.threads.remove(&fields.number("id")?)),
@@ -75,6 +83,19 @@ impl Inferiors {
 
     pub fn process_of(&self, thread: u64) -> u64 {
         self.threads.get(&thread).copied().unwrap_or(self.first)
+    }
+
+    /// The living ones, each with its process's id.
+    pub fn threads(&self) -> Vec<(Thread, i32)> {
+        self.threads.keys().map(|&thread| (Thread(thread), self.pid_of(thread))).collect()
+    }
+
+    pub fn pid_of(&self, thread: u64) -> i32 {
+        self.pids.get(&self.process_of(thread)).copied().unwrap_or(0)
+    }
+
+    pub fn has_had(&self, pid: i32) -> bool {
+        self.all_pids.contains(&pid)
     }
 
     /// A thread of the first process, or else of the oldest that lives.

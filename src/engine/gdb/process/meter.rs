@@ -32,6 +32,8 @@ pub struct Meter {
     pub waits_for_us: bool,
     /// GDB may not have resumed it yet. An emulator then looks asleep.
     pub is_being_resumed: bool,
+    /// It has had our stop signal since the last sample. However long GDB takes to say so, it sleeps no more.
+    pub is_being_stopped: bool,
     /// At the last sample, nothing of it ran, as it waited for carolfi or GDB.
     is_held: bool,
     sampled: Instant,
@@ -45,6 +47,7 @@ impl Meter {
             usage: Usage { threads: 1, ..Usage::default() },
             waits_for_us: false,
             is_being_resumed: false,
+            is_being_stopped: false,
             is_held: false,
             sampled: Instant::now(),
         }
@@ -88,6 +91,9 @@ impl Meter {
         });
         let waits_for_gdb = self.is_being_resumed && local.is_emulator();
         self.is_held = (self.waits_for_us || waits_for_gdb) && !matches!(activity, Some(Activity::Running(_)));
+        if std::mem::take(&mut self.is_being_stopped) {
+            return self.clock.sample(processes, Some(Activity::Held), Duration::ZERO);
+        }
         self.clock.sample(processes, if self.is_held { Some(Activity::Held) } else { activity }, tick);
     }
 }

@@ -1,6 +1,8 @@
 //! One run of the program under GDB.
 
 mod breakpoints;
+mod calls;
+mod convention;
 pub mod debugger;
 pub mod endings;
 pub mod frames;
@@ -8,4 +10,8 @@ mod inferiors;
 pub mod local;
 mod meter;
 pub mod modules;
+pub mod outside;
 pub mod run;
+mod signals;
+mod thread;
+mod transfers;

@@ -2,21 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use nix::sys::signal::kill;
+use anyhow::{Result, bail, ensure};
+use nix::{sys::signal::kill, unistd::Pid};
 
 use super::{
     breakpoints::{self, Breakpoints, Purpose},
+    calls::Calls,
     debugger::{Debugger, PATIENCE, Stop},
     endings::{self, Ended},
     frames,
     local::{Local, SameCore},
     meter::Meter,
     modules::Modules,
+    outside,
+    signals::{Arrival, Disposition, Passed},
+    thread::Thread,
 };
 use crate::{
     child::ProcessTree,
     engine::{
+        OutsideTrouble,
         gdb::{files::Files, setup::Setup},
         limits::Limits,
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
@@ -39,6 +44,8 @@ const MOST_IDLE_PINGS: u32 = 3;
 const STUCK: &str = "GDB holds the program's processes and reports no stop; use engine = ptrace";
 const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
                          injectAt, or keep the window from initSignal to endSignal clear of the waits";
+/// How much longer than its deadline a run may wait for a disk.
+const DISK_PATIENCE: f64 = 60.0;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -69,6 +76,12 @@ pub struct Run<'a> {
     /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
     pub hits: u64,
     breakpoints: Breakpoints,
+    pub calls: Calls,
+    passed: Passed,
+    /// A server stops all threads at each breakpoint, so GDB must not go on from one unseen.
+    reports_each_breakpoint: bool,
+    /// At most this much of the run's time went into waits that then began again.
+    repeated_seconds: f64,
     /// The seconds that do not count towards the deadline.
     uncounted_seconds: f64,
     /// GDB takes this signal for its own unless it is told otherwise.
@@ -78,7 +91,7 @@ pub struct Run<'a> {
     /// Our last stop signal found the emulator asleep.
     has_lost_a_wait: bool,
     /// What `preExecScript` left in the background.
-    _background: Option<ProcessTree>,
+    background: Option<ProcessTree>,
 }
 
 impl<'a> Run<'a> {
@@ -88,7 +101,21 @@ impl<'a> Run<'a> {
         gdb.launch(setup, files)?;
         let ours: Vec<i32> = background.iter().chain([&gdb.tree]).flat_map(ProcessTree::descendants).collect();
         let local = Local::find(gdb.pid.unwrap_or(0), &ours);
+        let is_emulated = local.is_some_and(Local::is_emulator);
+        let is_traced = local.is_some() && !is_emulated;
+        gdb.helpers = gdb.tree.descendants().into_iter().map(Pid::from_raw).collect();
+        gdb.helpers.retain(|helper| local.is_none_or(|local| local.pid != *helper));
+        gdb.helpers.extend(local.filter(|_| is_emulated).map(|local| local.pid));
+        let calls = Calls::new(gdb, is_traced, is_emulated)?;
+        if (is_traced || calls.can_repair()) && !std::mem::replace(&mut gdb.reports_signals, true) {
+            gdb.console("handle all stop print")?;
+        }
+        let reports_each_breakpoint = setup.init.link().is_some() && !is_emulated && setup.observed.has_threads();
         let mut run = Self {
+            calls,
+            passed: Passed::default(),
+            reports_each_breakpoint,
+            repeated_seconds: 0.0,
             setup,
             files,
             gdb,
@@ -101,9 +128,8 @@ impl<'a> Run<'a> {
             has_pending_trap: false,
             was_interrupted: false,
             has_lost_a_wait: false,
-            _background: background,
+            background,
         };
-        let is_traced = local.is_some_and(|local| !local.is_emulator());
         run.gdb.console(if is_traced {
             "handle SIGINT nostop noprint pass"
         } else {
@@ -118,10 +144,16 @@ impl<'a> Run<'a> {
         if !is_traced {
             run.leave_loader()?;
         }
+        if reports_each_breakpoint {
+            run.gdb.console("set stop-on-solib-events 1")?;
+        }
         let mi = &mut run.gdb.mi;
         if let Some(place) = &setup.place {
             let in_first_process = format!("-c \"$_inferior == {}\" {place}", run.gdb.inferiors.first);
             run.breakpoints.add(mi, &in_first_process, Purpose::Place)?;
+        }
+        if reports_each_breakpoint {
+            run.breakpoints.report_each_hit(mi)?;
         }
         for function in setup.observed.detected_functions() {
             run.breakpoints.add_in(mi, &function, Purpose::Detection(function.clone()))?;
@@ -153,6 +185,11 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// By GDB or a gdbserver on this machine. Then SIGSTOP stops it, and each signal's sender is known.
+    pub fn is_traced_here(&self) -> bool {
+        self.meter.local.is_some_and(|local| !local.is_emulator())
+    }
+
     pub fn seconds(&self) -> f64 {
         self.meter.clock.seconds
     }
@@ -177,17 +214,25 @@ impl<'a> Run<'a> {
 
     /// Runs on to the goal and stops there, unless the run ends first.
     pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
-        let skipped = if let Goal::Hit(hit) = goal { Some(hit - self.hits - 1) } else { None };
-        self.breakpoints.skip_hits(&mut self.gdb.mi, skipped)?;
-        let interrupt = self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str());
+        self.skip_hits(goal)?;
+        let interrupt = self.stop_signal();
         loop {
-            match self.next_stop(goal).or_else(|error| self.gdb.ending_behind(error))? {
+            let resumed_at = self.seconds();
+            let stop = self.next_stop(goal).or_else(|error| self.gdb.ending_behind(error))?;
+            if !matches!(stop, Stop::Ended(_)) {
+                self.undo_stop(&stop, goal)?;
+                self.repeated_seconds += if self.calls.restarts_a_wait { self.seconds() - resumed_at } else { 0.0 };
+            }
+            match stop {
                 Stop::Ended(ending) => return endings::note_end(self.gdb, &ending).map(|()| Some(ending)),
                 Stop::ChildEnded(ending) => endings::note_end(self.gdb, &ending)?,
                 Stop::Breakpoint(number) => match self.breakpoints.purpose(number) {
-                    Some(Purpose::Place) => {
-                        self.hits = self.count_hits()?;
-                        return Ok(None);
+                    Some(Purpose::Place | Purpose::Return(..)) => {
+                        self.hits = self.breakpoints.note_hit(&mut self.gdb.mi)?;
+                        if self.has_passed(goal) {
+                            return Ok(None);
+                        }
+                        self.skip_hits(goal)?;
                     }
                     Some(Purpose::Pause) => return Ok(None),
                     Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
@@ -216,6 +261,56 @@ impl<'a> Run<'a> {
                 return Ok(Some(ending));
             }
         }
+    }
+
+    fn skip_hits(&mut self, goal: Goal) -> Result<()> {
+        let skipped = match goal {
+            Goal::Hit(hit) => Some(hit - self.hits - 1),
+            _ => None,
+        };
+        self.breakpoints.skip_hits(&mut self.gdb.mi, skipped)
+    }
+
+    /// Sees to it that the program will go on as if it had not stopped.
+    fn undo_stop(&mut self, stop: &Stop, goal: Goal) -> Result<()> {
+        let &Stop::Signal { ref name, thread } = stop else { return self.calls.examine(self.gdb, None) };
+        let pid = self.gdb.inferiors.pid_of(thread);
+        let thread = Thread(thread);
+        let arrival = if self.gdb.reports_signals { Arrival::of(&mut self.gdb.mi, thread, pid)? } else { None };
+        if let Some((sender, local)) = arrival.and_then(|arrival| arrival.sender).zip(self.meter.local)
+            && outside::is_stranger(name, sender, local, self.gdb, self.background.as_ref())
+        {
+            bail!(OutsideTrouble(format!("the run got {name} from process {sender}, which is not part of it")));
+        }
+        let disposition = arrival.map(|arrival| arrival.disposition);
+        // GDB keeps our own signal from the program.
+        let is_handled = disposition == Some(Disposition::Handled) && name != self.stop_signal();
+        if let Some(place) = self.setup.place.as_ref().filter(|_| is_handled && matches!(goal, Goal::Hit(_))) {
+            self.breakpoints.expect_return(&mut self.gdb.mi, thread, place)?;
+        }
+        self.calls.examine(self.gdb, is_handled.then_some(thread))?;
+        let is_ignored = disposition == Some(Disposition::Ignored) && name != self.stop_signal();
+        if is_ignored {
+            // With a signal to deliver, GDB would hit the breakpoint that the thread stands at again.
+            self.gdb.console("queue-signal 0")?;
+        }
+        if !(self.gdb.reports_signals && self.passed.note(&mut self.gdb.mi, name, disposition)?) {
+            return Ok(());
+        }
+        // GDB counts a hit again when it returns from the handler of such a signal, but does not report it again.
+        self.breakpoints.report_each_hit(&mut self.gdb.mi)?;
+        ensure!(
+            !(is_ignored && self.repeated_seconds > 0.0),
+            OutOfSight(format!(
+                "the program keeps getting {name}, which it ignores, but which breaks off its waits under GDB; use \
+                 engine = ptrace"
+            ))
+        );
+        Ok(())
+    }
+
+    fn stop_signal(&self) -> &'static str {
+        self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str())
     }
 
     /// Lets the run end. Its fault came at this time.
@@ -251,6 +346,7 @@ impl<'a> Run<'a> {
 
     /// Resumes the program, and interrupts it at its goal or a limit.
     fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
+        let own_command = self.calls.prepare_resumption(&mut self.gdb.mi, !self.has_pending_trap)?;
         self.meter.resume();
         self.was_interrupted = false;
         self.has_lost_a_wait = false;
@@ -258,7 +354,7 @@ impl<'a> Run<'a> {
             self.gdb.console("signal SIGTRAP&")?;
         } else if self.meter.local.is_some() {
             // The program may take GDB's core, and be past an early moment by the time that GDB answers.
-            self.gdb.mi.send("-exec-continue")?;
+            self.gdb.mi.send(own_command.as_deref().unwrap_or("-exec-continue"))?;
         } else {
             self.gdb.mi.call("-exec-continue")?;
         }
@@ -280,6 +376,11 @@ impl<'a> Run<'a> {
             }
             self.meter.is_being_resumed = self.gdb.mi.is_busy();
             self.meter.sample(true, tick);
+            outside::check_suspension(&self.gdb.helpers)?;
+            ensure!(
+                self.meter.clock.disk_seconds <= self.deadline + DISK_PATIENCE,
+                OutsideTrouble("the run waited for a stalled disk".to_owned())
+            );
             if pinged.elapsed() > PING_EVERY {
                 self.files.check()?;
                 self.gdb.mi.ping()?;
@@ -301,6 +402,7 @@ impl<'a> Run<'a> {
         let signal_command = self.setup.settings.gdb.signal_command.as_deref();
         if let Some(local) = self.meter.local {
             self.has_lost_a_wait = local.would_lose_a_wait();
+            self.meter.is_being_stopped = !local.is_emulator();
             let _ = kill(local.pid, local.stop_signal);
         } else if let Some(script) = signal_command.filter(|_| self.setup.ignores_interrupts.get().is_some()) {
             self.files.run_script("signalCmd", script)?;
@@ -322,7 +424,7 @@ impl<'a> Run<'a> {
     }
 
     fn is_overdue(&self) -> bool {
-        self.seconds() - self.uncounted_seconds > self.deadline
+        self.seconds() - self.uncounted_seconds - self.repeated_seconds.min(self.deadline) > self.deadline
     }
 
     /// A run that is writing a sanitizer's report at its deadline is no hang.
@@ -342,8 +444,7 @@ impl<'a> Run<'a> {
 
     fn excess(&self) -> Option<Ending> {
         let usage = self.meter.usage;
-        let clock = &self.meter.clock;
-        if self.is_overdue() || clock.disk_seconds > self.deadline + 60.0 {
+        if self.is_overdue() {
             return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
         }
         let limits = self.limits?;
@@ -360,6 +461,10 @@ impl<'a> Run<'a> {
     /// Leaves no process of the run.
     pub fn end(mut self) -> Result<()> {
         self.breakpoints.remove(&mut self.gdb.mi, |_| true)?;
+        self.passed.stop_again(&mut self.gdb.mi)?;
+        if self.reports_each_breakpoint {
+            self.gdb.console("set stop-on-solib-events 0")?;
+        }
         self.gdb.console("set language auto")?;
         self.gdb.end_run(self.setup.init.reconnects && self.setup.init.link().is_some())
     }
