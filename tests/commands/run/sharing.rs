@@ -28,9 +28,10 @@ fn sharing(sections: &[Value]) -> Vec<&str> {
     shared.map(|name| name.unwrap_or("-")).collect()
 }
 
-/// With the one that has fast clocks.
+/// With the one that has fast clocks, and the untraced one. Under GDB, one more comes before that.
 fn golden_runs(section: &Value) -> usize {
-    section["baseline"]["lengths"].as_array().unwrap().len() + 1
+    let untraced = section["checks"]["untraced_runs"].as_u64().unwrap() as usize;
+    section["baseline"]["lengths"].as_array().unwrap().len() + 1 + untraced + usize::from(section["engine"] == "gdb")
 }
 
 #[test]
