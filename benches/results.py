@@ -85,7 +85,6 @@ def record(rng: random.Random, section: int, iteration: int) -> dict[str, object
         "finished": "2026-01-01T12:00:00+00:00",
         "origin": "checkpoint",
         "weight": 1.0,
-        "attempt": 1,
     }
     if outcome == "sdc":
         first = "line 3: 0.25 instead of 0.5"

@@ -80,7 +80,7 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 6] = ["origin", "weight", "attempt", "doubts", "faults", "paired"];
+const FORMAT_2_COLUMNS: [&str; 5] = ["origin", "weight", "doubts", "faults", "paired"];
 
 pub fn run_fields() -> Result<Vec<String>> {
     fields(&Listed { record: &Record::blank("", "", Outcome::Failed), experiment: "", counted: true, faults: () })
@@ -105,7 +105,7 @@ pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
         row["model"] = json!(run.model);
         row["site"] = json!(run.site);
         for (field, value) in row.as_object_mut().into_iter().flatten() {
-            if *value == "" || ["iteration", "draws", "late_draws", "attempt", "doubts", "paired"].contains(&&**field) {
+            if *value == "" || ["iteration", "draws", "late_draws", "doubts", "paired"].contains(&&**field) {
                 *value = Value::Null;
             }
         }

@@ -55,7 +55,7 @@ impl Part {
         self.0.join("runs.jsonl")
     }
 
-    /// The records of runs that a failed control put in doubt, or that a later attempt replaced. Nothing reads them.
+    /// The records of runs that a failed control or shortcut put in doubt. Nothing reads them.
     pub fn set_aside(&self) -> PathBuf {
         self.0.join("set-aside.jsonl")
     }

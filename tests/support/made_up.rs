@@ -47,7 +47,6 @@ impl MadeUp {
                 "iteration": iteration, "engine": "ptrace", "model": "single", "site": settings["population"]["site"],
                 "outcome": outcome, "before": "00", "after": "01", "population_bits": 1000, "draws": 1,
                 "late_draws": 0, "finished": "2026-01-01T12:00:00+00:00", "origin": "start", "weight": 1.0,
-                "attempt": 1,
             });
             record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             self.records.push(record);
@@ -55,15 +54,6 @@ impl MadeUp {
         self.header["iterations"] = json!(self.records.len());
         let runs = json!(self.records.len());
         self.set("counted_until", runs)
-    }
-
-    /// Adds a later attempt at an iteration.
-    pub fn again(mut self, iteration: u64, outcome: &str) -> Self {
-        let mut record = self.records.iter().rfind(|record| record["iteration"] == iteration).unwrap().clone();
-        record["attempt"] = json!(record["attempt"].as_u64().unwrap() + 1);
-        record["outcome"] = json!(outcome);
-        self.records.push(record);
-        self
     }
 
     pub fn in_format_1(mut self) -> Self {
@@ -99,7 +89,7 @@ impl MadeUp {
             section["settings"]["output_file"] = Value::Null;
             section["settings"]["detect_exit_code"] = Value::Null;
             for record in &mut records {
-                record.as_object_mut().unwrap().retain(|field, _| !["origin", "weight", "attempt"].contains(&&**field));
+                record.as_object_mut().unwrap().retain(|field, _| !["origin", "weight"].contains(&&**field));
             }
         }
         let part = Part::new(&lab.path(logs), header["campaign"].as_str().unwrap(), shard);

@@ -19,7 +19,7 @@ use super::record::{FORMAT, Header, Record};
 const WEIGHTS: RangeInclusive<f64> = 1e-30..=1e30;
 
 /// Inside a string its quotes would be escaped, so these are found only as fields' names.
-static ATTEMPT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""attempt":"#));
+static ORIGIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""origin":"#));
 static WEIGHT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""weight":"#));
 
 impl Header {
@@ -47,20 +47,15 @@ pub fn header_text(header: &Header) -> Result<String> {
     Ok(serde_json::to_string_pretty(&v2::Header::store(Header { format: FORMAT, ..header.clone() }))?)
 }
 
-/// One line of `runs.jsonl`. A resumed campaign has lines of both formats, and only those of format 2 have `attempt`.
+/// One line of `runs.jsonl`. A resumed campaign has lines of both formats, and only those of format 2 have `origin` and `weight`.
 pub fn parse_record(line: &[u8]) -> Result<Record> {
     let text = str::from_utf8(line)?;
     // A damaged record of format 2 must not pass for one of format 1.
-    let record = match ATTEMPT.find(line).or_else(|| WEIGHT.find(line)) {
+    let record = match ORIGIN.find(line).or_else(|| WEIGHT.find(line)) {
         None => serde_json::from_str::<v1::Record>(text)?.load(),
         Some(_) => serde_json::from_str::<v2::Record>(text)?.load(),
     };
     check(&record).map(|()| record)
-}
-
-/// Much faster than parsing the line, and never false for a later attempt.
-pub fn may_be_later_attempt(line: &[u8]) -> bool {
-    ATTEMPT.find(line).is_some_and(|at| !line[at + ATTEMPT.needle().len()..].starts_with(b"1,"))
 }
 
 /// Without the fields that are null. A line without its newline is torn, and is no record.
@@ -82,8 +77,7 @@ pub fn faults_of(record: &Record) -> impl Serialize + use<> {
     Vec::<v2::Injection>::store(record.injections())
 }
 
-fn check(Record { id, weight, attempt, .. }: &Record) -> Result<()> {
+fn check(Record { id, weight, .. }: &Record) -> Result<()> {
     ensure!(WEIGHTS.contains(weight), "run {id} has the weight {weight}, which is not within {WEIGHTS:?}");
-    ensure!(*attempt > 0, "run {id} is attempt 0, but attempts count from 1");
     Ok(())
 }

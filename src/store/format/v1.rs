@@ -350,7 +350,6 @@ read_struct! {
     lacking {
         origin: None,
         weight: 1.0,
-        attempt: 1,
         doubts: vec![],
         paired: false,
         several_injections: None,

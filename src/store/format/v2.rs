@@ -275,7 +275,6 @@ stored_struct! {
         finished: String,
         origin: Option<Origin>,
         weight: f64,
-        attempt: u32,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         doubts: Vec<Doubt>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -22,7 +22,7 @@ pub struct Found {
     pub record: Record,
 }
 
-/// The latest attempt at the run with this id, or else at the only one whose id starts so.
+/// The run with this id, or else the only one whose id starts so.
 pub fn find(logs: &Path, id: &str) -> Result<Found> {
     let id = id.trim().to_ascii_lowercase();
     let mut sources = Results::open(&[PathBuf::from(logs)])?.sources;
@@ -33,10 +33,7 @@ pub fn find(logs: &Path, id: &str) -> Result<Found> {
         }
         read(&source.part.runs(), &mut |record| {
             if record.id == id || record.id.starts_with(&id) && matches.len() <= LISTED {
-                let known = matches.get(&record.id);
-                if known.is_none_or(|(_, known)| known.attempt < record.attempt) {
-                    matches.insert(record.id.clone(), (index, record));
-                }
+                matches.entry(record.id.clone()).or_insert((index, record));
             }
             Ok(())
         })?;

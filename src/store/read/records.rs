@@ -36,8 +36,7 @@ pub(super) struct Shards<'a>(Vec<(&'a Source, Vec<Sample<'a>>)>);
 /// What one reading of the records found.
 pub(super) struct Scan {
     pub notes: Vec<String>,
-    /// Runs were counted that must not be: the records did not bear out a header, or later attempts replace them. The
-    /// next scan knows better.
+    /// Runs were counted that must not be: the records did not bear out a header. The next scan knows better.
     pub must_repeat: bool,
 }
 
@@ -114,10 +113,7 @@ impl<'a> Shards<'a> {
                 };
                 let is_fair = sample.admits(record.iteration);
                 let experiment = sample.experiment;
-                scan.must_repeat |= sample.later_attempts.insert(&record);
-                if sample.later_attempts.replace(&record)
-                    || !listed.entry((experiment, campaign)).or_default().insert(record.iteration)
-                {
+                if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {
                     return Ok(());
                 }
                 let standing = if !is_fair {
@@ -142,9 +138,9 @@ impl<'a> Shards<'a> {
                 }));
             }
         }
-        // Of the copies of a shard, a sound one must win over one that was cut short, and so must later attempts.
+        // Of the copies of a shard, a sound one must win over one that was cut short.
         for copies in self.0.chunk_by_mut(|(a, _), (b, _)| a.is_copy_of(b)) {
-            copies.sort_by_cached_key(|(_, samples)| Reverse(Vec::from_iter(samples.iter().map(Sample::progress))));
+            copies.sort_by_cached_key(|(_, samples)| Reverse(Vec::from_iter(samples.iter().map(|sample| sample.size))));
         }
         let campaigns = self.0.chunk_by(|(a, _), (b, _)| a.header.campaign == b.header.campaign);
         scan.notes.extend(campaigns.filter_map(shortfall));

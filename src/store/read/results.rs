@@ -146,8 +146,8 @@ impl Results {
         Ok(())
     }
 
-    /// Gives `add` every run on record once, whether it counts or not. Whether a sample is fair, and which attempts
-    /// stand, shows only at the end of its file, so this may have to begin again with a new `S`.
+    /// Gives `add` every run on record once, whether it counts or not. Whether a sample is fair shows only at the
+    /// end of its file, so this may have to begin again with a new `S`.
     pub fn gather<'a, S: Default>(&'a self, add: impl Fn(&mut S, Run<'a>)) -> Result<(S, Survey<'a>)> {
         let mut reading = Reading::new(self)?;
         let mut scan = || {
@@ -204,7 +204,7 @@ impl<'a> Reading<'a> {
         Ok(Self { results, survey, shards, in_folders })
     }
 
-    /// Returns whether every run was its latest attempt, and had its true standing. In a second scan that is so.
+    /// Returns whether every run had its true standing. In a second scan that is so.
     fn scan(&mut self, visit: Visit<'_, 'a>) -> Result<bool> {
         let Self { results, survey, shards, in_folders } = self;
         survey.experiments.iter_mut().for_each(|experiment| experiment.runs = Default::default());

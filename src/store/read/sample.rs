@@ -6,7 +6,7 @@
 use crate::{
     config::Shortcuts,
     store::{
-        iterations::{Iterations, LaterAttempts},
+        iterations::Iterations,
         record::{Header, Section},
     },
 };
@@ -22,21 +22,12 @@ pub(super) struct Sample<'a> {
     held: Iterations,
     /// How many of the records that the header vouches for are missing, if that has made the sample smaller.
     pub lost: Option<u64>,
-    pub later_attempts: LaterAttempts,
 }
 
 impl<'a> Sample<'a> {
     pub fn new(header: &'a Header, section: &'a Section, experiment: usize) -> Self {
         let size = header.shard.share(section.counted_until.unwrap_or(u64::MAX).min(header.iterations));
-        Self {
-            header,
-            section,
-            experiment,
-            size,
-            held: Iterations::default(),
-            lost: None,
-            later_attempts: LaterAttempts::default(),
-        }
+        Self { header, section, experiment, size, held: Iterations::default(), lost: None }
     }
 
     /// Notes that this iteration is on record, and says whether it counts.
@@ -47,12 +38,6 @@ impl<'a> Sample<'a> {
         let place = (iteration - 1) / u64::from(self.header.shard.count());
         self.held.insert(place);
         place < self.size
-    }
-
-    /// Of two copies, the one with more is the later or the sounder: its size, and then its attempts that count.
-    pub fn progress(&self) -> (u64, u64) {
-        let end = self.size.saturating_mul(self.header.shard.count().into()).saturating_add(1);
-        (self.size, self.later_attempts.count_below(end))
     }
 
     pub fn on_record(&self) -> u64 {

@@ -69,8 +69,6 @@ pub struct Record {
     /// Format 1 did not store it.
     pub origin: Option<Origin>,
     pub weight: f64,
-    /// From 1. Of an iteration's records, the one with the highest stands.
-    pub attempt: u32,
     pub doubts: Vec<Doubt>,
     pub paired: bool,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
@@ -159,7 +157,6 @@ impl Record {
             finished: String::new(),
             origin: None,
             weight: 1.0,
-            attempt: 1,
             doubts: vec![],
             paired: false,
             several_injections: None,
@@ -178,7 +175,7 @@ impl Record {
     }
 }
 
-/// The first attempt at an iteration of `header.sections[section]`, which has just ended.
+/// For an iteration of `header.sections[section]`, which has just ended.
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;

@@ -20,7 +20,7 @@ use crate::{
     outcome::Outcome,
     store::{
         format,
-        iterations::{Iterations, LaterAttempts},
+        iterations::Iterations,
         layout,
         record::{Header, Record},
     },
@@ -86,19 +86,10 @@ fn each_standing_record(
         let record = format::parse_record(line).ok()?;
         Some((*sections.get(record.section.as_str())?, record))
     };
-    let mut later_attempts = Vec::from_iter(header.sections.iter().map(|_| LaterAttempts::default()));
-    each_line(&file, |_, line| {
-        if let Some((section, record)) = Some(line).filter(|line| format::may_be_later_attempt(line)).and_then(parse) {
-            later_attempts[section].insert(&record);
-        }
-        Ok(())
-    })?;
     let mut visited = Vec::from_iter(header.sections.iter().map(|_| Iterations::default()));
     let torn_at = each_line(&file, |offset, line| {
         match parse(line) {
-            Some((section, record))
-                if header.sections[section].sets_aside(record.iteration)
-                    || later_attempts[section].replace(&record) => {}
+            Some((section, record)) if header.sections[section].sets_aside(record.iteration) => {}
             Some((section, record)) if visited[section].insert(record.iteration) => return visit(section, &record),
             _ if line.trim_ascii().is_empty() => return Ok(()),
             _ => notice::info(format_args!("set aside a damaged or repeated record of {}", path.display())),

@@ -1,7 +1,6 @@
 //! `summary-carolfi.log`, which campaigns on one machine share.
 
 use std::{
-    collections::HashMap,
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},
     os::unix::fs::{FileExt, MetadataExt},
@@ -46,36 +45,10 @@ pub fn restore(path: &Path, campaign: &str, entries: &str) -> Result<()> {
     if unmatched.is_some_and(<[u8]>::is_empty) {
         return Ok(());
     }
-    rewrite(path, campaign, |_| false, entries)
-}
-
-/// An entry that a later attempt replaces.
-pub struct Correction {
-    pub old: String,
-    pub new: String,
-}
-
-/// Entries have no identity, so of several that are alike any one goes.
-pub fn correct(path: &Path, campaign: &str, corrections: &[Correction]) -> Result<()> {
-    if corrections.is_empty() {
-        return Ok(());
-    }
-    let mut outdated = HashMap::<&[u8], u64>::new();
-    corrections.iter().for_each(|correction| *outdated.entry(correction.old.as_bytes()).or_default() += 1);
-    let mut stays = |entry: &[u8]| outdated.get_mut(entry).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
-    // One correction may outdate the entry of another.
-    let added: String =
-        corrections.iter().map(|correction| &*correction.new).filter(|new| stays(new.as_bytes())).collect();
-    let _lock = open_locked(path)?;
-    rewrite(path, campaign, stays, &added)
-}
-
-/// Keeps all other campaigns' entries, and those of `campaign` that stay. The caller holds the lock.
-fn rewrite(path: &Path, campaign: &str, mut stays: impl FnMut(&[u8]) -> bool, added: &str) -> Result<()> {
     files::replace(&fs::canonicalize(path)?, Readers::Owner, |file| {
         file.get_ref().set_permissions(fs::metadata(path)?.permissions())?;
-        each_entry(path, campaign, |entry, ours| if !ours || stays(entry) { file.write_all(entry) } else { Ok(()) })?;
-        Ok(file.write_all(added.as_bytes())?)
+        each_entry(path, campaign, |entry, ours| if ours { Ok(()) } else { file.write_all(entry) })?;
+        Ok(file.write_all(entries.as_bytes())?)
     })
 }
 

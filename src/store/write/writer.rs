@@ -10,15 +10,14 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, ensure};
-use chrono::{DateTime, SecondsFormat, TimeDelta};
+use anyhow::{Context, Result};
 
 use super::{
     claim::Claim,
     files::{self, cannot_write, open_to_append},
     folder,
     repair::repair,
-    summary::{self, Correction},
+    summary,
 };
 use crate::{
     notice,
@@ -39,8 +38,8 @@ pub struct Writer {
     claim: Claim,
     logs: PathBuf,
     summary: PathBuf,
-    /// What later attempts have yet to change in the summary log. Its lock keeps records and entries in one order.
-    corrections: Mutex<Vec<Correction>>,
+    /// Keeps records and summary entries in one order.
+    turn: Mutex<()>,
     unsynced: AtomicBool,
     saved_bytes: AtomicU64,
     over_budget: AtomicBool,
@@ -54,7 +53,7 @@ impl Writer {
             latest: Mutex::new(header.clone()),
             header,
             claim,
-            corrections: Mutex::default(),
+            turn: Mutex::default(),
             unsynced: AtomicBool::default(),
             saved_bytes: AtomicU64::default(),
             over_budget: AtomicBool::default(),
@@ -71,29 +70,6 @@ impl Writer {
         Ok(record)
     }
 
-    /// The same for an iteration that is on record, with `earlier` as its latest attempt. The new record replaces that
-    /// one, and its folder. The summary log follows at the next [`Self::sync`].
-    pub fn write_again(&self, section: usize, earlier: &Record, trial: &Trial, window_end: f64) -> Result<Record> {
-        let mut record = record_of(&self.header, section, trial);
-        ensure!(record.id == earlier.id, "run {} cannot replace run {}", record.id, earlier.id);
-        record.attempt = earlier.attempt.checked_add(1).context("a run has had too many attempts")?;
-        // Its time names its folder, and the earlier folder must stay whole until the new record stands.
-        if record.finished == earlier.finished {
-            let later = DateTime::parse_from_rfc3339(&record.finished)? + TimeDelta::seconds(1);
-            record.finished = later.to_rfc3339_opts(SecondsFormat::Secs, false);
-        }
-        let freed = folder::saved_bytes(&self.logs, earlier);
-        let _ = self.saved_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |saved| saved.checked_sub(freed));
-        let (record, mut corrections) = self.store(section, record, trial, window_end)?;
-        corrections.push(Correction { old: summary::entry(earlier)?, new: summary::entry(&record)? });
-        drop(corrections);
-        if let Some(folder) = folder::relative_path(earlier, self.header.sections[section].settings.keep_logs)? {
-            let path = self.logs.join(folder);
-            remove_tree(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-        }
-        Ok(record)
-    }
-
     /// Writes the folder and the record. No other record follows while the lock is held.
     fn store(
         &self,
@@ -101,7 +77,7 @@ impl Writer {
         mut record: Record,
         trial: &Trial,
         window_end: f64,
-    ) -> Result<(Record, MutexGuard<'_, Vec<Correction>>)> {
+    ) -> Result<(Record, MutexGuard<'_, ()>)> {
         let stored = &self.header.sections[section];
         record.window_end = (window_end != stored.window_end).then_some(window_end);
         let folder = folder::relative_path(&record, stored.settings.keep_logs)?;
@@ -120,16 +96,12 @@ impl Writer {
         Ok((record, turn))
     }
 
-    fn append(&self, record: &Record) -> Result<MutexGuard<'_, Vec<Correction>>> {
+    fn append(&self, record: &Record) -> Result<MutexGuard<'_, ()>> {
         let line = format::record_line(record)?;
-        let turn = self.corrections();
+        let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         files::append_whole(&self.claim.runs, &line).with_context(|| cannot_write(&self.claim.part.runs()))?;
         self.unsynced.store(true, Ordering::Relaxed);
         Ok(turn)
-    }
-
-    fn corrections(&self) -> MutexGuard<'_, Vec<Correction>> {
-        self.corrections.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Gives the path of the first.
@@ -182,20 +154,14 @@ impl Writer {
         if self.unsynced.swap(false, Ordering::Relaxed) {
             self.claim.runs.sync_data().with_context(|| cannot_write(&self.claim.part.runs()))?;
         }
-        let mut corrections = self.corrections();
-        summary::correct(&self.summary, &self.header.campaign, &corrections)
-            .with_context(|| cannot_write(&self.summary))?;
-        corrections.clear();
         Ok(())
     }
 
     /// Brings all files back in step with the records, and gives `seen` each that stands, with the index of its
-    /// section. Those that a failed control puts in doubt, or a later attempt replaces, are set aside. No run may be
-    /// under way.
+    /// section. Those that a failed control or shortcut puts in doubt are set aside. No run may be under way.
     pub fn repair(&self, seen: &mut dyn FnMut(usize, &Record)) -> Result<()> {
         let saved_bytes = repair(&self.logs, &self.claim, &self.latest(), seen)?;
         self.saved_bytes.store(saved_bytes, Ordering::Relaxed);
-        self.corrections().clear();
         Ok(())
     }
 }

@@ -95,7 +95,7 @@ fn every_field_of_every_format_is_still_read() {
             stored.as_object_mut().unwrap().remove("point");
             assert_holds(&listed, &stored);
             assert_eq!(listed["origin"].is_null(), format == 1);
-            assert!(listed["weight"] == 1.0 && listed["attempt"] == 1);
+            assert_eq!(listed["weight"], 1.0);
             assert_holds(&listed, &listed["faults"][0].as_object().map(without_nulls).unwrap());
         }
         let stats = lab.carolfi("stats --format json").exits(0).json();
@@ -175,7 +175,7 @@ fn a_missing_field_is_an_error_and_takes_no_default() {
         let mut annotated = record.clone();
         annotated["own_note"] = 1.into();
         assert!(parse_record(annotated.to_string().as_bytes()).is_ok(), "format {format}");
-        let required = ["id", "iteration", "model", "site", "outcome", "draws", "late_draws", "weight", "attempt"];
+        let required = ["id", "iteration", "model", "site", "outcome", "draws", "late_draws", "weight"];
         for name in required.into_iter().filter(|name| record.get(name).is_some()) {
             let mut lacking = record.clone();
             lacking.as_object_mut().unwrap().remove(name);

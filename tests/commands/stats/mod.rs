@@ -1,6 +1,5 @@
 //! `carolfi stats`.
 
-mod attempts;
 mod experiments;
 mod grouping;
 mod old_logs;
