@@ -16,6 +16,7 @@ use crate::{
     arch::{self, FramePosition, Function, Key, Registers},
     dwarf::{self, AddressSpace},
     engine::native::{inspect::Target, process::Run},
+    tracer::host::{self, Mechanism},
     tracer::{Memory, Tid},
 };
 
@@ -57,8 +58,9 @@ pub fn record(run: &Run, target: &Target) -> Option<String> {
 
 fn has_fixed_addresses(tid: Tid) -> bool {
     let number = |path: &std::path::Path| i32::from_str_radix(fs::read_to_string(path).ok()?.trim(), 16).ok();
-    number(&tid.proc("personality")).is_some_and(|flags| flags & libc::ADDR_NO_RANDOMIZE != 0)
-        || number("/proc/sys/kernel/randomize_va_space".as_ref()) == Some(0)
+    let is_asked_for = number(&tid.proc("personality")).is_some_and(|flags| flags & libc::ADDR_NO_RANDOMIZE != 0)
+        || number("/proc/sys/kernel/randomize_va_space".as_ref()) == Some(0);
+    is_asked_for && host::offers(&[Mechanism::FixedAddresses]).is_ok()
 }
 
 impl Point {

@@ -37,15 +37,12 @@ impl Run {
         self.tasks.park(tid)
     }
 
-    /// Before the parked threads go on. Any of them may have met a trap, or been stepped.
-    pub(super) fn restore_trap_handlers(&mut self) -> Result<()> {
-        if self.threads_without_handler().is_empty() {
-            return Ok(());
-        }
-        // Setting `SIG_IGN` would discard the traps that are on their way in other threads.
-        if self.halt()?.is_some() {
-            return Ok(());
-        }
+    pub(super) fn has_lost_trap_handler(&self) -> bool {
+        !self.threads_without_handler().is_empty()
+    }
+
+    /// For a halted run.
+    pub(super) fn set_lost_trap_handlers(&mut self) -> Result<()> {
         for (tid, handler) in self.threads_without_handler() {
             let mut remote = self.tasks.remote(tid)?;
             let action = remote.place_words(&[0; 4])?;
@@ -56,7 +53,6 @@ impl Run {
             }
             remote.call(SYS_rt_sigaction, &[SIGTRAP as u64, action, 0, SET_SIZE])?;
         }
-        self.restart_clock();
         Ok(())
     }
 
