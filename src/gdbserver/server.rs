@@ -217,7 +217,7 @@ impl Server<'_> {
         let registers = tid.registers()?;
         let enters_kernel = self.read((registers.pc(), SYSCALL.len() as u64)).is_ok_and(|code| code == SYSCALL);
         if !enters_kernel && !registers.is_waiting() {
-            self.run.step(tid)?;
+            self.run.step_thread(tid)?;
             return self.stop(tid, libc::SIGTRAP, "").map(Some);
         }
         // The call may need redirecting, wait for another thread or end the program, so the whole run goes on.

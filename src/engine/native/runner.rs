@@ -94,7 +94,7 @@ impl Runner<'_> {
             })
             .collect();
         let setup = self.spawner.setup;
-        let mut step = |tid| run.step(tid);
+        let mut step = |tid| run.step_thread(tid);
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
         look(&mut inspector)

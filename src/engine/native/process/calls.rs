@@ -95,7 +95,7 @@ impl Calls {
             thread.rewrite = rewrite;
             thread.at_return = at_return;
         }
-        self.trapped.begin(tid, call.number);
+        self.trapped.on_entry(tid, call.number);
         Ok(())
     }
 

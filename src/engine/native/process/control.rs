@@ -54,8 +54,10 @@ impl Run {
     pub fn run_to_end(&mut self) -> Result<Ending> {
         self.unpin();
         loop {
-            if let Stop::Ended(ending) = self.advance()? {
-                return Ok(ending);
+            match self.advance()? {
+                Stop::Ended(ending @ Ending::Broken(_)) => return self.deadline.ensure_untouched().map(|()| ending),
+                Stop::Ended(ending) => return Ok(ending),
+                _ => {}
             }
         }
     }

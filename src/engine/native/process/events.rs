@@ -116,7 +116,7 @@ impl Run {
             return Ok(thread.call.on_exit(tid, registers)?);
         }
         self.entry_stops.count_one();
-        self.calls.trapped.begin(tid, registers.syscall());
+        self.calls.trapped.on_entry(tid, registers.syscall());
         Ok(thread.call.on_entry(tid, registers)?)
     }
 

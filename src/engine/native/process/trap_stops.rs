@@ -34,7 +34,7 @@ impl Run {
     }
 
     /// Runs one instruction of a parked thread. False if that would not be the whole story.
-    pub fn step(&mut self, tid: Tid) -> Result<bool> {
+    pub fn step_thread(&mut self, tid: Tid) -> Result<bool> {
         if self.is_detected_at(tid, tid.registers()?.pc()) {
             return Ok(false);
         }
@@ -48,7 +48,7 @@ impl Run {
     /// A step runs only one round of a repeated string instruction, which would meet its breakpoint again.
     fn step_past(&mut self, tid: Tid) -> Result<()> {
         let mut before = tid.registers()?;
-        while self.step(tid)? {
+        while self.step_thread(tid)? {
             let after = tid.registers()?;
             if after.pc() != before.pc() || after.general() == before.general() {
                 break;

@@ -32,7 +32,7 @@ impl TrappedCalls {
         Self { stop_cost: self.stop_cost, ..Self::default() }
     }
 
-    pub fn begin(&mut self, tid: Tid, call: i64) {
+    pub fn on_entry(&mut self, tid: Tid, call: i64) {
         if self.are_timed {
             self.last.insert(tid, TrappedCall::Begun(call, cpu_seconds(tid)));
         }
