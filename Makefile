@@ -34,11 +34,11 @@ test-all:
 	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
 	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored
 
-# Such as: make soak PROGRAMS=200 SEED=1 FRAGMENTS=files,threads MODES=on,audit KNOWN=no CAROLFI=/opt/carolfi
+# Such as: make soak PROGRAMS=200 SEED=1 FRAGMENTS=files,threads MODES=on,audit CAROLFI=/opt/carolfi
 soak: $(if $(filter file,$(origin CAROLFI)),release)
 	@$(INSTALL) debian gdb
 	@SOAK_CAROLFI='$(CAROLFI)' SOAK_PROGRAMS='$(or $(PROGRAMS),200)' SOAK_SEED='$(SEED)' SOAK_FRAGMENTS='$(FRAGMENTS)' \
-	SOAK_MODES='$(MODES)' SOAK_KNOWN='$(or $(KNOWN),yes)' SOAK_SHRINK='$(SHRINK)' SOAK_JOBS='$(JOBS)' \
+	SOAK_MODES='$(MODES)' SOAK_SHRINK='$(SHRINK)' SOAK_JOBS='$(JOBS)' \
 	SOAK_CAMPAIGNS='$(CAMPAIGNS)' cargo test --locked --test generated -- --ignored --nocapture
 
 lint: fuzz/Cargo.lock

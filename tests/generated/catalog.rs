@@ -2,30 +2,6 @@
 
 use std::{fs, path::Path};
 
-/// Fragments on which carolfi is known to go wrong, and how. They stay out of the quick sample.
-pub const KNOWN_WRONG: &[(&str, &str)] = &[
-    ("cpu-clock", "a checkpoint's CPU time starts from zero"),
-    ("resource-usage", "a checkpoint's resource usage starts from zero"),
-    ("thread-id", "a checkpoint has another thread id"),
-    ("group-id", "a checkpoint has another process group"),
-    ("id-from-proc", "a checkpoint has another /proc/self"),
-    ("parent-death-signal", "a checkpoint loses PR_SET_PDEATHSIG"),
-    ("owner-died", "a checkpoint's threads do not release their robust mutexes"),
-    ("locked-pages", "a checkpoint loses memory locks"),
-    ("file-identity", "a checkpoint's files have other inodes"),
-    ("hard-links", "a checkpoint makes two files of two links"),
-    ("private-mapping-of-written-file", "a checkpoint still maps its leader's file"),
-    ("input-opened-twice", "a descriptor does not see writes to the private copy of its file"),
-    ("lock-on-input", "parallel runs wait for each other's locks, and count as hangs"),
-    ("blocked-trap", "a breakpoint or watchpoint resets a blocked SIGTRAP and its handler"),
-    ("ticking-timer", "a pass of `injectAt` counts again if a signal arrives there"),
-    ("child-ends-at-point", "under GDB a pass of `injectAt` counts again if a SIGCHLD arrives there"),
-    ("epoll-timeout", "a stop ends the wait with EINTR"),
-    ("socket-timeout", "a stop ends the wait with EINTR"),
-    ("signal-timeout", "a stop ends the wait with EINTR"),
-    ("child-ends-during-wait", "under a tracer an ignored SIGCHLD ends the wait"),
-];
-
 /// The words that may follow a fragment's name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Property {
@@ -80,10 +56,6 @@ impl Fragment {
         self.template.contains("REGISTER_POINT(")
     }
 
-    pub fn known_defect(&self) -> Option<&'static str> {
-        KNOWN_WRONG.iter().find(|(name, _)| *name == self.name).map(|(_, reason)| *reason)
-    }
-
     fn runs_on_this_processor(&self) -> bool {
         (!self.has(Property::Avx2) || is_x86_feature_detected!("avx2"))
             && (!self.has(Property::Avx512) || is_x86_feature_detected!("avx512bw"))
@@ -127,9 +99,9 @@ fn parse(family: &str, text: &str) -> Vec<Fragment> {
 }
 
 #[test]
-fn names_are_unique_and_known_defects_name_fragments() {
+fn names_are_unique() {
     let catalog = load();
     let count = |name: &str| catalog.iter().filter(|fragment| fragment.name == name || fragment.family == name).count();
-    let names = catalog.iter().map(|fragment| fragment.name.as_str()).chain(KNOWN_WRONG.iter().map(|(name, _)| *name));
+    let names = catalog.iter().map(|fragment| fragment.name.as_str());
     assert_eq!(Vec::from_iter(names.filter(|name| count(name) != 1)), [""; 0]);
 }

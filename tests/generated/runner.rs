@@ -70,8 +70,6 @@ impl Runner {
             format!("{} with seed {seed}: {}", failure.finding.kind, failure.program.fragment_names()),
             format!("{}: {}", failure.campaign.mode.name(), failure.finding.description),
         ];
-        let defects = failure.program.parts.iter().filter_map(|part| part.fragment.known_defect());
-        lines.extend(defects.map(|defect| format!("known: {defect}")));
         lines.push(format!("{}: sh {}/repeat.sh", if is_shrunk { "shrunk" } else { "not shrunk" }, folder.display()));
         let report = lines.join("\n    ");
         println!("{report}");

@@ -1,4 +1,4 @@
-//! The quick sample: every fragment that is not known to go wrong, in a few large programs.
+//! The quick sample: every fragment, in a few large programs.
 
 use std::{collections::BTreeSet, sync::Mutex};
 
@@ -83,8 +83,7 @@ fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment]) {
 #[test]
 fn a_fixed_sample_agrees_with_its_reference_runs() {
     let catalog = catalog::load();
-    let mut fragments = catalog::runnable(&catalog);
-    fragments.retain(|fragment| fragment.known_defect().is_none());
+    let fragments = catalog::runnable(&catalog);
     let members = |seed| Vec::from_iter(fragments.iter().copied().filter(|fragment| group(fragment) == seed));
     let programs = GROUPS.map(|seed| Program::new(seed, &members(seed)));
     let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);

@@ -31,7 +31,6 @@ struct Options {
     carolfi: PathBuf,
     /// Families or fragments. Empty for all.
     only: Vec<String>,
-    includes_known: bool,
     shrinks: bool,
     modes: Vec<Mode>,
     threads: usize,
@@ -61,7 +60,6 @@ impl Options {
             seed: number("SEED").unwrap_or(1),
             carolfi: fs::canonicalize(&carolfi).unwrap_or_else(|error| panic!("{carolfi}: {error}")),
             only,
-            includes_known: switch("KNOWN").unwrap_or(false),
             shrinks: switch("SHRINK").unwrap_or(true),
             modes: if modes.is_empty() { Mode::ALL.into() } else { modes },
             threads: number("JOBS").map_or_else(runner::threads, |jobs| jobs.max(1) as usize),
@@ -77,7 +75,6 @@ impl Options {
         }
         let mut fragments = catalog::runnable(catalog);
         fragments.retain(|fragment| self.only.is_empty() || self.only.iter().any(|name| is_named(fragment, name)));
-        fragments.retain(|fragment| self.includes_known || fragment.known_defect().is_none());
         assert!(!fragments.is_empty(), "no fragment is left");
         fragments.sort_by_key(|fragment| crc32fast::hash(fragment.name.as_bytes()));
         fragments

@@ -2,10 +2,6 @@
 
 use std::fs;
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
 use serde_json::Value;
 
 use crate::support::{Background, Lab, ORACLE, chance::kinds_met, wait_until};
@@ -74,19 +70,6 @@ pub fn asleep(lab: &Lab, init: &str) -> Background {
     };
     wait_until("the program sleeps", || processes_in(lab).iter().any(is_paused));
     carolfi
-}
-
-/// Sends the signal to GDB in the middle of a faulty run.
-pub fn check_lost_gdb(signal: Signal, reason: &str) {
-    let lab = lab_with("oracle.c");
-    let mut carolfi = asleep(&lab, "");
-    for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
-        kill(Pid::from_raw(gdb), signal).unwrap();
-    }
-    carolfi.code();
-    let run = &lab.runs("logs")[0];
-    assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains(reason), "{run}");
-    assert_eq!(processes_in(&lab), []);
 }
 
 /// The pairs of records in which the two engines chose differently, with one seed.

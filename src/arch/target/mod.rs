@@ -4,6 +4,7 @@
 
 mod aarch64;
 mod architecture;
+pub mod convention;
 mod float;
 mod instructions;
 mod known;

@@ -216,6 +216,11 @@ impl<'a> Files<'a> {
         self.supervisor.failure().map_or(Ok(()), |reason| bail!(Lost(reason)))
     }
 
+    /// Fails if the run must be made again with early copies.
+    pub fn check_restart(&self) -> Result<()> {
+        self.supervisor.workspace().check()
+    }
+
     pub fn has_lost_a_call(&self) -> bool {
         self.supervisor.has_lost_a_call()
     }

@@ -10,7 +10,7 @@ use super::{
     process::{debugger::Debugger, endings::Ended, outside, run::Run},
     setup::Setup,
 };
-use crate::{disk::ensure_room, engine::OutsideTrouble, judge::RunResult, mi::Lost};
+use crate::{disk::ensure_room, engine::OutsideTrouble, judge::RunResult, mi::Lost, workspace::with_restarts};
 
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
@@ -121,12 +121,19 @@ impl<'a> Runner<'a> {
     /// When several processes stop or end at once, GDB now and then loses one; and a signal can break off a call that
     /// waits for us. Neither is a fault's doing, nor is a server's end that does not come again.
     pub fn with_retries<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
-        for _ in 0..RETRIES {
-            match attempt(self) {
-                Err(error) if (self.is_fragile || self.files.has_lost_a_call()) && error.is::<Lost>() => {}
-                result => return result,
+        let mut retries = 0;
+        with_restarts(|| {
+            loop {
+                let error = match attempt(self) {
+                    Err(error) => error,
+                    result => return result,
+                };
+                self.files.check_restart()?;
+                retries += 1;
+                if retries > RETRIES || !((self.is_fragile || self.files.has_lost_a_call()) && error.is::<Lost>()) {
+                    return Err(error);
+                }
             }
-        }
-        attempt(self)
+        })
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
-use nix::sys::signal::Signal;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::Value;
 
 use crate::support::{Lab, Ran, gdb::*, project, wait_until};
@@ -213,8 +216,16 @@ fn what_cannot_work_is_refused_with_its_remedy() {
 }
 
 #[test]
-fn a_gdb_that_dies_fails_the_run_and_blames_no_program() {
-    check_lost_gdb(Signal::SIGKILL, "GDB ended unexpectedly");
+fn a_gdb_that_crashes_fails_the_run_and_blames_no_program() {
+    let lab = lab_with("oracle.c");
+    let mut carolfi = asleep(&lab, "");
+    for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
+        kill(Pid::from_raw(gdb), Signal::SIGABRT).unwrap();
+    }
+    carolfi.code();
+    let run = &lab.runs("logs")[0];
+    assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains("GDB ended unexpectedly"), "{run}");
+    assert_eq!(processes_in(&lab), []);
 }
 
 #[test]

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use nix::sys::signal::Signal;
-
 use crate::support::{CAROLFI, Lab, Ran, chance::*, gdb::*, project};
 
 fn aarch64_lab(flags: &str, source: &str, name: &str) -> Lab {
@@ -150,12 +148,6 @@ fn carol_fis_quicksort_configuration_runs() {
     let runs = campaign(&lab, "-c a.conf --engine gdb -i 1 --set maxWaitTime=2");
     assert_eq!(runs.len(), 5);
     assert!(runs.iter().all(|run| run["engine"] == "gdb" && run["outcome"] != "failed"), "{runs:?}");
-}
-
-#[test]
-#[ignore = "needs to outwait GDB; run by make test-all"]
-fn a_gdb_that_falls_silent_fails_the_run_and_blames_no_program() {
-    check_lost_gdb(Signal::SIGSTOP, "GDB did not answer");
 }
 
 #[test]

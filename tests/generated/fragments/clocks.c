@@ -15,7 +15,7 @@ FUNCTION void $run(void) {
     show(nanoseconds(clock) >= before);
 }
 
-// fragment cpu-clock
+// fragment cpu-clock plain
 FUNCTION void $run(void) {
     clockid_t clock = PICK(CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID);
     int64_t before = nanoseconds(clock);
@@ -23,7 +23,7 @@ FUNCTION void $run(void) {
     show(nanoseconds(clock) >= before);
 }
 
-// fragment resource-usage
+// fragment resource-usage plain
 FUNCTION void $run(void) {
     struct rusage before, after;
     getrusage(RUSAGE_SELF, &before);

@@ -186,7 +186,7 @@ FUNCTION void $run(void) {
     close(file);
 }
 
-// fragment hard-links
+// fragment hard-links plain
 FUNCTION void $run(void) {
     close(create("$first"));
     CHECK(!link("$first", "$second"));

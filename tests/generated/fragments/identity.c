@@ -2,28 +2,28 @@
 
 /* What a process knows of itself, of which a forked copy has its own. */
 
-// fragment process-id
+// fragment process-id plain
 FUNCTION void $run(void) {
     pid_t before = getpid();
     POINT();
     show(getpid() == before);
 }
 
-// fragment thread-id
+// fragment thread-id plain
 FUNCTION void $run(void) {
     pid_t before = gettid();
     POINT();
     show(gettid() == before);
 }
 
-// fragment parent-id
+// fragment parent-id plain
 FUNCTION void $run(void) {
     pid_t before = getppid();
     POINT();
     show(getppid() == before);
 }
 
-// fragment group-id
+// fragment group-id plain
 FUNCTION void $run(void) {
     pid_t before = getpgrp();
     POINT();
@@ -49,7 +49,7 @@ FUNCTION void $run(void) {
     show(number);
 }
 
-// fragment file-identity
+// fragment file-identity plain
 FUNCTION void $run(void) {
     struct stat before, after;
     int file = create("$data");

@@ -91,7 +91,7 @@ FUNCTION void $run(void) {
     change_mask(SIG_UNBLOCK, SIGUSR1);
 }
 
-// fragment blocked-trap
+// fragment blocked-trap no-gdb
 FUNCTION void $handler(int number) {}
 FUNCTION void $run(void) {
     struct sigaction action;

@@ -5,13 +5,13 @@ use nix::unistd::Pid;
 use procfs::process::Process;
 
 use super::{
-    convention::{self, Convention},
     debugger::Debugger,
     frames,
     thread::Thread,
     transfers::{self, Rest},
 };
 use crate::{
+    arch::target::convention::{self, Convention},
     mi::{Session, quote},
     site::OutOfSight,
     syscalls::{self, Call, Effect, Timeout},

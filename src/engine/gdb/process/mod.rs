@@ -2,7 +2,6 @@
 
 mod breakpoints;
 mod calls;
-mod convention;
 pub mod debugger;
 pub mod endings;
 pub mod frames;
