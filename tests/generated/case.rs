@@ -112,15 +112,12 @@ impl<'a> Space<'a> {
     }
 
     /// The seed's own fragment, and up to three others. Most of those are plain, since one that is not turns the
-    /// shortcuts off for the whole program. None is known to go wrong, which would hide what else does.
+    /// shortcuts off for the whole program.
     fn program(&self, seed: u64, rng: &mut ChaCha8Rng) -> Program<'a> {
         let mut chosen = vec![self.fragments[(seed % self.fragments.len() as u64) as usize]];
         let must_be_plain = rng.random_ratio(7, 8);
-        let can_accompany = |fragment: &&Fragment| {
-            fragment.known_defect().is_none()
-                && !fragment.has(Property::NoGdb)
-                && (fragment.has(Property::Plain) || !must_be_plain)
-        };
+        let can_accompany =
+            |fragment: &&Fragment| !fragment.has(Property::NoGdb) && (fragment.has(Property::Plain) || !must_be_plain);
         let others: Vec<_> = self.fragments.iter().copied().filter(can_accompany).collect();
         for _ in 0..rng.random_range(1..=3) {
             chosen.extend(others.choose(rng));

@@ -1,6 +1,6 @@
 //! Checkpoints and early verdicts change what a run costs, never its outcome.
 
-use crate::support::Lab;
+use crate::support::{Lab, chance::assert_rate};
 
 fn stateful() -> Lab {
     let lab = Lab::new();
@@ -11,7 +11,7 @@ fn stateful() -> Lab {
 
 fn readers_give_their_known_outcomes(command: &str) {
     let lab = Lab::new();
-    let variables = "onlyVariables = by_*, half_stored, stored, unread\nonlyFunctions = work\nbits = 32-63\n";
+    let variables = "onlyVariables = by_*, half_stored, stored, unread\ninjectAt = work\nbits = 32-63\n";
     lab.build("cc -g -O0 -pthread", "readers.c").write("a.conf", format!("[a]\ncommand = {command}\n{variables}"));
     lab.carolfi("-c a.conf -i 40 -j 1 --seed 1").exits(0).says("early verdicts: on");
     for run in lab.runs("logs") {
@@ -84,14 +84,14 @@ fn outcomes_with_checkpoints(program: &str, variable: &str, runs: usize) -> Vec<
     runs.iter().map(|run| run["outcome"].clone()).collect()
 }
 
-/// The chances are 7/16 and 1/2, so fewer than 8 of 60 come once in a million.
+/// The chances of an SDC are about 7/16 and 1/2.
 #[test]
 fn one_runs_watch_settles_no_other_run() {
     for (program, variable) in [("rewritten", "word"), ("coin", "table")] {
-        let outcomes = outcomes_with_checkpoints(program, variable, 60);
+        let outcomes = outcomes_with_checkpoints(program, variable, 80);
         let count = |outcome: &str| outcomes.iter().filter(|seen| *seen == outcome).count();
-        assert!(count("sdc") >= 8 && count("masked") >= 8, "{program}: {outcomes:?}");
-        assert_eq!(count("sdc") + count("masked"), 60);
+        assert_rate(program, count("sdc"), 80, 0.33..=0.6);
+        assert_eq!(count("sdc") + count("masked"), 80);
     }
 }
 
@@ -139,6 +139,7 @@ fn check_says_why_it_falls_back() {
 #[test]
 fn an_audit_finds_no_disagreement_at_any_site() {
     let lab = stateful();
+    let mut audits = 0;
     for site in ["variable", "register", "operand", "memory"] {
         lab.carolfi(&format!(
             "run -i 40 --seed 2 --logs {site} --set shortcuts=audit --set faultSite={site} -- ./stateful plain"
@@ -146,10 +147,12 @@ fn an_audit_finds_no_disagreement_at_any_site() {
         .exits(0);
         let runs = lab.runs(site);
         let audited: Vec<_> = runs.iter().filter(|run| run["audit_shortcut"].is_string()).collect();
-        assert!(!audited.is_empty(), "{site}");
+        audits += audited.len();
         assert!(
             audited.iter().all(|run| run["audit_outcome"] == run["outcome"] && !run["exit_code"].is_null()),
             "{site}"
         );
     }
+    // Most faults in registers and in memory are never read.
+    assert_rate("audits", audits, 160, 0.25..=1.0);
 }
