@@ -176,7 +176,8 @@ impl Drop for Remote {
     /// These fail only if the thread has died.
     fn drop(&mut self) {
         if self.owes_stop_signal.get() {
-            let _ = self.call(libc::SYS_tkill, &[self.tid.0 as u64, SIGSTOP as u64]);
+            // To the process: in the thread's own queue it would merge with a timer's.
+            let _ = self.call(libc::SYS_kill, &[self.tid.0 as u64, SIGSTOP as u64]);
         }
         for (address, old) in &self.covered {
             let _ = self.memory.write(*address, old);

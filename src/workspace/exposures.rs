@@ -6,7 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::Metadata,
+    fs::{self, Metadata},
     os::unix::fs::MetadataExt,
     path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -14,6 +14,9 @@ use std::{
 };
 
 use anyhow::Result;
+use procfs::process::Process;
+
+use crate::tracer::Tid;
 
 /// For all workers and sections: an early copy is right in any run, and only costs time.
 static COPIED_EARLY: Mutex<BTreeSet<FileId>> = Mutex::new(BTreeSet::new());
@@ -74,6 +77,9 @@ pub fn with_restarts<T>(mut run: impl FnMut() -> Result<T>) -> Result<T> {
 #[derive(Clone)]
 pub struct Exposures {
     files: BTreeMap<FileId, Exposure>,
+    /// The threads that have opened each folder. Most close it again at once, and its copy would cost every run a file for
+    /// each entry.
+    listers: BTreeMap<FileId, BTreeSet<Tid>>,
     start: Instant,
     /// With the time up to which the run may go on.
     restart: Option<(Restart, Instant)>,
@@ -81,7 +87,7 @@ pub struct Exposures {
 
 impl Exposures {
     pub fn new() -> Self {
-        Self { files: BTreeMap::new(), start: Instant::now(), restart: None }
+        Self { files: BTreeMap::new(), listers: BTreeMap::new(), start: Instant::now(), restart: None }
     }
 
     pub fn wants_early_copy(&self, file: FileId) -> bool {
@@ -91,6 +97,19 @@ impl Exposures {
     pub fn note(&mut self, file: FileId, exposure: Exposure) {
         let known = self.files.entry(file).or_insert(exposure);
         *known = exposure.max(*known);
+    }
+
+    pub fn note_listing(&mut self, folder: FileId, opener: Tid) {
+        self.note(folder, Exposure::Identity);
+        self.listers.entry(folder).or_default().insert(opener);
+    }
+
+    /// Only a descriptor of the folder would miss that.
+    pub fn note_changed_entries(&mut self, folder: FileId, path: &Path) {
+        if self.listers.remove(&folder).into_iter().flatten().any(|opener| has_open(opener, folder) != Some(false)) {
+            self.note(folder, Exposure::Descriptor);
+        }
+        self.note_change(folder, Exposure::Descriptor, path);
     }
 
     /// The run does something to a real file that it would miss with at least that exposure.
@@ -115,6 +134,47 @@ impl Exposures {
     }
 }
 
+/// Whether the thread's process or a descendant has the file open. `None` if that cannot be told, as once it has ended.
+fn has_open(thread: Tid, file: FileId) -> Option<bool> {
+    let mut descriptors = fs::read_dir(thread.proc("fd")).ok()?.flatten();
+    let mut is_open = descriptors.any(|link| fs::metadata(link.path()).is_ok_and(|open| FileId::of(&open) == file));
+    for task in Process::new(thread.0).ok()?.tasks().ok()? {
+        for child in task.ok()?.children().ok()? {
+            is_open = is_open || has_open(Tid(child as i32), file)?;
+        }
+    }
+    Some(is_open)
+}
+
 fn copied_early() -> MutexGuard<'static, BTreeSet<FileId>> {
     COPIED_EARLY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{io::Read, process::Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_new_entry_restarts_a_run_only_while_its_folder_may_be_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let id = FileId::of(&folder.path().metadata().unwrap());
+        let restarts = |script: &str| {
+            let mut command = std::process::Command::new("sh");
+            command.args(["-c", script]).current_dir(folder.path());
+            let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+            let mut exposures = Exposures::new();
+            exposures.note_listing(id, Tid(shell.id() as i32));
+            exposures.note_changed_entries(id, folder.path());
+            shell.wait().unwrap();
+            // A later folder may get its inode.
+            copied_early().remove(&id);
+            exposures.restart().is_some()
+        };
+        assert!(!restarts("exec 3< .; exec 3<&-; echo; read line"));
+        assert!(restarts("exec 3< .; echo; read line"));
+        assert!(restarts("sh -c 'exec 3< .; echo; read line'; true"));
+    }
 }

@@ -91,17 +91,17 @@ impl Router<'_> {
         if !changes && !self.serves_debugger && !self.view.owns(&found.path) && !self.view.stays_real(&found.path) {
             self.looked_at.insert((found.path.clone(), access == Access::Read));
         }
-        let private = match if found.reachable { self.prepare(&found.path, access, exposure) } else { Ok(None) } {
-            Ok(private) => private,
-            Err(error) => {
-                match error.raw_os_error().map(Errno::from_raw).filter(|errno| THE_RUNS_OWN.contains(errno)) {
-                    Some(errno) => return Ok(Route::Refused(errno)),
-                    None => {
-                        Err(error).with_context(|| format!("cannot make a private copy of {}", found.path.display()))?
+        let private =
+            match if found.reachable { self.prepare(caller, &found.path, access, exposure) } else { Ok(None) } {
+                Ok(private) => private,
+                Err(error) => {
+                    match error.raw_os_error().map(Errno::from_raw).filter(|errno| THE_RUNS_OWN.contains(errno)) {
+                        Some(errno) => return Ok(Route::Refused(errno)),
+                        None => Err(error)
+                            .with_context(|| format!("cannot make a private copy of {}", found.path.display()))?,
                     }
                 }
-            }
-        };
+            };
         // From a working directory that is gone, the kernel could still get somewhere by `..`.
         let has_moved = private.is_some() || found.indirect || (changes && !found.reachable && caller.is_some());
         let mut real = private.unwrap_or_else(|| self.view.real(&found.path));
@@ -112,7 +112,13 @@ impl Router<'_> {
     }
 
     /// Where the access goes instead of the real file. That place is then ready for it.
-    fn prepare(&mut self, path: &Path, intent: Access, exposure: Option<Exposure>) -> io::Result<Option<PathBuf>> {
+    fn prepare(
+        &mut self,
+        caller: Option<Tid>,
+        path: &Path,
+        intent: Access,
+        exposure: Option<Exposure>,
+    ) -> io::Result<Option<PathBuf>> {
         let parent = path.parent().unwrap_or(path);
         if self.view.owns(path) {
             if intent == Access::Remove {
@@ -140,10 +146,10 @@ impl Router<'_> {
         let is_foreign = original.uid() != geteuid().as_raw() && !geteuid().is_root();
         // Where the real file is of the wrong kind for the call, that goes through unchanged and fails as it should.
         match intent {
-            _ if !intent.changes() => self.find(path, &original, intent, exposure),
+            _ if !intent.changes() => self.find(caller, path, &original, intent, exposure),
             // It is opened only for reading, with `O_CREAT`.
             Access::Write { .. } if kind.is_file() && exposure.is_some() => {
-                self.find(path, &original, Access::Read, exposure)
+                self.find(caller, path, &original, Access::Read, exposure)
             }
             Access::Temporary if kind.is_dir() => {
                 self.check_writable(path)?;
@@ -180,6 +186,7 @@ impl Router<'_> {
     /// For an access that changes nothing, to a file that the run has not changed by this name.
     fn find(
         &mut self,
+        caller: Option<Tid>,
         path: &Path,
         original: &Metadata,
         intent: Access,
@@ -208,8 +215,10 @@ impl Router<'_> {
         let needs_copy = (original.is_dir() && exposure == Exposure::Descriptor && view.owns_an_entry_of(path))
             || (!self.serves_debugger && view.exposures.wants_early_copy(file));
         if !needs_copy {
-            if !self.serves_debugger {
-                view.exposures.note(file, exposure);
+            match caller.filter(|_| is_listed) {
+                _ if self.serves_debugger => {}
+                Some(caller) => view.exposures.note_listing(file, caller),
+                None => view.exposures.note(file, exposure),
             }
             return Ok(None);
         }
@@ -258,7 +267,7 @@ impl Router<'_> {
     fn claim(&mut self, path: &Path, claim: Claim) -> io::Result<Option<PathBuf>> {
         let parent = path.parent().ok_or(Errno::EBUSY)?;
         fs::create_dir_all(self.view.mirror(parent))?;
-        self.view.exposures.note_change(FileId::of(&parent.metadata()?), Exposure::Descriptor, parent);
+        self.view.exposures.note_changed_entries(FileId::of(&parent.metadata()?), parent);
         self.copy(path, claim)?;
         if self.serves_debugger {
             self.view.debuggers_own.insert(path.to_owned());

@@ -241,8 +241,7 @@ fn a_record_gives_back_its_trial_however_many_faults_that_had() {
             "{run}"
         );
         assert_eq!(run["doubts"], json!([{"kind": "made-up", "text": "it was odd"}]));
-        let sheet =
-            lab.carolfi("runs --format csv").exits(0).says(",true,checkpoint,0.5,1,made-up: it was odd,").stdout;
+        let sheet = lab.carolfi("runs --format csv").exits(0).says(",true,checkpoint,0.5,made-up: it was odd,").stdout;
         assert_eq!(sheet.contains("variable2"), faults > 1);
     }
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 volatile long trigger;
@@ -77,6 +78,7 @@ int main(int argc, char **argv) {
         while (!strcmp(how, "linger")) pause();
         if (!strcmp(how, "clobber")) fclose(fopen(argument, "w")), unlink(argument);
         if (!strcmp(how, "kill")) kill(atoi(argument), SIGKILL);
+        while (!strcmp(how, "limit")) setrlimit(RLIMIT_CPU, &(struct rlimit){1, 1}), work();
         if (!strcmp(how, "stop")) raise(SIGSTOP);
         if (!strcmp(how, "deadlock")) {
             lock(&mutex);

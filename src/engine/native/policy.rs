@@ -89,6 +89,7 @@ pub struct Policy {
     pub debug_registers: Permit,
     /// What the golden runs met, after which a run has no proof but that of an unchanged value.
     hazard: Option<Hazard>,
+    has_children: bool,
     watches: Permit,
     registers: Permit,
     deadlocks: Permit,
@@ -128,6 +129,7 @@ impl Policy {
             checkpoint_seconds: 0.0,
             debug_registers: Ok(()),
             hazard: survey.observed.hazard.clone(),
+            has_children: survey.observed.has_had_children,
             registers: watches.clone().and(handles_signals),
             watches,
             early_masking,
@@ -147,6 +149,7 @@ impl Policy {
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             hazard: None,
+            has_children: false,
             watches: Err(Refusal::TurnedOff),
             registers: Err(Refusal::TurnedOff),
             deadlocks: Ok(()),
@@ -183,6 +186,7 @@ impl Policy {
                 let limits = [
                     self.debug_registers.as_ref().err().map(|why| format!("none for values in memory ({why})")),
                     self.registers.as_ref().err().map(|why| format!("none for registers ({why})")),
+                    self.has_children.then(|| format!("unchanged values only while the program {}", Hazard::Children)),
                     self.hazard.as_ref().map(|hazard| format!("unchanged values only once the program {hazard}")),
                 ];
                 let limits = Vec::from_iter(limits.into_iter().flatten());

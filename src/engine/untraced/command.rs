@@ -1,10 +1,12 @@
 //! Runs one command in namespaces of its own, to its end or to a limit.
 
 use std::{
+    collections::BTreeMap,
     ffi::{CString, OsStr, OsString},
     fs::File,
     io,
     os::unix::ffi::OsStrExt,
+    os::unix::fs::MetadataExt,
     path::Path,
     process,
     time::{Duration, Instant},
@@ -65,6 +67,9 @@ pub struct Started {
     last_look: Instant,
     asleep: Duration,
     most_threads: usize,
+    /// What our copies and mounts took, before it began.
+    own_bytes: u64,
+    own_cpu_seconds: f64,
     pub was_suspended: bool,
 }
 
@@ -95,13 +100,14 @@ impl Command<'_> {
             interrupt::check()?;
             match news(&mut namespace)? {
                 Some(News::Ready(pid)) => {
-                    let (start, last_look, asleep) = (Instant::now(), Instant::now(), Duration::ZERO);
                     return Ok(Started {
+                        own_bytes: bytes_in(self.scratch),
+                        own_cpu_seconds: Usage::of(namespace.first).cpu_seconds,
                         namespace,
                         pid,
-                        start,
-                        last_look,
-                        asleep,
+                        start: Instant::now(),
+                        last_look: Instant::now(),
+                        asleep: Duration::ZERO,
                         most_threads: 1,
                         was_suspended: false,
                     });
@@ -185,7 +191,7 @@ impl Started {
         let deadline = command.deadline;
         // Threads that spin on a lock burn time while its holder waits for a core.
         let cores = if self.most_threads > 1 { MOST_LOAD * self.most_threads as f64 } else { 1.0 };
-        if self.asleep.as_secs_f64() + usage.cpu_seconds / cores > deadline {
+        if self.asleep.as_secs_f64() + (usage.cpu_seconds - self.own_cpu_seconds) / cores > deadline {
             return Ok(Some(Ending::Hung(format!("it ran past its deadline of {deadline:.3} s"))));
         }
         let seconds = self.start.elapsed().as_secs_f64();
@@ -193,12 +199,17 @@ impl Started {
             bail!(OutsideTrouble(format!("the untraced run was held up for {seconds:.0} s")));
         }
         let Some(limits) = command.limits else { return Ok(None) };
-        let files = WalkDir::new(command.scratch).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-        let written = files.filter(|file| file.is_file()).map(|file| file.len()).sum::<u64>();
+        let written = bytes_in(command.scratch).saturating_sub(self.own_bytes);
         Ok(((written > limits.written_bytes).then(|| limits.wrote_too_much()))
             .or_else(|| limits.check_memory(usage.largest_bytes))
             .or_else(|| limits.check_threads(usage.states.len())))
     }
+}
+
+fn bytes_in(folder: &Path) -> u64 {
+    let files = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.path().symlink_metadata().ok());
+    let sizes: BTreeMap<_, _> = files.filter(|file| file.is_file()).map(|file| (file.ino(), file.len())).collect();
+    sizes.values().sum()
 }
 
 /// Of the processes in a namespace, but for our two.

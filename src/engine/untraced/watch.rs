@@ -33,8 +33,8 @@ use crate::{
 /// What a user namespace shows for every user and group but our own.
 const NOBODY: u32 = 65534;
 const TICK: Duration = Duration::from_millis(2);
-/// Below `/proc/PID`, what shows the namespaces.
-const TELLING_ENTRIES: [&str; 6] = ["mounts", "mountinfo", "mountstats", "uid_map", "gid_map", "setgroups"];
+/// Below `/proc`, what shows the namespaces.
+const TELLING_ENTRIES: [&str; 7] = ["mounts", "mountinfo", "mountstats", "uid_map", "gid_map", "setgroups", "pid_max"];
 
 /// The offsets of the fields that we look at, in a call's answer.
 struct Layout {

@@ -60,6 +60,13 @@ fn a_deadlock_is_a_hang_long_before_the_deadline() {
 }
 
 #[test]
+fn a_kill_by_the_programs_own_cpu_limit_is_a_crash() {
+    let lab = unruly();
+    assert_ends(&lab, "--set maxWaitTime=3600 -- ./unruly limit", "crash", "");
+    assert_eq!(lab.runs("logs")[0]["signal"], "SIGKILL");
+}
+
+#[test]
 fn a_thread_that_sleeps_after_main_has_ended_is_a_hang() {
     assert_ends(&unruly(), "--set compare=none -- ./unruly orphan", "hang", "deadline");
 }

@@ -42,7 +42,9 @@ fn sections_that_differ_only_in_their_faults_share_one_baseline() {
         lab.carolfi(&format!("-c a.conf -i 2 --engine {engine}")).exits(0).says("golden runs: shared with [one]");
         let sections = sections(&lab);
         assert_eq!(sharing(&sections), ["-", "[one]", "[one]"]);
-        assert_eq!(lab.read("ended").len(), golden_runs(&sections[0]) + 6, "{engine}");
+        // Under GDB each section also tries its breakpoint.
+        let own_runs = if engine == "gdb" { 3 } else { 2 };
+        assert_eq!(lab.read("ended").len(), golden_runs(&sections[0]) + 3 * own_runs, "{engine}");
         assert_eq!(count(&lab, "logs", "masked"), 6);
         for field in ["baseline", "golds", "programs", "inputs", "environment", "deadline", "jobs"] {
             assert!(!sections[0][field].is_null() && sections[2][field] == sections[0][field], "{engine}: {field}");
@@ -85,7 +87,8 @@ fn a_key_that_bears_on_undisturbed_runs_gives_a_section_its_own() {
     lab.carolfi("-c a.conf -i 1").exits(0);
     let sections = sections(&lab);
     assert_eq!(sharing(&sections), [&["-"; 11][..], &["[s2]"]].concat());
-    assert_eq!(lab.read("ended").len(), sections[..11].iter().map(golden_runs).sum::<usize>() + 12);
+    // One trial each, and the run in which GDB tries its breakpoint.
+    assert_eq!(lab.read("ended").len(), sections[..11].iter().map(golden_runs).sum::<usize>() + 12 + 1);
 }
 
 #[test]

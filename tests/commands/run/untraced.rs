@@ -77,6 +77,15 @@ fn what_real_programs_do_to_files_matches_the_gold() {
 }
 
 #[test]
+fn a_large_file_that_the_program_replaces_is_not_counted_as_written() {
+    let lab = study(None, "sleep 0.2; echo new > large", "");
+    fs::File::create(lab.path("large")).unwrap().set_len(80 << 20).unwrap();
+    if let Some(ran) = campaign(&lab, None) {
+        ran.exits(0).says(r#""untraced_runs":1"#);
+    }
+}
+
+#[test]
 fn both_engines_addresses_and_streams_are_kept() {
     for engine in ["ptrace", "gdb"] {
         let lab = study(None, "", "");

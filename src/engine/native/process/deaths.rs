@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Result, bail};
 use libc::*;
 use nix::{sys::ptrace, unistd::Pid};
+use procfs::process::{LimitValue, Process};
 
 use super::{bounds::Role, signalling::Signalling, tasks::Tasks};
 use crate::{
@@ -87,7 +88,7 @@ impl Deaths {
         if self.deaths.iter().any(|(dead, ..)| *dead == process) {
             return None;
         }
-        if signal == SIGKILL && !sent.has_asked_to_kill(process) {
+        if signal == SIGKILL && !sent.has_asked_to_kill(process) && has_used_up_cpu_limit(process) != Some(true) {
             self.killed.get_or_insert(if program.is_empty() { "a process".into() } else { program });
             return Some(Ending::Broken("it was killed from outside".into()));
         }
@@ -106,6 +107,15 @@ impl Deaths {
             injected_program: self.injected.take(),
         }
     }
+}
+
+/// The kernel then kills it, which no second run would change.
+fn has_used_up_cpu_limit(process: Pid) -> Option<bool> {
+    let process = Process::new(process.as_raw()).ok()?;
+    let LimitValue::Value(limit) = process.limits().ok()?.max_cpu_time.hard_limit else { return Some(false) };
+    let stat = process.stat().ok()?;
+    // The kernel goes by its ticks, and this figure by a finer clock.
+    Some((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64 >= 0.8 * limit as f64)
 }
 
 /// At the signal's delivery.
