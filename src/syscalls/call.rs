@@ -40,6 +40,12 @@ impl Call {
         self.effects().any(|own| own == effect)
     }
 
+    /// Whether only another thread or a signal can end it.
+    pub fn waits_without_limit(&self) -> bool {
+        self.effects()
+            .any(|effect| matches!(effect, Effect::Blocks(limit) if limit.is_none_or(|at| self.arguments[at] == 0)))
+    }
+
     /// The files that it names, in the order of its arguments.
     pub fn files(&self) -> impl Iterator<Item = (Name, Use)> + use<> {
         self.effects()

@@ -125,6 +125,7 @@ const LIST: &[Entry] = &[
 
     // Memory.
     ("brk munmap mremap mprotect msync mbind set_mempolicy munlock munlockall", Whole, &[]),
+    // A fork wipes `MAP_DROPPABLE` pages, as the kernel may at any time.
     ("mmap", Whole, &[(Test::AnyBit { argument: 3, mask: (MAP_LOCKED | MAP_HUGETLB) as u32 }, Unlisted)]),
     ("madvise", Whole, &[(is_none_of(2, ADVICE), Unlisted)]),
     ("mincore get_mempolicy", Differs, &[]),
@@ -150,12 +151,14 @@ const LIST: &[Entry] = &[
     ("kill tkill tgkill", Asks(ById), &[]),
 
     // Clocks, and the machine.
-    ("gettimeofday time clock_getres nanosleep getitimer getrandom uname sysinfo", Whole, &[]),
+    ("gettimeofday time nanosleep getitimer getrandom uname sysinfo", Whole, &[]),
     ("clock_gettime", Whole, &[
         (is(0, CLOCK_PROCESS_CPUTIME_ID), Asks(CpuClock)),
         (is(0, CLOCK_THREAD_CPUTIME_ID), Asks(CpuClock)),
         (is_none_of(0, WALL_CLOCKS), Differs),
     ]),
+    // The number of another's CPU clock is negative, and holds an id.
+    ("clock_getres", Whole, &[(Test::AnyBit { argument: 0, mask: 1 << 31 }, Differs)]),
     ("clock_nanosleep", Whole, &[(is_none_of(0, WALL_CLOCKS), Unlisted)]),
     ("getrusage", Asks(ResourceUsage), &[]),
     ("times", Asks(ProcessTimes), &[]),

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, btree_map::Entry},
     fs::{self, File, FileType, Metadata, Permissions},
     io,
-    os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink},
+    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -32,7 +32,9 @@ pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
             Entry::Occupied(first) => fs::hard_link(first.get(), &copy)?,
             Entry::Vacant(first) => {
                 if original.is_file() {
-                    io::copy(&mut File::open(&path)?, &mut File::create(&copy)?)?;
+                    // The run that goes on with the original must not see it as read.
+                    let mut source = File::options().read(true).custom_flags(libc::O_NOATIME).open(&path)?;
+                    io::copy(&mut source, &mut File::create(&copy)?)?;
                 } else {
                     make_empty(&path, original.file_type(), &copy)?;
                 }

@@ -49,8 +49,7 @@ pub fn exercises() -> Exercises {
     Exercises { load: &[], store: &[], store_vector: &[], vector: 0, nothing: &[], spin: &[] }
 }
 
-/// For each clock function of the vDSO, by its symbol: code that makes the system call instead, and adds
-/// `seconds_ahead` to the answer.
-pub fn clock_stubs(_seconds_ahead: Option<u32>) -> Vec<(&'static str, Vec<u8>)> {
+/// For each clock function of the vDSO, by its symbol: code that makes the system call instead.
+pub fn clock_stubs() -> Vec<(&'static str, Vec<u8>)> {
     vec![]
 }

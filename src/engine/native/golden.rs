@@ -5,7 +5,7 @@ use std::{path::Path, time::Instant};
 use anyhow::{Result, ensure};
 
 use super::{
-    process::{self, Bounds, Run, Stop},
+    process::{self, Bounds, FastClocks, Run, Stop},
     spawner::Spawner,
 };
 use crate::{
@@ -114,17 +114,22 @@ pub(super) fn control(spawner: &Spawner, bounds: Bounds) -> Result<(Measurement,
 }
 
 pub(super) fn with_fast_clocks(spawner: &Spawner, plan: &Plan) -> Result<Option<RunResult>> {
-    let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
-    let mut run = start_control(spawner, control_bounds(plan), &filter)?;
-    run.speed_clocks_up()?;
-    run.run_to_end()?;
-    let has_read_clock = run.observed.has_read_clock;
-    let (_, result, _) = measure(spawner, run, Instant::now())?;
+    let (result, readings) = with_trapped_clocks(spawner, plan, FastClocks::for_timings())?;
     let is_normal = matches!(plan.judge.verdict(&result)?.outcome, Outcome::Masked | Outcome::Sdc);
     let mut survey = spawner.setup.survey();
     survey.has_untested_clocks = !is_normal;
-    survey.reads_no_clock = is_normal && !has_read_clock;
+    survey.measures_no_interval = is_normal && readings <= 1;
     Ok(is_normal.then_some(result))
+}
+
+/// With how often it read them.
+pub(super) fn with_trapped_clocks(spawner: &Spawner, plan: &Plan, clocks: FastClocks) -> Result<(RunResult, u64)> {
+    let filter = Filter::new(process::traps().chain(process::fast_clock_traps()))?;
+    let mut run = start_control(spawner, control_bounds(plan), &filter)?;
+    run.speed_clocks_up(clocks)?;
+    run.run_to_end()?;
+    let readings = run.observed.clock_readings;
+    measure(spawner, run, Instant::now()).map(|(_, result, _)| (result, readings))
 }
 
 fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {

@@ -50,7 +50,13 @@ impl<'a> Leader<'a> {
         let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
         self.was_stepped = false;
         self.must_not_fork = false;
-        if !runner.reach(&mut run, moment)? {
+        // A leader that dies may have died of its waiting, which its control then shows.
+        let is_there = if self.forks() {
+            runner.ending_before(&mut run, moment)?.is_none()
+        } else {
+            runner.reach(&mut run, moment)?
+        };
+        if !is_there {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
                 self.has_ended = true;

@@ -3,6 +3,7 @@
 mod batch;
 mod calibration;
 mod checkpoint_test;
+mod clock_test;
 pub mod fault;
 pub mod golden;
 mod host;

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     config::{Settings, Shortcuts},
     engine::Plan,
+    outcome::Outcome,
     tracer::host::Lack,
 };
 
@@ -37,8 +38,15 @@ pub enum Refusal {
     /// The seconds that one checkpoint takes.
     TooCostly(f64),
     UnsteadyLeader,
-    DependsOnWallClock,
-    UntestableClock(String),
+    /// With the outcome of a run whose clocks jumped.
+    DependsOnClock(Outcome),
+    /// How often a run read them.
+    PacedByClock {
+        usual: u64,
+        with_jumps: u64,
+    },
+    /// With the outcome of a run whose readings were counted.
+    UntestableClock(Outcome),
     CannotFork(String),
     DiffersFromGold,
 }
@@ -58,15 +66,20 @@ impl fmt::Display for Refusal {
                 write!(f, "copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * seconds)
             }
             Self::UnsteadyLeader => {
-                write!(f, "in four tries, a run that was stopped on its way ended early or wrongly")
+                write!(f, "in three tries, a run that was stopped on its way ended early or wrongly")
             }
-            Self::DependsOnWallClock => {
-                write!(
-                    f,
-                    "the program goes by the wall clock: it ended early or wrongly when that jumped, as it would for a copy"
-                )
+            Self::DependsOnClock(outcome) => write!(
+                f,
+                "the program goes by its clock: it ended as {} when that jumped, as a leader's does",
+                outcome.name()
+            ),
+            Self::PacedByClock { usual, with_jumps } => write!(
+                f,
+                "the program read its clock {usual} times, but {with_jumps} times when that jumped, as a leader's does"
+            ),
+            Self::UntestableClock(outcome) => {
+                write!(f, "a run whose readings of the clock were counted ended as {}", outcome.name())
             }
-            Self::UntestableClock(why) => write!(f, "its use of the clock cannot be tested: {why}"),
             Self::CannotFork(why) => write!(f, "the program cannot be copied: {why}"),
             Self::DiffersFromGold => write!(f, "an unfaulted copy differed from the gold"),
         }

@@ -48,14 +48,7 @@ impl Runner<'_> {
 
     /// Takes an undisturbed run to the moment. False if it ended first, as it should.
     pub fn reach(&self, run: &mut Run, moment: Moment) -> Result<bool> {
-        let ending = match moment {
-            Moment::Time(seconds) => process::reach_time(run, seconds),
-            Moment::Hit(hit) => run.reach_hit(hit),
-        };
-        if !matches!(ending, Ok(None)) {
-            process::rule_out_outside_trouble(run)?;
-        }
-        match ending? {
+        match self.ending_before(run, moment)? {
             None => Ok(true),
             Some(Ending::Exited(_)) => Ok(false),
             Some(Ending::Signalled(signal)) => bail!("the program was killed by {signal} before its fault"),
@@ -63,6 +56,18 @@ impl Runner<'_> {
                 bail!("the program did not get to its fault: {why}")
             }
         }
+    }
+
+    /// The same, but gives any ending that comes first.
+    pub(super) fn ending_before(&self, run: &mut Run, moment: Moment) -> Result<Option<Ending>> {
+        let ending = match moment {
+            Moment::Time(seconds) => process::reach_time(run, seconds),
+            Moment::Hit(hit) => run.reach_hit(hit),
+        };
+        if !matches!(ending, Ok(None)) {
+            process::rule_out_outside_trouble(run)?;
+        }
+        ending
     }
 
     /// Choosing an operand runs an instruction, so that run serves for no other choice.

@@ -56,6 +56,8 @@ fn check_names_the_hazard() {
         ("mapped", "maps a file that it has made or changed"),
         ("zombie", "has child processes"),
         ("pending", "has a signal pending"),
+        ("nap", "has a thread in a wait with a time limit"),
+        ("paced", "read its clock"),
         ("ids", "asks very often"),
         ("listing", "lists a folder that it has changed"),
         ("status", "uses /proc/self/status"),

@@ -126,7 +126,7 @@ fn a_copy_that_signals_itself_by_an_old_id_or_its_group_hits_only_itself() {
 #[test]
 fn a_time_limit_of_the_programs_own_turns_checkpoints_off() {
     let ran = stateful().carolfi("check -i 500 --set maxWaitTime=100 -- ./stateful clock").exits(0);
-    ran.says("checkpoints: off (the program goes by the wall clock");
+    ran.says("checkpoints: off (the program goes by its clock");
 }
 
 #[test]

@@ -2,19 +2,39 @@
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 volatile long pad;
 
+static void *nap(void *unused) {
+    sleep(1000);
+    return unused;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+/* It stops at a certain time, which shows in no output. */
+static void work_until_later(void) {
+    double end = now() + 1;
+    for (int round = 0; round < 5 && now() < end; round++) {}
+}
+
 int main(int argc, char **argv) {
     const char *how = argv[1];
     sigset_t all;
+    pthread_t thread;
     volatile double sum = 0;
     int file = open("made", O_RDWR | O_CREAT, 0600);
     if (!strcmp(how, "timer")) alarm(1000);
@@ -23,9 +43,11 @@ int main(int argc, char **argv) {
     if (!strcmp(how, "mapped")) mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
     if (!strcmp(how, "zombie") && !fork()) _exit(0);
     if (!strcmp(how, "pending") && !sigfillset(&all) && !sigprocmask(SIG_BLOCK, &all, NULL)) raise(SIGUSR1);
+    if (!strcmp(how, "nap")) pthread_create(&thread, NULL, nap, NULL);
     for (int i = 0; i < 1000 && !strcmp(how, "locks"); i++) munlock(how, !mlock(how, 1));
     for (long i = 0; i < 12000000; i++) sum += 1;
     for (int i = 0; i < 5000 && !strcmp(how, "ids"); i++) getpid();
+    if (!strcmp(how, "paced")) work_until_later();
     if (!strcmp(how, "listing")) readdir(opendir("."));
     if (!strcmp(how, "status")) fopen("/proc/self/status", "r");
     puts("done");

@@ -8,7 +8,7 @@ use super::interface::{Claim, Monitor, Proof, Report, Subject, Watched};
 use crate::{
     engine::{clock::Activity, native::process::Stop},
     outcome::Shortcut,
-    syscalls::{Call, Effect},
+    syscalls::Call,
     tracer::Tid,
 };
 
@@ -46,7 +46,5 @@ fn waits_without_timeout(tid: Tid) -> Option<bool> {
     let mut fields = line.split_whitespace();
     let number = fields.next()?.parse().ok()?;
     let words: Vec<u64> = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
-    let call = Call::new(number, *words.first_chunk()?);
-    let is_endless = |effect| matches!(effect, Effect::Blocks(limit) if limit.is_none_or(|at| call.arguments[at] == 0));
-    Some(call.effects().any(is_endless))
+    Some(Call::new(number, *words.first_chunk()?).waits_without_limit())
 }

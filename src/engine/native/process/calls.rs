@@ -51,7 +51,7 @@ impl Calls {
         let mut at_return = reads_clock.then_some(AtReturn::ClockReading);
         let mut is_refused = false;
         observed.trapped_calls += 1;
-        observed.has_read_clock |= reads_clock;
+        observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {
             Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),
             Err(hazard) => {

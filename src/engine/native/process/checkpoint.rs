@@ -27,6 +27,7 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     let root = leader.tasks.root();
     check(leader)?;
     let files = OpenFiles::of(root, &leader.workspace)?;
+    kernel_state::ensure_no_timed_wait(leader)?;
     let workspace = leader.workspace.fork()?;
     let identities = FileIdentities::new(&workspace, &leader.workspace)?;
 

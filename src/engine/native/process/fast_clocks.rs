@@ -1,4 +1,4 @@
-//! Makes each interval that a program measures seem at least a second longer, to show the timings in its output.
+//! Makes each interval that a program measures seem longer, to show the timings in its output and what else goes by them.
 
 use anyhow::Result;
 
@@ -8,7 +8,7 @@ use crate::{
     tracer::{Memory, Registers, Rewrite, SyscallRegisters, Tid, Trap},
 };
 
-/// Each of the first readings gains a second, until the clocks are this far ahead.
+/// How far ahead clocks get that are to show timings.
 const MOST_SECONDS: u64 = 500;
 /// Stops are off the run's clock, so the deadline alone would not end a loop that only reads the time.
 const MOST_READINGS: u64 = 200_000;
@@ -22,15 +22,29 @@ pub(super) fn reads_clock(call: &Call) -> bool {
 }
 
 /// For a run with [`fast_clock_traps`] in its filter.
-#[derive(Default)]
-pub(super) struct FastClocks {
+pub struct FastClocks {
     readings: u64,
+    /// The seconds that each reading gains, until the clocks are so far ahead.
+    step: u64,
+    most: u64,
 }
 
 impl FastClocks {
+    pub fn for_timings() -> Self {
+        Self { readings: 0, step: 1, most: MOST_SECONDS }
+    }
+
+    /// At every reading.
+    pub fn gaining(seconds: u64) -> Self {
+        Self { readings: 0, step: seconds, most: u64::MAX }
+    }
+
+    fn gain(&self) -> u64 {
+        (self.readings * self.step).min(self.most)
+    }
+
     /// At a trapped call: takes the gain out of a time to wait for.
-    pub fn correct_wait(&self, tid: Tid, registers: Registers) -> Result<Option<Rewrite>> {
-        let readings = self.readings;
+    pub(super) fn correct_wait(&self, tid: Tid, registers: Registers) -> Result<Option<Rewrite>> {
         let call = Call::new(registers.syscall(), registers.arguments());
         let found = call.effects().find(|effect| matches!(effect, Effect::WaitsUntil { .. }));
         let Some(Effect::WaitsUntil { argument, words_before: before }) = found else { return Ok(None) };
@@ -40,12 +54,12 @@ impl FastClocks {
         }
         // A time of zero disarms a timer, so none is made and none is moved.
         let seconds = u64::from_ne_bytes(words[before]);
-        words[before] = seconds.saturating_sub(readings.min(MOST_SECONDS)).max(seconds.min(1)).to_ne_bytes();
+        words[before] = seconds.saturating_sub(self.gain()).max(seconds.min(1)).to_ne_bytes();
         Ok(Some(Rewrite::make(tid, registers, words.as_flattened(), |arguments, copy| arguments[argument] = copy)?))
     }
 
     /// At the exit from a call that has read a clock.
-    pub fn advance_reading(&mut self, tid: Tid) -> Result<Option<Ending>> {
+    pub(super) fn advance_reading(&mut self, tid: Tid) -> Result<Option<Ending>> {
         let mut registers = tid.registers()?;
         let memory = Memory::open(tid)?;
         let call = Call::new(registers.syscall(), registers.arguments());
@@ -54,7 +68,7 @@ impl FastClocks {
             return Ok(None);
         };
         self.readings += 1;
-        let seconds = self.readings.min(MOST_SECONDS);
+        let seconds = self.gain();
         let gain = match unit {
             Unit::Seconds => seconds,
             Unit::Ticks => seconds * procfs::ticks_per_second(),

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use libc::stat;
 use walkdir::WalkDir;
 
@@ -89,6 +89,8 @@ impl FileIdentities {
             set_time(layout.changed, changed(original))?;
             set(layout.size, original.len())?;
             set(layout.blocks, original.blocks())?;
+        } else {
+            ensure!(!copy.is_file() || copy.blocks() == original.blocks(), "the copy has other holes");
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use crate::syscalls::Call;
+use crate::syscalls::{Call, Inheritance};
 
 /// Something that a program does or has, with which a shortcut is not known to be sound. It reads after "the program".
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,7 @@ pub enum Hazard {
     UnusualThreads,
     PendingSignal,
     HandledSignal,
+    TimedWait,
     RobustMutex,
     FrequentQuestions,
 }
@@ -29,6 +30,9 @@ impl fmt::Display for Hazard {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Call(call) if call.name().is_none() => return write!(f, "makes {call}, which carolfi does not know"),
+            Self::Call(call) if Inheritance::of(call) != Inheritance::Unlisted => {
+                return write!(f, "makes a call to {call} that may act otherwise in a fork");
+            }
             Self::Call(call) => return write!(f, "makes a call to {call} that is not on the allow-list"),
             Self::Open(path) => return write!(f, "has {} open", path.display()),
             Self::Reaches(path) => return write!(f, "uses {}, of which a run has no private copy", path.display()),
@@ -39,6 +43,7 @@ impl fmt::Display for Hazard {
             Self::UnusualThreads => "has threads that do not share all their state with a main thread",
             Self::PendingSignal => "has a signal pending",
             Self::HandledSignal => "handles signals",
+            Self::TimedWait => "has a thread in a wait with a time limit, which would run on while its leader waits",
             Self::RobustMutex => "ends a thread that holds a robust mutex",
             Self::FrequentQuestions => "asks very often for its ids, its CPU time or a file's status",
         })

@@ -1,4 +1,4 @@
-//! Looks for the state that the allow-list leaves to be looked for: descriptors, mappings, children and signals.
+//! Looks for the state that the allow-list leaves to be looked for: descriptors, mappings, children, waits and signals.
 
 use std::{fs, path::Path};
 
@@ -8,7 +8,10 @@ use nix::errno::Errno;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
 use super::{hazard::Hazard, run::Run};
-use crate::tracer::Tid;
+use crate::{
+    syscalls::Call,
+    tracer::{SyscallRegisters, Tid},
+};
 
 /// Fails with a [`Hazard`] unless all of the run is one process, and all that it has called is on the allow-list.
 pub fn ensure_plain(run: &Run) -> Result<()> {
@@ -55,6 +58,15 @@ pub(super) fn ensure_no_ended_child(run: &mut Run) -> Result<()> {
         let any = [P_ALL.into(), 0, 0, (WEXITED | WNOHANG | WNOWAIT | __WALL) as u64];
         let waited = run.tasks.remote(run.tasks.root())?.call(SYS_waitid, &any);
         ensure!(waited.is_err_and(|error| error.downcast_ref() == Some(&Errno::ECHILD)), Hazard::Children);
+    }
+    Ok(())
+}
+
+/// For a halted run. A time limit would run out early in the leader, and begin again in the fork.
+pub(super) fn ensure_no_timed_wait(run: &Run) -> Result<()> {
+    for (tid, _) in run.tasks.living() {
+        let Some(number) = run.tasks.sleeps_in(tid) else { continue };
+        ensure!(Call::new(number, tid.registers()?.arguments()).waits_without_limit(), Hazard::TimedWait);
     }
     Ok(())
 }

@@ -44,7 +44,7 @@ mod vdso_clocks;
 
 pub use self::{
     bounds::{Bounds, Role},
-    fast_clocks::fast_clock_traps,
+    fast_clocks::{FastClocks, fast_clock_traps},
     guard::{hazard_traps, traps},
     hazard::Hazard,
     observed::Observed,
@@ -55,5 +55,4 @@ pub use self::{
     stop::Stop,
     survivors::{rule_out_outside_trouble, take_processes},
     timed_stop::{measure_stop_cost, reach_time},
-    vdso_clocks::set_clocks_ahead,
 };

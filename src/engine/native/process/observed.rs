@@ -12,7 +12,7 @@ pub struct Observed {
     pub has_handled_signal: bool,
     pub has_had_children: bool,
     /// In a run with fast clocks.
-    pub has_read_clock: bool,
+    pub clock_readings: u64,
     /// In a golden run: its executables and libraries.
     pub modules: Vec<Loaded>,
     /// In a golden run: all that it passed to `write`, also for files that it removed again.

@@ -149,8 +149,8 @@ impl Run {
     }
 
     /// For a run that has just begun, with [`fast_clock_traps`](super::fast_clock_traps) in its filter.
-    pub fn speed_clocks_up(&mut self) -> Result<()> {
-        self.calls.fast_clocks = Some(FastClocks::default());
+    pub fn speed_clocks_up(&mut self, clocks: FastClocks) -> Result<()> {
+        self.calls.fast_clocks = Some(clocks);
         vdso_clocks::send_clocks_to_kernel(self.tasks.root())
     }
 

@@ -276,11 +276,6 @@ impl Tasks {
         Remote::borrow(tid, *image.syscall_instruction.insert(instruction))
     }
 
-    /// The instruction that [`Self::remote`] uses may have been among the replaced bytes.
-    pub(super) fn note_changed_vdso(&mut self) {
-        self.images.values_mut().for_each(|image| image.syscall_instruction = None);
-    }
-
     /// The signal that a stopped thread will receive when it goes on.
     pub fn pending_signal(&self, tid: Tid) -> Option<i32> {
         match self.threads.get(&tid)?.state {

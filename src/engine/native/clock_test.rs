@@ -1,0 +1,42 @@
+//! Finds out whether a program minds that its clocks jump.
+//!
+//! A leader waits for its checkpoints, so it sees minutes pass in a run of a second. A program with a time limit of its
+//! own would then fail with no fault to blame. One that works until a certain time would give the right output, but
+//! that work would lose its share of the moments.
+
+use anyhow::Result;
+
+use super::{
+    golden,
+    policy::{Permit, Refusal},
+    process::FastClocks,
+    spawner::Spawner,
+};
+use crate::{engine::Plan, outcome::Outcome};
+
+/// A leader waits for at most so many runs.
+const MOST_CHECKPOINTS: u64 = 500;
+/// In seconds. The gains of all readings must still fit a time.
+const LONGEST_JUMP: f64 = 1e6;
+
+/// Two runs must end as the baseline did, and read their clocks equally often. In one, every reading jumps.
+pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
+    let run = |clocks| {
+        let (result, readings) = golden::with_trapped_clocks(spawner, plan, clocks)?;
+        anyhow::Ok((plan.judge.verdict(&result)?.outcome, readings))
+    };
+    if spawner.setup.survey().measures_no_interval {
+        return Ok(Ok(()));
+    }
+    let usual = match run(FastClocks::gaining(0))? {
+        (Outcome::Masked, 0 | 1) => return Ok(Ok(())),
+        (Outcome::Masked, readings) => readings,
+        (outcome, _) => return Ok(Err(Refusal::UntestableClock(outcome))),
+    };
+    let longest_wait = plan.injections.min(MOST_CHECKPOINTS) as f64 * plan.baseline.seconds;
+    Ok(match run(FastClocks::gaining(longest_wait.min(LONGEST_JUMP) as u64 + 2))? {
+        (Outcome::Masked, readings) if readings == usual => Ok(()),
+        (Outcome::Masked, readings) => Err(Refusal::PacedByClock { usual, with_jumps: readings }),
+        (outcome, _) => Err(Refusal::DependsOnClock(outcome)),
+    })
+}
