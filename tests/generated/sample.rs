@@ -86,7 +86,7 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     let fragments = catalog::runnable(&catalog);
     let members = |seed| Vec::from_iter(fragments.iter().copied().filter(|fragment| group(fragment) == seed));
     let programs = GROUPS.map(|seed| Program::new(seed, &members(seed)));
-    let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", true);
+    let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "sample", false);
     let jobs = programs.iter().flat_map(|program| (0..LEVELS.len()).map(move |level| (program, level)));
     let with_checkpoints = Mutex::new(BTreeSet::new());
     runner::in_parallel(runner::threads(), jobs, |(program, level)| {

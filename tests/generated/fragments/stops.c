@@ -24,7 +24,7 @@ FUNCTION void $run(void) {
     close($ends[0]);
 }
 
-// fragment ignored-trap
+// fragment ignored-trap no-gdb
 uint64_t $word = RANDOM();
 TARGETS($word)
 FUNCTION void $run(void) {
