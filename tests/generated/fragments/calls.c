@@ -7,7 +7,7 @@
 #include <sys/select.h>
 #include <sys/utsname.h>
 
-// fragment ioctl-argument plain
+// fragment ioctl-argument
 int32_t $switch;
 TARGETS($switch)
 FUNCTION void $run(void) {
@@ -31,7 +31,7 @@ FUNCTION void $run(void) {
     close(file);
 }
 
-// fragment fcntl-argument plain
+// fragment fcntl-argument
 int16_t *$view;
 TARGETS($view, *$view)
 FUNCTION void $run(void) {
@@ -156,7 +156,7 @@ FUNCTION void $run(void) {
     show(found.rlim_cur);
 }
 
-// fragment process-name plain
+// fragment process-name
 uint8_t (*$view)[8];
 TARGETS($view, (*$view)[i])
 FUNCTION void $run(void) {

@@ -198,7 +198,7 @@ FUNCTION void $run(void) {
     show_and_remove("$first");
 }
 
-// fragment working-folder plain
+// fragment working-folder
 FUNCTION void $run(void) {
     CHECK(!mkdir("$folder", 0755));
     close(create("$folder/entry"));
