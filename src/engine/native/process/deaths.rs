@@ -1,7 +1,5 @@
 //! The processes of a run that signals kill, or that fail.
 
-use std::fs;
-
 use anyhow::{Result, bail};
 use libc::*;
 use nix::{sys::ptrace, unistd::Pid};
@@ -11,7 +9,7 @@ use super::{bounds::Role, signalling::Signalling, tasks::Tasks};
 use crate::{
     engine::{OutsideTrouble, native::inspect},
     outcome::{Crash, Death, Ending, FailedExit, Processes},
-    tracer::{Event, Tid, signal_name},
+    tracer::{Event, SignalSets, Tid, signal_bit, signal_name},
 };
 
 const HARMLESS_BY_DEFAULT: [i32; 8] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU];
@@ -122,44 +120,20 @@ fn has_used_up_cpu_limit(process: Pid) -> Option<bool> {
 pub(super) fn may_kill(tasks: &Tasks, tid: Tid, signal: i32) -> bool {
     // The first process is always seen to its end, which saves asking.
     let is_first = tasks.process_of(tid) == tasks.root().pid();
-    !HARMLESS_BY_DEFAULT.contains(&signal) && (is_first || Signals::of(tid).kill(signal))
+    !HARMLESS_BY_DEFAULT.contains(&signal) && (is_first || is_fatal(&SignalSets::of(tid), signal))
 }
 
 /// The kernel keeps it pending for as long as the process is there.
 pub(super) fn has_got_sigkill(process: Tid) -> bool {
-    Signals::of(process).deliverable >> (SIGKILL - 1) & 1 == 1
+    SignalSets::of(process).pending & signal_bit(SIGKILL) != 0
 }
 
 /// The pending signal that will kill a thread.
 pub(super) fn fatal_pending_signal(tid: Tid) -> Option<i32> {
-    Signals::of(tid).first_fatal()
+    let sets = SignalSets::of(tid);
+    (1..=64).find(|&signal| sets.pending & !sets.blocked & signal_bit(signal) != 0 && is_fatal(&sets, signal))
 }
 
-/// A thread's signals, one bit each.
-struct Signals {
-    deliverable: u64,
-    handled: u64,
-}
-
-impl Signals {
-    fn of(tid: Tid) -> Self {
-        let status = fs::read(tid.proc("status")).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let set = |name| {
-            let digits = status.lines().find_map(|line| line.strip_prefix(name));
-            digits.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok()).unwrap_or(0)
-        };
-        Self {
-            deliverable: (set("SigPnd:") | set("ShdPnd:")) & !set("SigBlk:"),
-            handled: set("SigIgn:") | set("SigCgt:"),
-        }
-    }
-
-    fn kill(&self, signal: i32) -> bool {
-        self.handled >> (signal - 1) & 1 == 0 && !HARMLESS_BY_DEFAULT.contains(&signal)
-    }
-
-    fn first_fatal(&self) -> Option<i32> {
-        (1..=64).find(|&signal| self.deliverable >> (signal - 1) & 1 == 1 && self.kill(signal))
-    }
+fn is_fatal(sets: &SignalSets, signal: i32) -> bool {
+    (sets.ignored | sets.caught) & signal_bit(signal) == 0 && !HARMLESS_BY_DEFAULT.contains(&signal)
 }
