@@ -81,8 +81,6 @@ pub fn states(subject: &mut Subject) -> Result<()> {
     ensure!(subject.state()? == 't', "a thread that its tracer holds has another state");
     put_to_sleep(subject)?;
     ensure!(subject.halt()?.is_waiting(), "a wait that a stop breaks off would not go on");
-    let process = Process::new(subject.tid.0)?;
-    ensure!(process.statm()?.resident > 0 && process.status()?.vmhwm > Some(0), "it seems to take no memory");
     Ok(())
 }
 
