@@ -7,6 +7,7 @@ use anyhow::Result;
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
 
 use super::{
+    memory::Memory,
     remote::{Remote, is_stopped_by_tracee, syscall_instruction},
     signals::signal_bit,
     status::Status,
@@ -55,6 +56,12 @@ impl Tid {
         }
         if !is_step {
             return Ok(Some(signal));
+        }
+        if let Some((address, bit)) = arch::stored_step_flag(&before, |code| self.has_code_at(before.pc(), code)) {
+            let memory = Memory::open(self)?;
+            let mut byte = [0];
+            memory.read(address, &mut byte)?;
+            memory.write(address, &[byte[0] & !bit])?;
         }
         if was_blocked {
             self.block_trap_again()?;

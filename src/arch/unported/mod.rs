@@ -14,7 +14,10 @@ use super::Exercises;
 pub use self::{
     code::{AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint},
     search::{Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry},
-    state::{GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, take_watchpoint_hits},
+    state::{
+        GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag,
+        take_watchpoint_hits,
+    },
 };
 
 /// As messages name the architecture.

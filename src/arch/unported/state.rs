@@ -202,3 +202,8 @@ pub fn set_watchpoints(_thread: Pid, _slots: &[Option<Watchpoint>]) -> Result<()
 pub fn take_watchpoint_hits(_thread: Pid) -> Result<u8> {
     Err(Errno::ENOSYS)
 }
+
+/// After a step: the byte and the bit in which its instruction has stored the flag that made it a step, if it has.
+pub fn stored_step_flag(_before: &Registers, _begins_with: impl Fn(&[u8]) -> bool) -> Option<(u64, u8)> {
+    None
+}

@@ -33,6 +33,14 @@ pub fn syscall_entry(call: i64) -> Option<Entry> {
     Some(Entry { changed, required: (key_of(Iced::RAX), call as u32) })
 }
 
+/// `pushf` stores the trap flag, and a `popf` of that word would raise `SIGTRAP`.
+pub fn stored_step_flag(before: &Registers, begins_with: impl Fn(&[u8]) -> bool) -> Option<(u64, u8)> {
+    const TRAP_FLAG: u64 = 1 << 8;
+    const PUSHES: [(&[u8], u64); 2] = [(&[0x9c], 8), (&[0x66, 0x9c], 2)];
+    let (_, bytes) = PUSHES.into_iter().find(|(code, _)| begins_with(code))?;
+    (before.0.eflags & TRAP_FLAG == 0).then(|| (before.0.rsp.wrapping_sub(bytes - 1), (TRAP_FLAG >> 8) as u8))
+}
+
 #[derive(Clone, Copy)]
 pub struct Registers(pub(super) libc::user_regs_struct);
 

@@ -71,3 +71,17 @@ fn each_pass_counts_once_among_signals_and_other_threads() {
     let beyond = "--set onlyVariables=unused --set injectAt=place --set injectHit=401";
     lab.carolfi(&format!("run -i 1 --logs beyond {beyond} -- ./passes")).exits(2).says("400");
 }
+
+#[test]
+fn a_step_leaves_no_flag_in_memory() {
+    let lab = Lab::with(COMPILER, "stops/instructions.c");
+    assert_unseen(&lab, "logs", 2, "onlyVariables=unused injectAt=save_flags injectHit=3", "./instructions");
+}
+
+#[test]
+fn a_place_that_no_run_can_be_halted_at_or_taken_past_is_refused() {
+    let lab = Lab::with(COMPILER, "stops/instructions.c");
+    for (place, why) in [("enter_kernel", "the instruction of a system call"), ("in_child", "a child of vfork")] {
+        lab.carolfi(&format!("run -i 1 --set injectAt={place} -- ./instructions")).exits(2).says(why);
+    }
+}

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::unistd::Pid;
 
 use super::tasks::Tasks;
 use crate::{
-    arch::TRAP,
+    arch::{SYSCALL, TRAP},
     dwarf::Loaded,
     tracer::{Memory, Tid},
 };
@@ -70,6 +70,11 @@ impl Breakpoints {
         }
         let memory = Memory::open(tid)?;
         for address in loaded.breakpoints(place) {
+            // A step over it would take the call past the private files, and might never come back.
+            ensure!(
+                !tid.has_code_at(address, SYSCALL),
+                "injectAt = {place} begins with the instruction of a system call; choose the line before or after it"
+            );
             if let Ok(original) = Replaced::try_from(memory.read_some(address, TRAP.len()))
                 && original != TRAP
             {

@@ -209,9 +209,13 @@ impl Tasks {
     pub(super) fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
         self.created += 1;
         let process = self.process_of(child);
-        self.threads.insert(child, Thread { clear_tid, ..Thread::new(self.created, process, State::Running) });
+        let is_child_of_vfork = kind == Spawn::Vfork;
+        self.threads.insert(
+            child,
+            Thread { clear_tid, is_child_of_vfork, ..Thread::new(self.created, process, State::Running) },
+        );
         if let Some(thread) = self.threads.get_mut(&parent).filter(|_| kind != Spawn::Thread) {
-            thread.in_vfork = kind == Spawn::Vfork;
+            thread.in_vfork = is_child_of_vfork;
             let image = self.images.get(&thread.process).cloned().unwrap_or_default();
             self.images.insert(process, image);
         }

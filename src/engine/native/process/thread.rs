@@ -35,6 +35,8 @@ pub struct Thread {
     pub waiting: bool,
     pub(super) state: State,
     pub(super) in_vfork: bool,
+    /// Until its `exec`.
+    pub(super) is_child_of_vfork: bool,
     pub(super) rewrite: Option<Rewrite>,
     pub(super) at_return: Option<AtReturn>,
     pub(super) call: CurrentCall,
@@ -57,6 +59,7 @@ impl Thread {
             waiting: false,
             state,
             in_vfork: false,
+            is_child_of_vfork: false,
             rewrite: None,
             at_return: None,
             call: CurrentCall::default(),

@@ -1,6 +1,6 @@
 //! Takes a run to our traps: to a hit of `injectAt`, one step on, or under watchpoints.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{run::Run, stop::Stop};
 use crate::{
@@ -23,6 +23,11 @@ impl Run {
             }
             loop {
                 match self.advance()? {
+                    // Its parent cannot stop before it has gone on.
+                    Stop::Breakpoint(tid) if self.tasks.get(tid).is_some_and(|it| it.is_child_of_vfork) => bail!(
+                        "injectAt is reached in a child of vfork, which cannot be halted there; choose a place that only \
+                         the parent passes, or one in the program that the child executes"
+                    ),
                     Stop::Breakpoint(tid) => break self.breakpoints.count_hit(tid),
                     Stop::Ended(ending) => return Ok(Some(ending)),
                     _ => {}
