@@ -2,6 +2,7 @@
 
 pub mod clock;
 mod detection;
+mod disk_wait;
 mod doubts;
 pub mod gdb;
 mod interface;

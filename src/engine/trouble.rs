@@ -16,6 +16,10 @@ const SIGNS_OF_A_KILL: [&str; 4] =
 
 static REPEATS: AtomicU64 = AtomicU64::new(0);
 
+pub fn count_repeat() {
+    REPEATS.fetch_add(1, Relaxed);
+}
+
 /// How many runs were made again since the last call.
 pub fn take_repeats() -> u64 {
     REPEATS.swap(0, Relaxed)
@@ -63,7 +67,7 @@ pub fn repeat<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
             return Err(anyhow!(Persistent(trouble)));
         }
         tries += 1;
-        REPEATS.fetch_add(1, Relaxed);
+        count_repeat();
     }
 }
 
@@ -75,7 +79,7 @@ pub fn once_more_if_gone<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T>
         if !SIGNS_OF_A_KILL.iter().any(|sign| text.contains(sign)) {
             return Err(error);
         }
-        REPEATS.fetch_add(1, Relaxed);
+        count_repeat();
         attempt()
     })
 }

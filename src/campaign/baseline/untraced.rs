@@ -57,7 +57,8 @@ impl Pending {
 fn check(worker: &mut dyn Worker, settings: &Settings, reference: &Reference, seed: u64) -> Result<Untraced> {
     let plan = reference.plan(seed, settings, 0);
     let mut found = Untraced::default();
-    while found.checks.untraced_runs < if found.doubt.is_some() { MATCHES_TO_FORGIVE } else { 1 } {
+    let mut difference = None;
+    while found.checks.untraced_runs < if difference.is_some() { MATCHES_TO_FORGIVE } else { 1 } {
         let result = match until_untouched(|| worker.untraced(&plan))? {
             Ok(result) => result,
             Err(why) => {
@@ -68,9 +69,8 @@ fn check(worker: &mut dyn Worker, settings: &Settings, reference: &Reference, se
         let verdict = reference.judge.verdict(&result)?;
         if verdict.outcome == Outcome::Masked {
             found.checks.untraced_runs += 1;
-        } else if found.doubt.is_none() {
-            let text = format!("with no tracer {}, but the next ones matched the gold", FailedControl(verdict.into()));
-            found.doubt = Some(Doubt::new("untraced-differed", text));
+        } else if difference.is_none() {
+            difference = Some(FailedControl(verdict.into()));
         } else {
             let (what, keys) = describe(settings, reference, verdict, &result)?;
             refuse_variation(worker, settings, reference)?;
@@ -81,6 +81,13 @@ fn check(worker: &mut dyn Worker, settings: &Settings, reference: &Reference, se
             );
         }
     }
+    found.doubt = difference.map(|difference| {
+        let later = match &found.checks.why_not_untraced {
+            Some(why) => format!("and no further one was possible: {why}"),
+            None => "but the next ones matched the gold".to_owned(),
+        };
+        Doubt::new("untraced-differed", format!("with no tracer {difference}, {later}"))
+    });
     Ok(found)
 }
 

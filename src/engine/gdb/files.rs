@@ -1,15 +1,19 @@
 //! The files and scripts of one worker's runs, and whether several workers can keep theirs apart.
 
 use std::{
+    cell::Cell,
     env,
     fs::{self, File, Permissions},
     io,
     os::{
         fd::AsFd,
-        unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+        unix::{
+            fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+            process::ExitStatusExt,
+        },
     },
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, ExitStatus},
     time::Duration,
 };
 
@@ -64,6 +68,12 @@ pub fn why_one_job(settings: &Settings, init: &Init) -> Option<&'static str> {
     }
 }
 
+/// By a signal that a scheduler or a user would send. A shell passes its last command's on as 128 + the number.
+fn is_killed(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    signal.is_some_and(|signal| [libc::SIGKILL, libc::SIGTERM, libc::SIGHUP, libc::SIGINT].contains(&signal))
+}
+
 /// Without symbolic links, as far as the path exists.
 fn canonical(path: &Path) -> PathBuf {
     let resolved = |start: &Path| {
@@ -78,6 +88,8 @@ fn stamp(file: &Path) -> Option<(i64, i64)> {
 }
 
 pub struct Files<'a> {
+    /// The key of a script that a signal has ended, since this was last taken.
+    pub killed_script: Cell<Option<&'static str>>,
     settings: &'a Settings,
     init: &'a Init,
     pub supervisor: Supervisor,
@@ -113,6 +125,7 @@ impl<'a> Files<'a> {
             scratch,
             absent_at_start: settings.absent_at_start().map(canonical).collect(),
             run_start: None,
+            killed_script: Cell::default(),
         })
     }
 
@@ -193,14 +206,18 @@ impl<'a> Files<'a> {
     }
 
     /// What the script leaves in the background, such as an emulator, lives as long as the result.
-    pub fn run_script(&self, key: &str, script: &str) -> Result<ProcessTree> {
+    pub fn run_script(&self, key: &'static str, script: &str) -> Result<ProcessTree> {
         let append = |file: &Path| File::options().append(true).open(file);
         let mut command = child::shell(script);
         // An emulator prints for the program. What comes before the program's start is thrown away.
         let [stdout, stderr] = if key == "preExecScript" { [&self.stdout, &self.stderr] } else { [&self.log; 2] };
         command.stdout(append(stdout)?).stderr(append(stderr)?);
         let mut tree = self.spawn(command, Party::Run)?;
-        match tree.wait(SCRIPT_LIMIT)?.map(|status| status.code()) {
+        let status = tree.wait(SCRIPT_LIMIT)?;
+        if key.ends_with("ExecScript") && status.is_some_and(is_killed) {
+            self.killed_script.set(Some(key));
+        }
+        match status.map(|status| status.code()) {
             None => bail!(Lost(format!("{key} did not end within {} s", SCRIPT_LIMIT.as_secs()))),
             Some(Some(126 | 127)) if key != "killStrs" => {
                 bail!(Lost(format!("{key} names a command that cannot run; correct it\n{}", self.stderr_tail())))

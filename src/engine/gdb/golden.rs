@@ -90,7 +90,9 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
     ensure!(!run_result.stderr.contains(LEAK_CHECK_SAYS), LEAK_CHECK_DIED);
     observed.add_sources(runner.files.sources());
     observed.complete();
-    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), ..measurement }, run_result))
+    // A file may have grown by no `write`, or been large before.
+    let written_bytes = measurement.written_bytes.max(runner.files.supervisor.workspace().bytes());
+    Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), written_bytes, ..measurement }, run_result))
 }
 
 /// It counts no hits, and leaves what the engine knows as it is.

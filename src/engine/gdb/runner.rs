@@ -1,8 +1,8 @@
 //! Makes one run after another, in one GDB for as long as that serves.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     files::Files,
@@ -10,7 +10,15 @@ use super::{
     process::{debugger::Debugger, endings::Ended, outside, run::Run},
     setup::Setup,
 };
-use crate::{disk::ensure_room, engine::OutsideTrouble, judge::RunResult, mi::Lost, workspace::with_restarts};
+use crate::{
+    disk::ensure_room,
+    doubt::Doubt,
+    engine::{OutsideTrouble, trouble},
+    judge::RunResult,
+    mi::Lost,
+    sys::interrupt,
+    workspace::with_restarts,
+};
 
 /// How often a run is made again, with the same fault, after a mishap of ours.
 const RETRIES: u32 = 3;
@@ -29,6 +37,8 @@ pub struct Runner<'a> {
     watches_senders: bool,
     /// Of the last run, if it was watched.
     has_sent_sigkill: Option<bool>,
+    /// Those that a second attempt has shown to be the runs' own.
+    own_deaths: BTreeSet<String>,
 }
 
 impl<'a> Runner<'a> {
@@ -44,6 +54,7 @@ impl<'a> Runner<'a> {
             knows_senders: false,
             watches_senders: false,
             has_sent_sigkill: None,
+            own_deaths: BTreeSet::new(),
         })
     }
 
@@ -89,17 +100,26 @@ impl<'a> Runner<'a> {
         result.and_then(|result| cleaned.map(|()| result))
     }
 
-    /// If a signal of unknown origin kills the program, a second attempt shows whether it does that to itself.
+    /// If a signal of unknown origin kills the program or a script, a second attempt shows whether the run does that to
+    /// itself. Unless it `has_same_fault`, it may also end otherwise by right, so that is asked only until one has.
     pub fn confirming_death<T>(
         &mut self,
+        has_same_fault: bool,
         mut attempt: impl FnMut(&mut Self) -> Result<T>,
         fatal_signal: impl Fn(&T) -> Option<&str>,
     ) -> Result<T> {
+        let cause = |runner: &Self, result: &T| {
+            let signal = fatal_signal(result).filter(|signal| outside::may_have_sent(signal, runner.knows_senders));
+            let script = runner.files.killed_script.take().map(|key| format!("{key} dies of a signal"));
+            signal.map(|signal| format!("the program dies of {signal}")).or(script)
+        };
+        self.files.killed_script.take();
         let first = attempt(self)?;
-        if !fatal_signal(&first).is_some_and(|signal| outside::may_have_sent(signal, self.knows_senders)) {
+        let Some(death) = cause(self, &first).filter(|death| !self.own_deaths.contains(death)) else {
             return Ok(first);
-        }
-        self.watches_senders = true;
+        };
+        interrupt::check()?;
+        self.watches_senders = fatal_signal(&first) == Some("SIGKILL");
         let second = attempt(self);
         self.watches_senders = false;
         let second = second?;
@@ -107,6 +127,16 @@ impl<'a> Runner<'a> {
             fatal_signal(&second) != Some("SIGKILL") || self.has_sent_sigkill != Some(false),
             OutsideTrouble("the run got a SIGKILL from outside, as when the machine is out of memory".to_owned())
         );
+        match cause(self, &second) {
+            None => trouble::count_repeat(),
+            Some(other) if other != death => bail!(OutsideTrouble(format!("first {death}, and then {other}"))),
+            Some(_) if has_same_fault => {}
+            Some(_) => {
+                let text = format!("{death} by a run's own doing, and GDB cannot tell a stranger's signal from that");
+                self.setup.observed.add_doubt(Doubt::new("own-signal", text));
+                self.own_deaths.insert(death);
+            }
+        }
         Ok(second)
     }
 

@@ -22,7 +22,7 @@ impl Worker for GdbWorker<'_> {
             Some(calibration) => runner.with_retries(|runner| golden::control(runner, calibration)),
             None => runner.with_retries(golden::run),
         };
-        self.0.confirming_death(run, |(_, result)| match &result.ending {
+        self.0.confirming_death(false, run, |(_, result)| match &result.ending {
             Ending::Signalled(signal) => Some(signal),
             _ => None,
         })
@@ -54,7 +54,9 @@ impl Worker for GdbWorker<'_> {
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
         for specification in batch {
             let make = |runner: &mut Runner| trial::make(runner, plan, specification.as_ref());
-            let mut trial = self.0.confirming_death(make, |trial| trial.finding.verdict.signal.as_deref())?;
+            let mut trial = self
+                .0
+                .confirming_death(plan.schedule.counts_hits(), make, |trial| trial.finding.verdict.signal.as_deref())?;
             trial.finding.transcript = std::mem::take(&mut self.0.transcript);
             done(trial)?;
         }

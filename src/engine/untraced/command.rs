@@ -196,7 +196,7 @@ impl Started {
         }
         let seconds = self.start.elapsed().as_secs_f64();
         if seconds > PATIENCE.as_secs_f64() + MOST_LOAD * deadline {
-            bail!(OutsideTrouble(format!("the untraced run was held up for {seconds:.0} s")));
+            bail!("it had neither ended nor reached its deadline after {seconds:.0} s");
         }
         let Some(limits) = command.limits else { return Ok(None) };
         let written = bytes_in(command.scratch).saturating_sub(self.own_bytes);

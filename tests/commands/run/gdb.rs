@@ -217,15 +217,21 @@ fn what_cannot_work_is_refused_with_its_remedy() {
 
 #[test]
 fn a_gdb_that_crashes_fails_the_run_and_blames_no_program() {
-    let lab = lab_with("oracle.c");
-    let mut carolfi = asleep(&lab, "");
-    for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
-        kill(Pid::from_raw(gdb), Signal::SIGABRT).unwrap();
+    // The script ends as GDB does at an internal error.
+    for keys in ["", "\ngdbExecName = ./failing"] {
+        let lab = lab_with("oracle.c");
+        let mut carolfi = asleep(lab.script("failing", "gdb \"$@\"; exit 1"), keys);
+        for (gdb, _) in processes_in(&lab).into_iter().filter(|(_, name)| name == "gdb") {
+            kill(Pid::from_raw(gdb), Signal::SIGABRT).unwrap();
+        }
+        carolfi.code();
+        let run = &lab.runs("logs")[0];
+        assert!(
+            run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains("GDB ended unexpectedly"),
+            "{run}"
+        );
+        assert_eq!(processes_in(&lab), []);
     }
-    carolfi.code();
-    let run = &lab.runs("logs")[0];
-    assert!(run["outcome"] == "failed" && run["reason"].as_str().unwrap().contains("GDB ended unexpectedly"), "{run}");
-    assert_eq!(processes_in(&lab), []);
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn check_trouble(name: &str, signals: &[Signal]) {
 
 #[test]
 fn a_run_that_a_stranger_signals_is_made_again() {
-    check_trouble("alone", &[Signal::SIGHUP, Signal::SIGCONT, Signal::SIGKILL, Signal::SIGKILL]);
+    check_trouble("alone", &[Signal::SIGHUP, Signal::SIGINT, Signal::SIGCONT, Signal::SIGKILL, Signal::SIGKILL]);
 }
 
 #[test]
@@ -134,6 +134,45 @@ fn a_signal_that_a_fault_makes_the_program_raise_is_a_crash() {
         let run = &campaign(&lab, &format!("--engine gdb -i 1 {keys} -- ./alone suicide {argument}"))[0];
         assert_eq!((run["outcome"].as_str(), run["signal"].as_str()), (Some("crash"), Some(signal)), "{run}");
     }
+}
+
+#[test]
+fn a_run_whose_script_a_stranger_ends_is_made_again() {
+    let lab = lab("alone");
+    // Only the script of the run with the fault waits.
+    let wait = "while [ -e hold ] && [ -e logs/_records ]; do echo $$ > id; sleep 0.1; done";
+    let keys = "injectAt = probe\nonlyVariables = unused\noutputFile = out\nsharedFiles = hold, id, logs";
+    lab.write("a.conf", format!("[s]\ncommand = ./alone gate\n{keys}\nposExecScript = {wait}; echo 1 > out\n"));
+    let mut carolfi =
+        Background::start(&mut lab.write("hold", "").write("id", "").carolfi_command("-c a.conf -i 1 --engine gdb"));
+    let mut script = None;
+    wait_until("the script waits", || {
+        script = lab.read("id").trim().parse().ok();
+        script.is_some()
+    });
+    kill(Pid::from_raw(script.unwrap()), Signal::SIGKILL).unwrap();
+    fs::remove_file(lab.path("hold")).unwrap();
+    assert_eq!(carolfi.code(), Some(0));
+    assert_masked(&lab.runs("logs"));
+}
+
+#[test]
+fn a_script_that_always_kills_itself_is_no_trouble_from_outside() {
+    let lab = lab("alone");
+    let keys = "--set injectAt=probe --set onlyVariables=unused --set 'posExecScript=kill $$'";
+    assert_masked(&campaign(&lab, &format!("--engine gdb -i 2 {keys} -- ./alone gate")));
+    lab.carolfi("stats logs0").exits(0).says("posExecScript dies of a signal by a run's own doing");
+}
+
+#[test]
+fn a_fault_in_an_argument_does_not_reach_a_transfer_that_has_begun() {
+    let lab = lab("calls");
+    let options = options(&lab, "./calls write").replace("onlyVariables=unused", "faultSite=register");
+    // Each thread takes half of the faults, and neither reads this register again.
+    let keys = "--set injectAt=probe --set injectHit=1 --set onlyRegisters=rdx --set bits=12";
+    let runs = campaign(&lab, &format!("-i 6 {options} {keys} -- ./calls write"));
+    assert_masked(&runs);
+    assert!(runs.iter().any(|run| number(run, "before") == 1 << 20), "{runs:?}");
 }
 
 #[test]

@@ -86,6 +86,17 @@ fn a_large_file_that_the_program_replaces_is_not_counted_as_written() {
 }
 
 #[test]
+fn a_file_that_grows_by_no_write_is_within_the_limit() {
+    for engine in ["ptrace", "gdb"] {
+        let lab = study(None, "", "");
+        lab.write("a.conf", format!("[a]\ncommand = truncate -s 80M large\nfaultSite = register\nengine = {engine}"));
+        if let Some(ran) = campaign(&lab, None) {
+            ran.exits(0).says(r#""untraced_runs":1"#);
+        }
+    }
+}
+
+#[test]
 fn both_engines_addresses_and_streams_are_kept() {
     for engine in ["ptrace", "gdb"] {
         let lab = study(None, "", "");

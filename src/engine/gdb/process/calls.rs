@@ -33,8 +33,8 @@ pub struct Calls {
     is_local: bool,
     /// GDB can take only one thread to an address of its own.
     short: Option<Short>,
-    /// The thread's argument registers, while it is making the next piece of `short`.
-    own_arguments: Option<[u64; 6]>,
+    /// While the thread is making the next piece of `short`.
+    own_registers: Option<OwnRegisters>,
     /// Why the program cannot go on from this stop as it would have.
     damage: Option<String>,
     /// A wait begins again after this stop, and with it any time limit that it has.
@@ -52,8 +52,15 @@ struct Short {
     moved: i64,
     /// With its length.
     piece: (Call, u64),
-    /// The address after the call's instruction, and the stack pointer there.
-    end: [i64; 2],
+    /// The address after the call's instruction.
+    end: i64,
+}
+
+/// A fault may have changed them since the call began, which the call itself must not notice.
+struct OwnRegisters {
+    arguments: [u64; 6],
+    pc: i64,
+    sp: i64,
 }
 
 impl Calls {
@@ -67,7 +74,7 @@ impl Calls {
             convention,
             is_local,
             short: None,
-            own_arguments: None,
+            own_registers: None,
             damage: None,
             restarts_a_wait: false,
             has_renewed_a_time_limit: false,
@@ -101,10 +108,13 @@ impl Calls {
         let threads = gdb.inferiors.threads();
         match self.convention {
             Some(convention) => {
-                self.end_piece(&mut gdb.mi, convention)?;
-                self.short = None;
+                let continued = self.short.take().zip(self.own_registers.take());
+                if let Some((short, own)) = &continued {
+                    self.end_piece(&mut gdb.mi, convention, short, own)?;
+                }
                 for &(thread, pid) in threads.iter().filter(|(thread, _)| Some(*thread) != handling) {
-                    self.repair(&mut gdb.mi, convention, thread, self.is_local.then_some(Pid::from_raw(pid)))?;
+                    let begun = continued.as_ref().map(|(short, _)| short).filter(|short| short.thread == thread);
+                    self.repair(&mut gdb.mi, convention, thread, self.is_local.then_some(Pid::from_raw(pid)), begun)?;
                 }
             }
             None => {
@@ -116,7 +126,15 @@ impl Calls {
         if threads.len() > 1 { gdb.select_stopped() } else { Ok(()) }
     }
 
-    fn repair(&mut self, mi: &mut Session, convention: &Convention, thread: Thread, pid: Option<Pid>) -> Result<()> {
+    /// `begun` is the call of which the thread has just made a piece.
+    fn repair(
+        &mut self,
+        mi: &mut Session,
+        convention: &Convention,
+        thread: Thread,
+        pid: Option<Pid>,
+        begun: Option<&Short>,
+    ) -> Result<()> {
         let Some(number @ 0..) = thread.register(mi, convention.current_call)? else { return Ok(()) };
         let result = thread.register(mi, convention.number_and_result)?.unwrap_or(0);
         if self.has_sent_sigkill == Some(false) {
@@ -127,7 +145,10 @@ impl Calls {
         if result <= 0 && result != INTERRUPTED {
             return Ok(());
         }
-        let call = Call::new(number, arguments(mi, convention, thread)?);
+        let call = match begun {
+            Some(short) => short.call,
+            None => Call::new(number, arguments(mi, convention, thread)?),
+        };
         let can_repeat = || match call.name() {
             Some("connect") => transfers::can_connect_again(&call, pid),
             _ => call.has(Effect::FailsAfterStop),
@@ -144,7 +165,7 @@ impl Calls {
         match rest {
             Rest::Nothing => {}
             Rest::Piece(piece, length) if self.short.is_none() && pid.is_some_and(takes_breakpoints) => {
-                let end = place(mi, thread)?;
+                let end = begun.map_or_else(|| place(mi, thread).map(|[pc, _]| pc), |short| Ok(short.end))?;
                 self.short = Some(Short { thread, call, moved: result, piece: (piece, length), end });
             }
             Rest::Piece(..) | Rest::Unknown => self.damage = Some(call.to_string()),
@@ -153,15 +174,20 @@ impl Calls {
     }
 
     /// Leaves the thread at the end of its own call, with all that it has moved as the result.
-    fn end_piece(&mut self, mi: &mut Session, convention: &Convention) -> Result<()> {
-        let Some((own_arguments, short)) = self.own_arguments.take().zip(self.short.as_ref()) else { return Ok(()) };
-        let &Short { thread, end: [end, stack], .. } = short;
+    fn end_piece(
+        &mut self,
+        mi: &mut Session,
+        convention: &Convention,
+        short: &Short,
+        own: &OwnRegisters,
+    ) -> Result<()> {
+        let &Short { thread, end, .. } = short;
         let Some(result) = thread.register(mi, convention.number_and_result)? else { return Ok(()) };
         let was_in_call = thread.register(mi, convention.current_call)?.is_some_and(|number| number >= 0);
         let here = place(mi, thread)?;
-        let (more, goes_on) = if here == [end - convention.instruction_bytes as i64, stack] {
+        let (more, goes_on) = if here == [end - convention.instruction_bytes as i64, own.sp] {
             (0, true)
-        } else if here == [end, stack] {
+        } else if here == [end, own.sp] {
             let is_broken_off = result > 0 || result == INTERRUPTED || RESTARTS.contains(&result);
             (result.max(0), result as u64 == short.piece.1 || was_in_call && is_broken_off)
         } else {
@@ -169,8 +195,8 @@ impl Calls {
             self.damage = Some(short.call.to_string());
             return Ok(());
         };
-        thread.set_register(mi, "pc", end)?;
-        set_arguments(mi, convention, thread, own_arguments)?;
+        thread.set_register(mi, "pc", own.pc)?;
+        set_arguments(mi, convention, thread, own.arguments)?;
         thread.set_register(mi, convention.number_and_result, short.moved + more)?;
         thread.set_register(mi, convention.current_call, if goes_on { short.call.number } else { -1 })
     }
@@ -182,9 +208,9 @@ impl Calls {
         }
         let Some((short, convention)) = self.short.as_ref().zip(self.convention) else { return Ok(None) };
         ensure!(can_steer, refusal(&short.call.to_string()));
-        let &Short { thread, piece: (piece, _), end: [end, _], .. } = short;
-        // A fault may have changed them since the stop.
-        self.own_arguments = Some(arguments(mi, convention, thread)?);
+        let &Short { thread, piece: (piece, _), end, .. } = short;
+        let [pc, sp] = place(mi, thread)?;
+        self.own_registers = Some(OwnRegisters { arguments: arguments(mi, convention, thread)?, pc, sp });
         set_arguments(mi, convention, thread, piece.arguments)?;
         thread.set_register(mi, convention.number_and_result, piece.number)?;
         thread.set_register(mi, "pc", end - convention.instruction_bytes as i64)?;

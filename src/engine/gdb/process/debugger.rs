@@ -250,7 +250,9 @@ impl Debugger {
         // The subreaper tells nothing if it was itself told to end.
         let Ok(status) = self.tree.wait(ENDING_PATIENCE) else { return Some("with its parent".to_owned()) };
         let crashes = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
-        let is_outside = |status: &ExitStatus| status.signal().map_or(self.has_run, |it| !crashes.contains(&it));
+        // Where it may not dump core, it exits with 1 at an internal error.
+        let is_outside =
+            |status: &ExitStatus| status.signal().map_or(self.has_run && status.success(), |it| !crashes.contains(&it));
         status.filter(is_outside).map(|status| status.to_string())
     }
 

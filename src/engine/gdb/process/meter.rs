@@ -1,6 +1,9 @@
 //! The clock of a program that GDB runs, and what it uses.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use nix::unistd::Pid;
 use procfs::process::Process;
@@ -37,6 +40,8 @@ pub struct Meter {
     /// At the last sample, nothing of it ran, as it waited for carolfi or GDB.
     is_held: bool,
     sampled: Instant,
+    /// All that a sample has met. Behind a server, GDB knows only the first.
+    processes: BTreeSet<Pid>,
 }
 
 impl Meter {
@@ -50,7 +55,12 @@ impl Meter {
             is_being_stopped: false,
             is_held: false,
             sampled: Instant::now(),
+            processes: BTreeSet::new(),
         }
+    }
+
+    pub fn has_had(&self, process: i32) -> bool {
+        self.processes.contains(&Pid::from_raw(process))
     }
 
     /// Leaves out the time that the program has been held.
@@ -73,6 +83,7 @@ impl Meter {
             return;
         };
         let (processes, threads) = local.tree();
+        self.processes.extend(&processes);
         self.waits_for_us = is_running && threads.iter().copied().any(waits_for_supervisor);
         let written = |pid: &Pid| Process::new(pid.as_raw()).and_then(|process| process.io()).map_or(0, |io| io.wchar);
         let usage = &mut self.usage;

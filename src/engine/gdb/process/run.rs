@@ -22,6 +22,7 @@ use crate::{
     child::ProcessTree,
     engine::{
         OutsideTrouble,
+        disk_wait::DiskWait,
         gdb::{files::Files, setup::Setup},
         limits::Limits,
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
@@ -44,8 +45,6 @@ const MOST_IDLE_PINGS: u32 = 3;
 const STUCK: &str = "GDB holds the program's processes and reports no stop; use engine = ptrace";
 const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
                          injectAt, or keep the window from initSignal to endSignal clear of the waits";
-/// How much longer than its deadline a run may wait for a disk.
-const DISK_PATIENCE: f64 = 60.0;
 pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
                                     preExecScript, or set signalCmd to a command that sends it SIGINT";
 
@@ -84,6 +83,7 @@ pub struct Run<'a> {
     repeated_seconds: f64,
     /// The seconds that do not count towards the deadline.
     uncounted_seconds: f64,
+    disk: DiskWait,
     /// GDB takes this signal for its own unless it is told otherwise.
     has_pending_trap: bool,
     /// By GDB, since the program was last resumed.
@@ -125,16 +125,13 @@ impl<'a> Run<'a> {
             hits: 0,
             breakpoints: Breakpoints::default(),
             uncounted_seconds: 0.0,
+            disk: DiskWait::default(),
             has_pending_trap: false,
             was_interrupted: false,
             has_lost_a_wait: false,
             background,
         };
-        run.gdb.console(if is_traced {
-            "handle SIGINT nostop noprint pass"
-        } else {
-            "handle SIGINT stop print nopass"
-        })?;
+        run.gdb.console(if is_traced { "handle SIGINT stop print pass" } else { "handle SIGINT stop print nopass" })?;
         run.gdb.console(if is_traced {
             "handle SIGSTOP stop print nopass"
         } else {
@@ -278,6 +275,7 @@ impl<'a> Run<'a> {
         let thread = Thread(thread);
         let arrival = if self.gdb.reports_signals { Arrival::of(&mut self.gdb.mi, thread, pid)? } else { None };
         if let Some((sender, local)) = arrival.and_then(|arrival| arrival.sender).zip(self.meter.local)
+            && !self.meter.has_had(sender)
             && outside::is_stranger(name, sender, local, self.gdb, self.background.as_ref())
         {
             bail!(OutsideTrouble(format!("the run got {name} from process {sender}, which is not part of it")));
@@ -377,10 +375,8 @@ impl<'a> Run<'a> {
             self.meter.is_being_resumed = self.gdb.mi.is_busy();
             self.meter.sample(true, tick);
             outside::check_suspension(&self.gdb.helpers)?;
-            ensure!(
-                self.meter.clock.disk_seconds <= self.deadline + DISK_PATIENCE,
-                OutsideTrouble("the run waited for a stalled disk".to_owned())
-            );
+            self.disk.look(&self.meter.clock, self.deadline);
+            ensure!(!self.disk.has_stalled, OutsideTrouble("the run waited for a stalled disk".to_owned()));
             if pinged.elapsed() > PING_EVERY {
                 self.files.check()?;
                 self.gdb.mi.ping()?;

@@ -8,6 +8,7 @@ use std::{
 
 use libc::{iovec, msghdr};
 use nix::{sys::stat::major, unistd::Pid};
+use procfs::process::Process;
 
 use crate::{
     syscalls::{Call, Data, Effect, Transfer},
@@ -61,7 +62,9 @@ pub fn rest_of(call: &Call, moved: u64, process: Option<Pid>) -> Rest {
         }
         Some(Transfer::Write(data)) => rest(data, libc::SYS_write, 0),
         Some(Transfer::Send { bytes, flags }) => rest(bytes, libc::SYS_sendto, arguments[flags]),
-        Some(Transfer::Receive { bytes, flags }) if descriptor(0).as_deref().is_none_or(is_stream) => {
+        Some(Transfer::Receive { bytes, flags })
+            if process.zip(descriptor(0)).is_none_or(|(process, socket)| is_stream(process, &socket)) =>
+        {
             let may_pass_descriptors =
                 matches!(bytes, Data::Message(_)) && descriptor(0).is_some_and(|it| is_unix(&it));
             match rest(bytes, libc::SYS_recvfrom, arguments[flags]) {
@@ -112,9 +115,17 @@ fn protocol(descriptor: &Path) -> String {
 }
 
 /// Elsewhere `MSG_WAITALL` does not join messages.
-fn is_stream(descriptor: &Path) -> bool {
-    let protocol = protocol(descriptor);
-    protocol.contains("TCP") || protocol.contains("STREAM")
+fn is_stream(process: Pid, descriptor: &Path) -> bool {
+    if !is_unix(descriptor) {
+        return protocol(descriptor).contains("TCP");
+    }
+    // Before Linux 5.15 the protocol's name does not tell.
+    let inode = fs::metadata(descriptor).map(|socket| socket.ino()).ok();
+    let sockets = Process::new(process.as_raw()).and_then(|process| process.unix()).unwrap_or_default();
+    sockets
+        .iter()
+        .find(|socket| Some(socket.inode) == inode)
+        .is_none_or(|it| i32::from(it.socket_type) == libc::SOCK_STREAM)
 }
 
 fn is_unix(descriptor: &Path) -> bool {

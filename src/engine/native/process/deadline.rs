@@ -8,6 +8,7 @@ use crate::{
     engine::{
         OutsideTrouble,
         clock::Clock,
+        disk_wait::DiskWait,
         native::inspect,
         sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
         trouble::Since,
@@ -19,8 +20,6 @@ use crate::{
 /// Waiting for a disk is off the run's clock, so it has a deadline of its own: this many seconds, and this many
 /// times the run's.
 const DISK_PATIENCE: f64 = 120.0;
-/// A disk has stalled if a run waits for it without a break for this many seconds more than its deadline.
-const LONGEST_DISK_WAIT: f64 = 60.0;
 const MOST_LOAD: f64 = 8.0;
 
 #[derive(Clone, Copy)]
@@ -35,30 +34,6 @@ pub struct Deadline {
     is_overdue: bool,
     began: Since,
     disk: DiskWait,
-}
-
-/// The run's latest wait for a disk.
-#[derive(Clone, Copy, Default)]
-struct DiskWait {
-    /// On the wall clock.
-    seconds: f64,
-    /// The clock's `seconds`, `wall_seconds` and `disk_seconds` at the last look.
-    seen: (f64, f64, f64),
-    has_stalled: bool,
-}
-
-impl DiskWait {
-    /// Gives the time on the run's clock that has passed in such a wait since the last look: other threads may spin
-    /// meanwhile. That is looked for only in a run that `is_slow`.
-    fn look(&mut self, clock: &Clock, is_slow: bool) -> f64 {
-        let now = (clock.seconds, clock.wall_seconds, clock.disk_seconds);
-        let (seconds, wall_seconds, disk_seconds) = std::mem::replace(&mut self.seen, now);
-        let passed = clock.seconds - seconds;
-        let is_still = clock.disk_seconds > disk_seconds && passed == 0.0;
-        let is_waiting = is_still || (is_slow && passed > 0.0 && clock.has_thread_on_disk());
-        self.seconds = if is_waiting { self.seconds + clock.wall_seconds - wall_seconds } else { 0.0 };
-        if is_waiting { passed } else { 0.0 }
-    }
 }
 
 impl Deadline {
@@ -83,8 +58,7 @@ impl Deadline {
         // Threads that spin on a lock burn time while its holder waits for a core.
         let load = (clock.wall_seconds / clock.seconds).clamp(1.0, MOST_LOAD);
         let deadline = self.seconds * if threads > 1 { load } else { 1.0 };
-        self.uncounted_seconds += self.disk.look(clock, clock.seconds > deadline / 2.0);
-        self.disk.has_stalled = self.disk.seconds > LONGEST_DISK_WAIT + deadline;
+        self.uncounted_seconds += self.disk.look(clock, deadline);
         if self.disk.has_stalled || self.began.is_known_to_be_suspended() {
             return Some(Ending::Broken("it was held up from outside".into()));
         }
