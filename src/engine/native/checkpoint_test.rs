@@ -16,6 +16,10 @@ use crate::{engine::OutsideTrouble, sys::interrupt};
 /// A busy machine makes a checkpoint seem costly, so a campaign that can afford it measures again.
 const MOST_TESTS: u64 = 3;
 const INJECTIONS_PER_TEST: u64 = 10;
+/// One hiccup is enough for that in a short program, which gets up to so many tests while their runs fit so many seconds.
+const SHORT_TESTS: (u64, f64) = (6, 0.5);
+/// In seconds. Two runs also differ by chance, which is no cost of a checkpoint.
+const SLOWEST_PAGE_FAULT: f64 = 20e-6;
 /// Where in the window the checkpoint is made. The later ones are for runs that are much shorter than their baseline.
 const STOPS: [f64; 3] = [0.5, 0.25, 0.05];
 
@@ -29,7 +33,8 @@ pub struct Costs {
 /// The inner error says why checkpoints will not do. `probed` is an undisturbed run that may serve as a leader.
 pub fn costs_that_pay(runner: Runner, mut probed: Option<Run>) -> Result<Result<Costs, Refusal>> {
     let mut least = f64::INFINITY;
-    for _ in 0..(runner.plan.injections / INJECTIONS_PER_TEST).clamp(1, MOST_TESTS) {
+    let short_tests = ((SHORT_TESTS.1 / runner.plan.baseline.seconds) as u64).min(SHORT_TESTS.0);
+    for _ in 0..(runner.plan.injections / INJECTIONS_PER_TEST).clamp(1, MOST_TESTS).max(short_tests) {
         match test(runner, probed.take())? {
             Ok(costs) if costs.all >= 0.75 * costs.saved => least = least.min(costs.all),
             Ok(costs) => return Ok(clock_test::try_jumps(runner.spawner, runner.plan)?.map(|()| costs)),
@@ -63,8 +68,8 @@ fn try_once(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result
         Err(why) => return refusal(why),
     };
     let forking = busy_seconds(&leader) - before;
-    let copy_length = match runner.control(copy) {
-        Ok(length) => length,
+    let copied = match runner.control(copy) {
+        Ok(copied) => copied,
         Err(why) => return refusal(why),
     };
     let before = busy_seconds(&leader);
@@ -72,9 +77,10 @@ fn try_once(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result
         return refusal(why);
     }
     let reclaiming = busy_seconds(&leader) - before;
-    let Ok(length) = runner.control(leader)? else { return Ok(Err(Refusal::UnsteadyLeader)) };
-    let Ok(copy_length) = copy_length else { return Ok(Err(Refusal::DiffersFromGold)) };
-    let copy = (copy_length - length).max(0.0);
+    let Ok(original) = runner.control(leader)? else { return Ok(Err(Refusal::UnsteadyLeader)) };
+    let Ok(copied) = copied else { return Ok(Err(Refusal::DiffersFromGold)) };
+    let most = copied.page_faults.map_or(f64::INFINITY, |faults| faults as f64 * SLOWEST_PAGE_FAULT);
+    let copy = (copied.seconds - original.seconds).clamp(0.0, most);
     Ok(Ok(Costs { copy, all: forking + reclaiming + copy, saved: stop * STOPS[0] / fraction }))
 }
 

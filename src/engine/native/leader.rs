@@ -60,7 +60,7 @@ impl<'a> Leader<'a> {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
                 self.has_ended = true;
-                runner.plan.schedule.observe(Outcome::Masked, runner.control(run)??);
+                runner.plan.schedule.observe(Outcome::Masked, runner.control(run)??.seconds);
             }
             return Ok(false);
         }

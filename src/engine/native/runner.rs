@@ -25,6 +25,12 @@ pub struct Runner<'a> {
     pub policy: &'a Policy,
 }
 
+/// What an unfaulted run has taken by its end.
+pub(super) struct Control {
+    pub seconds: f64,
+    pub page_faults: Option<u64>,
+}
+
 impl Runner<'_> {
     pub fn start(&self) -> Result<Run> {
         let limits = Some(Limits::new(self.plan.baseline));
@@ -136,13 +142,13 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Runs an unfaulted leader or checkpoint to its end, and gives its length. Its result must be the baseline's.
-    pub(super) fn control(&self, mut run: Run) -> Result<Result<f64, FailedControl>> {
+    /// Runs an unfaulted leader or checkpoint to its end. Its result must be the baseline's.
+    pub(super) fn control(&self, mut run: Run) -> Result<Result<Control, FailedControl>> {
         run.remove_breakpoints()?;
         self.release(&mut run)?;
         let ending = run.run_to_end()?;
-        let seconds = run.clock.seconds;
+        let control = Control { seconds: run.clock.seconds, page_faults: run.observed.page_faults };
         let (verdict, _) = self.judge(run, ending)?;
-        Ok(if verdict.outcome == Outcome::Masked { Ok(seconds) } else { Err(FailedControl(Box::new(verdict))) })
+        Ok(if verdict.outcome == Outcome::Masked { Ok(control) } else { Err(FailedControl(Box::new(verdict))) })
     }
 }

@@ -12,6 +12,7 @@ use super::{
     sigtrap::SET_SIZE,
     stop::Stop,
     thread::{AtReturn, State},
+    usage::page_faults,
     vdso_clocks,
 };
 use crate::{
@@ -53,6 +54,7 @@ impl Run {
             Event::Exiting => {
                 self.sample_clock(None);
                 self.usage.on_exit(tid, &mut self.observed);
+                self.observed.page_faults = self.calls.fork.as_ref().and_then(|_| page_faults(tid));
                 let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
                 self.end(ending);
                 self.tasks.on_exiting(tid);

@@ -19,6 +19,8 @@ pub struct Observed {
     pub written_bytes: u64,
     pub most_threads: usize,
     pub peak_memory_bytes: u64,
+    /// In a checkpoint: those since its fork, as of the last exit of a thread.
+    pub page_faults: Option<u64>,
     /// The calls that waited for us.
     pub trapped_calls: u64,
     pub execs: u32,

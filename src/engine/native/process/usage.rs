@@ -55,6 +55,11 @@ impl Usage {
     }
 }
 
+/// Of the thread's whole process.
+pub(super) fn page_faults(tid: Tid) -> Option<u64> {
+    Process::new(tid.0).and_then(|process| process.stat()).ok().map(|stat| stat.minflt + stat.majflt)
+}
+
 fn is_due(last: &mut Instant, every: Duration) -> bool {
     let due = last.elapsed() >= every;
     if due {
