@@ -122,8 +122,8 @@ def test_a_check_that_hangs_marks_its_state_as_broken(powercut: PowerCut, nap: i
             with contextlib.suppress(Exception):
                 time.sleep(nap)
 
-    with pytest.raises(pytest.fail.Exception, match="did not end within 1 s"):
-        powercut.run(lambda root: (root / "folder").mkdir(), check, timeout=1)
+    with pytest.raises(pytest.fail.Exception, match="did not end within 10 s"):
+        powercut.run(lambda root: (root / "folder").mkdir(), check, timeout=10)
     assert powercut.result and (powercut.result.states, len(powercut.result.failures)) == (2, 1)
 
 

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-enum { WORDS = 262144, ROUNDS = 64, PADDING = 3 };
+enum { WORDS = 262144, ROUNDS = 64, PADDING = 7 };
 
 static uint64_t table[WORDS];
 
@@ -29,7 +30,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < WORDS; i++) table[i] = i;
     printf("%llx\n", (unsigned long long)hash(ROUNDS));
     fflush(stdout);
-    if (!strcmp(argv[1], "sleep")) nanosleep(&(struct timespec){.tv_nsec = PADDING * 20000000}, NULL);
+    if (!strcmp(argv[1], "sleep")) usleep(PADDING * clock());
     if (!strcmp(argv[1], "spin")) {
         volatile uint64_t ignored = hash(PADDING * ROUNDS);
         (void)ignored;

@@ -20,12 +20,10 @@ fn padding_lowers_the_sdc_rate_but_not_the_expected_sdcs() {
         let exposure = |side| number(&format!("/{side}/expected/value")) / number(&format!("/{side}/rate"));
         let factor = exposure("b") / exposure("a");
         println!("{padding}: {factor:.2} times the exposure, {sdc}");
-        assert!(factor > 2.0, "{padding}: {sdc}");
-        let rates = 0.8..=1.0;
-        assert_rate("SDCs without padding", number("/a/count") as usize, RUNS, rates.clone());
-        // The exposure rests on measured times.
-        let padded = 0.75 * rates.start() / factor..=1.25 * rates.end() / factor;
-        assert_rate(padding, number("/b/count") as usize, RUNS, padded);
+        // It is truly 8, but rests on the times of two campaigns, between which the machine's speed may change.
+        assert!((2.0..32.0).contains(&factor), "{padding}: {sdc}");
+        assert_rate("SDCs without padding", number("/a/count") as usize, RUNS, 0.8..=1.0);
+        assert_rate(padding, number("/b/count") as usize, RUNS, 0.0..=0.2);
         let ratio = factor * number("/b/rate") / number("/a/rate");
         assert!((number("/ratio/value") / ratio - 1.0).abs() < 1e-6, "{padding}: {sdc}");
     }

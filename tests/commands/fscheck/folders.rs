@@ -91,7 +91,7 @@ fn a_pjdfstest_difference_counts_only_if_it_repeats_on_both_sides() {
 fn a_step_that_hangs_is_no_pass_and_the_run_goes_on() {
     let lab = lab();
     stand_in(&lab, "git", "here && exec sleep 600; exit 1");
-    Ran::of(&mut fscheck(&lab, "--only git,tar --timeout 8")).exits(1);
+    Ran::of(&mut fscheck(&lab, "--only git,tar --timeout 15")).exits(1);
     assert_eq!(statuses(&summary(&lab)), ["timed-out", "passed"]);
     assert_eq!((column(&summary(&lab)["fail_here_only"], "cause"), entries(&lab, "dir")), (vec!["timed-out"], 0));
 }

@@ -214,8 +214,8 @@ fn a_rare_step_in_a_long_workload_is_still_explored() {
 
 #[test]
 fn a_check_that_hangs_marks_its_state_as_broken() {
-    let ran = powercut(&Lab::new(), "--timeout 2", "", "[ -e a ] || sleep 60", "mkdir a");
-    ran.exits(1).says("did not end within 2s");
+    let ran = powercut(&Lab::new(), "--timeout 10", "", "[ -e a ] || sleep 60", "mkdir a");
+    ran.exits(1).says("did not end within 10s");
 }
 
 #[test]

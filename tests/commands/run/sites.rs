@@ -194,11 +194,11 @@ fn a_stripped_system_program_takes_operand_faults() {
 #[test]
 fn system_libraries_are_spared_only_on_request() {
     let lab = Lab::new();
+    // The clock of a sleep is an estimate, and no late stop may get to the program's own code after it.
     let asleep = "faultSite=register compare=none initSignal=0.02 endSignal=0.03";
-    let records = campaign(&lab, 2, &format!("{asleep} maxWaitTime=0.2"), "sleep 0.05");
+    let records = campaign(&lab, 2, asleep, "sleep 0.5");
     all(&records, |run| run["population_bits"] == 15 * 64);
     let keys = format!("{asleep} systemLibraries=false").replace(' ', " --set ");
-    // The clock of a sleep is an estimate, and no late stop may get to the program's own code after it.
     lab.carolfi(&format!("run -i 1 --set {keys} -- sleep 0.5")).exits(2).says("systemLibraries = true");
 }
 

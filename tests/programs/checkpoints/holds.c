@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,14 +10,22 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 volatile long pad;
 
+static int words[2];
+
 static void *nap(void *unused) {
-    sleep(1000);
+    syscall(SYS_futex, words, FUTEX_WAIT, 0, &(struct timespec){1000});
     return unused;
+}
+
+/* Only a thread that waits can be moved to the other word. */
+static void await_nap(void) {
+    while (syscall(SYS_futex, words, FUTEX_CMP_REQUEUE, 0, 1, words + 1, 0) < 1) sched_yield();
 }
 
 static double now(void) {
@@ -43,7 +52,7 @@ int main(int argc, char **argv) {
     if (!strcmp(how, "mapped")) mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
     if (!strcmp(how, "zombie") && !fork()) _exit(0);
     if (!strcmp(how, "pending") && !sigfillset(&all) && !sigprocmask(SIG_BLOCK, &all, NULL)) raise(SIGUSR1);
-    if (!strcmp(how, "nap")) pthread_create(&thread, NULL, nap, NULL);
+    if (!strcmp(how, "nap")) pthread_create(&thread, NULL, nap, NULL), await_nap();
     for (int i = 0; i < 1000 && !strcmp(how, "locks"); i++) munlock(how, !mlock(how, 1));
     for (long i = 0; i < 12000000; i++) sum += 1;
     for (int i = 0; i < 5000 && !strcmp(how, "ids"); i++) getpid();
