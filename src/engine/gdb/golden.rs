@@ -31,6 +31,7 @@ use crate::{
     judge::RunResult,
     measurement::Measurement,
     outcome::Outcome,
+    tracer::host::{self, Mechanism},
 };
 
 const CLOCK_FUNCTIONS: [&str; 6] = ["time", "gettimeofday", "clock_gettime", "clock", "times", "getrusage"];
@@ -56,6 +57,9 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
             "the program's standard output does not come here through this target; have it write a file, name \
                  that in outputFile, and copy it to this machine in posExecScript if need be"
         );
+        if run.meter.local.is_some() {
+            try_clock()?.into_iter().for_each(|doubt| observed.add_doubt(doubt));
+        }
         run.deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
         let earlier_calls = run.calls_on_files();
         let Some(ending) = run.advance(if settings.inject_at.is_some() { Goal::Hit(u64::MAX) } else { Goal::End })?
@@ -93,6 +97,15 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
     // A file may have grown by no `write`, or been large before.
     let written_bytes = measurement.written_bytes.max(runner.files.supervisor.workspace().bytes());
     Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), written_bytes, ..measurement }, run_result))
+}
+
+/// That of a program on this machine. Trying it takes a tracer of our own, which GDB's runs do without.
+fn try_clock() -> Result<Option<Doubt>> {
+    if arch::IS_PORTED && host::offers(&[]).is_ok() {
+        return host::require(&[Mechanism::CpuClocks, Mechanism::States]).map(|()| None);
+    }
+    let text = "this host's CPU clocks and thread states could not be tried, and moments and deadlines rest on them";
+    Ok(Some(Doubt::new("limited-host", text)))
 }
 
 /// It counts no hits, and leaves what the engine knows as it is.

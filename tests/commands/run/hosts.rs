@@ -101,6 +101,13 @@ fn the_gdb_engine_names_the_kernel_that_it_needs() {
 }
 
 #[test]
+fn the_gdb_engine_needs_the_hosts_clocks_too() {
+    let arguments = format!("check --engine gdb {ORACLE}");
+    carolfi_on(&lab(), "clocks", &arguments).exits(2).says("this host has no exact CPU clocks");
+    carolfi_on(&lab(), "memory", &arguments).exits(0).says("could not be tried");
+}
+
+#[test]
 fn powercut_records_a_running_process_on_an_old_kernel() {
     let lab = lab();
     let record = |mut python: Command| Ran::of(python.arg(project("tests/programs/host/plugin.py")).arg(CAROLFI));
