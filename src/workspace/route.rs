@@ -67,8 +67,8 @@ enum Claim {
 }
 
 /// Errors of a copy that are due to the path or the file, and not to our disk.
-const THE_RUNS_OWN: [Errno; 6] =
-    [Errno::EACCES, Errno::EPERM, Errno::EROFS, Errno::ENOENT, Errno::ENOTDIR, Errno::ENAMETOOLONG];
+const THE_RUNS_OWN: [Errno; 7] =
+    [Errno::EACCES, Errno::EPERM, Errno::EROFS, Errno::ENOENT, Errno::ENOTDIR, Errno::ENAMETOOLONG, Errno::ETXTBSY];
 
 pub struct Router<'a> {
     pub view: &'a mut View,
@@ -158,6 +158,11 @@ impl Router<'_> {
             Access::Write { truncate, .. } if kind.is_file() => {
                 // In a user namespace the caller may write what we may not.
                 access(path, AccessFlags::W_OK)?;
+                // The kernel would let it write to a copy.
+                let executable = caller.and_then(|caller| caller.proc("exe").metadata().ok());
+                if executable.is_some_and(|executable| FileId::of(&executable) == FileId::of(&original)) {
+                    return Err(Errno::ETXTBSY.into());
+                }
                 self.claim(path, if truncate { Claim::Truncation } else { Claim::Update })
             }
             // The copy would be ours.

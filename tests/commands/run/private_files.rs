@@ -376,3 +376,14 @@ fn every_file_that_a_run_or_its_scripts_depend_on_is_pinned() {
         assert_eq!(names.join(" "), expected, "{engine}");
     }
 }
+
+#[test]
+fn a_program_cannot_write_to_its_own_executable() {
+    let lab = Lab::with("cc -g -O0", "own_file.c");
+    for engine in ENGINES {
+        let keys = "--set injectAt=work --set onlyVariables=chosen";
+        lab.carolfi(&format!("run -i 2 --engine {engine} --logs {engine} {keys} -- ./own_file")).exits(0);
+        let runs = lab.runs(engine);
+        assert!(runs.iter().all(|run| run["outcome"] == "crash" && run["exit_code"] == libc::ETXTBSY), "{runs:?}");
+    }
+}
