@@ -39,6 +39,7 @@ const PRECISION: f64 = 50e-6;
 const APPROACH: f64 = 0.012;
 /// How long GDB's own interrupt may take before `signalCmd` is tried.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
+const WAKE_EVERY: Duration = Duration::from_millis(100);
 const PING_EVERY: Duration = Duration::from_secs(2);
 /// After this many pings in a row at which the run's clock has stood still, GDB is stuck.
 const MOST_IDLE_PINGS: u32 = 3;
@@ -357,6 +358,7 @@ impl<'a> Run<'a> {
             self.gdb.mi.call("-exec-continue")?;
         }
         let mut pinged = Instant::now();
+        let mut woken = pinged;
         let mut same_core = None;
         let mut idle_pings = 0;
         let mut last_progress = f64::NAN;
@@ -377,6 +379,10 @@ impl<'a> Run<'a> {
             outside::check_suspension(&self.gdb.helpers)?;
             self.disk.look(&self.meter.clock, self.deadline);
             ensure!(!self.disk.has_stalled, OutsideTrouble("the run waited for a stalled disk".to_owned()));
+            if self.gdb.inferiors.has_forked && woken.elapsed() > WAKE_EVERY {
+                self.meter.local.inspect(|local| local.wake_tracer(&self.gdb.helpers));
+                woken = Instant::now();
+            }
             if pinged.elapsed() > PING_EVERY {
                 self.files.check()?;
                 self.gdb.mi.ping()?;
