@@ -5,7 +5,7 @@ INSTALL = sh scripts/install-missing.sh
 
 TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 git python3-venv
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
-	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs dwz libc6-dbg
+	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2

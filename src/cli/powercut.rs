@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     arch,
-    powercut::{self, Limits, Options},
+    powercut::{self, Limits, Model, Options},
     sys::interrupt,
 };
 
@@ -42,6 +42,9 @@ pub struct Args {
     /// Shell command that exits non-zero in a broken state; its input is what was printed before the cut
     #[arg(long, value_name = "CMD", required_unless_present = "pytest_plugin")]
     check: Option<OsString>,
+    /// Which file system's states count
+    #[arg(long, value_enum, default_value_t)]
+    model: Model,
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
@@ -92,6 +95,7 @@ impl Args {
         arch::ensure_ported("powercut")?;
         interrupt::catch()?;
         let options = Options {
+            model: self.model,
             limits: Limits { per_cut: self.limit_per_cut as usize, total: self.max_states as usize, seed: self.seed },
             jobs: self.jobs.map_or_else(|| thread::available_parallelism().map_or(1, usize::from), usize::from),
             timeout: self.timeout,

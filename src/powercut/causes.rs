@@ -97,7 +97,10 @@ impl Minimiser<'_> {
             let mut start = 0;
             let before = best.state.losses.len();
             while start < best.state.losses.len() && self.checks < MOST_CHECKS {
-                let losses = self.without(&best.state.losses, start, run);
+                let Some(losses) = disk.give_back(&best.state.losses, start..start + run) else {
+                    start += run;
+                    continue;
+                };
                 match self.judge(&disk, &losses)? {
                     Some(message) => *best = Broken { state: State { cut: disk.cut, losses }, message },
                     None => start += run,
@@ -108,22 +111,15 @@ impl Minimiser<'_> {
         Ok(())
     }
 
-    /// A folder that keeps a change keeps the earlier ones too.
-    fn without(&self, losses: &[Loss], start: usize, run: usize) -> Vec<Loss> {
-        let folder = |&(op, _): &Loss| self.checker.record.ops[op].folder();
-        let end = losses.len().min(start + run);
-        let folders: BTreeSet<_> = losses[start..end].iter().filter_map(folder).collect();
-        let earlier = losses[..start].iter().filter(|loss| folder(loss).is_none_or(|id| !folders.contains(&id)));
-        earlier.chain(&losses[end..]).copied().collect()
-    }
-
     /// Looks for the operation that makes the losses matter, no further back than the last promise.
     fn cut_earlier(&mut self, best: &mut Broken) -> Result<()> {
         let promise = self.checker.record.ops[..best.state.cut].iter().rposition(|op| op.is_promise());
         let mut low = promise.max(best.state.losses.last().map(|loss| loss.0)).map_or(0, |op| op + 1);
         while low < best.state.cut {
             let cut = low.midpoint(best.state.cut);
-            match self.judge(&self.checker.disk(cut), &best.state.losses)? {
+            let disk = self.checker.disk(cut);
+            let verdict = if disk.allows(&best.state.losses) { self.judge(&disk, &best.state.losses)? } else { None };
+            match verdict {
                 Some(message) => (best.state.cut, best.message) = (cut, message),
                 None => low = cut + 1,
             }

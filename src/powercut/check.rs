@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{disk::Disk, record::Record, scratch::Scratch, tree::Tree};
+use super::{disk::Disk, model::Model, record::Record, scratch::Scratch, tree::Tree};
 use crate::child;
 
 /// What is kept of a long message.
@@ -62,6 +62,7 @@ pub struct Checker<'a> {
     pub check: &'a dyn Check,
     pub scratch: &'a Scratch,
     pub record: &'a Record,
+    pub model: Model,
 }
 
 impl Checker<'_> {
@@ -96,6 +97,6 @@ impl Checker<'_> {
     }
 
     pub fn disk(&self, cut: usize) -> Disk<'_> {
-        Disk::at(self.record, cut)
+        Disk::at(self.record, self.model, cut)
     }
 }

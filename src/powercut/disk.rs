@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Range,
     sync::Arc,
 };
 
 use super::{
     damage::Damage,
+    model::Model,
     record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
     tree::Tree,
 };
@@ -24,6 +26,7 @@ pub struct State {
 
 pub struct Disk<'a> {
     pub record: &'a Record,
+    pub model: Model,
     pub cut: usize,
     /// How much had been printed by then.
     pub printed: usize,
@@ -41,7 +44,7 @@ pub struct Disk<'a> {
 }
 
 impl<'a> Disk<'a> {
-    pub fn at(record: &'a Record, cut: usize) -> Self {
+    pub fn at(record: &'a Record, model: Model, cut: usize) -> Self {
         let mut names_left = vec![0; record.nodes.len()];
         let initial = record.nodes.iter().filter_map(|node| node.entries()).flat_map(|names| names.values().copied());
         let given = record.ops.iter().filter_map(|op| match op.change()? {
@@ -53,6 +56,7 @@ impl<'a> Disk<'a> {
         }
         let mut disk = Self {
             record,
+            model,
             cut: 0,
             printed: 0,
             settled: record.nodes.clone(),
@@ -92,6 +96,22 @@ impl<'a> Disk<'a> {
 
     pub fn tree(&self, losses: &[Loss]) -> Tree {
         Tree::walk(|id| self.node(id, losses))
+    }
+
+    /// The nearest state that the model allows in which the losses at these positions are given back. It is `losses`
+    /// with at least those taken out, or else `None`.
+    pub fn give_back(&self, losses: &[Loss], positions: Range<usize>) -> Option<Vec<Loss>> {
+        let folder = |&(op, _): &Loss| self.record.ops[op].folder();
+        let end = losses.len().min(positions.end);
+        let folders: BTreeSet<_> = losses[positions.start..end].iter().filter_map(folder).collect();
+        let earlier = losses[..positions.start].iter();
+        let earlier = earlier.filter(|loss| folder(loss).is_none_or(|id| !folders.contains(&id)));
+        Some(earlier.chain(&losses[end..]).copied().collect())
+    }
+
+    /// Whether the losses of a state at a later cut make a state at this one.
+    pub fn allows(&self, losses: &[Loss]) -> bool {
+        losses.iter().all(|&(op, _)| op < self.cut && !self.synced[op])
     }
 
     /// A folder always counts, because renames out of it bear on other folders.
@@ -207,7 +227,7 @@ mod tests {
                 .into(),
             ..Record::default()
         };
-        assert_eq!(Disk::at(&record, 2).unsynced()[&1], [0, 1]);
-        assert_eq!(Disk::at(&record, 3).unsynced()[&1], [1]);
+        assert_eq!(Disk::at(&record, Model::Posix, 2).unsynced()[&1], [0, 1]);
+        assert_eq!(Disk::at(&record, Model::Posix, 3).unsynced()[&1], [1]);
     }
 }

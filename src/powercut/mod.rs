@@ -10,6 +10,7 @@ mod choices;
 mod content;
 mod damage;
 mod disk;
+mod model;
 mod plan;
 pub mod plugin;
 mod record;
@@ -38,10 +39,11 @@ use self::{
     scratch::Scratch,
     search::Broken,
 };
-pub use self::{plan::Limits, report::Report};
+pub use self::{model::Model, plan::Limits, report::Report};
 use crate::{child, sys::tree::remove_tree};
 
 pub struct Options {
+    pub model: Model,
     pub limits: Limits,
     pub jobs: usize,
     pub timeout: Duration,
@@ -81,7 +83,7 @@ pub fn run(setup: Option<&OsStr>, workload: &[OsString], check: &OsStr, options:
 fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Options) -> Result<Exploration> {
     // A check that reads the workload's own folder would find every state whole.
     remove_tree(&record.root)?;
-    let checker = Checker { check, scratch, record };
+    let checker = Checker { check, scratch, record, model: options.model };
     let end = checker.disk(record.ops.len());
     if let Some(message) = checker.judge(&end.tree(&[]), end.printed)? {
         return Ok(Exploration::Mistake(message));
@@ -93,6 +95,7 @@ fn explore(record: &Record, check: &dyn Check, scratch: &Scratch, options: &Opti
     let unexplained = broken - causes.iter().map(|cause| cause.states).sum::<usize>();
     let report = Report {
         format_version: 1,
+        model: options.model,
         operations: record.ops.len(),
         cuts: findings.cuts,
         states,

@@ -7,6 +7,7 @@ use rand::{SeedableRng, seq::SliceRandom};
 use super::{
     choices::{self, Sample},
     disk::{Disk, State},
+    model::Model,
     record::{Action, Op, Record},
 };
 use crate::seed::Rng;
@@ -44,11 +45,11 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(record: &'a Record, limits: Limits) -> Self {
+    pub fn new(record: &'a Record, model: Model, limits: Limits) -> Self {
         let mut rng = Rng::seed_from_u64(limits.seed);
-        let cuts = share(record, limits, &mut rng);
+        let cuts = share(record, model, limits, &mut rng);
         Self {
-            disk: Disk::at(record, 0),
+            disk: Disk::at(record, model, 0),
             cuts: cuts.len(),
             capped: 0,
             spent: 0,
@@ -93,8 +94,8 @@ impl Iterator for Plan<'_> {
 
 /// Cuts that follow the same kinds of operations form a class, and each class gets a share. So a step that the
 /// workload takes once is explored as deeply as one that it takes a thousand times.
-fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
-    let mut classes: Vec<Vec<Cut>> = classes(record, limits.per_cut);
+fn share(record: &Record, model: Model, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
+    let mut classes: Vec<Vec<Cut>> = classes(record, model, limits.per_cut);
     let needed = |class: &[Cut]| class.iter().map(|cut| cut.needed - cut.granted).sum::<usize>();
     let follows_promise = |cut: &Cut| record.before(cut.index).is_some_and(Op::is_promise);
     let weight = |class: &[Cut]| if class.iter().any(follows_promise) { PROMISE_WEIGHT } else { 1 };
@@ -127,9 +128,9 @@ fn share(record: &Record, limits: Limits, rng: &mut Rng) -> Vec<Cut> {
     cuts
 }
 
-fn classes(record: &Record, per_cut: usize) -> Vec<Vec<Cut>> {
+fn classes(record: &Record, model: Model, per_cut: usize) -> Vec<Vec<Cut>> {
     let mut classes: BTreeMap<VecDeque<String>, Vec<Cut>> = BTreeMap::new();
-    let mut disk = Disk::at(record, 0);
+    let mut disk = Disk::at(record, model, 0);
     let mut context = VecDeque::new();
     let last_promise = record.ops.iter().rposition(Op::is_promise);
     classes.insert(context.clone(), vec![Cut { index: 0, needed: 1, granted: 0 }]);

@@ -8,6 +8,7 @@ use super::{
     causes::Cause,
     damage::Damage,
     disk::State,
+    model::Model,
     record::{Action, Change, Id, Op, Record, Scope},
 };
 use crate::text::{counted, labelled, printable};
@@ -19,6 +20,7 @@ const MESSAGE_LINES_AT_EACH_END: usize = 4;
 #[derive(Serialize)]
 pub struct Report {
     pub format_version: u32,
+    pub model: Model,
     pub operations: usize,
     pub cuts: usize,
     pub states: usize,

@@ -53,7 +53,7 @@ struct Job {
 }
 
 pub fn search(checker: &Checker, limits: Limits, jobs: usize, show_progress: bool) -> Result<Findings> {
-    let plan = Plan::new(checker.record, limits);
+    let plan = Plan::new(checker.record, checker.model, limits);
     let progress = show_progress.then(|| Progress::new("crash states", plan.granted as u64));
     let shared = Mutex::new(Shared {
         plan,

@@ -17,6 +17,7 @@ use crate::{
     powercut::{
         content::Content,
         disk::Disk,
+        model::Model,
         record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
         tree::Tree,
     },
@@ -69,7 +70,7 @@ impl Journal {
         drop(self.live);
         let record = Record { synced_elsewhere: self.synced_elsewhere.into_values().min(), ..self.record };
         let real = Self::new(&record.root, None)?.record;
-        let final_tree = |record: &Record| -> Tree { Disk::at(record, record.ops.len()).tree(&[]) };
+        let final_tree = |record: &Record| -> Tree { Disk::at(record, Model::Posix, record.ops.len()).tree(&[]) };
         if let Some(path) = final_tree(&record).difference(&final_tree(&real)) {
             bail!(
                 "self-check failed: the recorded operations do not lead to the real {}, so no verdict is possible. \

@@ -1,4 +1,5 @@
 //! `carolfi powercut`.
 
+mod model;
 mod programs;
 mod real_disk;
