@@ -1,8 +1,8 @@
 //! `carolfi fscheck`
 
-use std::{env, io, path::PathBuf, time::Duration};
+use std::{io, path::PathBuf, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::{builder::PossibleValuesParser, value_parser};
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     status::{Done, print_result},
 };
 use crate::{
-    fscheck::{self, Options, PJDFSTEST_GROUPS, Profile, Suite, Task},
+    fscheck::{self, Baseline, Options, PJDFSTEST_GROUPS, Profile, Suite, Task, Verdict},
     seed,
     sys::interrupt,
 };
@@ -24,7 +24,7 @@ Examples:
   carolfi fscheck /mnt/share --only probe
   carolfi fscheck /mnt/share --profile full --baseline /var/tmp --out share-results
 
-Exits 1 if anything fails only on DIR.";
+Exits 1 if anything fails only on DIR, and 2 if a failure could not be compared or a step checked nothing.";
 
 /// Check a mounted file system, and report what fails there but not on a baseline
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ Exits 1 if anything fails only on DIR.";
 pub struct Args {
     /// A writable folder on the file system to check; only scratch folders inside it are touched
     dir: PathBuf,
-    /// The reference folder [default: the temporary folder]
+    /// The reference folder [default: the first of $TMPDIR, /tmp, /var/tmp and /dev/shm on another type of file system]
     #[arg(long, value_name = "DIR")]
     baseline: Option<PathBuf>,
     /// Run on DIR alone, and count every failure as a finding
@@ -79,21 +79,23 @@ impl Args {
         let summary = fscheck::run(&self.options())?;
         interrupt::check()?;
         print_result(summary.text() + "\n")?;
-        if summary.found_a_difference() {
-            return Ok(Done::Found);
+        match summary.verdict() {
+            Verdict::Passed => Ok(Done::Clean),
+            Verdict::Findings => Ok(Done::Found),
+            Verdict::Inconclusive => bail!("no verdict: {}", summary.doubts().join(". Also, ")),
         }
-        ensure!(
-            summary.checked_something(),
-            "nothing was checked; install the suites that were skipped, or raise --timeout if they timed out"
-        );
-        Ok(Done::Clean)
     }
 
     fn options(self) -> Options {
         let profile = self.profile;
+        let baseline = match self.baseline {
+            Some(folder) => Baseline::Given(folder),
+            None if self.no_baseline => Baseline::None,
+            None => Baseline::Default,
+        };
         Options {
             dir: self.dir,
-            baseline: (!self.no_baseline).then(|| self.baseline.unwrap_or_else(env::temp_dir)),
+            baseline,
             out: self.out,
             profile,
             only: self.only,

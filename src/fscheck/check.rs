@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize, Serializer};
 pub const FINISHES: &str = "finishes";
 /// How the detail of that check begins at the time limit.
 pub const TIMED_OUT: &str = "timed out";
+/// The reason for a step that Ctrl-C left out.
+pub const INTERRUPTED: &str = "interrupted";
+/// How the reason begins for a check that both passed and failed. The failure follows.
+pub const UNSTEADY: &str = "unsteady: both passed and failed when repeated.";
 const LONGEST_DETAIL: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -100,10 +104,13 @@ impl Attempt {
     /// A check that failed once and passed once says nothing either way.
     pub fn set_aside_what_changed_in(&mut self, again: &Self) {
         for check in self.checks.iter_mut().filter(|check| check.name != FINISHES) {
-            let verdicts = [Some(check.status), again.get(&check.name).map(|check| check.status)];
-            if verdicts.contains(&Some(Status::Passed)) && verdicts.contains(&Some(Status::Failed)) {
-                *check = Check::skipped(&check.name, "unsteady: both passed and failed when repeated");
-            }
+            let Some(repeated) = again.get(&check.name) else { continue };
+            let failure = match (check.status, repeated.status) {
+                (Status::Failed, Status::Passed) => &check.detail,
+                (Status::Passed, Status::Failed) => &repeated.detail,
+                _ => continue,
+            };
+            *check = Check::skipped(&check.name, format!("{UNSTEADY} {failure}"));
         }
         self.seconds += again.seconds;
         self.settle();

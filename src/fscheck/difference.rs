@@ -1,7 +1,8 @@
 //! Sorts the checks of both sides into what fails only here, what fails on both, and what was not covered.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
+use regex::Regex;
 use serde::Serialize;
 
 use super::{
@@ -9,6 +10,16 @@ use super::{
     check::{Attempt, Check, FINISHES, Status},
     options::Suite,
 };
+
+/// Failures that no baseline excuses: lost data, and what kept a check from getting to its subject.
+static INEXCUSABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let names = r"\bE(NOSPC|DQUOT|IO|ROFS|NOTCONN|CONNABORTED|STALE|NOMEM|[MN]FILE)\b";
+    let texts = "No space left|[Qq]uota exceeded|(I/O|Input/output) error|Read-only file|not connected|connection abort\
+                 |Stale file|allocate memory|many open files|wrong data: ";
+    Regex::new(&format!("{names}|{texts}")).expect("a valid pattern")
+});
+/// Paths and numbers, which differ between two runs that fail alike.
+static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\S*/\S*|\d+").expect("a valid pattern"));
 
 /// One step on both sides.
 #[derive(Debug, Serialize)]
@@ -24,7 +35,7 @@ enum Class {
     HereOnly,
     Both,
     BaselineOnly,
-    /// It fails here, and the baseline has no verdict on it.
+    /// It fails here, and the baseline neither passes it nor excuses it.
     Uncompared,
 }
 
@@ -37,19 +48,27 @@ impl Pair {
         here.chain(rest.filter(|c| self.here.get(&c.name).is_none()).map(|c| (c.name.as_str(), None, Some(c))))
     }
 
-    fn failures(&self, class: Class) -> impl Iterator<Item = Failure> {
+    fn failures(&self, class: Class, same_file_system: bool) -> impl Iterator<Item = Failure> {
         self.checks().filter_map(move |(_, here, baseline)| {
-            let (found, check) = self.classify(here, baseline)?;
+            let (found, check) = self.classify(here, baseline, same_file_system)?;
             let step = self.name.clone();
             let Check { name, detail, .. } = check.clone();
             (found == class).then_some(Failure { suite: self.suite, step, check: name, detail })
         })
     }
 
-    fn classify<'a>(&self, here: Option<&'a Check>, baseline: Option<&'a Check>) -> Option<(Class, &'a Check)> {
+    fn classify<'a>(
+        &self,
+        here: Option<&'a Check>,
+        baseline: Option<&'a Check>,
+        same_file_system: bool,
+    ) -> Option<(Class, &'a Check)> {
         let baseline = baseline.filter(|check| check.status != Status::Skipped);
         match (here.filter(|check| check.status == Status::Failed), baseline) {
-            (Some(here), Some(baseline)) if here.errors <= baseline.errors => Some((Class::Both, here)),
+            (Some(here), Some(baseline)) if here.errors <= baseline.errors => {
+                let is_excused = !same_file_system && self.fails_alike(here, baseline);
+                Some((if is_excused { Class::Both } else { Class::Uncompared }, here))
+            }
             (Some(here), None) if self.baseline.is_some() => Some((Class::Uncompared, here)),
             (Some(here), _) => Some((Class::HereOnly, here)),
             (None, Some(baseline)) if baseline.status == Status::Failed => Some((Class::BaselineOnly, baseline)),
@@ -57,9 +76,18 @@ impl Pair {
         }
     }
 
-    /// The names of the suite's own checks that would count as differences.
-    pub fn failed_only_here(&self) -> Vec<String> {
-        self.failures(Class::HereOnly).map(|failure| failure.check).filter(|check| check != FINISHES).collect()
+    /// Whether both sides got to the check's subject and gave the same wrong answer.
+    fn fails_alike(&self, here: &Check, baseline: &Check) -> bool {
+        // The other suites pass on any sound file system, and stop at their first error.
+        let goes_on = matches!(self.suite, Suite::Probe | Suite::Pjdfstest | Suite::Fsstress) && here.name != FINISHES;
+        let [ours, theirs] = [here, baseline].map(|check| PARTICULARS.replace_all(&check.detail, ""));
+        goes_on && ours == theirs && !INEXCUSABLE.is_match(&here.detail)
+    }
+
+    /// The names of the suite's own checks that fail here.
+    pub fn failed_here(&self) -> Vec<String> {
+        let failed = self.here.checks.iter().filter(|check| check.status == Status::Failed && check.name != FINISHES);
+        failed.map(|check| check.name.clone()).collect()
     }
 
     /// Checks without a verdict on one side or on both, by reason.
@@ -99,12 +127,13 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn of(pairs: &[Pair]) -> Self {
+    /// A baseline on the same file system has the same faults, and so excuses none.
+    pub fn of(pairs: &[Pair], same_file_system: bool) -> Self {
         let probe = pairs.iter().find(|pair| pair.suite == Suite::Probe);
         let here = lacking(probe.map(|pair| &pair.here));
         let baseline = lacking(probe.and_then(|pair| pair.baseline.as_ref()));
         let findings = |class: Class, lacking: &[&str]| {
-            causes::group(pairs.iter().flat_map(|pair| pair.failures(class)).collect(), lacking)
+            causes::group(pairs.iter().flat_map(|pair| pair.failures(class, same_file_system)).collect(), lacking)
         };
         // A feature that the baseline lacks too cannot explain a difference.
         let only_here: Vec<_> = here.iter().copied().filter(|name| !baseline.contains(name)).collect();

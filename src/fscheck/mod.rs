@@ -2,6 +2,7 @@
 //!
 //! A call on a dead mount may never return, so this process makes none: children with time limits do.
 
+mod baseline;
 mod causes;
 mod check;
 mod difference;
@@ -13,6 +14,7 @@ mod side;
 pub mod suites;
 mod summary;
 mod task;
+mod verdict;
 
 use std::{io::Write, path::Path};
 
@@ -20,14 +22,15 @@ use anyhow::{Context, Result};
 
 use self::{check::Status, difference::Pair, place::Place, side::Side, suites::Step};
 pub use self::{
-    options::{Options, Profile, Suite},
+    options::{Baseline, Options, Profile, Suite},
     suites::pjdfstest::GROUPS as PJDFSTEST_GROUPS,
     summary::Summary,
     task::Task,
+    verdict::Verdict,
 };
 use crate::notice::{self, Progress};
 
-/// How often a difference that may be chance must show again.
+/// How often a failure that may be chance must show again.
 const CONFIRMATIONS: u32 = 2;
 
 /// The child's half of a [`Task`]. Its parent reads `out`.
@@ -41,13 +44,9 @@ pub fn perform(task: Task, folder: &Path, out: &mut dyn Write) -> Result<()> {
 /// Runs every step and writes the results folder. After an interruption, the remaining steps count as skipped.
 pub fn run(options: &Options) -> Result<Summary> {
     let dir = Place::writable(&options.dir, options.limit).context("cannot check that folder")?;
-    let reference = options.baseline.as_ref().map(|folder| Place::writable(folder, options.limit)).transpose();
-    let reference = reference.context("cannot use the baseline; choose another with --baseline")?;
+    let reference = baseline::choose(options, &dir)?;
     let out = results::prepare(options, &dir, reference.as_ref())?;
     notice::info(format_args!("Checking {dir} with seed {}", options.seed));
-    if reference.as_ref().is_some_and(|reference| reference.mount == dir.mount) {
-        notice::info("The baseline is on the same mount, so expect no difference; --baseline chooses another.");
-    }
 
     let mut here = Side::new("here", &dir.path, &out, options)?;
     let mut baseline = reference.as_ref().map(|place| Side::new("baseline", &place.path, &out, options)).transpose()?;
@@ -60,7 +59,13 @@ pub fn run(options: &Options) -> Result<Summary> {
     }
     let left_behind = [Some(here), baseline].into_iter().flatten().flat_map(Side::finish).collect();
 
-    let summary = Summary::new(options, dir, reference, &out, pairs, left_behind);
+    let mut summary = Summary::new(options, &dir, reference.as_ref(), &out, pairs, left_behind);
+    // A mount that goes away between two steps leaves the later ones to the folder beneath it.
+    if summary.verdict() == Verdict::Passed
+        && let Err(error) = dir.is_still_mounted(options.limit)
+    {
+        summary.doubt(format!("{error:#}"));
+    }
     results::write(&out, &summary)?;
     Ok(summary)
 }
@@ -69,7 +74,7 @@ fn run_on_both(step: &Step, here: &mut Side, mut baseline: Option<&mut Side>) ->
     let reference = baseline.as_mut().map(|side| side.run(step)).transpose()?;
     let mut pair = Pair { name: step.name.clone(), suite: step.suite, here: here.run(step)?, baseline: reference };
     for round in 1..=CONFIRMATIONS {
-        let Some(again) = step.again(round, pair.failed_only_here()) else { break };
+        let Some(again) = step.again(round, pair.failed_here()) else { break };
         if pair.here.status == Status::TimedOut {
             break;
         }

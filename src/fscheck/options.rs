@@ -7,7 +7,7 @@ use serde::Serialize;
 
 pub struct Options {
     pub dir: PathBuf,
-    pub baseline: Option<PathBuf>,
+    pub baseline: Baseline,
     pub out: Option<PathBuf>,
     pub profile: Profile,
     /// Empty means every suite.
@@ -19,6 +19,13 @@ pub struct Options {
     pub pjdfstest_groups: Vec<String>,
     /// For each step on each side.
     pub limit: Duration,
+}
+
+pub enum Baseline {
+    None,
+    /// The first temporary folder that can show DIR's faults.
+    Default,
+    Given(PathBuf),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]

@@ -1,6 +1,7 @@
 //! Where a folder really is, found out by a child.
 
 use std::{
+    env,
     ffi::OsStr,
     fmt, fs,
     io::{self, Read, Write},
@@ -13,7 +14,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use nix::{
     fcntl::{OFlag, open},
-    sys::stat::Mode,
+    sys::{
+        stat::{Mode, fstat, major, minor},
+        statvfs::statvfs,
+    },
     unistd::{AccessFlags, access},
 };
 use serde::{Deserialize, Serialize};
@@ -31,10 +35,13 @@ pub struct Place {
     /// Absolute, without symbolic links.
     #[serde(skip)]
     pub path: PathBuf,
-    /// The device number, as `MAJOR:MINOR`.
-    pub mount: String,
+    /// The superblock's device number, as `MAJOR:MINOR`. Bind mounts and the subvolumes of a btrfs share it.
+    pub device: String,
+    mount_point: String,
     pub kind: String,
     pub options: String,
+    /// In bytes; 0 if it is not told.
+    capacity: u128,
     /// Why no scratch folder can be made in it.
     obstacle: Option<String>,
 }
@@ -74,12 +81,38 @@ impl Place {
     pub fn may_hang(&self) -> bool {
         !LOCAL.contains(&self.kind.as_str())
     }
+
+    /// Whether files here end up on the file system of `other`, and so meet its faults.
+    pub fn stores_on(&self, other: &Self) -> bool {
+        // A layer, such as an overlay or bindfs, gives itself away by reporting the capacity of what is beneath it.
+        let is_over = self.may_be_layer() && !other.may_be_layer();
+        self.device == other.device || (is_over && self.capacity > 0 && self.capacity == other.capacity)
+    }
+
+    fn may_be_layer(&self) -> bool {
+        self.kind == "overlay" || self.may_hang()
+    }
+
+    /// The device may differ, because an automounter mounts anew.
+    pub fn is_still_mounted(&self, limit: Duration) -> Result<()> {
+        let now = Self::locate(&self.path, limit)?;
+        let is_same = now.kind == self.kind && now.mount_point == self.mount_point;
+        ensure!(is_same, "{self} became {now} during the run; mount it again and repeat the run");
+        Ok(())
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} ({})", shown(&self.path), printable(&self.kind))
     }
+}
+
+/// In the order of preference. They need not exist.
+pub fn temporary_folders() -> Vec<PathBuf> {
+    let own = env::temp_dir();
+    let others = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into_iter().filter(|folder| *folder != own);
+    [own.clone()].into_iter().chain(others).collect()
 }
 
 pub fn shown(path: &Path) -> String {
@@ -90,25 +123,36 @@ pub fn shown(path: &Path) -> String {
 pub fn describe(folder: &Path, out: &mut dyn Write) -> Result<()> {
     let found = folder.ancestors().find_map(|ancestor| Some((ancestor, ancestor.canonicalize().ok()?)));
     let (ancestor, mut path) = found.context("no part of the path exists")?;
-    let (mount, kind, options) = mount_of(&path)?;
-    path.extend(folder.strip_prefix(ancestor)?);
+    // This comes first, because it sets off an automounter.
     let obstacle = access(&folder.join("."), AccessFlags::W_OK | AccessFlags::X_OK).err().map(|e| e.desc().to_owned());
-    serde_json::to_writer(&mut *out, &Place { path: PathBuf::new(), mount, kind, options, obstacle })?;
+    serde_json::to_writer(&mut *out, &Place { obstacle, ..mount_of(&path)? })?;
+    path.extend(folder.strip_prefix(ancestor)?);
     out.write_all(&[b"\0", path.as_os_str().as_bytes()].concat())?;
     Ok(out.flush()?)
 }
 
-/// The device, type and options of the mount that holds a path; see proc_pid_mountinfo(5).
-fn mount_of(path: &Path) -> Result<(String, String, String)> {
+/// The mount that holds a path; see proc_pid_mountinfo(5).
+fn mount_of(path: &Path) -> Result<Place> {
     let handle = open(path, OFlag::O_PATH, Mode::empty())?;
     let id = FdInfo::of_own(handle.as_raw_fd())?.mount_id.context("/proc does not name its mount")?.to_string();
     let table = fs::read("/proc/self/mountinfo")?;
     let table = String::from_utf8_lossy(&table);
     let mut rows = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+    let capacity = statvfs(path).map_or(0, |about| u128::from(about.blocks()) * u128::from(about.fragment_size()));
+    let place = |device, mount_point: &str, kind: &str, options| Place {
+        path: PathBuf::new(),
+        device,
+        mount_point: mount_point.to_owned(),
+        kind: kind.to_owned(),
+        options,
+        capacity,
+        obstacle: None,
+    };
     // A chroot hides the mount that holds its root.
     let Some(row) = rows.find(|row| row.first() == Some(&id.as_str())) else {
-        return Ok((id, "unknown".to_owned(), String::new()));
+        let device = fstat(&handle)?.st_dev;
+        return Ok(place(format!("{}:{}", major(device), minor(device)), "/", "unknown", String::new()));
     };
     ensure!(row.len() >= 10, "cannot read /proc/self/mountinfo");
-    Ok((row[2].to_owned(), row[row.len() - 3].to_owned(), format!("{},{}", row[5], row[row.len() - 1])))
+    Ok(place(row[2].to_owned(), row[4], row[row.len() - 3], format!("{},{}", row[5], row[row.len() - 1])))
 }

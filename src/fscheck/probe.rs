@@ -189,6 +189,7 @@ fn chmod() -> Result<String> {
 
 fn permissions() -> Result<String> {
     file("a")?;
+    unprivileged(|| File::open("a"))?.context(Untestable("needs access for other users"))?;
     set_mode("a", 0).context(Untestable("needs chmod"))?;
     ensure!(fs::metadata("a")?.mode() & 0o777 == 0, Untestable("needs chmod"));
     expect(unprivileged(|| File::open("a").is_err())?, "a file of mode 000 can be read")

@@ -1,7 +1,7 @@
 //! The results folder.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +12,7 @@ use super::{
     Options, Suite, Summary,
     check::Check,
     difference::Pair,
-    place::{Place, shown},
+    place::{self, Place, shown},
     summary::HEADING,
 };
 use crate::{notice, text::printable};
@@ -20,12 +20,18 @@ use crate::{notice, text::printable};
 /// Creates the folder, where a hanging mount cannot reach it.
 pub fn prepare(options: &Options, dir: &Place, baseline: Option<&Place>) -> Result<PathBuf> {
     let is_safe =
-        |out: &Place| !baseline.into_iter().chain([dir]).any(|side| side.may_hang() && side.mount == out.mount);
+        |out: &Place| !baseline.into_iter().chain([dir]).any(|side| side.may_hang() && side.device == out.device);
     let name = format!("fscheck-{}", chrono::Local::now().format("%Y%m%d-%H%M%S%.3f"));
     let mut out = Place::locate(options.out.as_ref().unwrap_or(&Path::new("stats").join(&name)), options.limit)?;
     if options.out.is_none() && (!is_safe(&out) || out.path.starts_with(&dir.path)) {
-        notice::info("The results go to the temporary folder, to keep them off the folder under test.");
-        out = Place::locate(&env::temp_dir().join(&name), options.limit)?;
+        let folders = place::temporary_folders().into_iter();
+        let mut places = folders.filter_map(|folder| Place::writable(&folder, options.limit).ok());
+        // Every folder lies under `/`.
+        let is_apart = |place: &Place| !place.path.starts_with(&dir.path) || dir.path.parent().is_none();
+        if let Some(place) = places.find(|place| is_safe(place) && is_apart(place)) {
+            notice::info("The results go to the temporary folder, to keep them off the folder under test.");
+            out = Place::locate(&place.path.join(&name), options.limit)?;
+        }
     }
     ensure!(is_safe(&out), "the results would go to {out}, a mount under test that may hang; choose another --out");
     let ready = fs::create_dir_all(&out.path).map_err(Into::into).and_then(|()| set_aside_earlier(&out.path, &name));

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 
 use super::{
     Options,
-    check::{Attempt, Check, FINISHES, Status, TIMED_OUT},
+    check::{Attempt, Check, FINISHES, INTERRUPTED, Status, TIMED_OUT},
     place::{ANSWER_LIMIT, shown},
     suites::Step,
 };
@@ -54,7 +54,7 @@ impl<'a> Side<'a> {
 
     pub fn run(&mut self, step: &Step) -> Result<Attempt> {
         match self.attempt(step) {
-            Err(error) if error.is::<Interrupted>() => Ok(Attempt::skipped("interrupted")),
+            Err(error) if error.is::<Interrupted>() => Ok(Attempt::skipped(INTERRUPTED)),
             other => other,
         }
     }

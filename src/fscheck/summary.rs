@@ -10,6 +10,7 @@ use super::{
     check::{Attempt, Check, FINISHES, Status},
     difference::{Difference, Gap, Pair},
     place::Place,
+    verdict::{self, Verdict},
 };
 use crate::text::{self, counted, printable};
 
@@ -24,8 +25,11 @@ type Entry = (String, Vec<String>);
 pub struct Summary {
     format: u32,
     carolfi: &'static str,
+    verdict: Verdict,
+    doubts: Vec<String>,
     here: Folder,
     baseline: Option<Folder>,
+    same_file_system: bool,
     profile: Profile,
     seed: u64,
     root: bool,
@@ -48,26 +52,41 @@ struct Folder {
     mount_options: String,
 }
 
-impl From<Place> for Folder {
-    fn from(place: Place) -> Self {
-        Self { path: place.path.display().to_string(), file_system: place.kind, mount_options: place.options }
+impl From<&Place> for Folder {
+    fn from(place: &Place) -> Self {
+        Self {
+            path: place.path.display().to_string(),
+            file_system: place.kind.clone(),
+            mount_options: place.options.clone(),
+        }
     }
 }
 
 impl Summary {
     pub(super) fn new(
         options: &Options,
-        here: Place,
-        baseline: Option<Place>,
+        here: &Place,
+        baseline: Option<&Place>,
         out: &Path,
         steps: Vec<Pair>,
         left_behind: Vec<PathBuf>,
     ) -> Self {
+        let same_file_system = baseline.is_some_and(|baseline| baseline.stores_on(here));
+        let difference = Difference::of(&steps, same_file_system);
+        let doubts = verdict::doubts(options, &steps, &difference, same_file_system);
+        let verdict = match (difference.fail_here_only.is_empty(), doubts.is_empty()) {
+            (false, _) => Verdict::Findings,
+            (true, false) => Verdict::Inconclusive,
+            (true, true) => Verdict::Passed,
+        };
         Self {
             format: FORMAT,
             carolfi: env!("CARGO_PKG_VERSION"),
+            verdict,
+            doubts,
             here: here.into(),
             baseline: baseline.map(Folder::from),
+            same_file_system,
             profile: options.profile,
             seed: options.seed,
             root: nix::unistd::geteuid().is_root(),
@@ -75,34 +94,48 @@ impl Summary {
             stress_ops: options.stress_ops,
             pjdfstest_groups: options.pjdfstest_groups.clone(),
             timeout: options.limit.as_secs(),
-            difference: Difference::of(&steps),
+            difference,
             steps,
             left_behind: left_behind.iter().map(|path| path.display().to_string()).collect(),
             out: out.display().to_string(),
         }
     }
 
-    pub fn found_a_difference(&self) -> bool {
-        !self.difference.fail_here_only.is_empty()
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
     }
 
-    /// Whether any check has a verdict on every side.
-    pub fn checked_something(&self) -> bool {
-        let judged = |check: Option<&Check>| check.is_some_and(|check| check.status != Status::Skipped);
-        let mut checks = self.steps.iter().flat_map(Pair::checks).filter(|&(name, ..)| name != FINISHES);
-        checks.any(|(_, here, baseline)| judged(here) && (judged(baseline) || self.baseline.is_none()))
+    /// What keeps the run from passing, apart from its findings.
+    pub fn doubts(&self) -> &[String] {
+        &self.doubts
+    }
+
+    pub(super) fn doubt(&mut self, reason: String) {
+        self.doubts.push(reason);
+        if self.verdict == Verdict::Passed {
+            self.verdict = Verdict::Inconclusive;
+        }
     }
 
     fn headline(&self) -> String {
         let name = |folder: &Folder| format!("{} ({})", folder.path, folder.file_system);
-        let against = self.baseline.as_ref().map_or("with no baseline".to_owned(), |b| format!("against {}", name(b)));
-        let passed: usize = self.steps.iter().map(|pair| pair.here.count(Status::Passed)).sum();
-        let verdict = match self.difference.fail_here_only.len() {
-            0 if !self.checked_something() => "Nothing was checked".to_owned(),
-            0 if !self.difference.fail_uncompared.is_empty() => "Failures that could not be compared".to_owned(),
-            0 => "No findings".to_owned(),
-            findings => counted(findings, "finding"),
+        let against = match &self.baseline {
+            None => "with no baseline".to_owned(),
+            Some(baseline) if self.same_file_system => format!("against the same file system at {}", baseline.path),
+            Some(baseline) => format!("against {}", name(baseline)),
         };
+        let skipped = self.steps.iter().filter(|pair| pair.here.status == Status::Skipped).count();
+        let verdict = match self.verdict {
+            Verdict::Findings => counted(self.difference.fail_here_only.len(), "finding"),
+            Verdict::Inconclusive => "No verdict".to_owned(),
+            Verdict::Passed if self.same_file_system => "No difference between two folders".to_owned(),
+            Verdict::Passed if skipped > 0 => {
+                format!("No findings in the {} that ran", counted(self.steps.len() - skipped, "step"))
+            }
+            Verdict::Passed => "No findings".to_owned(),
+        };
+        let total = |status| self.steps.iter().map(|pair| pair.here.count(status)).sum::<usize>();
+        let checks = format!("{} passed and {} failed", counted(total(Status::Passed), "check"), total(Status::Failed));
         let unfinished = |pair: &&Pair| {
             let mut sides = pair.baseline.iter().chain([&pair.here]);
             sides.any(|side| matches!(side.status, Status::Skipped | Status::TimedOut))
@@ -110,8 +143,7 @@ impl Summary {
         let unfinished = self.steps.iter().filter(unfinished).count();
         let steps = counted(self.steps.len(), "step");
         let here = name(&self.here);
-        let passed = counted(passed, "check");
-        format!("{verdict} on {here} {against}. {passed} passed; {unfinished} of {steps} skipped or timed out.")
+        format!("{verdict} on {here} {against}. {checks}; {unfinished} of {steps} skipped or timed out.")
     }
 
     /// The titled lists, in the order in which they matter.
@@ -119,9 +151,10 @@ impl Summary {
         let Difference { fail_here_only, fail_both, fail_uncompared, fail_baseline_only, skipped } = &self.difference;
         let listed = |findings: &[Finding]| findings.iter().map(|finding| entry(finding, examples)).collect();
         let same_gap = |a: &Gap, b: &Gap| a.suite == b.suite && a.reason == b.reason && a.checks == b.checks;
-        let sections: [(_, Vec<_>); 6] = [
+        let sections: [(_, Vec<_>); 7] = [
             (if self.baseline.is_some() { "Fails only here" } else { "Fails here" }, listed(fail_here_only)),
-            ("Fails here, with no verdict from the baseline", listed(fail_uncompared)),
+            ("Left open", self.doubts.iter().map(|doubt| (doubt.clone(), Vec::new())).collect()),
+            ("Fails here, and could not be compared", listed(fail_uncompared)),
             ("Fails on both", listed(fail_both)),
             ("Fails only on the baseline", listed(fail_baseline_only)),
             ("Not covered", skipped.chunk_by(same_gap).map(|gaps| (gap_line(gaps), Vec::new())).collect()),

@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::support::{Lab, wait_until};
 
+/// The end of a stand-in for fsx that finds nothing.
+pub const FSX_PASSES: &str = "echo 'All operations completed A-OK!'";
+
 /// A lab with the folders `dir` and `ref` that anyone may write in, and `bin` for stand-ins.
 pub fn lab() -> Lab {
     let lab = Lab::new();

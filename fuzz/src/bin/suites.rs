@@ -3,7 +3,7 @@
 
 use std::{fs, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
 
-use carolfi::fscheck::{Options, Profile, suites};
+use carolfi::fscheck::{Baseline, Options, Profile, suites};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     fs::write(log.with_extension("yaml"), metrics).unwrap();
     let options = Options {
         dir: folder.path().into(),
-        baseline: None,
+        baseline: Baseline::None,
         out: None,
         profile: Profile::Smoke,
         only: vec![],

@@ -8,6 +8,10 @@ fn failing(suite: Suite, names: &[&str]) -> Pair {
     Pair { name: suite.to_string(), suite, here: side(Status::Failed), baseline: Some(side(Status::Passed)) }
 }
 
+fn compared(pairs: &[Pair]) -> Difference {
+    Difference::of(pairs, false)
+}
+
 fn sizes(findings: &[Finding]) -> Vec<(&str, usize)> {
     findings.iter().map(|finding| (finding.cause.as_str(), finding.failures.len())).collect()
 }
@@ -19,14 +23,14 @@ const TESTS: [&str; 4] =
 fn failures_fold_into_the_feature_that_the_probe_found_missing() {
     let pairs = [failing(Suite::Probe, &["fifos", "hard-links", "xattrs"]), failing(Suite::Pjdfstest, &TESTS)];
     let expected = [("special-files", 3), ("pjdfstest-unlink", 2), ("hard-links", 1), ("xattrs", 1)];
-    assert_eq!(sizes(&Difference::of(&pairs).fail_here_only), expected);
+    assert_eq!(sizes(&compared(&pairs).fail_here_only), expected);
 }
 
 #[test]
 fn a_feature_that_both_sides_lack_explains_no_difference() {
     let mut probe = failing(Suite::Probe, &["fifos"]);
     probe.baseline = Some(probe.here.clone());
-    let difference = Difference::of(&[probe, failing(Suite::Pjdfstest, &TESTS[..1])]);
+    let difference = compared(&[probe, failing(Suite::Pjdfstest, &TESTS[..1])]);
     assert_eq!(sizes(&difference.fail_here_only), [("pjdfstest-rename", 1)]);
     assert_eq!(sizes(&difference.fail_both), [("special-files", 1)]);
 }
@@ -35,17 +39,40 @@ fn a_feature_that_both_sides_lack_explains_no_difference() {
 fn wrong_data_comes_first_and_is_never_blamed_on_a_feature() {
     let mut fsx = failing(Suite::Fsx, &["data"]);
     fsx.here = Attempt::of(vec![Check::failed("data", "wrong data: after fallocate")]);
-    let difference = Difference::of(&[failing(Suite::Probe, &["fallocate", "punch-hole"]), fsx]);
+    let difference = compared(&[failing(Suite::Probe, &["fallocate", "punch-hole"]), fsx]);
     assert_eq!(sizes(&difference.fail_here_only), [("wrong-data", 1), ("allocation", 2)]);
 }
 
 #[test]
 fn more_errors_than_on_the_baseline_are_a_difference() {
     let side = |errors| Attempt::of(vec![Check { errors, ..Check::failed("write", "") }]);
-    let with = |errors| {
-        Difference::of(&[Pair { here: side(errors), baseline: Some(side(3)), ..failing(Suite::Fsstress, &[]) }])
-    };
+    let with =
+        |errors| compared(&[Pair { here: side(errors), baseline: Some(side(3)), ..failing(Suite::Fsstress, &[]) }]);
     assert_eq!((with(3).fail_here_only.len(), with(4).fail_here_only.len()), (0, 1));
+}
+
+#[test]
+fn only_the_same_wrong_answer_from_another_file_system_excuses_a_failure() {
+    let is_excused = |suite, check, ours, theirs, same_file_system| {
+        let side = |detail| Attempt::of(vec![Check::failed(check, detail)]);
+        let pair = Pair { here: side(ours), baseline: Some(side(theirs)), ..failing(suite, &[]) };
+        let found = Difference::of(&[pair], same_file_system);
+        assert_eq!(found.fail_both.len() + found.fail_uncompared.len(), 1);
+        found.fail_uncompared.is_empty()
+    };
+    assert!(is_excused(Suite::Pjdfstest, "open::a", "EPERM on /x/ab at 17", "EPERM on /x/cd at 18", false));
+    assert!(!is_excused(Suite::Pjdfstest, "open::a", "EPERM", "EPERM", true));
+    assert!(!is_excused(Suite::Pjdfstest, "open::a", "EPERM", "EACCES", false));
+    for (suite, check, detail) in [
+        (Suite::Pjdfstest, "open::a", "unexpected error ENOSPC"),
+        (Suite::Pjdfstest, FINISHES, "stopped after 0 tests"),
+        (Suite::Probe, "fifos", "mkdir: Input/output error (os error 5)"),
+        (Suite::Probe, FINISHES, "timed out after 1 s"),
+        (Suite::Fsx, "data", "unknown option"),
+        (Suite::Git, "workload", "unknown option"),
+    ] {
+        assert!(!is_excused(suite, check, detail, detail, false), "{detail}");
+    }
 }
 
 fn attempt(statuses: impl Iterator<Item = Option<Status>>) -> Attempt {
@@ -65,7 +92,7 @@ proptest! {
         use Status::{Failed, Passed, Skipped};
         let here = attempt(verdicts.iter().map(|v| v.0));
         let baseline = attempt(verdicts.iter().map(|v| v.1));
-        let found = Difference::of(&[Pair { here, baseline: Some(baseline), ..failing(Suite::Pjdfstest, &[]) }]);
+        let found = compared(&[Pair { here, baseline: Some(baseline), ..failing(Suite::Pjdfstest, &[]) }]);
         for (name, verdict) in TESTS.into_iter().zip(verdicts) {
             let times = |list: &[Finding]| list.iter().flat_map(|f| &f.failures).filter(|f| f.check == name).count();
             let lists = [&found.fail_here_only, &found.fail_both, &found.fail_uncompared, &found.fail_baseline_only];

@@ -98,6 +98,11 @@ impl Selection {
     }
 }
 
+/// Whether a test failed over two clock readings, which can agree by chance.
+pub fn compares_clocks(test: &str, failure: &str) -> bool {
+    failure.contains("Timestamps") || (test.contains("time") && failure.contains("assertion"))
+}
+
 /// A result is a line `group::name  ok|FAILED|skipped`, and its reason is what follows up to the next one.
 pub fn read(lines: impl Iterator<Item = String>) -> Reading {
     let mut results: Vec<(String, Status, String)> = Vec::new();

@@ -18,5 +18,10 @@ chmod 750 original/1/nothing
 for number in $(seq "$size"); do
     content "$number" | cmp - "copy/$number/with space/data" || { echo "wrong data: a file changed on the way"; exit 1; }
 done
-listing() { (cd "$1" && find . -type f -exec stat -c '%n %a %s %Y' {} + -o -type l -exec readlink {} + -o -print | sort); }
-[ "$(listing original)" = "$(listing copy)" ] || { echo "names, modes, sizes or times differ after unpacking"; exit 1; }
+listing() { cd "$1" && find . -type f -exec stat -c '%n %a %s %Y' {} + -o -type l -exec readlink {} + -o -print; }
+# Apart from the comparison, or two listings that fail would be equal.
+packed=$(listing original)
+unpacked=$(listing copy)
+packed=$(echo "$packed" | sort)
+unpacked=$(echo "$unpacked" | sort)
+[ "$packed" = "$unpacked" ] || { echo "names, modes, sizes or times differ after unpacking"; exit 1; }

@@ -11,10 +11,10 @@ use serde_json::json;
 
 use crate::support::{
     Background, CAROLFI, Ran,
-    fscheck::{await_file, column, entries, fscheck, lab, path_with_stand_ins, stand_in, statuses, summary},
+    fscheck::{
+        FSX_PASSES, await_file, column, entries, fscheck, lab, path_with_stand_ins, stand_in, statuses, summary,
+    },
 };
-
-const FSX_PASSES: &str = "echo 'All operations completed A-OK!'";
 
 #[test]
 fn two_folders_of_one_file_system_do_not_differ_and_are_left_as_they_were() {
@@ -48,14 +48,16 @@ fn a_missing_suite_is_skipped_with_its_install_command_and_is_no_pass() {
     run("").exits(0).says("cargo install pjdfstest").says("cargo install fsx").says("apt install stress-ng");
     assert!(statuses(&summary(&lab))[1..].iter().all(|&status| status == "skipped"));
     assert!(column(&summary(&lab)["skipped"], "step").contains(&"fsstress"));
-    run("--only fsx").exits(2).says("nothing was checked");
+    run("--only probe,fsx").exits(2).says("nothing was checked by fsx-plain");
+    let alone = Ran::of(lab.carolfi_command("fscheck dir --no-baseline").env("PATH", lab.path("bin")));
+    alone.exits(0).says("No findings in the 1 step that ran");
 }
 
 #[test]
-fn only_what_fails_here_alone_sets_the_exit_status() {
+fn only_what_fails_here_alone_is_a_finding() {
     let lab = lab();
     stand_in(&lab, "git", "echo broken everywhere; exit 1");
-    Ran::of(&mut fscheck(&lab, "--only git")).exits(0).says("Fails on both").says("broken everywhere");
+    Ran::of(&mut fscheck(&lab, "--only git")).exits(2).says("could not be compared").says("broken everywhere");
     let path = path_with_stand_ins(&lab);
     Ran::of(lab.command(CAROLFI).args(["fscheck", "dir", "--no-baseline", "--only", "git"]).env("PATH", path)).exits(1);
 
@@ -104,6 +106,7 @@ fn an_interrupted_run_cleans_up_and_keeps_what_it_found() {
     await_file(&lab, "out/baseline/git.log");
     assert_eq!(run.end_with(Signal::SIGINT), Some(130));
     assert_eq!(statuses(&summary(&lab))[1..], ["skipped", "skipped"]);
+    assert!(lab.read("out/summary.md").contains("No verdict"));
     assert_eq!(entries(&lab, "dir") + entries(&lab, "ref"), 0);
 }
 
