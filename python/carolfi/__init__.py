@@ -1,1 +1,1 @@
-"""carolfi's pytest fixture `powercut`. Its types are in `carolfi.plugin`."""
+"""carolfi's pytest fixtures `powercut` and `iofault`. Their types are in `carolfi.plugin`."""

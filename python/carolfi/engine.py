@@ -1,4 +1,4 @@
-"""The conversation with `carolfi powercut`, which traces this process. `src/powercut/plugin.rs` is the other side."""
+"""The conversation with `carolfi`, which traces this process or its forks. `src/storage/channel.rs` is the other side."""
 
 from __future__ import annotations
 
@@ -44,10 +44,14 @@ class Engine:
         self._process, self._errors = process, errors
         self._to, self._from = process.stdin, process.stdout
 
-    def send(self, verdicts: list[str | None]) -> None:
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def send(self, answer: object) -> None:
         # If it has ended, the next `receive` says why.
         with contextlib.suppress(BrokenPipeError):
-            self._to.write(json.dumps(verdicts, ensure_ascii=False).encode(errors="replace") + b"\n")
+            self._to.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace") + b"\n")
             self._to.flush()
 
     def receive(self) -> Any:
@@ -75,8 +79,8 @@ class Engine:
 
 
 @contextlib.contextmanager
-def start(options: list[str]) -> Iterator[Engine]:
-    command = [binary(), "powercut", "--pytest-plugin", "--jobs=2", *options]
+def start(name: str, options: dict[str, object]) -> Iterator[Engine]:
+    command = [binary(), name, "--pytest-plugin", "--jobs=2", *(f"--{key}={value}" for key, value in options.items())]
     pipe = subprocess.PIPE
     with tempfile.TemporaryFile() as errors:
         # A session of its own, so that Ctrl-C reaches the test alone.

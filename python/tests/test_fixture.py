@@ -14,7 +14,7 @@ import pytest
 from carolfi.plugin import PowerCut, PowerCutError
 from writers import replace
 
-SYS_IO_URING_SETUP = 425
+SYS_IO_URING_ENTER = 426
 
 
 def save(root: Path) -> None:
@@ -104,7 +104,7 @@ def test_older_threads_and_forked_children_are_recorded(powercut: PowerCut) -> N
 
 def test_what_cannot_be_recorded_is_an_error(powercut: PowerCut) -> None:
     def workload(root: Path) -> None:
-        ctypes.CDLL(None).syscall(SYS_IO_URING_SETUP, 0, None)
+        ctypes.CDLL(None).syscall(SYS_IO_URING_ENTER, -1, 0, 0, 0, None, 0)
         save(root)
 
     with pytest.raises(PowerCutError, match="io_uring"):
@@ -141,12 +141,15 @@ def test_a_check_that_could_never_fail_is_an_error(powercut: PowerCut) -> None:
 
 def test_a_capped_or_doubtful_pass_says_so(pytester: pytest.Pytester) -> None:
     pytester.makepyfile("""
+        import os
         def test_many(powercut):
             def workload(root):
                 for name in "abc":
                     (root / name).write_text("some text")
+                with open(root.parent / "log", "w") as log:
+                    os.fsync(log.fileno())
             assert powercut.run(workload, lambda disk, saved: None, limit_per_cut=5).capped > 0
     """)
     ran = pytester.runpytest_inprocess("-p", "no:carolfi", "-p", "carolfi.plugin")
     ran.assert_outcomes(passed=1)
-    ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*", "*test_many: powercut warns * no promise*"])
+    ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*", "*test_many: powercut warns * the root*"])

@@ -4,6 +4,7 @@
 //! the background. So a subreaper stands between us and the child, and kills them all when we drop it or die.
 
 use std::{
+    fs,
     io::{self, PipeReader, Read},
     os::{
         fd::AsFd,
@@ -70,6 +71,10 @@ impl ProcessTree {
 
     /// Kills the descendants that no longer descend from the child.
     pub fn kill_orphans(&self) {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.subreaper.id()));
+        if children.is_ok_and(|children| children.trim().parse() == Ok(self.child)) {
+            return;
+        }
         for _ in 0..ROUNDS {
             let orphans = descendants(self.subreaper.id() as i32, Some(self.child));
             if orphans.is_empty() {

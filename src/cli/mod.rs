@@ -5,6 +5,7 @@ mod closing;
 mod compare;
 mod fscheck;
 mod init;
+mod iofault;
 mod manual;
 mod options;
 mod powercut;
@@ -15,6 +16,7 @@ mod run;
 mod runs;
 mod stats;
 mod status;
+mod storage;
 mod submit;
 
 use std::{env, ffi::OsString, process::ExitCode};
@@ -50,6 +52,7 @@ enum Command {
     Replay(replay::Args),
     Submit(submit::Args),
     Powercut(powercut::Args),
+    Iofault(iofault::Args),
     Fscheck(fscheck::Args),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -89,6 +92,7 @@ fn dispatch(command: Command) -> Result<Done> {
         Command::Replay(args) => args.execute(),
         Command::Submit(args) => args.execute(),
         Command::Powercut(args) => args.execute(),
+        Command::Iofault(args) => args.execute(),
         Command::Fscheck(args) => args.execute(),
         Command::Completions(args) => args.execute(Cli::command()),
         Command::Man(args) => args.execute(Cli::command()),

@@ -5,8 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::{
-    check::{Checker, Verdict},
+    check::Verdict,
+    checker::Checker,
     disk::{Disk, Loss, State},
+    jobs::Job,
     search::Broken,
     tree::Fingerprint,
 };
@@ -33,19 +35,25 @@ enum Mark {
     Start,
 }
 
-struct Minimiser<'a> {
-    checker: &'a Checker<'a>,
+struct Minimiser<'a, 'b> {
+    checker: Checker<'a>,
+    job: &'a mut Job<'b>,
     verdicts: HashMap<Fingerprint, Verdict>,
     checks: usize,
     /// For each operation, a number for its kind.
     kinds: Vec<usize>,
 }
 
-pub fn find(checker: &Checker, broken: &[Broken], verdicts: HashMap<Fingerprint, Verdict>) -> Result<Vec<Cause>> {
+pub fn find(
+    checker: Checker,
+    job: &mut Job,
+    broken: &[Broken],
+    verdicts: HashMap<Fingerprint, Verdict>,
+) -> Result<Vec<Cause>> {
     let mut numbers = HashMap::new();
     let ops = checker.record.ops.iter().enumerate();
     let kinds = ops.map(|(index, op)| *numbers.entry(checker.record.kind(op)).or_insert(index)).collect();
-    let mut minimiser = Minimiser { checker, verdicts, checks: 0, kinds };
+    let mut minimiser = Minimiser { checker, job, verdicts, checks: 0, kinds };
     let mut simplest_first: Vec<&Broken> = broken.iter().collect();
     simplest_first.sort_by_key(|broken| broken.state.losses.len());
 
@@ -72,7 +80,7 @@ pub fn find(checker: &Checker, broken: &[Broken], verdicts: HashMap<Fingerprint,
     Ok(causes)
 }
 
-impl Minimiser<'_> {
+impl Minimiser<'_, '_> {
     fn marks(&self, state: &State) -> BTreeSet<Mark> {
         let mark =
             |op: usize| if op + 1 == state.cut { Mark::Last(self.kinds[op]) } else { Mark::Unsynced(self.kinds[op]) };
@@ -135,7 +143,7 @@ impl Minimiser<'_> {
             return Ok(verdict.clone());
         }
         self.checks += 1;
-        let verdict = self.checker.judge(&tree, disk.printed)?;
+        let verdict = self.checker.judge(self.job, &tree, disk.printed)?;
         self.verdicts.insert(fingerprint, verdict.clone());
         Ok(verdict)
     }

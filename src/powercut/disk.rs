@@ -134,6 +134,9 @@ impl<'a> Disk<'a> {
                 }
                 _ => {}
             }
+            if damage(op) != Some(Damage::Lost) {
+                Arc::make_mut(&mut node).take_time(self.record, op);
+            }
         }
         node
     }
@@ -172,7 +175,7 @@ impl<'a> Disk<'a> {
             }
             self.forget_replaced_names(id, change);
             Arc::make_mut(&mut self.settled[id]).apply(change);
-            queue.pop_front();
+            queue.pop_front().inspect(|&op| Arc::make_mut(&mut self.settled[id]).take_time(record, op));
         }
         if !queue.is_empty() {
             self.queues.insert(id, queue);
@@ -202,7 +205,7 @@ fn needed_by(change: &Change) -> Option<usize> {
 fn covers(scope: &Scope, change: &Change) -> bool {
     match (scope, change) {
         (Scope::Data(_, range), Change::Write(write)) => range.start <= write.offset && write.end() <= range.end,
-        (Scope::Data(..), Change::Chmod(_)) => false,
+        (Scope::Data(..), Change::Chmod(_) | Change::Times) => false,
         _ => true,
     }
 }
@@ -220,10 +223,11 @@ mod tests {
             Action::Change(1, Change::Resize(2)),
             Action::Sync { scope: Scope::Inode(1), began: 1 },
         ];
+        let modified = std::time::SystemTime::UNIX_EPOCH;
         let record = Record {
-            nodes: bodies.map(|body| Arc::new(Node { mode: 0o700, body })).into(),
+            nodes: bodies.map(|body| Arc::new(Node::new(0o700, modified, body))).into(),
             ops: actions
-                .map(|action| Op { action, text: String::new(), path: String::new(), source: Vec::new() })
+                .map(|action| Op { action, modified, text: String::new(), path: String::new(), source: Vec::new() })
                 .into(),
             ..Record::default()
         };

@@ -1,119 +1,100 @@
-//! Serves the pytest plugin, which started this process and runs the workload and the checks in its own.
-//!
-//! Each message is one line of JSON. The plugin's first line says that it may be traced. After `Record` it runs the
-//! workload, appends each promise to the file, and then a zero byte. It answers `Check` with a list of messages and
-//! nulls.
+//! `powercut` for the pytest plugin. After `record` it runs the workload, appends each promise to the file, and then a
+//! zero byte.
 
-use std::{
-    fs::File,
-    io::{BufRead, Write},
-    path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{fs::File, os::unix::fs::symlink, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::unistd::getppid;
-use serde::Serialize;
+use serde_json::json;
 
 use super::{
-    Exploration, Options,
+    channel::{self, Channel},
     check::{Check, Verdict},
-    explore, recorder,
-    report::{self, Report},
+    checker::Checker,
+    explore::{Exploration, Explorer},
+    jobs::{Job, Jobs, Placement},
+    kept::Kept,
+    model::Model,
+    options::Options,
+    plan::Limits,
+    recorder::Running,
+    report,
     scratch::Scratch,
+    tree::Tree,
 };
 
-#[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-enum Message<'a> {
-    Record {
-        root: &'a Path,
-        promises: &'a Path,
-    },
-    /// Each is a folder, and how many bytes of the file of promises were there at its cut.
-    Check {
-        states: Vec<(&'a Path, usize)>,
-    },
-    Report {
-        report: &'a Report,
-        text: String,
-        broken: Vec<BrokenState<'a>>,
-    },
-    Mistake {
-        message: &'a str,
-    },
+struct PluginCheck<'a, 'b> {
+    channel: &'a Channel<'b>,
+    /// While states have paths of their own, the root leads through this link to the one that is being checked.
+    link: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct BrokenState<'a> {
-    cut_after: String,
-    state: String,
-    message: &'a str,
-}
-
-struct Channel<R, W> {
-    input: R,
-    output: W,
-}
-
-impl<R: BufRead, W: Write> Channel<R, W> {
-    fn send(&mut self, message: &Message) -> Result<()> {
-        self.output.write_all((serde_json::to_string(message)? + "\n").as_bytes())?;
-        Ok(self.output.flush()?)
+impl Check for PluginCheck<'_, '_> {
+    fn judge(&self, job: &mut Job, tree: &Tree, printed: &[u8]) -> Result<Verdict> {
+        Ok(self.judge_all(job, &[(tree, printed)])?.pop().flatten())
     }
 
-    fn receive(&mut self) -> Result<String> {
-        let mut line = String::new();
-        ensure!(self.input.read_line(&mut line)? > 0, "the pytest plugin went away");
-        Ok(line)
-    }
-}
-
-/// One job talks to the plugin while the others build their states.
-struct Plugin<R, W>(Mutex<Channel<R, W>>);
-
-impl<R, W> Plugin<R, W> {
-    fn channel(&self) -> MutexGuard<'_, Channel<R, W>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<R: BufRead + Send, W: Write + Send> Check for Plugin<R, W> {
-    fn judge(&self, states: &[(PathBuf, &[u8])]) -> Result<Vec<Verdict>> {
-        let mut channel = self.channel();
-        channel.send(&Message::Check {
-            states: states.iter().map(|(place, printed)| (&**place, printed.len())).collect(),
-        })?;
-        let verdicts: Vec<Verdict> = serde_json::from_str(&channel.receive()?).unwrap_or_default();
-        ensure!(verdicts.len() == states.len(), "the pytest plugin's answer makes no sense; install carolfi again");
-        Ok(verdicts)
+    fn judge_all(&self, job: &mut Job, states: &[(&Tree, &[u8])]) -> Result<Vec<Verdict>> {
+        let build = |(number, &(tree, printed)): (usize, &(&Tree, &[u8]))| {
+            let folder = match self.link {
+                Some(_) => job.build_apart(number, tree)?,
+                None => job.build(tree).map(|()| job.scratch.root().into())?,
+            };
+            Ok((folder, printed.len()))
+        };
+        self.channel.check(&states.iter().enumerate().map(build).collect::<Result<Vec<_>>>()?, self.link.as_deref())
     }
 
     /// Waking the other process costs as much as a small check.
     fn batch(&self) -> usize {
-        32
+        if self.link.is_some() { 32 } else { 1 }
+    }
+
+    fn has_asked_for_promises(&self) -> bool {
+        self.channel.has_read_promises()
     }
 }
 
-pub fn serve(options: &Options, input: impl BufRead + Send, output: impl Write + Send) -> Result<()> {
-    let plugin = Plugin(Mutex::new(Channel { input, output }));
-    let send = |message: &Message| plugin.channel().send(message);
+pub fn serve(channel: &Channel, model: Model, limits: Limits, options: &Options) -> Result<()> {
     let scratch = Scratch::new(options.scratch.as_deref())?;
+    let mut kept = Kept::new(options.out.as_deref(), "carolfi-powercut-")?;
     let root = scratch.root();
-    let promises = scratch.beside_root("promises");
+    channel::ensure_text(root)?;
+    let promises = root.with_file_name("promises");
     File::create(&promises)?;
-    plugin.channel().receive()?;
-    let ready = || send(&Message::Record { root: &root, promises: &promises });
-    let record = recorder::running_process(getppid(), &root, &promises, ready)?;
-    match explore(&record, &plugin, &scratch, options)? {
-        Exploration::Mistake(message) => send(&Message::Mistake { message: &message }),
-        Exploration::Done(report, broken) => {
-            let broken = broken.iter().map(|broken| BrokenState {
-                cut_after: report::cut_after(&record, &broken.state),
-                state: report::summary(&record, &broken.state),
-                message: &broken.message,
+    let ready = || channel.send(&json!({ "kind": "record", "root": root, "promises": promises }));
+    let record = &Running { pid: getppid(), root, known: None, promises: &promises }.record_until_told(ready)?;
+    record.ensure_changes()?;
+
+    let mut explore = |placement, count| {
+        let mut jobs = Jobs::new(&scratch, count, record.room(), placement)?;
+        let link = (placement == Placement::Apart).then(|| jobs.folder().join("current"));
+        link.iter().try_for_each(|link| symlink(link, root))?;
+        let checker = Checker { check: &PluginCheck { channel, link }, record, model, printed_before: None };
+        Explorer { checker, recovery: None, limits, show_progress: false }.explore(&mut jobs, &mut kept)
+    };
+    // Code in a process that lives on may remember what it read under a path. So the root's own serves only for a check
+    // that insists on it.
+    let mut exploration = explore(Placement::Apart, options.jobs)?;
+    let needs_root = matches!(exploration, Exploration::Mistake(_));
+    if needs_root {
+        exploration = explore(Placement::Root, 1)?;
+    }
+    match exploration {
+        Exploration::Mistake(message) => channel.send(&json!({ "kind": "mistake", "message": message })),
+        Exploration::Done(mut report, broken) => {
+            let shared = "the check needs the workload's own path, so it must remember nothing that it read there.";
+            report.warnings.extend(needs_root.then(|| shared.into()));
+            let broken = broken.iter().map(|broken| {
+                let cut_after = report::cut_after(record, &broken.state);
+                let state = report::summary(record, &broken.state);
+                json!({ "cut_after": cut_after, "state": state, "message": broken.message })
             });
-            send(&Message::Report { report: &report, text: report.to_string(), broken: broken.collect() })
+            let broken: Vec<_> = broken.collect();
+            let text = report.to_string();
+            channel.send(
+                &json!({ "kind": "report", "report": serde_json::to_value(report)?, "text": text, "broken": broken }),
+            )
         }
     }
 }

@@ -1,8 +1,10 @@
 //! What a workload did under its root, in order and by inode.
 
-use std::{collections::BTreeMap, ffi::OsString, ops::Range, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, ffi::OsString, ops::Range, path::PathBuf, sync::Arc, time::SystemTime};
 
-use super::content::Content;
+use anyhow::{Result, ensure};
+
+use super::content::{BLOCK, Content};
 
 /// An inode's index in [`Record::nodes`]. Unlike the kernel's numbers, it is never used again.
 pub type Id = usize;
@@ -11,7 +13,19 @@ pub const ROOT: Id = 0;
 #[derive(Clone)]
 pub struct Node {
     pub mode: u32,
+    pub modified: SystemTime,
+    /// The operation that gave it that time. Unlike the time, it does not depend on the clock's ticks.
+    pub modified_by: Option<usize>,
     pub body: Body,
+    /// A folder's further entries, which no operation bears on.
+    pub untouched: Option<Arc<Untouched>>,
+}
+
+/// They are the same in every state, so no state has to look at them.
+pub struct Untouched {
+    pub entries: BTreeMap<OsString, (Id, Arc<Node>)>,
+    /// As [`Node::room`], with all that lies below them.
+    pub room: u64,
 }
 
 #[derive(Clone)]
@@ -41,6 +55,8 @@ pub enum Change {
     Write(Write),
     Resize(u64),
     Chmod(u32),
+    /// Only the modification time, which every operation carries.
+    Times,
     /// Sets or removes names in a folder, all or none.
     Names {
         names: Vec<(OsString, Option<Id>)>,
@@ -57,6 +73,15 @@ pub enum Scope {
     Data(Id, Range<u64>),
 }
 
+impl Scope {
+    pub fn inode(&self) -> Option<Id> {
+        match self {
+            Self::Everything => None,
+            Self::Inode(id) | Self::Data(id, _) => Some(*id),
+        }
+    }
+}
+
 pub enum Action {
     Change(Id, Change),
     /// Ends here, and covers the operations before `began`: other threads may have worked meanwhile.
@@ -70,6 +95,8 @@ pub enum Action {
 
 pub struct Op {
     pub action: Action,
+    /// The modification time that it left the changed inode with.
+    pub modified: SystemTime,
     /// Such as `rename a to b`.
     pub text: String,
     /// What the changed file or folder was called at the time.
@@ -108,6 +135,11 @@ pub struct Record {
     pub printed: Vec<u8>,
     /// One of the files outside the root that the workload synced, and so meant to keep.
     pub synced_elsewhere: Option<PathBuf>,
+    /// Why some promise may have been made before it arrived, and the remedy.
+    pub late_promise: Option<String>,
+    /// A symbolic link leads out of the root.
+    pub has_outward_link: bool,
+    pub was_refused_io_uring: bool,
 }
 
 impl Record {
@@ -118,6 +150,30 @@ impl Record {
 
     pub fn changes_something(&self) -> bool {
         self.ops.iter().any(|op| op.change().is_some())
+    }
+
+    pub fn ensure_changes(&self) -> Result<()> {
+        ensure!(
+            self.changes_something(),
+            "nothing was tested: the workload changed nothing under the root. Give it paths inside the folder in \
+             which it starts"
+        );
+        Ok(())
+    }
+
+    /// Roughly the bytes that its largest state takes on a disk.
+    pub fn room(&self) -> u64 {
+        let written = self.ops.iter().filter_map(|op| match op.change()? {
+            (_, Change::Write(write)) if write.grows => Some(write.data.len() as u64),
+            _ => None,
+        });
+        self.nodes.iter().map(|node| node.own_room()).sum::<u64>() + written.sum::<u64>()
+    }
+
+    /// What weakens any result that rests on it.
+    pub fn warning(&self) -> Option<String> {
+        let path = self.synced_elsewhere.as_ref()?.display();
+        Some(format!("the workload synced {path}, which is outside the root, where no fault is tried."))
     }
 
     /// Takes back a byte that was a signal to us, not a promise.
@@ -149,21 +205,48 @@ impl Record {
             Action::Sync { .. } => return "sync".into(),
             Action::Change(id, Change::Write(_) | Change::Resize(_)) => format!("data {}", self.path(*id)),
             Action::Change(id, Change::Chmod(_)) => format!("mode {}", self.path(*id)),
+            Action::Change(id, Change::Times) => format!("time {}", self.path(*id)),
             Action::Change(folder, Change::Names { names, .. }) => match names.iter().find_map(|(_, id)| *id) {
                 Some(id) => format!("name {} in {}", self.path(id), self.path(*folder)),
                 None => format!("removal in {}", self.path(*folder)),
             },
         };
-        // Counters, hashes, and folders named after a hash's first byte.
-        let varies = |word: &str| {
-            word.contains(|c: char| c.is_ascii_digit()) || word.len() == 2 && u8::from_str_radix(word, 16).is_ok()
-        };
-        let words = what.split(|c: char| !c.is_alphanumeric()).map(|word| if varies(word) { "#" } else { word });
-        words.chain(op.source.first().map(String::as_str)).collect::<Vec<_>>().join(" ")
+        op.source.iter().take(1).fold(without_numbers(&what), |what, source| format!("{what} {source}"))
     }
 }
 
+/// Takes out counters, hashes, and folders named after a hash's first byte.
+pub fn without_numbers(text: &str) -> String {
+    let varies = |word: &str| {
+        word.contains(|c: char| c.is_ascii_digit()) || word.len() == 2 && u8::from_str_radix(word, 16).is_ok()
+    };
+    let words = text.split(|c: char| !c.is_alphanumeric()).map(|word| if varies(word) { "#" } else { word });
+    words.collect::<Vec<_>>().join(" ")
+}
+
 impl Node {
+    pub fn new(mode: u32, modified: SystemTime, body: Body) -> Self {
+        Self { mode, modified, modified_by: None, body, untouched: None }
+    }
+
+    /// For an operation of which anything was kept.
+    pub fn take_time(&mut self, record: &Record, op: usize) {
+        self.modified = record.ops[op].modified;
+        // A folder's time would tell apart most states that have the same names.
+        if record.ops[op].folder().is_none() {
+            self.modified_by = Some(op);
+        }
+    }
+
+    /// Roughly the bytes that it takes on a disk, with its untouched entries.
+    pub fn room(&self) -> u64 {
+        self.own_room() + self.untouched.as_ref().map_or(0, |untouched| untouched.room)
+    }
+
+    fn own_room(&self) -> u64 {
+        BLOCK as u64 + self.content().map_or(0, Content::stored_bytes)
+    }
+
     pub fn apply(&mut self, change: &Change) {
         match (change, &mut self.body) {
             (Change::Chmod(mode), _) => self.mode = *mode,
@@ -181,6 +264,7 @@ impl Node {
         }
     }
 
+    /// Without the untouched ones.
     pub fn entries(&self) -> Option<&BTreeMap<OsString, Id>> {
         match &self.body {
             Body::Folder(entries) => Some(entries),

@@ -8,14 +8,13 @@ use super::{
     causes::Cause,
     damage::Damage,
     disk::State,
+    layout::{self, field, more, with_source},
     model::Model,
     record::{Action, Change, Id, Op, Record, Scope},
 };
-use crate::text::{counted, labelled, printable};
+use crate::text::counted;
 
-const CAUSES_SHOWN: usize = 10;
 const LOSSES_SHOWN: usize = 8;
-const MESSAGE_LINES_AT_EACH_END: usize = 4;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -33,21 +32,40 @@ pub struct Report {
     /// One for each cause.
     pub failures: Vec<Failure>,
     pub warnings: Vec<String>,
-    #[serde(skip)]
-    pub has_changes: bool,
+    pub io_uring_refused: bool,
+    /// Only with `--recover`.
+    pub recovery: Option<RecoveryCounts>,
+}
+
+#[derive(Serialize)]
+pub struct RecoveryCounts {
+    /// The recoveries that were recorded, and those of them that changed a file.
+    pub recorded: usize,
+    pub changing: usize,
+    /// The states after a second cut, which are among the report's.
+    pub states: usize,
+    pub capped: bool,
 }
 
 #[derive(Serialize)]
 pub struct Failure {
-    states: usize,
-    promise: Option<String>,
+    pub states: usize,
+    pub promise: Option<String>,
     message: String,
+    /// Where `cut` is one in the recovery, the cut before it.
+    pub first_cut: Option<Cut>,
+    #[serde(flatten)]
+    cut: Cut,
+    missing_syncs: Vec<String>,
+    remedy: String,
+    pub folder: PathBuf,
+}
+
+#[derive(Serialize)]
+pub struct Cut {
     cut_after: String,
     cut_source: Vec<String>,
     lost: Vec<Lost>,
-    missing_syncs: Vec<String>,
-    remedy: String,
-    folder: PathBuf,
 }
 
 #[derive(Serialize)]
@@ -60,24 +78,45 @@ struct Lost {
 
 impl Failure {
     /// `printed` is how much had been printed at the example's cut.
-    pub fn new(record: &Record, cause: Cause, printed: usize, folder: PathBuf) -> Self {
+    pub fn new(record: &Record, cause: Cause, printed: usize) -> Self {
         let state = &cause.example.state;
-        let lost = state.losses.iter().map(|&(op, damage)| {
-            let op = &record.ops[op];
-            Lost { operation: op.text.clone(), damage, source: op.source.clone() }
-        });
         let missing_syncs = missing_syncs(record, state);
         Self {
             states: cause.states,
             promise: record.last_promise(printed),
-            cut_after: cut_after(record, state),
-            cut_source: record.before(state.cut).map(|op| op.source.clone()).unwrap_or_default(),
-            lost: lost.collect(),
+            first_cut: None,
+            cut: Cut::new(record, state),
             remedy: remedy(record, state, &missing_syncs),
             missing_syncs,
             message: cause.example.message,
-            folder,
+            folder: PathBuf::new(),
         }
+    }
+}
+
+impl Cut {
+    pub fn new(record: &Record, state: &State) -> Self {
+        let lost = state.losses.iter().map(|&(op, damage)| {
+            let op = &record.ops[op];
+            Lost { operation: op.text.clone(), damage, source: op.source.clone() }
+        });
+        Self {
+            cut_after: cut_after(record, state),
+            cut_source: record.before(state.cut).map(|op| op.source.clone()).unwrap_or_default(),
+            lost: lost.collect(),
+        }
+    }
+
+    fn show(&self, f: &mut fmt::Formatter, label: &str) -> fmt::Result {
+        let mut lost: Vec<String> = (self.lost.iter().take(LOSSES_SHOWN))
+            .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.damage.describe()), &lost.source))
+            .chain(more(self.lost.len(), LOSSES_SHOWN))
+            .collect();
+        if lost.is_empty() {
+            lost.push("nothing".into());
+        }
+        field(f, label, with_source(self.cut_after.clone(), &self.cut_source))?;
+        field(f, "lost", lost)
     }
 }
 
@@ -98,10 +137,6 @@ pub fn summary(record: &Record, state: &State) -> String {
         shown.map(|&(op, damage)| format!("{}: {}", record.ops[op].text, damage.describe())).collect();
     parts.extend(more(state.losses.len(), LOSSES_SHOWN));
     if parts.is_empty() { "nothing lost".into() } else { parts.join("; ") }
-}
-
-fn more(count: usize, shown: usize) -> Option<String> {
-    (count > shown).then(|| format!("and {} more", count - shown))
 }
 
 /// For each inode, the first loss that a sync before the cut would have ruled out.
@@ -152,25 +187,22 @@ fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { states, broken, cuts, operations, .. } = self;
-        for (failure, number) in self.failures.iter().take(CAUSES_SHOWN).zip(1..) {
-            writeln!(
-                f,
-                "Cause {number} of {} ({}):\n{failure}",
-                self.failures.len(),
-                counted(failure.states, "state")
-            )?;
-        }
-        if let Some(rest) = more(self.failures.len(), CAUSES_SHOWN) {
-            writeln!(f, "... {rest}; --format json lists all.\n")?;
-        }
+        layout::causes(f, &self.failures, |failure| counted(failure.states, "state"))?;
         let extent = format!("{}, {}", counted(*cuts, "cut"), counted(*operations, "operation"));
         match (broken, self.capped) {
-            (0, _) if !self.has_changes => writeln!(f, "NOTHING TESTED: no file changed ({extent}).")?,
             (0, false) => writeln!(f, "SAFE: none of {} is broken ({extent}).", counted(*states, "crash state"))?,
             (0, true) => writeln!(f, "NONE FOUND: none of the {states} crash states tried is broken ({extent}).")?,
             _ => writeln!(f, "BROKEN: {broken} of {states} crash states ({extent}).")?,
         }
-        if self.capped {
+        if let Some(RecoveryCounts { recorded, changing, states, capped }) = &self.recovery {
+            let rest = if *capped { " That search was capped; raise --limit-per-cut and --max-states." } else { "" };
+            writeln!(
+                f,
+                "{states} of the states follow a second cut. The recovery changed files in {changing} of its {}.{rest}",
+                counted(*recorded, "recorded run")
+            )?;
+        }
+        if self.capped_cuts > 0 {
             writeln!(
                 f,
                 "The search was capped at {} of {cuts} cuts, so other states may be broken. Raise --limit-per-cut ({}) \
@@ -179,37 +211,19 @@ impl fmt::Display for Report {
             )?;
         }
         writeln!(f, "These are counts of states that the model allows, not probabilities.")?;
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {}", printable(warning)))
+        layout::remarks(f, &self.warnings, self.io_uring_refused)
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut field = |label: &str, lines: Vec<String>| {
-            let labels = std::iter::once(label).chain(std::iter::repeat(""));
-            labels.zip(lines).try_for_each(|(label, line)| writeln!(f, "  {}", labelled(label, 13, &line)))
-        };
-        let with_source = |text: String, source: &[String]| {
-            let source = (!source.is_empty()).then(|| format!("  in {}", source.join(", from ")));
-            std::iter::once(text).chain(source).collect::<Vec<_>>()
-        };
-        // An assertion says the most in its first line, and a traceback in its last.
-        let mut message: Vec<String> = self.message.lines().map(String::from).collect();
-        if message.len() > 2 * MESSAGE_LINES_AT_EACH_END + 1 {
-            message.splice(MESSAGE_LINES_AT_EACH_END..message.len() - MESSAGE_LINES_AT_EACH_END, ["...".into()]);
+        field(f, "last promise", [self.promise.as_deref().unwrap_or("(none yet)")])?;
+        field(f, "check says", layout::message(&self.message))?;
+        if let Some(first) = &self.first_cut {
+            first.show(f, "cut after")?;
         }
-        let mut lost: Vec<String> = (self.lost.iter().take(LOSSES_SHOWN))
-            .flat_map(|lost| with_source(format!("{}: {}", lost.operation, lost.damage.describe()), &lost.source))
-            .chain(more(self.lost.len(), LOSSES_SHOWN))
-            .collect();
-        if lost.is_empty() {
-            lost.push("nothing".into());
-        }
-        field("last promise", vec![self.promise.clone().unwrap_or("(none yet)".into())])?;
-        field("check says", message)?;
-        field("cut after", with_source(self.cut_after.clone(), &self.cut_source))?;
-        field("lost", lost)?;
-        field("remedy", vec![self.remedy.clone()])?;
-        field("kept in", vec![self.folder.display().to_string()])
+        self.cut.show(f, if self.first_cut.is_some() { "recovery cut" } else { "cut after" })?;
+        field(f, "remedy", [&self.remedy])?;
+        field(f, "kept in", [self.folder.display().to_string()])
     }
 }

@@ -1,64 +1,76 @@
-//! The folders in which the workload runs and the states are built.
+//! The folders in which the workload runs and the states are built. No other user can enter them.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsStr,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use anyhow::{Context, Result};
-use nix::{
-    sys::statvfs::{FsFlags, statvfs},
-    unistd::{AccessFlags, access},
-};
+use anyhow::{Context, Result, ensure};
 
-use crate::sys::tree::remove_tree;
-
-const MEMORY: &str = "/dev/shm";
-const ROOM_IN_MEMORY: u64 = 2 << 30;
+use super::advice::WHERE_COMMANDS_START;
+use crate::{child, sys::tree::remove_tree};
 
 /// Dropping it removes them.
 pub struct Scratch {
     /// Where carolfi was started.
     pub caller: PathBuf,
-    work: Folder,
-    states: Folder,
-    built: AtomicUsize,
+    /// The folder that the user chose for them.
+    pub chosen: Option<PathBuf>,
+    pub beside_root: Temporary,
+    root: PathBuf,
+    /// Until its `exec`, a new process holds the files that another job is writing, and none of them can be run.
+    writing: RwLock<()>,
 }
 
-struct Folder(PathBuf);
+/// A folder that is removed when this is dropped.
+pub struct Temporary(pub PathBuf);
 
 impl Scratch {
-    pub fn new(parent: Option<&Path>) -> Result<Self> {
-        let temporary = env::temp_dir();
-        let work = Folder(new_folder(parent.unwrap_or(&temporary), "carolfi-scratch-")?);
-        let for_states = parent.or(has_room_in_memory().then_some(Path::new(MEMORY))).unwrap_or(&temporary);
-        let states = Folder(new_folder(for_states, "carolfi-states-")?);
-        let scratch = Self { caller: env::current_dir()?, work, states, built: AtomicUsize::new(0) };
-        fs::create_dir(scratch.root())?;
-        Ok(scratch)
+    pub fn new(chosen: Option<&Path>) -> Result<Self> {
+        let beside_root = Temporary(new_folder(chosen.unwrap_or(&env::temp_dir()), "carolfi-scratch-")?);
+        let root = beside_root.0.join("root");
+        fs::create_dir(&root)?;
+        let chosen = chosen.map(PathBuf::from);
+        Ok(Self { caller: env::current_dir()?, chosen, beside_root, root, writing: RwLock::new(()) })
     }
 
-    pub fn root(&self) -> PathBuf {
-        self.beside_root("root")
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
-    pub fn beside_root(&self, name: &str) -> PathBuf {
-        self.work.0.join(name)
+    pub fn environment(&self) -> [(&'static str, &Path); 3] {
+        [("CAROLFI_ROOT", &self.root), ("PWD", &self.root), ("CAROLFI_CWD", &self.caller)]
     }
 
-    /// Never the same twice, since a check that lives on may remember what it read under a path.
-    pub fn place_for_state(&self) -> PathBuf {
-        self.states.0.join(self.built.fetch_add(1, Ordering::Relaxed).to_string())
+    pub fn set_up(&self, script: Option<&OsStr>) -> Result<()> {
+        let Some(script) = script else { return Ok(()) };
+        let finished = child::run(child::shell(script).current_dir(&self.root).envs(self.environment()), None)?;
+        ensure!(finished.succeeded(), "--setup failed. {WHERE_COMMANDS_START}\n{}", finished.output);
+        Ok(())
     }
 
-    /// For a command that starts in `root`.
-    pub fn environment<'a>(&'a self, root: &'a Path) -> [(&'static str, &'a Path); 3] {
-        [("CAROLFI_ROOT", root), ("PWD", root), ("CAROLFI_CWD", &self.caller)]
+    /// Removes the root and all beside it, which no fault has touched.
+    pub fn clear(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.beside_root.0)? {
+            remove(&entry?.path())?;
+        }
+        Ok(())
+    }
+
+    pub fn write_files(&self) -> RwLockReadGuard<'_, ()> {
+        self.writing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn start_process(&self) -> RwLockWriteGuard<'_, ()> {
+        self.writing.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Folder {
+impl Drop for Temporary {
     fn drop(&mut self) {
         let _ = remove_tree(&self.0);
     }
@@ -66,15 +78,13 @@ impl Drop for Folder {
 
 /// A folder with a name of its own, by its real path.
 pub fn new_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
-    let create = || tempfile::Builder::new().prefix(prefix).tempdir_in(parent)?.keep().canonicalize();
+    let private = Permissions::from_mode(0o700);
+    let create =
+        || tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(parent)?.keep().canonicalize();
     create().with_context(|| format!("cannot create a folder in {}", parent.display()))
 }
 
-/// States are built faster in memory, where the syncs of a check's recovery also cost nothing.
-fn has_room_in_memory() -> bool {
-    let is_roomy = statvfs(MEMORY).is_ok_and(|memory| {
-        !memory.flags().contains(FsFlags::ST_NOEXEC)
-            && memory.blocks_available().saturating_mul(memory.fragment_size()) >= ROOM_IN_MEMORY
-    });
-    is_roomy && access(MEMORY, AccessFlags::W_OK).is_ok()
+/// Whatever is there, if anything.
+pub fn remove(path: &Path) -> std::io::Result<()> {
+    fs::remove_file(path).or_else(|_| remove_tree(path))
 }

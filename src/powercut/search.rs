@@ -1,22 +1,23 @@
-//! Checks each different state of the plan once, in parallel.
+//! Checks each different state of the plan once. Any number of jobs can share a search.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
     sync::{Mutex, MutexGuard, PoisonError},
-    thread,
 };
 
 use anyhow::Result;
 
 use super::{
-    check::{Checker, Verdict},
+    check::Verdict,
+    checker::Checker,
     disk::State,
+    jobs::Job,
     plan::{Limits, Plan},
     tree::{Fingerprint, Tree},
 };
 use crate::{notice::Progress, sys::interrupt};
 
-/// Broken states are described until they hold this many losses together, and only counted after that.
+/// States are described until they hold this many losses together, and only counted after that.
 const REMEMBERED_LOSSES: usize = 4_000_000;
 /// A job takes no further state once those in its hands are this large.
 const BATCH_BYTES: u64 = 1 << 20;
@@ -27,6 +28,8 @@ pub struct Broken {
 }
 
 pub struct Findings {
+    /// In the plan's order, and only as many as are worth the memory.
+    pub checked: Vec<(State, Fingerprint)>,
     pub verdicts: HashMap<Fingerprint, Verdict>,
     /// In the plan's order, whatever the number of jobs.
     pub broken: Vec<Broken>,
@@ -34,7 +37,14 @@ pub struct Findings {
     pub capped_cuts: usize,
 }
 
+pub struct Search<'a> {
+    checker: Checker<'a>,
+    shared: Mutex<Shared<'a>>,
+}
+
 struct Shared<'a> {
+    checked: Vec<(State, Fingerprint)>,
+    losses_checked: usize,
     plan: Plan<'a>,
     verdicts: HashMap<Fingerprint, Verdict>,
     broken: Vec<(usize, Broken)>,
@@ -44,7 +54,7 @@ struct Shared<'a> {
     failed: bool,
 }
 
-struct Job {
+struct Task {
     number: usize,
     state: State,
     tree: Tree,
@@ -52,63 +62,77 @@ struct Job {
     fingerprint: Fingerprint,
 }
 
-pub fn search(checker: &Checker, limits: Limits, jobs: usize, show_progress: bool) -> Result<Findings> {
-    let plan = Plan::new(checker.record, checker.model, limits);
-    let progress = show_progress.then(|| Progress::new("crash states", plan.granted as u64));
-    let shared = Mutex::new(Shared {
-        plan,
-        verdicts: HashMap::new(),
-        broken: vec![],
-        losses: 0,
-        progress,
-        shown: 0,
-        failed: false,
-    });
-    thread::scope(|scope| {
-        let work = || work(checker, &shared).inspect_err(|_| lock(&shared).failed = true);
-        let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })?;
-    let Shared { plan, verdicts, mut broken, .. } = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-    broken.sort_by_key(|(number, _)| *number);
-    let broken = broken.into_iter().map(|(_, broken)| broken).collect();
-    Ok(Findings { verdicts, broken, cuts: plan.cuts, capped_cuts: plan.capped })
-}
+impl<'a> Search<'a> {
+    pub fn new(checker: Checker<'a>, limits: Limits, show_progress: bool) -> Self {
+        let plan = Plan::new(checker.record, checker.model, limits);
+        let progress = show_progress.then(|| Progress::new("crash states", plan.granted as u64));
+        let shared = Shared {
+            checked: vec![],
+            losses_checked: 0,
+            plan,
+            verdicts: HashMap::new(),
+            broken: vec![],
+            losses: 0,
+            progress,
+            shown: 0,
+            failed: false,
+        };
+        Self { checker, shared: Mutex::new(shared) }
+    }
 
-fn work(checker: &Checker, shared: &Mutex<Shared>) -> Result<()> {
-    loop {
-        let jobs = lock(shared).next_jobs(checker.check.batch())?;
-        if jobs.is_empty() {
-            return Ok(());
+    /// Returns when no state is left to take up.
+    pub fn work(&self, job: &mut Job) -> Result<()> {
+        self.check_states(job).inspect_err(|_| self.shared().failed = true)
+    }
+
+    fn check_states(&self, job: &mut Job) -> Result<()> {
+        loop {
+            let tasks = self.shared().next_tasks(self.checker.check.batch())?;
+            if tasks.is_empty() {
+                return Ok(());
+            }
+            let states: Vec<_> = tasks.iter().map(|task| (&task.tree, self.checker.promises(task.printed))).collect();
+            let verdicts = self.checker.check.judge_all(job, &states)?;
+            for (task, message) in tasks.into_iter().zip(verdicts).filter_map(|(task, it)| Some((task, it?))) {
+                self.shared().note_broken(task, message);
+            }
         }
-        let verdicts = checker.judge_all(&jobs.iter().map(|job| (&job.tree, job.printed)).collect::<Vec<_>>())?;
-        for (job, message) in jobs.into_iter().zip(verdicts).filter_map(|(job, verdict)| Some((job, verdict?))) {
-            lock(shared).note_broken(job, message);
-        }
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared<'a>> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn finish(self) -> Findings {
+        let shared = self.shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Shared { checked, plan, verdicts, mut broken, .. } = shared;
+        broken.sort_by_key(|(number, _)| *number);
+        let broken = broken.into_iter().map(|(_, broken)| broken).collect();
+        Findings { checked, verdicts, broken, cuts: plan.cuts, capped_cuts: plan.capped }
     }
 }
 
-fn lock<'a, 'b>(shared: &'a Mutex<Shared<'b>>) -> MutexGuard<'a, Shared<'b>> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
+impl Findings {
+    pub fn broken_states(&self) -> usize {
+        self.verdicts.values().flatten().count()
+    }
 }
 
 impl Shared<'_> {
-    fn next_jobs(&mut self, most: usize) -> Result<Vec<Job>> {
-        let mut jobs = Vec::new();
+    fn next_tasks(&mut self, most: usize) -> Result<Vec<Task>> {
+        let mut tasks = Vec::new();
         let mut bytes = 0;
-        while jobs.len() < most
+        while tasks.len() < most
             && bytes < BATCH_BYTES
-            && let Some(job) = self.next_job()?
+            && let Some(task) = self.next_task()?
         {
-            bytes += job.tree.size();
-            jobs.push(job);
+            bytes += task.tree.room();
+            tasks.push(task);
         }
-        Ok(jobs)
+        Ok(tasks)
     }
 
-    fn next_job(&mut self) -> Result<Option<Job>> {
+    fn next_task(&mut self) -> Result<Option<Task>> {
         while !self.failed
             && let Some(state) = self.plan.next()
         {
@@ -119,7 +143,11 @@ impl Shared<'_> {
             let fingerprint = tree.fingerprint(printed);
             if let Entry::Vacant(verdict) = self.verdicts.entry(fingerprint) {
                 verdict.insert(None);
-                return Ok(Some(Job { number: self.verdicts.len(), state, tree, printed, fingerprint }));
+                self.losses_checked += state.losses.len();
+                if state.losses.len() <= 2 || self.losses_checked < REMEMBERED_LOSSES {
+                    self.checked.push((state.clone(), fingerprint));
+                }
+                return Ok(Some(Task { number: self.verdicts.len(), state, tree, printed, fingerprint }));
             }
         }
         Ok(None)
@@ -133,12 +161,12 @@ impl Shared<'_> {
         }
     }
 
-    fn note_broken(&mut self, job: Job, message: String) {
-        self.verdicts.insert(job.fingerprint, Some(message.clone()));
-        let length = job.state.losses.len();
+    fn note_broken(&mut self, task: Task, message: String) {
+        self.verdicts.insert(task.fingerprint, Some(message.clone()));
+        let length = task.state.losses.len();
         if length <= 2 || self.losses < REMEMBERED_LOSSES {
             self.losses += length;
-            self.broken.push((job.number, Broken { state: job.state, message }));
+            self.broken.push((task.number, Broken { state: task.state, message }));
         }
     }
 }

@@ -10,3 +10,9 @@ pub fn map_file(path: &Path) -> io::Result<Mmap> {
     // maps in the same way, and which linkers replace rather than rewrite.
     unsafe { Mmap::map(&File::open(path)?) }
 }
+
+/// The same for a file in a folder of our own, which the caller reads only while it is unchanged.
+pub fn map_unchanging(file: &File) -> io::Result<Mmap> {
+    // SAFETY: as above; the caller takes a copy before it lets anything write to the file.
+    unsafe { Mmap::map(file) }
+}

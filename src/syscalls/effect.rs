@@ -23,6 +23,9 @@ pub enum Effect {
     Locks(usize),
     /// An `ioctl` that a file system may know, and carry out even if this descriptor is open only for reading.
     Controls(usize),
+    /// Reads the bytes of the file, or the entries of the folder, behind this descriptor.
+    ReadsFrom(usize),
+    Closes(usize),
     /// These three need a descriptor that is open for writing.
     Writes {
         descriptor: usize,

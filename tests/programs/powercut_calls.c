@@ -135,7 +135,7 @@ static int change_otherwise(const char *way, int f, int durable) {
         for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
         return new_file("f", durable ? O_DSYNC : 0);
     }
-    WAY("io_uring") return syscall(SYS_io_uring_setup, 0, NULL), 1;
+    WAY("io_uring") return syscall(SYS_io_uring_setup, 0, NULL), 0;
     WAY("aio") return syscall(SYS_io_submit, 0, 0, NULL), 1;
     WAY("xattr") return fsetxattr(f, "user.note", "x", 1, 0), 1;
     return 0;

@@ -12,12 +12,17 @@ use libc::{O_CREAT, O_DIRECTORY, O_TMPFILE, O_TRUNC, PROT_WRITE};
 use crate::{
     arch,
     powercut::advice::UNREADABLE,
-    syscalls::{self, Access, Attribute, Call, Effect, Name, Offset, OpenFlags, Queue, SyncScope, Use},
+    sys::fdinfo::FdInfo,
+    syscalls::{
+        self, Access, Attribute, Bypass, Call, Effect, Name, Offset, OpenFlags, Queue, Size, Span, SyncScope, Use,
+    },
     tracer::{Memory, Test, Tid, Trap},
 };
 
 /// Without one of these, opening a file changes nothing.
 const CHANGING_FLAGS: i32 = O_CREAT | O_TRUNC | O_TMPFILE & !O_DIRECTORY;
+
+const MOST_TEXT: usize = 64 << 10;
 
 /// What a call asks for. Every path here leads to the tracee's file from our own process.
 pub enum Request {
@@ -36,6 +41,15 @@ pub enum Request {
     /// Changes a file's bytes other than by a write.
     Rewrite(PathBuf),
     Chmod(PathBuf),
+    /// These two may mean a symbolic link itself.
+    SetTime {
+        path: PathBuf,
+        follows: bool,
+    },
+    Chown {
+        path: PathBuf,
+        follows: bool,
+    },
     UserAttribute(PathBuf),
     Create(PathBuf),
     Link(PathBuf),
@@ -56,11 +70,14 @@ pub enum Request {
     },
     MakeWritable(Range<u64>),
     SyncMapped(Range<u64>),
+    /// A new io_uring.
+    Queue,
 }
 
-/// No state has sockets, owners or times. What an unknown call or a mount changes, the final self-check finds.
+/// No state has sockets. What an unknown call or a mount changes, the final self-check finds.
 fn is_recorded(effect: Effect) -> bool {
-    let is_kept = |attribute| matches!(attribute, Attribute::Mode | Attribute::Extended(_));
+    let is_kept =
+        |attribute| matches!(attribute, Attribute::Mode | Attribute::Times | Attribute::Owner | Attribute::Extended(_));
     match effect {
         Effect::File(Name::Socket(_), _) => false,
         Effect::File(_, usage) => match usage.usual_access() {
@@ -130,16 +147,17 @@ pub fn decode(tid: Tid, call: Call) -> Result<Option<Request>> {
             Request::MapShared { fd: mapped as i32, writable: protection as i32 & PROT_WRITE != 0 }
         }
         Effect::MakesWritable => Request::MakeWritable(pages),
+        Effect::Submits(Queue::IoUring) if call.has(Effect::Bypasses(Bypass::IoUring)) => Request::Queue,
         Effect::Submits(Queue::IoUring) => bail!(
-            "the workload uses io_uring, whose operations cannot be recorded; switch it to ordinary system calls \
-             (for Node.js and libuv, set UV_USE_IO_URING=0)"
+            "the workload uses an io_uring that was set up before it began, whose operations cannot be recorded; \
+             switch it to ordinary system calls"
         ),
         Effect::Submits(Queue::Aio) => bail!(
             "the workload uses Linux AIO (io_submit), whose operations cannot be recorded; switch it to ordinary \
              system calls"
         ),
         Effect::Alters(at, attribute) => {
-            return Ok(memory_of(tid)?.and_then(|memory| alter(&memory, &call, file(at), attribute)));
+            return Ok(memory_of(tid)?.and_then(|memory| alter(&memory, &call, file(at), true, attribute)));
         }
         _ => return Ok(memory_of(tid)?.and_then(|memory| by_name(tid, &memory, &call))),
     }))
@@ -164,7 +182,7 @@ fn by_name(tid: Tid, memory: &Memory, call: &Call) -> Option<Request> {
     }
     Some(match usage.usual_access()? {
         Access::Write { .. } => Request::Resize(place(name)?),
-        Access::Alter(attribute) => alter(memory, call, place(name)?, attribute)?,
+        Access::Alter(attribute) => alter(memory, call, place(name)?, follows(memory, call, name, usage), attribute)?,
         Access::Create => Request::Create(place(name)?),
         Access::Link => Request::Link(second()?),
         Access::Remove | Access::RemoveFolder => Request::Remove(place(name)?),
@@ -173,15 +191,66 @@ fn by_name(tid: Tid, memory: &Memory, call: &Call) -> Option<Request> {
     })
 }
 
-fn alter(memory: &Memory, call: &Call, path: PathBuf, attribute: Attribute) -> Option<Request> {
+/// A descriptor's entry in `/proc` is a link too.
+fn follows(memory: &Memory, call: &Call, name: Name, usage: Use) -> bool {
+    usage.decode(memory, &call.arguments).1
+        || name.text(memory, &call.arguments).is_some_and(|text| text.as_os_str().is_empty())
+}
+
+fn alter(memory: &Memory, call: &Call, path: PathBuf, follows: bool, attribute: Attribute) -> Option<Request> {
+    let name = match attribute {
+        Attribute::Times => return Some(Request::SetTime { path, follows }),
+        Attribute::Owner => return Some(Request::Chown { path, follows }),
+        Attribute::Extended(name) => name,
+        _ => return Some(Request::Chmod(path)),
+    };
     // An access list also sets the mode.
-    let Attribute::Extended(name) = attribute else { return Some(Request::Chmod(path)) };
     let is_users = memory.path(call.arguments[name])?.to_string_lossy().starts_with("user.");
     Some(if is_users { Request::UserAttribute(path) } else { Request::Chmod(path) })
 }
 
+/// The files that a call is about to change, each with whether a final symbolic link is followed.
+pub fn changed_files(tid: Tid, call: &Call) -> Result<Vec<(PathBuf, bool)>> {
+    let Some(memory) = memory_of(tid)? else { return Ok(Vec::new()) };
+    let behind = |argument: usize| Some((descriptor(tid, call.arguments[argument] as i32), true));
+    let is_writable = |argument: usize| {
+        FdInfo::of(tid.0, call.arguments[argument] as i32).is_ok_and(|it| it.flags & libc::O_ACCMODE == libc::O_RDWR)
+    };
+    let changed = |effect| match effect {
+        Effect::Writes { descriptor: at, .. } | Effect::Resizes(at) | Effect::Rewrites(at) | Effect::Alters(at, _) => {
+            behind(at)
+        }
+        Effect::MapsFileShared if is_writable(4) => behind(4),
+        Effect::File(name, usage) => {
+            let path = locate(tid, name.folder(&call.arguments), &name.text(&memory, &call.arguments)?);
+            let changes = match (usage.decode(&memory, &call.arguments).0, usage) {
+                (Access::Write { truncate: false, create }, Use::Opens(_)) => create && !path.exists(),
+                (Access::Create, _) => path.symlink_metadata().is_err(),
+                (access, _) => access.changes() && access != Access::Link,
+            };
+            changes.then(|| (path, follows(&memory, call, name, usage)))
+        }
+        _ => None,
+    };
+    Ok(call.effects().filter_map(changed).collect())
+}
+
+/// The start of what a call is about to write from its memory.
+pub fn written_text(tid: Tid, call: &Call) -> Vec<u8> {
+    let Ok(memory) = Memory::open(tid) else { return Vec::new() };
+    let spans = call.effects().flat_map(|effect| match effect {
+        Effect::Reads(Span::Buffer(at, size @ Size::Given(_))) => vec![[call.arguments[at], call.length(size)]],
+        Effect::Reads(Span::Vectors(at)) => call.vectors(&memory, at).flatten().collect(),
+        _ => Vec::new(),
+    });
+    spans.fold(Vec::new(), |mut text, [start, length]| {
+        text.extend(memory.read_some(start, (length as usize).min(MOST_TEXT - text.len())));
+        text
+    })
+}
+
 /// Our way to what the tracee calls `path`, starting from its descriptor `folder` or its working directory.
-fn locate(tid: Tid, folder: Option<i32>, path: &Path) -> PathBuf {
+pub fn locate(tid: Tid, folder: Option<i32>, path: &Path) -> PathBuf {
     let own = [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd"), ("/", "root")];
     let absolute = own.iter().find_map(|(prefix, entry)| Some((tid.proc(entry), path.strip_prefix(prefix).ok()?)));
     let (start, rest) =
@@ -196,9 +265,8 @@ mod tests {
     use super::*;
     use crate::syscalls::examples;
 
-    /// Sockets, owners, times, removed extended attributes and `chattr`'s flags, none of which a state has.
-    const NOT_RECORDED: &str = "bind chown lchown fchown fchownat utime utimes futimesat utimensat removexattr \
-                                lremovexattr fremovexattr removexattrat file_setattr ioctl";
+    /// Sockets, removed extended attributes and `chattr`'s flags, none of which a state has.
+    const NOT_RECORDED: &str = "bind removexattr lremovexattr fremovexattr removexattrat file_setattr ioctl";
 
     fn changes_a_file(effect: Effect) -> bool {
         match effect {

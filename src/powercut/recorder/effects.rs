@@ -14,7 +14,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     calls::{Request, descriptor},
-    journal::{Journal, Key, ensure_room},
+    elsewhere::Key,
+    journal::{Journal, ensure_room},
     mappings::{Mapping, Mappings},
     names::{self, Slot},
 };
@@ -35,6 +36,7 @@ pub enum PendingCall {
     Resize(Id, File),
     Rewrite(Id, File),
     Chmod(Id, PathBuf),
+    SetTime(Id, PathBuf, bool),
     Names { verb: &'static str, slots: Vec<Slot>, creates: bool },
     Sync { scopes: Vec<Scope>, began: usize },
     Map(Mapping),
@@ -52,7 +54,7 @@ pub struct Effects {
     pub journal: Journal,
     pub mappings: Mappings,
     /// Where the workload prints.
-    pub output: Key,
+    pub output: Option<Key>,
     /// The root's file system.
     pub device: u64,
 }
@@ -69,7 +71,12 @@ impl Effects {
             Request::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
             Request::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Resize(id, file)),
             Request::Rewrite(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Rewrite(id, file)),
-            Request::Chmod(path) => self.id(&path)?.map(|id| PendingCall::Chmod(id, path)),
+            Request::Chmod(path) => self.inode_to_alter(look(&path)?)?.map(|id| PendingCall::Chmod(id, path)),
+            Request::SetTime { path, follows } => {
+                self.inode_to_alter(look_at(&path, follows)?)?.map(|id| PendingCall::SetTime(id, path, follows))
+            }
+            Request::Chown { path, follows } => self.inode_to_alter(look_at(&path, follows)?)?.and(None),
+            Request::Queue => None,
             Request::UserAttribute(path) => match self.id(&path)? {
                 Some(id) => bail!(
                     "the workload sets an extended attribute on {}, which cannot be modelled; turn that off, or keep \
@@ -84,14 +91,15 @@ impl Effects {
             Request::Rename { from, to } => names("rename", &[to, from], false),
             Request::Sync { path, data_only } => {
                 let Some(metadata) = look(&path)? else { return Ok(None) };
-                self.journal.unsynced_elsewhere.remove(&(&metadata).into());
-                self.journal.note_sync_elsewhere(&metadata, &path);
+                if self.journal.id(&metadata).is_none() {
+                    self.journal.elsewhere.note_sync(&metadata, &path);
+                }
                 let scope = |id| if data_only { Scope::Data(id, 0..u64::MAX) } else { Scope::Inode(id) };
                 self.begin_sync(self.journal.id(&metadata).map(scope).into_iter().collect())?
             }
             Request::SyncAll(Some(path)) if look(&path)?.is_none_or(|metadata| metadata.dev() != self.device) => None,
             Request::SyncAll(_) => {
-                self.journal.unsynced_elsewhere.clear();
+                self.journal.elsewhere.unsynced.clear();
                 self.begin_sync(vec![Scope::Everything])?
             }
             Request::SyncMapped(addresses) => {
@@ -103,7 +111,7 @@ impl Effects {
                     let path = descriptor(tid, fd);
                     let file = self.file_to_change(&path)?;
                     if writable && file.is_none() {
-                        self.journal.mapped_elsewhere.extend(look(&path)?.as_ref().map(Key::from));
+                        self.journal.elsewhere.mapped.extend(look(&path)?.as_ref().map(Key::from));
                     }
                     file.map(|(id, file)| PendingCall::Map(Mapping { id, file, writable }))
                 }
@@ -119,7 +127,10 @@ impl Effects {
         if before.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return Ok(None);
         }
-        if let Some(id) = before.as_ref().and_then(|metadata| self.journal.id(metadata)) {
+        if let Some((metadata, id)) = before.as_ref().and_then(|it| Some((it, self.journal.id(it)?))) {
+            if flags & libc::O_TRUNC != 0 {
+                self.journal.prepare_write(id, metadata)?;
+            }
             self.mappings.collect_stores(&mut self.journal, Some(id))?;
         }
         Ok(Some(PendingCall::Open { existed: before.is_some(), flags, path }))
@@ -135,7 +146,7 @@ impl Effects {
     ) -> Result<Option<PendingCall>> {
         let path = descriptor(tid, fd);
         let Some(metadata) = look(&path)? else { return Ok(None) };
-        if Key::from(&metadata) == self.output {
+        if Some(Key::from(&metadata)) == self.output {
             self.mappings.collect_stores(&mut self.journal, None)?;
             return Ok(Some(PendingCall::Print));
         }
@@ -144,7 +155,11 @@ impl Effects {
         };
         let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
         if synced && self.journal.id(&metadata).is_none() {
-            self.journal.note_sync_elsewhere(&metadata, &path);
+            let was_unsynced = self.journal.elsewhere.unsynced.contains(&(&metadata).into());
+            self.journal.elsewhere.note_write((&metadata).into(), &path);
+            self.journal.elsewhere.note_sync(&metadata, &path);
+            // The write saves only its own bytes.
+            self.journal.elsewhere.unsynced.extend(was_unsynced.then(|| Key::from(&metadata)));
             return Ok(None);
         }
         let Some((id, file)) = self.file_to_change(&path)? else { return Ok(None) };
@@ -169,13 +184,19 @@ impl Effects {
         Ok(look(path)?.and_then(|metadata| self.journal.id(&metadata)))
     }
 
+    fn inode_to_alter(&self, metadata: Option<Metadata>) -> Result<Option<Id>> {
+        let Some((id, metadata)) = metadata.and_then(|it| Some((self.journal.id(&it)?, it))) else { return Ok(None) };
+        self.journal.refuse_hard_link(id, &metadata).map(|()| Some(id))
+    }
+
     /// A file of the record, open for reading.
     fn file_to_change(&mut self, path: &Path) -> Result<Option<(Id, File)>> {
         let Some(metadata) = look(path)?.filter(Metadata::is_file) else { return Ok(None) };
         let Some(id) = self.journal.id(&metadata) else {
-            self.journal.unsynced_elsewhere.insert((&metadata).into());
+            self.journal.elsewhere.note_write((&metadata).into(), path);
             return Ok(None);
         };
+        self.journal.prepare_write(id, &metadata)?;
         self.mappings.collect_stores(&mut self.journal, Some(id))?;
         match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -194,12 +215,13 @@ impl Effects {
             (PendingCall::Open { existed, flags, path }, Some(fd)) => {
                 self.end_open(&descriptor(tid, fd as i32), existed, flags, &path)
             }
-            (PendingCall::Open { path, .. }, None) => names::record(journal, "create", Slot::at(&path).as_slice()),
+            (PendingCall::Open { path, .. }, None) => record_names(journal, "create", Slot::at(&path).as_slice()),
             (PendingCall::Write { .. }, Some(0)) | (PendingCall::Print, _) | (PendingCall::Sync { .. }, None) => Ok(()),
             (PendingCall::Write { id, file, offset, synced, .. }, Some(length)) => {
                 ensure_room(length)?;
                 let mut data = vec![0; length as usize];
                 file.read_exact_at(&mut data, offset).context("a file changed unseen while it was being written")?;
+                journal.note_time(id, &file.metadata()?);
                 journal.write(id, offset, data, "write")?;
                 let scope = Scope::Data(id, offset..offset + length);
                 if synced { journal.sync(scope, journal.record.ops.len()) } else { Ok(()) }
@@ -207,13 +229,16 @@ impl Effects {
             (PendingCall::Write { id, file, .. }, None) | (PendingCall::Rewrite(id, file), _) => {
                 journal.catch_up(id, &file, "write")
             }
-            (PendingCall::Resize(id, file), _) => journal.resize(id, file.metadata()?.len()),
+            (PendingCall::Resize(id, file), _) => journal.resize(id, &file.metadata()?),
+            (PendingCall::SetTime(id, path, follows), _) => {
+                look_at(&path, follows)?.map_or(Ok(()), |metadata| journal.set_time(id, &metadata))
+            }
             (PendingCall::Chmod(id, path), _) => look(&path)?.map_or(Ok(()), |metadata| journal.chmod(id, &metadata)),
             (PendingCall::Names { verb, slots, creates }, _) => {
                 for slot in slots.iter().filter(|_| creates && result.is_some()) {
                     fs::symlink_metadata(slot.place()).iter().for_each(|metadata| journal.forget(metadata));
                 }
-                names::record(journal, verb, &slots)
+                record_names(journal, verb, &slots)
             }
             (PendingCall::Sync { scopes, began }, _) => {
                 scopes.into_iter().try_for_each(|scope| journal.sync(scope, began))
@@ -233,13 +258,25 @@ impl Effects {
         if !existed && flags & libc::O_CREAT != 0 {
             self.journal.forget(&metadata);
             // The name that was asked for may have been a symbolic link.
-            return names::record(&mut self.journal, "create", Slot::at(&fs::read_link(opened)?).as_slice());
+            return record_names(&mut self.journal, "create", Slot::at(&fs::read_link(opened)?).as_slice());
         }
         match self.journal.id(&metadata) {
-            Some(id) if flags & libc::O_TRUNC != 0 => self.journal.resize(id, 0),
+            Some(id) if flags & libc::O_TRUNC != 0 => self.journal.resize(id, &metadata),
             _ => Ok(()),
         }
     }
+}
+
+fn record_names(journal: &mut Journal, verb: &str, slots: &[Slot]) -> Result<()> {
+    for folder in slots.iter().filter_map(|slot| fs::metadata(slot.place().parent()?).ok()) {
+        journal.id(&folder).inspect(|&id| journal.note_time(id, &folder));
+    }
+    names::record(journal, verb, slots)?;
+    journal.examine_links()
+}
+
+fn look_at(path: &Path, follows: bool) -> Result<Option<Metadata>> {
+    if follows { look(path) } else { Ok(fs::symlink_metadata(path).ok()) }
 }
 
 fn is_tmpfile(flags: i32) -> bool {

@@ -11,13 +11,15 @@ use std::{
     time::SystemTime,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::{
+    elsewhere::{Elsewhere, Key},
+    outward_links::OutwardLinks,
+};
 use crate::{
     powercut::{
         content::Content,
-        disk::Disk,
-        model::Model,
         record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
         tree::Tree,
     },
@@ -26,60 +28,123 @@ use crate::{
 
 const MOST_OPERATIONS: usize = 1_000_000;
 const MOST_BYTES: u64 = 1 << 30;
-
-/// An inode. Its time of birth tells it from an earlier one with the same number.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key(u64, u64, Option<SystemTime>);
-
-impl From<&Metadata> for Key {
-    fn from(metadata: &Metadata) -> Self {
-        Self(metadata.dev(), metadata.ino(), metadata.created().ok())
-    }
-}
+/// Of the setup's files, those that are not mapped.
+const MOST_BYTES_LOADED: u64 = 4 << 30;
+/// From this size on a file of the setup's is mapped, up to about half of the mappings that a process may have.
+const LARGE_FILE: u64 = 64 << 10;
+const MOST_MAPPED: usize = 30_000;
 
 #[derive(Default)]
 pub struct Journal {
     pub record: Record,
     /// The source of the operations that come next.
     pub source: Vec<String>,
-    /// Inodes outside the root that the workload changed and did not sync. They may yet be moved in.
-    pub unsynced_elsewhere: HashSet<Key>,
-    /// Files outside the root that it mapped for writing. Their stores are not followed.
-    pub mapped_elsewhere: HashSet<Key>,
-    /// Files that it synced and has not moved in.
-    synced_elsewhere: HashMap<Key, PathBuf>,
+    pub elsewhere: Elsewhere,
+    pub outward_links: OutwardLinks,
     /// What the workload prints, for reading without a wait.
     promises: Option<File>,
     live: Vec<Node>,
     ids: HashMap<Key, Id>,
+    /// How many names each inode has under the root.
+    names: Vec<u64>,
+    /// Files that had further names when they were found, and that the workload did not create.
+    hard_linked: HashSet<Id>,
+    /// Files whose content relies on the file itself.
+    mapped: HashSet<Id>,
+    /// For large files that no call has changed, when their inodes last changed before they were found.
+    unchanged_since: HashMap<Id, (i64, i64)>,
+    /// Symbolic links that have a new path.
+    moved_links: Vec<Id>,
+    has_begun: bool,
     bytes: u64,
 }
 
 impl Journal {
-    /// What is under the root now is durable.
-    pub fn new(root: &Path, promises: Option<File>) -> Result<Self> {
+    /// What is under the root now is durable. It is read, unless it is `known`.
+    pub fn new(root: &Path, known: Option<&Tree>, promises: Option<File>) -> Result<Self> {
         let mut journal = Self { promises, ..Self::default() };
         journal.record.root = root.into();
-        journal.adopt(root, PathBuf::new())?;
+        match known {
+            Some(tree) => journal.adopt_tree(tree)?,
+            None => drop(journal.adopt(root, PathBuf::new())?),
+        }
+        journal.has_begun = true;
+        journal.bytes = 0;
+        journal.examine_links()?;
         Ok(journal)
     }
 
-    /// Ends the record, and makes sure that it leads to the files that are really there.
-    pub fn finish(mut self) -> Result<Record> {
-        self.collect_promises()?;
-        drop(self.live);
-        let record = Record { synced_elsewhere: self.synced_elsewhere.into_values().min(), ..self.record };
-        let real = Self::new(&record.root, None)?.record;
-        let final_tree = |record: &Record| -> Tree { Disk::at(record, Model::Posix, record.ops.len()).tree(&[]) };
-        if let Some(path) = final_tree(&record).difference(&final_tree(&real)) {
-            bail!(
-                "self-check failed: the recorded operations do not lead to the real {}, so no verdict is possible. \
-                 Something changed it unseen, such as a server or another process that the workload did not start; \
-                 start every writer from the workload",
-                Path::new(".").join(path).display()
-            );
+    /// The inodes keep their ids, so that a folder that holds one state needs little work to hold the next.
+    fn adopt_tree(&mut self, tree: &Tree) -> Result<()> {
+        let paths = tree.paths();
+        let count = paths.iter().map(|&(_, id, _)| id + 1).max().unwrap_or_default();
+        self.live.resize(count, Node::new(0, SystemTime::UNIX_EPOCH, Body::Fifo));
+        self.names.resize(count, 0);
+        self.record.paths.resize(count, PathBuf::new());
+        for (path, id, node) in paths {
+            let metadata = fs::symlink_metadata(self.record.root.join(&path))?;
+            let entries = || Body::Folder(tree.entries(node).map(|(name, id, _)| (name.clone(), id)).collect());
+            let body = if metadata.is_dir() { entries() } else { node.body.clone() };
+            self.live[id] = Node::new(node.mode, node.modified, body);
+            self.names[id] += 1;
+            self.record.paths[id] = path;
+            self.note_found(id, &metadata);
         }
-        Ok(record)
+        self.record.nodes = self.live.iter().cloned().map(Arc::new).collect();
+        Ok(())
+    }
+
+    pub fn into_record(self) -> Record {
+        let synced_elsewhere = self.elsewhere.synced.into_values().min();
+        Record { synced_elsewhere, has_outward_link: !self.outward_links.is_empty(), ..self.record }
+    }
+
+    /// The inode as the workload sees it now.
+    pub fn live(&self, id: Id) -> &Node {
+        &self.live[id]
+    }
+
+    /// Tells so without reading, and only of a large file.
+    pub fn is_as_it_was_found(&self, id: Id, metadata: &Metadata) -> bool {
+        self.unchanged_since.get(&id) == Some(&(metadata.ctime(), metadata.ctime_nsec()))
+    }
+
+    /// Call it before a call changes a file's bytes.
+    pub fn prepare_write(&mut self, id: Id, metadata: &Metadata) -> Result<()> {
+        self.refuse_hard_link(id, metadata)?;
+        self.unchanged_since.remove(&id);
+        match self.live[id].content() {
+            Some(content) if self.mapped.remove(&id) => self.copy_base(content),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn refuse_hard_link(&self, id: Id, metadata: &Metadata) -> Result<()> {
+        ensure!(
+            !self.hard_linked.contains(&id) || metadata.nlink() <= self.names[id],
+            "the workload is about to change {}, which is a hard link to a file outside the root. The file was left \
+             as it is; copy it into the root in place of the link",
+            self.record.path(id)
+        );
+        Ok(())
+    }
+
+    fn copy_base(&self, content: &Content) -> Result<()> {
+        let beside_root = self.record.root.parent().unwrap_or(&self.record.root);
+        content.copy_base(beside_root).context("cannot keep a copy of a file of the setup's; choose another --scratch")
+    }
+
+    /// Call it once names have changed.
+    pub fn examine_links(&mut self) -> Result<()> {
+        for id in std::mem::take(&mut self.moved_links) {
+            self.outward_links.examine(&self.record.root, &self.record.paths[id], &self.elsewhere)?;
+        }
+        Ok(())
+    }
+
+    /// For the inode's next operations.
+    pub fn note_time(&mut self, id: Id, metadata: &Metadata) {
+        self.live[id].modified = modified(metadata);
     }
 
     pub fn id(&self, metadata: &Metadata) -> Option<Id> {
@@ -89,15 +154,7 @@ impl Journal {
     /// For an inode that was just created, perhaps with the number of one that is gone.
     pub fn forget(&mut self, metadata: &Metadata) {
         self.ids.remove(&metadata.into());
-        self.unsynced_elsewhere.remove(&metadata.into());
-        self.mapped_elsewhere.remove(&metadata.into());
-    }
-
-    /// Does nothing for a file of the record.
-    pub fn note_sync_elsewhere(&mut self, metadata: &Metadata, descriptor: &Path) {
-        if metadata.is_file() && self.id(metadata).is_none() {
-            self.synced_elsewhere.extend(fs::read_link(descriptor).map(|path| (metadata.into(), path)));
-        }
+        self.elsewhere.note_creation(metadata.into());
     }
 
     pub fn entry(&self, folder: Id, name: &OsString) -> Option<Id> {
@@ -125,7 +182,7 @@ impl Journal {
         let mut names: Vec<OsString> = entries.collect::<Result<_>>()?;
         names.sort();
         let folder = self.add(&metadata, Body::Folder(BTreeMap::new()), path.clone());
-        let is_unsynced = self.unsynced_elsewhere.remove(&(&metadata).into());
+        let is_unsynced = self.elsewhere.unsynced.remove(&(&metadata).into());
         for name in names {
             let text = format!("create {}", path.join(&name).display());
             let id = self.adopt(&place.join(&name), path.join(&name))?;
@@ -133,7 +190,7 @@ impl Journal {
             if is_unsynced {
                 self.change(folder, change, text)?;
             } else {
-                self.live[folder].apply(&change);
+                self.apply(folder, &change);
                 Arc::make_mut(&mut self.record.nodes[folder]).apply(&change);
             }
         }
@@ -143,27 +200,53 @@ impl Journal {
     pub fn adopt_file(&mut self, file: &File, path: PathBuf) -> Result<Id> {
         let metadata = file.metadata()?;
         ensure!(
-            !self.mapped_elsewhere.contains(&(&metadata).into()),
+            !self.elsewhere.mapped.contains(&(&metadata).into()),
             "the workload moves {} in after mapping it outside the root, where stores are not recorded; create the \
              file under the root",
             path.display()
         );
-        self.synced_elsewhere.remove(&(&metadata).into());
-        if self.unsynced_elsewhere.remove(&(&metadata).into()) {
+        self.elsewhere.synced.remove(&(&metadata).into());
+        self.elsewhere.written.remove(&(&metadata).into());
+        if self.elsewhere.unsynced.remove(&(&metadata).into()) {
             let id = self.add(&metadata, Body::File(Content::default()), path);
             return self.catch_up(id, file, "write").map(|()| id);
         }
-        self.spend(stored_bytes(&metadata))?;
-        Ok(self.add(&metadata, Body::File(Content::load(file)?), path))
+        let is_dense = stored_bytes(&metadata) == metadata.len();
+        if self.has_begun || !is_dense || metadata.len() < LARGE_FILE || self.mapped.len() >= MOST_MAPPED {
+            self.spend(stored_bytes(&metadata))?;
+            return Ok(self.add(&metadata, Body::File(Content::load(file)?), path));
+        }
+        let content = Content::map(file)?;
+        // Under another name, anybody may change it.
+        if metadata.nlink() > 1 {
+            self.copy_base(&content)?;
+        }
+        let id = self.add(&metadata, Body::File(content), path);
+        self.mapped.insert(id);
+        Ok(id)
     }
 
     fn add(&mut self, metadata: &Metadata, body: Body, path: PathBuf) -> Id {
-        let node = Node { mode: metadata.mode() & 0o777, body };
-        self.ids.insert(metadata.into(), self.live.len());
+        let id = self.live.len();
+        let node = Node::new(metadata.mode() & 0o777, modified(metadata), body);
         self.record.nodes.push(Arc::new(node.clone()));
         self.record.paths.push(path);
         self.live.push(node);
-        self.live.len() - 1
+        self.names.push(0);
+        if metadata.is_file() && metadata.nlink() > 1 && !self.elsewhere.created.contains(&metadata.into()) {
+            self.hard_linked.insert(id);
+        }
+        self.note_found(id, metadata);
+        id
+    }
+
+    fn note_found(&mut self, id: Id, metadata: &Metadata) {
+        self.ids.insert(metadata.into(), id);
+        if metadata.is_symlink() {
+            self.moved_links.push(id);
+        } else if !self.has_begun && metadata.is_file() && metadata.len() >= LARGE_FILE {
+            self.unchanged_since.insert(id, (metadata.ctime(), metadata.ctime_nsec()));
+        }
     }
 
     /// Gives an inode, and all below it, the path by which reports name it.
@@ -171,6 +254,7 @@ impl Journal {
         let mut moved = vec![(id, path)];
         while let Some((id, path)) = moved.pop() {
             moved.extend(self.live[id].entries().into_iter().flatten().map(|(name, &id)| (id, path.join(name))));
+            self.moved_links.extend(matches!(self.live[id].body, Body::Symlink(_)).then_some(id));
             self.record.paths[id] = path;
         }
     }
@@ -186,11 +270,19 @@ impl Journal {
         self.change(id, Change::Write(Write { offset, data, changed, grows }), text)
     }
 
-    pub fn resize(&mut self, id: Id, size: u64) -> Result<()> {
+    /// A call that leaves the size as it was still sets the time.
+    pub fn resize(&mut self, id: Id, metadata: &Metadata) -> Result<()> {
+        let size = metadata.len();
         if self.live[id].content().is_none_or(|content| content.size() == size) {
-            return Ok(());
+            return self.set_time(id, metadata);
         }
+        self.note_time(id, metadata);
         self.change(id, Change::Resize(size), format!("resize {} to {size} bytes", self.record.path(id)))
+    }
+
+    pub fn set_time(&mut self, id: Id, metadata: &Metadata) -> Result<()> {
+        self.note_time(id, metadata);
+        self.change(id, Change::Times, format!("set the time of {}", self.record.path(id)))
     }
 
     pub fn chmod(&mut self, id: Id, metadata: &Metadata) -> Result<()> {
@@ -203,16 +295,32 @@ impl Journal {
 
     /// Records whatever tells the real file from what the record makes of it, as one write for each block.
     pub fn catch_up(&mut self, id: Id, file: &File, verb: &str) -> Result<()> {
-        ensure_room(stored_bytes(&file.metadata()?))?;
-        let real = Content::load(file)?;
-        self.resize(id, real.size())?;
-        let differences = self.live[id].content().map(|known| known.differences(&real)).unwrap_or_default();
-        differences.into_iter().try_for_each(|(offset, bytes)| self.write(id, offset, bytes.to_vec(), verb))
+        let metadata = file.metadata()?;
+        self.note_time(id, &metadata);
+        if self.live[id].content().is_some_and(|content| content.size() != metadata.len()) {
+            self.resize(id, &metadata)?;
+        }
+        let Some(known) = self.live[id].content() else { return Ok(()) };
+        for index in known.blocks_unlike(file)? {
+            let difference = self.live[id].content().map_or(Ok(None), |known| known.difference(file, index))?;
+            difference.map_or(Ok(()), |(offset, bytes)| self.write(id, offset, bytes, verb))?;
+        }
+        Ok(())
     }
 
     pub fn change(&mut self, id: Id, change: Change, text: String) -> Result<()> {
-        self.live[id].apply(&change);
+        self.apply(id, &change);
         self.push(Action::Change(id, change), text)
+    }
+
+    fn apply(&mut self, id: Id, change: &Change) {
+        if let Change::Names { names, .. } = change {
+            for (name, new) in names {
+                new.inspect(|&new| self.names[new] += 1);
+                self.entry(id, name).inspect(|&old| self.names[old] -= 1);
+            }
+        }
+        self.live[id].apply(change);
     }
 
     pub fn sync(&mut self, scope: Scope, began: usize) -> Result<()> {
@@ -239,20 +347,30 @@ impl Journal {
             self.record.ops.len() < MOST_OPERATIONS,
             "the workload makes more than {MOST_OPERATIONS} file operations; give it less to do"
         );
-        let path = if let Action::Change(id, _) = &action { self.record.path(*id) } else { String::new() };
-        self.record.ops.push(Op { action, text, path, source: self.source.clone() });
+        let changed = if let Action::Change(id, _) = &action { Some(*id) } else { None };
+        let path = changed.map(|id| self.record.path(id)).unwrap_or_default();
+        let modified = changed.map_or(SystemTime::UNIX_EPOCH, |id| self.live[id].modified);
+        self.record.ops.push(Op { action, modified, text, path, source: self.source.clone() });
         Ok(())
     }
 
     fn spend(&mut self, bytes: u64) -> Result<()> {
         self.bytes += bytes;
-        ensure_room(self.bytes)
+        ensure!(
+            self.bytes <= MOST_BYTES_LOADED,
+            "the setup leaves more than 4 GiB in small or sparse files; give it less to do"
+        );
+        if self.has_begun { ensure_room(self.bytes) } else { Ok(()) }
     }
 }
 
 pub fn ensure_room(bytes: u64) -> Result<()> {
-    ensure!(bytes <= MOST_BYTES, "the setup and the workload write more than 1 GiB; give them less to do");
+    ensure!(bytes <= MOST_BYTES, "the workload writes more than 1 GiB; give it less to do");
     Ok(())
+}
+
+fn modified(metadata: &Metadata) -> SystemTime {
+    metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
 fn stored_bytes(metadata: &Metadata) -> u64 {

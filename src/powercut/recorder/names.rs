@@ -45,7 +45,7 @@ pub fn record(journal: &mut Journal, verb: &str, slots: &[Slot]) -> Result<()> {
     let mut changed = Vec::new();
     for slot in slots {
         let (Some(folder), Some(path)) = (slot.folder(journal), slot.path(journal)) else {
-            journal.unsynced_elsewhere.insert((&slot.folder.metadata()?).into());
+            journal.elsewhere.unsynced.insert((&slot.folder.metadata()?).into());
             continue;
         };
         let exists = fs::symlink_metadata(slot.place()).is_ok();

@@ -40,13 +40,13 @@ const fn copies(to: usize, length: usize, splice_flags: Option<usize>) -> Effect
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    call("read", &[FailsAfterStop, RECEIVES, FILLS_BUFFER]),
-    call("pread64", &[FILLS_BUFFER]),
-    call("readv", &[FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
-    call("preadv", &[FILLS_VECTORS, READS_ARRAY]),
-    call("preadv2", &[FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
-    call("getdents", &[]),
-    call("getdents64", &[]),
+    call("read", &[ReadsFrom(0), FailsAfterStop, RECEIVES, FILLS_BUFFER]),
+    call("pread64", &[ReadsFrom(0), FILLS_BUFFER]),
+    call("readv", &[ReadsFrom(0), FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
+    call("preadv", &[ReadsFrom(0), FILLS_VECTORS, READS_ARRAY]),
+    call("preadv2", &[ReadsFrom(0), FailsAfterStop, RECEIVES, FILLS_VECTORS, READS_ARRAY]),
+    call("getdents", &[ReadsFrom(0)]),
+    call("getdents64", &[ReadsFrom(0)]),
     call("lseek", &[]),
     call("readahead", &[]),
     call("fadvise64", &[]),
@@ -68,12 +68,13 @@ pub const ROWS: &[Row] = &[
     ]).when(&[(masked(5, RWF_NOWAIT, 0), &[WRITES_VECTORS])]),
     call("sendfile", &[
         writes(0, Position), reads(2, WORD), FailsAfterStop, SENDS, gives_up(Receiving(1)), copies(0, 3, None),
+        ReadsFrom(1),
     ]),
-    call("copy_file_range", &[copies(2, 4, None), writes(2, Pointer(3)), reads(1, WORD), reads(3, WORD)]),
+    call("copy_file_range", &[copies(2, 4, None), writes(2, Pointer(3)), reads(1, WORD), reads(3, WORD), ReadsFrom(0)]),
     // A pipe may hold the caller's own pages.
     call("splice", &[
         Writes { descriptor: 2, offset: Pointer(3), flags: None, may_block: true }, ANYTHING,
-        FailsAfterStop, RECEIVES, gives_up(Sending(2)), copies(2, 4, Some(5)),
+        FailsAfterStop, RECEIVES, gives_up(Sending(2)), copies(2, 4, Some(5)), ReadsFrom(0),
     ]),
     call("tee", &[ANYTHING]),
     call("vmsplice", &[ANYTHING]),
@@ -92,7 +93,7 @@ pub const ROWS: &[Row] = &[
     // It makes nothing durable.
     call("sync_file_range", &[]),
 
-    call("close", &[]),
+    call("close", &[Closes(0)]),
     call("close_range", &[]),
     call("dup", &[]),
     call("dup2", &[]),

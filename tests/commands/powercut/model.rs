@@ -12,7 +12,9 @@ fn powercut(lab: &Lab, options: &str, setup: &str, check: &str, script: &str) ->
 /// What `show` prints in each state, with the promises before it.
 fn states(options: &str, setup: &str, show: &str, script: &str) -> BTreeSet<String> {
     let lab = Lab::new();
-    let check = format!(r#"echo $(cat; {show}) >> "$CAROLFI_CWD/seen""#);
+    let promises =
+        if script.split("; ").any(|step| step.starts_with("echo ") && !step.contains('>')) { "cat" } else { ":" };
+    let check = format!(r#"echo $({promises}; {show}) >> "$CAROLFI_CWD/seen""#);
     powercut(&lab, options, setup, &check, script).exits(0);
     lab.read("seen").lines().map(String::from).collect()
 }

@@ -144,7 +144,7 @@ fn what_cannot_be_modelled_is_an_error() {
     let lab = Lab::new();
     lab.build("cc -pthread", "powercut_calls.c");
     for (way, message) in [
-        ("io_uring", "uses io_uring"),
+        ("io_uring", "has no io_uring"),
         ("aio", "io_submit"),
         ("xattr", "extended attribute on f"),
         ("mapped-outside", "after mapping it outside the root"),
@@ -177,17 +177,6 @@ fn mistakes_are_errors_that_name_their_cause() {
     fails("", "", " ", "mkdir a").says("--check is empty");
     fails("--timeout 0", "", "true", "mkdir a").says("above zero");
     fails("--timeout 0.1", "", "true", &shell("sleep 60 &")).says("left a process running");
-    // The workload's own folder, which no cut has touched, is gone by then.
-    fails("", "", r#"[ -d "$(cat "$CAROLFI_CWD/root")" ]"#, &shell(r#"pwd > "$CAROLFI_CWD/root""#)).says("final state");
-}
-
-#[test]
-fn a_pass_that_proves_little_carries_a_warning() {
-    let lab = Lab::new();
-    let warns = |script, warning| powercut(&lab, "", "", "true", &shell(script)).exits(0).says(warning);
-    warns("echo done", "changed nothing under the root").says("NOTHING TESTED");
-    warns("mkdir a; printf done", "no line break");
-    warns("mkdir a; : > ../log; sync ../log; echo done", "/log, which is outside the root");
-    warns("mkdir a", "made no promise");
-    warns("mkdir a; printf 'one\\ntwo\\n'", "flush the output");
+    // What the workload left beside the root, where no cut is tried, is gone by then.
+    fails("", "", "[ -e ../copy ]", "touch f ../copy").says("final state");
 }

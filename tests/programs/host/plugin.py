@@ -22,5 +22,6 @@ with Path(message["promises"]).open("ab", buffering=0) as promises:
 while (message := json.loads(engine.stdout.readline()))["kind"] == "check":
     states = [(Path(folder, "state"), promised) for folder, promised in message["states"]]
     kept = [not promised or (file.exists() and file.read_text() == "v1") for file, promised in states]
-    os.write(engine.stdin.fileno(), json.dumps([None if is_kept else "lost" for is_kept in kept]).encode() + b"\n")
+    answer = {"verdicts": [None if is_kept else "lost" for is_kept in kept], "has_read_promises": True}
+    os.write(engine.stdin.fileno(), json.dumps(answer).encode() + b"\n")
 sys.stdout.write(f"{message['kind']} {len(message.get('broken', []))}\n")
