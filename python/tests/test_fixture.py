@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
+import functools
 import os
 import threading
 import time
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Callable
 
 import pytest
 from carolfi.plugin import PowerCut, PowerCutError
 from writers import replace
 
+SYS_IO_URING_SETUP = 425
 SYS_IO_URING_ENTER = 426
 
 
@@ -131,10 +136,14 @@ def test_a_check_that_could_never_fail_is_an_error(powercut: PowerCut) -> None:
     async def never_run(*_: object) -> None:
         raise AssertionError
 
-    with pytest.raises(PowerCutError, match="the check is async"):
-        powercut.run(save, never_run)
-    with pytest.raises(PowerCutError, match="the workload is async"):
-        powercut.run(never_run, accept)
+    async def never_iterated(*_: object) -> AsyncIterator[None]:
+        yield
+
+    for function in (never_run, never_iterated):
+        with pytest.raises(PowerCutError, match="the check is async"):
+            powercut.run(save, function)
+        with pytest.raises(PowerCutError, match="the workload is async"):
+            powercut.run(function, accept)
     with pytest.raises(PowerCutError, match="True and False"):
         powercut.run(save, lambda disk, saved: (disk / "note").exists())
 
@@ -153,3 +162,45 @@ def test_a_capped_or_doubtful_pass_says_so(pytester: pytest.Pytester) -> None:
     ran = pytester.runpytest_inprocess("-p", "no:carolfi", "-p", "carolfi.plugin")
     ran.assert_outcomes(passed=1)
     ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*", "*test_many: powercut warns * the root*"])
+
+
+@pytest.mark.parametrize("look", [bool, list, "x".join, lambda saved: "x" in saved, lambda saved: [] == saved])
+def test_a_check_that_looks_at_promises_needs_one(powercut: PowerCut, look: Callable[[list[str]], object]) -> None:
+    def check(disk: Path, saved: list[str]) -> None:
+        look(saved)
+
+    with pytest.raises(PowerCutError, match="made none"):
+        powercut.run(save, check)
+
+
+def test_a_workload_that_changes_nothing_is_an_error(powercut: PowerCut) -> None:
+    with pytest.raises(PowerCutError, match="changed nothing"):
+        powercut.run(lambda root: powercut.saved("nothing"), accept)
+
+
+def test_a_probe_for_io_uring_finds_none(powercut: PowerCut) -> None:
+    def workload(root: Path) -> None:
+        assert ctypes.CDLL(None, use_errno=True).syscall(SYS_IO_URING_SETUP, 0, None) == -1
+        assert ctypes.get_errno() == errno.ENOSYS
+        save(root)
+
+    powercut.run(workload, accept)
+
+
+@pytest.mark.parametrize("way", ["follows", "compares", "remembers"])
+@pytest.mark.parametrize("is_safe", [False, True])
+def test_a_stored_path_leads_into_the_state(powercut: PowerCut, way: str, is_safe: bool) -> None:
+    def workload(root: Path) -> None:
+        replace(root / "part", b"rows", file=is_safe, directory=root)
+        replace(root / "list", bytes(root / "part"), file=True, directory=root)
+
+    read = functools.cache(Path.read_bytes)
+
+    def check(disk: Path, saved: list[str]) -> None:
+        if (disk / "list").exists():
+            part = Path((disk / "list").read_text())
+            assert way != "compares" or part.parent == disk
+            assert (read(disk / "part") if way == "remembers" else part.read_bytes()) == b"rows"
+
+    with contextlib.nullcontext() if is_safe else pytest.raises(pytest.fail.Exception, match="missing fsync"):
+        powercut.run(workload, check)

@@ -2,6 +2,7 @@
 
 mod compare;
 mod fscheck;
+mod iofault;
 mod manual;
 mod powercut;
 mod replay;

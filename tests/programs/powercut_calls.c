@@ -3,6 +3,7 @@
  * At the start `f` holds "old\n", `source` holds "new\n", and the folders `a` and `b` exist.
  */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -135,7 +136,7 @@ static int change_otherwise(const char *way, int f, int durable) {
         for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
         return new_file("f", durable ? O_DSYNC : 0);
     }
-    WAY("io_uring") return syscall(SYS_io_uring_setup, 0, NULL), 0;
+    WAY("io_uring") return syscall(SYS_io_uring_setup, 0, NULL) == -1 && errno == ENOSYS && !durable;
     WAY("aio") return syscall(SYS_io_submit, 0, 0, NULL), 1;
     WAY("xattr") return fsetxattr(f, "user.note", "x", 1, 0), 1;
     return 0;

@@ -8,6 +8,7 @@ pub mod fscheck;
 pub mod gdb;
 pub mod made_up;
 pub mod stats;
+pub mod storage;
 pub mod study;
 
 use std::{
@@ -168,11 +169,16 @@ impl Lab {
             // The checkout may be out of that user's reach.
             Ran::of(self.build("cc", "confined.c").command("cp").args([CAROLFI, "carolfi"])).exits(0);
         }
-        let mut command = self.command("./confined");
+        let mut command = self.unprivileged("./confined");
+        command.arg("./carolfi");
+        command
+    }
+
+    pub fn unprivileged(&self, program: &str) -> Command {
+        let mut command = self.command(program);
         if nix::unistd::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
-        command.arg("./carolfi");
         command
     }
 

@@ -3,3 +3,6 @@
 mod model;
 mod programs;
 mod real_disk;
+mod recovery;
+mod states;
+mod untested;

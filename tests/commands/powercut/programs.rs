@@ -144,13 +144,21 @@ fn what_cannot_be_modelled_is_an_error() {
     let lab = Lab::new();
     lab.build("cc -pthread", "powercut_calls.c");
     for (way, message) in [
-        ("io_uring", "has no io_uring"),
         ("aio", "io_submit"),
         ("xattr", "extended attribute on f"),
         ("mapped-outside", "after mapping it outside the root"),
     ] {
         powercut(&lab, "", FILES, "true", &format!("./powercut_calls {way} sync")).exits(2).says(message);
     }
+}
+
+#[test]
+fn a_probe_for_io_uring_is_answered_as_by_a_kernel_without_it() {
+    let lab = Lab::with("cc -pthread", "powercut_calls.c");
+    let probe = "$CAROLFI_CWD/powercut_calls io_uring";
+    let found = report(&lab, false, FILES, NEW_ONCE_PROMISED, &shell(&format!("echo new > f; {probe} probes")));
+    assert_eq!(found["io_uring_refused"], true);
+    powercut(&lab, "", FILES, "true", &shell(&format!("{probe} sync"))).exits(2).says("has no io_uring");
 }
 
 #[test]
