@@ -31,8 +31,15 @@ fn only_cause(ran: Ran) -> Value {
 #[test]
 fn careful_writers_are_safe() {
     let lab = writers();
-    for way in ["careful", "counts-writev", "rewrites-after-fsync", "trusts-close", "syncs-after-close", "in-a-thread"]
-    {
+    for way in [
+        "careful",
+        "counts-writev",
+        "rewrites-after-fsync",
+        "trusts-close",
+        "syncs-after-close",
+        "stores-again",
+        "in-a-thread",
+    ] {
         let found = run(&lab, "", way).exits(0).json();
         assert!(found["runs"].as_u64().unwrap() >= 12 && found["capped"] == false, "{way}: {found:#}");
     }
@@ -93,6 +100,13 @@ fn a_failed_read_can_lose_what_the_setup_saved() {
     let script = "cat state > new || :; echo more >> new; sync new; mv new state; echo saved";
     let ran = explore(&Lab::new(), "iofault --errors eio", SETUP, "grep -q version state", script);
     ran.exits(1).says("on state fails with EIO");
+}
+
+#[test]
+fn a_workload_that_stops_is_blamed_for_what_it_left() {
+    explore(&Lab::new(), "iofault", SETUP, CHECK, "echo version 1 > state; echo saved")
+        .exits(1)
+        .says("nothing further");
 }
 
 #[test]

@@ -37,11 +37,11 @@ static void fill(int fd) {
     if (has("ignores-short-write")) must(write(fd, TEXT, LENGTH) >= 0); /* the short write */
     else if (has("ignores-short-writev")) must(writev(fd, parts, 3) >= 0);
     else if (has("counts-writev")) must(writev(fd, parts, 3) == LENGTH);
-    else if (has("ignores-msync")) {
+    else if (has("ignores-msync") || has("stores-again")) {
         must(ftruncate(fd, LENGTH) == 0);
         void *mapped = mmap(NULL, LENGTH, PROT_WRITE, MAP_SHARED, fd, 0);
         must(mapped != MAP_FAILED);
-        msync(memcpy(mapped, TEXT, LENGTH), LENGTH, MS_SYNC);
+        while (msync(memcpy(mapped, TEXT, LENGTH), LENGTH, MS_SYNC) != 0 && has("stores-again")) {}
     } else write_all(fd);
 }
 

@@ -48,6 +48,8 @@ pub struct Delivered {
     pub seen: Seen,
     /// Such as `fails with EIO`.
     pub effect: String,
+    /// How much had been printed by then.
+    pub printed: usize,
 }
 
 pub struct Injector {
@@ -77,7 +79,7 @@ impl Injector {
             }
             CallKind::Sync(scopes) => {
                 self.dropped.extend(scopes.iter().flat_map(|scope| outcome::dirty_writes(record, scope, 0)));
-                Interference::Fail(errno)
+                Interference::FailAndEvict(errno, outcome::damaged_files(record, &self.dropped))
             }
             &CallKind::Close(id) => {
                 let since = self.closed.get(&id).copied().unwrap_or(0);
@@ -127,7 +129,11 @@ impl Interceptor for Injector {
             return None;
         }
         let (interference, effect) = self.deliver(&call.kind, record);
-        self.delivered = Some(Delivered { seen: Seen { call, calls_before, source: source() }, effect });
+        self.delivered = Some(Delivered {
+            seen: Seen { call, calls_before, source: source() },
+            effect,
+            printed: record.printed.len(),
+        });
         Some(interference)
     }
 }

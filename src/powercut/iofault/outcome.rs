@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use crate::powercut::{
-    record::{Action, Body, Change, Record, Scope},
+    content::Content,
+    record::{Action, Body, Change, Id, Node, Record, Scope},
     tree::Tree,
 };
 
@@ -42,8 +43,20 @@ fn holds_all_of(outer: &Scope, inner: &Scope) -> bool {
     }
 }
 
-/// A write that was dropped leaves the old bytes, and zeros where it made the file grow.
 pub fn tree(record: &Record, dropped: &BTreeSet<usize>) -> Tree {
+    let nodes = nodes(record, dropped);
+    Tree::walk(|id| Arc::clone(&nodes[id]))
+}
+
+/// The files that lost data, as the disk has them.
+pub fn damaged_files(record: &Record, dropped: &BTreeSet<usize>) -> Vec<(Id, Content)> {
+    let nodes = nodes(record, dropped);
+    let ids: BTreeSet<Id> = dropped.iter().filter_map(|&op| Some(record.ops[op].change()?.0)).collect();
+    ids.into_iter().filter_map(|id| Some((id, nodes[id].content()?.clone()))).collect()
+}
+
+/// A write that was dropped leaves the old bytes, and zeros where it made the file grow.
+fn nodes(record: &Record, dropped: &BTreeSet<usize>) -> Vec<Arc<Node>> {
     let mut nodes = record.nodes.clone();
     for (index, (id, change)) in record.ops.iter().enumerate().filter_map(|(index, op)| Some((index, op.change()?))) {
         let node = Arc::make_mut(&mut nodes[id]);
@@ -53,5 +66,5 @@ pub fn tree(record: &Record, dropped: &BTreeSet<usize>) -> Tree {
         }
         node.take_time(record, index);
     }
-    Tree::walk(|id| Arc::clone(&nodes[id]))
+    nodes
 }

@@ -58,13 +58,18 @@ pub struct Failure {
     /// The check's output, or else the workload's standard error.
     pub message: String,
     pub remedy: &'static str,
+    pub warning: Option<String>,
     pub folder: PathBuf,
 }
 
-pub fn remedy(symptom: Symptom, error: Error, delivered: &Delivered) -> &'static str {
+pub fn remedy(symptom: Symptom, error: Error, delivered: &Delivered, printed: &[u8]) -> &'static str {
     match (symptom, &delivered.seen.call.kind) {
         (Symptom::Signal, _) => "test the call's result, report the error, and exit",
         (Symptom::Hang, _) => "limit the retries, and let those who wait know of the error",
+        _ if printed.len() == delivered.printed => {
+            "it promised nothing further, but left files that the check rejects. Build them under another name, or \
+             undo the step after an error"
+        }
         _ if error == Error::Short => "go on writing until all bytes are out, or treat a short count as an error",
         (_, CallKind::Sync(_)) => {
             "promise nothing after a failed sync. Another sync saves nothing: stop, or write the data again"
@@ -110,6 +115,7 @@ impl fmt::Display for Failure {
             if self.symptom == Symptom::Check { "check says" } else { "it said" },
             layout::message(&self.message),
         )?;
+        field(f, "warning", &self.warning)?;
         field(f, "remedy", [self.remedy])?;
         field(f, "kept in", [self.folder.display().to_string()])
     }

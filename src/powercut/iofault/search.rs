@@ -190,7 +190,7 @@ impl Search<'_> {
         let Some((symptom, message)) = found else { return Ok(()) };
         findings.broken += 1;
         let crash = crash.map(|&signal| format!(", after one of its processes died of {}", signal_name(signal)));
-        let remedy = report::remedy(symptom, fault.error, &delivered);
+        let remedy = report::remedy(symptom, fault.error, &delivered, &run.record.printed);
         let cause = (plan::site(&delivered.seen), remedy);
         let failure = Failure {
             runs: 1,
@@ -204,6 +204,7 @@ impl Search<'_> {
             promise: run.record.last_promise(run.record.printed.len()),
             message,
             remedy,
+            warning: run.record.warning(),
             folder: PathBuf::new(),
         };
         let mut example = Example { position, failure, tree, printed: run.record.printed, root: run.record.root };

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     powercut::{
-        content::BLOCK,
+        content::{BLOCK, Content},
         record::{Id, Record, Scope},
     },
     sys::fdinfo::FdInfo,
@@ -37,13 +37,15 @@ pub enum CallKind {
     Other,
 }
 
-#[derive(Clone, Copy)]
 pub enum Interference {
     /// The call is not made, and gives this `errno`.
     Fail(i32),
     /// The call is made, and gives it all the same.
     FailAfterwards(i32),
     Shorten(u64),
+    /// It fails, and these files are to hold this if they are mapped. A store is seen only where it changes a byte, so
+    /// data that stayed in the cache could not be seen to be stored again.
+    FailAndEvict(i32, Vec<(Id, Content)>),
 }
 
 pub trait Interceptor: Send {

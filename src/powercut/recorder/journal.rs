@@ -339,7 +339,13 @@ impl Journal {
         }
         let end = self.record.printed.len();
         self.spend((end - start) as u64)?;
-        if start < end { self.push(Action::Promise(start..end), "promise".into()) } else { Ok(()) }
+        match self.record.ops.last_mut().map(|op| &mut op.action) {
+            _ if start == end => {}
+            // A line that is printed in pieces is one promise.
+            Some(Action::Promise(text)) if !self.record.printed[..start].ends_with(b"\n") => text.end = end,
+            _ => self.push(Action::Promise(start..end), "promise".into())?,
+        }
+        Ok(())
     }
 
     fn push(&mut self, action: Action, text: String) -> Result<()> {

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     fs::File,
     ops::Range,
-    os::unix::fs::MetadataExt,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
 };
 
 use anyhow::{Context, Result};
@@ -18,7 +18,7 @@ use procfs::{
 
 use super::journal::Journal;
 use crate::{
-    powercut::{advice::UNREADABLE, record::Id},
+    powercut::{advice::UNREADABLE, content::Content, record::Id},
     tracer::Tid,
 };
 
@@ -50,6 +50,18 @@ impl Mappings {
         let mut files =
             self.files.values().filter(|mapping| mapping.writable && only.is_none_or(|id| id == mapping.id));
         files.try_for_each(|mapping| journal.catch_up(mapping.id, &mapping.file, "store (through a mapping)"))
+    }
+
+    /// Makes a file hold `content`, if it is mapped for writing.
+    pub fn evict(&self, journal: &mut Journal, id: Id, content: &Content) -> Result<()> {
+        let Some(mapping) = self.files.values().find(|mapping| mapping.id == id && mapping.writable) else {
+            return Ok(());
+        };
+        let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", mapping.file.as_raw_fd()));
+        file.and_then(|file| content.store_over(&file, None)).with_context(|| {
+            format!("cannot drop data of {}; keep it writable by its owner", journal.record.path(id))
+        })?;
+        journal.catch_up(id, &mapping.file, "drop")
     }
 
     pub fn make_writable(&mut self, tid: Tid, addresses: &Range<u64>) -> Result<()> {

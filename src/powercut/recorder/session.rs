@@ -169,6 +169,11 @@ impl<'a> Session<'a> {
         written.inspect(|&fd| self.follow_output(tid, &call, fd, pending.as_ref()));
         let at_return = match self.interfere(tid, &call, pending.as_ref()) {
             Some(Interference::Fail(errno)) => return self.answer(tid, registers, -errno),
+            Some(Interference::FailAndEvict(errno, files)) => {
+                let Effects { journal, mappings, .. } = &mut self.effects;
+                files.iter().try_for_each(|(id, content)| mappings.evict(journal, *id, content))?;
+                return self.answer(tid, registers, -errno);
+            }
             Some(Interference::FailAfterwards(errno)) => Some(AtReturn::Fail(errno)),
             Some(Interference::Shorten(length)) => {
                 Some(AtReturn::Undo(file_call::shorten(tid, registers, &call, length)?))

@@ -48,6 +48,12 @@ fn a_promise_that_may_have_come_late_bears_no_pass() {
 }
 
 #[test]
+fn a_line_that_is_printed_in_pieces_is_one_promise() {
+    let script = format!("{SAVE}; printf 'saved '; printf 1; echo");
+    explore(&Lab::new(), "powercut", "", r#"case $(cat) in '' | 'saved 1') ;; *) false; esac"#, &script).exits(0);
+}
+
+#[test]
 fn pipes_that_carry_no_late_promise_do_no_harm() {
     let lab = Lab::new();
     for script in [
