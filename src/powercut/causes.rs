@@ -105,10 +105,7 @@ impl Minimiser<'_, '_> {
             let mut start = 0;
             let before = best.state.losses.len();
             while start < best.state.losses.len() && self.checks < MOST_CHECKS {
-                let Some(losses) = disk.give_back(&best.state.losses, start..start + run) else {
-                    start += run;
-                    continue;
-                };
+                let losses = disk.give_back(&best.state.losses, start..start + run);
                 match self.judge(&disk, &losses)? {
                     Some(message) => *best = Broken { state: State { cut: disk.cut, losses }, message },
                     None => start += run,

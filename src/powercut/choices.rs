@@ -2,8 +2,6 @@
 //!
 //! A state that loses the newest change whole is a state of the cut before, so it is left out here.
 
-use std::collections::BTreeMap;
-
 use rand::{
     RngExt,
     seq::{IndexedRandom, SliceRandom},
@@ -15,42 +13,62 @@ use super::{
 };
 use crate::seed::Rng;
 
-/// Damage to one inode or one write. Choices from different groups of these combine freely.
-type Options = Vec<Vec<Loss>>;
+/// Many sets of lost changes leave the same names, so this many are looked at for each state that may be tried.
+const EFFORT: usize = 16;
 
 /// At least as many as the states at this cut, or else `limit`.
 pub fn at_most(disk: &Disk, limit: usize) -> usize {
-    let mut count = 1_usize;
-    for &op in disk.unsynced().values().flatten() {
-        count = count.saturating_mul(damages(disk, op).len() + 1);
-        if count >= limit {
-            return limit;
-        }
+    if disk.journal.len() >= limit {
+        return limit;
     }
-    count
+    let mut count = droppable_from_journal(disk) + 1;
+    for op in disk.unsynced().filter(|op| !disk.journal.contains(op)) {
+        if count >= limit {
+            break;
+        }
+        let damages = disk.damages(op).map_or(0, |damages| damages.count(limit));
+        count = count.saturating_mul(damages + usize::from(!is_newest(disk, op)));
+    }
+    count.min(limit)
 }
 
 /// Every state, unless there are more than `limit`.
 pub fn all(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
-    let mut folders = Vec::new();
-    let mut count = 1_usize;
-    for ops in disk.unsynced().values() {
-        let names = droppable_names(disk, ops);
-        count = count.checked_mul(names.len() + 1).filter(|&count| count <= limit)?;
-        folders.push((0..names.len()).rev().map(|first| lose(&names[first..])).collect());
-    }
     let mut states = Vec::new();
-    for lost_names in combine(Vec::new(), folders, limit)? {
+    for ordered in ordered_losses(disk, limit)? {
+        let view = disk.view(&ordered);
+        let room = limit.checked_sub(states.len()).filter(|&room| room > 0)?;
+        let mut combined = vec![ordered];
         // Damage to a file that has no name in this state would not show.
-        let mut visible: Vec<_> = disk.tree(&lost_names).ids().collect();
-        visible.sort_unstable();
-        visible.dedup();
-        let ops = visible.iter().filter_map(|id| disk.unsynced().get(id)).flatten();
-        let writes = ops.filter(|&&op| !is_name(disk, op));
-        let options = writes.map(|&op| damages(disk, op).into_iter().map(|damage| vec![(op, damage)]).collect());
-        states.extend(combine(lost_names, options, limit - states.len())?);
+        let shows = |&op: &usize| disk.record.ops[op].change().is_some_and(|(id, _)| disk.shows(&view, id));
+        for op in disk.unsynced().filter(|&op| !disk.is_ordered(op)).filter(shows) {
+            let known = combined.len();
+            for damage in disk.damages(op)?.all().filter(|&damage| is_new(disk, op, damage)) {
+                if combined.len() + known > room {
+                    return None;
+                }
+                for index in 0..known {
+                    combined.push([&combined[index][..], &[(op, damage)]].concat());
+                }
+            }
+        }
+        states.extend(combined);
     }
+    states.iter_mut().for_each(|losses| losses.sort_unstable());
     Some(states)
+}
+
+/// Every way to lose changes whose fates are bound up with each other, fewest first, unless they exceed `limit`.
+pub fn ordered_losses(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
+    if disk.model.has_journal() {
+        let most = droppable_from_journal(disk);
+        let last = |count: usize| lose(disk.journal.iter().skip(disk.journal.len() - count).copied());
+        return (most < limit).then(|| (0..=most).map(last).collect());
+    }
+    let mut start = disk.names.view();
+    disk.names.unsynced.last().filter(|&&op| is_newest(disk, op)).inspect(|&&op| start.keep(op));
+    let states = disk.names.continuations(start, limit.saturating_mul(EFFORT))?;
+    (states.len() <= limit).then(|| states.into_iter().map(lose).collect())
 }
 
 /// Up to `count` states, the likeliest to break first: nothing lost, whole classes lost, one operation left out,
@@ -58,21 +76,20 @@ pub fn all(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
 pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
     let mut samples = vec![Sample::These(Vec::new())];
     if count > 1 {
-        let ops: Vec<usize> = disk.unsynced().values().flatten().copied().collect();
-        let newest = ops.iter().filter(|&&op| op + 1 == disk.cut);
-        samples.extend([Sample::Everything, Sample::Data(Damage::Lost), Sample::Data(Damage::Zeros), Sample::Names]);
-        samples.extend(newest.flat_map(|&op| damages(disk, op).into_iter().map(move |damage| Sample::one(op, damage))));
+        let (newest, mut older): (Vec<_>, Vec<_>) = disk.unsynced().partition(|&op| is_newest(disk, op));
+        let has_names = older.iter().any(|&op| disk.is_ordered(op));
+        samples.extend([Sample::Everything, Sample::Data(Damage::Lost), Sample::Data(Damage::Zeros)]);
+        samples.extend(has_names.then_some(Sample::NamesFrom(0)));
+        samples.extend(newest.into_iter().flat_map(|op| tears(disk, op, rng)).map(Sample::one));
 
-        let mut older: Vec<usize> = ops.iter().copied().filter(|op| op + 1 != disk.cut).collect();
         older.shuffle(rng);
         older.truncate(count / 2);
-        samples.extend(older.iter().map(|&op| Sample::one(op, Damage::Lost)));
+        samples.extend(older.iter().map(|&op| Sample::Without(op)));
 
-        let tears = older.iter().flat_map(|&op| damages(disk, op).into_iter().skip(1).map(move |damage| (op, damage)));
-        let mut tears: Vec<Loss> = tears.collect();
+        let mut tears: Vec<Loss> = older.iter().flat_map(|&op| tears(disk, op, rng)).collect();
         tears.shuffle(rng);
         tears.truncate(count.saturating_sub(samples.len()) * 2 / 3);
-        samples.extend(tears.into_iter().map(|(op, damage)| Sample::one(op, damage)));
+        samples.extend(tears.into_iter().map(Sample::one));
     }
     samples.resize_with(count, || Sample::Random);
     samples
@@ -84,90 +101,65 @@ pub enum Sample {
     Everything,
     /// Names are kept, and this happens to every write.
     Data(Damage),
-    /// Data is kept, and every change of names is lost.
-    Names,
+    /// Data is kept, and every change of names from this operation on is lost.
+    NamesFrom(usize),
+    /// One operation is lost, with the later changes of names if they depend on it.
+    Without(usize),
     Random,
 }
 
 impl Sample {
-    fn one(op: usize, damage: Damage) -> Self {
-        Self::These(vec![(op, damage)])
+    fn one(loss: Loss) -> Self {
+        Self::These(vec![loss])
     }
 
     pub fn losses(self, disk: &Disk, rng: &mut Rng) -> Vec<Loss> {
-        let ops = || disk.unsynced().values().flatten().copied();
+        let older = || disk.unsynced().filter(|&op| !is_newest(disk, op));
+        let names_from = |first: usize| lose(older().filter(|&op| op >= first && disk.is_ordered(op)));
         let mut losses: Vec<Loss> = match self {
-            Self::These(losses) => losses,
-            Self::Everything => ops().filter(|op| op + 1 != disk.cut).map(|op| (op, Damage::Lost)).collect(),
-            Self::Data(damage) => ops()
-                .filter(|&op| !is_name(disk, op) && damages(disk, op).contains(&damage))
+            Self::These(losses) => return losses,
+            Self::Everything => lose(older()),
+            Self::Data(damage) => (disk.unsynced().filter(|&op| !disk.is_ordered(op) && is_new(disk, op, damage)))
+                .filter(|&op| disk.damages(op).is_some_and(|damages| damages.listed().contains(&damage)))
                 .map(|op| (op, damage))
                 .collect(),
-            Self::Names => disk.unsynced().values().flat_map(|ops| lose(&droppable_names(disk, ops))).collect(),
+            Self::NamesFrom(first) => names_from(first),
+            Self::Without(op) if disk.allows(&lose([op])) => lose([op]),
+            Self::Without(op) => names_from(op),
             Self::Random => {
                 // From a couple of operations to most of them, with every order of magnitude as likely.
-                let share = (ops().count().max(2) as f64).powf(-rng.random::<f64>()).min(0.8);
+                let share = (disk.unsynced().count().max(2) as f64).powf(-rng.random::<f64>()).min(0.8);
                 let damage = |op| {
-                    let hit = rng.random_bool(share);
-                    hit.then(|| damages(disk, op).choose(rng).map(|&damage| (op, damage)))?
+                    let mut damages = disk.damages(op).filter(|_| rng.random_bool(share))?.some(rng);
+                    damages.retain(|&damage| is_new(disk, op, damage));
+                    Some((op, *damages.choose(rng)?))
                 };
-                ops().filter_map(damage).collect()
+                disk.unsynced().filter_map(damage).collect()
             }
         };
         losses.sort_unstable();
-        with_later_names(disk, losses)
+        disk.nearest(losses)
     }
 }
 
-/// Adds what the losses imply: a folder that loses a change loses the later ones too.
-fn with_later_names(disk: &Disk, mut losses: Vec<Loss>) -> Vec<Loss> {
-    let mut first_lost = BTreeMap::new();
-    for &(op, _) in &losses {
-        if let Some(folder) = disk.record.ops[op].folder() {
-            first_lost.entry(folder).or_insert(op);
-        }
-    }
-    for (folder, first) in first_lost {
-        let later = disk.unsynced().get(&folder).into_iter().flatten().filter(|&&op| op > first && is_name(disk, op));
-        losses.extend(later.map(|&op| (op, Damage::Lost)));
-    }
-    losses.sort_unstable();
-    losses.dedup();
-    losses
+fn tears(disk: &Disk, op: usize, rng: &mut Rng) -> Vec<Loss> {
+    let damages = disk.damages(op).map(|damages| damages.some(rng)).unwrap_or_default();
+    damages.into_iter().filter(|&damage| damage != Damage::Lost).map(|damage| (op, damage)).collect()
 }
 
-fn damages(disk: &Disk, op: usize) -> Vec<Damage> {
-    let mut damages = disk.damages(op);
-    damages.retain(|&damage| damage != Damage::Lost || op + 1 != disk.cut);
-    damages
+/// None, if the newest change is in it and so holds the others.
+fn droppable_from_journal(disk: &Disk) -> usize {
+    if disk.journal.last().is_some_and(|&op| is_newest(disk, op)) { 0 } else { disk.journal.len() }
 }
 
-fn is_name(disk: &Disk, op: usize) -> bool {
-    disk.record.ops[op].folder().is_some()
+fn is_newest(disk: &Disk, op: usize) -> bool {
+    op + 1 == disk.cut
 }
 
-/// A folder's unsynced changes of names, unless the newest change is one of them and so holds the others.
-fn droppable_names(disk: &Disk, ops: &[usize]) -> Vec<usize> {
-    let names: Vec<usize> = ops.iter().copied().filter(|&op| is_name(disk, op)).collect();
-    if names.last().is_some_and(|op| op + 1 == disk.cut) { Vec::new() } else { names }
+fn is_new(disk: &Disk, op: usize, damage: Damage) -> bool {
+    damage != Damage::Lost || !is_newest(disk, op)
 }
 
-fn lose(ops: &[usize]) -> Vec<Loss> {
-    ops.iter().map(|&op| (op, Damage::Lost)).collect()
-}
-
-/// `base` with at most one option from each group, in every way, unless that makes more than `limit`.
-fn combine(base: Vec<Loss>, groups: impl IntoIterator<Item = Options>, limit: usize) -> Option<Vec<Vec<Loss>>> {
-    let mut states = vec![base];
-    for options in groups {
-        let known = states.len();
-        known.checked_mul(options.len() + 1).filter(|&count| count <= limit)?;
-        for option in &options {
-            for index in 0..known {
-                states.push([&states[index][..], option].concat());
-            }
-        }
-    }
-    states.iter_mut().for_each(|losses| losses.sort_unstable());
-    (states.len() <= limit).then_some(states)
+fn lose(ops: impl IntoIterator<Item = usize>) -> Vec<Loss> {
+    ops.into_iter().map(|op| (op, Damage::Lost)).collect()
 }

@@ -1,20 +1,28 @@
 //! The model: what is durable at a cut, what is still in doubt, and the tree that results from losing some of that.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     ops::Range,
     sync::Arc,
 };
 
 use super::{
-    damage::Damage,
+    damage::{Before, Damage, Damages},
+    links::{EntryId, Links, SlotId},
     model::Model,
+    namespace::{Namespace, View},
     record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
     tree::Tree,
 };
 
 /// An operation's index, and what became of it.
 pub type Loss = (usize, Damage);
+
+/// Unsynced changes are sorted by inode and then by key, so that a sync finds its own. A write's key is its offset.
+const SIZE_OR_NAMES: u64 = u64::MAX - 1;
+const ATTRIBUTES: u64 = u64::MAX;
+/// Each size stems from an unsynced change, and with more of those no search can try all states anyway.
+const MOST_SIZES: usize = 32;
 
 /// A crash state. Every operation before the cut that is not among the losses was kept.
 #[derive(Clone)]
@@ -30,41 +38,51 @@ pub struct Disk<'a> {
     pub cut: usize,
     /// How much had been printed by then.
     pub printed: usize,
-    /// Each inode without the changes in its queue.
+    pub names: Namespace<'a>,
+    /// The unsynced changes that are in the model's journal, if it has one.
+    pub journal: BTreeSet<usize>,
+    /// Each inode without its unsynced names and the changes in its queues.
     settled: Vec<Arc<Node>>,
-    /// For each inode, its changes from the first that is in doubt.
-    queues: BTreeMap<Id, VecDeque<usize>>,
-    /// For each inode, those of them that are not synced.
-    unsynced: BTreeMap<Id, Vec<usize>>,
-    synced: Vec<bool>,
-    /// Folders whose queue waits for the other half of a rename.
-    waiting: BTreeSet<Id>,
-    /// How many names each inode has or will ever get. With none left it cannot show, so its changes are dropped.
-    names_left: Vec<usize>,
+    /// For each inode, the changes of its mode (`true`) and its other changes, from the first that is in doubt.
+    queues: BTreeMap<(Id, bool), VecDeque<usize>>,
+    unsynced: BTreeMap<(Id, u64, usize), Before>,
+    /// For each inode, the changes of names that a sync of it may save, apart from its own.
+    touched_by: HashMap<Id, VecDeque<usize>>,
+    /// Each file's size, as the workload saw it.
+    sizes: Vec<u64>,
+    /// What each file's unsynced changes did to its size.
+    unsynced_sizes: HashMap<Id, UnsyncedSizes>,
+    /// For each inode, the entries that a state can or will show. With none left, its changes are dropped.
+    entries: Vec<BTreeSet<EntryId>>,
+}
+
+#[derive(Default)]
+struct UnsyncedSizes {
+    earlier: BTreeSet<u64>,
+    has_hole: bool,
 }
 
 impl<'a> Disk<'a> {
     pub fn at(record: &'a Record, model: Model, cut: usize) -> Self {
-        let mut names_left = vec![0; record.nodes.len()];
-        let initial = record.nodes.iter().filter_map(|node| node.entries()).flat_map(|names| names.values().copied());
-        let given = record.ops.iter().filter_map(|op| match op.change()? {
-            (_, Change::Names { names, .. }) => Some(names.iter().filter_map(|(_, id)| *id)),
-            _ => None,
-        });
-        for id in initial.chain(given.flatten()).chain([ROOT]) {
-            names_left[id] += 1;
+        let links = Links::of(record, model);
+        let mut entries = vec![BTreeSet::new(); record.nodes.len()];
+        for (index, entry) in links.entries.iter().enumerate() {
+            entries[entry.inode].insert(index);
         }
         let mut disk = Self {
             record,
             model,
             cut: 0,
             printed: 0,
+            names: Namespace::new(links, record.ops.len()),
+            journal: BTreeSet::new(),
             settled: record.nodes.clone(),
             queues: BTreeMap::new(),
             unsynced: BTreeMap::new(),
-            synced: vec![false; record.ops.len()],
-            waiting: BTreeSet::new(),
-            names_left,
+            touched_by: HashMap::new(),
+            sizes: record.nodes.iter().map(|node| node.content().map_or(0, |content| content.size())).collect(),
+            unsynced_sizes: HashMap::new(),
+            entries,
         };
         disk.advance_to(cut);
         disk
@@ -73,10 +91,8 @@ impl<'a> Disk<'a> {
     pub fn advance_to(&mut self, cut: usize) {
         while self.cut < cut {
             match &self.record.ops[self.cut].action {
-                Action::Change(id, _) if self.can_show(*id) => {
-                    self.queues.entry(*id).or_default().push_back(self.cut);
-                    self.unsynced.entry(*id).or_default().push(self.cut);
-                }
+                Action::Change(id, Change::Names { .. }) => self.add_names(*id),
+                Action::Change(id, change) if *id == ROOT || !self.entries[*id].is_empty() => self.add(*id, change),
                 Action::Change(..) => {}
                 Action::Sync { scope, began } => self.sync(scope, *began),
                 Action::Promise(text) => self.printed = text.end,
@@ -85,128 +101,313 @@ impl<'a> Disk<'a> {
         }
     }
 
-    /// The changes that a cut here can damage, for each inode that has any.
-    pub fn unsynced(&self) -> &BTreeMap<Id, Vec<usize>> {
-        &self.unsynced
+    /// A sync only rules states out, and the first half of an atomic rename has done all of it.
+    pub fn has_new_states(&self) -> bool {
+        self.record.before(self.cut).is_none_or(|op| match op.action {
+            Action::Change(_, Change::Names { .. }) => self.names.unsynced.contains(&(self.cut - 1)),
+            Action::Sync { .. } => false,
+            _ => true,
+        })
     }
 
-    pub fn damages(&self, op: usize) -> Vec<Damage> {
-        self.record.ops[op].change().map(|(_, change)| Damage::all_for(change)).unwrap_or_default()
+    /// The changes that a cut here can damage, by inode.
+    pub fn unsynced(&self) -> impl Iterator<Item = usize> {
+        self.unsynced.keys().map(|&(.., op)| op)
+    }
+
+    /// `None` unless the operation is an unsynced change.
+    pub fn damages(&self, op: usize) -> Option<Damages<'_>> {
+        let (id, change) = self.record.ops.get(op)?.change()?;
+        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))? })
+    }
+
+    /// Whether a change's fate is bound up with that of others.
+    pub fn is_ordered(&self, op: usize) -> bool {
+        self.record.ops[op].folder().is_some() || self.journal.contains(&op)
+    }
+
+    /// Whether a path leads to an inode.
+    pub fn shows(&self, view: &View, id: Id) -> bool {
+        let links = &self.names.links;
+        let mut entries = self.entries[id].iter().take_while(|&&entry| links.entries[entry].since <= self.cut);
+        id == ROOT || entries.any(|&entry| view.shows(entry))
+    }
+
+    pub fn view(&self, losses: &[Loss]) -> View<'_> {
+        self.names.view_without(|op| damage_to(op, losses).is_some())
     }
 
     pub fn tree(&self, losses: &[Loss]) -> Tree {
-        Tree::walk(|id| self.node(id, losses))
+        Tree::walk(self.nodes(losses))
     }
 
-    /// The nearest state that the model allows in which the losses at these positions are given back. It is `losses`
-    /// with at least those taken out, or else `None`.
-    pub fn give_back(&self, losses: &[Loss], positions: Range<usize>) -> Option<Vec<Loss>> {
-        let folder = |&(op, _): &Loss| self.record.ops[op].folder();
+    /// Each inode as it is in a state.
+    pub fn nodes(&self, losses: &[Loss]) -> impl Fn(Id) -> Arc<Node> {
+        let view = self.view(losses);
+        let mut names = HashMap::<Id, Vec<Change>>::new();
+        for (folder, change) in self.names.slots_in_doubt().into_iter().map(|slot| self.holder(&view, slot)) {
+            names.entry(folder).or_default().push(change);
+        }
+        move |id| {
+            let mut node = self.node(id, losses);
+            names.get(&id).into_iter().flatten().for_each(|change| Arc::make_mut(&mut node).apply(change));
+            node
+        }
+    }
+
+    /// The nearest state that the model allows in which the losses at these positions are given back.
+    pub fn give_back(&self, losses: &[Loss], positions: Range<usize>) -> Vec<Loss> {
         let end = losses.len().min(positions.end);
-        let folders: BTreeSet<_> = losses[positions.start..end].iter().filter_map(folder).collect();
-        let earlier = losses[..positions.start].iter();
-        let earlier = earlier.filter(|loss| folder(loss).is_none_or(|id| !folders.contains(&id)));
-        Some(earlier.chain(&losses[end..]).copied().collect())
+        let mut left = [&losses[..positions.start], &losses[end..]].concat();
+        if self.model.has_journal() {
+            let last_kept = losses[positions.start..end].iter().rfind(|(op, _)| self.journal.contains(op));
+            left.retain(|(op, _)| !self.journal.contains(op) || last_kept.is_none_or(|(kept, _)| op > kept));
+        }
+        self.nearest(left)
+    }
+
+    /// A state that the model allows: a journal loses what follows a loss, and other models keep what is needed.
+    pub fn nearest(&self, mut losses: Vec<Loss>) -> Vec<Loss> {
+        if self.model.has_journal() {
+            if let Some(&(first, _)) = losses.iter().find(|(op, _)| self.journal.contains(op)) {
+                losses.extend(self.journal.range(first..).map(|&op| (op, Damage::Lost)));
+                losses.sort_unstable();
+                losses.dedup();
+            }
+        } else if losses.iter().any(|&(op, _)| self.is_ordered(op)) {
+            let mut view = self.view(&losses);
+            view.complete();
+            losses.retain(|&(op, _)| !view.is_kept(op));
+        }
+        losses
     }
 
     /// Whether the losses of a state at a later cut make a state at this one.
     pub fn allows(&self, losses: &[Loss]) -> bool {
-        losses.iter().all(|&(op, _)| op < self.cut && !self.synced[op])
+        losses.iter().all(|&(op, _)| self.damages(op).is_some()) && self.nearest(losses.to_vec()) == losses
     }
 
-    /// A folder always counts, because renames out of it bear on other folders.
-    fn can_show(&self, id: Id) -> bool {
-        self.names_left[id] > 0 || self.settled[id].entries().is_some()
-    }
-
+    /// An inode, with only the durable names if it is a folder.
     fn node(&self, id: Id, losses: &[Loss]) -> Arc<Node> {
-        let damage = |op: usize| losses.binary_search_by_key(&op, |loss| loss.0).ok().map(|found| losses[found].1);
         let mut node = Arc::clone(&self.settled[id]);
-        for &op in self.queues.get(&id).into_iter().flatten() {
+        // The file's size, while its content goes on beyond it.
+        let mut size = None;
+        for &op in self.queues.range((id, false)..=(id, true)).flat_map(|(_, queue)| queue) {
             let Some((_, change)) = self.record.ops[op].change() else { continue };
-            if needed_by(change).is_some_and(|other| other >= self.cut || damage(other).is_some()) {
-                continue;
-            }
-            match (damage(op), change, Arc::make_mut(&mut node)) {
-                (None, _, node) => node.apply(change),
-                (Some(damage), Change::Write(write), Node { body: Body::File(content), .. }) => {
-                    damage.apply(write, content)
+            let damage = damage_to(self.deciding(op), losses);
+            match (damage, Arc::make_mut(&mut node)) {
+                (None, node) => keep(self.record, op, node),
+                (Some(Damage::Lost), _) => {}
+                (Some(damage), node) => {
+                    if let Body::File(content) = &mut node.body {
+                        damage.apply(change, content);
+                    }
+                    node.take_time(self.record, op);
                 }
-                _ => {}
             }
-            if damage(op) != Some(Damage::Lost) {
-                Arc::make_mut(&mut node).take_time(self.record, op);
-            }
+            size = match (damage, change) {
+                (Some(Damage::TailNotCleared), Change::Resize(size)) => Some(*size),
+                (None, Change::Resize(_)) => None,
+                (None, Change::Write(write)) => size.map(|size| write.end().max(size)),
+                (Some(damage), Change::Write(write)) => size.map(|size| {
+                    let (parts, least) = damage.remains(write);
+                    parts.last().map_or(0, |part| write.offset + part.end as u64).max(least).max(size)
+                }),
+                _ => size,
+            };
+        }
+        if let Some(size) = size {
+            Arc::make_mut(&mut node).apply(&Change::Resize(size));
         }
         node
     }
 
+    /// The operation whose fate this one shares: itself, unless it is the second half of an atomic rename.
+    fn deciding(&self, op: usize) -> usize {
+        match self.record.ops[op].change() {
+            Some((_, Change::Names { needs: Some(first), .. })) if !self.names.links.steps.contains_key(&op) => *first,
+            _ => op,
+        }
+    }
+
+    /// A folder, and the change that gives one of its names the inode that it has in a view.
+    fn holder(&self, view: &View, slot: SlotId) -> (Id, Change) {
+        let links = &self.names.links;
+        let inode = view.holder(slot).map(|entry| links.entries[entry].inode);
+        (links.slots[slot].folder, Change::Names { names: vec![(links.slots[slot].name.clone(), inode)], needs: None })
+    }
+
+    fn add(&mut self, id: Id, change: &Change) {
+        let op = self.cut;
+        let has_unsynced_changes = self.unsynced.range((id, 0, 0)..(id, ATTRIBUTES, 0)).next().is_some();
+        let size = self.sizes[id];
+        let sizes = self.unsynced_sizes.entry(id).or_default();
+        if !has_unsynced_changes {
+            *sizes = UnsyncedSizes::default();
+        }
+        sizes.earlier.insert(size);
+        let mut before = Before { size, has_unsynced_changes, has_unsynced_hole: sizes.has_hole, ..Before::default() };
+        match change {
+            Change::Write(write) => {
+                let inside = sizes.earlier.range(write.offset..write.end()).filter(|&&size| size > write.offset);
+                before.sizes_inside.extend(inside.take(MOST_SIZES));
+                sizes.has_hole |= write.offset > size;
+                self.sizes[id] = size.max(write.end());
+            }
+            Change::Resize(size) => self.sizes[id] = *size,
+            _ => self.journal.extend(self.model.has_journal().then_some(op)),
+        }
+        self.unsynced.insert((id, key(change), op), before);
+        self.queues.entry((id, matches!(change, Change::Chmod(_)))).or_default().push_back(op);
+    }
+
+    fn add_names(&mut self, folder: Id) {
+        let op = self.cut;
+        self.queues.entry((folder, false)).or_default().push_back(op);
+        let links = &self.names.links;
+        let Some(step) = links.steps.get(&op) else { return };
+        let named = step.gives.iter().filter(|_| self.model == Model::Btrfs).map(|&entry| links.entries[entry].inode);
+        for id in step.touches.iter().copied().chain(named) {
+            self.touched_by.entry(id).or_default().push_back(op);
+        }
+        self.names.add(op);
+        self.unsynced.insert((folder, SIZE_OR_NAMES, op), Before::default());
+        self.journal.extend(self.model.has_journal().then_some(op));
+    }
+
     fn sync(&mut self, scope: &Scope, began: usize) {
-        let ids = match scope {
-            Scope::Everything => self.unsynced.keys().copied().collect(),
-            Scope::Inode(id) | Scope::Data(id, _) => vec![*id],
+        let between = |id: Id, first: u64, last: u64| self.unsynced.range((id, first, 0)..=(id, last, usize::MAX));
+        let (id, own): (_, Vec<_>) = match scope {
+            Scope::Everything => (ROOT, self.unsynced.iter().collect()),
+            Scope::Inode(id) => (*id, between(*id, 0, ATTRIBUTES).collect()),
+            Scope::Data(id, range) => {
+                let writes = between(*id, range.start, range.end.max(range.start));
+                let writes = writes.filter(|((.., op), _)| match self.record.ops[*op].change() {
+                    Some((_, Change::Write(write))) => write.end() <= range.end,
+                    _ => false,
+                });
+                (*id, writes.chain(between(*id, SIZE_OR_NAMES, SIZE_OR_NAMES)).collect())
+            }
         };
-        for &id in &ids {
-            let mut ops = self.unsynced.remove(&id).unwrap_or_default();
-            ops.retain(|&op| {
-                let covered = self.record.ops[op].change().is_some_and(|(_, change)| covers(scope, change));
-                self.synced[op] = op < began && covered;
-                !self.synced[op]
-            });
-            if !ops.is_empty() {
-                self.unsynced.insert(id, ops);
+        let mut ops: Vec<usize> = own.into_iter().map(|(&(.., op), _)| op).filter(|&op| op < began).collect();
+        if self.model.has_journal() {
+            let counts_names = matches!(scope, Scope::Inode(_)) || self.is_folder(id);
+            let touching = if counts_names { self.take_touching(id, began) } else { Vec::new() };
+            let last = ops.iter().copied().filter(|&op| self.needs_commit(op)).chain(touching).max();
+            ops.extend(last.into_iter().flat_map(|last| self.journal.range(..=last)));
+        } else {
+            for op in self.take_touching(id, began) {
+                ops.extend(self.saved_with(id, op));
             }
         }
-        for id in ids.into_iter().chain(std::mem::take(&mut self.waiting)) {
-            self.settle(id);
+        ops.sort_unstable();
+        ops.into_iter().for_each(|op| self.save(op));
+    }
+
+    fn is_folder(&self, id: Id) -> bool {
+        self.settled[id].entries().is_some()
+    }
+
+    fn take_touching(&mut self, id: Id, began: usize) -> Vec<usize> {
+        let Some(ops) = self.touched_by.get_mut(&id) else { return Vec::new() };
+        ops.drain(..ops.partition_point(|&op| op < began)).collect()
+    }
+
+    /// Whether saving a change commits the journal up to it. An overwrite does not.
+    fn needs_commit(&self, op: usize) -> bool {
+        // What a file brings along from outside the root is recorded as it arrives, but happened earlier.
+        let is_named =
+            |id: Id| self.entries[id].first().is_none_or(|&entry| self.names.links.entries[entry].since <= op);
+        match self.record.ops[op].change() {
+            Some((id, Change::Write(write))) => write.grows && is_named(id),
+            change => change.is_some_and(|(id, _)| is_named(id)),
+        }
+    }
+
+    /// What a sync of an inode saves, without a journal, on account of a change of names that touched it.
+    fn saved_with(&self, id: Id, op: usize) -> Vec<usize> {
+        let links = &self.names.links;
+        let step = &links.steps[&op];
+        if step.touches.contains(&id) {
+            return vec![op];
+        }
+        // Btrfs logs an inode with the names that it has now, and with the new folders above them.
+        let is_current =
+            |entry: &&EntryId| links.entries[**entry].inode == id && links.entries[**entry].until > self.cut;
+        let Some(&entry) = step.gives.iter().find(is_current) else { return Vec::new() };
+        let durable = self.names.view();
+        let above = links.path_at(links.folder_of(entry), self.cut).map(|folder| &links.entries[folder]);
+        let new = above.take_while(|folder| durable.is_unmade(folder.link));
+        new.map(|folder| folder.since - 1).filter(|&made| made < op).chain([op]).collect()
+    }
+
+    fn save(&mut self, op: usize) {
+        let record = self.record;
+        let Some((id, change)) = record.ops[op].change() else { return };
+        if self.unsynced.remove(&(id, key(change), op)).is_none() {
+            return;
+        }
+        self.journal.remove(&op);
+        match change {
+            Change::Names { .. } => self.save_names(op),
+            _ => self.settle((id, matches!(change, Change::Chmod(_)))),
         }
     }
 
     /// Folds the durable changes at the front of a queue into the inode.
-    fn settle(&mut self, id: Id) {
-        let Some(mut queue) = self.queues.remove(&id) else { return };
-        let record = self.record;
-        while let Some((_, change)) =
-            queue.front().filter(|&&op| self.synced[op]).and_then(|&op| record.ops[op].change())
-        {
-            if needed_by(change).is_some_and(|other| !self.synced[other]) {
-                self.waiting.insert(id);
-                break;
-            }
-            self.forget_replaced_names(id, change);
-            Arc::make_mut(&mut self.settled[id]).apply(change);
-            queue.pop_front().inspect(|&op| Arc::make_mut(&mut self.settled[id]).take_time(record, op));
+    fn settle(&mut self, which: (Id, bool)) {
+        let mut queue = self.queues.remove(&which).unwrap_or_default();
+        while let Some(op) = queue.pop_front_if(|op| self.damages(self.deciding(*op)).is_none()) {
+            keep(self.record, op, Arc::make_mut(&mut self.settled[which.0]));
         }
         if !queue.is_empty() {
-            self.queues.insert(id, queue);
+            self.queues.insert(which, queue);
         }
     }
 
-    fn forget_replaced_names(&mut self, folder: Id, change: &Change) {
-        let Change::Names { names, .. } = change else { return };
-        for (name, _) in names {
-            let Some(&id) = self.settled[folder].entries().and_then(|entries| entries.get(name)) else { continue };
-            self.names_left[id] -= 1;
-            if !self.can_show(id) {
-                self.queues.remove(&id);
-                self.unsynced.remove(&id);
+    fn save_names(&mut self, op: usize) {
+        let retired = self.names.save(op);
+        let links = &self.names.links;
+        let retired_slots = retired.iter().map(|&entry| links.entries[entry].slot);
+        for slot in retired_slots.chain(links.steps[&op].slots.iter().copied()).collect::<Vec<_>>() {
+            let (folder, change) = self.holder(&self.names.view(), slot);
+            Arc::make_mut(&mut self.settled[folder]).apply(&change);
+            self.settle((folder, false));
+        }
+        for entry in retired {
+            let id = self.names.links.entries[entry].inode;
+            self.entries[id].remove(&entry);
+            // Renames out of a folder bear on other folders.
+            if self.entries[id].is_empty() && !self.is_folder(id) {
+                self.queues.extract_if((id, false)..=(id, true), |_, _| true).for_each(drop);
+                for ((.., op), _) in self.unsynced.extract_if((id, 0, 0)..(id + 1, 0, 0), |_, _| true) {
+                    self.journal.remove(&op);
+                }
             }
         }
     }
 }
 
-fn needed_by(change: &Change) -> Option<usize> {
-    match change {
-        Change::Names { needs, .. } => *needs,
-        _ => None,
+/// A change of names gives its folder only a time here, since the names come from the namespace.
+fn keep(record: &Record, op: usize, node: &mut Node) {
+    let Some((_, change)) = record.ops[op].change() else { return };
+    if !matches!(change, Change::Names { .. }) {
+        node.apply(change);
+    }
+    if !matches!(change, Change::Chmod(_)) {
+        node.take_time(record, op);
     }
 }
 
-fn covers(scope: &Scope, change: &Change) -> bool {
-    match (scope, change) {
-        (Scope::Data(_, range), Change::Write(write)) => range.start <= write.offset && write.end() <= range.end,
-        (Scope::Data(..), Change::Chmod(_) | Change::Times) => false,
-        _ => true,
+fn damage_to(op: usize, losses: &[Loss]) -> Option<Damage> {
+    losses.binary_search_by_key(&op, |loss| loss.0).ok().map(|found| losses[found].1)
+}
+
+fn key(change: &Change) -> u64 {
+    match change {
+        Change::Write(write) => write.offset,
+        Change::Resize(_) | Change::Names { .. } => SIZE_OR_NAMES,
+        Change::Chmod(_) | Change::Times => ATTRIBUTES,
     }
 }
 
@@ -231,7 +432,7 @@ mod tests {
                 .into(),
             ..Record::default()
         };
-        assert_eq!(Disk::at(&record, Model::Posix, 2).unsynced()[&1], [0, 1]);
-        assert_eq!(Disk::at(&record, Model::Posix, 3).unsynced()[&1], [1]);
+        assert_eq!(Disk::at(&record, Model::Posix, 2).unsynced().collect::<Vec<_>>(), [0, 1]);
+        assert_eq!(Disk::at(&record, Model::Posix, 3).unsynced().collect::<Vec<_>>(), [1]);
     }
 }

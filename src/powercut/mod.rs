@@ -1,7 +1,8 @@
 //! Power cuts: record a workload's file operations once, rebuild what a cut could leave, and check each state.
 //!
-//! `recorder` makes the `record`; `disk` and `damage` are the model; `plan` and `choices` pick states; `search` checks
-//! them; `causes` and `report` explain the broken ones. `docs/powercut.md` states the model for users.
+//! `recorder` makes the `record`; `disk`, with `namespace` and `damage`, is the model; `plan` and `choices` pick states;
+//! `search` checks them; `causes` and `report` explain the broken ones.
+//! `docs/crash-model.md` states the model for users.
 
 mod advice;
 mod causes;
@@ -15,11 +16,15 @@ mod damage;
 mod disk;
 mod example;
 mod explore;
+#[cfg(test)]
+mod generated;
 pub mod iofault;
 mod jobs;
 mod kept;
 mod layout;
+mod links;
 mod model;
+mod namespace;
 mod options;
 mod plan;
 pub mod plugin;

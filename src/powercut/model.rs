@@ -1,4 +1,4 @@
-//! Which file system's states count.
+//! Which file system's states count. `docs/crash-model.md` gives each model's rules and their grounds.
 
 use serde::Serialize;
 
@@ -14,4 +14,11 @@ pub enum Model {
     Xfs,
     /// Btrfs with its default options
     Btrfs,
+}
+
+impl Model {
+    /// Whether changes of names and modes go through one journal, and so are lost from the last backwards.
+    pub fn has_journal(self) -> bool {
+        matches!(self, Self::Ext4 | Self::Xfs)
+    }
 }

@@ -8,7 +8,7 @@ use super::{
     choices::{self, Sample},
     disk::{Disk, State},
     model::Model,
-    record::{Action, Op, Record},
+    record::{Op, Record},
 };
 use crate::seed::Rng;
 
@@ -142,8 +142,7 @@ fn classes(record: &Record, model: Model, per_cut: usize) -> Vec<Vec<Cut>> {
         if Some(index - 1) == last_promise {
             context[0] = "last promise".into();
         }
-        // A sync only rules states out, so the cut after it has none of its own.
-        if !matches!(op.action, Action::Sync { .. }) {
+        if disk.has_new_states() {
             let cut = Cut { index, needed: choices::at_most(&disk, per_cut), granted: 0 };
             classes.entry(context.clone()).or_default().push(cut);
         }

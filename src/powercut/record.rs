@@ -60,7 +60,7 @@ pub enum Change {
     /// Sets or removes names in a folder, all or none.
     Names {
         names: Vec<(OsString, Option<Id>)>,
-        /// The other half of a rename between folders, without which this half has no effect.
+        /// In the second half of a rename between folders: the first, which is the operation before.
         needs: Option<usize>,
     },
 }

@@ -58,10 +58,8 @@ pub fn record(journal: &mut Journal, verb: &str, slots: &[Slot]) -> Result<()> {
     match &changed[..] {
         [] => Ok(()),
         [(to, new), (from, old)] if to != from => {
-            // The old name goes only if the new one stays. An exchange replaces a name on both sides.
             let first = journal.record.ops.len();
-            let needs = old.1.map(|_| first + 1);
-            journal.change(*to, Change::Names { names: vec![new.clone()], needs }, text.clone())?;
+            journal.change(*to, Change::Names { names: vec![new.clone()], needs: None }, text.clone())?;
             let text = format!("{text} (the old name)");
             journal.change(*from, Change::Names { names: vec![old.clone()], needs: Some(first) }, text)
         }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::support::{Lab, Ran};
 
+const FILES: &str = "find * -type f | sort";
+
 fn powercut(lab: &Lab, options: &str, setup: &str, check: &str, script: &str) -> Ran {
     let words = shell_words::join(["--setup", setup, "--check", check, "--", "sh", "-ec", script]);
     lab.carolfi(&format!("powercut --out . {options} {words}"))
@@ -36,18 +38,99 @@ fn a_tear_falls_among_the_bytes_that_change() {
 }
 
 #[test]
-fn each_folder_loses_its_changes_from_the_last_backwards() {
-    let seen = states("", "mkdir a b", "find * -type f | sort", ": > a/1; : > a/2; : > b/3; sync a/2; echo p");
-    let before = ["", "a/1", "a/1 a/2", "b/3", "a/1 b/3", "a/1 a/2 b/3"];
-    let after = before.map(|files| format!("p {files}").trim().to_owned());
-    assert_eq!(seen, before.map(String::from).into_iter().chain(after).collect());
+fn each_model_loses_its_own_sets_of_names_and_saves_its_own_with_a_file() {
+    let script = ": > a/1; : > a/2; : > b/3; sync a/2; echo p";
+    let any = ["", "a/1", "a/2", "b/3", "a/1 a/2", "a/1 b/3", "a/2 b/3", "a/1 a/2 b/3"];
+    let in_order = ["", "a/1", "a/1 a/2", "a/1 a/2 b/3"];
+    for (model, before, is_saved) in
+        [("posix", &any[..], false), ("btrfs", &any, true), ("ext4", &in_order, true), ("xfs", &in_order, true)]
+    {
+        let after = before.iter().filter(|files| !is_saved || files.contains("a/2")).map(|files| format!("p {files}"));
+        let expected = before.iter().map(|&files| files.into()).chain(after).map(|state| state.trim().into());
+        let seen = states(&format!("--model {model}"), "mkdir a b", FILES, script);
+        assert_eq!(seen, expected.collect(), "{model}");
+    }
+}
+
+#[test]
+fn a_new_file_can_outlast_an_earlier_rename_beside_it() {
+    let run = |model: &str, script: &str| {
+        let options = format!("{model} --format json");
+        powercut(&Lab::new(), &options, "echo d > data.tmp", "[ ! -e done ] || [ -e data ]", script)
+    };
+    let script = "mv data.tmp data; : > done; sync done; sync .; echo saved";
+    for model in ["", "--model btrfs"] {
+        let found = run(model, script).exits(1).json();
+        let [cause] = &found["failures"].as_array().unwrap()[..] else { panic!("{found:#}") };
+        assert_eq!(cause["lost"][0]["operation"], "rename data.tmp to data");
+        assert_eq!(cause["remedy"], "missing fsync of the directory ., before: create done");
+    }
+    assert_eq!(run("--model ext4", script).exits(0).json()["model"], "ext4");
+    run("--model xfs", script).exits(0);
+    run("", "mv data.tmp data; sync .; : > done; sync .; echo saved").exits(0);
+}
+
+#[test]
+fn what_the_workload_never_removes_never_vanishes() {
+    for script in [
+        "mv a/f a/g; : > a/f",
+        "mv a/f b; : > a/f; sync a",
+        "mv a/f a/g; mv a/g a/h; : > a/g",
+        "ln a/f a/g; rm a/f",
+        "ln a/f a/g; : > a/t; mv a/t a/f",
+        "mv a/f b; rmdir a",
+        "mkdir -p c/d; mv a/f c/d; sync c/d",
+        "mkdir c; mv a c; sync c",
+        "mv a b; mv b/a c; mv b c",
+    ] {
+        let check = "grep -rq precious .";
+        powercut(&Lab::new(), "", "mkdir a b; echo precious > a/f", check, script).exits(0).says("SAFE");
+    }
+}
+
+#[test]
+fn a_link_in_another_folder_does_not_hold_back_a_removal() {
+    let seen = |options| states(options, "mkdir a b; : > a/f", FILES, "ln a/f b; rm a/f");
+    assert_eq!(seen(""), set(["a/f", "a/f b/f", "b/f", ""]));
+    assert_eq!(seen("--model xfs"), set(["a/f", "a/f b/f", "b/f"]));
+}
+
+#[test]
+fn names_that_are_used_again_and_again_leave_a_search_uncapped() {
+    let script = "for i in 1 2 3 4 5 6 7 8 9; do printf $i > t; sync t; mv t f; done";
+    powercut(&Lab::new(), "", "printf 0 > f", "[ -s f ]", script).exits(0).says("SAFE");
+}
+
+#[test]
+fn any_of_the_blocks_of_a_write_can_arrive() {
+    let setup = "yes o | head -c 16384 > f; yes n | head -c 16384 > new";
+    let show = "sed -n '1024p; 3072p; 5120p; 7168p' f";
+    let seen = states("", setup, show, "dd if=new of=f bs=16384 conv=notrunc status=none");
+    assert_eq!(seen.len(), 16, "{seen:?}");
+}
+
+#[test]
+fn a_write_across_the_end_can_arrive_without_the_new_size() {
+    assert!(states("", "printf abcd > f", "cat -v f", "printf ABCDEFGHIJ 1<> f").contains("ABCD"));
+}
+
+#[test]
+fn a_truncation_clears_the_rest_of_its_block_independently_of_the_size() {
+    let seen = states("", "printf abcd > f", "tr '\\0' 0 < f", "truncate -s 2 f; truncate -s 5 f");
+    assert_eq!(seen, set(["abcd", "ab", "ab00", "ab000", "abcd0"]));
 }
 
 #[test]
 fn a_rename_between_folders_can_leave_both_names_but_never_neither() {
-    let seen =
-        states("", "mkdir -p a/d b; : > a/d/f", "find * -type f | sort", "mv a/d b; sync a; echo 1; sync b; echo 2");
-    assert_eq!(seen, set(["a/d/f", "a/d/f b/d/f", "b/d/f", "1 a/d/f", "1 b/d/f", "1 2 b/d/f"]));
+    let seen = |options| states(options, "mkdir a b; : > a/f", FILES, "mv a/f b; sync a; echo 1; sync b; echo 2");
+    assert_eq!(seen(""), set(["a/f", "a/f b/f", "b/f", "1 a/f", "1 b/f", "1 2 b/f"]));
+    assert_eq!(seen("--model ext4"), set(["a/f", "b/f", "1 b/f", "1 2 b/f"]));
+}
+
+#[test]
+fn a_folder_has_one_name() {
+    let seen = states("", "mkdir -p a/d b; : > a/d/f", FILES, "mv a/d b; sync a; echo 1; sync b; echo 2");
+    assert_eq!(seen, set(["a/d/f", "b/d/f", "1 a/d/f", "1 b/d/f", "1 2 b/d/f"]));
 }
 
 #[test]

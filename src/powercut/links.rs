@@ -1,0 +1,224 @@
+//! A record's changes of names, as the history of each link.
+//!
+//! A link begins with a create or a `link`, goes through renames, and ends when it is removed or replaced. An entry
+//! is its time under one name. Time 0 is the start, and time N + 1 is operation N.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
+};
+
+use super::{
+    model::Model,
+    record::{Change, Id, Record},
+};
+
+pub type EntryId = usize;
+pub type LinkId = usize;
+pub type SlotId = usize;
+
+/// A name in a folder.
+pub struct Slot<'a> {
+    pub folder: Id,
+    pub name: &'a OsString,
+    /// Oldest first.
+    pub entries: Vec<EntryId>,
+}
+
+pub struct Entry {
+    pub slot: SlotId,
+    pub link: LinkId,
+    pub inode: Id,
+    pub since: usize,
+    pub until: usize,
+    /// The entry from which it was renamed.
+    pub previous: Option<EntryId>,
+    /// The second half of the rename that ends it, if that half can be lost alone.
+    pub old_half: Option<usize>,
+    /// Other links to its inode, in its folder, that ended while it was there.
+    pub outlives: Vec<LinkId>,
+    /// Entries that were moved into this folder, or below it, from elsewhere.
+    pub receives: Vec<EntryId>,
+}
+
+/// What one operation does, all or nothing.
+#[derive(Default)]
+pub struct Step {
+    pub gives: Vec<EntryId>,
+    pub removes: Vec<EntryId>,
+    /// The entry whose `old_half` this is.
+    pub completes: Option<EntryId>,
+    pub slots: Vec<SlotId>,
+    /// The inodes that the file system counts as changed by it, so that a sync of one saves it.
+    pub touches: Vec<Id>,
+}
+
+#[derive(Default)]
+pub struct Links<'a> {
+    pub slots: Vec<Slot<'a>>,
+    pub entries: Vec<Entry>,
+    /// Each link's entries, oldest first.
+    pub links: Vec<Vec<EntryId>>,
+    /// By operation. A rename that is atomic lies wholly in its first half, and the second has no step.
+    pub steps: HashMap<usize, Step>,
+    /// A folder has one link for all time, even if it leaves the root and comes back.
+    pub folders: HashMap<Id, LinkId>,
+}
+
+type Edit<'a> = (Id, &'a OsString, Option<Id>);
+
+struct Builder<'a> {
+    record: &'a Record,
+    model: Model,
+    made: Links<'a>,
+    slots: HashMap<(Id, &'a OsString), SlotId>,
+    /// The entries that operations gave and have not ended, each after its inode and folder.
+    live: BTreeSet<(Id, Id, EntryId)>,
+}
+
+impl<'a> Links<'a> {
+    pub fn of(record: &'a Record, model: Model) -> Self {
+        let mut builder =
+            Builder { record, model, made: Self::default(), slots: HashMap::new(), live: BTreeSet::new() };
+        for (folder, node) in record.nodes.iter().enumerate() {
+            for (name, &inode) in node.entries().into_iter().flatten() {
+                let slot = builder.slot(folder, name);
+                builder.give(slot, inode, 0, None);
+            }
+        }
+        let names = |op: usize| match record.ops.get(op)?.change()? {
+            (folder, Change::Names { names, needs }) => {
+                Some((names.iter().map(move |(name, inode)| (folder, name, *inode)), *needs))
+            }
+            _ => None,
+        };
+        for op in 0..record.ops.len() {
+            if let Some((edits, None)) = names(op) {
+                let second_half = names(op + 1).filter(|(_, needs)| *needs == Some(op));
+                builder.add(op, &edits.chain(second_half.into_iter().flat_map(|half| half.0)).collect::<Vec<_>>());
+            }
+        }
+        builder.made
+    }
+
+    pub fn folder_of(&self, entry: EntryId) -> Id {
+        self.slots[self.entries[entry].slot].folder
+    }
+
+    /// Where a link really was at a time.
+    pub fn entry_at(&self, link: LinkId, time: usize) -> Option<EntryId> {
+        let entries = &self.links[link];
+        let begun = entries.partition_point(|&entry| self.entries[entry].since <= time);
+        entries[..begun].last().copied().filter(|&entry| time < self.entries[entry].until)
+    }
+
+    /// The entries that really led to a folder at a time, from its own upwards.
+    pub fn path_at(&self, folder: Id, time: usize) -> impl Iterator<Item = EntryId> {
+        let own = move |folder: Id| self.entry_at(*self.folders.get(&folder)?, time);
+        std::iter::successors(own(folder), move |&entry| own(self.folder_of(entry))).take(self.folders.len())
+    }
+}
+
+impl<'a> Builder<'a> {
+    fn slot(&mut self, folder: Id, name: &'a OsString) -> SlotId {
+        *self.slots.entry((folder, name)).or_insert_with(|| {
+            self.made.slots.push(Slot { folder, name, entries: Vec::new() });
+            self.made.slots.len() - 1
+        })
+    }
+
+    fn is_folder(&self, inode: Id) -> bool {
+        self.record.nodes[inode].entries().is_some()
+    }
+
+    fn give(&mut self, slot: SlotId, inode: Id, since: usize, previous: Option<EntryId>) -> EntryId {
+        let mut link = previous.map_or(self.made.links.len(), |previous| self.made.entries[previous].link);
+        if self.is_folder(inode) {
+            link = *self.made.folders.entry(inode).or_insert(link);
+        }
+        let made = &mut self.made;
+        if link == made.links.len() {
+            made.links.push(Vec::new());
+        }
+        let entry = made.entries.len();
+        made.links[link].push(entry);
+        made.slots[slot].entries.push(entry);
+        made.entries.push(Entry {
+            slot,
+            link,
+            inode,
+            since,
+            until: usize::MAX,
+            previous,
+            old_half: None,
+            outlives: Vec::new(),
+            receives: Vec::new(),
+        });
+        entry
+    }
+
+    fn add(&mut self, op: usize, edits: &[Edit<'a>]) {
+        let time = op + 1;
+        let slots: Vec<_> = edits.iter().map(|&(folder, name, _)| self.slot(folder, name)).collect();
+        let held = |slot: &SlotId| self.made.slots[*slot].entries.last().copied();
+        let mut ended: Vec<_> = slots.iter().filter_map(held).collect();
+        ended.retain(|&entry| self.made.entries[entry].until > time);
+        let mut step = Step { slots: slots.clone(), ..Step::default() };
+        for &entry in &ended {
+            self.made.entries[entry].until = time;
+            self.live.remove(&(self.made.entries[entry].inode, self.made.folder_of(entry), entry));
+        }
+        for (&slot, &(folder, _, inode)) in slots.iter().zip(edits) {
+            let Some(inode) = inode else { continue };
+            let source = ended.iter().position(|&entry| self.made.entries[entry].inode == inode);
+            let entry = self.give(slot, inode, time, source.map(|position| ended.remove(position)));
+            self.live.insert((inode, folder, entry));
+            step.gives.push(entry);
+        }
+        for &entry in &ended {
+            let Entry { slot, link, inode, .. } = self.made.entries[entry];
+            let folder = self.made.folder_of(entry);
+            if let Some(&(.., other)) = self.live.range((inode, folder, 0)..(inode, folder + 1, 0)).next_back() {
+                self.made.entries[other].outlives.push(link);
+            }
+            if step.gives.iter().all(|&given| self.made.entries[given].slot != slot) {
+                step.removes.push(entry);
+            }
+        }
+        for &entry in &step.gives {
+            self.note_move(entry, step.gives.len() > 1);
+        }
+        step.touches = self.touched(&step, &ended);
+        self.made.steps.insert(op, step);
+    }
+
+    /// Does nothing unless the entry came from another folder.
+    fn note_move(&mut self, entry: EntryId, is_exchange: bool) {
+        let Entry { previous: Some(previous), inode, since, .. } = self.made.entries[entry] else { return };
+        let [from, to] = [previous, entry].map(|entry| self.made.folder_of(entry));
+        if from == to {
+            return;
+        }
+        let [above_old, above_new] = [from, to].map(|folder| self.made.path_at(folder, since).collect::<Vec<_>>());
+        for folder in above_new.into_iter().filter(|folder| !above_old.contains(folder)) {
+            self.made.entries[folder].receives.push(entry);
+        }
+        if !is_exchange && !self.is_folder(inode) && !self.model.has_journal() {
+            let slots = vec![self.made.entries[previous].slot];
+            self.made.entries[previous].old_half = Some(since);
+            self.made.steps.insert(since, Step { completes: Some(previous), slots, ..Step::default() });
+        }
+    }
+
+    fn touched(&self, step: &Step, ended: &[EntryId]) -> Vec<Id> {
+        let is_exchange = step.gives.len() > 1;
+        let folders = step.slots.iter().map(|&slot| self.made.slots[slot].folder);
+        let inodes = step.gives.iter().chain(ended).map(|&entry| self.made.entries[entry].inode);
+        match self.model {
+            Model::Posix | Model::Btrfs => folders.filter(|_| is_exchange).collect(),
+            // XFS does not log the files that it exchanges.
+            Model::Xfs if is_exchange => folders.collect(),
+            Model::Xfs | Model::Ext4 => folders.chain(inodes).collect(),
+        }
+    }
+}
