@@ -44,6 +44,7 @@ pub fn run(commands: &Commands, model: Model, limits: Limits, options: &Options)
     let recovery = commands.recover.map(|script| Recovery { script, check: &shell, is_always_recorded });
     let check: &dyn Check = recovery.as_ref().map_or(&shell, |recovery| recovery);
     let checker = Checker { check, record, model, printed_before: None };
+    kept.take_originals(&scratch, &checker.disk(record.ops.len()).tree(&[]))?;
     let mut jobs = Jobs::new(&scratch, options.jobs, record.room(), Placement::Root)?;
     let explorer = Explorer { checker, recovery: recovery.as_ref(), limits, show_progress: true };
     match explorer.explore(&mut jobs, &mut kept)? {

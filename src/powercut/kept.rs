@@ -1,9 +1,9 @@
 //! Keeps broken states for the user, in a folder that no other user can enter.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     env, fs, io,
-    os::unix::fs::symlink,
+    os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,8 +11,8 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    record::{Body, Node},
-    scratch::new_folder,
+    record::{Body, Id, Node},
+    scratch::{Scratch, Temporary, new_folder},
     state_folder::inode,
     tree::Tree,
 };
@@ -27,6 +27,7 @@ pub struct Kept {
     count: usize,
     /// By the address of the node, which is held so that no other gets it.
     stored: HashMap<usize, (Arc<Node>, PathBuf)>,
+    originals: Option<Temporary>,
 }
 
 impl Kept {
@@ -35,7 +36,26 @@ impl Kept {
         let parent = out.map_or_else(env::temp_dir, PathBuf::from);
         fs::create_dir_all(&parent)
             .with_context(|| format!("cannot create {}; choose another --out", parent.display()))?;
-        Ok(Self { parent, prefix, folder: None, count: 0, stored: HashMap::new() })
+        Ok(Self { parent, prefix, folder: None, count: 0, stored: HashMap::new(), originals: None })
+    }
+
+    /// Moves a large root aside, so that its untouched files need no copy. `tree` is what it holds.
+    pub fn take_originals(&mut self, scratch: &Scratch, tree: &Tree) -> Result<()> {
+        if tree.room() < LARGE_STATE {
+            return Ok(());
+        }
+        let parent = scratch.chosen.clone().unwrap_or_else(env::temp_dir);
+        let originals = &self.originals.insert(Temporary(new_folder(&parent, "carolfi-setup-")?)).0;
+        fs::rename(scratch.root(), originals)?;
+        let changing: HashSet<Id> = tree.ids().collect();
+        for (path, _, node) in tree.paths().into_iter().filter(|(_, id, _)| !changing.contains(id)) {
+            let path = originals.join(path);
+            // Another name may be the user's.
+            if path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.nlink() == 1) {
+                self.stored.insert(Arc::as_ptr(node).addr(), (Arc::clone(node), path));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the state's folder. Symbolic links into `root` are pointed into that instead.
@@ -60,7 +80,7 @@ impl Kept {
                 (Body::Symlink(target), _) if let Ok(rest) = target.strip_prefix(root) => {
                     symlink(place.join(rest), path)?
                 }
-                (Body::File(_), Some((_, first))) => fs::hard_link(first, path)?,
+                (Body::File(_), Some((_, first))) if fs::hard_link(first, &path).is_ok() => {}
                 _ => {
                     inode::create(node, &path)?;
                     self.stored.insert(Arc::as_ptr(node).addr(), (Arc::clone(node), path));

@@ -58,6 +58,7 @@ pub fn run(
     scratch.set_up(setup)?;
     let workload = Command::workload(workload, &scratch)?;
     let start = recorder::read_tree(scratch.root())?;
+    kept.take_originals(&scratch, &start)?;
     let mut jobs = Jobs::new(&scratch, options.jobs, start.room(), Placement::RootOnDisk)?;
     let check = ShellCheck::new(check, options.timeout);
     let subject = &Commands { start, workload, check, has_mounts: jobs.has_mounts };

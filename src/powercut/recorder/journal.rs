@@ -43,7 +43,7 @@ pub struct Journal {
     pub outward_links: OutwardLinks,
     /// What the workload prints, for reading without a wait.
     promises: Option<File>,
-    live: Vec<Node>,
+    live: Vec<Arc<Node>>,
     ids: HashMap<Key, Id>,
     /// How many names each inode has under the root.
     names: Vec<u64>,
@@ -78,19 +78,22 @@ impl Journal {
     fn adopt_tree(&mut self, tree: &Tree) -> Result<()> {
         let paths = tree.paths();
         let count = paths.iter().map(|&(_, id, _)| id + 1).max().unwrap_or_default();
-        self.live.resize(count, Node::new(0, SystemTime::UNIX_EPOCH, Body::Fifo));
+        self.record.nodes.resize(count, Arc::new(Node::new(0, SystemTime::UNIX_EPOCH, Body::Fifo)));
         self.names.resize(count, 0);
         self.record.paths.resize(count, PathBuf::new());
         for (path, id, node) in paths {
             let metadata = fs::symlink_metadata(self.record.root.join(&path))?;
             let entries = || Body::Folder(tree.entries(node).map(|(name, id, _)| (name.clone(), id)).collect());
-            let body = if metadata.is_dir() { entries() } else { node.body.clone() };
-            self.live[id] = Node::new(node.mode, node.modified, body);
+            self.record.nodes[id] = match node.modified_by {
+                _ if metadata.is_dir() => Arc::new(Node::new(node.mode, node.modified, entries())),
+                Some(_) => Arc::new(Node::new(node.mode, node.modified, node.body.clone())),
+                None => Arc::clone(node),
+            };
             self.names[id] += 1;
             self.record.paths[id] = path;
             self.note_found(id, &metadata);
         }
-        self.record.nodes = self.live.iter().cloned().map(Arc::new).collect();
+        self.live = self.record.nodes.clone();
         Ok(())
     }
 
@@ -144,7 +147,7 @@ impl Journal {
 
     /// For the inode's next operations.
     pub fn note_time(&mut self, id: Id, metadata: &Metadata) {
-        self.live[id].modified = modified(metadata);
+        Arc::make_mut(&mut self.live[id]).modified = modified(metadata);
     }
 
     pub fn id(&self, metadata: &Metadata) -> Option<Id> {
@@ -228,8 +231,8 @@ impl Journal {
 
     fn add(&mut self, metadata: &Metadata, body: Body, path: PathBuf) -> Id {
         let id = self.live.len();
-        let node = Node::new(metadata.mode() & 0o777, modified(metadata), body);
-        self.record.nodes.push(Arc::new(node.clone()));
+        let node = Arc::new(Node::new(metadata.mode() & 0o777, modified(metadata), body));
+        self.record.nodes.push(Arc::clone(&node));
         self.record.paths.push(path);
         self.live.push(node);
         self.names.push(0);
@@ -320,7 +323,7 @@ impl Journal {
                 self.entry(id, name).inspect(|&old| self.names[old] -= 1);
             }
         }
-        self.live[id].apply(change);
+        Arc::make_mut(&mut self.live[id]).apply(change);
     }
 
     pub fn sync(&mut self, scope: Scope, began: usize) -> Result<()> {

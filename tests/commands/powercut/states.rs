@@ -75,6 +75,20 @@ fn in_a_large_root_no_check_sees_what_an_earlier_one_did() {
 }
 
 #[test]
+fn the_states_that_are_kept_of_a_very_large_root_are_whole() {
+    let lab = Lab::new();
+    let setup = "mkdir d; yes | head -c 70M > d/big; seq 50000 > db";
+    for command in ["powercut", "iofault"] {
+        let script = "printf changed 1<> db; mv d e; echo v1 > state || :; echo saved";
+        let found = explore(&lab, &format!("{command} --format json"), setup, SAVED, script).exits(1).json();
+        for failure in found["failures"].as_array().unwrap() {
+            let whole = "yes | head -c 70M | cmp - */big && seq 50000 | cmp -i 7 - db";
+            Ran::of(lab.command("sh").args(["-c", whole]).current_dir(failure["folder"].as_str().unwrap())).exits(0);
+        }
+    }
+}
+
+#[test]
 fn a_process_that_a_check_leaves_behind_is_gone_before_the_next() {
     let lab = Lab::new();
     let leave = r#"flock -n "$CAROLFI_CWD/lock" setsid sh -c 'sleep 600 &'"#;
