@@ -2,10 +2,14 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 CAROLFI = $(TARGET)/release/carolfi
 VENV = target/venv
 INSTALL = sh scripts/install-missing.sh
+# The package, unless its program is there. Runtimes often come from elsewhere.
+unless_found = $(if $(shell command -v $(1) 2>/dev/null),,$(2))
 
 TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 git python3-venv
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
-	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg
+	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg \
+	libleveldb-dev liblmdb-dev $(call unless_found,node,nodejs) $(call unless_found,go,golang-go) \
+	$(call unless_found,javac,default-jdk-headless)
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2

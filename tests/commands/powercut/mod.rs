@@ -4,5 +4,7 @@ mod model;
 mod programs;
 mod real_disk;
 mod recovery;
+mod runtimes;
 mod states;
+mod stores;
 mod untested;
