@@ -321,7 +321,7 @@ impl Injections<'_> {
         let ended_by = |signal: &Signal| {
             verdict.signal.as_deref() == Some(signal.as_str()) || verdict.exit_code == Some(128 + *signal as i32)
         };
-        if [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGKILL].iter().any(ended_by) {
+        if interrupt::SIGNALS_FROM_OUTSIDE.iter().any(ended_by) {
             thread::sleep(SIGNAL_GRACE);
         }
         interrupt::check()?;

@@ -28,6 +28,7 @@ use crate::{
     judge::{RunFiles, RunResult},
     mi::Lost,
     outcome::{Ending, Processes},
+    sys::interrupt::SIGNALS_FROM_OUTSIDE,
     workspace::{Party, Supervisor, Workspace},
 };
 
@@ -71,7 +72,7 @@ pub fn why_one_job(settings: &Settings, init: &Init) -> Option<&'static str> {
 /// By a signal that a scheduler or a user would send. A shell passes its last command's on as 128 + the number.
 fn is_killed(status: ExitStatus) -> bool {
     let signal = status.signal().or(status.code().map(|code| code - 128));
-    signal.is_some_and(|signal| [libc::SIGKILL, libc::SIGTERM, libc::SIGHUP, libc::SIGINT].contains(&signal))
+    SIGNALS_FROM_OUTSIDE.iter().any(|&known| signal == Some(known as i32))
 }
 
 /// Without symbolic links, as far as the path exists.

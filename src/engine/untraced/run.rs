@@ -12,9 +12,6 @@ use crate::{
     sys::interrupt,
 };
 
-/// What a scheduler, a user or the out-of-memory killer ends a process with.
-const SIGNALS_FROM_OUTSIDE: [&str; 4] = ["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"];
-
 /// The inner error says why there can be no such run, or why its result would prove nothing.
 pub fn run(section: &Section, plan: &Plan) -> Result<Result<RunResult, String>> {
     let result = run_or_explain(section, plan);
@@ -44,7 +41,7 @@ fn run_or_explain(section: &Section, plan: &Plan) -> Result<RunResult> {
     ensure!(!was_suspended, OutsideTrouble("the untraced run was suspended".into()));
     // The program may end so without a tracer every time, and that is then a difference.
     if let Ending::Signalled(signal) = &result.ending
-        && SIGNALS_FROM_OUTSIDE.contains(&&**signal)
+        && interrupt::SIGNALS_FROM_OUTSIDE.map(|known| known.as_str()).contains(&&**signal)
         && Attempt::new(section, plan, "again", true)?.run()?.0.ending != result.ending
     {
         bail!(OutsideTrouble(format!("the untraced run was killed by {signal}")));

@@ -10,6 +10,11 @@ use std::{
     },
 };
 
+use nix::sys::signal::Signal;
+
+/// What a scheduler, a user or the out-of-memory killer ends a process with.
+pub const SIGNALS_FROM_OUTSIDE: [Signal; 4] = [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
+
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 #[derive(Debug, Clone, Copy)]

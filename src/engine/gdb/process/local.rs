@@ -49,11 +49,14 @@ impl Local {
 
     /// Once a child has ended, GDB may sleep although another process has a stop to report. `SIGCHLD` makes it look again.
     pub fn wake_tracer(self, ours: &[Pid]) {
-        let status = Process::new(self.pid.as_raw()).and_then(|process| process.status());
-        let tracer = status.ok().map(|status| Pid::from_raw(status.tracerpid));
-        if let Some(tracer) = tracer.filter(|tracer| ours.contains(tracer)) {
+        if let Some(tracer) = self.tracer().filter(|tracer| ours.contains(tracer)) {
             let _ = nix::sys::signal::kill(tracer, Signal::SIGCHLD);
         }
+    }
+
+    pub fn tracer(self) -> Option<Pid> {
+        let status = Process::new(self.pid.as_raw()).and_then(|process| process.status());
+        status.ok().map(|status| Pid::from_raw(status.tracerpid))
     }
 
     pub fn is_emulator(self) -> bool {

@@ -14,14 +14,13 @@ use crate::{
 
 /// Whether a signal from this process is neither the run's own nor carolfi's.
 pub fn is_stranger(signal: &str, sender: i32, local: Local, gdb: &Debugger, background: Option<&ProcessTree>) -> bool {
-    // GDB hands on the SIGINT that it gets. Now and then it also reports a SIGSTOP of its own.
-    let tracer = Process::new(local.pid.as_raw()).and_then(|process| process.status()).map(|status| status.tracerpid);
     let is_ours = || {
         sender == getpid().as_raw()
             || gdb.inferiors.has_had(sender)
             || background.into_iter().chain([&gdb.tree]).any(|tree| tree.descendants().contains(&sender))
     };
-    signal == "SIGINT" && tracer.is_ok_and(|tracer| tracer == sender) || !is_ours()
+    // GDB hands on the SIGINT that it gets. Now and then it also reports a SIGSTOP of its own.
+    signal == "SIGINT" && local.tracer().is_some_and(|tracer| tracer.as_raw() == sender) || !is_ours()
 }
 
 /// For a signal that has killed a process, and was not seen to come from a stranger. SIGKILL is never seen.

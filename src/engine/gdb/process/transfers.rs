@@ -117,7 +117,8 @@ fn protocol(descriptor: &Path) -> String {
 /// Elsewhere `MSG_WAITALL` does not join messages.
 fn is_stream(process: Pid, descriptor: &Path) -> bool {
     if !is_unix(descriptor) {
-        return protocol(descriptor).contains("TCP");
+        let protocol = protocol(descriptor);
+        return protocol.contains("TCP") || protocol.contains("STREAM");
     }
     // Before Linux 5.15 the protocol's name does not tell.
     let inode = fs::metadata(descriptor).map(|socket| socket.ino()).ok();
