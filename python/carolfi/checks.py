@@ -22,6 +22,9 @@ class Saved(list[str]):
 
     was_read = False
 
+    def __radd__(self, other: list[str]) -> list[str]:
+        return other + list(self)
+
 
 def _note_reads(name: str) -> None:
     def read(self: Saved, *arguments: object) -> object:
@@ -33,7 +36,7 @@ def _note_reads(name: str) -> None:
 
 for _name in ["len", "iter", "reversed", "contains", "getitem", "eq", "ne", "lt", "le", "gt", "ge", "add", "mul"]:
     _note_reads(f"__{_name}__")
-for _name in ["count", "index", "copy", "pop"]:
+for _name in ["count", "index", "copy", "pop", "__repr__"]:
     _note_reads(_name)
 
 
@@ -56,6 +59,7 @@ class Judge:
         self._truths: set[bool] = set()
         self._has_read_promises = False
         self._has_begun = False
+        self._lists_problems: bool | None = None
 
     def take_promises(self, text: bytes) -> None:
         lines = text.splitlines(keepends=True)
@@ -97,4 +101,9 @@ class Judge:
                 raise PowerCutError("the check returns True and False, and neither marks a state as broken; use assert")
         elif verdict is not None:
             ensure_it_ran("check", verdict)
+        if isinstance(verdict, (list, tuple, set, dict)):
+            # The first state is whole, so what is empty there and full later lists problems.
+            self._lists_problems = not verdict if self._lists_problems is None else self._lists_problems
+            if self._lists_problems and verdict:
+                raise PowerCutError(f"the check returns {verdict!r}, but only a string marks a state as broken")
         return verdict if isinstance(verdict, str) and verdict else None

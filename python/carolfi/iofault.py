@@ -65,8 +65,7 @@ class IoFault(Fixture):
             "out": self._new_folder(),
         }
         with start(self.name, options) as engine:
-            self._call(workload, engine.receive())
-            engine.send(None)
+            self._record(engine, workload)
             with judge.watchdog.on_duty():
                 while (request := engine.receive())["kind"] != "report":
                     if request["kind"] == "fork":

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from .checks import Check, Judge
-from .engine import Engine, start
+from .engine import start
 from .fixture import Fixture, Workload
 
 
@@ -73,18 +73,3 @@ class PowerCut(Fixture):
             self._remark(f"was capped at {report['capped_cuts']} cuts, {advice}")
         self._pass_on_warnings(report)
         return self.result
-
-    def _record(self, engine: Engine, workload: Workload) -> bytes:
-        """Returns the promises, which forked children may have added to."""
-        request = engine.receive()
-        with open(request["promises"], "a+b", buffering=0) as promises:
-            try:
-                self._call(workload, request)
-            except Exception as error:
-                # A recorder that gives up takes the root away under the workload.
-                if cause := engine.stop():
-                    raise cause from error
-                raise
-            promises.write(b"\0")
-            promises.seek(0)
-            return promises.read().partition(b"\0")[0]

@@ -144,6 +144,8 @@ def test_a_check_that_could_never_fail_is_an_error(powercut: PowerCut) -> None:
             powercut.run(save, function)
         with pytest.raises(PowerCutError, match="the workload is async"):
             powercut.run(function, accept)
+    with pytest.raises(PowerCutError, match="only a string"):
+        powercut.run(save, lambda disk, saved: [] if (disk / "note").exists() else ["no note"])
     with pytest.raises(PowerCutError, match="True and False"):
         powercut.run(save, lambda disk, saved: (disk / "note").exists())
 
@@ -164,7 +166,7 @@ def test_a_capped_or_doubtful_pass_says_so(pytester: pytest.Pytester) -> None:
     ran.stdout.fnmatch_lines(["*test_many: powercut was capped at * cuts*", "*test_many: powercut warns * the root*"])
 
 
-@pytest.mark.parametrize("look", [bool, list, "x".join, lambda saved: "x" in saved, lambda saved: [] == saved])
+@pytest.mark.parametrize("look", [bool, list, "x".join, lambda saved: "x" in saved, lambda saved: [] == saved, str])
 def test_a_check_that_looks_at_promises_needs_one(powercut: PowerCut, look: Callable[[list[str]], object]) -> None:
     def check(disk: Path, saved: list[str]) -> None:
         look(saved)

@@ -91,3 +91,16 @@ def test_exceptions_with_no_fault_reach_the_test(iofault: IoFault) -> None:
 def test_a_workload_with_no_promise_is_an_error(iofault: IoFault) -> None:
     with pytest.raises(PowerCutError, match="made none"):
         iofault.run(lambda root: save(root, "retry"), check)
+
+
+def test_no_run_writes_through_a_link_out_of_the_root(iofault: IoFault, tmp_path: Path) -> None:
+    def workload(root: Path) -> None:
+        (root / "state").symlink_to(tmp_path / "real")
+        for _ in range(2):
+            with contextlib.suppress(OSError):
+                save(root, "none")
+
+    (tmp_path / "real").write_text("mine")
+    with pytest.raises(PowerCutError, match="leads out of the root"):
+        iofault.run(workload, check)
+    assert (tmp_path / "real").read_text() == "mine"

@@ -18,7 +18,7 @@ use nix::{
 };
 
 use super::{
-    scratch::{Scratch, Temporary, new_folder},
+    scratch::{Scratch, Temporary, new_folder, remove_all_but},
     shell::{Outcome, Shell},
     state_folder::StateFolder,
     tree::Tree,
@@ -157,7 +157,7 @@ impl<'a> Job<'a> {
         let _writing = self.scratch.write_files();
         let shown = match new_path {
             Some(path) => states[number].show_at(tree, path),
-            None => states[number].show(tree),
+            None => states[number].show(tree).and_then(|()| remove_all_but(path, states[number].path())),
         };
         shown.with_context(|| format!("cannot build a state in {}; choose another --scratch", path.display()))
     }

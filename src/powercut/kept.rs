@@ -45,7 +45,7 @@ impl Kept {
             return Ok(());
         }
         let parent = scratch.chosen.clone().unwrap_or_else(env::temp_dir);
-        let originals = &self.originals.insert(Temporary(new_folder(&parent, "carolfi-setup-")?)).0;
+        let originals = &self.originals.insert(Temporary(new_folder(&parent, "carolfi-setup-")?)).0.join("root");
         fs::rename(scratch.root(), originals)?;
         let changing: HashSet<Id> = tree.ids().collect();
         for (path, _, node) in tree.paths().into_iter().filter(|(_, id, _)| !changing.contains(id)) {

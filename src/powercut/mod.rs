@@ -37,6 +37,7 @@ mod scratch;
 mod search;
 mod shell;
 mod state_folder;
+mod stopwatch;
 mod tree;
 
 pub use self::{

@@ -2,18 +2,20 @@
 
 use anyhow::{Result, bail};
 
-use super::record::{Op, Record};
+use super::record::{Action, Op, Record};
 
 const ATOMICITY_ALONE: &str = "A check of atomicity alone needs none, if it leaves its promises unread";
 
 pub fn ensure_made(record: &Record) -> Result<()> {
     let first_change = record.ops.iter().position(|op| op.change().is_some()).unwrap_or(0);
+    let has_text =
+        |op: &Op| matches!(&op.action, Action::Promise(text) if !record.printed[text.clone()].trim_ascii().is_empty());
     if record.printed.trim_ascii().is_empty() {
         bail!(
             "nothing was tested: the check asks for promises, and the workload made none. Print a line on the \
              standard output after each save. {ATOMICITY_ALONE}"
         );
-    } else if !record.ops[first_change..].iter().any(Op::is_promise) {
+    } else if !record.ops[first_change..].iter().any(has_text) {
         bail!(
             "nothing was tested: the check asks for promises, and the workload made none after its first change. \
              Print a line on the standard output after each save. {ATOMICITY_ALONE}"

@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, Permissions},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
@@ -55,10 +56,7 @@ impl Scratch {
 
     /// Removes the root and all beside it, which no fault has touched.
     pub fn clear(&self) -> Result<()> {
-        for entry in fs::read_dir(&self.beside_root.0)? {
-            remove(&entry?.path())?;
-        }
-        Ok(())
+        Ok(remove_all_but(&self.beside_root.0, Path::new(""))?)
     }
 
     pub fn write_files(&self) -> RwLockReadGuard<'_, ()> {
@@ -84,7 +82,14 @@ pub fn new_folder(parent: &Path, prefix: &str) -> Result<PathBuf> {
     create().with_context(|| format!("cannot create a folder in {}", parent.display()))
 }
 
+pub fn remove_all_but(folder: &Path, spared: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        Some(entry?.path()).filter(|path| path != spared).map_or(Ok(()), |path| remove(&path))?;
+    }
+    Ok(())
+}
+
 /// Whatever is there, if anything.
-pub fn remove(path: &Path) -> std::io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|_| remove_tree(path))
 }

@@ -9,13 +9,13 @@ use std::{
         fd::OwnedFd,
         unix::{fs::FileExt, net::UnixStream},
     },
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Result, bail};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::scratch::Scratch;
+use super::{scratch::Scratch, stopwatch::Stopwatch};
 use crate::{
     child::{self, ProcessTree},
     sys::interrupt,
@@ -77,9 +77,9 @@ impl Shell {
     }
 
     fn status(&mut self, limit: Duration) -> Result<Option<u8>> {
-        let start = Instant::now();
+        let mut stopwatch = Stopwatch::start();
         let mut line = Vec::new();
-        while start.elapsed() < limit {
+        while stopwatch.elapsed() < limit {
             interrupt::check()?;
             match self.socket.read_until(b'\n', &mut line) {
                 Ok(0) => bail!("the shell that starts the check was killed; a check must end only its own processes"),

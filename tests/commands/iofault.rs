@@ -110,6 +110,16 @@ fn a_workload_that_stops_is_blamed_for_what_it_left() {
 }
 
 #[test]
+fn what_a_careful_script_does_around_its_save_is_not_blamed() {
+    let lab = Lab::new();
+    // The failed `close` of `touch` has nothing to lose, and each run finds nothing beside its root.
+    let script = "mkdir ../lock; echo v1 > state; echo saved; touch state";
+    explore(&lab, "iofault", "", SAVED, script).exits(0).says("SAFE");
+    let script = "(while kill -0 $$; do sleep 0.01; done; rm -f new) & echo a > new";
+    explore(&lab, "iofault --errors enospc", "", "[ ! -e new ]", script).exits(0);
+}
+
+#[test]
 fn sqlite_is_not_broken() {
     let lab = Lab::new();
     let check = r#"promised=$(wc -l)
@@ -138,7 +148,7 @@ fn faults_that_no_run_came_to_are_no_pass() {
     let lab = Lab::new();
     let first = "mkdir $CAROLFI_CWD/ran 2> /dev/null";
     let run = |script: String| explore(&lab, "iofault --errors fsync", "", "true", &script);
-    run(format!(": > f; ! {first} || sync f")).exits(2).says("no later run made the calls");
+    run(format!(": > f; ! {first} || sync f")).exits(2).says("did not make the calls of the first");
     fs::remove_dir(lab.path("ran")).unwrap();
     run(format!(": > f; sync f; ! {first} || sync f")).exits(0).says("NONE FOUND").says("1 fault could not be tried");
 }

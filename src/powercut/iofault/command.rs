@@ -62,5 +62,6 @@ pub fn run(
     let mut jobs = Jobs::new(&scratch, options.jobs, start.room(), Placement::RootOnDisk)?;
     let check = ShellCheck::new(check, options.timeout);
     let subject = &Commands { start, workload, check, has_mounts: jobs.has_mounts };
-    Search { subject, limits, timeout: options.timeout, show_progress: true }.run(&mut jobs, &mut kept)
+    Search { subject, limits, timeout: options.timeout, known_time: None, show_progress: true }
+        .run(&mut jobs, &mut kept)
 }

@@ -55,8 +55,8 @@ pub struct Delivered {
 pub struct Injector {
     fault: Fault,
     calls: usize,
-    /// For each file, how long the record was at its last `close`.
-    closed: HashMap<Id, usize>,
+    /// For each file, how long the record was at its last `close` or `open`. The writes before are no `close`'s to lose.
+    flushed: HashMap<Id, usize>,
     /// As in Linux, the error of a `close` is also that of the file's next sync.
     unreported: Option<(Id, i32)>,
     pub delivered: Option<Delivered>,
@@ -66,7 +66,7 @@ pub struct Injector {
 
 impl Injector {
     pub fn new(fault: Fault) -> Self {
-        Self { fault, calls: 0, closed: HashMap::new(), unreported: None, delivered: None, dropped: BTreeSet::new() }
+        Self { fault, calls: 0, flushed: HashMap::new(), unreported: None, delivered: None, dropped: BTreeSet::new() }
     }
 
     fn deliver(&mut self, kind: &CallKind, record: &Record) -> (Interference, String) {
@@ -82,7 +82,7 @@ impl Injector {
                 Interference::FailAndEvict(errno, outcome::damaged_files(record, &self.dropped))
             }
             &CallKind::Close(id) => {
-                let since = self.closed.get(&id).copied().unwrap_or(0);
+                let since = self.flushed.get(&id).copied().unwrap_or(0);
                 self.dropped = outcome::dirty_writes(record, &Scope::Inode(id), since).into_iter().collect();
                 self.unreported = (!self.dropped.is_empty()).then_some((id, errno));
                 Interference::FailAfterwards(errno)
@@ -123,8 +123,8 @@ impl Interceptor for Injector {
         self.calls += usize::from(call.name == self.fault.call);
         let is_due = call.name == self.fault.call && self.calls == calls_before + 1;
         if !is_due || !error.durations(&call.kind).contains(&lasts) {
-            if let CallKind::Close(id) = call.kind {
-                self.closed.insert(id, record.ops.len());
+            if let CallKind::Close(id) | CallKind::Open(id) = call.kind {
+                self.flushed.insert(id, record.ops.len());
             }
             return None;
         }

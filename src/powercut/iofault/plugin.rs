@@ -1,11 +1,11 @@
 //! `iofault` for the pytest plugin. It answers `fork` with the id of a copy of its process, which runs the workload after
 //! `go`. Each run has a root with a path of its own.
 
-use std::fs::{self, File};
+use std::{fs::File, time::Instant};
 
 use anyhow::Result;
-use nix::unistd::Pid;
-use serde_json::{Value, json};
+use nix::unistd::{Pid, getppid};
+use serde_json::json;
 
 use super::{
     plan::Limits,
@@ -51,7 +51,9 @@ impl Subject for Functions<'_, '_> {
     }
 
     fn advice(&self) -> String {
-        "The workload runs many times, in forks of the test's process and each in an empty folder.".into()
+        "The workload runs many times, each in an empty folder and in a fork of the test's process, which has none \
+         of its other threads."
+            .into()
     }
 }
 
@@ -63,11 +65,14 @@ pub fn serve(channel: &Channel, limits: &Limits, options: &Options) -> Result<()
     let start = recorder::read_tree(root)?;
     // Once in the test's own process, so that its exceptions reach the test.
     let promises = root.with_file_name("promises");
-    fs::write(&promises, "")?;
-    channel.ask::<Value>(&json!({ "kind": "run", "root": root, "promises": promises }))?;
+    File::create(&promises)?;
+    let began = Instant::now();
+    let ready = || channel.send(&json!({ "kind": "record", "root": root, "promises": promises }));
+    Running { pid: getppid(), root, known: None, promises: &promises }.record_until_told(ready)?;
+    let known_time = Some(began.elapsed());
     let mut jobs = Jobs::new(&scratch, 1, start.room(), Placement::Apart)?;
     let subject = &Functions { channel, start };
-    let report =
-        Search { subject, limits, timeout: options.timeout, show_progress: false }.run(&mut jobs, &mut kept)?;
+    let report = Search { subject, limits, timeout: options.timeout, known_time, show_progress: false }
+        .run(&mut jobs, &mut kept)?;
     channel.send(&json!({ "kind": "report", "text": report.to_string(), "report": serde_json::to_value(report)? }))
 }

@@ -62,10 +62,14 @@ pub struct Failure {
     pub folder: PathBuf,
 }
 
-pub fn remedy(symptom: Symptom, error: Error, delivered: &Delivered, printed: &[u8]) -> &'static str {
+pub fn remedy(symptom: Symptom, error: Error, delivered: &Delivered, drops_data: bool, printed: &[u8]) -> &'static str {
     match (symptom, &delivered.seen.call.kind) {
         (Symptom::Signal, _) => "test the call's result, report the error, and exit",
         (Symptom::Hang, _) => "limit the retries, and let those who wait know of the error",
+        _ if printed.len() == delivered.printed && drops_data && !printed.is_empty() => {
+            "it promised nothing further, but the data that was dropped is needed. Promise only what a sync has saved, \
+             and let the reader pass over the rest"
+        }
         _ if printed.len() == delivered.printed => {
             "it promised nothing further, but left files that the check rejects. Build them under another name, or \
              undo the step after an error"

@@ -55,6 +55,8 @@ pub struct Search<'a> {
     pub subject: &'a dyn Subject,
     pub limits: &'a Limits,
     pub timeout: Duration,
+    /// How long the workload takes, if it has run already.
+    pub known_time: Option<Duration>,
     pub show_progress: bool,
 }
 
@@ -90,11 +92,13 @@ impl Search<'_> {
             !plan.faults.is_empty(),
             "nothing was tested: none of the workload's file calls can fail in the ways that --errors names"
         );
-        let whole = Some(time * SLOWDOWN + self.timeout);
-        let baseline =
-            Baseline { time: TimeLimits { whole, children: self.timeout }, crashes: undisturbed.crashes.len() };
+        let baseline = Baseline { time: self.time_limits(Some(time)), crashes: undisturbed.crashes.len() };
         let Findings { runs, broken, missed, causes } = self.try_all(jobs, &plan.faults, &baseline)?;
-        ensure!(runs > 0, "nothing was tested: no later run made the calls of the first. Each must start afresh");
+        ensure!(
+            broken > 0 || runs >= missed.len(),
+            "no verdict is possible: most later runs did not make the calls of the first. Each must start afresh, so \
+             keep all that the workload stores under the root"
+        );
         if broken == 0 && self.subject.has_asked_for_promises() {
             promises::ensure_made(&undisturbed.record)?;
         }
@@ -118,9 +122,13 @@ impl Search<'_> {
         })
     }
 
+    fn time_limits(&self, undisturbed: Option<Duration>) -> TimeLimits {
+        TimeLimits { whole: undisturbed.map(|time| time * SLOWDOWN + self.timeout), children: self.timeout }
+    }
+
     fn run_undisturbed(&self, job: &mut Job, survey: &mut Survey) -> Result<(Run, Duration)> {
         let start = Instant::now();
-        let run = self.subject.run(job, TimeLimits { whole: None, children: self.timeout }, survey)?;
+        let run = self.subject.run(job, self.time_limits(self.known_time), survey)?;
         let time = start.elapsed();
         if let Some(failure) = run.failure() {
             bail!("the workload {failure}, with no fault. {}\n{}", self.subject.advice(), run.errors);
@@ -190,7 +198,8 @@ impl Search<'_> {
         let Some((symptom, message)) = found else { return Ok(()) };
         findings.broken += 1;
         let crash = crash.map(|&signal| format!(", after one of its processes died of {}", signal_name(signal)));
-        let remedy = report::remedy(symptom, fault.error, &delivered, &run.record.printed);
+        let remedy =
+            report::remedy(symptom, fault.error, &delivered, !injector.dropped.is_empty(), &run.record.printed);
         let cause = (plan::site(&delivered.seen), remedy);
         let failure = Failure {
             runs: 1,

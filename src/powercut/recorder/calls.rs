@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Without one of these, opening a file changes nothing.
-const CHANGING_FLAGS: i32 = O_CREAT | O_TRUNC | O_TMPFILE & !O_DIRECTORY;
+pub const CHANGING_FLAGS: i32 = O_CREAT | O_TRUNC | O_TMPFILE & !O_DIRECTORY;
 
 const MOST_TEXT: usize = 64 << 10;
 
@@ -99,7 +99,7 @@ fn is_recorded(effect: Effect) -> bool {
 /// For an `open` whose flags a filter can see, whether they let it change a file.
 fn open_test(effect: Effect) -> Option<Test> {
     let Effect::File(_, Use::Opens(OpenFlags::Argument(argument))) = effect else { return None };
-    Some(Test::AnyBit { argument, mask: CHANGING_FLAGS as u32 })
+    Some(Test::AnyBit { argument, mask: (CHANGING_FLAGS | libc::O_ACCMODE) as u32 })
 }
 
 pub fn traps() -> Vec<Trap> {
@@ -209,10 +209,19 @@ fn alter(memory: &Memory, call: &Call, path: PathBuf, follows: bool, attribute: 
     Some(if is_users { Request::UserAttribute(path) } else { Request::Chmod(path) })
 }
 
-/// The files that a call is about to change, each with whether a final symbolic link is followed.
-pub fn changed_files(tid: Tid, call: &Call) -> Result<Vec<(PathBuf, bool)>> {
+/// A file that a call is about to change or to open for writing.
+pub struct Target {
+    pub path: PathBuf,
+    /// A final symbolic link.
+    pub follows: bool,
+    pub changes: bool,
+}
+
+pub fn targets(tid: Tid, call: &Call) -> Result<Vec<Target>> {
     let Some(memory) = memory_of(tid)? else { return Ok(Vec::new()) };
-    let behind = |argument: usize| Some((descriptor(tid, call.arguments[argument] as i32), true));
+    let behind = |argument: usize| {
+        Some(Target { path: descriptor(tid, call.arguments[argument] as i32), follows: true, changes: true })
+    };
     let is_writable = |argument: usize| {
         FdInfo::of(tid.0, call.arguments[argument] as i32).is_ok_and(|it| it.flags & libc::O_ACCMODE == libc::O_RDWR)
     };
@@ -225,10 +234,11 @@ pub fn changed_files(tid: Tid, call: &Call) -> Result<Vec<(PathBuf, bool)>> {
             let path = locate(tid, name.folder(&call.arguments), &name.text(&memory, &call.arguments)?);
             let changes = match (usage.decode(&memory, &call.arguments).0, usage) {
                 (Access::Write { truncate: false, create }, Use::Opens(_)) => create && !path.exists(),
-                (Access::Create, _) => path.symlink_metadata().is_err(),
-                (access, _) => access.changes() && access != Access::Link,
+                (Access::Create, _) if path.symlink_metadata().is_ok() => return None,
+                (access, _) if !access.changes() || access == Access::Link => return None,
+                _ => true,
             };
-            changes.then(|| (path, follows(&memory, call, name, usage)))
+            Some(Target { path, follows: follows(&memory, call, name, usage), changes })
         }
         _ => None,
     };
@@ -319,6 +329,6 @@ mod tests {
         let traps = traps();
         let is_trapped = |call: &Call| traps.iter().any(|trap| trap.matches(call.number, call.arguments));
         assert!(examples().filter(is_trapped).all(|call| call.effects().any(changes_a_file)));
-        assert!(!is_trapped(&Call::new(libc::SYS_openat, [0, 0, (libc::O_RDWR | O_DIRECTORY) as u64, 0, 0, 0])));
+        assert!(!is_trapped(&Call::new(libc::SYS_openat, [0, 0, (libc::O_RDONLY | O_DIRECTORY) as u64, 0, 0, 0])));
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::{
-    calls::{Request, descriptor},
+    calls::{CHANGING_FLAGS, Request, descriptor},
     elsewhere::Key,
     journal::{Journal, ensure_room},
     mappings::{Mapping, Mappings},
@@ -67,6 +67,7 @@ impl Effects {
             Some(PendingCall::Names { verb, slots, creates })
         };
         Ok(match request {
+            Request::Open { flags, .. } if flags & CHANGING_FLAGS == 0 => None,
             Request::Open { path, flags } => self.begin_open(path, flags)?,
             Request::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
             Request::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Resize(id, file)),

@@ -13,7 +13,7 @@ use crate::{
         record::{Id, Record, Scope},
     },
     sys::fdinfo::FdInfo,
-    syscalls::{Access, Call, Effect, Name, Size, Span, SyncScope, Transfer},
+    syscalls::{Access, Call, Effect, Name, Size, Span, SyncScope, Transfer, Use},
     tracer::{Memory, Registers, Rewrite, Tid},
 };
 
@@ -32,6 +32,8 @@ pub enum CallKind {
     Sync(Vec<Scope>),
     /// Of a descriptor that is open for writing.
     Close(Id),
+    /// Of an existing file, for writing.
+    Open(Id),
     /// Any other call that needs room on the disk.
     Allocate,
     Other,
@@ -128,7 +130,8 @@ fn by_name(tid: Tid, call: &Call, journal: &Journal) -> Option<(String, CallKind
             Access::Write { create: true, .. } | Access::Create => fs::symlink_metadata(&place).is_err(),
             access => matches!(access, Access::Replace | Access::Temporary),
         };
-        Some((path, if allocates { CallKind::Allocate } else { CallKind::Other }))
+        let opened = matches!((access, usage), (Access::Write { .. }, Use::Opens(_))).then(|| id(&place)).flatten();
+        Some((path, if allocates { CallKind::Allocate } else { opened.map_or(CallKind::Other, CallKind::Open) }))
     });
     described.last()
 }

@@ -171,6 +171,9 @@ impl Journal {
         let kind = metadata.file_type();
         if let Some(id) = self.id(&metadata) {
             return Ok(Some(id));
+        } else if kind.is_file() && metadata.len() == 0 && metadata.mode() & 0o400 == 0 {
+            // A lock or a placeholder, which nobody can read or needs to.
+            return Ok(Some(self.add(&metadata, Body::File(Content::default()), path)));
         } else if kind.is_file() {
             return self.adopt_file(&File::open(place).with_context(cannot_read)?, path).map(Some);
         } else if kind.is_socket() {

@@ -7,9 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::elsewhere::Elsewhere;
+use super::{calls::Target, elsewhere::Elsewhere};
 
 /// As the kernel's.
 const MOST_LINKS_FOLLOWED: usize = 40;
@@ -43,8 +43,8 @@ impl OutwardLinks {
         Ok(())
     }
 
-    /// For a call that is about to change the file at `path`, or only that name of it.
-    pub fn refuse_change(&self, root: &Path, path: &Path, follows: bool) -> Result<()> {
+    /// Refuses a change behind a link. Of a file that is only opened it takes note, as a descriptor hides the way to it.
+    pub fn guard(&mut self, root: &Path, &Target { ref path, follows, changes }: &Target) -> Result<()> {
         // A descriptor's pipe or nameless file has no path to go by.
         if follows && (is_special(path) || fs::metadata(path).is_ok_and(|metadata| metadata.nlink() == 0)) {
             return Ok(());
@@ -56,16 +56,17 @@ impl OutwardLinks {
         }
         // A further link behind ours may lead on.
         let on_the_way = path.ancestors().skip(1).map(|folder| resolve(folder, 0)).chain(name);
-        for place in on_the_way.filter(|place| !place.starts_with(root)).chain([file.clone()]) {
-            if let Some(link) = place.ancestors().find_map(|target| self.links.get(target)) {
-                bail!(
-                    "the workload is about to change {}, to which the link {} leads out of the root, and no fault is \
-                     tried there. The file was left as it is; copy it into the root in place of the link",
-                    file.display(),
-                    link.display()
-                );
-            }
-        }
+        let mut places = on_the_way.filter(|place| !place.starts_with(root)).chain([file.clone()]);
+        let link_to = |place: PathBuf| place.ancestors().find_map(|target| self.links.get(target)).cloned();
+        let Some(link) = places.find_map(link_to) else { return Ok(()) };
+        ensure!(
+            !changes,
+            "the workload is about to change {}, to which the link {} leads out of the root, and no fault is tried \
+             there. The file was left as it is; copy it into the root in place of the link",
+            file.display(),
+            link.display()
+        );
+        self.links.insert(file, link);
         Ok(())
     }
 }

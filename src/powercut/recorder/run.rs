@@ -1,16 +1,13 @@
 //! A recorded run, and how it ended.
 
-use std::{
-    fmt,
-    time::{Duration, Instant},
-};
+use std::{fmt, time::Duration};
 
 use anyhow::{Result, bail};
 use nix::sys::signal::{Signal, kill};
 
 use super::session::Session;
 use crate::{
-    powercut::record::Record,
+    powercut::{record::Record, stopwatch::Stopwatch},
     tracer::{Event, Tracer, signal_name},
 };
 
@@ -20,7 +17,7 @@ const CRASH_SIGNALS: [i32; 6] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, lib
 #[derive(Clone, Copy)]
 pub struct TimeLimits {
     pub whole: Option<Duration>,
-    /// How long children may outlive a first process that succeeded.
+    /// How long children may outlive the first process.
     pub children: Duration,
 }
 
@@ -67,10 +64,10 @@ impl fmt::Display for Ending {
     }
 }
 
-/// Returns when all have ended. Once the first process has failed or the time is up, it kills the rest.
+/// Returns when all have ended. Once the first process is killed or the time is up, it kills the rest.
 pub fn follow(mut session: Session, tracer: &mut Tracer, limits: TimeLimits) -> Result<Run> {
-    let start = Instant::now();
-    let mut succeeded: Option<Instant> = None;
+    let mut stopwatch = Stopwatch::start();
+    let mut exit: Option<(i32, Duration)> = None;
     let mut failure = None;
     let mut crashes = Vec::new();
     while !tracer.is_empty() {
@@ -78,19 +75,20 @@ pub fn follow(mut session: Session, tracer: &mut Tracer, limits: TimeLimits) -> 
             Some((_, Event::Killed(libc::SIGSYS))) => {
                 bail!("the workload runs a 32-bit program, which cannot be recorded")
             }
-            Some((tid, Event::Exited(0))) if tid == tracer.root() => succeeded = Some(Instant::now()),
-            Some((tid, Event::Exited(code))) if tid == tracer.root() => {
-                failure = failure.or(Some(Ending::Exited(code)))
-            }
+            Some((tid, Event::Exited(code))) if tid == tracer.root() => exit = Some((code, stopwatch.elapsed())),
             Some((tid, Event::Killed(signal))) if tid == tracer.root() => {
                 failure = failure.or(Some(Ending::Killed(signal)))
             }
             Some((_, Event::Killed(signal))) if CRASH_SIGNALS.contains(&signal) => crashes.push(signal),
             _ => {}
         }
-        let overdue = match succeeded {
-            Some(end) => (end.elapsed() >= limits.children).then_some(Ending::LeftChildren(limits.children)),
-            None => limits.whole.filter(|&limit| start.elapsed() >= limit).map(Ending::Overdue),
+        session.refusal.take().map_or(Ok(()), Err)?;
+        let now = stopwatch.elapsed();
+        let overdue = match exit {
+            Some((_, end)) if now < end + limits.children => None,
+            Some((0, _)) => Some(Ending::LeftChildren(limits.children)),
+            Some((code, _)) => Some(Ending::Exited(code)),
+            None => limits.whole.filter(|&limit| now >= limit).map(Ending::Overdue),
         };
         failure = failure.or(overdue);
         if failure.is_some() {
@@ -101,5 +99,10 @@ pub fn follow(mut session: Session, tracer: &mut Tracer, limits: TimeLimits) -> 
             }
         }
     }
-    Ok(Run { record: session.finish()?, ending: failure.unwrap_or(Ending::Exited(0)), crashes, errors: String::new() })
+    Ok(Run {
+        record: session.finish()?,
+        ending: failure.unwrap_or(Ending::Exited(exit.map_or(0, |(code, _)| code))),
+        crashes,
+        errors: String::new(),
+    })
 }

@@ -40,11 +40,9 @@ impl Running<'_> {
                 running.retain(|&tid| stopped.is_none_or(|(stopped, _)| stopped != tid));
             }
             ready()?;
-            while session.record().printed.last() != Some(&0) {
-                session.step(&mut tracer)?;
-                ensure!(!tracer.is_empty(), "the workload's process ended");
-            }
-            Ok(session)
+            // Even after a refusal, since a process that is let go would make that call again unguarded.
+            let followed = follow_until_told(&mut session, &mut tracer);
+            session.refusal.take().map_or(followed, Err).map(|()| session)
         };
         // The kernel lets go of the process when the tracing thread ends.
         let session = thread::scope(|scope| scope.spawn(trace).join());
@@ -72,4 +70,12 @@ impl Running<'_> {
         let journal = Journal::new(self.root, self.known, Some(File::open(self.promises)?))?;
         Session::new(journal, Some(&fs::metadata(self.promises)?), Control::ToSyscall, interceptor)
     }
+}
+
+fn follow_until_told(session: &mut Session, tracer: &mut Tracer) -> Result<()> {
+    while session.record().printed.last() != Some(&0) {
+        session.step(tracer)?;
+        ensure!(!tracer.is_empty(), "the workload's process ended");
+    }
+    Ok(())
 }

@@ -37,6 +37,7 @@ fn compare(journal: &Journal, path: &Path, id: Id, ahead: &mut Vec<(PathBuf, Id)
     let Some(metadata) = fs::symlink_metadata(&place).ok().filter(is_same_inode) else { return Ok(Some(path.into())) };
     match &node.body {
         Body::File(_) if journal.is_as_it_was_found(id, &metadata) => {}
+        Body::File(content) if content.size() == 0 && metadata.len() == 0 => {}
         Body::File(content) => return Ok((!content.equals(&File::open(place)?)?).then(|| path.into())),
         Body::Folder(entries) => {
             for entry in fs::read_dir(place)? {

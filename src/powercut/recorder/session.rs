@@ -7,14 +7,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
 use super::{
     calls::{self, Request, descriptor},
     effects::{Effects, PendingCall},
     file_call::{self, Interceptor, Interference},
     journal::Journal,
-    lateness::Lateness,
+    lateness::{Lateness, Output},
     mappings::Mappings,
     self_check, source, untouched,
 };
@@ -47,6 +47,8 @@ pub struct Session<'a> {
     /// Threads that wait at the start of a call until the one that runs alone is over.
     held: VecDeque<Tid>,
     without_lines: HashSet<Tid>,
+    /// Why the first call failed that could not be let through. No verdict is possible after it.
+    pub refusal: Option<Error>,
 }
 
 impl<'a> Session<'a> {
@@ -68,6 +70,7 @@ impl<'a> Session<'a> {
             at_return: HashMap::new(),
             held: VecDeque::new(),
             without_lines: HashSet::new(),
+            refusal: None,
         })
     }
 
@@ -137,12 +140,13 @@ impl<'a> Session<'a> {
 
     fn enter(&mut self, tid: Tid) -> Result<()> {
         let Some(registers) = unless_gone(tid.registers())? else { return Ok(()) };
-        let begun = self.begin(tid, registers);
+        let Err(error) = self.begin(tid, registers) else { return Ok(()) };
         // A thread that was killed meanwhile cannot be looked into, and never makes the call.
-        if begun.is_err() && unless_gone(tid.registers())?.is_none() {
+        if unless_gone(tid.registers())?.is_none() {
             return Ok(());
         }
-        begun
+        self.refusal.get_or_insert(error);
+        self.answer(tid, registers, -libc::EPERM)
     }
 
     fn begin(&mut self, tid: Tid, registers: Registers) -> Result<()> {
@@ -155,8 +159,8 @@ impl<'a> Session<'a> {
             return self.answer(tid, registers, -libc::ENOSYS);
         }
         if request.is_some() && !journal.outward_links.is_empty() {
-            for (path, follows) in calls::changed_files(tid, &call)? {
-                journal.outward_links.refuse_change(&journal.record.root, &path, follows)?;
+            for target in calls::targets(tid, &call)? {
+                journal.outward_links.guard(&journal.record.root, &target)?;
             }
         }
         let written = if let Some(Request::Write { fd, .. }) = request { Some(fd) } else { None };
@@ -205,11 +209,11 @@ impl<'a> Session<'a> {
             // An interceptor's check gets all promises, whenever they came.
             _ if self.interceptor.is_some() => {}
             Some(PendingCall::Print) => self.lateness.note_print(tid, &calls::written_text(tid, call)),
-            None if fd == libc::STDOUT_FILENO || fd == libc::STDERR_FILENO => {
-                let destination = fs::metadata(descriptor(tid, fd));
-                if let Some(destination) = destination.ok().filter(|it| fd == libc::STDOUT_FILENO || !it.is_file()) {
-                    self.lateness.note_output(tid, &destination, &calls::written_text(tid, call));
-                }
+            _ if fd == libc::STDOUT_FILENO || fd == libc::STDERR_FILENO => {
+                let Ok(destination) = fs::metadata(descriptor(tid, fd)) else { return };
+                let is_captured = !destination.is_file() || fd == libc::STDOUT_FILENO && pending.is_none();
+                let output = if is_captured { Output::Captured } else { Output::Stored };
+                self.lateness.note_output(tid, &destination, output, &calls::written_text(tid, call));
             }
             _ => {}
         }

@@ -51,6 +51,10 @@ impl StateFolder {
         Self { path, spares, built: HashMap::new(), watcher: None, filled: Vec::new() }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn show(&mut self, tree: &Tree) -> io::Result<()> {
         self.show_at(tree, self.path.clone())
     }
@@ -100,7 +104,7 @@ impl StateFolder {
                 Trace::EntryWritten(folder, name) => {
                     self.entry(folder, &name).into_iter().for_each(|id| self.mark_stale(id))
                 }
-                Trace::Renamed(folder, name) => {
+                Trace::NameChanged(folder, name) => {
                     self.entry(folder, &name).into_iter().for_each(|id| self.forget(id));
                     self.mark_disturbed(folder, &name);
                 }

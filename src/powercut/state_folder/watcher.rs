@@ -18,7 +18,7 @@ pub enum Trace {
     Written(Id),
     EntryWritten(Id, OsString),
     /// The name in this folder may stand for anything, or nothing.
-    Renamed(Id, OsString),
+    NameChanged(Id, OsString),
     /// Nothing is known of it any more.
     Altered(Id),
 }
@@ -77,7 +77,7 @@ impl Watcher {
         }
         let id = *self.watched.get(&wd)?;
         Some(match name {
-            Some(name) if mask.intersects(OF_NAMES) => Trace::Renamed(id, name),
+            Some(name) if mask.intersects(OF_NAMES) => Trace::NameChanged(id, name),
             Some(name) => Trace::EntryWritten(id, name),
             None if mask.contains(Flags::IN_OPEN) => Trace::Opened(id),
             None if mask.intersects(Flags::IN_CLOSE_WRITE | Flags::IN_MODIFY) => Trace::Written(id),

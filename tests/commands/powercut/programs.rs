@@ -77,7 +77,7 @@ fn threads_that_share_an_offset_are_recorded_in_their_true_order_without_root() 
 #[test]
 fn read_only_folders_are_rebuilt_and_removed_without_root() {
     let lab = Lab::new();
-    let workload = shell("mkdir d; : > d/f; chmod 500 d; sync d . ; echo done");
+    let workload = shell("mkdir d; (umask 777; : > d/f); chmod 500 d; sync d . ; echo done");
     let check = "if read -r promise; then [ -e d/f ] && [ ! -w d ]; fi";
     lab.carolfi_confined(&arguments("--scratch .", "", check, &workload)).exits(0);
     assert!(fs::read_dir(lab.path("")).unwrap().all(|entry| entry.unwrap().path().is_file()));

@@ -11,7 +11,7 @@ fn a_check_that_asks_for_promises_needs_one_after_a_change() {
     for command in ["powercut", "iofault --errors fsync"] {
         let refuses = |check, script: &str, reason| explore(&lab, command, "", check, script).exits(2).says(reason);
         refuses(SAVED, &format!("{SAVE}; echo saved >&2"), "the workload made none.");
-        refuses(SAVED, &format!("echo starting; {SAVE}"), "none after its first change");
+        refuses(SAVED, &format!("echo starting; {SAVE}; echo"), "none after its first change");
         refuses(SAVED, &format!("{SAVE}; printf saved"), "no line break");
         refuses("true", r#"echo v1 > "$CAROLFI_CWD/state"; echo saved"#, "changed nothing under the root");
         explore(&lab, command, "", SAVED, &format!("{SAVE}; echo saved")).exits(0).says("SAFE");
@@ -40,7 +40,14 @@ fn a_promise_that_may_have_come_late_bears_no_pass() {
     let run =
         |script: &str| explore(&lab, "powercut", "", check, &script.replace("EARLY", "$CAROLFI_CWD/early_promise"));
     run("EARLY").exits(1);
-    for late in ["EARLY | tee log", "EARLY | sed 's/^/> /' | cat", r#"echo "$(EARLY)""#, "EARLY > ../out; cat ../out"] {
+    for late in [
+        "EARLY | tee log",
+        "EARLY | sed 's/^/> /' | cat",
+        r#"echo "$(EARLY)""#,
+        "EARLY > ../out; cat ../out",
+        "EARLY > log; cat log",
+        "echo child: $(EARLY)",
+    ] {
         run(late).exits(2).says("a promise arrives late");
     }
     run("printf 1 > one; sync one .; printf 'saved 1\\nsaved 2\\n'").exits(2).says("arrived together");
@@ -61,6 +68,10 @@ fn pipes_that_carry_no_late_promise_do_no_harm() {
         format!("echo '{SAVE}; echo saved' | sh"),
         format!("for word in $(echo saved); do {SAVE}; /bin/echo $word; done"),
         format!("version=$({SAVE}; cat state); echo saved $version"),
+        format!("{SAVE}; cat state; /bin/echo saved"),
+        format!(
+            "{{ echo first; until [ -e state ]; do :; done; echo saved; }} | while read -r word; do {SAVE}; echo $word; done"
+        ),
     ] {
         explore(&lab, "powercut", "", SAVED, &script).exits(0);
     }
@@ -82,6 +93,8 @@ fn no_write_follows_a_link_out_of_the_root() {
         ("ln -s $CAROLFI_CWD/data d", "cd d; rm f"),
         ("ln -s $CAROLFI_CWD/data d", "mv lock d/f"),
         ("ln -s $CAROLFI_CWD/data d", "echo v1 > d/further"),
+        ("ln -s $CAROLFI_CWD/data d", "echo v1 >> d/further"),
+        ("ln -s $CAROLFI_CWD/data d", "echo v1 | dd of=d/further conv=nocreat,notrunc"),
         ("", "ln $CAROLFI_CWD/input state; echo v1 > state"),
         ("", "echo v1 > ../elsewhere; ln -s ../elsewhere state"),
     ];
