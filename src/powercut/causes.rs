@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     check::Verdict,
     checker::Checker,
+    damage::Damage,
     disk::{Disk, Loss, State},
     jobs::Job,
     search::Broken,
@@ -21,8 +22,11 @@ const MOST_CHECKS: usize = 2000;
 pub struct Cause {
     pub example: Broken,
     pub states: usize,
-    /// A state that shows all the marks of one of these sets is put down to this cause.
-    marks: Vec<BTreeSet<Mark>>,
+    /// The marks of its example. A state that boils down to the same has this cause.
+    essence: BTreeSet<Mark>,
+    /// So has one that shows all of one of these sets. Each mark comes with whether its operation is lost whole, since
+    /// a tear and a loss can break a state for different reasons.
+    signs: Vec<BTreeSet<(Mark, bool)>>,
 }
 
 /// A kind of operation, and its part in a state.
@@ -60,19 +64,20 @@ pub fn find(
     let mut causes = Vec::<Cause>::new();
     let mut minimised = 0;
     for broken in simplest_first {
-        let marks = minimiser.marks(&broken.state);
-        if let Some(cause) = causes.iter_mut().find(|cause| cause.marks.iter().any(|own| own.is_subset(&marks))) {
+        let signs = minimiser.signs(&broken.state);
+        if let Some(cause) = causes.iter_mut().find(|cause| cause.signs.iter().any(|own| own.is_subset(&signs))) {
             cause.states += 1;
         } else if minimised < MOST_MINIMISED && minimiser.checks < MOST_CHECKS {
             minimised += 1;
             let example = minimiser.minimise(broken)?;
-            let essence = minimiser.marks(&example.state);
-            match causes.iter_mut().find(|cause| cause.marks.contains(&essence)) {
+            let signs = vec![minimiser.signs(&example.state), signs];
+            let essence = signs[0].iter().map(|&(mark, _)| mark).collect();
+            match causes.iter_mut().find(|cause| cause.essence == essence) {
                 Some(cause) => {
                     cause.states += 1;
-                    cause.marks.push(marks);
+                    cause.signs.extend(signs);
                 }
-                None => causes.push(Cause { example, states: 1, marks: vec![essence] }),
+                None => causes.push(Cause { example, states: 1, essence, signs }),
             }
         }
     }
@@ -81,12 +86,12 @@ pub fn find(
 }
 
 impl Minimiser<'_, '_> {
-    fn marks(&self, state: &State) -> BTreeSet<Mark> {
+    fn signs(&self, state: &State) -> BTreeSet<(Mark, bool)> {
         let mark =
             |op: usize| if op + 1 == state.cut { Mark::Last(self.kinds[op]) } else { Mark::Unsynced(self.kinds[op]) };
         match state.losses[..] {
-            [] => BTreeSet::from([state.cut.checked_sub(1).map_or(Mark::Start, mark)]),
-            _ => state.losses.iter().map(|&(op, _)| mark(op)).collect(),
+            [] => BTreeSet::from([(state.cut.checked_sub(1).map_or(Mark::Start, mark), false)]),
+            _ => state.losses.iter().map(|&(op, damage)| (mark(op), damage == Damage::Lost)).collect(),
         }
     }
 
@@ -94,6 +99,7 @@ impl Minimiser<'_, '_> {
         let mut best = Broken { state: broken.state.clone(), message: broken.message.clone() };
         self.lose_less(&mut best)?;
         self.cut_earlier(&mut best)?;
+        self.cut_at_tear(&mut best)?;
         Ok(best)
     }
 
@@ -128,6 +134,18 @@ impl Minimiser<'_, '_> {
                 Some(message) => (best.state.cut, best.message) = (cut, message),
                 None => low = cut + 1,
             }
+        }
+        Ok(())
+    }
+
+    /// A tear that fails the check in the same way while it is written is not mended by a sync before a later promise.
+    fn cut_at_tear(&mut self, best: &mut Broken) -> Result<()> {
+        let Some(&(op, _)) = best.state.losses.last().filter(|(_, damage)| *damage != Damage::Lost) else {
+            return Ok(());
+        };
+        let disk = self.checker.disk(op + 1);
+        if disk.allows(&best.state.losses) && self.judge(&disk, &best.state.losses)?.as_ref() == Some(&best.message) {
+            best.state.cut = disk.cut;
         }
         Ok(())
     }

@@ -52,6 +52,14 @@ fn the_sample_names_its_causes_with_their_lines_and_keeps_their_states() {
 }
 
 #[test]
+fn a_tear_and_a_loss_of_one_write_are_two_causes() {
+    let check = "read -r text < f; [ $text = new ] || { [ $text = old ] && ! read -r promise; }";
+    let found = report(&Lab::new(), false, FILES, check, &shell("echo new 1<> f; echo saved"));
+    let missing = found["failures"].as_array().unwrap().iter().map(|cause| &cause["missing_syncs"]);
+    assert_eq!(Vec::from_iter(missing), [&json!([]), &json!(["fsync of the file f"])]);
+}
+
+#[test]
 fn every_way_to_change_a_file_is_safe_with_its_sync_and_broken_without() {
     let lab = Lab::new();
     lab.build("cc -pthread", "powercut_calls.c");
