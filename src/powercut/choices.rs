@@ -152,8 +152,13 @@ fn droppable_from_journal(disk: &Disk) -> usize {
     if disk.journal.last().is_some_and(|&op| is_newest(disk, op)) { 0 } else { disk.journal.len() }
 }
 
+/// Half of an exchange does not count, since no earlier cut has the other half alone.
 fn is_newest(disk: &Disk, op: usize) -> bool {
-    op + 1 == disk.cut
+    let links = &disk.names.links;
+    let is_exchange = || {
+        links.steps.get(&op).is_some_and(|step| step.gives.iter().any(|&entry| links.entries[entry].swaps.is_some()))
+    };
+    op + 1 == disk.cut && !is_exchange()
 }
 
 fn is_new(disk: &Disk, op: usize, damage: Damage) -> bool {

@@ -39,6 +39,8 @@ pub enum Damage {
     TailCleared,
     /// A truncation is kept, but not that clearing, which shows once the file grows again.
     TailNotCleared,
+    /// A truncation's size is kept, and so are all the bytes beyond it, which show likewise.
+    NotFreed,
 }
 
 /// The file as a change found it.
@@ -57,6 +59,7 @@ pub struct Before {
 pub struct Damages<'a> {
     pub change: &'a Change,
     pub before: &'a Before,
+    pub grows_later: bool,
 }
 
 impl<'a> Damages<'a> {
@@ -64,13 +67,19 @@ impl<'a> Damages<'a> {
     pub fn listed(self) -> Vec<Damage> {
         let write = match self.change {
             Change::Write(write) => write,
-            Change::Resize(size) if *size < self.before.size && !size.is_multiple_of(STRIDE) => {
-                return vec![Damage::Lost, Damage::TailCleared, Damage::TailNotCleared];
+            Change::Resize(size) if *size < self.before.size => {
+                let has_tail = !size.is_multiple_of(STRIDE);
+                return possible([
+                    (Damage::Lost, true),
+                    (Damage::TailCleared, has_tail),
+                    (Damage::TailNotCleared, has_tail && self.grows_later),
+                    (Damage::NotFreed, self.grows_later),
+                ]);
             }
             _ => return vec![Damage::Lost],
         };
         let length = write.changed.len();
-        let possible = [
+        possible([
             (Damage::Lost, true),
             (Damage::Zeros, write.grows),
             (Damage::FirstHalf, length > 1),
@@ -79,8 +88,7 @@ impl<'a> Damages<'a> {
             (Damage::FirstByte, length > 2),
             (Damage::AllButLastByte, length > 2),
             (Damage::BothEnds, length > 2),
-        ];
-        possible.into_iter().filter_map(|(damage, possible)| possible.then_some(damage)).collect()
+        ])
     }
 
     /// They double with each block of a write.
@@ -168,7 +176,7 @@ impl Damage {
         let third = write.changed.len() / 3;
         let one = |start: usize, end: usize| std::iter::once(start..end).collect();
         match self {
-            Self::Lost | Self::TailCleared | Self::TailNotCleared => (Vec::new(), 0),
+            Self::Lost | Self::TailCleared | Self::TailNotCleared | Self::NotFreed => (Vec::new(), 0),
             Self::Zeros => (Vec::new(), write.end()),
             Self::FirstHalf => (one(0, middle(write)), 0),
             Self::FirstHalfThenZeros => (one(0, middle(write)), write.end()),
@@ -185,7 +193,7 @@ impl Damage {
         }
     }
 
-    /// Applies what is left of a change. After `TailNotCleared` the content is longer than the file.
+    /// Applies what is left of a change. After `TailNotCleared` or `NotFreed` the content is longer than the file.
     pub fn apply(self, change: &Change, content: &mut Content) {
         match (self, change) {
             (_, Change::Write(write)) => {
@@ -219,6 +227,7 @@ impl Damage {
             Self::BothEnds => ("both-ends", "the middle lost"),
             Self::TailCleared => ("tail-cleared", "old size, but zeros from the new size to the end of its block"),
             Self::TailNotCleared => ("tail-not-cleared", "new size, but the rest of its block keeps the old bytes"),
+            Self::NotFreed => ("not-freed", "new size, but the old bytes return as the file grows"),
             Self::Blocks { kept, size } => {
                 let blocks = if kept == 0 { "none of its blocks kept" } else { "kept in part, block by block" };
                 let size = if size == 0 { String::new() } else { format!(", and the size is {size}") };
@@ -233,6 +242,10 @@ impl Serialize for Damage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.words().0)
     }
+}
+
+fn possible<const N: usize>(damages: [(Damage, bool); N]) -> Vec<Damage> {
+    damages.into_iter().filter_map(|(damage, possible)| possible.then_some(damage)).collect()
 }
 
 /// The part of a write's data in each block, from the first that it changes to the last.

@@ -60,6 +60,7 @@ pub struct Disk<'a> {
 struct UnsyncedSizes {
     earlier: BTreeSet<u64>,
     has_hole: bool,
+    last_growth: usize,
 }
 
 impl<'a> Disk<'a> {
@@ -118,7 +119,8 @@ impl<'a> Disk<'a> {
     /// `None` unless the operation is an unsynced change.
     pub fn damages(&self, op: usize) -> Option<Damages<'_>> {
         let (id, change) = self.record.ops.get(op)?.change()?;
-        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))? })
+        let grows_later = self.unsynced_sizes.get(&id).is_some_and(|sizes| sizes.last_growth > op);
+        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))?, grows_later })
     }
 
     /// Whether a change's fate is bound up with that of others.
@@ -206,7 +208,7 @@ impl<'a> Disk<'a> {
                 }
             }
             size = match (damage, change) {
-                (Some(Damage::TailNotCleared), Change::Resize(size)) => Some(*size),
+                (Some(Damage::TailNotCleared | Damage::NotFreed), Change::Resize(size)) => Some(*size),
                 (None, Change::Resize(_)) => None,
                 (None, Change::Write(write)) => size.map(|size| write.end().max(size)),
                 (Some(damage), Change::Write(write)) => size.map(|size| {
@@ -257,22 +259,29 @@ impl<'a> Disk<'a> {
             Change::Resize(size) => self.sizes[id] = *size,
             _ => self.journal.extend(self.model.has_journal().then_some(op)),
         }
+        if self.sizes[id] > size {
+            sizes.last_growth = op;
+        }
         self.unsynced.insert((id, key(change), op), before);
         self.queues.entry((id, matches!(change, Change::Chmod(_)))).or_default().push_back(op);
     }
 
     fn add_names(&mut self, folder: Id) {
-        let op = self.cut;
-        self.queues.entry((folder, false)).or_default().push_back(op);
-        let links = &self.names.links;
-        let Some(step) = links.steps.get(&op) else { return };
-        let named = step.gives.iter().filter(|_| self.model == Model::Btrfs).map(|&entry| links.entries[entry].inode);
-        for id in step.touches.iter().copied().chain(named) {
-            self.touched_by.entry(id).or_default().push_back(op);
+        self.queues.entry((folder, false)).or_default().push_back(self.cut);
+        // Both halves of an exchange begin together, since no cut finds just the first one done.
+        for op in [self.cut, self.cut + 1] {
+            let links = &self.names.links;
+            let Some(step) = links.steps.get(&op) else { continue };
+            let begins = if step.completes.is_some() { op } else { step.time - 1 };
+            let Some(folder) = self.record.ops[op].folder().filter(|_| begins == self.cut) else { continue };
+            let named = step.gives.iter().map(|&entry| links.entries[entry].inode);
+            for id in step.touches.iter().copied().chain(named.filter(|_| self.model == Model::Btrfs)) {
+                self.touched_by.entry(id).or_default().push_back(op);
+            }
+            self.names.add(op);
+            self.unsynced.insert((folder, SIZE_OR_NAMES, op), Before::default());
+            self.journal.extend(self.model.has_journal().then_some(op));
         }
-        self.names.add(op);
-        self.unsynced.insert((folder, SIZE_OR_NAMES, op), Before::default());
-        self.journal.extend(self.model.has_journal().then_some(op));
     }
 
     fn sync(&mut self, scope: &Scope, began: usize) {
@@ -297,7 +306,8 @@ impl<'a> Disk<'a> {
             ops.extend(last.into_iter().flat_map(|last| self.journal.range(..=last)));
         } else {
             for op in self.take_touching(id, began) {
-                ops.extend(self.saved_with(id, op));
+                let is_own = self.names.links.steps[&op].touches.contains(&id);
+                ops.extend(if is_own { vec![op] } else { self.log_name(id, op) });
             }
         }
         ops.sort_unstable();
@@ -324,21 +334,26 @@ impl<'a> Disk<'a> {
         }
     }
 
-    /// What a sync of an inode saves, without a journal, on account of a change of names that touched it.
-    fn saved_with(&self, id: Id, op: usize) -> Vec<usize> {
+    /// Btrfs logs an inode with the names that it has now, and with the new folders above them. A later rename or
+    /// removal takes a name out of the log again. Returns the changes for which none will come.
+    fn log_name(&mut self, id: Id, op: usize) -> Vec<usize> {
         let links = &self.names.links;
-        let step = &links.steps[&op];
-        if step.touches.contains(&id) {
-            return vec![op];
-        }
-        // Btrfs logs an inode with the names that it has now, and with the new folders above them.
-        let is_current =
-            |entry: &&EntryId| links.entries[**entry].inode == id && links.entries[**entry].until > self.cut;
-        let Some(&entry) = step.gives.iter().find(is_current) else { return Vec::new() };
+        let own = links.steps[&op].gives.iter().find(|&&entry| links.entries[entry].inode == id);
+        let Some(&own) = own.filter(|&&entry| links.entries[entry].until > self.cut) else { return Vec::new() };
         let durable = self.names.view();
-        let above = links.path_at(links.folder_of(entry), self.cut).map(|folder| &links.entries[folder]);
-        let new = above.take_while(|folder| durable.is_unmade(folder.link));
-        new.map(|folder| folder.since - 1).filter(|&made| made < op).chain([op]).collect()
+        let above = links.path_at(links.folder_of(own), self.cut).map(|folder| &links.entries[folder]);
+        let new = above.take_while(|folder| durable.is_unmade(folder.link) && folder.since <= op);
+        let mut until = usize::MAX;
+        let held = std::iter::once(&links.entries[own]).chain(new).filter_map(|entry| {
+            until = until.min(entry.until);
+            Some((entry.op?, until))
+        });
+        let (for_good, for_now): (Vec<_>, Vec<_>) = held.partition(|&(_, until)| until == usize::MAX);
+        for (op, until) in for_now {
+            let known = self.names.held_until.entry(op).or_default();
+            *known = until.max(*known);
+        }
+        for_good.into_iter().map(|(op, _)| op).collect()
     }
 
     fn save(&mut self, op: usize) {

@@ -4,13 +4,13 @@
 //! is its time under one name. Time 0 is the start, and time N + 1 is operation N.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     ffi::OsString,
 };
 
 use super::{
     model::Model,
-    record::{Change, Id, Record},
+    record::{Action, Change, Id, Record},
 };
 
 pub type EntryId = usize;
@@ -29,24 +29,42 @@ pub struct Entry {
     pub slot: SlotId,
     pub link: LinkId,
     pub inode: Id,
+    /// The operation that gives it.
+    pub op: Option<usize>,
     pub since: usize,
     pub until: usize,
     /// The entry from which it was renamed.
     pub previous: Option<EntryId>,
-    /// The second half of the rename that ends it, if that half can be lost alone.
-    pub old_half: Option<usize>,
+    /// The link's first entry since it came into this folder.
+    pub run: EntryId,
+    /// Of such a first entry: how the link's name goes when it leaves the folder.
+    pub exit: Exit,
+    /// The entry whose name it takes in an exchange.
+    pub swaps: Option<EntryId>,
+    /// Whether its inode had been synced.
+    pub was_synced: bool,
     /// Other links to its inode, in its folder, that ended while it was there.
     pub outlives: Vec<LinkId>,
     /// Entries that were moved into this folder, or below it, from elsewhere.
     pub receives: Vec<EntryId>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Atomic,
+    /// By this second half of a rename, which can be lost alone.
+    Half(usize),
+    /// Only by the other half of an exchange, which replaces it.
+    Replaced,
+}
+
 /// What one operation does, all or nothing.
 #[derive(Default)]
 pub struct Step {
+    pub time: usize,
     pub gives: Vec<EntryId>,
     pub removes: Vec<EntryId>,
-    /// The entry whose `old_half` this is.
+    /// The entry whose name goes, if this is the second half of a rename.
     pub completes: Option<EntryId>,
     pub slots: Vec<SlotId>,
     /// The inodes that the file system counts as changed by it, so that a sync of one saves it.
@@ -74,12 +92,19 @@ struct Builder<'a> {
     slots: HashMap<(Id, &'a OsString), SlotId>,
     /// The entries that operations gave and have not ended, each after its inode and folder.
     live: BTreeSet<(Id, Id, EntryId)>,
+    synced: HashSet<Id>,
 }
 
 impl<'a> Links<'a> {
     pub fn of(record: &'a Record, model: Model) -> Self {
-        let mut builder =
-            Builder { record, model, made: Self::default(), slots: HashMap::new(), live: BTreeSet::new() };
+        let mut builder = Builder {
+            record,
+            model,
+            made: Self::default(),
+            slots: HashMap::new(),
+            live: BTreeSet::new(),
+            synced: HashSet::new(),
+        };
         for (folder, node) in record.nodes.iter().enumerate() {
             for (name, &inode) in node.entries().into_iter().flatten() {
                 let slot = builder.slot(folder, name);
@@ -93,7 +118,9 @@ impl<'a> Links<'a> {
             _ => None,
         };
         for op in 0..record.ops.len() {
-            if let Some((edits, None)) = names(op) {
+            if let Action::Sync { scope, .. } = &record.ops[op].action {
+                builder.synced.extend(scope.inode());
+            } else if let Some((edits, None)) = names(op) {
                 let second_half = names(op + 1).filter(|(_, needs)| *needs == Some(op));
                 builder.add(op, &edits.chain(second_half.into_iter().flat_map(|half| half.0)).collect::<Vec<_>>());
             }
@@ -137,6 +164,7 @@ impl<'a> Builder<'a> {
             link = *self.made.folders.entry(inode).or_insert(link);
         }
         let made = &mut self.made;
+        let stays = previous.filter(|&previous| made.folder_of(previous) == made.slots[slot].folder);
         if link == made.links.len() {
             made.links.push(Vec::new());
         }
@@ -147,10 +175,14 @@ impl<'a> Builder<'a> {
             slot,
             link,
             inode,
+            op: since.checked_sub(1),
             since,
             until: usize::MAX,
             previous,
-            old_half: None,
+            run: stays.map_or(entry, |previous| made.entries[previous].run),
+            exit: Exit::Atomic,
+            swaps: None,
+            was_synced: self.synced.contains(&inode),
             outlives: Vec::new(),
             receives: Vec::new(),
         });
@@ -163,7 +195,7 @@ impl<'a> Builder<'a> {
         let held = |slot: &SlotId| self.made.slots[*slot].entries.last().copied();
         let mut ended: Vec<_> = slots.iter().filter_map(held).collect();
         ended.retain(|&entry| self.made.entries[entry].until > time);
-        let mut step = Step { slots: slots.clone(), ..Step::default() };
+        let mut step = Step { time, slots: slots.clone(), ..Step::default() };
         for &entry in &ended {
             self.made.entries[entry].until = time;
             self.live.remove(&(self.made.entries[entry].inode, self.made.folder_of(entry), entry));
@@ -189,6 +221,16 @@ impl<'a> Builder<'a> {
             self.note_move(entry, step.gives.len() > 1);
         }
         step.touches = self.touched(&step, &ended);
+        if let ([first, second], false) = (&step.gives[..], self.model.has_journal()) {
+            let entries = &mut self.made.entries;
+            entries[*first].swaps = entries[*second].previous;
+            entries[*second].swaps = entries[*first].previous;
+            entries[*second].op = Some(op + 1);
+            let gives = step.gives.split_off(1);
+            self.made
+                .steps
+                .insert(op + 1, Step { time, gives, slots, touches: step.touches.clone(), ..Step::default() });
+        }
         self.made.steps.insert(op, step);
     }
 
@@ -203,10 +245,14 @@ impl<'a> Builder<'a> {
         for folder in above_new.into_iter().filter(|folder| !above_old.contains(folder)) {
             self.made.entries[folder].receives.push(entry);
         }
-        if !is_exchange && !self.is_folder(inode) && !self.model.has_journal() {
-            let slots = vec![self.made.entries[previous].slot];
-            self.made.entries[previous].old_half = Some(since);
-            self.made.steps.insert(since, Step { completes: Some(previous), slots, ..Step::default() });
+        if self.is_folder(inode) || self.model.has_journal() {
+            return;
+        }
+        let Entry { slot, run, .. } = self.made.entries[previous];
+        self.made.entries[run].exit = if is_exchange { Exit::Replaced } else { Exit::Half(since) };
+        if !is_exchange {
+            let half = Step { time: since, completes: Some(previous), slots: vec![slot], ..Step::default() };
+            self.made.steps.insert(since, half);
         }
     }
 

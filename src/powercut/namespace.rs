@@ -3,10 +3,10 @@
 //! A link is where its last kept change put it, and a name belongs to the last link that was kept there. So the order
 //! in which changes are applied makes no difference, and those that are durable can be applied ahead of the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
-    links::{Entry, EntryId, LinkId, Links, SlotId},
+    links::{Entry, EntryId, Exit, LinkId, Links, SlotId},
     record::{Id, ROOT},
 };
 
@@ -15,11 +15,15 @@ pub struct Namespace<'a> {
     pub links: Links<'a>,
     /// The changes that a cut can still take back.
     pub unsynced: BTreeSet<usize>,
+    /// Those of them that no cut takes back before a time.
+    pub held_until: HashMap<usize, usize>,
     /// The time of the last change so far.
     now: usize,
     durable: Vec<bool>,
     /// For each link, the time of its last change.
     progress: Vec<usize>,
+    /// The same for each run of a link's entries in one folder, by its first entry.
+    run_progress: Vec<usize>,
     /// For each slot, the last entry that arrived.
     newest: Vec<Option<EntryId>>,
     /// Entries that no state can show any more.
@@ -32,6 +36,7 @@ pub struct View<'a> {
     base: &'a Namespace<'a>,
     kept: BTreeSet<usize>,
     progress: BTreeMap<LinkId, usize>,
+    run_progress: BTreeMap<EntryId, usize>,
     newest: BTreeMap<SlotId, EntryId>,
 }
 
@@ -40,9 +45,11 @@ impl<'a> Namespace<'a> {
         let initial = |entries: &[EntryId]| entries.first().copied().filter(|&entry| links.entries[entry].since == 0);
         Self {
             unsynced: BTreeSet::new(),
+            held_until: HashMap::new(),
             now: 0,
             durable: vec![false; operations],
             progress: vec![0; links.links.len()],
+            run_progress: vec![0; links.entries.len()],
             newest: links.slots.iter().map(|slot| initial(&slot.entries)).collect(),
             retired: vec![false; links.entries.len()],
             links,
@@ -51,24 +58,28 @@ impl<'a> Namespace<'a> {
 
     pub fn add(&mut self, op: usize) {
         self.unsynced.insert(op);
-        self.now = op + 1;
+        self.now = self.links.steps[&op].time;
     }
 
     /// Makes a change durable. Returns the entries that no state can show from now on.
     pub fn save(&mut self, op: usize) -> Vec<EntryId> {
         self.unsynced.remove(&op);
+        self.held_until.remove(&op);
         self.durable[op] = true;
         let links = &self.links;
         let step = &links.steps[&op];
-        let mut passed = Vec::from_iter(step.completes);
+        let mut passed = Vec::<EntryId>::new();
         let mut between = |entries: &[EntryId], start: usize| {
             let entries = &entries[entries.partition_point(|&entry| links.entries[entry].since < start)..];
-            passed.extend(entries.iter().take_while(|&&entry| links.entries[entry].since <= op));
+            passed.extend(entries.iter().take_while(|&&entry| links.entries[entry].since < step.time));
         };
-        for &entry in step.gives.iter().chain(&step.removes) {
-            let link = links.entries[entry].link;
-            between(&links.links[link], self.progress[link]);
-            self.progress[link] = self.progress[link].max(op + 1);
+        for &entry in step.gives.iter().chain(&step.removes).chain(&step.completes) {
+            let Entry { link, run, .. } = links.entries[entry];
+            between(&links.links[link], self.progress[link].min(self.run_progress[run].max(links.entries[run].since)));
+            if step.completes.is_none() {
+                self.progress[link] = self.progress[link].max(step.time);
+                self.run_progress[run] = self.run_progress[run].max(step.time);
+            }
         }
         for &entry in &step.gives {
             let slot = links.entries[entry].slot;
@@ -82,7 +93,13 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn view(&self) -> View<'_> {
-        View { base: self, kept: BTreeSet::new(), progress: BTreeMap::new(), newest: BTreeMap::new() }
+        View {
+            base: self,
+            kept: BTreeSet::new(),
+            progress: BTreeMap::new(),
+            run_progress: BTreeMap::new(),
+            newest: BTreeMap::new(),
+        }
     }
 
     pub fn view_without(&self, is_lost: impl Fn(usize) -> bool) -> View<'_> {
@@ -98,11 +115,12 @@ impl<'a> Namespace<'a> {
 
     /// One set of lost changes for each different set of names that `start` can be continued to, or `None` if it
     /// takes more than `effort` tries to find them all.
-    pub fn continuations(&self, start: View, effort: usize) -> Option<Vec<Vec<usize>>> {
+    pub fn continuations(&self, mut start: View, effort: usize) -> Option<Vec<Vec<usize>>> {
         // Each try takes as long as there are changes, and each change adds a try to all that follow.
         if self.unsynced.len().pow(2) / 2 > effort {
             return None;
         }
+        self.unsynced.iter().filter(|&&op| self.is_held(op)).for_each(|&op| start.keep(op));
         let slots = self.slots_in_doubt();
         let is_plain = slots.iter().all(|&slot| self.is_plain(slot));
         let summary = |view: &View| if is_plain { view.summary(&slots) } else { view.kept.iter().copied().collect() };
@@ -129,6 +147,10 @@ impl<'a> Namespace<'a> {
         Some(states)
     }
 
+    fn is_held(&self, op: usize) -> bool {
+        self.held_until.get(&op).is_some_and(|&time| self.now < time)
+    }
+
     /// Whether it only ever holds files that nothing depends on, apart from their own renames.
     fn is_plain(&self, slot: SlotId) -> bool {
         let links = &self.links;
@@ -137,8 +159,7 @@ impl<'a> Namespace<'a> {
         let first = entries.partition_point(|&entry| links.entries[entry].until <= oldest);
         let entries = entries[first..].iter().map(|&entry| &links.entries[entry]);
         entries.take_while(|entry| entry.since <= self.now).all(|entry| {
-            let is_exchange = entry.since.checked_sub(1).is_some_and(|op| links.steps[&op].gives.len() > 1);
-            !is_exchange && entry.outlives.is_empty() && !links.folders.contains_key(&entry.inode)
+            entry.swaps.is_none() && entry.outlives.is_empty() && !links.folders.contains_key(&entry.inode)
         })
     }
 }
@@ -155,8 +176,9 @@ impl View<'_> {
         let step = &links.steps[&op];
         self.kept.insert(op);
         for &entry in step.gives.iter().chain(&step.removes) {
-            let link = links.entries[entry].link;
-            self.progress.insert(link, self.progress(link).max(op + 1));
+            let Entry { link, run, .. } = links.entries[entry];
+            self.progress.insert(link, self.progress(link).max(step.time));
+            self.run_progress.insert(run, self.run_progress(run).max(step.time));
         }
         for &entry in &step.gives {
             let slot = links.entries[entry].slot;
@@ -220,6 +242,10 @@ impl View<'_> {
         self.progress.get(&link).copied().unwrap_or(self.base.progress[link])
     }
 
+    fn run_progress(&self, run: EntryId) -> usize {
+        self.run_progress.get(&run).copied().unwrap_or(self.base.run_progress[run])
+    }
+
     fn newest(&self, slot: SlotId) -> Option<EntryId> {
         self.newest.get(&slot).copied().or(self.base.newest[slot])
     }
@@ -230,7 +256,15 @@ impl View<'_> {
 
     fn has_left(&self, entry: EntryId) -> bool {
         let entry = self.entry(entry);
-        self.progress(entry.link) > entry.since && entry.old_half.is_none_or(|half| self.is_kept(half))
+        self.run_progress(entry.run) > entry.since || self.progress(entry.link) > entry.since && self.has_exit(entry)
+    }
+
+    fn has_exit(&self, entry: &Entry) -> bool {
+        match self.entry(entry.run).exit {
+            Exit::Atomic => true,
+            Exit::Half(half) => self.is_kept(half),
+            Exit::Replaced => false,
+        }
     }
 
     /// Where a link's last kept change put it. `None` if it was removed, or never made.
@@ -279,18 +313,22 @@ impl View<'_> {
 
     /// Whether the loss of a change would make something vanish that the workload never removed.
     fn depends_on(&self, op: usize) -> bool {
-        let gives = &self.base.links.steps[&op].gives;
-        gives.iter().any(|&given| {
-            let entry = self.entry(given);
-            if self.progress(entry.link) > entry.since {
-                // Without an exchange, what follows it would empty a name that was never empty.
-                return gives.len() > 1;
-            }
-            let mut received = entry.receives.iter().take_while(|&&moved| self.entry(moved).since <= self.base.now);
-            entry.previous.is_some_and(|previous| self.must_move(previous))
-                || entry.outlives.iter().any(|&link| self.has_ended(link))
-                || self.is_unmade(entry.link) && received.any(|&moved| self.is_only_place(moved))
-        })
+        self.base.is_held(op)
+            || self.base.links.steps[&op].gives.iter().any(|&given| {
+                let entry = self.entry(given);
+                // Half an exchange leaves a name empty only where Btrfs does: for an inode that is not on the disk.
+                let empties = |old: EntryId| self.newest(entry.slot) == Some(old) && self.has_left(old);
+                if entry.swaps.is_some_and(empties) && (entry.was_synced || !self.is_unmade(entry.link)) {
+                    return true;
+                }
+                if self.progress(entry.link) > entry.since {
+                    return false;
+                }
+                let mut received = entry.receives.iter().take_while(|&&moved| self.entry(moved).since <= self.base.now);
+                entry.previous.is_some_and(|previous| self.must_move(previous))
+                    || entry.outlives.iter().any(|&link| self.has_ended(link))
+                    || self.is_unmade(entry.link) && received.any(|&moved| self.is_only_place(moved))
+            })
     }
 
     /// Whether a link is still at an entry that it was renamed from, and cannot stay there.
@@ -308,8 +346,8 @@ impl View<'_> {
         let Entry { link, previous: Some(previous), .. } = *self.entry(moved) else { return false };
         let old = self.entry(previous);
         self.place(link).is_some_and(|place| place >= moved && links.folder_of(place) == links.folder_of(moved))
-            && old.since.checked_sub(1).is_none_or(|op| self.is_kept(op))
-            && old.old_half.is_none_or(|half| !self.base.durable[half])
+            && old.op.is_none_or(|op| self.is_kept(op))
+            && !matches!(self.entry(old.run).exit, Exit::Half(half) if self.base.durable[half])
             && !self.holds(previous)
     }
 
@@ -317,7 +355,7 @@ impl View<'_> {
     fn summary(&self, slots: &BTreeSet<SlotId>) -> Vec<usize> {
         let held = slots.iter().filter_map(|&slot| self.holder(slot)).flat_map(|held| {
             let entry = self.entry(held);
-            [held, self.progress(entry.link), entry.old_half.is_some_and(|half| self.is_kept(half)).into()]
+            [held, self.progress(entry.link), self.has_exit(entry).into()]
         });
         held.chain([usize::MAX]).chain(self.lost().filter(|&op| self.depends_on(op))).collect()
     }

@@ -60,7 +60,7 @@ pub enum Change {
     /// Sets or removes names in a folder, all or none.
     Names {
         names: Vec<(OsString, Option<Id>)>,
-        /// In the second half of a rename between folders: the first, which is the operation before.
+        /// In the second half of an exchange or of a rename between folders: the first, which is the operation before.
         needs: Option<usize>,
     },
 }

@@ -60,7 +60,7 @@ impl Names<'_> {
             let mut changes = open.iter().filter(|(op, _)| *op >= since).map(|(op, _)| &links.steps[op]);
             if changes.any(|step| step.slots.contains(&index)) {
                 let arrivals = slot.entries.iter().map(|&entry| &links.entries[entry]);
-                let arrivals = arrivals.filter(|entry| open.iter().any(|(op, _)| op + 1 == entry.since));
+                let arrivals = arrivals.filter(|entry| open.iter().any(|(op, _)| Some(*op) == entry.op));
                 return !self.tree.0.contains_key(&path) || arrivals.chain(holder).any(|it| self.fits(it.inode, &path));
             }
             match holder {
@@ -186,6 +186,7 @@ impl Search<'_> {
                 match fate {
                     None => self.resize(need, size, size),
                     Some(Damage::TailNotCleared) => self.resize(need, size, block_end),
+                    Some(Damage::NotFreed) => self.resize(need, size, self.wanted.len()),
                     Some(Damage::TailCleared) => self.fill(need, size, &vec![0; block_end - size]),
                     Some(_) => Some(need),
                 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, fmt::Write};
 use super::{
     explain::{explain, explain_but},
     images::Image,
-    listing::{self, Listing},
+    listing::Listing,
     workloads::{Runner, Step, cuts, generate, text},
 };
 use crate::powercut::{
@@ -71,6 +71,7 @@ impl Trial {
 
     /// Leaves out each step without which a model still lacks a tree.
     fn shrink(&mut self, mut steps: Vec<Step>, mut error: String) -> String {
+        steps.retain(|step| error.contains(&step.to_string()));
         for index in (0..steps.len()).rev() {
             let fewer = [&steps[..index], &steps[index + 1..]].concat();
             if let Err(simpler) = self.run(&fewer, &mut Tally::default()) {
@@ -89,7 +90,7 @@ fn gave_up_blocks(disk: &Disk, id: Id) -> bool {
         Some((own, Change::Write(write))) => own == id && write.data[0] == 0,
         _ => false,
     };
-    disk.unsynced().any(frees) || listing::paths(disk.nodes(&[])).values().all(|&shown| shown != id)
+    disk.unsynced().any(frees) || disk.tree(&[]).paths().iter().all(|path| path.1 != id)
 }
 
 fn setting(name: &str, default: u64) -> u64 {

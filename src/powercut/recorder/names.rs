@@ -57,7 +57,8 @@ pub fn record(journal: &mut Journal, verb: &str, slots: &[Slot]) -> Result<()> {
     }
     match &changed[..] {
         [] => Ok(()),
-        [(to, new), (from, old)] if to != from => {
+        // An exchange, or a rename between folders, can be kept in half.
+        [(to, new), (from, old)] if to != from || old.1.is_some() => {
             let first = journal.record.ops.len();
             journal.change(*to, Change::Names { names: vec![new.clone()], needs: None }, text.clone())?;
             let text = format!("{text} (the old name)");
