@@ -68,7 +68,24 @@ pub fn ordered_losses(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
     let mut start = disk.names.view();
     disk.names.unsynced.last().filter(|&&op| is_newest(disk, op)).inspect(|&&op| start.keep(op));
     let states = disk.names.continuations(start, limit.saturating_mul(EFFORT))?;
-    (states.len() <= limit).then(|| states.into_iter().map(lose).collect())
+    let states = states.into_iter().flat_map(|ops| with_removed_targets(disk, lose(ops)));
+    Some(states.take(limit + 1).collect::<Vec<_>>()).filter(|states| states.len() <= limit)
+}
+
+/// A state, and those in which its lost renames take the names that they replaced with them.
+pub fn with_removed_targets(disk: &Disk, losses: Vec<Loss>) -> impl Iterator<Item = Vec<Loss>> + use<> {
+    let view = disk.view(&losses);
+    let renames: Vec<usize> =
+        (0..losses.len()).filter(|&at| disk.endangered(&view, losses[at].0).is_some()).take(31).collect();
+    (0..1_u32 << renames.len()).map(move |bits| {
+        let mut losses = losses.clone();
+        for (bit, &at) in renames.iter().enumerate() {
+            if bits >> bit & 1 == 1 {
+                losses[at].1 = Damage::TargetRemoved;
+            }
+        }
+        losses
+    })
 }
 
 /// Up to `count` states, the likeliest to break first: nothing lost, whole classes lost, one operation left out,
@@ -80,7 +97,7 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
         let has_names = older.iter().any(|&op| disk.is_ordered(op));
         samples.extend([Sample::Everything, Sample::Data(Damage::Lost), Sample::Data(Damage::Zeros)]);
         samples.extend(has_names.then_some(Sample::NamesFrom(0)));
-        samples.extend(newest.into_iter().flat_map(|op| tears(disk, op, rng)).map(Sample::one));
+        samples.extend(newest.into_iter().flat_map(|op| tears(disk, op, rng)).map(Sample::One));
 
         older.shuffle(rng);
         older.truncate(count / 2);
@@ -89,7 +106,7 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
         let mut tears: Vec<Loss> = older.iter().flat_map(|&op| tears(disk, op, rng)).collect();
         tears.shuffle(rng);
         tears.truncate(count.saturating_sub(samples.len()) * 2 / 3);
-        samples.extend(tears.into_iter().map(Sample::one));
+        samples.extend(tears.into_iter().map(Sample::One));
     }
     samples.resize_with(count, || Sample::Random);
     samples
@@ -97,6 +114,7 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
 
 pub enum Sample {
     These(Vec<Loss>),
+    One(Loss),
     /// All that is not synced is lost.
     Everything,
     /// Names are kept, and this happens to every write.
@@ -109,15 +127,12 @@ pub enum Sample {
 }
 
 impl Sample {
-    fn one(loss: Loss) -> Self {
-        Self::These(vec![loss])
-    }
-
     pub fn losses(self, disk: &Disk, rng: &mut Rng) -> Vec<Loss> {
         let older = || disk.unsynced().filter(|&op| !is_newest(disk, op));
         let names_from = |first: usize| lose(older().filter(|&op| op >= first && disk.is_ordered(op)));
         let mut losses: Vec<Loss> = match self {
             Self::These(losses) => return losses,
+            Self::One(loss) => vec![loss],
             Self::Everything => lose(older()),
             Self::Data(damage) => (disk.unsynced().filter(|&op| !disk.is_ordered(op) && is_new(disk, op, damage)))
                 .filter(|&op| disk.damages(op).is_some_and(|damages| damages.listed().contains(&damage)))

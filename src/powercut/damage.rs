@@ -17,6 +17,7 @@ const STRIDE: u64 = BLOCK as u64;
 const MOST_PIECES: u64 = u32::BITS as u64;
 /// How many of a write's sets of blocks a sample draws from.
 const SAMPLED_SETS: usize = 8;
+const MOST_SIZES_IN_HOLE: u64 = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Damage {
@@ -41,17 +42,19 @@ pub enum Damage {
     TailNotCleared,
     /// A truncation's size is kept, and so are all the bytes beyond it, which show likewise.
     NotFreed,
+    /// A rename is lost, and so is the name that it replaced.
+    TargetRemoved,
 }
 
 /// The file as a change found it.
 #[derive(Default)]
 pub struct Before {
     pub size: u64,
-    /// The sizes that it may still have on the disk, and that lie inside the write.
+    /// The sizes that it may still have on the disk, and that lie in the write's blocks, before its end.
     pub sizes_inside: Vec<u64>,
     pub has_unsynced_changes: bool,
-    /// One of those was a write beyond its end.
-    pub has_unsynced_hole: bool,
+    /// For a rename: the name that it replaces can go without it.
+    pub is_target_in_doubt: bool,
 }
 
 /// What can happen to a change, apart from its being kept.
@@ -60,6 +63,8 @@ pub struct Damages<'a> {
     pub change: &'a Change,
     pub before: &'a Before,
     pub grows_later: bool,
+    /// A later change may have given blocks to a hole that this one left.
+    pub is_filled_later: bool,
 }
 
 impl<'a> Damages<'a> {
@@ -76,7 +81,7 @@ impl<'a> Damages<'a> {
                     (Damage::NotFreed, self.grows_later),
                 ]);
             }
-            _ => return vec![Damage::Lost],
+            _ => return possible([(Damage::Lost, true), (Damage::TargetRemoved, self.before.is_target_in_doubt)]),
         };
         let length = write.changed.len();
         possible([
@@ -155,11 +160,13 @@ impl<'a> Damages<'a> {
     /// The sizes that the write can give the file, whichever bytes arrive; 0 for no change. Writing a block back sets
     /// the size to that block's end, or to the file's.
     fn sizes(self, write: &Write, pieces: &[Range<usize>]) -> Vec<u64> {
-        let Before { size: old, has_unsynced_hole, .. } = *self.before;
+        let old = self.before.size;
         let new = old.max(write.end());
         let ends = pieces.iter().map(|piece| write.offset + piece.end as u64).chain([old]);
-        let ends = ends.map(|end| end.next_multiple_of(STRIDE));
-        let ends = ends.filter(|&end| end < new && (end > old || has_unsynced_hole && end > write.offset));
+        let hole = old..if self.is_filled_later { write.offset } else { old };
+        let step = (hole.end.saturating_sub(old) / MOST_SIZES_IN_HOLE).max(STRIDE);
+        let ends = ends.chain(hole.step_by(step as usize)).chain(self.is_filled_later.then_some(write.offset));
+        let ends = ends.map(|end| end.next_multiple_of(STRIDE)).filter(|&end| old < end && end < new);
         let mut sizes: Vec<u64> = ends.chain([0]).chain(write.grows.then_some(new)).collect();
         sizes.sort_unstable();
         sizes.dedup();
@@ -176,7 +183,9 @@ impl Damage {
         let third = write.changed.len() / 3;
         let one = |start: usize, end: usize| std::iter::once(start..end).collect();
         match self {
-            Self::Lost | Self::TailCleared | Self::TailNotCleared | Self::NotFreed => (Vec::new(), 0),
+            Self::Lost | Self::TailCleared | Self::TailNotCleared | Self::NotFreed | Self::TargetRemoved => {
+                (Vec::new(), 0)
+            }
             Self::Zeros => (Vec::new(), write.end()),
             Self::FirstHalf => (one(0, middle(write)), 0),
             Self::FirstHalfThenZeros => (one(0, middle(write)), write.end()),
@@ -228,6 +237,7 @@ impl Damage {
             Self::TailCleared => ("tail-cleared", "old size, but zeros from the new size to the end of its block"),
             Self::TailNotCleared => ("tail-not-cleared", "new size, but the rest of its block keeps the old bytes"),
             Self::NotFreed => ("not-freed", "new size, but the old bytes return as the file grows"),
+            Self::TargetRemoved => ("target-removed", "lost, and the name that it replaced is gone"),
             Self::Blocks { kept, size } => {
                 let blocks = if kept == 0 { "none of its blocks kept" } else { "kept in part, block by block" };
                 let size = if size == 0 { String::new() } else { format!(", and the size is {size}") };

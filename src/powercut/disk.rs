@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{
+    content::BLOCK,
     damage::{Before, Damage, Damages},
     links::{EntryId, Links, SlotId},
     model::Model,
@@ -59,7 +60,8 @@ pub struct Disk<'a> {
 #[derive(Default)]
 struct UnsyncedSizes {
     earlier: BTreeSet<u64>,
-    has_hole: bool,
+    /// The last change that may have given blocks to the file below its end.
+    last_inside: usize,
     last_growth: usize,
 }
 
@@ -119,8 +121,10 @@ impl<'a> Disk<'a> {
     /// `None` unless the operation is an unsynced change.
     pub fn damages(&self, op: usize) -> Option<Damages<'_>> {
         let (id, change) = self.record.ops.get(op)?.change()?;
-        let grows_later = self.unsynced_sizes.get(&id).is_some_and(|sizes| sizes.last_growth > op);
-        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))?, grows_later })
+        let sizes = self.unsynced_sizes.get(&id);
+        let grows_later = sizes.is_some_and(|sizes| sizes.last_growth > op);
+        let is_filled_later = sizes.is_some_and(|sizes| sizes.last_inside > op);
+        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))?, grows_later, is_filled_later })
     }
 
     /// Whether a change's fate is bound up with that of others.
@@ -133,6 +137,12 @@ impl<'a> Disk<'a> {
         let links = &self.names.links;
         let mut entries = self.entries[id].iter().take_while(|&&entry| links.entries[entry].since <= self.cut);
         id == ROOT || entries.any(|&entry| view.shows(entry))
+    }
+
+    /// The entry that a lost rename can take with it, if the view has that entry.
+    pub fn endangered(&self, view: &View, op: usize) -> Option<EntryId> {
+        let links = &self.names.links;
+        links.steps.get(&op)?.endangers.filter(|&entry| view.holder(links.entries[entry].slot) == Some(entry))
     }
 
     pub fn view(&self, losses: &[Loss]) -> View<'_> {
@@ -149,6 +159,17 @@ impl<'a> Disk<'a> {
         let mut names = HashMap::<Id, Vec<Change>>::new();
         for (folder, change) in self.names.slots_in_doubt().into_iter().map(|slot| self.holder(&view, slot)) {
             names.entry(folder).or_default().push(change);
+        }
+        let links = &self.names.links;
+        let removed = losses
+            .iter()
+            .filter(|loss| loss.1 == Damage::TargetRemoved)
+            .filter_map(|loss| self.endangered(&view, loss.0));
+        for slot in removed.map(|entry| &links.slots[links.entries[entry].slot]) {
+            names
+                .entry(slot.folder)
+                .or_default()
+                .push(Change::Names { names: vec![(slot.name.clone(), None)], needs: None });
         }
         move |id| {
             let mut node = self.node(id, losses);
@@ -248,16 +269,21 @@ impl<'a> Disk<'a> {
             *sizes = UnsyncedSizes::default();
         }
         sizes.earlier.insert(size);
-        let mut before = Before { size, has_unsynced_changes, has_unsynced_hole: sizes.has_hole, ..Before::default() };
+        let mut before = Before { size, has_unsynced_changes, ..Before::default() };
         match change {
             Change::Write(write) => {
-                let inside = sizes.earlier.range(write.offset..write.end()).filter(|&&size| size > write.offset);
+                let first_block = write.offset - write.offset % BLOCK as u64;
+                let inside = sizes.earlier.range(first_block..write.end()).filter(|&&size| size > first_block);
                 before.sizes_inside.extend(inside.take(MOST_SIZES));
-                sizes.has_hole |= write.offset > size;
+
                 self.sizes[id] = size.max(write.end());
             }
             Change::Resize(size) => self.sizes[id] = *size,
             _ => self.journal.extend(self.model.has_journal().then_some(op)),
+        }
+        // An `fallocate` below the end is recorded as a change of time.
+        if matches!(change, Change::Times) || key(change) < size {
+            sizes.last_inside = op;
         }
         if self.sizes[id] > size {
             sizes.last_growth = op;
@@ -278,8 +304,9 @@ impl<'a> Disk<'a> {
             for id in step.touches.iter().copied().chain(named.filter(|_| self.model == Model::Btrfs)) {
                 self.touched_by.entry(id).or_default().push_back(op);
             }
+            let before = Before { is_target_in_doubt: step.endangers.is_some(), ..Before::default() };
             self.names.add(op);
-            self.unsynced.insert((folder, SIZE_OR_NAMES, op), Before::default());
+            self.unsynced.insert((folder, SIZE_OR_NAMES, op), before);
             self.journal.extend(self.model.has_journal().then_some(op));
         }
     }
@@ -291,8 +318,17 @@ impl<'a> Disk<'a> {
             Scope::Inode(id) => (*id, between(*id, 0, ATTRIBUTES).collect()),
             Scope::Data(id, range) => {
                 let writes = between(*id, range.start, range.end.max(range.start));
-                let writes = writes.filter(|((.., op), _)| match self.record.ops[*op].change() {
-                    Some((_, Change::Write(write))) => write.end() <= range.end,
+                let may_keep_old_size = matches!(self.model, Model::Posix | Model::Ext4) && range.end < self.sizes[*id];
+                let writes = writes.filter(|((.., op), before)| match self.record.ops[*op].change() {
+                    // ext4 raises the size on the disk only for a write that needs a block or grows the file.
+                    Some((_, Change::Write(write))) => {
+                        let in_last_block =
+                            |size: u64| size < write.end() && write.end() <= size.next_multiple_of(BLOCK as u64);
+                        write.end() <= range.end
+                            && !(may_keep_old_size
+                                && !write.grows
+                                && before.sizes_inside.iter().copied().any(in_last_block))
+                    }
                     _ => false,
                 });
                 (*id, writes.chain(between(*id, SIZE_OR_NAMES, SIZE_OR_NAMES)).collect())

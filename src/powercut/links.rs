@@ -4,7 +4,7 @@
 //! is its time under one name. Time 0 is the start, and time N + 1 is operation N.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     ffi::OsString,
 };
 
@@ -66,6 +66,8 @@ pub struct Step {
     pub removes: Vec<EntryId>,
     /// The entry whose name goes, if this is the second half of a rename.
     pub completes: Option<EntryId>,
+    /// The entry that it replaces, if that can go although this step is lost.
+    pub endangers: Option<EntryId>,
     pub slots: Vec<SlotId>,
     /// The inodes that the file system counts as changed by it, so that a sync of one saves it.
     pub touches: Vec<Id>,
@@ -92,7 +94,9 @@ struct Builder<'a> {
     slots: HashMap<(Id, &'a OsString), SlotId>,
     /// The entries that operations gave and have not ended, each after its inode and folder.
     live: BTreeSet<(Id, Id, EntryId)>,
-    synced: HashSet<Id>,
+    /// The time of each inode's last sync; `None` stands for everything.
+    synced: HashMap<Option<Id>, usize>,
+    last_sync: usize,
 }
 
 impl<'a> Links<'a> {
@@ -103,7 +107,8 @@ impl<'a> Links<'a> {
             made: Self::default(),
             slots: HashMap::new(),
             live: BTreeSet::new(),
-            synced: HashSet::new(),
+            synced: HashMap::new(),
+            last_sync: 0,
         };
         for (folder, node) in record.nodes.iter().enumerate() {
             for (name, &inode) in node.entries().into_iter().flatten() {
@@ -119,7 +124,8 @@ impl<'a> Links<'a> {
         };
         for op in 0..record.ops.len() {
             if let Action::Sync { scope, .. } = &record.ops[op].action {
-                builder.synced.extend(scope.inode());
+                builder.synced.insert(scope.inode(), op + 1);
+                builder.last_sync = op + 1;
             } else if let Some((edits, None)) = names(op) {
                 let second_half = names(op + 1).filter(|(_, needs)| *needs == Some(op));
                 builder.add(op, &edits.chain(second_half.into_iter().flat_map(|half| half.0)).collect::<Vec<_>>());
@@ -182,7 +188,7 @@ impl<'a> Builder<'a> {
             run: stays.map_or(entry, |previous| made.entries[previous].run),
             exit: Exit::Atomic,
             swaps: None,
-            was_synced: self.synced.contains(&inode),
+            was_synced: self.synced.contains_key(&Some(inode)),
             outlives: Vec::new(),
             receives: Vec::new(),
         });
@@ -221,6 +227,7 @@ impl<'a> Builder<'a> {
             self.note_move(entry, step.gives.len() > 1);
         }
         step.touches = self.touched(&step, &ended);
+        step.endangers = ended.first().copied().filter(|&replaced| self.is_endangered(replaced, &step));
         if let ([first, second], false) = (&step.gives[..], self.model.has_journal()) {
             let entries = &mut self.made.entries;
             entries[*first].swaps = entries[*second].previous;
@@ -254,6 +261,19 @@ impl<'a> Builder<'a> {
             let half = Step { time: since, completes: Some(previous), slots: vec![slot], ..Step::default() };
             self.made.steps.insert(since, half);
         }
+    }
+
+    /// A rename takes the name that it replaces out of Btrfs's log, but puts the new one in only if its inode or its
+    /// old folder is there too.
+    fn is_endangered(&self, replaced: EntryId, step: &Step) -> bool {
+        let Some(moved) = step.gives.first().and_then(|&entry| self.made.entries[entry].previous) else { return false };
+        let since = self.made.entries[replaced].since;
+        let source = self.made.folder_of(moved);
+        let is_synced_since = |id: &Option<Id>| self.synced.get(id).is_some_and(|&time| time > since);
+        !self.model.has_journal()
+            && source != self.made.folder_of(replaced)
+            && (1..self.last_sync).contains(&since)
+            && ![None, Some(source), Some(self.made.entries[moved].inode)].iter().any(is_synced_since)
     }
 
     fn touched(&self, step: &Step, ended: &[EntryId]) -> Vec<Id> {

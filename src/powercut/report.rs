@@ -161,6 +161,9 @@ fn follows_its_sync(record: &Record, id: Id, op: usize) -> bool {
 }
 
 fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
+    if let Some(&(op, _)) = state.losses.iter().find(|loss| loss.1 == Damage::TargetRemoved) {
+        return format!("missing fsync of the file that is moved, right before: {}", record.ops[op].text);
+    }
     if !missing_syncs.is_empty() {
         let first = missing_syncs.iter().take(LOSSES_SHOWN).cloned().chain(more(missing_syncs.len(), LOSSES_SHOWN));
         let is_late = unsynced(record, state).into_iter().any(|(id, op)| follows_its_sync(record, id, op));

@@ -8,6 +8,7 @@ use std::{
 
 use super::listing::{self, Item, Kind, Listing};
 use crate::powercut::{
+    choices,
     content::BLOCK,
     damage::Damage,
     disk::{Disk, Loss},
@@ -28,7 +29,7 @@ pub fn explain_but(disk: &Disk, tree: &Listing, excused: impl Fn(Id) -> bool) ->
     let mut ordered: Vec<Loss> = disk.unsynced().filter(|&op| disk.is_ordered(op)).map(lost).collect();
     ordered.sort_unstable();
     // That is all that a journal can lose, and what most trees lack.
-    let found = (0..=ordered.len()).find_map(|first| names.with_data(ordered[first..].to_vec()));
+    let found = (0..=ordered.len()).find_map(|first| names.with_rest(ordered[first..].to_vec()));
     if disk.model.has_journal() { found } else { found.or_else(|| names.back(&ordered, &[])) }
 }
 
@@ -44,7 +45,7 @@ struct Names<'a> {
 impl Names<'_> {
     fn back(&mut self, open: &[Loss], later_losses: &[Loss]) -> Option<Vec<Loss>> {
         let losses = [open, later_losses].concat();
-        let Some((&last, earlier)) = open.split_last() else { return self.with_data(losses) };
+        let Some((&last, earlier)) = open.split_last() else { return self.with_rest(losses) };
         let disk = self.disk;
         self.may_match(&disk.view(&losses), open, ROOT, Path::new("")).then_some(())?;
         self.back(earlier, &[&[last], later_losses].concat()).or_else(|| self.back(earlier, later_losses))
@@ -63,7 +64,10 @@ impl Names<'_> {
                 let arrivals = arrivals.filter(|entry| open.iter().any(|(op, _)| Some(*op) == entry.op));
                 return !self.tree.0.contains_key(&path) || arrivals.chain(holder).any(|it| self.fits(it.inode, &path));
             }
+            let can_go =
+                |op: usize| self.disk.endangered(view, op).is_some_and(|entry| links.entries[entry].slot == index);
             match holder {
+                Some(_) if !self.tree.0.contains_key(&path) => view.lost().any(can_go),
                 None => !self.tree.0.contains_key(&path),
                 Some(entry) => self.fits(entry.inode, &path) && self.may_match(view, open, entry.inode, &path),
             }
@@ -77,9 +81,13 @@ impl Names<'_> {
         })
     }
 
+    fn with_rest(&self, losses: Vec<Loss>) -> Option<Vec<Loss>> {
+        self.disk.allows(&losses).then_some(())?;
+        choices::with_removed_targets(self.disk, losses).find_map(|losses| self.with_data(losses))
+    }
+
     fn with_data(&self, mut losses: Vec<Loss>) -> Option<Vec<Loss>> {
         let Self { disk, tree, .. } = *self;
-        disk.allows(&losses).then_some(())?;
         let paths: BTreeMap<_, _> = disk.tree(&losses).paths().into_iter().skip(1).map(|it| (it.0, it.1)).collect();
         let ids: Vec<Id> = paths.keys().eq(tree.0.keys()).then(|| paths.into_values().collect())?;
         let whole = Listing::of(&disk.tree(&losses));

@@ -65,8 +65,12 @@ fn an_uncapped_search_has_every_set_of_names_and_in_none_does_a_file_vanish() {
                 continue;
             }
             let names = |losses: Vec<Loss>| listing::paths(disk.nodes(&losses));
-            let allowed: BTreeSet<_> =
-                (0..1 << ops.len()).map(subset).filter(|losses| disk.allows(losses)).map(names).collect();
+            let allowed: BTreeSet<_> = (0..1 << ops.len())
+                .map(subset)
+                .filter(|losses| disk.allows(losses))
+                .flat_map(|losses| choices::with_removed_targets(&disk, losses))
+                .map(names)
+                .collect();
             let tried: BTreeSet<_> = choices::ordered_losses(&disk, 1000).unwrap().into_iter().map(names).collect();
             assert_eq!(allowed, tried, "{model:?} after\n{steps}");
             compared += allowed.len();

@@ -89,6 +89,17 @@ fn what_the_workload_never_removes_never_vanishes() {
 }
 
 #[test]
+fn a_rename_from_another_folder_can_take_a_synced_name_away_unless_its_file_was_just_synced() {
+    let run = |options, sync| {
+        let script = format!("mv a/1 b/f; sync b; {sync} mv a/2 b/f; sync b");
+        powercut(&Lab::new(), options, "mkdir a b; touch a/1 a/2 b/f", "[ -e b/f ]", &script)
+    };
+    run("", "").exits(1).says("missing fsync of the file that is moved, right before: rename a/2 to b/f");
+    run("", "sync a/2;").exits(0);
+    run("--model ext4", "").exits(0);
+}
+
+#[test]
 fn a_link_in_another_folder_does_not_hold_back_a_removal() {
     let seen = |options| states(options, "mkdir a b; : > a/f", FILES, "ln a/f b; rm a/f");
     assert_eq!(seen(""), set(["a/f", "a/f b/f", "b/f", ""]));
