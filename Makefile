@@ -17,7 +17,7 @@ FUZZ_SECONDS = 60
 # Linting for it shows that nothing outside src/arch depends on this machine's architecture.
 OTHER_ARCHITECTURE = aarch64-unknown-linux-gnu
 
-.PHONY: release demo test test-all soak lint fuzz bench bench-others
+.PHONY: release demo test test-all soak real-disks lint fuzz bench bench-others
 
 release:
 	cargo build --release --locked
@@ -44,6 +44,12 @@ soak: $(if $(filter file,$(origin CAROLFI)),release)
 	@SOAK_CAROLFI='$(CAROLFI)' SOAK_PROGRAMS='$(or $(PROGRAMS),200)' SOAK_SEED='$(SEED)' SOAK_FRAGMENTS='$(FRAGMENTS)' \
 	SOAK_MODES='$(MODES)' SOAK_SHRINK='$(SHRINK)' SOAK_JOBS='$(JOBS)' \
 	SOAK_CAMPAIGNS='$(CAMPAIGNS)' cargo test --locked --test generated -- --ignored --nocapture
+
+# The crash models against real file systems; needs root. Such as: make real-disks WORKLOADS=1000 SEED=300
+real-disks:
+	@$(INSTALL) debian e2fsprogs xfsprogs btrfs-progs
+	PATH="$$PATH:/usr/sbin:/sbin" REAL_DISKS_WORKLOADS='$(or $(WORKLOADS),300)' REAL_DISKS_SEED='$(SEED)' \
+	cargo test --locked --lib generated::real -- --ignored --nocapture --test-threads 5
 
 lint: fuzz/Cargo.lock
 	@$(INSTALL) debian python3-venv

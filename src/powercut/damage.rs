@@ -1,6 +1,6 @@
 //! The ways in which a cut can damage one unsynced change.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use rand::{RngExt, seq::IndexedRandom};
 use serde::{Serialize, Serializer};
@@ -17,7 +17,6 @@ const STRIDE: u64 = BLOCK as u64;
 const MOST_PIECES: u64 = u32::BITS as u64;
 /// How many of a write's sets of blocks a sample draws from.
 const SAMPLED_SETS: usize = 8;
-const MOST_SIZES_IN_HOLE: u64 = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Damage {
@@ -57,14 +56,21 @@ pub struct Before {
     pub is_target_in_doubt: bool,
 }
 
+/// What became of the file after some of its unsynced changes.
+#[derive(Default)]
+pub struct Later {
+    pub last_growth: usize,
+    /// The ends of blocks that were written below its end, and of ranges that were allocated or punched.
+    pub reached: BTreeSet<u64>,
+}
+
 /// What can happen to a change, apart from its being kept.
 #[derive(Clone, Copy)]
 pub struct Damages<'a> {
     pub change: &'a Change,
     pub before: &'a Before,
     pub grows_later: bool,
-    /// A later change may have given blocks to a hole that this one left.
-    pub is_filled_later: bool,
+    pub reached: &'a BTreeSet<u64>,
 }
 
 impl<'a> Damages<'a> {
@@ -134,7 +140,7 @@ impl<'a> Damages<'a> {
     fn sets_of_blocks(self) -> impl Iterator<Item = Damage> {
         self.write().into_iter().flat_map(move |write| {
             let pieces = pieces(write);
-            let sizes = self.sizes(write, &pieces);
+            let all_sizes = self.sizes(write, &pieces);
             let every = u32::MAX >> (u32::BITS as usize - pieces.len());
             // A block that the write leaves as it was may still lack an earlier write.
             let is_whole = pieces.iter().map(Range::len).sum::<usize>() == write.data.len();
@@ -149,10 +155,16 @@ impl<'a> Damages<'a> {
                     _ if kept == every => size == 0 && !rest_matters,
                     _ => has_halves && (size == 0 || size == write.end()),
                 };
-                let sizes = sizes.iter().copied().filter(|&size| (size == 0 || size > end) && !is_listed(size));
+                let sizes = all_sizes.iter().copied().filter(|&size| (size == 0 || size > end) && !is_listed(size));
                 // A block can be written in place before the new size is.
-                let old_sizes = self.before.sizes_inside.iter().copied().filter(|&size| start < size && size < end);
-                sizes.chain(old_sizes).map(|size| Damage::Blocks { kept, size }).collect::<Vec<_>>()
+                let inside = self
+                    .before
+                    .sizes_inside
+                    .iter()
+                    .chain(&all_sizes)
+                    .copied()
+                    .filter(|&size| start < size && size < end);
+                sizes.chain(inside).map(|size| Damage::Blocks { kept, size }).collect::<Vec<_>>()
             })
         })
     }
@@ -163,10 +175,8 @@ impl<'a> Damages<'a> {
         let old = self.before.size;
         let new = old.max(write.end());
         let ends = pieces.iter().map(|piece| write.offset + piece.end as u64).chain([old]);
-        let hole = old..if self.is_filled_later { write.offset } else { old };
-        let step = (hole.end.saturating_sub(old) / MOST_SIZES_IN_HOLE).max(STRIDE);
-        let ends = ends.chain(hole.step_by(step as usize)).chain(self.is_filled_later.then_some(write.offset));
-        let ends = ends.map(|end| end.next_multiple_of(STRIDE)).filter(|&end| old < end && end < new);
+        let ends = ends.map(|end| end.next_multiple_of(STRIDE)).chain(self.reached.range(old..new).copied());
+        let ends = ends.filter(|&end| old < end && end < new);
         let mut sizes: Vec<u64> = ends.chain([0]).chain(write.grows.then_some(new)).collect();
         sizes.sort_unstable();
         sizes.dedup();

@@ -7,12 +7,13 @@ use std::{
 };
 
 use super::{
-    content::BLOCK,
-    damage::{Before, Damage, Damages},
+    content::{BLOCK, Content},
+    damage::{Before, Damage, Damages, Later},
     links::{EntryId, Links, SlotId},
     model::Model,
     namespace::{Namespace, View},
     record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
+    sizes::Sizes,
     tree::Tree,
 };
 
@@ -22,8 +23,6 @@ pub type Loss = (usize, Damage);
 /// Unsynced changes are sorted by inode and then by key, so that a sync finds its own. A write's key is its offset.
 const SIZE_OR_NAMES: u64 = u64::MAX - 1;
 const ATTRIBUTES: u64 = u64::MAX;
-/// Each size stems from an unsynced change, and with more of those no search can try all states anyway.
-const MOST_SIZES: usize = 32;
 
 /// A crash state. Every operation before the cut that is not among the losses was kept.
 #[derive(Clone)]
@@ -49,20 +48,11 @@ pub struct Disk<'a> {
     unsynced: BTreeMap<(Id, u64, usize), Before>,
     /// For each inode, the changes of names that a sync of it may save, apart from its own.
     touched_by: HashMap<Id, VecDeque<usize>>,
-    /// Each file's size, as the workload saw it.
-    sizes: Vec<u64>,
-    /// What each file's unsynced changes did to its size.
-    unsynced_sizes: HashMap<Id, UnsyncedSizes>,
+    sizes: Vec<Sizes>,
+    /// How many of the record's allocations lie before the cut.
+    allocations: usize,
     /// For each inode, the entries that a state can or will show. With none left, its changes are dropped.
     entries: Vec<BTreeSet<EntryId>>,
-}
-
-#[derive(Default)]
-struct UnsyncedSizes {
-    earlier: BTreeSet<u64>,
-    /// The last change that may have given blocks to the file below its end.
-    last_inside: usize,
-    last_growth: usize,
 }
 
 impl<'a> Disk<'a> {
@@ -83,8 +73,8 @@ impl<'a> Disk<'a> {
             queues: BTreeMap::new(),
             unsynced: BTreeMap::new(),
             touched_by: HashMap::new(),
-            sizes: record.nodes.iter().map(|node| node.content().map_or(0, |content| content.size())).collect(),
-            unsynced_sizes: HashMap::new(),
+            sizes: record.nodes.iter().map(|node| Sizes::new(node.content().map_or(0, Content::size))).collect(),
+            allocations: 0,
             entries,
         };
         disk.advance_to(cut);
@@ -101,6 +91,12 @@ impl<'a> Disk<'a> {
                 Action::Promise(text) => self.printed = text.end,
             }
             self.cut += 1;
+            while let Some(&(_, id, end)) =
+                self.record.allocations.get(self.allocations).filter(|next| next.0 < self.cut)
+            {
+                self.sizes[id].note_reached(end);
+                self.allocations += 1;
+            }
         }
     }
 
@@ -121,10 +117,9 @@ impl<'a> Disk<'a> {
     /// `None` unless the operation is an unsynced change.
     pub fn damages(&self, op: usize) -> Option<Damages<'_>> {
         let (id, change) = self.record.ops.get(op)?.change()?;
-        let sizes = self.unsynced_sizes.get(&id);
-        let grows_later = sizes.is_some_and(|sizes| sizes.last_growth > op);
-        let is_filled_later = sizes.is_some_and(|sizes| sizes.last_inside > op);
-        Some(Damages { change, before: self.unsynced.get(&(id, key(change), op))?, grows_later, is_filled_later })
+        let Later { last_growth, reached } = &self.sizes[id].later;
+        let before = self.unsynced.get(&(id, key(change), op))?;
+        Some(Damages { change, before, grows_later: *last_growth > op, reached })
     }
 
     /// Whether a change's fate is bound up with that of others.
@@ -263,31 +258,8 @@ impl<'a> Disk<'a> {
     fn add(&mut self, id: Id, change: &Change) {
         let op = self.cut;
         let has_unsynced_changes = self.unsynced.range((id, 0, 0)..(id, ATTRIBUTES, 0)).next().is_some();
-        let size = self.sizes[id];
-        let sizes = self.unsynced_sizes.entry(id).or_default();
-        if !has_unsynced_changes {
-            *sizes = UnsyncedSizes::default();
-        }
-        sizes.earlier.insert(size);
-        let mut before = Before { size, has_unsynced_changes, ..Before::default() };
-        match change {
-            Change::Write(write) => {
-                let first_block = write.offset - write.offset % BLOCK as u64;
-                let inside = sizes.earlier.range(first_block..write.end()).filter(|&&size| size > first_block);
-                before.sizes_inside.extend(inside.take(MOST_SIZES));
-
-                self.sizes[id] = size.max(write.end());
-            }
-            Change::Resize(size) => self.sizes[id] = *size,
-            _ => self.journal.extend(self.model.has_journal().then_some(op)),
-        }
-        // An `fallocate` below the end is recorded as a change of time.
-        if matches!(change, Change::Times) || key(change) < size {
-            sizes.last_inside = op;
-        }
-        if self.sizes[id] > size {
-            sizes.last_growth = op;
-        }
+        let before = self.sizes[id].note_change(op, change, has_unsynced_changes);
+        self.journal.extend((self.model.has_journal() && key(change) == ATTRIBUTES).then_some(op));
         self.unsynced.insert((id, key(change), op), before);
         self.queues.entry((id, matches!(change, Change::Chmod(_)))).or_default().push_back(op);
     }
@@ -318,7 +290,8 @@ impl<'a> Disk<'a> {
             Scope::Inode(id) => (*id, between(*id, 0, ATTRIBUTES).collect()),
             Scope::Data(id, range) => {
                 let writes = between(*id, range.start, range.end.max(range.start));
-                let may_keep_old_size = matches!(self.model, Model::Posix | Model::Ext4) && range.end < self.sizes[*id];
+                let may_keep_old_size =
+                    matches!(self.model, Model::Posix | Model::Ext4) && range.end < self.sizes[*id].current;
                 let writes = writes.filter(|((.., op), before)| match self.record.ops[*op].change() {
                     // ext4 raises the size on the disk only for a write that needs a block or grows the file.
                     Some((_, Change::Write(write))) => {
@@ -343,7 +316,7 @@ impl<'a> Disk<'a> {
         } else {
             for op in self.take_touching(id, began) {
                 let is_own = self.names.links.steps[&op].touches.contains(&id);
-                ops.extend(if is_own { vec![op] } else { self.log_name(id, op) });
+                ops.extend(if is_own { vec![op] } else { self.names.log_name(id, op) });
             }
         }
         ops.sort_unstable();
@@ -368,28 +341,6 @@ impl<'a> Disk<'a> {
             Some((id, Change::Write(write))) => write.grows && is_named(id),
             change => change.is_some_and(|(id, _)| is_named(id)),
         }
-    }
-
-    /// Btrfs logs an inode with the names that it has now, and with the new folders above them. A later rename or
-    /// removal takes a name out of the log again. Returns the changes for which none will come.
-    fn log_name(&mut self, id: Id, op: usize) -> Vec<usize> {
-        let links = &self.names.links;
-        let own = links.steps[&op].gives.iter().find(|&&entry| links.entries[entry].inode == id);
-        let Some(&own) = own.filter(|&&entry| links.entries[entry].until > self.cut) else { return Vec::new() };
-        let durable = self.names.view();
-        let above = links.path_at(links.folder_of(own), self.cut).map(|folder| &links.entries[folder]);
-        let new = above.take_while(|folder| durable.is_unmade(folder.link) && folder.since <= op);
-        let mut until = usize::MAX;
-        let held = std::iter::once(&links.entries[own]).chain(new).filter_map(|entry| {
-            until = until.min(entry.until);
-            Some((entry.op?, until))
-        });
-        let (for_good, for_now): (Vec<_>, Vec<_>) = held.partition(|&(_, until)| until == usize::MAX);
-        for (op, until) in for_now {
-            let known = self.names.held_until.entry(op).or_default();
-            *known = until.max(*known);
-        }
-        for_good.into_iter().map(|(op, _)| op).collect()
     }
 
     fn save(&mut self, op: usize) {

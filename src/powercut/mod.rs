@@ -36,6 +36,7 @@ mod report;
 mod scratch;
 mod search;
 mod shell;
+mod sizes;
 mod state_folder;
 mod stopwatch;
 mod tree;

@@ -16,7 +16,7 @@ pub struct Namespace<'a> {
     /// The changes that a cut can still take back.
     pub unsynced: BTreeSet<usize>,
     /// Those of them that no cut takes back before a time.
-    pub held_until: HashMap<usize, usize>,
+    held_until: HashMap<usize, usize>,
     /// The time of the last change so far.
     now: usize,
     durable: Vec<bool>,
@@ -90,6 +90,28 @@ impl<'a> Namespace<'a> {
         passed.retain(|&entry| view.has_left(entry) || view.newest(links.entries[entry].slot) > Some(entry));
         passed.retain(|&entry| !std::mem::replace(&mut self.retired[entry], true));
         passed
+    }
+
+    /// Btrfs logs an inode with the names that it has now, and with the new folders above them. A later rename or
+    /// removal takes a name out of the log again. Returns the changes for which none will come.
+    pub fn log_name(&mut self, id: Id, op: usize) -> Vec<usize> {
+        let links = &self.links;
+        let own = links.steps[&op].gives.iter().find(|&&entry| links.entries[entry].inode == id);
+        let Some(&own) = own.filter(|&&entry| links.entries[entry].until > self.now) else { return Vec::new() };
+        let durable = self.view();
+        let above = links.path_at(links.folder_of(own), self.now).map(|folder| &links.entries[folder]);
+        let new = above.take_while(|folder| durable.is_unmade(folder.link) && folder.since <= op);
+        let mut until = usize::MAX;
+        let held = std::iter::once(&links.entries[own]).chain(new).filter_map(|entry| {
+            until = until.min(entry.until);
+            Some((entry.op?, until))
+        });
+        let (for_good, for_now): (Vec<_>, Vec<_>) = held.partition(|&(_, until)| until == usize::MAX);
+        for (op, until) in for_now {
+            let known = self.held_until.entry(op).or_default();
+            *known = until.max(*known);
+        }
+        for_good.into_iter().map(|(op, _)| op).collect()
     }
 
     pub fn view(&self) -> View<'_> {

@@ -132,6 +132,8 @@ pub struct Record {
     /// The last path that each inode was given.
     pub paths: Vec<PathBuf>,
     pub ops: Vec<Op>,
+    /// For each `fallocate`: how many operations came before, its file, and the end of its range.
+    pub allocations: Vec<(usize, Id, u64)>,
     pub printed: Vec<u8>,
     /// One of the files outside the root that the workload synced, and so meant to keep.
     pub synced_elsewhere: Option<PathBuf>,

@@ -138,11 +138,8 @@ impl Generator {
             "fsync" | "fdatasync" => self.existing(|kind| kind != Kind::Symlink)?,
             _ => self.existing(|kind| kind == Kind::File)?,
         };
-        match verb {
-            // It can set the size on the disk to its own end, and no model has a size at every byte.
-            "allocate" => length = (at + length).next_multiple_of(4096) - at,
-            "write-back" => length = length.min(5000),
-            _ => {}
+        if verb == "write-back" {
+            length = length.min(5000);
         }
         self.recent.extend([path.clone(), second.clone()]);
         Some(Step { verb, path, second, at, length, byte })

@@ -37,9 +37,11 @@ pub enum Request {
         flags: i32,
         may_block: bool,
     },
-    Resize(PathBuf),
+    /// These two have the end of the range, if the call is an `fallocate`.
+    Resize(PathBuf, Option<u64>),
     /// Changes a file's bytes other than by a write.
-    Rewrite(PathBuf),
+    Rewrite(PathBuf, Option<u64>),
+
     Chmod(PathBuf),
     /// These two may mean a symbolic link itself.
     SetTime {
@@ -123,6 +125,7 @@ pub fn decode(tid: Tid, call: Call) -> Result<Option<Request>> {
     let file = |argument: usize| descriptor(tid, arguments[argument] as i32);
     let [start, length, protection, _, mapped, _] = arguments;
     let pages = start..start.saturating_add(length).checked_next_multiple_of(arch::page_size()).unwrap_or(u64::MAX);
+    let range_end = (call.number == libc::SYS_fallocate).then(|| arguments[2].saturating_add(arguments[3]));
     Ok(Some(match effect {
         Effect::Writes { descriptor, offset, flags, may_block } => Request::Write {
             fd: arguments[descriptor] as i32,
@@ -136,8 +139,8 @@ pub fn decode(tid: Tid, call: Call) -> Result<Option<Request>> {
             flags: flags.map_or(0, |at| arguments[at] as i32),
             may_block,
         },
-        Effect::Resizes(at) => Request::Resize(file(at)),
-        Effect::Rewrites(at) => Request::Rewrite(file(at)),
+        Effect::Resizes(at) => Request::Resize(file(at), range_end),
+        Effect::Rewrites(at) => Request::Rewrite(file(at), range_end),
         Effect::Syncs(SyncScope::File(at)) => Request::Sync { path: file(at), data_only: false },
         Effect::Syncs(SyncScope::Data(at)) => Request::Sync { path: file(at), data_only: true },
         Effect::Syncs(SyncScope::FileSystem(at)) => Request::SyncAll(Some(file(at))),
@@ -181,7 +184,7 @@ fn by_name(tid: Tid, memory: &Memory, call: &Call) -> Option<Request> {
         return Some(Request::Open { path: place(name)?, flags: flags.read(memory, &call.arguments)? });
     }
     Some(match usage.usual_access()? {
-        Access::Write { .. } => Request::Resize(place(name)?),
+        Access::Write { .. } => Request::Resize(place(name)?, None),
         Access::Alter(attribute) => alter(memory, call, place(name)?, follows(memory, call, name, usage), attribute)?,
         Access::Create => Request::Create(place(name)?),
         Access::Link => Request::Link(second()?),

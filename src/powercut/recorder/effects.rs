@@ -70,8 +70,12 @@ impl Effects {
             Request::Open { flags, .. } if flags & CHANGING_FLAGS == 0 => None,
             Request::Open { path, flags } => self.begin_open(path, flags)?,
             Request::Write { fd, offset, flags, may_block } => self.begin_write(tid, fd, offset, flags, may_block)?,
-            Request::Resize(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Resize(id, file)),
-            Request::Rewrite(path) => self.file_to_change(&path)?.map(|(id, file)| PendingCall::Rewrite(id, file)),
+            Request::Resize(path, end) => {
+                self.file_to_reshape(&path, end)?.map(|(id, file)| PendingCall::Resize(id, file))
+            }
+            Request::Rewrite(path, end) => {
+                self.file_to_reshape(&path, end)?.map(|(id, file)| PendingCall::Rewrite(id, file))
+            }
             Request::Chmod(path) => self.inode_to_alter(look(&path)?)?.map(|id| PendingCall::Chmod(id, path)),
             Request::SetTime { path, follows } => {
                 self.inode_to_alter(look_at(&path, follows)?)?.map(|id| PendingCall::SetTime(id, path, follows))
@@ -188,6 +192,13 @@ impl Effects {
     fn inode_to_alter(&self, metadata: Option<Metadata>) -> Result<Option<Id>> {
         let Some((id, metadata)) = metadata.and_then(|it| Some((self.journal.id(&it)?, it))) else { return Ok(None) };
         self.journal.refuse_hard_link(id, &metadata).map(|()| Some(id))
+    }
+
+    fn file_to_reshape(&mut self, path: &Path, range_end: Option<u64>) -> Result<Option<(Id, File)>> {
+        let found = self.file_to_change(path)?;
+        let record = &mut self.journal.record;
+        record.allocations.extend(found.as_ref().zip(range_end).map(|(&(id, _), end)| (record.ops.len(), id, end)));
+        Ok(found)
     }
 
     /// A file of the record, open for reading.
