@@ -332,13 +332,14 @@ impl<'a> Disk<'a> {
         ops.drain(..ops.partition_point(|&op| op < began)).collect()
     }
 
-    /// Whether saving a change commits the journal up to it. An overwrite does not.
+    /// Whether saving a change commits the journal up to it. An overwrite does not, nor a time that may be as it was.
     fn needs_commit(&self, op: usize) -> bool {
         // What a file brings along from outside the root is recorded as it arrives, but happened earlier.
         let is_named =
             |id: Id| self.entries[id].first().is_none_or(|&entry| self.names.links.entries[entry].since <= op);
         match self.record.ops[op].change() {
             Some((id, Change::Write(write))) => write.grows && is_named(id),
+            Some((_, Change::Times)) => false,
             change => change.is_some_and(|(id, _)| is_named(id)),
         }
     }
