@@ -10,11 +10,14 @@ use rand::{
 use super::{
     damage::Damage,
     disk::{Disk, Loss},
+    record::Change,
 };
 use crate::seed::Rng;
 
 /// Many sets of lost changes leave the same names, so this many are looked at for each state that may be tried.
 const EFFORT: usize = 16;
+/// How many operations before a cut count as recent.
+const RECENT: usize = 16;
 
 /// At least as many as the states at this cut, or else `limit`.
 pub fn at_most(disk: &Disk, limit: usize) -> usize {
@@ -95,11 +98,18 @@ pub fn sample(disk: &Disk, count: usize, rng: &mut Rng) -> Vec<Sample> {
     if count > 1 {
         let (newest, mut older): (Vec<_>, Vec<_>) = disk.unsynced().partition(|&op| is_newest(disk, op));
         let has_names = older.iter().any(|&op| disk.is_ordered(op));
-        samples.extend([Sample::Everything, Sample::Data(Damage::Lost), Sample::Data(Damage::Zeros)]);
-        samples.extend(has_names.then_some(Sample::NamesFrom(0)));
+        let classes = [
+            (Sample::Everything, true),
+            (Sample::DataLost, has_names),
+            (Sample::Zeros, true),
+            (Sample::NamesFrom(0), has_names),
+        ];
+        samples.extend(classes.into_iter().filter_map(|(sample, is_different)| is_different.then_some(sample)));
         samples.extend(newest.into_iter().flat_map(|op| tears(disk, op, rng)).map(Sample::One));
 
         older.shuffle(rng);
+        // The last few steps are the likeliest to matter, and could be hidden among thousands.
+        older.sort_by_key(|&op| op + RECENT < disk.cut);
         older.truncate(count / 2);
         samples.extend(older.iter().map(|&op| Sample::Without(op)));
 
@@ -117,8 +127,10 @@ pub enum Sample {
     One(Loss),
     /// All that is not synced is lost.
     Everything,
-    /// Names are kept, and this happens to every write.
-    Data(Damage),
+    /// Names are kept, and all else is lost.
+    DataLost,
+    /// Names and sizes are kept, and every write that grows a file leaves zeros.
+    Zeros,
     /// Data is kept, and every change of names from this operation on is lost.
     NamesFrom(usize),
     /// One operation is lost, with the later changes of names if they depend on it.
@@ -128,16 +140,17 @@ pub enum Sample {
 
 impl Sample {
     pub fn losses(self, disk: &Disk, rng: &mut Rng) -> Vec<Loss> {
-        let older = || disk.unsynced().filter(|&op| !is_newest(disk, op));
+        let older = || disk.losable().filter(|&op| !is_newest(disk, op));
         let names_from = |first: usize| lose(older().filter(|&op| op >= first && disk.is_ordered(op)));
         let mut losses: Vec<Loss> = match self {
             Self::These(losses) => return losses,
             Self::One(loss) => vec![loss],
             Self::Everything => lose(older()),
-            Self::Data(damage) => (disk.unsynced().filter(|&op| !disk.is_ordered(op) && is_new(disk, op, damage)))
-                .filter(|&op| disk.damages(op).is_some_and(|damages| damages.listed().contains(&damage)))
-                .map(|op| (op, damage))
-                .collect(),
+            Self::DataLost => lose(older().filter(|&op| !disk.is_ordered(op))),
+            Self::Zeros => {
+                let grows = |&op: &usize| matches!(disk.record.ops[op].change(), Some((_, Change::Write(write))) if write.grows);
+                disk.unsynced().filter(grows).map(|op| (op, Damage::Zeros)).collect()
+            }
             Self::NamesFrom(first) => names_from(first),
             Self::Without(op) if disk.allows(&lose([op])) => lose([op]),
             Self::Without(op) => names_from(op),
@@ -145,7 +158,7 @@ impl Sample {
                 // From a couple of operations to most of them, with every order of magnitude as likely.
                 let share = (disk.unsynced().count().max(2) as f64).powf(-rng.random::<f64>()).min(0.8);
                 let damage = |op| {
-                    let mut damages = disk.damages(op).filter(|_| rng.random_bool(share))?.some(rng);
+                    let mut damages = rng.random_bool(share).then(|| disk.damages(op))??.some(rng);
                     damages.retain(|&damage| is_new(disk, op, damage));
                     Some((op, *damages.choose(rng)?))
                 };

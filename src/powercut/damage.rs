@@ -52,6 +52,8 @@ pub struct Before {
     /// The sizes that it may still have on the disk, and that lie in the write's blocks, before its end.
     pub sizes_inside: Vec<u64>,
     pub has_unsynced_changes: bool,
+    /// For a truncation: a sync has saved all of it but the clearing of its last block.
+    pub is_size_synced: bool,
     /// For a rename: the name that it replaces can go without it.
     pub is_target_in_doubt: bool,
 }
@@ -74,10 +76,13 @@ pub struct Damages<'a> {
 }
 
 impl<'a> Damages<'a> {
-    /// All but the sets of blocks. `Lost` comes first.
+    /// All but the sets of blocks.
     pub fn listed(self) -> Vec<Damage> {
         let write = match self.change {
             Change::Write(write) => write,
+            Change::Resize(_) if self.before.is_size_synced => {
+                return possible([(Damage::TailNotCleared, self.grows_later)]);
+            }
             Change::Resize(size) if *size < self.before.size => {
                 let has_tail = !size.is_multiple_of(STRIDE);
                 return possible([

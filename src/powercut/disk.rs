@@ -114,6 +114,11 @@ impl<'a> Disk<'a> {
         self.unsynced.keys().map(|&(.., op)| op)
     }
 
+    /// Those of them that it can take back whole.
+    pub fn losable(&self) -> impl Iterator<Item = usize> {
+        self.unsynced.iter().filter(|(_, before)| !before.is_size_synced).map(|(&(.., op), _)| op)
+    }
+
     /// `None` unless the operation is an unsynced change.
     pub fn damages(&self, op: usize) -> Option<Damages<'_>> {
         let (id, change) = self.record.ops.get(op)?.change()?;
@@ -192,7 +197,7 @@ impl<'a> Disk<'a> {
                 losses.sort_unstable();
                 losses.dedup();
             }
-        } else if losses.iter().any(|&(op, _)| self.is_ordered(op)) {
+        } else if !self.names.unsynced.is_empty() && losses.iter().any(|&(op, _)| self.is_ordered(op)) {
             let mut view = self.view(&losses);
             view.complete();
             losses.retain(|&(op, _)| !view.is_kept(op));
@@ -202,7 +207,11 @@ impl<'a> Disk<'a> {
 
     /// Whether the losses of a state at a later cut make a state at this one.
     pub fn allows(&self, losses: &[Loss]) -> bool {
-        losses.iter().all(|&(op, _)| self.damages(op).is_some()) && self.nearest(losses.to_vec()) == losses
+        let is_in_doubt = |&(op, damage): &Loss| {
+            self.damages(op)
+                .is_some_and(|damages| matches!(damage, Damage::Blocks { .. }) || damages.listed().contains(&damage))
+        };
+        losses.iter().all(is_in_doubt) && self.nearest(losses.to_vec()) == losses
     }
 
     /// An inode, with only the durable names if it is a folder.
@@ -308,6 +317,9 @@ impl<'a> Disk<'a> {
             }
         };
         let mut ops: Vec<usize> = own.into_iter().map(|(&(.., op), _)| op).filter(|&op| op < began).collect();
+        if let Scope::Data(id, range) = scope {
+            ops.retain(|&op| !self.saves_only_size(*id, op, range));
+        }
         if self.model.has_journal() {
             let counts_names = matches!(scope, Scope::Inode(_)) || self.is_folder(id);
             let touching = if counts_names { self.take_touching(id, began) } else { Vec::new() };
@@ -321,6 +333,15 @@ impl<'a> Disk<'a> {
         }
         ops.sort_unstable();
         ops.into_iter().for_each(|op| self.save(op));
+    }
+
+    /// A truncation clears the rest of its last block as a write would, so a sync of another range leaves that in doubt.
+    fn saves_only_size(&mut self, id: Id, op: usize, range: &Range<u64>) -> bool {
+        let Some((_, &Change::Resize(size))) = self.record.ops[op].change() else { return false };
+        let Some(before) = self.unsynced.get_mut(&(id, SIZE_OR_NAMES, op)) else { return false };
+        let block_end = size.next_multiple_of(BLOCK as u64);
+        before.is_size_synced = size < before.size.min(block_end) && (range.end <= size || block_end <= range.start);
+        before.is_size_synced
     }
 
     fn is_folder(&self, id: Id) -> bool {

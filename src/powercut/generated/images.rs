@@ -24,6 +24,9 @@ use super::{
     workloads::{Runner, Step, output, text},
 };
 
+/// Each clone leaves an image in more pieces, which makes the next one slower.
+const RUNS_PER_IMAGE: usize = 10;
+
 pub struct Image {
     folder: TempDir,
     kind: &'static str,
@@ -42,7 +45,7 @@ impl Image {
              mount -t xfs -o loop outer images || {{ echo this test needs a kernel with xfs and loop devices >&2; false; }}
              truncate -s 300M images/disk; mkfs.{kind} -q {mkfs_options} images/disk
              mount -t {kind} -o loop images/disk live || {{ echo this test needs a kernel with {kind} >&2; false; }}
-             umount live"
+             umount live; cp --reflink=always images/disk images/new"
         ));
         image
     }
@@ -51,6 +54,9 @@ impl Image {
     pub fn run(&mut self, runner: &Runner, steps: &[Step]) -> Vec<Result<Listing, String>> {
         self.runs += 1;
         let Self { kind, options, runs, .. } = *self;
+        if runs % RUNS_PER_IMAGE == 0 {
+            self.shell("rm images/disk; cp --reflink=always images/new images/disk");
+        }
         let device = self.shell(&format!(
             "mount -t {kind} -o loop,{options} images/disk live; mkdir -p images/cuts live/{runs}/root live/{runs}/other
              findmnt -fno SOURCE live"

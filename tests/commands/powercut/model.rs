@@ -129,6 +129,9 @@ fn a_write_across_the_end_can_arrive_without_the_new_size() {
 fn a_truncation_clears_the_rest_of_its_block_independently_of_the_size() {
     let seen = states("", "printf abcd > f", "tr '\\0' 0 < f", "truncate -s 2 f; truncate -s 5 f");
     assert_eq!(seen, set(["abcd", "ab", "ab00", "ab000", "abcd0"]));
+    let script = "truncate -s 2 f; printf x | dd of=f bs=1 seek=5000 oflag=dsync conv=notrunc status=none; echo p";
+    let seen = states("", "printf abcd > f", "head -c 4 f | tr '\\0' 0", script);
+    assert_eq!(Vec::from_iter(seen.iter().filter(|state| state.starts_with('p'))), ["p ab00", "p abcd"]);
 }
 
 #[test]
