@@ -44,16 +44,23 @@ pub fn all(disk: &Disk, limit: usize) -> Option<Vec<Vec<Loss>>> {
         let mut combined = vec![ordered];
         // Damage to a file that has no name in this state would not show.
         let shows = |&op: &usize| disk.record.ops[op].change().is_some_and(|(id, _)| disk.shows(&view, id));
-        for op in disk.unsynced().filter(|&op| !disk.is_ordered(op)).filter(shows) {
-            let known = combined.len();
-            for damage in disk.damages(op)?.all().filter(|&damage| is_new(disk, op, damage)) {
-                if combined.len() + known > room {
+        let mut resizes = Vec::new();
+        for op in disk.unsynced().rev().filter(|&op| !disk.is_ordered(op)).filter(shows) {
+            // Nor would damage to a write that a kept truncation does away with.
+            let hiding: Vec<usize> = resizes.iter().copied().filter(|&resize| hides(disk, resize, op)).collect();
+            let is_damaged = |losses: &[Loss], op: usize| losses.iter().any(|loss| loss.0 == op);
+            let showing = (0..combined.len()).filter(|&at| hiding.iter().all(|&op| is_damaged(&combined[at], op)));
+            let showing: Vec<usize> = showing.collect();
+            let damages = disk.damages(op)?;
+            for damage in damages.all().filter(|&damage| is_new(disk, op, damage)).take(room) {
+                if combined.len() + showing.len() > room {
                     return None;
                 }
-                for index in 0..known {
-                    combined.push([&combined[index][..], &[(op, damage)]].concat());
+                for &at in &showing {
+                    combined.push([&combined[at][..], &[(op, damage)]].concat());
                 }
             }
+            resizes.extend(matches!(damages.change, Change::Resize(_)).then_some(op));
         }
         states.extend(combined);
     }
@@ -167,6 +174,15 @@ impl Sample {
         };
         losses.sort_unstable();
         disk.nearest(losses)
+    }
+}
+
+fn hides(disk: &Disk, resize: usize, write: usize) -> bool {
+    match [resize, write].map(|op| disk.record.ops[op].change()) {
+        [Some((file, Change::Resize(size))), Some((id, Change::Write(data)))] => {
+            file == id && write < resize && *size <= data.offset
+        }
+        _ => false,
     }
 }
 

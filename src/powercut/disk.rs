@@ -1,7 +1,7 @@
 //! The model: what is durable at a cut, what is still in doubt, and the tree that results from losing some of that.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     ops::Range,
     sync::Arc,
 };
@@ -13,7 +13,7 @@ use super::{
     model::Model,
     namespace::{Namespace, View},
     record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
-    sizes::Sizes,
+    sizes::{self, Sizes},
     tree::Tree,
 };
 
@@ -49,6 +49,7 @@ pub struct Disk<'a> {
     /// For each inode, the changes of names that a sync of it may save, apart from its own.
     touched_by: HashMap<Id, VecDeque<usize>>,
     sizes: Vec<Sizes>,
+    cleared_late: HashSet<usize>,
     /// How many of the record's allocations lie before the cut.
     allocations: usize,
     /// For each inode, the entries that a state can or will show. With none left, its changes are dropped.
@@ -74,6 +75,7 @@ impl<'a> Disk<'a> {
             unsynced: BTreeMap::new(),
             touched_by: HashMap::new(),
             sizes: record.nodes.iter().map(|node| Sizes::new(node.content().map_or(0, Content::size))).collect(),
+            cleared_late: if model.has_journal() { HashSet::new() } else { sizes::cleared_late(record) },
             allocations: 0,
             entries,
         };
@@ -109,8 +111,8 @@ impl<'a> Disk<'a> {
         })
     }
 
-    /// The changes that a cut here can damage, by inode.
-    pub fn unsynced(&self) -> impl Iterator<Item = usize> {
+    /// The changes that a cut here can damage, by inode. A file's writes come before its other changes.
+    pub fn unsynced(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.unsynced.keys().map(|&(.., op)| op)
     }
 
@@ -266,7 +268,8 @@ impl<'a> Disk<'a> {
 
     fn add(&mut self, id: Id, change: &Change) {
         let op = self.cut;
-        let has_unsynced_changes = self.unsynced.range((id, 0, 0)..(id, ATTRIBUTES, 0)).next().is_some();
+        let has_unsynced_changes =
+            self.unsynced.range((id, 0, 0)..(id, ATTRIBUTES, 0)).any(|(_, it)| !it.is_size_synced);
         let before = self.sizes[id].note_change(op, change, has_unsynced_changes);
         self.journal.extend((self.model.has_journal() && key(change) == ATTRIBUTES).then_some(op));
         self.unsynced.insert((id, key(change), op), before);
@@ -317,9 +320,7 @@ impl<'a> Disk<'a> {
             }
         };
         let mut ops: Vec<usize> = own.into_iter().map(|(&(.., op), _)| op).filter(|&op| op < began).collect();
-        if let Scope::Data(id, range) = scope {
-            ops.retain(|&op| !self.saves_only_size(*id, op, range));
-        }
+        ops.retain(|&op| !self.saves_only_size(op, scope));
         if self.model.has_journal() {
             let counts_names = matches!(scope, Scope::Inode(_)) || self.is_folder(id);
             let touching = if counts_names { self.take_touching(id, began) } else { Vec::new() };
@@ -335,12 +336,14 @@ impl<'a> Disk<'a> {
         ops.into_iter().for_each(|op| self.save(op));
     }
 
-    /// A truncation clears the rest of its last block as a write would, so a sync of another range leaves that in doubt.
-    fn saves_only_size(&mut self, id: Id, op: usize, range: &Range<u64>) -> bool {
-        let Some((_, &Change::Resize(size))) = self.record.ops[op].change() else { return false };
+    /// A truncation clears the rest of its last block as a write would, and a sync may leave that in doubt.
+    fn saves_only_size(&mut self, op: usize, scope: &Scope) -> bool {
+        let Some((id, &Change::Resize(size))) = self.record.ops[op].change() else { return false };
         let Some(before) = self.unsynced.get_mut(&(id, SIZE_OR_NAMES, op)) else { return false };
         let block_end = size.next_multiple_of(BLOCK as u64);
-        before.is_size_synced = size < before.size.min(block_end) && (range.end <= size || block_end <= range.start);
+        let is_elsewhere = matches!(scope, Scope::Data(_, range) if range.end <= size || block_end <= range.start);
+        let is_to_come = self.cleared_late.contains(&op) && self.sizes[id].later.last_growth <= op;
+        before.is_size_synced = size < before.size.min(block_end) && (is_elsewhere || is_to_come);
         before.is_size_synced
     }
 

@@ -1,11 +1,11 @@
 //! The sizes that a file may have on the disk, apart from the one that the workload sees.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
-    content::BLOCK,
+    content::{BLOCK, Content},
     damage::{Before, Later},
-    record::Change,
+    record::{Action, Change, Record},
 };
 
 const STRIDE: u64 = BLOCK as u64;
@@ -28,7 +28,8 @@ impl Sizes {
     pub fn note_change(&mut self, op: usize, change: &Change, has_unsynced_changes: bool) -> Before {
         let size = self.current;
         if !has_unsynced_changes {
-            *self = Self::new(size);
+            self.earlier.clear();
+            self.later.reached.clear();
         }
         self.earlier.insert(size);
         let mut before = Before { size, has_unsynced_changes, ..Before::default() };
@@ -56,4 +57,35 @@ impl Sizes {
             self.later.reached.insert(end);
         }
     }
+}
+
+/// The truncations into a block after which the file grows by a resize, or beyond that block, before a sync has saved
+/// any growth. Btrfs clears the rest of the block only then, so no sync in between can save the clearing.
+pub fn cleared_late(record: &Record) -> HashSet<usize> {
+    let mut sizes: Vec<u64> = record.nodes.iter().map(|node| node.content().map_or(0, Content::size)).collect();
+    // For each file: its last truncation, and the size that it set.
+    let mut open = HashMap::new();
+    let mut late = HashSet::new();
+    for (index, op) in record.ops.iter().enumerate() {
+        match &op.action {
+            Action::Change(id, Change::Resize(size)) => {
+                if *size < std::mem::replace(&mut sizes[*id], *size) {
+                    open.insert(*id, (index, *size));
+                } else {
+                    late.extend(open.remove(id).map(|(truncation, _)| truncation));
+                }
+            }
+            Action::Change(id, Change::Write(write)) => {
+                sizes[*id] = sizes[*id].max(write.end());
+                let passed = open.get(id).filter(|(_, size)| write.end() > size.next_multiple_of(STRIDE));
+                late.extend(passed.map(|&(truncation, _)| truncation));
+            }
+            Action::Sync { scope, .. } => {
+                let has_grown = |id: &usize| open.get(id).is_some_and(|&(_, size)| sizes[*id] > size);
+                scope.inode().filter(has_grown).inspect(|id| _ = open.remove(id));
+            }
+            _ => {}
+        }
+    }
+    late
 }

@@ -156,5 +156,6 @@ fn xfs() {
 #[test]
 #[ignore = "needs root, loop devices, mkfs.btrfs and mkfs.xfs; run by make test-all"]
 fn btrfs() {
-    compare(Model::Btrfs, "btrfs", "", "defaults");
+    let tally = compare(Model::Btrfs, "btrfs", "", "defaults");
+    assert!(tally.outside_ext4 > 0, "no tree lost its names out of order, so the workloads test too little");
 }

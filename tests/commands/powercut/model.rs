@@ -132,6 +132,10 @@ fn a_truncation_clears_the_rest_of_its_block_independently_of_the_size() {
     let script = "truncate -s 2 f; printf x | dd of=f bs=1 seek=5000 oflag=dsync conv=notrunc status=none; echo p";
     let seen = states("", "printf abcd > f", "head -c 4 f | tr '\\0' 0", script);
     assert_eq!(Vec::from_iter(seen.iter().filter(|state| state.starts_with('p'))), ["p ab00", "p abcd"]);
+    let script = "truncate -s 2 f; sync f; echo p; truncate -s 5 f";
+    for (model, is_stale) in [("--model btrfs", true), ("--model xfs", false)] {
+        assert_eq!(states(model, "printf abcd > f", "tr '\\0' 0 < f", script).contains("p abcd0"), is_stale);
+    }
 }
 
 #[test]

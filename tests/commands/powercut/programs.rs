@@ -138,7 +138,7 @@ fn a_git_commit_can_leave_an_empty_object_file() {
     let setup = format!("{git} init -q --template= && echo text > file && {git} add file");
     let check = format!("if read -r promise; then {git} --git-dir=.git fsck --no-dangling; fi");
     let workload = shell(&format!("{git} commit -qm first; echo committed"));
-    powercut(&lab, "--limit-per-cut 40 --max-states 200", &setup, &check, &workload).exits(1).says("is empty");
+    powercut(&lab, "--limit-per-cut 80 --max-states 600", &setup, &check, &workload).exits(1).says("is empty");
 }
 
 #[test]
