@@ -72,6 +72,7 @@ pub struct Damages<'a> {
     pub change: &'a Change,
     pub before: &'a Before,
     pub grows_later: bool,
+    pub writes_sectors_whole: bool,
     pub reached: &'a BTreeSet<u64>,
 }
 
@@ -94,6 +95,9 @@ impl<'a> Damages<'a> {
             }
             _ => return possible([(Damage::Lost, true), (Damage::TargetRemoved, self.before.is_target_in_doubt)]),
         };
+        if self.writes_sectors_whole && overwrites_one_sector(write) {
+            return vec![Damage::Lost];
+        }
         let length = write.changed.len();
         possible([
             (Damage::Lost, true),
@@ -271,6 +275,12 @@ impl Serialize for Damage {
 
 fn possible<const N: usize>(damages: [(Damage, bool); N]) -> Vec<Damage> {
     damages.into_iter().filter_map(|(damage, possible)| possible.then_some(damage)).collect()
+}
+
+/// A short append does not count: it stands for a later one that crosses a boundary.
+pub fn overwrites_one_sector(write: &Write) -> bool {
+    let sector = |at: usize| (write.offset + at as u64) / SECTOR as u64;
+    !write.grows && write.changed.clone().last().is_none_or(|last| sector(write.changed.start) == sector(last))
 }
 
 /// The part of a write's data in each block, from the first that it changes to the last.

@@ -126,7 +126,13 @@ impl<'a> Disk<'a> {
         let (id, change) = self.record.ops.get(op)?.change()?;
         let Later { last_growth, reached } = &self.sizes[id].later;
         let before = self.unsynced.get(&(id, key(change), op))?;
-        Some(Damages { change, before, grows_later: *last_growth > op, reached })
+        Some(Damages {
+            change,
+            before,
+            grows_later: *last_growth > op,
+            writes_sectors_whole: self.model != Model::Posix,
+            reached,
+        })
     }
 
     /// Whether a change's fate is bound up with that of others.

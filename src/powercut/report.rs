@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     causes::Cause,
-    damage::Damage,
+    damage::{Damage, overwrites_one_sector},
     disk::State,
     layout::{self, field, more, with_source},
     model::Model,
@@ -176,6 +176,11 @@ fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
     match record.before(state.cut).map(|op| &op.action) {
         None => "the check rejects what the setup left, before the workload did anything; make it accept that".into(),
         Some(Action::Promise(_)) => "the promise comes before the data is written; flush and sync first".into(),
+        Some(Action::Change(_, Change::Write(write))) if !state.losses.is_empty() && overwrites_one_sector(write) => {
+            "no sync helps, since a cut can tear this write, unless the disk writes a sector whole, as every --model \
+             but posix assumes; else write a new file, sync it and rename it into place"
+                .into()
+        }
         Some(Action::Change(_, Change::Write(_))) if !state.losses.is_empty() => {
             "no sync helps, since a cut can tear this write; write a new file, sync it and rename it into place, or \
              let the reader detect a torn record"

@@ -60,6 +60,21 @@ fn a_tear_and_a_loss_of_one_write_are_two_causes() {
 }
 
 #[test]
+fn a_file_system_of_its_own_tears_an_overwrite_only_across_sectors() {
+    let lab = Lab::new();
+    let check = "[ $(tr -cd x < f | wc -c) = 0 ] || grep -q xxxx f";
+    let run = |model: &str, offset: u32| {
+        let workload = shell(&format!("printf xxxx | dd of=f bs=4 seek={offset} oflag=seek_bytes conv=notrunc"));
+        powercut(&lab, &format!("--model {model}"), "truncate -s 1024 f", check, &workload)
+    };
+    run("posix", 508).exits(1).says("writes a sector whole");
+    for model in ["ext4", "xfs", "btrfs"] {
+        run(model, 508).exits(0);
+        run(model, 509).exits(1);
+    }
+}
+
+#[test]
 fn every_way_to_change_a_file_is_safe_with_its_sync_and_broken_without() {
     let lab = Lab::new();
     lab.build("cc -pthread", "powercut_calls.c");

@@ -83,6 +83,18 @@ fn lmdb_is_broken_by_a_cut_only_if_its_meta_record_is_torn_or_it_never_syncs() {
 
 #[test]
 #[ignore = "needs LMDB; run by make test-all"]
+fn lmdb_survives_a_cut_on_ext4_unless_it_skips_a_sync() {
+    let store = Store::new("lmdb");
+    let run = |keys| store.run("powercut --max-states 600 --model ext4", Some("1 4"), keys);
+    run("5 7").exits(0);
+    run("5 7 writemap").exits(0);
+    for keys in ["5 7 nometasync", "5 7 nosync"] {
+        assert_any(&causes(run(keys), "/missing_syncs/0"), "fsync of the file data.mdb");
+    }
+}
+
+#[test]
+#[ignore = "needs LMDB; run by make test-all"]
 fn lmdb_survives_a_failing_disk_once_it_is_created() {
     let store = Store::new("lmdb");
     // By the last key, the pages of a failed commit are used again.
