@@ -28,6 +28,7 @@ mod engine;
 pub mod fault;
 pub mod fscheck;
 mod gdbserver;
+mod iofault;
 mod judge;
 mod measurement;
 pub mod mi;
@@ -40,6 +41,7 @@ mod sampling;
 pub mod seed;
 pub mod site;
 pub mod stats;
+mod storage;
 pub mod store;
 #[allow(unsafe_code)]
 pub mod sys;

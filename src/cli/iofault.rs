@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{ValueEnum, value_parser};
 
 use super::{status::Done, storage};
-use crate::powercut::iofault::{self, Error, Limits};
+use crate::iofault::{self, Error, Limits};
 
 const EXAMPLE: &str = "\
 Example:

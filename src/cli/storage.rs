@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     arch,
-    powercut::{Channel, Options},
+    storage::{channel::Channel, options::Options},
     sys::interrupt,
 };
 

@@ -5,15 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::{
-    check::Verdict,
     checker::Checker,
     damage::Damage,
     disk::{Disk, Loss, State},
-    jobs::Job,
     search::Broken,
-    tree::Fingerprint,
 };
-use crate::sys::interrupt;
+use crate::{
+    storage::{check::Verdict, jobs::Job, tree::Fingerprint},
+    sys::interrupt,
+};
 
 /// Once this many states were minimised, or this many further checks run, the rest get no cause of their own.
 const MOST_MINIMISED: usize = 100;

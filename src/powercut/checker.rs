@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::{
+use super::{disk::Disk, model::Model};
+use crate::storage::{
     check::{Check, Verdict},
-    disk::Disk,
     jobs::Job,
-    model::Model,
     record::Record,
     tree::Tree,
 };

@@ -10,9 +10,8 @@ use rand::{
 use super::{
     damage::Damage,
     disk::{Disk, Loss},
-    record::Change,
 };
-use crate::seed::Rng;
+use crate::{seed::Rng, storage::record::Change};
 
 /// Many sets of lost changes leave the same names, so this many are looked at for each state that may be tried.
 const EFFORT: usize = 16;

@@ -5,18 +5,20 @@ use std::ffi::{OsStr, OsString};
 use anyhow::{Result, bail};
 
 use super::{
-    advice::{NO_MOUNTS, WHERE_COMMANDS_START},
-    check::{Check, ShellCheck},
     checker::Checker,
     explore::{Exploration, Explorer},
-    jobs::{Jobs, Placement},
-    kept::Kept,
     model::Model,
-    options::Options,
     plan::Limits,
-    recorder::{Command, TimeLimits},
     recovery::Recovery,
     report::Report,
+};
+use crate::storage::{
+    advice::{NO_MOUNTS, WHERE_COMMANDS_START},
+    check::{Check, ShellCheck},
+    jobs::{Jobs, Placement},
+    kept::Kept,
+    options::Options,
+    recorder::{Command, TimeLimits},
     scratch::Scratch,
 };
 

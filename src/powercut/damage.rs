@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, ops::Range};
 use rand::{RngExt, seq::IndexedRandom};
 use serde::{Serialize, Serializer};
 
-use super::{
-    content::{BLOCK, Content},
-    record::{Change, Write},
+use crate::{
+    seed::Rng,
+    storage::{
+        content::{BLOCK, Content},
+        record::{Change, Write},
+    },
 };
-use crate::seed::Rng;
 
 const SECTOR: usize = 512;
 const STRIDE: u64 = BLOCK as u64;

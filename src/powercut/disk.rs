@@ -7,13 +7,15 @@ use std::{
 };
 
 use super::{
-    content::{BLOCK, Content},
     damage::{Before, Damage, Damages, Later},
     links::{EntryId, Links, SlotId},
     model::Model,
     namespace::{Namespace, View},
-    record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
     sizes::{self, Sizes},
+};
+use crate::storage::{
+    content::{BLOCK, Content},
+    record::{Action, Body, Change, Id, Node, ROOT, Record, Scope},
     tree::Tree,
 };
 
@@ -447,7 +449,7 @@ fn key(change: &Change) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::powercut::{content::Content, record::Op};
+    use crate::storage::{content::Content, record::Op};
 
     #[test]
     fn a_sync_covers_only_what_was_complete_when_it_began() {

@@ -6,10 +6,9 @@ use super::{
     causes::Cause,
     checker::Checker,
     disk::State,
-    record::Record,
     report::{Cut, Failure},
-    tree::Tree,
 };
+use crate::storage::{record::Record, tree::Tree};
 
 pub struct Example {
     pub failure: Failure,

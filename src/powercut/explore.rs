@@ -6,14 +6,12 @@ use super::{
     causes,
     checker::Checker,
     example::Example,
-    jobs::Jobs,
-    kept::Kept,
     plan::Limits,
-    promises,
     recovery::Recovery,
     report::{RecoveryCounts, Report},
     search::{Broken, Search},
 };
+use crate::storage::{jobs::Jobs, kept::Kept, promises};
 
 pub enum Exploration {
     Done(Box<Report>, Vec<Broken>),

@@ -8,10 +8,8 @@ use std::{
     ffi::OsString,
 };
 
-use super::{
-    model::Model,
-    record::{Action, Change, Id, Record},
-};
+use super::model::Model;
+use crate::storage::record::{Action, Change, Id, Record};
 
 pub type EntryId = usize;
 pub type LinkId = usize;

@@ -5,10 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{
-    links::{Entry, EntryId, Exit, LinkId, Links, SlotId},
-    record::{Id, ROOT},
-};
+use super::links::{Entry, EntryId, Exit, LinkId, Links, SlotId};
+use crate::storage::record::{Id, ROOT};
 
 /// The names with only the durable changes applied.
 pub struct Namespace<'a> {

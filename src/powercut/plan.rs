@@ -8,9 +8,11 @@ use super::{
     choices::{self, Sample},
     disk::{Disk, State},
     model::Model,
-    record::{Op, Record},
 };
-use crate::seed::Rng;
+use crate::{
+    seed::Rng,
+    storage::record::{Op, Record},
+};
 
 /// How many of the operations before a cut decide which other cuts it resembles.
 const CONTEXT: usize = 3;

@@ -8,17 +8,19 @@ use nix::unistd::getppid;
 use serde_json::json;
 
 use super::{
-    channel::{self, Channel},
-    check::{Check, Verdict},
     checker::Checker,
     explore::{Exploration, Explorer},
+    model::Model,
+    plan::Limits,
+    report,
+};
+use crate::storage::{
+    channel::{self, Channel},
+    check::{Check, Verdict},
     jobs::{Job, Jobs, Placement},
     kept::Kept,
-    model::Model,
     options::Options,
-    plan::Limits,
     recorder::Running,
-    report,
     scratch::Scratch,
     tree::Tree,
 };

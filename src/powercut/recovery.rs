@@ -14,17 +14,22 @@ use rand::{SeedableRng, seq::SliceRandom};
 
 use super::{
     causes,
-    check::{self, Check, ShellCheck, Verdict},
     checker::Checker,
     disk::State,
     example::Example,
-    jobs::{Job, Jobs},
     plan::Limits,
-    recorder::{Command, Ending, Run, TimeLimits},
     search::{Findings, Search},
-    tree::Tree,
 };
-use crate::{notice::Progress, seed::Rng};
+use crate::{
+    notice::Progress,
+    seed::Rng,
+    storage::{
+        check::{self, Check, ShellCheck, Verdict},
+        jobs::{Job, Jobs},
+        recorder::{Command, Ending, Run, TimeLimits},
+        tree::Tree,
+    },
+};
 
 /// So many recoveries get their shares of the budget at once. What they leave goes to the next ones.
 const ROUND: usize = 64;

@@ -8,11 +8,15 @@ use super::{
     causes::Cause,
     damage::{Damage, overwrites_one_sector},
     disk::State,
-    layout::{self, field, more, with_source},
     model::Model,
-    record::{Action, Change, Id, Op, Record, Scope},
 };
-use crate::text::counted;
+use crate::{
+    storage::{
+        layout::{self, field, more, with_source},
+        record::{Action, Change, Id, Op, Record, Scope},
+    },
+    text::counted,
+};
 
 const LOSSES_SHOWN: usize = 8;
 

@@ -8,14 +8,19 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    check::Verdict,
     checker::Checker,
     disk::State,
-    jobs::Job,
     plan::{Limits, Plan},
-    tree::{Fingerprint, Tree},
 };
-use crate::{notice::Progress, sys::interrupt};
+use crate::{
+    notice::Progress,
+    storage::{
+        check::Verdict,
+        jobs::Job,
+        tree::{Fingerprint, Tree},
+    },
+    sys::interrupt,
+};
 
 /// States are described until they hold this many losses together, and only counted after that.
 const REMEMBERED_LOSSES: usize = 4_000_000;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{
+use super::damage::{Before, Later};
+use crate::storage::{
     content::{BLOCK, Content},
-    damage::{Before, Later},
     record::{Action, Change, Record},
 };
 

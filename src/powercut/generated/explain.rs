@@ -7,13 +7,17 @@ use std::{
 };
 
 use super::listing::{self, Item, Kind, Listing};
-use crate::powercut::{
-    choices,
-    content::BLOCK,
-    damage::Damage,
-    disk::{Disk, Loss},
-    namespace::View,
-    record::{Body, Change, Id, ROOT},
+use crate::{
+    powercut::{
+        choices,
+        damage::Damage,
+        disk::{Disk, Loss},
+        namespace::View,
+    },
+    storage::{
+        content::BLOCK,
+        record::{Body, Change, Id, ROOT},
+    },
 };
 
 /// `None` only if the model has no such state at the disk's cut.

@@ -12,7 +12,7 @@ use std::{
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use crate::powercut::{
+use crate::storage::{
     content::Content,
     record::{Body, Id, Node, ROOT},
     tree::Tree,

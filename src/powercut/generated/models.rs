@@ -15,9 +15,9 @@ use crate::{
         damage::Damage,
         disk::{Disk, Loss},
         model::Model,
-        record::Record,
     },
     seed::Rng,
+    storage::record::Record,
 };
 
 /// Calls `test` with each workload's record and text.

@@ -8,10 +8,9 @@ use super::{
     listing::Listing,
     workloads::{Runner, Step, cuts, generate, text},
 };
-use crate::powercut::{
-    disk::Disk,
-    model::Model,
-    record::{Change, Id},
+use crate::{
+    powercut::{disk::Disk, model::Model},
+    storage::record::{Change, Id},
 };
 
 const STEPS: usize = 24;

@@ -13,12 +13,12 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use tempfile::TempDir;
 
 use crate::{
-    powercut::{
+    seed::Rng,
+    storage::{
         record::{Action, Op, Record},
         recorder::{self, TimeLimits},
         scratch::Scratch,
     },
-    seed::Rng,
 };
 
 const NAMES: [&str; 3] = ["x", "y", "z"];

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::powercut::recorder::CallKind;
+use crate::storage::recorder::CallKind;
 
 /// A name in `--errors`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]

@@ -4,8 +4,8 @@ use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 
 use super::*;
 use crate::{
-    powercut::{record::Body, recorder::read_tree},
     seed::Rng,
+    storage::{record::Body, recorder::read_tree},
 };
 
 const SETUP: &str = "mkdir -p a/b c; seq 60000 > big; seq 30000 > a/b/large; echo 1 > a/f; echo 2 > c/g; ln c/g h; \

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 
 use super::journal::Journal;
-use crate::powercut::record::{Change, Id};
+use crate::storage::record::{Change, Id};
 
 /// A name in a folder, which stays within reach wherever the call moves the folder.
 pub struct Slot {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     child,
-    powercut::{
+    storage::{
         channel::{self, Channel},
         check::Verdict,
         jobs::{Job, Jobs, Placement},

@@ -8,7 +8,7 @@ use super::{
     fault::{Error, Fault},
     injector::Seen,
 };
-use crate::{powercut::record::without_numbers, seed::Rng};
+use crate::{seed::Rng, storage::record::without_numbers};
 
 pub struct Limits {
     pub errors: Vec<Error>,

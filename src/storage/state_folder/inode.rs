@@ -17,7 +17,7 @@ use nix::{
     unistd::mkfifo,
 };
 
-use crate::powercut::record::{Body, Node};
+use crate::storage::record::{Body, Node};
 
 /// A folder comes out empty, and needs [`set_attributes`] once it is filled.
 pub fn create(node: &Node, path: &Path) -> io::Result<()> {

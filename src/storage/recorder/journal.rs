@@ -18,7 +18,7 @@ use super::{
     outward_links::OutwardLinks,
 };
 use crate::{
-    powercut::{
+    storage::{
         content::Content,
         record::{Action, Body, Change, Id, Node, Op, Record, Scope, Write},
         tree::Tree,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{fault::Error, injector::Delivered};
 use crate::{
-    powercut::{
+    storage::{
         layout::{self, field, with_source},
         recorder::CallKind,
     },

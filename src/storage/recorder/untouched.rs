@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::powercut::record::{Body, Change, Id, Node, ROOT, Record, Untouched};
+use crate::storage::record::{Body, Change, Id, Node, ROOT, Record, Untouched};
 
 pub fn set_apart(record: &mut Record) {
     let mut is_touched = vec![false; record.nodes.len()];

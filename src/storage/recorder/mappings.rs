@@ -18,7 +18,7 @@ use procfs::{
 
 use super::journal::Journal;
 use crate::{
-    powercut::{advice::UNREADABLE, content::Content, record::Id},
+    storage::{advice::UNREADABLE, content::Content, record::Id},
     tracer::Tid,
 };
 

@@ -11,7 +11,7 @@ use libc::{O_CREAT, O_DIRECTORY, O_TMPFILE, O_TRUNC, PROT_WRITE};
 
 use crate::{
     arch,
-    powercut::advice::UNREADABLE,
+    storage::advice::UNREADABLE,
     sys::fdinfo::FdInfo,
     syscalls::{
         self, Access, Attribute, Bypass, Call, Effect, Name, Offset, OpenFlags, Queue, Size, Span, SyncScope, Use,

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 
 use super::session::Session;
 use crate::{
-    powercut::{record::Record, stopwatch::Stopwatch},
+    storage::{record::Record, stopwatch::Stopwatch},
     tracer::{Event, Tracer, signal_name},
 };
 

@@ -19,7 +19,7 @@ use super::{
     self_check, source, untouched,
 };
 use crate::{
-    powercut::record::Record,
+    storage::record::Record,
     sys::{fdinfo::FdInfo, interrupt},
     syscalls::{Call, Effect, SyncScope},
     tracer::{CallStop, Control, Event, Registers, Rewrite, SyscallRegisters, Tid, Tracer, unless_gone},

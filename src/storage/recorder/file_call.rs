@@ -8,7 +8,7 @@ use super::{
     journal::Journal,
 };
 use crate::{
-    powercut::{
+    storage::{
         content::{BLOCK, Content},
         record::{Id, Record, Scope},
     },

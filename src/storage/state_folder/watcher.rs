@@ -7,7 +7,7 @@ use nix::{
     sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor},
 };
 
-use crate::powercut::record::Id;
+use crate::storage::record::Id;
 
 const OF_ITSELF: Flags = Flags::IN_ATTRIB.union(Flags::IN_MOVE_SELF).union(Flags::IN_DELETE_SELF);
 const OF_NAMES: Flags = Flags::IN_CREATE.union(Flags::IN_DELETE).union(Flags::IN_MOVE);

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     child,
-    powercut::{scratch::Scratch, tree::Tree},
+    storage::{scratch::Scratch, tree::Tree},
     syscalls,
     tracer::{Control, Filter, Program, unless_gone},
 };

@@ -9,7 +9,7 @@ use super::{
     outcome,
 };
 use crate::{
-    powercut::{
+    storage::{
         record::{Id, Record, Scope},
         recorder::{CallKind, FileCall, Interceptor, Interference},
     },

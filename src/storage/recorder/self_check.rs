@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::journal::Journal;
-use crate::powercut::record::{Body, Id, ROOT};
+use crate::storage::record::{Body, Id, ROOT};
 
 pub fn run(journal: &Journal) -> Result<()> {
     let mut ahead = vec![(PathBuf::new(), ROOT)];

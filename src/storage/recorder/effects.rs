@@ -20,7 +20,7 @@ use super::{
     names::{self, Slot},
 };
 use crate::{
-    powercut::{
+    storage::{
         advice::UNREADABLE,
         record::{Id, Scope},
     },

@@ -9,7 +9,7 @@ use super::{
     report::Report,
     search::{Search, Subject},
 };
-use crate::powercut::{
+use crate::storage::{
     advice::{NO_MOUNTS, WHERE_COMMANDS_START},
     check::{Check, ShellCheck, Verdict},
     jobs::{Job, Jobs, Placement},

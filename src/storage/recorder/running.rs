@@ -16,7 +16,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    powercut::{record::Record, tree::Tree},
+    storage::{record::Record, tree::Tree},
     tracer::{Control, Tracer},
 };
 

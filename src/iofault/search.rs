@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     notice::Progress,
-    powercut::{
+    storage::{
         check::{self, Verdict},
         jobs::{Job, Jobs},
         kept::Kept,

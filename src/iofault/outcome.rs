@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::powercut::{
+use crate::storage::{
     content::Content,
     record::{Action, Body, Change, Id, Node, Record, Scope},
     tree::Tree,
