@@ -18,7 +18,8 @@ static INEXCUSABLE: LazyLock<Regex> = LazyLock::new(|| {
                  |Stale file|allocate memory|many open files|wrong data: ";
     Regex::new(&format!("{names}|{texts}")).expect("a valid pattern")
 });
-/// Paths and numbers, which differ between two runs that fail alike.
+static PATHS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\S*/\S*").expect("a valid pattern"));
+/// Paths and numbers, which differ between two runs of a suite that fail alike.
 static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\S*/\S*|\d+").expect("a valid pattern"));
 
 /// One step on both sides.
@@ -80,7 +81,9 @@ impl Pair {
     fn fails_alike(&self, here: &Check, baseline: &Check) -> bool {
         // The other suites pass on any sound file system, and stop at their first error.
         let goes_on = matches!(self.suite, Suite::Probe | Suite::Pjdfstest | Suite::Fsstress) && here.name != FINISHES;
-        let [ours, theirs] = [here, baseline].map(|check| PARTICULARS.replace_all(&check.detail, ""));
+        // The probe's numbers are its answers.
+        let ignored = if self.suite == Suite::Probe { &PATHS } else { &PARTICULARS };
+        let [ours, theirs] = [here, baseline].map(|check| ignored.replace_all(&check.detail, ""));
         goes_on && ours == theirs && !INEXCUSABLE.is_match(&here.detail)
     }
 

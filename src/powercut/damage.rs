@@ -31,6 +31,10 @@ pub enum Damage {
     FirstByte,
     AllButLastByte,
     BothEnds,
+    /// The same three, by whole sectors.
+    FirstSector,
+    AllButLastSector,
+    BothEndSectors,
     /// Of the blocks that a write changes, those with a bit in `kept` arrived. Unless `size` is 0, it is the file's
     /// size, and no byte arrived beyond it.
     Blocks {
@@ -97,8 +101,17 @@ impl<'a> Damages<'a> {
             }
             _ => return possible([(Damage::Lost, true), (Damage::TargetRemoved, self.before.is_target_in_doubt)]),
         };
-        if self.writes_sectors_whole && overwrites_one_sector(write) {
-            return vec![Damage::Lost];
+        // A short append is torn all the same: it stands for a later one that crosses a boundary.
+        if self.writes_sectors_whole && !write.grows {
+            let count = sectors(write);
+            return possible([
+                (Damage::Lost, true),
+                (Damage::FirstHalf, count > 1),
+                (Damage::SecondHalf, count > 1),
+                (Damage::FirstSector, count > 2),
+                (Damage::AllButLastSector, count > 2),
+                (Damage::BothEndSectors, count > 2),
+            ]);
         }
         let length = write.changed.len();
         possible([
@@ -202,6 +215,9 @@ impl Damage {
         let last = write.changed.end;
         let all = write.data.len();
         let third = write.changed.len() / 3;
+        let sector = |at: usize| (write.offset + at as u64) / SECTOR as u64 * SECTOR as u64;
+        let second_sector = || (sector(first) + SECTOR as u64 - write.offset) as usize;
+        let last_sector = || (sector(last - 1) - write.offset) as usize;
         let one = |start: usize, end: usize| std::iter::once(start..end).collect();
         match self {
             Self::Lost | Self::TailCleared | Self::TailNotCleared | Self::NotFreed | Self::TargetRemoved => {
@@ -214,6 +230,9 @@ impl Damage {
             Self::FirstByte => (one(0, first + 1), 0),
             Self::AllButLastByte => (one(0, last - 1), 0),
             Self::BothEnds => (vec![0..first + third, last - third..all], 0),
+            Self::FirstSector => (one(0, second_sector()), 0),
+            Self::AllButLastSector => (one(0, last_sector()), 0),
+            Self::BothEndSectors => (vec![0..second_sector(), last_sector()..all], 0),
             Self::Blocks { kept, size } => {
                 let pieces = pieces(write).into_iter().zip(0..).filter(|(_, bit)| kept >> bit & 1 == 1);
                 let end = if size == 0 { all } else { size.saturating_sub(write.offset).min(all as u64) as usize };
@@ -255,6 +274,9 @@ impl Damage {
             Self::FirstByte => ("first-byte", "only the first byte kept"),
             Self::AllButLastByte => ("all-but-last-byte", "the last byte lost"),
             Self::BothEnds => ("both-ends", "the middle lost"),
+            Self::FirstSector => ("first-sector", "only the first sector kept"),
+            Self::AllButLastSector => ("all-but-last-sector", "the last sector lost"),
+            Self::BothEndSectors => ("both-end-sectors", "only the first and the last sector kept"),
             Self::TailCleared => ("tail-cleared", "old size, but zeros from the new size to the end of its block"),
             Self::TailNotCleared => ("tail-not-cleared", "new size, but the rest of its block keeps the old bytes"),
             Self::NotFreed => ("not-freed", "new size, but the old bytes return as the file grows"),
@@ -279,10 +301,10 @@ fn possible<const N: usize>(damages: [(Damage, bool); N]) -> Vec<Damage> {
     damages.into_iter().filter_map(|(damage, possible)| possible.then_some(damage)).collect()
 }
 
-/// A short append does not count: it stands for a later one that crosses a boundary.
-pub fn overwrites_one_sector(write: &Write) -> bool {
-    let sector = |at: usize| (write.offset + at as u64) / SECTOR as u64;
-    !write.grows && write.changed.clone().last().is_none_or(|last| sector(write.changed.start) == sector(last))
+/// How many a write's changed bytes span.
+pub fn sectors(write: &Write) -> u64 {
+    let [first, end] = [write.changed.start, write.changed.end].map(|at| write.offset + at as u64);
+    end.div_ceil(SECTOR as u64) - first / SECTOR as u64
 }
 
 /// The part of a write's data in each block, from the first that it changes to the last.

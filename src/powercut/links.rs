@@ -264,14 +264,18 @@ impl<'a> Builder<'a> {
     /// A rename takes the name that it replaces out of Btrfs's log, but puts the new one in only if its inode or its
     /// old folder is there too.
     fn is_endangered(&self, replaced: EntryId, step: &Step) -> bool {
-        let Some(moved) = step.gives.first().and_then(|&entry| self.made.entries[entry].previous) else { return false };
+        let Some(&Entry { previous, inode, .. }) = step.gives.first().map(|&entry| &self.made.entries[entry]) else {
+            return false;
+        };
         let since = self.made.entries[replaced].since;
-        let source = self.made.folder_of(moved);
+        // What replaces a name and had none comes from outside the root.
+        let source = previous.map(|moved| self.made.folder_of(moved));
         let is_synced_since = |id: &Option<Id>| self.synced.get(id).is_some_and(|&time| time > since);
         !self.model.has_journal()
-            && source != self.made.folder_of(replaced)
+            && source != Some(self.made.folder_of(replaced))
             && (1..self.last_sync).contains(&since)
-            && ![None, Some(source), Some(self.made.entries[moved].inode)].iter().any(is_synced_since)
+            && ![None, source, Some(inode)].iter().any(is_synced_since)
+            && self.record.synced_before_arrival.get(&inode).is_none_or(|&ops| ops < since)
     }
 
     fn touched(&self, step: &Step, ended: &[EntryId]) -> Vec<Id> {

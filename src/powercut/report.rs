@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{
     causes::Cause,
-    damage::{Damage, overwrites_one_sector},
-    disk::State,
+    damage::{Damage, sectors},
+    disk::{Loss, State},
     model::Model,
 };
 use crate::{
@@ -145,8 +145,20 @@ pub fn summary(record: &Record, state: &State) -> String {
 
 /// For each inode, the first loss that a sync before the cut would have ruled out.
 fn unsynced(record: &Record, state: &State) -> BTreeMap<Id, usize> {
-    let earlier = state.losses.iter().rev().filter(|(op, _)| op + 1 != state.cut);
+    let earlier =
+        state.losses.iter().rev().filter(|&&loss| loss.0 + 1 != state.cut && !outlasts_sync(record, state, loss));
     earlier.filter_map(|&(op, _)| Some((record.ops[op].change()?.0, op))).collect()
+}
+
+/// Whether the bytes behind a truncation come back although the file was synced after it.
+fn outlasts_sync(record: &Record, state: &State, (op, damage): Loss) -> bool {
+    let id = record.ops[op].change().map(|(id, _)| id);
+    let syncs = |op: &Op| match &op.action {
+        Action::Sync { scope: Scope::Data(_, range), .. } if range.end != u64::MAX => false,
+        Action::Sync { scope, .. } => scope.inode().is_none_or(|own| Some(own) == id),
+        _ => false,
+    };
+    damage == Damage::TailNotCleared && record.ops[op..state.cut].iter().any(syncs)
 }
 
 fn missing_syncs(record: &Record, state: &State) -> Vec<String> {
@@ -166,7 +178,10 @@ fn follows_its_sync(record: &Record, id: Id, op: usize) -> bool {
 
 fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
     if let Some(&(op, _)) = state.losses.iter().find(|loss| loss.1 == Damage::TargetRemoved) {
-        return format!("missing fsync of the file that is moved, right before: {}", record.ops[op].text);
+        return format!(
+            "missing fsync of the file that is moved, or of its old directory, right before: {}",
+            record.ops[op].text
+        );
     }
     if !missing_syncs.is_empty() {
         let first = missing_syncs.iter().take(LOSSES_SHOWN).cloned().chain(more(missing_syncs.len(), LOSSES_SHOWN));
@@ -177,10 +192,17 @@ fn remedy(record: &Record, state: &State, missing_syncs: &[String]) -> String {
         let step = cut_after(record, state);
         return format!("missing {syncs}, before: {step}{hint}");
     }
+    if state.losses.iter().any(|&loss| outlasts_sync(record, state, loss)) {
+        return "no sync helps, since old bytes can return as a truncated file grows; write zeros over the rest of the \
+                block and sync them before the truncation"
+            .into();
+    }
     match record.before(state.cut).map(|op| &op.action) {
         None => "the check rejects what the setup left, before the workload did anything; make it accept that".into(),
         Some(Action::Promise(_)) => "the promise comes before the data is written; flush and sync first".into(),
-        Some(Action::Change(_, Change::Write(write))) if !state.losses.is_empty() && overwrites_one_sector(write) => {
+        Some(Action::Change(_, Change::Write(write)))
+            if !state.losses.is_empty() && !write.grows && sectors(write) == 1 =>
+        {
             "no sync helps, since a cut can tear this write, unless the disk writes a sector whole, as every --model \
              but posix assumes; else write a new file, sync it and rename it into place"
                 .into()

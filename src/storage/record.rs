@@ -137,6 +137,8 @@ pub struct Record {
     pub printed: Vec<u8>,
     /// One of the files outside the root that the workload synced, and so meant to keep.
     pub synced_elsewhere: Option<PathBuf>,
+    /// For inodes that were moved in, the length of the record when they were last synced outside.
+    pub synced_before_arrival: BTreeMap<Id, usize>,
     /// Why some promise may have been made before it arrived, and the remedy.
     pub late_promise: Option<String>,
     /// A symbolic link leads out of the root.

@@ -63,6 +63,7 @@ fn only_the_same_wrong_answer_from_another_file_system_excuses_a_failure() {
     assert!(is_excused(Suite::Pjdfstest, "open::a", "EPERM on /x/ab at 17", "EPERM on /x/cd at 18", false));
     assert!(!is_excused(Suite::Pjdfstest, "open::a", "EPERM", "EPERM", true));
     assert!(!is_excused(Suite::Pjdfstest, "open::a", "EPERM", "EACCES", false));
+    assert!(!is_excused(Suite::Probe, "chmod", "the mode is 777", "the mode is 755", false));
     for (suite, check, detail) in [
         (Suite::Pjdfstest, "open::a", "unexpected error ENOSPC"),
         (Suite::Pjdfstest, FINISHES, "stopped after 0 tests"),

@@ -76,9 +76,19 @@ impl Effects {
             Request::Rewrite(path, end) => {
                 self.file_to_reshape(&path, end)?.map(|(id, file)| PendingCall::Rewrite(id, file))
             }
-            Request::Chmod(path) => self.inode_to_alter(look(&path)?)?.map(|id| PendingCall::Chmod(id, path)),
+            Request::Chmod(path) => {
+                let metadata = look(&path)?;
+                if let Some(metadata) = metadata.as_ref().filter(|it| self.journal.id(it).is_none()) {
+                    self.journal.elsewhere.old_modes.entry(metadata.into()).or_insert(metadata.mode() & 0o777);
+                }
+                self.inode_to_alter(metadata)?.map(|id| PendingCall::Chmod(id, path))
+            }
             Request::SetTime { path, follows } => {
-                self.inode_to_alter(look_at(&path, follows)?)?.map(|id| PendingCall::SetTime(id, path, follows))
+                let metadata = look_at(&path, follows)?;
+                if let Some(metadata) = metadata.as_ref().filter(|it| self.journal.id(it).is_none()) {
+                    self.journal.elsewhere.old_times.entry(metadata.into()).or_insert(metadata.modified()?);
+                }
+                self.inode_to_alter(metadata)?.map(|id| PendingCall::SetTime(id, path, follows))
             }
             Request::Chown { path, follows } => self.inode_to_alter(look_at(&path, follows)?)?.and(None),
             Request::Queue => None,
@@ -97,14 +107,14 @@ impl Effects {
             Request::Sync { path, data_only } => {
                 let Some(metadata) = look(&path)? else { return Ok(None) };
                 if self.journal.id(&metadata).is_none() {
-                    self.journal.elsewhere.note_sync(&metadata, &path);
+                    self.journal.elsewhere.note_sync(&metadata, &path, data_only, self.journal.record.ops.len());
                 }
                 let scope = |id| if data_only { Scope::Data(id, 0..u64::MAX) } else { Scope::Inode(id) };
                 self.begin_sync(self.journal.id(&metadata).map(scope).into_iter().collect())?
             }
             Request::SyncAll(Some(path)) if look(&path)?.is_none_or(|metadata| metadata.dev() != self.device) => None,
             Request::SyncAll(_) => {
-                self.journal.elsewhere.unsynced.clear();
+                self.journal.elsewhere.note_sync_of_all();
                 self.begin_sync(vec![Scope::Everything])?
             }
             Request::SyncMapped(addresses) => {
@@ -137,6 +147,8 @@ impl Effects {
                 self.journal.prepare_write(id, metadata)?;
             }
             self.mappings.collect_stores(&mut self.journal, Some(id))?;
+        } else if let Some(metadata) = before.as_ref().filter(|it| flags & libc::O_TRUNC != 0 && it.len() > 0) {
+            self.journal.elsewhere.note_write(metadata, &path);
         }
         Ok(Some(PendingCall::Open { existed: before.is_some(), flags, path }))
     }
@@ -161,8 +173,8 @@ impl Effects {
         let synced = flags & libc::O_DSYNC != 0 || own & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
         if synced && self.journal.id(&metadata).is_none() {
             let was_unsynced = self.journal.elsewhere.unsynced.contains(&(&metadata).into());
-            self.journal.elsewhere.note_write((&metadata).into(), &path);
-            self.journal.elsewhere.note_sync(&metadata, &path);
+            self.journal.elsewhere.note_write(&metadata, &path);
+            self.journal.elsewhere.note_sync(&metadata, &path, true, self.journal.record.ops.len());
             // The write saves only its own bytes.
             self.journal.elsewhere.unsynced.extend(was_unsynced.then(|| Key::from(&metadata)));
             return Ok(None);
@@ -205,7 +217,7 @@ impl Effects {
     fn file_to_change(&mut self, path: &Path) -> Result<Option<(Id, File)>> {
         let Some(metadata) = look(path)?.filter(Metadata::is_file) else { return Ok(None) };
         let Some(id) = self.journal.id(&metadata) else {
-            self.journal.elsewhere.note_write((&metadata).into(), path);
+            self.journal.elsewhere.note_write(&metadata, path);
             return Ok(None);
         };
         self.journal.prepare_write(id, &metadata)?;

@@ -98,7 +98,7 @@ impl Journal {
     }
 
     pub fn into_record(self) -> Record {
-        let synced_elsewhere = self.elsewhere.synced.into_values().min();
+        let synced_elsewhere = self.elsewhere.synced.into_values().map(|(path, _)| path).min();
         Record { synced_elsewhere, has_outward_link: !self.outward_links.is_empty(), ..self.record }
     }
 
@@ -166,29 +166,48 @@ impl Journal {
 
     /// The inode at `place`, which joins the record under `path` if it is new. `None` for a socket, which no state has.
     pub fn adopt(&mut self, place: &Path, path: PathBuf) -> Result<Option<Id>> {
-        let cannot_read = || format!("cannot read {} under the root; keep it readable by its owner", path.display());
-        let metadata = fs::symlink_metadata(place).with_context(cannot_read)?;
-        let kind = metadata.file_type();
+        let metadata = fs::symlink_metadata(place).with_context(|| cannot_read(&path))?;
         if let Some(id) = self.id(&metadata) {
             return Ok(Some(id));
-        } else if kind.is_file() && metadata.len() == 0 && metadata.mode() & 0o400 == 0 {
+        }
+        let key = Key::from(&metadata);
+        let synced = self.elsewhere.synced.remove(&key);
+        let Some(id) = self.adopt_new(place, &metadata, path)? else { return Ok(None) };
+        self.record.synced_before_arrival.extend(synced.map(|(_, ops)| (id, ops)));
+        if let Some(mode) = self.elsewhere.old_modes.remove(&key) {
+            [&mut self.record.nodes[id], &mut self.live[id]]
+                .into_iter()
+                .for_each(|node| Arc::make_mut(node).mode = mode);
+            self.chmod(id, &metadata)?;
+        }
+        if let Some(time) = self.elsewhere.old_times.remove(&key) {
+            Arc::make_mut(&mut self.record.nodes[id]).modified = time;
+            self.set_time(id, &metadata)?;
+        }
+        Ok(Some(id))
+    }
+
+    fn adopt_new(&mut self, place: &Path, metadata: &Metadata, path: PathBuf) -> Result<Option<Id>> {
+        let cannot_read = || cannot_read(&path);
+        let kind = metadata.file_type();
+        if kind.is_file() && metadata.len() == 0 && metadata.mode() & 0o400 == 0 {
             // A lock or a placeholder, which nobody can read or needs to.
-            return Ok(Some(self.add(&metadata, Body::File(Content::default()), path)));
+            return Ok(Some(self.add(metadata, Body::File(Content::default()), path)));
         } else if kind.is_file() {
             return self.adopt_file(&File::open(place).with_context(cannot_read)?, path).map(Some);
         } else if kind.is_socket() {
             return Ok(None);
         } else if kind.is_symlink() {
-            return Ok(Some(self.add(&metadata, Body::Symlink(fs::read_link(place)?), path)));
+            return Ok(Some(self.add(metadata, Body::Symlink(fs::read_link(place)?), path)));
         } else if kind.is_fifo() {
-            return Ok(Some(self.add(&metadata, Body::Fifo, path)));
+            return Ok(Some(self.add(metadata, Body::Fifo, path)));
         }
         ensure!(kind.is_dir(), "{} is a device, which cannot be modelled; keep it outside the root", path.display());
         let entries = fs::read_dir(place).with_context(cannot_read)?.map(|entry| Ok(entry?.file_name()));
         let mut names: Vec<OsString> = entries.collect::<Result<_>>()?;
         names.sort();
-        let folder = self.add(&metadata, Body::Folder(BTreeMap::new()), path.clone());
-        let is_unsynced = self.elsewhere.unsynced.remove(&(&metadata).into());
+        let folder = self.add(metadata, Body::Folder(BTreeMap::new()), path.clone());
+        let is_unsynced = self.elsewhere.unsynced.remove(&metadata.into());
         for name in names {
             let text = format!("create {}", path.join(&name).display());
             let id = self.adopt(&place.join(&name), path.join(&name))?;
@@ -211,7 +230,12 @@ impl Journal {
              file under the root",
             path.display()
         );
-        self.elsewhere.synced.remove(&(&metadata).into());
+        ensure!(
+            !self.elsewhere.overwritten.remove(&(&metadata).into()) || metadata.len() > 0,
+            "the workload empties {} outside the root, where its old bytes are not recorded, and moves it in unsynced; \
+             create the file under the root",
+            path.display()
+        );
         self.elsewhere.written.remove(&(&metadata).into());
         if self.elsewhere.unsynced.remove(&(&metadata).into()) {
             let id = self.add(&metadata, Body::File(Content::default()), path);
@@ -379,6 +403,10 @@ impl Journal {
 pub fn ensure_room(bytes: u64) -> Result<()> {
     ensure!(bytes <= MOST_BYTES, "the workload writes more than 1 GiB; give it less to do");
     Ok(())
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {} under the root; keep it readable by its owner", path.display())
 }
 
 fn modified(metadata: &Metadata) -> SystemTime {

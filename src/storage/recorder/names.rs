@@ -60,6 +60,7 @@ pub fn record(journal: &mut Journal, verb: &str, slots: &[Slot]) -> Result<()> {
         // An exchange, or a rename between folders, can be kept in half.
         [(to, new), (from, old)] if to != from || old.1.is_some() => {
             let first = journal.record.ops.len();
+            let text = if old.1.is_some() { format!("{text}, as an exchange") } else { text };
             journal.change(*to, Change::Names { names: vec![new.clone()], needs: None }, text.clone())?;
             let text = format!("{text} (the old name)");
             journal.change(*from, Change::Names { names: vec![old.clone()], needs: Some(first) }, text)

@@ -71,7 +71,36 @@ fn a_file_system_of_its_own_tears_an_overwrite_only_across_sectors() {
     for model in ["ext4", "xfs", "btrfs"] {
         run(model, 508).exits(0);
         run(model, 509).exits(1);
+        let setup = "for letter in a b; do printf %2048s | tr ' ' $letter > $letter; done";
+        let check = "! fold -w 512 a | grep -qE 'ab|ba'";
+        powercut(&lab, &format!("--model {model}"), setup, check, "dd if=b of=a bs=2048 conv=notrunc").exits(0);
     }
+}
+
+#[test]
+fn a_file_that_is_moved_in_brings_along_what_was_not_synced() {
+    let lab = Lab::new();
+    let run = |check: &str, steps: &str| {
+        let script = format!("echo new > ../g; {steps}; mv ../g f; sync .; echo saved");
+        powercut(&lab, "", FILES, check, &shell(&script))
+    };
+    for (change, test) in [("chmod 755", "[ -x f ]"), ("touch -d @1000", "[ $(stat -c %Y f) = 1000 ]")] {
+        let check = format!("! read -r promise || {test}");
+        run(&check, &format!("{change} ../g; sync ../g")).exits(0);
+        run(&check, &format!("{change} ../g; sync -d ../g")).exits(1);
+        run(&check, &format!("sync ../g; {change} ../g")).exits(1);
+    }
+    run("true", "sync ../g; : > ../g").exits(2).says("empties f outside the root");
+    let replace = "echo 1 > t; sync t; mv t f; sync .";
+    run("[ -s f ]", &format!("sync ../g; {replace}")).exits(1).says("fsync of the file that is moved");
+    run("[ -s f ]", &format!("{replace}; sync ../g")).exits(0);
+}
+
+#[test]
+fn no_sync_is_asked_for_that_the_workload_has_made() {
+    let workload = shell("truncate -s 2 f; sync f; truncate -s 9 f");
+    let found = report(&Lab::new(), false, FILES, "[ $(wc -c < f) != 9 ] || ! grep -q old f", &workload);
+    assert_eq!(found["failures"][0]["missing_syncs"], json!([]), "{found:#}");
 }
 
 #[test]
