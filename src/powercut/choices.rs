@@ -10,6 +10,7 @@ use rand::{
 use super::{
     damage::Damage,
     disk::{Disk, Loss},
+    links::Step,
 };
 use crate::{seed::Rng, storage::record::Change};
 
@@ -195,13 +196,12 @@ fn droppable_from_journal(disk: &Disk) -> usize {
     if disk.journal.last().is_some_and(|&op| is_newest(disk, op)) { 0 } else { disk.journal.len() }
 }
 
-/// Half of an exchange does not count, since no earlier cut has the other half alone.
+/// Half of an exchange does not count, since no earlier cut has the other half alone. Nor does a rename whose loss can
+/// take a name with it.
 fn is_newest(disk: &Disk, op: usize) -> bool {
     let links = &disk.names.links;
-    let is_exchange = || {
-        links.steps.get(&op).is_some_and(|step| step.gives.iter().any(|&entry| links.entries[entry].swaps.is_some()))
-    };
-    op + 1 == disk.cut && !is_exchange()
+    let is_exchange = |step: &Step| step.gives.iter().any(|&entry| links.entries[entry].swaps.is_some());
+    op + 1 == disk.cut && links.steps.get(&op).is_none_or(|step| !is_exchange(step) && step.endangers.is_none())
 }
 
 fn is_new(disk: &Disk, op: usize, damage: Damage) -> bool {

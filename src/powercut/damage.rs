@@ -101,28 +101,23 @@ impl<'a> Damages<'a> {
             }
             _ => return possible([(Damage::Lost, true), (Damage::TargetRemoved, self.before.is_target_in_doubt)]),
         };
-        // A short append is torn all the same: it stands for a later one that crosses a boundary.
-        if self.writes_sectors_whole && !write.grows {
-            let count = sectors(write);
-            return possible([
-                (Damage::Lost, true),
-                (Damage::FirstHalf, count > 1),
-                (Damage::SecondHalf, count > 1),
-                (Damage::FirstSector, count > 2),
-                (Damage::AllButLastSector, count > 2),
-                (Damage::BothEndSectors, count > 2),
-            ]);
-        }
         let length = write.changed.len();
+        let sectors = if write.grows { 0 } else { sectors(write) };
+        // A short append is torn all the same: it stands for a later one that crosses a boundary.
+        let by_bytes = write.grows || !self.writes_sectors_whole;
+        let has_halves = by_bytes && length > 1 || sectors > 1;
         possible([
             (Damage::Lost, true),
             (Damage::Zeros, write.grows),
-            (Damage::FirstHalf, length > 1),
-            (Damage::FirstHalfThenZeros, length > 1 && write.grows),
-            (Damage::SecondHalf, length > 1),
-            (Damage::FirstByte, length > 2),
-            (Damage::AllButLastByte, length > 2),
-            (Damage::BothEnds, length > 2),
+            (Damage::FirstHalf, has_halves),
+            (Damage::FirstHalfThenZeros, has_halves && write.grows),
+            (Damage::SecondHalf, has_halves),
+            (Damage::FirstByte, by_bytes && length > 2),
+            (Damage::AllButLastByte, by_bytes && length > 2),
+            (Damage::BothEnds, by_bytes && length > 2),
+            (Damage::FirstSector, sectors > 2),
+            (Damage::AllButLastSector, sectors > 2),
+            (Damage::BothEndSectors, sectors > 2),
         ])
     }
 

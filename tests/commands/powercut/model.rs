@@ -94,7 +94,9 @@ fn a_rename_from_another_folder_can_take_a_synced_name_away_unless_its_file_was_
         let script = format!("mv a/1 b/f; sync b; {sync} mv a/2 b/f; sync b");
         powercut(&Lab::new(), options, "mkdir a b; touch a/1 a/2 b/f", "[ -e b/f ]", &script)
     };
-    run("", "").exits(1).says("missing fsync of the file that is moved, right before: rename a/2 to b/f");
+    run("", "")
+        .exits(1)
+        .says("missing fsync of the file that is moved, or of its old directory, right before: rename a/2 to b/f");
     run("", "sync a/2;").exits(0);
     run("--model ext4", "").exits(0);
 }
