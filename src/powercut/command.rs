@@ -1,6 +1,9 @@
 //! `powercut` for a command.
 
-use std::ffi::{OsStr, OsString};
+use std::{
+    ffi::{OsStr, OsString},
+    thread,
+};
 
 use anyhow::{Result, bail};
 
@@ -49,12 +52,18 @@ pub fn run(commands: &Commands, model: Model, limits: Limits, options: &Options)
     kept.take_originals(&scratch, &checker.disk(record.ops.len()).tree(&[]))?;
     let mut jobs = Jobs::new(&scratch, options.jobs, record.room(), Placement::Root)?;
     let explorer = Explorer { checker, recovery: recovery.as_ref(), limits, show_progress: true };
-    match explorer.explore(&mut jobs, &mut kept)? {
+    let exploration = explorer.explore(&mut jobs, &mut kept)?;
+    let advice = if jobs.has_mounts { NO_MOUNTS } else { "" };
+    // Side by side, since each may have a large root to remove.
+    thread::scope(|scope| {
+        scope.spawn(|| drop(jobs));
+        drop((run, kept));
+    });
+    match exploration {
         Exploration::Done(report, _) => Ok(*report),
         Exploration::Mistake(message) => bail!(
             "the check fails on the complete final state, with no power cut, so the mistake is in the check or the \
-             workload. {WHERE_COMMANDS_START} {}\n{message}",
-            if jobs.has_mounts { NO_MOUNTS } else { "" }
+             workload. {WHERE_COMMANDS_START} {advice}\n{message}"
         ),
     }
 }

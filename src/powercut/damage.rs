@@ -31,10 +31,6 @@ pub enum Damage {
     FirstByte,
     AllButLastByte,
     BothEnds,
-    /// The same three, by whole sectors.
-    FirstSector,
-    AllButLastSector,
-    BothEndSectors,
     /// Of the blocks that a write changes, those with a bit in `kept` arrived. Unless `size` is 0, it is the file's
     /// size, and no byte arrived beyond it.
     Blocks {
@@ -102,10 +98,9 @@ impl<'a> Damages<'a> {
             _ => return possible([(Damage::Lost, true), (Damage::TargetRemoved, self.before.is_target_in_doubt)]),
         };
         let length = write.changed.len();
-        let sectors = if write.grows { 0 } else { sectors(write) };
         // A short append is torn all the same: it stands for a later one that crosses a boundary.
         let by_bytes = write.grows || !self.writes_sectors_whole;
-        let has_halves = by_bytes && length > 1 || sectors > 1;
+        let has_halves = by_bytes && length > 1 || sectors(write) > 1;
         possible([
             (Damage::Lost, true),
             (Damage::Zeros, write.grows),
@@ -115,9 +110,6 @@ impl<'a> Damages<'a> {
             (Damage::FirstByte, by_bytes && length > 2),
             (Damage::AllButLastByte, by_bytes && length > 2),
             (Damage::BothEnds, by_bytes && length > 2),
-            (Damage::FirstSector, sectors > 2),
-            (Damage::AllButLastSector, sectors > 2),
-            (Damage::BothEndSectors, sectors > 2),
         ])
     }
 
@@ -210,9 +202,6 @@ impl Damage {
         let last = write.changed.end;
         let all = write.data.len();
         let third = write.changed.len() / 3;
-        let sector = |at: usize| (write.offset + at as u64) / SECTOR as u64 * SECTOR as u64;
-        let second_sector = || (sector(first) + SECTOR as u64 - write.offset) as usize;
-        let last_sector = || (sector(last - 1) - write.offset) as usize;
         let one = |start: usize, end: usize| std::iter::once(start..end).collect();
         match self {
             Self::Lost | Self::TailCleared | Self::TailNotCleared | Self::NotFreed | Self::TargetRemoved => {
@@ -225,9 +214,6 @@ impl Damage {
             Self::FirstByte => (one(0, first + 1), 0),
             Self::AllButLastByte => (one(0, last - 1), 0),
             Self::BothEnds => (vec![0..first + third, last - third..all], 0),
-            Self::FirstSector => (one(0, second_sector()), 0),
-            Self::AllButLastSector => (one(0, last_sector()), 0),
-            Self::BothEndSectors => (vec![0..second_sector(), last_sector()..all], 0),
             Self::Blocks { kept, size } => {
                 let pieces = pieces(write).into_iter().zip(0..).filter(|(_, bit)| kept >> bit & 1 == 1);
                 let end = if size == 0 { all } else { size.saturating_sub(write.offset).min(all as u64) as usize };
@@ -269,9 +255,6 @@ impl Damage {
             Self::FirstByte => ("first-byte", "only the first byte kept"),
             Self::AllButLastByte => ("all-but-last-byte", "the last byte lost"),
             Self::BothEnds => ("both-ends", "the middle lost"),
-            Self::FirstSector => ("first-sector", "only the first sector kept"),
-            Self::AllButLastSector => ("all-but-last-sector", "the last sector lost"),
-            Self::BothEndSectors => ("both-end-sectors", "only the first and the last sector kept"),
             Self::TailCleared => ("tail-cleared", "old size, but zeros from the new size to the end of its block"),
             Self::TailNotCleared => ("tail-not-cleared", "new size, but the rest of its block keeps the old bytes"),
             Self::NotFreed => ("not-freed", "new size, but the old bytes return as the file grows"),

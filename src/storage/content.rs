@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use memmap2::Advice;
 use nix::{
     errno::Errno,
     unistd::{Whence, lseek},
@@ -34,6 +35,12 @@ struct Block {
 struct Base {
     original: Mmap,
     copy: OnceLock<Mmap>,
+}
+
+impl Base {
+    fn mapping(&self) -> &Mmap {
+        self.copy.get().unwrap_or(&self.original)
+    }
 }
 
 /// Bytes past `size` are zero in every block.
@@ -80,6 +87,8 @@ impl Content {
 
     /// Into an empty file.
     pub fn store(&self, file: &File) -> io::Result<()> {
+        // One call in place of a page fault for every few pages. Before Linux 5.14 it fails.
+        self.base.iter().for_each(|base| drop(base.mapping().advise(Advice::PopulateRead)));
         file.write_all_at(self.base_bytes(), 0)?;
         self.store_blocks(file, self.blocks.keys().copied())
     }
@@ -211,7 +220,7 @@ impl Content {
 
     fn base_bytes(&self) -> &[u8] {
         let length = self.base_blocks as usize * BLOCK;
-        self.base.as_ref().map_or(&[], |base| &base.copy.get().unwrap_or(&base.original)[..length])
+        self.base.as_ref().map_or(&[], |base| &base.mapping()[..length])
     }
 
     fn base_block(&self, index: u64) -> &[u8; BLOCK] {

@@ -62,6 +62,8 @@ pub struct Tracer {
     announced: VecDeque<(Tid, Status)>,
     alarm: Alarm,
     leaves_members_alive: bool,
+    /// How long to poll for an event before sleeping. It pays while a core is idle, since waking that takes longer.
+    pub polls_for: Duration,
 }
 
 impl Tracer {
@@ -105,7 +107,15 @@ impl Tracer {
     pub fn adopt(root: Tid) -> Result<Self> {
         let members = BTreeMap::from([(root, root.pid())]);
         let alarm = Alarm::for_this_thread()?;
-        Ok(Self { root, members, unannounced: vec![], announced: VecDeque::new(), alarm, leaves_members_alive: false })
+        Ok(Self {
+            root,
+            members,
+            unannounced: vec![],
+            announced: VecDeque::new(),
+            alarm,
+            leaves_members_alive: false,
+            polls_for: Duration::ZERO,
+        })
     }
 
     /// Takes over a further thread of the root process.
@@ -146,7 +156,12 @@ impl Tracer {
     }
 
     fn status(&mut self, limit: Duration) -> Result<Option<(Tid, Status)>> {
-        let status = match Status::wait(-1, false) {
+        let start = Instant::now();
+        let mut status = Status::wait(-1, false);
+        while matches!(status, Ok(None)) && start.elapsed() < self.polls_for {
+            status = Status::wait(-1, false);
+        }
+        let status = match status {
             Ok(None) => self.alarm.limit(limit, || Status::wait(-1, true))?,
             ready => ready,
         };

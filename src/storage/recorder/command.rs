@@ -7,6 +7,8 @@ use std::{
     fs::File,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -32,6 +34,7 @@ use crate::{
 
 /// Keeps colours and pagers out of the promises.
 const PLAIN_TERMINAL: [(&str, &str); 4] = [("TERM", "dumb"), ("NO_COLOR", "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")];
+const POLLING: Duration = Duration::from_micros(100);
 const KEPT_ERRORS: u64 = 2000;
 
 pub struct Command {
@@ -94,6 +97,10 @@ impl Command {
         }
         .spawn()?;
         drop(starting);
+        // Only a workload whose root is read is recorded while no other job runs.
+        if known.is_none() && thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+            tracer.polls_for = POLLING;
+        }
         unless_gone(tracer.root().resume(Control::Continue, 0))?;
         let run = run::follow(session, &mut tracer, limits)?;
         Ok(Run { errors: child::tail(&mut errors, KEPT_ERRORS)?, ..run })
