@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use nix::sys::statvfs::statvfs;
+use nix::sys::statvfs::{Statvfs, statvfs};
 
 const SPARE_BYTES: u64 = 1 << 20;
 const SPARE_INODES: u64 = 16;
@@ -23,11 +23,15 @@ pub fn ensure_room_for(folder: &Path, bytes: u64) -> Result<()> {
     refuse_if(lacks(folder, bytes).unwrap_or(false) || refuses_a_write(folder), folder)
 }
 
+/// `None` where the file system does not count them.
+pub fn free_bytes(disk: &Statvfs) -> Option<u64> {
+    (disk.blocks() > 0).then(|| disk.blocks_available().saturating_mul(disk.fragment_size()))
+}
+
 fn lacks(folder: &Path, bytes: u64) -> nix::Result<bool> {
     let disk = statvfs(folder)?;
     // Some file systems count neither.
-    let free_bytes = disk.blocks_available().saturating_mul(disk.fragment_size());
-    let lacks_bytes = disk.blocks() > 0 && free_bytes < bytes.max(SPARE_BYTES);
+    let lacks_bytes = free_bytes(&disk).is_some_and(|free| free < bytes.max(SPARE_BYTES));
     Ok(lacks_bytes || (disk.files() > 0 && disk.files_available() <= SPARE_INODES))
 }
 

@@ -101,7 +101,7 @@ impl Injector {
         match kind {
             CallKind::Write { .. } | CallKind::Allocate if self.fault.lasts => Some(Interference::Fail(ENOSPC)),
             CallKind::Sync(scopes) => {
-                let covers = |id| scopes.iter().any(|scope| scope.inode().is_none_or(|own| own == id));
+                let covers = |id| scopes.iter().any(|scope| scope.includes(id));
                 self.unreported.take_if(|&mut (id, _)| covers(id)).map(|(_, errno)| Interference::Fail(errno))
             }
             _ => None,

@@ -23,7 +23,7 @@ pub fn dirty_writes(record: &Record, scope: &Scope, since: usize) -> Vec<usize> 
             Action::Change(id, Change::Write(write)) => {
                 let covers = |scope: &Scope| match scope {
                     Scope::Data(own, range) => own == id && range.start <= write.offset && write.end() <= range.end,
-                    scope => scope.inode().is_none_or(|own| own == *id),
+                    scope => scope.includes(*id),
                 };
                 if covers(scope) && !syncs.iter().rev().any(|&(scope, began)| index < began && covers(scope)) {
                     dirty.push(index);

@@ -54,6 +54,9 @@ pub fn find(
     broken: &[Broken],
     verdicts: HashMap<Fingerprint, Verdict>,
 ) -> Result<Vec<Cause>> {
+    if broken.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut numbers = HashMap::new();
     let ops = checker.record.ops.iter().enumerate();
     let kinds = ops.map(|(index, op)| *numbers.entry(checker.record.kind(op)).or_insert(index)).collect();

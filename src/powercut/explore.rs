@@ -37,6 +37,9 @@ impl Explorer<'_> {
         }
         let first_share = if recovery.is_some() { limits.total.div_ceil(2) } else { limits.total };
         let search = Search::new(checker, Limits { total: first_share, ..limits }, show_progress);
+        if recovery.is_some() {
+            search.list_checked();
+        }
         jobs.all(|job| search.work(job))?;
         let findings = search.finish();
         let left = Limits { total: limits.total.saturating_sub(findings.verdicts.len()), ..limits };

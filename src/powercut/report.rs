@@ -152,10 +152,10 @@ fn unsynced(record: &Record, state: &State) -> BTreeMap<Id, usize> {
 
 /// Whether the bytes behind a truncation come back although the file was synced after it.
 fn outlasts_sync(record: &Record, state: &State, (op, damage): Loss) -> bool {
-    let id = record.ops[op].change().map(|(id, _)| id);
+    let Some((id, _)) = record.ops[op].change() else { return false };
     let syncs = |op: &Op| match &op.action {
         Action::Sync { scope: Scope::Data(_, range), .. } if range.end != u64::MAX => false,
-        Action::Sync { scope, .. } => scope.inode().is_none_or(|own| Some(own) == id),
+        Action::Sync { scope, .. } => scope.includes(id),
         _ => false,
     };
     damage == Damage::TailNotCleared && record.ops[op..state.cut].iter().any(syncs)

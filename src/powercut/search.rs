@@ -33,7 +33,7 @@ pub struct Broken {
 }
 
 pub struct Findings {
-    /// In the plan's order, and only as many as are worth the memory.
+    /// If the search was asked to list them: in the plan's order, and only as many as are worth the memory.
     pub checked: Vec<(State, Fingerprint)>,
     pub verdicts: HashMap<Fingerprint, Verdict>,
     /// In the plan's order, whatever the number of jobs.
@@ -48,6 +48,7 @@ pub struct Search<'a> {
 }
 
 struct Shared<'a> {
+    lists_checked: bool,
     checked: Vec<(State, Fingerprint)>,
     losses_checked: usize,
     plan: Plan<'a>,
@@ -72,6 +73,7 @@ impl<'a> Search<'a> {
         let plan = Plan::new(checker.record, checker.model, limits);
         let progress = show_progress.then(|| Progress::new("crash states", plan.granted as u64));
         let shared = Shared {
+            lists_checked: false,
             checked: vec![],
             losses_checked: 0,
             plan,
@@ -83,6 +85,11 @@ impl<'a> Search<'a> {
             failed: false,
         };
         Self { checker, shared: Mutex::new(shared) }
+    }
+
+    /// Has it fill [`Findings::checked`].
+    pub fn list_checked(&self) {
+        self.shared().lists_checked = true;
     }
 
     /// Returns when no state is left to take up.
@@ -149,7 +156,7 @@ impl Shared<'_> {
             if let Entry::Vacant(verdict) = self.verdicts.entry(fingerprint) {
                 verdict.insert(None);
                 self.losses_checked += state.losses.len();
-                if state.losses.len() <= 2 || self.losses_checked < REMEMBERED_LOSSES {
+                if self.lists_checked && (state.losses.len() <= 2 || self.losses_checked < REMEMBERED_LOSSES) {
                     self.checked.push((state.clone(), fingerprint));
                 }
                 return Ok(Some(Task { number: self.verdicts.len(), state, tree, printed, fingerprint }));

@@ -23,7 +23,7 @@ use super::{
     state_folder::StateFolder,
     tree::Tree,
 };
-use crate::{notice, sys::private_mount};
+use crate::{disk::free_bytes, notice, sys::private_mount};
 
 const MEMORY: &str = "/dev/shm";
 const SPARE_MEMORY: u64 = 2 << 30;
@@ -80,7 +80,8 @@ impl<'a> Jobs<'a> {
         let fits_in_memory = can_choose && placement != Placement::RootOnDisk && has_room_in_memory(room, wanted);
         let usual = if fits_in_memory { MEMORY.into() } else { env::temp_dir() };
         let states = Temporary(new_folder(scratch.chosen.as_ref().unwrap_or(&usual), "carolfi-states-")?);
-        let fitting = free_bytes(&states.0).map_or(wanted, |free| (free / room.max(1) / 2) as usize);
+        let free = statvfs(&states.0).ok().as_ref().and_then(free_bytes);
+        let fitting = free.map_or(wanted, |free| (free / room.max(1) / 2) as usize);
         let folder = |job: usize| {
             let path = if can_choose { states.0.join(job.to_string()) } else { scratch.beside_root.0.clone() };
             let spares = states.0.join(format!("spares-{job}"));
@@ -176,15 +177,9 @@ fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// `None` where the file system does not count them.
-fn free_bytes(folder: &Path) -> Option<u64> {
-    let disk = statvfs(folder).ok().filter(|disk| disk.blocks() > 0)?;
-    Some(disk.blocks_available().saturating_mul(disk.fragment_size()))
-}
-
 fn has_room_in_memory(room: u64, jobs: usize) -> bool {
     let needed = room.saturating_mul(2 * jobs as u64).saturating_add(SPARE_MEMORY);
-    statvfs(MEMORY).is_ok_and(|memory| !memory.flags().contains(FsFlags::ST_NOEXEC))
-        && free_bytes(MEMORY.as_ref()).is_some_and(|free| free >= needed)
-        && access(MEMORY, AccessFlags::W_OK).is_ok()
+    statvfs(MEMORY).is_ok_and(|memory| {
+        !memory.flags().contains(FsFlags::ST_NOEXEC) && free_bytes(&memory).is_some_and(|free| free >= needed)
+    }) && access(MEMORY, AccessFlags::W_OK).is_ok()
 }

@@ -74,6 +74,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Whether it bears on this inode, in whole or in part.
+    pub fn includes(&self, id: Id) -> bool {
+        self.inode().is_none_or(|own| own == id)
+    }
+
     pub fn inode(&self) -> Option<Id> {
         match self {
             Self::Everything => None,
