@@ -82,6 +82,8 @@ pub enum Bits {
 /// One injected fault, as it is recorded.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Fault {
+    /// The file name of the executable that took it.
+    pub program: Option<String>,
     /// From 1, in order of creation.
     pub thread: Option<u32>,
     /// The frame whose variable was hit; for other sites, the innermost frame of the program's own code.

@@ -3,16 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::builder::PossibleValuesParser;
 
-use super::status::{Done, print_result};
+use super::{
+    options::Failures,
+    status::{Done, print_result},
+};
 use crate::{
     notice,
-    outcome::Outcome,
-    report::{
-        comparison::{Comparison, Verdict},
-        tally::FAILURES,
-    },
+    report::comparison::{Comparison, Verdict},
     store::read::{Results, split_id},
     text,
 };
@@ -28,10 +26,8 @@ pub struct Args {
     a: PathBuf,
     /// The program to judge, named in the same way
     b: PathBuf,
-    /// The failures that the overall verdict covers [default: all of them]
-    #[arg(long, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
-    outcome: Vec<String>,
+    #[command(flatten)]
+    failures: Failures,
     /// Exit with 1 if the overall verdict is `worse`, and with 2 if no verdict is possible
     #[arg(long)]
     fail_if_worse: bool,
@@ -53,9 +49,7 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let a = self.open(&self.a)?;
         let b = self.open(&self.b)?;
-        let chosen = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
-        let asked: Vec<_> = FAILURES.into_iter().filter(chosen).collect();
-        let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &asked)?;
+        let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &self.failures.asked())?;
         match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| text::printable(&path.to_string_lossy()));

@@ -9,12 +9,18 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::{builder::RangedU64ValueParser, value_parser};
+use clap::{
+    builder::{PossibleValuesParser, RangedU64ValueParser},
+    value_parser,
+};
 
 use crate::{
     campaign,
     config::{self, Settings},
-    notice, stats,
+    notice,
+    outcome::Outcome,
+    report::tally::FAILURES,
+    stats,
 };
 
 const MOST_ITERATIONS: u64 = 1_000_000_000;
@@ -73,6 +79,22 @@ pub struct Sources {
     /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
     #[arg(value_name = "PATH", default_value = "logs")]
     pub paths: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Failures {
+    /// The failures that a ranking or a verdict counts [default: all of them]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
+    outcome: Vec<String>,
+}
+
+impl Failures {
+    /// Empty if the option is not given.
+    pub fn asked(&self) -> Vec<Outcome> {
+        let is_named = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
+        FAILURES.into_iter().filter(is_named).collect()
+    }
 }
 
 fn margin(text: &str) -> Result<f64, String> {

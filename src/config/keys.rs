@@ -269,6 +269,6 @@ mod tests {
             }
         }
         keyless.sort();
-        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section"]);
+        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section", "/tags", "/written_section"]);
     }
 }

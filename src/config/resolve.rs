@@ -119,6 +119,7 @@ impl Resolver<'_> {
     fn apply(&self, values: &Values) -> Result<Settings> {
         let mut settings = Settings {
             section: self.layers[1].name.clone(),
+            written_section: self.layers[1].name.clone(),
             directory: self.directory.to_owned(),
             launch: self.program.cloned(),
             gdb: Gdb { executable: "gdb".into(), ..Gdb::default() },

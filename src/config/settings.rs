@@ -1,6 +1,7 @@
 //! One section's settings, resolved.
 
 use std::{
+    collections::BTreeMap,
     env,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -18,6 +19,9 @@ use crate::fault::{Bits, Model, Site};
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Settings {
     pub section: String,
+    /// The section's name as it is written. Lists make several sections of one, each with a longer name.
+    pub written_section: String,
+    pub tags: BTreeMap<String, String>,
     /// Where carolfi was started. Scripts and GDB start here.
     pub directory: PathBuf,
     /// What `command` or `gdbInitStrings` says to run. `None` only if the section needs GDB.

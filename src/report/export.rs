@@ -80,7 +80,7 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 5] = ["origin", "weight", "doubts", "faults", "paired"];
+const FORMAT_2_COLUMNS: [&str; 8] = ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader"];
 
 pub fn run_fields() -> Result<Vec<String>> {
     fields(&Listed { record: &Record::blank("", "", Outcome::Failed), experiment: "", counted: true, faults: () })

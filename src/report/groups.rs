@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::tally::{FAILURES, Tally};
+use super::tally::Tally;
 use crate::{outcome::Outcome, store::read::Run};
 
 pub const TIME_SLICES: u32 = 10;
@@ -137,8 +137,8 @@ impl Grouping {
         self.tallies.entry(keys).or_default().add(run);
     }
 
-    /// Ranking by the weight of the failures, not their rate, keeps one unlucky hit from heading the list.
-    pub fn groups(&self) -> Vec<Group> {
+    /// Ranking by the weight of these outcomes, not their rate, keeps one unlucky hit from heading the list.
+    pub fn groups(&self, ranked_by: &[Outcome]) -> Vec<Group> {
         let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
         let mut uses: HashMap<String, u32> = HashMap::new();
         for keys in self.tallies.keys() {
@@ -155,7 +155,7 @@ impl Grouping {
                 b.tally.of(outcomes).weight().total_cmp(&a.tally.of(outcomes).weight())
             };
             groups.sort_by(|a, b| {
-                let by_failures = b.is_known().cmp(&a.is_known()).then_with(|| heavier(a, b, &FAILURES));
+                let by_failures = b.is_known().cmp(&a.is_known()).then_with(|| heavier(a, b, ranked_by));
                 by_failures.then_with(|| heavier(a, b, &[Outcome::Sdc]))
             });
         }

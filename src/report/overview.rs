@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     groups::{By, Group, Grouping, Key},
     table::{self, Block},
-    tally::Tally,
+    tally::{FAILURES, Tally},
     tolerance::Rescoring,
 };
 use crate::store::{
@@ -55,7 +55,7 @@ impl Overview {
             let blank = Tally::new(experiment.design.judges_output());
             let (total, grouping, rescoring) = gathered.remove(&index).unwrap_or_else(start);
             let mut warnings = experiment.warnings();
-            let mut groups = grouping.groups();
+            let mut groups = grouping.groups(&FAILURES);
             if let Some(tolerance) = tolerance.filter(|_| total.runs() > 0) {
                 let note = rescoring.conclude(tolerance, experiment)?;
                 warnings.push(note.clone());

@@ -95,9 +95,9 @@ impl Tally {
         stats::rate(self.of(outcomes), self.of(&INJECTED))
     }
 
-    /// Its failures among those of its whole experiment.
-    pub fn share_of_failures(&self, total: &Self) -> Estimate {
-        stats::rate(self.of(&FAILURES), total.of(&FAILURES))
+    /// Its runs with these outcomes among those of its whole experiment.
+    pub fn share_of(&self, outcomes: &[Outcome], total: &Self) -> Estimate {
+        stats::rate(self.of(outcomes), total.of(outcomes))
     }
 
     pub fn optimised_out_share(&self) -> Option<f64> {

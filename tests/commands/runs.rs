@@ -192,6 +192,7 @@ fn only_a_run_that_is_looked_up_keeps_its_point() {
 fn injection(number: u32) -> Injection {
     let text = |name: &str| format!("{name}{number}");
     let fault = Fault {
+        program: Some("solver".into()),
         thread: Some(number),
         function: Some(text("function")),
         variable: Some(text("variable")),

@@ -25,7 +25,7 @@ impl MadeUp {
     pub fn new(digit: char, section: &str, site: &str) -> Self {
         let campaign = "xxxxxxxx-0000-4000-8000-000000000000".replace('x', &digit.to_string());
         let population = json!({"site": site, "system_libraries": site != "variable"});
-        let settings = json!({"section": section, "launch": {"program": "solver"}, "population": population});
+        let settings = json!({"section": section, "written_section": section, "launch": {"program": "solver"}, "population": population});
         let baseline = json!({"seconds": 1.0, "lengths": [1.0, 1.0, 1.0]});
         let section = json!({
             "settings": settings, "engine": "ptrace", "baseline": baseline, "window_end": 1.0, "environment": {},

@@ -58,7 +58,7 @@ fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup>
     let unnamed = all - groups.iter().map(|group| group.tally.failures()).sum::<u64>();
     let bars = groups.iter().take(RANKED).map(|group| {
         let tally = &group.tally;
-        let share = tally.share_of_failures(&subject.tally);
+        let share = tally.share_of(&crate::report::tally::FAILURES, &subject.tally);
         let part = |outcome| stats::rate(tally.of(&[outcome]), subject.tally.of(&FAILURES)).value;
         Bar {
             label: group.name.clone(),

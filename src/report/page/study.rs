@@ -155,7 +155,11 @@ impl<'a> Subject<'a> {
     /// The injected runs for which that is known.
     pub fn groups(&self, by: By) -> Vec<Group> {
         let grouping = BREAKDOWNS.iter().zip(&self.breakdowns).find(|(other, _)| **other == by);
-        grouping.into_iter().flat_map(|(_, grouping)| grouping.groups()).filter(Group::is_known).collect()
+        grouping
+            .into_iter()
+            .flat_map(|(_, grouping)| grouping.groups(&crate::report::tally::FAILURES))
+            .filter(Group::is_known)
+            .collect()
     }
 
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> {

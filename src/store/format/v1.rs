@@ -215,6 +215,8 @@ impl Load for Settings {
         let redirect = launch.as_ref().and_then(|launch| launch.stdout.as_ref()?.path());
         let output_file = output_file.load().filter(|file| Some(file.as_path()) != redirect);
         config::Settings {
+            written_section: section.clone(),
+            tags: Default::default(),
             section,
             directory,
             launch,
@@ -352,6 +354,9 @@ read_struct! {
         weight: 1.0,
         doubts: vec![],
         paired: false,
+        program: None,
+        progress: None,
+        leader: None,
         several_injections: None,
     }
 }

@@ -128,6 +128,8 @@ stored_struct! {
 stored_struct! {
     Settings for config::Settings {
         section: String,
+        written_section: String,
+        tags: BTreeMap<String, String>,
         directory: PathBuf,
         launch: OrNull<Launch>,
         engine: EngineChoice,
@@ -279,6 +281,9 @@ stored_struct! {
         doubts: Vec<Doubt>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         paired: bool,
+        program: Option<String>,
+        progress: Option<f64>,
+        leader: Option<u64>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,
     }
@@ -297,6 +302,7 @@ stored_struct! {
 
 stored_struct! {
     Fault for fault::Fault {
+        program: Option<String>,
         thread: Option<u32>,
         function: Option<String>,
         variable: Option<String>,

@@ -71,6 +71,11 @@ pub struct Record {
     pub weight: f64,
     pub doubts: Vec<Doubt>,
     pub paired: bool,
+    pub program: Option<String>,
+    /// The share of its run's window that had passed at the fault.
+    pub progress: Option<f64>,
+    /// The same for all runs that one leader took to their moments.
+    pub leader: Option<u64>,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
     #[serde(skip)]
     pub several_injections: Option<Vec<Injection>>,
@@ -103,8 +108,8 @@ macro_rules! first_injection {
 }
 
 first_injection! {
-    optional: thread, function, variable, expression, file, line, at_file, at_line, value_type, register, address,
-        population_bits, variables_met, optimised_out;
+    optional: program, thread, function, variable, expression, file, line, at_file, at_line, value_type, register,
+        address, population_bits, variables_met, optimised_out;
     always: before, after, bits
 }
 
@@ -159,6 +164,9 @@ impl Record {
             weight: 1.0,
             doubts: vec![],
             paired: false,
+            program: None,
+            progress: None,
+            leader: None,
             several_injections: None,
         }
     }
