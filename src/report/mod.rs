@@ -1,5 +1,6 @@
 //! Turns runs into answers: tables, exports, comparisons and the HTML page.
 
+pub mod chart;
 pub mod comparison;
 pub mod export;
 pub mod groups;

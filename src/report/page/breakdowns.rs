@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use super::{
-    chart::{self, Bar, STACK},
+    figure::figure as shown,
     privacy,
     study::{Subject, TOLERANCES, UNEXPLAINED, target},
     words::{FEW_FAILURES, clipped, count, label},
@@ -14,6 +14,7 @@ use crate::{
     fault::Site,
     outcome::Outcome,
     report::{
+        chart::{self, Bar, STACK},
         groups::{By, Key, TIME_SLICES, file_name},
         tally::{FAILURES, INJECTED, Tally, figure, percent},
     },
@@ -64,7 +65,7 @@ fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup>
             label: group.name.clone(),
             note: format!("{} · {} of {}", percent(share.value), count(tally.failures()), count(tally.injected())),
             parts: FAILURES.map(|outcome| (outcome, part(outcome))).into(),
-            whisker: share,
+            whisker: Some(share),
         }
     });
     let mut caption = "Share of all failures with its 95% interval, and its failures out of its own faults.".to_owned();
@@ -75,7 +76,8 @@ fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup>
         caption += &format!(" Failures with no known {}: {}.", by.name(), count(unnamed));
     }
     let bars: Vec<Bar> = bars.collect();
-    (!bars.is_empty()).then(|| chart::bars(&bars, 0.52).figure(title, &caption, &format!("{file}{}s", by.name())))
+    (!bars.is_empty())
+        .then(|| shown(&chart::rows(title, &bars, "Share of failures (%)"), &caption, &format!("{file}{}s", by.name())))
 }
 
 pub fn when_and_how(subject: &Subject, file: &str) -> Option<Markup> {
@@ -88,14 +90,7 @@ pub fn when_and_how(subject: &Subject, file: &str) -> Option<Markup> {
 }
 
 fn columns(labelled: impl Iterator<Item = (String, Tally)>) -> Vec<Bar> {
-    let bar = |(label, tally): (String, Tally)| match tally.injected() {
-        0 => Bar {
-            parts: vec![],
-            whisker: stats::Estimate { value: 0.0, low: 0.0, high: 0.0 },
-            ..Bar::of_rates(label, &tally, &[])
-        },
-        _ => Bar::of_rates(label, &tally, UNMASKED),
-    };
+    let bar = |(label, tally): (String, Tally)| Bar::of_rates(label, &tally, UNMASKED, &FAILURES);
     labelled.map(bar).collect()
 }
 
@@ -111,8 +106,13 @@ fn over_time(subject: &Subject, file: &str) -> Option<Markup> {
     let outside = outside.map(|group| format!(" Faults logged outside it, not shown: {}.", count(group.tally.runs())));
     let caption = &(caption.to_owned() + &outside.unwrap_or_default());
     (!groups.is_empty()).then(|| {
-        chart::columns(&columns(slices), "Time of the fault, within the window").figure(
-            "Outcomes over time",
+        shown(
+            &chart::columns(
+                "Outcomes over time",
+                &columns(slices),
+                "Time of the fault, within the window",
+                "Share of faults (%)",
+            ),
             caption,
             &format!("{file}time"),
         )
@@ -141,7 +141,11 @@ fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
     };
     let caption =
         format!("The {} faults that changed exactly one bit, in values of every width and type.", count(runs));
-    Some(chart::columns(&columns(bins), &axis).figure("Outcomes by bit", &caption, &format!("{file}bits")))
+    Some(shown(
+        &chart::columns("Outcomes by bit", &columns(bins), &axis, "Share of faults (%)"),
+        &caption,
+        &format!("{file}bits"),
+    ))
 }
 
 fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
@@ -162,14 +166,14 @@ fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
         TOLERANCES.iter().enumerate().filter(|(_, tolerance)| **tolerance >= floor).map(|(index, &tolerance)| {
             let rate = stats::rate(subject.forgiven_from[index + 1..].iter().copied().sum(), injected);
             let label = if tolerance.fract() == 0.0 { tolerance.to_string() } else { format!("{tolerance:e}") };
-            Bar { label, note: String::new(), parts: vec![(Outcome::Sdc, rate.value)], whisker: rate }
+            Bar { label, note: String::new(), parts: vec![(Outcome::Sdc, rate.value)], whisker: Some(rate) }
         });
     let caption = format!(
         "The SDC rate if every number may be off by this much. SDCs that none of these tolerances forgives: {}.",
         count(unforgivable)
     );
-    Some(chart::columns(&bars.collect::<Vec<_>>(), "Relative error allowed").figure(
-        TITLE,
+    Some(shown(
+        &chart::columns(TITLE, &bars.collect::<Vec<_>>(), "Relative error allowed", "SDC rate (%)"),
         &caption,
         &format!("{file}tolerance"),
     ))
@@ -183,7 +187,7 @@ fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
     let bars = reasons.into_iter().map(|(&reason, &runs)| {
         let share = stats::rate(runs, masked);
         let note = format!("{} · {}", percent(share.value), count(runs.runs()));
-        Bar { label: reason.into(), note, parts: vec![(Outcome::Masked, share.value)], whisker: share }
+        Bar { label: reason.into(), note, parts: vec![(Outcome::Masked, share.value)], whisker: Some(share) }
     });
     let caption = format!(
         "Shares of the {} masked runs. A reason is recorded only where it was proved during the run, \
@@ -191,7 +195,11 @@ fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
         count(masked.runs())
     );
     (masked.runs() > 0).then(|| {
-        chart::bars(&bars.collect::<Vec<_>>(), 0.6).figure("Why faults were masked", &caption, &format!("{file}masked"))
+        shown(
+            &chart::rows("Why faults were masked", &bars.collect::<Vec<_>>(), "Share of masked runs (%)"),
+            &caption,
+            &format!("{file}masked"),
+        )
     })
 }
 

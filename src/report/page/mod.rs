@@ -1,7 +1,7 @@
 //! The report: one HTML page with no scripts and no other files.
 
 mod breakdowns;
-mod chart;
+mod figure;
 mod listing;
 mod privacy;
 mod study;
@@ -10,12 +10,12 @@ mod words;
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::chart::{self, Bar, STACK};
 use super::tally::{Tally, interval, percent};
 use crate::{
     outcome::Outcome,
     store::{read::Results, readers::Readers},
 };
-use chart::{Bar, STACK};
 use study::{Study, Subject};
 use words::{clipped, count, label};
 
@@ -164,14 +164,14 @@ fn outcomes(study: &Study) -> Markup {
 
 fn rates(sections: &[Subject], columns: &[Outcome]) -> Markup {
     let bars = sections.iter().filter(|subject| subject.tally.injected() > 0).map(|subject| {
-        let bar = Bar::of_rates(subject.row.clone(), &subject.tally, &STACK);
-        Bar { note: format!("{} fail", percent(bar.whisker.value)), ..bar }
+        let bar = Bar::of_rates(subject.row.clone(), &subject.tally, &STACK, &super::tally::FAILURES);
+        bar
     });
     let bars: Vec<Bar> = bars.collect();
     let caption = "Shares of the runs that got a fault. Lines, and the small figures below, are 95% \
                    intervals; a line is that of all failures together.";
     html! {
-        @if !bars.is_empty() { (chart::bars(&bars, 1.0).figure("By section and model", caption, "sections")) }
+        @if !bars.is_empty() { (figure::figure(&chart::rows("By section and model", &bars, "Share of faults (%)"), caption, "sections")) }
         div.scroll {
             table.rates {
                 thead { tr { th {} th { "Faults" } @for &outcome in columns { th { (label(outcome)) } } } }

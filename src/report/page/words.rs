@@ -15,21 +15,12 @@ use crate::{
     },
     stats::{self, Count},
     store::record::Section,
-    text,
 };
+
+pub use crate::report::chart::{clipped, label};
 
 /// With fewer failures than this, a ranking is mostly chance.
 pub const FEW_FAILURES: u64 = 30;
-
-pub fn label(outcome: Outcome) -> &'static str {
-    ["Masked", "SDC", "Detected", "Crash", "Hang", "No output", "Failed"][outcome as usize]
-}
-
-/// Users' text, cut to a length and without the control characters that XML forbids.
-pub fn clipped(text: &str, longest: usize) -> String {
-    let end = text.char_indices().nth(longest).map(|(end, _)| end);
-    text::printable(&text[..end.unwrap_or(text.len())]) + if end.is_some() { "…" } else { "" }
-}
 
 /// Such as `12,345`.
 pub fn count(number: u64) -> String {
