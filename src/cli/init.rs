@@ -26,10 +26,15 @@ pub struct Args {
 }
 
 const SUGGESTIONS: &str = "\
-# variable (build with -g), register, operand or memory.
+# variable (build with -g), register, operand or memory. A list gives one experiment for each.
 faultSite = variable
-# single, double, random, zero or lsb.
+# single, double, random, zero or lsb; a list; or all.
 faultModel = single
+
+# Your own labels, for `carolfi stats --by tag:suite`:
+#tags = suite=mine, size=small
+# One experiment for each value, which is a tag too, and which any key can use as %(opt)s:
+#forEach = opt = O0, O2
 
 # All that a run prints and writes is compared with an undisturbed run's, unless you name files.
 #outputFile = result.dat

@@ -10,12 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::value::{before_comment, quoted};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
-const MAX_SECTIONS: usize = 1000;
+pub const MAX_SECTIONS: usize = 1000;
 const MAX_DEPTH: usize = 10;
 /// Linux's limit for one argument, which is what a script becomes.
 const MAX_VALUE_BYTES: usize = 128 << 10;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub struct Entry {
     /// As it was typed.
     pub key: String,
@@ -23,7 +24,7 @@ pub struct Entry {
     pub line: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Section {
     pub name: String,
     /// By lower-case key.
@@ -147,6 +148,10 @@ impl Expander {
                 }
             }
         }
+    }
+
+    pub fn note_use(&self, lower_case_key: &str) {
+        self.referenced.borrow_mut().insert(lower_case_key.to_owned());
     }
 
     pub fn has_used(&self, lower_case_key: &str) -> bool {

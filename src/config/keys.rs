@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use self::Role::{Bookkeeping, Indirect, Method, Program, Rule, Scope};
+use self::Role::{Bookkeeping, Indirect, Label, Method, Program, Rule, Scope};
 use super::{EngineChoice, KeepLogs, Output, OutputFormat, Settings, Shortcuts, command, gdb_init, kills, value};
 use crate::fault::Site;
 
@@ -28,7 +28,17 @@ impl Key {
 
     /// Whether its value is made of numbers, names and patterns, so that it can hold no secret.
     pub fn is_plain(&self) -> bool {
-        matches!(self.syntax, Syntax::Word | Syntax::List)
+        matches!(self.syntax, Syntax::Word | Syntax::List | Syntax::Merged)
+    }
+
+    /// What stands between several values in one line, if it takes several.
+    pub(super) fn separator(&self) -> Option<&'static str> {
+        match self.name {
+            "forEach" => Some(";"),
+            "outputFile" => None,
+            "faultSite" | "faultModel" | "bits" | "detectExitCode" | "tags" => Some(","),
+            _ => (self.syntax == Syntax::List).then_some(","),
+        }
     }
 }
 
@@ -45,6 +55,8 @@ pub enum Role {
     Rule,
     /// How else a run comes by its outcome. `compare` notes a difference.
     Method,
+    /// What the user calls it. That sets it apart, and changes no outcome.
+    Label,
     /// Only what it leads to matters: the engine that ran, or the gold's hash.
     Indirect,
     /// It changes no outcome.
@@ -55,7 +67,7 @@ impl Role {
     /// Whether two sections that differ in such a key are different experiments.
     pub fn is_identity(self) -> bool {
         match self {
-            Self::Program | Self::Scope | Self::Measure(_) | Self::Rule | Self::Method => true,
+            Self::Program | Self::Scope | Self::Measure(_) | Self::Rule | Self::Method | Self::Label => true,
             Self::Indirect | Self::Bookkeeping => false,
         }
     }
@@ -82,6 +94,8 @@ pub(super) enum Syntax {
     /// One line, in which `#` and `;` are text.
     Line,
     List,
+    /// A list of names with values, which adds to those of less specific layers.
+    Merged,
     Script,
 }
 
@@ -110,8 +124,7 @@ pub const KEYS: &[Key] = keys! {
     "posExecScript", Script, Program, AllRuns, "/pos_exec_script", |v, s| s.pos_exec_script = Some(v.into());
     "sharedFiles", List, Program, AllRuns, "/shared_files", |v, s| s.shared_files = value::path_globs(v, &s.directory)?;
 
-    "faultSite", Word, SITE, Trials, "/population/site",
-        |v, s| set_site(value::choice(v, &Site::ALL.map(named_site))?, s);
+    "faultSite", Word, SITE, Trials, "/population/site", |v, s| set_site(value::site(v)?, s);
     "faultModel", Word, MODEL, Trials, "/population/model", |v, s| s.population.model = value::model(v)?;
     "bits", Word, BITS, Trials, "/population/bits", |v, s| s.population.bits = value::bits(v)?;
     "onlyVariables", List, Scope, Trials, "/population/variables/only",
@@ -151,6 +164,10 @@ pub const KEYS: &[Key] = keys! {
     "detectExitCode", Word, Program, AllRuns, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
     "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
     "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
+
+    // The layers of these two add up, so `resolve` and `variants` read them.
+    "tags", Merged, Label, Trials, "/tags", |_, _| {};
+    "forEach", Merged, Bookkeeping, Trials, "/ignored", |_, _| {};
 
     "engine", Word, Indirect, Trials, "/engine", |v, s| s.engine = value::choice(v, ENGINES)?;
     "shortcuts", Word, Method, AllRuns, "/shortcuts", |v, s| s.shortcuts = value::choice(v, SHORTCUTS)?;
@@ -209,10 +226,6 @@ pub fn have_same_golden_runs(a: &Settings, b: &Settings) -> bool {
         && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)
 }
 
-fn named_site(site: Site) -> (&'static str, Site) {
-    (site.name(), site)
-}
-
 fn file(text: &str, settings: &Settings) -> Option<PathBuf> {
     Some(value::path(value::unquoted(text), &settings.directory))
 }
@@ -269,6 +282,6 @@ mod tests {
             }
         }
         keyless.sort();
-        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section", "/tags", "/written_section"]);
+        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section", "/written_section"]);
     }
 }

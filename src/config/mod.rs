@@ -10,9 +10,13 @@ mod output;
 mod resolve;
 mod settings;
 pub(crate) mod shell;
+mod tags;
 mod value;
+mod variants;
+mod written;
 
 use std::{
+    collections::{HashMap, HashSet},
     env,
     ffi::OsString,
     fs::File,
@@ -31,6 +35,7 @@ pub use settings::{
     Shortcuts,
 };
 pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
+use written::Written;
 
 use crate::text::printable;
 
@@ -57,7 +62,7 @@ pub fn parse(bytes: &[u8], origin: &str, directory: &Path, overrides: &[String])
     resolve_all(&ini::parse(bytes, origin)?, origin, directory, None, overrides)
 }
 
-/// One section, named after the program.
+/// One written section, named after the program.
 pub fn for_program(words: &[OsString], overrides: &[String]) -> Result<Loaded> {
     let words = as_text(words)?;
     let (program, arguments) = words.split_first().context("no program is named; write it after --")?;
@@ -99,11 +104,17 @@ fn resolve_all(
     let overrides = parse_overrides(overrides)?;
     let expander = Expander::default();
     let mut warnings = vec![];
-    let sections = ini.sections.iter().map(|section| {
-        let layers = [&overrides, section, &ini.defaults];
-        Resolver { origin, directory, layers, program, warnings: &mut warnings }.settings(&expander)
-    });
-    let sections: Vec<_> = sections.collect();
+    let mut room = ini::MAX_SECTIONS;
+    let mut resolve = |section| -> Result<Vec<Settings>> {
+        let written = &Written { origin, layers: [&overrides, section, &ini.defaults], has_file: program.is_none() };
+        let variants = variants::all(written, &expander, &mut room)?;
+        let settings =
+            |variant| Resolver { written, variant, directory, program, warnings: &mut warnings }.settings(&expander);
+        variants.iter().map(settings).collect()
+    };
+    let sections: Vec<_> = ini.sections.iter().map(&mut resolve).collect();
+    let mut seen = HashSet::new();
+    warnings.retain(|warning| seen.insert(warning.clone()));
     // A value that a more specific one replaces is never expanded, and still uses its keys.
     let written = [&ini.defaults].into_iter().chain(&ini.sections).flat_map(|section| &section.entries);
     written.filter(|(key, _)| keys::find(key).is_some()).for_each(|(_, entry)| expander.note_uses(&entry.value, ini));
@@ -119,8 +130,8 @@ fn resolve_all(
     if let more @ 1.. = entries.count() {
         unknown.push(format!("{origin}: more unknown keys, not listed: {more}"));
     }
-    match (sections.into_iter().collect::<Result<_>>(), unknown.first()) {
-        (Ok(sections), None) => Ok(Loaded { sections, warnings }),
+    match (sections.into_iter().collect::<Result<Vec<_>>>(), unknown.first()) {
+        (Ok(sections), None) => Ok(Loaded { sections: with_distinct_names(sections.concat(), origin)?, warnings }),
         (Ok(_), Some(_)) => {
             bail!("{}\nCorrect or remove it; a key of your own must be used as %(key)s", unknown.join("\n"))
         }
@@ -130,13 +141,53 @@ fn resolve_all(
     }
 }
 
+/// A name must lead to one section, or to all those of one written section.
+fn with_distinct_names(sections: Vec<Settings>, origin: &str) -> Result<Vec<Settings>> {
+    let mut owners: HashMap<_, _> = sections.iter().map(|it| (&it.written_section, &it.written_section)).collect();
+    for Settings { section, written_section, .. } in sections.iter().filter(|it| it.section != it.written_section) {
+        if let Some(other) = owners.insert(section, written_section) {
+            bail!(
+                "{origin}: the lists of [{written_section}] make a section named {section}, a name that [{other}] has \
+                 or makes too; rename a section or a value"
+            );
+        }
+    }
+    Ok(sections)
+}
+
 fn parse_overrides(pairs: &[String]) -> Result<Section> {
-    let entry = |pair: &String| {
+    let mut overrides = Section::default();
+    for pair in pairs {
         let problem = || format!("--set {} is not KEY=VALUE; write it like --set faultModel=zero", value::quoted(pair));
         let (key, value) = pair.split_once('=').with_context(problem)?;
-        Ok((key.trim().to_lowercase(), Entry { key: key.trim().into(), value: value.into(), line: 0 }))
+        let entry = Entry { key: key.trim().into(), value: value.into(), line: 0 };
+        if let Some(first) = overrides.entries.insert(entry.key.to_lowercase(), entry) {
+            bail!(given_twice(&first, value));
+        }
+    }
+    Ok(overrides)
+}
+
+fn given_twice(first: &Entry, second: &str) -> String {
+    let key = keys::find(&first.key);
+    let name = key.map_or_else(|| printable(&first.key), |key| key.name.to_owned());
+    let values = [first.value.trim(), second.trim()];
+    let separator = key.and_then(Key::separator).filter(|_| values[0] != values[1] && !values.contains(&""));
+    let remedy = match (name.as_str(), separator) {
+        (_, Some(separator)) => {
+            let both = printable(&format!("{name}={}", values.join(separator)));
+            let is_plain = both.chars().all(|c| c.is_alphanumeric() || "=,-_.".contains(c));
+            format!(
+                "for both values, write --set {}",
+                if is_plain { both.as_str().into() } else { shell_words::quote(&both) }
+            )
+        }
+        ("engine", _) => "--engine sets it too, so keep one".into(),
+        ("detectFile", _) => "-d sets it too, so keep one".into(),
+        ("outputFile", _) => "for several files, give it once with one on each line".into(),
+        _ => "keep one".into(),
     };
-    Ok(Section { entries: pairs.iter().map(entry).collect::<Result<_>>()?, ..Section::default() })
+    format!("--set: {name} is given twice on the command line; {remedy}")
 }
 
 /// In the order of their lines. A key that `%(key)s` uses is the file's own variable.

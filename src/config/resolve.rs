@@ -1,14 +1,19 @@
 //! Makes one section's settings from its own keys, the defaults and the overrides.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Gdb, KEYS, Launch, Settings, conflicts,
-    ini::{Expander, Section},
+    ini::Expander,
     keys::{self, Key, Syntax},
-    value,
+    tags, value,
+    variants::Variant,
+    written::Written,
 };
 
 const DEFAULT_SAVED_BYTES: u64 = 10 << 30;
@@ -22,10 +27,9 @@ struct Given {
 }
 
 pub struct Resolver<'a> {
-    pub origin: &'a str,
+    pub written: &'a Written<'a>,
+    pub variant: &'a Variant,
     pub directory: &'a Path,
-    /// The overrides, the section and the defaults.
-    pub layers: [&'a Section; 3],
     /// The program of a command line, which takes the place of `command`.
     pub program: Option<&'a Launch>,
     pub warnings: &'a mut Vec<String>,
@@ -43,25 +47,54 @@ impl Resolver<'_> {
             let message = format!("{}: {}", self.place(idle.key, &given), idle.reason);
             // A more specific key may set aside what it inherits, but two keys side by side contradict each other.
             let overruled = values.get(idle.because_of).is_some_and(|winner| winner.layer < given.layer);
-            ensure!(overruled || idle.harmless, "{message}; {}", idle.remedy);
+            let is_listed = self.variant.layers.contains_key(&idle.because_of.to_lowercase());
+            let remedy = if is_listed { "give that value a section of its own, without this key" } else { idle.remedy };
+            ensure!(overruled || idle.harmless, "{message}; {remedy}");
             self.warnings.push(format!("{message}, so it is ignored"));
             settings = self.apply(&values)?;
         }
         if let Some((key, problem)) = conflicts::contradiction(&settings) {
-            bail!("{}: {problem}", values.get(key).map_or_else(|| self.section(), |given| self.place(key, given)));
+            bail!(
+                "{}: {problem}",
+                values.get(key).map_or_else(|| self.written.section(), |given| self.place(key, given))
+            );
         }
-        Ok(settings)
+        Ok(Settings { tags: self.tags(expander)?, ..settings })
+    }
+
+    /// The more specific layer gives a name's value.
+    fn tags(&self, expander: &Expander) -> Result<BTreeMap<String, String>> {
+        let Variant { chosen, layers, tags: of_for_each, .. } = self.variant;
+        let mut all = BTreeMap::new();
+        for (layer, entry) in self.written.merged("tags") {
+            let place = || self.written.place("tags", layer, entry.line);
+            let text = expander.expand(&entry.value, &self.written.behind(chosen)).with_context(place)?;
+            for line in text.lines().skip(1) {
+                let is_key = line.split_once(" =").is_some_and(|(name, _)| keys::find(name.trim()).is_some());
+                ensure!(!is_key, "{}: {}", place(), is_indented(line));
+            }
+            let tags = Some(&text).filter(|text| !text.is_empty()).map(|text| tags::parse(text)).transpose();
+            for (name, value) in tags.with_context(place)?.unwrap_or_default() {
+                let is_belied = of_for_each.get(&name).is_some_and(|used| *used != value && layer <= layers[&name]);
+                ensure!(!is_belied, "{}: forEach sets the tag {name}; remove it here", place());
+                all.insert(name, value);
+            }
+        }
+        all.extend(of_for_each.clone());
+        Ok(all)
     }
 
     fn values(&mut self, expander: &Expander) -> Result<Values> {
         let mut values = Values::new();
-        for key in KEYS {
+        let Variant { chosen, layers, .. } = self.variant;
+        for key in KEYS.iter().filter(|key| key.syntax != Syntax::Merged) {
             let lower = key.name.to_lowercase();
-            let found = self.layers.iter().enumerate().find_map(|(at, layer)| Some((at, layer.entries.get(&lower)?)));
+            let found = chosen.entries.get(&lower).map(|entry| (layers[&lower], entry)).or(self.written.find(&lower));
             let Some((layer, entry)) = found else { continue };
             let mut given = Given { text: String::new(), layer, line: entry.line };
             let place = self.place(key.name, &given);
-            let text = expander.expand(&entry.value, &self.layers).and_then(|text| self.tidy(key, &text, &place));
+            let text = expander.expand(&entry.value, &self.written.behind(chosen));
+            let text = text.and_then(|text| self.tidy(key, &text, &place));
             given.text = text.context(place)?;
             if !given.text.is_empty() {
                 values.insert(key.name, given);
@@ -76,11 +109,7 @@ impl Resolver<'_> {
             let is_key = line.split_once('=').is_some_and(|(name, _)| {
                 keys::find(name.trim()).is_some() && (name.ends_with(' ') || key.syntax == Syntax::List)
             });
-            ensure!(
-                !is_key && matches!(key.syntax, Syntax::List | Syntax::Script),
-                "the line {} is indented, which makes it part of this value; remove the indentation",
-                value::quoted(line)
-            );
+            ensure!(!is_key && matches!(key.syntax, Syntax::List | Syntax::Script), is_indented(line));
         }
         if key.syntax == Syntax::Word {
             return Ok(value::unquoted(value::before_comment(text)).to_owned());
@@ -98,7 +127,7 @@ impl Resolver<'_> {
     }
 
     fn keep_one_program(&self, values: &mut Values) -> Result<()> {
-        let section = self.section();
+        let section = self.written.section();
         match (values.get("command"), values.get("gdbInitStrings"), self.program) {
             (None, None, None) => {
                 bail!("{section}: no program is named; add a line like `command = ./solver input.dat`")
@@ -118,8 +147,8 @@ impl Resolver<'_> {
 
     fn apply(&self, values: &Values) -> Result<Settings> {
         let mut settings = Settings {
-            section: self.layers[1].name.clone(),
-            written_section: self.layers[1].name.clone(),
+            section: self.variant.name.clone(),
+            written_section: self.written.name().to_owned(),
             directory: self.directory.to_owned(),
             launch: self.program.cloned(),
             gdb: Gdb { executable: "gdb".into(), ..Gdb::default() },
@@ -132,19 +161,11 @@ impl Resolver<'_> {
         Ok(settings)
     }
 
-    fn section(&self) -> String {
-        format!("{}: [{}]", self.origin, self.layers[1].name)
-    }
-
     fn place(&self, key: &str, given: &Given) -> String {
-        let origin = self.origin;
-        let line = given.line;
-        let section = &self.layers[1].name;
-        match given.layer {
-            0 if self.program.is_some() => format!("--set {key}"),
-            0 => format!("{origin}: [{section}] {key} (from the command line)"),
-            1 => format!("{origin}:{line}: [{section}] {key}"),
-            _ => format!("{origin}:{line}: [{section}] {key} (from [DEFAULT])"),
-        }
+        self.written.place(key, given.layer, given.line)
     }
+}
+
+fn is_indented(line: &str) -> String {
+    format!("the line {} is indented, which makes it part of this value; remove the indentation", value::quoted(line))
 }

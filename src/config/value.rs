@@ -14,7 +14,7 @@ use super::{
     settings::Place,
 };
 use crate::{
-    fault::{Bits, Model},
+    fault::{Bits, Model, Site},
     text::printable,
 };
 
@@ -90,9 +90,15 @@ pub fn boolean(text: &str) -> Result<bool> {
     choice(text, pairs.map(|(yes, no)| [(yes, true), (no, false)]).as_flattened())
 }
 
+pub fn site(text: &str) -> Result<Site> {
+    choice(text, &Site::ALL.map(|site| (site.name(), site)))
+        .map_err(|error| anyhow!("{error}, or several with commas between them"))
+}
+
 pub fn model(text: &str) -> Result<Model> {
     let numbered = ["0", "1", "2", "3", "4"].into_iter().zip(Model::ALL);
     choice(text, &numbered.chain(Model::ALL.map(|model| (model.name(), model))).collect::<Vec<_>>())
+        .map_err(|error| anyhow!("{error}, several with commas between them, or all"))
 }
 
 /// `k` and `KiB` are 1024, and `kB` is 1000.

@@ -10,7 +10,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::support::{Lab, Ran, project};
 
-fn load(text: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Loaded, String> {
+pub fn load(text: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Loaded, String> {
     let overrides: Vec<_> = overrides.iter().map(|pair| pair.to_string()).collect();
     config::parse(text.as_ref(), "x.conf", Path::new("/home/zoë"), &overrides).map_err(|error| format!("{error:#}"))
 }
@@ -28,7 +28,7 @@ fn launch(keys: &str) -> Launch {
 }
 
 #[track_caller]
-fn assert_refused(text: impl AsRef<[u8]>, message: &str) {
+pub fn assert_refused(text: impl AsRef<[u8]>, message: &str) {
     let error = load(text, &[]).err().unwrap_or_else(|| panic!("accepted; expected {message:?}"));
     assert!(error.contains(message), "no {message:?} in {error:?}");
 }
@@ -328,7 +328,7 @@ fn a_changed_setting_is_named_by_its_key() {
         onlyVariables=a skipVariables=a onlyFunctions=a skipFunctions=a onlyFiles=a skipFiles=a onlyRegisters=a \
         skipRegisters=a systemLibraries=1 initSignal=1 endSignal=1 injectAt=a injectHit=1 maxWaitTime=1 outputFile=a \
         goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a ignoreText=a compareCmd=a detectExitCode=1 \
-        detectFunction=a detectFile=a \
+        detectFunction=a detectFile=a tags=a=b \
         engine=gdb shortcuts=off keepLogs=none maxSavedBytes=1 debug=1 gdbExecName=a signalCmd=a killStrs=a command=a";
     let mut untried: BTreeSet<_> = KEYS.iter().map(|key| key.name).collect();
     for change in changes.split_whitespace() {
@@ -344,7 +344,7 @@ fn a_changed_setting_is_named_by_its_key() {
         assert_eq!(config::differing_keys(&with_program(needs), &changed), [key]);
         untried.remove(key);
     }
-    assert_eq!(Vec::from_iter(untried), ["gdbInitStrings", "numThreadsFI", "seqSignals"]);
+    assert_eq!(Vec::from_iter(untried), ["forEach", "gdbInitStrings", "numThreadsFI", "seqSignals"]);
     let [old, new] = ["a", "b"].map(|name| section(&format!("gdbInitStrings = file {name}")));
     assert_eq!(config::differing_keys(&old, &new), ["gdbInitStrings"]);
 }
@@ -353,6 +353,7 @@ fn a_changed_setting_is_named_by_its_key() {
 fn sections_have_the_same_golden_runs_if_only_their_faults_differ() {
     let is_shared = |keys| config::have_same_golden_runs(&with_program(""), &with_program(keys));
     assert!(is_shared("faultModel = zero\nfaultSite = memory\nonlyVariables = a\nendSignal = 1\nkeepLogs = none"));
+    assert!(is_shared("tags = opt=O2"));
     for keys in ["preExecScript = a", "outputFile = a", "ignoreLines = a", "injectAt = f", "shortcuts = off"] {
         assert!(!is_shared(keys), "{keys}");
     }

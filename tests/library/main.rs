@@ -2,6 +2,7 @@
 
 mod chance;
 mod config;
+mod config_lists;
 mod dwarf;
 mod layers;
 mod mi;

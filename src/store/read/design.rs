@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Comparison, KEYS, Output, OutputFormat, Settings},
+    config::{Comparison, KEYS, Output, OutputFormat, Role, Settings},
     outcome::Death,
     store::record::{Baseline, Header, Section},
 };
@@ -141,7 +141,8 @@ impl Design {
         ];
         for key in KEYS.iter().filter(|key| key.role.is_identity()) {
             let value = value_of(key.name).clone();
-            let shown = key.is_plain().then(|| in_words(&value)).filter(|text| text.len() <= LONGEST_SHOWN);
+            let words = if key.role == Role::Label { tags_in_words } else { in_words };
+            let shown = key.is_plain().then(|| words(&value)).filter(|text| text.len() <= LONGEST_SHOWN);
             aspects.push(Aspect { name: key.name, value, shown, is_derived: key.name == "command" });
         }
         aspects.extend([
@@ -163,6 +164,11 @@ fn in_words(value: &Value) -> String {
         Value::Null | Value::Array(_) => "unset".into(),
         other => other.to_string(),
     }
+}
+
+fn tags_in_words(tags: &Value) -> String {
+    let each = tags.as_object().into_iter().flatten().map(|(name, value)| format!("{name}={}", in_words(value)));
+    in_words(&each.collect())
 }
 
 fn inputs(section: &Section) -> Vec<(String, String)> {
