@@ -27,6 +27,8 @@ pub struct Finding {
     /// In the order of their delivery. A trial that failed may have none.
     pub injections: Vec<Injection>,
     pub origin: Origin,
+    /// The id of the leader that took it to its moment.
+    pub leader: Option<u64>,
     /// The proof that the verdict rests on.
     pub shortcut: Option<Shortcut>,
     /// For a proof that was checked: what it said. The verdict is that of the whole run.
@@ -64,6 +66,13 @@ pub enum Origin {
     Checkpoint,
 }
 
+/// How long a leader turned out to be. The times of its stops are shares of that.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct LeaderLength {
+    pub leader: u64,
+    pub seconds: f64,
+}
+
 /// The shortcuts that a section's own checks have shown to be wrong.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Distrusted {
@@ -96,6 +105,7 @@ impl Finding {
             verdict,
             injections,
             origin: Origin::Start,
+            leader: None,
             shortcut: None,
             audited: None,
             is_paired: false,

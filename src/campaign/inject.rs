@@ -147,6 +147,7 @@ pub fn run<'env>(
         let plan = injections.reference.plan(seed, settings, count);
         while let Some(batch) = injections.next_batch() {
             injections.run_batch(worker, &plan, &batch)?;
+            injections.writer.write_leaders(plan.schedule.take_leader_lengths())?;
             if let Some(iteration) = injections.finish_batch(&batch) {
                 injections.confirm(worker, iteration)?;
             }
@@ -294,7 +295,10 @@ impl Injections<'_> {
         if let Some(disagreement) = Disagreement::in_finding(&trial.finding, &self.target.settings) {
             bail!(disagreement);
         }
-        let record = self.writer.write(self.section, trial, self.window_end)?;
+        let schedule = &self.reference.schedule;
+        let progress = trial.finding.injections.first().and_then(|first| schedule.progress_at(first.time));
+        let record = self.writer.write(self.section, trial, self.window_end, progress)?;
+        self.writer.write_leaders(schedule.take_leader_lengths())?;
         let dealt = self.writer.header.shard.share(lock(&self.batches).dealt_until);
 
         let (tally, failures) = &mut *lock(&self.tally);

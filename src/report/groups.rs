@@ -72,9 +72,12 @@ impl By {
                 _ => Key::SeveralBits,
             },
             Self::Time => {
-                let (start, end) = run.window.filter(|(start, end)| start < end)?;
-                let slice = (record.time? - start) / (end - start) * f64::from(TIME_SLICES);
-                // Our window ends with the baseline, which a run may outlast. CAROL-FI's times often miss theirs.
+                let by_window = || {
+                    let (start, end) = run.window.filter(|(start, end)| start < end)?;
+                    Some((record.time? - start) / (end - start))
+                };
+                let slice = record.progress.or_else(by_window)? * f64::from(TIME_SLICES);
+                // Format 1's window ends with the baseline, which a run may outlast. CAROL-FI's times often miss theirs.
                 if run.setup.is_none() && !(0.0..=f64::from(TIME_SLICES)).contains(&slice) {
                     return Some(Key::OutsideWindow);
                 }

@@ -13,6 +13,8 @@ use crate::{
 
 /// If runs have become slower, what qualifies may lie past the horizon.
 const DRAWS_BETWEEN_TIMINGS: u32 = 32;
+/// A late draw has looked at nothing, so it is free, up to this many for each of the others.
+const FREE_LATE_DRAWS: u32 = 3;
 
 /// What became of a draw.
 pub enum Answer {
@@ -55,7 +57,8 @@ impl<'a> OpenTrial<'a> {
     }
 
     pub fn draws_left(&self) -> u32 {
-        self.specification.most_draws().saturating_sub(self.settled)
+        let most = self.specification.most_draws();
+        most.saturating_sub(self.settled - self.late.min(most.saturating_mul(FREE_LATE_DRAWS)))
     }
 
     pub fn draw(&self, index: u32, horizon: f64) -> Draw {
@@ -147,6 +150,8 @@ mod tests {
             let mut open = OpenTrial::new(&*specification);
             let trial = (0..5000).find_map(|_| open.answer_next(Answer::Empty)).unwrap();
             assert_eq!((trial.draws, trial.finding.verdict.outcome), (draws, Outcome::Failed));
+            let mut open = OpenTrial::new(&*specification);
+            assert_eq!((0..9000).find_map(|_| open.answer_next(Answer::Late)).unwrap().draws, 4 * draws);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The moments that faults may fall on, and when a run has lasted too long.
 
-use std::{collections::VecDeque, sync::Mutex};
+use std::{collections::VecDeque, mem, sync::Mutex};
 
 use anyhow::{Result, ensure};
 
 use super::moment::Moment;
-use crate::{config::Settings, measurement::Measurement, outcome::Outcome};
+use crate::{config::Settings, measurement::Measurement, outcome::Outcome, trial::LeaderLength};
 
 const REMEMBERED_LENGTHS: usize = 16;
 /// In lengths of the baseline.
@@ -26,6 +26,8 @@ pub struct Schedule {
     length: f64,
     latest: f64,
     recent_lengths: Mutex<VecDeque<f64>>,
+    /// Those that are not stored yet.
+    leader_lengths: Mutex<Vec<LeaderLength>>,
 }
 
 impl Schedule {
@@ -50,6 +52,7 @@ impl Schedule {
             length,
             latest,
             recent_lengths: Mutex::new(VecDeque::from([length])),
+            leader_lengths: Mutex::default(),
         })
     }
 
@@ -70,9 +73,25 @@ impl Schedule {
         self.recent_length(0.5)
     }
 
+    /// Whether the window may end with the run, and not before.
+    pub fn reaches_the_end(&self) -> bool {
+        !self.counts_hits() && self.latest > self.usual_length()
+    }
+
+    /// The share of the window that has passed at this time, for a run whose own length is unknown: that of all the
+    /// recent runs' time which lies before it. One usual length would leave the last tenth too full or too empty.
+    pub fn progress_at(&self, seconds: f64) -> Option<f64> {
+        let lengths = self.recent_lengths();
+        let until = |end: f64| lengths.iter().map(|length| (length.min(end) - self.start).max(0.0)).sum::<f64>();
+        Some(until(seconds.min(self.latest)) / until(self.latest)).filter(|share| share.is_finite())
+    }
+
+    fn recent_lengths(&self) -> Vec<f64> {
+        self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect())
+    }
+
     fn recent_length(&self, quantile: f64) -> f64 {
-        let mut lengths: Vec<f64> =
-            self.recent_lengths.lock().map_or(vec![], |recent| recent.iter().copied().collect());
+        let mut lengths = self.recent_lengths();
         lengths.sort_by(f64::total_cmp);
         *lengths.get((lengths.len() as f64 * quantile) as usize).unwrap_or(&self.length)
     }
@@ -129,6 +148,15 @@ impl Schedule {
             recent.push_front(seconds);
         }
     }
+
+    pub fn observe_leader(&self, length: LeaderLength) {
+        self.observe(Outcome::Masked, length.seconds);
+        self.leader_lengths.lock().into_iter().for_each(|mut lengths| lengths.push(length));
+    }
+
+    pub fn take_leader_lengths(&self) -> Vec<LeaderLength> {
+        self.leader_lengths.lock().map_or(vec![], |mut lengths| mem::take(&mut lengths))
+    }
 }
 
 #[cfg(test)]
@@ -145,5 +173,17 @@ mod tests {
         assert_eq!(grid(f64::INFINITY), [1.0, 3.0, 5.0, 7.0, 9.0, 11.0]);
         assert_eq!(grid(6.0), [1.0, 3.0, 5.0]);
         assert_eq!(grid(2.0), [0.5, 1.5]);
+    }
+
+    #[test]
+    fn the_progress_of_runs_of_unknown_length_is_their_share_of_all_recent_time() {
+        let progress = |window_start, window_end, seconds| {
+            let settings = Settings { window_start, window_end, ..Settings::default() };
+            let schedule = Schedule::new(&settings, &Measurement { seconds: 4.0, ..Measurement::default() }).unwrap();
+            schedule.observe(Outcome::Masked, 6.0);
+            schedule.progress_at(seconds).unwrap()
+        };
+        assert_eq!([1.0, 4.0, 5.0, 7.0].map(|seconds| progress(0.0, None, seconds)), [0.2, 0.8, 0.9, 1.0]);
+        assert_eq!([0.5, 1.5, 3.5].map(|seconds| progress(1.0, Some(3.0), seconds)), [0.0, 0.25, 1.0]);
     }
 }

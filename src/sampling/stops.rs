@@ -4,8 +4,11 @@ use std::iter;
 
 use super::{open_trial::OpenTrial, schedule::Schedule, specification::Draw};
 
-/// How far moments reach past the recent runs' length. A late one costs a leader little.
-const MARGIN: f64 = 0.3;
+/// How far moments reach past the recent runs' length. A late one costs a leader nothing, and one that outlived them all,
+/// as when load sets in, would get no faults near its end.
+const MARGIN: f64 = 1.2;
+/// A leader's stops are spaced as if it lasted this much longer than the recent runs.
+const SPACING_MARGIN: f64 = 0.3;
 /// A larger batch needs a further leader anyway, so its draws may miss more often.
 const SMALL_BATCH: usize = 8;
 /// In seconds. A leader restarts with cold caches, and until they are warm its loads draw too many of the stops.
@@ -28,13 +31,26 @@ pub fn split_among_leaders<'a>(
     fewest: usize,
 ) -> Vec<Vec<OpenTrial<'a>>> {
     let horizon = schedule.horizon(MARGIN);
-    let stops = ((span(schedule, horizon) / WARM_UP) as usize).max(fewest);
-    spread(trials, stops, |trial| trial.draw(trial.next_index(), horizon).moment.position())
+    let stops = ((span(schedule) / WARM_UP) as usize).max(fewest);
+    let length = schedule.usual_length();
+    spread(trials, stops, |trial| {
+        let mut positions = next_draws(trial, horizon).map(|(_, draw)| draw.moment.position());
+        positions.find(|&position| chance_to_be_late(schedule, length, position) < 1.0).unwrap_or(length)
+    })
+}
+
+fn next_draws<'t>(trial: &'t OpenTrial, horizon: f64) -> impl Iterator<Item = (u32, Draw)> + 't {
+    let count = MOST_DRAWS_AT_ONCE.min(trial.draws_left() as usize);
+    (trial.next_index()..).take(count).map(move |index| (index, trial.draw(index, horizon)))
+}
+
+fn chance_to_be_late(schedule: &Schedule, usual_length: f64, position: f64) -> f64 {
+    if schedule.counts_hits() { 0.0 } else { ((position / usual_length - 0.94) / 0.1).clamp(0.0, 1.0) }
 }
 
 /// Hits of `injectAt` are never too close.
-fn span(schedule: &Schedule, horizon: f64) -> f64 {
-    if schedule.counts_hits() { f64::INFINITY } else { horizon - schedule.start }
+fn span(schedule: &Schedule) -> f64 {
+    if schedule.counts_hits() { f64::INFINITY } else { schedule.horizon(SPACING_MARGIN) - schedule.start }
 }
 
 /// Deals the items to groups of about `size` each, in the order of their moments, so that neighbours part.
@@ -55,20 +71,17 @@ pub fn plan_stops(batch: &[OpenTrial], schedule: &Schedule, empty_share: f64) ->
     let horizon = schedule.horizon(MARGIN);
     let length = schedule.usual_length();
     let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
-    let chance_to_miss = |position: f64| {
-        let late = if schedule.counts_hits() { 0.0 } else { ((position / length - 0.94) / 0.1).clamp(0.0, 1.0) };
-        late + (1.0 - late) * empty_share
-    };
-    let room = span(schedule, horizon) / CLOSEST_STOPS;
-    let most_draws = ((room / batch.len() as f64) as usize).clamp(1, MOST_DRAWS_AT_ONCE);
+    let most_stops = ((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1);
     let mut stops = vec![];
     for (place, trial) in batch.iter().enumerate() {
         let mut risk = 1.0;
-        for index in (trial.next_index()..).take(most_draws.min(trial.draws_left() as usize)) {
-            let draw = trial.draw(index, horizon);
-            risk *= chance_to_miss(draw.moment.position());
+        let mut likely_stops = 0;
+        for (index, draw) in next_draws(trial, horizon) {
+            let late = chance_to_be_late(schedule, length, draw.moment.position());
+            risk *= late + (1.0 - late) * empty_share;
+            likely_stops += usize::from(late < 1.0);
             stops.push(PlannedStop { trial: place, index, draw });
-            if risk < bearable_risk {
+            if risk < bearable_risk || likely_stops == most_stops {
                 break;
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! summary-carolfi.log                  a shard has its own: summary-carolfi-<short id>-<K>-of-<N>.log
-//! logs/_records/<campaign>/<K>-of-<N>/{header.json, runs.jsonl, gold-<sha256>, stdin-<sha256>, set-aside.jsonl}
+//! logs/_records/<campaign>/<K>-of-<N>/{header.json, runs.jsonl, leaders.jsonl, gold-<sha256>, …}
 //! logs/<section>/<outcome>/<YYYY_MM_DD>/<campaign>-<YYYY_MM_DD_HH_MM_SS>-<iteration>/
 //! ```
 
@@ -58,6 +58,11 @@ impl Part {
     /// The records of runs that a failed control or shortcut put in doubt. Nothing reads them.
     pub fn set_aside(&self) -> PathBuf {
         self.0.join("set-aside.jsonl")
+    }
+
+    /// The length of each leader that got to its end.
+    pub fn leaders(&self) -> PathBuf {
+        self.0.join("leaders.jsonl")
     }
 
     /// The copy of a section's input, if that was piped in.

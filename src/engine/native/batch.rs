@@ -107,7 +107,8 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
         trial.answer(index, answer).map_or(Ok(()), &mut *done)?;
     }
     let _ = remove_tree(&held);
-    if batch.iter().any(OpenTrial::is_closed) { Ok(()) } else { time_to_end(&mut leader) }
+    let needs_length = runner.plan.schedule.reaches_the_end() || !batch.iter().any(OpenTrial::is_closed);
+    if needs_length { time_to_end(&mut leader) } else { Ok(()) }
 }
 
 /// After a run's trouble, a new leader makes the other stops. Starting the batch again would come to the same stop.

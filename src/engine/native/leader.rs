@@ -9,13 +9,22 @@ use super::{
     process::{self, Hazard, Run},
     runner::Runner,
 };
-use crate::{outcome::Outcome, sampling::Moment, trial::Origin};
+use crate::{
+    outcome::Outcome,
+    sampling::Moment,
+    trial::{LeaderLength, Origin},
+};
+
+/// Many JSON readers hold numbers as doubles.
+const ID_BITS: u32 = 53;
 
 pub struct Leader<'a> {
     runner: Runner<'a>,
     // Before the run that it is a fork of, to be dropped first.
     checkpoint: Option<Run>,
     run: Option<Run>,
+    /// Of that run, among those of all jobs and resumes.
+    id: u64,
     /// A choice has stepped the run, and taken its breakpoints.
     was_stepped: bool,
     /// With checkpoints, whose moments come in order: all further ones are late.
@@ -26,7 +35,7 @@ pub struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, was_stepped: false, has_ended: false, must_not_fork: false }
+        Self { runner, checkpoint: None, run: None, id: 0, was_stepped: false, has_ended: false, must_not_fork: false }
     }
 
     fn forks(&self) -> bool {
@@ -38,6 +47,10 @@ impl<'a> Leader<'a> {
         if self.forks() { Origin::Leader } else { Origin::Start }
     }
 
+    pub fn id(&self) -> Option<u64> {
+        self.forks().then_some(self.id)
+    }
+
     /// False if the program ends before the moment.
     pub fn reach(&mut self, moment: Moment) -> Result<bool> {
         let runner = self.runner;
@@ -47,6 +60,9 @@ impl<'a> Leader<'a> {
         // The stop before may have overshot a little, which is no reason for a new leader.
         let is_usable = |run: &Run| !self.was_stepped && (self.forks() || !runner.has_passed(run, moment));
         let usable = self.run.as_ref().is_some_and(is_usable);
+        if !usable {
+            self.id = rand::random::<u64>() >> (u64::BITS - ID_BITS);
+        }
         let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
         self.was_stepped = false;
         self.must_not_fork = false;
@@ -60,7 +76,7 @@ impl<'a> Leader<'a> {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
                 self.has_ended = true;
-                runner.plan.schedule.observe(Outcome::Masked, runner.control(run)??.seconds);
+                self.note_length(runner.control(run)??.seconds);
             }
             return Ok(false);
         }
@@ -115,7 +131,19 @@ impl<'a> Leader<'a> {
         self.checkpoint.iter_mut().chain(&mut self.run).try_for_each(process::rule_out_outside_trouble)
     }
 
+    /// Its length places its stops within the run, and fits the span of later moments to the machine's speed.
     pub fn time_to_end(&mut self) -> Result<()> {
-        self.run.take().map_or(Ok(()), |run| self.runner.time_to_end(run))
+        if let Some(seconds) = self.run.take().map(|run| self.runner.time_to_end(run)).transpose()?.flatten() {
+            self.note_length(seconds);
+        }
+        Ok(())
+    }
+
+    fn note_length(&self, seconds: f64) {
+        let schedule = self.runner.plan.schedule;
+        match self.id() {
+            Some(leader) => schedule.observe_leader(LeaderLength { leader, seconds }),
+            None => schedule.observe(Outcome::Masked, seconds),
+        }
     }
 }

@@ -131,15 +131,13 @@ impl Runner<'_> {
         Ok((self.plan.judge.verdict(&result)?, result.stderr))
     }
 
-    /// Runs an unfaulted run to its end, so that later moments are drawn from a span that fits its length.
-    pub(super) fn time_to_end(&self, mut run: Run) -> Result<()> {
-        if !self.plan.schedule.counts_hits() {
-            self.release(&mut run)?;
-            if let Ending::Exited(_) = run.run_to_end()? {
-                self.plan.schedule.observe(Outcome::Masked, run.clock.seconds);
-            }
+    /// Runs an unfaulted run to its end, and gives its length. Where moments are hits, that is of no use.
+    pub(super) fn time_to_end(&self, mut run: Run) -> Result<Option<f64>> {
+        if self.plan.schedule.counts_hits() {
+            return Ok(None);
         }
-        Ok(())
+        self.release(&mut run)?;
+        Ok(matches!(run.run_to_end()?, Ending::Exited(_)).then_some(run.clock.seconds))
     }
 
     /// Runs an unfaulted leader or checkpoint to its end. Its result must be the baseline's.

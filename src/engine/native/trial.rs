@@ -65,7 +65,7 @@ fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng) -> Result<Answer> 
             follow(runner, run, leader, &mut faults, proof, is_audited, &mut transcript)?
         }
     };
-    let mut finding = Finding { origin, transcript, ..conclude(runner, evidence, injections)? };
+    let mut finding = Finding { origin, leader: leader.id(), transcript, ..conclude(runner, evidence, injections)? };
     if finding.shortcut.is_some() {
         audits.count_candidate();
     }

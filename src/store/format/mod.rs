@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use self::convert::{Load, Store};
 use super::record::{FORMAT, Header, Record};
+use crate::trial::LeaderLength;
 
 /// Sums of their squares neither overflow nor vanish.
 const WEIGHTS: RangeInclusive<f64> = 1e-30..=1e30;
@@ -70,6 +71,15 @@ pub fn record_line(record: &Record) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(&fields)?;
     line.push(b'\n');
     Ok(line)
+}
+
+/// One line of `leaders.jsonl`.
+pub fn leader_line(length: LeaderLength) -> Result<String> {
+    Ok(serde_json::to_string(&v2::LeaderLength::store(length))? + "\n")
+}
+
+pub fn parse_leader(line: &[u8]) -> Result<LeaderLength> {
+    Ok(serde_json::from_slice::<v2::LeaderLength>(line)?.load())
 }
 
 /// A record's `faults`, even where it stores no list.

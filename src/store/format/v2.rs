@@ -327,6 +327,13 @@ stored_struct! {
 }
 
 stored_struct! {
+    LeaderLength for trial::LeaderLength {
+        leader: u64,
+        seconds: f64,
+    }
+}
+
+stored_struct! {
     Severity for outcome::Severity {
         unit: String,
         differences: u64,

@@ -5,6 +5,7 @@ mod experiments;
 mod folders;
 mod labels;
 mod lookup;
+mod progress;
 mod records;
 mod results;
 mod run;

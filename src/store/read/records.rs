@@ -14,6 +14,7 @@ use chrono::DateTime;
 use super::{
     design::Design,
     experiments::Survey,
+    progress::LeaderLengths,
     run::{Run, Standing, Visit},
     sample::Sample,
     source::Source,
@@ -106,11 +107,13 @@ impl<'a> Shards<'a> {
             let Header { campaign, seed, .. } = &source.header;
             let names = samples.iter().map(|Sample { section, .. }| *section).map(|s| &*s.settings.section);
             let indexes: HashMap<&str, usize> = names.zip(0..).collect();
+            let leaders = LeaderLengths::read(&source.part)?;
             let (damaged, notes) = read(&source.part.runs(), &mut |mut record| {
                 record.drop_points();
                 let Some(sample) = indexes.get(&*record.section).map(|&index| &mut samples[index]) else {
                     return Ok(());
                 };
+                leaders.place(&mut record, &sample.section.settings);
                 let is_fair = sample.admits(record.iteration);
                 let experiment = sample.experiment;
                 if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {

@@ -176,6 +176,10 @@ impl Record {
         self.several_injections.clone().unwrap_or_else(|| Vec::from_iter(self.first_injection()))
     }
 
+    pub fn set_progress(&mut self, share: f64) {
+        self.progress = Some(to_six_decimals(share.clamp(0.0, 1.0)));
+    }
+
     /// Drops what only `replay` reads.
     pub fn drop_points(&mut self) {
         self.point = None;
@@ -187,8 +191,7 @@ impl Record {
 pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;
-    let Finding { verdict, injections, origin, shortcut, audited, doubts, stderr: _, transcript: _, is_paired } =
-        finding;
+    let Finding { verdict, injections, origin, leader, shortcut, audited, doubts, is_paired, .. } = finding;
     let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm } =
         verdict.clone();
     let injections = Vec::from_iter(injections.iter().map(as_recorded));
@@ -209,9 +212,10 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         audit_shortcut: audited.map(|(shortcut, _)| shortcut),
         audit_outcome: audited.map(|(_, outcome)| outcome),
         crash_frame: crash.as_ref().and_then(|crash| crash.backtrace.first().cloned()),
-        crash_latency: crash.as_ref().map(|crash| to_microseconds(crash.seconds_after_fault)),
+        crash_latency: crash.as_ref().map(|crash| to_six_decimals(crash.seconds_after_fault)),
         finished: Local::now().to_rfc3339_opts(SecondsFormat::Secs, false),
         origin: Some(*origin),
+        leader: *leader,
         weight,
         doubts: doubts.clone(),
         paired: *is_paired,
@@ -226,11 +230,11 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
 
 fn as_recorded(injection: &Injection) -> Injection {
     let mut recorded = injection.clone();
-    recorded.time = to_microseconds(recorded.time);
+    recorded.time = to_six_decimals(recorded.time);
     recorded.fault.backtrace = vec![];
     recorded
 }
 
-fn to_microseconds(seconds: f64) -> f64 {
-    (seconds * 1e6).round() / 1e6
+fn to_six_decimals(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6
 }

@@ -27,7 +27,7 @@ use crate::{
         record::{Header, Record, Section, record_of},
     },
     sys::tree::remove_tree,
-    trial::Trial,
+    trial::{LeaderLength, Trial},
 };
 
 /// Shared by all workers.
@@ -63,23 +63,31 @@ impl Writer {
     }
 
     /// Once this returns, the record outlives the process. After the next [`Self::sync`] it outlives a power cut.
-    pub fn write(&self, section: usize, trial: &Trial, window_end: f64) -> Result<Record> {
-        let (record, turn) = self.store(section, record_of(&self.header, section, trial), trial, window_end)?;
+    pub fn write(&self, section: usize, trial: &Trial, window_end: f64, progress: Option<f64>) -> Result<Record> {
+        let mut record = record_of(&self.header, section, trial);
+        record.window_end = (window_end != self.header.sections[section].window_end).then_some(window_end);
+        progress.into_iter().for_each(|share| record.set_progress(share));
+        let (record, turn) = self.store(section, record, trial)?;
         summary::append(&self.summary, &record).with_context(|| cannot_write(&self.summary))?;
         drop(turn);
         Ok(record)
     }
 
+    /// They are not synced: a record that lacks its leader's length keeps its estimate.
+    pub fn write_leaders(&self, lengths: Vec<LeaderLength>) -> Result<()> {
+        if lengths.is_empty() {
+            return Ok(());
+        }
+        let lines: String = lengths.into_iter().map(format::leader_line).collect::<Result<_>>()?;
+        let path = self.claim.part.leaders();
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let appended = self.claim.readers.append(&path).and_then(|file| files::append_whole(&file, lines.as_bytes()));
+        appended.with_context(|| cannot_write(&path))
+    }
+
     /// Writes the folder and the record. No other record follows while the lock is held.
-    fn store(
-        &self,
-        section: usize,
-        mut record: Record,
-        trial: &Trial,
-        window_end: f64,
-    ) -> Result<(Record, MutexGuard<'_, ()>)> {
+    fn store(&self, section: usize, mut record: Record, trial: &Trial) -> Result<(Record, MutexGuard<'_, ()>)> {
         let stored = &self.header.sections[section];
-        record.window_end = (window_end != stored.window_end).then_some(window_end);
         let folder = folder::relative_path(&record, stored.settings.keep_logs)?;
         let mut write_folder = || -> Result<()> {
             if let Some(folder) = &folder {
