@@ -22,7 +22,7 @@ use crate::{
 
 /// For a control that the harness lost, or whose input was rewritten meanwhile.
 const TRIES: usize = 3;
-/// An output that varies only now and then passes for SDCs. So a section that has any ends with as many controls as fit.
+/// An output that varies only now and then passes for SDCs. So a section that has any gets this many, as far as they fit.
 pub const CLOSING_CONTROLS: u32 = 40;
 const CLOSING_TIME: Duration = Duration::from_millis(600);
 
@@ -39,9 +39,9 @@ pub fn check_inputs(reference: &Reference) -> Result<Inputs> {
 }
 
 /// How many controls confirm the runs so far. Runs that all match the gold are controls enough.
-pub fn needed(tally: &Tally, is_closing: bool) -> u32 {
+pub fn needed(tally: &Tally, is_closing: bool, made: u32) -> u32 {
     if is_closing && tally.count(Outcome::Sdc) > 0 {
-        CLOSING_CONTROLS
+        CLOSING_CONTROLS.saturating_sub(made).max(1)
     } else {
         u32::from(tally.count(Outcome::Masked) < tally.runs())
     }
@@ -54,23 +54,23 @@ pub fn repeat(needed: u32, mut control: impl FnMut() -> Result<()>) -> Result<()
     (0..needed).take_while(has_time).try_for_each(|_| control())
 }
 
-/// Fails with [`InvalidRuns`] if the run does not end as the baseline did.
-pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<()> {
+/// Gives the run's length. Fails with [`InvalidRuns`] if it does not end as the baseline did.
+pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<f64> {
     let mut trouble = anyhow!("its input was rewritten");
     for _ in 0..TRIES {
         let version = check_inputs(reference)?;
         let ran = until_untouched(|| worker.undisturbed())
-            .and_then(|(_, result)| Ok((reference.judge.verdict(&result)?, result)));
+            .and_then(|(measurement, result)| Ok((reference.judge.verdict(&result)?, result, measurement.seconds)));
         interrupt::check()?;
         let is_unchanged = check_inputs(reference)? == version;
         match ran {
             Err(error) if error.is::<Persistent>() => return Err(error),
             Err(error) => trouble = error,
-            Ok((verdict, _)) if verdict.outcome == Outcome::Masked => return Ok(()),
-            Ok((verdict, _)) if verdict.outcome == Outcome::Failed => {
+            Ok((verdict, _, seconds)) if verdict.outcome == Outcome::Masked => return Ok(seconds),
+            Ok((verdict, ..)) if verdict.outcome == Outcome::Failed => {
                 trouble = anyhow!(verdict.reason.unwrap_or_default())
             }
-            Ok((verdict, result)) if is_unchanged => {
+            Ok((verdict, result, _)) if is_unchanged => {
                 let mut remedy = "If something that the program depends on has changed, restore it.".to_owned();
                 if verdict.outcome == Outcome::Sdc {
                     let runs = [baseline::produced(settings, &result)];
@@ -111,10 +111,10 @@ mod tests {
                     &Trial { iteration: 1, weight: 1.0, draws: 1, late_draws: 0, finding },
                 ));
             }
-            [needed(&tally, false), needed(&tally, true)]
+            [needed(&tally, false, 0), needed(&tally, true, 0), needed(&tally, true, 30), needed(&tally, true, 99)]
         };
-        assert_eq!(needed_after(Outcome::Masked), [0, 0]);
-        assert_eq!(needed_after(Outcome::Crash), [1, 1]);
-        assert_eq!(needed_after(Outcome::Sdc), [1, CLOSING_CONTROLS]);
+        assert_eq!(needed_after(Outcome::Masked), [0; 4]);
+        assert_eq!(needed_after(Outcome::Crash), [1; 4]);
+        assert_eq!(needed_after(Outcome::Sdc), [1, CLOSING_CONTROLS, CLOSING_CONTROLS - 30, 1]);
     }
 }

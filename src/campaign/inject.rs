@@ -25,6 +25,7 @@ use super::{
     pool::WorkerPool,
     tally::Tally,
     target::Target,
+    timings::{self, Timings},
 };
 use crate::{
     disk,
@@ -66,6 +67,8 @@ struct Injections<'a> {
     controlled_changes: AtomicU32,
     /// Those that the header does not count yet.
     controls: AtomicU64,
+    all_controls: AtomicU32,
+    timings: Mutex<Timings>,
     lookout: Mutex<Lookout>,
     /// With the number of failed runs since the last that was not.
     tally: Mutex<(Tally, u64)>,
@@ -111,7 +114,8 @@ pub fn run<'env>(
 ) -> Result<()> {
     let header = &writer.header;
     let settings = &target.settings;
-    let batch = calibrated.strategy.batch;
+    let timings = Timings::new(settings, header.planned());
+    let batch = calibrated.strategy.batch.min(timings.largest_batch(header.planned()));
     let reference = Arc::clone(&calibrated.reference);
     let OnRecord { tally, earlier } = std::mem::take(on_record);
     let batches = Batches::new(header.shard, header.iterations, earlier, calibrated.stored.jobs, batch);
@@ -129,6 +133,8 @@ pub fn run<'env>(
         next_control: Mutex::new(NextControl::after(0.0, &reference)),
         controlled_changes: AtomicU32::new(0),
         controls: AtomicU64::new(0),
+        all_controls: AtomicU32::new(0),
+        timings: Mutex::new(timings),
         lookout: Mutex::new(Lookout::new()),
         reference,
         writer: Arc::clone(writer),
@@ -148,6 +154,9 @@ pub fn run<'env>(
         while let Some(batch) = injections.next_batch() {
             injections.run_batch(worker, &plan, &batch)?;
             injections.writer.write_leaders(plan.schedule.take_leader_lengths())?;
+            if lock(&injections.timings).is_due_after(batch.len()) {
+                injections.timed_control(worker)?;
+            }
             if let Some(iteration) = injections.finish_batch(&batch) {
                 injections.confirm(worker, iteration)?;
             }
@@ -229,7 +238,7 @@ impl Injections<'_> {
             None => error,
         };
         if error.is::<Disagreement>() {
-            control::repeat(control::CLOSING_CONTROLS, || self.control(worker))?;
+            control::repeat(control::CLOSING_CONTROLS, || self.control(worker).map(drop))?;
         }
         Ok(error)
     }
@@ -255,8 +264,13 @@ impl Injections<'_> {
         if let Some(adopted) = lock(&self.lookout).look(&self.writer, self.section) {
             bail!(adopted);
         }
-        let needed = control::needed(&lock(&self.tally).0, iteration == self.writer.header.iterations);
-        control::repeat(needed, || self.control(worker))?;
+        let is_closing = iteration == self.writer.header.iterations;
+        let needed = control::needed(&lock(&self.tally).0, is_closing, self.all_controls.load(Ordering::Relaxed));
+        // Closing controls have the machine to themselves, and their number depends on the outcomes.
+        control::repeat(
+            needed,
+            || if is_closing { self.control(worker).map(drop) } else { self.timed_control(worker) },
+        )?;
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.update_section(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));
@@ -268,15 +282,24 @@ impl Injections<'_> {
     fn count_checks(&self, stored: &mut Section) {
         stored.checks.controls += self.controls.swap(0, Ordering::Relaxed);
         stored.checks.disturbed_runs += trouble::take_repeats();
+        stored.timings.extend(lock(&self.timings).take());
     }
 
-    fn control(&self, worker: &mut dyn Worker) -> Result<()> {
+    fn timed_control(&self, worker: &mut dyn Worker) -> Result<()> {
+        let timing = timings::time(|| self.control(worker))?;
+        self.reference.schedule.observe(Outcome::Masked, timing.seconds);
+        lock(&self.timings).add(timing);
+        Ok(())
+    }
+
+    fn control(&self, worker: &mut dyn Worker) -> Result<f64> {
         let controlled = control::run(worker, &self.target.settings, &self.reference);
         if controlled.as_ref().is_err_and(|error| error.is::<InvalidRuns>()) {
             thread::sleep(SIGNAL_GRACE);
             self.rule_out_other_causes(&Verdict::new(Outcome::Failed))?;
         }
         self.controls.fetch_add(controlled.is_ok().into(), Ordering::Relaxed);
+        self.all_controls.fetch_add(controlled.is_ok().into(), Ordering::Relaxed);
         controlled
     }
 

@@ -26,6 +26,7 @@ mod start;
 mod surroundings;
 mod tally;
 mod target;
+mod timings;
 
 pub use self::{
     announce::judged,

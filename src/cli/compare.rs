@@ -1,8 +1,12 @@
 //! `carolfi compare`
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     options::Failures,
@@ -10,7 +14,7 @@ use super::{
 };
 use crate::{
     notice,
-    report::comparison::{Comparison, Verdict},
+    report::comparison::{self, Comparison},
     store::read::{Results, split_id},
     text,
 };
@@ -20,9 +24,10 @@ use crate::{
 #[command(after_help = "\
 Examples:
   carolfi compare logs/plain logs/hardened --outcome sdc
-  carolfi compare before/logs after/logs --fail-if-worse")]
+  carolfi compare logs@opt=O0 logs@opt=O2 -o builds.svg
+  carolfi compare before/logs after/logs --fail-if-worse --threshold 25")]
 pub struct Args {
-    /// The reference: a logs folder, LOGS/SECTION, or the name of a section in --logs; @ID after it picks an experiment
+    /// The reference: a logs folder, LOGS/SECTION, or the name of a section in --logs; @ID or @TAG=VALUE after it picks experiments
     a: PathBuf,
     /// The program to judge, named in the same way
     b: PathBuf,
@@ -31,6 +36,15 @@ pub struct Args {
     /// Exit with 1 if the overall verdict is `worse`, and with 2 if no verdict is possible
     #[arg(long)]
     fail_if_worse: bool,
+    /// Let --fail-if-worse, which this implies, allow B to be so much worse
+    #[arg(long, value_name = "PERCENT", value_parser = threshold, allow_negative_numbers = true)]
+    threshold: Option<f64>,
+    /// List the first N variables of each pair
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+    /// Also draw the ratios, at the width of a paper's column
+    #[arg(short, long, value_name = "FILE.svg")]
+    output: Option<PathBuf>,
     /// Where to look for a section that is given by its name alone
     #[arg(long, value_name = "DIR", default_value = "logs")]
     logs: PathBuf,
@@ -45,25 +59,48 @@ enum Format {
     Json,
 }
 
+fn threshold(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    percent.filter(|percent| (0.0..=1e6).contains(percent)).ok_or("a threshold is a percentage from 0 up, such as 25")
+}
+
 impl Args {
     pub fn execute(self) -> Result<Done> {
+        if let Some(output) = &self.output {
+            let is_svg = output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+            ensure!(is_svg, "-o writes a chart, so its name must end in .svg; redirect the output to keep the table");
+        }
         let a = self.open(&self.a)?;
         let b = self.open(&self.b)?;
-        let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &self.failures.asked())?;
+        let threshold = self.threshold.or(self.fail_if_worse.then_some(0.0));
+        let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &self.failures.asked(), threshold)?;
         match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| text::printable(&path.to_string_lossy()));
-                print_result(format_args!("A is {a}, and B is {b}.\n\n{}\n", comparison.to_text()))?
+                print_result(format_args!(
+                    "A is {a}, and B is {b}.\n\n{}\n",
+                    comparison::to_text(&comparison, self.top)
+                ))?
             }
             Format::Json => {
-                comparison.notes().iter().for_each(notice::note);
-                print_result(format_args!("{:#}\n", comparison.to_json()))?
+                comparison.notes.iter().for_each(notice::note);
+                print_result(format_args!("{:#}\n", comparison::to_json(&comparison)))?
             }
         }
-        if self.fail_if_worse && comparison.verdict() == Verdict::Worse {
+        if let Some(output) = &self.output {
+            let svg = comparison::to_svg(&comparison, self.top)?;
+            let readers = a.readers()?.and(b.readers()?);
+            let write = || {
+                output.parent().map_or(Ok(()), fs::create_dir_all)?;
+                readers.create(output)?.write_all(svg.as_bytes())
+            };
+            write().with_context(|| format!("cannot write {}", output.display()))?;
+            notice::info(format_args!("wrote {}", output.display()));
+        }
+        if comparison.fails_the_guard() {
             return Ok(Done::Found);
         }
-        if let Some(obstacle) = comparison.obstacle().filter(|_| self.fail_if_worse) {
+        if let Some(obstacle) = comparison.obstacle().filter(|_| threshold.is_some()) {
             bail!("--fail-if-worse needs a verdict, and none is possible. {obstacle}");
         }
         Ok(Done::Clean)

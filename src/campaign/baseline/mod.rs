@@ -154,6 +154,7 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
     let [programs, inputs] = target.programs_and_inputs(&reference.pins);
     let distrusted = *reference.distrusted();
     Section {
+        timings: vec![],
         settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),
         program_sha256: target.program_sha256.clone(),

@@ -1,8 +1,13 @@
 //! One experiment of each side, and the verdict on the two.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 
-use super::side::Side;
+use super::{
+    run_time::{RunTime, is_same_work},
+    side::{Runs, Side},
+};
 use crate::{
     config::{self, Filter, Key, Role},
     fault::Site,
@@ -18,6 +23,8 @@ const COVERAGE_SLACK: f64 = 1.15;
 const FINISHED: f64 = 0.99;
 /// Where a fault can fall for less of the time than this, the rest matters.
 const MOSTLY_IN_REACH: f64 = 0.9;
+/// A smaller difference in the machine's speed widens an interval too, but is not worth a note.
+const NOTABLY_SLOWER: f64 = 1.15;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -37,12 +44,17 @@ pub struct Pair<'a> {
     pub b: Side<'a>,
     pub z: f64,
     /// The verdict was asked to cover an outcome that these runs cannot have.
-    pub is_blind_to_question: bool,
+    is_blind_to_question: bool,
+    is_same_work: bool,
 }
 
 fn is_filtered(setup: &Section) -> bool {
     let population = &setup.settings.population;
     [&population.variables, &population.functions, &population.files].iter().any(|f| **f != Filter::default())
+}
+
+fn processors(Source { header, .. }: &Source) -> BTreeSet<&String> {
+    header.resumed.iter().chain([&header.started]).map(|start| &start.host.cpu).collect()
 }
 
 fn spares_system_libraries(side: &Side) -> bool {
@@ -51,13 +63,33 @@ fn spares_system_libraries(side: &Side) -> bool {
 }
 
 impl<'a> Pair<'a> {
+    pub fn new(mut a: Side<'a>, mut b: Side<'a>, asked: &[Outcome]) -> Result<Self> {
+        let is_blind_to_question = !asked.iter().all(|&outcome| a.tally().has_rate_of(outcome));
+        let is_same_work = a.setup().zip(b.setup()).is_some_and(|(a, b)| is_same_work(a, b));
+        if is_same_work {
+            a.time = RunTime::of(a.sections().chain(b.sections()));
+            b.time = a.time.clone();
+        }
+        let pair = Self { a, b, z: stats::joint_z(1), is_blind_to_question, is_same_work };
+        pair.check().map(|()| pair)
+    }
+
+    /// The words that the two names share, such as `qsort-single` of `qsort-O0-single` and `qsort-O2-single`.
+    pub fn label(&self) -> String {
+        let (a, b) = (&self.a.name, &self.b.name);
+        let of_b = BTreeSet::from_iter(b.split('-'));
+        let shared = Vec::from_iter(a.split('-').filter(|word| of_b.contains(word)));
+        let is_one_word_apart = !shared.is_empty() && shared.len() + 1 >= a.split('-').count();
+        if is_one_word_apart { shared.join("-") } else { format!("{a} / {b}") }
+    }
+
     fn setups(&self) -> Option<(&Section, &Section)> {
         self.a.setup().zip(self.b.setup())
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let Self { a, b, .. } = self;
-        if let Some(empty) = [a, b].into_iter().find(|side| side.tally.injected() == 0 && side.tally.runs() > 0) {
+        if let Some(empty) = [a, b].into_iter().find(|side| side.tally().injected() == 0 && side.tally().runs() > 0) {
             bail!("no run of {} got a fault; `carolfi runs` gives the reasons", empty.name);
         }
         let differ = |x: &str, y: &str| x != y && x != "unknown" && y != "unknown";
@@ -66,7 +98,7 @@ impl<'a> Pair<'a> {
             (format!("their faults hit different sites ({} and {})", a.site(), b.site()), "faultSite")
         } else if differ(a.model(), b.model()) {
             (format!("their faults follow different models ({} and {})", a.model(), b.model()), "faultModel")
-        } else if a.tally.has_rate_of(Outcome::Sdc) != b.tally.has_rate_of(Outcome::Sdc) {
+        } else if a.tally().has_rate_of(Outcome::Sdc) != b.tally().has_rate_of(Outcome::Sdc) {
             ("only one of them judges its output".into(), "compare")
         } else if let Some((how, key)) = self.differing_keys().find_map(|key| match key.role {
             Role::Measure(how) => Some((how, key.name)),
@@ -97,6 +129,11 @@ impl<'a> Pair<'a> {
         self.a.all_of(value) != self.b.all_of(value)
     }
 
+    /// Such faults find weak variables. Beside other sites they are shown, and leave the verdict to those.
+    pub fn has_variable_faults(&self) -> bool {
+        self.either(|side| side.sites.contains(&Site::Variable))
+    }
+
     pub fn obstacle(&self) -> Option<&'static str> {
         Some(if self.either(|side| side.failed_a_control()) {
             "In a campaign a run went wrong without a fault, so its failures may have another cause. Remove that \
@@ -105,10 +142,10 @@ impl<'a> Pair<'a> {
             "A campaign is unfinished. Finish it with --resume for a verdict."
         } else if self.is_blind_to_question {
             "With compare = none no output is judged. Run both programs without it for a verdict on these outcomes."
-        } else if self.either(|side| side.sites.contains(&Site::Variable)) {
+        } else if self.has_variable_faults() {
             "Variable faults cannot show which program fails less. They pick each variable equally often, whatever \
-             its size, so adding harmless variables lowers every rate; and a longer run is hit more often. Use them \
-             to find weak variables, and run both programs with faultSite = memory or register for a verdict."
+             its size, so adding harmless variables lowers every rate; and a longer run is hit more often. For a \
+             verdict, run both programs again with --set faultSite=memory,register."
         } else if self.setups().is_some_and(|(a, b)| a.settings.inject_at.is_some() || b.settings.inject_at.is_some()) {
             "Faults placed with injectAt say nothing of the rest of the run. Run both programs without it for a \
              verdict."
@@ -120,7 +157,7 @@ impl<'a> Pair<'a> {
              the older one again for a verdict."
         } else if self.differ_in(|_, setup| &setup.engine) {
             "The engines differ, and time a run differently. Run both programs with the same --engine for a verdict."
-        } else if self.differ_in(|source, _| &source.header.started.host.cpu) {
+        } else if self.differ_in(|source, _| processors(source)) {
             "The run times were measured on different processors. Run both programs on one kind for a verdict."
         } else if self.differ_in(|_, setup| setup.jobs) {
             "The run times were measured with different numbers of runs side by side. Run both programs with the same \
@@ -138,13 +175,40 @@ impl<'a> Pair<'a> {
 
     /// A's and B's expected failures, where they can be compared.
     pub fn expected(&self, outcomes: &[Outcome]) -> Option<(Estimate, Estimate)> {
-        let both = self.a.expected(outcomes, self.z).zip(self.b.expected(outcomes, self.z));
-        both.filter(|_| self.obstacle().is_none())
+        self.expected_of((&self.a.all, &self.b.all), outcomes, 1)
+    }
+
+    pub fn expected_of(
+        &self,
+        runs: (&Runs, &Runs),
+        outcomes: &[Outcome],
+        repeats: u64,
+    ) -> Option<(Estimate, Estimate)> {
+        let of = |side: &Side, runs| side.expected(runs, outcomes, self.z, repeats);
+        of(&self.a, runs.0).zip(of(&self.b, runs.1)).filter(|_| self.obstacle().is_none())
     }
 
     /// B's expected failures over A's.
     pub fn ratio(&self, outcomes: &[Outcome]) -> Option<Estimate> {
-        self.expected(outcomes).map(|(a, b)| stats::ratio(b, a))
+        self.expected(outcomes).map(|expected| self.ratio_of(expected))
+    }
+
+    /// Of two figures that hold their sides' run times. A slower machine may have slowed its program by as much as
+    /// its speed test, or not at all.
+    pub fn ratio_of(&self, (a, b): (Estimate, Estimate)) -> Estimate {
+        let ratio = stats::ratio(b, a);
+        let slowness = self.slowness_of_b();
+        Estimate { low: ratio.low / slowness.max(1.0), high: ratio.high / slowness.min(1.0), ..ratio }
+    }
+
+    fn slowness_of_b(&self) -> f64 {
+        self.b.time.slowness_against(&self.a.time).unwrap_or(1.0)
+    }
+
+    /// B's run time over A's.
+    pub fn overhead(&self) -> Option<Estimate> {
+        let ratio = self.ratio_of((self.a.time.whole()?.interval(), self.b.time.whole()?.interval()));
+        Some(if self.is_same_work { Estimate { value: 1.0, low: 1.0, high: 1.0 } } else { ratio })
     }
 
     pub fn verdict(&self, outcomes: &[Outcome]) -> Verdict {
@@ -169,8 +233,16 @@ impl<'a> Pair<'a> {
         let differing = |role| Vec::from_iter(self.differing_keys().filter(|key| key.role == role).map(|key| key.name));
         let methods = differing(Role::Method);
         let unlike_methods = format!("The two sides differ in {}, which can change outcomes.", methods.join(" and "));
+        let slowness = self.slowness_of_b();
+        let (slower, factor) = if slowness > 1.0 { ("B", slowness) } else { ("A", 1.0 / slowness) };
+        let unlike_speeds = format!(
+            "The machine was {factor:.2} times slower all through {slower}'s campaign. The intervals allow for that, and \
+             are wider for it."
+        );
         [
-            (!self.a.tally.has_rate_of(Outcome::Sdc), BLIND),
+            (self.is_same_work, "Both sides run the same code on the same input, so they share one run time."),
+            (factor > NOTABLY_SLOWER, &unlike_speeds),
+            (!self.a.tally().has_rate_of(Outcome::Sdc), BLIND),
             (is_filtered(a) || is_filtered(b), "Filters are in use: the verdict holds only for what they keep."),
             (
                 self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
@@ -181,7 +253,7 @@ impl<'a> Pair<'a> {
                 "For part of the time nothing could be hit, as outside a filter. The verdict holds only for the rest.",
             ),
             (
-                self.either(|side| side.tally.count(Outcome::Failed) > 0),
+                self.either(|side| side.tally().count(Outcome::Failed) > 0),
                 "Some runs are `failed`. The intervals allow for any way in which those could have ended.",
             ),
             (!same_output, "The two right outputs differ: make sure that both programs do the same job."),

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
+use super::run_time::RunTime;
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
@@ -19,16 +20,37 @@ use crate::{
     text::printable,
 };
 
+/// Some of an experiment's runs.
+#[derive(Default)]
+pub struct Runs {
+    pub tally: Tally,
+    /// The bits exposed at the faults that had each outcome, times their runs' weights.
+    bits: [Sums; 7],
+}
+
+impl Runs {
+    fn add(&mut self, run: &Run) {
+        self.tally.add(run);
+        let bits = run.record.population_bits.unwrap_or(0);
+        self.bits[run.record.outcome as usize].add(run.record.weight * bits as f64);
+    }
+
+    fn bits_of(&self, outcomes: &[Outcome]) -> Sums {
+        outcomes.iter().fold(Sums::default(), |sums, &outcome| sums.plus(self.bits[outcome as usize]))
+    }
+}
+
 #[derive(Default)]
 pub struct Side<'a> {
     pub name: String,
-    pub tally: Tally,
+    pub all: Runs,
+    /// By the variable that was hit, or for the sites that have none the function. Lines move as a program is changed.
+    pub places: BTreeMap<Option<String>, Runs>,
+    pub time: RunTime,
     pub models: BTreeSet<Model>,
     pub sites: BTreeSet<Site>,
     /// One for each campaign and shard, since each has its own baseline.
     setups: Vec<(&'a Source, &'a Section)>,
-    /// The bits exposed at the faults that had each outcome, times their runs' weights.
-    bits: [Sums; 7],
     most_bits: f64,
     most_weighted_bits: f64,
     all_bits: f64,
@@ -48,10 +70,11 @@ impl<'a> Side<'a> {
         let notes = [survey.notes.clone(), survey.warnings()].concat();
         let mut sides = Vec::new();
         for (index, Experiment { section, design, setups, .. }) in survey.experiments.into_iter().enumerate() {
-            let side = gathered.remove(&index).unwrap_or_default();
+            let mut side = gathered.remove(&index).unwrap_or_default();
             ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
-            let tally = side.tally.plus(&Tally::new(design.judges_output()));
-            sides.push(Self { name: section, setups, tally, ..side });
+            side.all.tally = side.tally().plus(&Tally::new(design.judges_output()));
+            let time = RunTime::of(setups.iter().map(|&(_, setup)| setup));
+            sides.push(Self { name: section, setups, time, ..side });
         }
         sides.sort_by(|a, b| a.name.cmp(&b.name));
         Ok((sides, notes))
@@ -64,8 +87,12 @@ impl<'a> Side<'a> {
         if !run.counts() {
             return;
         }
-        self.tally.add(run);
+        self.all.add(run);
         let injected = record.outcome != Outcome::Failed;
+        if injected {
+            let place = if self.hits_variables() { &record.variable } else { &record.function };
+            self.places.entry(place.clone()).or_default().add(run);
+        }
         if injected || record.before.is_some() {
             self.hits += Count::weighing(record.weight);
         }
@@ -74,7 +101,6 @@ impl<'a> Side<'a> {
             _ if !injected => {}
             None => self.without_bits += 1,
             Some(bits) => {
-                self.bits[record.outcome as usize].add(record.weight * bits);
                 self.most_bits = self.most_bits.max(bits);
                 self.most_weighted_bits = self.most_weighted_bits.max(record.weight * bits);
                 self.all_bits += record.weight * bits;
@@ -82,12 +108,20 @@ impl<'a> Side<'a> {
         }
     }
 
+    pub fn tally(&self) -> &Tally {
+        &self.all.tally
+    }
+
+    pub fn hits_variables(&self) -> bool {
+        !self.sites.contains(&Site::Register) && !self.sites.contains(&Site::Operand)
+    }
+
     /// `None` for logs in CAROL-FI's format.
     pub fn setup(&self) -> Option<&'a Section> {
         self.sections().next()
     }
 
-    fn sections(&self) -> impl Iterator<Item = &'a Section> {
+    pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
         self.setups.iter().map(|&(_, section)| section)
     }
 
@@ -102,7 +136,7 @@ impl<'a> Side<'a> {
         for (Source { header, .. }, _) in &self.setups {
             *planned.entry(&header.campaign).or_default() += header.planned() as f64;
         }
-        self.tally.runs() as f64 / planned.into_values().fold(1.0, f64::max)
+        self.tally().runs() as f64 / planned.into_values().fold(1.0, f64::max)
     }
 
     pub fn failed_a_control(&self) -> bool {
@@ -114,21 +148,17 @@ impl<'a> Side<'a> {
         Measured::share(self.hits, self.misses)
     }
 
-    fn duration(&self, part: impl Fn(&Section, f64) -> f64) -> Option<Measured> {
-        let part = &part;
-        let lengths = self.sections().flat_map(|s| s.baseline.lengths.iter().map(move |&length| part(s, length)));
-        Some(Measured::duration(&lengths.collect::<Vec<_>>())).filter(|duration| duration.value > 0.0)
-    }
-
     /// The seconds of an undisturbed run.
     pub fn run_time(&self) -> Option<f64> {
-        Some(self.duration(|_, length| length)?.value)
+        Some(self.time.whole()?.value)
+    }
+
+    pub fn peak_memory_bytes(&self) -> Option<f64> {
+        self.sections().map(|setup| setup.baseline.peak_memory_bytes).min().filter(|&bytes| bytes > 0).map(|b| b as f64)
     }
 
     pub fn window(&self) -> Option<Measured> {
-        self.duration(|Section { settings, .. }, length| {
-            (length.min(settings.window_end.unwrap_or(length)) - settings.window_start).max(0.0)
-        })
+        self.time.window(&self.setup()?.settings)
     }
 
     /// The seconds of the window in which a fault could fall.
@@ -138,19 +168,21 @@ impl<'a> Side<'a> {
     }
 
     pub fn mean_bits(&self) -> Option<f64> {
-        (self.without_bits == 0 && self.all_bits > 0.0).then(|| self.all_bits / self.tally.of(&INJECTED).weight())
+        (self.without_bits == 0 && self.all_bits > 0.0).then(|| self.all_bits / self.tally().of(&INJECTED).weight())
     }
 
-    /// In bit-seconds: times the rate of upsets for each bit and second, it is the failures to expect of a run.
-    pub fn expected(&self, outcomes: &[Outcome], z: f64) -> Option<Estimate> {
-        let failing = outcomes.iter().fold(Sums::default(), |sums, &outcome| sums.plus(self.bits[outcome as usize]));
+    /// In bit-seconds: times the rate of upsets for each bit and second, it is the failures to expect of a run. It is
+    /// that of a campaign in which each run was made `repeats` times.
+    pub fn expected(&self, runs: &Runs, outcomes: &[Outcome], z: f64, repeats: u64) -> Option<Estimate> {
+        let failing = runs.bits_of(outcomes).repeated(repeats);
+        let count = |outcomes: &[Outcome]| self.tally().of(outcomes).repeated(repeats);
         let exposure = self.mean_bits().and(self.exposure())?;
         let over = |sums: Sums, runs| sums.scaled_mean(runs, self.most_weighted_bits, exposure, z);
         // A fault may be why a run is `failed`, so the limits hold however those runs would have ended.
-        let at_worst = failing.plus(Sums::of_equal(self.tally.of(&[Outcome::Failed]), self.most_bits));
-        let value = over(failing, self.tally.of(&INJECTED)).value;
-        let runs = self.tally.of(&Outcome::ALL);
-        Some(Estimate { value, low: over(failing, runs).low, high: over(at_worst, runs).high.max(value) })
+        let at_worst = failing.plus(Sums::of_equal(count(&[Outcome::Failed]), self.most_bits));
+        let value = over(failing, count(&INJECTED)).value;
+        let all = count(&Outcome::ALL);
+        Some(Estimate { value, low: over(failing, all).low, high: over(at_worst, all).high.max(value) })
     }
 
     pub fn site(&self) -> &'static str {

@@ -86,6 +86,7 @@ impl Load for Section {
         let settings = settings.load();
         let output = settings.outputs.first().cloned().unwrap_or(Output::Stdout);
         record::Section {
+            timings: vec![],
             doubts: doubts(&settings, &notes),
             settings,
             engine,

@@ -56,6 +56,7 @@ stored_struct! {
         gold_sha256: String,
         stdin_sha256: OrNull<String>,
         baseline: Baseline,
+        timings: Vec<Timing>,
         window_start: f64,
         window_end: f64,
         deadline: f64,
@@ -78,6 +79,13 @@ stored_struct! {
         controls: u64,
         disturbed_runs: u64,
         distrusted_runs: u64,
+    }
+}
+
+stored_struct! {
+    Timing for record::Timing {
+        seconds: f64,
+        speed_test_seconds: f64,
     }
 }
 

@@ -69,6 +69,8 @@ pub struct Section {
     pub gold_sha256: String,
     pub stdin_sha256: Option<String>,
     pub baseline: Baseline,
+    /// Of controls among the faulty runs. Format 1 did not store them.
+    pub timings: Vec<Timing>,
     /// Seconds of an undisturbed run, clipped to the baseline's length.
     pub window_start: f64,
     pub window_end: f64,
@@ -104,6 +106,13 @@ pub struct Checks {
     pub disturbed_runs: u64,
     /// Runs that were set aside because they were made with a shortcut that proved wrong.
     pub distrusted_runs: u64,
+}
+
+/// The length of an undisturbed run, and the time that a fixed piece of work took beside it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Timing {
+    pub seconds: f64,
+    pub speed_test_seconds: f64,
 }
 
 /// One output that is judged. The hash names its gold's copy beside the header.

@@ -6,6 +6,6 @@ mod run;
 mod shard;
 
 pub use checked::Checked;
-pub use header::{Baseline, Checks, FORMAT, GoldFile, Header, Host, Section, Start};
+pub use header::{Baseline, Checks, FORMAT, GoldFile, Header, Host, Section, Start, Timing};
 pub use run::{Record, record_of};
 pub use shard::Shard;

@@ -1,4 +1,7 @@
 //! `carolfi compare`.
 
+mod details;
+mod guard;
 mod real;
+mod times;
 mod verdicts;

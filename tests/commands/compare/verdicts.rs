@@ -4,18 +4,18 @@ use serde_json::{Value, json};
 
 use crate::support::{Lab, made_up::MadeUp};
 
-fn program(digit: char, section: &str, site: &str, sdcs: usize, fields: Value) -> MadeUp {
+pub fn program(digit: char, section: &str, site: &str, sdcs: usize, fields: Value) -> MadeUp {
     MadeUp::new(digit, section, site).with(sdcs, "sdc", fields.clone()).with(400 - sdcs, "masked", fields)
 }
 
-fn against_plain(b: &MadeUp) -> Lab {
+pub fn against_plain(b: &MadeUp) -> Lab {
     let lab = Lab::new();
     program('a', "plain", "memory", 160, json!({})).write(&lab, "a");
     b.write(&lab, "b");
     lab
 }
 
-fn compare(lab: &Lab, arguments: &str) -> Value {
+pub fn compare(lab: &Lab, arguments: &str) -> Value {
     lab.carolfi(&format!("compare --format json {arguments}")).exits(0).json()
 }
 

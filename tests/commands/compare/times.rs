@@ -1,0 +1,52 @@
+//! Run times come from the whole campaign.
+
+use serde_json::{Value, json};
+
+use super::verdicts::{compare, program};
+use crate::support::{Lab, made_up::MadeUp};
+
+fn timed(digit: char, baseline: f64, seconds: f64, speed_test_seconds: f64) -> MadeUp {
+    let timings = vec![json!({"seconds": seconds, "speed_test_seconds": speed_test_seconds}); 30];
+    let made = program(digit, "solver", "memory", 300, json!({}));
+    made.set("baseline/lengths", json!(vec![baseline; 3])).set("timings", timings.into())
+}
+
+fn between(a: MadeUp, b: MadeUp) -> Value {
+    let lab = Lab::new();
+    a.write(&lab, "a");
+    b.write(&lab, "b");
+    compare(&lab, "a b")
+}
+
+#[test]
+fn load_during_the_baseline_does_not_change_the_run_time() {
+    let result = between(timed('a', 1.0, 1.0, 1e-3), timed('b', 2.0, 1.0, 1e-3));
+    assert_eq!((&result["ratio"]["value"], &result["pairs"][0]["b"]["timed_runs"]), (&json!(1.0), &json!(33)));
+}
+
+#[test]
+fn a_machine_that_was_slower_throughout_is_not_blamed_on_the_program() {
+    assert_eq!(between(timed('a', 1.0, 1.0, 1e-3), timed('b', 1.5, 1.5, 1e-3))["verdict"], "worse");
+    assert_eq!(between(timed('a', 1.5, 1.5, 1.5e-3), timed('b', 1.0, 1.0, 1e-3))["verdict"], "inconclusive");
+    let result = between(timed('a', 1.0, 1.0, 1e-3), timed('b', 1.5, 1.5, 1.5e-3));
+    assert_eq!(result["verdict"], "inconclusive");
+    assert!(result["pairs"][0]["notes"].to_string().contains("1.50 times slower all through B's"), "{result}");
+    // That it is slower on a faster machine leaves no doubt.
+    assert_eq!(between(timed('a', 1.0, 1.0, 2e-3), timed('b', 1.5, 1.5, 1e-3))["verdict"], "worse");
+}
+
+#[test]
+fn the_same_code_on_the_same_input_has_one_run_time() {
+    let built = |made: MadeUp, hash: &str| made.set("program_sha256", json!(hash));
+    let against = |b: MadeUp| between(built(timed('a', 1.0, 1.0, 1e-3), "11"), b)["ratio"]["value"].clone();
+    let slower = |hash| built(timed('b', 2.0, 2.0, 1e-3), hash);
+    assert_eq!(against(slower("11")), 1.0);
+    for other in [
+        slower("22"),
+        slower("11").set("settings/launch/arguments", json!(["--twice"])),
+        slower("11").set("inputs", json!({"/data": "33"})),
+        slower("11").set("environment", json!({"OMP_NUM_THREADS": "abcd"})),
+    ] {
+        assert_eq!(against(other), 2.0);
+    }
+}
