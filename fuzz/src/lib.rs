@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use carolfi::{
     report::{
-        comparison::Comparison,
+        comparison::{self, Comparison},
         export::{self, Sheet},
         groups::By,
         overview::Overview,
@@ -61,7 +61,8 @@ pub fn analyse(paths: &[PathBuf]) -> Result<()> {
     }
     page::render(&results, None)?;
     let side = (&results, Path::new("logs"));
-    let comparison = Comparison::new(side, side, &[])?;
-    let _ = (comparison.to_text(), comparison.to_json());
+    let comparison = Comparison::new(side, side, &[], Some(10.0))?;
+    let _ =
+        (comparison::to_text(&comparison, 10), comparison::to_json(&comparison), comparison::to_svg(&comparison, 10));
     Ok(())
 }

@@ -7,7 +7,7 @@ use carolfi::{
     fault::Fault,
     outcome::{self, Outcome},
     report::{
-        comparison::{Comparison, Verdict},
+        comparison::{self, Comparison},
         page::{self, SourceSearch},
     },
     store::{
@@ -102,8 +102,9 @@ fn extreme_numbers_lose_no_run_and_stop_no_analysis() {
         let notes = results.each(count).unwrap().notes;
         assert!(runs == 16 || notes.iter().any(|note| note.contains("damaged") || note.contains("incomplete")));
         page::render(&results, Some(&SourceSearch(vec![lab.path("")]))).unwrap();
-        let comparison = Comparison::new((&results, &paths[0]), (&results, &paths[0]), &[]).unwrap();
-        assert!(comparison.verdict() != Verdict::Worse, "{}", comparison.to_text());
+        let comparison = Comparison::new((&results, &paths[0]), (&results, &paths[0]), &[], Some(0.0)).unwrap();
+        let text = comparison::to_text(&comparison, 10);
+        assert!(!comparison.fails_the_guard(), "{text}");
         opened += 1;
     }
     assert!(opened > 20, "too few headers could be read: {opened}");

@@ -29,5 +29,6 @@ mod shortcuts;
 mod sites;
 mod stops;
 mod system_calls;
+mod timing;
 mod trouble;
 mod untraced;
