@@ -3,16 +3,20 @@
 use std::{
     fs,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 
-use super::{options::Sources, status::Done};
+use super::{
+    options::{Failures, Sources},
+    status::Done,
+};
 use crate::{
     notice,
-    report::page::{self, SourceSearch},
+    report::page::{self, Factor, SourceSearch},
     store::read::Results,
+    text,
 };
 
 /// Write the findings as one HTML file that works offline
@@ -20,6 +24,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   carolfi report
+  carolfi report --outcome sdc --by program,tag:opt,model --figures paper/figures
   carolfi report logs/solver --source ~/src/solver -o solver.html")]
 pub struct Args {
     #[command(flatten)]
@@ -33,6 +38,15 @@ pub struct Args {
     /// Leave the program's source out of the page
     #[arg(long, conflicts_with = "source")]
     no_source: bool,
+    #[command(flatten)]
+    failures: Failures,
+    /// What makes the groups, the bars and the panels of a suite's figure: up to three of program, section, model,
+    /// site and tag:NAME [default: the programs, the models, and whatever else varies]
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    by: Vec<Factor>,
+    /// Also write each chart into this folder, as an SVG that fits a paper's column
+    #[arg(long, value_name = "DIR")]
+    figures: Option<PathBuf>,
 }
 
 impl Args {
@@ -41,20 +55,35 @@ impl Args {
         for folder in &self.source {
             ensure!(folder.is_dir(), "--source {} is not a folder", folder.display());
         }
+        if let Some(folder) = &self.figures {
+            ensure!(folder.is_dir() || !folder.exists(), "--figures {} is not a folder", folder.display());
+        }
         let resolved = self.output.canonicalize().ok();
         ensure!(
             resolved.is_none() || self.sources.paths.iter().all(|path| path.canonicalize().ok() != resolved),
             "{output} holds the results; give -o another name"
         );
         let results = Results::open(&self.sources.paths)?;
-        let page = page::render(&results, (!self.no_source).then_some(&SourceSearch(self.source)))?;
-        page.notes.iter().for_each(notice::note);
-        let write = || {
-            self.output.parent().map_or(Ok(()), fs::create_dir_all)?;
-            page.readers.create(&self.output)?.write_all(page.html.as_bytes())
+        let options = page::Options {
+            search: (!self.no_source).then_some(SourceSearch(self.source)),
+            outcomes: self.failures.asked(),
+            by: self.by,
+            wants_figures: self.figures.is_some(),
         };
-        write().with_context(|| format!("cannot write {output}"))?;
+        let page = page::render(&results, &options)?;
+        page.notes.iter().for_each(notice::note);
+        let write = |path: &Path, text: &str| {
+            let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+            let written = folder.and_then(|()| page.readers.create(path)?.write_all(text.as_bytes()));
+            written.with_context(|| format!("cannot write {}", path.display()))
+        };
+        write(&self.output, &page.html)?;
         writeln!(io::stdout(), "wrote {output}")?;
+        if let Some(folder) = &self.figures {
+            ensure!(!page.figures.is_empty(), "no run got a fault, so there is no figure to write");
+            page.figures.iter().try_for_each(|(name, svg)| write(&folder.join(name), svg))?;
+            writeln!(io::stdout(), "wrote {} to {}", text::counted(page.figures.len(), "figure"), folder.display())?;
+        }
         Ok(Done::Clean)
     }
 }

@@ -40,9 +40,9 @@ struct Plot<'p> {
 }
 
 /// Panels lie side by side where all fit whole, and one that is too wide goes on below.
-pub fn grouped(title: &str, panels: &[Panel], up: &str, width: f64) -> Chart {
+pub fn grouped(title: &str, panels: &[Panel], up: &str, whisker: &str, width: f64) -> Chart {
     let bars = panels.iter().flat_map(|panel| &panel.groups).flat_map(|group| &group.bars);
-    let (legend, mut y) = legend(bars.clone(), width);
+    let (legend, mut y) = legend(bars.clone(), whisker, width);
     let room = |abreast: usize| (width - 2.0 * MARGIN + PLOT_GAP) / abreast as f64 - PLOT_GAP - Axis::WIDTH;
     let fits = |&abreast: &usize| room(abreast) > 70.0 && panels.iter().all(|one| plots(one, room(abreast)).len() == 1);
     let most = (2..=panels.len().min(4)).rev().find(fits).unwrap_or(1);

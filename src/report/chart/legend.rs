@@ -25,28 +25,32 @@ pub fn colour(outcome: Outcome) -> &'static str {
     }
 }
 
-/// For the top of a chart, with its height.
-pub fn legend<'b>(bars: impl Iterator<Item = &'b Bar> + Clone, width: f64) -> (Markup, f64) {
+/// For the top of a chart, with its height. `whisker` says what the lines are, unless it is empty.
+pub fn legend<'b>(bars: impl Iterator<Item = &'b Bar> + Clone, whisker: &str, width: f64) -> (Markup, f64) {
     const SWATCH: f64 = 6.0;
-    const GAP: f64 = 7.0;
+    const GAP: f64 = 5.0;
     const ROW: f64 = 10.0;
     let is_used = |&outcome: &Outcome| bars.clone().flat_map(Bar::stacked).any(|part| part.0 == outcome);
-    let used: Vec<Outcome> = STACK.into_iter().filter(is_used).collect();
+    let used = STACK.into_iter().filter(is_used).map(|outcome| (Some(outcome), label(outcome)));
     let (mut x, mut y) = (MARGIN, MARGIN);
     let mut items = Vec::new();
-    for outcome in used {
-        let length = SWATCH + 2.5 + text::width(label(outcome));
+    for (outcome, name) in used.chain((!whisker.is_empty()).then_some((None, whisker))) {
+        let length = SWATCH + 2.5 + text::width(name);
         if x + length > width - MARGIN {
             (x, y) = (MARGIN, y + ROW);
         }
-        items.push((outcome, x, y));
+        items.push((outcome, name, x, y));
         x += length + GAP;
     }
     let markup = html! {
-        @for &(outcome, x, y) in &items {
-            rect x=(pt(x)) y=(y + 1.0) width=(SWATCH) height=(SWATCH) fill=(colour(outcome)) stroke=(INK)
-                stroke-width="0.3" {}
-            (text::at(x + SWATCH + 2.5, y + 4.0, "start", label(outcome)))
+        @for &(outcome, name, x, y) in &items {
+            @if let Some(outcome) = outcome {
+                rect x=(pt(x)) y=(y + 1.0) width=(SWATCH) height=(SWATCH) fill=(colour(outcome)) stroke=(INK)
+                    stroke-width="0.3" {}
+            } @else {
+                path d={ "M" (pt(x + 1.0)) "," (y + 1.0) "h4m-2,0v6m-2,0h4" } stroke=(INK) stroke-width="0.7" {}
+            }
+            (text::at(x + SWATCH + 2.5, y + 4.0, "start", name))
         }
     };
     (markup, if items.is_empty() { MARGIN } else { y + ROW + 2.0 })

@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 
-use super::pt;
 use crate::text::printable;
 
 pub const FONT: &str = "Helvetica, Arial, 'Liberation Sans', sans-serif";
@@ -80,6 +79,11 @@ pub fn wrapped(text: &str, room: f64, most: usize) -> Vec<String> {
     }
     lines.push(fitted(rest, room));
     lines
+}
+
+/// A length as it is written.
+pub fn pt(length: f64) -> f64 {
+    (length * 100.0).round() / 100.0
 }
 
 /// `y` is the middle of the line, and `anchor` is `start`, `middle` or `end`.

@@ -1,127 +1,99 @@
-//! What one subject's runs show: what to protect, when and where faults hurt, and runs to look into.
-
-use std::cmp::Reverse;
+//! The charts of one experiment: what to protect, and when and where faults hurt.
 
 use maud::{Markup, html};
 
 use super::{
-    figure::figure as shown,
-    privacy,
-    study::{Subject, TOLERANCES, UNEXPLAINED, target},
-    words::{FEW_FAILURES, clipped, count, label},
+    counted::Counted,
+    figure::{Figure, file_name},
+    ranking::Ranking,
+    study::{Subject, TOLERANCES, UNEXPLAINED},
+    words::count,
 };
 use crate::{
-    fault::Site,
     outcome::Outcome,
     report::{
-        chart::{self, Bar, STACK},
-        groups::{By, Key, TIME_SLICES, file_name},
-        tally::{FAILURES, INJECTED, Tally, figure, percent},
+        chart::{self, Bar, Chart, STACK},
+        groups::{By, Key, TIME_SLICES},
+        tally::{FAILURES, INJECTED, Tally, percent},
     },
     stats,
-    store::read::Run,
 };
 
-const RANKED: usize = 10;
-const EXAMPLES: usize = 3;
+pub const RANKED: usize = 10;
+pub const OF_FAULTS: &str = "Share of faults (%)";
 const UNMASKED: &[Outcome] = STACK.split_last().expect("masked is the last").1;
+const TOLERANCE: &str = "SDC rate against tolerance";
 
-/// `file` starts the names of saved charts.
-pub fn what_to_protect(subject: &Subject, file: &str) -> Option<Markup> {
-    let registers = matches!(subject.site, Some(Site::Register | Site::Operand));
-    let target = if registers { (By::Register, "Registers") } else { (By::Variable, "Variables") };
-    let figures: Vec<Markup> = [target, (By::Function, "Functions")]
-        .into_iter()
-        .filter_map(|(by, title)| ranking(subject, by, title, file))
-        .collect();
-    (!figures.is_empty()).then(|| {
-        html! {
-            p {
-                "Ranked by their share of all " (count(subject.tally.failures()))
-                " failures, which is the most that protecting one can remove. "
-                @if subject.tally.failures() < FEW_FAILURES {
-                    strong { "With so few failures the order is largely chance. " }
-                }
-                @if subject.site == Some(Site::Variable) {
-                    "Variable faults hit a counter as often as a whole array; real upsets hit each by its size, \
-                     as memory faults do."
-                }
-            }
-            div.pair { @for figure in &figures { (figure) } }
-        }
-    })
+fn figure(subject: &Subject, name: &str, chart: Chart, caption: String) -> Figure {
+    Figure { chart, caption, file: file_name(&subject.id, name) }
 }
 
-fn ranking(subject: &Subject, by: By, title: &str, file: &str) -> Option<Markup> {
-    let all = subject.tally.failures();
-    let mut groups = subject.groups(by);
-    groups.retain(|group| group.tally.failures() > 0);
-    let unnamed = all - groups.iter().map(|group| group.tally.failures()).sum::<u64>();
-    let bars = groups.iter().take(RANKED).map(|group| {
-        let tally = &group.tally;
-        let share = tally.share_of(&crate::report::tally::FAILURES, &subject.tally);
-        let part = |outcome| stats::rate(tally.of(&[outcome]), subject.tally.of(&FAILURES)).value;
+/// Such as `Variables`.
+pub fn title(by: By) -> String {
+    let mut title = by.name() + "s";
+    title[..1].make_ascii_uppercase();
+    title
+}
+
+pub fn rankings(subject: &Subject, counted: &Counted) -> Vec<Figure> {
+    [subject.targets(), By::Function].into_iter().filter_map(|by| ranking(subject, by, counted)).collect()
+}
+
+fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
+    let ranking = Ranking::new(subject, by, counted);
+    let failures = counted.plural();
+    let failing = ranking.failing();
+    let bar = |name: &str, tally: &Tally| {
+        let part = |&outcome: &Outcome| (outcome, stats::rate(tally.of(&[outcome]), ranking.all()).value);
         Bar {
-            label: group.name.clone(),
-            note: format!("{} · {} of {}", percent(share.value), count(tally.failures()), count(tally.injected())),
-            parts: FAILURES.map(|outcome| (outcome, part(outcome))).into(),
-            whisker: Some(share),
+            label: format!("{name}{}", if ranking.lacks_sdcs(tally) { " · no SDC" } else { "" }),
+            note: format!("{} of {}", count(counted.runs(tally)), count(tally.injected())),
+            parts: counted.outcomes().iter().map(part).collect(),
+            whisker: Some(tally.share_of(counted.outcomes(), &subject.tally)),
         }
-    });
-    let mut caption = "Share of all failures with its 95% interval, and its failures out of its own faults.".to_owned();
-    if groups.len() > RANKED {
-        caption += &format!(" The first {RANKED} of {} are shown.", groups.len());
+    };
+    let mut bars: Vec<Bar> = failing.iter().take(RANKED).map(|group| bar(&group.name, &group.tally)).collect();
+    let mut caption =
+        format!("Share of all {failures} with its 95% interval, and its {failures} out of its own faults.");
+    if failing.len() > RANKED {
+        caption += &format!(" The first {RANKED} of {} are shown.", failing.len());
     }
-    if unnamed > 0 {
-        caption += &format!(" Failures with no known {}: {}.", by.name(), count(unnamed));
+    match ranking.unnamed() {
+        0 => {}
+        // Without it the variables of a program that works on the heap would look like all there is.
+        _ if ranking.is_memory() => bars.push(bar("(unnamed memory)", &ranking.unnamed)),
+        unnamed => caption += &format!(" With no known {}: {}.", by.name(), count(unnamed)),
     }
-    let bars: Vec<Bar> = bars.collect();
-    (!bars.is_empty())
-        .then(|| shown(&chart::rows(title, &bars, "Share of failures (%)"), &caption, &format!("{file}{}s", by.name())))
+    let chart = || chart::rows(&counted.title(&title(by)), &bars, &format!("Share of all {failures} (%)"));
+    (!bars.is_empty()).then(|| figure(subject, &format!("{}s", by.name()), chart(), caption))
 }
 
-pub fn when_and_how(subject: &Subject, file: &str) -> Option<Markup> {
-    let charts =
-        [over_time(subject, file), by_bit(subject, file), by_tolerance(subject, file), why_masked(subject, file)];
-    charts
-        .iter()
-        .any(Option::is_some)
-        .then(|| html! { div.pair { @for figure in charts.iter().flatten() { (figure) } } })
+pub fn when_and_how(subject: &Subject) -> Vec<Figure> {
+    [over_time, by_bit, by_tolerance, why_masked].into_iter().filter_map(|chart| chart(subject)).collect()
 }
 
 fn columns(labelled: impl Iterator<Item = (String, Tally)>) -> Vec<Bar> {
-    let bar = |(label, tally): (String, Tally)| Bar::of_rates(label, &tally, UNMASKED, &FAILURES);
-    labelled.map(bar).collect()
+    labelled.map(|(label, tally)| Bar::of_rates(label, &tally, UNMASKED, &FAILURES)).collect()
 }
 
-fn over_time(subject: &Subject, file: &str) -> Option<Markup> {
-    let groups = subject.groups(By::Time);
+fn over_time(subject: &Subject) -> Option<Figure> {
+    let groups = subject.groups(By::Time, &FAILURES);
     let slices = (0..TIME_SLICES).map(|slice| {
         let tally = groups.iter().find(|group| group.keys == [Key::Slice(slice)]).map(|group| group.tally.clone());
-        (format!("{}%", (2 * slice + 1) * 50 / TIME_SLICES), tally.unwrap_or_default())
+        (((2 * slice + 1) * 50 / TIME_SLICES).to_string(), tally.unwrap_or_default())
     });
     let caption =
         "Outcomes in each tenth of the window; the rest were masked. Lines are 95% intervals of the failure rate.";
     let outside = groups.iter().find(|group| group.keys == [Key::OutsideWindow]);
     let outside = outside.map(|group| format!(" Faults logged outside it, not shown: {}.", count(group.tally.runs())));
-    let caption = &(caption.to_owned() + &outside.unwrap_or_default());
-    (!groups.is_empty()).then(|| {
-        shown(
-            &chart::columns(
-                "Outcomes over time",
-                &columns(slices),
-                "Time of the fault, within the window",
-                "Share of faults (%)",
-            ),
-            caption,
-            &format!("{file}time"),
-        )
-    })
+    let chart =
+        chart::columns("Outcomes over time", &columns(slices), "Time of the fault (% of the window)", OF_FAULTS);
+    (!groups.is_empty()).then(|| figure(subject, "time", chart, caption.to_owned() + &outside.unwrap_or_default()))
 }
 
-fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
+fn by_bit(subject: &Subject) -> Option<Figure> {
     const RUNS_A_COLUMN: u64 = 25;
-    let groups = subject.groups(By::Bit);
+    let groups = subject.groups(By::Bit, &FAILURES);
     let bits = || {
         groups
             .iter()
@@ -141,25 +113,31 @@ fn by_bit(subject: &Subject, file: &str) -> Option<Markup> {
     };
     let caption =
         format!("The {} faults that changed exactly one bit, in values of every width and type.", count(runs));
-    Some(shown(
-        &chart::columns("Outcomes by bit", &columns(bins), &axis, "Share of faults (%)"),
-        &caption,
-        &format!("{file}bits"),
-    ))
+    Some(figure(subject, "bits", chart::columns("Outcomes by bit", &columns(bins), &axis, OF_FAULTS), caption))
 }
 
-fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
-    const TITLE: &str = "SDC rate against tolerance";
+fn unforgivable(subject: &Subject) -> u64 {
+    subject.forgiven_from[TOLERANCES.len()].runs()
+}
+
+/// In the place of that chart.
+pub fn no_tolerances(subject: &Subject) -> Option<Markup> {
     let sdcs = subject.tally.count(Outcome::Sdc);
+    (sdcs > 0 && unforgivable(subject) == sdcs).then(|| {
+        html! {
+            figure {
+                h4 { (TOLERANCE) }
+                p.absent {
+                    "No SDC has a relative error of 1 or less on record. Errors are measured only where a campaign \
+                     sets " code { "compare" } " to text, f32 or f64."
+                }
+            }
+        }
+    })
+}
+
+fn by_tolerance(subject: &Subject) -> Option<Figure> {
     let injected = subject.tally.of(&INJECTED);
-    let unforgivable = subject.forgiven_from[TOLERANCES.len()].runs();
-    if unforgivable == sdcs {
-        let why = "No SDC has a relative error of 1 or less on record. Errors are measured only where a campaign \
-                   sets ";
-        return (sdcs > 0).then(
-            || html! { figure { h3 { (TITLE) } p.absent { (why) code { "compare" } " to text, f32 or f64." } } },
-        );
-    }
     // Smaller errors than a campaign allowed were not recorded.
     let floor = subject.sections().map(|section| section.settings.comparison.tolerance).fold(0.0, f64::max);
     let bars =
@@ -170,16 +148,13 @@ fn by_tolerance(subject: &Subject, file: &str) -> Option<Markup> {
         });
     let caption = format!(
         "The SDC rate if every number may be off by this much. SDCs that none of these tolerances forgives: {}.",
-        count(unforgivable)
+        count(unforgivable(subject))
     );
-    Some(shown(
-        &chart::columns(TITLE, &bars.collect::<Vec<_>>(), "Relative error allowed", "SDC rate (%)"),
-        &caption,
-        &format!("{file}tolerance"),
-    ))
+    let chart = chart::columns(TOLERANCE, &bars.collect::<Vec<_>>(), "Relative error allowed", "SDC rate (%)");
+    (unforgivable(subject) < subject.tally.count(Outcome::Sdc)).then(|| figure(subject, "tolerance", chart, caption))
 }
 
-fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
+fn why_masked(subject: &Subject) -> Option<Figure> {
     let masked = subject.tally.of(&[Outcome::Masked]);
     let mut reasons: Vec<_> = subject.masked_because.iter().collect();
     reasons.sort_by(|(_, a), (_, b)| b.weight().total_cmp(&a.weight()));
@@ -194,74 +169,6 @@ fn why_masked(subject: &Subject, file: &str) -> Option<Markup> {
          so its share is a lower bound.",
         count(masked.runs())
     );
-    (masked.runs() > 0).then(|| {
-        shown(
-            &chart::rows("Why faults were masked", &bars.collect::<Vec<_>>(), "Share of masked runs (%)"),
-            &caption,
-            &format!("{file}masked"),
-        )
-    })
-}
-
-/// An SDC and a crash from each of the targets that cause the most.
-pub fn examples(subject: &Subject) -> Option<Markup> {
-    let mut all: Vec<_> = subject.examples.iter().collect();
-    all.sort_by_key(|&(key, (runs, _))| (Reverse(runs), key));
-    let of =
-        |outcome| all.iter().map(|(_, (_, run))| run).filter(move |run| run.record.outcome == outcome).take(EXAMPLES);
-    (!all.is_empty()).then(|| {
-        html! {
-            p {
-                "One run from each of the targets that cause the most "
-                @if subject.tally.has_rate_of(Outcome::Sdc) { "SDCs and " } "crashes."
-                @if !subject.setups.is_empty() {
-                    " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
-                }
-            }
-            @for run in of(Outcome::Sdc).chain(of(Outcome::Crash)) { (example(run)) }
-        }
-    })
-}
-
-fn example(run: &Run) -> Markup {
-    let record = &run.record;
-    let text = |text: &str| html! { code { (clipped(text, 200)) } };
-    let hit = record.expression.as_deref().or(target(record)).or(record.address.as_deref());
-    html! {
-        div.example style={ "border-color:" (chart::colour(record.outcome)) } {
-            p {
-                strong { (label(record.outcome)) ". " }
-                @match record.bits.as_deref() {
-                    Some([bit]) => { "Bit " (bit) " flipped in " }
-                    _ => "A fault hit ",
-                }
-                @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
-                @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
-                @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
-                    ", at " (clipped(file_name(file), 80)) ":" (line)
-                }
-                ". "
-                @if let Some(severity) = &record.severity {
-                    "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
-                    "; the first: " (text(&privacy::redacted(&severity.first))) "."
-                    @if let Some(error) = severity.max_relative_error {
-                        " The largest relative error is " (figure(error)) "."
-                    }
-                } @else if let Some(signal) = &record.signal {
-                    "It died of " (clipped(signal, 20))
-                    @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }
-                    "."
-                } @else if let Some(code) = record.exit_code.filter(|_| record.outcome == Outcome::Crash) {
-                    "It exited with status " (code) "."
-                }
-            }
-            @if let Some((source, _)) = run.setup {
-                @let logs = source.logs.to_string_lossy();
-                @let logs = if logs.starts_with('-') { format!("./{logs}") } else { logs.into_owned() };
-                pre { (shell_words::join(["carolfi", "replay", &record.id, "--logs", &logs])) }
-            } @else {
-                p.absent { "Run " (clipped(&record.id, 300)) }
-            }
-        }
-    }
+    let chart = chart::rows("Why faults were masked", &bars.collect::<Vec<_>>(), "Share of masked runs (%)");
+    (masked.runs() > 0).then(|| figure(subject, "masked", chart, caption))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -11,6 +11,8 @@ use chrono::DateTime;
 use maud::{Markup, html};
 
 use super::{
+    columns::{Column, head},
+    counted::Counted,
     study::Subject,
     words::{clipped, count, list},
 };
@@ -47,68 +49,117 @@ impl SourceSearch {
     }
 }
 
-#[derive(Default)]
+/// Each list has a tally for each experiment.
 struct Line {
-    executing: Tally,
-    /// The most failures first.
-    declared: Vec<(String, Tally)>,
+    executing: Vec<Tally>,
+    declared: BTreeMap<String, Vec<Tally>>,
+}
+
+fn failures(tallies: &[Tally], counted: &Counted) -> u64 {
+    tallies.iter().map(|tally| counted.runs(tally)).sum()
 }
 
 impl Line {
-    fn failures(&self) -> u64 {
-        self.executing.failures() + self.declared.iter().map(|(_, tally)| tally.failures()).sum::<u64>()
+    /// Of all experiments, which serves only to choose what is shown.
+    fn failures(&self, counted: &Counted) -> u64 {
+        self.declared.values().chain([&self.executing]).map(|tallies| failures(tallies, counted)).sum()
     }
 }
 
-type Lines = BTreeMap<u32, Line>;
+#[derive(Default)]
+struct File {
+    lines: BTreeMap<u32, Line>,
+    /// After the start of a campaign whose faults it shows.
+    is_changed: bool,
+}
 
-/// `budget` is the number of lines that it may show.
-pub fn annotated(subject: &Subject, search: &SourceSearch, budget: usize, readers: &mut Readers) -> Option<Markup> {
-    let mut files: BTreeMap<String, Lines> = BTreeMap::new();
-    for group in subject.groups(By::Line).into_iter().chain(subject.groups(By::Variable)) {
-        if let [Key::Place(file, Some(number @ 1..), variable)] = &group.keys[..] {
-            let line = files.entry(file.clone()).or_default().entry(*number).or_default();
-            match variable {
-                Some(variable) => line.declared.push((variable.clone(), group.tally)),
-                None => line.executing = group.tally,
+#[derive(Default)]
+struct Files {
+    found: BTreeMap<PathBuf, File>,
+    missing: BTreeSet<String>,
+    /// Those that have changed since a build that was replaced.
+    edited: BTreeSet<String>,
+}
+
+impl Files {
+    fn new(columns: &[Column], counted: &Counted, search: &SourceSearch) -> Self {
+        let mut files = Self::default();
+        let blank = || vec![Tally::default(); columns.len()];
+        for (at, Column { subject, .. }) in columns.iter().enumerate() {
+            let mut paths = HashMap::new();
+            let groups = [By::Line, By::Variable].into_iter().flat_map(|by| subject.groups(by, counted.outcomes()));
+            for group in groups.filter(|_| counted.is_measured(&subject.tally)) {
+                let [Key::Place(name, Some(number @ 1..), variable)] = &group.keys[..] else { continue };
+                let path = paths.entry(name.clone()).or_insert_with(|| files.locate(name, subject, search));
+                let Some(file) = path.as_ref().and_then(|path| files.found.get_mut(path)) else { continue };
+                let line =
+                    file.lines.entry(*number).or_insert_with(|| Line { executing: blank(), declared: BTreeMap::new() });
+                let tallies = match variable {
+                    Some(variable) => line.declared.entry(variable.clone()).or_insert_with(blank),
+                    None => &mut line.executing,
+                };
+                tallies[at] = tallies[at].plus(&group.tally);
             }
         }
+        files
     }
-    let mut files: Vec<_> = files.into_iter().collect();
-    files.sort_by_cached_key(|(_, lines)| Reverse(lines.values().map(Line::failures).sum::<u64>()));
+
+    fn locate(&mut self, name: &str, subject: &Subject, search: &SourceSearch) -> Option<PathBuf> {
+        let Some(path) = search.find(name, subject).and_then(|path| path.canonicalize().ok()) else {
+            self.missing.insert(clipped(file_name(name), 80));
+            return None;
+        };
+        let is_changed = changed_since_campaign(&path, subject);
+        if is_changed && subject.was_rebuilt {
+            self.edited.insert(clipped(file_name(name), 80));
+            return None;
+        }
+        self.found.entry(path.clone()).or_default().is_changed |= is_changed;
+        Some(path)
+    }
+}
+
+/// With a margin for each experiment. `budget` is the number of lines that it may show.
+pub fn annotated(
+    columns: &[Column],
+    counted: &Counted,
+    search: &SourceSearch,
+    budget: usize,
+    readers: &mut Readers,
+) -> Option<Markup> {
+    let Files { found, mut missing, edited } = Files::new(columns, counted, search);
+    let mut files: Vec<_> = found.into_iter().collect();
+    files.sort_by_cached_key(|(_, file)| Reverse(file.lines.values().map(|line| line.failures(counted)).sum::<u64>()));
     let mut listings = Vec::new();
-    let mut missing = Vec::new();
     let mut rest = files.iter();
-    let mut edited = Vec::new();
     while listings.len() < FILES
-        && let Some((file, lines)) = rest.next()
+        && let Some((path, file)) = rest.next()
     {
-        match search.find(file, subject).and_then(|path| Some((read_text(&path, FILE_LIMIT_MIB).ok()?, path))) {
-            Some((_, path)) if subject.was_rebuilt && changed_since_campaign(&path, subject) => {
-                edited.push(clipped(file_name(file), 80));
-            }
-            Some((text, path)) => {
-                *readers = readers.and(Readers::of(&path));
-                let changed = changed_since_campaign(&path, subject);
-                listings.push(listing(file, &text, lines, changed, budget / files.len().min(FILES)));
-            }
-            None => missing.push(clipped(file_name(file), 80)),
+        let name = clipped(&path.file_name().unwrap_or_default().to_string_lossy(), 200);
+        if let Ok(text) = read_text(path, FILE_LIMIT_MIB) {
+            *readers = readers.and(Readers::of(path));
+            let listing = listing(&text, file, columns, counted, budget / files.len().min(FILES));
+            listings.push(html! { h4 { (name) } (listing) });
+        } else {
+            missing.insert(name);
         }
     }
-    (!files.is_empty()).then(|| {
+    (!files.is_empty() || !missing.is_empty() || !edited.is_empty()).then(|| {
         html! {
             @if !listings.is_empty() {
                 p {
-                    "The margin says how many of the faults injected while a line was executing caused a failure. \
-                     A tag below a declaration does the same for the faults in that variable."
+                    "The margin says how many of the faults injected while a line was executing caused " (counted.one())
+                    ". A tag below a declaration does the same for the faults in that variable."
                 }
             }
             @for listing in &listings { (listing) }
             @if !missing.is_empty() {
                 p.absent { "Not found: " (list(&missing)) ". Name the folder with " code { "--source" } "." }
             }
-            @if !edited.is_empty() { p.absent { "Changed for a later build, and not shown: " (list(&edited)) "." } }
-            @if rest.len() > 0 { p.absent { "Files with fewer failures, not shown: " (rest.len()) "." } }
+            @if !edited.is_empty() {
+                p.absent { "Changed for a later build, and not shown for an earlier one: " (list(&edited)) "." }
+            }
+            @if rest.len() > 0 { p.absent { "Files with fewer " (counted.plural()) ", not shown: " (rest.len()) "." } }
         }
     })
 }
@@ -120,57 +171,87 @@ fn changed_since_campaign(path: &Path, subject: &Subject) -> bool {
     start.zip(path.metadata().and_then(|file| file.modified()).ok()).is_some_and(|(start, modified)| modified > start)
 }
 
-fn listing(file: &str, text: &str, lines: &Lines, changed: bool, budget: usize) -> Markup {
+fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budget: usize) -> Markup {
+    let lines = &file.lines;
     let mut worst: Vec<_> = lines.iter().collect();
-    worst.sort_by_key(|(_, line)| Reverse(line.failures()));
-    worst.truncate(budget / (2 * CONTEXT as usize + 1));
+    worst.sort_by_cached_key(|(_, line)| Reverse(line.failures(counted)));
+    worst.truncate((budget / (2 * CONTEXT as usize + 1)).max(1));
     let near = worst.iter().flat_map(|&(number, _)| number.saturating_sub(CONTEXT)..=number.saturating_add(CONTEXT));
     let near: BTreeSet<u32> = near.collect();
     let whole = text.lines().count() <= SHOWN_WHOLE.min(budget);
-    let most = lines.values().map(|line| line.executing.failures()).max().unwrap_or(0).max(1);
+    let most = |at: usize| lines.values().map(|line| counted.runs(&line.executing[at])).max().unwrap_or(0).max(1);
+    let most: Vec<u64> = (0..columns.len()).map(most).collect();
+    let is_lone = columns.len() == 1;
+    let margin = |tallies: &[Tally]| {
+        html! {
+            @for (tally, most) in tallies.iter().zip(&most) {
+                @if tally.injected() > 0 {
+                    td.heat style={ "--heat:" ((100 * counted.runs(tally) / most).min(100)) "%" } {
+                        (count(counted.runs(tally))) (if is_lone { " of " } else { "/" }) (count(tally.injected()))
+                    }
+                } @else {
+                    td {}
+                }
+            }
+        }
+    };
     let shown = (1..).zip(text.lines()).filter(|(number, _)| whole || near.contains(number));
     html! {
-        h3 { (clipped(file_name(file), 200)) }
-        @if changed { p.notes { "This file was written after the campaign began, so its lines may have moved." } }
+        @if file.is_changed { p.notes { "This file was written after the campaign began, so its lines may have moved." } }
         div.scroll {
-            table.source {
-                thead { tr { th { "Failures" } th { "Line" } th {} } }
+            table.source.several[!is_lone] {
+                @if is_lone {
+                    thead { tr { th.capital { (counted.plural()) } th { "Line" } th {} } }
+                } @else {
+                    (head(columns, &[], &["Line", ""]))
+                }
                 @for (number, code) in shown {
                     @let line = lines.get(&number);
+                    @let (declared, more) = line.map(|line| worst_declared(line, counted)).unwrap_or_default();
                     tr.gap[!whole && number > 1 && !near.contains(&(number - 1))] {
-                        @if let Some(tally) = line.map(|line| &line.executing).filter(|tally| tally.injected() > 0) {
-                            td.heat style={ "--heat:" (100 * tally.failures() / most) "%" } {
-                                (count(tally.failures())) " of " (count(tally.injected()))
-                            }
-                        } @else {
-                            td {}
-                        }
+                        @if let Some(line) = line { (margin(&line.executing)) } @else { td colspan=(columns.len()) {} }
                         td { (number) }
                         td {
                             (clipped(&code.replace('\t', "    "), 160))
-                            @if let Some(line) = line.filter(|line| !line.declared.is_empty()) { (tags(line)) }
+                            @if is_lone && !declared.is_empty() { (tags(&declared, more, counted, true)) }
                         }
+                    }
+                    @for (index, variable) in declared.iter().enumerate().filter(|_| !is_lone) {
+                        @let more = if index + 1 == declared.len() { more } else { 0 };
+                        tr { (margin(variable.1)) td {} td { (tags(&[*variable], more, counted, false)) } }
                     }
                 }
             }
         }
         @if !whole && worst.len() < lines.len() {
             p.absent {
-                "The " (worst.len()) " lines with the most failures are shown, of " (lines.len()) " that were hit."
+                "The " (worst.len()) " lines with the most " (counted.plural()) " are shown, of " (lines.len())
+                " that were hit."
             }
         }
     }
 }
 
-fn tags(line: &Line) -> Markup {
+type Declared<'l> = (&'l String, &'l Vec<Tally>);
+
+/// With the number of the others.
+fn worst_declared<'l>(line: &'l Line, counted: &Counted) -> (Vec<Declared<'l>>, usize) {
+    let mut declared: Vec<Declared> = line.declared.iter().collect();
+    declared.sort_by_cached_key(|(_, tallies)| Reverse(failures(tallies, counted)));
+    let more = declared.split_off(declared.len().min(VARIABLES_A_LINE)).len();
+    (declared, more)
+}
+
+fn tags(declared: &[Declared], more: usize, counted: &Counted, with_counts: bool) -> Markup {
     html! {
         div.tags {
-            @for (variable, tally) in line.declared.iter().take(VARIABLES_A_LINE) {
-                span.hurt[tally.failures() > 0] {
-                    (clipped(variable, 40)) ": " (count(tally.failures())) " of " (count(tally.injected()))
+            @for (variable, tallies) in declared {
+                span.hurt[failures(tallies, counted) > 0] {
+                    (clipped(variable, 40))
+                    @if with_counts { ": " (count(counted.runs(&tallies[0]))) " of " (count(tallies[0].injected())) }
                 }
             }
-            @if line.declared.len() > VARIABLES_A_LINE { span { (line.declared.len() - VARIABLES_A_LINE) " more" } }
+            @if more > 0 { span { (more) " more" } }
         }
     }
 }

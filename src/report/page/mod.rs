@@ -1,52 +1,141 @@
 //! The report: one HTML page with no scripts and no other files.
 
+mod arrangement;
 mod breakdowns;
+mod columns;
+mod counted;
+mod examples;
 mod figure;
+mod finding;
 mod listing;
+mod matrix;
+mod methods;
+mod order;
+mod outcomes;
+mod parts;
 mod privacy;
+mod ranking;
 mod study;
 mod words;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::chart::{self, Bar, STACK};
-use super::tally::{Tally, interval, percent};
+use super::tally::percent;
 use crate::{
     outcome::Outcome,
     store::{read::Results, readers::Readers},
 };
+use arrangement::Factors;
+use counted::Counted;
+use outcomes::Opening;
+use parts::{PROGRAMS, Part, Writer};
 use study::{Study, Subject};
-use words::{clipped, count, label};
+use words::{clipped, count};
 
+pub use arrangement::Factor;
 pub use listing::SourceSearch;
 
 /// These limits keep the page small, whatever the campaigns.
-const SUBJECTS: usize = 12;
-const SECTIONS: usize = 200;
-const SOURCE_LINES: usize = 3600;
-const NOTES: usize = 20;
+const LISTED: usize = 200;
+const NOTES: usize = 8;
+
+#[derive(Default)]
+pub struct Options {
+    /// Without it, the page shows no source.
+    pub search: Option<SourceSearch>,
+    /// The failures that count. Empty for all.
+    pub outcomes: Vec<Outcome>,
+    /// What makes the groups, the bars and the panels of a suite's figure.
+    pub by: Vec<Factor>,
+    pub wants_figures: bool,
+}
 
 pub struct Page {
     pub html: String,
+    /// The name and the text of each chart's file, if they are wanted.
+    pub figures: Vec<(String, String)>,
     /// Those who can read all that it was made from.
     pub readers: Readers,
     /// What it tells its readers to bear in mind.
     pub notes: Vec<String>,
 }
 
-/// Without a `search`, the page shows no source.
-pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> {
-    let study = Study::new(results)?;
-    let subjects = &study.subjects[..study.subjects.len().min(SUBJECTS)];
-    let mut readers = results.readers()?;
-    let programs = subjects.iter().filter_map(|subject| subject.sections().next()).map(study::program_name);
-    let programs = words::list(programs.map(|name| clipped(name, 60)));
-    let title = if programs.is_empty() { "Fault injection report".into() } else { format!("Faults in {programs}") };
+pub fn render(results: &Results, options: &Options) -> Result<Page> {
+    let study = Study::new(results, Counted::new(&options.outcomes))?;
+    let Study { subjects, counted, .. } = &study;
+    ensure!(
+        subjects.is_empty() || subjects.iter().any(|subject| counted.is_measured(&subject.tally)),
+        "with compare = none no output was judged, so --outcome has no {} to count; name crash or hang",
+        counted.plural()
+    );
+    let factors = Factors::new(subjects);
+    factors.check(&options.by)?;
+    let listed = &subjects[..subjects.len().min(LISTED)];
+    let opening = Opening::new(listed, &factors, &options.by);
+    let all_programs = parts::programs(&factors, listed.len());
+    let programs = &all_programs[..all_programs.len().min(PROGRAMS)];
+    let mut writer =
+        Writer { study: &study, factors: &factors, search: options.search.as_ref(), readers: results.readers()? };
+    let mut parts = Vec::new();
+    if let [_] = listed {
+        parts.extend(writer.of_lone());
+    } else {
+        let anchor = |index| programs.iter().any(|(_, all)| all.contains(&index)).then(|| parts::anchor(index));
+        let body = html! { (outcomes::table(listed, anchor)) (outcomes::remarks(listed)) };
+        parts.push(Part { id: "experiments".into(), title: "All experiments".into(), body });
+        parts.extend(writer.of_programs(programs));
+    }
+    let methods = Some(methods::methods(subjects)).filter(|methods| !methods.is_empty());
+    let methods = methods.map(|methods| html! { p.methods { (clipped(&methods, 20_000)) } });
+    parts.extend(methods.map(|body| Part { id: "methods".into(), title: "Methods".into(), body }));
+
+    let left_out = [
+        (subjects.len() - listed.len(), "experiments are not shown"),
+        (all_programs.len() - programs.len(), "programs appear only in the figure and the table"),
+    ];
+    let left_out = left_out.into_iter().filter(|(number, _)| *number > 0).map(|(number, what)| {
+        format!("{number} more {what}; report on fewer at a time, with `carolfi report LOGS/SECTION…`")
+    });
+    let left_out: Vec<String> = left_out.collect();
+    let head = html! {
+        @if let [only] = listed {
+            p.finding { (finding::finding(only, counted)) }
+            div.pair.lone { @if let Some(opening) = &opening { (opening.show()) } (outcomes::tiles(&only.tally)) }
+            (outcomes::remarks(listed))
+        } @else {
+            p.finding { (order::finding(&study, &factors, &factors.all())) }
+            @if let Some(opening) = &opening { (opening.show()) }
+            p.absent {
+                "These rates do not say which program is more reliable, since one that runs longer or holds more data \
+                 is hit more often. " code { "carolfi compare" } " allows for that."
+            }
+        }
+        (notes(&study, &left_out))
+    };
+    let title = match words::list(all_programs.iter().map(|(name, _)| clipped(name, 60))) {
+        names if names.is_empty() => "Fault injection report".into(),
+        names => format!("Faults in {names}"),
+    };
+    let html = document(&title, &kicker(results, &study), &head, &parts).into_string();
+    let figures = if options.wants_figures { figures(opening, subjects, counted) } else { Vec::new() };
+    Ok(Page { html, figures, readers: writer.readers, notes: [left_out, study.notes.clone()].concat() })
+}
+
+fn figures(opening: Option<Opening>, subjects: &[Subject], counted: &Counted) -> Vec<(String, String)> {
+    let opening = opening.into_iter().flat_map(|opening| [Some(opening.narrow), opening.wide]).flatten();
+    let of_each = subjects.iter().flat_map(|one| [breakdowns::rankings(one, counted), breakdowns::when_and_how(one)]);
+    opening.chain(of_each.flatten()).map(|figure| (figure.file, figure.chart.svg())).collect()
+}
+
+fn kicker(results: &Results, study: &Study) -> String {
     let days = results.sources.iter().filter_map(|source| source.header.started.time.get(..10));
-    let mut days: Vec<&str> = days.clone().min().into_iter().chain(days.max()).collect();
-    days.dedup();
-    let page = html! {
+    let days = words::distinct(days.clone().min().into_iter().chain(days.max())).join(" to ");
+    format!("carolfi report · {} runs{}{days}", count(study.runs()), if days.is_empty() { "" } else { " · " })
+}
+
+fn document(title: &str, kicker: &str, head: &Markup, parts: &[Part]) -> Markup {
+    html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -58,164 +147,43 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> 
             }
             body {
                 header {
-                    p.kicker {
-                        "carolfi report · " (count(study.runs())) " runs" @if !days.is_empty() { " · " (days.join(" to ")) }
-                    }
+                    p.kicker { (kicker) }
                     h1 { (title) }
+                    nav aria-label="Contents" { @for part in parts { a href={ "#" (part.id) } { (part.title) } " " } }
                 }
                 main {
-                    (opening(&study, subjects))
-                    (outcomes(&study))
-                    @for (index, subject) in subjects.iter().enumerate() {
-                        (details(subject, index, subjects.len(), search, &mut readers))
-                    }
-                    section {
-                        h2 { "Methods" }
-                        @for subject in subjects.iter().filter(|subject| subject.tally.runs() > 0) {
-                            @if subjects.len() > 1 { h3 { (words::heading(subject)) } }
-                            p.methods { (clipped(&words::methods(subject), 8000)) }
-                        }
-                    }
+                    (head)
+                    @for part in parts { section id=(part.id) { h2 { (part.title) } (part.body) } }
                 }
             }
         }
-    };
-    Ok(Page { html: page.into_string(), readers, notes: study.notes })
+    }
 }
 
-fn notes(study: &Study, subjects: &[Subject]) -> Vec<String> {
-    let mut notes: Vec<String> = study.notes.iter().map(|text| clipped(&privacy::redacted(text), 2000)).collect();
-    let more = study.subjects.len() - subjects.len();
-    notes.extend((more > 0).then(|| {
-        format!("{more} more experiments appear only under Outcomes; report on one with `carolfi report LOGS/SECTION`")
-    }));
-    notes.extend(subjects.iter().filter_map(|subject| {
-        let share = percent(subject.tally.optimised_out_share().filter(|&share| share > 0.25)?);
-        Some(format!("{}: {share} of the variables met were optimised out, beyond reach", words::heading(subject)))
-    }));
-    notes
-}
-
-fn opening(study: &Study, subjects: &[Subject]) -> Markup {
-    let notes = notes(study, subjects);
+fn notes(study: &Study, left_out: &[String]) -> Markup {
+    let mut notes = left_out.to_vec();
+    notes.extend(study.notes.iter().map(|text| clipped(&privacy::redacted(text), 2000)));
+    let optimised = study
+        .subjects
+        .iter()
+        .filter_map(|subject| Some((subject, subject.tally.optimised_out_share().filter(|&share| share > 0.25)?)));
+    let optimised: Vec<_> = optimised.collect();
+    if let [] | [_] | [_, _] = optimised[..] {
+        notes.extend(optimised.iter().map(|&(subject, share)| {
+            let (heading, share) = (words::heading(subject), percent(share));
+            format!("{heading}: {share} of the variables met were optimised out, beyond reach")
+        }));
+    } else {
+        let names = words::list(optimised.iter().map(|(subject, _)| clipped(&subject.id, 80)));
+        notes.push(format!("Over a quarter of the variables met were optimised out, beyond reach, in {names}"));
+    }
     let (first, rest) = notes.split_at(notes.len().min(NOTES));
     let list = |notes: &[String]| html! { ul { @for note in notes { li { (note) } } } };
     html! {
-        @for subject in subjects { (words::finding(subject)) }
-        @if let [only] = subjects {
-            (tiles(&only.tally))
-        } @else {
-            p.absent {
-                "These rates do not say which program is more reliable, since one that runs longer or holds more data \
-                 is hit more often. " code { "carolfi compare" } " allows for that."
-            }
-        }
         @if !notes.is_empty() {
             div.notes {
                 strong { "Read with care" } (list(first))
                 @if !rest.is_empty() { details { summary { (rest.len()) " more" } (list(rest)) } }
-            }
-        }
-    }
-}
-
-fn shown(tally: &Tally) -> Vec<Outcome> {
-    STACK.into_iter().filter(|outcome| tally.outcomes().contains(outcome)).collect()
-}
-
-fn tiles(tally: &Tally) -> Markup {
-    html! {
-        div.tiles {
-            @for outcome in shown(tally).into_iter().filter(|_| tally.injected() > 0) {
-                @let rate = tally.rate(&[outcome]);
-                div style={ "border-color:" (chart::colour(outcome)) } {
-                    span { (label(outcome)) } b { (percent(rate.value)) } small { (interval(rate)) }
-                }
-            }
-        }
-    }
-}
-
-fn outcomes(study: &Study) -> Markup {
-    let (sections, hidden) = study.subjects.split_at(study.subjects.len().min(SECTIONS));
-    let any = |test: &dyn Fn(&Tally) -> bool| sections.iter().any(|subject| test(&subject.tally));
-    let columns: Vec<_> =
-        STACK.into_iter().filter(|outcome| any(&|tally| tally.outcomes().contains(outcome))).collect();
-    html! {
-        section {
-            h2 { "Outcomes" }
-            (rates(sections, &columns))
-            @if !hidden.is_empty() { p.absent { "Sections not shown: " (hidden.len()) "." } }
-            p.absent {
-                @if columns.contains(&Outcome::Sdc) {
-                    "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
-                }
-                @if columns.contains(&Outcome::Detected) {
-                    "Detected: the program reported the error, which is no failure. "
-                }
-                @for Subject { row, tally, .. } in sections.iter().filter(|one| !one.tally.remarks().is_empty()) {
-                    @if sections.len() > 1 { br; (clipped(row, 200)) ": " }
-                    (tally.remarks().join(" "))
-                }
-            }
-        }
-    }
-}
-
-fn rates(sections: &[Subject], columns: &[Outcome]) -> Markup {
-    let bars = sections.iter().filter(|subject| subject.tally.injected() > 0).map(|subject| {
-        let bar = Bar::of_rates(subject.row.clone(), &subject.tally, &STACK, &super::tally::FAILURES);
-        bar
-    });
-    let bars: Vec<Bar> = bars.collect();
-    let caption = "Shares of the runs that got a fault. Lines, and the small figures below, are 95% \
-                   intervals; a line is that of all failures together.";
-    html! {
-        @if !bars.is_empty() { (figure::figure(&chart::rows("By section and model", &bars, "Share of faults (%)"), caption, "sections")) }
-        div.scroll {
-            table.rates {
-                thead { tr { th {} th { "Faults" } @for &outcome in columns { th { (label(outcome)) } } } }
-                @for Subject { row, tally, .. } in sections {
-                    tr {
-                        th scope="row" { (clipped(row, 200)) }
-                        td { (count(tally.injected())) }
-                        @for &outcome in columns {
-                            @let rate = tally.rate(&[outcome]);
-                            @if tally.injected() > 0 && tally.has_rate_of(outcome) {
-                                td { (percent(rate.value)) small { (interval(rate)) } }
-                            } @else {
-                                td { "–" }
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Narrows `readers` to those of the source files that it shows.
-fn details(
-    subject: &Subject,
-    index: usize,
-    subjects: usize,
-    search: Option<&SourceSearch>,
-    readers: &mut Readers,
-) -> Markup {
-    let file = if subjects > 1 { format!("{}-", index + 1) } else { String::new() };
-    let parts = [
-        ("What to protect first", breakdowns::what_to_protect(subject, &file)),
-        ("When and how faults hurt", breakdowns::when_and_how(subject, &file)),
-        (
-            "The source, line by line",
-            search.and_then(|search| listing::annotated(subject, search, SOURCE_LINES / subjects, readers)),
-        ),
-        ("Runs to look into", breakdowns::examples(subject)),
-    ];
-    html! {
-        @for (title, body) in parts {
-            @if let Some(body) = body {
-                section { h2 { (title) @if subjects > 1 { " " small { (words::heading(subject)) } } } (body) }
             }
         }
     }

@@ -1,12 +1,13 @@
 //! All that the page shows, gathered in one pass over the runs.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
 };
 
 use anyhow::Result;
 
+use super::counted::Counted;
 use crate::{
     fault::{Model, Site},
     outcome::{Outcome, Shortcut},
@@ -27,36 +28,48 @@ const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
     pub subjects: Vec<Subject<'a>>,
+    pub counted: Counted,
     pub notes: Vec<String>,
 }
 
 /// The runs of one experiment.
 pub struct Subject<'a> {
+    /// `SECTION`, or `SECTION@TAG` where that is not unique.
+    pub id: String,
+    /// What sets it apart from the experiments with its section's name.
+    pub namesake: Option<String>,
+    pub section: String,
+    /// The name in the configuration, before lists made several sections of it.
+    pub written_section: String,
+    /// The executable's file name, which CAROL-FI's logs may lack.
+    pub program: Option<String>,
+    pub tags: BTreeMap<String, String>,
     /// The program's name, with the experiment's where that does not tell it from the others.
     pub title: String,
     /// The experiment's name, with its model.
     pub row: String,
     pub site: Option<Site>,
-    model: Option<Model>,
+    pub model: Option<Model>,
     pub tally: Tally,
     pub checked: Checked,
     /// One for each campaign and shard. Empty for logs in CAROL-FI's format.
     pub setups: Vec<(&'a Source, &'a Section)>,
     /// A later experiment of its name ran another build.
     pub was_rebuilt: bool,
+    programs_hit: BTreeSet<String>,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
     pub masked_because: BTreeMap<&'static str, Count>,
-    /// One SDC and one crash for each target, with the number like it.
+    /// One run for each kind of failure and target, with the number like it.
     pub examples: HashMap<(Outcome, String), (u64, Run<'a>)>,
 }
 
 impl<'a> Study<'a> {
-    pub fn new(results: &'a Results) -> Result<Self> {
+    pub fn new(results: &'a Results, counted: Counted) -> Result<Self> {
         let (mut gathered, survey) = results.gather(|subjects: &mut BTreeMap<usize, Subject>, run| {
             if run.counts() {
-                subjects.entry(run.experiment).or_insert_with(|| Subject::new(run.site)).add(run);
+                subjects.entry(run.experiment).or_insert_with(|| Subject::new(run.site)).add(run, &counted);
             }
         })?;
         let mut uses = HashMap::<_, u32>::new();
@@ -65,14 +78,20 @@ impl<'a> Study<'a> {
         for (index, experiment) in survey.experiments.iter().enumerate() {
             let Experiment { section, design, setups, .. } = experiment;
             let site = setups.first().map(|(_, section)| section.settings.population.site);
-            let subject = gathered.remove(&index).unwrap_or_else(|| Subject::new(site));
-            let program = program_of(experiment);
+            let mut subject = gathered.remove(&index).unwrap_or_else(|| Subject::new(site));
+            subject.describe(experiment);
+            let started = program_of(experiment);
+            let program = subject.program.as_deref().unwrap_or(started);
             let name = experiment.name();
             let row = match subject.model.map(Model::name) {
-                Some(model) if !section.ends_with(model) && !name.contains("faultModel") => format!("{name} ({model})"),
+                Some(model)
+                    if subject.tally.runs() > 0 && !section.ends_with(model) && !name.contains("faultModel") =>
+                {
+                    format!("{name} ({model})")
+                }
                 _ => name.clone(),
             };
-            let title = match uses[program] {
+            let title = match uses[started] {
                 1 => program.to_owned(),
                 _ if name.starts_with(program) => name,
                 _ => format!("{program} [{name}]"),
@@ -84,7 +103,7 @@ impl<'a> Study<'a> {
             subjects.push(Subject { title, row, tally, checked, setups: setups.clone(), was_rebuilt, ..subject });
         }
         subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());
-        Ok(Self { subjects, notes: [survey.notes.clone(), survey.warnings()].concat() })
+        Ok(Self { subjects, counted, notes: [survey.notes.clone(), survey.warnings()].concat() })
     }
 
     pub fn runs(&self) -> u64 {
@@ -114,6 +133,13 @@ pub fn target(record: &Record) -> Option<&str> {
 impl<'a> Subject<'a> {
     fn new(site: Option<Site>) -> Self {
         Self {
+            id: String::new(),
+            namesake: None,
+            section: String::new(),
+            written_section: String::new(),
+            program: None,
+            tags: BTreeMap::new(),
+            programs_hit: BTreeSet::new(),
             title: String::new(),
             row: String::new(),
             site,
@@ -129,8 +155,27 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn add(&mut self, run: Run<'a>) {
+    fn describe(&mut self, experiment: &Experiment) {
+        let first = experiment.setups.first().map(|&(_, section)| section);
+        let settings = first.map(|section| &section.settings);
+        self.id = experiment.id();
+        self.namesake = experiment.label.clone();
+        self.section = experiment.section.clone();
+        let written = settings.map(|settings| &settings.written_section).filter(|name| !name.is_empty());
+        self.written_section = written.unwrap_or(&experiment.section).clone();
+        self.tags = settings.map(|settings| settings.tags.clone()).unwrap_or_default();
+        self.model = self.model.or(settings.map(|settings| settings.population.model));
+        // What was started may be a shell or a launcher.
+        let hit = self.programs_hit.first().filter(|_| self.programs_hit.len() == 1).map(String::as_str);
+        let started = first.filter(|section| section.settings.launch.is_some()).map(program_name);
+        self.program = hit.or(started).map(str::to_owned);
+    }
+
+    fn add(&mut self, run: Run<'a>, counted: &Counted) {
         let record = &run.record;
+        if let Some(program) = record.program.as_ref().filter(|_| self.programs_hit.len() < 2) {
+            self.programs_hit.insert(program.clone());
+        }
         self.tally.add(&run);
         self.model = self.model.or(run.model);
         if record.outcome != Outcome::Failed {
@@ -144,7 +189,7 @@ impl<'a> Subject<'a> {
             Outcome::Sdc => self.forgiven_from[forgiven_from.unwrap_or(TOLERANCES.len())] += count,
             _ => {}
         }
-        if matches!(record.outcome, Outcome::Sdc | Outcome::Crash) && record.before.is_some() {
+        if counted.examples().contains(&record.outcome) && record.before.is_some() {
             let key = (record.outcome, target(record).unwrap_or_default().to_owned());
             if self.examples.len() < EXAMPLES_KEPT || self.examples.contains_key(&key) {
                 self.examples.entry(key).or_insert((0, run)).0 += 1;
@@ -153,16 +198,28 @@ impl<'a> Subject<'a> {
     }
 
     /// The injected runs for which that is known.
-    pub fn groups(&self, by: By) -> Vec<Group> {
-        let grouping = BREAKDOWNS.iter().zip(&self.breakdowns).find(|(other, _)| **other == by);
-        grouping
-            .into_iter()
-            .flat_map(|(_, grouping)| grouping.groups(&crate::report::tally::FAILURES))
-            .filter(Group::is_known)
-            .collect()
+    pub fn groups(&self, by: By, ranked_by: &[Outcome]) -> Vec<Group> {
+        self.split(by, ranked_by).0
     }
 
-    pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
+    /// The same, and all the others.
+    pub fn split(&self, by: By, ranked_by: &[Outcome]) -> (Vec<Group>, Tally) {
+        let grouping = BREAKDOWNS.iter().zip(&self.breakdowns).find(|(other, _)| **other == by);
+        let groups = grouping.into_iter().flat_map(|(_, grouping)| grouping.groups(ranked_by));
+        let (known, unknown): (Vec<_>, Vec<_>) = groups.partition(Group::is_known);
+        (known, unknown.iter().fold(Tally::default(), |sum, group| sum.plus(&group.tally)))
+    }
+
+    /// What its faults are aimed at.
+    pub fn targets(&self) -> By {
+        if matches!(self.site, Some(Site::Register | Site::Operand)) { By::Register } else { By::Variable }
+    }
+
+    pub fn build(&self) -> Option<&'a str> {
+        self.sections().next()?.program_sha256.as_deref()
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = &'a Section> + Clone {
         self.setups.iter().map(|&(_, section)| section)
     }
 }

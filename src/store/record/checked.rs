@@ -46,26 +46,52 @@ impl Checked {
     pub fn is_known(&self) -> bool {
         self.untraced_runs > 0 || self.why_not_untraced.is_some()
     }
-}
 
-/// Such as `1 untraced run, 3 of 80 early verdicts audited, 2 controls`.
-impl fmt::Display for Checked {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    /// The checks of some experiments, if all are known. They may share their untraced runs, so those are not added up.
+    pub fn in_words(all: &[&Self]) -> Option<String> {
+        let sum = |count: fn(&Self) -> u64| all.iter().map(|one| count(one)).fold(0, u64::saturating_add);
+        let total = Self {
+            early_verdicts: sum(|one| one.early_verdicts),
+            audited: sum(|one| one.audited),
+            checkpointed_failures: sum(|one| one.checkpointed_failures),
+            paired: sum(|one| one.paired),
+            controls: sum(|one| one.controls),
+            disturbed_runs: sum(|one| one.disturbed_runs),
+            distrusted_runs: sum(|one| one.distrusted_runs),
+            ..Self::default()
+        };
+        let untraced = sum(|one| u64::from(one.untraced_runs > 0));
+        all.iter().all(|one| one.is_known()).then(|| match all {
+            [only] => only.to_string(),
+            _ => format!("untraced runs for {untraced} of {} experiments, {}", all.len(), total.other_checks()),
+        })
+    }
+
+    fn other_checks(&self) -> String {
         let share = |part, all, noun, verb| (all > 0).then(|| format!("{part} of {} {verb}", counted(all, noun)));
         let redone = |count, why| (count > 0).then(|| format!("{} redone {why}", counted(count, "run")));
-        let untraced = match (self.untraced_runs, &self.why_not_untraced) {
-            (0, Some(why)) => format!("no untraced run ({why})"),
-            (runs, _) => counted(runs, "untraced run"),
-        };
         let parts = [
-            Some(untraced),
             share(self.audited, self.early_verdicts, "early verdict", "audited"),
             share(self.paired, self.checkpointed_failures, "checkpointed failure", "paired"),
             Some(counted(self.controls, "control")),
             redone(self.disturbed_runs, "after trouble from outside"),
             redone(self.distrusted_runs, "without a distrusted shortcut"),
         ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `1 untraced run, 3 of 80 early verdicts audited, 2 controls`.
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let untraced = match (self.untraced_runs, &self.why_not_untraced) {
+            (0, Some(why)) => format!("no untraced run ({why})"),
+            (runs, _) => counted(runs, "untraced run"),
+        };
+        write!(f, "{untraced}, {}", self.other_checks())
     }
 }

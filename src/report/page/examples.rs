@@ -1,0 +1,88 @@
+//! Runs to look into, with the commands that replay them.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+
+use super::{
+    counted::{Counted, plural},
+    privacy,
+    study::{Subject, target},
+    words::{clipped, count, list},
+};
+use crate::{
+    outcome::Outcome,
+    report::{
+        chart::{self, label},
+        groups::file_name,
+        tally::figure,
+    },
+    store::read::Run,
+};
+
+const EXAMPLES: usize = 3;
+
+/// One of each kind from each of the targets that cause the most.
+pub fn examples(subject: &Subject, counted: &Counted) -> Option<Markup> {
+    let mut all: Vec<_> = subject.examples.iter().collect();
+    all.sort_by_key(|&(key, (runs, _))| (Reverse(runs), key));
+    let of = |&outcome: &Outcome| {
+        all.iter().map(|(_, (_, run))| run).filter(move |run| run.record.outcome == outcome).take(EXAMPLES)
+    };
+    let runs: Vec<&Run> = counted.examples().iter().flat_map(of).collect();
+    (!runs.is_empty()).then(|| {
+        html! {
+            p {
+                "One run from each of the targets that cause the most "
+                (list(runs.iter().map(|run| plural(run.record.outcome)))) "."
+                @if !subject.setups.is_empty() {
+                    " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
+                }
+            }
+            @for run in runs { (example(run)) }
+        }
+    })
+}
+
+fn example(run: &Run) -> Markup {
+    let record = &run.record;
+    let text = |text: &str| html! { code { (clipped(text, 200)) } };
+    let hit = record.expression.as_deref().or(target(record)).or(record.address.as_deref());
+    html! {
+        div.example style={ "border-color:" (chart::colour(record.outcome)) } {
+            p {
+                strong { (label(record.outcome)) ". " }
+                @match record.bits.as_deref() {
+                    Some([bit]) => { "Bit " (bit) " flipped in " }
+                    _ => "A fault hit ",
+                }
+                @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
+                @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
+                @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
+                    ", at " (clipped(file_name(file), 80)) ":" (line)
+                }
+                ". "
+                @if let Some(severity) = &record.severity {
+                    "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
+                    "; the first: " (text(&privacy::redacted(&severity.first))) "."
+                    @if let Some(error) = severity.max_relative_error {
+                        " The largest relative error is " (figure(error)) "."
+                    }
+                } @else if let Some(signal) = &record.signal {
+                    "It died of " (clipped(signal, 20))
+                    @if let Some(frame) = &record.crash_frame { " in " (text(frame)) }
+                    "."
+                } @else if let Some(code) = record.exit_code.filter(|_| record.outcome == Outcome::Crash) {
+                    "It exited with status " (code) "."
+                }
+            }
+            @if let Some((source, _)) = run.setup {
+                @let logs = source.logs.to_string_lossy();
+                @let logs = if logs.starts_with('-') { format!("./{logs}") } else { logs.into_owned() };
+                pre { (shell_words::join(["carolfi", "replay", &record.id, "--logs", &logs])) }
+            } @else {
+                p.absent { "Run " (clipped(&record.id, 300)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The headline of one experiment.
+
+use maud::{Markup, html};
+
+use super::{
+    counted::Counted,
+    ranking::Ranking,
+    study::Subject,
+    words::{clipped, count, distinct},
+};
+use crate::{
+    outcome::Outcome,
+    report::{
+        groups::{Group, Key},
+        tally::{interval, percent},
+    },
+};
+
+pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
+    let tally = &subject.tally;
+    let rate = tally.rate(counted.outcomes());
+    let sdc = tally.rate(&[Outcome::Sdc]);
+    let is_judged = tally.has_rate_of(Outcome::Sdc);
+    let title = html! { code { (clipped(&subject.title, 200)) } };
+    let faults = html! {
+        (count(tally.injected())) " " @if let Some(site) = subject.site { (site.name()) " " }
+        @if tally.injected() == 1 { "fault" } @else { "faults" }
+        " in " (title)
+    };
+    let one = if is_judged || !counted.is_all() { counted.one() } else { "a crash or a hang".into() };
+    html! {
+        @if tally.runs() == 0 {
+            "There is " strong { "no rate yet" } " for " (title) ", as its runs are no fair sample."
+        } @else if tally.injected() == 0 {
+            "None of the " (count(tally.runs())) " runs got a fault, so they say nothing of " (title) ". "
+            code { "carolfi runs" } " gives the reasons."
+        } @else if !counted.is_measured(tally) {
+            "The output of " (title) " was not judged, so its runs " strong { "say nothing of " (counted.plural()) } "."
+        } @else {
+            "Of " (faults) ", "
+            @if counted.runs(tally) == 0 {
+                strong { "none caused " (one) } ". With 95% confidence the " (counted.rate()) " is below "
+                (percent(rate.high)) ". "
+            } @else {
+                strong { (percent(rate.value)) " caused " (one) } " (95% interval " (interval(rate)) ")"
+                @if !counted.is_all() || !is_judged {
+                    ". "
+                } @else if sdc.value > 0.0 {
+                    ", and " strong { (percent(sdc.value)) " corrupted the output silently" } " (" (interval(sdc)) "). "
+                } @else {
+                    ", and " strong { "no SDC was seen" } " (below " (percent(sdc.high)) "). "
+                }
+            }
+            @if !is_judged { "The output was not judged. " }
+            @if counted.runs(tally) > 0 { (weak_spots(subject, counted)) }
+            @if tally.count(Outcome::Detected) > 0 {
+                "The program itself detected " (percent(tally.rate(&[Outcome::Detected]).value)) " of the faults."
+            }
+        }
+    }
+}
+
+/// Such as `a`, `b` and `c`, without their declarations unless only those tell them apart.
+pub fn names(groups: &[&Group]) -> Markup {
+    let short = |group: &&Group| match &group.keys[..] {
+        [Key::Place(_, _, Some(variable))] => variable.clone(),
+        _ => group.name.clone(),
+    };
+    let is_ambiguous = distinct(groups.iter().map(short)).len() < groups.len();
+    html! {
+        @for (index, group) in groups.iter().enumerate() {
+            @if index + 1 == groups.len() && index > 0 { " and " } @else if index > 0 { ", " }
+            code { (clipped(&if is_ambiguous { group.name.clone() } else { short(group) }, 80)) }
+        }
+    }
+}
+
+fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
+    let ranking = Ranking::new(subject, subject.targets(), counted);
+    let failures = counted.plural();
+    let spots = ranking.weak_spots();
+    let harmless: Vec<&Group> = spots.iter().filter(|group| ranking.lacks_sdcs(&group.tally)).collect();
+    html! {
+        @if ranking.is_mostly_unnamed_memory() {
+            "Most " (failures) " (" (count(ranking.unnamed())) " of " (count(ranking.all().runs())) ") lie in "
+            strong { "unnamed memory" } ", such as the heap. "
+        }
+        @if !spots.is_empty() {
+            @let share = ranking.share(spots);
+            "Faults in " (names(&Vec::from_iter(spots))) " account for " (percent(share.value)) " of the " (failures)
+            " (" (interval(share)) ")"
+            @if harmless.len() == spots.len() {
+                ", but for no SDC"
+            } @else if !harmless.is_empty() {
+                "; those in " (names(&harmless)) " caused no SDC"
+            }
+            ". "
+        } @else if ranking.has_few() {
+            "With so few " (failures) " it is too early to say what to protect first. "
+        } @else if !ranking.failing().is_empty() && !ranking.is_mostly_unnamed_memory() {
+            "No " (subject.targets().name()) " stands out from the others by its interval. "
+        }
+    }
+}

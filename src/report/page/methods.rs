@@ -1,0 +1,226 @@
+//! A paragraph that a paper could use. It names no arguments; see [`privacy`](super::privacy).
+
+use super::{
+    privacy,
+    study::Subject,
+    words::{clipped, count, distinct, joined, list},
+};
+use crate::{
+    config::{Comparison, OutputFormat, Place, Shortcuts},
+    fault::{Bits, Model, Site},
+    outcome::Outcome,
+    report::tally::{BLIND, figure},
+    stats::Count,
+    store::record::{Checked, Section},
+};
+
+const PROGRAMS: usize = 40;
+const CHOICES: usize = 8;
+
+/// Empty if there are no runs.
+pub fn methods(subjects: &[Subject]) -> String {
+    let subjects: Vec<&Subject> = subjects.iter().filter(|subject| subject.tally.runs() > 0).collect();
+    let (logged, recorded): (Vec<&Subject>, Vec<_>) = subjects.iter().partition(|subject| subject.setups.is_empty());
+    let logs = (!logged.is_empty()).then(|| {
+        format!(
+            "{} {} runs were read from logs in CAROL-FI's format, which record neither the program's hash, the seed \
+             nor the host.",
+            if recorded.is_empty() { "These" } else { "Another" },
+            count(logged.iter().map(|subject| subject.tally.runs()).sum())
+        )
+    });
+    let design = (!recorded.is_empty()).then(|| design(&recorded));
+    let statistics = (!subjects.is_empty()).then(|| statistics(&subjects));
+    [design, logs, statistics].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// Such as `3` or `3–20`.
+fn range(numbers: impl Iterator<Item = f64> + Clone, show: impl Fn(f64) -> String) -> String {
+    distinct([numbers.clone().fold(f64::MAX, f64::min), numbers.fold(0.0, f64::max)].map(show)).join("–")
+}
+
+fn design(subjects: &[&Subject]) -> String {
+    let sections = || subjects.iter().flat_map(|subject| subject.sections());
+    let either = |text: &dyn Fn(&Section) -> String| {
+        let choices = distinct(sections().map(|section| clipped(&text(section), 1000)));
+        match choices.iter().any(|choice| choice.contains(',')) {
+            true => joined(choices, "; ", "; or ", CHOICES),
+            false => joined(choices, ", ", " or ", CHOICES),
+        }
+    };
+    let headers = || subjects.iter().flat_map(|subject| &subject.setups).map(|(source, _)| &source.header);
+    let starts = || headers().flat_map(|header| header.resumed.iter().chain([&header.started]));
+    let hosts = starts().map(|start| format!("{} ({} cores, {})", start.host.cpu, start.host.cores, start.host.system));
+    let shortcuts = sections().any(|section| section.settings.shortcuts == Shortcuts::On && section.engine == "ptrace");
+    let checks = Checked::in_words(&Vec::from_iter(subjects.iter().map(|subject| &subject.checked)));
+    let checks = checks.map(|checks| format!(" The results were checked by {checks}."));
+    let runs = count(subjects.iter().map(|subject| subject.tally.runs()).sum());
+    let ran = match subjects.len() {
+        1 => format!("{} {runs} times", programs(subjects)),
+        experiments => {
+            let each = range(subjects.iter().map(|subject| subject.tally.runs() as f64), |runs| count(runs as u64));
+            format!("{experiments} experiments of {each} runs each, {runs} in all,")
+        }
+    };
+    let studied = match subjects.len() {
+        1 => String::new(),
+        _ => format!(" They cover {}.", programs(subjects)),
+    };
+    let mut judged = either(&|section| judging(section, subjects.len() == 1));
+    judged[..1].make_ascii_uppercase();
+    let effects = either(&effect);
+    let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
+    format!(
+        "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s. Each run \
+         was to get one fault, {}. Its target was {}. {} fault {effects}. {judged}, and a run that lasted {} s was a \
+         hang.{}{}",
+        list(starts().map(|start| &start.version)),
+        list(sections().map(|section| &section.engine)),
+        list(headers().map(|header| header.seed)),
+        list(hosts),
+        tags(subjects),
+        range(sections().map(|section| section.baseline.seconds), figure),
+        either(&moment),
+        either(&population),
+        if varies { "Depending on the experiment, the" } else { "The" },
+        range(sections().map(|section| section.deadline), figure),
+        if shortcuts { " A run could be ended early once its outcome was proved." } else { "" },
+        privacy::redacted(&checks.unwrap_or_default()),
+    )
+}
+
+fn programs(subjects: &[&Subject]) -> String {
+    let name = |subject: &&Subject| clipped(subject.program.as_ref().unwrap_or(&subject.written_section), 100);
+    let digits = if subjects.len() == 1 { 16 } else { 8 };
+    let with_hashes = |program: String| {
+        let builds = subjects.iter().filter(|subject| name(subject) == program).filter_map(|subject| subject.build());
+        match list(builds.map(|hash| clipped(hash, digits))) {
+            hashes if hashes.is_empty() => format!("“{program}”"),
+            hashes => format!("“{program}” (SHA-256 {hashes})"),
+        }
+    };
+    joined(distinct(subjects.iter().map(name)).into_iter().map(with_hashes).collect(), ", ", " and ", PROGRAMS)
+}
+
+fn tags(subjects: &[&Subject]) -> String {
+    let with_values = |name: String| {
+        let values = subjects.iter().filter_map(|subject| subject.tags.get(&name)).map(|value| clipped(value, 60));
+        format!("{} = {}", clipped(&name, 60), joined(distinct(values), ", ", " or ", CHOICES))
+    };
+    let names = distinct(subjects.iter().flat_map(|subject| subject.tags.keys()));
+    match list(names.into_iter().map(with_values)) {
+        tags if tags.is_empty() => tags,
+        tags => format!(" The runs were made with {tags}."),
+    }
+}
+
+fn statistics(subjects: &[&Subject]) -> String {
+    let failures = match subjects.iter().any(|subject| subject.tally.has_rate_of(Outcome::Sdc)) {
+        true => "a silent data corruption (SDC), a crash, a hang or a missing output",
+        false => "a crash or a hang",
+    };
+    let (whole, remarks) = match subjects {
+        [Subject { tally, .. }] => (format!("the {} runs", count(tally.injected())), tally.remarks()),
+        _ => ("one experiment's runs".into(), remarks(subjects)),
+    };
+    let text = format!(
+        "Rates are shares of {whole} that got a fault, with 95% Wilson intervals. A failure is {failures}; an error \
+         that the program detects is none. {}",
+        remarks.join(" ")
+    );
+    text.trim_end().into()
+}
+
+fn remarks(subjects: &[&Subject]) -> Vec<String> {
+    let tallies = || subjects.iter().map(|subject| &subject.tally);
+    let failed: u64 = tallies().map(|tally| tally.count(Outcome::Failed)).sum();
+    let optimised_out = tallies().filter_map(|tally| tally.optimised_out_share()).fold(0.0, f64::max);
+    let remarks = [
+        tallies().any(|tally| !tally.has_rate_of(Outcome::Sdc)).then(|| BLIND.into()),
+        tallies().map(|tally| tally.of(&Outcome::ALL)).any(Count::is_weighted).then(|| "Rates are weighted.".into()),
+        (failed > 0).then(|| format!("Runs that got no fault or broke the harness, and are left out: {failed}.")),
+        (optimised_out > 0.0).then(|| {
+            let share = (100.0 * optimised_out).ceil();
+            format!("Of the variables met in an experiment, up to {share}% were optimised out and could not be hit.")
+        }),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+fn moment(section: &Section) -> String {
+    let hit = section.settings.inject_hit.map_or("a random hit".into(), |hit| format!("hit {hit}"));
+    match &section.settings.inject_at {
+        Some(Place::Function(function)) => format!("at {hit} of {function}"),
+        Some(Place::Line(file, line)) => format!("at {hit} of {file}:{line}"),
+        None if section.window_start == 0.0 && section.window_end >= section.baseline.seconds => {
+            "at a time drawn uniformly from the whole run".into()
+        }
+        None => {
+            format!("at a time drawn uniformly from {}–{} s", figure(section.window_start), figure(section.window_end))
+        }
+    }
+}
+
+fn population(section: &Section) -> String {
+    let population = &section.settings.population;
+    let site = match population.site {
+        Site::Variable => {
+            "drawn by the method of CAROL-FI's authors: a thread, one of its frames, a variable visible there and a \
+             scalar within that, each uniformly"
+        }
+        Site::Register => "drawn uniformly from the bits of a thread's registers",
+        Site::Operand => "a register that the next instruction reads or writes",
+        Site::Memory => "drawn uniformly from the bits of the stacks in use, the globals and the resident heap",
+    };
+    let filters = [
+        ("variables", &population.variables),
+        ("functions", &population.functions),
+        ("files", &population.files),
+        ("registers", &population.registers),
+    ];
+    let patterns = filters.into_iter().flat_map(|(kind, f)| [("only", kind, &f.only), ("without", kind, &f.skip)]);
+    let mut limits: Vec<String> = patterns
+        .filter(|(_, _, patterns)| !patterns.is_empty())
+        .map(|(word, kind, patterns)| format!("{word} the {kind} {}", patterns.join(", ")))
+        .collect();
+    limits.extend(population.system_libraries.then(|| "system libraries included".into()));
+    if limits.is_empty() { site.into() } else { format!("{site} ({})", limits.join("; ")) }
+}
+
+fn effect(section: &Section) -> String {
+    let population = &section.settings.population;
+    let effect = match population.model {
+        Model::Single => "flipped one bit",
+        Model::Double => "flipped two bits",
+        Model::Random => "set a random value",
+        Model::Zero => "set zero",
+        Model::Lsb => "flipped one bit of the least significant byte",
+    };
+    let bits = population.bits.iter().map(|bits| match bits {
+        Bits::Range(first, last) if first == last => first.to_string(),
+        Bits::Range(first, last) => format!("{first}–{last}"),
+        named => format!("{named:?}").to_lowercase(),
+    });
+    let bits = bits.collect::<Vec<_>>().join(", ");
+    if bits.is_empty() { effect.into() } else { format!("{effect} (bits: {bits})") }
+}
+
+/// Many programs have too many outputs to name.
+fn judging(section: &Section, names_outputs: bool) -> String {
+    let comparison @ Comparison { tolerance, abs_tolerance, .. } = &section.settings.comparison;
+    let rule: String = match comparison.format {
+        OutputFormat::None => return "only the way that a run ended was judged".into(),
+        _ if comparison.command.is_some() => "by the experimenter's own command".into(),
+        OutputFormat::Exact => "byte by byte".into(),
+        _ if *tolerance == 0.0 && *abs_tolerance == 0.0 => "number by number, with no tolerance".into(),
+        _ => format!(
+            "number by number, allowing a relative error of {tolerance:e} or an absolute one of {abs_tolerance:e}"
+        ),
+    };
+    let outputs = list(section.golds.iter().map(|gold| gold.output.seen_from(&section.settings.directory)));
+    let outputs = if outputs.is_empty() || !names_outputs { String::new() } else { format!(" ({outputs})") };
+    let lines = comparison.ignore_lines.iter().map(|lines| format!("lines that match {lines}"));
+    let ignored = list(lines.chain(comparison.ignore_text.iter().map(|text| format!("text that matches {text}"))));
+    let ignored = if ignored.is_empty() { ignored } else { format!(" (but for {ignored})") };
+    format!("the output{outputs} was compared with that of an undisturbed run {rule}{ignored}")
+}

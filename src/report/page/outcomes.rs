@@ -1,0 +1,164 @@
+//! The outcomes of all experiments: the opening figure and the table.
+
+use maud::{Markup, html};
+
+use super::{
+    arrangement::{Arrangement, Factor, Factors, gathered},
+    breakdowns::OF_FAULTS,
+    figure::Figure,
+    study::Subject,
+    words::{clipped, count, list},
+};
+use crate::{
+    outcome::Outcome,
+    report::{
+        chart::{self, Bar, Group, ONE_COLUMN, Panel, STACK, TWO_COLUMNS, label},
+        tally::{FAILURES, Tally, interval, percent},
+    },
+};
+
+/// More bars than this are shown two columns wide, where the screen allows.
+const FEW_BARS: usize = 8;
+
+/// The opening figure, a column wide; and for a suite, two columns wide.
+pub struct Opening {
+    pub narrow: Figure,
+    pub wide: Option<Figure>,
+    bars: usize,
+}
+
+fn is_judged(subject: &Subject) -> bool {
+    subject.tally.has_rate_of(Outcome::Sdc)
+}
+
+impl Opening {
+    /// `None` if no run got a fault. `subjects` are the first of those that `factors` knows.
+    pub fn new(subjects: &[Subject], factors: &Factors, chosen: &[Factor]) -> Option<Self> {
+        subjects.iter().find(|subject| subject.tally.injected() > 0)?;
+        let any_judged = subjects.iter().any(is_judged);
+        let (marked, rate) = if any_judged { (&[Outcome::Sdc][..], "SDC") } else { (&FAILURES[..], "failure") };
+        let has_unjudged = any_judged && !subjects.iter().all(is_judged);
+        let bar = |subject: &Subject, label: &str| {
+            let label = format!("{label}{}", if has_unjudged && !is_judged(subject) { " †" } else { "" });
+            Bar::of_rates(label.trim_start().into(), &subject.tally, &STACK, marked)
+        };
+        let mut caption = format!("Shares of the runs that got a fault. Lines are 95% intervals of the {rate} rate.");
+        let figure = |chart, caption: &str, file: &str| Figure { chart, caption: caption.into(), file: file.into() };
+        if let [only] = subjects {
+            let chart = chart::rows("Outcomes", &[bar(only, &only.row)], OF_FAULTS);
+            return Some(Self { narrow: figure(chart, &caption, "outcomes.svg"), wide: None, bars: 1 });
+        }
+        if has_unjudged {
+            caption += " † The output was not judged, so SDCs count as masked.";
+        }
+        let Arrangement { groups, bars, panels } = factors.arrange(chosen);
+        let group = |(label, experiments): (String, Vec<usize>)| {
+            let labels = factors.distinct_labels(&bars, &experiments);
+            let bars = experiments.iter().zip(labels).map(|(&index, label)| bar(&subjects[index], &label));
+            Group { label, bars: bars.map(|bar| Bar { note: "no rate".into(), ..bar }).collect() }
+        };
+        let panel = |(title, experiments): (String, Vec<usize>)| {
+            let groups = gathered(experiments, |&index| factors.label(&groups, index));
+            Panel { title, groups: groups.into_iter().map(group).collect() }
+        };
+        let in_order = factors.sorted(&[&panels[..], &groups, &bars].concat(), (0..subjects.len()).collect());
+        let drawn: Vec<Panel> =
+            gathered(in_order, |&index| factors.title(&panels, index)).into_iter().map(panel).collect();
+        let title = format!("Outcomes by {}", list([groups, bars, panels].concat()));
+        let whisker = if any_judged { "95% interval of SDC" } else { "95% interval of failures" };
+        let chart = |width| chart::grouped(&title, &drawn, OF_FAULTS, whisker, width);
+        Some(Self {
+            narrow: figure(chart(ONE_COLUMN), &caption, "outcomes.svg"),
+            wide: Some(figure(chart(TWO_COLUMNS), &caption, "outcomes-wide.svg")),
+            bars: subjects.len(),
+        })
+    }
+
+    pub fn show(&self) -> Markup {
+        let Self { narrow, wide, bars } = self;
+        let Some(wide) = wide else { return narrow.show() };
+        html! {
+            figure.suite {
+                h4 { (narrow.chart.title()) }
+                @if *bars > FEW_BARS {
+                    div.narrow { (narrow.chart.inline()) }
+                    div.wide { (wide.chart.inline()) }
+                } @else {
+                    (narrow.chart.inline())
+                }
+                figcaption {
+                    (narrow.caption) " " (narrow.link("Save as SVG")) " " (wide.link("Save for two columns"))
+                }
+            }
+        }
+    }
+}
+
+pub fn tiles(tally: &Tally) -> Markup {
+    let shown = STACK.into_iter().filter(|outcome| tally.injected() > 0 && tally.outcomes().contains(outcome));
+    html! {
+        div.tiles {
+            @for outcome in shown {
+                @let rate = tally.rate(&[outcome]);
+                div style={ "border-color:" (chart::colour(outcome)) } {
+                    span { (label(outcome)) } b { (percent(rate.value)) } small { (interval(rate)) }
+                }
+            }
+        }
+    }
+}
+
+fn occurring(subjects: &[Subject]) -> Vec<Outcome> {
+    let occurs = |outcome: &Outcome| subjects.iter().any(|subject| subject.tally.outcomes().contains(outcome));
+    STACK.into_iter().filter(occurs).collect()
+}
+
+/// What the outcomes mean, and what the rates do not show.
+pub fn remarks(subjects: &[Subject]) -> Markup {
+    let outcomes = occurring(subjects);
+    let remarked: Vec<_> = subjects.iter().filter(|subject| !subject.tally.remarks().is_empty()).collect();
+    html! {
+        p.absent {
+            @if outcomes.contains(&Outcome::Sdc) {
+                "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
+            }
+            @if outcomes.contains(&Outcome::Detected) {
+                "Detected: the program reported the error, which is no failure. "
+            }
+            "Small figures are 95% intervals. "
+            @if let [only] = subjects { (only.tally.remarks().join(" ")) }
+        }
+        @if subjects.len() > 1 && !remarked.is_empty() {
+            details.absent open[remarked.len() <= 3] {
+                summary { "Remarks on " (remarked.len()) " of them" }
+                @for Subject { row, tally, .. } in remarked { p { (clipped(row, 200)) ": " (tally.remarks().join(" ")) } }
+            }
+        }
+    }
+}
+
+/// A row for each experiment. `anchor` gives the place of its details, if it has any.
+pub fn table(subjects: &[Subject], anchor: impl Fn(usize) -> Option<String>) -> Markup {
+    let columns = occurring(subjects);
+    html! {
+        div.scroll {
+            table.rates {
+                thead { tr { th { "Experiment" } th { "Faults" } @for &outcome in &columns { th { (label(outcome)) } } } }
+                @for (index, Subject { row, tally, .. }) in subjects.iter().enumerate() {
+                    tr {
+                        th scope="row" { a href=[anchor(index).map(|id| format!("#{id}"))] { (clipped(row, 200)) } }
+                        td { (count(tally.injected())) }
+                        @for &outcome in &columns {
+                            @let rate = tally.rate(&[outcome]);
+                            @if tally.injected() > 0 && tally.has_rate_of(outcome) {
+                                td { (percent(rate.value)) " " small { (interval(rate)) } }
+                            } @else {
+                                td { "–" }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
