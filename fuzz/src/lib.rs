@@ -59,7 +59,7 @@ pub fn analyse(paths: &[PathBuf]) -> Result<()> {
         overview.keep_first(4);
         let _ = (overview.to_table(), overview.to_json());
     }
-    page::render(&results, &page::Options::default())?;
+    page::render(&results, None)?;
     let side = (&results, Path::new("logs"));
     let comparison = Comparison::new(side, side, &[], Some(10.0))?;
     let _ =

@@ -64,13 +64,9 @@ impl Args {
             "{output} holds the results; give -o another name"
         );
         let results = Results::open(&self.sources.paths)?;
-        let options = page::Options {
-            search: (!self.no_source).then_some(SourceSearch(self.source)),
-            outcomes: self.failures.asked(),
-            by: self.by,
-            wants_figures: self.figures.is_some(),
-        };
-        let page = page::render(&results, &options)?;
+        let options =
+            page::Options { outcomes: self.failures.asked(), by: self.by, wants_figures: self.figures.is_some() };
+        let page = page::render_with(&results, (!self.no_source).then_some(&SourceSearch(self.source)), &options)?;
         page.notes.iter().for_each(notice::note);
         let write = |path: &Path, text: &str| {
             let folder = path.parent().map_or(Ok(()), fs::create_dir_all);

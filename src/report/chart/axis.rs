@@ -20,10 +20,6 @@ impl Axis {
         Self { top: step * steps, steps: steps as u32 }
     }
 
-    pub fn whole() -> Self {
-        Self { top: 1.0, steps: 5 }
-    }
-
     /// Each with its share of the axis's length.
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let shares = (0..=self.steps).map(|step| f64::from(step) / f64::from(self.steps));

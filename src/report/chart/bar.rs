@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Bar {
     pub label: String,
-    /// Shown beside a row, or in the place of a column that has no parts.
+    /// Shown beside a row. Among groups it takes the place of a column that has no parts, or else is a footnote.
     pub note: String,
     pub parts: Vec<(Outcome, f64)>,
     pub whisker: Option<Estimate>,

@@ -7,8 +7,8 @@ use super::{Bar, Chart, MARGIN, ONE_COLUMN, axis::Axis, legend::legend, text};
 const PLOT: f64 = 92.0;
 
 /// With as many of their labels as fit. A bar without parts is a gap.
-pub fn columns(title: &str, bars: &[Bar], across: &str, up: &str) -> Chart {
-    let (legend, below_legend) = legend(bars.iter(), "", ONE_COLUMN);
+pub fn columns(title: &str, bars: &[Bar], across: &str, up: &str, whisker: &str) -> Chart {
+    let (legend, below_legend) = legend(bars.iter(), whisker, None, ONE_COLUMN);
     let axis = Axis::over(bars);
     let label_width = text::widest(bars.iter().map(|bar| &*bar.label));
     let (left, right) = (MARGIN + Axis::WIDTH, ONE_COLUMN - MARGIN);

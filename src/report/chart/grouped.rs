@@ -2,7 +2,12 @@
 
 use maud::{Markup, html};
 
-use super::{Bar, Chart, INK, MARGIN, axis::Axis, legend::legend, line, text};
+use super::{
+    Bar, Chart, INK, MARGIN,
+    axis::Axis,
+    legend::{DAGGER, legend},
+    line, text,
+};
 
 const PLOT: f64 = 84.0;
 /// A column needs the room of an upright label.
@@ -39,10 +44,27 @@ struct Plot<'p> {
     spans: Vec<Span<'p>>,
 }
 
+/// What all plots share.
+struct Style<'s> {
+    axis: Axis,
+    up: &'s str,
+    /// From one column to the next.
+    pitch: f64,
+    /// Whether the columns' labels are.
+    is_upright: bool,
+    headroom: f64,
+}
+
+fn has_footnote(bar: &Bar) -> bool {
+    !bar.parts.is_empty() && !bar.note.is_empty()
+}
+
 /// Panels lie side by side where all fit whole, and one that is too wide goes on below.
 pub fn grouped(title: &str, panels: &[Panel], up: &str, whisker: &str, width: f64) -> Chart {
     let bars = panels.iter().flat_map(|panel| &panel.groups).flat_map(|group| &group.bars);
-    let (legend, mut y) = legend(bars.clone(), whisker, width);
+    let footnote = bars.clone().find(|bar| has_footnote(bar)).map(|bar| &*bar.note);
+    let (legend, mut y) = legend(bars.clone(), whisker, footnote, width);
+    let axis = Axis::over(bars.clone());
     let room = |abreast: usize| (width - 2.0 * MARGIN + PLOT_GAP) / abreast as f64 - PLOT_GAP - Axis::WIDTH;
     let fits = |&abreast: &usize| room(abreast) > 70.0 && panels.iter().all(|one| plots(one, room(abreast)).len() == 1);
     let most = (2..=panels.len().min(4)).rev().find(fits).unwrap_or(1);
@@ -51,12 +73,13 @@ pub fn grouped(title: &str, panels: &[Panel], up: &str, whisker: &str, width: f6
     let plots: Vec<Plot> = panels.iter().flat_map(|panel| plots(panel, room)).collect();
     let pitch = plots.iter().map(|plot| plot.pitch(room)).fold(WIDEST_PITCH, f64::min);
     let is_upright = text::widest(bars.map(|bar| &*bar.label)) > pitch - 2.0;
+    let style = Style { axis, up, pitch, is_upright, headroom: if footnote.is_some() { 9.0 } else { 4.0 } };
     let mut drawn = Vec::new();
     for row in plots.chunks(abreast) {
         let top = y;
         for (index, plot) in row.iter().enumerate() {
             let left = MARGIN + Axis::WIDTH + (room + Axis::WIDTH + PLOT_GAP) * index as f64;
-            let (markup, bottom) = plot.draw(up, (left, left + room), top, pitch, is_upright);
+            let (markup, bottom) = plot.draw(&style, (left, left + room), top);
             drawn.push(markup);
             y = y.max(bottom + 4.0);
         }
@@ -110,8 +133,9 @@ impl Plot<'_> {
     }
 
     /// With where it ends.
-    fn draw(&self, up: &str, (left, right): (f64, f64), y: f64, pitch: f64, is_upright: bool) -> (Markup, f64) {
-        let top = y + if self.title.is_empty() { 4.0 } else { 13.0 };
+    fn draw(&self, style: &Style, (left, right): (f64, f64), y: f64) -> (Markup, f64) {
+        let Style { ref axis, up, pitch, is_upright, headroom } = *style;
+        let top = y + headroom + if self.title.is_empty() { 0.0 } else { 10.0 };
         let bottom = top + PLOT;
         let labels = text::widest(self.spans.iter().flat_map(|span| span.bars).map(|bar| &*bar.label));
         let below_labels = match labels {
@@ -130,7 +154,8 @@ impl Plot<'_> {
             drawn.push(html! {
                 @for (index, bar) in span.bars.iter().enumerate() {
                     @let x = middle - half + pitch * (index as f64 + 0.5);
-                    (bar.draw(pitch * 0.82, |rate, aside| (x + aside, bottom - PLOT * rate)))
+                    (bar.draw(pitch * 0.82, |rate, aside| (x + aside, bottom - PLOT * rate / axis.top)))
+                    @if has_footnote(bar) { (text::at(x, top - 4.5, "middle", DAGGER)) }
                     @if bar.parts.is_empty() { (text::upright(x, bottom - 3.0, "start", &text::fitted(&bar.note, PLOT))) }
                     @if is_upright {
                         (text::upright(x, bottom + 3.0, "end", &text::fitted(&bar.label, UPRIGHT_LABEL)))
@@ -153,7 +178,7 @@ impl Plot<'_> {
                 @let title = text::fitted(&self.title, (right - left) / text::BOLD);
                 g font-weight="bold" { (text::at((left + right) / 2.0, y + 6.0, "middle", &title)) }
             }
-            (Axis::whole().upright(up, (left, right), (top, bottom)))
+            (axis.upright(up, (left, right), (top, bottom)))
             @for span in &drawn { (span) }
         };
         (markup, end)

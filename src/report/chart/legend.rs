@@ -25,35 +25,55 @@ pub fn colour(outcome: Outcome) -> &'static str {
     }
 }
 
-/// For the top of a chart, with its height. `whisker` says what the lines are, unless it is empty.
-pub fn legend<'b>(bars: impl Iterator<Item = &'b Bar> + Clone, whisker: &str, width: f64) -> (Markup, f64) {
+/// It marks a column that has a note.
+pub const DAGGER: &str = "†";
+
+#[derive(Clone, Copy)]
+enum Sign {
+    Swatch(Outcome),
+    Whisker,
+    Dagger,
+}
+
+/// For the top of a chart, with its height. `whisker` says what the lines are.
+pub fn legend<'b>(
+    bars: impl Iterator<Item = &'b Bar> + Clone,
+    whisker: &str,
+    dagger: Option<&str>,
+    width: f64,
+) -> (Markup, f64) {
     const SWATCH: f64 = 6.0;
-    const GAP: f64 = 5.0;
+    const GAP: f64 = 4.0;
     const ROW: f64 = 10.0;
     let is_used = |&outcome: &Outcome| bars.clone().flat_map(Bar::stacked).any(|part| part.0 == outcome);
-    let used = STACK.into_iter().filter(is_used).map(|outcome| (Some(outcome), label(outcome)));
+    let swatches = STACK.into_iter().filter(is_used).map(|outcome| (Sign::Swatch(outcome), label(outcome)));
+    let signs = swatches.chain([(Sign::Whisker, whisker)]).chain(dagger.map(|note| (Sign::Dagger, note)));
     let (mut x, mut y) = (MARGIN, MARGIN);
     let mut items = Vec::new();
-    for (outcome, name) in used.chain((!whisker.is_empty()).then_some((None, whisker))) {
+    for (sign, name) in signs {
         let length = SWATCH + 2.5 + text::width(name);
         if x + length > width - MARGIN {
             (x, y) = (MARGIN, y + ROW);
         }
-        items.push((outcome, name, x, y));
+        items.push((sign, name, x, y));
         x += length + GAP;
     }
     let markup = html! {
-        @for &(outcome, name, x, y) in &items {
-            @if let Some(outcome) = outcome {
-                rect x=(pt(x)) y=(y + 1.0) width=(SWATCH) height=(SWATCH) fill=(colour(outcome)) stroke=(INK)
-                    stroke-width="0.3" {}
-            } @else {
-                path d={ "M" (pt(x + 1.0)) "," (y + 1.0) "h4m-2,0v6m-2,0h4" } stroke=(INK) stroke-width="0.7" {}
+        @for &(sign, name, x, y) in &items {
+            @match sign {
+                Sign::Swatch(outcome) => {
+                    rect x=(pt(x)) y=(y + 1.0) width=(SWATCH) height=(SWATCH) fill=(colour(outcome)) stroke=(INK)
+                        stroke-width="0.3" {}
+                }
+                Sign::Whisker => {
+                    path d={ "M" (pt(x + 1.0)) "," (y + 1.0) "h4m-2,0v6m-2,0h4" } stroke=(INK) stroke-width="0.7" {}
+                }
+                Sign::Dagger => (text::at(x + SWATCH / 2.0, y + 4.0, "middle", DAGGER)),
             }
             (text::at(x + SWATCH + 2.5, y + 4.0, "start", name))
         }
     };
-    (markup, if items.is_empty() { MARGIN } else { y + ROW + 2.0 })
+    (markup, y + ROW + 2.0)
 }
 
 #[cfg(test)]

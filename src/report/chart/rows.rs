@@ -8,8 +8,8 @@ const THICKNESS: f64 = 8.0;
 const ROW: f64 = 20.5;
 
 /// Each lies below its label and beside its note.
-pub fn rows(title: &str, bars: &[Bar], across: &str) -> Chart {
-    let (legend, top) = legend(bars.iter(), "", ONE_COLUMN);
+pub fn rows(title: &str, bars: &[Bar], across: &str, whisker: &str) -> Chart {
+    let (legend, top) = legend(bars.iter(), whisker, None, ONE_COLUMN);
     let axis = Axis::over(bars);
     let edge = ONE_COLUMN - MARGIN;
     let notes = text::widest(bars.iter().map(|bar| &*bar.note)).min(ONE_COLUMN / 2.0);

@@ -21,7 +21,9 @@ use crate::{
 
 pub const RANKED: usize = 10;
 pub const OF_FAULTS: &str = "Share of faults (%)";
-const UNMASKED: &[Outcome] = STACK.split_last().expect("masked is the last").1;
+const INTERVAL: &str = "95% interval";
+pub const OF_FAILURES: &str = "95% interval of failures";
+pub const UNMASKED: &[Outcome] = STACK.split_last().expect("masked is the last").1;
 const TOLERANCE: &str = "SDC rate against tolerance";
 
 fn figure(subject: &Subject, name: &str, chart: Chart, caption: String) -> Figure {
@@ -64,7 +66,7 @@ fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
         _ if ranking.is_memory() => bars.push(bar("(unnamed memory)", &ranking.unnamed)),
         unnamed => caption += &format!(" With no known {}: {}.", by.name(), count(unnamed)),
     }
-    let chart = || chart::rows(&counted.title(&title(by)), &bars, &format!("Share of all {failures} (%)"));
+    let chart = || chart::rows(&counted.title(&title(by)), &bars, &format!("Share of all {failures} (%)"), INTERVAL);
     (!bars.is_empty()).then(|| figure(subject, &format!("{}s", by.name()), chart(), caption))
 }
 
@@ -86,8 +88,13 @@ fn over_time(subject: &Subject) -> Option<Figure> {
         "Outcomes in each tenth of the window; the rest were masked. Lines are 95% intervals of the failure rate.";
     let outside = groups.iter().find(|group| group.keys == [Key::OutsideWindow]);
     let outside = outside.map(|group| format!(" Faults logged outside it, not shown: {}.", count(group.tally.runs())));
-    let chart =
-        chart::columns("Outcomes over time", &columns(slices), "Time of the fault (% of the window)", OF_FAULTS);
+    let chart = chart::columns(
+        "Outcomes over time",
+        &columns(slices),
+        "Time of the fault (% of the window)",
+        OF_FAULTS,
+        OF_FAILURES,
+    );
     (!groups.is_empty()).then(|| figure(subject, "time", chart, caption.to_owned() + &outside.unwrap_or_default()))
 }
 
@@ -113,7 +120,12 @@ fn by_bit(subject: &Subject) -> Option<Figure> {
     };
     let caption =
         format!("The {} faults that changed exactly one bit, in values of every width and type.", count(runs));
-    Some(figure(subject, "bits", chart::columns("Outcomes by bit", &columns(bins), &axis, OF_FAULTS), caption))
+    Some(figure(
+        subject,
+        "bits",
+        chart::columns("Outcomes by bit", &columns(bins), &axis, OF_FAULTS, OF_FAILURES),
+        caption,
+    ))
 }
 
 fn unforgivable(subject: &Subject) -> u64 {
@@ -150,7 +162,8 @@ fn by_tolerance(subject: &Subject) -> Option<Figure> {
         "The SDC rate if every number may be off by this much. SDCs that none of these tolerances forgives: {}.",
         count(unforgivable(subject))
     );
-    let chart = chart::columns(TOLERANCE, &bars.collect::<Vec<_>>(), "Relative error allowed", "SDC rate (%)");
+    let chart =
+        chart::columns(TOLERANCE, &bars.collect::<Vec<_>>(), "Relative error allowed", "SDC rate (%)", INTERVAL);
     (unforgivable(subject) < subject.tally.count(Outcome::Sdc)).then(|| figure(subject, "tolerance", chart, caption))
 }
 
@@ -169,6 +182,6 @@ fn why_masked(subject: &Subject) -> Option<Figure> {
          so its share is a lower bound.",
         count(masked.runs())
     );
-    let chart = chart::rows("Why faults were masked", &bars.collect::<Vec<_>>(), "Share of masked runs (%)");
+    let chart = chart::rows("Why faults were masked", &bars.collect::<Vec<_>>(), "Share of masked runs (%)", INTERVAL);
     (masked.runs() > 0).then(|| figure(subject, "masked", chart, caption))
 }

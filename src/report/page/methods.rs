@@ -1,6 +1,7 @@
 //! A paragraph that a paper could use. It names no arguments; see [`privacy`](super::privacy).
 
 use super::{
+    arrangement::gathered,
     privacy,
     study::Subject,
     words::{clipped, count, distinct, joined, list},
@@ -39,15 +40,17 @@ fn range(numbers: impl Iterator<Item = f64> + Clone, show: impl Fn(f64) -> Strin
     distinct([numbers.clone().fold(f64::MAX, f64::min), numbers.fold(0.0, f64::max)].map(show)).join("–")
 }
 
+fn either_of(choices: impl Iterator<Item = String>) -> String {
+    let choices = distinct(choices.map(|choice| clipped(&choice, 1000)));
+    match choices.iter().any(|choice| choice.contains(',')) {
+        true => joined(choices, "; ", "; or ", CHOICES),
+        false => joined(choices, ", ", " or ", CHOICES),
+    }
+}
+
 fn design(subjects: &[&Subject]) -> String {
     let sections = || subjects.iter().flat_map(|subject| subject.sections());
-    let either = |text: &dyn Fn(&Section) -> String| {
-        let choices = distinct(sections().map(|section| clipped(&text(section), 1000)));
-        match choices.iter().any(|choice| choice.contains(',')) {
-            true => joined(choices, "; ", "; or ", CHOICES),
-            false => joined(choices, ", ", " or ", CHOICES),
-        }
-    };
+    let either = |text: &dyn Fn(&Section) -> String| either_of(sections().map(text));
     let headers = || subjects.iter().flat_map(|subject| &subject.setups).map(|(source, _)| &source.header);
     let starts = || headers().flat_map(|header| header.resumed.iter().chain([&header.started]));
     let hosts = starts().map(|start| format!("{} ({} cores, {})", start.host.cpu, start.host.cores, start.host.system));
@@ -66,13 +69,17 @@ fn design(subjects: &[&Subject]) -> String {
         1 => String::new(),
         _ => format!(" They cover {}.", programs(subjects)),
     };
-    let mut judged = either(&|section| judging(section, subjects.len() == 1));
-    judged[..1].make_ascii_uppercase();
+    let is_judged = |section: &&Section| section.settings.comparison.format != OutputFormat::None;
+    let judged = match (subjects, either_of(sections().filter(is_judged).map(rule))) {
+        (_, rules) if rules.is_empty() => "Only the way that a run ended was judged".into(),
+        ([only], rules) => format!("The output{} was compared with that of an undisturbed run {rules}", outputs(only)),
+        (_, rules) => format!("The output was compared with that of an undisturbed run {rules}"),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
         "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s. Each run \
-         was to get one fault, {}. Its target was {}. {} fault {effects}. {judged}, and a run that lasted {} s was a \
+         was to get one fault, {}. Its target was {}. {} fault {effects}. {judged}. A run that lasted {} s was a \
          hang.{}{}",
         list(starts().map(|start| &start.version)),
         list(sections().map(|section| &section.engine)),
@@ -92,14 +99,13 @@ fn design(subjects: &[&Subject]) -> String {
 fn programs(subjects: &[&Subject]) -> String {
     let name = |subject: &&Subject| clipped(subject.program.as_ref().unwrap_or(&subject.written_section), 100);
     let digits = if subjects.len() == 1 { 16 } else { 8 };
-    let with_hashes = |program: String| {
-        let builds = subjects.iter().filter(|subject| name(subject) == program).filter_map(|subject| subject.build());
-        match list(builds.map(|hash| clipped(hash, digits))) {
-            hashes if hashes.is_empty() => format!("“{program}”"),
-            hashes => format!("“{program}” (SHA-256 {hashes})"),
-        }
+    let with_hashes = |(program, subjects): (String, Vec<&Subject>)| match list(
+        subjects.iter().filter_map(|subject| subject.build()).map(|hash| clipped(hash, digits)),
+    ) {
+        hashes if hashes.is_empty() => format!("“{program}”"),
+        hashes => format!("“{program}” (SHA-256 {hashes})"),
     };
-    joined(distinct(subjects.iter().map(name)).into_iter().map(with_hashes).collect(), ", ", " and ", PROGRAMS)
+    joined(gathered(subjects.iter().copied(), name).into_iter().map(with_hashes).collect(), ", ", " and ", PROGRAMS)
 }
 
 fn tags(subjects: &[&Subject]) -> String {
@@ -205,11 +211,16 @@ fn effect(section: &Section) -> String {
     if bits.is_empty() { effect.into() } else { format!("{effect} (bits: {bits})") }
 }
 
-/// Many programs have too many outputs to name.
-fn judging(section: &Section, names_outputs: bool) -> String {
+fn outputs(subject: &Subject) -> String {
+    let each = subject.sections().flat_map(|section| {
+        section.golds.iter().map(|gold| clipped(&gold.output.seen_from(&section.settings.directory).to_string(), 200))
+    });
+    Some(list(each)).filter(|names| !names.is_empty()).map(|names| format!(" ({names})")).unwrap_or_default()
+}
+
+fn rule(section: &Section) -> String {
     let comparison @ Comparison { tolerance, abs_tolerance, .. } = &section.settings.comparison;
     let rule: String = match comparison.format {
-        OutputFormat::None => return "only the way that a run ended was judged".into(),
         _ if comparison.command.is_some() => "by the experimenter's own command".into(),
         OutputFormat::Exact => "byte by byte".into(),
         _ if *tolerance == 0.0 && *abs_tolerance == 0.0 => "number by number, with no tolerance".into(),
@@ -217,10 +228,8 @@ fn judging(section: &Section, names_outputs: bool) -> String {
             "number by number, allowing a relative error of {tolerance:e} or an absolute one of {abs_tolerance:e}"
         ),
     };
-    let outputs = list(section.golds.iter().map(|gold| gold.output.seen_from(&section.settings.directory)));
-    let outputs = if outputs.is_empty() || !names_outputs { String::new() } else { format!(" ({outputs})") };
     let lines = comparison.ignore_lines.iter().map(|lines| format!("lines that match {lines}"));
     let ignored = list(lines.chain(comparison.ignore_text.iter().map(|text| format!("text that matches {text}"))));
     let ignored = if ignored.is_empty() { ignored } else { format!(" (but for {ignored})") };
-    format!("the output{outputs} was compared with that of an undisturbed run {rule}{ignored}")
+    rule + &ignored
 }

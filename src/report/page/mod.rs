@@ -42,8 +42,6 @@ const NOTES: usize = 8;
 
 #[derive(Default)]
 pub struct Options {
-    /// Without it, the page shows no source.
-    pub search: Option<SourceSearch>,
     /// The failures that count. Empty for all.
     pub outcomes: Vec<Outcome>,
     /// What makes the groups, the bars and the panels of a suite's figure.
@@ -61,7 +59,12 @@ pub struct Page {
     pub notes: Vec<String>,
 }
 
-pub fn render(results: &Results, options: &Options) -> Result<Page> {
+/// Without a `search`, the page shows no source.
+pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> {
+    render_with(results, search, &Options::default())
+}
+
+pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &Options) -> Result<Page> {
     let study = Study::new(results, Counted::new(&options.outcomes))?;
     let Study { subjects, counted, .. } = &study;
     ensure!(
@@ -75,8 +78,7 @@ pub fn render(results: &Results, options: &Options) -> Result<Page> {
     let opening = Opening::new(listed, &factors, &options.by);
     let all_programs = parts::programs(&factors, listed.len());
     let programs = &all_programs[..all_programs.len().min(PROGRAMS)];
-    let mut writer =
-        Writer { study: &study, factors: &factors, search: options.search.as_ref(), readers: results.readers()? };
+    let mut writer = Writer { study: &study, factors: &factors, search, readers: results.readers()? };
     let mut parts = Vec::new();
     if let [_] = listed {
         parts.extend(writer.of_lone());

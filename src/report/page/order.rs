@@ -9,7 +9,7 @@ use super::{
     counted::Counted,
     ranking::Ranking,
     study::{Study, Subject},
-    words::{clipped, count, distinct},
+    words::{clipped, count, distinct, joined},
 };
 use crate::{
     outcome::Outcome,
@@ -92,7 +92,7 @@ fn orders(study: &Study, factors: &Factors, experiments: &[usize], varying: &[Fa
     html! {
         @for claim in &claims { (claim) }
         @if !open.is_empty() {
-            "The intervals support no general order of " (super::words::joined(open, ", ", " or ", 8)) ". "
+            "The intervals support no general order of " (joined(open, ", ", " or ", 8)) ". "
         }
     }
 }

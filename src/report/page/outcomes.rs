@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{
     arrangement::{Arrangement, Factor, Factors, gathered},
-    breakdowns::OF_FAULTS,
+    breakdowns::{OF_FAILURES, OF_FAULTS, UNMASKED},
     figure::Figure,
     study::Subject,
     words::{clipped, count, list},
@@ -19,6 +19,8 @@ use crate::{
 
 /// More bars than this are shown two columns wide, where the screen allows.
 const FEW_BARS: usize = 8;
+/// Where all rates but that of masked runs are lower, an axis to 100% would leave them too small to read.
+const LOW_RATE: f64 = 0.3;
 
 /// The opening figure, a column wide; and for a suite, two columns wide.
 pub struct Opening {
@@ -37,25 +39,31 @@ impl Opening {
         subjects.iter().find(|subject| subject.tally.injected() > 0)?;
         let any_judged = subjects.iter().any(is_judged);
         let (marked, rate) = if any_judged { (&[Outcome::Sdc][..], "SDC") } else { (&FAILURES[..], "failure") };
-        let has_unjudged = any_judged && !subjects.iter().all(is_judged);
-        let bar = |subject: &Subject, label: &str| {
-            let label = format!("{label}{}", if has_unjudged && !is_judged(subject) { " †" } else { "" });
-            Bar::of_rates(label.trim_start().into(), &subject.tally, &STACK, marked)
+        let whisker = if any_judged { "95% interval of SDC" } else { OF_FAILURES };
+        let is_low = |one: &Subject| one.tally.injected() == 0 || one.tally.rate(UNMASKED).high < LOW_RATE;
+        let is_zoomed = subjects.len() > 1 && subjects.iter().all(is_low);
+        let bar = |subject: &Subject, label: String| Bar {
+            note: match subject.tally.injected() {
+                0 => "no rate".into(),
+                _ if is_judged(subject) || !any_judged => String::new(),
+                _ => "output not judged".into(),
+            },
+            ..Bar::of_rates(label, &subject.tally, if is_zoomed { UNMASKED } else { &STACK }, marked)
         };
-        let mut caption = format!("Shares of the runs that got a fault. Lines are 95% intervals of the {rate} rate.");
+        let caption = format!(
+            "Shares of the runs that got a fault{}. Lines are 95% intervals of the {rate} rate.",
+            if is_zoomed { "; the rest were masked" } else { "" }
+        );
         let figure = |chart, caption: &str, file: &str| Figure { chart, caption: caption.into(), file: file.into() };
         if let [only] = subjects {
-            let chart = chart::rows("Outcomes", &[bar(only, &only.row)], OF_FAULTS);
+            let chart = chart::rows("Outcomes", &[bar(only, only.row.clone())], OF_FAULTS, whisker);
             return Some(Self { narrow: figure(chart, &caption, "outcomes.svg"), wide: None, bars: 1 });
-        }
-        if has_unjudged {
-            caption += " † The output was not judged, so SDCs count as masked.";
         }
         let Arrangement { groups, bars, panels } = factors.arrange(chosen);
         let group = |(label, experiments): (String, Vec<usize>)| {
             let labels = factors.distinct_labels(&bars, &experiments);
-            let bars = experiments.iter().zip(labels).map(|(&index, label)| bar(&subjects[index], &label));
-            Group { label, bars: bars.map(|bar| Bar { note: "no rate".into(), ..bar }).collect() }
+            let bars = experiments.iter().zip(labels).map(|(&index, label)| bar(&subjects[index], label));
+            Group { label, bars: bars.collect() }
         };
         let panel = |(title, experiments): (String, Vec<usize>)| {
             let groups = gathered(experiments, |&index| factors.label(&groups, index));
@@ -65,7 +73,6 @@ impl Opening {
         let drawn: Vec<Panel> =
             gathered(in_order, |&index| factors.title(&panels, index)).into_iter().map(panel).collect();
         let title = format!("Outcomes by {}", list([groups, bars, panels].concat()));
-        let whisker = if any_judged { "95% interval of SDC" } else { "95% interval of failures" };
         let chart = |width| chart::grouped(&title, &drawn, OF_FAULTS, whisker, width);
         Some(Self {
             narrow: figure(chart(ONE_COLUMN), &caption, "outcomes.svg"),

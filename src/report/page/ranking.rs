@@ -15,6 +15,8 @@ use crate::{
 const FEW_FAILURES: u64 = 30;
 /// Nor is one target named on fewer of its own.
 const HANDFUL: u64 = 10;
+/// Fewer say nothing of where most failures lie.
+const FEW_UNNAMED: u64 = 5;
 const MOST_NAMED: usize = 3;
 
 pub struct Ranking<'s> {
@@ -61,7 +63,7 @@ impl<'s> Ranking<'s> {
     }
 
     pub fn is_mostly_unnamed_memory(&self) -> bool {
-        self.is_memory() && self.unnamed() > 0 && self.share(&self.groups).value < 0.5
+        self.is_memory() && self.unnamed() >= FEW_UNNAMED && self.share(&self.groups).value < 0.5
     }
 
     /// The first few, if the interval of each lies above those of all that follow: the fewest such that cause half of

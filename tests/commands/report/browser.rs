@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
+use super::{MODELS, experiment, with_sdcs};
 use crate::support::{Lab, Ran, made_up::MadeUp, project};
 
 const TAG: &str = "</text></svg><img src=x><script>x</script>";
@@ -12,14 +13,29 @@ const TAG: &str = "</text></svg><img src=x><script>x</script>";
 const PROBE: &str = r#"<!doctype html><body>
 <iframe src="report.html" width="340"></iframe><iframe src="report.html" width="1200"></iframe>
 <script>
+// The labels of a saved chart that leave it or meet another, in its own font and in the widest common one.
+const misplaced = chart => ["", "DejaVu Sans"].flatMap(font => {
+  const svg = document.body.appendChild(document.importNode(chart.documentElement, true));
+  svg.querySelector("g").style.fontFamily = font;
+  const frame = svg.getBoundingClientRect();
+  const labels = [...svg.querySelectorAll("text")].filter(text => text.textContent)
+    .map(text => [text.textContent, text.getBoundingClientRect()]);
+  svg.remove();
+  const meets = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  return labels.filter(([, box]) => box.left < frame.left || box.right > frame.right || box.top < frame.top
+    || box.bottom > frame.bottom || labels.some(([, other]) => other != box && meets(box, other))).map(([text]) => text);
+});
 onload = () => {
   const found = [...document.querySelectorAll("iframe")].map(({ contentDocument: page }) => {
+    page.querySelectorAll("details").forEach(details => details.open = true);
     const saved = [...page.querySelectorAll("a[download]")].map(({ href }) =>
       new DOMParser().parseFromString(decodeURIComponent(href.slice(href.indexOf(",") + 1)), "image/svg+xml"));
     return {
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      misplaced: saved.flatMap(misplaced),
       intruders: page.querySelectorAll("script, img").length,
-      charts: [...page.querySelectorAll("figure svg")].filter(svg => svg.getBBox().width > 200).length,
+      charts: [...page.querySelectorAll("figure svg")].filter(svg => svg.getBoundingClientRect().width > 200).length,
       saved: saved.filter(svg => svg.querySelector("rect") && !svg.querySelector("parsererror, script, img")).length,
     };
   });
@@ -50,14 +66,18 @@ fn chromium(lab: &Lab, page: &str, options: &[&str]) -> String {
     Ran::of(command.args(options).arg(format!("file://{}", lab.path(page).display()))).exits(0).stdout
 }
 
+fn probe(lab: &Lab, charts: usize, saved: usize) {
+    lab.write("probe.html", PROBE).carolfi("report -o report.html").exits(0);
+    let dom = chromium(lab, "probe.html", &["--allow-file-access-from-files", "--dump-dom"]);
+    let found = dom.split_once("<body>").and_then(|(_, body)| body.split_once("</body>")).unwrap().0;
+    let sound = json!({"overflow": 0, "misplaced": [], "intruders": 0, "charts": charts, "saved": saved});
+    assert_eq!(serde_json::from_str::<Value>(found).ok(), Some(json!([sound, sound])), "{dom}");
+}
+
 fn check_in_browser(runs: usize) {
     let lab = Lab::new();
     campaign(runs).write(&lab, "logs");
-    lab.write("probe.html", PROBE).carolfi("report -o report.html").exits(0);
-    let dom = chromium(&lab, "probe.html", &["--allow-file-access-from-files", "--dump-dom"]);
-    let found = dom.split_once("<body>").and_then(|(_, body)| body.split_once("</body>")).unwrap().0;
-    let sound = json!({"overflow": 0, "intruders": 0, "charts": 7, "saved": 7});
-    assert_eq!(serde_json::from_str::<Value>(found).ok(), Some(json!([sound, sound])), "{dom}");
+    probe(&lab, 7, 7);
 
     let kept = |extension| Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("report-{runs}.{extension}"));
     let picture = kept("png");
@@ -78,4 +98,28 @@ fn the_report_of_ten_runs_fits_any_screen_and_its_charts_can_be_saved() {
 #[ignore = "needs Chromium; run by make test-all"]
 fn the_report_of_a_hundred_thousand_runs_fits_any_screen_and_its_charts_can_be_saved() {
     check_in_browser(100_000);
+}
+
+#[test]
+#[ignore = "needs Chromium; run by make test-all"]
+fn no_label_of_a_large_suite_is_clipped_or_covered() {
+    let lab = Lab::new();
+    let names = ["W".repeat(90), TAG.into(), "矩阵乘法的一个很长的名字".into(), "x".into(), "jacobi-2d imper".into()];
+    for number in 0..200 {
+        let program = format!("{}{}", names[number / 10 % 5], number / 50);
+        let model = MODELS[number % 5];
+        let build = if number / 5 % 2 == 0 { "O0".into() } else { "M".repeat(200) };
+        let campaign = experiment(number, &format!("s{number}"), "solver", model)
+            .set("settings/written_section", json!(program))
+            .set("settings/tags", json!({"opt": build}));
+        let campaign = match number % 67 {
+            66 => campaign.with(2, "failed", json!({"model": model})),
+            65 => with_sdcs(campaign.set("settings/comparison/format", json!("none")), 0, 10, json!({})),
+            _ => with_sdcs(campaign, number % 9, 10, json!({})),
+        };
+        campaign.write(&lab, "logs");
+    }
+    // Forty experiments get their chart of masked faults.
+    probe(&lab, 41, 42);
+    fs::copy(lab.path("report.html"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-suite.html")).unwrap();
 }

@@ -2,19 +2,8 @@
 
 use serde_json::json;
 
+use super::{holds, report};
 use crate::support::{Lab, made_up::MadeUp, project};
-
-fn report(lab: &Lab, arguments: &str) -> String {
-    lab.carolfi(&format!("report {arguments}")).exits(0);
-    lab.read("stats/report.html")
-}
-
-#[track_caller]
-fn holds(page: &str, texts: &[&str]) {
-    for text in texts {
-        assert!(page.contains(text), "no {text:?} in:\n{page}");
-    }
-}
 
 #[test]
 fn the_page_gives_the_finding_its_grounds_and_the_commands_to_look_further() {
@@ -54,7 +43,7 @@ fn users_text_stays_text() {
         .with(40, "crash", fields)
         .write(&lab, "logs");
     let page = report(lab.write("a.c", tag), "");
-    holds(&page, &["&lt;script&gt;", "%26lt%3Bscript"]);
+    holds(&page, &["&lt;script&gt;", "%26lt;script"]);
     assert!(!page.contains("<script") && !page.contains("%3Cscript"));
 }
 

@@ -34,18 +34,21 @@ fn the_page_holds_no_value_of_an_environment_variable() {
 }
 
 #[test]
-fn the_page_is_no_more_readable_than_the_results_or_the_source() {
+fn the_page_and_its_figures_are_no_more_readable_than_the_results_or_the_source() {
     let lab = Lab::new();
     let fault = json!({"at_file": "a.c", "at_line": 1});
     let part = MadeUp::new('a', "s", "memory").with(1, "sdc", fault).write(&lab, "logs");
     let chmod = |path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
-    lab.write("a.c", "secret();").write("page.html", "");
+    lab.write("a.c", "secret();").write("page.html", "").write("outcomes.svg", "");
     for private in [part.header(), part.runs(), lab.path("logs"), lab.path("a.c")] {
         let before = private.metadata().unwrap().permissions().mode();
         chmod(private.clone(), before & 0o700);
         chmod(lab.path("page.html"), 0o644);
-        lab.carolfi("report -o page.html").exits(0);
-        assert_eq!(lab.path("page.html").metadata().unwrap().permissions().mode() & 0o777, 0o600, "{private:?}");
+        chmod(lab.path("outcomes.svg"), 0o644);
+        lab.carolfi("report -o page.html --figures .").exits(0);
+        for written in ["page.html", "outcomes.svg"] {
+            assert_eq!(lab.path(written).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{private:?}");
+        }
         chmod(private, before);
     }
 }
