@@ -35,6 +35,8 @@ pub struct Group {
 #[derive(Clone, Copy)]
 struct Span<'p> {
     label: &'p str,
+    /// Whether its label is.
+    is_upright: bool,
     bars: &'p [Bar],
 }
 
@@ -66,11 +68,15 @@ pub fn grouped(title: &str, panels: &[Panel], up: &str, whisker: &str, width: f6
     let (legend, mut y) = legend(bars.clone(), whisker, footnote, width);
     let axis = Axis::over(bars.clone());
     let room = |abreast: usize| (width - 2.0 * MARGIN + PLOT_GAP) / abreast as f64 - PLOT_GAP - Axis::WIDTH;
-    let fits = |&abreast: &usize| room(abreast) > 70.0 && panels.iter().all(|one| plots(one, room(abreast)).len() == 1);
+    let fits =
+        |&abreast: &usize| room(abreast) > 70.0 && panels.iter().all(|one| plots(one, room(abreast), false).len() == 1);
     let most = (2..=panels.len().min(4)).rev().find(fits).unwrap_or(1);
     let abreast = panels.len().div_ceil(panels.len().div_ceil(most).max(1)).max(1);
     let room = room(abreast);
-    let plots: Vec<Plot> = panels.iter().flat_map(|panel| plots(panel, room)).collect();
+    // The groups' labels are set upright only where that saves a plot.
+    let plots =
+        [false, true].map(|is_upright| Vec::from_iter(panels.iter().flat_map(|it| plots(it, room, is_upright))));
+    let plots = plots.into_iter().min_by_key(Vec::len).unwrap_or_default();
     let pitch = plots.iter().map(|plot| plot.pitch(room)).fold(WIDEST_PITCH, f64::min);
     let is_upright = text::widest(bars.map(|bar| &*bar.label)) > pitch - 2.0;
     let style = Style { axis, up, pitch, is_upright, headroom: if footnote.is_some() { 9.0 } else { 4.0 } };
@@ -87,11 +93,11 @@ pub fn grouped(title: &str, panels: &[Panel], up: &str, whisker: &str, width: f6
     Chart { title: title.into(), width, height: y, body: html! { (legend) @for plot in &drawn { (plot) } } }
 }
 
-fn plots(panel: &Panel, room: f64) -> Vec<Plot<'_>> {
+fn plots(panel: &Panel, room: f64, is_upright: bool) -> Vec<Plot<'_>> {
     let most = ((room - GROUP_GAP) / NARROWEST_PITCH) as usize;
     let spans = panel.groups.iter().flat_map(|Group { label, bars }| {
         let even = bars.len().div_ceil(bars.len().div_ceil(most).max(1)).max(1);
-        bars.chunks(even).map(move |bars| Span { label, bars })
+        bars.chunks(even).map(move |bars| Span { label, is_upright, bars })
     });
     let spans: Vec<Span> = spans.collect();
     let filled = |limit: f64| {
@@ -119,8 +125,24 @@ fn length(spans: &[Span], pitch: f64) -> f64 {
 }
 
 impl Span<'_> {
+    /// With its height.
+    fn label(&self, middle: f64, top: f64, width: f64) -> (Markup, f64) {
+        if self.is_upright {
+            let label = text::fitted(self.label, UPRIGHT_LABEL);
+            return (text::upright(middle, top + 3.0, "end", &label), text::width(&label));
+        }
+        let lines = if self.label.is_empty() { vec![] } else { text::wrapped(self.label, width - 2.0, 3) };
+        let markup = html! {
+            @for (index, line) in lines.iter().enumerate() {
+                (text::at(middle, top + 6.5 + text::LINE * index as f64, "middle", line))
+            }
+        };
+        (markup, text::LINE * lines.len() as f64)
+    }
+
     fn width(&self, pitch: f64) -> f64 {
-        (self.bars.len() as f64 * pitch).max(text::width(self.label).min(GROUP_LABEL)) + GROUP_GAP
+        let label = if self.is_upright { 0.0 } else { text::width(self.label).min(GROUP_LABEL) };
+        (self.bars.len() as f64 * pitch).max(label) + GROUP_GAP
     }
 }
 
@@ -150,7 +172,7 @@ impl Plot<'_> {
             let width = span.width(pitch) + spare;
             let middle = start + width / 2.0;
             let half = pitch * span.bars.len() as f64 / 2.0;
-            let lines = if span.label.is_empty() { vec![] } else { text::wrapped(span.label, width - 2.0, 3) };
+            let (label, depth) = span.label(middle, below_labels, width);
             drawn.push(html! {
                 @for (index, bar) in span.bars.iter().enumerate() {
                     @let x = middle - half + pitch * (index as f64 + 0.5);
@@ -163,15 +185,13 @@ impl Plot<'_> {
                         (text::at(x, bottom + 7.0, "middle", &text::fitted(&bar.label, pitch)))
                     }
                 }
-                @if labels > 0.0 && !lines.is_empty() {
+                @if labels > 0.0 && depth > 0.0 {
                     (line((middle - half + 1.0, below_labels), (middle + half - 1.0, below_labels), INK))
                 }
-                @for (index, line) in lines.iter().enumerate() {
-                    (text::at(middle, below_labels + 6.5 + text::LINE * index as f64, "middle", line))
-                }
+                (label)
             });
             start += width;
-            end = end.max(below_labels + 2.5 + text::LINE * lines.len() as f64);
+            end = end.max(below_labels + 2.5 + depth);
         }
         let markup = html! {
             @if !self.title.is_empty() {

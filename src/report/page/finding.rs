@@ -6,7 +6,7 @@ use super::{
     counted::Counted,
     ranking::Ranking,
     study::Subject,
-    words::{clipped, count, distinct},
+    words::{clipped, count},
 };
 use crate::{
     outcome::Outcome,
@@ -60,17 +60,18 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
     }
 }
 
-/// Such as `a`, `b` and `c`, without their declarations unless only those tell them apart.
-pub fn names(groups: &[&Group]) -> Markup {
+/// Such as `a`, `b` and `c`, without their declarations unless only those tell them from the others `among`.
+pub fn names(groups: &[&Group], among: &[&Group]) -> Markup {
     let short = |group: &&Group| match &group.keys[..] {
         [Key::Place(_, _, Some(variable))] => variable.clone(),
         _ => group.name.clone(),
     };
-    let is_ambiguous = distinct(groups.iter().map(short)).len() < groups.len();
+    let is_ambiguous =
+        |group: &&Group| among.iter().any(|other| other.keys != group.keys && short(other) == short(group));
     html! {
         @for (index, group) in groups.iter().enumerate() {
             @if index + 1 == groups.len() && index > 0 { " and " } @else if index > 0 { ", " }
-            code { (clipped(&if is_ambiguous { group.name.clone() } else { short(group) }, 80)) }
+            code { (clipped(&if is_ambiguous(group) { group.name.clone() } else { short(group) }, 80)) }
         }
     }
 }
@@ -79,6 +80,7 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
     let ranking = Ranking::new(subject, subject.targets(), counted);
     let failures = counted.plural();
     let spots = ranking.weak_spots();
+    let all = Vec::from_iter(&ranking.groups);
     let harmless: Vec<&Group> = spots.iter().filter(|group| ranking.lacks_sdcs(&group.tally)).collect();
     html! {
         @if ranking.is_mostly_unnamed_memory() {
@@ -87,12 +89,12 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
         }
         @if !spots.is_empty() {
             @let share = ranking.share(spots);
-            "Faults in " (names(&Vec::from_iter(spots))) " account for " (percent(share.value)) " of the " (failures)
+            "Faults in " (names(&Vec::from_iter(spots), &all)) " account for " (percent(share.value)) " of the " (failures)
             " (" (interval(share)) ")"
             @if harmless.len() == spots.len() {
                 ", but for no SDC"
             } @else if !harmless.is_empty() {
-                "; those in " (names(&harmless)) " caused no SDC"
+                "; those in " (names(&harmless, &all)) " caused no SDC"
             }
             ". "
         } @else if ranking.has_few() {

@@ -39,6 +39,7 @@ pub use listing::SourceSearch;
 /// These limits keep the page small, whatever the campaigns.
 const LISTED: usize = 200;
 const NOTES: usize = 8;
+const LONGEST_TITLE: usize = 70;
 
 #[derive(Default)]
 pub struct Options {
@@ -117,6 +118,7 @@ pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &O
     };
     let title = match words::list(all_programs.iter().map(|(name, _)| clipped(name, 60))) {
         names if names.is_empty() => "Fault injection report".into(),
+        names if names.chars().count() > LONGEST_TITLE => format!("Faults in {} programs", all_programs.len()),
         names => format!("Faults in {names}"),
     };
     let html = document(&title, &kicker(results, &study), &head, &parts).into_string();

@@ -1,5 +1,7 @@
 //! The page's parts below the outcomes: those of a lone experiment, or one for each program of a suite.
 
+use std::collections::HashMap;
+
 use maud::{Markup, html};
 
 use super::{
@@ -20,7 +22,8 @@ use crate::{fault::Site, store::readers::Readers};
 
 /// These limits keep the page small, whatever the campaigns.
 pub const PROGRAMS: usize = 40;
-pub const CHARTED: usize = 40;
+const CHARTED: usize = 40;
+const CHARTED_BYTES: usize = 2_500_000;
 const SOURCE_LINES: usize = 3600;
 const SOURCE_COLUMNS: usize = 10;
 
@@ -51,6 +54,15 @@ pub fn anchor(experiment: usize) -> String {
 fn pair(figures: &[Figure], last: Option<Markup>) -> Option<Markup> {
     (!figures.is_empty() || last.is_some())
         .then(|| html! { div.pair { @for figure in figures { (figure.show()) } @if let Some(last) = last { (last) } } })
+}
+
+fn no_room() -> Markup {
+    html! {
+        p.absent {
+            "The page has no room for its charts. " code { "--figures" } " writes them, and "
+            code { "carolfi report LOGS/SECTION" } " gives it a page of its own."
+        }
+    }
 }
 
 fn way_to_a_verdict() -> Markup {
@@ -108,7 +120,15 @@ impl Writer<'_> {
         // The charts are dealt out in turns, so that every program gets some.
         let mut turns: Vec<_> = programs.iter().flat_map(|(_, all)| all.iter().copied().enumerate()).collect();
         turns.sort();
-        let charted: Vec<usize> = turns.into_iter().take(CHARTED).map(|(_, experiment)| experiment).collect();
+        let mut charted = HashMap::new();
+        let mut bytes = 0;
+        for (_, experiment) in turns.into_iter().take(CHARTED) {
+            if bytes < CHARTED_BYTES {
+                let parts = self.of_experiment(&self.study.subjects[experiment], None);
+                bytes += parts.iter().map(|part| part.body.0.len()).sum::<usize>();
+                charted.insert(experiment, parts);
+            }
+        }
         let part = |(index, (name, experiments)): (usize, &(&str, Vec<usize>))| Part {
             id: format!("program-{}", index + 1),
             title: clipped(name, 80),
@@ -117,17 +137,17 @@ impl Writer<'_> {
         programs.iter().enumerate().map(part).collect()
     }
 
-    fn of_program(&mut self, experiments: &[usize], charted: &[usize], programs: usize) -> Markup {
+    fn of_program(&mut self, experiments: &[usize], charted: &HashMap<usize, Vec<Part>>, programs: usize) -> Markup {
         let Study { subjects, counted, .. } = self.study;
         let columns = columns(self.study, self.factors, experiments);
         let source = self.sources(&columns, SOURCE_LINES / programs);
         let shown = |parts: &[Part]| html! { @for part in parts { h3 { (part.title) } (part.body) } };
         if let [only] = *experiments {
-            let parts = self.of_experiment(&subjects[only], None);
+            let parts = charted.get(&only).map_or(&[][..], |parts| parts);
             let (first, rest) = parts.split_at(parts.iter().take_while(|part| part.id == "protect").count());
             return html! {
                 p id=(anchor(only)) { (finding(&subjects[only], counted)) }
-                (shown(first))
+                @if charted.contains_key(&only) { (shown(first)) } @else { (no_room()) }
                 @for part in rest { details { summary { (part.title) } (part.body) } }
                 (source)
             };
@@ -154,14 +174,7 @@ impl Writer<'_> {
                     details {
                         summary { (clipped(&subject.row, 200)) }
                         p id=(anchor(index)) { (finding(subject, counted)) }
-                        @if charted.contains(&index) {
-                            (shown(&self.of_experiment(subject, None)))
-                        } @else {
-                            p.absent {
-                                "The page has room for the charts of " (CHARTED) " experiments. " code { "--figures" }
-                                " writes all, and " code { "carolfi report LOGS/SECTION" } " gives one its own page."
-                            }
-                        }
+                        @if let Some(parts) = charted.get(&index) { (shown(parts)) } @else { (no_room()) }
                     }
                 }
             }

@@ -123,3 +123,17 @@ fn no_label_of_a_large_suite_is_clipped_or_covered() {
     probe(&lab, 41, 42);
     fs::copy(lab.path("report.html"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-suite.html")).unwrap();
 }
+
+#[test]
+#[ignore = "needs Chromium; run by make test-all"]
+fn thirty_programs_fit_one_plot_of_two_columns() {
+    let lab = Lab::new();
+    for number in 0..30 {
+        let program = format!("{}{number}", ["floyd-warshall", "lu", "covariance"][number % 3]);
+        with_sdcs(experiment(number, &program, &program, "single"), number, 40, json!({})).write(&lab, "logs");
+    }
+    probe(&lab, 31, 32);
+    lab.carolfi("report --figures .").exits(0);
+    assert_eq!(lab.read("outcomes-wide.svg").matches("Share of faults").count(), 1);
+    fs::copy(lab.path("outcomes-wide.svg"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-30.svg")).unwrap();
+}

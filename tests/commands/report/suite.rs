@@ -114,6 +114,6 @@ fn a_suite_beyond_the_limits_says_what_is_left_out() {
     }
     lab.carolfi("report --figures .").exits(0).says("3 more experiments are not shown");
     let page = lab.read("stats/report.html");
-    holds(&page, &["3 more experiments are not shown", "60 more programs", "room for the charts of 40"]);
+    holds(&page, &["3 more experiments are not shown", "60 more programs", "no room for its charts"]);
     assert!(page.len() < 2_000_000 && lab.path("p101-single-masked.svg").exists());
 }
