@@ -164,7 +164,10 @@ impl<'a> Subject<'a> {
         let written = settings.map(|settings| &settings.written_section).filter(|name| !name.is_empty());
         self.written_section = written.unwrap_or(&experiment.section).clone();
         self.tags = settings.map(|settings| settings.tags.clone()).unwrap_or_default();
-        self.model = self.model.or(settings.map(|settings| settings.population.model));
+        // A summary log has only the name to go by.
+        let words = || experiment.section.rsplit(|c: char| !c.is_alphanumeric());
+        let named = || words().find_map(|word| Model::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(word)));
+        self.model = self.model.or(settings.map(|settings| settings.population.model)).or_else(named);
         // What was started may be a shell or a launcher.
         let hit = self.programs_hit.first().filter(|_| self.programs_hit.len() == 1).map(String::as_str);
         let started = first.filter(|section| section.settings.launch.is_some()).map(program_name);

@@ -82,6 +82,8 @@ fn sections_that_are_written_out_group_by_their_program() {
         labels(&written_out(&builds.map(|(name, program)| (name, program, "single"))), ""),
         "O0|O2|fft|O0|O2|lu"
     );
+    let summary = "fft-single - SDC\nfft-zero - SDC\nlu-single - SDC\nlu-zero - SDC\n";
+    assert_eq!(labels(Lab::new().write("summary.log", summary), "summary.log"), "single|zero|fft|single|zero|lu");
     let old = project("tests/fixtures/legacy/logs");
     holds(&labels(&Lab::new(), &shell_words::quote(old.to_str().unwrap())), &["lsb|exchange", "single|oracle"]);
 }
