@@ -1,5 +1,7 @@
 //! Text for people: counts, lists and tables. It prints nothing.
 
+use std::collections::HashMap;
+
 use comfy_table::{CellAlignment, Table};
 
 /// Makes users' text safe to print: control characters would otherwise drive the terminal.
@@ -10,6 +12,31 @@ pub fn printable(text: &str) -> String {
 /// Such as `1 step` or `2 steps`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `a, b, c and 37 more`.
+pub fn first_few<T: AsRef<str>>(items: &[T], most: usize) -> String {
+    let listed = Vec::from_iter(items.iter().take(most).map(T::as_ref)).join(", ");
+    if items.len() > most { format!("{listed} and {} more", items.len() - most) } else { listed }
+}
+
+/// Each text once, with the names of all that it is said of, in the order of first appearance.
+pub fn by_text(said: impl IntoIterator<Item = (String, String)>) -> Vec<(Vec<String>, String)> {
+    let mut places = HashMap::new();
+    let mut merged: Vec<(Vec<String>, String)> = vec![];
+    for (name, text) in said {
+        let at = *places.entry(text.clone()).or_insert(merged.len());
+        match merged.get_mut(at) {
+            Some((names, _)) => names.push(name),
+            None => merged.push((vec![name], text)),
+        }
+    }
+    merged
+}
+
+/// Such as `section a` or `sections a, b`.
+pub fn sections(names: &[String]) -> String {
+    format!("section{} {}", if names.len() == 1 { "" } else { "s" }, first_few(names, 5))
 }
 
 /// One line of a list whose labels take `width` columns. Unlike a table's rows, it can be printed once it is known.

@@ -10,8 +10,8 @@ use carolfi::{
     report::{
         comparison::{self, Comparison},
         export::{self, Sheet},
-        groups::By,
-        overview::Overview,
+        groups::{By, Dimension},
+        overview::{Overview, Question},
         page,
     },
     store::read::Results,
@@ -55,7 +55,9 @@ pub fn analyse(paths: &[PathBuf]) -> Result<()> {
     })?;
     for tolerance in [None, Some(0.01)] {
         // A tolerance is refused for most results.
-        let Ok(mut overview) = Overview::new(&results, By::value_variants(), tolerance) else { continue };
+        let by = By::value_variants().iter().copied().map(Dimension::Field).collect();
+        let question = Question { by, tolerance, outcomes: vec![], limits: "sdc=5".parse().into_iter().collect() };
+        let Ok(mut overview) = Overview::new(&results, question) else { continue };
         overview.keep_first(4);
         let _ = (overview.to_table(), overview.to_json());
     }

@@ -11,12 +11,12 @@ use indicatif::{HumanBytes, HumanDuration};
 
 use super::{
     options::{Options, Size, Subject},
-    progress::{Format, Progress},
+    progress::{Format, Progress, gist},
     status::Done,
 };
 use crate::{
     campaign::{self, Forecast},
-    config::Place,
+    config::{self, Place},
     seed, stats,
     store::record::{Section, Shard},
     sys::interrupt,
@@ -73,10 +73,23 @@ impl Args {
             forecasts.iter().for_each(Forecast::announce);
         }
         let mut out = io::stdout().lock();
-        for forecast in &forecasts {
-            writeln!(out, "[{}]", forecast.section.settings.section)?;
-            for (topic, text) in describe(forecast, iterations) {
-                writeln!(out, "  {}", text::labelled(topic, 10, &text))?;
+        for alike in forecasts.chunk_by(is_variant) {
+            let first = describe(&alike[0], iterations);
+            let name = &alike[0].section.settings.section;
+            writeln!(out, "[{name}]")?;
+            first.iter().try_for_each(|(topic, text)| writeln!(out, "  {}", text::labelled(topic, 10, text)))?;
+            for forecast in &alike[1..] {
+                let lines = describe(forecast, iterations);
+                writeln!(out, "[{}] as [{name}], but for", forecast.section.settings.section)?;
+                let has = |lines: &[(&str, String)], topic, text: &str| {
+                    lines.iter().any(|it| it.0 == topic && gist(&it.1) == gist(text))
+                };
+                for (topic, text) in lines.iter().filter(|(topic, text)| !has(&first, *topic, text)) {
+                    writeln!(out, "  {}", text::labelled(topic, 10, text))?;
+                }
+                for (_, text) in first.iter().filter(|(topic, text)| *topic == "doubt" && !has(&lines, *topic, text)) {
+                    writeln!(out, "  {}", text::labelled("no doubt", 10, text))?;
+                }
             }
             writeln!(out)?;
         }
@@ -85,6 +98,12 @@ impl Args {
         writeln!(out, "Ready: {runs} injections would take about {}.", duration(seconds))?;
         Ok(Done::Clean)
     }
+}
+
+/// Whether the second is made by the same lists, and differs only in its faults.
+fn is_variant(first: &Forecast, second: &Forecast) -> bool {
+    let [a, b] = [first, second].map(|forecast| &forecast.section.settings);
+    second.shares_golden_runs && a.written_section == b.written_section && config::have_same_golden_runs(a, b)
 }
 
 fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)> {
@@ -108,6 +127,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);
+    let tags = Vec::from_iter(settings.tags.iter().map(|(name, value)| format!("{name}={value}")));
+    lines.extend((!tags.is_empty()).then(|| ("tags", tags.join(", "))));
     let why_not = forecast.section.checks.why_not_untraced.as_ref();
     lines.push(("untraced", why_not.map_or("a run matches the gold".into(), |why| format!("no run ({why})"))));
     lines.extend(forecast.section.notes.iter().map(|note| ("note", note.clone())));

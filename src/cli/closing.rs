@@ -22,6 +22,8 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
             checked: serde_json::json!(checked),
             text: format!("checked by {checked}"),
         });
+    }
+    for (settings, tally) in sections() {
         for (kind, (runs, first)) in &tally.doubts.0 {
             let text = format!("in {runs} of {} runs, {first}", tally.runs());
             notice::send(&Notice::Doubt { section: &settings.section, kind, text: &text });

@@ -76,7 +76,7 @@ pub struct Storage {
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too
+    /// Logs folders, single sections as LOGS/SECTION, or summary logs; CAROL-FI's too. PATH@opt=O2 selects by tag
     #[arg(value_name = "PATH", default_value = "logs")]
     pub paths: Vec<PathBuf>,
 }

@@ -34,7 +34,7 @@ pub use settings::{
     Comparison, EngineChoice, Filter, Gdb, KeepLogs, Launch, OutputFormat, Place, Population, Redirect, Settings,
     Shortcuts,
 };
-pub(crate) use value::{before_comment, logged_seconds, path as absolute_path};
+pub(crate) use value::{before_comment, logged_seconds, model as parse_model, path as absolute_path};
 use written::Written;
 
 use crate::text::printable;

@@ -1,6 +1,9 @@
 //! Runs and groups as JSON and CSV.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
@@ -20,8 +23,7 @@ pub struct Sheet<W: Write> {
 impl<W: Write> Sheet<W> {
     pub fn new(out: W, columns: Vec<String>) -> Result<Self> {
         let mut writer = csv::Writer::from_writer(out);
-        let title = |column: &String| column.trim_start_matches("outcomes/").replace(['/', '-'], "_");
-        writer.write_record(columns.iter().map(title)).map_err(cause)?;
+        writer.write_record(columns.iter().map(|column| title(column))).map_err(cause)?;
         Ok(Self { writer, columns })
     }
 
@@ -39,6 +41,16 @@ impl<W: Write> Sheet<W> {
     }
 }
 
+fn title(column: &str) -> String {
+    match column.split_once('/') {
+        Some(("tags", name)) => format!("tag:{name}"),
+        // `line` is taken: it is the number alone, and may be that of a declaration.
+        Some(("keys", "line")) => "statement".into(),
+        Some(("keys" | "outcomes", rest)) => rest.replace(['/', '-'], "_"),
+        _ => column.replace(['/', '-'], "_"),
+    }
+}
+
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -48,6 +60,10 @@ fn cell(value: &Value) -> String {
             items.iter().map(cell).collect::<Vec<_>>().join(" | ")
         }
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
+        Value::Object(pairs) => {
+            let pairs = pairs.iter().map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+            cell(&Vec::from_iter(pairs).join(", ").into())
+        }
         other => other.to_string(),
     }
 }
@@ -77,20 +93,27 @@ struct Listed<'a, Faults> {
     experiment: &'a str,
     counted: bool,
     faults: Faults,
+    tags: Option<&'a BTreeMap<String, String>>,
 }
 
 /// They come last, since scripts may find the others by their place.
 const FORMAT_2_COLUMNS: [&str; 8] = ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader"];
 
 pub fn run_fields() -> Result<Vec<String>> {
-    fields(&Listed { record: &Record::blank("", "", Outcome::Failed), experiment: "", counted: true, faults: () })
+    fields(&Listed {
+        record: &Record::blank("", "", Outcome::Failed),
+        experiment: "",
+        counted: true,
+        faults: (),
+        tags: None,
+    })
 }
 
 pub fn run_columns() -> Result<Vec<String>> {
     let mut columns = fields(&Record::blank("", "", Outcome::Failed))?;
     columns.retain(|column| column != "severity" && !FORMAT_2_COLUMNS.contains(&column.as_str()));
     columns.extend(fields(&Severity::default())?.iter().map(|field| format!("severity/{field}")));
-    columns.extend(["experiment", "counted"].into_iter().chain(FORMAT_2_COLUMNS).map(String::from));
+    columns.extend(["experiment", "counted"].into_iter().chain(FORMAT_2_COLUMNS).chain(["tags"]).map(String::from));
     Ok(columns)
 }
 
@@ -99,7 +122,7 @@ pub fn run_columns() -> Result<Vec<String>> {
 pub fn run_json(run: &Run, experiment: &str) -> Result<Value> {
     let record = &run.record;
     let faults = record.several_injections.as_ref().map(|_| serde_json::to_string(&faults_of(record))).transpose()?;
-    let mut row = serde_json::to_value(Listed { record, experiment, counted: run.counts(), faults })?;
+    let mut row = serde_json::to_value(Listed { record, experiment, counted: run.counts(), faults, tags: run.tags() })?;
     row["doubts"] = record.doubts.iter().map(|doubt| format!("{}: {}", doubt.kind, doubt.text)).collect();
     if run.setup.is_none() {
         row["model"] = json!(run.model);
@@ -118,7 +141,7 @@ pub fn write_run(out: &mut impl Write, run: &Run, experiment: &str, fields: &[St
     if run.setup.is_some() {
         serde_json::to_writer(
             &mut *out,
-            &Listed { record, experiment, counted: run.counts(), faults: faults_of(record) },
+            &Listed { record, experiment, counted: run.counts(), faults: faults_of(record), tags: run.tags() },
         )
     } else {
         let row = run_json(run, experiment)?;
@@ -134,6 +157,6 @@ pub fn group_columns() -> Vec<String> {
     let mut columns = ["name", "runs", "injected"].map(String::from).to_vec();
     columns.extend(shares.flat_map(|share| ["count", "rate", "low", "high"].map(|field| format!("{share}/{field}"))));
     columns.extend(["unchanged", "false_alarms", "optimised_out_share", "variable", "file", "line"].map(String::from));
-    columns.extend(["experiment", "notes"].map(String::from));
+    columns.extend(["experiment", "notes", "section", "written_section", "program", "site", "model"].map(String::from));
     columns
 }

@@ -1,17 +1,21 @@
 //! Sorts runs into groups. Every run is in exactly one.
 
-use std::collections::HashMap;
+use std::{cmp::Ordering, collections::HashMap, str::FromStr};
+
+use clap::ValueEnum;
 
 use super::tally::Tally;
 use crate::{outcome::Outcome, store::read::Run};
 
 pub const TIME_SLICES: u32 = 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum By {
     /// Unlike experiments of one name are kept apart
     Section,
     Campaign,
+    /// The file name of the executable that took the fault
+    Program,
     Model,
     Site,
     /// Told apart by their declaration
@@ -27,6 +31,14 @@ pub enum By {
     Thread,
     /// The signal that ended the run
     Signal,
+}
+
+/// One item of `--by`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Dimension {
+    Field(By),
+    /// In lower case.
+    Tag(String),
 }
 
 /// What the runs of a group have in common. Known keys sort first.
@@ -57,6 +69,7 @@ impl By {
         Some(match self {
             Self::Section => Key::Name(record.section.clone()),
             Self::Campaign => Key::Name(Some(record.campaign.clone()).filter(|id| !id.is_empty())?),
+            Self::Program => Key::Name(run.program()?),
             Self::Model => Key::Name(run.model?.name().into()),
             Self::Site => Key::Name(run.site?.name().into()),
             Self::Variable => match (&record.file, record.variable.clone()?) {
@@ -89,12 +102,57 @@ impl By {
     }
 }
 
+impl Dimension {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Field(by) => by.name(),
+            Self::Tag(name) => format!("tag:{name}"),
+        }
+    }
+
+    pub fn is_ranked(&self) -> bool {
+        matches!(self, Self::Field(by) if by.is_ranked())
+    }
+
+    /// Whether it is usually the same for all runs of an experiment.
+    pub fn describes_experiments(&self) -> bool {
+        matches!(self, Self::Tag(_) | Self::Field(By::Program | By::Model | By::Site))
+    }
+
+    fn key(&self, run: &Run) -> Option<Key> {
+        match self {
+            Self::Field(by) => by.key(run),
+            Self::Tag(name) => {
+                let value = run.tags()?.get(name)?;
+                // So that 20 comes before 100.
+                let number = value.parse::<u32>().ok().filter(|number| number.to_string() == *value);
+                Some(number.map_or_else(|| Key::Name(value.clone()), Key::Number))
+            }
+        }
+    }
+}
+
+impl FromStr for Dimension {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_lowercase();
+        match text.strip_prefix("tag:").map(str::trim).filter(|name| !name.is_empty()) {
+            Some(name) => Ok(Self::Tag(name.to_owned())),
+            None => By::from_str(&text, false).map(Self::Field).map_err(|_| {
+                let names = Vec::from_iter(By::value_variants().iter().map(|by| by.name()));
+                format!("write one of {}, or tag:NAME", names.join(", "))
+            }),
+        }
+    }
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 impl Key {
-    fn label(&self, whole_path: bool) -> String {
+    pub fn label(&self, whole_path: bool) -> String {
         match self {
             Self::Number(number) => number.to_string(),
             Self::Slice(slice) => format!("{}-{}%", slice * 100 / TIME_SLICES, (slice + 1) * 100 / TIME_SLICES),
@@ -126,13 +184,17 @@ impl Group {
 
 /// For the runs of one experiment.
 pub struct Grouping {
-    by: Vec<By>,
+    by: Vec<Dimension>,
     tallies: HashMap<Vec<Key>, Tally>,
 }
 
 impl Grouping {
     pub fn new(by: &[By]) -> Self {
-        Self { by: by.to_vec(), tallies: HashMap::new() }
+        Self::along(by.iter().copied().map(Dimension::Field).collect())
+    }
+
+    pub fn along(by: Vec<Dimension>) -> Self {
+        Self { by, tallies: HashMap::new() }
     }
 
     pub fn add(&mut self, run: &Run) {
@@ -141,6 +203,7 @@ impl Grouping {
     }
 
     /// Ranking by the weight of these outcomes, not their rate, keeps one unlucky hit from heading the list.
+    /// Groups with the same first key stay together, and so on for each further one.
     pub fn groups(&self, ranked_by: &[Outcome]) -> Vec<Group> {
         let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
         let mut uses: HashMap<String, u32> = HashMap::new();
@@ -152,16 +215,24 @@ impl Grouping {
             Group { keys: keys.clone(), name: label(keys, ambiguous), tally: tally.clone() }
         };
         let mut groups: Vec<Group> = self.tallies.iter().map(group).collect();
-        groups.sort_by(|a, b| a.keys.cmp(&b.keys));
-        if self.by.iter().any(|by| by.is_ranked()) {
-            let heavier = |a: &Group, b: &Group, outcomes| {
-                b.tally.of(outcomes).weight().total_cmp(&a.tally.of(outcomes).weight())
-            };
-            groups.sort_by(|a, b| {
-                let by_failures = b.is_known().cmp(&a.is_known()).then_with(|| heavier(a, b, ranked_by));
-                by_failures.then_with(|| heavier(a, b, &[Outcome::Sdc]))
-            });
+        let mut sums: HashMap<&[Key], Tally> = HashMap::new();
+        for (keys, tally) in self.tallies.iter() {
+            for level in (0..keys.len()).filter(|&level| self.by[level].is_ranked()) {
+                let sum = sums.entry(&keys[..=level]).or_default();
+                *sum = sum.plus(tally);
+            }
         }
+        groups.sort_by(|a, b| {
+            let Some(level) = a.keys.iter().zip(&b.keys).position(|(a, b)| a != b) else { return Ordering::Equal };
+            let heavier = |outcomes| {
+                let weight =
+                    |group: &Group| sums.get(&group.keys[..=level]).map_or(0.0, |sum| sum.of(outcomes).weight());
+                weight(b).total_cmp(&weight(a))
+            };
+            let (a, b) = (&a.keys[level], &b.keys[level]);
+            let known_first = (*a == Key::None).cmp(&(*b == Key::None));
+            known_first.then_with(|| heavier(ranked_by)).then_with(|| heavier(&[Outcome::Sdc])).then_with(|| a.cmp(b))
+        });
         groups
     }
 }

@@ -4,6 +4,7 @@ pub mod chart;
 pub mod comparison;
 pub mod export;
 pub mod groups;
+pub mod guard;
 pub mod overview;
 pub mod page;
 pub mod table;

@@ -1,6 +1,6 @@
 //! Outcomes as a table for the terminal.
 
-use super::tally::{FAILURES, INJECTED, Tally, interval, percent};
+use super::tally::{INJECTED, Tally, failures_named, interval, percent};
 use crate::{
     outcome::Outcome,
     stats::{self, Count},
@@ -12,23 +12,32 @@ pub struct Block {
     pub name: String,
     pub rows: Vec<(String, Tally)>,
     pub total: Tally,
+    /// Sentences on its rows, beside those on its total.
+    pub remarks: Vec<String>,
 }
 
 /// The table at a campaign's end, with a row for each section.
 pub fn closing_table(sections: impl Iterator<Item = (String, Tally)>) -> String {
-    let block = |(name, total): (String, Tally)| Block { rows: vec![(name.clone(), total.clone())], name, total };
-    outcomes("section", &Vec::from_iter(sections.map(block)), false)
+    let block = |(name, total): (String, Tally)| Block {
+        rows: vec![(name.clone(), total.clone())],
+        name,
+        total,
+        remarks: vec![],
+    };
+    outcomes("section", &Vec::from_iter(sections.map(block)), None)
 }
 
-/// Two lines a row: counts with their rates, and the rates' intervals below.
-pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
+/// Two lines a row: counts with their rates, and the rates' intervals below. With `ranked_by`, each row's share of
+/// those outcomes is a column too.
+pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) -> String {
     let any = |test: &dyn Fn(&Tally) -> bool| blocks.iter().any(|block| test(&block.total));
     let shown: Vec<_> =
         INJECTED.into_iter().filter(|outcome| any(&|total| total.outcomes().contains(outcome))).collect();
     let any_failed = any(&|total| total.count(Outcome::Failed) > 0);
+    let share_title = ranked_by.map(|outcomes| format!("of all {}", failures_named(outcomes)));
     let mut header = vec![title, "runs"];
     header.extend(any_failed.then_some("failed"));
-    header.extend(ranked.then_some("of all failures"));
+    header.extend(share_title.as_deref());
     header.extend(shown.iter().map(|outcome| outcome.name()));
     let lines = |name: &str, tally: &Tally, total: &Tally| {
         let share = |part: Count, whole: Count| match (whole.runs(), stats::rate(part, whole)) {
@@ -38,21 +47,33 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked: bool) -> String {
         let whole = |outcome| if tally.has_rate_of(outcome) { tally.of(&INJECTED) } else { Count::default() };
         let mut cells = vec![(name.to_owned(), String::new()), (tally.runs().to_string(), String::new())];
         cells.extend(any_failed.then(|| (tally.count(Outcome::Failed).to_string(), String::new())));
-        cells.extend(ranked.then(|| share(tally.of(&FAILURES), total.of(&FAILURES))));
+        cells.extend(ranked_by.map(|outcomes| share(tally.of(outcomes), total.of(outcomes))));
         cells.extend(shown.iter().map(|&outcome| share(tally.of(&[outcome]), whole(outcome))));
         let (counts, intervals): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         [Some(counts), (tally.injected() > 0).then_some(intervals)].into_iter().flatten()
     };
     let mut rows = Vec::new();
-    let mut remarks = String::new();
-    for Block { name, rows: groups, total } in blocks {
-        let of_block = |text: &str, mark| if blocks.len() > 1 { format!("{name}{mark}{text}") } else { text.into() };
+    let mut said = Vec::new();
+    for Block { name, rows: groups, total, remarks } in blocks {
         rows.extend(groups.iter().flat_map(|(name, tally)| lines(name, tally, total)));
         if !matches!(&groups[..], [(_, only)] if only.runs() == total.runs()) {
-            rows.extend(lines(&of_block("total", " / "), total, total));
+            rows.extend(lines(
+                &if blocks.len() > 1 { format!("{name} / total") } else { "total".into() },
+                total,
+                total,
+            ));
         }
-        remarks.extend(total.remarks().iter().map(|text| format!("\n{}", text::printable(&of_block(text, ": ")))));
+        said.extend(total.remarks().iter().chain(remarks).map(|text| (name.clone(), text.clone())));
     }
+    let remark = |(names, said): (Vec<String>, String)| {
+        let whose = match names.len() {
+            _ if blocks.len() == 1 => String::new(),
+            count if count == blocks.len() => "Each experiment: ".into(),
+            _ => format!("{}: ", text::first_few(&names, 5)),
+        };
+        format!("\n{}", text::printable(&(whose + &said)))
+    };
+    let remarks: String = text::by_text(said).into_iter().map(remark).collect();
     let table = text::table(&header, rows, 1);
     format!("{table}\n\nRates are shares of the injected runs, each above its 95% Wilson interval.{remarks}")
 }

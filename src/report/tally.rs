@@ -175,6 +175,12 @@ impl Tally {
     }
 }
 
+/// `failures` for all of them, else such as `sdc+crash`.
+pub fn failures_named(outcomes: &[Outcome]) -> String {
+    let names = Vec::from_iter(outcomes.iter().map(|outcome| outcome.name()));
+    if outcomes == FAILURES { "failures".into() } else { names.join("+") }
+}
+
 pub fn share_json(part: Count, whole: Count) -> Value {
     let Estimate { value, low, high } = stats::rate(part, whole);
     json!({"count": part.runs(), "rate": value, "low": low, "high": high})

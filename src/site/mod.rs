@@ -4,6 +4,7 @@ mod bits;
 mod criteria;
 mod describe;
 mod filter;
+mod inlined;
 mod launchers;
 mod memory;
 mod names;

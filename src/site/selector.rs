@@ -65,6 +65,7 @@ impl Selector {
             after[byte_of(bit)] ^= 1 << (bit % 8);
         }
         let storage = program.storage(&value)?;
+        fault.program = fault.thread.and_then(|thread| program.program(thread));
         fault.register = fault.register.or(storage.register);
         fault.address = storage.address.map(|address| format!("{address:#x}"));
         fault.value_type = storage.type_name;

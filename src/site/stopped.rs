@@ -112,6 +112,9 @@ pub trait Stopped {
     /// Their numbers, ascending: from 1, in order of creation.
     fn threads(&mut self) -> Result<Vec<u32>>;
 
+    /// The file name of the executable of its process, if that can be told.
+    fn program(&mut self, thread: u32) -> Option<String>;
+
     /// Innermost first, inlined calls included, ending at `main` or the thread's first function.
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>>;
 

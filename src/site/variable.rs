@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::{
     criteria::Criteria,
-    describe,
+    describe, inlined,
     pick::Pick,
     split_rng::{SplitRng, shuffled},
     stopped::{Frame, Stopped},
@@ -83,12 +83,23 @@ fn pick_in_thread<S: Stopped>(
     let ranked = frames.iter().enumerate().filter(is_eligible).zip(0..);
     // A recursion repeats one place thousands of times, and the same names are in scope each time.
     let mut without_variables = HashSet::new();
+    let inlined_calls = inlined::calls(&frames);
+    let is_kept = |frame: &&Frame| criteria.functions.keeps(frame.function.as_deref());
     for (random, ((index, frame), _)) in shuffled(ranked, |&(_, rank)| random.split(rank)) {
         let place = (frame.pc, &frame.function, &frame.source, index == 0);
-        if without_variables.contains(&place) || !criteria.functions.keeps(frame.function.as_deref()) {
+        let calls = inlined_calls[index].clone();
+        if without_variables.contains(&place)
+            || criteria.functions.skips(frame.function.as_deref())
+            || !frames[calls.start..=index].iter().any(|frame| is_kept(&frame))
+        {
             continue;
         }
         let mut variables = program.variables(thread, index)?;
+        let borrowers = inlined::borrowers(program, thread, (&frames, calls), &variables)?;
+        let Some(user) = borrowers.into_iter().rev().chain([frame]).find(is_kept) else {
+            without_variables.insert(place);
+            continue;
+        };
         let variables_met = Some(variables.len() as u32);
         let optimised_out = Some(variables.iter().filter(|variable| variable.value.is_none()).count() as u32);
         let frame_file = frame.source.as_ref().map(|(file, _)| file.as_str());
@@ -107,7 +118,7 @@ fn pick_in_thread<S: Stopped>(
                 let path = descent.path;
                 let place = describe::in_frames(thread, &frames[..running]);
                 let fault = describe::with_variable(place, variable, &path);
-                let fault = Fault { function: frame.function.clone(), variables_met, optimised_out, ..fault };
+                let fault = Fault { function: user.function.clone(), variables_met, optimised_out, ..fault };
                 return Ok(Some(Pick { fault, ..*pick }));
             }
         }

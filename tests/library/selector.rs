@@ -54,6 +54,10 @@ impl Stopped for Fake {
         Ok((1..=self.threads.len() as u32).collect())
     }
 
+    fn program(&mut self, _: u32) -> Option<String> {
+        None
+    }
+
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         let frame = |(name, _): &Call| Frame {
             function: Some(name.to_string()),

@@ -4,6 +4,7 @@ mod json;
 mod terminal;
 
 use std::ffi::OsString;
+pub use terminal::gist;
 
 use self::{json::JsonLines, terminal::Terminal};
 use crate::notice;

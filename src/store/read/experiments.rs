@@ -9,9 +9,12 @@ use super::{
     source::Source,
 };
 use crate::{
+    config::Settings,
     doubt::DoubtCounts,
+    fault::{Model, Site},
     outcome::Outcome,
     store::record::{Checked, Section, Shard},
+    text,
     trial::Distrusted,
 };
 
@@ -41,6 +44,9 @@ pub(super) struct Runs {
     /// Of the counted runs.
     doubts: DoubtCounts,
     checked: Checked,
+    /// Of all runs. Logs in CAROL-FI's format have no settings to tell these.
+    models: BTreeSet<Model>,
+    sites: BTreeSet<Site>,
 }
 
 impl Experiment<'_> {
@@ -52,6 +58,41 @@ impl Experiment<'_> {
     /// Such as `solver@3fa85f64 (detectExitCode 77)`.
     pub fn name(&self) -> String {
         self.label.as_ref().map_or_else(|| self.id(), |label| format!("{} ({label})", self.id()))
+    }
+
+    fn settings(&self) -> Option<&Settings> {
+        self.setups.first().map(|(_, section)| &section.settings)
+    }
+
+    /// Without what its lists have added.
+    pub fn written_section(&self) -> &str {
+        self.settings().map_or(&self.section, |settings| &settings.written_section)
+    }
+
+    pub fn tags(&self) -> &BTreeMap<String, String> {
+        static NONE: BTreeMap<String, String> = BTreeMap::new();
+        self.settings().map_or(&NONE, |settings| &settings.tags)
+    }
+
+    /// `None` if its runs do not say, or differ.
+    pub fn model(&self) -> Option<Model> {
+        only(&self.runs.models, self.settings().map(|settings| settings.population.model))
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        only(&self.runs.sites, self.settings().map(|settings| settings.population.site))
+    }
+
+    /// The sound runs on record and those that its campaigns planned, if some are missing.
+    pub fn shortfall(&self) -> Option<(u64, u64)> {
+        let mut planned = BTreeMap::<_, u64>::new();
+        for (Source { header, .. }, _) in &self.setups {
+            let most = planned.entry(&header.campaign).or_default();
+            *most = header.iterations.max(*most);
+        }
+        let sound = self.runs.counted + self.runs.repeated;
+        let planned = planned.into_values().fold(0, u64::saturating_add).max(sound + self.runs.unconfirmed);
+        (sound < planned).then_some((sound, planned))
     }
 
     pub fn counted_runs(&self) -> u64 {
@@ -104,7 +145,11 @@ impl Experiment<'_> {
 
     /// All that a reader of its rates must know, from the doubts of its sections and runs on.
     pub fn warnings(&self) -> Vec<String> {
-        let Runs { counted, failed, unconfirmed, repeated, ref doubts, checked: _ } = self.runs;
+        self.bare_warnings().iter().map(|text| format!("section {}: {text}", self.id())).collect()
+    }
+
+    fn bare_warnings(&self) -> Vec<String> {
+        let Runs { counted, failed, unconfirmed, repeated, ref doubts, .. } = self.runs;
         let disturbed = self.checked().disturbed_runs;
         let tool = self.design.tool;
         let campaigns = self.campaigns.len();
@@ -145,9 +190,12 @@ impl Experiment<'_> {
             .0
             .iter()
             .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
-        let all = of_sections.chain(of_runs).chain(self.distrust_warnings().into_iter().chain(found).flatten());
-        all.map(|text| format!("section {}: {text}", self.id())).collect()
+        of_sections.chain(of_runs).chain(self.distrust_warnings().into_iter().chain(found).flatten()).collect()
     }
+}
+
+fn only<T: Copy>(of_runs: &BTreeSet<T>, of_settings: Option<T>) -> Option<T> {
+    of_runs.iter().copied().next().or(of_settings).filter(|_| of_runs.len() <= 1)
 }
 
 /// What reading some results found, besides their runs.
@@ -166,9 +214,10 @@ impl<'a> Survey<'a> {
         self.by_section.values().map(|indexes| indexes.iter().map(|&index| &self.experiments[index]).collect())
     }
 
-    /// Which experiments share a name, and what weakens each.
+    /// Which experiments share a name, and what weakens each. What holds for several is said once.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
+        let mut said = Vec::new();
         for namesakes in self.namesakes() {
             if namesakes.len() > 1 {
                 let each =
@@ -177,8 +226,9 @@ impl<'a> Survey<'a> {
                 let each = each.collect::<Vec<_>>().join("; ");
                 warnings.push(format!("section {section} names unlike experiments, which are kept apart: {each}"));
             }
-            warnings.extend(namesakes.into_iter().flat_map(Experiment::warnings));
+            said.extend(namesakes.iter().flat_map(|one| one.bare_warnings().into_iter().map(|text| (one.id(), text))));
         }
+        warnings.extend(text::by_text(said).iter().map(|(ids, said)| format!("{}: {said}", text::sections(ids))));
         warnings
     }
 
@@ -202,6 +252,8 @@ impl<'a> Survey<'a> {
     /// Makes the run one of this experiment.
     pub(super) fn enter(&mut self, index: usize, run: Run<'a>) -> Run<'a> {
         let runs = &mut self.experiments[index].runs;
+        runs.models.extend(run.model);
+        runs.sites.extend(run.site);
         match run.standing {
             Standing::Counted => runs.counted += 1,
             Standing::Unconfirmed => runs.unconfirmed += 1,

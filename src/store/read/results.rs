@@ -1,7 +1,7 @@
 //! Finds what some paths hold, and goes through its runs.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
     rc::Rc,
@@ -15,6 +15,7 @@ use super::{
     folders,
     records::{Scan, Shards},
     run::{Run, Visit},
+    selection::{self, split_id},
     source::{Location, Source},
     summary,
 };
@@ -24,6 +25,7 @@ use crate::{
         layout::{self, Part},
         readers::Readers,
     },
+    text,
 };
 
 /// Everything that some paths hold.
@@ -37,7 +39,8 @@ pub struct Results {
 
 impl Results {
     /// Each path is a logs folder, a folder above some, one section as `LOGS/SECTION`, or a summary log. With `@ID`
-    /// after it, it stands for the experiments there that have a campaign whose id starts so.
+    /// after it, it stands for the experiments there that have a campaign whose id starts so, and with `@NAME=VALUE`
+    /// for those with that tag, model or site.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut results = Self::default();
         for path in paths {
@@ -68,7 +71,10 @@ impl Results {
             Err(_) if is_section => {}
             Err(error) => match split_id(path) {
                 Some((path, id)) => self.add_experiments(path, id)?,
-                None => bail!("{error}; name a logs folder, one of its sections as LOGS/SECTION, or a summary log"),
+                None => bail!(
+                    "{error}; name a logs folder, one of its sections as LOGS/SECTION, or a summary log{}",
+                    neighbours(path).unwrap_or_default()
+                ),
             },
         }
         Ok(())
@@ -78,15 +84,7 @@ impl Results {
         let mut all = Self::default();
         all.add(path)?;
         let ((), survey) = all.gather(|_, _| ())?;
-        let mut chosen: Vec<&Experiment> = Vec::new();
-        for namesakes in survey.namesakes() {
-            let has_id = |experiment: &&Experiment| experiment.campaigns.iter().any(|known| known.starts_with(id));
-            match namesakes.iter().find(|experiment| experiment.tag == id) {
-                Some(tagged) => chosen.push(tagged),
-                None => chosen.extend(namesakes.into_iter().filter(has_id)),
-            }
-        }
-        ensure!(!chosen.is_empty(), "no campaign's id starts with {id}; `carolfi stats --by campaign` lists them");
+        let chosen = selection::choose(&survey, id)?;
         let mut in_parts = BTreeMap::<Part, HashSet<String>>::new();
         let mut in_locations = HashSet::new();
         for Experiment { section, setups, campaigns, .. } in chosen {
@@ -109,12 +107,13 @@ impl Results {
         let resolved = path.canonicalize().unwrap_or_else(|_| path.into());
         let path = if path.file_name().is_some() { path } else { &resolved };
         let (Some(logs), Some(name)) = (path.parent(), path.file_name()) else { return Ok(false) };
-        let named = |section: &&String| *name == ***section || *name == *layout::section_folder(section);
+        let named = |section: &String| *name == **section || *name == *layout::section_folder(section);
         let before = self.sources.len();
         for source in Source::all(if logs.as_os_str().is_empty() { Path::new(".") } else { logs })? {
-            if let Some(section) = source.header.sections.iter().map(|stored| &stored.settings.section).find(named) {
-                self.sources.push(Source { only: Some([section.clone()].into()), ..source });
-            }
+            let all = source.header.sections.iter().map(|stored| &stored.settings);
+            let wanted = all.filter(|settings| named(&settings.section) || named(&settings.written_section));
+            let only = HashSet::from_iter(wanted.map(|settings| settings.section.clone()));
+            self.sources.extend((!only.is_empty()).then_some(Source { only: Some(only), ..source }));
         }
         Ok(self.sources.len() > before)
     }
@@ -218,8 +217,11 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// The two parts of `PATH@ID`.
-pub fn split_id(path: &Path) -> Option<(&Path, &str)> {
-    let (path, id) = path.to_str()?.rsplit_once('@')?;
-    (!path.is_empty() && !id.is_empty() && !id.contains('/')).then_some((Path::new(path), id))
+/// The sections that lie beside a path that names none.
+fn neighbours(path: &Path) -> Option<String> {
+    let sources = Source::all(path.parent()?).ok()?;
+    let sections = sources.iter().flat_map(|source| &source.header.sections);
+    let written = Vec::from_iter(BTreeSet::from_iter(sections.map(|stored| &stored.settings.written_section)));
+    (!written.is_empty())
+        .then(|| format!("; the sections there are {}", text::printable(&text::first_few(&written, 50))))
 }

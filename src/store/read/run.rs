@@ -1,5 +1,7 @@
 //! One run, as readers get it.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::source::Source;
@@ -44,6 +46,19 @@ impl<'a> Run<'a> {
     /// Otherwise it cannot be an SDC, whatever it wrote.
     pub fn had_output_judged(&self) -> bool {
         self.setup.is_none_or(|(_, section)| section.settings.comparison.format != OutputFormat::None)
+    }
+
+    /// The executable that took the fault. Where the record does not say, the only one that could have.
+    pub fn program(&self) -> Option<String> {
+        self.record.program.clone().or_else(|| {
+            let names = self.setup?.1.programs.keys().filter_map(|path| path.file_name()?.to_str());
+            let mut executables = names.filter(|name| !name.ends_with(".so") && !name.contains(".so."));
+            executables.next().filter(|_| executables.next().is_none()).map(str::to_owned)
+        })
+    }
+
+    pub fn tags(&self) -> Option<&'a BTreeMap<String, String>> {
+        self.setup.map(|(_, section)| &section.settings.tags)
     }
 
     pub(super) fn recorded(record: Record, source: &'a Source, section: &'a Section, standing: Standing) -> Self {

@@ -16,7 +16,12 @@ fn results() -> Lab {
 #[track_caller]
 fn outcomes(lab: &Lab, options: &str, command: &str, outcome: &str) -> usize {
     let _ = fs::remove_dir_all(lab.path("logs"));
-    lab.carolfi(&format!("{WRONG_RESULTS} {options} -- {command}")).exits(0);
+    let common = if options.contains("injectAt") {
+        WRONG_RESULTS.split(" --set injectAt").next().unwrap()
+    } else {
+        WRONG_RESULTS
+    };
+    lab.carolfi(&format!("{common} {options} -- {command}")).exits(0);
     count(lab, "logs", outcome)
 }
 

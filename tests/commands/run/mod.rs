@@ -14,6 +14,7 @@ mod gdb_targets;
 mod hosts;
 mod judging;
 mod languages;
+mod lists;
 mod oracle;
 mod piped;
 mod privacy;

@@ -2,7 +2,9 @@
 
 mod experiments;
 mod grouping;
+mod guard;
 mod old_logs;
 mod real;
 mod samples;
+mod study;
 mod weights;

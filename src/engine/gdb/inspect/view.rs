@@ -128,6 +128,13 @@ impl Stopped for View<'_> {
         Ok(numbers)
     }
 
+    fn program(&mut self, _thread: u32) -> Option<String> {
+        let path = &self.modules.main()?.path;
+        // The kernel, which the other engine asks, knows a program by the end of its links.
+        let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        Some(path.file_name()?.to_string_lossy().into_owned())
+    }
+
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         self.innermost_frames(thread, MAX_FRAMES)
     }

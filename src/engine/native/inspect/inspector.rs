@@ -84,6 +84,10 @@ impl Stopped for Inspector<'_> {
         Ok(kept.map(|(&number, _)| number).collect())
     }
 
+    fn program(&mut self, thread: u32) -> Option<String> {
+        self.threads.get(&thread)?.process.program()
+    }
+
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {
         Ok(site_frames(self.inspected(thread)?.frames()))
     }

@@ -46,6 +46,12 @@ impl Process {
         self.tid.0 as u32
     }
 
+    pub fn program(&self) -> Option<String> {
+        let path = std::fs::read_link(self.tid.proc("exe")).ok()?;
+        let name = path.file_name()?.to_string_lossy();
+        Some(name.strip_suffix(" (deleted)").filter(|_| !path.exists()).unwrap_or(&name).to_owned())
+    }
+
     pub fn is_launcher(&self) -> bool {
         *self
             .is_launcher
