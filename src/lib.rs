@@ -34,6 +34,7 @@ mod measurement;
 pub mod mi;
 mod notice;
 pub mod outcome;
+mod pack;
 mod powercut;
 mod replay;
 pub mod report;

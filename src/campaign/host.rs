@@ -18,7 +18,7 @@ const PROCESSES_PER_JOB: u64 = 3;
 
 pub fn start() -> Start {
     let time = Local::now().to_rfc3339_opts(SecondsFormat::Millis, false);
-    Start { time, version: env!("CARGO_PKG_VERSION").to_owned(), host: describe() }
+    Start { time, version: env!("CARGO_PKG_VERSION").to_owned(), host: describe(), inherited: None }
 }
 
 fn name() -> String {

@@ -4,12 +4,17 @@ mod announce;
 mod baseline;
 mod batches;
 mod check;
+pub mod contents;
 mod control;
 mod distrust;
 mod environment;
 mod errors;
 mod host;
+mod inherited;
 mod inject;
+mod library_cache;
+mod moved;
+mod needs;
 mod on_record;
 mod pins;
 mod piped;
@@ -27,11 +32,14 @@ mod surroundings;
 mod tally;
 mod target;
 mod timings;
+mod variables;
 
 pub use self::{
     announce::judged,
     check::{Forecast, check},
     host::MAX_JOBS,
+    moved::Places,
+    pins::Pins,
     request::Request,
     run::run,
     tally::{Finished, Tally},

@@ -6,16 +6,30 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use chrono::DateTime;
 
-use super::reopen::{Reopened, reopen};
+use super::{
+    inherited::differing_variables,
+    reopen::{Occasion, Reopened, reopen},
+};
 use crate::{
     compare::Comparer,
     config::{Comparison, OutputFormat, Settings},
-    engine::{Plan, gdb::find_gdb, native::Setup},
+    engine::{
+        FailedControl, Plan,
+        gdb::find_gdb,
+        inherited,
+        native::{Setup, point::Point},
+    },
     fault::Fault,
     outcome::Outcome,
     replay::{self, Arrival, Recorded},
-    store::{read::Found, record::Record},
+    store::{
+        read::Found,
+        record::{Header, Record, Start},
+    },
+    sys::interrupt,
+    text::printable,
     trial::Distrusted,
     trial::Finding,
     workspace::with_restarts,
@@ -25,6 +39,8 @@ use crate::{
 pub struct Manner {
     pub with_fault: bool,
     pub in_gdb: bool,
+    /// `sharedFiles` are the real ones, which the run may then change.
+    pub shares_files: bool,
 }
 
 pub struct Replay<'a> {
@@ -34,6 +50,8 @@ pub struct Replay<'a> {
 }
 
 pub enum Step<'a> {
+    /// Something is not as the campaign had it.
+    Differs(&'a str),
     /// Nothing like the recorded fault turned up.
     Lost,
     Arrived(&'a Arrival),
@@ -56,11 +74,35 @@ impl<'a> Replay<'a> {
             "run {id} failed ({}), so there is nothing to repeat; choose another",
             reason.as_deref().unwrap_or("for no known reason")
         );
-        Ok(Self { found, section: reopen(&found.source.part, &found.source.header, found.section)?, manner })
+        let header = &found.source.header;
+        let point = found.record.point.as_deref().and_then(|point| Point::parse(point).ok());
+        let occasion = Occasion {
+            part: &found.source.part,
+            stored: header.sections.get(found.section).context("the campaign has no such section")?,
+            start: start_of(header, &found.record),
+            library_cache_bytes: point.and_then(|point| point.cache),
+            shares_files: manner.shares_files,
+        };
+        Ok(Self { found, section: reopen(&occasion)?, manner })
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.section.section.settings
     }
 
     pub fn run(&self, tell: Listener) -> Result<()> {
-        let Reopened { settings, judge, baseline, schedule, .. } = &self.section;
+        self.section.differences.iter().try_for_each(|difference| tell(Step::Differs(difference)))?;
+        let shared = &self.found.source.header.sections[self.found.section].settings.shared_files;
+        let ran = self.repeat(tell);
+        if shared.is_empty() || self.manner.shares_files || interrupt::check().is_err() {
+            return ran;
+        }
+        ran.context("a replay keeps even sharedFiles private; if the run needs the real ones, add --share-files")
+    }
+
+    fn repeat(&self, tell: Listener) -> Result<()> {
+        let Reopened { judge, baseline, schedule, .. } = &self.section;
+        let settings = self.settings();
         let record = &self.found.record;
         let seed = self.found.source.header.seed;
         let plan = Plan {
@@ -83,6 +125,7 @@ impl<'a> Replay<'a> {
         let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, tell) };
         let gdb = self.manner.in_gdb.then(|| find_gdb(settings)).transpose()?;
         let scratch = self.section.scratch()?;
+        let native = self.rehearse(native, &scratch, &plan, tell)?;
         with_restarts(|| {
             replay::replay(&native, &scratch, &plan, &recorded, |stopped| {
                 let Some(mut stopped) = stopped else { return tell(Step::Lost) };
@@ -99,11 +142,42 @@ impl<'a> Replay<'a> {
         })
     }
 
+    /// Gives the setup whose run without a fault is right: one with the campaign's environment, or else with all of ours.
+    fn rehearse(&self, mut native: Setup, scratch: &Path, plan: &Plan, tell: Listener) -> Result<Setup> {
+        let then = start_of(&self.found.source.header, &self.found.record).inherited.as_ref();
+        let bytes = then.map(|then| then.kernel_mapping_bytes);
+        native.kernel_mapping_bytes = bytes.filter(|&bytes| bytes != inherited::kernel_mapping_bytes());
+        let mut rehearsed = replay::rehearse(&native, scratch, plan);
+        // A kernel may forbid moving its vDSO.
+        if rehearsed.is_err() && native.kernel_mapping_bytes.take().is_some() {
+            rehearsed = Ok(replay::rehearse(&native, scratch, plan)?);
+            tell(Step::Differs("this kernel's vDSO has another size, so libraries load at other addresses"))?;
+        }
+        let verdict = rehearsed?;
+        if verdict.outcome == Outcome::Masked {
+            return Ok(native);
+        }
+        let wrong = printable(&FailedControl(verdict.into()).to_string());
+        if let Some(fuller) = &self.section.fuller_environment {
+            let shaped = inherited::variables();
+            inherited::replace(Some(fuller.clone()));
+            let mut other = Setup::new(&native.settings)?;
+            other.kernel_mapping_bytes = native.kernel_mapping_bytes;
+            if replay::rehearse(&other, scratch, plan)?.outcome == Outcome::Masked {
+                tell(Step::Differs("the program needs variables that are not stored, so it has your environment"))?;
+                return Ok(other);
+            }
+            inherited::replace(Some(shaped));
+        }
+        tell(Step::Differs(&format!("here even {wrong}")))?;
+        Ok(native)
+    }
+
     /// `None` where the gdb engine must repeat its run, or can do so exactly.
     fn native_engine(&self) -> Result<Option<Setup>> {
-        let settings = &self.section.settings;
+        let settings = self.settings();
         let record = &self.found.record;
-        let native = Setup::new(&settings.with_stdin(self.section.piped_input.as_deref()));
+        let native = Setup::new(&settings.with_stdin(self.section.target.piped_input.as_deref()));
         if record.engine != "gdb" {
             return native.map(Some);
         }
@@ -115,7 +189,12 @@ impl<'a> Replay<'a> {
     }
 
     fn run_in_own_engine(&self, plan: &Plan, recorded: &Recorded, tell: Listener) -> Result<()> {
-        let mut worker = self.section.engine.worker(&self.section.scratch()?)?;
+        // GDB passes our own environment on.
+        let ours = differing_variables(&self.section.section, &std::env::vars_os().collect())?;
+        if let Some(difference) = ours.filter(|ours| !self.section.differences.contains(ours)) {
+            tell(Step::Differs(&difference))?;
+        }
+        let mut worker = self.section.target.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
         worker.inject(plan, &plan.random([recorded.iteration]), &mut |trial| {
             let injection = trial.finding.injections.first();
@@ -164,7 +243,7 @@ impl<'a> Replay<'a> {
 
     /// With no tolerance, but still without the text that differs in every run. The others lie beside `first_saved`.
     fn first_difference(&self, first_saved: &Path, outputs: &[(String, PathBuf)]) -> Result<Option<String>> {
-        let settings = &self.section.settings;
+        let settings = self.settings();
         let Comparison { format, ignore_lines, ignore_text, .. } = settings.comparison.clone();
         // Not every output need be an array.
         let format = if format == OutputFormat::Text { format } else { OutputFormat::Exact };
@@ -181,6 +260,15 @@ impl<'a> Replay<'a> {
         }
         Ok(None)
     }
+}
+
+/// The start or resume that made a run. A record's time has whole seconds.
+fn start_of<'a>(header: &'a Header, record: &Record) -> &'a Start {
+    let seconds = |time: &str| DateTime::parse_from_rfc3339(time).ok().map(|time| time.timestamp());
+    let finished = seconds(&record.finished);
+    // Only format 1 has no origins.
+    let resumes = header.resumed.iter().filter(|_| record.origin.is_some());
+    resumes.rev().find(|start| seconds(&start.time) <= finished).unwrap_or(&header.started)
 }
 
 /// Such as `crash (SIGSEGV)`.

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use crate::{config::Settings, store::record::Shard};
 
+#[derive(Clone)]
 pub struct Request {
+    /// Empty for a resume that takes them from the stored campaign.
     pub sections: Vec<Settings>,
     /// The file that they were read from.
     pub conf: Option<PathBuf>,

@@ -1,13 +1,20 @@
 //! Finds the stored campaign that a command line means, and refuses one that has changed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, env, path::Path};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono::DateTime;
 
-use super::{Request, target::Target};
+use super::{
+    Request, inherited,
+    moved::{self, Whereabouts},
+    target::Target,
+    variables,
+};
 use crate::{
     config::{self, Settings},
+    doubt::Doubt,
+    engine::{self, inherited::Variables},
     notice,
     store::{
         layout::Part,
@@ -16,12 +23,19 @@ use crate::{
         write::Claim,
     },
     text,
+    workspace::Relocation,
 };
 
 const REMEDY: &str = "Undo that, or leave out --resume to start a new campaign";
 
-/// The latest campaign with these settings. `None` if the logs folder has nothing like it.
-pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
+/// A stored campaign that is ours to continue.
+pub struct Resumed {
+    pub claim: Claim,
+    pub found: Whereabouts,
+}
+
+/// The latest campaign with these settings, or with any if there are none. `None` if the logs have nothing like it.
+pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
     let parts = match &request.campaign {
         Some(id) => Vec::from_iter(Some(Part::new(&request.logs, id, request.shard)).filter(|p| p.header().exists())),
         None => Part::all(&request.logs)?,
@@ -30,21 +44,26 @@ pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
     for part in parts {
         let header = Header::read(&part.header())?;
         let is_sibling = header.shard != request.shard && header.shard.count() == request.shard.count();
-        if !is_sibling && request.sections.iter().any(|settings| stored_settings(&header, settings).is_some()) {
+        let is_alike = request.sections.iter().any(|settings| stored_settings(&header, settings).is_some());
+        if !is_sibling && (is_alike || request.sections.is_empty()) {
             candidates.push((changes(request, &header), header, part));
         }
     }
     let matching = candidates.iter().filter(|(changes, ..)| changes.is_empty()).count();
+    let directory = request.sections.first().map(|settings| &*settings.directory);
     let latest = candidates.into_iter().max_by_key(|(changes, header, _)| {
-        (changes.is_empty(), DateTime::parse_from_rfc3339(&header.started.time).ok())
+        let is_here = header.sections.first().map(|stored| &*stored.settings.directory) == directory;
+        (changes.is_empty(), is_here, DateTime::parse_from_rfc3339(&header.started.time).ok())
     });
     let Some((changes, header, part)) = latest else { return Ok(None) };
     refuse(&header, &changes)?;
     if matching > 1 {
         notice::info(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
     }
+    let found = moved::find(&part, &Vec::from_iter(&header.sections), directory)?;
     let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));
-    let readers = sources.chain(&request.conf).filter(|path| path.exists()).map(|path| Readers::of(path));
+    let sources = sources.map(|path| found.relocation.real(path)).chain(request.conf.clone());
+    let readers = sources.filter(|path| path.exists()).map(|path| Readers::of(&path));
     let readers = readers.fold(Readers::of_mode(&part.header()), Readers::and);
     let claim = Claim::take(part, readers)?;
     // Whoever held the claim until now may have extended the campaign.
@@ -55,7 +74,48 @@ pub fn find(request: &Request) -> Result<Option<(Claim, Header)>> {
         header.short_id(),
         header.iterations
     );
-    Ok(Some((claim, header)))
+    Ok(Some((Resumed { claim, found }, header)))
+}
+
+/// Lets the runs of a study that has moved see their old paths and variables. Stand-ins go into `scratch`.
+pub fn restore(found: &mut Whereabouts, header: &Header, scratch: &Path) -> Result<()> {
+    let sections = Vec::from_iter(&header.sections);
+    found.add_stand_ins(&sections, scratch).context("cannot make stand-ins for the study's folders")?;
+    found.check_again(&sections);
+    inherited::find_libraries(&sections, &mut found.relocation);
+    // GDB keeps our environment, and would itself get that cache.
+    if let Some(then) = header.started.inherited.as_ref().filter(|_| sections.iter().all(|it| it.engine != "gdb")) {
+        inherited::restore_library_cache(&sections, None, &mut found.relocation, scratch)?;
+        let ours: Variables = env::vars_os().collect();
+        let mut named = BTreeSet::new();
+        for stored in &sections {
+            named.extend(inherited::named_variables(&found.section(stored), &ours)?.into_keys());
+        }
+        engine::inherited::replace(Some(variables::with_values(&then.variables, &ours, &named)));
+    }
+    found.relocation.clone().install();
+    let old = &sections[0].settings.directory;
+    notice::info(format_args!(
+        "the campaign began in {}; its runs see that path, and get its locale and search paths",
+        text::printable(&old.to_string_lossy())
+    ));
+    Ok(())
+}
+
+/// Names what is not as at the campaign's start, and gives the doubts that this leaves in each section.
+pub fn differences(found: &Whereabouts, header: &Header) -> Vec<Vec<Doubt>> {
+    let start = &header.started;
+    let libraries = inherited::differing_libraries(start, &Vec::from_iter(&header.sections));
+    libraries.into_iter().chain(inherited::differing_processor(start)).for_each(notice::warning);
+    let doubts = |stored: &Section| {
+        let libraries = inherited::differing_libraries(start, &[stored]);
+        let libraries = libraries.map(|what| Doubt::new("changed-libraries", format!("at a resume, {what}")));
+        let lacking = found.lacking.iter().filter(|path| stored.inputs.contains_key(*path));
+        let lacking =
+            lacking.map(|path| Doubt::new("lacking-input", format!("a resume had no copy of {}", path.display())));
+        libraries.into_iter().chain(lacking).collect()
+    };
+    header.sections.iter().map(doubts).collect()
 }
 
 pub fn check_files(header: &Header, targets: &[Target]) -> Result<()> {
@@ -105,11 +165,15 @@ fn changes(request: &Request, header: &Header) -> Vec<String> {
         changes.push(format!("--shard (it was {})", header.shard));
     }
     let names: Vec<_> = header.sections.iter().map(|stored| stored.settings.section.as_str()).collect();
-    if !request.sections.iter().map(|settings| &settings.section).eq(&names) {
+    if !request.sections.is_empty() && !request.sections.iter().map(|settings| &settings.section).eq(&names) {
         changes.push(format!("the sections (they were {})", names.join(", ")));
     }
     for settings in &request.sections {
-        let keys = stored_settings(header, settings).map(|stored| config::differing_keys(stored, settings));
+        let keys = stored_settings(header, settings).map(|stored| {
+            let mut moved = Relocation::default();
+            moved.add(&stored.directory, &settings.directory);
+            config::differing_keys(stored, &moved::with_paths(settings, &|path| moved.meant(path.to_owned())))
+        });
         if let Some(keys) = keys.filter(|keys| !keys.is_empty()) {
             changes.push(format!("{} in [{}]", keys.join(", "), settings.section));
         }

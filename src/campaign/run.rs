@@ -28,17 +28,17 @@ use crate::{
 pub fn run(request: &Request) -> Result<Finished> {
     suspension::watch().context("cannot watch for suspensions")?;
     let scratch = Scratch::new()?;
-    let (claim, header) = start::find_or_plan(request)?;
-    let (mut targets, _in_use) = start::open_targets(request, &header)?;
+    let (mut resumed, header) = start::find_or_plan(request)?;
+    let (mut targets, _in_use) = start::open_targets(request, resumed.as_mut(), &header, scratch.path())?;
     let kept_inputs =
-        claim.iter().flat_map(|claim| header.sections.iter().map(|stored| claim.part.piped_input(stored)));
+        resumed.iter().flat_map(|it| header.sections.iter().map(|stored| it.claim.part.piped_input(stored)));
     piped::supply(&mut targets, &scratch, &Vec::from_iter(kept_inputs)).map_err(as_reported)?;
     if request.lacks_input {
         piped::refuse_readers(&targets)?;
     }
     let result = WorkerPool::with(&scratch, |pool| {
-        let ready = match claim {
-            Some(claim) => start::resume(pool, request, &targets, claim, header),
+        let ready = match resumed {
+            Some(resumed) => start::resume(pool, request, &targets, resumed, header),
             None => start::begin(pool, request, &targets, header),
         }?;
         announce::campaign(&ready.writer.header, &request.logs);

@@ -1,6 +1,6 @@
 //! From a request to a stored campaign that is ready for its faults, whether new or resumed.
 
-use std::{collections::BTreeSet, fs::File};
+use std::{collections::BTreeSet, fs::File, path::Path};
 
 use anyhow::{Context, Error, Result, ensure};
 use sha2::{Digest, Sha256};
@@ -11,10 +11,11 @@ use super::{
     batches,
     distrust::Disagreement,
     errors::{InvalidRuns, in_section},
-    host,
+    host, inherited,
     on_record::{self, OnRecord},
     pool::WorkerPool,
-    resume, setup, slurm,
+    resume::{self, Resumed},
+    setup, slurm,
     target::{Target, is_of_the_system},
 };
 use crate::{
@@ -39,14 +40,19 @@ pub struct Ready {
 }
 
 /// The campaign to resume, or the start of a new one's header.
-pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
+pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
     if request.resume {
-        if let Some((claim, mut header)) = resume::find(request)? {
+        if let Some((resumed, mut header)) = resume::find(request)? {
             header.format = FORMAT;
             header.iterations = request.iterations.unwrap_or(header.iterations);
             header.resumed.push(host::start());
-            return Ok((Some(claim), header));
+            return Ok((Some(resumed), header));
         }
+        ensure!(
+            !request.sections.is_empty(),
+            "{} has no campaign to resume; name another folder with --logs, or a shard with --shard",
+            request.logs.display()
+        );
         if request.campaign.is_none() {
             notice::info(format_args!("{} has no such campaign to resume yet", request.logs.display()));
         }
@@ -66,9 +72,28 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Claim>, Header)> {
     Ok((None, header))
 }
 
-pub fn open_targets(request: &Request, header: &Header) -> Result<(Vec<Target>, Option<File>)> {
+pub fn open_targets(
+    request: &Request,
+    resumed: Option<&mut Resumed>,
+    header: &Header,
+    scratch: &Path,
+) -> Result<(Vec<Target>, Option<File>)> {
     let records = request.logs.join(layout::RECORDS);
-    let sections = &request.sections;
+    let mut sections = request.sections.clone();
+    if let Some(Resumed { found, .. }) = resumed {
+        if found.has_moved() {
+            resume::restore(found, header, scratch)?;
+        }
+        sections = header.sections.iter().map(|stored| found.settings(&stored.settings)).collect();
+        let has_script = sections.iter().any(|settings| settings.setup_script.is_some());
+        let has_golds = sections.iter().filter_map(|settings| settings.gold_file.as_ref()).all(|gold| gold.exists());
+        // Its sources may not have come along, and another compiler would build another program.
+        if found.has_moved() && has_script && found.wrong.is_empty() && has_golds {
+            notice::info("setupScript is not run, since the programs and inputs are as the campaign had them");
+            return Ok((setup::open_all(&sections, false)?, None));
+        }
+    }
+    let sections = &sections;
     match &request.campaign {
         Some(id) => setup::open_shared(sections, &slurm::setup_folder(&request.logs, id), true),
         None if header.shard.count() == 1 => Ok((setup::open_all(sections, true)?, None)),
@@ -90,6 +115,7 @@ pub fn begin<'env>(
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
+    header.started.inherited = Some(inherited::describe(&header.sections, request.conf.as_deref())?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
     let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));
     let part = Part::new(&request.logs, &header.campaign, header.shard);
@@ -116,10 +142,17 @@ pub fn resume<'env>(
     pool: &mut WorkerPool<'_, 'env>,
     request: &Request,
     targets: &'env [Target],
-    claim: Claim,
-    header: Header,
+    Resumed { claim, found }: Resumed,
+    mut header: Header,
 ) -> Result<Ready> {
-    resume::check_files(&header, targets)?;
+    let with_real_paths = |header: &Header| Header {
+        sections: header.sections.iter().map(|it| found.section(it)).collect(),
+        ..header.clone()
+    };
+    let differences = resume::differences(&found, &header);
+    resume::check_files(&with_real_paths(&header), targets)?;
+    let inherited = inherited::describe(&header.sections, request.conf.as_deref())?;
+    header.resumed.last_mut().context("a resume has no start")?.inherited = Some(inherited);
     let part = claim.part.clone();
     let host = host::start().host;
     let writer = Writer::open(&request.logs, claim, header)?;
@@ -131,7 +164,7 @@ pub fn resume<'env>(
             recorded = OnRecord::from_records(&writer)?;
         }
     }
-    let header = &writer.latest();
+    let header = &with_real_paths(&writer.latest());
     let lacks = |section: usize, planned| batches::missing(header.shard, planned, &recorded[section].earlier);
     let conditions = Conditions { seed: header.seed, jobs: request.jobs, host: &host };
     let mut calibrator = Calibrator::new(conditions, targets, Some((header, &part)));
@@ -165,7 +198,7 @@ pub fn resume<'env>(
             let past_failure = stored.failed_control.take().filter(|what| !is_explained(what)).map(|what| {
                 Doubt::new("failed-control", format!("{what}; the runs that this may have affected were repeated"))
             });
-            stored.add_doubts(past_failure.into_iter().chain(now.doubts.clone()));
+            stored.add_doubts(past_failure.into_iter().chain(now.doubts.clone()).chain(differences[*section].clone()));
             stored.counted_until = Some(counted);
             stored.baseline.deaths.clone_from(&now.baseline.deaths);
             stored.baseline.failed_exits.clone_from(&now.baseline.failed_exits);

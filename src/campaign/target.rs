@@ -11,14 +11,15 @@ use super::pins::{self, Pins};
 use crate::{
     arch,
     config::{EngineChoice, Settings, shell},
-    engine::{self, Engine, Sources},
+    engine::{self, Engine, Sources, inherited::LIBRARY_CACHE},
     store::record::Section,
+    workspace::Relocation,
 };
 
 /// Their files differ from one machine to the next, and are no part of a study.
 const SYSTEM_FOLDERS: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/run", "/var/lib"];
-/// Every package that is installed rewrites it. The libraries that it leads to are pinned.
-const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
+/// Below these, users have folders of their own too.
+const MIXED_FOLDERS: [&str; 3] = ["/usr/local", "/run", "/var/lib"];
 
 pub struct Target {
     pub settings: Settings,
@@ -58,8 +59,10 @@ impl Target {
     pub fn pin_sources(&self, pins: &mut Pins) -> Result<()> {
         let Sources { programs, system_libraries, read, .. } = self.engine.sources();
         let files = programs.into_iter().chain(system_libraries).chain(read).chain(self.files_of_the_check());
+        // Every package that is installed rewrites the cache. The libraries that it leads to are pinned.
+        let cache = Relocation::current().real(LIBRARY_CACHE.as_ref());
         // A program may try to read what it has no right to.
-        let mut files = files.filter(|path| path != Path::new(LIBRARY_CACHE) && path.is_file() && is_readable(path));
+        let mut files = files.filter(|path| *path != cache && path.is_file() && is_readable(path));
         files.try_for_each(|path| pins.add(&path).map(drop))
     }
 
@@ -73,23 +76,31 @@ impl Target {
         let named: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
         let (programs, mut inputs): (_, BTreeMap<_, _>) =
             pins.0.clone().into_iter().partition(|(path, _)| programs.contains(path));
-        inputs.retain(|path, _| !self.pins.0.contains_key(path) && (!is_of_the_system(path) || named.contains(path)));
+        inputs.retain(|path, _| {
+            !self.pins.0.contains_key(path) && (is_own(path, &self.settings) || named.contains(path))
+        });
         [programs, inputs]
     }
 
     /// The files that the words of `compareCmd` name.
     fn files_of_the_check(&self) -> Vec<PathBuf> {
+        self.named_by_the_check().iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// The same as they are written, whether they exist or not.
+    pub fn named_by_the_check(&self) -> Vec<PathBuf> {
         let Settings { comparison, directory, gold_file, .. } = &self.settings;
         let words = comparison.command.as_deref().and_then(|command| shell::tokens(command).ok()).unwrap_or_default();
         let is_compared = |path: &PathBuf| self.settings.output_paths().chain(gold_file.as_deref()).any(|p| p == path);
         let is_written = |at: usize| at > 0 && words[at - 1].text.contains('>');
         let read = words.iter().enumerate().filter(|(at, _)| !is_written(*at));
         let paths = read.map(|(_, word)| directory.join(&word.text)).filter(|path| !is_compared(path));
-        paths.filter_map(|path| path.canonicalize().ok()).collect()
+        let moved = Relocation::current();
+        paths.map(|path| moved.follow(&moved.meant(path))).collect()
     }
 
     /// What is not as a stored campaign had it, among the files that are `wanted`.
-    pub fn changes_since(&self, stored: &Section, wanted: fn(&Path) -> bool) -> Vec<String> {
+    pub fn changes_since(&self, stored: &Section, wanted: impl Fn(&Path) -> bool) -> Vec<String> {
         let mut changes = vec![];
         let mut compare = |what: &str, path: Option<&Path>, now: Option<&String>, then: Option<&String>| {
             if now.zip(then).is_some_and(|(now, then)| now != then) {
@@ -129,6 +140,12 @@ pub fn is_of_the_system(path: &Path) -> bool {
     SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/src")
 }
 
+/// Whether a file is part of the study, and so travels with it.
+pub fn is_own(path: &Path, Settings { directory, .. }: &Settings) -> bool {
+    let is_users = |folder| directory.parent().is_some_and(|parent| parent.starts_with(folder));
+    !is_of_the_system(path) || (path.starts_with(directory) && MIXED_FOLDERS.into_iter().any(is_users))
+}
+
 fn is_readable(path: &Path) -> bool {
     nix::unistd::access(path, nix::unistd::AccessFlags::R_OK).is_ok()
 }
@@ -141,7 +158,10 @@ pub fn open_engine(settings: &Settings, piped_input: Option<&Path>) -> Result<(B
         (EngineChoice::Auto, None) => (false, "nothing in the section needs GDB"),
         (chosen, _) => (chosen == EngineChoice::Gdb, "as configured"),
     };
-    let settings = settings.with_stdin(piped_input);
+    let mut settings = settings.with_stdin(piped_input);
+    if let Some(launch) = settings.launch.as_mut().filter(|_| needs_gdb) {
+        launch.program = Relocation::current().follow(&launch.program);
+    }
     let engine = if needs_gdb { engine::gdb::open(&settings) } else { engine::native::open(&settings) }?;
     Ok((engine, why.to_owned()))
 }

@@ -8,6 +8,7 @@ mod init;
 mod iofault;
 mod manual;
 mod options;
+mod pack;
 mod powercut;
 mod progress;
 mod replay;
@@ -50,6 +51,7 @@ enum Command {
     Report(report::Args),
     Compare(compare::Args),
     Replay(replay::Args),
+    Pack(pack::Args),
     Submit(submit::Args),
     Powercut(powercut::Args),
     Iofault(iofault::Args),
@@ -90,6 +92,7 @@ fn dispatch(command: Command) -> Result<Done> {
         Command::Report(args) => args.execute(),
         Command::Compare(args) => args.execute(),
         Command::Replay(args) => args.execute(),
+        Command::Pack(args) => args.execute(),
         Command::Submit(args) => args.execute(),
         Command::Powercut(args) => args.execute(),
         Command::Iofault(args) => args.execute(),

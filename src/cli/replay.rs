@@ -35,6 +35,9 @@ pub struct Args {
     /// Stop at the same point, but corrupt nothing
     #[arg(long)]
     no_fault: bool,
+    /// Let the run use and change the real sharedFiles, as the campaign's did
+    #[arg(long)]
+    share_files: bool,
 }
 
 const EXAMPLES: &str = "\
@@ -48,7 +51,10 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let found = read::find(&self.logs, &self.run)?;
         interrupt::catch()?;
-        let replay = Replay::open(&found, Manner { with_fault: !self.no_fault, in_gdb: self.gdb })?;
+        let replay = Replay::open(
+            &found,
+            Manner { with_fault: !self.no_fault, in_gdb: self.gdb, shares_files: self.share_files },
+        )?;
         let record = &found.record;
         let recorded = fault_of(&found.record);
         let model = record.model.name();
@@ -57,7 +63,12 @@ impl Args {
         line("run", &format!("{} of [{}]: model {model}, site {site}, after {time:.6} s", record.id, record.section))?;
 
         let mut is_reproduced = false;
+        let mut differences = vec![];
         replay.run(&mut |step| match step {
+            Step::Differs(difference) => {
+                differences.push(difference.to_owned());
+                line("warning", difference)
+            }
             Step::Lost => {
                 line("recorded", &change(&recorded))?;
                 line("point", "not found: no stop near the recorded one offers the same fault")
@@ -71,7 +82,11 @@ impl Args {
                 show_outcome(finding, &likeness.account)
             }
         })?;
-        Ok(if is_reproduced { Done::Clean } else { Done::Found })
+        if is_reproduced {
+            return Ok(Done::Clean);
+        }
+        differences.iter().try_for_each(|difference| line("cause", &format!("perhaps that {difference}")))?;
+        Ok(Done::Found)
     }
 
     fn show_arrival(&self, Arrival { is_exact, account, fault }: &Arrival, recorded: &Fault) -> Result<()> {

@@ -19,9 +19,12 @@ use crate::{
 #[derive(clap::Args)]
 #[command(override_usage = USAGE)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("length").args(["iter", "margin", "resume"]).multiple(true).required(true))]
+#[command(mut_group("Subject", |subject| subject.required(false)))]
+#[command(group = ArgGroup::new("what").args(["conf", "program", "resume"]).multiple(true).required(true))]
+#[command(mut_args(|key| if ["set", "engine", "detect_file"].contains(&key.get_id().as_str()) { key.requires("Subject") } else { key }))]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    subject: Option<Subject>,
     #[command(flatten)]
     size: Size,
     #[command(flatten)]
@@ -30,7 +33,7 @@ pub struct Args {
     storage: Storage,
     #[command(flatten)]
     _progress: Progress,
-    /// Continue the matching campaign in the logs folder; a larger -i extends it
+    /// Continue the matching campaign in the logs folder, or the latest if no program is named; a larger -i extends it
     #[arg(long)]
     resume: bool,
     /// Run only part K of N; give every part the same --seed
@@ -46,7 +49,8 @@ pub struct Args {
 
 const USAGE: &str = "\
 carolfi run [OPTIONS] -i <N> -c <FILE>
-       carolfi run [OPTIONS] -i <N> -- <PROGRAM> [ARGUMENT]...";
+       carolfi run [OPTIONS] -i <N> -- <PROGRAM> [ARGUMENT]...
+       carolfi run [OPTIONS] --resume";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,8 +61,8 @@ Examples:
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
-            sections: self.subject.sections(&self.options)?,
-            conf: self.subject.conf,
+            sections: self.subject.as_ref().map_or(Ok(vec![]), |subject| subject.sections(&self.options))?,
+            conf: self.subject.and_then(|subject| subject.conf),
             iterations: self.size.iterations(),
             seed: self.storage.seed,
             jobs: self.options.jobs,

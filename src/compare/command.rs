@@ -180,7 +180,12 @@ fn altered(byte: u8) -> u8 {
 /// Puts a variable in place of each word, or each `--option=` value, that names a configured file.
 fn with_variable(command: &str, file: Option<&Path>, variable: &str, directory: &Path) -> Result<String> {
     let mut script = command.to_owned();
-    let names_file = |text: &str| file.is_some_and(|file| absolute_path(text, directory) == file);
+    let names_file = |text: &str| {
+        file.is_some_and(|file| {
+            let path = absolute_path(text, directory);
+            path == file || workspace::Relocation::current().real(&path) == file
+        })
+    };
     for token in shell::tokens(command)?.iter().rev() {
         let option = command[token.span.clone()].split_once('=').map(|(name, _)| format!("{name}="));
         let mut prefixes = [String::new()].into_iter().chain(option);

@@ -51,7 +51,7 @@ pub struct Sources {
     pub system_libraries: BTreeSet<PathBuf>,
     /// Every regular file that a run or its scripts read, copied or executed.
     pub read: BTreeSet<PathBuf>,
-    /// The other paths that they looked for or at, each with whether they listed it.
+    /// The other paths that they looked for or at, followed or wrote in, each with whether they listed it.
     pub looked_at: BTreeSet<(PathBuf, bool)>,
 }
 

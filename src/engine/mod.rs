@@ -5,6 +5,7 @@ mod detection;
 mod disk_wait;
 mod doubts;
 pub mod gdb;
+pub mod inherited;
 mod interface;
 pub mod limits;
 pub mod native;

@@ -4,7 +4,6 @@
 
 use std::{
     collections::BTreeSet,
-    env,
     ffi::OsString,
     path::Path,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -13,6 +12,7 @@ use std::{
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
+use super::inherited;
 use crate::{config::Launch, doubt::Doubt, sys::mapping::map_file};
 
 const ADDRESS: &str = "ASAN_OPTIONS";
@@ -76,7 +76,7 @@ impl Sanitizers {
     pub fn options(&self, launch: Option<&Launch>) -> Vec<(&'static str, OsString)> {
         let own = |variable: &str| match launch.and_then(|l| l.environment.iter().rfind(|(name, _)| name == variable)) {
             Some((_, value)) => value.as_ref().map(OsString::from),
-            None => env::var_os(variable).filter(|_| launch.is_none_or(|launch| !launch.clear_environment)),
+            None => inherited::variable(variable).filter(|_| launch.is_none_or(|launch| !launch.clear_environment)),
         };
         let is_set = |option: &str| {
             RUNTIMES.iter().filter_map(|(variable, _)| own(variable)).any(|own| own.to_string_lossy().contains(option))

@@ -25,6 +25,7 @@ use crate::{
     },
     fault::{Fault, Model, Site},
     gdbserver::Debugger,
+    outcome::Verdict,
     sampling::Moment,
     seed::Stream,
     site::OutOfSight,
@@ -68,6 +69,12 @@ pub struct Stopped<'a> {
     account: String,
 }
 
+/// Makes a run without a fault, which must come before [`replay`], and gives its verdict.
+pub fn rehearse(setup: &Setup, scratch: &Path, plan: &Plan) -> Result<Verdict> {
+    setup.survey().script_seconds = plan.baseline.wall_seconds;
+    golden::rehearse(&Spawner::new(setup, scratch), plan)
+}
+
 /// Gives `then` the stopped run, or `None` if nothing like the recorded fault turns up.
 pub fn replay<T>(
     setup: &Setup,
@@ -77,8 +84,6 @@ pub fn replay<T>(
     then: impl FnOnce(Option<Stopped>) -> Result<T>,
 ) -> Result<T> {
     let spawner = Spawner::new(setup, scratch);
-    golden::rehearse(&spawner, plan)?;
-    setup.survey().script_seconds = plan.baseline.wall_seconds;
     then(recorded.reach(Runner { spawner: &spawner, plan, policy: &Policy::for_replay(plan) })?)
 }
 

@@ -240,6 +240,7 @@ impl Search<'_> {
                 && AddressSpace::of_process(tid.0, false)?.module_at(pc).is_some())
         };
         run.stops_at_syscalls = true;
+        let mut images = run.observed.execs;
         while !is_loaded(run)? {
             loop {
                 match run.advance()? {
@@ -249,6 +250,10 @@ impl Search<'_> {
                     Stop::Timer => break,
                     _ => {}
                 }
+            }
+            let is_new_image = std::mem::replace(&mut images, run.observed.execs) != run.observed.execs;
+            if let Some(bytes) = self.runner.spawner.setup.kernel_mapping_bytes.filter(|_| is_new_image) {
+                run.resize_kernel_mappings(tid, bytes)?;
             }
         }
         run.stops_at_syscalls = false;

@@ -21,8 +21,14 @@ use crate::{
 
 /// The address of the process's vDSO, and its bytes.
 pub fn vdso(tid: Tid) -> Result<(u64, Vec<u8>)> {
-    let base = *Process::new(tid.0)?.auxv()?.get(&libc::AT_SYSINFO_EHDR).context("the program has no vDSO")?;
-    Ok((base, Memory::open(tid)?.read_some(base, 16 << 10)))
+    let (process, memory) = (Process::new(tid.0)?, Memory::open(tid)?);
+    let mut base = *process.auxv()?.get(&libc::AT_SYSINFO_EHDR).context("the program has no vDSO")?;
+    // A replay may have moved it, and its old place is then empty or holds a library's data.
+    if memory.read_some(base, 4) != b"\x7fELF" {
+        let moved = process.maps()?.into_iter().find(|map| map.pathname == procfs::process::MMapPath::Vdso);
+        base = moved.context("the program has no vDSO")?.address.0;
+    }
+    Ok((base, memory.read_some(base, 16 << 10)))
 }
 
 /// The address of a system-call instruction in the process's vDSO.

@@ -103,11 +103,11 @@ fn refuse(view: &mut View, tid: Tid, call: Call, bypass: Bypass) -> Result<Decis
     )
 }
 
-/// The kernel's answer would name the mirror, which differs between jobs.
+/// The kernel's answer would name the mirror, which differs between jobs, or the new place of a moved study.
 fn working_directory(view: &View, (tid, memory): (Tid, &Memory), [buffer, size, ..]: [u64; 6]) -> Decision {
     let real = fs::read_link(tid.proc("cwd")).unwrap_or_default();
-    let Some(inner) = view.unmirror(&real).filter(|_| real.is_dir()) else { return Decision::Allow };
-    let text = [b"/", inner.as_os_str().as_bytes(), &[0]].concat();
+    let Some(told) = view.told(&real).filter(|_| real.is_dir()) else { return Decision::Allow };
+    let text = [told.as_os_str().as_bytes(), &[0]].concat();
     if text.len() as u64 > size {
         return Decision::failure(ERANGE);
     }

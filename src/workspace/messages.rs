@@ -24,9 +24,9 @@ pub fn need_traps() -> bool {
     NEEDS_TRAPS.load(Relaxed)
 }
 
-/// A tracer's filter with those traps as well.
-pub fn add_traps(filter: &Filter) -> Result<Filter> {
-    let Filter(first) = Filter::new(TRAPS)?;
+/// A tracer's filter with these traps as well.
+pub fn add_traps(filter: &Filter, traps: Vec<Trap>) -> Result<Filter> {
+    let Filter(first) = Filter::new(traps)?;
     let go_on = |(index, step): (usize, &sock_filter)| match (u32::from(step.code), step.k) {
         (BPF_RET, SECCOMP_RET_ALLOW) => {
             sock_filter { code: (BPF_JMP | BPF_JA) as u16, k: (first.len() - index - 1) as u32, ..*step }

@@ -5,8 +5,10 @@
 //!
 //! `view` knows which paths are private, and `exposures` which files need their copy before the run first meets them.
 //! `handling` says which calls matter, `calls` decides on each, and `route` on each of its paths. `traced` carries the
-//! decision out as the process's tracer, and `supervised` where GDB is that.
+//! decision out as the process's tracer, and `supervised` where GDB is that. `relocation` and `block_sizes` show a run
+//! its files as they were where its campaign began.
 
+mod block_sizes;
 mod callers;
 mod calls;
 mod copies;
@@ -20,6 +22,7 @@ mod messages;
 mod mirror;
 mod paths;
 mod reach;
+mod relocation;
 mod resolve;
 mod route;
 mod runner;
@@ -31,26 +34,29 @@ mod view;
 
 use std::{
     collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
+    fs, iter,
+    path::{Component, Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 
+pub use self::{
+    block_sizes::BlockSizes,
+    exposures::with_restarts,
+    handling::traps,
+    reach::is_stateless_device,
+    relocation::Relocation,
+    runner::run_privately,
+    supervised::{Party, Supervisor, waits_for_supervisor},
+};
 use self::{
     callers::Callers,
     decision::Decision,
+    relocation::is_same_file,
     resolve::resolve,
     route::{Request, Route, Router, is_device},
     turn::Turn,
     view::View,
-};
-pub use self::{
-    exposures::with_restarts,
-    handling::traps,
-    reach::is_stateless_device,
-    runner::run_privately,
-    supervised::{Party, Supervisor, waits_for_supervisor},
 };
 pub use crate::syscalls::Access;
 use crate::{syscalls::Call, tracer::Tid};
@@ -59,8 +65,11 @@ use crate::{syscalls::Call, tracer::Tid};
 pub struct Workspace {
     view: View,
     read: BTreeSet<PathBuf>,
-    /// The paths that it looked for or at, each with whether it listed it.
+    /// The paths that it looked for or at, each with whether it listed it. The links that it followed and the folders in
+    /// which it changed a file are among them.
     pub looked_at: BTreeSet<(PathBuf, bool)>,
+    /// A path by which we start the program, and the one that it is to be told.
+    stand_in_name: Option<(PathBuf, PathBuf)>,
     callers: Callers,
     supervision: Supervision,
 }
@@ -84,6 +93,7 @@ impl Workspace {
             view: View::new(scratch, shared, messages::need_traps())?,
             read: BTreeSet::new(),
             looked_at: BTreeSet::new(),
+            stand_in_name: None,
             callers: Callers::default(),
             supervision: Supervision::default(),
         })
@@ -95,6 +105,7 @@ impl Workspace {
             view: self.view.fork()?,
             read: self.read.clone(),
             looked_at: self.looked_at.clone(),
+            stand_in_name: None,
             callers: self.callers.for_fork(),
             supervision: self.supervision.clone(),
         })
@@ -156,8 +167,36 @@ impl Workspace {
 
     /// Where the file that the run calls `path` really is.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        let found = resolve(&self.view, None, path, true, false).ok().filter(|found| found.indirect);
+        let found = resolve(&self.view, None, path, true, false).ok();
+        let found = found.filter(|found| found.indirect || (found.relocated && !is_same_file(path, &found.path, true)));
         found.map_or_else(|| path.to_owned(), |found| self.view.real(&found.path))
+    }
+
+    /// The path by which to start a program from `directory`, which is as [`Self::locate`] gives it. The kernel puts it
+    /// on the stack, so a moved program gets one of the length of `seen`, its old one, where that can be done.
+    pub fn path_to_start(&mut self, program: &Path, seen: &Path, directory: &Path) -> PathBuf {
+        let real = self.locate(program);
+        if seen == program || self.holds(&real) {
+            return real;
+        }
+        let relative = directory.canonicalize().ok().and_then(|directory| {
+            let up = directory.ancestors().position(|folder| real.starts_with(folder))?;
+            let down = real.components().skip(directory.components().count() - up);
+            let mut relative =
+                PathBuf::from_iter(iter::repeat_n(Component::ParentDir, up).chain(down)).into_os_string();
+            let slashes = seen.as_os_str().len().checked_sub(relative.len() + 1).filter(|&count| count > 0)?;
+            relative = [format!(".{}", "/".repeat(slashes)).into(), relative].into_iter().collect();
+            Some(PathBuf::from(relative))
+        });
+        self.stand_in_name.insert((relative.unwrap_or(real), seen.to_owned())).0.clone()
+    }
+
+    /// What a program is to be told that it was started by, if that is not the path that the kernel got.
+    pub fn name_at_start(&mut self, given: &Path) -> Option<PathBuf> {
+        match self.stand_in_name.take() {
+            Some((stand_in, seen)) if stand_in == given => Some(seen),
+            _ => Some(self.view.relocation.seen(given)).filter(|seen| seen != given),
+        }
     }
 
     /// The files and links that the run made or changed and did not remove: its name for each, and where that is.
@@ -178,9 +217,8 @@ impl Workspace {
     /// The path to use in place of the absolute `path`, or `None` if it needs no change.
     pub fn redirect(&mut self, path: &Path, follow: bool, access: Access) -> Result<Option<PathBuf>> {
         let Self { view, read, looked_at, .. } = self;
-        match (Router { view, read, looked_at, serves_debugger: false })
-            .route(None, &Request::new(path.to_owned(), follow, access))?
-        {
+        let request = Request::new(view.relocation.seen(path), follow, access);
+        match (Router { view, read, looked_at, serves_debugger: false }).route(None, &request)? {
             Route::Same(_) => Ok(None),
             Route::Moved(real) => Ok(Some(real)),
             Route::Refused(errno) => Err(errno).with_context(|| format!("cannot open {}", path.display())),

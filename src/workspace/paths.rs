@@ -42,7 +42,7 @@ pub fn redirect(router: &mut Router, callers: &Callers, caller: (Tid, &Memory), 
                 Err(errno) => return Ok(Decision::failure(errno)),
             }
         }
-        match request(caller, &mut call, (name, usage), rules) {
+        match request(router.view, caller, &mut call, (name, usage), rules) {
             Ok(request) => requests.push(request),
             Err(decision) => return Ok(decision),
         }
@@ -109,6 +109,7 @@ fn read_how(memory: &Memory, mut call: Call, at: usize) -> Result<[u64; 3], i32>
 
 /// The error is the decision on a call that needs no route. `rules` are those of `openat2`.
 fn request(
+    view: &View,
     (tid, memory): (Tid, &Memory),
     call: &mut Call,
     (name, usage): (Name, Use),
@@ -128,7 +129,7 @@ fn request(
         }
         return Ok(Request::new(start, true, access));
     }
-    let folder = match (text.is_relative() || rules & RESOLVE_IN_ROOT != 0).then(|| fs::read_link(start)) {
+    let folder = match (text.is_relative() || rules & RESOLVE_IN_ROOT != 0).then(|| fs::read_link(&start)) {
         None => PathBuf::from("/"),
         Some(Ok(folder)) if folder.is_absolute() => folder,
         Some(Ok(_)) => return Err(Decision::failure(ENOTDIR)),
@@ -136,10 +137,14 @@ fn request(
         Some(Err(error)) => return Err(error.into()),
     };
     let exposure = exposure(memory, call, usage);
-    Ok(match rules {
-        0 => Request { path: folder.join(text), scope: None, follow, access, exposure },
-        _ => Request { path: text, scope: Some(Scope { folder, rules }), follow, access, exposure },
-    })
+    let moved = &view.relocation;
+    let unchanged = (!moved.is_empty() && rules == 0).then(|| start.join(&text));
+    let (path, scope) = match rules {
+        0 if text.is_absolute() => (moved.meant(text), None),
+        0 => (moved.seen(&folder).join(text), None),
+        _ => (text, Some(Scope { folder, rules })),
+    };
+    Ok(Request { path, unchanged, scope, follow, access, exposure })
 }
 
 /// `None` also for an `open` that changes a file that exists, since that gives only the copy.
@@ -154,10 +159,10 @@ fn exposure(memory: &Memory, call: &Call, usage: Use) -> Option<Exposure> {
     }
 }
 
-/// A link such as `/proc/self/fd/3` would tell a copy's own path, which differs between jobs.
+/// A link such as `/proc/self/fd/3` would tell a copy's own path, which differs between jobs, or a moved file's new one.
 fn link_into_mirror(view: &View, memory: &Memory, call: &Call, link: &Path) -> Option<Decision> {
     (link.starts_with("/proc") && call.name()?.starts_with("readlink")).then_some(())?;
-    let name = Path::new("/").join(view.unmirror(&fs::read_link(link).ok()?)?);
+    let name = view.told(&fs::read_link(link).ok()?)?;
     let name = name.as_os_str().as_bytes();
     call.effects().find_map(|effect| {
         let Effect::Stores(buffer, Size::Given(size)) = effect else { return None };

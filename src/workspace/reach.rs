@@ -29,7 +29,12 @@ pub fn beyond_view(view: &View, tid: Tid, call: &Call) -> Option<PathBuf> {
             return None;
         }
         let start = name.folder(&call.arguments).map_or_else(|| "cwd".into(), |folder| format!("fd/{folder}"));
-        let path = if text.is_absolute() { text.clone() } else { fs::read_link(tid.proc(start)).ok()?.join(&text) };
+        let moved = &view.relocation;
+        let path = if text.is_absolute() {
+            moved.real(&moved.meant(text.clone()))
+        } else {
+            fs::read_link(tid.proc(start)).ok()?.join(&text)
+        };
         let found = resolve(view, Some(tid), &path, follow, access.changes()).ok()?.path;
         let names_process = process_entry(&path).is_some_and(|(process, _)| process.parse::<i32>().is_ok());
         (names_process || is_beyond(view, tid, &found, access, follow)).then_some(text)

@@ -15,11 +15,8 @@ use nix::{
     unistd::AccessFlags,
 };
 
-use super::view::View;
+use super::{relocation::MOST_LINKS, view::View};
 use crate::{sys::fdinfo::FdInfo, tracer::Tid};
-
-/// The kernel's limit.
-const MOST_LINKS: u32 = 40;
 
 pub struct Found {
     /// By the name that the run knows, without links or dots as far as it is reachable.
@@ -28,7 +25,11 @@ pub struct Found {
     pub reachable: bool,
     /// The way led through something private, so the kernel alone would not follow it.
     pub indirect: bool,
+    /// The way led through a place that has moved, so the kernel alone may not follow it.
+    pub relocated: bool,
     pub must_be_folder: bool,
+    /// The real symbolic links on the way.
+    pub links: Vec<PathBuf>,
 }
 
 impl Found {
@@ -47,11 +48,32 @@ pub struct Scope {
 
 /// `caller` is who `/proc/self` means. `changes` says that the file at the end is about to be changed.
 pub fn resolve(view: &View, caller: Option<Tid>, path: &Path, follow: bool, changes: bool) -> nix::Result<Found> {
-    resolve_in(view, caller, None, path, follow, changes)
+    if view.relocation.is_empty() {
+        return resolve_in(view, caller, None, path, follow, changes);
+    }
+    resolve_in(view, caller, None, &view.relocation.seen(path), follow, changes)
 }
 
-/// Without a scope, the path is absolute.
+/// For a path as the run sees it. Without a scope, it is absolute.
 pub fn resolve_in(
+    view: &View,
+    caller: Option<Tid>,
+    scope: Option<&Scope>,
+    path: &Path,
+    follow: bool,
+    changes: bool,
+) -> nix::Result<Found> {
+    let mut found = walk(view, caller, scope, path, follow, changes)?;
+    if !view.relocation.is_empty() {
+        let real = view.relocation.real(&found.path);
+        found.relocated |= real != found.path;
+        found.path = real;
+    }
+    Ok(found)
+}
+
+/// What it finds is still named as the run sees it.
+fn walk(
     view: &View,
     caller: Option<Tid>,
     scope: Option<&Scope>,
@@ -64,7 +86,10 @@ pub fn resolve_in(
     let text = path.as_os_str().as_bytes();
     let must_be_folder = text.ends_with(b"/") || text.ends_with(b"/.");
     let unmirrored = view.unmirror(path).filter(|_| !has(RESOLVE_IN_ROOT));
-    let mut found = Found { path: "/".into(), reachable: true, indirect: unmirrored.is_some(), must_be_folder };
+    let indirect = unmirrored.is_some();
+    let mut found =
+        Found { path: "/".into(), reachable: true, indirect, relocated: false, must_be_folder, links: vec![] };
+    let seen = |name: &Path| view.relocation.seen(&Path::new("/").join(name));
     if path.is_absolute() {
         refuse(RESOLVE_BENEATH, Errno::EXDEV)?;
     }
@@ -74,20 +99,21 @@ pub fn resolve_in(
         if !view.real(&found.path).metadata().map_err(|_| Errno::ENOENT)?.is_dir() {
             return Err(Errno::ENOTDIR);
         }
+        found.path = seen(&found.path);
     }
     let is_confined = has(RESOLVE_BENEATH | RESOLVE_IN_ROOT);
     let root = if is_confined { found.path.clone() } else { "/".into() };
-    let mount = has(RESOLVE_NO_XDEV).then(|| mount_of(view, &found.path));
+    let mount = has(RESOLVE_NO_XDEV).then(|| mount_of(view, &view.relocation.real(&found.path)));
     let stay_on_mount = |path: &Path| match mount {
-        Some(mount) if mount_of(view, path) != mount => Err(Errno::EXDEV),
+        Some(mount) if mount_of(view, &view.relocation.real(path)) != mount => Err(Errno::EXDEV),
         _ => Ok(()),
     };
     // Until the kernel has needed the root, it takes an absolute link for one to another mount.
     let mut knows_root = is_confined || path.is_absolute();
-    let mut ahead = steps(unmirrored.unwrap_or(path));
+    let mut ahead = steps(unmirrored.map(seen).as_deref().unwrap_or(path));
     let mut links = 0;
     while let Some(step) = ahead.pop() {
-        view.check_stand_in(&found.path, AccessFlags::X_OK)?;
+        view.check_stand_in(&view.relocation.real(&found.path), AccessFlags::X_OK)?;
         if step == ".." {
             knows_root = true;
             if found.path == root {
@@ -99,7 +125,9 @@ pub fn resolve_in(
             continue;
         }
         found.path.push(step);
-        found.indirect |= view.owned.contains(&found.path);
+        let name = view.relocation.real(&found.path);
+        found.relocated |= name != found.path;
+        found.indirect |= view.owned.contains(&name);
         stay_on_mount(&found.path)?;
         if ahead.is_empty() && !follow && !must_be_folder {
             break;
@@ -110,12 +138,12 @@ pub fn resolve_in(
             let Some(caller) = caller else { return Ok(found.ends_with(ahead)) };
             found.path.set_file_name(caller.to_string());
         }
-        let real = view.real(&found.path);
+        let real = view.real(if in_proc { &found.path } else { &name });
         match fs::symlink_metadata(&real) {
             Ok(metadata) if metadata.is_symlink() => {
                 refuse(RESOLVE_NO_SYMLINKS, Errno::ELOOP)?;
                 links += 1;
-                let Ok(target) = fs::read_link(real) else { return Ok(found.ends_with(ahead)) };
+                let Ok(target) = fs::read_link(&real) else { return Ok(found.ends_with(ahead)) };
                 if links > MOST_LINKS {
                     return Err(Errno::ELOOP);
                 }
@@ -130,6 +158,7 @@ pub fn resolve_in(
                         return Ok(found.ends_with(ahead));
                     }
                 }
+                found.links.extend(Some(name).filter(|name| *name == real && !in_proc));
                 found.path.pop();
                 if target.is_absolute() {
                     refuse(if knows_root { RESOLVE_BENEATH } else { RESOLVE_NO_XDEV }, Errno::EXDEV)?;
@@ -138,7 +167,9 @@ pub fn resolve_in(
                 }
                 let unmirrored = view.unmirror(&target).filter(|_| !is_confined);
                 found.indirect |= unmirrored.is_some();
-                ahead.extend(steps(unmirrored.unwrap_or(&target)));
+                // The kernel's own links tell real paths.
+                let real_target = unmirrored.or((in_proc && target.is_absolute()).then_some(&target));
+                ahead.extend(steps(real_target.map(seen).as_deref().unwrap_or(&target)));
             }
             Ok(metadata) if metadata.is_dir() => {}
             // The caller may have more rights than we, and would then change the real file.

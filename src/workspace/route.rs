@@ -22,6 +22,7 @@ use super::{
     copies::{copy_attributes, make_empty},
     exposures::{Exposure, FileId},
     mirror::unreadable,
+    relocation::is_same_file,
     resolve::{Scope, resolve_in},
     view::View,
 };
@@ -32,8 +33,10 @@ use crate::{
 
 /// What a call does with one of its paths.
 pub struct Request {
-    /// Absolute, unless it starts in the scope.
+    /// As the run sees it. Absolute, unless it starts in the scope.
     pub path: PathBuf,
+    /// Where a study has moved: the path that the kernel would follow.
+    pub unchanged: Option<PathBuf>,
     pub scope: Option<Scope>,
     pub follow: bool,
     pub access: Access,
@@ -43,7 +46,7 @@ pub struct Request {
 impl Request {
     pub fn new(path: PathBuf, follow: bool, access: Access) -> Self {
         let exposure = (access == Access::Read).then_some(Exposure::Descriptor);
-        Self { path, scope: None, follow, access, exposure }
+        Self { path, unchanged: None, scope: None, follow, access, exposure }
     }
 }
 
@@ -88,8 +91,15 @@ impl Router<'_> {
             Ok(found) => found,
             Err(errno) => return Ok(Route::Refused(errno)),
         };
-        if !changes && !self.serves_debugger && !self.view.owns(&found.path) && !self.view.stays_real(&found.path) {
-            self.looked_at.insert((found.path.clone(), access == Access::Read));
+        if !self.serves_debugger {
+            // A change needs the folder around the file.
+            let needed = if changes { found.path.parent() } else { Some(found.path.as_path()) };
+            let links = found.links.iter().map(|link| (link.as_path(), false));
+            for (path, is_listed) in links.chain(needed.map(|path| (path, access == Access::Read))) {
+                if !self.view.owns(path) && !self.view.stays_real(path) {
+                    self.looked_at.insert((path.to_owned(), is_listed));
+                }
+            }
         }
         let private =
             match if found.reachable { self.prepare(caller, &found.path, access, exposure) } else { Ok(None) } {
@@ -104,6 +114,8 @@ impl Router<'_> {
             };
         // From a working directory that is gone, the kernel could still get somewhere by `..`.
         let has_moved = private.is_some() || found.indirect || (changes && !found.reachable && caller.is_some());
+        let is_found_anyway = |unchanged: &PathBuf| !changes && is_same_file(unchanged, &found.path, follow);
+        let has_moved = has_moved || (found.relocated && !request.unchanged.as_ref().is_some_and(is_found_anyway));
         let mut real = private.unwrap_or_else(|| self.view.real(&found.path));
         if found.must_be_folder {
             real.push("");
@@ -157,7 +169,7 @@ impl Router<'_> {
             }
             Access::Write { truncate, .. } if kind.is_file() => {
                 // In a user namespace the caller may write what we may not.
-                access(path, AccessFlags::W_OK)?;
+                self.view.relocation.check_writable(path)?;
                 // The kernel would let it write to a copy.
                 let executable = caller.and_then(|caller| caller.proc("exe").metadata().ok());
                 if executable.is_some_and(|executable| FileId::of(&executable) == FileId::of(&original)) {
@@ -242,7 +254,7 @@ impl Router<'_> {
     }
 
     fn check_writable(&self, folder: &Path) -> io::Result<()> {
-        Ok(access(&self.view.stand_in(folder).unwrap_or_else(|| folder.to_owned()), AccessFlags::W_OK)?)
+        Ok(self.view.relocation.check_writable(self.view.stand_in(folder).as_deref().unwrap_or(folder))?)
     }
 
     /// A folder is too large to copy, and a copy of a device, a FIFO or a socket would lead nowhere. So only their

@@ -15,7 +15,7 @@ use anyhow::Result;
 use nix::errno::Errno;
 
 use super::{
-    Workspace,
+    Workspace, block_sizes,
     decision::{Decision, Moved},
     handling::traps,
     messages,
@@ -34,12 +34,16 @@ const TICK: Duration = Duration::from_millis(50);
 impl Workspace {
     /// The filter for this workspace's processes, from one that has the usual [`traps`].
     pub fn complete<'a>(&self, filter: &'a Filter) -> Result<Cow<'a, Filter>> {
-        Ok(if self.view.traps_messages { Cow::Owned(messages::add_traps(filter)?) } else { Cow::Borrowed(filter) })
+        let of_messages = messages::TRAPS.into_iter().filter(|_| self.view.traps_messages);
+        let of_sizes = block_sizes::TRAPS.into_iter().filter(|_| !self.view.block_sizes.is_empty());
+        let more = Vec::from_iter(of_messages.chain(of_sizes));
+        Ok(if more.is_empty() { Cow::Borrowed(filter) } else { Cow::Owned(messages::add_traps(filter, more)?) })
     }
 
     /// Points a trapped call at the run's own files.
     pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Rewrite>> {
-        match self.decide(tid, Call::new(registers.syscall(), registers.arguments()), false)? {
+        let call = Call::new(registers.syscall(), registers.arguments());
+        match block_sizes::answer(&self.view, tid, &call).map_or_else(|| self.decide(tid, call, false), Ok)? {
             Decision::Allow => Ok(None),
             Decision::Answer(result) => {
                 registers.answer(result);

@@ -16,8 +16,10 @@ use nix::unistd::{AccessFlags, access};
 use walkdir::WalkDir;
 
 use super::{
+    block_sizes::BlockSizes,
     copies::copy_tree,
     exposures::{Exposures, FileId},
+    relocation::Relocation,
     shared::Shared,
 };
 use crate::{sys::tree::remove_tree, syscalls::SOCKET_PATH};
@@ -31,6 +33,9 @@ pub struct View {
     pub scratch: PathBuf,
     pub folder: PathBuf,
     pub shared: Shared,
+    /// The view knows files by their real paths. The run may know them by others.
+    pub relocation: Arc<Relocation>,
+    pub block_sizes: Arc<BlockSizes>,
     /// The paths that are private, with all below them. One that has no copy does not exist for the run.
     pub owned: BTreeSet<PathBuf>,
     /// Those of them that GDB's own calls have made private.
@@ -56,6 +61,8 @@ impl View {
             folder: scratch.join("a"),
             scratch,
             shared: Shared::new(shared)?,
+            relocation: Relocation::current(),
+            block_sizes: BlockSizes::current(),
             owned: BTreeSet::new(),
             debuggers_own: BTreeSet::new(),
             copied: BTreeSet::new(),
@@ -115,6 +122,11 @@ impl View {
     /// The run's name for a place.
     pub fn name_of(&self, place: &Path) -> PathBuf {
         Path::new("/").join(self.unmirror(place).unwrap_or(place))
+    }
+
+    /// What the run is to be told where the kernel would tell it `place`, if that differs.
+    pub fn told(&self, place: &Path) -> Option<PathBuf> {
+        Some(self.relocation.seen(&self.name_of(place))).filter(|told| place.is_absolute() && told != place)
     }
 
     pub fn stand_in(&self, path: &Path) -> Option<PathBuf> {

@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     campaign::{
-        environment, errors::InvalidRuns, host, pins::Pins, pool::WorkerPool, surroundings::Surroundings,
+        environment, errors::InvalidRuns, host, needs, pins::Pins, pool::WorkerPool, surroundings::Surroundings,
         target::Target,
     },
     config::{Output, OutputFormat, Settings},
     doubt::Doubt,
-    engine::trouble::until_untouched,
+    engine::{inherited, trouble::until_untouched},
     judge::{Gold, Judge, Outputs},
     measurement::Measurement,
     outcome::{Death, Ending, Outcome},
@@ -29,7 +29,7 @@ use crate::{
     store::{
         layout::Part,
         readers::Readers,
-        record::{Baseline, Checks, GoldFile, Host, Section},
+        record::{Baseline, Checks, GoldFile, Host, Needs, Section},
     },
     text,
     trial::Distrusted,
@@ -47,6 +47,7 @@ pub struct GoldenRuns {
     pub stored: Baseline,
     pub golds: Vec<GoldFile>,
     pub environment: BTreeMap<String, String>,
+    pub needs: Needs,
     /// Without those of the engine.
     pub doubts: Vec<Doubt>,
     /// What became of the untraced run.
@@ -107,7 +108,8 @@ impl GoldenRuns {
         let mut golden = Self {
             stored: Baseline { exit_code, deaths, failed_exits, ..to_store(&median(&measurements), &measurements) },
             golds: golds::to_store(settings, &judge.gold.files)?,
-            environment: environment::named_in(&pins, settings)?,
+            environment: environment::named_in(pins.0.keys(), &inherited::variables(), settings)?,
+            needs: needs::of(target, &pins),
             doubts,
             checks: Checks::default(),
             jobs,

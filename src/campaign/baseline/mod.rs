@@ -161,6 +161,7 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
         programs,
         inputs,
         environment: Some(golden.environment.clone()),
+        needs: Some(golden.needs.clone()),
         gold_sha256: golden.golds.first().map(|gold| gold.sha256.clone()).unwrap_or_default(),
         golds: golden.golds.clone(),
         stdin_sha256: target.stdin_sha256.clone(),

@@ -12,7 +12,7 @@ use crate::{
     engine::{Plan, Sources, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
     judge::RunResult,
     measurement::Measurement,
-    outcome::Outcome,
+    outcome::{Outcome, Verdict},
     tracer::Filter,
     workspace::{Workspace, with_restarts},
 };
@@ -95,14 +95,17 @@ fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
 }
 
 /// For a replay, which has no survey: finds the sanitizers that a run loads, and the files that it needs early copies of.
-pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<()> {
+pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<Verdict> {
     with_restarts(|| {
         let bounds = Bounds { deadline: plan.schedule.control_deadline(), limits: None, needs_fine_ticks: false };
         let mut run = spawner.start(bounds, &spawner.setup.filter)?;
         run.remove_breakpoints()?;
         let ending = run.run_to_end()?;
-        finds_sanitizer(spawner, &run, &mut 0);
-        spawner.finish(run, ending).map(drop)
+        if finds_sanitizer(spawner, &run, &mut 0) {
+            drop(run);
+            return rehearse(spawner, plan);
+        }
+        plan.judge.verdict(&spawner.finish(run, ending)?.0)
     })
 }
 

@@ -18,10 +18,13 @@ use crate::{
     arch,
     config::{Launch, Settings},
     doubt::Doubt,
-    engine::{Sources, detection::Detector, doubts::untested_clocks, sanitizers::Sanitizers, untraced::Footprint},
+    engine::{
+        Sources, detection::Detector, doubts::untested_clocks, inherited, sanitizers::Sanitizers, untraced::Footprint,
+    },
     site::Selector,
     sys::mapping::map_file,
     tracer::Filter,
+    workspace::Relocation,
 };
 
 const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait for carolfi, such as those that name a \
@@ -32,12 +35,16 @@ pub struct Setup {
     pub settings: Settings,
     pub(super) launch: Launch,
     pub(super) program: PathBuf,
+    /// Where it was before its study moved.
+    pub(super) program_as_seen: PathBuf,
     /// For a run that takes no shortcut.
     pub(super) filter: Filter,
     filter_with_hazards: Filter,
     pub(super) selector: Selector,
     pub(super) detector: Option<Arc<Detector>>,
     pub(super) sanitizers: Sanitizers,
+    /// For a replay: the size of the vDSO and its data on the campaign's kernel, if ours differs.
+    pub kernel_mapping_bytes: Option<u64>,
     environment: Vec<(OsString, OsString)>,
     survey: Mutex<Survey>,
 }
@@ -63,17 +70,20 @@ impl Setup {
     /// Call it after `setupScript`. Fails if this engine cannot run the section.
     pub fn new(settings: &Settings) -> Result<Self> {
         let launch = settings.launch.clone().context("only GDB can run this section; use engine = gdb")?;
-        let program = launch.find_program()?;
+        let program = find_program(&launch)?;
         ensure!(arch::IS_PORTED, "the ptrace engine needs {} Linux; use engine = gdb on this machine", arch::PORTS);
         refuse_other_architectures(&program)?;
         host::require(settings)?;
-        let mut environment: Vec<_> = env::vars_os().filter(|_| !launch.clear_environment).collect();
+        let mut environment: Vec<_> =
+            inherited::variables().into_iter().filter(|_| !launch.clear_environment).collect();
         for (name, value) in &launch.environment {
             environment.retain(|(other, _)| other != name.as_str());
             environment.extend(value.as_ref().map(|value| (name.into(), value.into())));
         }
+        let is_named = launch.program.is_absolute();
         Ok(Self {
             settings: settings.clone(),
+            program_as_seen: if is_named { launch.program.clone() } else { Relocation::current().seen(&program) },
             launch,
             program,
             environment,
@@ -82,6 +92,7 @@ impl Setup {
             selector: Selector::new(&settings.population)?,
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),
+            kernel_mapping_bytes: None,
             survey: Mutex::default(),
         })
     }
@@ -121,6 +132,18 @@ impl Setup {
         ];
         doubts.into_iter().flatten().chain(host::doubts())
     }
+}
+
+/// By the `PATH` that runs inherit, whose folders may have moved.
+fn find_program(launch: &Launch) -> Result<PathBuf> {
+    let own = launch.environment.iter().rfind(|(name, _)| name == "PATH").and_then(|(_, path)| path.clone());
+    let path =
+        own.filter(|_| launch.look_first_in.is_none()).map(OsString::from).or_else(|| inherited::variable("PATH"));
+    let moved = Relocation::current();
+    let real = path.and_then(|path| env::join_paths(env::split_paths(&path).map(|folder| moved.follow(&folder))).ok());
+    let environment = vec![("PATH".to_owned(), real.and_then(|path| path.into_string().ok()))];
+    let look_first_in = launch.look_first_in.clone().filter(|folder| folder.join(&launch.program).is_file());
+    Launch { program: moved.follow(&launch.program), environment, look_first_in, ..launch.clone() }.find_program()
 }
 
 fn refuse_other_architectures(program: &Path) -> Result<()> {

@@ -1,7 +1,6 @@
 //! A run's beginning and end: its files, its streams and its scripts.
 
 use std::{
-    env,
     ffi::OsString,
     fs::File,
     io::Write,
@@ -19,7 +18,7 @@ use crate::{
     config::{Place, Redirect},
     disk::ensure_room,
     engine::{
-        Plan,
+        Plan, inherited,
         untraced::{self, Footprint, Section, Start},
     },
     judge::{RunFiles, RunResult},
@@ -67,11 +66,12 @@ impl<'a> Spawner<'a> {
             redirect => open_stream(&mut workspace, redirect.as_ref(), "stderr")?,
         };
         let name = launch.program.clone().into_os_string();
+        let directory = workspace.locate(&launch.directory);
         let program = Program {
-            path: &workspace.locate(&self.setup.program),
+            path: &workspace.path_to_start(&self.setup.program, &self.setup.program_as_seen, &directory),
             arguments: &[name].into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
             environment: &self.setup.environment(),
-            directory: &workspace.locate(&launch.directory),
+            directory: &directory,
             streams: [&stdin, &stdout, &stderr],
             filter: &*workspace.complete(filter)?,
             file_size_limit: bounds.limits.map(|limits| limits.written_bytes),
@@ -82,6 +82,9 @@ impl<'a> Spawner<'a> {
             Place::Line(file, line) => format!("{file}:{line}"),
         });
         let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
+        if let Some(bytes) = self.setup.kernel_mapping_bytes {
+            run.resize_kernel_mappings(run.tasks.root(), bytes)?;
+        }
         process::measure_stop_cost(&mut run)?;
         run.transcript = settings.debug.then(String::new);
         run.deadline.waits_for_reports = self.setup.sanitizers.are_present();
@@ -130,7 +133,7 @@ impl<'a> Spawner<'a> {
         let section = Section {
             settings: &setup.settings,
             variables: setup.sanitizers.options(Some(&setup.launch)),
-            start: Start::Directly(|tid| process::normalise_stack(tid).map(drop)),
+            start: Start::Directly(|tid| process::normalise_stack(tid, |_| None).map(drop)),
             footprint,
             scratch: &self.scratch,
         };
@@ -143,7 +146,7 @@ impl<'a> Spawner<'a> {
         let program = Program {
             path: "/bin/sh".as_ref(),
             arguments: &["sh", "-c", script].map(OsString::from),
-            environment: &env::vars_os().collect::<Vec<_>>(),
+            environment: &inherited::variables(),
             directory: &self.setup.settings.directory,
             streams: [&File::open("/dev/null")?, &log, &log],
             filter: &*workspace.complete(&self.setup.filter)?,

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    env,
     ffi::OsString,
     fs::{self, File},
     path::{Path, PathBuf},
@@ -21,7 +20,7 @@ use super::{
 use crate::{
     child::{self, quoted},
     config::{Launch, Redirect, Settings},
-    engine::{interface::Plan, limits::Limits},
+    engine::{inherited, interface::Plan, limits::Limits},
     judge::{RunFiles, RunResult},
     outcome::{Ending, Processes},
     sys::{
@@ -141,7 +140,7 @@ impl<'a> Attempt<'a> {
         let command = Command {
             path: "/bin/sh".as_ref(),
             arguments: &["sh", "-c", script].map(OsString::from),
-            environment: &env::vars_os().collect::<Vec<_>>(),
+            environment: &inherited::variables(),
             directory: &self.section.settings.directory,
             streams: [&File::open("/dev/null")?, &log, &log],
             steps: self.steps.clone(),
@@ -216,7 +215,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn environment(&self) -> Vec<(OsString, OsString)> {
-        let mut environment: Vec<_> = env::vars_os().filter(|_| !self.launch.clear_environment).collect();
+        let mut environment: Vec<_> =
+            inherited::variables().into_iter().filter(|_| !self.launch.clear_environment).collect();
         let by_gdb = ["LINES", "COLUMNS"].into_iter().filter(|_| matches!(self.section.start, Start::AsGdbDoes));
         let own = self.launch.environment.iter().map(|(name, value)| (&**name, value.as_ref().map(OsString::from)));
         let ours = self.section.variables.iter().map(|(name, value)| (*name, Some(value.clone())));

@@ -10,6 +10,7 @@ use crate::{
     judge::{Gold, RunResult},
     outcome::{Ending, Outcome},
     sys::interrupt,
+    workspace::Relocation,
 };
 
 /// The inner error says why there can be no such run, or why its result would prove nothing.
@@ -24,6 +25,7 @@ pub fn run(section: &Section, plan: &Plan) -> Result<Result<RunResult, String>> 
 }
 
 fn run_or_explain(section: &Section, plan: &Plan) -> Result<RunResult> {
+    ensure!(Relocation::current().is_empty(), "the study has moved, and only a tracer can show it in its old place");
     let gdb = &section.settings.gdb;
     if let Some(why) = gdb.needed_because.as_ref().filter(|_| !gdb.commands.is_empty()) {
         bail!("only GDB can run this section: {why}");

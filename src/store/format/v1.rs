@@ -34,6 +34,9 @@ read_struct! {
         version: String,
         host: Host,
     }
+    lacking {
+        inherited: None,
+    }
 }
 
 read_struct! {
@@ -94,6 +97,7 @@ impl Load for Section {
             programs: BTreeMap::new(),
             inputs: BTreeMap::new(),
             environment: None,
+            needs: None,
             golds: vec![GoldFile { output, sha256: gold_sha256.clone() }],
             gold_sha256,
             stdin_sha256: stdin_sha256.load(),

@@ -31,6 +31,49 @@ stored_struct! {
         time: String,
         version: String,
         host: Host,
+        inherited: Option<Inherited>,
+    }
+}
+
+stored_struct! {
+    Inherited for record::Inherited {
+        variables: Vec<Variable>,
+        libraries: BTreeMap<PathBuf, String>,
+        library_cache_bytes: OrNull<u64>,
+        stack_limit: OrNull<u64>,
+        private_block_bytes: u64,
+        kernel_mapping_bytes: u64,
+        cpu_features: Vec<String>,
+        configuration: BTreeMap<PathBuf, String>,
+    }
+}
+
+stored_struct! {
+    Variable for record::Variable {
+        bytes: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<String>,
+    }
+}
+
+stored_struct! {
+    Needs for record::Needs {
+        libraries: Vec<PathBuf>,
+        cached_libraries: Vec<CachedLibrary>,
+        links: BTreeMap<PathBuf, String>,
+        folders: Vec<PathBuf>,
+        unread: Vec<PathBuf>,
+        block_bytes: BTreeMap<PathBuf, u64>,
+    }
+}
+
+stored_struct! {
+    CachedLibrary for record::CachedLibrary {
+        name: String,
+        path: PathBuf,
+        flags: u32,
     }
 }
 
@@ -52,6 +95,7 @@ stored_struct! {
         programs: BTreeMap<PathBuf, String>,
         inputs: BTreeMap<PathBuf, String>,
         environment: OrNull<BTreeMap<String, String>>,
+        needs: Option<Needs>,
         golds: Vec<GoldFile>,
         gold_sha256: String,
         stdin_sha256: OrNull<String>,

@@ -37,6 +37,65 @@ pub struct Start {
     /// Of carolfi.
     pub version: String,
     pub host: Host,
+    /// Format 1 did not store it.
+    pub inherited: Option<Inherited>,
+}
+
+/// What the runs of one start got from their surroundings, as far as it decides their addresses.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Inherited {
+    /// The environment, in its order.
+    pub variables: Vec<Variable>,
+    /// The hash of each of the sections' system libraries.
+    pub libraries: BTreeMap<PathBuf, String>,
+    /// The length of the loader's cache, if there was one.
+    pub library_cache_bytes: Option<u64>,
+    /// `None` is no limit.
+    pub stack_limit: Option<u64>,
+    /// The block size of the file system that held the private files.
+    pub private_block_bytes: u64,
+    /// The size of the vDSO and its data, which lie above the libraries.
+    pub kernel_mapping_bytes: u64,
+    /// Those by which the C library picks its routines.
+    pub cpu_features: Vec<String>,
+    /// The configuration file, and its hash.
+    pub configuration: BTreeMap<PathBuf, String>,
+}
+
+/// One entry of an environment.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Variable {
+    /// Of `NAME=VALUE`.
+    pub bytes: usize,
+    /// Only if the program may act on it, and it does not sound like a secret's.
+    pub name: Option<String>,
+    /// Only if it is known to be no secret.
+    pub value: Option<String>,
+}
+
+/// What undisturbed runs need beside their programs and inputs.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Needs {
+    /// The system's libraries, its loader and its locale files.
+    pub libraries: Vec<PathBuf>,
+    /// The entries of the loader's cache that lead to a library of theirs, in its order.
+    pub cached_libraries: Vec<CachedLibrary>,
+    /// Outside the system's folders: the links that they follow, each with its target.
+    pub links: BTreeMap<PathBuf, String>,
+    /// The same for the folders that they list, look at or write in.
+    pub folders: Vec<PathBuf>,
+    /// The same for the files that they look at, and do not read.
+    pub unread: Vec<PathBuf>,
+    /// The block sizes of their files, where those are not 4096.
+    pub block_bytes: BTreeMap<PathBuf, u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CachedLibrary {
+    pub name: String,
+    pub path: PathBuf,
+    /// The loader's code for its architecture.
+    pub flags: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -63,6 +122,8 @@ pub struct Section {
     pub inputs: BTreeMap<PathBuf, String>,
     /// A short hash of each inherited variable that those files name. Format 1 did not store them.
     pub environment: Option<BTreeMap<String, String>>,
+    /// Format 1 did not store them.
+    pub needs: Option<Needs>,
     /// What is judged. Empty with `compare = none`.
     pub golds: Vec<GoldFile>,
     /// That of the first of those.

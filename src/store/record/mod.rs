@@ -6,6 +6,8 @@ mod run;
 mod shard;
 
 pub use checked::Checked;
-pub use header::{Baseline, Checks, FORMAT, GoldFile, Header, Host, Section, Start, Timing};
+pub use header::{
+    Baseline, CachedLibrary, Checks, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start, Timing, Variable,
+};
 pub use run::{Record, record_of};
 pub use shard::Shard;

@@ -15,7 +15,10 @@ use self::probe::{Probe, code_digest, word};
 use crate::{
     arch::{self, FramePosition, Function, Key, Registers},
     dwarf::{self, AddressSpace},
-    engine::native::{inspect::Target, process::Run},
+    engine::{
+        inherited::library_cache_bytes,
+        native::{inspect::Target, process::Run},
+    },
     tracer::host::{self, Mechanism},
     tracer::{Memory, Tid},
 };
@@ -47,6 +50,9 @@ pub struct Point {
     pub sums: [u32; 4],
     pub digests: String,
     pub target: Target,
+    /// The length of the loader's cache, which a package that is installed in mid-campaign changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<u64>,
 }
 
 /// `None` where no other run would pass through the same state.
@@ -93,6 +99,7 @@ impl Point {
             sums: probe.sum_keys(registers.sp()).map(|key| probe.sum(key, registers.sp())),
             digests: hex::encode(probe.digests(&registers).as_flattened()),
             target: target.clone(),
+            cache: library_cache_bytes(),
         })
     }
 

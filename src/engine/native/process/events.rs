@@ -167,7 +167,7 @@ impl Run {
         self.calls.trapped.forget(tid);
         self.forget_traps(tid.pid());
         if self.role == Role::Program {
-            self.tasks.set_up_image(tid)?;
+            self.tasks.set_up_image(tid, &mut self.workspace)?;
             if self.calls.fast_clocks.is_some() {
                 vdso_clocks::send_clocks_to_kernel(tid)?;
             }

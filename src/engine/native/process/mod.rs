@@ -19,6 +19,7 @@ mod fork_answers;
 mod guard;
 mod hazard;
 mod interrupted_call;
+mod kernel_mappings;
 pub mod kernel_state;
 mod observed;
 mod open_files;

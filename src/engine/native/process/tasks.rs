@@ -20,6 +20,7 @@ use crate::{
         Control, Event, Memory, Remote, SignalSets, Spawn, SyscallRegisters, Tid, Tracer, signal_bit,
         syscall_instruction, unless_gone,
     },
+    workspace::Workspace,
 };
 
 /// What lasts until a process calls `exec`, and passes to its forks.
@@ -238,10 +239,10 @@ impl Tasks {
     }
 
     /// After an `exec` in a program, as opposed to a script.
-    pub(super) fn set_up_image(&mut self, tid: Tid) -> Result<()> {
+    pub(super) fn set_up_image(&mut self, tid: Tid, workspace: &mut Workspace) -> Result<()> {
         let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
         let program = executable.file_name().unwrap_or_default().to_string_lossy().into();
-        let stack_top = stack::normalise(tid)?;
+        let stack_top = stack::normalise(tid, |given| workspace.name_at_start(given))?;
         let handler = if SignalSets::of(tid).ignored & signal_bit(SIGTRAP) == 0 { SIG_DFL } else { SIG_IGN };
         let trap_action = [handler as u64, 0];
         self.images.insert(tid.pid(), Image { program, stack_top, syscall_instruction: None, trap_action });
@@ -271,6 +272,11 @@ impl Tasks {
     pub(super) fn forget(&mut self, tid: Tid) {
         self.threads.remove(&tid);
         self.images.remove(&tid.pid());
+    }
+
+    /// After its vDSO has moved.
+    pub(super) fn forget_syscall_instruction(&mut self, tid: Tid) {
+        self.images.entry(self.process_of(tid)).or_default().syscall_instruction = None;
     }
 
     /// Lets a parked thread make system calls for us.
