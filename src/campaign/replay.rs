@@ -169,7 +169,7 @@ impl<'a> Replay<'a> {
             }
             inherited::replace(Some(shaped));
         }
-        tell(Step::Differs(&format!("here even {wrong}")))?;
+        tell(Step::Differs(&wrong))?;
         Ok(native)
     }
 

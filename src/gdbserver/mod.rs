@@ -7,6 +7,7 @@ mod server;
 mod wire;
 
 use std::{
+    collections::BTreeSet,
     fs,
     os::unix::net::UnixListener,
     path::Path,
@@ -20,11 +21,13 @@ use nix::sys::signal::{SigSet, Signal};
 use self::wire::{PATIENCE, Wire, is_readable};
 use crate::{
     arch::target::{self, RemoteRegisters},
+    dwarf::AddressSpace,
     engine::native::{inspect, process::Run},
     fault::Fault,
     outcome::Ending,
     sys::{interrupt, orphan},
     tracer::Tid,
+    workspace::Relocation,
 };
 
 /// How far out a recursive function's frames are searched for the corrupted one.
@@ -44,6 +47,9 @@ impl Debugger {
         let listener =
             UnixListener::bind(&socket).context("cannot make a socket for GDB; set TMPDIR to a short path")?;
         gdb.args(["-q", "-iex", "set sysroot /"]).arg(fs::read_link(tid.proc("exe"))?);
+        for command in find_moved_files(tid)? {
+            gdb.args(["-iex", &command]);
+        }
         let depth = fault.backtrace.len().max(inspect::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
         for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth, registers))
         {
@@ -86,6 +92,31 @@ impl Debugger {
         }
         join(self.gdb)
     }
+}
+
+/// The commands that lead GDB to a moved study's libraries and sources, whose old paths the program tells it.
+fn find_moved_files(tid: Tid) -> Result<Vec<String>> {
+    let moved = Relocation::current();
+    let modules = AddressSpace::of_process(tid.0, false)?.modules();
+    let libraries =
+        Vec::from_iter(modules.iter().filter(|it| !it.is_executable && it.path.is_absolute()).map(|it| &it.path));
+    let folders: BTreeSet<_> = libraries.iter().filter_map(|path| path.parent()?.to_str()).collect();
+    let mut commands = vec![];
+    if libraries.iter().any(|path| moved.seen(path) != **path) {
+        commands.push(format!("set solib-search-path {}", Vec::from_iter(folders).join(":")));
+        // It would prefer whatever is in the old place now.
+        commands.push("set sysroot /dev/null/none".to_owned());
+    }
+    let mut folders = Vec::from_iter(moved.pairs().filter(|(seen, real)| real.is_dir() && !seen.exists()));
+    // The first rule that matches is used.
+    folders.sort();
+    for (seen, real) in folders {
+        let [seen, real] = [seen, real].map(|path| shell_words::quote(&path.to_string_lossy()).into_owned());
+        commands.insert(0, format!("set substitute-path {seen} {real}"));
+    }
+    // A line break would begin another command.
+    commands.retain(|command| !command.contains('\n'));
+    Ok(commands)
 }
 
 fn join(gdb: JoinHandle<Result<()>>) -> Result<()> {

@@ -4,6 +4,7 @@ mod compare;
 mod fscheck;
 mod iofault;
 mod manual;
+mod pack;
 mod powercut;
 mod replay;
 mod report;
