@@ -48,7 +48,7 @@ pub const UNREAD: &str = "looked at, but not read";
 pub fn of(source: &Source) -> Result<Contents> {
     let sections = Vec::from_iter(source.sections());
     let scratch = Scratch::new()?;
-    let mut found = moved::find(&source.part, &sections, None)?;
+    let mut found = moved::find(&source.part, &source.header.started, &sections, None)?;
     let relocation = found.relocation.clone();
     found.add_stand_ins(&sections, scratch.path())?;
     found.check_again(&sections);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current};
 
-use super::{environment, host, library_cache, needs::USUAL_BLOCK_BYTES, pins, variables};
+use super::{Request, environment, host, library_cache, needs::USUAL_BLOCK_BYTES, pins, variables};
 use crate::{
     engine::inherited::{self, LIBRARY_CACHE, Variables},
     store::record::{Inherited, Section, Start},
@@ -28,10 +28,11 @@ const CPU_FEATURES: [&str; 19] = [
 const LONGEST_CACHE: u64 = 1 << 30;
 
 /// For a start whose runs are about to begin.
-pub fn describe(sections: &[Section], configuration: Option<&Path>) -> Result<Inherited> {
+pub fn describe(sections: &[Section], request: &Request) -> Result<Inherited> {
     let moved = Relocation::current();
     let hashed = |seen: PathBuf| Some((seen.clone(), pins::sha256(&moved.real(&seen)).ok()?));
-    let configuration = configuration.and_then(|path| path.canonicalize().ok()).filter(|path| path.to_str().is_some());
+    let configuration =
+        request.conf.as_ref().and_then(|path| path.canonicalize().ok()).filter(|path| path.to_str().is_some());
     Ok(Inherited {
         variables: variables::describe(&inherited::variables(), sections),
         libraries: sections.iter().flat_map(libraries_of).cloned().filter_map(hashed).collect(),
@@ -40,6 +41,7 @@ pub fn describe(sections: &[Section], configuration: Option<&Path>) -> Result<In
         private_block_bytes: private_block_bytes(),
         kernel_mapping_bytes: inherited::kernel_mapping_bytes(),
         cpu_features: cpu_features(),
+        logs: request.logs.canonicalize().unwrap_or(request.logs.clone()).to_string_lossy().as_ref().into(),
         configuration: configuration.and_then(|path| hashed(moved.seen(&path))).into_iter().collect(),
     })
 }

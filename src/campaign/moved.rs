@@ -15,7 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::{pins, target::is_own};
 use crate::{
     config::{Output, Redirect, Settings},
-    store::{layout::Part, record::Section},
+    store::{
+        layout::Part,
+        record::{Section, Start},
+    },
     workspace::Relocation,
 };
 
@@ -68,7 +71,7 @@ pub fn files_of(section: &Section) -> BTreeMap<PathBuf, String> {
 
 /// Tries the folders around the logs, ours and the old one, and takes the first that has the most of the files. With
 /// `study`, that folder alone is tried.
-pub fn find(part: &Part, sections: &[&Section], study: Option<&Path>) -> Result<Whereabouts> {
+pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Path>) -> Result<Whereabouts> {
     let directory = &sections.first().context("the campaign has no sections")?.settings.directory;
     let files: BTreeMap<_, _> = sections.iter().flat_map(|section| files_of(section)).collect();
     let places = Places::read(part)?;
@@ -82,8 +85,11 @@ pub fn find(part: &Part, sections: &[&Section], study: Option<&Path>) -> Result<
         None => with_neighbours(directory, base, &files),
     };
     let mut candidates = Vec::from_iter(bases.map(|base| moved_to(&base)));
-    let shows_no_move =
-        places.is_none() && is_open_folder(directory) && !files.keys().any(|it| it.starts_with(directory));
+    let old_logs = start.inherited.as_ref().and_then(|inherited| inherited.logs.canonicalize().ok());
+    let has_own_files = files.keys().any(|path| path.starts_with(directory));
+    let shows_no_move = places.is_none()
+        && is_open_folder(directory)
+        && (!has_own_files || old_logs.is_some_and(|logs| folder.ancestors().nth(3) == Some(&logs)));
     candidates.insert(if shows_no_move { 0 } else { candidates.len() }, Relocation::default());
     if let Some(study) = study {
         candidates.retain(|candidate| candidate.real(directory) == study);

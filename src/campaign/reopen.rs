@@ -62,7 +62,7 @@ impl Reopened {
 pub fn reopen(occasion: &Occasion) -> Result<Reopened> {
     let &Occasion { part, stored, start, .. } = occasion;
     let scratch = Scratch::new()?;
-    let mut found = moved::find(part, &[stored], None)?;
+    let mut found = moved::find(part, start, &[stored], None)?;
     found.add_stand_ins(&[stored], scratch.path()).context("cannot make stand-ins for the study's folders")?;
     refuse_wrong_files(&mut found, stored)?;
     inherited::find_libraries(&[stored], &mut found.relocation);

@@ -60,7 +60,7 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
     if matching > 1 {
         notice::info(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
     }
-    let found = moved::find(&part, &Vec::from_iter(&header.sections), directory)?;
+    let found = moved::find(&part, &header.started, &Vec::from_iter(&header.sections), directory)?;
     let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));
     let sources = sources.map(|path| found.relocation.real(path)).chain(request.conf.clone());
     let readers = sources.filter(|path| path.exists()).map(|path| Readers::of(&path));

@@ -115,7 +115,7 @@ pub fn begin<'env>(
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
-    header.started.inherited = Some(inherited::describe(&header.sections, request.conf.as_deref())?);
+    header.started.inherited = Some(inherited::describe(&header.sections, request)?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
     let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));
     let part = Part::new(&request.logs, &header.campaign, header.shard);
@@ -151,7 +151,7 @@ pub fn resume<'env>(
     };
     let differences = resume::differences(&found, &header);
     resume::check_files(&with_real_paths(&header), targets)?;
-    let inherited = inherited::describe(&header.sections, request.conf.as_deref())?;
+    let inherited = inherited::describe(&header.sections, request)?;
     header.resumed.last_mut().context("a resume has no start")?.inherited = Some(inherited);
     let part = claim.part.clone();
     let host = host::start().host;

@@ -44,6 +44,7 @@ stored_struct! {
         private_block_bytes: u64,
         kernel_mapping_bytes: u64,
         cpu_features: Vec<String>,
+        logs: PathBuf,
         configuration: BTreeMap<PathBuf, String>,
     }
 }

@@ -58,6 +58,8 @@ pub struct Inherited {
     pub kernel_mapping_bytes: u64,
     /// Those by which the C library picks its routines.
     pub cpu_features: Vec<String>,
+    /// Where the logs folder was. Logs that are still there have not moved with a study.
+    pub logs: PathBuf,
     /// The configuration file, and its hash.
     pub configuration: BTreeMap<PathBuf, String>,
 }
