@@ -289,6 +289,16 @@ impl Value {
         self.place.stores(thread, self.scalar_bits()?, bytes)
     }
 
+    /// Also one whose value is only a formula, and whose [shape](Self::shape) is therefore a record.
+    pub fn is_pointer(&self) -> bool {
+        matches!(self.form(), Form::Pointer { .. })
+    }
+
+    /// Where it points, if it is a pointer.
+    pub fn pointed_address(&self, thread: &dyn Thread) -> Option<u64> {
+        self.is_pointer().then(|| self.place.word(thread, 0))?
+    }
+
     pub fn type_name(&self) -> String {
         self.ty.name()
     }
@@ -321,7 +331,7 @@ impl Value {
     pub fn child_at(&self, thread: &dyn Thread, address: u64) -> Option<(Step, Self)> {
         let holds = |child: &(Step, Self)| child.1.memory(thread).is_some_and(|memory| memory.contains(&address));
         match self.shape(thread) {
-            Shape::Pointer { .. } => {
+            _ if self.is_pointer() => {
                 let (ty, first) = self.target(thread)?;
                 let size = i64::try_from(size_of(ty, thread, &self.context)?).ok()?;
                 let index = address.wrapping_sub(first).cast_signed().checked_div_euclid(size)?;
@@ -347,7 +357,7 @@ impl Value {
                 self.element(thread, &elements, index).filter(holds)
             }
             Shape::Record { fields } => (0..fields).filter_map(|index| self.child(thread, index)).find(holds),
-            Shape::Scalar { .. } | Shape::Empty => None,
+            Shape::Scalar { .. } | Shape::Pointer { .. } | Shape::Empty => None,
         }
     }
 }

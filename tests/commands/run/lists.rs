@@ -54,3 +54,13 @@ fn an_inlined_kernel_without_variables_of_its_own_is_named_and_can_be_chosen() {
         }
     }
 }
+
+#[test]
+fn a_pointer_that_is_only_a_formula_names_its_block() {
+    let lab = Lab::with("gcc -g -O2", "formula.c");
+    let keys = "--set faultSite=memory --set onlyVariables=shifted --set injectAt=formula.c:8";
+    for run in campaign(&lab, &format!("-i 2 {keys} -- ./formula")) {
+        assert!(run["expression"].as_str().unwrap().starts_with("shifted["), "{run}");
+        assert_eq!(run["population_bits"], 1001 * 64);
+    }
+}

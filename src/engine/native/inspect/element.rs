@@ -19,8 +19,7 @@ const LONGEST_SCALAR: u64 = 4 << 10;
 
 /// Where a pointer points.
 pub fn address_in(inspected: &InspectedThread, value: &dwarf::Value) -> Option<u64> {
-    let Shape::Pointer { .. } = value.shape(&inspected.state) else { return None };
-    Some(u64::from_le_bytes(value.read(&inspected.state)?.try_into().ok()?))
+    value.pointed_address(&inspected.state)
 }
 
 /// `p[i]`, or `*p` where the pointer's memory has room for only one.
@@ -33,9 +32,7 @@ pub fn element_at(
     let (step, element) = holder.child_at(&inspected.state, address)?;
     let is_alone =
         |own: Range<u64>| own.start == bytes.start && bytes.end.saturating_sub(own.end) < own.end - own.start;
-    if matches!(holder.shape(&inspected.state), Shape::Pointer { .. })
-        && element.memory(&inspected.state).is_some_and(is_alone)
-    {
+    if holder.is_pointer() && element.memory(&inspected.state).is_some_and(is_alone) {
         return holder.child(&inspected.state, 0);
     }
     Some((step, element))

@@ -116,8 +116,7 @@ impl<'a> Search<'a> {
         let mut pointee =
             |bytes, target| found.push(Pointee { root, path: path.clone(), holder: value.clone(), bytes, target });
         match value.shape(state) {
-            Shape::Scalar { .. } | Shape::Empty => false,
-            Shape::Pointer { .. } => {
+            _ if value.is_pointer() => {
                 if let Some(target) = address_in(inspected, value)
                     && let Some(bytes) = self.extent(inspected, value, target)
                 {
@@ -125,6 +124,7 @@ impl<'a> Search<'a> {
                 }
                 true
             }
+            Shape::Scalar { .. } | Shape::Pointer { .. } | Shape::Empty => false,
             Shape::Array { .. } => {
                 let Some(elements) = value.elements_memory(state).filter(|bytes| !bytes.is_empty()) else {
                     return true;
