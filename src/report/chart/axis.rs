@@ -31,6 +31,7 @@ impl Axis {
 
     /// On the left of a plot, with lines across it.
     pub fn upright(&self, title: &str, (left, right): (f64, f64), (top, bottom): (f64, f64)) -> Markup {
+        let title = text::fitted(title, bottom - top + 8.0);
         html! {
             @for (share, label) in self.ticks() {
                 @let y = bottom + (top - bottom) * share;
@@ -39,7 +40,7 @@ impl Axis {
                 (text::at(left - 3.5, y, "end", &label))
             }
             (line((left, top), (left, bottom), INK))
-            (text::upright(left - Self::WIDTH + 4.0, (top + bottom) / 2.0, "middle", &text::fitted(title, bottom - top + 8.0)))
+            (text::upright(left - Self::WIDTH + 4.0, (top + bottom) / 2.0, "middle", &title))
         }
     }
 }

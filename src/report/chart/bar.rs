@@ -59,7 +59,8 @@ impl Bar {
                         height=(pt((to.1 - from.1).abs())) fill=(colour(outcome)) {}
                 }
                 @if let Some(Estimate { low, high, .. }) = self.whisker {
-                    @let path = format!("M{}L{}{}{}", point(low, 0.0), point(high, 0.0), across(low, cap), across(high, cap));
+                    @let caps = across(low, cap) + &across(high, cap);
+                    @let path = format!("M{}L{}{caps}", point(low, 0.0), point(high, 0.0));
                     // An outline shows it on the dark colours, but would hide a thin bar.
                     @if thickness > 5.0 { path d=(path) stroke="#fff" stroke-opacity="0.7" stroke-width="1.4" {} }
                     path d=(path) stroke=(INK) stroke-width=(if thickness > 5.0 { 0.7 } else { 0.4 }) {}

@@ -178,7 +178,9 @@ impl Plot<'_> {
                     @let x = middle - half + pitch * (index as f64 + 0.5);
                     (bar.draw(pitch * 0.82, |rate, aside| (x + aside, bottom - PLOT * rate / axis.top)))
                     @if has_footnote(bar) { (text::at(x, top - 4.5, "middle", DAGGER)) }
-                    @if bar.parts.is_empty() { (text::upright(x, bottom - 3.0, "start", &text::fitted(&bar.note, PLOT))) }
+                    @if bar.parts.is_empty() {
+                        (text::upright(x, bottom - 3.0, "start", &text::fitted(&bar.note, PLOT)))
+                    }
                     @if is_upright {
                         (text::upright(x, bottom + 3.0, "end", &text::fitted(&bar.label, UPRIGHT_LABEL)))
                     } @else if !bar.label.is_empty() {

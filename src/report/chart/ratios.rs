@@ -40,7 +40,8 @@ pub fn ratios(title: &str, rows: &[(String, Estimate)], threshold: Option<f64>) 
                 (text::at(MARGIN, bottom + 2.25 + text::LINE * (index as f64 + 0.5), "start", line))
             }
             g {
-                title { (clipped(label, 300)) ": " (value(ratio)) " (" (figure(ratio.low)) "–" (figure(ratio.high)) ")" }
+                @let limits = [ratio.low, ratio.high].map(figure).join("–");
+                title { (clipped(label, 300)) ": " (value(ratio)) " (" (limits) ")" }
                 (scale.interval(ratio, middle))
             }
             (text::at(ONE_COLUMN - MARGIN, middle, "end", &value(ratio)))
@@ -108,7 +109,8 @@ impl Scale {
                     @if self.holds(limit) {
                         (line((x, y - 2.0), (x, y + 2.0), INK))
                     } @else {
-                        path.arrow d={ "M" (pt(x)) "," (pt(y - 2.2)) "v4.4l" (if limit < 1.0 { -4.5 } else { 4.5 }) ",-2.2z" } {}
+                        @let tip = if limit < 1.0 { -4.5 } else { 4.5 };
+                        path.arrow d={ "M" (pt(x)) "," (pt(y - 2.2)) "v4.4l" (tip) ",-2.2z" } {}
                     }
                 }
             }

@@ -94,7 +94,8 @@ pub fn at(x: f64, y: f64, anchor: &str, text: &str) -> Markup {
 /// Read from below. `x` is the middle of the line.
 pub fn upright(x: f64, y: f64, anchor: &str, text: &str) -> Markup {
     html! {
-        text transform={ "translate(" (pt(x + TO_BASELINE)) "," (pt(y)) ") rotate(-90)" } text-anchor=(anchor) { (text) }
+        text transform={ "translate(" (pt(x + TO_BASELINE)) "," (pt(y)) ") rotate(-90)" }
+            text-anchor=(anchor) { (text) }
     }
 }
 

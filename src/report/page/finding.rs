@@ -89,8 +89,8 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
         }
         @if !spots.is_empty() {
             @let share = ranking.share(spots);
-            "Faults in " (names(&Vec::from_iter(spots), &all)) " account for " (percent(share.value)) " of the " (failures)
-            " (" (interval(share)) ")"
+            "Faults in " (names(&Vec::from_iter(spots), &all)) " account for " (percent(share.value))
+            " of the " (failures) " (" (interval(share)) ")"
             @if harmless.len() == spots.len() {
                 ", but for no SDC"
             } @else if !harmless.is_empty() {

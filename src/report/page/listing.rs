@@ -197,7 +197,9 @@ fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budge
     };
     let shown = (1..).zip(text.lines()).filter(|(number, _)| whole || near.contains(number));
     html! {
-        @if file.is_changed { p.notes { "This file was written after the campaign began, so its lines may have moved." } }
+        @if file.is_changed {
+            p.notes { "This file was written after the campaign began, so its lines may have moved." }
+        }
         div.scroll {
             table.source.several[!is_lone] {
                 @if is_lone {

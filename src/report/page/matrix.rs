@@ -31,7 +31,8 @@ pub fn weak_spots(columns: &[Column], counted: &Counted) -> Markup {
     let first: Vec<&Group> = spots.values().filter(|(times, _)| *times == most).map(|spot| spot.1).take(3).collect();
     html! {
         @if !first.is_empty() {
-            (names(&first, &Vec::from_iter(rankings.iter().flat_map(|ranking| &ranking.groups)))) @if first.len() == 1 { " stands" } @else { " each stand" } " out as a cause of "
+            (names(&first, &Vec::from_iter(rankings.iter().flat_map(|ranking| &ranking.groups))))
+            @if first.len() == 1 { " stands" } @else { " each stand" } " out as a cause of "
             (counted.plural()) " in " (most) " of the " (columns.len()) " experiments."
         } @else if rankings.iter().any(|ranking| !ranking.failing().is_empty()) {
             "No experiment has enough " (counted.plural()) " in one place to say what to protect first."
@@ -107,7 +108,11 @@ fn table(columns: &[Column], by: By, counted: &Counted) -> Option<Markup> {
 
 fn ratio(tally: &Tally, counted: &Counted) -> Markup {
     html! {
-        @if counted.is_measured(tally) { b { (count(counted.runs(tally))) } "/" (count(tally.injected())) } @else { "–" }
+        @if counted.is_measured(tally) {
+            b { (count(counted.runs(tally))) } "/" (count(tally.injected()))
+        } @else {
+            "–"
+        }
     }
 }
 

@@ -57,7 +57,8 @@ pub fn finding(study: &Study, factors: &Factors, experiments: &[usize]) -> Marku
         } @else {
             @let ends = distinct([lowest, highest(|rate| rate.value)].map(percent));
             "In " (among) " with " (count(faults)) " faults, "
-            strong { "the " (measure.rate()) @if ends.len() > 1 { " ranges from " } @else { " is " } (ends.join(" to ")) }
+            @let verb = if ends.len() > 1 { " ranges from " } else { " is " };
+            strong { "the " (measure.rate()) (verb) (ends.join(" to ")) }
             ". "
             (orders(study, factors, experiments, &varying, &measure))
         }

@@ -138,7 +138,9 @@ pub fn remarks(subjects: &[Subject]) -> Markup {
         @if subjects.len() > 1 && !remarked.is_empty() {
             details.absent open[remarked.len() <= 3] {
                 summary { "Remarks on " (remarked.len()) " of them" }
-                @for Subject { row, tally, .. } in remarked { p { (clipped(row, 200)) ": " (tally.remarks().join(" ")) } }
+                @for Subject { row, tally, .. } in remarked {
+                    p { (clipped(row, 200)) ": " (tally.remarks().join(" ")) }
+                }
             }
         }
     }
@@ -150,7 +152,9 @@ pub fn table(subjects: &[Subject], anchor: impl Fn(usize) -> Option<String>) -> 
     html! {
         div.scroll {
             table.rates {
-                thead { tr { th { "Experiment" } th { "Faults" } @for &outcome in &columns { th { (label(outcome)) } } } }
+                thead {
+                    tr { th { "Experiment" } th { "Faults" } @for &outcome in &columns { th { (label(outcome)) } } }
+                }
                 @for (index, Subject { row, tally, .. }) in subjects.iter().enumerate() {
                     tr {
                         th scope="row" { a href=[anchor(index).map(|id| format!("#{id}"))] { (clipped(row, 200)) } }

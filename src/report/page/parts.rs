@@ -196,7 +196,9 @@ impl Writer<'_> {
                             @if let Some(hash) = build.filter(|_| builds.len() > 1) { ", of build " (clipped(hash, 8)) }
                         }
                         (source)
-                        @if !hidden.is_empty() { p.absent { "Experiments with no room in the margin: " (hidden.len()) "." } }
+                        @if !hidden.is_empty() {
+                            p.absent { "Experiments with no room in the margin: " (hidden.len()) "." }
+                        }
                     }
                 }
             }

@@ -24,7 +24,8 @@ const misplaced = chart => ["", "DejaVu Sans"].flatMap(font => {
   const meets = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
     && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
   return labels.filter(([, box]) => box.left < frame.left || box.right > frame.right || box.top < frame.top
-    || box.bottom > frame.bottom || labels.some(([, other]) => other != box && meets(box, other))).map(([text]) => text);
+    || box.bottom > frame.bottom || labels.some(([, other]) => other != box && meets(box, other)))
+    .map(([text]) => text);
 });
 onload = () => {
   const found = [...document.querySelectorAll("iframe")].map(({ contentDocument: page }) => {
