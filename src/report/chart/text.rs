@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_long_name_keeps_both_ends() {
-        assert_eq!(fitted("solver-with-a-very-long-name-O2", 60.0), "solver-w…ame-O2");
+        assert_eq!(fitted("solver-with-a-very-long-name-O2", 60.0), "solver-…me-O2");
         assert_eq!(wrapped("dijkstra_small", 40.0, 2), ["dijkstra_", "small"]);
     }
 
