@@ -157,17 +157,15 @@ impl<'a> Subject<'a> {
 
     fn describe(&mut self, experiment: &Experiment) {
         let first = experiment.setups.first().map(|&(_, section)| section);
-        let settings = first.map(|section| &section.settings);
         self.id = experiment.id();
         self.namesake = experiment.label.clone();
         self.section = experiment.section.clone();
-        let written = settings.map(|settings| &settings.written_section).filter(|name| !name.is_empty());
-        self.written_section = written.unwrap_or(&experiment.section).clone();
-        self.tags = settings.map(|settings| settings.tags.clone()).unwrap_or_default();
+        self.written_section = experiment.written_section().into();
+        self.tags = experiment.tags().clone();
         // A summary log has only the name to go by.
         let words = || experiment.section.rsplit(|c: char| !c.is_alphanumeric());
         let named = || words().find_map(|word| Model::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(word)));
-        self.model = self.model.or(settings.map(|settings| settings.population.model)).or_else(named);
+        self.model = experiment.model().or_else(named);
         // What was started may be a shell or a launcher.
         let hit = self.programs_hit.first().filter(|_| self.programs_hit.len() == 1).map(String::as_str);
         let started = first.filter(|section| section.settings.launch.is_some()).map(program_name);
@@ -180,7 +178,6 @@ impl<'a> Subject<'a> {
             self.programs_hit.insert(program.clone());
         }
         self.tally.add(&run);
-        self.model = self.model.or(run.model);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
         }
