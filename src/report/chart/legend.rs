@@ -1,29 +1,9 @@
-//! The outcomes' names and colours.
+//! What a chart's colours and signs mean.
 
 use maud::{Markup, html};
 
-use super::{Bar, INK, MARGIN, pt, text};
+use super::{Bar, INK, MARGIN, STACK, colour, label, pt, text};
 use crate::outcome::Outcome;
-
-/// SDCs and then the other failures first, so that their rate and their sum can be read off the axis.
-pub const STACK: [Outcome; 6] =
-    [Outcome::Sdc, Outcome::Crash, Outcome::Hang, Outcome::NoOutput, Outcome::Detected, Outcome::Masked];
-
-pub fn label(outcome: Outcome) -> &'static str {
-    ["Masked", "SDC", "Detected", "Crash", "Hang", "No output", "Failed"][outcome as usize]
-}
-
-/// They differ in lightness as well as in hue, for colour-blind readers and grey print.
-pub fn colour(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Sdc => "#cf4419",
-        Outcome::Crash => "#f5b642",
-        Outcome::Hang => "#53308f",
-        Outcome::NoOutput => "#16181b",
-        Outcome::Detected => "#4a9fd8",
-        Outcome::Masked | Outcome::Failed => "#e2e6eb",
-    }
-}
 
 /// It marks a column that has a note.
 pub const DAGGER: &str = "†";
@@ -74,23 +54,4 @@ pub fn legend<'b>(
         }
     };
     (markup, y + ROW + 2.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// CIE L*, from 0 to 100.
-    fn lightness(colour: &str) -> f64 {
-        let channel = |at: usize| f64::from(u8::from_str_radix(&colour[at..at + 2], 16).unwrap()) / 255.0;
-        let linear = |at| ((channel(at) + 0.055) / 1.055).powf(2.4);
-        116.0 * (0.2126 * linear(1) + 0.7152 * linear(3) + 0.0722 * linear(5)).cbrt() - 16.0
-    }
-
-    #[test]
-    fn any_two_outcomes_differ_in_grey() {
-        let mut greys = STACK.map(|outcome| lightness(colour(outcome)));
-        greys.sort_by(f64::total_cmp);
-        assert!(greys.windows(2).all(|pair| pair[1] - pair[0] > 12.0), "{greys:?}");
-    }
 }
