@@ -1,6 +1,7 @@
 # Builds the samples that confs/ runs. quicksort/ has a Makefile of its own.
 DIR = build
-CFLAGS = -g -O2 -Wall
+OPT = -O2
+CFLAGS = -g $(OPT) -Wall
 
 .PHONY: all
 .DELETE_ON_ERROR:
