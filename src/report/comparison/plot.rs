@@ -17,23 +17,13 @@ pub fn line(ratio: Estimate) -> String {
     let (low, high) = if ratio.low > 1.0 { (low, high.max(low)) } else { (low.min(high), high) };
     let value = place(ratio.value).max(low).min(high);
     let mark = |at: isize| match at {
-        _ if ratio.value.is_nan() => {
-            if at == MIDDLE {
-                '│'
-            } else {
-                ' '
-            }
-        }
+        MIDDLE if ratio.value.is_nan() => '│',
+        _ if ratio.value.is_nan() => ' ',
         _ if at == value => '●',
         0 if low < 0 => '<',
         _ if at == 2 * MIDDLE && high > at => '>',
-        MIDDLE => {
-            if (low..=high).contains(&at) {
-                '┼'
-            } else {
-                '│'
-            }
-        }
+        MIDDLE if (low..=high).contains(&at) => '┼',
+        MIDDLE => '│',
         _ if (low..=high).contains(&at) => '─',
         _ => ' ',
     };
