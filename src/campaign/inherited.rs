@@ -75,10 +75,17 @@ pub fn find_libraries(sections: &[&Section], relocation: &mut Relocation) {
             if let Some(real) = same.and_then(|same| same.path.canonicalize().ok()) {
                 let stored = needs.libraries.iter().filter(|path| path.file_name() == real.file_name());
                 let lost = Vec::from_iter(stored.filter(|path| !relocation.follow(path).exists()));
-                lost.into_iter().chain([&entry.path]).for_each(|seen| relocation.add(seen, &real));
+                lost.into_iter().for_each(|seen| relocation.add(seen, &real));
+                relocation.add(&without_links(&entry.path), &real);
             }
         }
     }
+}
+
+/// For a path that is not all there.
+fn without_links(path: &Path) -> PathBuf {
+    let real = path.ancestors().find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
+    real.unwrap_or_else(|| path.to_owned())
 }
 
 /// Shows runs a cache that leads to the campaign's libraries, and has `bytes` if those are given.

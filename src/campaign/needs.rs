@@ -14,6 +14,7 @@ use super::{
 use crate::{
     engine::{Sources, inherited::LIBRARY_CACHE},
     store::record::Needs,
+    workspace::interpreter,
 };
 
 pub const USUAL_BLOCK_BYTES: u64 = 4096;
@@ -30,6 +31,8 @@ pub fn of(target: &Target, pins: &Pins) -> Needs {
     let named =
         target.engine.program().into_iter().chain(settings.gold_file.clone()).chain(target.named_by_the_check());
     let named = named.chain(launch.map(|launch| launch.directory.clone()));
+    let named =
+        named.chain(pins.0.keys().filter_map(|path| Some(interpreter(path)?.0)).filter(|path| path.is_absolute()));
     let on_the_way = named.flat_map(|path| links_to(path.clone()).into_iter().chain(path.canonicalize()));
     let met: BTreeSet<_> = looked_at.into_iter().map(|(path, _)| path).chain(on_the_way).collect();
     let is_wanted = |path: &PathBuf| is_own(path, settings) && !path.starts_with("/dev") && path.to_str().is_some();

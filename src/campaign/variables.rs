@@ -22,8 +22,11 @@ use crate::{
 const HARMLESS: &str = r"(?x)
     ^(LANG|LANGUAGE|LC_(ALL|CTYPE|NUMERIC|TIME|COLLATE|MONETARY|MESSAGES|PAPER|NAME|ADDRESS|TELEPHONE|MEASUREMENT|IDENTIFICATION)
     |TZ|TERM|COLUMNS|LINES|POSIXLY_CORRECT|PATH|LOCPATH|GCONV_PATH|GLIBC_TUNABLES|MALLOC_[A-Z_]+
-    |LD_(LIBRARY_PATH|PRELOAD|AUDIT|BIND_NOW|BIND_NOT|DEBUG|HWCAP_MASK)|PYTHON(PATH|HOME|HASHSEED)
+    |LD_(LIBRARY_PATH|PRELOAD|AUDIT|BIND_NOW|BIND_NOT|DEBUG|HWCAP_MASK)
+    |PYTHON(PATH|HOME|HASHSEED|IOENCODING|OPTIMIZE)|RUST_BACKTRACE|GOMAXPROCS|GOGC|GFORTRAN_[A-Z_]+|KMP_[A-Z_]+
     |G?OMP_[A-Z_]+|[A-Z]+_NUM_THREADS|(A|L|M|T|UB)SAN_OPTIONS)$";
+/// Values that hide nothing, whatever their variable.
+const SWITCHES: [&str; 9] = ["", "0", "1", "true", "false", "yes", "no", "on", "off"];
 /// These say who and where the user is. Their values are stored only where the header's paths tell them anyway.
 const PERSONAL: [&str; 5] = ["HOME", "TMPDIR", "PWD", "USER", "LOGNAME"];
 /// These suit one machine or session, so a repeat takes ours.
@@ -69,8 +72,13 @@ pub fn describe(variables: &Variables, sections: &[Section]) -> Vec<Variable> {
     };
     let describe = |entry @ (name, value): &(OsString, OsString)| {
         let name = name.to_str().filter(|name| !PATTERNS[2].is_match(name) && (is_always_named(name) || is_used(name)));
-        let may_store =
-            |value: &&str| name.is_some_and(|name| is_harmless(name) || (PERSONAL.contains(&name) && is_told(value)));
+        let may_store = |value: &&str| {
+            name.is_some_and(|name| {
+                is_harmless(name)
+                    || (PERSONAL.contains(&name) && is_told(value))
+                    || (!is_always_named(name) && SWITCHES.contains(value))
+            })
+        };
         Variable {
             bytes: length(entry),
             name: name.map(str::to_owned),

@@ -46,6 +46,7 @@ pub use self::{
     handling::traps,
     reach::is_stateless_device,
     relocation::Relocation,
+    route::interpreter,
     runner::run_privately,
     supervised::{Party, Supervisor, waits_for_supervisor},
 };

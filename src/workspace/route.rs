@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, File, FileType, Metadata},
     io::{self, Read},
     os::unix::{
@@ -249,7 +249,8 @@ impl Router<'_> {
     fn note_read(&mut self, path: &Path, intent: Access) {
         if !self.serves_debugger && self.read.insert(path.to_owned()) && intent == Access::Execute {
             // The kernel opens it with no call of the run's.
-            self.read.extend(interpreter(path).filter(|path| !self.view.shared.covers(path)));
+            let real = interpreter(path).and_then(|(seen, _)| self.view.relocation.follow(&seen).canonicalize().ok());
+            self.read.extend(real.filter(|path| !self.view.shared.covers(path)));
         }
     }
 
@@ -322,10 +323,11 @@ pub fn is_device(kind: FileType) -> bool {
     kind.is_char_device() || kind.is_block_device()
 }
 
-/// The program in a script's first line.
-fn interpreter(script: &Path) -> Option<PathBuf> {
+/// The program in a script's first line, and its argument if it has one.
+pub fn interpreter(script: &Path) -> Option<(PathBuf, Option<OsString>)> {
     let mut start = vec![];
     File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
-    let name = start.strip_prefix(b"#!")?.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
-    fs::canonicalize(OsStr::from_bytes(name)).ok()
+    let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?.trim_ascii();
+    let mut words = line.splitn(2, u8::is_ascii_whitespace).map(|word| OsStr::from_bytes(word.trim_ascii()));
+    Some((words.next()?.into(), words.next().map(OsStr::to_owned)))
 }

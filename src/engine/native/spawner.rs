@@ -24,7 +24,7 @@ use crate::{
     judge::{RunFiles, RunResult},
     outcome::Ending,
     tracer::{Filter, Program},
-    workspace::{Access, Workspace},
+    workspace::{Access, Relocation, Workspace, interpreter},
 };
 
 const KEPT_STDERR: u64 = 4 << 10;
@@ -65,11 +65,11 @@ impl<'a> Spawner<'a> {
             Some(Redirect::ToStdout) => stdout.try_clone()?,
             redirect => open_stream(&mut workspace, redirect.as_ref(), "stderr")?,
         };
-        let name = launch.program.clone().into_os_string();
+        let (path, seen, first_words) = self.executable();
         let directory = workspace.locate(&launch.directory);
         let program = Program {
-            path: &workspace.path_to_start(&self.setup.program, &self.setup.program_as_seen, &directory),
-            arguments: &[name].into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
+            path: &workspace.path_to_start(&path, &seen, &directory),
+            arguments: &first_words.into_iter().chain(launch.arguments.iter().map(OsString::from)).collect::<Vec<_>>(),
             environment: &self.setup.environment(),
             directory: &directory,
             streams: [&stdin, &stdout, &stderr],
@@ -89,6 +89,21 @@ impl<'a> Spawner<'a> {
         run.transcript = settings.debug.then(String::new);
         run.deadline.waits_for_reports = self.setup.sanitizers.are_present();
         Ok(run)
+    }
+
+    /// The file to execute, its path as the run sees it, and the words before the arguments. The kernel would look for
+    /// a moved script's interpreter in its old place.
+    fn executable(&self) -> (PathBuf, PathBuf, Vec<OsString>) {
+        let Setup { program, program_as_seen, launch, .. } = self.setup;
+        let moved = Relocation::current();
+        let line = if moved.is_empty() { None } else { interpreter(program) };
+        match line.filter(|(seen, _)| moved.follow(seen) != *seen) {
+            Some((seen, argument)) => {
+                let words = [seen.clone().into()].into_iter().chain(argument).chain([program_as_seen.into()]);
+                (moved.follow(&seen), seen, words.collect())
+            }
+            None => (program.clone(), program_as_seen.clone(), vec![launch.program.clone().into()]),
+        }
     }
 
     /// Ends what is left of the run, and runs `posExecScript`.

@@ -42,6 +42,7 @@ fn absolute_paths_in_scripts_and_checks_and_programs_in_path_move_too() {
     let lab = study();
     let old = lab.path("a/study").canonicalize().unwrap().display().to_string();
     lab.script("a/study/start", &format!("echo \"$0\"; exec settled {old}/../data/real.dat {old}/out/made"));
+    shell(&lab, &format!("cd a/study; ln -s /bin/sh own-sh; sed -i '1s|/bin/sh|{old}/own-sh -e|' start"));
     lab.script("a/study/check", "cmp \"$1\" \"$2\"");
     let keys =
         format!("command = ./start < in.dat\npreExecScript = cat {old}/in.dat > out/copy\ncompareCmd = {old}/check");

@@ -63,7 +63,22 @@ fn libraries_and_processors_that_differ_are_named_and_split_nothing() {
     assert_eq!((&stats["total"]["runs"], stats["groups"].as_array().map(Vec::len)), (&4.into(), Some(1)), "{stats}");
 }
 
-/// The addresses in a replay's output, after the header has claimed other surroundings.
+#[test]
+fn a_library_that_the_system_keeps_in_another_folder_is_seen_in_the_old_one() {
+    let lab = with_campaign();
+    change_header(&lab, "a/study", |header| {
+        let cached = header["sections"][0]["needs"]["cached_libraries"].as_array().unwrap();
+        let path = cached.iter().find(|entry| entry["name"] == "libc.so.6").unwrap()["path"].as_str().unwrap();
+        let folder = path.rsplit('/').nth(1).unwrap();
+        let moved =
+            header.to_string().replace(&format!("{folder}/libc.so"), &format!("{}/libc.so", "x".repeat(folder.len())));
+        *header = serde_json::from_str(&moved).unwrap();
+    });
+    let said = assert_same_output(ran(&lab, "a/study", &format!("replay {}", ids(&lab, "a/study")[0]))).stdout;
+    assert!(!said.contains("warning"), "{said}");
+}
+
+/// The addresses that a replay has, after the header has claimed other surroundings.
 fn addresses(lab: &Lab, field: &str, change: impl FnOnce(u64) -> u64) -> String {
     change_header(lab, "a/study", |header| {
         let value = header.pointer_mut(field).unwrap();
