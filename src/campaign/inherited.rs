@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current};
 
-use super::{Request, environment, host, library_cache, needs::USUAL_BLOCK_BYTES, pins, variables};
+use super::{environment, host, library_cache, needs::USUAL_BLOCK_BYTES, pins, request::Request, variables};
 use crate::{
     engine::inherited::{self, LIBRARY_CACHE, Variables},
     store::record::{Inherited, Section, Start},

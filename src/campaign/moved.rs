@@ -95,7 +95,7 @@ pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Pa
         candidates.retain(|candidate| candidate.real(directory) == study);
         candidates.push(with_neighbours(directory, study, &files));
     }
-    let mut best: Option<(Relocation, Vec<PathBuf>, (usize, usize, bool))> = None;
+    let mut best: Option<(Relocation, Vec<PathBuf>, _)> = None;
     for candidate in candidates {
         let wrong = files.iter().filter(|(path, sha256)| !has(&candidate.follow(path), sha256));
         let wrong = Vec::from_iter(wrong.map(|(path, _)| path.clone()));

@@ -13,8 +13,8 @@ use flate2::{Compression, write::GzEncoder};
 use tar::{Builder, EntryType, Header};
 
 use super::{
-    Request,
     members::{Content, Members},
+    request::Request,
 };
 use crate::{notice::Progress, sys::interrupt};
 
@@ -32,6 +32,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }
 
+/// Gives the archive's length.
 pub fn write(members: &Members, Request { output, overwrites, .. }: &Request) -> Result<u64> {
     let cannot_write = || format!("cannot write {}", output.display());
     let replaced = output.canonicalize().ok();

@@ -7,27 +7,20 @@ mod debug_files;
 mod members;
 mod readme;
 mod records;
+mod request;
 mod study;
-
-use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-pub use self::members::{Kind, Members};
+pub use self::{
+    archive::write,
+    members::{Kind, Members},
+    request::Request,
+};
 use crate::{
     campaign::contents::{self, Contents},
     store::read::{Results, Source},
 };
-
-pub struct Request {
-    /// As `stats` takes them.
-    pub logs: Vec<PathBuf>,
-    pub output: PathBuf,
-    pub overwrites: bool,
-    /// Files and folders to pack too, and to leave out.
-    pub added: Vec<PathBuf>,
-    pub omitted: Vec<PathBuf>,
-}
 
 pub fn gather(request: &Request) -> Result<Members> {
     archive::check_place(request)?;
@@ -44,11 +37,6 @@ pub fn gather(request: &Request) -> Result<Members> {
     records::add(&mut members, &campaigns, &layout, &request.logs)?;
     readme::add(&mut members, &all)?;
     Ok(members)
-}
-
-/// Gives the archive's length.
-pub fn write(members: &Members, request: &Request) -> Result<u64> {
-    archive::write(members, request)
 }
 
 fn refuse_changes(campaigns: &[(&Source, &Contents)]) -> Result<()> {

@@ -12,8 +12,9 @@ use regex::Regex;
 use walkdir::WalkDir;
 
 use super::{
-    Request, debug_files,
+    debug_files,
     members::{Content, Kind, Members},
+    request::Request,
 };
 use crate::{
     campaign::{

@@ -17,6 +17,7 @@ mod descriptors;
 mod dumpable;
 mod emulate;
 mod exposures;
+mod file_status;
 mod handling;
 mod messages;
 mod mirror;

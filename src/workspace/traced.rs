@@ -15,8 +15,9 @@ use anyhow::Result;
 use nix::errno::Errno;
 
 use super::{
-    Workspace, block_sizes,
+    Workspace,
     decision::{Decision, Moved},
+    file_status,
     handling::traps,
     messages,
 };
@@ -35,7 +36,7 @@ impl Workspace {
     /// The filter for this workspace's processes, from one that has the usual [`traps`].
     pub fn complete<'a>(&self, filter: &'a Filter) -> Result<Cow<'a, Filter>> {
         let of_messages = messages::TRAPS.into_iter().filter(|_| self.view.traps_messages);
-        let of_sizes = block_sizes::TRAPS.into_iter().filter(|_| !self.view.block_sizes.is_empty());
+        let of_sizes = file_status::TRAPS.into_iter().filter(|_| !self.view.block_sizes.is_empty());
         let more = Vec::from_iter(of_messages.chain(of_sizes));
         Ok(if more.is_empty() { Cow::Borrowed(filter) } else { Cow::Owned(messages::add_traps(filter, more)?) })
     }
@@ -43,7 +44,7 @@ impl Workspace {
     /// Points a trapped call at the run's own files.
     pub fn redirect_call(&mut self, tid: Tid, mut registers: Registers) -> Result<Option<Rewrite>> {
         let call = Call::new(registers.syscall(), registers.arguments());
-        match block_sizes::answer(&self.view, tid, &call).map_or_else(|| self.decide(tid, call, false), Ok)? {
+        match file_status::answer(&self.view, tid, &call).map_or_else(|| self.decide(tid, call, false), Ok)? {
             Decision::Allow => Ok(None),
             Decision::Answer(result) => {
                 registers.answer(result);
