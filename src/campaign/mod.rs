@@ -43,4 +43,5 @@ pub use self::{
     request::Request,
     run::run,
     tally::{Finished, Tally},
+    variables::secret_values,
 };

@@ -50,6 +50,13 @@ fn length((name, value): &(OsString, OsString)) -> usize {
     name.len() + 1 + value.len()
 }
 
+/// Those of our own variables whose names sound like a secret's, if they are too long to turn up by chance.
+pub fn secret_values() -> Vec<OsString> {
+    let is_secret =
+        |(name, value): &(OsString, OsString)| PATTERNS[2].is_match(&name.to_string_lossy()) && value.len() >= 8;
+    std::env::vars_os().filter(is_secret).map(|(_, value)| value).collect()
+}
+
 pub fn describe(variables: &Variables, sections: &[Section]) -> Vec<Variable> {
     let folders =
         |section: &'_ Section| section.needs.iter().flat_map(|needs| needs.folders.clone()).collect::<Vec<_>>();

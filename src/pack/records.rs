@@ -16,9 +16,9 @@ use super::{
     study::Layout,
 };
 use crate::{
-    campaign::{Places, contents::Contents},
+    campaign::{Places, contents::Contents, secret_values},
     store::{format, layout, read::Source, record::Header},
-    sys::interrupt,
+    sys::{interrupt, mapping::map_file},
 };
 
 const LOGS: &str = "logs";
@@ -115,6 +115,14 @@ fn whole_lines(file: &File) -> io::Result<u64> {
 }
 
 fn add_saved_outputs(members: &mut Members, logs: &Path, runs: impl Read) -> Result<()> {
+    // A fault can make a program print its stack, with its environment.
+    let secrets = secret_values();
+    let holds_secret = |path: &Path| {
+        let has = |bytes: &[u8]| {
+            secrets.iter().any(|secret| memchr::memmem::find(bytes, secret.as_encoded_bytes()).is_some())
+        };
+        !secrets.is_empty() && map_file(path).is_ok_and(|bytes| has(&bytes))
+    };
     for line in BufReader::new(runs).split(b'\n') {
         interrupt::check()?;
         let Ok(record) = format::parse_record(&line?) else { continue };
@@ -125,7 +133,12 @@ fn add_saved_outputs(members: &mut Members, logs: &Path, runs: impl Read) -> Res
         for entry in fs::read_dir(logs.join(folder)).into_iter().flatten() {
             let entry = entry?;
             let is_log = entry.file_name().to_string_lossy().ends_with(&format!("-{}.log", record.campaign));
-            if entry.file_type()?.is_file() && !is_log {
+            if !entry.file_type()?.is_file() || is_log {
+                continue;
+            }
+            if holds_secret(&entry.path()) {
+                members.left_out.insert(("it holds the value of a secret variable", entry.path()));
+            } else {
                 members.add_file(
                     &Path::new(LOGS).join(folder).join(entry.file_name()),
                     Kind::SavedOutput,

@@ -83,6 +83,22 @@ fn what_may_be_secret_stays_out_unless_it_is_added_and_a_private_input_makes_a_p
 }
 
 #[test]
+fn an_output_that_holds_a_secret_of_the_environment_stays_out() {
+    let lab = with_campaign();
+    lab.write(
+        &format!("a/study/logs/{}", lab.runs("a/study/logs")[0]["output"].as_str().unwrap()),
+        "API_TOKEN=hush-hush",
+    );
+    Ran::of(carolfi(&lab, "a/study", "pack -o x.tar.gz").env("API_TOKEN", "hush-hush"))
+        .exits(0)
+        .says("a secret variable");
+    assert_eq!(
+        shell(&lab, "tar -xzOf a/study/x.tar.gz | grep -c hush || true; tar -tzf a/study/x.tar.gz | grep -c /stdout"),
+        "0\n1\n"
+    );
+}
+
+#[test]
 fn shards_piped_input_debug_files_old_logs_and_campaigns_of_several_folders_are_packed() {
     let lab = study();
     shell(
