@@ -84,7 +84,8 @@ pub fn restore(found: &mut Whereabouts, header: &Header, scratch: &Path) -> Resu
     found.check_again(&sections);
     inherited::find_libraries(&sections, &mut found.relocation);
     // GDB keeps our environment, and would itself get that cache.
-    if let Some(then) = header.started.inherited.as_ref().filter(|_| sections.iter().all(|it| it.engine != "gdb")) {
+    let restored = header.started.inherited.as_ref().filter(|_| sections.iter().all(|it| it.engine != "gdb"));
+    if let Some(then) = restored {
         inherited::restore_library_cache(&sections, None, &mut found.relocation, scratch)?;
         let ours: Variables = env::vars_os().collect();
         let mut named = BTreeSet::new();
@@ -96,8 +97,9 @@ pub fn restore(found: &mut Whereabouts, header: &Header, scratch: &Path) -> Resu
     found.relocation.clone().install();
     let old = &sections[0].settings.directory;
     notice::info(format_args!(
-        "the campaign began in {}; its runs see that path, and get its locale and search paths",
-        text::printable(&old.to_string_lossy())
+        "the campaign began in {}; its runs see that path{}",
+        text::printable(&old.to_string_lossy()),
+        if restored.is_some() { ", and get its locale and search paths" } else { "" }
     ));
     Ok(())
 }
