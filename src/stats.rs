@@ -245,6 +245,14 @@ pub fn ratio(above: Estimate, below: Estimate) -> Estimate {
     Estimate { value: above.value / below.value, low: lower_limit(above, below), high: 1.0 / lower_limit(below, above) }
 }
 
+/// The lower limit of that ratio if all the runs above fail and none of those below, at equal exposures.
+pub fn largest_provable_ratio(above: u64, below: u64, z: f64) -> f64 {
+    let exact = Measured { value: 1.0, relative_error: 0.0 };
+    let share =
+        |failures, runs| Sums::of_equal(Count::plain(failures), 1.0).scaled_mean(Count::plain(runs), 1.0, exact, z);
+    ratio(share(above, above), share(0, below)).low
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng};

@@ -100,7 +100,7 @@ impl Args {
         if comparison.fails_the_guard() {
             return Ok(Done::Found);
         }
-        if let Some(obstacle) = comparison.obstacle().filter(|_| threshold.is_some()) {
+        if let Some(obstacle) = comparison.guards_obstacle() {
             bail!("--fail-if-worse needs a verdict, and none is possible. {obstacle}");
         }
         Ok(Done::Clean)

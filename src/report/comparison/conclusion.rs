@@ -72,7 +72,7 @@ fn guard(comparison: &Comparison) -> Option<String> {
     let worse = Vec::from_iter(comparison.too_much_worse().map(|pair| printable(&pair.label())));
     let ratios = comparison.judged().filter_map(|pair| pair.ratio(&comparison.covers));
     Some(match worse.len() {
-        0 if comparison.obstacle().is_some() => return None,
+        0 if comparison.guards_obstacle().is_some() => return None,
         0 if ratios.into_iter().all(|ratio| ratio.high <= comparison.mark()) => {
             format!("guard: passed; B is not {limit}")
         }

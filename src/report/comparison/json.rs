@@ -23,7 +23,7 @@ pub fn to_json(comparison: &Comparison) -> Value {
         "covers": names(&comparison.covers),
         "threshold": comparison.threshold,
         "exceeds_threshold": comparison.too_much_worse().next().is_some(),
-        "reason": comparison.obstacle(),
+        "reason": comparison.obstacle().or(comparison.guards_obstacle()),
         "notes": comparison.notes,
     });
     for field in ["ratio", "verdicts", "overhead", "runs_to_decide"] {

@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::{
-    run_time::{RunTime, is_same_work},
-    side::{Runs, Side},
-};
+use super::side::{Runs, Side};
 use crate::{
     config::{self, Filter, Key, Role},
     fault::Site,
@@ -45,7 +42,6 @@ pub struct Pair<'a> {
     pub z: f64,
     /// The verdict was asked to cover an outcome that these runs cannot have.
     is_blind_to_question: bool,
-    is_same_work: bool,
 }
 
 fn is_filtered(setup: &Section) -> bool {
@@ -63,14 +59,9 @@ fn spares_system_libraries(side: &Side) -> bool {
 }
 
 impl<'a> Pair<'a> {
-    pub fn new(mut a: Side<'a>, mut b: Side<'a>, asked: &[Outcome]) -> Result<Self> {
+    pub fn new(a: Side<'a>, b: Side<'a>, asked: &[Outcome]) -> Result<Self> {
         let is_blind_to_question = !asked.iter().all(|&outcome| a.tally().has_rate_of(outcome));
-        let is_same_work = a.setup().zip(b.setup()).is_some_and(|(a, b)| is_same_work(a, b));
-        if is_same_work {
-            a.time = RunTime::of(a.sections().chain(b.sections()));
-            b.time = a.time.clone();
-        }
-        let pair = Self { a, b, z: stats::joint_z(1), is_blind_to_question, is_same_work };
+        let pair = Self { a, b, z: stats::joint_z(1), is_blind_to_question };
         pair.check().map(|()| pair)
     }
 
@@ -207,8 +198,7 @@ impl<'a> Pair<'a> {
 
     /// B's run time over A's.
     pub fn overhead(&self) -> Option<Estimate> {
-        let ratio = self.ratio_of((self.a.time.whole()?.interval(), self.b.time.whole()?.interval()));
-        Some(if self.is_same_work { Estimate { value: 1.0, low: 1.0, high: 1.0 } } else { ratio })
+        Some(self.ratio_of((self.a.time.whole()?.interval(), self.b.time.whole()?.interval())))
     }
 
     pub fn verdict(&self, outcomes: &[Outcome]) -> Verdict {
@@ -217,6 +207,19 @@ impl<'a> Pair<'a> {
             Some(ratio) if ratio.low > 1.0 => Verdict::Worse,
             _ => Verdict::Inconclusive,
         }
+    }
+
+    /// Why a guard that allows the ratio `mark` would pass without having looked.
+    pub fn blind_spot(&self, outcomes: &[Outcome], mark: f64) -> Option<&'static str> {
+        let [a, b] = [&self.a, &self.b].map(Side::tally);
+        let is_same = !self.differ_in(|source, setup| (&source.header.campaign, &setup.settings.section))
+            && Outcome::ALL.iter().all(|&outcome| a.count(outcome) == b.count(outcome));
+        if is_same {
+            return Some("Both sides are the very same runs. Give each program a logs folder of its own.");
+        }
+        let is_open = self.ratio(outcomes)?.high > mark;
+        (is_open && stats::largest_provable_ratio(b.injected(), a.injected(), self.z) <= mark)
+            .then_some("With so few runs, B would pass even if all of its runs failed and none of A's. Raise -i.")
     }
 
     /// What limits a verdict that can be given.
@@ -235,13 +238,10 @@ impl<'a> Pair<'a> {
         let unlike_methods = format!("The two sides differ in {}, which can change outcomes.", methods.join(" and "));
         let slowness = self.slowness_of_b();
         let (slower, factor) = if slowness > 1.0 { ("B", slowness) } else { ("A", 1.0 / slowness) };
-        let unlike_speeds = format!(
-            "The machine was {factor:.2} times slower all through {slower}'s campaign. The intervals allow for that, and \
-             are wider for it."
-        );
+        let unlike_speeds =
+            format!("The machine was slower all through {slower}'s campaign, and the intervals are wider for it.");
         [
-            (self.is_same_work, "Both sides run the same code on the same input, so they share one run time."),
-            (factor > NOTABLY_SLOWER, &unlike_speeds),
+            (factor > NOTABLY_SLOWER, unlike_speeds.as_str()),
             (!self.a.tally().has_rate_of(Outcome::Sdc), BLIND),
             (is_filtered(a) || is_filtered(b), "Filters are in use: the verdict holds only for what they keep."),
             (

@@ -65,8 +65,14 @@ impl<'a> Comparison<'a> {
     }
 
     /// Why some pair can get no verdict, whatever its runs show.
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub(super) fn obstacle(&self) -> Option<&'static str> {
         self.judged().find_map(Pair::obstacle)
+    }
+
+    /// Why a guard that has not failed cannot pass either.
+    pub fn guards_obstacle(&self) -> Option<&'static str> {
+        let blind_spot = || self.judged().find_map(|pair| pair.blind_spot(&self.covers, self.mark()));
+        self.threshold.and_then(|_| self.obstacle().or_else(blind_spot))
     }
 
     /// The ratio that a decision is about.

@@ -6,7 +6,7 @@ use crate::{
     store::record::Section,
 };
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct RunTime {
     lengths: Vec<f64>,
     speed_tests: Vec<f64>,
@@ -44,20 +44,4 @@ impl RunTime {
         let slowness = stats::unloaded(&self.speed_tests)? / stats::unloaded(&other.speed_tests)?;
         Some(slowness).filter(|slowness| slowness.is_normal() && *slowness > 0.0)
     }
-}
-
-/// Whether the two run the same code on the same input, so that any difference in their times is the machine's.
-pub fn is_same_work(a: &Section, b: &Section) -> bool {
-    let work = |section: &Section| {
-        let Section { settings, program_sha256, programs, inputs, stdin_sha256, environment, golds, .. } = section;
-        let launch = settings.launch.as_ref().filter(|_| settings.shared_files.is_empty())?;
-        let mut hashes = Vec::from_iter(programs.values().chain(inputs.values()).cloned());
-        hashes.sort();
-        let golds = Vec::from_iter(golds.iter().map(|gold| gold.sha256.clone()));
-        let files = (program_sha256.clone()?, hashes, stdin_sha256.clone(), golds);
-        let start =
-            (launch.program.file_name()?.to_owned(), launch.arguments.clone(), settings.pre_exec_script.clone());
-        Some((files, start, environment.clone()?, launch.environment.clone(), launch.clear_environment))
-    };
-    work(a).is_some_and(|of_a| Some(of_a) == work(b))
 }

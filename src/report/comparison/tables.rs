@@ -1,7 +1,5 @@
 //! A comparison as tables for the terminal.
 
-use std::collections::BTreeSet;
-
 use indicatif::HumanBytes;
 
 use super::{
@@ -16,7 +14,7 @@ use crate::{
     outcome::Outcome,
     report::tally::{Tally, figure, interval, percent},
     stats::Estimate,
-    text::{printable, table},
+    text::{by_text, first_few, printable, table},
 };
 
 /// With more, each gets only its line.
@@ -36,9 +34,14 @@ pub fn to_text(comparison: &Comparison, top: usize) -> String {
         blocks.push(by_pair(comparison));
     }
     if pairs.len() > PAIRS_IN_DETAIL {
-        let notes = BTreeSet::from_iter(pairs.iter().flat_map(Pair::notes));
-        let hint = "For a pair's rates, variables and notes, name it alone on each side, as LOGS/SECTION.".to_owned();
-        blocks.push(Vec::from_iter(notes.into_iter().chain([hint])).join("\n"));
+        let said = pairs.iter().flat_map(|pair| pair.notes().into_iter().map(|note| (pair.label(), note)));
+        let with_pairs = |(labels, note): (Vec<_>, String)| match labels.len() == pairs.len() {
+            true => note,
+            false => printable(&format!("{}: {note}", first_few(&labels, 5))),
+        };
+        let notes = by_text(said).into_iter().map(with_pairs);
+        let hint = "For a pair's rates and variables, name it alone on each side, as LOGS/SECTION.".to_owned();
+        blocks.push(Vec::from_iter(notes.chain([hint])).join("\n"));
     }
     blocks.push(Vec::from_iter(comparison.notes.iter().map(|note| format!("note: {}", printable(note)))).join("\n"));
     blocks.push(conclusion::lines(comparison).join("\n"));

@@ -260,7 +260,7 @@ impl Overview {
     fn keep_first_experiments(&mut self, count: usize) {
         let mut seen: HashMap<Vec<Key>, Vec<Key>> = HashMap::new();
         for (index, part) in self.parts.iter_mut().filter(|part| !part.groups.is_empty()).enumerate() {
-            let rank = part.groups[0].keys.split_last().filter(|_| self.by.len() > 1).map_or(index, |(last, outer)| {
+            let rank = part.groups[0].keys.split_last().map_or(index, |(last, outer)| {
                 let known = seen.entry(outer.to_vec()).or_default();
                 known.extend((!known.contains(last)).then(|| last.clone()));
                 known.iter().take_while(|&key| key != last).count()

@@ -215,8 +215,14 @@ impl<'a> Subject<'a> {
         if matches!(self.site, Some(Site::Register | Site::Operand)) { By::Register } else { By::Variable }
     }
 
+    /// The hash of the program that took the faults.
     pub fn build(&self) -> Option<&'a str> {
-        self.sections().next()?.program_sha256.as_deref()
+        let section = self.sections().next()?;
+        let Some(hit) = self.program.as_deref().filter(|&hit| hit != program_name(section)) else {
+            return section.program_sha256.as_deref();
+        };
+        let mut namesakes = section.programs.iter().filter(|(path, _)| path.ends_with(hit));
+        namesakes.next().filter(|_| namesakes.next().is_none()).map(|(_, sha256)| sha256.as_str())
     }
 
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> + Clone {

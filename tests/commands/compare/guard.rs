@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::verdicts::{against_plain, compare, program};
-use crate::support::Lab;
+use crate::support::{Lab, made_up::MadeUp};
 
 #[test]
 fn a_threshold_allows_so_much_and_no_more() {
@@ -25,6 +25,16 @@ fn a_threshold_allows_so_much_and_no_more() {
 fn a_threshold_does_not_pass_what_has_no_verdict() {
     let lab = against_plain(&program('b', "b", "memory", 0, json!({})).set("counted_until", json!(200)));
     lab.carolfi("compare a b --threshold 1000").exits(2).says("none is possible");
+}
+
+#[test]
+fn a_guard_that_could_not_have_failed_does_not_pass() {
+    let lab = against_plain(&MadeUp::new('b', "b", "memory").with(2, "masked", json!({})));
+    MadeUp::new('c', "c", "memory").with(2, "masked", json!({})).write(&lab, "c");
+    lab.carolfi("compare b c").exits(0);
+    lab.carolfi("compare b c --fail-if-worse").exits(2).says("so few runs");
+    lab.carolfi("compare a a").exits(0);
+    lab.carolfi("compare a a --fail-if-worse").exits(2).says("the very same runs");
 }
 
 #[test]

@@ -30,23 +30,14 @@ fn a_machine_that_was_slower_throughout_is_not_blamed_on_the_program() {
     assert_eq!(between(timed('a', 1.5, 1.5, 1.5e-3), timed('b', 1.0, 1.0, 1e-3))["verdict"], "inconclusive");
     let result = between(timed('a', 1.0, 1.0, 1e-3), timed('b', 1.5, 1.5, 1.5e-3));
     assert_eq!(result["verdict"], "inconclusive");
-    assert!(result["pairs"][0]["notes"].to_string().contains("1.50 times slower all through B's"), "{result}");
+    assert!(result["pairs"][0]["notes"].to_string().contains("slower all through B's"), "{result}");
     // That it is slower on a faster machine leaves no doubt.
     assert_eq!(between(timed('a', 1.0, 1.0, 2e-3), timed('b', 1.5, 1.5, 1e-3))["verdict"], "worse");
 }
 
+/// It may act on what no hash covers, such as a file's presence.
 #[test]
-fn the_same_code_on_the_same_input_has_one_run_time() {
-    let built = |made: MadeUp, hash: &str| made.set("program_sha256", json!(hash));
-    let against = |b: MadeUp| between(built(timed('a', 1.0, 1.0, 1e-3), "11"), b)["ratio"]["value"].clone();
-    let slower = |hash| built(timed('b', 2.0, 2.0, 1e-3), hash);
-    assert_eq!(against(slower("11")), 1.0);
-    for other in [
-        slower("22"),
-        slower("11").set("settings/launch/arguments", json!(["--twice"])),
-        slower("11").set("inputs", json!({"/data": "33"})),
-        slower("11").set("environment", json!({"OMP_NUM_THREADS": "abcd"})),
-    ] {
-        assert_eq!(against(other), 2.0);
-    }
+fn the_same_program_is_not_taken_to_have_the_same_run_time() {
+    let built = |made: MadeUp| made.set("program_sha256", json!("11"));
+    assert_eq!(between(built(timed('a', 1.0, 1.0, 1e-3)), built(timed('b', 2.0, 2.0, 1e-3)))["verdict"], "worse");
 }

@@ -119,3 +119,16 @@ fn a_suite_beyond_the_limits_says_what_is_left_out() {
     holds(&page, &["3 more experiments are not shown", "60 more programs", "no room for its charts"]);
     assert!(page.len() < 2_000_000 && lab.path("p101-single-masked.svg").exists());
 }
+
+#[test]
+fn the_methods_give_the_hash_of_the_program_that_took_the_faults() {
+    let lab = Lab::new();
+    MadeUp::new('a', "wrapped", "memory")
+        .set("settings/launch/program", json!("/bin/sh"))
+        .set("program_sha256", json!("5e115e11"))
+        .set("programs", json!({"/bin/sh": "5e115e11", "/study/gemm": "9e339e33"}))
+        .with(9, "sdc", json!({"program": "gemm"}))
+        .write(&lab, "logs");
+    lab.carolfi("report").exits(0);
+    assert!(lab.read("stats/report.html").contains("“gemm” (SHA-256 9e339e33)"));
+}

@@ -21,7 +21,7 @@ fn study() -> Lab {
                 MadeUp::new(digits.next().unwrap(), &format!("{program}-{opt}-{model}"), "variable")
                     .set("settings/written_section", json!(program))
                     .set("settings/population/model", json!(model))
-                    .set("settings/tags", json!({"opt": opt, "flags": "=1+1"}))
+                    .set("settings/tags", json!({"opt": opt, "flags": "=1+1", "cc": "gcc@12"}))
                     .with(4, "crash", hit("loop", "main"))
                     .with(2, "sdc", hit("sum", "work"))
                     .with(1, "sdc", hit("grid", "work"))
@@ -41,10 +41,12 @@ fn rows_follow_the_keys_and_unlike_experiments_are_never_added_up() {
         ["single / O0=10", "single / O2=10", "zero / O0=10", "zero / O2=10"]
     );
     assert_eq!(groups(&lab, "logs@opt=O2 --by program,model --top 1"), ["gemm / single=10", "sort / single=10"]);
+    assert_eq!(groups(&lab, "logs@opt=O2 --by program --top 1").len(), 2);
+    assert_eq!(groups(&lab, "logs@cc=gcc@12,opt=O2 --by program,model").len(), 4);
     let ambiguous = groups(&lab, "--by program,model");
     assert_eq!(ambiguous[..2], ["gemm-O0-single / gemm / single=10", "gemm-O2-single / gemm / single=10"]);
     lab.carolfi("stats --by program,model").exits(0).says("--by tag:opt,program,model tells them apart");
-    lab.carolfi("stats --by tag:cc").exits(2).says("the tags are flags, opt");
+    lab.carolfi("stats --by tag:ld").exits(2).says("the tags are cc, flags, opt");
     lab.carolfi("stats --by colour").exits(2).says("or tag:NAME");
 }
 
