@@ -2,7 +2,7 @@
 
 use super::{
     more_runs::{self, MoreRuns},
-    pair::Pair,
+    pair::{Pair, Verdict},
     question::{Comparison, names},
 };
 use crate::{outcome::Outcome, report::tally::figure, stats::Estimate, text::printable};
@@ -13,11 +13,16 @@ pub fn lines(comparison: &Comparison) -> Vec<String> {
     let mut lines = vec![format!("verdict: {} ({})", comparison.verdict().name(), names(covers).join(" + "))];
     match &judged[..] {
         [only] => lines.extend(only.ratio(covers).map(meaning)),
-        pairs => lines.push(format!(
-            "It is worse if any pair is, and better if all are. The ratios' intervals are widened so that those of all \
-             {} pairs hold at once.",
-            pairs.len()
-        )),
+        pairs => {
+            let count = |verdict| pairs.iter().filter(|pair| pair.verdict(covers) == verdict).count();
+            lines.push(format!(
+                "B is better in {} and worse in {}, by intervals that hold for all {} pairs at once. Overall it is \
+                 worse if any pair is, and better if all are.",
+                count(Verdict::Better),
+                count(Verdict::Worse),
+                pairs.len()
+            ));
+        }
     }
     if judged.len() < comparison.pairs.len() {
         lines.push("Variable faults are shown, but have no part in the verdict.".into());

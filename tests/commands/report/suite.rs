@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{MODELS, experiment, found, holds, report, with_sdcs};
-use crate::support::{Lab, project};
+use crate::support::{Lab, made_up::MadeUp, project};
 
 /// The labels of the opening figure, without those of its legend and axes.
 fn labels(lab: &Lab, arguments: &str) -> String {
