@@ -71,6 +71,8 @@ fn packed(members: &Members) -> String {
         let shown = match member.kind {
             Kind::Folder => continue,
             Kind::Records => "logs/_records".to_owned(),
+            Kind::PipedInput => "logs/_records/*/*/stdin-*".to_owned(),
+            Kind::Gold => "logs/_records/*/*/gold-*".to_owned(),
             Kind::SavedOutput | Kind::OldLog => "logs".to_owned(),
             _ => match member.source().filter(|source| !source.ends_with(name)) {
                 Some(source) => format!("{} (from {})", name.display(), source.display()),
@@ -81,7 +83,7 @@ fn packed(members: &Members) -> String {
         (*files, *bytes) = (*files + 1, *bytes + member.bytes());
     }
     let row = |((kind, name), (files, bytes)): ((Kind, String), (usize, u64))| {
-        let is_sum = matches!(kind, Kind::Records | Kind::SavedOutput | Kind::OldLog);
+        let is_sum = matches!(kind, Kind::PipedInput | Kind::Gold | Kind::Records | Kind::SavedOutput | Kind::OldLog);
         let name = if is_sum { format!("{name} ({})", text::counted(files, "file")) } else { text::printable(&name) };
         vec![name, kind.name().to_owned(), HumanBytes(bytes).to_string()]
     };

@@ -19,6 +19,8 @@ pub enum Kind {
     Added,
     Link,
     Folder,
+    PipedInput,
+    Gold,
     Records,
     SavedOutput,
     OldLog,
@@ -35,6 +37,8 @@ impl Kind {
             Self::Added => "added",
             Self::Link => "link",
             Self::Folder => "folder",
+            Self::PipedInput => "piped input",
+            Self::Gold => "gold outputs",
             Self::Records => "records",
             Self::SavedOutput => "saved outputs",
             Self::OldLog => "logs with no records",
@@ -82,6 +86,8 @@ pub struct Members {
     pub(super) pins: Pins,
     /// The files whose content is in a [`Content::Text`].
     pub(super) copied: Vec<PathBuf>,
+    /// The files that the user named singly, which are packed whatever they hold.
+    pub(super) vouched_for: BTreeSet<PathBuf>,
 }
 
 impl Members {

@@ -1,13 +1,18 @@
 //! One archive with all that another user needs to read, replay and resume a study. `docs/pack.md` describes it.
 //!
-//! `records` gathers what comes from the logs, `study` the programs and inputs, and `archive` writes them.
+//! `records` gathers what comes from the logs, `study` the programs and inputs, `redaction` keeps secrets out, and
+//! `archive` writes them.
 
+mod added;
 mod archive;
 mod debug_files;
 mod members;
 mod readme;
 mod records;
+mod redaction;
 mod request;
+mod secret_names;
+mod secrets;
 mod study;
 
 use anyhow::{Result, bail, ensure};
@@ -36,6 +41,7 @@ pub fn gather(request: &Request) -> Result<Members> {
     let layout = study::add(&mut members, &campaigns, request)?;
     records::add(&mut members, &campaigns, &layout, &request.logs)?;
     readme::add(&mut members, &all)?;
+    redaction::apply(&mut members)?;
     Ok(members)
 }
 

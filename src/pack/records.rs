@@ -16,9 +16,9 @@ use super::{
     study::Layout,
 };
 use crate::{
-    campaign::{Places, contents::Contents, secret_values},
+    campaign::{Places, contents::Contents},
     store::{format, layout, read::Source, record::Header},
-    sys::{interrupt, mapping::map_file},
+    sys::interrupt,
 };
 
 const LOGS: &str = "logs";
@@ -93,7 +93,12 @@ fn add_part(members: &mut Members, name: &Path, source: &Source) -> Result<()> {
         if path == part.runs() {
             add_saved_outputs(members, &source.logs, File::open(&path)?.take(bytes))?;
         }
-        members.add(&name.join(file_name), Kind::Records, Content::File(path, bytes))?;
+        let kind = match file_name.to_string_lossy().split_once('-') {
+            Some(("stdin", _)) => Kind::PipedInput,
+            Some(("gold", _)) => Kind::Gold,
+            _ => Kind::Records,
+        };
+        members.add(&name.join(file_name), kind, Content::File(path, bytes))?;
     }
     Ok(())
 }
@@ -115,14 +120,6 @@ fn whole_lines(file: &File) -> io::Result<u64> {
 }
 
 fn add_saved_outputs(members: &mut Members, logs: &Path, runs: impl Read) -> Result<()> {
-    // A fault can make a program print its stack, with its environment.
-    let secrets = secret_values();
-    let holds_secret = |path: &Path| {
-        let has = |bytes: &[u8]| {
-            secrets.iter().any(|secret| memchr::memmem::find(bytes, secret.as_encoded_bytes()).is_some())
-        };
-        !secrets.is_empty() && map_file(path).is_ok_and(|bytes| has(&bytes))
-    };
     for line in BufReader::new(runs).split(b'\n') {
         interrupt::check()?;
         let Ok(record) = format::parse_record(&line?) else { continue };
@@ -136,15 +133,11 @@ fn add_saved_outputs(members: &mut Members, logs: &Path, runs: impl Read) -> Res
             if !entry.file_type()?.is_file() || is_log {
                 continue;
             }
-            if holds_secret(&entry.path()) {
-                members.left_out.insert(("it holds the value of a secret variable", entry.path()));
-            } else {
-                members.add_file(
-                    &Path::new(LOGS).join(folder).join(entry.file_name()),
-                    Kind::SavedOutput,
-                    &entry.path(),
-                )?;
-            }
+            members.add_file(
+                &Path::new(LOGS).join(folder).join(entry.file_name()),
+                Kind::SavedOutput,
+                &entry.path(),
+            )?;
         }
     }
     Ok(())

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
-use regex::Regex;
-use walkdir::WalkDir;
 
 use super::{
+    added::{Added, real_path},
     debug_files,
     members::{Content, Kind, Members},
     request::Request,
+    secret_names::SecretNames,
 };
 use crate::{
     campaign::{
@@ -26,12 +26,9 @@ use crate::{
 
 /// Holds the folders that are not below the study's.
 const OUTSIDE: &str = "_outside";
-/// Hidden folders with these in them hold installed code, as `.venv/lib` does.
-const CODE_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "site-packages", "node_modules"];
-const SECRET_NAME: &str =
-    r"(?i)^id_[a-z0-9]+$|\.(pem|key|p12|pfx|keytab|env)$|secret|credential|passw|(^|[^a-z])token([^a-z]|$)";
 const MAY_BE_SECRET: &str = "may hold a secret; --add packs it";
 const AS_ASKED: &str = "as asked";
+const LEADS_OUT: &str = "a link to what is not packed";
 
 /// Where real folders go in the archive.
 pub struct Layout {
@@ -76,8 +73,9 @@ impl Layout {
 pub fn add(members: &mut Members, campaigns: &[(&Source, &Contents)], request: &Request) -> Result<Layout> {
     let omitted = request.omitted.iter().map(|path| real_path("--without", path)).collect::<Result<Vec<_>>>()?;
     let is_omitted = |path: &Path| omitted.iter().any(|omitted| path.starts_with(omitted));
-    let added = files_in(&request.added)?;
-    let secret_name = Regex::new(SECRET_NAME)?;
+    let added = Added::find(request)?;
+    let followed_links = campaigns.iter().flat_map(|(_, contents)| &contents.links);
+    let names = SecretNames::new(followed_links.clone().chain(&added.links))?;
     let mut files = BTreeSet::new();
     let mut left_out = BTreeSet::new();
     for (_, contents) in campaigns {
@@ -88,8 +86,8 @@ pub fn add(members: &mut Members, campaigns: &[(&Source, &Contents)], request: &
         }
         let sources = contents.others.iter().filter(|(path, why)| *why == UNREAD && has_compiled_form(path, contents));
         for input in contents.inputs.iter().chain(sources.map(|(path, _)| path)) {
-            let is_meant = contents.named.contains(input) || added.contains(input);
-            if !is_meant && may_hold_secret(input, &contents.directory, &secret_name) {
+            let is_meant = contents.named.contains(input) || added.named.contains(input);
+            if !is_meant && names.may_hold_secret(input, &contents.directory) {
                 left_out.insert((MAY_BE_SECRET, input.clone()));
             } else {
                 files.insert((Kind::Input, input.clone(), input.clone()));
@@ -97,14 +95,19 @@ pub fn add(members: &mut Members, campaigns: &[(&Source, &Contents)], request: &
         }
         files.extend(contents.configuration.iter().map(|path| (Kind::Configuration, path.clone(), path.clone())));
     }
-    files.extend(added.into_iter().map(|path| (Kind::Added, path.clone(), path)));
+    let (withheld, found): (Vec<_>, Vec<_>) =
+        added.found.iter().partition(|(folder, path)| names.may_hold_secret(path, folder));
+    let found_files = found.iter().map(|(_, path)| path);
+    files.extend(added.named.iter().chain(found_files).map(|path| (Kind::Added, path.clone(), path.clone())));
+    members.vouched_for.clone_from(&added.named);
     left_out.extend(files.extract_if(.., |(_, path, _)| is_omitted(path)).map(|(_, path, _)| (AS_ASKED, path)));
 
     let latest =
         campaigns.iter().max_by_key(|(source, _)| DateTime::parse_from_rfc3339(&source.header.started.time).ok());
     let top = &latest.context("there is no campaign to pack")?.1.directory;
     let directories = campaigns.iter().map(|(_, contents)| contents.directory.as_path());
-    let mut layout = Layout::new(top, directories.clone().chain(files.iter().filter_map(|(.., place)| place.parent())));
+    let parents = files.iter().map(|(.., place)| place).chain(&added.links).filter_map(|place| place.parent());
+    let mut layout = Layout::new(top, directories.clone().chain(parents));
     for (kind, path, place) in &files {
         members.pins.add(path)?;
         members.add_file(
@@ -117,12 +120,29 @@ pub fn add(members: &mut Members, campaigns: &[(&Source, &Contents)], request: &
     for name in folders.filter(|folder| !is_omitted(folder)).filter_map(|folder| layout.name_of(folder)) {
         members.add(&name, Kind::Folder, Content::Folder)?;
     }
-    for link in campaigns.iter().flat_map(|(_, contents)| &contents.links) {
+    for link in followed_links {
         if let Some((name, target)) = link_within(link, &layout).filter(|_| !is_omitted(link)) {
             members.add(&name, Kind::Link, Content::Link(target))?;
         }
     }
     let packed: BTreeSet<_> = files.iter().map(|(_, path, _)| path).collect();
+    let has_packed =
+        |path: &Path| packed.range::<PathBuf, _>(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+    for link in &added.links {
+        let is_kept = !is_omitted(link) && link.canonicalize().is_ok_and(|target| has_packed(&target));
+        if let Some((name, target)) = link_within(link, &layout).filter(|_| is_kept) {
+            members.add(&name, Kind::Link, Content::Link(target))?;
+        } else if layout.name_of(link).is_none_or(|name| !members.all.contains_key(&name)) {
+            members.left_out.insert((if is_omitted(link) { AS_ASKED } else { LEADS_OUT }, link.clone()));
+        }
+    }
+    for (folder, path) in withheld.into_iter().filter(|(_, path)| !packed.contains(path)) {
+        // One row stands for all of a folder such as `.git`.
+        let above = path.ancestors().take_while(|above| above != folder);
+        let hidden = above.filter(|above| is_hidden(above) && !has_packed(above)).last();
+        members.left_out.insert((MAY_BE_SECRET, hidden.unwrap_or(path).to_owned()));
+    }
+    members.left_out.extend(added.skipped.iter().cloned());
     left_out.retain(|(_, path)| !packed.contains(path));
     layout.left_out = left_out.iter().map(|(_, path)| path.clone()).collect();
     let others = campaigns.iter().flat_map(|(_, contents)| &contents.others).filter(|(path, _)| !packed.contains(path));
@@ -130,21 +150,8 @@ pub fn add(members: &mut Members, campaigns: &[(&Source, &Contents)], request: &
     Ok(layout)
 }
 
-fn real_path(option: &str, path: &Path) -> Result<PathBuf> {
-    path.canonicalize().with_context(|| format!("{option} {}: cannot find it", path.display()))
-}
-
-fn files_in(paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
-    let mut files = BTreeSet::new();
-    for path in paths {
-        let before = files.len();
-        for entry in WalkDir::new(real_path("--add", path)?) {
-            let entry = entry.with_context(|| format!("--add {}: cannot read it", path.display()))?;
-            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
-        }
-        ensure!(files.len() > before || path.is_file(), "--add {}: it holds no further regular file", path.display());
-    }
-    Ok(files)
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 /// Python reads `__pycache__/NAME.*.pyc` only while `NAME.py` is there.
@@ -154,18 +161,6 @@ fn has_compiled_form(source: &Path, contents: &Contents) -> bool {
     let mut compiled = contents.inputs.range(cache.clone()..).take_while(|path| path.starts_with(&cache));
     source.extension().is_some_and(|extension| extension == "py")
         && compiled.any(|path| path.file_prefix() == Some(stem))
-}
-
-/// A hidden file, as settings in a home folder are, or one whose name says so.
-fn may_hold_secret(path: &Path, study: &Path, secret_name: &Regex) -> bool {
-    let shared = path.iter().zip(study).take_while(|(one, other)| one == other).count();
-    let steps = Vec::from_iter(path.iter().skip(shared).map(|step| step.to_string_lossy()));
-    let Some((name, folders)) = steps.split_last() else { return false };
-    let is_code = folders.iter().any(|folder| CODE_FOLDERS.contains(&&**folder));
-    let is_module = [".py", ".pyc", ".so", ".js", ".pm", ".rb"].iter().any(|ending| name.ends_with(ending));
-    name.starts_with('.')
-        || (!is_code && folders.iter().any(|folder| folder.starts_with('.')))
-        || (!(is_code && is_module) && secret_name.is_match(name))
 }
 
 /// A link's name and a relative target, if both are in the archive. Runs get the true target from the header.

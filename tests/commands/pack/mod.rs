@@ -2,6 +2,7 @@
 
 mod archive;
 mod moved;
+mod secrets;
 mod surroundings;
 
 use std::{fs, process::Command};
