@@ -137,7 +137,7 @@ pub fn restore_block_sizes(then: &Inherited, stored: &Section, real: &Section, p
     BlockSizes { of_real_files: of_files.chain(of_piped).filter(differs).collect(), of_private_files }.install();
 }
 
-/// Those of `variables` that a section's files name, with their short hashes. It has its real paths.
+/// Those of `variables` that a section's files name, with their fingerprints. It has its real paths.
 pub fn named_variables(real: &Section, variables: &Variables) -> Result<BTreeMap<String, String>> {
     environment::named_in(
         real.programs.keys().chain(real.inputs.keys()).chain(libraries_of(real)),
@@ -152,14 +152,15 @@ pub fn differing_variables(real: &Section, variables: &Variables) -> Result<Opti
     let now = named_variables(real, variables)?;
     // The campaign also searched system files that it does not list.
     let is_same = |name: &String| match (then.get(name), variables.iter().find(|(other, _)| other == name.as_str())) {
-        (Some(hash), Some((_, value))) => *hash == environment::short_hash(value),
+        (Some(then), Some((_, value))) => *then == environment::fingerprint(name, value),
         _ => false,
     };
     let names: BTreeSet<_> =
         then.keys().chain(now.keys()).filter(|name| !is_same(name)).map(|name| printable(name)).collect();
     let names = Vec::from_iter(names).join(", ");
-    Ok((!names.is_empty())
-        .then(|| format!("the program names {names}, which had another value in the campaign; only a hash is stored")))
+    Ok((!names.is_empty()).then(|| {
+        format!("the program names {names}, which had another value in the campaign; only a hash or a length is stored")
+    }))
 }
 
 /// A clause for the system libraries of these sections that are not the ones of that start.

@@ -8,17 +8,19 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
 use super::{pins, target::is_own};
 use crate::{
     config::{Output, Redirect, Settings},
+    notice,
     store::{
         layout::Part,
         record::{Section, Start},
     },
+    text::printable,
     workspace::Relocation,
 };
 
@@ -52,6 +54,8 @@ impl Places {
 pub struct Whereabouts {
     pub relocation: Relocation,
     pub is_packed: bool,
+    /// The study's folder, if the user neither works in it nor keeps the logs there. Nothing may be written in it.
+    pub foreign: Option<PathBuf>,
     /// The inputs that a pack has left out, and that are not here either.
     pub lacking: BTreeSet<PathBuf>,
     /// The other files that are missing or have changed, by the paths that the campaign knew.
@@ -69,8 +73,9 @@ pub fn files_of(section: &Section) -> BTreeMap<PathBuf, String> {
     all.filter(|(path, _)| is_own(path, &section.settings)).collect()
 }
 
-/// Tries the folders around the logs, ours and the old one, and takes the first that has the most of the files. With
-/// `study`, that folder alone is tried.
+/// Logs that came with their study belong to that copy, and only our own folder can stand in for it. For others, tries
+/// the folders around the logs, ours and the old one, and takes the first that has the most of the files. With `study`,
+/// that folder alone is tried.
 pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Path>) -> Result<Whereabouts> {
     let directory = &sections.first().context("the campaign has no sections")?.settings.directory;
     let files: BTreeMap<_, _> = sections.iter().flat_map(|section| files_of(section)).collect();
@@ -79,21 +84,36 @@ pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Pa
     // A logs folder may be a link to another disk.
     let as_named = std::path::absolute(&part.0)?;
     let around = as_named.ancestors().skip(4).chain(folder.ancestors().skip(4)).chain(folder.ancestors().nth(3));
-    let bases = around.map(Path::to_owned).chain(env::current_dir()).filter_map(|base| base.canonicalize().ok());
+    let around = Vec::from_iter(around.filter_map(|base| base.canonicalize().ok()));
+    let ours = env::current_dir().and_then(|ours| ours.canonicalize()).ok();
+    let logs = folder.ancestors().nth(3).context("the campaign is in no logs folder")?;
     let moved_to = |base: &Path| match &places {
         Some(places) => unpacked_in(base, places),
         None => with_neighbours(directory, base, &files),
     };
-    let mut candidates = Vec::from_iter(bases.map(|base| moved_to(&base)));
-    let old_logs = start.inherited.as_ref().and_then(|inherited| inherited.logs.canonicalize().ok());
+    let mut candidates = Vec::from_iter(around.iter().chain(&ours).map(|base| moved_to(base)));
+    let old_logs = start.inherited.as_ref().map(|inherited| &inherited.logs);
+    let logs_stayed = places.is_none() && old_logs.is_some_and(|old| old.canonicalize().is_ok_and(|old| old == logs));
     let has_own_files = files.keys().any(|path| path.starts_with(directory));
-    let shows_no_move = places.is_none()
-        && is_open_folder(directory)
-        && (!has_own_files || old_logs.is_some_and(|logs| folder.ancestors().nth(3) == Some(&logs)));
+    let shows_no_move = places.is_none() && is_open_folder(directory) && (!has_own_files || logs_stayed);
     candidates.insert(if shows_no_move { 0 } else { candidates.len() }, Relocation::default());
+    let configuration = start.inherited.iter().flat_map(|inherited| inherited.configuration.keys());
+    let marks = Vec::from_iter(files.keys().chain(configuration).filter(|path| path.starts_with(directory)));
+    let has_marks = |candidate: &Relocation| marks.iter().any(|path| candidate.real(path).symlink_metadata().is_ok());
+    let beside_logs = old_logs.filter(|_| places.is_none()).and_then(|old| as_seen_from(logs, old, directory));
+    let copy = beside_logs
+        .map(|new| (shares_names(directory, &new, logs), moved_to(&new)))
+        .into_iter()
+        .chain(around.iter().map(|base| (false, moved_to(base))))
+        .find_map(|(is_alike, candidate)| (is_alike || has_marks(&candidate)).then_some(candidate))
+        .or_else(|| places.as_ref().and(around.first()).map(|top| moved_to(top)))
+        .filter(|_| !logs_stayed);
+    let home = copy.as_ref().map(|copy| copy.real(directory));
     if let Some(study) = study {
         candidates.retain(|candidate| candidate.real(directory) == study);
         candidates.push(with_neighbours(directory, study, &files));
+    } else if let Some(copy) = copy {
+        candidates = Vec::from_iter([copy].into_iter().chain(ours.as_deref().map(moved_to)));
     }
     let mut best: Option<(Relocation, Vec<PathBuf>, _)> = None;
     for candidate in candidates {
@@ -101,7 +121,11 @@ pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Pa
         let wrong = Vec::from_iter(wrong.map(|(path, _)| path.clone()));
         let missing = wrong.iter().filter(|path| !candidate.follow(path).exists()).count();
         // Where no folder has any of the files, setupScript may yet make them in the old one.
-        let rank = (wrong.len(), missing, !(candidate.is_empty() && folder.starts_with(directory)));
+        let is_home = match &home {
+            Some(home) => candidate.real(directory) == *home,
+            None => candidate.is_empty() && folder.starts_with(directory),
+        };
+        let rank = (wrong.len(), missing, !is_home);
         if best.as_ref().is_none_or(|(.., lowest)| rank < *lowest) {
             best = Some((candidate, wrong, rank));
         }
@@ -110,12 +134,45 @@ pub fn find(part: &Part, start: &Start, sections: &[&Section], study: Option<&Pa
         }
     }
     let (mut relocation, mut wrong, _) = best.context("cannot find the study's folder")?;
+    let used = relocation.real(directory);
+    let has_logs = match &home {
+        Some(home) => *home == used,
+        None => logs.starts_with(&used) || around.first() == Some(&used),
+    };
+    let is_ours = |ours: &PathBuf| *ours == used || (logs_stayed && logs.starts_with(ours) && used.starts_with(ours));
+    let foreign = (study.is_none() && !has_logs && !ours.as_ref().is_some_and(is_ours)).then(|| used.clone());
+    if foreign.is_some() || (!has_logs && home.is_some()) {
+        notice::info(format_args!("the study's files are taken from {}, which does not hold these logs", shown(&used)));
+    }
+    let stayed = files.keys().filter(|path| used != *directory && relocation.real(path) == **path && path.exists());
+    for outside in stayed.filter_map(|path| path.parent()).collect::<BTreeSet<_>>() {
+        notice::info(format_args!("{} has not moved with the study, and its files are read there", shown(outside)));
+    }
     if relocation.seen(&folder) == folder {
         relocation.add(&folder, &folder);
     }
     let was_left_out = |path: &mut PathBuf| places.as_ref().is_some_and(|places| places.left_out.contains(path));
     let lacking = wrong.extract_if(.., was_left_out).collect();
-    Ok(Whereabouts { relocation, is_packed: places.is_some(), lacking, wrong })
+    Ok(Whereabouts { relocation, is_packed: places.is_some(), foreign, lacking, wrong })
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+/// Where `path` is now, if it has moved with the logs.
+fn as_seen_from(logs: &Path, old_logs: &Path, path: &Path) -> Option<PathBuf> {
+    let mut pairs = old_logs.ancestors().zip(logs.ancestors());
+    let (old, new) = pairs.find(|(old, _)| path.starts_with(old))?;
+    let lie_alike = old_logs.strip_prefix(old) == logs.strip_prefix(new);
+    new.join(path.strip_prefix(old).ok()?).canonicalize().ok().filter(|_| lie_alike)
+}
+
+/// Whether more than the results was copied, even if none of the campaign's files is left.
+fn shares_names(old: &Path, new: &Path, logs: &Path) -> bool {
+    let is_result = |path: &Path| logs.starts_with(path) || path.ends_with("summary-carolfi.log");
+    let mut entries = fs::read_dir(new).into_iter().flatten().flatten();
+    entries.any(|entry| !is_result(&entry.path()) && old.join(entry.file_name()).exists())
 }
 
 fn has(path: &Path, sha256: &str) -> bool {
@@ -138,12 +195,12 @@ fn unpacked_in(top: &Path, places: &Places) -> Relocation {
 fn with_neighbours(old: &Path, new: &Path, files: &BTreeMap<PathBuf, String>) -> Relocation {
     let mut relocation = Relocation::default();
     relocation.add(old, new);
-    for (path, sha256) in files.iter().filter(|(path, _)| old != new && !path.starts_with(old)) {
+    for path in files.keys().filter(|path| old != new && !path.starts_with(old)) {
         let shared =
             old.ancestors().zip(new.ancestors()).find_map(|(old, new)| Some((old, new, path.strip_prefix(old).ok()?)));
         if let Some((old, new, rest)) = shared
             && let Some(branch) = rest.iter().next()
-            && has(&new.join(rest), sha256)
+            && new.join(rest).is_file()
         {
             relocation.add(&old.join(branch), &new.join(branch));
         }
@@ -154,6 +211,38 @@ fn with_neighbours(old: &Path, new: &Path, files: &BTreeMap<PathBuf, String>) ->
 impl Whereabouts {
     pub fn has_moved(&self) -> bool {
         self.is_packed || !self.relocation.is_empty()
+    }
+
+    /// For runs that are to use the real `sharedFiles`.
+    pub fn refuse_foreign_shared_files(&self, stored: &Settings) -> Result<()> {
+        if let Some(folder) = self.foreign.as_deref().filter(|_| !stored.shared_files.is_empty()) {
+            bail!(
+                "runs would change the sharedFiles of {}, which is neither this folder nor that of the logs; work in \
+                 that folder, or copy the study to the logs",
+                shown(folder)
+            );
+        }
+        let has_moved = self.relocation.real(&stored.directory) != stored.directory;
+        for (then, now) in stored.shared_files.iter().zip(self.settings(stored).shared_files) {
+            if has_moved && *then == now {
+                notice::warning(format_args!(
+                    "sharedFiles {} has not moved, and runs change it there",
+                    printable(then)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why `setupScript` may not run. No tracer redirects the paths in its text.
+    pub fn why_no_script(&self, stored: &Settings) -> Option<String> {
+        let script = stored.setup_script.as_ref()?;
+        let old = &stored.directory;
+        match &self.foreign {
+            Some(folder) => Some(format!("{} is neither this folder nor that of the logs", shown(folder))),
+            None => (self.relocation.real(old) != *old && script.contains(&*old.to_string_lossy()))
+                .then(|| format!("it names the study's old folder, {}", shown(old))),
+        }
     }
 
     /// After [`Self::add_stand_ins`], whose links may lead to more of the files.

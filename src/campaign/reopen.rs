@@ -8,6 +8,7 @@ use super::{
     baseline, inherited,
     moved::{self, Whereabouts},
     scratch::Scratch,
+    system_programs,
     target::{Target, is_own},
     variables,
 };
@@ -65,6 +66,9 @@ pub fn reopen(occasion: &Occasion) -> Result<Reopened> {
     let mut found = moved::find(part, start, &[stored], None)?;
     found.add_stand_ins(&[stored], scratch.path()).context("cannot make stand-ins for the study's folders")?;
     refuse_wrong_files(&mut found, stored)?;
+    if occasion.shares_files {
+        found.refuse_foreign_shared_files(&stored.settings)?;
+    }
     inherited::find_libraries(&[stored], &mut found.relocation);
     // GDB itself would get that cache too.
     if let Some(then) = start.inherited.as_ref().filter(|_| stored.engine != "gdb") {
@@ -79,6 +83,7 @@ pub fn reopen(occasion: &Occasion) -> Result<Reopened> {
     let piped_input = part.piped_input(stored).map(std::path::absolute).transpose()?;
 
     let mut differences = Vec::from_iter(inherited::differing_libraries(start, &[stored]));
+    differences.extend(system_programs::differing(&section));
     differences.extend(inherited::differing_processor(start));
     differences.extend(found.lacking.iter().map(|path| format!("the pack lacks the input {}", path.display())));
     let ours: Variables = env::vars_os().collect();

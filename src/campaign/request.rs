@@ -18,6 +18,8 @@ pub struct Request {
     pub logs: PathBuf,
     pub shard: Shard,
     pub resume: bool,
+    /// The start of the id of the campaign to resume, in lower case.
+    pub resumed_id: Option<String>,
     /// The id that `submit` chose for all of its tasks.
     pub campaign: Option<String>,
     /// `submit` had a standard input, which no task gets.

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::DateTime;
 
 use super::{
-    Request, inherited,
+    Request, environment, inherited,
     moved::{self, Whereabouts},
+    system_programs,
     target::Target,
     variables,
 };
@@ -40,16 +41,21 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
         Some(id) => Vec::from_iter(Some(Part::new(&request.logs, id, request.shard)).filter(|p| p.header().exists())),
         None => Part::all(&request.logs)?,
     };
+    let parts = match &request.resumed_id {
+        Some(id) => with_id(parts, id, request)?,
+        None => parts,
+    };
     let mut candidates = Vec::new();
     for part in parts {
         let header = Header::read(&part.header())?;
         let is_sibling = header.shard != request.shard && header.shard.count() == request.shard.count();
         let is_alike = request.sections.iter().any(|settings| stored_settings(&header, settings).is_some());
-        if !is_sibling && (is_alike || request.sections.is_empty()) {
+        if request.resumed_id.is_some() || (!is_sibling && (is_alike || request.sections.is_empty())) {
             candidates.push((changes(request, &header), header, part));
         }
     }
-    let matching = candidates.iter().filter(|(changes, ..)| changes.is_empty()).count();
+    let matching = candidates.iter().filter(|(changes, ..)| changes.is_empty());
+    let matching = Vec::from_iter(matching.map(|(_, header, _)| text::printable(header.short_id())));
     let directory = request.sections.first().map(|settings| &*settings.directory);
     let latest = candidates.into_iter().max_by_key(|(changes, header, _)| {
         let is_here = header.sections.first().map(|stored| &*stored.settings.directory) == directory;
@@ -57,8 +63,11 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
     });
     let Some((changes, header, part)) = latest else { return Ok(None) };
     refuse(&header, &changes)?;
-    if matching > 1 {
-        notice::info(format_args!("{matching} campaigns match, so the latest is resumed; --seed picks another"));
+    if matching.len() > 1 {
+        let (count, ids) = (matching.len(), matching.join(", "));
+        notice::info(format_args!(
+            "{count} campaigns match ({ids}), so the latest is resumed; --campaign ID picks another"
+        ));
     }
     let found = moved::find(&part, &header.started, &Vec::from_iter(&header.sections), directory)?;
     let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));
@@ -75,6 +84,19 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
         header.iterations
     );
     Ok(Some((Resumed { claim, found }, header)))
+}
+
+/// The parts of the one campaign whose id starts so.
+fn with_id(mut parts: Vec<Part>, start: &str, request: &Request) -> Result<Vec<Part>> {
+    let id_of = |part: &Part| part.0.parent().and_then(Path::file_name).unwrap_or_default().display().to_string();
+    let ids = |parts: &[Part]| Vec::from_iter(BTreeSet::from_iter(parts.iter().map(|it| text::printable(&id_of(it)))));
+    let (all, logs) = (ids(&parts), request.logs.display());
+    parts.retain(|part| id_of(part).starts_with(start));
+    let known = if all.is_empty() { "none".to_owned() } else { all.join(", ") };
+    ensure!(!parts.is_empty(), "{logs} has no campaign {start}; it has {known}");
+    let matching = ids(&parts);
+    ensure!(matching.len() == 1, "several campaigns start with {start}: {}; give more of the id", matching.join(", "));
+    Ok(parts)
 }
 
 /// Lets the runs of a study that has moved see their old paths and variables. Stand-ins go into `scratch`.
@@ -115,7 +137,15 @@ pub fn differences(found: &Whereabouts, header: &Header) -> Vec<Vec<Doubt>> {
         let lacking = found.lacking.iter().filter(|path| stored.inputs.contains_key(*path));
         let lacking =
             lacking.map(|path| Doubt::new("lacking-input", format!("a resume had no copy of {}", path.display())));
-        libraries.into_iter().chain(lacking).collect()
+        let programs = system_programs::differing(&found.section(stored));
+        let programs = programs.map(|what| Doubt::new("changed-system-programs", format!("at a resume, {what}")));
+        let hidden = stored.environment.iter().flatten().filter(|(_, then)| environment::is_only_length(then));
+        let hidden = Vec::from_iter(hidden.map(|(name, _)| text::printable(name))).join(", ");
+        let hidden = (!hidden.is_empty()).then(|| {
+            let what = format!("a resume could compare only the length of {hidden}, which may hold a secret");
+            Doubt::new("unchecked-variable", what)
+        });
+        libraries.into_iter().chain(programs).chain(lacking).chain(hidden).collect()
     };
     header.sections.iter().map(doubts).collect()
 }
@@ -133,12 +163,20 @@ pub fn check_files(header: &Header, targets: &[Target]) -> Result<()> {
 /// A changed `PATH` or library path leads to other programs than those whose hashes are stored.
 pub fn check_environment(header: &Header, stored: &Section, now: &Section) -> Result<()> {
     let is_new = |sha256| !stored.programs.is_empty() && !stored.programs.values().any(|known| known == sha256);
-    let new = now.programs.iter().filter(|(_, sha256)| is_new(*sha256));
+    // Another system may have another shell altogether.
+    let lacks_one = system_programs::without_faults(stored).iter().any(|path| !path.exists());
+    let spared = system_programs::without_faults(now);
+    let is_excused = |path| spared.contains(path) && (lacks_one || stored.programs.contains_key(path));
+    let new = now.programs.iter().filter(|(path, sha256)| is_new(*sha256) && !is_excused(*path));
     let mut changes = Vec::from_iter(new.map(|(path, _)| format!("a run now uses {}", path.display())));
     if let Some((then, now)) = stored.environment.as_ref().zip(now.environment.as_ref()) {
         let names: BTreeSet<_> =
             then.keys().chain(now.keys()).filter(|name| then.get(*name) != now.get(*name)).collect();
-        changes.extend(names.into_iter().map(|name| format!("the environment variable {}", text::printable(name))));
+        changes.extend(names.into_iter().map(|name| {
+            let length = then.get(name).filter(|then| environment::is_only_length(then));
+            let length = length.map_or(String::new(), |length| format!(" (it had {length})"));
+            text::printable(&format!("the environment variable {name}{length}"))
+        }));
     }
     refuse(header, &changes)
 }

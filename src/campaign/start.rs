@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs::File, path::Path};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -81,6 +81,8 @@ pub fn open_targets(
     let records = request.logs.join(layout::RECORDS);
     let mut sections = request.sections.clone();
     if let Some(Resumed { found, .. }) = resumed {
+        let stored = || header.sections.iter().map(|stored| &stored.settings);
+        stored().try_for_each(|settings| found.refuse_foreign_shared_files(settings))?;
         if found.has_moved() {
             resume::restore(found, header, scratch)?;
         }
@@ -88,9 +90,14 @@ pub fn open_targets(
         let has_script = sections.iter().any(|settings| settings.setup_script.is_some());
         let has_golds = sections.iter().filter_map(|settings| settings.gold_file.as_ref()).all(|gold| gold.exists());
         // Its sources may not have come along, and another compiler would build another program.
-        if found.has_moved() && has_script && found.wrong.is_empty() && has_golds {
+        if (found.has_moved() || found.foreign.is_some()) && has_script && found.wrong.is_empty() && has_golds {
             notice::info("setupScript is not run, since the programs and inputs are as the campaign had them");
             return Ok((setup::open_all(&sections, false)?, None));
+        }
+        if let Some(why) = stored().find_map(|settings| found.why_no_script(settings)) {
+            let mut problems = found.problems();
+            problems.extend((!has_golds).then(|| "a goldFile is missing".to_owned()));
+            bail!("{}; restore it. setupScript is not run, since {why}", problems.join(", and "));
         }
     }
     let sections = &sections;

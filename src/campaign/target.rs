@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::pins::{self, Pins};
+pub use super::ownership::{is_of_the_system, is_own};
+use super::{
+    pins::{self, Pins},
+    system_programs,
+};
 use crate::{
     arch,
     config::{EngineChoice, Settings, shell},
@@ -15,11 +19,6 @@ use crate::{
     store::record::Section,
     workspace::Relocation,
 };
-
-/// Their files differ from one machine to the next, and are no part of a study.
-const SYSTEM_FOLDERS: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/run", "/var/lib"];
-/// Below these, users have folders of their own too.
-const MIXED_FOLDERS: [&str; 3] = ["/usr/local", "/run", "/var/lib"];
 
 pub struct Target {
     pub settings: Settings,
@@ -109,7 +108,11 @@ impl Target {
         };
         let program = self.engine.program();
         let launch = self.settings.launch.as_ref();
-        compare("the program", program.as_deref(), self.program_sha256.as_ref(), stored.program_sha256.as_ref());
+        let spared = system_programs::without_faults(stored);
+        if !spared.iter().any(|path| stored.programs.get(*path) == stored.program_sha256.as_ref()) {
+            compare("the program", program.as_deref(), self.program_sha256.as_ref(), stored.program_sha256.as_ref());
+        }
+        let wanted = |path: &PathBuf| wanted(path) && !spared.contains(path);
         let stdin = launch.and_then(|launch| launch.stdin.as_deref());
         compare("the standard input", stdin, self.stdin_sha256.as_ref(), stored.stdin_sha256.as_ref());
         let gold = self.settings.gold_file.as_deref();
@@ -134,16 +137,6 @@ fn refuse_inherited_descriptors(settings: &Settings) -> Result<()> {
         );
     }
     Ok(())
-}
-
-pub fn is_of_the_system(path: &Path) -> bool {
-    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/src")
-}
-
-/// Whether a file is part of the study, and so travels with it.
-pub fn is_own(path: &Path, Settings { directory, .. }: &Settings) -> bool {
-    let is_users = |folder| directory.parent().is_some_and(|parent| parent.starts_with(folder));
-    !is_of_the_system(path) || (path.starts_with(directory) && MIXED_FOLDERS.into_iter().any(is_users))
 }
 
 fn is_readable(path: &Path) -> bool {

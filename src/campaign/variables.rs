@@ -12,7 +12,7 @@ use std::{
 
 use regex::Regex;
 
-use super::environment::SECRET;
+use super::environment::{SECRET, SWITCHES};
 use crate::{
     engine::inherited::Variables,
     store::record::{Section, Variable},
@@ -25,8 +25,6 @@ const HARMLESS: &str = r"(?x)
     |LD_(LIBRARY_PATH|PRELOAD|AUDIT|BIND_NOW|BIND_NOT|DEBUG|HWCAP_MASK)
     |PYTHON(PATH|HOME|HASHSEED|IOENCODING|OPTIMIZE)|RUST_BACKTRACE|GOMAXPROCS|GOGC|GFORTRAN_[A-Z_]+|KMP_[A-Z_]+
     |G?OMP_[A-Z_]+|[A-Z]+_NUM_THREADS|(A|L|M|T|UB)SAN_OPTIONS)$";
-/// Values that hide nothing, whatever their variable.
-const SWITCHES: [&str; 9] = ["", "0", "1", "true", "false", "yes", "no", "on", "off"];
 /// These say who and where the user is. Their values are stored only where the header's paths tell them anyway.
 const PERSONAL: [&str; 5] = ["HOME", "TMPDIR", "PWD", "USER", "LOGNAME"];
 /// These suit one machine or session, so a repeat takes ours.
@@ -78,7 +76,7 @@ pub fn describe(variables: &Variables, sections: &[Section]) -> Vec<Variable> {
             || [format!("${name}"), format!("${{{name}")].iter().any(|expansion| commands.contains(expansion))
     };
     let describe = |entry @ (name, value): &(OsString, OsString)| {
-        let name = name.to_str().filter(|name| !PATTERNS[2].is_match(name) && (is_always_named(name) || is_used(name)));
+        let name = name.to_str().filter(|name| is_used(name) || (is_always_named(name) && !PATTERNS[2].is_match(name)));
         let may_store = |value: &&str| {
             name.is_some_and(|name| {
                 is_harmless(name)

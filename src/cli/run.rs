@@ -36,12 +36,15 @@ pub struct Args {
     /// Continue the matching campaign in the logs folder, or the latest if no program is named; a larger -i extends it
     #[arg(long)]
     resume: bool,
+    /// With --resume: the campaign's id, or a unique start of it
+    #[arg(long, value_name = "ID", requires = "resume", value_parser = start_of_id)]
+    campaign: Option<String>,
     /// Run only part K of N; give every part the same --seed
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
     /// The id that `submit` gives all of its tasks
     #[arg(long, hide = true)]
-    campaign: Option<uuid::Uuid>,
+    submitted: Option<uuid::Uuid>,
     /// Refuse a program that reads standard input, since that of `submit` is lost
     #[arg(long, hide = true)]
     lacks_input: bool,
@@ -58,6 +61,12 @@ Examples:
   carolfi run --margin 5 --set faultSite=register -- sort < words.txt
   carolfi run -c solver.conf -i 10000 --resume";
 
+fn start_of_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().to_ascii_lowercase();
+    let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    is_id.then_some(id).ok_or("a campaign's id has hex digits, and begins the ids that `carolfi runs` lists")
+}
+
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
@@ -69,7 +78,8 @@ impl Args {
             logs: self.storage.logs()?,
             shard: self.shard.unwrap_or_default(),
             resume: self.resume,
-            campaign: self.campaign.map(|id| id.to_string()),
+            resumed_id: self.campaign,
+            campaign: self.submitted.map(|id| id.to_string()),
             lacks_input: self.lacks_input,
         };
         interrupt::catch()?;

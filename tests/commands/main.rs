@@ -8,6 +8,7 @@ mod pack;
 mod powercut;
 mod replay;
 mod report;
+mod resume;
 mod run;
 mod runs;
 mod stats;

@@ -69,7 +69,7 @@ pub struct Inherited {
 pub struct Variable {
     /// Of `NAME=VALUE`.
     pub bytes: usize,
-    /// Only if the program may act on it, and it does not sound like a secret's.
+    /// Only if the program may act on it.
     pub name: Option<String>,
     /// Only if it is known to be no secret.
     pub value: Option<String>,
@@ -122,7 +122,8 @@ pub struct Section {
     pub programs: BTreeMap<PathBuf, String>,
     /// The hash of each other file that undisturbed runs read, but for the system's own.
     pub inputs: BTreeMap<PathBuf, String>,
-    /// A short hash of each inherited variable that those files name. Format 1 did not store them.
+    /// A short hash of each inherited variable that those files name, or the length of what may be a secret. Format 1
+    /// did not store them.
     pub environment: Option<BTreeMap<String, String>>,
     /// Format 1 did not store them.
     pub needs: Option<Needs>,
