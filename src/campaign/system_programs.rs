@@ -8,17 +8,26 @@ use std::{
 };
 
 use super::{ownership::is_own, pins};
-use crate::{site::is_launcher, store::record::Section, text::printable};
+use crate::{dwarf::Module, fault::Site, site::is_launcher, store::record::Section, text::printable};
 
-/// Those that only start the real program. `real` has its real paths.
+const DISTRIBUTED: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
+
+/// Launchers, and tools that have no variables to offer. `real` has its real paths.
 pub fn without_faults(real: &Section) -> BTreeSet<&PathBuf> {
     // Otherwise the shell is the program.
     let starts_another = real.programs.keys().any(|path| !is_launcher(path) && is_executable(path));
-    let is_debugged = |sha256| real.engine == "gdb" && real.program_sha256.as_ref() == Some(sha256);
-    let is_spared = |(path, sha256): &(&PathBuf, _)| {
-        starts_another && is_launcher(path) && !is_own(path, &real.settings) && !is_debugged(*sha256)
+    let is_spared = |(path, sha256): &(&PathBuf, &String)| {
+        let is_command = real.program_sha256.as_ref() == Some(*sha256);
+        if is_launcher(path) {
+            return starts_another && !(is_command && real.engine == "gdb");
+        }
+        // A distribution strips its own programs, so the campaign's build had no variables either.
+        let is_distributed = DISTRIBUTED.iter().any(|folder| path.starts_with(folder));
+        let is_stripped = || Module::open(path).is_ok_and(|module| !module.has_debug_info());
+        real.settings.population.site == Site::Variable && !is_command && is_distributed && is_stripped()
     };
-    real.programs.iter().filter(is_spared).map(|(path, _)| path).collect()
+    let of_the_system = real.programs.iter().filter(|(path, _)| !is_own(path, &real.settings));
+    of_the_system.filter(is_spared).map(|(path, _)| path).collect()
 }
 
 /// Neither a script nor a library.

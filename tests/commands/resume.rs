@@ -46,6 +46,13 @@ fn header(lab: &Lab) -> Value {
     serde_json::from_slice(&fs::read(parts(lab, "one/logs")[0].header()).unwrap()).unwrap()
 }
 
+/// As if the campaign had run on a machine with another build of it.
+fn claim_another(lab: &Lab, program: &str) {
+    let stored = header(lab);
+    let hash = stored["sections"][0]["programs"][program].as_str().unwrap();
+    fs::write(parts(lab, "one/logs")[0].header(), stored.to_string().replace(hash, &"0".repeat(64))).unwrap();
+}
+
 #[test]
 fn a_copy_answers_for_its_own_files_and_leaves_the_original_alone() {
     let lab = study("command = ./p in.dat result\nsetupScript = echo >> built");
@@ -114,9 +121,7 @@ fn another_shell_is_a_doubt_unless_it_takes_the_faults() {
         lab.write("one/a.conf", format!("[one]\n{keys}"));
         lab.script("one/count", "i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done; echo $i");
         carolfi(&lab, "one", "run -c a.conf -i 1").exits(0);
-        let stored = header(&lab);
-        let hash = stored["sections"][0]["programs"][&shell].as_str().unwrap();
-        fs::write(parts(&lab, "one/logs")[0].header(), stored.to_string().replace(hash, &"0".repeat(64))).unwrap();
+        claim_another(&lab, &shell);
         lab
     };
     let named = format!("these system programs differ from the campaign's: {shell}");
@@ -128,6 +133,15 @@ fn another_shell_is_a_doubt_unless_it_takes_the_faults() {
     }
     let lab = with_another_shell("command = ./count\nfaultSite = register\n");
     carolfi(&lab, "one", "run --resume -i 2").exits(2).says(&format!("the program {shell}"));
+}
+
+#[test]
+fn so_is_a_wrappers_tool_that_has_no_variables() {
+    let lab = study("command = ./start");
+    lab.script("one/start", "/bin/cat in.dat; ./p in.dat result");
+    carolfi(&lab, "one", "run -c a.conf -i 1").exits(0);
+    claim_another(&lab, fs::canonicalize("/bin/cat").unwrap().to_str().unwrap());
+    carolfi(&lab, "one", "run --resume -i 2").exits(0).says("these system programs differ");
 }
 
 #[test]
