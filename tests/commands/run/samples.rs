@@ -48,6 +48,19 @@ fn the_hardened_sample_detects_what_corrupts_the_plain_one() {
 
 #[test]
 #[ignore = "needs a minute; run by make test-all"]
+fn the_tutorials_study_runs_from_its_configuration_to_its_pack() {
+    let lab = checkout();
+    lab.carolfi("-c confs/study.conf -i 4").exits(0);
+    let rows = lab.carolfi("stats --by program,tag:opt,model --format json").exits(0).json();
+    assert_eq!(rows["groups"].as_array().unwrap().len(), 40);
+    lab.carolfi("report --outcome sdc --figures stats/figures").exits(0);
+    assert!(lab.read("stats/figures/outcomes.svg").contains("matmul"));
+    lab.carolfi("compare logs/nbody logs/nbody-hardened --outcome sdc").exits(0).says("all 10 pairs");
+    lab.carolfi("pack -o study.tar.gz").exits(0).says("sample-code/build/O2/nbody-hardened");
+}
+
+#[test]
+#[ignore = "needs a minute; run by make test-all"]
 fn a_carol_fi_configuration_runs_on_what_the_quicksort_makefile_builds() {
     let lab = checkout();
     let folder = lab.path("built").display().to_string();
