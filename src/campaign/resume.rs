@@ -65,9 +65,7 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
     refuse(&header, &changes)?;
     if matching.len() > 1 {
         let (count, ids) = (matching.len(), matching.join(", "));
-        notice::info(format_args!(
-            "{count} campaigns match ({ids}), so the latest is resumed; --campaign ID picks another"
-        ));
+        notice::info(format_args!("{count} campaigns match ({ids}), so the latest is resumed; --id ID picks another"));
     }
     let found = moved::find(&part, &header.started, &Vec::from_iter(&header.sections), directory)?;
     let sources = header.sections.iter().flat_map(|stored| stored.programs.keys().chain(stored.inputs.keys()));

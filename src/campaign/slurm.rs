@@ -62,7 +62,7 @@ impl Array {
              #SBATCH --requeue\n\
              #SBATCH --open-mode=append\n\
              cd {} || exit 2\n\
-             exec {} --submitted={campaign} --shard=\"$SLURM_ARRAY_TASK_ID/{shards}\" --resume{input}\n",
+             exec {} --campaign={campaign} --shard=\"$SLURM_ARRAY_TASK_ID/{shards}\" --resume{input}\n",
             shell_words::quote(text(&directory)?),
             shell_words::join(words),
         ))

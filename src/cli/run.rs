@@ -38,13 +38,13 @@ pub struct Args {
     resume: bool,
     /// With --resume: the campaign's id, or a unique start of it
     #[arg(long, value_name = "ID", requires = "resume", value_parser = start_of_id)]
-    campaign: Option<String>,
+    id: Option<String>,
     /// Run only part K of N; give every part the same --seed
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
     /// The id that `submit` gives all of its tasks
     #[arg(long, hide = true)]
-    submitted: Option<uuid::Uuid>,
+    campaign: Option<uuid::Uuid>,
     /// Refuse a program that reads standard input, since that of `submit` is lost
     #[arg(long, hide = true)]
     lacks_input: bool,
@@ -78,8 +78,8 @@ impl Args {
             logs: self.storage.logs()?,
             shard: self.shard.unwrap_or_default(),
             resume: self.resume,
-            resumed_id: self.campaign,
-            campaign: self.submitted.map(|id| id.to_string()),
+            resumed_id: self.id,
+            campaign: self.campaign.map(|id| id.to_string()),
             lacks_input: self.lacks_input,
         };
         interrupt::catch()?;

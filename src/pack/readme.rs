@@ -32,7 +32,7 @@ pub fn add(members: &mut Members, sources: &[Source]) -> Result<()> {
             format!("Campaign {}, begun {:.10} with carolfi {}", header.short_id(), start.time, start.version),
             format!("    sections  {}, {} runs each", sections.join(", "), header.iterations),
             format!("    machine   {}, {}", start.host.system, start.host.cpu),
-            format!("    resume    carolfi run --resume --campaign {}{shard}", header.short_id()),
+            format!("    resume    carolfi run --resume --id {}{shard}", header.short_id()),
         ];
         write!(text, "\n{}\n", lines.map(|line| printable(&line)).join("\n"))?;
     }

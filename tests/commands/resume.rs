@@ -156,7 +156,7 @@ fn a_packs_commands_tell_apart_campaigns_with_one_seed() {
     assert_eq!(commands.len(), 2, "{readme}");
     commands.iter().for_each(|command| drop(carolfi(&lab, "far", &format!("{command} -i 3")).exits(0)));
     assert_eq!(lab.runs("far/logs").len(), 6);
-    carolfi(&lab, "far", "run --resume --seed 1").exits(0).says("--campaign ID picks another");
-    carolfi(&lab, "far", "run -c a.conf -i 1 --resume --campaign 0-0").exits(2).says("has no campaign 0-0; it has");
-    carolfi(&lab, "far", "run -c a.conf -i 1 --campaign 0").exits(2).says("--resume");
+    carolfi(&lab, "far", "run --resume --seed 1").exits(0).says("--id ID picks another");
+    carolfi(&lab, "far", "run -c a.conf -i 1 --resume --id 0-0").exits(2).says("has no campaign 0-0; it has");
+    carolfi(&lab, "far", "run -c a.conf -i 1 --id 0").exits(2).says("--resume");
 }

@@ -26,6 +26,7 @@ impl Monitor for Deadlock {
         let Stop::Tick(Activity::Asleep) = stop else { return Ok(Report::Undecided) };
         let mut threads = run.tasks.unfinished();
         let are_stuck = run.tasks.living().next().is_some()
+            && !run.tasks.has_thread_on_its_way_out()
             && threads.all(|(tid, thread)| thread.is_running() && waits_without_timeout(tid) == Some(true));
         if are_stuck && !run.policy.allows_deadlock_proof(run) {
             return Ok(Report::Undecided);

@@ -15,7 +15,7 @@ use super::{
     thread::{State, Thread},
 };
 use crate::{
-    engine::clock::Activity,
+    engine::clock::{self, Activity},
     tracer::{
         Control, Event, Memory, Remote, SignalSets, Spawn, SyscallRegisters, Tid, Tracer, signal_bit,
         syscall_instruction, unless_gone,
@@ -97,6 +97,12 @@ impl Tasks {
     /// is about to wake whoever joins it.
     pub fn unfinished(&self) -> impl Iterator<Item = (Tid, &Thread)> {
         self.all().filter(|(tid, thread)| thread.state != State::Exiting || tid.pid() != thread.process)
+    }
+
+    /// A main thread on its way out wakes whoever joins it before it becomes a zombie, and may wait long for a core.
+    pub fn has_thread_on_its_way_out(&self) -> bool {
+        let is_zombie = |tid: Tid| matches!(clock::state(tid.pid()), Some((b'Z', _)));
+        self.all().any(|(tid, thread)| thread.state == State::Exiting && !is_zombie(tid))
     }
 
     pub fn numbered(&self, number: u32) -> Result<(Tid, &Thread)> {
