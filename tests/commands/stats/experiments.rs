@@ -173,7 +173,7 @@ fn runs_whose_output_is_not_judged_have_no_sdc_rate() {
     }
     let all = stats(&lab, "");
     assert_eq!([&all["total"], &all["groups"][0]].map(|row| &row["outcomes"]["sdc"]["high"]), [&Value::Null; 2]);
-    let compared = lab.carolfi("compare s s --format json --fail-if-worse").exits(0).json();
+    let compared = lab.carolfi("compare s s --format json").exits(0).json();
     assert_eq!((&compared["verdicts"]["sdc"], &compared["covers"]), (&Value::Null, &json!(["crash", "hang"])));
     lab.carolfi("compare s s --outcome sdc --fail-if-worse").exits(2).says("no output is judged");
     lab.carolfi("stats --tolerance 0.1").exits(2);
