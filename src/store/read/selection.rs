@@ -15,7 +15,8 @@ const LISTED_VALUES: usize = 20;
 /// The two parts of `PATH@ID` or `PATH@NAME=VALUE`. Only a value may hold a `/` or an `@`.
 pub fn split_id(path: &Path) -> Option<(&Path, &str)> {
     let text = path.to_str()?;
-    let starts_a_pair = |&at: &usize| text[at + 1..].split(['/', '@']).next().is_some_and(|word| word.contains('='));
+    let starts_a_pair =
+        |&at: &usize| text[at + 1..].split(['/', '@', ',']).next().is_some_and(|word| word.contains('='));
     let at = text.match_indices('@').map(|(at, _)| at).rfind(starts_a_pair).or(text.rfind('@'))?;
     let (path, id) = (&text[..at], &text[at + 1..]);
     let name = id.split('=').next()?;

@@ -104,7 +104,7 @@ fn a_sheet_has_a_column_for_each_key_and_label() {
     let group = &stats(&lab, "--by tag:opt,function")["groups"][0];
     assert_eq!((&group["keys"], &group["tags"]["opt"]), (&json!({"tag:opt": "O0", "function": "main"}), &json!("O0")));
     let run = first_row("runs logs/gemm@opt=O2 --format csv");
-    assert_eq!([&run["program"], &run["tags"]], ["gemm", "flags==1+1, opt=O2"]);
+    assert_eq!([&run["program"], &run["tags"]], ["gemm", "cc=gcc@12, flags==1+1, opt=O2"]);
 }
 
 #[test]
