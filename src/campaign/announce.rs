@@ -48,10 +48,8 @@ impl Doubts {
 pub fn judged(stored: &Section) -> String {
     const LISTED: usize = 5;
     let names = stored.golds.iter().map(|gold| gold.output.seen_from(&stored.settings.directory).to_string());
-    let listed = text::printable(&names.take(LISTED).collect::<Vec<_>>().join(", "));
-    match stored.golds.len() {
-        0 => "only how a run ends".to_owned(),
-        1..=LISTED => listed,
-        count => format!("{listed} and {} more", count - LISTED),
+    if stored.golds.is_empty() {
+        return "only how a run ends".to_owned();
     }
+    text::printable(&text::first_few(&Vec::from_iter(names), LISTED))
 }

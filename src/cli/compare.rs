@@ -1,15 +1,12 @@
 //! `carolfi compare`
 
-use std::{
-    fs,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
-    options::Failures,
+    options::{Failures, percentage},
+    output_file,
     status::{Done, print_result},
 };
 use crate::{
@@ -60,8 +57,9 @@ enum Format {
 }
 
 fn threshold(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    percent.filter(|percent| (0.0..=1e6).contains(percent)).ok_or("a threshold is a percentage from 0 up, such as 25")
+    percentage(text)
+        .filter(|percent| (0.0..=1e6).contains(percent))
+        .ok_or("a threshold is a percentage from 0 up, such as 25")
 }
 
 impl Args {
@@ -89,12 +87,7 @@ impl Args {
         }
         if let Some(output) = &self.output {
             let svg = comparison::to_svg(&comparison, self.top)?;
-            let readers = a.readers()?.and(b.readers()?);
-            let write = || {
-                output.parent().map_or(Ok(()), fs::create_dir_all)?;
-                readers.create(output)?.write_all(svg.as_bytes())
-            };
-            write().with_context(|| format!("cannot write {}", output.display()))?;
+            output_file::write(output, &svg, a.readers()?.and(b.readers()?))?;
             notice::info(format_args!("wrote {}", output.display()));
         }
         if comparison.fails_the_guard() {

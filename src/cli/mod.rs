@@ -8,6 +8,7 @@ mod init;
 mod iofault;
 mod manual;
 mod options;
+mod output_file;
 mod pack;
 mod powercut;
 mod progress;

@@ -97,9 +97,13 @@ impl Failures {
     }
 }
 
+/// Such as `5` or `5 %`.
+pub fn percentage(text: &str) -> Option<f64> {
+    text.trim().trim_end_matches('%').trim_end().parse().ok()
+}
+
 fn margin(text: &str) -> Result<f64, String> {
-    let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    percent
+    percentage(text)
         .filter(|percent| (SMALLEST_MARGIN..=50.0).contains(percent))
         .ok_or_else(|| format!("a margin is a percentage from {SMALLEST_MARGIN} to 50, such as 5"))
 }

@@ -1,15 +1,15 @@
 //! `carolfi report`
 
 use std::{
-    fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{
     options::{Failures, Sources},
+    output_file,
     status::Done,
 };
 use crate::{
@@ -68,16 +68,13 @@ impl Args {
             page::Options { outcomes: self.failures.asked(), by: self.by, wants_figures: self.figures.is_some() };
         let page = page::render_with(&results, (!self.no_source).then_some(&SourceSearch(self.source)), &options)?;
         page.notes.iter().for_each(notice::note);
-        let write = |path: &Path, text: &str| {
-            let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-            let written = folder.and_then(|()| page.readers.create(path)?.write_all(text.as_bytes()));
-            written.with_context(|| format!("cannot write {}", path.display()))
-        };
-        write(&self.output, &page.html)?;
+        output_file::write(&self.output, &page.html, page.readers)?;
         writeln!(io::stdout(), "wrote {output}")?;
         if let Some(folder) = &self.figures {
             ensure!(!page.figures.is_empty(), "no run got a fault, so there is no figure to write");
-            page.figures.iter().try_for_each(|(name, svg)| write(&folder.join(name), svg))?;
+            for (name, svg) in &page.figures {
+                output_file::write(&folder.join(name), svg, page.readers)?;
+            }
             writeln!(io::stdout(), "wrote {} to {}", text::counted(page.figures.len(), "figure"), folder.display())?;
         }
         Ok(Done::Clean)

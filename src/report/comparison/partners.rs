@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 
 use super::side::Side;
-use crate::text::printable;
+use crate::text::{first_few, printable};
 
 const LISTED: usize = 12;
 
@@ -49,6 +49,5 @@ fn traits(sides: &[Side], uses_sections: bool) -> Vec<Vec<String>> {
 }
 
 fn names(sides: &[Side]) -> String {
-    let more = (sides.len() > LISTED).then(|| format!("and {} more", sides.len() - LISTED));
-    Vec::from_iter(sides.iter().take(LISTED).map(|side| printable(&side.name)).chain(more)).join(", ")
+    printable(&first_few(&Vec::from_iter(sides.iter().map(|side| &side.name)), LISTED))
 }
