@@ -84,12 +84,16 @@ pub enum Bits {
 pub struct Fault {
     /// The file name of the executable that took it.
     pub program: Option<String>,
+    /// The MPI rank of that process.
+    pub rank: Option<u32>,
     /// From 1, in order of creation.
     pub thread: Option<u32>,
     /// The frame whose variable was hit; for other sites, the innermost frame of the program's own code.
     pub function: Option<String>,
     pub variable: Option<String>,
     pub expression: Option<String>,
+    /// The innermost field of the program's own types that holds or points to the value, else the variable.
+    pub member: Option<String>,
     /// Where the variable is declared.
     pub file: Option<String>,
     pub line: Option<u32>,

@@ -36,7 +36,7 @@ impl Key {
         match self.name {
             "forEach" => Some(";"),
             "outputFile" => None,
-            "faultSite" | "faultModel" | "bits" | "detectExitCode" | "tags" => Some(","),
+            "faultSite" | "faultModel" | "bits" | "onlyRanks" | "skipRanks" | "detectExitCode" | "tags" => Some(","),
             _ => (self.syntax == Syntax::List).then_some(","),
         }
     }
@@ -131,12 +131,24 @@ pub const KEYS: &[Key] = keys! {
         |v, s| s.population.variables.only = value::globs(v)?;
     "skipVariables", List, Scope, Trials, "/population/variables/skip",
         |v, s| s.population.variables.skip = value::globs(v)?;
+    "onlyMembers", List, Scope, Trials, "/population/members/only",
+        |v, s| s.population.members.only = value::globs(v)?;
+    "skipMembers", List, Scope, Trials, "/population/members/skip",
+        |v, s| s.population.members.skip = value::globs(v)?;
     "onlyFunctions", List, Scope, Trials, "/population/functions/only",
         |v, s| s.population.functions.only = value::globs(v)?;
     "skipFunctions", List, Scope, Trials, "/population/functions/skip",
         |v, s| s.population.functions.skip = value::globs(v)?;
     "onlyFiles", List, Scope, Trials, "/population/files/only", |v, s| s.population.files.only = value::globs(v)?;
     "skipFiles", List, Scope, Trials, "/population/files/skip", |v, s| s.population.files.skip = value::globs(v)?;
+    "onlyPrograms", List, Scope, Trials, "/population/programs/only",
+        |v, s| s.population.programs.only = value::globs(v)?;
+    "skipPrograms", List, Scope, Trials, "/population/programs/skip",
+        |v, s| s.population.programs.skip = value::globs(v)?;
+    "onlyRanks", Word, Scope, Trials, "/population/ranks/only",
+        |v, s| s.population.ranks.only = value::ranks(v)?;
+    "skipRanks", Word, Scope, Trials, "/population/ranks/skip",
+        |v, s| s.population.ranks.skip = value::ranks(v)?;
     "onlyRegisters", List, REGISTERS, Trials, "/population/registers/only",
         |v, s| s.population.registers.only = value::globs(v)?;
     "skipRegisters", List, REGISTERS, Trials, "/population/registers/skip",
@@ -156,6 +168,8 @@ pub const KEYS: &[Key] = keys! {
     "tolerance", Word, TOLERANCE, AllRuns, "/comparison/tolerance", |v, s| s.comparison.tolerance = value::number(v)?;
     "absTolerance", Word, TOLERANCE, AllRuns, "/comparison/abs_tolerance",
         |v, s| s.comparison.abs_tolerance = value::number(v)?;
+    "onlyLines", Line, Rule, AllRuns, "/comparison/only_lines",
+        |v, s| s.comparison.only_lines = Some(value::regex(v)?);
     "ignoreLines", Line, Rule, AllRuns, "/comparison/ignore_lines",
         |v, s| s.comparison.ignore_lines = Some(value::regex(v)?);
     "ignoreText", Line, Rule, AllRuns, "/comparison/ignore_text",

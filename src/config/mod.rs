@@ -31,8 +31,8 @@ pub use keys::{KEYS, Key, Role, differing_keys, have_same_golden_runs, keys_that
 pub use output::Output;
 use resolve::Resolver;
 pub use settings::{
-    Comparison, EngineChoice, Filter, Gdb, KeepLogs, Launch, OutputFormat, Place, Population, Redirect, Settings,
-    Shortcuts,
+    Comparison, EngineChoice, Filter, Gdb, KeepLogs, Launch, OutputFormat, Place, Population, RankFilter, Redirect,
+    Settings, Shortcuts,
 };
 pub(crate) use value::{before_comment, logged_seconds, model as parse_model, path as absolute_path};
 use written::Written;

@@ -166,6 +166,9 @@ pub struct Population {
     pub functions: Filter,
     pub files: Filter,
     pub registers: Filter,
+    pub members: Filter,
+    pub programs: Filter,
+    pub ranks: RankFilter,
     pub system_libraries: bool,
 }
 
@@ -176,11 +179,19 @@ pub struct Filter {
     pub skip: Vec<String>,
 }
 
+/// The first and the last MPI rank of each range. An empty `only` keeps everything.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct RankFilter {
+    pub only: Vec<(u32, u32)>,
+    pub skip: Vec<(u32, u32)>,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Comparison {
     pub format: OutputFormat,
     pub tolerance: f64,
     pub abs_tolerance: f64,
+    pub only_lines: Option<String>,
     pub ignore_lines: Option<String>,
     pub ignore_text: Option<String>,
     pub command: Option<String>,

@@ -21,6 +21,7 @@ use crate::{
 const MAX_SECONDS: f64 = 1e8;
 /// The widest value is an AVX-512 register.
 const LAST_BIT: u64 = 511;
+const LAST_RANK: u64 = i32::MAX as u64;
 
 /// Users' text, fit for a message.
 pub fn quoted(text: &str) -> String {
@@ -120,13 +121,24 @@ pub fn bits(text: &str) -> Result<Vec<Bits>> {
             let fields = [("sign", Bits::Sign), ("exponent", Bits::Exponent), ("mantissa", Bits::Mantissa)];
             return choice(item, &fields).map_err(|error| anyhow!("{error}, numbers like 0-7, or only `all`"));
         }
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let first = whole(first, 0..=LAST_BIT)?;
-        let last = whole(last, 0..=LAST_BIT)?;
-        ensure!(first <= last, "{} runs backwards; write {last}-{first}", quoted(item));
-        Ok(Bits::Range(first as u32, last as u32))
+        range(item, LAST_BIT).map(|(first, last)| Bits::Range(first, last))
     };
     items(text).map(item).collect()
+}
+
+pub fn ranks(text: &str) -> Result<Vec<(u32, u32)>> {
+    let ranks = items(text).map(|item| range(item, LAST_RANK)).collect::<Result<BTreeSet<_>>>()?;
+    ensure!(!ranks.is_empty(), "{} holds no rank; write one or more, like 0 or 0,2-3", quoted(text));
+    Ok(Vec::from_iter(ranks))
+}
+
+/// Such as `7` or `0-7`.
+fn range(item: &str, highest: u64) -> Result<(u32, u32)> {
+    let (first, last) = item.split_once('-').unwrap_or((item, item));
+    let first = whole(first, 0..=highest)?;
+    let last = whole(last, 0..=highest)?;
+    ensure!(first <= last, "{} runs backwards; write {last}-{first}", quoted(item));
+    Ok((first as u32, last as u32))
 }
 
 pub fn place(text: &str) -> Result<Place> {

@@ -97,7 +97,8 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 8] = ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader"];
+const FORMAT_2_COLUMNS: [&str; 10] =
+    ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader", "rank", "member"];
 
 pub fn run_fields() -> Result<Vec<String>> {
     fields(&Listed {

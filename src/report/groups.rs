@@ -16,10 +16,14 @@ pub enum By {
     Campaign,
     /// The file name of the executable that took the fault
     Program,
+    /// The MPI rank that took it
+    Rank,
     Model,
     Site,
     /// Told apart by their declaration
     Variable,
+    /// The innermost field of the program's own types that holds or points to the value, else the variable
+    Member,
     Function,
     /// The statement that was executing at the fault
     Line,
@@ -61,7 +65,7 @@ impl By {
 
     /// Whether its groups are candidates for protection, rather than having an order of their own.
     pub fn is_ranked(self) -> bool {
-        matches!(self, Self::Variable | Self::Function | Self::Line | Self::Register | Self::Signal)
+        matches!(self, Self::Variable | Self::Member | Self::Function | Self::Line | Self::Register | Self::Signal)
     }
 
     fn key(self, run: &Run) -> Option<Key> {
@@ -70,12 +74,14 @@ impl By {
             Self::Section => Key::Name(record.section.clone()),
             Self::Campaign => Key::Name(Some(record.campaign.clone()).filter(|id| !id.is_empty())?),
             Self::Program => Key::Name(run.program()?),
+            Self::Rank => Key::Number(record.rank?),
             Self::Model => Key::Name(run.model?.name().into()),
             Self::Site => Key::Name(run.site?.name().into()),
             Self::Variable => match (&record.file, record.variable.clone()?) {
                 (Some(file), name) => Key::Place(file.clone(), record.line, Some(name)),
                 (None, name) => Key::Name(name),
             },
+            Self::Member => Key::Name(record.member.clone()?),
             Self::Function => Key::Name(record.function.clone()?),
             Self::Line => Key::Place(record.at_file.clone()?, Some(record.at_line?), None),
             Self::Register => Key::Name(record.register.clone()?),

@@ -66,6 +66,7 @@ impl Selector {
         }
         let storage = program.storage(&value)?;
         fault.program = fault.thread.and_then(|thread| program.program(thread));
+        fault.rank = fault.thread.and_then(|thread| program.rank(thread));
         fault.register = fault.register.or(storage.register);
         fault.address = storage.address.map(|address| format!("{address:#x}"));
         fault.value_type = storage.type_name;

@@ -115,6 +115,11 @@ pub trait Stopped {
     /// The file name of the executable of its process, if that can be told.
     fn program(&mut self, thread: u32) -> Option<String>;
 
+    /// The MPI rank of its process, if that has one.
+    fn rank(&mut self, _thread: u32) -> Option<u32> {
+        None
+    }
+
     /// Innermost first, inlined calls included, ending at `main` or the thread's first function.
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>>;
 

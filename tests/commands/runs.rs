@@ -194,6 +194,8 @@ fn injection(number: u32) -> Injection {
     let text = |name: &str| format!("{name}{number}");
     let fault = Fault {
         program: Some("solver".into()),
+        rank: Some(number),
+        member: Some(text("member")),
         thread: Some(number),
         function: Some(text("function")),
         variable: Some(text("variable")),
@@ -259,6 +261,7 @@ fn the_columns_keep_their_names_and_their_order() {
          line,register,address,before,after,exit_code,signal,shortcut,output,bits,value_type,at_file,at_line,\
          population_bits,variables_met,optimised_out,false_alarm,hit,draws,late_draws,audit_shortcut,audit_outcome,\
          crash_frame,crash_latency,window_end,finished,severity_unit,severity_differences,severity_first,\
-         severity_max_relative_error,experiment,counted,origin,weight,doubts,faults,paired,program,progress,leader,tags"
+         severity_max_relative_error,experiment,counted,origin,weight,doubts,faults,paired,program,progress,leader,\
+         rank,member,tags"
     );
 }

@@ -328,7 +328,8 @@ fn a_changed_setting_is_named_by_its_key() {
         onlyVariables=a skipVariables=a onlyFunctions=a skipFunctions=a onlyFiles=a skipFiles=a onlyRegisters=a \
         skipRegisters=a systemLibraries=1 initSignal=1 endSignal=1 injectAt=a injectHit=1 maxWaitTime=1 outputFile=a \
         goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a ignoreText=a compareCmd=a detectExitCode=1 \
-        detectFunction=a detectFile=a tags=a=b \
+        detectFunction=a detectFile=a tags=a=b onlyMembers=a skipMembers=a onlyPrograms=a skipPrograms=a \
+        onlyRanks=0 skipRanks=0 onlyLines=a \
         engine=gdb shortcuts=off keepLogs=none maxSavedBytes=1 debug=1 gdbExecName=a signalCmd=a killStrs=a command=a";
     let mut untried: BTreeSet<_> = KEYS.iter().map(|key| key.name).collect();
     for change in changes.split_whitespace() {

@@ -105,7 +105,7 @@ macro_rules! stored_as_is {
     )*};
 }
 
-stored_as_is!(bool, i32, u32, u64, usize, f64, String, PathBuf, (String, Option<String>));
+stored_as_is!(bool, i32, u32, u64, usize, f64, String, PathBuf, (String, Option<String>), (u32, u32));
 stored_as_is!(BTreeMap<PathBuf, String>, BTreeMap<PathBuf, u64>, BTreeMap<String, String>);
 
 impl<T: Load> Load for Vec<T> {

@@ -286,6 +286,11 @@ read_struct! {
         registers: Filter,
         system_libraries: bool,
     }
+    lacking {
+        members: Default::default(),
+        programs: Default::default(),
+        ranks: Default::default(),
+    }
 }
 
 read_struct! {
@@ -304,6 +309,7 @@ read_struct! {
         command: OrNull<String>,
     }
     lacking {
+        only_lines: None,
         ignore_text: None,
     }
 }
@@ -362,6 +368,8 @@ read_struct! {
         program: None,
         progress: None,
         leader: None,
+        rank: None,
+        member: None,
         several_injections: None,
     }
 }

@@ -243,6 +243,9 @@ stored_struct! {
         functions: Filter,
         files: Filter,
         registers: Filter,
+        members: Filter,
+        programs: Filter,
+        ranks: RankFilter,
         system_libraries: bool,
     }
 }
@@ -255,10 +258,18 @@ stored_struct! {
 }
 
 stored_struct! {
+    RankFilter for config::RankFilter {
+        only: Vec<(u32, u32)>,
+        skip: Vec<(u32, u32)>,
+    }
+}
+
+stored_struct! {
     Comparison for config::Comparison {
         format: OutputFormat,
         tolerance: f64,
         abs_tolerance: f64,
+        only_lines: OrNull<String>,
         ignore_lines: OrNull<String>,
         ignore_text: OrNull<String>,
         command: OrNull<String>,
@@ -337,6 +348,8 @@ stored_struct! {
         program: Option<String>,
         progress: Option<f64>,
         leader: Option<u64>,
+        rank: Option<u32>,
+        member: Option<String>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,
     }
@@ -356,6 +369,8 @@ stored_struct! {
 stored_struct! {
     Fault for fault::Fault {
         program: Option<String>,
+        rank: Option<u32>,
+        member: Option<String>,
         thread: Option<u32>,
         function: Option<String>,
         variable: Option<String>,

@@ -76,6 +76,8 @@ pub struct Record {
     pub progress: Option<f64>,
     /// The same for all runs that one leader took to their moments.
     pub leader: Option<u64>,
+    pub rank: Option<u32>,
+    pub member: Option<String>,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
     #[serde(skip)]
     pub several_injections: Option<Vec<Injection>>,
@@ -108,8 +110,8 @@ macro_rules! first_injection {
 }
 
 first_injection! {
-    optional: program, thread, function, variable, expression, file, line, at_file, at_line, value_type, register,
-        address, population_bits, variables_met, optimised_out;
+    optional: program, rank, thread, function, variable, expression, member, file, line, at_file, at_line, value_type,
+        register, address, population_bits, variables_met, optimised_out;
     always: before, after, bits
 }
 
@@ -167,6 +169,8 @@ impl Record {
             program: None,
             progress: None,
             leader: None,
+            rank: None,
+            member: None,
             several_injections: None,
         }
     }

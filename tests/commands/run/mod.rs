@@ -1,6 +1,8 @@
 //! `carolfi run`, and `check`, which forecasts it.
 
+mod allow_list;
 mod baseline;
+mod builds;
 mod checkpoints;
 mod containment;
 mod controls;
@@ -12,9 +14,12 @@ mod gdb;
 mod gdb_stops;
 mod gdb_targets;
 mod hosts;
+mod jobs;
 mod judging;
 mod languages;
 mod lists;
+mod members;
+mod only_lines;
 mod oracle;
 mod piped;
 mod privacy;

@@ -1,0 +1,1 @@
+//! What real builds have: views, debug containers, OpenMP regions and runtimes.

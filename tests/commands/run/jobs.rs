@@ -1,0 +1,1 @@
+//! Wrappers, MPI and other process trees.

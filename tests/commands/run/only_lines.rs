@@ -1,0 +1,1 @@
+//! Judging only some lines.
