@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs,
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
 };
 
@@ -18,6 +18,7 @@ use super::{
         entries::{self, Entry},
         levels::{Declaration, Level},
         names::Names,
+        sources,
     },
     lookup::leak,
 };
@@ -97,7 +98,7 @@ impl Module {
         self.debug().describes_own_code()
     }
 
-    /// Whether an address of the file lies in the compiled part of Rust's standard library.
+    /// Whether an address of the file lies in the compiled part of the standard library of Rust or Go.
     pub fn is_runtime_code(&'static self, address: u64) -> bool {
         self.debug().is_runtime_code(address)
     }
@@ -123,6 +124,11 @@ impl Module {
 
     pub fn names(&'static self) -> Names {
         self.names.get_or_init(|| Names::gather(self.function_names(), self.debug().units())).clone()
+    }
+
+    /// Where the source file may be that frames and variables know by this name, the likeliest place first.
+    pub fn source_paths(&'static self, name: &str) -> Vec<PathBuf> {
+        sources::paths(&self.file.path, self.debug().units(), name)
     }
 
     /// What `Frame::variables` would list at an address of the file, for each inlined level, innermost first.

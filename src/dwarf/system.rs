@@ -45,3 +45,24 @@ pub fn is_system_source(file: &str) -> bool {
         || is_in("/lib/rustlib/")
         || (is_in("/lib/gcc/") || is_in("/lib/clang/")) && is_in("/include/")
 }
+
+/// The first parts of the import paths of Go's standard library.
+const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database debug embed encoding errors \
+                           expvar flag fmt go hash html image index internal io iter log maps math mime net os path \
+                           plugin reflect regexp runtime slices sort strconv strings structs sync syscall testing text \
+                           time unicode unique unsafe vendor weak";
+
+/// Whether an import path is of Go's runtime or standard library. File names would not tell after `-trimpath`.
+pub fn is_go_package(path: &str) -> bool {
+    let root = path.split('/').next();
+    GO_PACKAGES.split(' ').any(|package| Some(package) == root)
+}
+
+/// The same for a function or type, such as `sort.Slice`. The compiler's own begin with `type` or `go`.
+pub fn is_go_library(name: &str) -> bool {
+    let package = name.split(['.', ':']).next().unwrap_or(name);
+    // Not a host such as `go.uber.org` or `image.example.com`.
+    let is_host =
+        name.split(['[', '(']).next().and_then(|path| path.split_once('/')).is_some_and(|(root, _)| root.contains('.'));
+    package == "type" || !is_host && is_go_package(package)
+}

@@ -71,8 +71,9 @@ impl DebugInfo {
         self.function_at(address).map(|function| function.unit).or_else(covering)
     }
 
-    /// All variables at fixed addresses, those inside functions included.
+    /// The program's own variables at fixed addresses, those inside functions included.
     pub fn statics(&self) -> &[Declared] {
-        self.statics.get_or_init(|| self.units.iter().flat_map(|unit| variables::statics(unit)).collect())
+        let own = self.units.iter().filter(|unit| !unit.is_runtime());
+        self.statics.get_or_init(|| own.flat_map(|unit| variables::statics(unit)).collect())
     }
 }

@@ -8,10 +8,13 @@ use super::{
     die::{Die, DieRef},
     location::Location,
     outline::{Outline, qualified_name},
-    unit::Unit,
+    unit::{Language, Unit},
     variables::{self, Locals},
 };
-use crate::dwarf::lookup::{Lazy, RangeMap};
+use crate::dwarf::{
+    lookup::{Lazy, RangeMap},
+    system::is_go_library,
+};
 
 /// Those of one unit. Each is parsed when an address first leads to it.
 pub struct Functions {
@@ -52,6 +55,8 @@ pub struct Routine {
     pub is_main: bool,
     /// Where it is defined.
     pub file: Option<&'static str>,
+    /// Of Go's standard library, or written by its compiler.
+    pub is_go_library: bool,
     /// For an inlined one.
     pub called_from: Option<(&'static str, u32)>,
 }
@@ -167,6 +172,7 @@ impl Block {
             let name = qualified_name(&die);
             Routine {
                 is_main: name.as_deref() == Some("main") || die.flag(gimli::DW_AT_main_subprogram),
+                is_go_library: die.unit.language() == Language::Go && name.as_deref().is_some_and(is_go_library),
                 name,
                 file: die.file(gimli::DW_AT_decl_file),
                 called_from: die.file(gimli::DW_AT_call_file).zip(die.line(gimli::DW_AT_call_line)),

@@ -11,6 +11,7 @@ pub mod lines;
 pub mod location;
 pub mod names;
 pub mod outline;
+pub mod sources;
 pub mod types;
 pub mod unit;
 pub mod variables;

@@ -17,7 +17,7 @@ use crate::dwarf::{
         sections::{Elf, Reader, as_path},
     },
     lookup::leak,
-    system::is_system_source,
+    system::{is_go_package, is_system_source},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub enum Language {
     C,
     Fortran,
     Rust,
+    Go,
     /// C++, and whatever else has namespaces.
     Other,
 }
@@ -173,9 +174,13 @@ impl Unit {
         })
     }
 
-    /// Rust's standard library comes compiled, with debug information of its own, and is linked into every program.
-    pub fn is_runtime(&self) -> bool {
-        self.raw.comp_dir.is_some_and(|folder| is_system_source(&folder.to_string_lossy()))
+    /// The standard libraries of Rust and Go come with debug information of their own, and are linked into every program.
+    pub fn is_runtime(&'static self) -> bool {
+        match self.language() {
+            // A unit is a package.
+            Language::Go => self.raw.name.is_some_and(|package| is_go_package(&package.to_string_lossy())),
+            _ => self.raw.comp_dir.is_some_and(|folder| is_system_source(&folder.to_string_lossy())),
+        }
     }
 
     pub fn gimli(&'static self) -> gimli::UnitRef<'static, Reader> {
@@ -221,6 +226,7 @@ impl Unit {
                 | gimli::DW_LANG_Fortran08,
             ) => Language::Fortran,
             Some(gimli::DW_LANG_Rust) => Language::Rust,
+            Some(gimli::DW_LANG_Go) => Language::Go,
             _ => Language::Other,
         })
     }

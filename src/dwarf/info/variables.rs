@@ -47,7 +47,7 @@ impl Declared {
                 Language::Rust => false,
                 // The bounds of an argument, too, are worked out by code at its declaration.
                 Language::Fortran => is_automatic,
-                Language::C | Language::Other => is_automatic && die.tag() == gimli::DW_TAG_variable,
+                Language::C | Language::Go | Language::Other => is_automatic && die.tag() == gimli::DW_TAG_variable,
             },
             location,
         }

@@ -101,7 +101,8 @@ impl Position {
             function: described.or_else(|| image.symbol_at(address).map(demangle)),
             source: source.map(|(file, line)| (file.to_owned(), line)),
             in_system_library: image.is_system_library || image.module.is_runtime_code(image.in_file(address)),
-            has_system_source: file.is_some_and(is_system_source),
+            has_system_source: file.is_some_and(is_system_source)
+                || routine.is_some_and(|routine| routine.is_go_library),
         }
     }
 }

@@ -2,5 +2,6 @@
 
 mod against_gdb;
 mod at_length;
+mod sources;
 mod stacks;
 mod values;

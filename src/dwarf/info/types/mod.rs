@@ -13,10 +13,14 @@ use super::{
     die::{Die, DieRef},
     location::{Expression, constant},
     outline::{is_record, qualified_name, records_named},
+    unit::Language,
 };
 use crate::{
     arch::target::{FloatLayout, word},
-    dwarf::lookup::{Memo, identity, leak},
+    dwarf::{
+        lookup::{Memo, identity, leak},
+        system::{is_go_library, is_system_source},
+    },
 };
 
 /// Of typedefs and qualifiers, which in a damaged file may form a circle.
@@ -62,6 +66,10 @@ pub enum Form {
 
 #[derive(Default)]
 pub struct Record {
+    /// Qualified. A record without one has that of its typedef, if it was reached through one.
+    pub name: Option<String>,
+    /// Whether the program's own source declares it, rather than a standard library, a system header or the compiler.
+    pub is_own: bool,
     pub members: Vec<Member>,
     /// Those of a Rust enum, of which `tag` says which is live.
     pub variants: Vec<(Option<u64>, Member)>,
@@ -100,9 +108,23 @@ impl TypeRef {
             Self::Made(_, made) => made,
             Self::Entry(at) => {
                 static TYPES: Memo<(usize, usize), Option<Type>> = Memo::new();
-                TYPES.get((identity(at.unit), at.offset.0), || parse(&self.underlying()?)).as_ref().unwrap_or(&EMPTY)
+                let parsed = || {
+                    let mut parsed = parse(&self.underlying()?)?;
+                    if let Form::Record(Record { name: name @ None, .. }) = &mut parsed.form {
+                        *name = self.last_typedef();
+                    }
+                    Some(parsed)
+                };
+                TYPES.get((identity(at.unit), at.offset.0), parsed).as_ref().unwrap_or(&EMPTY)
             }
         }
+    }
+
+    /// The name that `typedef struct { … } Name` gives.
+    fn last_typedef(self) -> Option<String> {
+        let Self::Entry(at) = self else { return None };
+        let chain = std::iter::successors(at.read(), |die| die.reference(gimli::DW_AT_type)?.read());
+        qualified_name(&chain.take(LONGEST_CHAIN).filter(|die| die.tag() == gimli::DW_TAG_typedef).last()?)
     }
 
     /// The entry behind typedefs and qualifiers.
@@ -225,7 +247,9 @@ fn record(die: &Die) -> Option<Type> {
         return Some(Type { size, form: Form::Container(container) });
     }
     let may_point_past_end = may_point_past_end(&name);
-    let mut record = Record { members: members(die), may_point_past_end, ..Record::default() };
+    let is_own = is_own(die, &name);
+    let name = Some(name).filter(|_| die.name().is_some());
+    let mut record = Record { name, is_own, members: members(die), may_point_past_end, ..Record::default() };
     if let Some(part) = die.children_tagged(gimli::DW_TAG_variant_part).next() {
         let tag = part.reference(gimli::DW_AT_discr).and_then(|tag| Member::parse(&tag.read()?));
         record.tag = tag.map(|tag| Member { name: Some("tag"), ..tag });
@@ -239,6 +263,19 @@ fn record(die: &Die) -> Option<Type> {
         record.variants = part.children_tagged(gimli::DW_TAG_variant).filter_map(variant).collect();
     }
     Some(Type { size, form: Form::Record(record) })
+}
+
+/// rustc, gfortran and Go do not say where a type is declared, so there its name tells.
+fn is_own(record: &Die, name: &str) -> bool {
+    match (record.unit.language(), record.file(gimli::DW_AT_decl_file)) {
+        (Language::Rust, _) => {
+            let is_built_in = name.starts_with(['(', '&', '*', '[', '{']) || name.contains("::{closure_env");
+            !is_built_in && !["std::", "core::", "alloc::", "hashbrown::"].iter().any(|root| name.starts_with(root))
+        }
+        (Language::Go, _) => name.contains('.') && !name.starts_with(['[', '*']) && !is_go_library(name),
+        (_, Some(file)) => !is_system_source(file),
+        (_, None) => !name.starts_with("std::") && !name.starts_with("__"),
+    }
 }
 
 /// Base classes first. Static members are globals.
