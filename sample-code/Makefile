@@ -1,11 +1,12 @@
 # Builds the samples that confs/ runs. quicksort/ has a Makefile of its own.
 DIR = build
 OPT = -O2
+MPICC = mpicc
 CFLAGS = -g $(OPT) -Wall
 
 .PHONY: all
 .DELETE_ON_ERROR:
-vpath %.c heat matmul nbody
+vpath %.c heat jacobi matmul nbody
 
 all: $(DIR)/heat $(DIR)/matmul $(DIR)/nbody $(DIR)/nbody-hardened
 
@@ -14,6 +15,13 @@ $(DIR)/%: %.c | $(DIR)
 
 $(DIR)/%-hardened: %.c | $(DIR)
 	$(CC) $(CFLAGS) -DHARDENED -o $@ $< -lm
+
+# They need MPI, so `all` leaves them out.
+$(DIR)/jacobi: jacobi.c | $(DIR)
+	$(MPICC) $(CFLAGS) -o $@ $<
+
+$(DIR)/jacobi-openmp: jacobi.c | $(DIR)
+	$(MPICC) $(CFLAGS) -fopenmp -o $@ $<
 
 $(DIR):
 	mkdir -p $@

@@ -93,6 +93,17 @@ pub struct Processes {
     pub failed_exits: Vec<FailedExit>,
     /// The file name of the executable that took the fault.
     pub injected_program: Option<String>,
+    /// Only where undisturbed runs have none.
+    pub job_failure: Option<JobFailure>,
+}
+
+/// What went wrong first in an MPI job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum JobFailure {
+    /// Of this rank.
+    Death(u32, Death),
+    /// Of this rank, or else of the launcher, which passes on the code of `MPI_Abort`.
+    Exit(Option<u32>, FailedExit),
 }
 
 /// Where a fatal signal arrived.

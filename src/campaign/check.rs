@@ -21,6 +21,9 @@ pub struct Forecast {
     pub program: Option<PathBuf>,
     pub why_engine: String,
     pub why_jobs: String,
+    pub process_tree: Vec<String>,
+    /// The jobs, or fewer where they wait for cores.
+    pub runs_at_once: usize,
     /// For one injection on one job.
     pub seconds_each: f64,
     pub shares_golden_runs: bool,
@@ -48,6 +51,8 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
             let Calibrated { stored, strategy, why_jobs, shares_golden_runs, .. } =
                 calibrated.with_context(|| in_section(&target.settings))?;
             forecasts.push(Forecast {
+                process_tree: target.engine.process_tree(),
+                runs_at_once: stored.jobs.min(target.engine.most_runs_at_once().unwrap_or(usize::MAX)),
                 section: stored,
                 program: target.engine.program(),
                 why_engine: target.why_engine.clone(),

@@ -19,6 +19,10 @@ pub fn without_faults(real: &Section) -> BTreeSet<&PathBuf> {
     let is_spared = |(path, sha256): &(&PathBuf, &String)| {
         let is_command = real.program_sha256.as_ref() == Some(*sha256);
         if is_launcher(path) {
+            // It may be the one that the key names.
+            if !real.settings.population.programs.only.is_empty() {
+                return false;
+            }
             return starts_another && !(is_command && real.engine == "gdb");
         }
         // A distribution strips its own programs, so the campaign's build had no variables either.

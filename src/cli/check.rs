@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    iter,
     path::PathBuf,
     time::Duration,
 };
@@ -127,6 +128,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);
+    let topics = iter::once("processes").chain(iter::repeat(""));
+    lines.extend(topics.zip(forecast.process_tree.iter().cloned()));
     let tags = Vec::from_iter(settings.tags.iter().map(|(name, value)| format!("{name}={value}")));
     lines.extend((!tags.is_empty()).then(|| ("tags", tags.join(", "))));
     let why_not = forecast.section.checks.why_not_untraced.as_ref();
@@ -139,7 +142,7 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
 }
 
 fn seconds_for(forecast: &Forecast, iterations: u64) -> f64 {
-    let Section { baseline, jobs, .. } = &forecast.section;
+    let Forecast { section: Section { baseline, .. }, runs_at_once: jobs, .. } = forecast;
     let repeats = baseline.lengths.len().saturating_sub(1);
     let baseline_rounds = if forecast.shares_golden_runs { 0 } else { 1 + repeats.div_ceil(*jobs) };
     baseline_rounds as f64 * baseline.wall_seconds + iterations.div_ceil(*jobs as u64) as f64 * forecast.seconds_each

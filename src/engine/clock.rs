@@ -13,10 +13,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::{time::ClockId, unistd::Pid};
+use nix::{
+    sched::{CpuSet, sched_getaffinity},
+    time::ClockId,
+    unistd::Pid,
+};
 
 /// A sample that comes so much later than it should was held up, as by a stalled disk.
 const HELD_UP: Duration = Duration::from_secs(1);
+
+/// In seconds. CPU time is too coarse to tell over less whether threads ran side by side.
+const CONTENTION_WINDOW: f64 = 0.04;
 
 /// Where a thread sleeps until a file system in user space answers.
 const FUSE_WAIT: &str = "request_wait_answer";
@@ -29,7 +36,7 @@ pub fn cores() -> usize {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
-    /// This many threads run or wait for a core.
+    /// This many threads run or wait for a core, as far as there are cores that they may use.
     Running(usize),
     /// None runs, and one waits for a disk, which takes longer on a busy machine. That time is counted apart.
     OnDisk,
@@ -44,22 +51,36 @@ impl Activity {
     }
 
     pub fn of(threads: impl IntoIterator<Item = Pid>) -> Self {
-        let mut running = 0;
+        let mut running = vec![];
         let mut rest = Self::Asleep;
         for thread in threads {
             match state(thread).map(|(state, _)| state) {
-                Some(b'R') => running += 1,
+                Some(b'R') => running.push(thread),
                 Some(b'D') => rest = Self::OnDisk,
                 // A thread that is gone was running just now.
                 Some(b't' | b'Z' | b'X') | None if rest == Self::Asleep => rest = Self::Held,
                 _ => {}
             }
-            if running == cores() {
+            if running.len() >= cores() && usable_cores(&running) == cores() {
                 break;
             }
         }
-        if running > 0 { Self::Running(running) } else { rest }
+        if running.is_empty() { rest } else { Self::Running(usable_cores(&running)) }
     }
+}
+
+/// How many of these threads can run at once. A launcher may have bound all those of a rank to one core.
+fn usable_cores(threads: &[Pid]) -> usize {
+    let most = threads.len().min(cores());
+    if most == 1 {
+        return 1;
+    }
+    let mut sets = vec![];
+    for &thread in threads {
+        let Ok(set) = sched_getaffinity(thread) else { return most };
+        sets.extend((!sets.contains(&set)).then_some(set));
+    }
+    (0..CpuSet::count()).filter(|&core| sets.iter().any(|set| set.is_set(core) == Ok(true))).take(most).count().max(1)
 }
 
 /// A thread's state letter, and the core that it last ran on.
@@ -72,7 +93,7 @@ pub fn state(thread: Pid) -> Option<(u8, usize)> {
 }
 
 /// The CPU time of a process. Read from another core it can be a scheduler tick old; it is exact at a stop.
-fn cpu_seconds(process: Pid) -> Option<f64> {
+pub fn cpu_seconds(process: Pid) -> Option<f64> {
     ClockId::pid_cpu_clock_id(process).and_then(ClockId::now).ok().map(|time| Duration::from(time).as_secs_f64())
 }
 
@@ -83,6 +104,12 @@ pub struct Clock {
     pub wall_seconds: f64,
     pub asleep_seconds: f64,
     pub disk_seconds: f64,
+    /// The part of `seconds` in which, at most, one thread ran while another waited for a core.
+    pub contended_seconds: f64,
+    /// Since that was last added to: the seconds on this clock, and those in which all threads are known to have run.
+    window: (f64, f64),
+    /// CPU time, each second times the threads that could run in it.
+    thread_seconds: f64,
     readings: BTreeMap<Pid, f64>,
     discount: f64,
     last: (Instant, Activity),
@@ -97,6 +124,9 @@ impl Default for Clock {
             wall_seconds: 0.0,
             asleep_seconds: 0.0,
             disk_seconds: 0.0,
+            contended_seconds: 0.0,
+            window: (0.0, 0.0),
+            thread_seconds: 0.0,
             readings: BTreeMap::new(),
             discount: 0.0,
             last,
@@ -160,5 +190,23 @@ impl Clock {
         self.asleep_seconds += time_spent(Activity::Asleep);
         self.disk_seconds += time_spent(Activity::OnDisk);
         self.seconds += (cpu - discount).max(0.0) / width(before).midpoint(width(now)) + time_spent(Activity::Asleep);
+        self.thread_seconds += cpu * width(before).midpoint(width(now));
+        self.note_contention(cpu, (self.last.0 - then).as_secs_f64(), width(before).min(width(now)));
+    }
+
+    /// How many threads run at once while the program works.
+    pub fn busy_threads(&self) -> f64 {
+        self.thread_seconds / self.cpu_seconds.max(f64::MIN_POSITIVE)
+    }
+
+    fn note_contention(&mut self, cpu: f64, wall: f64, threads: f64) {
+        if threads > 1.0 {
+            let (seconds, together) = (self.window.0 + cpu / threads, self.window.1 + cpu - (threads - 1.0) * wall);
+            self.window = (seconds, together);
+            if seconds >= CONTENTION_WINDOW {
+                self.contended_seconds += (seconds - together).clamp(0.0, seconds);
+                self.window = (0.0, 0.0);
+            }
+        }
     }
 }

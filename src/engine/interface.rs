@@ -32,6 +32,16 @@ pub trait Engine: Any + Sync {
     /// What the undisturbed runs so far were made from.
     fn sources(&self) -> Sources;
 
+    /// The processes of those runs and which of them take faults, a line each. Empty for a lone program.
+    fn process_tree(&self) -> Vec<String> {
+        vec![]
+    }
+
+    /// Where further jobs would wait for cores.
+    fn most_runs_at_once(&self) -> Option<usize> {
+        None
+    }
+
     /// What has weakened the results so far.
     fn doubts(&self) -> Vec<Doubt>;
 

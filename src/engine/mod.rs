@@ -1,6 +1,7 @@
 //! Engines run a program, undisturbed or with the faults that a campaign specifies.
 
 pub mod clock;
+pub mod cores;
 mod detection;
 mod disk_wait;
 mod doubts;

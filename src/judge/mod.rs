@@ -14,7 +14,7 @@ pub use self::{
 };
 use crate::{
     config::Settings,
-    outcome::{Crash, Death, Ending, FailedExit, Outcome, Processes, Verdict},
+    outcome::{Crash, Death, Ending, FailedExit, JobFailure, Outcome, Processes, Verdict},
 };
 
 /// What a run left behind. Its files last until the worker's next run.
@@ -50,13 +50,19 @@ impl Judge {
         let deaths = self.unusual_deaths(result);
         let first_process = if let Ending::Signalled(signal) = &result.ending { Some((signal, None)) } else { None };
         let fatal = deaths.first().map(|(death, crash)| (&death.signal, crash.as_ref())).or(first_process);
+        if let (None, Some(verdict)) = (fatal, self.of_failed_job(result)) {
+            return verdict;
+        }
         Ok(match (&result.ending, fatal) {
             (Ending::Broken(reason), _) => Verdict::failed(reason),
             (_, Some((signal, crash))) => {
                 let is_report = status_of(signal).is_some_and(|status| self.detect_exit_codes.contains(&status));
                 let outcome = if is_report { Outcome::Detected } else { Outcome::Crash };
                 let is_other = result.ending != Ending::Signalled(signal.clone());
-                let reason = deaths.first().filter(|_| is_other).map(|(death, _)| death.to_string());
+                let reason = deaths.first().and_then(|(death, _)| match &result.processes.job_failure {
+                    Some(JobFailure::Death(rank, cause)) if cause == death => Some(format!("rank {rank}: {death}")),
+                    _ => is_other.then(|| death.to_string()),
+                });
                 Verdict { signal: Some(signal.clone()), crash: crash.cloned(), reason, ..Verdict::new(outcome) }
             }
             (Ending::Detected(function), _) => explained(Outcome::Detected, &format!("it entered {function}")),
@@ -70,6 +76,26 @@ impl Judge {
                 None => self.of_exit(*code, *code == self.exit_code, result)?,
             },
         })
+    }
+
+    /// The first failing status counts, whatever the launcher or a script around it makes of that. A launcher may even
+    /// hang on it.
+    fn of_failed_job(&self, result: &RunResult) -> Option<Result<Verdict>> {
+        let Some(JobFailure::Exit(rank, FailedExit { program, status })) = &result.processes.job_failure else {
+            return None;
+        };
+        let script_says_detected = |code| {
+            (code != *status && self.detect_exit_codes.contains(&code))
+                || (code == self.exit_code && result.wrote_detect_file)
+        };
+        match result.ending {
+            Ending::Exited(code) if !script_says_detected(code) => {}
+            Ending::Hung(_) => {}
+            _ => return None,
+        }
+        let rank = rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+        let reason = Some(format!("{rank}{program} exited with {status}"));
+        Some(self.of_exit(*status, false, result).map(|verdict| Verdict { reason, ..verdict }))
     }
 
     /// The cause comes first: a broken pipe follows from another process's end.

@@ -1,6 +1,7 @@
 //! Picks what to corrupt. Every random choice is made here, for both engines.
 
 mod bits;
+mod census;
 mod criteria;
 mod describe;
 mod filter;
@@ -9,6 +10,7 @@ mod launchers;
 mod memory;
 mod names;
 mod pick;
+mod processes;
 mod ranges;
 mod register;
 mod selector;
@@ -18,9 +20,11 @@ mod unseen;
 mod variable;
 
 pub use self::{
+    census::Census,
     describe::backtrace,
-    launchers::{is_launcher, runs_only_launchers},
+    launchers::{Purpose, is_launcher, is_mpi_command, is_mpi_daemon},
     names::{Names, Part, describes_system_libraries},
+    processes::{Identity, ProcessFilter},
     ranges::{complement, overlaps},
     selector::{Choice, Selector},
     stopped::{Cell, Frame, NamedRange, Operand, Register, Span, Stopped, Storage, Variable, VariableFilter},

@@ -13,6 +13,7 @@ pub mod orphan;
 pub mod pagemap;
 pub mod private_mount;
 pub mod ptrace;
+pub mod segment;
 pub mod siginfo;
 pub mod spawn;
 pub mod subreaper;

@@ -6,7 +6,7 @@ use std::{
     sync::OnceLock,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{files, init::Init, observed::Observed};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     engine::limits::Limits,
     fault::Site,
     mi::quote,
-    site::Selector,
+    site::{ProcessFilter, Selector, is_mpi_command},
     sys::mapping::map_file,
 };
 
@@ -57,12 +57,20 @@ impl Setup {
             site.name(),
             if arch::IS_PORTED { String::new() } else { format!(", which needs {} Linux", arch::PORTS) }
         );
+        if let Some(key) = ProcessFilter::new(&settings.population)?.key() {
+            bail!("{key} needs the ptrace engine; the gdb engine puts faults only into a run's first process");
+        }
         let (executable, arguments) = find_gdb(settings)?;
         let selector = Selector::new(&settings.population)?;
         let init = Init::new(settings)?;
         files::check_kernel(settings)?;
         let file = program(settings, &init).and_then(|path| map_file(&path).ok());
         ensure!(!file.is_some_and(|file| file.starts_with(b"#!")), "GDB cannot run a script; use engine = ptrace");
+        let name = program(settings, &init).and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+        ensure!(
+            !name.is_some_and(|name| is_mpi_command(&name)),
+            "the gdb engine would put its faults into the MPI launcher, and none into a rank; use engine = ptrace"
+        );
         let place = settings.inject_at.as_ref().map(|place| location(place, program(settings, &init)));
         Ok(Self {
             settings: settings.clone(),

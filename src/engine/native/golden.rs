@@ -1,15 +1,19 @@
 //! Undisturbed runs from the start: golden runs, which survey the program, and controls, which are compared with them.
 
-use std::{path::Path, time::Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 
 use super::{
     process::{self, Bounds, FastClocks, Run, Stop},
+    ranks,
     spawner::Spawner,
 };
 use crate::{
-    engine::{Plan, Sources, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
+    engine::{Plan, Sources, cores, doubts::is_dense_in_calls, limits::Limits, sanitizers::LEAK_CHECK_DIED},
     judge::RunResult,
     measurement::Measurement,
     outcome::{Outcome, Verdict},
@@ -30,11 +34,13 @@ pub fn control_bounds(plan: &Plan) -> Bounds {
 
 /// Adds what the run shows to the survey.
 pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
-    let start = Instant::now();
+    let start = Stopwatch::start();
     let Some((ended, hits)) = try_run(spawner)? else { return run(spawner) };
+    let census = ended.job.census.clone();
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
     let (measurement, result, workspace) = measure(spawner, ended, start)?;
+    ranks::ensure_started(&census, &result)?;
     let mut survey = spawner.setup.survey();
     observed.hazard = survey.observed.hazard.take().or(observed.hazard);
     observed.has_handled_signal |= survey.observed.has_handled_signal;
@@ -85,7 +91,34 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
     }
     ensure!(!(run.observed.traces_itself && spawner.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
     let hits = settings.inject_at.as_ref().map(|_| run.breakpoints.hits());
-    Ok(Some((run, hits)))
+    // With no program but the shell, the breakpoints belong in that.
+    let has_wrong_hits = survey_processes(spawner, &mut run) && hits.is_some();
+    Ok((!has_wrong_hits).then_some((run, hits)))
+}
+
+/// For a run that has ended. True if it shows that other processes take faults than was thought.
+fn survey_processes(spawner: &Spawner, run: &mut Run) -> bool {
+    run.charge_survivors();
+    let before = spawner.setup.process_filter();
+    let mut survey = spawner.setup.survey();
+    survey.census.absorb(&run.job.census);
+    survey.ranks.learn(run);
+    drop(survey);
+    let now = spawner.setup.process_filter();
+    run.job.census.identities().any(|process| before.keeps(process) != now.keeps(process))
+}
+
+/// Leaves out the wait for other runs' cores.
+struct Stopwatch(Instant, Duration);
+
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now(), cores::waited())
+    }
+
+    fn seconds(&self) -> f64 {
+        self.0.elapsed().saturating_sub(cores::waited() - self.1).as_secs_f64()
+    }
 }
 
 /// Whether the run has loaded one that it has no options for. The first `searched` modules are known to have none.
@@ -94,7 +127,7 @@ fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
     new.iter().filter(|loaded| spawner.setup.sanitizers.look_in(&loaded.path, loaded.is_system_library)).count() > 0
 }
 
-/// For a replay, which has no survey: finds the sanitizers that a run loads, and the files that it needs early copies of.
+/// For a replay, which has no survey: finds a run's processes, the sanitizers that it loads, and the files that it needs early copies of.
 pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<Verdict> {
     with_restarts(|| {
         let bounds = Bounds { deadline: plan.schedule.control_deadline(), limits: None, needs_fine_ticks: false };
@@ -105,13 +138,14 @@ pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<Verdict> {
             drop(run);
             return rehearse(spawner, plan);
         }
+        survey_processes(spawner, &mut run);
         plan.judge.verdict(&spawner.finish(run, ending)?.0)
     })
 }
 
 /// It counts no hits, and leaves the survey as it is.
 pub(super) fn control(spawner: &Spawner, bounds: Bounds) -> Result<(Measurement, RunResult)> {
-    let start = Instant::now();
+    let start = Stopwatch::start();
     let run = start_control(spawner, bounds, &spawner.setup.filter)?;
     measure(spawner, run, start).map(|(measurement, result, _)| (measurement, result))
 }
@@ -132,7 +166,7 @@ pub(super) fn with_trapped_clocks(spawner: &Spawner, plan: &Plan, clocks: FastCl
     run.speed_clocks_up(clocks)?;
     run.run_to_end()?;
     let readings = run.observed.clock_readings;
-    measure(spawner, run, Instant::now()).map(|(_, result, _)| (result, readings))
+    measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
 }
 
 fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {
@@ -143,7 +177,7 @@ fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<R
 }
 
 /// Lets the run end.
-fn measure(spawner: &Spawner, mut run: Run, start: Instant) -> Result<(Measurement, RunResult, Workspace)> {
+fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measurement, RunResult, Workspace)> {
     let ending = run.run_to_end()?;
     let clock = run.clock.clone();
     let observed = run.observed.clone();
@@ -151,7 +185,7 @@ fn measure(spawner: &Spawner, mut run: Run, start: Instant) -> Result<(Measureme
     let measurement = Measurement {
         seconds: clock.seconds,
         cpu_seconds: clock.cpu_seconds,
-        wall_seconds: start.elapsed().as_secs_f64(),
+        wall_seconds: start.seconds(),
         peak_memory_bytes: observed.peak_memory_bytes,
         written_bytes: workspace.bytes().max(observed.written_bytes),
         threads: observed.most_threads as u32,

@@ -14,6 +14,7 @@ pub mod point;
 pub mod policy;
 pub mod process;
 mod proof;
+mod ranks;
 pub mod runner;
 mod setup;
 pub mod spawner;

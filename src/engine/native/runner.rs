@@ -15,7 +15,6 @@ use crate::{
     outcome::{Ending, Outcome, Verdict},
     sampling::Moment,
     seed::Rng,
-    site::runs_only_launchers,
 };
 
 #[derive(Clone, Copy)]
@@ -95,7 +94,13 @@ impl Runner<'_> {
             // The instruction to decode may lie under one.
             run.remove_breakpoints()?;
         }
-        let threads: Vec<_> = (run.tasks.living())
+        let setup = self.spawner.setup;
+        let filter = setup.process_filter();
+        // The other processes are anywhere but at `injectAt`.
+        let at_hit = run.breakpoints.last_thread().map(|tid| run.tasks.process_of(tid));
+        let kept = run.tasks.living().filter(|(_, thread)| at_hit.is_none_or(|process| process == thread.process));
+        let kept = kept.filter(|(_, thread)| run.identity(thread.process).is_some_and(|it| filter.keeps(it)));
+        let threads: Vec<_> = kept
             .map(|(tid, thread)| inspect::Thread {
                 number: thread.number,
                 pid: thread.process,
@@ -104,10 +109,10 @@ impl Runner<'_> {
                 stack_top: run.tasks.stack_top(tid),
             })
             .collect();
-        let setup = self.spawner.setup;
+        let ranks = threads.iter().filter_map(|it| Some((it.number, run.identity(it.pid)?.rank?))).collect();
         let mut step = |tid| run.step_thread(tid);
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
-        inspector.includes_launchers = runs_only_launchers(&setup.survey().observed.modules);
+        inspector.ranks = ranks;
         look(&mut inspector)
     }
 

@@ -13,6 +13,7 @@ use object::Object;
 use super::{
     host,
     process::{self, Observed},
+    ranks::Ranks,
 };
 use crate::{
     arch,
@@ -21,7 +22,7 @@ use crate::{
     engine::{
         Sources, detection::Detector, doubts::untested_clocks, inherited, sanitizers::Sanitizers, untraced::Footprint,
     },
-    site::Selector,
+    site::{Census, ProcessFilter, Selector},
     sys::mapping::map_file,
     tracer::Filter,
     workspace::Relocation,
@@ -41,6 +42,7 @@ pub struct Setup {
     pub(super) filter: Filter,
     filter_with_hazards: Filter,
     pub(super) selector: Selector,
+    processes: ProcessFilter,
     pub(super) detector: Option<Arc<Detector>>,
     pub(super) sanitizers: Sanitizers,
     /// For a replay: the size of the vDSO and its data on the campaign's kernel, if ours differs.
@@ -53,6 +55,8 @@ pub struct Setup {
 #[derive(Clone, Default)]
 pub struct Survey {
     pub observed: Observed,
+    pub(super) census: Census,
+    pub(super) ranks: Ranks,
     /// The share of the time in which every thread slept.
     pub asleep: f64,
     pub script_seconds: f64,
@@ -90,6 +94,7 @@ impl Setup {
             filter: Filter::new(process::traps())?,
             filter_with_hazards: Filter::new(process::traps().chain(process::hazard_traps()))?,
             selector: Selector::new(&settings.population)?,
+            processes: ProcessFilter::new(&settings.population)?,
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),
             kernel_mapping_bytes: None,
@@ -99,6 +104,11 @@ impl Setup {
 
     pub fn survey(&self) -> MutexGuard<'_, Survey> {
         self.survey.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The processes that take faults, as far as the golden runs so far tell.
+    pub(super) fn process_filter(&self) -> ProcessFilter {
+        self.processes.among(self.survey().census.identities())
     }
 
     /// For golden runs and trials.
@@ -127,6 +137,7 @@ impl Setup {
         let doubts = [
             survey.has_untested_clocks.then(untested_clocks),
             survey.is_dense_in_calls.then(|| Doubt::new("dense-calls", DENSE_CALLS)),
+            survey.ranks.doubt(),
             self.sanitizers.doubt(),
             self.detector.as_deref().and_then(Detector::doubt),
         ];

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use super::{
-    process::{self, Bounds, Role, Run},
+    process::{self, Bounds, Job, Role, Run},
     setup::Setup,
 };
 use crate::{
@@ -18,7 +18,9 @@ use crate::{
     config::{Place, Redirect},
     disk::ensure_room,
     engine::{
-        Plan, inherited,
+        Plan,
+        cores::{Demand, Lease},
+        inherited,
         untraced::{self, Footprint, Section, Start},
     },
     judge::{RunFiles, RunResult},
@@ -51,6 +53,9 @@ impl<'a> Spawner<'a> {
         let launch = &self.setup.launch;
         let mut workspace = Workspace::new(&self.scratch, &settings.shared_files)?;
         workspace.take_turn(&self.setup.program)?;
+        let ranks = self.setup.survey().ranks.clone();
+        let lease = ranks.demand.as_ref().map(Lease::take).transpose()?;
+        let job = Job::new(self.setup.process_filter(), bounds.limits.is_some() && !ranks.fail_undisturbed, lease);
         settings.absent_at_start().for_each(|file| workspace.hide(file));
         if let Some(script) = &settings.pre_exec_script {
             workspace = self.run_script("preExecScript", script, workspace, bounds.limits.is_none())?;
@@ -81,7 +86,7 @@ impl<'a> Spawner<'a> {
             Place::Function(name) => name.clone(),
             Place::Line(file, line) => format!("{file}:{line}"),
         });
-        let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, place)?;
+        let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, job, place)?;
         if let Some(bytes) = self.setup.kernel_mapping_bytes {
             run.resize_kernel_mappings(run.tasks.root(), bytes)?;
         }
@@ -113,6 +118,9 @@ impl<'a> Spawner<'a> {
         run.workspace.check()?;
         ensure_room(&self.scratch)?;
         let processes = process::take_processes(&mut run)?;
+        self.setup.survey().ranks.note_contention(&run.clock);
+        // The script may read them.
+        let _segments = std::mem::take(&mut run.job.segments);
         let mut workspace = run.into_workspace();
         if let Some(script) = &settings.pos_exec_script {
             workspace = self.run_script("posExecScript", script, workspace, is_golden)?;
@@ -145,6 +153,9 @@ impl<'a> Spawner<'a> {
         // It takes the real locks of shared files, as any run does.
         let mut turn = Workspace::new(&self.scratch, &setup.settings.shared_files)?;
         turn.take_turn(&setup.program)?;
+        // Nothing moves its ranks off the cores that their launcher chooses.
+        let has_ranks = setup.survey().ranks.demand.is_some();
+        let _cores = has_ranks.then(|| Lease::take(&Demand::everything())).transpose()?;
         let section = Section {
             settings: &setup.settings,
             variables: setup.sanitizers.options(Some(&setup.launch)),
@@ -171,7 +182,7 @@ impl<'a> Spawner<'a> {
         let deadline =
             if is_golden { f64::INFINITY } else { SCRIPT_PATIENCE + 10.0 * self.setup.survey().script_seconds };
         let bounds = Bounds { deadline, limits: None, needs_fine_ticks: false };
-        let mut run = Run::begin(program.spawn()?, workspace, Role::Script, bounds, None)?;
+        let mut run = Run::begin(program.spawn()?, workspace, Role::Script, bounds, Job::default(), None)?;
         let ending = run.run_to_end()?;
         let seconds = run.clock.seconds;
         let workspace = run.into_workspace();

@@ -14,13 +14,13 @@ use super::{
     policy::Policy,
     process::Bounds,
     runner::Runner,
-    setup::Setup,
+    setup::{Setup, Survey},
     spawner::Spawner,
 };
 use crate::{
     config::Settings,
     doubt::Doubt,
-    engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, detection::Detector},
+    engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, cores::Demand, detection::Detector},
     judge::RunResult,
     measurement::Measurement,
     sampling::Specification,
@@ -78,6 +78,15 @@ impl Engine for Native {
         self.setup.survey().sources.clone()
     }
 
+    fn process_tree(&self) -> Vec<String> {
+        let filter = self.setup.process_filter();
+        self.setup.survey().census.draw(&filter)
+    }
+
+    fn most_runs_at_once(&self) -> Option<usize> {
+        self.setup.survey().ranks.demand.as_ref().map(Demand::runs_at_once)
+    }
+
     fn doubts(&self) -> Vec<Doubt> {
         let of_population = self.prepared().clone().into_iter().flat_map(|prepared| prepared.population_doubts.clone());
         of_population.chain(self.setup.doubts()).collect()
@@ -114,10 +123,15 @@ impl Worker for NativeWorker<'_> {
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy> {
         let setup = &self.engine.setup;
         setup.detector.as_deref().map_or(Ok(()), Detector::check)?;
-        let modules = setup.survey().observed.modules.clone();
+        let filter = setup.process_filter();
+        let Survey { observed, census, ranks, .. } = setup.survey().clone();
+        filter.check(&Vec::from_iter(census.identities()))?;
+        let kept = census.modules(&filter);
+        let modules = Vec::from_iter(observed.modules.into_iter().filter(|module| kept.contains(&module.path)));
         let population_doubts = inspect::check(&setup.settings.population, &modules)?;
         plan.schedule.check_hits()?;
-        let (policy, strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
+        let (policy, mut strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
+        strategy.notes.extend(census.summary(&filter).into_iter().chain(ranks.note()));
         let control_bounds = golden::control_bounds(plan);
         *self.engine.prepared() = Some(Arc::new(Prepared { policy, control_bounds, population_doubts }));
         Ok(strategy)

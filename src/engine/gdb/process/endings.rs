@@ -34,7 +34,7 @@ pub fn collect(gdb: &mut Debugger, ending: Ending, fault_seconds: f64) -> Result
     let inferiors = &mut gdb.inferiors;
     let deaths = inferiors.take_deaths(fault_seconds);
     let failed_exits = std::mem::take(&mut inferiors.failed_exits);
-    Ok(Ended { ending, processes: Processes { deaths, failed_exits, injected_program: None } })
+    Ok(Ended { ending, processes: Processes { deaths, failed_exits, ..Processes::default() } })
 }
 
 pub fn note_signal(gdb: &mut Debugger, name: String, thread: u64, seconds: f64) -> Result<()> {

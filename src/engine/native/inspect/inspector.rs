@@ -33,8 +33,8 @@ use crate::{
 /// One stop of a program. It is stale once any thread has run, except by its own `step`.
 pub struct Inspector<'a> {
     threads: BTreeMap<u32, InspectedThread>,
-    /// Whether shells and other launchers take faults too.
-    pub includes_launchers: bool,
+    /// The MPI rank of each thread that has one.
+    pub ranks: BTreeMap<u32, u32>,
     system_libraries: bool,
     step: &'a mut dyn FnMut(Tid) -> Result<bool>,
 }
@@ -55,7 +55,7 @@ impl<'a> Inspector<'a> {
             };
             all.insert(thread.number, InspectedThread::new(thread, process.clone())?);
         }
-        Ok(Self { threads: all, includes_launchers: false, system_libraries, step })
+        Ok(Self { threads: all, ranks: BTreeMap::new(), system_libraries, step })
     }
 
     fn inspected(&self, thread: u32) -> Result<&InspectedThread> {
@@ -79,13 +79,15 @@ impl Stopped for Inspector<'_> {
     }
 
     fn threads(&mut self) -> Result<Vec<u32>> {
-        let kept =
-            self.threads.iter().filter(|(_, inspected)| self.includes_launchers || !inspected.process.is_launcher());
-        Ok(kept.map(|(&number, _)| number).collect())
+        Ok(self.threads.keys().copied().collect())
     }
 
     fn program(&mut self, thread: u32) -> Option<String> {
         self.threads.get(&thread)?.process.program()
+    }
+
+    fn rank(&mut self, thread: u32) -> Option<u32> {
+        self.ranks.get(&thread).copied()
     }
 
     fn frames(&mut self, thread: u32) -> Result<Vec<Frame>> {

@@ -11,7 +11,7 @@ use procfs::{
 use super::{pages::Pages, resident};
 use crate::{
     dwarf::{self, AddressSpace},
-    site::{self, complement, overlaps},
+    site::{complement, overlaps},
     tracer::Tid,
 };
 
@@ -24,7 +24,6 @@ pub struct Process {
     resident: OnceCell<Vec<Range<u64>>>,
     /// Each with the number of its thread.
     pub suspended: OnceCell<Vec<(u32, dwarf::Walk)>>,
-    is_launcher: OnceCell<bool>,
     pub globals: OnceCell<Vec<(Range<u64>, dwarf::Variable)>>,
 }
 
@@ -37,7 +36,6 @@ impl Process {
             maps: OnceCell::new(),
             resident: OnceCell::new(),
             suspended: OnceCell::new(),
-            is_launcher: OnceCell::new(),
             globals: OnceCell::new(),
         })
     }
@@ -50,12 +48,6 @@ impl Process {
         let path = std::fs::read_link(self.tid.proc("exe")).ok()?;
         let name = path.file_name()?.to_string_lossy();
         Some(name.strip_suffix(" (deleted)").filter(|_| !path.exists()).unwrap_or(&name).to_owned())
-    }
-
-    pub fn is_launcher(&self) -> bool {
-        *self
-            .is_launcher
-            .get_or_init(|| std::fs::read_link(self.tid.proc("exe")).is_ok_and(|path| site::is_launcher(&path)))
     }
 
     pub fn maps(&self) -> Result<&[MemoryMap]> {

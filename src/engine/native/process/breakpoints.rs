@@ -45,6 +45,11 @@ impl Breakpoints {
         self.last_thread = Some(tid);
     }
 
+    /// The thread that is stopped at the last hit.
+    pub fn last_thread(&self) -> Option<Tid> {
+        self.last_thread
+    }
+
     pub(super) fn take_last_thread(&mut self) -> Option<Tid> {
         self.last_thread.take()
     }

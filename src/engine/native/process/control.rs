@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
+    job::Job,
     run::Run,
     stop::Stop,
     tasks::{Tasks, Tracing},
@@ -22,9 +23,17 @@ use crate::{
 
 impl Run {
     /// Takes over a program that is stopped at its `exec`. `place` is `injectAt`.
-    pub fn begin(tracer: Tracer, files: Workspace, role: Role, bounds: Bounds, place: Option<String>) -> Result<Self> {
+    pub fn begin(
+        tracer: Tracer,
+        files: Workspace,
+        role: Role,
+        bounds: Bounds,
+        job: Job,
+        place: Option<String>,
+    ) -> Result<Self> {
         let root = tracer.root();
         let mut run = Self::new(Tasks::new(tracer), files, role, bounds, Breakpoints::new(place));
+        run.job = job;
         run.calls.signalling.add(root);
         run.dispatch(root, Event::Exec { former: root })?;
         run.restart_clock();

@@ -21,6 +21,8 @@ use crate::{
 /// times the run's.
 const DISK_PATIENCE: f64 = 120.0;
 const MOST_LOAD: f64 = 8.0;
+/// How many deadlines a run gets whose ranks never have their cores all at once.
+const MOST_SPINNING: f64 = 16.0;
 
 #[derive(Clone, Copy)]
 pub struct Deadline {
@@ -28,6 +30,8 @@ pub struct Deadline {
     pub seconds: f64,
     /// A run that is writing a sanitizer's report is then no hang.
     pub waits_for_reports: bool,
+    /// They spin whenever one of them waits for a core, however far that puts the clock on.
+    pub(super) has_ranks: bool,
     /// The seconds that do not count towards it.
     uncounted_seconds: f64,
     /// It has ended the run, which may yet go on.
@@ -41,6 +45,7 @@ impl Deadline {
         Self {
             seconds,
             waits_for_reports: false,
+            has_ranks: false,
             uncounted_seconds: 0.0,
             is_overdue: false,
             began: Since::now(),
@@ -54,10 +59,17 @@ impl Deadline {
         self.began.ensure_not_suspended()
     }
 
+    pub(super) fn extend(&mut self, seconds: f64) {
+        self.uncounted_seconds += seconds;
+    }
+
     pub(super) fn check(&mut self, clock: &Clock, threads: usize) -> Option<Ending> {
         // Threads that spin on a lock burn time while its holder waits for a core.
         let load = (clock.wall_seconds / clock.seconds).clamp(1.0, MOST_LOAD);
-        let deadline = self.seconds * if threads > 1 { load } else { 1.0 };
+        let deadline = match self.has_ranks {
+            true => (self.seconds + clock.contended_seconds).min(MOST_SPINNING * self.seconds),
+            false => self.seconds * if threads > 1 { load } else { 1.0 },
+        };
         self.uncounted_seconds += self.disk.look(clock, deadline);
         if self.disk.has_stalled || self.began.is_known_to_be_suspended() {
             return Some(Ending::Broken("it was held up from outside".into()));
@@ -105,6 +117,17 @@ mod tests {
             deadline.check(&clock, 1).inspect(|ending| assert!(matches!(ending, Ending::Broken(_)))).is_some()
         };
         ((1..1000).find(ends).unwrap(), deadline)
+    }
+
+    #[test]
+    fn ranks_are_not_late_for_the_time_in_which_one_of_them_had_no_core() {
+        for (seconds, contended_seconds, is_late) in
+            [(1.1, 0.0, true), (9.0, 8.5, false), (9.0, 7.5, true), (17.0, 17.0, true)]
+        {
+            let mut clock = Clock::default();
+            (clock.seconds, clock.wall_seconds, clock.contended_seconds) = (seconds, seconds, contended_seconds);
+            assert_eq!(Deadline { has_ranks: true, ..Deadline::new(1.0) }.check(&clock, 2).is_some(), is_late);
+        }
     }
 
     #[test]

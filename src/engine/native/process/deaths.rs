@@ -103,6 +103,7 @@ impl Deaths {
             deaths,
             failed_exits: std::mem::take(&mut self.failed_exits),
             injected_program: self.injected.take(),
+            job_failure: None,
         }
     }
 }

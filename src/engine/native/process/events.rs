@@ -41,6 +41,7 @@ impl Run {
         if let Some(thread) = self.tasks.get_mut(tid) {
             unless_gone(thread.call.restore_mask(tid))?;
         }
+        self.follow_job(tid, event)?;
         if matches!(event, Event::Trapped | Event::Syscall) {
             self.clock.discount(self.calls.trapped.stop_cost);
         }
@@ -167,7 +168,8 @@ impl Run {
         self.calls.trapped.forget(tid);
         self.forget_traps(tid.pid());
         if self.role == Role::Program {
-            self.tasks.set_up_image(tid, &mut self.workspace)?;
+            let provenance = self.identify(tid);
+            self.tasks.set_up_image(tid, provenance, &mut self.workspace)?;
             if self.calls.fast_clocks.is_some() {
                 vdso_clocks::send_clocks_to_kernel(tid)?;
             }

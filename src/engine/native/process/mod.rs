@@ -19,14 +19,17 @@ mod fork_answers;
 mod guard;
 mod hazard;
 mod interrupted_call;
+mod job;
 mod kernel_mappings;
 pub mod kernel_state;
 mod observed;
 mod open_files;
 mod own_traps;
+mod provenance;
 mod reclaim;
 mod robust_list;
 mod run;
+mod segments;
 mod signalling;
 mod signals;
 mod sigtrap;
@@ -48,6 +51,7 @@ pub use self::{
     fast_clocks::{FastClocks, fast_clock_traps},
     guard::{hazard_traps, traps},
     hazard::Hazard,
+    job::Job,
     observed::Observed,
     reclaim::reclaim_pages,
     robust_list::holds_robust_mutex,

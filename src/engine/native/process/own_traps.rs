@@ -48,7 +48,10 @@ impl Run {
             let modules = AddressSpace::of_process(tid.0, false)?.modules();
             self.detection.set_in(process, tid, &modules)?;
             for loaded in modules {
-                self.breakpoints.set_in(process, tid, &loaded)?;
+                if self.takes_faults(process) {
+                    self.breakpoints.set_in(process, tid, &loaded)?;
+                }
+                self.note_loaded(process, &loaded);
                 self.observed.note_module(loaded);
             }
         }

@@ -13,6 +13,7 @@ use super::{
     deaths::Deaths,
     detection::DetectionTraps,
     fast_clocks::FastClocks,
+    job::Job,
     observed::Observed,
     tasks::Tasks,
     timeouts::EntryStops,
@@ -34,6 +35,7 @@ pub struct Run {
     // First, so that the processes are gone before anything else is dropped.
     pub tasks: Tasks,
     pub workspace: Workspace,
+    pub job: Job,
     pub clock: Clock,
     pub deadline: Deadline,
     pub observed: Observed,
@@ -72,6 +74,7 @@ impl Run {
         Self {
             tasks,
             workspace,
+            job: Job::default(),
             clock: Clock::default(),
             deadline: Deadline::new(bounds.deadline),
             observed: Observed { most_threads: 1, ..Observed::default() },

@@ -18,7 +18,9 @@ pub fn take_processes(run: &mut Run) -> Result<Processes> {
     }
     run.deaths.ensure_untouched()?;
     run.deadline.ensure_untouched()?;
-    Ok(run.deaths.take())
+    let mut processes = run.deaths.take();
+    run.job.explain(&mut processes);
+    Ok(processes)
 }
 
 /// For a run that has broken down. One that is killed while it is halted does so before we hear of its death.

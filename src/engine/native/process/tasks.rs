@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,6 +12,7 @@ use libc::{SA_RESETHAND, SIG_DFL, SIG_IGN, SIGTRAP};
 use nix::unistd::Pid;
 
 use super::{
+    provenance::Provenance,
     stack,
     thread::{State, Thread},
 };
@@ -29,6 +31,7 @@ struct Image {
     /// The file name of its executable.
     program: String,
     syscall_instruction: Option<u64>,
+    provenance: Arc<Provenance>,
     /// Where the main thread's frames end.
     stack_top: Option<u64>,
     /// The handler and the flags that the program has set for `SIGTRAP`.
@@ -120,6 +123,10 @@ impl Tasks {
     /// The file name of its executable. A script's processes have none.
     pub(super) fn program(&self, process: Pid) -> Option<&str> {
         self.images.get(&process).map(|image| image.program.as_str())
+    }
+
+    pub(super) fn provenance(&self, process: Pid) -> Option<&Provenance> {
+        self.images.get(&process).map(|image| &*image.provenance)
     }
 
     pub fn stack_top(&self, tid: Tid) -> Option<u64> {
@@ -245,13 +252,16 @@ impl Tasks {
     }
 
     /// After an `exec` in a program, as opposed to a script.
-    pub(super) fn set_up_image(&mut self, tid: Tid, workspace: &mut Workspace) -> Result<()> {
+    pub(super) fn set_up_image(&mut self, tid: Tid, provenance: Provenance, workspace: &mut Workspace) -> Result<()> {
         let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
         let program = executable.file_name().unwrap_or_default().to_string_lossy().into();
         let stack_top = stack::normalise(tid, |given| workspace.name_at_start(given))?;
         let handler = if SignalSets::of(tid).ignored & signal_bit(SIGTRAP) == 0 { SIG_DFL } else { SIG_IGN };
         let trap_action = [handler as u64, 0];
-        self.images.insert(tid.pid(), Image { program, stack_top, syscall_instruction: None, trap_action });
+        self.images.insert(
+            tid.pid(),
+            Image { program, stack_top, syscall_instruction: None, trap_action, provenance: provenance.into() },
+        );
         Ok(())
     }
 
