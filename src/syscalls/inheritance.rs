@@ -1,8 +1,8 @@
 //! The calls that a fork is known to survive: what they leave in the kernel, a fork has too, and what they tell, they
 //! would tell a fork. It is an allow-list, written from fork(2), clone(2) and mmap(2).
 //!
-//! A call that makes a descriptor, a mapping or a child is listed, since a look at the process shows whether it still
-//! has one.
+//! A call that makes a descriptor, a mapping, a lock or a child is listed, since a look at the process shows whether it
+//! still has one.
 
 use std::sync::LazyLock;
 
@@ -39,6 +39,10 @@ pub enum Question {
     ExtendedStatus(usize),
     /// A copy of a folder may list in another order.
     Listing,
+    /// It changes or locks what its first argument has open, which must be the fork's own.
+    ByDescriptor,
+    /// The same, and of the locks in its way it tells one, with its owner's id.
+    LockTest,
     /// The kernel releases the robust mutexes that hold the thread's id.
     ThreadExit,
     /// The word to clear at the thread's exit, which a fork must be given.
@@ -84,6 +88,12 @@ const FILE_COMMANDS: &[c_int] = &[
     F_SETPIPE_SZ,
     F_ADD_SEALS,
     F_GET_SEALS,
+    F_SETLK,
+    F_SETLKW,
+    F_GETLK,
+    F_OFD_SETLK,
+    F_OFD_SETLKW,
+    F_OFD_GETLK,
 ];
 #[rustfmt::skip]
 const REQUESTS: &[c_int] = &[
@@ -98,10 +108,13 @@ const SO_ZEROCOPY: c_int = 60;
 const LIST: &[Entry] = &[
     // Files. A fork gets its own copy of each private one, and opens each anew at its offset.
     ("read pread64 readv preadv preadv2 write pwrite64 writev pwritev pwritev2 sendfile copy_file_range readahead \
-      fadvise64 ftruncate fsync fdatasync syncfs sync sync_file_range close close_range dup dup2 dup3 fstatfs fchmod \
+      fadvise64 ftruncate fsync fdatasync syncfs sync sync_file_range close close_range dup dup2 dup3 fstatfs \
       open openat openat2 creat truncate statfs access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknod \
-      mknodat symlink symlinkat link linkat unlink unlinkat rmdir rename renameat renameat2 chmod fchmodat fchmodat2 \
-      utime utimes futimesat utimensat getcwd chdir fchdir umask", Whole, &[]),
+      mknodat symlink symlinkat link unlink unlinkat rmdir rename renameat renameat2 chmod fchmodat fchmodat2 \
+      chown lchown fchownat utime utimes futimesat utimensat getcwd chdir fchdir umask", Whole, &[]),
+    // No look shows whether a file without a name may be given one.
+    ("linkat", Whole, &[(Test::AnyBit { argument: 4, mask: (AT_EMPTY_PATH | AT_SYMLINK_FOLLOW) as u32 }, Differs)]),
+    ("fchmod fchown flock", Asks(ByDescriptor), &[]),
     ("stat lstat fstat", Asks(Status(1)), &[]),
     ("newfstatat fstatat", Asks(Status(2)), &[]),
     ("statx", Asks(ExtendedStatus(4)), &[]),
@@ -110,9 +123,17 @@ const LIST: &[Entry] = &[
     ("getxattr lgetxattr fgetxattr getxattrat listxattr llistxattr flistxattr listxattrat", Differs, &[]),
     ("lseek", Whole, &[(is_none_of(2, &[SEEK_SET, SEEK_CUR, SEEK_END]), Differs)]),
     ("fallocate", Whole, &[]),
-    // A fork shares the flags of an open device.
-    ("fcntl", Whole, &[(is(1, F_SETFL), Differs), (is_none_of(1, FILE_COMMANDS), Unlisted)]),
-    ("ioctl", Whole, &[(is(1, FIONBIO as _), Differs), (is_none_of(1, REQUESTS), Unlisted)]),
+    ("fcntl", Whole, &[
+        (is(1, F_SETFL), Asks(ByDescriptor)),
+        (is(1, F_SETLK), Asks(ByDescriptor)),
+        (is(1, F_SETLKW), Asks(ByDescriptor)),
+        (is(1, F_OFD_SETLK), Asks(ByDescriptor)),
+        (is(1, F_OFD_SETLKW), Asks(ByDescriptor)),
+        (is(1, F_GETLK), Asks(LockTest)),
+        (is(1, F_OFD_GETLK), Asks(LockTest)),
+        (is_none_of(1, FILE_COMMANDS), Unlisted),
+    ]),
+    ("ioctl", Whole, &[(is(1, FIONBIO as _), Asks(ByDescriptor)), (is_none_of(1, REQUESTS), Unlisted)]),
 
     // Other descriptors.
     ("pipe pipe2 eventfd eventfd2 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 poll ppoll \
@@ -215,11 +236,19 @@ mod tests {
     #[test]
     fn no_call_is_listed_that_leaves_what_a_fork_lacks_and_no_look_shows() {
         use State::*;
-        let lost = [FileLock, OwnedFutex, UnforkableMemory, MemoryLock, AsynchronousIo, SystemWide].map(Effect::Leaves);
+        let lost = [OwnedFutex, UnforkableMemory, MemoryLock, AsynchronousIo, SystemWide].map(Effect::Leaves);
         let is_lost = |effect| lost.contains(&effect) || effect == Effect::Unknown;
         for call in examples().filter(|call| call.effects().any(is_lost)) {
             assert_eq!(Inheritance::of(&call), Unlisted, "{call} {:x?}", call.arguments);
         }
+    }
+
+    #[test]
+    fn a_lock_is_never_let_through_unseen_and_a_lease_is_not_listed() {
+        for call in examples().filter(|call| call.has(Effect::Locks(0))) {
+            assert_ne!(Inheritance::of(&call), Whole, "{call} {:x?}", call.arguments);
+        }
+        assert_eq!(Inheritance::of(&Call::new(SYS_fcntl, [3, F_SETLEASE as u64, 0, 0, 0, 0])), Unlisted);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use anyhow::Result;
 use libc::{ESRCH, MAP_ANONYMOUS, SIGKILL};
 
 use super::{
+    call_history::CallHistory,
     core_pin::CorePin,
     fast_clocks::{self, FastClocks},
     fork_answers::ForkAnswers,
@@ -25,6 +26,7 @@ use crate::{
 pub(super) struct Calls {
     pub signalling: Signalling,
     pub trapped: TrappedCalls,
+    pub history: CallHistory,
     /// While the run's clocks are sped up.
     pub fast_clocks: Option<FastClocks>,
     /// In a checkpoint.
@@ -50,6 +52,7 @@ impl Calls {
         let reads_clock = self.fast_clocks.is_some() && fast_clocks::reads_clock(&call);
         let mut at_return = reads_clock.then_some(AtReturn::ClockReading);
         let mut is_refused = false;
+        self.history.note(&call);
         observed.trapped_calls += 1;
         observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {

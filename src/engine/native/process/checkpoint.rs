@@ -5,7 +5,6 @@ use libc::*;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 
 use super::{
-    file_identities::FileIdentities,
     fork_answers::{self, ForkAnswers},
     hazard::Hazard,
     kernel_state,
@@ -26,10 +25,9 @@ const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CL
 pub fn fork(leader: &mut Run) -> Result<Run> {
     let root = leader.tasks.root();
     check(leader)?;
-    let files = OpenFiles::of(root, &leader.workspace)?;
+    let files = OpenFiles::of(root, leader)?;
     kernel_state::ensure_no_timed_wait(leader)?;
     let workspace = leader.workspace.fork()?;
-    let identities = FileIdentities::new(&workspace, &leader.workspace)?;
 
     // A sibling rather than a child, which the program's own `wait` would see.
     let exit_word = leader.tasks.get(root).map_or(0, |thread| thread.clear_tid);
@@ -40,7 +38,7 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     let mut remote = copy.tasks.remote(new_root)?;
     remote.registers = root.registers()?;
     remote.call(SYS_setpgid, &[0, 0])?;
-    files.reopen(&mut remote, &copy.workspace, &leader.workspace)?;
+    let identities = files.reopen(&mut remote, new_root, &copy.workspace, &leader.workspace)?;
     remote.add_filter(fork_answers::filter()?)?;
     let mut pairs = vec![];
     for (tid, thread) in leader.tasks.living() {

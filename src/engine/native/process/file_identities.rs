@@ -2,14 +2,22 @@
 
 use std::{
     collections::HashMap,
-    fs::Metadata,
+    fs::{self, Metadata},
     mem::offset_of,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, chown},
+    path::Path,
     time::{Duration, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, ensure};
 use libc::stat;
+use nix::{
+    fcntl::AT_FDCWD,
+    sys::{
+        stat::{UtimensatFlags, utimensat},
+        time::TimeSpec,
+    },
+};
 use walkdir::WalkDir;
 
 use crate::{tracer::Memory, workspace::Workspace};
@@ -50,8 +58,12 @@ pub(super) const STATX: Layout = Layout {
     },
 };
 
-/// By a copy's device and inode: the copy as it was made, and the leader's file.
-pub(super) struct FileIdentities(HashMap<(u64, u64), (Metadata, Metadata)>);
+pub(super) struct FileIdentities {
+    /// By a copy's device and inode: the copy as it was made, and the leader's file.
+    files: HashMap<(u64, u64), (Metadata, Metadata)>,
+    /// Some copies were mapped anew, and not through the descriptors that the leader's were.
+    pub has_mappings: bool,
+}
 
 impl FileIdentities {
     /// `own` has just been forked.
@@ -63,7 +75,20 @@ impl FileIdentities {
             let original = leaders.inherited(own, entry.path()).context("a copy has no original")?;
             files.insert((copy.dev(), copy.ino()), (copy, original.symlink_metadata()?));
         }
-        Ok(Self(files))
+        Ok(Self { files, has_mappings: false })
+    }
+
+    /// For a pipe or a removed file, by their links in `/proc`. The copy gets the original's attributes.
+    pub fn add_nameless(&mut self, copy: &Path, original: &Path) -> Result<()> {
+        let original = original.metadata()?;
+        chown(copy, Some(original.uid()), Some(original.gid()))?;
+        fs::set_permissions(copy, original.permissions())?;
+        let accessed = TimeSpec::new(original.atime(), original.atime_nsec());
+        let modified = TimeSpec::new(original.mtime(), original.mtime_nsec());
+        utimensat(AT_FDCWD, copy, &accessed, &modified, UtimensatFlags::FollowSymlink)?;
+        let copy = copy.metadata()?;
+        self.files.insert((copy.dev(), copy.ino()), (copy, original));
+        Ok(())
     }
 
     /// For the structure that a call has just filled.
@@ -74,7 +99,7 @@ impl FileIdentities {
         let set_time = |offset, (whole, part): (u64, u32)| set(offset, whole).and(set(offset + 8, part.into()));
 
         let device = (layout.device)(memory, address).context("cannot read a file's status")?;
-        let Some((copy, original)) = self.0.get(&(device, word(layout.inode)?)) else { return Ok(()) };
+        let Some((copy, original)) = self.files.get(&(device, word(layout.inode)?)) else { return Ok(()) };
         let changed = |file: &Metadata| (file.ctime() as u64, file.ctime_nsec() as u32);
         let modified = (copy.mtime() as u64, copy.mtime_nsec() as u32);
         set(layout.inode, original.ino())?;

@@ -1,11 +1,12 @@
 //! Gives a checkpoint the answers that its leader would get. A call for which that cannot be done is a hazard, which
 //! ends the checkpoint before the call is made.
 
-use std::{fs, sync::LazyLock};
+use std::{fs, mem::offset_of, os::unix::fs::FileTypeExt, sync::LazyLock};
 
 use anyhow::{Result, anyhow, ensure};
 
 use super::{
+    call_history::locks_description,
     counters::{self, Counters},
     file_identities::{self, FileIdentities},
     hazard::Hazard,
@@ -14,7 +15,7 @@ use super::{
     tasks::Tasks,
 };
 use crate::{
-    syscalls::{Call, Inheritance, Question},
+    syscalls::{Call, Effect, Inheritance, Question},
     tracer::{Filter, Memory, SyscallRegisters, Tid},
     workspace::Workspace,
 };
@@ -62,7 +63,9 @@ impl ForkAnswers {
             }
             Inheritance::Asks(question) => question,
         };
-        self.questions_left -= f64::from(call.files().next().is_none() && question != Question::ThreadExit);
+        let stops_leader_too =
+            call.effects().any(|effect| matches!(effect, Effect::File(..) | Effect::Locks(_) | Effect::Alters(..)));
+        self.questions_left -= f64::from(!stops_leader_too && question != Question::ThreadExit);
         let hazard = match question {
             _ if self.questions_left < 0.0 => Some(Hazard::FrequentQuestions),
             Question::Listing => {
@@ -75,6 +78,9 @@ impl ForkAnswers {
                 Memory::open(tid).map_or(true, holds).then_some(Hazard::RobustMutex)
             }),
             Question::ById => None,
+            Question::ByDescriptor if self.files.has_mappings && locks_description(call) => Some(Hazard::Call(*call)),
+            Question::ByDescriptor => shared_file(tid, call, workspace),
+            Question::LockTest => return shared_file(tid, call, workspace).map_or(Ok(Some(question)), Err),
             _ => return Ok(Some(question)),
         };
         hazard.map_or(Ok(None), Err)
@@ -96,6 +102,12 @@ impl ForkAnswers {
                     .for_each(|id| registers.set_result(id.0.into()));
                 Ok(tid.set_registers(registers)?)
             }
+            // Which of several locks it tells of depends on the order in which they were taken.
+            Question::LockTest => {
+                let kind = memory.read_some(call.arguments[2] + offset_of!(libc::flock, l_type) as u64, 2);
+                ensure!(kind == (libc::F_UNLCK as i16).to_ne_bytes(), Hazard::Call(call));
+                Ok(())
+            }
             Question::Status(at) => self.files.correct(&memory, call.arguments[at], &file_identities::STAT),
             Question::ExtendedStatus(at) => self.files.correct(&memory, call.arguments[at], &file_identities::STATX),
             _ => {
@@ -105,4 +117,12 @@ impl ForkAnswers {
             }
         }
     }
+}
+
+/// What the call's descriptor has open, if the leader would see what is done to it. A device is not opened anew.
+fn shared_file(tid: Tid, call: &Call, workspace: &Workspace) -> Option<Hazard> {
+    let link = tid.proc(format_args!("fd/{}", call.arguments[0] as i32));
+    let path = fs::read_link(&link).ok()?;
+    let is_device = fs::metadata(link).is_ok_and(|file| file.file_type().is_char_device());
+    (is_device || (workspace.stays_real(&path) && !workspace.holds(&path))).then_some(Hazard::Reaches(path))
 }

@@ -3,6 +3,7 @@
 
 use libc::SIGKILL;
 
+use super::call_history;
 use crate::{
     syscalls::{self, Call, Effect, Inheritance, Question, Receiver},
     tracer::Trap,
@@ -20,7 +21,10 @@ pub fn traps() -> impl Iterator<Item = Trap> {
 
 /// The further calls that a run stops for if it is to have any shortcut.
 pub fn hazard_traps() -> Vec<Trap> {
-    Inheritance::traps(|call| matches!(call, Inheritance::Unlisted | Inheritance::Asks(Question::ExitWord)))
+    let mut traps =
+        Inheritance::traps(|call| matches!(call, Inheritance::Unlisted | Inheritance::Asks(Question::ExitWord)));
+    traps.extend(call_history::TRAPS);
+    traps
 }
 
 /// Why a run stopped for a call.

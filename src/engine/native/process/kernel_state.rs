@@ -7,7 +7,7 @@ use libc::{__WALL, P_ALL, SIGSTOP, SYS_waitid, WEXITED, WNOHANG, WNOWAIT};
 use nix::errno::Errno;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
-use super::{hazard::Hazard, run::Run};
+use super::{file_mappings, hazard::Hazard, run::Run};
 use crate::{
     syscalls::Call,
     tracer::{SyscallRegisters, Tid},
@@ -33,9 +33,12 @@ pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
     mapping.perms.contains(MMPermissions::SHARED) && !is_constant
 }
 
-/// A fork would go on mapping the leader's file, and not its own copy.
+/// A fork would go on mapping the leader's file, and not its own copy, unless that is mapped anew.
 pub(super) fn ensure_forkable_mappings(run: &Run) -> Result<()> {
     for mapping in mappings(run)? {
+        if file_mappings::private_file(&run.workspace, &mapping).is_some() {
+            continue;
+        }
         ensure!(!is_shared(run, &mapping), Hazard::SharedMapping);
         let is_private = matches!(&mapping.pathname, MMapPath::Path(path) if run.workspace.holds(path));
         ensure!(!is_private, Hazard::MappedPrivateFile);

@@ -4,6 +4,7 @@
 
 mod bounds;
 mod breakpoints;
+mod call_history;
 mod calls;
 pub mod checkpoint;
 mod control;
@@ -15,6 +16,8 @@ mod detection;
 mod events;
 mod fast_clocks;
 mod file_identities;
+mod file_locks;
+mod file_mappings;
 mod fork_answers;
 mod guard;
 mod hazard;
@@ -24,6 +27,7 @@ mod kernel_mappings;
 pub mod kernel_state;
 mod observed;
 mod open_files;
+mod own_pipes;
 mod own_traps;
 mod provenance;
 mod reclaim;
