@@ -231,10 +231,11 @@ impl Search<'_> {
 
     /// Runs until the point's code is loaded.
     fn await_code(&self, run: &mut Run) -> Result<Tid> {
-        let (tid, _) = run.tasks.living().next().context("the program is gone")?;
+        let working = |run: &Run| run.tasks.working().next().map(|(tid, _)| tid).context("the program is gone");
         let Point { pc, code, execs, .. } = *self.point;
         // The loader maps a library whole, and then again in parts, which would undo a breakpoint.
         let is_loaded = |run: &Run| -> Result<bool> {
+            let Ok(tid) = working(run) else { return Ok(false) };
             Ok(run.observed.execs == execs
                 && code_digest(&Memory::open(tid)?, pc) == code
                 && AddressSpace::of_process(tid.0, false)?.module_at(pc).is_some())
@@ -253,11 +254,11 @@ impl Search<'_> {
             }
             let is_new_image = std::mem::replace(&mut images, run.observed.execs) != run.observed.execs;
             if let Some(bytes) = self.runner.spawner.setup.kernel_mapping_bytes.filter(|_| is_new_image) {
-                run.resize_kernel_mappings(tid, bytes)?;
+                run.resize_kernel_mappings(working(run)?, bytes)?;
             }
         }
         run.stops_at_syscalls = false;
-        Ok(tid)
+        working(run)
     }
 
     fn run_to(&self, run: &mut Run, tid: Tid, address: u64) -> Result<()> {

@@ -40,7 +40,7 @@ impl Call {
         self.effects().any(|own| own == effect)
     }
 
-    /// Whether only another thread or a signal can end it.
+    /// Whether only another thread, a child or a signal can end it.
     pub fn waits_without_limit(&self) -> bool {
         self.effects()
             .any(|effect| matches!(effect, Effect::Blocks(limit) if limit.is_none_or(|at| self.arguments[at] == 0)))

@@ -79,7 +79,7 @@ pub enum Effect {
     AllowsTimeouts,
     /// Would move all its bytes, but gives a short count after a stop.
     Transfers(Transfer),
-    /// Only another thread or a signal ends the wait, unless this argument points to a time limit.
+    /// Only another thread, a child or a signal ends the wait, unless this argument points to a time limit.
     Blocks(Option<usize>),
     /// The argument points to the time at which a wait ends, after this many other words.
     WaitsUntil {

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::{
     process::{self, Bounds, FastClocks, Run, Stop},
     ranks,
+    setup::Survey,
     spawner::Spawner,
 };
 use crate::{
@@ -43,7 +44,8 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     ranks::ensure_started(&census, &result)?;
     let mut survey = spawner.setup.survey();
     observed.hazard = survey.observed.hazard.take().or(observed.hazard);
-    observed.has_handled_signal |= survey.observed.has_handled_signal;
+    observed.exposure = survey.observed.exposure.take().or(observed.exposure);
+    observed.handling_programs.append(&mut survey.observed.handling_programs);
     let Sources { programs, system_libraries, read, looked_at } = &mut survey.sources;
     for module in observed.modules.iter().filter(|module| module.path.is_file() && !workspace.holds(&module.path)) {
         if module.is_system_library { &mut *system_libraries } else { &mut *programs }.insert(module.path.clone());
@@ -60,7 +62,7 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
 fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
     let settings = &spawner.setup.settings;
     let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
-    let sees_hazards = !spawner.setup.survey().has_unseen_hazards;
+    let Survey { has_unseen_hazards, has_unseen_exposures, .. } = *spawner.setup.survey();
     let mut run =
         spawner.start(Bounds { deadline, limits: None, needs_fine_ticks: true }, spawner.setup.program_filter())?;
     run.detect(spawner.setup.detector.as_ref())?;
@@ -79,10 +81,13 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
         if finds_sanitizer(spawner, &run, &mut searched) {
             return Ok(None);
         }
-        if sees_hazards && run.observed.unlisted_calls > MOST_UNLISTED_CALLS {
+        let has_many_exposures = !has_unseen_exposures && run.observed.exposing_calls > MOST_UNLISTED_CALLS;
+        if has_many_exposures || (!has_unseen_hazards && run.observed.unlisted_calls > MOST_UNLISTED_CALLS) {
             let mut survey = spawner.setup.survey();
             survey.has_unseen_hazards = true;
+            survey.has_unseen_exposures |= has_many_exposures;
             survey.observed.hazard = run.observed.hazard.take();
+            survey.observed.exposure = run.observed.exposure.take();
             return Ok(None);
         }
         if has_ended {

@@ -6,6 +6,7 @@
 use anyhow::{Context, Result};
 
 use super::{
+    fault::Action,
     process::{self, Hazard, Run},
     runner::Runner,
 };
@@ -95,7 +96,12 @@ impl<'a> Leader<'a> {
 
     /// With the leader, if it is a checkpoint. Where none can be made the leader takes the fault itself: choosing
     /// anew would favour the faults that need no run.
-    pub fn run_to_disturb(&mut self) -> Result<(Run, Option<&Run>)> {
+    pub fn run_to_disturb(&mut self, faults: &[Box<dyn Action>]) -> Result<(Run, Option<&Run>)> {
+        // A checkpoint has no wrapper.
+        self.must_not_fork |= self.run.as_ref().is_some_and(|run| {
+            let process = |fault: &dyn Action| Some(run.tasks.numbered(fault.target().thread).ok()?.1.process.into());
+            faults.iter().any(|fault| process(fault.as_ref()) != run.innermost_process().ok())
+        });
         let run = self.checkpoint.take().or_else(|| self.fork()).or_else(|| self.run.take());
         Ok((run.context("no run is at the moment")?, self.run.as_ref()))
     }

@@ -1,9 +1,9 @@
 //! Which shortcuts a section allows, and a run at its stop. Each refusal has its reason.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use super::{
-    process::{Hazard, Run, kernel_state},
+    process::{Epilogues, Hazard, Observed, Run, kernel_state},
     setup::Survey,
     spot_check::SpotCheck,
 };
@@ -11,7 +11,8 @@ use crate::{
     config::{Settings, Shortcuts},
     engine::Plan,
     outcome::Outcome,
-    tracer::host::Lack,
+    site::is_launcher,
+    tracer::{Tid, host::Lack},
 };
 
 /// Shares of a run's time.
@@ -100,11 +101,14 @@ pub struct Policy {
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
     pub debug_registers: Permit,
-    /// What the golden runs met, after which a run has no proof but that of an unchanged value.
-    hazard: Option<Hazard>,
-    has_children: bool,
+    pub(super) epilogues: Epilogues,
+    /// What the golden runs met, after which a process has no proof but that of an unchanged value.
+    exposure: Option<Hazard>,
+    /// The programs in which golden runs handled a signal.
+    handling_programs: BTreeSet<String>,
+    /// One of them is no launcher.
+    handles_signals: bool,
     watches: Permit,
-    registers: Permit,
     deadlocks: Permit,
 }
 
@@ -132,8 +136,12 @@ impl Policy {
             .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP, Refusal::Sleeps(survey.asleep)))
             .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN, Refusal::ShortProgram))
             .and(refuse_if(plan.injections < FEWEST_INJECTIONS, Refusal::FewInjections));
-        let watches = early_masking.clone().and(sees_hazards.clone());
-        let handles_signals = refuse_if(survey.observed.has_handled_signal, Refusal::Hazard(Hazard::HandledSignal));
+        let Observed { exposure, handling_programs, modules, .. } = &survey.observed;
+        let unseen_exposure =
+            exposure.clone().or(survey.observed.hazard.clone()).filter(|_| survey.has_unseen_exposures);
+        let watches = early_masking.clone().and(unseen_exposure.map_or(Ok(()), |hazard| Err(Refusal::Hazard(hazard))));
+        let mut programs = modules.iter().filter(|loaded| loaded.is_executable && !is_launcher(&loaded.path));
+        let handles_signals = programs.any(|loaded| handling_programs.iter().any(|name| loaded.path.ends_with(name)));
         Self {
             audits: SpotCheck::audits(is_audit),
             pairs: SpotCheck::pairs(is_audit),
@@ -141,9 +149,10 @@ impl Policy {
             checkpoints,
             checkpoint_seconds: 0.0,
             debug_registers: Ok(()),
-            hazard: survey.observed.hazard.clone(),
-            has_children: survey.observed.has_had_children,
-            registers: watches.clone().and(handles_signals),
+            epilogues: Epilogues::default(),
+            exposure: exposure.clone(),
+            handling_programs: handling_programs.clone(),
+            handles_signals,
             watches,
             early_masking,
             deadlocks: proofs.and(sees_hazards),
@@ -161,30 +170,36 @@ impl Policy {
             checkpoint_seconds: 0.0,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
-            hazard: None,
-            has_children: false,
+            epilogues: Epilogues::default(),
+            exposure: None,
+            handling_programs: BTreeSet::new(),
+            handles_signals: false,
             watches: Err(Refusal::TurnedOff),
-            registers: Err(Refusal::TurnedOff),
             deadlocks: Ok(()),
         }
     }
 
     /// Proving that a register is not read. A signal's handler could read it from its context.
-    pub(super) fn allows_register_proof(&self, run: &Run) -> bool {
-        self.registers.is_ok() && !run.observed.has_handled_signal && kernel_state::ensure_plain(run).is_ok()
+    pub(super) fn allows_register_proof(&self, run: &Run, tid: Tid) -> bool {
+        let program = run.tasks.program(run.tasks.process_of(tid)).unwrap_or_default();
+        let has_handled = self.handling_programs.contains(program) || run.observed.handling_programs.contains(program);
+        !has_handled && self.allows_watch(run, tid)
     }
 
-    /// Proving from the run's course that memory is not read.
-    pub(super) fn allows_watch(&self, run: &Run) -> bool {
-        self.watches.is_ok() && kernel_state::ensure_plain(run).is_ok()
+    /// Proving from the run's course that the private memory of this thread's process is not read.
+    pub(super) fn allows_watch(&self, run: &Run, tid: Tid) -> bool {
+        let process = run.tasks.process_of(tid);
+        let Observed { traces_itself, may_expose_others, .. } = run.observed;
+        self.watches.is_ok() && !traces_itself && !may_expose_others && kernel_state::exposure(run, process).is_none()
     }
 
     /// Taking it that only the run's own threads can end their waits.
     pub(super) fn allows_deadlock_proof(&self, run: &Run) -> bool {
         let is_alone = |mappings: Vec<_>| !mappings.iter().any(|mapping| kernel_state::is_shared(run, mapping));
         self.deadlocks.is_ok()
-            && kernel_state::ensure_plain(run).is_ok()
-            && kernel_state::mappings(run).is_ok_and(is_alone)
+            && run.observed.hazard.is_none()
+            && !run.observed.traces_itself
+            && run.tasks.processes().into_iter().all(|process| kernel_state::mappings(run, process).is_ok_and(is_alone))
     }
 
     /// A line for `check` and the campaign's header.
@@ -198,9 +213,8 @@ impl Policy {
                 let state = if self.audits.takes_all() { "audited, each against its whole run" } else { "on" };
                 let limits = [
                     self.debug_registers.as_ref().err().map(|why| format!("none for values in memory ({why})")),
-                    self.registers.as_ref().err().map(|why| format!("none for registers ({why})")),
-                    self.has_children.then(|| format!("unchanged values only while the program {}", Hazard::Children)),
-                    self.hazard.as_ref().map(|hazard| format!("unchanged values only once the program {hazard}")),
+                    self.handles_signals.then(|| format!("none for registers (the program {})", Hazard::HandledSignal)),
+                    self.exposure.as_ref().map(|hazard| format!("unchanged values only once the program {hazard}")),
                 ];
                 let limits = Vec::from_iter(limits.into_iter().flatten());
                 if limits.is_empty() { state.into() } else { limits.join("; ") }

@@ -117,7 +117,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
-        let mut copy = checkpoint::fork(leader)?;
+        let mut copy = checkpoint::fork(leader, &self.policy.epilogues)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)
     }

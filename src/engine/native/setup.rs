@@ -24,6 +24,7 @@ use crate::{
     },
     site::{Census, ProcessFilter, Selector},
     sys::mapping::map_file,
+    syscalls::exposure_traps,
     tracer::Filter,
     workspace::Relocation,
 };
@@ -40,6 +41,7 @@ pub struct Setup {
     pub(super) program_as_seen: PathBuf,
     /// For a run that takes no shortcut.
     pub(super) filter: Filter,
+    filter_with_exposures: Filter,
     filter_with_hazards: Filter,
     pub(super) selector: Selector,
     processes: ProcessFilter,
@@ -68,6 +70,8 @@ pub struct Survey {
     pub measures_no_interval: bool,
     /// It makes too many calls that are not on the allow-list to stop for them, so no run knows its hazards.
     pub has_unseen_hazards: bool,
+    /// The same holds even for those that may expose memory.
+    pub has_unseen_exposures: bool,
 }
 
 impl Setup {
@@ -92,6 +96,7 @@ impl Setup {
             program,
             environment,
             filter: Filter::new(process::traps())?,
+            filter_with_exposures: Filter::new(process::traps().chain(exposure_traps()))?,
             filter_with_hazards: Filter::new(process::traps().chain(process::hazard_traps()))?,
             selector: Selector::new(&settings.population)?,
             processes: ProcessFilter::new(&settings.population)?,
@@ -113,7 +118,11 @@ impl Setup {
 
     /// For golden runs and trials.
     pub(super) fn program_filter(&self) -> &Filter {
-        if self.survey().has_unseen_hazards { &self.filter } else { &self.filter_with_hazards }
+        match *self.survey() {
+            Survey { has_unseen_exposures: true, .. } => &self.filter,
+            Survey { has_unseen_hazards: true, .. } => &self.filter_with_exposures,
+            _ => &self.filter_with_hazards,
+        }
     }
 
     /// With the options for the sanitizers that are known by now.

@@ -60,7 +60,7 @@ fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng) -> Result<Answer> 
     let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
         Some(proof) if !is_audited => Evidence::Proof(proof),
         proof => {
-            let (run, leader) = leader.run_to_disturb()?;
+            let (run, leader) = leader.run_to_disturb(&faults)?;
             origin = leader.map_or(origin, |_| Origin::Checkpoint);
             follow(runner, run, leader, &mut faults, proof, is_audited, &mut transcript)?
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
 use super::{host, process::Run};
 use crate::tracer::{Tid, Watchpoint};
@@ -13,14 +14,14 @@ pub struct Slot(usize);
 
 #[derive(Default)]
 pub struct Watchpoints {
-    slots: [Option<Watchpoint>; Watchpoint::SLOTS],
+    slots: [Option<(Pid, Watchpoint)>; Watchpoint::SLOTS],
     /// For each thread, one bit for each slot that has fired and whose holder has not asked yet.
     fired: BTreeMap<Tid, u8>,
 }
 
 impl Watchpoints {
     /// For a halted run. `None` if all are taken, or the host refuses this one or would not show every read.
-    pub fn claim(&mut self, run: &mut Run, point: Watchpoint) -> Result<Option<Slot>> {
+    pub fn claim(&mut self, run: &mut Run, point: (Pid, Watchpoint)) -> Result<Option<Slot>> {
         if host::allows_watches().is_err() {
             return Ok(None);
         }

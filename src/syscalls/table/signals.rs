@@ -27,6 +27,6 @@ pub const ROWS: &[Row] = &[
     call("pause", &[Blocks(None)]),
     call("rt_sigsuspend", &[SwapsSignalMask, Blocks(None), reads(0, SET)]),
     call("rt_sigtimedwait", &[AllowsTimeouts, gives_up(Time(2)), FailsAfterStop, reads(0, SET), reads(2, TIME)]),
-    // It goes on with an earlier call, on that one's arguments.
-    call("restart_syscall", &[ANYTHING]),
+    // It goes on with an earlier call, on that one's arguments: a sleep, a futex's word or the array of `poll`.
+    call("restart_syscall", &[reads(0, INT), reads(0, Items(1, size_of::<libc::pollfd>()))]),
 ];

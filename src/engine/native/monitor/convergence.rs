@@ -1,6 +1,7 @@
 //! A corrupted register that is read, and leaves no trace. The checkpoint is stepped beside its leader to show it.
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
 use super::{
     dead_value::DeadValue,
@@ -26,8 +27,8 @@ struct Convergence {
 }
 
 pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
-    subject.policy.allows_register_proof(subject.run).then_some(())?;
     let (thread, change) = subject.change?;
+    subject.policy.allows_register_proof(subject.run, thread).then_some(())?;
     let (leaders_thread, state) = subject.leader?.tasks.numbered(change.target.thread).ok()?;
     let in_registers = change.target.pieces.iter().all(|piece| matches!(piece.home, Home::Register(_)));
     // A leader must stay at its breakpoint.
@@ -49,7 +50,7 @@ impl Monitor for Convergence {
         self.remainder.as_mut().map_or(Report::Abandoned, |remainder| remainder.start(run))
     }
 
-    fn watchpoint(&self) -> Option<Watchpoint> {
+    fn watchpoint(&self) -> Option<(Pid, Watchpoint)> {
         self.remainder.as_ref()?.watchpoint()
     }
 

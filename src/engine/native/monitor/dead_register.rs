@@ -4,7 +4,7 @@ use super::interface::{Proof, Subject};
 use crate::engine::native::proof;
 
 pub fn prove(subject: &Subject) -> Option<Proof> {
-    subject.policy.allows_register_proof(subject.run).then_some(())?;
     let (tid, change) = subject.change?;
+    subject.policy.allows_register_proof(subject.run, tid).then_some(())?;
     proof::dead_register(tid, &change.target, &change.before, &change.after).map(Proof::masked)
 }

@@ -27,6 +27,7 @@ impl Monitor for Deadlock {
         let mut threads = run.tasks.unfinished();
         let are_stuck = run.tasks.living().next().is_some()
             && !run.tasks.has_thread_on_its_way_out()
+            && !run.tasks.has_ended_process()
             && threads.all(|(tid, thread)| thread.is_running() && waits_without_timeout(tid) == Some(true));
         if are_stuck && !run.policy.allows_deadlock_proof(run) {
             return Ok(Report::Undecided);

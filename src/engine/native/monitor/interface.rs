@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
 use crate::{
     engine::native::{
@@ -36,7 +37,7 @@ pub trait Monitor {
     }
 
     /// Asked once, after the start. A monitor that cannot have it is dropped.
-    fn watchpoint(&self) -> Option<Watchpoint> {
+    fn watchpoint(&self) -> Option<(Pid, Watchpoint)> {
         None
     }
 

@@ -57,7 +57,10 @@ pub struct Point {
 
 /// `None` where no other run would pass through the same state.
 pub fn record(run: &Run, target: &Target) -> Option<String> {
-    let (tid, _) = run.tasks.living().next().filter(|_| run.observed.most_threads == 1)?;
+    let (tid, thread) = run.tasks.working().next().filter(|_| run.observed.most_threads == 1)?;
+    // A shell's forks run the same code at the same addresses.
+    let has_twins = run.tasks.is_launcher(thread.process) && run.observed.has_had_children;
+    (thread.number == target.thread && !has_twins).then_some(())?;
     let point = has_fixed_addresses(tid).then(|| Point::take(run, tid, target).ok())??;
     Some(VERSION.to_owned() + &serde_json::to_string(&point).ok()?)
 }

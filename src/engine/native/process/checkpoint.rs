@@ -1,10 +1,11 @@
-//! Forks a halted run, threads and open files included, so that the checkpoint can take a fault.
+//! Forks the innermost process of a halted run, threads and open files included, so that the checkpoint can take a fault.
 
 use anyhow::{Result, ensure};
 use libc::*;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 
 use super::{
+    epilogue::Epilogues,
     fork_answers::{self, ForkAnswers},
     hazard::Hazard,
     kernel_state,
@@ -22,9 +23,17 @@ const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CL
 
 /// The error says why the leader cannot be copied now; it is then as it was. The checkpoint fails with a [`Hazard`] when
 /// it is about to act otherwise than the leader would.
-pub fn fork(leader: &mut Run) -> Result<Run> {
-    let root = leader.tasks.root();
-    check(leader)?;
+pub fn fork(leader: &mut Run, epilogues: &Epilogues) -> Result<Run> {
+    leader.reap_checkpoint()?;
+    let root = leader.innermost_process()?;
+    let left_behind = leader.ensure_idle_wrapper(root, epilogues)?;
+    let mut copy = fork_process(leader, root).or_else(|error| leader.reap_checkpoint().and(Err(error)))?;
+    copy.wrapper.left_behind = left_behind;
+    Ok(copy)
+}
+
+fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
+    check(leader, root)?;
     let files = OpenFiles::of(root, leader)?;
     kernel_state::ensure_no_timed_wait(leader)?;
     let workspace = leader.workspace.fork()?;
@@ -32,8 +41,10 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     // A sibling rather than a child, which the program's own `wait` would see.
     let exit_word = leader.tasks.get(root).map_or(0, |thread| thread.clear_tid);
     let new_root = leader.tasks.remote(root)?.clone_task(CLONE_PARENT | SIGCHLD | CLONE_CHILD_CLEARTID, exit_word)?;
-    leader.is_write_protected = true;
-    let mut copy = leader.for_fork(Tracer::adopt(new_root)?, workspace);
+    leader.write_protected = Some(root);
+    let parent = leader.tasks.ancestry.get(root.pid()).and_then(|member| member.parent);
+    leader.wrapper.unreaped = parent.map(|parent| (parent.into(), new_root));
+    let mut copy = leader.for_fork(root.pid(), Tracer::adopt(new_root)?, workspace);
 
     let mut remote = copy.tasks.remote(new_root)?;
     remote.registers = root.registers()?;
@@ -41,7 +52,7 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     let identities = files.reopen(&mut remote, new_root, &copy.workspace, &leader.workspace)?;
     remote.add_filter(fork_answers::filter()?)?;
     let mut pairs = vec![];
-    for (tid, thread) in leader.tasks.living() {
+    for (tid, thread) in leader.tasks.threads_of(root.pid()) {
         let flags = THREAD_FLAGS | CLONE_CHILD_CLEARTID;
         let new = if tid == root { new_root } else { remote.clone_task(flags, thread.clear_tid)? };
         copy.tasks.adopt(new, thread.for_fork(new_root.pid()));
@@ -52,21 +63,21 @@ pub fn fork(leader: &mut Run) -> Result<Run> {
     for (original, new) in pairs {
         copy_thread(&mut leader.tasks, original, &mut copy.tasks, new)?;
     }
-    leader.pin.unpin_with_child(&leader.tasks, new_root);
+    leader.pin.unpin_with_child(&leader.tasks, root, new_root);
     copy.calls.fork = Some(ForkAnswers::new(root, identities, leader.deadline.seconds));
     copy.restart_clock();
     Ok(copy)
 }
 
 /// All that the allow-list leaves to be looked for, but for descriptors.
-fn check(leader: &mut Run) -> Result<()> {
-    kernel_state::ensure_plain(leader)?;
+fn check(leader: &mut Run, root: Tid) -> Result<()> {
+    leader.observed.hazard.clone().map_or(Ok(()), Err)?;
     let tasks = &leader.tasks;
-    ensure!(tasks.living().any(|(tid, _)| tid == tasks.root()), Hazard::UnusualThreads);
+    ensure!(tasks.living().any(|(tid, _)| tid == root), Hazard::UnusualThreads);
     ensure!(tasks.all().all(|(_, thread)| thread.state == State::Parked), Hazard::PendingSignal);
     kernel_state::ensure_no_pending_signal(leader)?;
-    kernel_state::ensure_forkable_mappings(leader)?;
-    kernel_state::ensure_no_ended_child(leader)
+    kernel_state::ensure_forkable_mappings(leader, root)?;
+    kernel_state::ensure_no_ended_child(leader, root)
 }
 
 fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) -> Result<()> {
@@ -76,7 +87,7 @@ fn copy_thread(leader: &mut Tasks, original: Tid, copy: &mut Tasks, new: Tid) ->
     if let Some(call) = leader.sleeps_in(original) {
         remote.registers.repeat(call);
     }
-    if original == leader.root() {
+    if original.pid() == leader.process_of(original) {
         return Ok(());
     }
     // A fork passes these on; a new thread starts without them.

@@ -119,7 +119,8 @@ impl Run {
 
     fn tracing(&self) -> Tracing {
         let is_watching = self.stops_at_syscalls;
-        Tracing { at_syscalls: is_watching || self.entry_stops.are_on(self.clock.seconds), is_watching }
+        let wrapped = self.wrapper.watch.as_ref().map(|watch| watch.wrapped);
+        Tracing { at_syscalls: is_watching || self.entry_stops.are_on(self.clock.seconds), is_watching, wrapped }
     }
 
     fn tick(&mut self) -> Result<Stop> {
@@ -128,7 +129,7 @@ impl Run {
         self.sample_clock(Some(activity));
         self.next_tick = Instant::now() + self.tick_length();
         if self.ending.is_none() {
-            let late = self.deadline.check(&self.clock, self.tasks.all().len());
+            let late = self.deadline.check(&self.clock, self.tasks.working().count());
             self.ending = late.or_else(|| self.usage.check(&self.tasks, &self.workspace, &mut self.observed));
         }
         Ok(Stop::Tick(activity))

@@ -23,8 +23,8 @@ struct Pinned {
 
 impl CorePin {
     pub fn pin(&mut self, tasks: &Tasks) {
-        if self.0.is_none() && tasks.all().len() == 1 {
-            self.0 = tasks.all().next().and_then(|(tid, _)| Pinned::new(tid));
+        if self.0.is_none() && tasks.working().count() == 1 {
+            self.0 = tasks.working().next().and_then(|(tid, _)| Pinned::new(tid));
         }
     }
 
@@ -35,8 +35,8 @@ impl CorePin {
     }
 
     /// A child inherits its parent's pin.
-    pub fn unpin_with_child(&mut self, tasks: &Tasks, child: Tid) {
-        if let Some(pinned) = &self.0 {
+    pub fn unpin_with_child(&mut self, tasks: &Tasks, parent: Tid, child: Tid) {
+        if let Some(pinned) = self.0.as_ref().filter(|pinned| pinned.tracee == parent) {
             let _ = sched_setaffinity(child.pid(), &pinned.tracee_cores);
         }
         self.unpin(tasks);

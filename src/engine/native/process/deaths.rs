@@ -15,6 +15,7 @@ use crate::{
 const HARMLESS_BY_DEFAULT: [i32; 8] = [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Each method that gives an ending has found the run's.
+#[derive(Clone)]
 pub(super) struct Deaths {
     role: Role,
     deaths: Vec<(Pid, Death, Option<Crash>)>,
@@ -72,12 +73,15 @@ impl Deaths {
             }
             Event::Exited(status) if is_first => Some(Ending::Exited(status)),
             Event::Exited(status @ 1..) => {
-                let exit = FailedExit { program: tasks.program(tid.pid())?.to_owned(), status };
-                self.failed_exits.extend((!self.failed_exits.contains(&exit)).then_some(exit));
+                self.note_failed_exit(FailedExit { program: tasks.program(tid.pid())?.to_owned(), status });
                 None
             }
             _ => None,
         }
+    }
+
+    pub fn note_failed_exit(&mut self, exit: FailedExit) {
+        self.failed_exits.extend((!self.failed_exits.contains(&exit)).then_some(exit));
     }
 
     pub fn note(&mut self, tasks: &Tasks, sent: &Signalling, process: Pid, signal: i32) -> Option<Ending> {

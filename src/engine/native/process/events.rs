@@ -16,7 +16,7 @@ use super::{
     vdso_clocks,
 };
 use crate::{
-    syscalls::{Call, Effect},
+    syscalls::{Call, Effect, may_expose_memory},
     tracer::{Event, Spawn, SyscallRegisters, Tid, signal_bit, unless_gone},
 };
 
@@ -48,6 +48,7 @@ impl Run {
         match event {
             Event::Exited(_) | Event::Killed(_) => {
                 let ending = self.deaths.on_death(&self.tasks, &self.calls.signalling, tid, event);
+                let ending = self.end_wrapped(tid, event, ending);
                 self.end(ending);
                 self.tasks.forget(tid);
                 self.forget_traps(tid.pid());
@@ -76,8 +77,8 @@ impl Run {
             }
             Event::Syscall => return self.on_syscall(tid),
             Event::Spawned { child, kind, flags, clear_tid } => {
-                self.note_spawn(kind, flags);
                 self.on_spawn(tid, child, kind, clear_tid);
+                self.note_spawn(tid, child, kind, flags);
                 if flags & CLONE_CLEAR_SIGHAND != 0 {
                     self.tasks.clear_trap_handler(child.pid());
                 }
@@ -88,10 +89,19 @@ impl Run {
         Ok(None)
     }
 
-    /// Notes what it means for the run's waits and signals.
+    /// Notes what it means for the run's shortcuts, waits and signals.
     fn note_trapped_call(&mut self, tid: Tid) -> Result<()> {
         let registers = tid.registers()?;
         let call = Call::new(registers.syscall(), registers.arguments());
+        if self.reaches_for_wrapper(&call) {
+            self.observed.note_hazard(Hazard::Call(call));
+        }
+        if may_expose_memory(&call) {
+            self.observed.exposing_calls += 1;
+            self.observed.may_expose_others |=
+                call.effects().any(|effect| matches!(effect, Effect::NamesTask(_) | Effect::Unknown));
+            self.note_exposure(tid, Hazard::Call(call));
+        }
         self.entry_stops.are_wanted |= call.has(Effect::AllowsTimeouts);
         if call.has(Effect::SetsTrapAction) && call.arguments[3] == SET_SIZE && self.role == Role::Program {
             self.tasks.note_trap_action(tid, call.arguments[1]);
@@ -134,12 +144,34 @@ impl Run {
             _ => {}
         }
         self.follow_call(tid)?;
+        if self.wrapper.watch.is_some() {
+            let registers = tid.registers()?;
+            if registers.is_at_entry() {
+                self.follow_epilogue(tid, &Call::new(registers.syscall(), registers.arguments()));
+            }
+        }
         Ok(if self.stops_at_syscalls { Some(Stop::Syscall(tid, Box::new(tid.registers()?))) } else { None })
     }
 
-    fn note_spawn(&mut self, kind: Spawn, flags: u64) {
+    fn note_exposure(&mut self, tid: Tid, hazard: Hazard) {
+        let process = self.tasks.process_of(tid);
+        if !self.tasks.is_launcher(process) {
+            self.observed.exposure.get_or_insert(hazard.clone());
+        }
+        self.tasks.ancestry.update(process, |member| member.exposure = member.exposure.take().or(Some(hazard)));
+    }
+
+    fn note_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, flags: u64) {
         const SHARED_STATE: u64 = (libc::CLONE_FS | libc::CLONE_FILES) as u64;
         self.observed.has_had_children |= kind != Spawn::Thread;
+        if kind == Spawn::Process && flags & libc::CLONE_VM as u64 != 0 {
+            self.observed.note_hazard(Hazard::SharedAddressSpace);
+            [parent, child].into_iter().for_each(|tid| self.note_exposure(tid, Hazard::SharedAddressSpace));
+        }
+        // It would not be the child that `ancestry` takes it for, or would go on sharing what a fork has anew.
+        if kind != Spawn::Thread && flags & (SHARED_STATE | libc::CLONE_PARENT as u64) != 0 {
+            self.observed.note_hazard(Hazard::Children);
+        }
         match kind {
             Spawn::Thread if flags & SHARED_STATE != SHARED_STATE => self.observed.note_hazard(Hazard::UnusualThreads),
             // A checkpoint's child would know it by its real id.
@@ -151,12 +183,12 @@ impl Run {
     fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
         self.calls.signalling.add(child);
         self.tasks.on_spawn(parent, child, kind, clear_tid);
-        self.pin.unpin_with_child(&self.tasks, child);
+        self.pin.unpin_with_child(&self.tasks, parent, child);
         if kind != Spawn::Thread {
             self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
             self.detection.inherit(self.tasks.process_of(parent), child.pid());
         }
-        self.observed.most_threads = self.observed.most_threads.max(self.tasks.living().count());
+        self.observed.most_threads = self.observed.most_threads.max(self.tasks.working().count());
         if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {
             self.ending = Some(ending);
         }
@@ -170,6 +202,7 @@ impl Run {
         if self.role == Role::Program {
             let provenance = self.identify(tid);
             self.tasks.set_up_image(tid, provenance, &mut self.workspace)?;
+            self.observed.most_threads = self.observed.most_threads.max(self.tasks.working().count());
             if self.calls.fast_clocks.is_some() {
                 vdso_clocks::send_clocks_to_kernel(tid)?;
             }

@@ -17,6 +17,12 @@ pub enum Hazard {
     MappedPrivateFile,
     PrivateListing,
     Children,
+    /// What the wrapper does after it: the first call that is more than a way to its exit.
+    Epilogue(String),
+    UnseenEpilogue,
+    UnsteadyEpilogue,
+    SignalledWrapper,
+    SharedAddressSpace,
     /// A thread with its own descriptors or working directory, or the end of the main one.
     UnusualThreads,
     PendingSignal,
@@ -36,10 +42,17 @@ impl fmt::Display for Hazard {
             Self::Call(call) => return write!(f, "makes a call to {call} that is not on the allow-list"),
             Self::Open(path) => return write!(f, "has {} open", path.display()),
             Self::Reaches(path) => return write!(f, "uses {}, of which a run has no private copy", path.display()),
+            Self::Epilogue(call) => {
+                return write!(f, "is started by a script or program that goes on after it, with a call to {call}");
+            }
+            Self::UnseenEpilogue => "is started by a script or program that has not been seen to end with it",
+            Self::UnsteadyEpilogue => "is started by a script or program that does not end the same way each time",
+            Self::SignalledWrapper => "is started by a script or program that gets signals",
+            Self::SharedAddressSpace => "shares all its memory with another process",
             Self::SharedMapping => "has a shared mapping",
             Self::MappedPrivateFile => "maps a file that it has made or changed",
             Self::PrivateListing => "lists a folder that it has changed",
-            Self::Children => "has child processes",
+            Self::Children => "has child processes, and does more than wait for one",
             Self::UnusualThreads => "has threads that do not share all their state with a main thread",
             Self::PendingSignal => "has a signal pending",
             Self::HandledSignal => "handles signals",

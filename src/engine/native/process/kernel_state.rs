@@ -1,28 +1,26 @@
 //! Looks for the state that the allow-list leaves to be looked for: descriptors, mappings, children, waits and signals.
 
-use std::{fs, path::Path};
+use std::{fs, os::unix::fs::FileTypeExt, path::Path};
 
 use anyhow::{Result, ensure};
 use libc::{__WALL, P_ALL, SIGSTOP, SYS_waitid, WEXITED, WNOHANG, WNOWAIT};
-use nix::errno::Errno;
+use nix::{errno::Errno, unistd::Pid};
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
 use super::{file_mappings, hazard::Hazard, run::Run};
 use crate::{
     syscalls::Call,
     tracer::{SyscallRegisters, Tid},
+    workspace::is_stateless_device,
 };
 
-/// Fails with a [`Hazard`] unless all of the run is one process, and all that it has called is on the allow-list.
-pub fn ensure_plain(run: &Run) -> Result<()> {
-    run.observed.hazard.clone().map_or(Ok(()), Err)?;
-    ensure!(run.tasks.all().all(|(_, thread)| thread.process == run.tasks.root().pid()), Hazard::Children);
-    Ok(())
+/// What lets something read the process's private memory with no call, if anything does.
+pub fn exposure(run: &Run, process: Pid) -> Option<&Hazard> {
+    run.tasks.ancestry.get(process)?.exposure.as_ref()
 }
 
-/// Those of a run with one process.
-pub fn mappings(run: &Run) -> Result<Vec<MemoryMap>> {
-    let (tid, _) = run.tasks.living().next().ok_or(Hazard::UnusualThreads)?;
+pub fn mappings(run: &Run, process: Pid) -> Result<Vec<MemoryMap>> {
+    let (tid, _) = run.tasks.threads_of(process).next().ok_or(Hazard::UnusualThreads)?;
     Ok(Process::new(tid.0)?.maps()?.0)
 }
 
@@ -34,8 +32,8 @@ pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
 }
 
 /// A fork would go on mapping the leader's file, and not its own copy, unless that is mapped anew.
-pub(super) fn ensure_forkable_mappings(run: &Run) -> Result<()> {
-    for mapping in mappings(run)? {
+pub(super) fn ensure_forkable_mappings(run: &Run, root: Tid) -> Result<()> {
+    for mapping in mappings(run, root.pid())? {
         if file_mappings::private_file(&run.workspace, &mapping).is_some() {
             continue;
         }
@@ -46,20 +44,33 @@ pub(super) fn ensure_forkable_mappings(run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Through `mem`, `cmdline` or `environ` there, a plain `read` makes the kernel read the program's memory.
-pub fn ensure_no_process_file(tid: Tid) -> Result<()> {
-    for entry in fs::read_dir(tid.proc("fd"))? {
-        let path = fs::read_link(entry?.path())?;
-        ensure!(!path.starts_with("/proc"), Hazard::Open(path));
+/// Through `mem`, `cmdline` or `environ` in `/proc`, a plain `read` by any process makes the kernel read this one's
+/// memory. A driver may do so after a `write`, as for RDMA.
+pub fn ensure_no_reading_descriptor(run: &Run, watched: Pid) -> Result<()> {
+    let entries = Vec::from_iter(run.tasks.threads_of(watched).map(|(tid, _)| tid.proc("")));
+    for process in run.tasks.processes() {
+        let (tid, _) = run.tasks.threads_of(process).next().ok_or(Hazard::UnusualThreads)?;
+        for entry in fs::read_dir(tid.proc("fd"))? {
+            let link = entry?.path();
+            let path = fs::read_link(&link)?;
+            let may_read = if process == watched {
+                let file = fs::metadata(&link)?;
+                let is_driver = file.file_type().is_char_device() && !is_stateless_device(&file);
+                path.starts_with("/proc") || (is_driver && !path.starts_with("/dev/pts"))
+            } else {
+                path.starts_with(Tid::from(watched).proc("")) || entries.iter().any(|entry| path.starts_with(entry))
+            };
+            ensure!(!may_read, Hazard::Open(path));
+        }
     }
     Ok(())
 }
 
 /// For a halted run. A child that has ended is the leader's alone to wait for.
-pub(super) fn ensure_no_ended_child(run: &mut Run) -> Result<()> {
-    if run.observed.has_had_children {
+pub(super) fn ensure_no_ended_child(run: &mut Run, root: Tid) -> Result<()> {
+    if run.tasks.ancestry.get(root.pid()).is_none_or(|member| member.children > 0) {
         let any = [P_ALL.into(), 0, 0, (WEXITED | WNOHANG | WNOWAIT | __WALL) as u64];
-        let waited = run.tasks.remote(run.tasks.root())?.call(SYS_waitid, &any);
+        let waited = run.tasks.remote(root)?.call(SYS_waitid, &any);
         ensure!(waited.is_err_and(|error| error.downcast_ref() == Some(&Errno::ECHILD)), Hazard::Children);
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! [`Run`] hands each event to the small types that it is made of. The ways to stop and to copy one are built on it.
 
+mod ancestry;
 mod bounds;
 mod breakpoints;
 mod call_history;
@@ -13,6 +14,7 @@ mod counters;
 mod deadline;
 mod deaths;
 mod detection;
+mod epilogue;
 mod events;
 mod fast_clocks;
 mod file_identities;
@@ -49,9 +51,11 @@ mod trap_stops;
 mod trapped_calls;
 mod usage;
 mod vdso_clocks;
+mod wrapper;
 
 pub use self::{
     bounds::{Bounds, Role},
+    epilogue::Epilogues,
     fast_clocks::{FastClocks, fast_clock_traps},
     guard::{hazard_traps, traps},
     hazard::Hazard,

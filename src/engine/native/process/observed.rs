@@ -1,5 +1,7 @@
 //! What a run has shown of itself so far.
 
+use std::collections::BTreeSet;
+
 use super::hazard::Hazard;
 use crate::dwarf::Loaded;
 
@@ -8,8 +10,13 @@ pub struct Observed {
     /// The first that may have left state behind which no look at the run shows. It ends a checkpoint.
     pub hazard: Option<Hazard>,
     pub unlisted_calls: u32,
-    /// One of its handlers has run, which can see the registers of the code that it interrupts.
-    pub has_handled_signal: bool,
+    /// Those of them that may expose memory, and the first such in a process other than a launcher.
+    pub exposing_calls: u32,
+    pub exposure: Option<Hazard>,
+    /// One such may have been about another process, as `perf_event_open` is.
+    pub may_expose_others: bool,
+    /// Those in which a signal's handler has run, which can see the registers of the code that it interrupts.
+    pub handling_programs: BTreeSet<String>,
     pub has_had_children: bool,
     /// In a run with fast clocks.
     pub clock_readings: u64,
@@ -17,6 +24,7 @@ pub struct Observed {
     pub modules: Vec<Loaded>,
     /// In a golden run: all that it passed to `write`, also for files that it removed again.
     pub written_bytes: u64,
+    /// At one time, without the launchers that wait for a child.
     pub most_threads: usize,
     pub peak_memory_bytes: u64,
     /// In a checkpoint: those since its fork, as of the last exit of a thread.

@@ -19,11 +19,9 @@ const PAGES_A_READ: u64 = 1 << 16;
 const MOST_UNUSED_MEMORY: u64 = 16 << 30;
 
 pub fn reclaim_pages(leader: &mut Run) -> Result<()> {
-    if !std::mem::take(&mut leader.is_write_protected) {
-        return Ok(());
-    }
+    leader.reap_checkpoint()?;
+    let Some(root) = leader.write_protected.take() else { return Ok(()) };
     leader.pin.pin(&leader.tasks);
-    let root = leader.tasks.root();
     let spans = written_pages(root)?;
     let remote = leader.tasks.remote(root)?;
     for Range { start, end } in spans {

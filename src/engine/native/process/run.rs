@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::unistd::Pid;
 
 use super::{
     bounds::{Bounds, Role},
@@ -19,6 +20,7 @@ use super::{
     timeouts::EntryStops,
     usage::Usage,
     vdso_clocks,
+    wrapper::Wrapper,
 };
 use crate::{
     engine::clock::{Activity, Clock},
@@ -48,8 +50,9 @@ pub struct Run {
     pub(super) deaths: Deaths,
     pub(super) pin: CorePin,
     pub(super) entry_stops: EntryStops,
-    /// Its pages are, since a fork.
-    pub(super) is_write_protected: bool,
+    /// The process whose pages are, since a fork.
+    pub(super) write_protected: Option<Tid>,
+    pub(super) wrapper: Wrapper,
     pub(super) detection: DetectionTraps,
     pub(super) usage: Usage,
     pub(super) role: Role,
@@ -85,7 +88,8 @@ impl Run {
             deaths: Deaths::new(role),
             pin: CorePin::default(),
             entry_stops: EntryStops::default(),
-            is_write_protected: false,
+            write_protected: None,
+            wrapper: Wrapper::default(),
             detection: DetectionTraps::default(),
             usage: Usage::new(bounds.limits),
             role,
@@ -98,23 +102,24 @@ impl Run {
         }
     }
 
-    /// What a fork of its only process starts with.
-    pub(super) fn for_fork(&self, tracer: Tracer, workspace: Workspace) -> Self {
-        let breakpoints = self.breakpoints.for_fork(self.tasks.root().pid(), tracer.root().pid());
+    /// What a fork of that process starts with.
+    pub(super) fn for_fork(&self, process: Pid, tracer: Tracer, workspace: Workspace) -> Self {
+        let breakpoints = self.breakpoints.for_fork(process, tracer.root().pid());
         let bounds = Bounds {
             deadline: self.deadline.seconds,
             limits: self.usage.limits,
             needs_fine_ticks: self.needs_fine_ticks,
         };
-        let Observed { execs, most_threads, has_handled_signal, .. } = self.observed;
+        let Observed { execs, most_threads, handling_programs, .. } = self.observed.clone();
         Self {
             clock: self.clock.clone(),
             deadline: self.deadline,
-            observed: Observed { execs, most_threads, has_handled_signal, ..Observed::default() },
+            observed: Observed { execs, most_threads, handling_programs, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
+            deaths: self.deaths.clone(),
             entry_stops: self.entry_stops,
-            ..Self::new(self.tasks.for_fork(tracer), workspace, self.role, bounds, breakpoints)
+            ..Self::new(self.tasks.for_fork(process, tracer), workspace, self.role, bounds, breakpoints)
         }
     }
 
@@ -158,7 +163,9 @@ impl Run {
     }
 
     pub fn note_fault(&mut self, tid: Tid) {
-        self.deaths.note_fault(self.tasks.program(self.tasks.process_of(tid)), self.clock.seconds);
+        let process = self.tasks.process_of(tid);
+        self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
+        self.disturb_epilogue(process);
     }
 
     pub(super) fn tick_length(&self) -> Duration {

@@ -36,6 +36,7 @@ impl Run {
         if self.queued_signals & signal_bit(signal) == 0 && self.is_from_outside(tid)? {
             self.outside_signal.get_or_insert(signal);
         }
+        self.tasks.ancestry.update(process, |member| member.was_signalled |= signal != libc::SIGCHLD);
         let may_kill = deaths::may_kill(&self.tasks, tid, signal);
         if let Some(thread) = self.tasks.get_mut(tid) {
             thread.state = State::Held(signal);
@@ -60,8 +61,10 @@ impl Run {
     fn note_handler(&mut self, tid: Tid, signal: i32) -> Result<()> {
         // The handler would be told a checkpoint's real id.
         let shows_id = self.calls.fork.is_some() && tid.signal_sender()?.is_some();
-        if (shows_id || !self.observed.has_handled_signal) && SignalSets::of(tid).caught & signal_bit(signal) != 0 {
-            self.observed.has_handled_signal = true;
+        let program = self.tasks.program(self.tasks.process_of(tid)).unwrap_or_default();
+        let is_known = self.observed.handling_programs.contains(program);
+        if (shows_id || !is_known) && SignalSets::of(tid).caught & signal_bit(signal) != 0 {
+            self.observed.handling_programs.insert(program.into());
             if shows_id {
                 self.observed.note_hazard(Hazard::HandledSignal);
             }

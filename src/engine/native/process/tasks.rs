@@ -12,12 +12,14 @@ use libc::{SA_RESETHAND, SIG_DFL, SIG_IGN, SIGTRAP};
 use nix::unistd::Pid;
 
 use super::{
+    ancestry::Ancestry,
     provenance::Provenance,
     stack,
     thread::{State, Thread},
 };
 use crate::{
     engine::clock::{self, Activity},
+    site::Purpose,
     tracer::{
         Control, Event, Memory, Remote, SignalSets, Spawn, SyscallRegisters, Tid, Tracer, signal_bit,
         syscall_instruction, unless_gone,
@@ -44,6 +46,8 @@ pub(super) struct Tracing {
     pub at_syscalls: bool,
     /// Watchpoints may be set. It implies `at_syscalls`.
     pub is_watching: bool,
+    /// Every other process stops at its calls.
+    pub wrapped: Option<Pid>,
 }
 
 /// Dropping it ends every process.
@@ -51,6 +55,7 @@ pub struct Tasks {
     tracer: Tracer,
     threads: BTreeMap<Tid, Thread>,
     images: BTreeMap<Pid, Image>,
+    pub(super) ancestry: Ancestry,
     /// How many threads there have been.
     created: u32,
     /// The calls that change a signal mask are trapped.
@@ -59,14 +64,23 @@ pub struct Tasks {
 
 impl Tasks {
     pub(super) fn new(tracer: Tracer) -> Self {
-        Self { tracer, threads: BTreeMap::new(), images: BTreeMap::new(), created: 1, stops_at_mask_changes: false }
+        let ancestry = Ancestry::of_root(tracer.root().pid());
+        Self {
+            tracer,
+            threads: BTreeMap::new(),
+            images: BTreeMap::new(),
+            ancestry,
+            created: 1,
+            stops_at_mask_changes: false,
+        }
     }
 
-    /// For a fork of the first process. It has no threads until they are [adopted](Self::adopt).
-    pub(super) fn for_fork(&self, tracer: Tracer) -> Self {
-        let image = self.images.get(&self.root().pid()).map(|image| (tracer.root().pid(), image.clone()));
+    /// For a fork of one process. It has no threads until they are [adopted](Self::adopt).
+    pub(super) fn for_fork(&self, process: Pid, tracer: Tracer) -> Self {
+        let image = self.images.get(&process).map(|image| (tracer.root().pid(), image.clone()));
         let Self { created, stops_at_mask_changes, .. } = *self;
-        Self { images: BTreeMap::from_iter(image), created, stops_at_mask_changes, ..Self::new(tracer) }
+        let ancestry = self.ancestry.for_fork(process, tracer.root().pid());
+        Self { images: BTreeMap::from_iter(image), ancestry, created, stops_at_mask_changes, ..Self::new(tracer) }
     }
 
     pub(super) fn adopt(&mut self, tid: Tid, thread: Thread) {
@@ -96,6 +110,20 @@ impl Tasks {
         self.all().filter(|(_, thread)| thread.state != State::Exiting)
     }
 
+    pub fn threads_of(&self, process: Pid) -> impl Iterator<Item = (Tid, &Thread)> {
+        self.living().filter(move |(_, thread)| thread.process == process)
+    }
+
+    /// The living ones, but for that of a shell or another launcher while it has a child to wait for.
+    pub fn working(&self) -> impl Iterator<Item = (Tid, &Thread)> {
+        let wraps = |process| self.is_launcher(process) && self.ancestry.living_children(process).next().is_some();
+        self.living().filter(move |(tid, _)| !wraps(tid.pid()))
+    }
+
+    pub fn is_launcher(&self, process: Pid) -> bool {
+        self.provenance(process).is_some_and(|provenance| provenance.identity.purpose == Purpose::Launcher)
+    }
+
     /// All but the main threads that have ended, which linger until the others have. Any other thread on its way out
     /// is about to wake whoever joins it.
     pub fn unfinished(&self) -> impl Iterator<Item = (Tid, &Thread)> {
@@ -108,11 +136,17 @@ impl Tasks {
         self.all().any(|(tid, thread)| thread.state == State::Exiting && !is_zombie(tid))
     }
 
+    /// Whether a process has ended, and its parent has yet to hear of that.
+    pub fn has_ended_process(&self) -> bool {
+        let living = self.processes();
+        self.all().any(|(_, thread)| !living.contains(&thread.process))
+    }
+
     pub fn numbered(&self, number: u32) -> Result<(Tid, &Thread)> {
         self.living().find(|(_, thread)| thread.number == number).context("the chosen thread is gone")
     }
 
-    pub(super) fn processes(&self) -> BTreeSet<Pid> {
+    pub fn processes(&self) -> BTreeSet<Pid> {
         self.living().map(|(_, thread)| thread.process).collect()
     }
 
@@ -121,7 +155,7 @@ impl Tasks {
     }
 
     /// The file name of its executable. A script's processes have none.
-    pub(super) fn program(&self, process: Pid) -> Option<&str> {
+    pub fn program(&self, process: Pid) -> Option<&str> {
         self.images.get(&process).map(|image| image.program.as_str())
     }
 
@@ -162,7 +196,8 @@ impl Tasks {
         let follows_masks = tracing.is_watching || self.stops_at_mask_changes;
         for (tid, thread) in self.threads.iter_mut().filter(|(_, thread)| wanted(thread.state)) {
             let needs_result = thread.rewrite.is_some() || thread.at_return.is_some() || thread.call.is_followed();
-            let is_traced = tracing.at_syscalls || needs_result;
+            let is_wrapper = tracing.wrapped.is_some_and(|wrapped| wrapped != thread.process);
+            let is_traced = tracing.at_syscalls || needs_result || is_wrapper;
             let signal = if let State::Held(signal) = thread.state { signal } else { 0 };
             thread.blocks_trap =
                 follows_masks && unless_gone(tid.signal_mask())?.is_some_and(|mask| mask & signal_bit(SIGTRAP) != 0);
@@ -232,6 +267,7 @@ impl Tasks {
             thread.in_vfork = is_child_of_vfork;
             let image = self.images.get(&thread.process).cloned().unwrap_or_default();
             self.images.insert(process, image);
+            self.ancestry.on_spawn(thread.process, process);
         }
     }
 
@@ -249,6 +285,7 @@ impl Tasks {
     pub(super) fn on_exec(&mut self, tid: Tid, former: Tid) {
         let number = self.threads.remove(&former).map_or(1, |thread| thread.number);
         self.threads.insert(tid, Thread::new(number, tid.pid(), State::Held(0)));
+        self.ancestry.update(tid.pid(), |member| member.exposure = None);
     }
 
     /// After an `exec` in a program, as opposed to a script.
@@ -288,6 +325,7 @@ impl Tasks {
     pub(super) fn forget(&mut self, tid: Tid) {
         self.threads.remove(&tid);
         self.images.remove(&tid.pid());
+        self.ancestry.forget(tid.pid());
     }
 
     /// After its vDSO has moved.

@@ -1,6 +1,7 @@
 //! Takes a run to our traps: to a hit of `injectAt`, one step on, or under watchpoints.
 
 use anyhow::{Result, bail};
+use nix::unistd::Pid;
 
 use super::{run::Run, stop::Stop};
 use crate::{
@@ -63,12 +64,17 @@ impl Run {
         Ok(())
     }
 
-    /// Replaces the watchpoints of every thread. While there is one, system calls stop too.
-    pub fn watch(&mut self, slots: &[Option<Watchpoint>]) -> Result<()> {
+    /// Replaces the watchpoints of every thread, each in one process. While there is one, all system calls stop too.
+    pub fn watch(&mut self, slots: &[Option<(Pid, Watchpoint)>]) -> Result<()> {
         self.stops_at_syscalls = slots.iter().any(Option::is_some);
         if self.tasks.living().any(|(_, thread)| thread.is_running()) && self.halt()?.is_some() {
             return Ok(());
         }
-        Ok(self.tasks.living().try_for_each(|(tid, _)| unless_gone(tid.watch(slots)).map(drop))?)
+        for (tid, thread) in self.tasks.living() {
+            let own =
+                slots.iter().map(|slot| slot.filter(|(process, _)| *process == thread.process).map(|(_, point)| point));
+            unless_gone(tid.watch(&Vec::from_iter(own)))?;
+        }
+        Ok(())
     }
 }
