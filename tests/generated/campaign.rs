@@ -16,6 +16,7 @@ use crate::{
     catalog::Property,
     program::{COMMON_VARIABLES, IGNORED_VARIABLE, Program},
     reference::Build,
+    wrapper::Wrapper,
 };
 
 /// Each with its first index in `registers` of `fragments/registers.c`.
@@ -60,6 +61,7 @@ pub enum Moment {
 pub struct Campaign {
     pub mode: Mode,
     pub moment: Moment,
+    pub wrapper: Wrapper,
     pub in_registers: bool,
     /// Variables or registers.
     pub targets: Vec<String>,
@@ -150,6 +152,7 @@ impl Campaign {
         Self {
             mode,
             moment,
+            wrapper: Wrapper::None,
             in_registers: false,
             targets: variables,
             point: build.points.choose(rng).copied().filter(|_| has_one_point),
@@ -234,7 +237,8 @@ impl Campaign {
         });
         let options = format!("run -i {} -j {} --seed {}", self.faults, self.jobs, self.seed);
         let keys = keys.into_iter().flat_map(|key| ["--set".into(), key]);
-        options.split(' ').map(String::from).chain(keys).chain(["--".into(), "./program".into()]).collect()
+        let command = ["--"].iter().chain(self.wrapper.command()).map(|word| (*word).into());
+        options.split(' ').map(String::from).chain(keys).chain(command).collect()
     }
 
     pub fn run(&self, carolfi: &Path, build: &Build) -> Results {

@@ -14,6 +14,7 @@ use crate::{
     program::{Program, SUBJECT_PREFIX},
     reference::Build,
     runner::LEVELS,
+    wrapper::Wrapper,
 };
 
 /// A fragment's programs take these in turn.
@@ -153,6 +154,9 @@ impl Case<'_> {
         let has_registers = *moment != Moment::Anywhere && !build.source.register_points.is_empty();
         if has_registers && (is_about_registers || rng.random_ratio(1, 3)) {
             campaign = campaign.on_registers(&build, rng);
+        }
+        if *mode != Mode::Gdb {
+            campaign.wrapper = *Wrapper::DRAWN.choose(rng).unwrap();
         }
         campaign.is_patient |= self.tolerates_load;
         if campaign.is_patient && program.has(Property::Hangs) {

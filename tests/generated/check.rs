@@ -81,7 +81,7 @@ pub fn findings(campaign: &Campaign, build: &Build, results: &Results) -> Vec<Fi
     let is_audit_alarm = results.status == Some(1) && campaign.mode == Mode::Audit && !findings.is_empty();
     if (results.status != Some(0) && !is_audit_alarm) || results.records.len() != campaign.faults {
         let error = results.messages.lines().find(|line| line.contains("error:") || line.contains("panicked"));
-        let error = error.map(|line| line.rsplit("section [program]: ").next().unwrap_or(line));
+        let error = error.map(|line| line.rsplit("]: ").next().unwrap_or(line));
         let status = results.status.map_or("a signal".into(), |status| format!("status {status}"));
         let description = format!("{status}: {}", error.unwrap_or("some runs are missing"));
         findings.push(Finding { kind: Kind::Refusal, description, fault: None });
@@ -103,7 +103,7 @@ fn finding(campaign: &Campaign, build: &Build, logs: &Path, record: &Record) -> 
     };
     let mut answer = build.answer(&fault.flip);
     // Only the main thread and its forks have the frame of `body`, and no child looks at the common variables.
-    if campaign.moment == Moment::Anywhere && record.thread != Some(1) {
+    if campaign.moment == Moment::Anywhere && record.thread != Some(campaign.wrapper.main_thread()) {
         answer.outcome = "masked";
     }
     let (kind, what) = difference(campaign, logs, record, &answer)?;

@@ -14,3 +14,4 @@ mod shrink;
 mod soak;
 mod summary;
 mod template;
+mod wrapper;

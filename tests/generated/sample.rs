@@ -10,6 +10,7 @@ use crate::{
     program::{Program, SUBJECT_PREFIX},
     reference::Build,
     runner::{self, LEVELS, Runner},
+    wrapper::Wrapper,
 };
 
 const GROUPS: [u64; 5] = [1, 2, 3, 4, 5];
@@ -31,6 +32,12 @@ const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
     ],
 ];
 
+/// For the campaigns whose stops fall in spins, by program and level.
+const WRAPPERS: [[Wrapper; 2]; GROUPS.len()] = {
+    use Wrapper::*;
+    [[Shell, LaterLines], [Background, None], [None, Shell], [NestedShells, None], [LaterLines, NestedShells]]
+};
+
 /// The seed of the program that a fragment goes into. Those that turn the shortcuts off share one.
 fn group(fragment: &Fragment) -> u64 {
     match fragment.family.as_str() {
@@ -50,7 +57,10 @@ fn check(runner: &Runner, program: &Program, level: usize) -> bool {
     let mut used_checkpoints = false;
     for (mode, moment) in CAMPAIGNS[level] {
         let mut check_on = |program: &Program, build: &Build| {
-            let campaign = Campaign { is_patient: true, ..Campaign::draw(program, build, mode, moment, "", &mut rng) };
+            let is_wrapped = moment == Moment::InSpin;
+            let wrapper = if is_wrapped { WRAPPERS[program.seed as usize - 1][level] } else { Wrapper::None };
+            let campaign =
+                Campaign { is_patient: true, wrapper, ..Campaign::draw(program, build, mode, moment, "", &mut rng) };
             used_checkpoints |= runner.check(program, build, &campaign).used_checkpoints();
             if mode == Mode::On && !build.source.register_points.is_empty() {
                 runner.check(program, build, &campaign.on_registers(build, &mut rng));
@@ -103,6 +113,7 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     for seed in PLAIN_GROUPS {
         assert!(with_checkpoints.contains(&seed), "program {seed}, of plain fragments, had no checkpoints");
     }
+    assert!(!summary.wrapped_shortcuts.contains(&0), "a shortcut was never met behind a wrapper");
     // Whether a fault converges depends on where its stop falls, so only a soak requires that.
     for shortcut in ["unchanged", "overwritten", "never-read", "deadlock"] {
         assert!(summary.faults_with(shortcut) > 0, "no fault met the shortcut `{shortcut}`");

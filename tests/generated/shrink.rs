@@ -7,6 +7,7 @@ use crate::{
     check::{self, Fault, Finding},
     program::{IGNORED_VARIABLE, Part, Program},
     reference::Build,
+    wrapper::Wrapper,
 };
 
 /// A failure may depend on where a timed stop falls, so each smaller case gets this many campaigns.
@@ -34,6 +35,9 @@ impl<'a> Failure<'a> {
     }
 
     pub fn shrink(mut self, carolfi: &Path) -> Self {
+        if self.campaign.wrapper != Wrapper::None {
+            self.try_case(carolfi, self.program.clone(), Campaign { wrapper: Wrapper::None, ..self.campaign.clone() });
+        }
         self.narrow_targets(carolfi);
         self.drop_parts(carolfi);
         for most_picks in [4, 2, 1] {

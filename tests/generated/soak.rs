@@ -129,4 +129,5 @@ fn soak() {
     let is_long = options.only.is_empty() && options.programs >= ROUNDS_FOR_EVERY_SHORTCUT * fragments.len() as u64;
     let most_unused = if is_long { 0 } else { SHORTCUTS.len() - 2 };
     assert!(unused.len() <= most_unused && !unused.contains(&CHECKPOINT), "no fault met the shortcuts {unused:?}");
+    assert!(!is_long || !summary.wrapped_shortcuts.contains(&0), "a shortcut was never met behind a wrapper");
 }

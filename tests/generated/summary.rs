@@ -6,6 +6,7 @@ use crate::{
     campaign::{Campaign, Mode, Results},
     check::{Finding, Kind},
     program::Program,
+    wrapper::Wrapper,
 };
 
 pub const CHECKPOINT: &str = "checkpoint";
@@ -18,6 +19,9 @@ pub struct Summary {
     campaigns: usize,
     campaigns_with_checkpoints: usize,
     by_mode: BTreeMap<Mode, usize>,
+    by_wrapper: BTreeMap<&'static str, usize>,
+    /// The checkpoints and the early verdicts behind a wrapper.
+    pub wrapped_shortcuts: [usize; 2],
     by_origin: BTreeMap<String, usize>,
     by_outcome: BTreeMap<String, usize>,
     by_shortcut: BTreeMap<String, usize>,
@@ -34,6 +38,11 @@ impl Summary {
         self.campaigns_with_checkpoints += usize::from(results.used_checkpoints());
         for record in results.records.iter().filter(|record| record.outcome != "failed") {
             *self.by_mode.entry(campaign.mode).or_default() += 1;
+            *self.by_wrapper.entry(campaign.wrapper.name()).or_default() += 1;
+            if campaign.wrapper != Wrapper::None {
+                self.wrapped_shortcuts[0] += usize::from(record.origin == CHECKPOINT);
+                self.wrapped_shortcuts[1] += usize::from(record.shortcut.is_some());
+            }
             *self.by_origin.entry(record.origin.clone()).or_default() += 1;
             *self.by_outcome.entry(record.outcome.clone()).or_default() += 1;
             if let Some(shortcut) = record.shortcut.as_ref().or(record.audit_shortcut.as_ref()) {
@@ -89,6 +98,9 @@ impl fmt::Display for Summary {
         )?;
         writeln!(f, "faults:        {}", self.faults())?;
         writeln!(f, "by mode:       {}", counts(self.by_mode.iter().map(|(mode, count)| (mode.name(), *count))))?;
+        writeln!(f, "by wrapper:    {}", counts(self.by_wrapper.clone()))?;
+        let [checkpoints, proofs] = self.wrapped_shortcuts;
+        writeln!(f, "wrapped:       {checkpoints} from checkpoints, {proofs} with early verdicts")?;
         writeln!(f, "by origin:     {}", counts(self.by_origin.clone()))?;
         writeln!(f, "by outcome:    {}", counts(self.by_outcome.clone()))?;
         writeln!(f, "by shortcut:   {}", counts(self.by_shortcut.clone()))?;

@@ -38,3 +38,4 @@ mod system_calls;
 mod timing;
 mod trouble;
 mod untraced;
+mod wrappers;

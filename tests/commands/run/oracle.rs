@@ -133,7 +133,7 @@ fn inject_at_stops_at_the_given_pass() {
 #[test]
 fn a_wrapper_script_is_followed_through_fork_and_exec() {
     let lab = oracle("[wrapped]\ncommand = ./oracle 3000000 raw && sort raw > out\nonlyVariables = kept\n");
-    lab.carolfi("-c oracle.conf -i 6").exits(0).says("while the program has child processes");
+    lab.carolfi("-c oracle.conf -i 6").exits(0).says("early verdicts: on");
     assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "sdc" && run["variable"] == "kept"));
     assert!(!lab.path("raw").exists() && !lab.path("out").exists());
 }

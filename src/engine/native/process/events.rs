@@ -155,7 +155,7 @@ impl Run {
 
     fn note_exposure(&mut self, tid: Tid, hazard: Hazard) {
         let process = self.tasks.process_of(tid);
-        if !self.tasks.is_launcher(process) {
+        if self.observed.may_expose_others || !self.tasks.is_launcher(process) {
             self.observed.exposure.get_or_insert(hazard.clone());
         }
         self.tasks.ancestry.update(process, |member| member.exposure = member.exposure.take().or(Some(hazard)));

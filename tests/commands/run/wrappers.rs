@@ -1,0 +1,115 @@
+//! The shortcuts behind a wrapper: checkpoints where it only waits and exits, and early verdicts in any case.
+
+use serde_json::Value;
+
+use crate::support::{Lab, ORACLE, assert_checkpoints};
+
+const ORACLE_COMMAND: &str = "./oracle 10000000 out";
+
+fn behind(script: &str) -> Lab {
+    let lab = Lab::with("cc -g -O0", "oracle.c");
+    lab.script("job", &script.replace("ORACLE", ORACLE_COMMAND));
+    lab
+}
+
+/// Gives the campaign's notes and its records.
+#[track_caller]
+fn campaign(lab: &Lab, variable: &str, keys: &str, says: &str) -> Vec<Value> {
+    let keys = format!("--set outputFile=out --set onlyFunctions=work --set onlyVariables={variable} {keys}");
+    lab.carolfi(&format!("run -i 12 -j 1 --logs {variable} {keys} -- ./job")).exits(0).says(says);
+    lab.runs(variable)
+}
+
+#[track_caller]
+fn assert_all(runs: &[Value], field: &str, value: impl Into<Value>) {
+    let value = value.into();
+    assert!(!runs.is_empty() && runs.iter().all(|run| run[field] == value), "{field} is not {value}: {runs:?}");
+}
+
+#[test]
+fn a_script_that_ends_with_the_program_leaves_it_its_checkpoints_and_its_known_outcomes() {
+    let lab = behind("mkdir -p results\nexport MODE=fast\nORACLE");
+    for (variable, outcome) in ORACLE.into_iter().filter(|(variable, _)| *variable != "stamp") {
+        let runs = campaign(&lab, variable, "", "checkpoints: on");
+        assert_all(&runs, "outcome", outcome);
+        assert_checkpoints(&runs);
+        match variable {
+            "guard" => assert_all(&runs, "reason", "oracle died of SIGABRT"),
+            "status" => assert_all(&runs, "reason", "oracle exited with 3"),
+            "sleeper" => assert!(runs.iter().any(|run| run["shortcut"] == "deadlock"), "{runs:?}"),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn so_do_scripts_within_scripts_without_root() {
+    let lab = behind("bash inner\nexit $?");
+    lab.write("inner", format!("set -e\n(env MODE=fast {ORACLE_COMMAND} > log; exit $?)\n"));
+    let keys = "--set outputFile=out --set onlyFunctions=work --set onlyVariables=kept --set shortcuts=audit";
+    lab.carolfi_confined(&format!("run -i 12 {keys} -- ./job")).exits(0).says("checkpoints: on");
+    let runs = lab.runs("logs");
+    assert_all(&runs, "outcome", "sdc");
+    assert_checkpoints(&runs);
+}
+
+#[test]
+fn later_lines_rule_out_checkpoints_and_not_early_verdicts() {
+    for (script, why) in [
+        ("ORACLE\necho done", "is started by a script or program that goes on after it, with a call to write"),
+        ("ORACLE\ntest -s out", "is started by a script or program that goes on after it"),
+        ("ORACLE | cat", "has child processes"),
+        ("timeout 1000 ORACLE", ""),
+    ] {
+        let lab = behind(script);
+        for (variable, shortcut) in [("unused", "never-read"), ("scratch", "overwritten")] {
+            let runs = campaign(&lab, variable, "", &format!("checkpoints: off (the program {why}"));
+            assert_all(&runs, "outcome", "masked");
+            assert!(runs.iter().any(|run| run["shortcut"] == shortcut), "{script}: {runs:?}");
+        }
+    }
+}
+
+#[test]
+fn a_script_sees_an_exit_status_that_only_a_fault_gives() {
+    let runs = campaign(&behind("ORACLE || exit 77"), "status", "--set detectExitCode=77", "checkpoints: on");
+    assert_all(&runs, "outcome", "detected");
+    assert_checkpoints(&runs);
+    let runs = campaign(&behind("ORACLE || touch alarm"), "status", "--set detectFile=alarm", "checkpoints: on");
+    assert_all(&runs, "outcome", "detected");
+    assert_all(&runs, "origin", "leader");
+}
+
+#[test]
+fn a_script_that_shares_its_input_with_the_program_is_not_left_behind() {
+    let lab = behind("while read -r line; do ORACLE; done < lines");
+    lab.write("lines", "one\n");
+    campaign(&lab, "kept", "", "checkpoints: off (the program is started by a script or program that goes on after it");
+}
+
+#[test]
+fn the_leader_takes_a_fault_that_concerns_the_parent() {
+    let lab = Lab::with("cc -g -O0", "checkpoints/wrapped.c");
+    for (how, variable, function, outcome, origin) in [
+        ("nothing", "detour", "work", "masked", "checkpoint"),
+        ("parent", "detour", "work", "crash", "leader"),
+        ("group", "detour", "work", "crash", "leader"),
+        ("ask", "detour", "work", "masked", "leader"),
+        ("waits", "added_to_status", "wait_for", "crash", "leader"),
+    ] {
+        let keys = format!("--set onlyVariables={variable} --set onlyFunctions={function} --set injectAt=work");
+        lab.carolfi(&format!("run -i 12 -j 1 --logs {how} {keys} -- ./wrapped {how}")).exits(0).says("checkpoints: on");
+        let runs = lab.runs(how);
+        assert_all(&runs, "outcome", outcome);
+        assert_all(&runs, "origin", origin);
+    }
+}
+
+#[test]
+fn a_run_behind_a_script_is_replayed_exactly() {
+    let lab = behind("mkdir -p results\nORACLE\ncat out");
+    let runs = campaign(&lab, "stamp", "", "early verdicts: on");
+    for run in &runs[..3] {
+        lab.carolfi(&format!("replay {} --logs stamp", run["id"])).exits(0).says("exact");
+    }
+}

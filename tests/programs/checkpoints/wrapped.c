@@ -1,0 +1,34 @@
+/* A parent that only waits for its child. A fault in `detour` makes the child concern itself with it: wrapped HOW */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+volatile long detour, added_to_status;
+
+void work(void) {
+    volatile double sum = 0;
+    for (long i = 0; i < 4000000; i++) sum += 1;
+}
+
+static void note_signal(int number) { added_to_status = 1; }
+
+static int wait_for(pid_t child) {
+    int status;
+    /* It would take a checkpoint for its child, if it were ever to hear of one. */
+    if (wait(&status) != child || wait(NULL) > 0) return 9;
+    return WEXITSTATUS(status) + (added_to_status != 0);
+}
+
+int main(int argc, char **argv) {
+    pid_t parent = getpid(), group = getpgrp();
+    signal(SIGUSR1, note_signal);
+    pid_t child = fork();
+    if (child) _exit(wait_for(child));
+    signal(SIGUSR1, SIG_IGN);
+    for (int round = 0; round < 8; round++) work();
+    if (detour && !strcmp(argv[1], "parent")) kill(parent, SIGUSR1);
+    if (detour && !strcmp(argv[1], "group")) kill(0, SIGUSR1);
+    printf("%d\n", getppid() == parent && (!detour || strcmp(argv[1], "ask") || getpgrp() == group));
+}
