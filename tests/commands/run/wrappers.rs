@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::{Lab, ORACLE, assert_checkpoints};
 
-const ORACLE_COMMAND: &str = "./oracle 10000000 out";
+const ORACLE_COMMAND: &str = "./oracle 20000000 out";
 
 fn behind(script: &str) -> Lab {
     let lab = Lab::with("cc -g -O0", "oracle.c");
@@ -12,7 +12,6 @@ fn behind(script: &str) -> Lab {
     lab
 }
 
-/// Gives the campaign's notes and its records.
 #[track_caller]
 fn campaign(lab: &Lab, variable: &str, keys: &str, says: &str) -> Vec<Value> {
     let keys = format!("--set outputFile=out --set onlyFunctions=work --set onlyVariables={variable} {keys}");
@@ -101,7 +100,7 @@ fn the_leader_takes_a_fault_that_concerns_the_parent() {
         lab.carolfi(&format!("run -i 12 -j 1 --logs {how} {keys} -- ./wrapped {how}")).exits(0).says("checkpoints: on");
         let runs = lab.runs(how);
         assert_all(&runs, "outcome", outcome);
-        assert_all(&runs, "origin", origin);
+        if origin == "checkpoint" { assert_checkpoints(&runs) } else { assert_all(&runs, "origin", origin) }
     }
 }
 

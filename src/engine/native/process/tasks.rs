@@ -168,7 +168,11 @@ impl Tasks {
     }
 
     pub(super) fn activity(&self) -> Activity {
+        // A parent that waits for an ended child waits for a core or for us, which is no sleep of the program's.
+        let living = self.processes();
+        let ended = self.all().filter(|(_, thread)| !living.contains(&thread.process));
         let awake = self.unfinished().filter(|(_, thread)| thread.state != State::Listening && !thread.in_vfork);
+        let awake = awake.chain(ended.filter(|(tid, thread)| tid.pid() == thread.process));
         Activity::of(awake.map(|(tid, _)| tid.pid()))
     }
 
