@@ -10,13 +10,16 @@ mod info;
 mod lookup;
 mod module;
 mod process;
+mod statements;
 mod system;
 mod templates;
 
 pub use self::{
     info::{
         containers::{ContainerLayout, Element, Length, may_point_past_end, names_an_end},
+        cursor::MemberCursor,
         entries::Entry,
+        fields::Reachable,
         levels::Declaration,
         names::Names,
         types::Kind,
@@ -28,7 +31,7 @@ pub use self::{
         place::{Home, Piece},
         space::AddressSpace,
         unwind::End,
-        value::{Shape, Step, Value},
+        value::{Likeness, Shape, Step, Value},
     },
     system::{is_system_library, is_system_source},
     templates::without_templates,

@@ -5,7 +5,10 @@ use std::{cmp::Ordering, collections::HashMap, str::FromStr};
 use clap::ValueEnum;
 
 use super::tally::Tally;
-use crate::{outcome::Outcome, store::read::Run};
+use crate::{
+    outcome::Outcome,
+    store::{read::Run, record::Record},
+};
 
 pub const TIME_SLICES: u32 = 10;
 
@@ -81,7 +84,10 @@ impl By {
                 (Some(file), name) => Key::Place(file.clone(), record.line, Some(name)),
                 (None, name) => Key::Name(name),
             },
-            Self::Member => Key::Name(record.member.clone()?),
+            Self::Member => match field(record) {
+                Some(field) => Key::Name(field.to_owned()),
+                None => Self::Variable.key(run)?,
+            },
             Self::Function => Key::Name(record.function.clone()?),
             Self::Line => Key::Place(record.at_file.clone()?, Some(record.at_line?), None),
             Self::Register => Key::Name(record.register.clone()?),
@@ -151,6 +157,16 @@ impl FromStr for Dimension {
             }),
         }
     }
+}
+
+/// Its member, unless that is only its variable.
+pub fn field(record: &Record) -> Option<&str> {
+    record.member.as_deref().filter(|_| record.member != record.variable)
+}
+
+/// As do those of format 1 and of CAROL-FI.
+pub fn predates_members(record: &Record) -> bool {
+    record.member.is_none() && record.variable.is_some()
 }
 
 pub fn file_name(path: &str) -> &str {

@@ -20,6 +20,7 @@ pub struct Criteria {
     pub model: Model,
     pub bits: Vec<Bits>,
     pub variables: Matcher,
+    pub members: Matcher,
     pub functions: Matcher,
     pub files: Matcher,
     pub registers: Matcher,
@@ -33,6 +34,7 @@ impl Criteria {
             model: population.model,
             bits: population.bits.clone(),
             variables: Matcher::new(Subject::Variables, &population.variables)?,
+            members: Matcher::new(Subject::Members, &population.members)?,
             functions: Matcher::new(Subject::Functions, &population.functions)?,
             files: Matcher::new(Subject::Files, &population.files)?,
             registers: Matcher::new(Subject::Registers, &population.registers)?,
@@ -46,11 +48,13 @@ impl Criteria {
         let site = self.site.name();
         let model = self.model.name();
         let widest = if matches!(self.site, Site::Register | Site::Operand) {
-            ensure!(
-                !self.variables.is_set(),
-                "{} matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory",
-                self.variables.key()
-            );
+            for unused in [&self.variables, &self.members] {
+                ensure!(
+                    !unused.is_set(),
+                    "{} matches nothing with faultSite = {site}; remove it, or use faultSite = variable or memory",
+                    unused.key()
+                );
+            }
             ensure!(
                 self.bits.iter().all(|item| matches!(item, Bits::Range(..))),
                 "a register has no sign, exponent or mantissa; with faultSite = {site}, give bits as numbers, such as \
@@ -76,6 +80,7 @@ impl Criteria {
     pub fn check(&self, names: &Names) -> Result<Vec<Doubt>> {
         let kinds = [
             (&self.variables, &names.variables),
+            (&self.members, &names.members),
             (&self.functions, &names.functions),
             (&self.files, &names.files),
             (&self.registers, &names.registers),

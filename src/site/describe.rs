@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use super::stopped::{Frame, Stopped, Variable};
-use crate::{dwarf::Step, fault::Fault};
+use crate::{
+    dwarf::{Step, is_system_source},
+    fault::Fault,
+};
 
 const BACKTRACE_LINES: usize = 16;
 /// How far out from the pc the program's own code is looked for at first.
@@ -19,11 +22,29 @@ pub fn backtrace(frames: &[Frame]) -> Vec<String> {
 }
 
 /// A fault that says where the thread is.
-pub fn in_frames(thread: u32, frames: &[Frame]) -> Fault {
+pub fn in_frames(program: &impl Stopped, thread: u32, frames: &[Frame]) -> Fault {
     let own = frames.iter().find(|frame| frame.is_own());
-    let (at_file, at_line) = own.and_then(|frame| frame.source.clone()).unzip();
+    let (at_file, at_line) = own_statement(program, thread, frames).unzip();
     let function = own.and_then(|frame| frame.function.clone());
     Fault { thread: Some(thread), function, at_file, at_line, backtrace: backtrace(frames), ..Fault::default() }
+}
+
+/// An optimiser may credit an instruction of the program's own function to a line of a system header.
+fn own_statement(program: &impl Stopped, thread: u32, frames: &[Frame]) -> Option<(String, u32)> {
+    for frame in frames.iter().filter(|frame| frame.is_own()) {
+        let source = frame.source.as_ref()?;
+        if !is_system_source(&source.0) {
+            return Some(source.clone());
+        }
+        // A return address lies past its call.
+        let pc = frame.pc.saturating_sub(u64::from(frame.pc != frames[0].pc));
+        if let Some((module, bias)) = program.module_at(thread, pc)
+            && let Some((file, line)) = module.own_statement(frame.function.as_deref(), pc.wrapping_sub(bias))
+        {
+            return Some((file.to_owned(), line));
+        }
+    }
+    None
 }
 
 pub fn in_thread(program: &mut impl Stopped, thread: u32) -> Result<Fault> {
@@ -31,7 +52,7 @@ pub fn in_thread(program: &mut impl Stopped, thread: u32) -> Result<Fault> {
     if frames.len() == NEARBY_FRAMES && !frames.iter().any(Frame::is_own) {
         frames = program.frames(thread)?;
     }
-    Ok(in_frames(thread, &frames))
+    Ok(in_frames(program, thread, &frames))
 }
 
 pub fn with_variable<V>(fault: Fault, variable: Variable<V>, path: &[Step]) -> Fault {

@@ -8,6 +8,7 @@ use crate::{arch::target::register_aliases, config::Filter, dwarf::without_templ
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Variables,
+    Members,
     Functions,
     Files,
     Registers,
@@ -23,7 +24,7 @@ impl Subject {
         };
         match self {
             Self::Files => or_tail(name, "/"),
-            Self::Variables | Self::Functions => or_tail(name, "::") || or_tail(&plain(name), "::"),
+            Self::Variables | Self::Members | Self::Functions => or_tail(name, "::") || or_tail(&plain(name), "::"),
             Self::Registers => test(name) || register_aliases(name).iter().any(|alias| test(alias)),
         }
     }
@@ -133,7 +134,10 @@ impl Matcher {
         let pattern = pattern.to_lowercase();
         let separator = if self.subject == Subject::Files { '/' } else { ':' };
         let short = names.iter().filter_map(|name| name.rsplit(separator).next());
-        let scored = short.map(|name| (strsim::jaro_winkler(&pattern, &name.to_lowercase()), name));
+        // A member keeps its type, unless the pattern has none.
+        let is_whole = self.subject == Subject::Members && pattern.contains("::");
+        let short: Vec<&str> = if is_whole { names.iter().map(String::as_str).collect() } else { short.collect() };
+        let scored = short.into_iter().map(|name| (strsim::jaro_winkler(&pattern, &name.to_lowercase()), name));
         scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1))).map(|(_, name)| name.to_owned())
     }
 }

@@ -10,10 +10,12 @@ use anyhow::{Result, bail};
 use super::{
     criteria::Criteria,
     describe,
+    kept_bits::KeptBits,
+    naming::Naming,
     pick::Pick,
     ranges::{complement, overlaps, union},
     split_rng::SplitRng,
-    stopped::{NamedRange, Span, Stopped, VariableFilter},
+    stopped::{NamedRange, Sought, Span, Stopped, VariableFilter},
     unseen::OutOfSight,
 };
 use crate::{
@@ -29,18 +31,18 @@ const SURVEY_PROBES: u64 = 128;
 const DEEPEST_TYPE: u32 = 16;
 
 /// By process, once they are needed.
-type NamedRanges<V> = BTreeMap<u32, Vec<NamedRange<V>>>;
+struct Namings<V> {
+    /// After the variables that the filters keep.
+    variables: BTreeMap<u32, Naming<V>>,
+    /// After all variables, for a filter on members.
+    members: BTreeMap<u32, Naming<V>>,
+}
 
 pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) -> Result<Option<Pick<S::Value>>> {
-    let mut named_ranges = NamedRanges::new();
-    let spans = spans(criteria, program, &mut named_ranges)?;
-    let mut total = 0;
-    let mut starts = vec![];
-    for span in &spans {
-        starts.push(total);
-        total += span.bytes.end - span.bytes.start;
-    }
-    if total == 0 {
+    let mut namings = Namings { variables: BTreeMap::new(), members: BTreeMap::new() };
+    let spans = spans(criteria, program, &mut namings)?;
+    let kept = KeptBits::new(&spans, &namings.members, &criteria.members)?;
+    if kept.count == 0 {
         return Ok(None);
     }
     let survey = if criteria.bits.is_empty() { 1 } else { SURVEY_PROBES };
@@ -48,31 +50,41 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
     let mut probes = 0;
     let mut share = 0.0;
     while probes < MAX_PROBES && (hit.is_none() || probes < survey) {
-        let position = random.split(probes).below(total * 8);
+        let (index, at) = kept.nth(random.split(probes).below(kept.count));
         probes += 1;
-        let index = starts.partition_point(|&start| start <= position / 8) - 1;
-        let address = spans[index].bytes.start + (position / 8 - starts[index]);
-        let named_range = named_range(criteria, program, &mut named_ranges, &spans[index], address)?;
-        let cell = program.cell(&spans[index], named_range.as_ref(), (address, (position % 8) as u32))?;
+        let named_range = named_range(criteria, program, &mut namings, &spans[index], at.0)?;
+        let cell = program.cell(&spans[index], named_range.as_ref(), at)?;
         let shape = program.shape(&cell.value)?;
         let (Shape::Scalar { bits, .. } | Shape::Pointer { bits, .. }) = shape else { continue };
         let Some(allowed) = criteria.allowed_in(&shape) else { continue };
         let Some(before) = program.read(&cell.value)? else { continue };
         share += allowed.len() as f64 / f64::from(bits);
         if hit.is_none() && allowed.contains(&cell.bit) {
-            hit = Some((spans[index].thread, named_range, cell, before, allowed));
+            hit = Some((&spans[index], at, named_range, cell, before, allowed));
         }
     }
-    let Some((thread, named_range, cell, before, allowed)) = hit else {
-        return refuse_missed(criteria, program, &spans, &named_ranges).map(|()| None);
+    let Some((span, at, named_range, cell, before, allowed)) = hit else {
+        return refuse_missed(criteria, program, &spans, &namings).map(|()| None);
     };
     // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
     let allowed = if criteria.model == Model::Single { vec![cell.bit] } else { allowed };
     let share = if criteria.bits.is_empty() { 1.0 } else { share / probes as f64 };
-    let population_bits = Some((total as f64 * 8.0 * share).round() as u64);
-    let mut fault = Fault { population_bits, ..describe::in_thread(program, thread)? };
-    if let Some(named_range) = named_range {
-        fault = describe::with_variable(fault, named_range.variable, &cell.path);
+    let population_bits = Some((kept.count as f64 * share).round() as u64);
+    let mut fault = Fault { population_bits, ..describe::in_thread(program, span.thread)? };
+    if let Some(variable) = named_range.and_then(|named_range| named_range.variable) {
+        fault = describe::with_variable(fault, variable, &cell.path);
+    }
+    fault.member = cell.member.map(str::to_owned).or(fault.variable.clone());
+    // A variable that the filters keep may be only another name for a member.
+    if criteria.members.is_set() || keeps_only_named_memory(criteria) && cell.member.is_none() {
+        let best = match namings.members.get(&span.process) {
+            Some(naming) => naming.at(at.0),
+            None => label(program, span, at.0)?,
+        };
+        let field = program.cell(span, best.as_ref(), at)?.member.map(str::to_owned);
+        let otherwise =
+            if criteria.members.is_set() { best.and_then(|best| Some(best.variable?.name)) } else { fault.member };
+        fault.member = field.or(otherwise);
     }
     Ok(Some(Pick { value: cell.value, before, allowed, fault }))
 }
@@ -82,24 +94,28 @@ fn refuse_missed<S: Stopped>(
     criteria: &Criteria,
     program: &mut S,
     spans: &[Span],
-    named_ranges: &NamedRanges<S::Value>,
+    namings: &Namings<S::Value>,
 ) -> Result<()> {
-    for (&process, named_range) in
-        named_ranges.iter().flat_map(|(process, all)| all.iter().map(move |one| (process, one)))
-    {
-        let is_kept = |span: &Span| span.process == process && span.bytes.contains(&named_range.bytes.start);
-        let held = match named_range.is_pointed_at {
-            true => program.child(&named_range.holder, 0)?.map(|(_, target)| target),
-            false => Some(named_range.holder.clone()),
-        };
-        if let Some(held) = held
-            && has_allowed_bits(criteria, program, &held, DEEPEST_TYPE)?
-            && spans.iter().any(is_kept)
+    let searched = if namings.variables.is_empty() { &namings.members } else { &namings.variables };
+    for (&process, naming) in searched {
+        let kept = union(spans.iter().filter(|span| span.process == process).map(|span| span.bytes.clone()).collect());
+        let having = naming.of_type(|named_range| {
+            let held = match named_range.is_pointed_at {
+                true => program.child(&named_range.holder, 0)?.map(|(_, target)| target),
+                false => Some(named_range.holder.clone()),
+            };
+            let variable = named_range.variable.as_ref().map(|variable| variable.name.as_str());
+            held.map_or(Ok(false), |held| has_allowed_bits(criteria, program, (&held, variable), DEEPEST_TYPE))
+        })?;
+        if let Some((_, index)) =
+            having.into_iter().find(|(bytes, _)| overlaps(bytes.start..bytes.start + 1, &kept).count() > 0)
         {
+            let example =
+                naming.memory.named_range(index).variable.map(|variable| format!(", such as `{}`,", variable.name));
             bail!(OutOfSight(format!(
                 "too little of the memory has the allowed bits to be found by drawing; name the variables that \
-                     have them, such as `{}`, in onlyVariables, or use faultSite = variable",
-                named_range.variable.name
+                 have them{} in onlyVariables, or use faultSite = variable",
+                example.unwrap_or_default()
             )));
         }
     }
@@ -107,15 +123,24 @@ fn refuse_missed<S: Stopped>(
 }
 
 /// Of an array, only the first element is asked.
-fn has_allowed_bits<S: Stopped>(criteria: &Criteria, program: &mut S, value: &S::Value, depth: u32) -> Result<bool> {
+fn has_allowed_bits<S: Stopped>(
+    criteria: &Criteria,
+    program: &mut S,
+    (value, variable): (&S::Value, Option<&str>),
+    depth: u32,
+) -> Result<bool> {
     let parts = match program.shape(value)? {
         Shape::Record { fields } if depth > 0 => fields,
         Shape::Array { length } if depth > 0 => length.min(1),
-        shape => return Ok(criteria.allowed_in(&shape).is_some()),
+        shape => {
+            return Ok(
+                criteria.allowed_in(&shape).is_some() && criteria.members.keeps(program.member(value).or(variable))
+            );
+        }
     };
     for index in 0..parts {
         if let Some((_, part)) = program.child(value, index)?
-            && has_allowed_bits(criteria, program, &part, depth - 1)?
+            && has_allowed_bits(criteria, program, (&part, variable), depth - 1)?
         {
             return Ok(true);
         }
@@ -131,33 +156,38 @@ fn keeps_only_named_memory(criteria: &Criteria) -> bool {
 fn named_range<S: Stopped>(
     criteria: &Criteria,
     program: &mut S,
-    named_ranges: &mut NamedRanges<S::Value>,
+    namings: &mut Namings<S::Value>,
     span: &Span,
     address: u64,
 ) -> Result<Option<NamedRange<S::Value>>> {
-    if !keeps_only_named_memory(criteria)
-        && let Some(named_range) = program.holder(span, address)?
-    {
-        return Ok(Some(named_range));
+    if !keeps_only_named_memory(criteria) {
+        if let Some(naming) = namings.members.get(&span.process) {
+            return Ok(naming.at(address));
+        } else if criteria.bits.is_empty() {
+            return label(program, span, address);
+        } else if let Some(named_range) = program.holder(span, address)? {
+            return Ok(Some(named_range));
+        }
     }
-    let known = match named_ranges.entry(span.process) {
+    let naming = match namings.variables.entry(span.process) {
         Entry::Occupied(entry) => entry.into_mut(),
         // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
-        Entry::Vacant(entry) if !criteria.bits.is_empty() => {
-            entry.insert(program.named_ranges(span.process, Some(&|_, _| true))?)
-        }
-        Entry::Vacant(entry) => entry.insert(program.named_ranges(span.process, None)?),
+        Entry::Vacant(entry) => entry.insert(Naming::search(program, span.process, Sought::Members)?),
     };
-    Ok(known.iter().find(|named_range| named_range.bytes.contains(&address)).cloned())
+    Ok(naming.at(address))
 }
 
-/// The memory that the filters keep.
-fn spans<S: Stopped>(
-    criteria: &Criteria,
-    program: &mut S,
-    named_ranges: &mut NamedRanges<S::Value>,
-) -> Result<Vec<Span>> {
-    let bytes_of = |held: &[NamedRange<S::Value>]| held.iter().map(|named_range| named_range.bytes.clone()).collect();
+/// The best name that is cheap to find.
+fn label<S: Stopped>(program: &mut S, span: &Span, address: u64) -> Result<Option<NamedRange<S::Value>>> {
+    if let Some(named_range) = program.holder(span, address)? {
+        return Ok(Some(named_range));
+    }
+    let found = program.named_memory(span.process, Sought::Label(address))?;
+    Ok(found.extents().iter().position(|(bytes, _)| bytes.contains(&address)).map(|index| found.named_range(index)))
+}
+
+/// The memory that the filters keep, but for those on members.
+fn spans<S: Stopped>(criteria: &Criteria, program: &mut S, namings: &mut Namings<S::Value>) -> Result<Vec<Span>> {
     let mut threads = vec![];
     for thread in program.threads()? {
         if criteria.stack_qualifies(program, thread)? {
@@ -165,7 +195,8 @@ fn spans<S: Stopped>(
         }
     }
     // A mapping of the program's may have been merged with the loader's pages, which would then take its name.
-    let mut spans = program.memory(&threads, criteria.system_libraries && !keeps_only_named_memory(criteria))?;
+    let is_all_named = keeps_only_named_memory(criteria) || criteria.members.has_only();
+    let mut spans = program.memory(&threads, criteria.system_libraries && !is_all_named)?;
     let keeps = |name: &str, file: Option<&str>| criteria.variables.keeps(Some(name)) && criteria.files.keeps(file);
     let skips = |name: &str, file: Option<&str>| criteria.variables.skips(Some(name)) || criteria.files.skips(file);
     let needs_types = !criteria.bits.is_empty() && !criteria.bits.iter().any(|item| matches!(item, Bits::Range(..)));
@@ -176,21 +207,26 @@ fn spans<S: Stopped>(
     if !spans.is_empty() && has_skip {
         refuse_unseen(program, &skips)?;
     }
+    if !spans.is_empty() && criteria.members.is_set() {
+        refuse_unseen(program, &|_, _| true)?;
+    }
     for process in spans.iter().map(|span| span.process).collect::<BTreeSet<_>>() {
-        if keeps_only_named_memory(criteria) || needs_types {
-            let kept = program.named_ranges(process, Some(&keeps))?;
-            let mut bytes = vec![];
+        if criteria.members.is_set() {
+            namings.members.insert(process, Naming::search(program, process, Sought::Members)?);
+        }
+        if keeps_only_named_memory(criteria) {
+            namings.variables.insert(process, Naming::search(program, process, Sought::Variables(&keeps))?);
+        } else if needs_types && !criteria.members.is_set() {
+            namings.variables.insert(process, Naming::search(program, process, Sought::Members)?);
+        }
+        if let Some(kept) = namings.variables.get(&process).or(namings.members.get(&process).filter(|_| needs_types)) {
             // A few floats among many integers would seldom be found by drawing.
-            for named_range in &kept {
-                if !needs_types || !is_of_wrong_type(criteria, program, process, named_range)? {
-                    bytes.push(named_range.bytes.clone());
-                }
-            }
-            spans = clip(spans, process, &union(bytes));
-            named_ranges.insert(process, kept);
+            let bytes = kept.of_type(|one| Ok(!needs_types || !is_of_wrong_type(criteria, program, process, one)?))?;
+            spans = clip(spans, process, &union(bytes.into_iter().map(|(bytes, _)| bytes).collect()));
         }
         if has_skip {
-            spans = clip(spans, process, &complement(bytes_of(&program.named_ranges(process, Some(&skips))?)));
+            let skipped = Naming::search(program, process, Sought::Variables(&skips))?;
+            spans = clip(spans, process, &complement(skipped.bytes()));
         }
     }
     Ok(spans)
@@ -216,7 +252,7 @@ fn refuse_unseen(program: &mut impl Stopped, wanted: VariableFilter) -> Result<(
     let has_wanted = |call: &PossibleCall| call.variables.iter().any(|one| one.is_local && wanted(one.name, one.file));
     for thread in program.threads()? {
         if let Some(unseen) = program.unseen_variables(thread)?.filter(|unseen| unseen.may_have(has_wanted)) {
-            bail!(unseen.refusal("filter by no variable or file, and give bits as numbers"));
+            bail!(unseen.refusal("filter by no variable, member or file, and give bits as numbers"));
         }
     }
     Ok(())

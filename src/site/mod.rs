@@ -6,9 +6,12 @@ mod criteria;
 mod describe;
 mod filter;
 mod inlined;
+mod kept_bits;
 mod launchers;
+mod mask;
 mod memory;
 mod names;
+mod naming;
 mod pick;
 mod processes;
 mod ranges;
@@ -23,11 +26,15 @@ pub use self::{
     census::Census,
     describe::backtrace,
     launchers::{Purpose, is_launcher, is_mpi_command, is_mpi_daemon},
+    mask::{Mask, Placed},
     names::{Names, Part, describes_system_libraries},
     processes::{Identity, ProcessFilter},
     ranges::{complement, overlaps},
     selector::{Choice, Selector},
-    stopped::{Cell, Frame, NamedRange, Operand, Register, Span, Stopped, Storage, Variable, VariableFilter},
+    stopped::{
+        Cell, Frame, MemberFilter, NamedMemory, NamedRange, Operand, Register, Sought, Span, Stopped, Storage,
+        Variable, VariableFilter,
+    },
     unseen::{OutOfSight, Unseen},
 };
 pub use crate::{

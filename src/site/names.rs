@@ -15,6 +15,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Names {
     pub variables: Option<Vec<String>>,
+    pub members: Option<Vec<String>>,
     pub functions: Option<Vec<String>>,
     pub files: Option<Vec<String>>,
     pub registers: Option<Vec<String>>,
@@ -48,7 +49,7 @@ fn is_set(filter: &Filter) -> bool {
 impl Names {
     /// Whether a filter goes by the names in the program's files.
     pub fn are_needed(population: &Population) -> bool {
-        [&population.variables, &population.functions, &population.files].into_iter().any(is_set)
+        [&population.variables, &population.members, &population.functions, &population.files].into_iter().any(is_set)
     }
 
     /// All but the registers. `parts` has the executable first. Fails without debug information, where that is needed.
@@ -57,26 +58,31 @@ impl Names {
         if population.site == Site::Variable {
             let otherwise = "set faultSite = register, operand or memory, which need none";
             names.doubts = Self::check_debug_info(parts, population.system_libraries, otherwise)?;
-        } else if is_set(&population.variables) || is_set(&population.files) {
-            names.doubts = Self::check_debug_info(parts, false, "remove the filters on variables and files")?;
+        } else if [&population.variables, &population.members, &population.files].into_iter().any(is_set) {
+            names.doubts = Self::check_debug_info(parts, false, "remove the filters on variables, members and files")?;
         }
         Ok(names)
     }
 
     fn gather(parts: &[Part], population: &Population) -> Self {
         let mut all = dwarf::Names::default();
+        let mut members = vec![];
         for part in parts {
             if !part.is_system_library || describes_system_libraries(population) {
                 let mut names = part.module.names();
                 all.variables.append(&mut names.variables);
                 all.functions.append(&mut names.functions);
                 all.files.append(&mut names.files);
+                if is_set(&population.members) {
+                    members.extend(part.module.member_names().iter().cloned());
+                }
             } else if population.site != Site::Variable {
                 all.functions.extend(part.module.function_names());
             }
         }
         Self {
             variables: Some(Vec::from_iter(all.variables)),
+            members: Some(members),
             functions: Some(Vec::from_iter(all.functions)),
             files: Some(Vec::from_iter(all.files)),
             ..Self::default()

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::unseen::Unseen;
+use super::{mask::Mask, unseen::Unseen};
 use crate::{
     arch::RegisterClass,
-    dwarf::{Shape, Step},
+    dwarf::{Module, Reachable, Shape, Step},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -80,11 +80,38 @@ pub struct Span {
 /// Tells by a variable's name and declaring file whether it is wanted.
 pub type VariableFilter<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
 
+/// Tells by a member's name, if there is one, whether it is wanted.
+pub type MemberFilter<'a> = &'a dyn Fn(Option<&str>) -> bool;
+
+/// What a search through a process's pointers is for.
+#[derive(Clone, Copy)]
+pub enum Sought<'a> {
+    /// All that wanted variables hold or point into.
+    Variables(VariableFilter<'a>),
+    /// All that has a member, however far from a variable.
+    Members,
+    /// A name for this address, as far as that is cheap to find.
+    Label(u64),
+}
+
+/// What such a search has found.
+pub trait NamedMemory<V> {
+    /// Where they overlap, the earlier has the better name. Those with the same number have holders of one type.
+    fn extents(&self) -> Vec<(Range<u64>, usize)>;
+
+    /// One of those, by its index.
+    fn named_range(&self, index: usize) -> NamedRange<V>;
+
+    /// Its bits whose member is wanted, counted from an address at or before its start. The filter is always the same.
+    fn kept(&self, index: usize, keeps: MemberFilter) -> (u64, Mask);
+}
+
 /// Memory that a variable holds or points into.
 #[derive(Debug, Clone)]
 pub struct NamedRange<V> {
     pub bytes: Range<u64>,
-    pub variable: Variable<V>,
+    /// `None` if it is too many pointers away to give a name.
+    pub variable: Option<Variable<V>>,
     /// The way from the variable to `holder`.
     pub path: Vec<Step>,
     /// The value that lies there, or the container or pointer whose elements do.
@@ -100,6 +127,8 @@ pub struct Cell<V> {
     pub bit: u32,
     /// The way from the named range's variable.
     pub path: Vec<Step>,
+    /// The innermost field of the program's own types on that way.
+    pub member: Option<&'static str>,
 }
 
 /// An error means that the harness broke. What the program merely lacks is `None` or empty.
@@ -131,6 +160,21 @@ pub trait Stopped {
 
     /// `None` if that part is optimised out.
     fn child(&mut self, value: &Self::Value, index: u64) -> Result<Option<(Step, Self::Value)>>;
+
+    /// The innermost field of the program's own types on the way from its variable.
+    fn member(&self, _value: &Self::Value) -> Option<&'static str> {
+        None
+    }
+
+    /// What its type leads to. `None` if that is not known.
+    fn members_within(&self, _value: &Self::Value) -> Option<&'static Reachable> {
+        None
+    }
+
+    /// The file that has this code, and its load bias.
+    fn module_at(&self, _thread: u32, _pc: u64) -> Option<(&'static Module, u64)> {
+        None
+    }
 
     /// The bytes of a scalar, pointer or register in the target's byte order; a bit-field is widened with zeros to
     /// whole bytes. `None` if it is in memory that cannot be read.
@@ -194,10 +238,8 @@ pub trait Stopped {
         Ok(None)
     }
 
-    /// All that wanted variables hold or point into; with `None`, what any variable does, as far as that is cheap to
-    /// find. Where they overlap, the earlier has the better name.
-    fn named_ranges(&mut self, _process: u32, _wanted: Option<VariableFilter>) -> Result<Vec<NamedRange<Self::Value>>> {
-        Ok(vec![])
+    fn named_memory(&mut self, _process: u32, _sought: Sought) -> Result<Box<dyn NamedMemory<Self::Value>>> {
+        bail!("faultSite = memory needs the ptrace engine")
     }
 
     /// What has a bit of memory, given as its byte's address and its number there.

@@ -116,9 +116,10 @@ fn pick_in_thread<S: Stopped>(
                 Descent { criteria, program, effort, name: &variable.name, path: vec![], dereferences: 0, retries: 0 };
             if let Found::Scalar(pick) = descent.descend(value, random)? {
                 let path = descent.path;
-                let place = describe::in_frames(thread, &frames[..running]);
+                let place = describe::in_frames(program, thread, &frames[..running]);
                 let fault = describe::with_variable(place, variable, &path);
-                let fault = Fault { function: user.function.clone(), variables_met, optimised_out, ..fault };
+                let member = program.member(&pick.value).map(str::to_owned).or(fault.variable.clone());
+                let fault = Fault { function: user.function.clone(), member, variables_met, optimised_out, ..fault };
                 return Ok(Some(Pick { fault, ..*pick }));
             }
         }
@@ -156,6 +157,9 @@ impl<S: Stopped> Descent<'_, S> {
         if self.path.len() > MAX_DEPTH {
             return Ok(Found::Nothing);
         }
+        if !self.may_lead_to_kept_member(value) {
+            return Ok(Found::WrongType);
+        }
         match self.program.shape(value)? {
             Shape::Empty => Ok(Found::Nothing),
             Shape::Array { length } => self.element(value, length, random),
@@ -185,6 +189,20 @@ impl<S: Stopped> Descent<'_, S> {
                 Ok(Found::Nothing)
             }
         }
+    }
+
+    fn is_kept(&self, value: &S::Value) -> bool {
+        self.criteria.members.keeps(self.program.member(value).or(Some(self.name)))
+    }
+
+    /// By its type, so that no effort goes into arrays and lists that cannot have one.
+    fn may_lead_to_kept_member(&self, value: &S::Value) -> bool {
+        let members = &self.criteria.members;
+        !members.is_set()
+            || self.program.members_within(value).is_none_or(|within| {
+                within.has_plain_bytes && self.is_kept(value)
+                    || within.members.iter().any(|&name| members.keeps(Some(name)))
+            })
     }
 
     fn element(&mut self, array: &S::Value, length: u64, random: SplitRng) -> Result<Found<S::Value>> {
@@ -222,7 +240,9 @@ impl<S: Stopped> Descent<'_, S> {
     }
 
     fn itself(&mut self, value: &S::Value, shape: &Shape) -> Result<Found<S::Value>> {
-        let Some(allowed) = self.criteria.allowed_in(shape) else { return Ok(Found::WrongType) };
+        let Some(allowed) = self.criteria.allowed_in(shape).filter(|_| self.is_kept(value)) else {
+            return Ok(Found::WrongType);
+        };
         let pick = |before| Pick { value: value.clone(), before, allowed, fault: Fault::default() };
         Ok(self.program.read(value)?.map_or(Found::Nothing, |before| Found::Scalar(Box::new(pick(before)))))
     }

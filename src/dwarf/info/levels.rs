@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{
+    cursor::MemberCursor,
     function::{Block, Function, Routine},
     variables::{self, Declared},
 };
@@ -22,6 +23,7 @@ pub struct Declaration {
     pub file: Option<&'static str>,
     pub line: Option<u32>,
     pub is_local: bool,
+    pub cursor: MemberCursor,
 }
 
 impl Level {
@@ -60,6 +62,7 @@ impl Level {
             file: declared.file,
             line: declared.line,
             is_local,
+            cursor: MemberCursor::new(declared.ty),
         };
         self.declared(function).map(declaration).collect()
     }

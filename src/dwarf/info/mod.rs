@@ -2,13 +2,16 @@
 
 pub mod breakpoints;
 pub mod containers;
+pub mod cursor;
 pub mod debug_info;
 pub mod die;
 pub mod entries;
+pub mod fields;
 pub mod function;
 pub mod levels;
 pub mod lines;
 pub mod location;
+pub mod members;
 pub mod names;
 pub mod outline;
 pub mod sources;

@@ -124,6 +124,12 @@ impl Place {
 
     /// The 64-bit word at a byte offset.
     pub fn word(&self, thread: &dyn Thread, offset: u64) -> Option<u64> {
+        if let Some(address) = self.address()
+            && offset.checked_add(8)?.checked_mul(8)? <= self.0[0].bits
+        {
+            let mut bytes = [0; 8];
+            return thread.read_memory(address.wrapping_add(offset), &mut bytes).then(|| word(&bytes));
+        }
         Some(word(&self.part(offset.checked_mul(8)?, 64).read(thread, 64)?))
     }
 

@@ -11,10 +11,13 @@ use crate::{
     arch::target::{Thread, word},
     dwarf::info::{
         containers::names_an_end,
+        fields::{Contents, Reachable},
+        members::member_name,
         types::{Form, Kind, Member, Offset, Record, TypeRef},
         unit::Language,
         variables::Declared,
     },
+    dwarf::lookup::identity,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +68,13 @@ pub struct Value {
     may_point_past_end: bool,
     /// Not yet constructed: the bounds and container headers in it are left over from something else.
     is_unconstructed: bool,
+    /// The innermost field of the program's own types on the way from the variable.
+    member: Option<&'static str>,
 }
+
+/// Equal for values that differ only in their place, given that they come from one variable.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness(usize, Option<&'static str>, bool, Option<usize>);
 
 /// The live elements of an array or container.
 struct Elements {
@@ -93,6 +102,7 @@ impl Value {
             row: None,
             may_point_past_end,
             is_unconstructed,
+            member: None,
         }
         .if_reachable(thread)
     }
@@ -154,6 +164,7 @@ impl Value {
                 let member = *self.live_members(thread, record).get(usize::try_from(index).ok()?)?;
                 let mut child = self.member(thread, member)?;
                 child.may_point_past_end |= record.may_point_past_end;
+                child.member = member_name(self.ty, member).or(self.member);
                 (member.name.map_or(Step::Implicit, |name| Step::Field(name.to_owned())), child)
             }
             _ => return None,
@@ -301,6 +312,60 @@ impl Value {
 
     pub fn type_name(&self) -> String {
         self.ty.name()
+    }
+
+    /// The innermost field of the program's own types that holds it or points to it.
+    pub fn member_name(&self) -> Option<&'static str> {
+        self.member
+    }
+
+    pub fn reachable(&self) -> &'static Reachable {
+        Reachable::from(self.ty)
+    }
+
+    pub fn contents(&self) -> Contents {
+        match self.form() {
+            Form::Array(array) if self.row.is_some() => Contents::of(array.element),
+            _ => Contents::of(self.ty),
+        }
+    }
+
+    /// Those of what a pointer points to, or of the elements of an array or container.
+    pub fn element_contents(&self) -> Contents {
+        match self.form() {
+            Form::Pointer { target, .. } => Contents::of(*target),
+            Form::Array(array) => Contents::of(array.element),
+            Form::Container(container) => Contents::of(container.element),
+            _ => Contents::default(),
+        }
+    }
+
+    pub fn likeness(&self) -> Likeness {
+        Likeness(identity(self.ty.get()), self.member, self.may_point_past_end, self.row.as_ref().map(Vec::len))
+    }
+
+    /// Its like at another address.
+    pub fn moved_to(&self, address: u64) -> Self {
+        Self { row: self.row.clone(), bits: self.bits, ..self.part(self.ty, Place::at(address)) }
+    }
+
+    /// Where it starts in memory. For an array with a descriptor, where that does.
+    pub fn address(&self) -> Option<u64> {
+        self.place.address()
+    }
+
+    /// Rather than a container or a pointer, whose elements are always as far apart as their type says.
+    pub fn is_array(&self) -> bool {
+        matches!(self.form(), Form::Array(_))
+    }
+
+    /// The bytes from one element to the next, behind a pointer or in an array or container.
+    pub fn stride(&self, thread: &dyn Thread) -> Option<u64> {
+        let stride = match self.is_pointer() {
+            true => size_of(self.target(thread)?.0, thread, &self.context)?,
+            false => self.elements(thread)?.axes.first()?.stride.unsigned_abs(),
+        };
+        Some(stride).filter(|&stride| stride > 0)
     }
 
     /// Fortran's arrays give their last index first.

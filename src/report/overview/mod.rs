@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use self::part::Part;
 use super::{
     export,
-    groups::{By, Dimension, Group, Grouping, Key},
+    groups::{self, By, Dimension, Group, Grouping, Key},
     guard::{Check, Guard, Limit},
     table::{self, Block},
     tally::{FAILURES, Tally, failures_named, share_json},
@@ -28,6 +28,8 @@ use crate::{
 
 const TO_A_VERDICT: &str = "This ranking is from variable faults. To judge a hardened program with `carolfi compare`, \
                             run both with faultSite = memory or register.";
+
+const TO_MEMBERS: &str = "An object may have several names and many fields; --by member gives each field one row.";
 
 /// What is asked of some results.
 #[derive(Default)]
@@ -63,6 +65,8 @@ struct Gathered {
     grouping: Grouping,
     rescoring: Rescoring,
     programs: BTreeSet<String>,
+    has_fields: bool,
+    without_member: u64,
 }
 
 impl Overview {
@@ -78,6 +82,8 @@ impl Overview {
             grouping: Grouping::along(by.clone()),
             rescoring: Rescoring::default(),
             programs: BTreeSet::new(),
+            has_fields: false,
+            without_member: 0,
         };
         let (mut gathered, survey) = results.gather(|gathered: &mut BTreeMap<usize, Gathered>, mut run| {
             if run.counts() {
@@ -86,6 +92,8 @@ impl Overview {
                 so_far.total.add(&run);
                 so_far.grouping.add(&run);
                 so_far.programs.extend(run.program());
+                so_far.has_fields |= groups::field(&run.record).is_some();
+                so_far.without_member += u64::from(groups::predates_members(&run.record));
             }
         })?;
         refuse_unknown_tags(&by, &survey)?;
@@ -124,6 +132,19 @@ impl Overview {
             let note = gathered.rescoring.conclude(tolerance, experiment)?;
             warnings.push(note.clone());
             self.warnings.push(note);
+        }
+        if gathered.without_member > 0 && self.has(By::Member) {
+            let note = format!(
+                "section {}: {} runs are from before members were recorded, and are grouped by their variable; run it \
+                 again to tell its fields apart",
+                text::printable(&experiment.id()),
+                gathered.without_member
+            );
+            warnings.push(note.clone());
+            self.warnings.push(note);
+        }
+        if gathered.has_fields && self.has(By::Variable) && !self.has(By::Member) && self.hints.is_empty() {
+            self.hints.push(TO_MEMBERS.into());
         }
         let mut groups = gathered.grouping.groups(&self.ranked_by);
         if groups.is_empty() && self.by.is_empty() {
@@ -214,8 +235,9 @@ impl Overview {
             self.parts.iter_mut().for_each(|part| part.remark_on_ranking(level, by, &self.ranked_by));
         }
         self.parts.iter_mut().for_each(|part| part.remarks.dedup());
-        let has = |by| self.by.contains(&Dimension::Field(by));
-        if (has(By::Variable) || has(By::Function)) && self.parts.iter().any(|part| part.site == Some(Site::Variable)) {
+        if [By::Variable, By::Member, By::Function].into_iter().any(|by| self.has(by))
+            && self.parts.iter().any(|part| part.site == Some(Site::Variable))
+        {
             self.hints.push(TO_A_VERDICT.into());
         }
         let is_unknown =
@@ -223,6 +245,10 @@ impl Overview {
         if self.parts.iter().any(is_unknown) {
             self.hints.push("Older records do not say which program took the fault, and are in (none).".into());
         }
+    }
+
+    fn has(&self, by: By) -> bool {
+        self.by.contains(&Dimension::Field(by))
     }
 
     fn lacks_program(&self, group: &Group) -> bool {

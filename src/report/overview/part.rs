@@ -92,6 +92,9 @@ impl Part {
         if let Some(Key::Place(.., Some(name)) | Key::Name(name)) = key_of(By::Variable) {
             row["variable"] = json!(name);
         }
+        if let Some(key) = key_of(By::Member) {
+            row["member"] = key_json(&Dimension::Field(By::Member), key);
+        }
         row["keys"] = Map::from_iter(by.iter().zip(&group.keys).map(|(by, key)| (by.name(), key_json(by, key)))).into();
         row["experiment"] = json!(self.id);
         row["section"] = json!(self.section);

@@ -41,6 +41,11 @@ pub fn rankings(subject: &Subject, counted: &Counted) -> Vec<Figure> {
     [subject.targets(), By::Function].into_iter().filter_map(|by| ranking(subject, by, counted)).collect()
 }
 
+/// Where the page ranks members, the variables are still given as a figure.
+pub fn variables_beside_members(subject: &Subject, counted: &Counted) -> Option<Figure> {
+    ranking(subject, By::Variable, counted).filter(|_| subject.targets() == By::Member)
+}
+
 fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
     let ranking = Ranking::new(subject, by, counted);
     let failures = counted.plural();
@@ -59,6 +64,13 @@ fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
         format!("Share of all {failures} with its 95% interval, and its {failures} out of its own faults.");
     if failing.len() > RANKED {
         caption += &format!(" The first {RANKED} of {} are shown.", failing.len());
+    }
+    if by == By::Member {
+        caption += " A member is the innermost field of the program's own types that holds or points to the value, or \
+                    else the variable.";
+        if subject.without_member > 0 {
+            caption += &format!(" Older runs that know only their variable: {}.", count(subject.without_member));
+        }
     }
     match ranking.unnamed() {
         0 => {}

@@ -41,13 +41,17 @@ pub fn weak_spots(columns: &[Column], counted: &Counted) -> Markup {
 }
 
 pub fn tables(columns: &[Column], counted: &Counted) -> Vec<Markup> {
+    // Where an experiment has hit no field, its members are its variables.
+    let data =
+        if columns.iter().any(|column| column.subject.targets() == By::Member) { By::Member } else { By::Variable };
     let of = |by: By| {
-        let applies = |column: &&Column| by == By::Function || column.subject.targets() == by;
+        let applies =
+            |column: &&Column| by == By::Function || (column.subject.targets() == By::Register) == (by == By::Register);
         let columns: Vec<Column> = columns.iter().filter(applies).cloned().collect();
         let even = columns.len().div_ceil(columns.len().div_ceil(COLUMNS).max(1)).max(1);
         columns.chunks(even).filter_map(|columns| table(columns, by, counted)).collect::<Vec<_>>()
     };
-    [By::Variable, By::Register, By::Function].into_iter().flat_map(of).collect()
+    [data, By::Register, By::Function].into_iter().flat_map(of).collect()
 }
 
 /// One target in each experiment that hit it.

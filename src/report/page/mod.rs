@@ -128,7 +128,10 @@ pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &O
 
 fn figures(opening: Option<Opening>, subjects: &[Subject], counted: &Counted) -> Vec<(String, String)> {
     let opening = opening.into_iter().flat_map(|opening| [Some(opening.narrow), opening.wide]).flatten();
-    let of_each = subjects.iter().flat_map(|one| [breakdowns::rankings(one, counted), breakdowns::when_and_how(one)]);
+    let of_each = subjects.iter().flat_map(|one| {
+        let variables = Vec::from_iter(breakdowns::variables_beside_members(one, counted));
+        [breakdowns::rankings(one, counted), variables, breakdowns::when_and_how(one)]
+    });
     opening.chain(of_each.flatten()).map(|figure| (figure.file, figure.chart.svg())).collect()
 }
 

@@ -1,4 +1,4 @@
-//! One experiment's variables, registers or functions by their share of its failures, and how far that order holds.
+//! One experiment's members, variables, registers or functions by their share of its failures, and how far that order holds.
 
 use super::{counted::Counted, study::Subject};
 use crate::{
@@ -59,7 +59,7 @@ impl<'s> Ranking<'s> {
 
     /// Whether what has no name is memory, and not merely unknown.
     pub fn is_memory(&self) -> bool {
-        self.by == By::Variable && self.subject.site == Some(Site::Memory)
+        matches!(self.by, By::Variable | By::Member) && self.subject.site == Some(Site::Memory)
     }
 
     pub fn is_mostly_unnamed_memory(&self) -> bool {

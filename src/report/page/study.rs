@@ -12,7 +12,7 @@ use crate::{
     fault::{Model, Site},
     outcome::{Outcome, Shortcut},
     report::{
-        groups::{By, Group, Grouping, file_name},
+        groups::{By, Group, Grouping, field, file_name, predates_members},
         tally::{Tally, changed_nothing},
     },
     stats::Count,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub const TOLERANCES: [f64; 14] = [0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0];
-const BREAKDOWNS: [By; 6] = [By::Variable, By::Function, By::Line, By::Register, By::Bit, By::Time];
+const BREAKDOWNS: [By; 7] = [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Bit, By::Time];
 const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
@@ -57,6 +57,10 @@ pub struct Subject<'a> {
     /// A later experiment of its name ran another build.
     pub was_rebuilt: bool,
     programs_hit: BTreeSet<String>,
+    /// Whether a fault fell in a field of the program's own types.
+    has_fields: bool,
+    /// The runs that have a variable, and are too old to have a member.
+    pub without_member: u64,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
@@ -127,7 +131,7 @@ pub fn program_name(section: &Section) -> &str {
 
 /// What a fault hit, in a word.
 pub fn target(record: &Record) -> Option<&str> {
-    record.variable.as_deref().or(record.register.as_deref())
+    record.member.as_deref().or(record.variable.as_deref()).or(record.register.as_deref())
 }
 
 impl<'a> Subject<'a> {
@@ -148,6 +152,8 @@ impl<'a> Subject<'a> {
             checked: Checked::default(),
             setups: Vec::new(),
             was_rebuilt: false,
+            has_fields: false,
+            without_member: 0,
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
             forgiven_from: Default::default(),
             masked_because: BTreeMap::new(),
@@ -177,6 +183,8 @@ impl<'a> Subject<'a> {
         if let Some(program) = record.program.as_ref().filter(|_| self.programs_hit.len() < 2) {
             self.programs_hit.insert(program.clone());
         }
+        self.has_fields |= field(record).is_some();
+        self.without_member += u64::from(predates_members(record));
         self.tally.add(&run);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
@@ -212,7 +220,11 @@ impl<'a> Subject<'a> {
 
     /// What its faults are aimed at.
     pub fn targets(&self) -> By {
-        if matches!(self.site, Some(Site::Register | Site::Operand)) { By::Register } else { By::Variable }
+        match self.site {
+            Some(Site::Register | Site::Operand) => By::Register,
+            _ if self.has_fields => By::Member,
+            _ => By::Variable,
+        }
     }
 
     /// The hash of the program that took the faults.

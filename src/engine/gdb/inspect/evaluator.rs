@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use super::layout::Member;
-use crate::mi::{Reply, Session, quote};
+use crate::{
+    dwarf::MemberCursor,
+    mi::{Reply, Session, quote},
+};
 
 /// Words that GDB reserves in C++, even in quotes, and that other languages allow as names.
 const RESERVED: &str = "and bitand bitor class compl decltype delete false namespace new not operator or template this \
@@ -14,6 +17,7 @@ pub struct Value {
     /// GDB's numbers of the thread and frame in which the expression holds.
     pub frame: (u64, usize),
     pub expression: String,
+    pub cursor: MemberCursor,
     /// Of a bit-field.
     pub bits: Option<u32>,
     /// Of an anonymous struct or union, which has no expression of its own.
@@ -31,6 +35,7 @@ impl Value {
         Self {
             frame,
             expression,
+            cursor: MemberCursor::default(),
             bits: None,
             members: None,
             shift: None,

@@ -168,6 +168,20 @@ fn record(gdb: &mut Evaluator, value: &Value) -> Result<(Shape, Parts)> {
 }
 
 pub fn child(parent: &Value, inspected: &Inspected, index: u64) -> Option<(Step, Value)> {
+    let (step, child) = part(parent, inspected, index)?;
+    let cursor = match (&inspected.parts, &step) {
+        (Parts::Target(..), _) => parent.cursor.target(),
+        (_, Step::Field(name)) => parent.cursor.field(name),
+        (Parts::Members(members, _), _) => {
+            let is_unnamed = |member: &&Member| matches!(member, Member::Base(_) | Member::Anonymous(_));
+            parent.cursor.unnamed_part(members.iter().take(index as usize).filter(is_unnamed).count())
+        }
+        _ => parent.cursor,
+    };
+    Some((step, Value { cursor, ..child }))
+}
+
+fn part(parent: &Value, inspected: &Inspected, index: u64) -> Option<(Step, Value)> {
     let is_inside = matches!(inspected.parts, Parts::Members(_, true));
     let parent = &Value { may_point_past_end: parent.may_point_past_end || is_inside, ..parent.clone() };
     let outer = &parent.expression;

@@ -185,12 +185,13 @@ impl Stopped for View<'_> {
                     !here.ends_with(".rs") && file.is_some_and(|file| file.ends_with(here)) && Some(*at) <= line
                 });
             let value = Value::new((id, index), evaluator::name(name));
-            let value = Value { is_unconstructed, may_point_past_end: dwarf::names_an_end(name), ..value };
+            let cursor = declared.map(|declared| declared.cursor).unwrap_or_default();
+            let value = Value { cursor, is_unconstructed, may_point_past_end: dwarf::names_an_end(name), ..value };
             let value = access::exists(&mut self.gdb, &value)?.then_some(value);
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }
         for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {
-            let value = Value::new((id, index), evaluator::name(global.name));
+            let value = Value { cursor: global.cursor, ..Value::new((id, index), evaluator::name(global.name)) };
             let key = (global.name, global.file);
             let exists = self.cache.globals.contains(&key) || access::exists(&mut self.gdb, &value)?;
             self.cache.globals.extend(exists.then_some(key));
@@ -207,6 +208,18 @@ impl Stopped for View<'_> {
 
     fn child(&mut self, value: &Value, index: u64) -> Result<Option<(Step, Value)>> {
         Ok(shapes::child(value, &self.inspect(value)?, index))
+    }
+
+    fn member(&self, value: &Value) -> Option<&'static str> {
+        value.cursor.member
+    }
+
+    fn members_within(&self, value: &Value) -> Option<&'static dwarf::Reachable> {
+        value.cursor.reachable()
+    }
+
+    fn module_at(&self, _thread: u32, pc: u64) -> Option<(&'static dwarf::Module, u64)> {
+        self.modules.at(pc)?.file()
     }
 
     fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {

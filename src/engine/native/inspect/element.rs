@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{
+    state::ThreadState,
     target::Home,
     thread::InspectedThread,
     value::{Place, Value},
@@ -24,16 +25,16 @@ pub fn address_in(inspected: &InspectedThread, value: &dwarf::Value) -> Option<u
 
 /// `p[i]`, or `*p` where the pointer's memory has room for only one.
 pub fn element_at(
-    inspected: &InspectedThread,
+    state: &ThreadState,
     holder: &dwarf::Value,
     bytes: &Range<u64>,
     address: u64,
 ) -> Option<(Step, dwarf::Value)> {
-    let (step, element) = holder.child_at(&inspected.state, address)?;
+    let (step, element) = holder.child_at(state, address)?;
     let is_alone =
         |own: Range<u64>| own.start == bytes.start && bytes.end.saturating_sub(own.end) < own.end - own.start;
-    if holder.is_pointer() && element.memory(&inspected.state).is_some_and(is_alone) {
-        return holder.child(&inspected.state, 0);
+    if holder.is_pointer() && element.memory(state).is_some_and(is_alone) {
+        return holder.child(state, 0);
     }
     Some((step, element))
 }
@@ -46,33 +47,44 @@ pub fn element_with_bit(
 ) -> Cell<Value> {
     let thread = inspected.thread.number;
     let mut path = named_range.map(|named_range| named_range.path.clone()).unwrap_or_default();
+    let mut member = None;
     if let Some(named_range) = named_range
         && let Place::Typed(holder) = &named_range.holder.place
     {
+        member = holder.member_name();
         let mut value = Some(holder.clone());
         if named_range.is_pointed_at {
             // Behind a `void *`, the index counts bytes.
             let offset =
                 address_in(inspected, holder).map(|target| Step::Index((address & !7).wrapping_sub(target) as i64));
-            let (step, element) = element_at(inspected, holder, &named_range.bytes, address).unzip();
+            let (step, element) = element_at(&inspected.state, holder, &named_range.bytes, address).unzip();
             path.extend(step.or(offset));
             value = element;
         }
-        if let Some((scalar, bit)) = value.and_then(|value| scalar_at(inspected, value, (address, bit), &mut path)) {
-            return Cell { value: Value::typed(thread, scalar), bit, path };
+        if let Some((scalar, bit)) =
+            value.and_then(|value| scalar_at(inspected, value, (address, bit), &mut path, &mut member))
+        {
+            return Cell { value: Value::typed(thread, scalar), bit, path, member };
         }
     }
-    Cell { value: Value::raw(thread, Home::Memory(address & !7), 0, 64), bit: (address % 8) as u32 * 8 + bit, path }
+    Cell {
+        value: Value::raw(thread, Home::Memory(address & !7), 0, 64),
+        bit: (address % 8) as u32 * 8 + bit,
+        path,
+        member,
+    }
 }
 
-/// With the number of the bit in it. Where there is none, the path ends at what has the padding.
+/// With the number of the bit in it. Where there is none, the path and the member are those of what has the padding.
 fn scalar_at(
     inspected: &InspectedThread,
     value: dwarf::Value,
     at: (u64, u32),
     path: &mut Vec<Step>,
+    member: &mut Option<&'static str>,
 ) -> Option<(dwarf::Value, u32)> {
     let state = &inspected.state;
+    *member = value.member_name();
     match value.shape(state) {
         Shape::Scalar { .. } | Shape::Pointer { .. } => bit_in(&value, at).map(|bit| (value, bit)),
         shape if path.len() <= MAX_DEPTH => {
@@ -84,7 +96,7 @@ fn scalar_at(
             let field = (0..fields).filter_map(|index| value.child(state, index)).find(is_hit);
             let (step, child) = field.or_else(|| value.child_at(state, at.0))?;
             path.push(step);
-            scalar_at(inspected, child, at, path)
+            scalar_at(inspected, child, at, path, member)
         }
         _ => None,
     }

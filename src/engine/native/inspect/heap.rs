@@ -8,7 +8,7 @@ use std::{collections::HashMap, ops::Range};
 use procfs::process::{MMapPath, MemoryMap};
 
 use super::pages::Pages;
-use crate::arch::page_size;
+use crate::{arch::page_size, sys::interrupt};
 
 const HEADER: u64 = 16;
 const SMALLEST: u64 = 32;
@@ -19,7 +19,7 @@ const FLAGS: u64 = 7;
 /// The alignment of a thread arena's heaps. Each starts with a pointer to the first one's first page.
 const ARENA_HEAP: u64 = 64 << 20;
 /// Where a name is only a label, beyond this many blocks in a mapping only a pointer to a block's first byte finds it.
-const CHEAP_BLOCKS: usize = 100_000;
+const CHEAP_BLOCKS: usize = 1_000_000;
 /// How many pages in a row may belong to something else, where the kernel has merged neighbouring mappings.
 const MOST_FOREIGN_PAGES: u32 = 16;
 
@@ -63,7 +63,8 @@ fn walk(pages: &Pages, map: &MemoryMap, most: usize) -> Vec<Range<u64>> {
     let mut header = map.address.0;
     let mut foreign = 0;
     let mut blocks = vec![];
-    for _ in 0..most {
+    // The caller reports the interrupt.
+    for _ in (0..most).take_while(|_| interrupt::check().is_ok()) {
         match block_at(pages, map, header + HEADER) {
             Some((block, in_use)) => {
                 header = block.end / HEADER * HEADER;

@@ -23,10 +23,7 @@ use super::{
 use crate::{
     arch::{self, Instruction, LONGEST_INSTRUCTION, Register, page_size},
     dwarf,
-    site::{
-        self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable,
-        VariableFilter,
-    },
+    site::{self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable},
     tracer::Tid,
 };
 
@@ -149,6 +146,18 @@ impl Stopped for Inspector<'_> {
         Ok(child.map(|(step, child)| (step, Value::typed(value.thread, child))))
     }
 
+    fn member(&self, value: &Value) -> Option<&'static str> {
+        value.described()?.member_name()
+    }
+
+    fn members_within(&self, value: &Value) -> Option<&'static dwarf::Reachable> {
+        value.described().map(dwarf::Value::reachable)
+    }
+
+    fn module_at(&self, thread: u32, pc: u64) -> Option<(&'static dwarf::Module, u64)> {
+        self.threads.get(&thread)?.process.space.module_at(pc).map(|loaded| (loaded.module, loaded.bias))
+    }
+
     fn read(&mut self, value: &Value) -> Result<Option<Vec<u8>>> {
         let inspected = self.inspected(value.thread)?;
         let target = value.target();
@@ -231,8 +240,8 @@ impl Stopped for Inspector<'_> {
         Ok(Roots::new(self.threads_of(span.process))?.holder(address).and_then(|root| root.own_named_range()))
     }
 
-    fn named_ranges(&mut self, process: u32, wanted: Option<VariableFilter>) -> Result<Vec<NamedRange<Value>>> {
-        Ok(Search::new(Roots::new(self.threads_of(process))?).run(wanted))
+    fn named_memory(&mut self, process: u32, sought: site::Sought) -> Result<Box<dyn site::NamedMemory<Value>>> {
+        Ok(Box::new(Search::new(Roots::new(self.threads_of(process))?, sought).run()?))
     }
 
     fn cell(&mut self, span: &Span, named_range: Option<&NamedRange<Value>>, at: (u64, u32)) -> Result<Cell<Value>> {

@@ -2,15 +2,19 @@
 
 mod check;
 mod element;
+mod extents;
+mod found;
 mod frames;
 mod heap;
 mod inspector;
+mod masks;
 mod pages;
 mod pointees;
 mod process;
 mod regions;
 mod resident;
 mod roots;
+mod routes;
 mod stacks;
 mod state;
 mod target;

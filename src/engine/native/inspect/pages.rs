@@ -15,7 +15,8 @@ use crate::{
     tracer::{Memory, Tid},
 };
 
-const CACHED_PAGES: usize = 256;
+/// Enough for a walk through a heap of small blocks, in whatever order they are linked.
+const CACHED_PAGES: usize = 1 << 14;
 
 /// A stopped process's memory. Unwinding and naming read a word at a time, and a system call for each is too slow.
 pub struct Pages {

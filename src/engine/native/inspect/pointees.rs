@@ -1,243 +1,246 @@
 //! Finds the memory that variables point into.
 
-use std::{cell::OnceCell, collections::HashSet, ops::Range};
+use std::{
+    collections::{HashMap, HashSet, hash_map::Entry},
+    ops::Range,
+};
 
-use procfs::process::MMapPath;
+use anyhow::Result;
 
 use super::{
-    element::{MAX_DEPTH, address_in, element_at},
-    heap::Heap,
-    process::mapping_at,
+    element::MAX_DEPTH,
+    extents::Extents,
+    found::{Found, MAX_HOPS, Pointee},
     roots::{Root, Roots},
-    thread::InspectedThread,
-    value::Value,
+    routes::{self, Link, Route, Spacing},
+    state::ThreadState,
 };
-use crate::{
-    arch::page_size,
-    dwarf::{self, Shape, Step},
-    site::{NamedRange, VariableFilter},
-};
+use crate::{dwarf, site::Sought, sys::interrupt};
 
-/// How many pointers or containers may lie between a variable and memory that is named after it.
-const MAX_HOPS: usize = 4;
 /// Where a name is only a label, no more elements than this are searched for pointers.
-const CHEAP_ELEMENTS: usize = 50_000;
-
-/// Memory that a path from a variable leads to.
-#[derive(Clone)]
-struct Pointee {
-    root: usize,
-    path: Vec<Step>,
-    holder: dwarf::Value,
-    bytes: Range<u64>,
-    /// Where the holder points, if it is a pointer.
-    target: Option<u64>,
-}
+const CHEAP_ELEMENTS: usize = 1_000_000;
+/// What one of them counts for if it has to be taken apart by itself.
+const COST_OF_PARSING: usize = 20;
 
 pub struct Search<'a> {
-    roots: Roots<'a>,
-    heap: Heap<'a>,
-    /// Where pointer variables point at the start of a page.
-    mapping_starts: OnceCell<Vec<u64>>,
-    /// The array variable that the last such pointer led into: the next one usually does too.
-    last_array: Range<u64>,
-    /// `None` is no limit.
-    elements_left: Option<usize>,
+    sought: Sought<'a>,
+    extents: Extents<'a>,
+    roots: Vec<Root<'a>>,
+    routes: Vec<Route>,
+    pointees: Vec<Pointee>,
+    /// The routes in each element, by the variable and the holder's likeness. Types that point to themselves end here.
+    by_type: HashMap<(usize, dwarf::Likeness), Range<usize>>,
+    /// The same by the route that leads to the elements, which is quicker.
+    by_route: HashMap<usize, Range<usize>>,
+    /// A number for each type of holder, with and without a member: a block is searched once as each.
+    views: HashMap<(String, bool), u32>,
+    view_of_route: Vec<Option<u32>>,
+    entered: HashSet<(u64, u32)>,
+    elements_left: usize,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(roots: Roots<'a>) -> Self {
-        let heap = Heap::new(&roots.process.pages);
-        Self { roots, heap, mapping_starts: OnceCell::new(), last_array: 0..0, elements_left: None }
+    pub fn new(roots: Roots<'a>, sought: Sought<'a>) -> Self {
+        let all = match sought {
+            Sought::Variables(wanted) => roots.all(Some(wanted)),
+            Sought::Members => roots.all(Some(&|_, _| true)),
+            Sought::Label(_) => roots.all(None),
+        };
+        let is_thorough = !matches!(sought, Sought::Label(_));
+        Self {
+            sought,
+            extents: Extents::new(roots, is_thorough),
+            roots: all,
+            routes: vec![],
+            pointees: vec![],
+            by_type: HashMap::new(),
+            by_route: HashMap::new(),
+            views: HashMap::new(),
+            view_of_route: vec![],
+            entered: HashSet::new(),
+            elements_left: if is_thorough { usize::MAX } else { CHEAP_ELEMENTS },
+        }
     }
 
-    /// The best names first: a block's start before its middle, then the fewest hops.
-    pub fn run(mut self, wanted: Option<VariableFilter>) -> Vec<NamedRange<Value>> {
-        let roots = self.roots.all(wanted);
-        self.elements_left = wanted.is_none().then_some(CHEAP_ELEMENTS);
-        self.heap.is_thorough = wanted.is_some();
-        let own = roots.iter().enumerate().filter_map(|(root, Root { inspected, variable })| {
-            let holder = variable.value.clone()?;
-            Some(Pointee {
-                root,
-                path: vec![],
-                bytes: holder.memory(&inspected.state).unwrap_or(0..0),
-                holder,
-                target: None,
-            })
-        });
-        let mut level: Vec<_> = own.collect();
-        let mut ranked: Vec<_> = level.iter().map(|pointee| (false, pointee.clone())).collect();
-        let mut entered = HashSet::new();
-        for hop in 0..MAX_HOPS {
-            let mut next = vec![];
-            for mut pointee in level {
-                let inspected = roots[pointee.root].inspected;
-                if hop == 0 {
-                    self.scan(inspected, &pointee.holder, pointee.root, &mut pointee.path, &mut next);
-                } else if entered.insert((pointee.bytes.start, pointee.holder.type_name())) {
-                    self.scan_elements(
-                        inspected,
-                        &pointee.holder,
-                        &pointee.bytes,
-                        pointee.root,
-                        &mut pointee.path,
-                        &mut next,
-                    );
+    pub fn run(mut self) -> Result<Found> {
+        let mut next = vec![];
+        for root in 0..self.roots.len() {
+            self.start_at(root, &mut next)?;
+        }
+        let mut needs_more = match self.sought {
+            Sought::Variables(_) => false,
+            Sought::Members => true,
+            Sought::Label(address) => self.extents.block(address).is_some(),
+        };
+        while let Some(hops) = next.first().map(|pointee| pointee.hops) {
+            self.share_blocks(&mut next);
+            if let Sought::Label(address) = self.sought {
+                needs_more &= !next.iter().any(|pointee| pointee.bytes.contains(&address));
+            }
+            let level = self.pointees.len()..self.pointees.len() + next.len();
+            self.pointees.append(&mut next);
+            for index in level.filter(|_| hops < MAX_HOPS || needs_more) {
+                if self.enters(index) {
+                    self.scan_elements(index, &mut next, 0)?;
                 }
             }
-            let shared = share_blocks(next);
-            level = shared.iter().map(|(_, pointee)| pointee.clone()).collect();
-            ranked.extend(shared);
         }
-        ranked.retain(|(_, pointee)| !pointee.bytes.is_empty());
-        ranked.sort_by_key(|(in_middle, _)| *in_middle);
-        let named_range = |Pointee { root, path, holder, bytes, target }| NamedRange {
-            path,
-            is_pointed_at: target.is_some(),
-            ..roots[root].named_range(holder, bytes)
-        };
-        ranked.into_iter().map(|(_, pointee)| named_range(pointee)).collect()
+        interrupt::check()?;
+        self.conclude()
     }
 
-    /// Finds the pointers and containers in a value, and says whether one of its type may have any.
-    fn scan(
-        &mut self,
-        inspected: &InspectedThread,
-        value: &dwarf::Value,
-        root: usize,
-        path: &mut Vec<Step>,
-        found: &mut Vec<Pointee>,
-    ) -> bool {
-        if path.len() > MAX_DEPTH {
+    /// The best names first: a variable's own bytes, a member before a plain variable, a block's start before its
+    /// middle, then the fewest hops.
+    fn conclude(self) -> Result<Found> {
+        let Self { roots, routes, pointees, .. } = self;
+        let gives_name = |&index: &usize| {
+            let Pointee { route, bytes, hops, .. } = &pointees[index];
+            let route = &routes[*route];
+            !bytes.is_empty() && route.link != Link::Inline && (*hops <= MAX_HOPS || route.has_member())
+        };
+        let mut ranked = Vec::from_iter((0..pointees.len()).filter(gives_name));
+        ranked.sort_by_key(|&index| {
+            let Pointee { route, hops, in_middle, .. } = pointees[index];
+            (hops > 0, hops > MAX_HOPS, hops > 0 && !routes[route].has_member(), in_middle)
+        });
+        let mut states = HashMap::new();
+        for Root { inspected, .. } in &roots {
+            if let Entry::Vacant(entry) = states.entry(inspected.thread.number) {
+                entry.insert(ThreadState::new(inspected.thread.tid, inspected.process.pages.clone())?);
+            }
+        }
+        let roots = roots.into_iter().map(|root| (root.inspected.thread.number, root.variable)).collect();
+        Ok(Found { roots, states, routes, pointees, ranked, masks: Default::default() })
+    }
+
+    fn state(&self, root: usize) -> &'a ThreadState {
+        &self.roots[root].inspected.state
+    }
+
+    fn add_routes(&mut self, routes: Vec<Route>) -> Range<usize> {
+        let start = self.routes.len();
+        self.routes.extend(routes);
+        start..self.routes.len()
+    }
+
+    fn start_at(&mut self, root: usize, next: &mut Vec<Pointee>) -> Result<()> {
+        interrupt::check()?;
+        let state = self.state(root);
+        let Some(value) = self.roots[root].variable.value.clone() else { return Ok(()) };
+        let bytes = value.memory(state).unwrap_or(0..0);
+        let route = self.routes.len();
+        let own = Pointee { route, parent: None, element: 0, bytes, target: None, hops: 0, in_middle: false };
+        self.pointees.push(own.clone());
+        let mut found = vec![Route::new(root, Link::Variable, vec![], value.clone())];
+        routes::find(state, root, &value, &mut vec![], &mut found);
+        self.add_routes(found).skip(1).try_for_each(|route| self.follow(Pointee { route, ..own.clone() }, next, 0))
+    }
+
+    /// Whether its elements are worth a search, and have not had one.
+    fn enters(&mut self, index: usize) -> bool {
+        let pointee = &self.pointees[index];
+        let route = &self.routes[pointee.route];
+        if !route.leads_on {
             return false;
         }
-        let state = &inspected.state;
-        let mut pointee =
-            |bytes, target| found.push(Pointee { root, path: path.clone(), holder: value.clone(), bytes, target });
-        match value.shape(state) {
-            _ if value.is_pointer() => {
-                if let Some(target) = address_in(inspected, value)
-                    && let Some(bytes) = self.extent(inspected, value, target)
-                {
-                    pointee(bytes, Some(target));
-                }
-                true
-            }
-            Shape::Scalar { .. } | Shape::Pointer { .. } | Shape::Empty => false,
-            Shape::Array { .. } => {
-                let Some(elements) = value.elements_memory(state).filter(|bytes| !bytes.is_empty()) else {
-                    return true;
-                };
-                if value.memory(state).is_some_and(|own| own == elements) {
-                    return self.scan_elements(inspected, value, &elements, root, path, found);
-                }
-                pointee(elements, None);
-                true
-            }
-            Shape::Record { fields } => {
-                // Another variant of an enum may have fields.
-                let mut may_have = fields == 0;
-                for (step, field) in (0..fields).filter_map(|index| value.child(state, index)) {
-                    path.push(step);
-                    may_have |= self.scan(inspected, &field, root, path, found);
-                    path.pop();
-                }
-                may_have
-            }
-        }
+        self.view_of_route.resize(self.routes.len(), None);
+        let view = *self.view_of_route[pointee.route].get_or_insert_with(|| {
+            let count = self.views.len() as u32;
+            *self.views.entry((route.holder.type_name(), route.holder.member_name().is_some())).or_insert(count)
+        });
+        self.entered.insert((pointee.bytes.start, view))
     }
 
-    fn scan_elements(
-        &mut self,
-        inspected: &InspectedThread,
-        holder: &dwarf::Value,
-        bytes: &Range<u64>,
-        root: usize,
-        path: &mut Vec<Step>,
-        found: &mut Vec<Pointee>,
-    ) -> bool {
-        let mut address = bytes.start;
-        let depth = path.len();
-        while let Some((step, element)) = element_at(inspected, holder, bytes, address)
-            && let Some(end) =
-                element.memory(&inspected.state).map(|own| own.end).filter(|&end| end > address && end <= bytes.end)
-        {
-            // What a variable reaches without an index is always worth a look.
-            if self.elements_left == Some(0) && path.iter().chain([&step]).any(|step| matches!(step, Step::Index(_))) {
+    fn scan_elements(&mut self, index: usize, next: &mut Vec<Pointee>, depth: usize) -> Result<()> {
+        let outer = self.pointees[index].clone();
+        let route = &self.routes[outer.route];
+        let spacing = route.spacing(self.state(route.root), outer.element, outer.bytes.start, outer.target);
+        let Some(Spacing { first, stride }) = spacing else { return Ok(()) };
+        let room = outer.bytes.end.saturating_sub(first);
+        // The last element of a strided array has no gap after it.
+        let count = if route.is_array { room.div_ceil(stride) } else { room / stride };
+        // What a variable reaches without an index is always worth a look.
+        let is_free = count == 1 && outer.parent.is_none();
+        for element in (0..count).map(|position| first + position * stride) {
+            if self.elements_left == 0 && !is_free {
                 break;
             }
-            self.elements_left = self.elements_left.map(|left| left.saturating_sub(1));
-            path.push(step);
-            let may_have = self.scan(inspected, &element, root, path, found);
-            path.truncate(depth);
-            if !may_have {
-                return false;
-            }
-            address = end;
-        }
-        true
-    }
-
-    /// The memory that a pointer points into: a block, an array variable, a mapping, or else just one element.
-    fn extent(&mut self, inspected: &InspectedThread, pointer: &dwarf::Value, target: u64) -> Option<Range<u64>> {
-        let map = mapping_at(self.roots.maps, target)?;
-        let is_heap = matches!(map.pathname, MMapPath::Heap | MMapPath::Anonymous);
-        if let Some(block) = is_heap.then(|| self.heap.block(map, target)).flatten() {
-            return Some(block);
-        }
-        let element = || pointer.child(&inspected.state, 0)?.1.memory(&inspected.state);
-        // A search for labels can do without this: a variable's own bytes are named after it.
-        if self.elements_left.is_none() {
-            if self.last_array.contains(&target) {
-                return Some(self.last_array.clone());
-            }
-            if let Some(root) = self.roots.holder(target) {
-                let Some(array) = array_around(&root, target) else { return element() };
-                self.last_array = array.clone();
-                return Some(array);
+            self.elements_left = self.elements_left.saturating_sub(1);
+            interrupt::check()?;
+            for route in self.routes_in(&outer, element) {
+                self.follow(Pointee { route, parent: Some(index), element, ..outer.clone() }, next, depth)?;
             }
         }
-        if !target.is_multiple_of(page_size()) || !matches!(map.pathname, MMapPath::Anonymous | MMapPath::Path(_)) {
-            return element();
+        Ok(())
+    }
+
+    fn routes_in(&mut self, outer: &Pointee, element: u64) -> Range<usize> {
+        if let Some(known) = self.by_route.get(&outer.route) {
+            return known.clone();
         }
-        // The program's own `mmap`. The kernel merges neighbours, so it ends where another variable's starts.
-        let targets = self.mapping_starts.get_or_init(|| {
-            let roots = self.roots.all(None);
-            let all = roots.iter().filter_map(|root| address_in(root.inspected, root.variable.value.as_ref()?));
-            all.filter(|address| address.is_multiple_of(page_size())).collect()
-        });
-        let next = targets.iter().copied().filter(|&other| other > target).min().unwrap_or(u64::MAX);
-        Some(target..self.heap.gap_end(map, target).min(next))
+        let route = &self.routes[outer.route];
+        let (root, holder) = (route.root, route.holder_in(outer.element));
+        let key = (root, holder.likeness());
+        if let Some(known) = self.by_type.get(&key) {
+            self.by_route.insert(outer.route, known.clone());
+            return known.clone();
+        }
+        self.elements_left = self.elements_left.saturating_sub(COST_OF_PARSING);
+        let (found, serve_all) =
+            routes::in_element(self.state(root), root, &holder, &outer.bytes, element).unwrap_or_default();
+        let found = self.add_routes(found);
+        if serve_all {
+            self.by_type.insert(key, found.clone());
+        }
+        found
     }
-}
 
-/// Where one variable has several pointers into a block, as the rows of a matrix may, each gets the part from its
-/// target on. The flag says that none of them points at the block's start.
-fn share_blocks(mut pointees: Vec<Pointee>) -> Vec<(bool, Pointee)> {
-    pointees.sort_by_key(|pointee| (pointee.root, pointee.bytes.start, pointee.target));
-    pointees.dedup_by_key(|pointee| (pointee.root, pointee.bytes.clone(), pointee.target));
-    let mut shared = vec![];
-    for group in pointees.chunk_by(|a, b| a.root == b.root && a.bytes == b.bytes) {
-        let block = &group[0].bytes;
-        let in_middle = group[0].target.is_some_and(|target| target != block.start);
-        let cuts: Vec<_> = group[1..].iter().map(|pointee| pointee.target.unwrap_or(block.start)).collect();
-        let starts = [block.start].into_iter().chain(cuts.clone());
-        let ends = cuts.into_iter().chain([block.end]);
-        let parts = group.iter().zip(starts.zip(ends));
-        shared
-            .extend(parts.map(|(pointee, (start, end))| (in_middle, Pointee { bytes: start..end, ..pointee.clone() })));
+    /// `from` has the route and where it starts. Its bytes, hops and doubt are still those of what it starts in.
+    fn follow(&mut self, from: Pointee, next: &mut Vec<Pointee>, depth: usize) -> Result<()> {
+        let route = &self.routes[from.route];
+        let state = self.state(route.root);
+        let holder = || route.holder_in(from.element);
+        let hops = from.hops + 1;
+        if route.link == Link::Pointer {
+            let target = match route.offset {
+                Some(offset) => state.pages.word(from.element.wrapping_add(offset)),
+                None => route.holder.pointed_address(state),
+            };
+            let Some(target) = target.filter(|&target| target != 0) else { return Ok(()) };
+            let measure = || holder().child(state, 0)?.1.memory(state).map(|own| own.end - own.start);
+            let bytes = match hops <= MAX_HOPS {
+                true => self.extents.around(target, || *route.target_length.get_or_init(measure)),
+                // Further out only whole blocks are followed, which keeps the search linear.
+                false => self.extents.block(target).filter(|block| block.start == target),
+            };
+            next.extend(bytes.map(|bytes| Pointee { bytes, target: Some(target), hops, ..from }));
+        } else if let Some(bytes) = holder().elements_memory(state) {
+            if route.link == Link::Container {
+                next.push(Pointee { bytes, target: None, hops, ..from });
+            } else if depth < MAX_DEPTH {
+                self.pointees.push(Pointee { bytes, target: None, ..from });
+                self.scan_elements(self.pointees.len() - 1, next, depth + 1)?;
+            }
+        }
+        Ok(())
     }
-    shared
-}
 
-/// The outermost array in a variable that has the address.
-fn array_around(root: &Root, address: u64) -> Option<Range<u64>> {
-    let state = &root.inspected.state;
-    let inner = |value: &dwarf::Value| match value.shape(state) {
-        Shape::Record { .. } => Some(value.child_at(state, address)?.1),
-        _ => None,
-    };
-    let value = std::iter::successors(root.variable.value.clone(), inner).take(MAX_DEPTH).last()?;
-    value.memory(state).filter(|_| matches!(value.shape(state), Shape::Array { .. }))
+    /// Where one variable has several pointers into a block, as the rows of a matrix may, each gets the part from its
+    /// target on. Of several that point to one place, a member's is kept.
+    fn share_blocks(&self, pointees: &mut Vec<Pointee>) {
+        let route = |pointee: &Pointee| &self.routes[pointee.route];
+        pointees.sort_by_key(|one| (route(one).root, one.bytes.start, one.target, !route(one).has_member()));
+        pointees.dedup_by_key(|one| (route(one).root, one.bytes.clone(), one.target));
+        for group in pointees.chunk_by_mut(|a, b| route(a).root == route(b).root && a.bytes == b.bytes) {
+            let block = group[0].bytes.clone();
+            let in_middle = group[0].target.is_some_and(|target| target != block.start);
+            let mut end = block.end;
+            for (index, pointee) in group.iter_mut().enumerate().rev() {
+                let start = pointee.target.filter(|_| index > 0).unwrap_or(block.start);
+                pointee.bytes = start..end;
+                pointee.in_middle |= in_middle;
+                end = start;
+            }
+        }
+    }
 }

@@ -29,15 +29,11 @@ pub struct Root<'a> {
 }
 
 impl Root<'_> {
-    pub fn named_range(&self, holder: dwarf::Value, bytes: Range<u64>) -> NamedRange<Value> {
-        let thread = self.inspected.thread.number;
-        let variable = site_variable(thread, self.variable.clone());
-        NamedRange { bytes, variable, path: vec![], holder: Value::typed(thread, holder), is_pointed_at: false }
-    }
-
     /// The variable's own bytes.
     pub fn own_named_range(&self) -> Option<NamedRange<Value>> {
-        Some(self.named_range(self.variable.value.clone()?, bytes_of(self.inspected, &self.variable)?))
+        let variable = site_variable(self.inspected.thread.number, self.variable.clone());
+        let (bytes, holder) = (bytes_of(self.inspected, &self.variable)?, variable.value.clone()?);
+        Some(NamedRange { bytes, variable: Some(variable), path: vec![], holder, is_pointed_at: false })
     }
 }
 

@@ -26,6 +26,10 @@ impl Value {
         Self { thread, place: Place::Raw(Piece { home, bit_offset, bits }) }
     }
 
+    pub(super) fn described(&self) -> Option<&dwarf::Value> {
+        if let Place::Typed(value) = &self.place { Some(value) } else { None }
+    }
+
     /// Of a scalar, a pointer or a register.
     pub fn target(&self) -> Target {
         let pieces = match &self.place {
