@@ -325,7 +325,10 @@ impl Value {
 
     pub fn contents(&self) -> Contents {
         match self.form() {
-            Form::Array(array) if self.row.is_some() => Contents::of(array.element),
+            Form::Array(array) if self.row.is_some() => {
+                let contents = Contents::of(array.element);
+                Contents { varies: contents.varies || array.is_dynamic(), ..contents }
+            }
             _ => Contents::of(self.ty),
         }
     }

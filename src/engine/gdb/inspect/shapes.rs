@@ -201,7 +201,8 @@ fn part(parent: &Value, inspected: &Inspected, index: u64) -> Option<(Step, Valu
             (Step::Index(index as i64), Value { bits: Some(1), shift: Some(index % width), ..word })
         }
         Parts::Members(members, _) => match members.get(index as usize)?.clone() {
-            Member::Base(base) => (Step::Implicit, parent.derive(format!("(({}){outer})", name(&base)))),
+            // GDB takes a cast of a bare variable for a copy, which cannot be written.
+            Member::Base(base) => (Step::Implicit, parent.derive(format!("(({})(0, {outer}))", name(&base)))),
             Member::Table(table) => (Step::Field(table), parent.derive(format!("(*(void ***)&{outer})"))),
             Member::Anonymous(members) => (Step::Implicit, Value { members: Some(members), ..parent.clone() }),
             Member::Field { name: field, bits } => {

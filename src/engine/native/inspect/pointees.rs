@@ -160,7 +160,7 @@ impl<'a> Search<'a> {
         // The last element of a strided array has no gap after it.
         let count = if route.is_array { room.div_ceil(stride) } else { room / stride };
         // What a variable reaches without an index is always worth a look.
-        let is_free = count == 1 && outer.parent.is_none();
+        let is_free = count == 1 && outer.hops < MAX_HOPS;
         for element in (0..count).map(|position| first + position * stride) {
             if self.elements_left == 0 && !is_free {
                 break;
