@@ -22,6 +22,7 @@ use crate::{
         native::{Setup, point::Point},
     },
     fault::Fault,
+    judge::is_binary,
     outcome::Outcome,
     replay::{self, Arrival, Recorded},
     store::{
@@ -244,16 +245,20 @@ impl<'a> Replay<'a> {
     /// With no tolerance, but still without the text that differs in every run. The others lie beside `first_saved`.
     fn first_difference(&self, first_saved: &Path, outputs: &[(String, PathBuf)]) -> Result<Option<String>> {
         let settings = self.settings();
-        let Comparison { format, ignore_lines, ignore_text, .. } = settings.comparison.clone();
+        let Comparison { format, only_lines, ignore_lines, ignore_text, .. } = settings.comparison.clone();
         // Not every output need be an array.
         let format = if format == OutputFormat::Text { format } else { OutputFormat::Exact };
-        let comparison = Comparison { format, ignore_lines, ignore_text, ..Comparison::default() };
-        let comparer = Comparer::new(&Settings { comparison, ..settings.clone() })?;
+        let keeps_binaries = format == OutputFormat::Text || only_lines.is_some();
+        let keeps_binaries = keeps_binaries && self.section.judge.gold.files.len() > 1;
+        let comparison = Comparison { format, only_lines, ignore_lines, ignore_text, ..Comparison::default() };
+        let of_text = Comparer::new(&Settings { comparison, ..settings.clone() })?;
+        let of_bytes = Comparer::new(&Settings::default())?;
         for (index, (name, output)) in outputs.iter().enumerate() {
             let saved = if index == 0 { first_saved.to_owned() } else { first_saved.with_file_name(name) };
             if !saved.is_file() {
                 return Ok(Some(format!("{name} is wrong too")));
             }
+            let comparer = if keeps_binaries && is_binary(&saved) { &of_bytes } else { &of_text };
             if let Some(severity) = comparer.difference(&saved, output)? {
                 return Ok(Some(severity.first));
             }

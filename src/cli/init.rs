@@ -44,10 +44,16 @@ faultModel = single
 #compare = text
 #tolerance = 1e-6
 #ignoreText = elapsed [0-9.]+
+# Or to compare only the lines that hold the result:
+#onlyLines = ^energy
 
 # To inject into one part of the program only:
 #onlyFunctions = solve*
 #onlyVariables = grid, residual
+#onlyMembers = Mesh::energy
+# Of a script or an MPI job:
+#onlyPrograms = solver
+#onlyRanks = 0, 2-3
 
 # A shell command to run once, before everything else:
 #setupScript = make

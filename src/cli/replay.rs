@@ -119,11 +119,15 @@ fn show_outcome(finding: &Finding, likeness: &str) -> Result<()> {
 fn change(fault: &Fault) -> String {
     let mut names = [&fault.expression, &fault.register, &fault.address].into_iter().flatten();
     let mut text = names.next().cloned().unwrap_or_default();
-    let details: Vec<_> = fault.value_type.iter().cloned().chain(names.map(|place| format!("at {place}"))).collect();
+    let mut details = Vec::from_iter(fault.value_type.clone());
+    let member = fault.member.as_ref().filter(|_| fault.member != fault.variable);
+    details.extend(member.map(|member| format!("part of {member}")));
+    details.extend(names.map(|place| format!("at {place}")));
     if !details.is_empty() {
         text += &format!(" ({})", details.join(", "));
     }
     text.extend(fault.function.as_ref().map(|function| format!(" in {function}")));
+    text.extend(fault.rank.map(|rank| format!(" of rank {rank}")));
     text.extend(fault.file.as_ref().zip(fault.line).map(|(file, line)| format!(", declared at {file}:{line}")));
     let [before, after] = [&fault.before, &fault.after].map(|bytes| value(bytes, fault.value_type.as_deref()));
     format!("{text}: {before} -> {after}")

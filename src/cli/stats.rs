@@ -34,8 +34,8 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
-    /// What to group by: section, campaign, program, model, site, tag:NAME, variable, function, line, register, bit,
-    /// time, thread or signal; join several with commas
+    /// What to group by: section, campaign, program, model, site, tag:NAME, variable, member, function, line,
+    /// register, bit, time, rank, thread or signal; join several with commas
     #[arg(long, value_name = "KEY", value_delimiter = ',', default_value = "section")]
     by: Vec<Dimension>,
     #[command(flatten)]

@@ -16,6 +16,7 @@ use crate::{
     outcome::Severity,
 };
 pub use command::UserCheck;
+pub use source::find_line;
 use source::{Ignored, Source};
 
 pub struct Comparer {
@@ -29,6 +30,7 @@ impl Comparer {
         let comparison = settings.comparison.clone();
         let regex = |pattern: &Option<String>| pattern.as_deref().map(Regex::new).transpose();
         let ignored = Ignored {
+            all_but: regex(&comparison.only_lines).context("onlyLines")?,
             lines: regex(&comparison.ignore_lines).context("ignoreLines")?,
             text: regex(&comparison.ignore_text).context("ignoreText")?,
         };
@@ -52,6 +54,36 @@ impl Comparer {
             OutputFormat::Exact => bytes::difference([lines(gold)?, lines(output)?]),
             OutputFormat::Text => text::difference([lines(gold)?, lines(output)?], &self.comparison),
         }
+    }
+
+    /// Whether two golds agree in what is compared of each. It never runs `compareCmd`.
+    pub fn agrees_with(&self, gold: &Path, other: &Self, its_gold: &Path) -> Result<bool> {
+        let lines = [Source::in_lines(gold, &self.ignored)?, Source::in_lines(its_gold, &other.ignored)?];
+        let difference = match self.comparison.format {
+            OutputFormat::Text => text::difference(lines, &self.comparison),
+            _ => bytes::difference(lines),
+        };
+        Ok(difference?.is_none())
+    }
+
+    /// If a text is wrong only in numbers near zero, the gold's words around the first.
+    pub fn residual(&self, gold: &Path, output: &Path) -> Result<Option<String>> {
+        if self.comparison.format != OutputFormat::Text {
+            return Ok(None);
+        }
+        let lines = |path| Source::in_lines(path, &self.ignored);
+        text::residual([lines(gold)?, lines(output)?], &self.comparison)
+    }
+
+    /// Whether `onlyLines` and `ignoreLines` keep this line, which is without its end.
+    pub fn keeps(&self, line: &[u8]) -> bool {
+        !self.ignored.drops(line)
+    }
+
+    /// Whether `onlyLines` matches a line of the file. `None` if it does not apply.
+    pub fn selects_any(&self, file: &Path) -> Result<Option<bool>> {
+        let has_match = |pattern: &Regex| Ok(find_line(file, |line| pattern.is_match(line))?.is_some());
+        self.ignored.all_but.as_ref().map(has_match).transpose()
     }
 
     /// Whether such a byte is among those of the file that are not ignored.

@@ -7,17 +7,22 @@ use anyhow::{Result, ensure};
 use super::source::Source;
 use crate::{config::Comparison, outcome::Severity};
 
+/// A residual or a rounding error is smaller than this, and a result seldom is.
+const NEAR_ZERO: f64 = 1e-7;
+
 /// Counts the numbers that are out of tolerance.
 pub struct Tally<'a> {
     allowed: &'a Comparison,
     differences: u64,
+    /// Those of them that are small errors in a number near zero.
+    near_zero: u64,
     /// Infinite once no relative tolerance would do.
     worst: f64,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(allowed: &'a Comparison) -> Self {
-        Self { allowed, differences: 0, worst: 0.0 }
+        Self { allowed, differences: 0, near_zero: 0, worst: 0.0 }
     }
 
     /// Notes a number that is `error` away from the expected one, and says whether that is a difference.
@@ -29,6 +34,7 @@ impl<'a> Tally<'a> {
         let differs = error > self.allowed.abs_tolerance && relative > self.allowed.tolerance;
         if differs {
             self.differences += 1;
+            self.near_zero += u64::from(expected.abs() < NEAR_ZERO && error < 1.0);
             self.worst = self.worst.max(relative);
         }
         differs
@@ -38,6 +44,10 @@ impl<'a> Tally<'a> {
         self.differences += count;
         self.worst = f64::INFINITY;
         true
+    }
+
+    pub fn is_all_near_zero(&self) -> bool {
+        self.near_zero == self.differences
     }
 
     pub fn severity(&self, first: String) -> Severity {

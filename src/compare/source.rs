@@ -13,22 +13,51 @@ use regex::bytes::Regex;
 use crate::{sys::interrupt, text::printable};
 
 const BLOCK: usize = 64 << 10;
-/// Nothing in a longer line is ignored.
+/// A longer line is always compared, and whole.
 const LONGEST_LINE: usize = 1 << 20;
 /// The window holds this much, unless a line or the file ends sooner.
 pub const LOOKAHEAD: usize = 1024;
 /// How much is shown on either side of a difference.
 const CONTEXT: u64 = 30;
 
-/// `ignoreLines` and `ignoreText`.
+/// `onlyLines`, `ignoreLines` and `ignoreText`.
 pub struct Ignored {
+    pub all_but: Option<Regex>,
     pub lines: Option<Regex>,
     pub text: Option<Regex>,
 }
 
 impl Ignored {
     pub fn is_empty(&self) -> bool {
-        self.lines.is_none() && self.text.is_none()
+        self.all_but.is_none() && self.lines.is_none() && self.text.is_none()
+    }
+
+    /// The line is without its end.
+    pub fn drops(&self, line: &[u8]) -> bool {
+        self.all_but.as_ref().is_some_and(|kept| !kept.is_match(line))
+            || self.lines.as_ref().is_some_and(|lines| lines.is_match(line))
+    }
+}
+
+fn without_end(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+/// The first such line among those that are short enough for a pattern. `is_wanted` gets them without their ends.
+pub fn find_line(path: &Path, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Option<String>> {
+    const NOTHING: &Ignored = &Ignored { all_but: None, lines: None, text: None };
+    let mut source = Source::in_lines(path, NOTHING)?;
+    loop {
+        let starts_line = !source.is_cut;
+        source.consumed = source.buffer.len();
+        if !source.read_more().with_context(|| format!("cannot read {}", path.display()))? {
+            return Ok(None);
+        }
+        let line = without_end(&source.buffer);
+        if starts_line && !source.is_cut && is_wanted(line) {
+            return Ok(Some(printable(&String::from_utf8_lossy(&line[..line.len().min(2 * CONTEXT as usize)]))));
+        }
     }
 }
 
@@ -106,9 +135,8 @@ impl<'a> Source<'a> {
 
     /// The buffer holds one whole line.
     fn leave_out(&mut self, ignored: &Ignored) {
-        let line = self.buffer.strip_suffix(b"\n").unwrap_or(&self.buffer);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        if ignored.lines.as_ref().is_some_and(|lines| lines.is_match(line)) {
+        let line = without_end(&self.buffer);
+        if ignored.drops(line) {
             return self.buffer.clear();
         }
         let mut kept = vec![];
@@ -137,7 +165,7 @@ impl<'a> Source<'a> {
     }
 
     /// The text around an offset, or the byte there if it is no text.
-    fn excerpt(&self, offset: u64) -> Result<String> {
+    pub fn excerpt(&self, offset: u64) -> Result<String> {
         let start = offset.saturating_sub(CONTEXT);
         let mut bytes = [0; 2 * CONTEXT as usize];
         let length = self.reader.get_ref().read_at(&mut bytes, start)?;

@@ -9,11 +9,23 @@ use super::{
 use crate::{config::Comparison, outcome::Severity};
 
 pub fn difference(mut sources: [Source; 2], allowed: &Comparison) -> Result<Option<Severity>> {
+    let (tally, first) = compare(&mut sources, allowed)?;
+    first.map(|offsets| Ok(tally.severity(describe(&sources, offsets)?))).transpose()
+}
+
+/// The gold's text around the first difference, if only numbers near zero differ.
+pub fn residual(mut sources: [Source; 2], allowed: &Comparison) -> Result<Option<String>> {
+    let (tally, first) = compare(&mut sources, allowed)?;
+    first.filter(|_| tally.is_all_near_zero()).map(|[in_gold, _]| sources[0].excerpt(in_gold)).transpose()
+}
+
+/// With the offsets of the first difference.
+fn compare<'a>(sources: &mut [Source; 2], allowed: &'a Comparison) -> Result<(Tally<'a>, Option<[u64; 2]>)> {
     let mut tally = Tally::new(allowed);
     let mut first = None;
     let mut starts_line = true;
     loop {
-        let [gold, output] = &mut sources;
+        let [gold, output] = &mut *sources;
         if starts_line {
             skip_equal_lines(gold, output)?;
         }
@@ -34,7 +46,7 @@ pub fn difference(mut sources: [Source; 2], allowed: &Comparison) -> Result<Opti
         gold.consume(lengths.0);
         output.consume(lengths.1);
     }
-    first.map(|offsets| Ok(tally.severity(describe(&sources, offsets)?))).transpose()
+    Ok((tally, first))
 }
 
 fn skip_equal_lines(gold: &mut Source, output: &mut Source) -> Result<()> {

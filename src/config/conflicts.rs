@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{EngineChoice, OutputFormat, Settings};
+use super::{EngineChoice, OutputFormat, RankFilter, Settings};
 use crate::fault::Site;
 
 /// A key that another one leaves with no effect.
@@ -29,7 +29,7 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
         }));
     };
     let tolerances = [("tolerance", comparison.tolerance > 0.0), ("absTolerance", comparison.abs_tolerance > 0.0)];
-    let ignoring = [("ignoreLines", true), ("ignoreText", true)];
+    let ignoring = [("onlyLines", true), ("ignoreLines", true), ("ignoreText", true)];
     if comparison.format == OutputFormat::None {
         let files = [("outputFile", true), ("goldFile", true)];
         let keys = [&tolerances[..], &ignoring, &files, &[("compareCmd", true)]].concat();
@@ -44,7 +44,7 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
     }
     let at_site = format!("with faultSite = {}", site.name());
     if matches!(site, Site::Register | Site::Operand) {
-        let filters = [("onlyVariables", true), ("skipVariables", true)];
+        let filters = [("onlyVariables", true), ("skipVariables", true), ("onlyMembers", true), ("skipMembers", true)];
         idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to variable or memory");
     } else {
         let filters = [("onlyRegisters", true), ("skipRegisters", true)];
@@ -71,7 +71,18 @@ pub fn contradiction(settings: &Settings) -> Option<(&'static str, String)> {
             format!("ptrace cannot run this section, because {reason}; use the engine auto or gdb"),
         ));
     }
-    file_with_two_roles(settings)
+    without_ranks(&settings.population.ranks).or_else(|| file_with_two_roles(settings))
+}
+
+fn without_ranks(RankFilter { only, skip }: &RankFilter) -> Option<(&'static str, String)> {
+    let mut skipped = skip.clone();
+    skipped.sort_unstable();
+    let is_skipped = |&(first, last): &(u32, u32)| {
+        let past = |next: u64, &(from, to): &(u32, u32)| if u64::from(from) <= next { next.max(u64::from(to) + 1) } else { next };
+        skipped.iter().fold(first.into(), past) > u64::from(last)
+    };
+    (!only.is_empty() && only.iter().all(is_skipped))
+        .then(|| ("skipRanks", "it leaves none of the ranks in onlyRanks; remove one of the two".into()))
 }
 
 fn file_with_two_roles(settings: &Settings) -> Option<(&'static str, String)> {

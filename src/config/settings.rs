@@ -197,6 +197,15 @@ pub struct Comparison {
     pub command: Option<String>,
 }
 
+impl Comparison {
+    /// Those of its keys that leave text out.
+    pub fn filters(&self) -> Vec<&'static str> {
+        let keys =
+            [("onlyLines", &self.only_lines), ("ignoreLines", &self.ignore_lines), ("ignoreText", &self.ignore_text)];
+        keys.into_iter().filter(|(_, pattern)| pattern.is_some()).map(|(key, _)| key).collect()
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OutputFormat {

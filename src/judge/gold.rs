@@ -55,15 +55,36 @@ impl Gold {
         for (output, place) in outputs {
             if let Some(severity) = self.difference(output, place)? {
                 verdict.outcome = Outcome::Sdc;
-                let mut name = self.file_name(output);
-                while !names.insert(name.clone()) {
-                    name = format!("{}-{name}", names.len() + 1);
-                }
+                let name = self.saved_name(output, &names);
+                names.insert(name.clone());
                 verdict.wrong_outputs.push((name, place.clone()));
                 verdict.severity = Some(verdict.severity.map_or(severity.clone(), |so_far| so_far.and(&severity)));
             }
         }
         Ok(verdict)
+    }
+
+    /// The outputs in which `onlyLines` matches no line, and whether it matches one in any other.
+    pub fn unselected(&self) -> Result<(Vec<&Output>, bool)> {
+        let mut unselected = vec![];
+        let mut has_match = false;
+        for (output, file) in &self.files {
+            match self.comparer(output).selects_any(file)? {
+                Some(true) => has_match = true,
+                Some(false) if file.metadata()?.len() > 0 => unselected.push(output),
+                _ => {}
+            }
+        }
+        Ok((unselected, has_match))
+    }
+
+    /// The name of an output's saved copy, beside the copies of earlier ones.
+    pub fn saved_name(&self, output: &Output, taken: &HashSet<String>) -> String {
+        let mut name = self.file_name(output);
+        while taken.contains(&name) {
+            name = format!("{}-{name}", taken.len() + 1);
+        }
+        name
     }
 
     /// Whether the outputs are right without any allowance.
@@ -88,7 +109,6 @@ impl Gold {
         Ok(severity.map(|severity| Severity { first: prefix + &severity.first, ..severity }))
     }
 
-    /// What a saved copy is called.
     fn file_name(&self, output: &Output) -> String {
         let launch = self.settings.launch.as_ref();
         let (path, stream) = match output {
@@ -101,8 +121,9 @@ impl Gold {
 }
 
 fn compared_exactly(settings: &Settings, files: &Outputs) -> Result<Vec<Output>> {
-    let Comparison { format, command, .. } = &settings.comparison;
-    if *format == OutputFormat::Text && files.len() > 1 {
+    let Comparison { format, command, only_lines, .. } = &settings.comparison;
+    // A binary file has no lines to choose from.
+    if (*format == OutputFormat::Text || only_lines.is_some()) && files.len() > 1 {
         return Ok(files.iter().filter(|(_, gold)| is_binary(gold)).map(|(output, _)| output.clone()).collect());
     }
     let knows_one_format = command.is_some() || matches!(format, OutputFormat::F32 | OutputFormat::F64);

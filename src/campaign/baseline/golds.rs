@@ -18,7 +18,10 @@ use crate::{
         layout::Part,
         record::{GoldFile, Section},
     },
+    text::{first_few, printable},
 };
+
+const LISTED: usize = 5;
 
 /// What an undisturbed run produced. Standard error counts if it was written to, or asked for.
 pub fn produced(settings: &Settings, result: &RunResult) -> Outputs {
@@ -116,10 +119,9 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
         "an undisturbed run exited with {exit_code} and no output; check its arguments and input. If its result is \
          on standard error, add --set outputFile=/dev/stderr{said}"
     );
+    let keys = settings.comparison.filters();
+    let unselected = refuse_unmatched(settings, gold)?;
     if !has_content(gold)? {
-        let comparison = &settings.comparison;
-        let keys = [("ignoreLines", &comparison.ignore_lines), ("ignoreText", &comparison.ignore_text)];
-        let keys: Vec<_> = keys.iter().filter(|(_, pattern)| pattern.is_some()).map(|(key, _)| *key).collect();
         if keys.is_empty() || gold.files.values().all(|file| is_empty(file)) {
             let what = if settings.outputs.is_empty() { "produces no output" } else { "leaves outputFile empty" };
             bail!(
@@ -136,13 +138,32 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
     let mut filled = gold.files.iter().filter(|(_, file)| !is_empty(file));
     let checked = filled.find_map(|(output, file)| Some((gold.comparer(output).user_check.as_ref()?, file)));
     let mut doubts = checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default();
-    if settings.comparison.ignore_lines.is_some() || settings.comparison.ignore_text.is_some() {
+    if !keys.is_empty() {
         let whole = Gold::new(&Settings::default(), gold.files.clone())?;
         let ignores_all_figures = !has_figures(gold)? && has_figures(&whole)?;
-        doubts.extend(
-            ignores_all_figures
-                .then(|| Doubt::new("no-figures", "ignoreLines or ignoreText leaves no figure to judge")),
-        );
+        let text = format!("{} leaves no figure to judge", keys.join(" or "));
+        doubts.extend(ignores_all_figures.then(|| Doubt::new("no-figures", text)));
     }
+    doubts.extend(unselected);
     Ok(doubts)
+}
+
+/// Fails if `onlyLines` matches nothing. Gives a doubt if it leaves a whole file unjudged.
+fn refuse_unmatched(settings: &Settings, gold: &Gold) -> Result<Option<Doubt>> {
+    let Some(pattern) = &settings.comparison.only_lines else { return Ok(None) };
+    let (unselected, has_match) = gold.unselected()?;
+    let names = |outputs: &mut dyn Iterator<Item = &Output>| {
+        printable(&first_few(&Vec::from_iter(outputs.map(|output| gold.name(output))), LISTED))
+    };
+    ensure!(
+        has_match || gold.files.values().all(|file| is_empty(file)),
+        "onlyLines = {} matches no line of {}, so no SDC could be seen there. Check its letter case and the blanks at \
+         a line's start, and put \\ before a literal ( or [",
+        printable(pattern),
+        names(&mut gold.files.keys())
+    );
+    // The streams carry progress and timings, which is what the key is there to leave out.
+    let files = names(&mut unselected.into_iter().filter(|it| it.path().is_some() || settings.outputs.contains(it)));
+    let text = format!("onlyLines matches no line of {files}, so nothing in there is judged");
+    Ok((!files.is_empty()).then(|| Doubt::new("unselected-files", text)))
 }

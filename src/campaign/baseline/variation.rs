@@ -56,7 +56,7 @@ pub fn with_durations(gold: &Gold, with_fast_clocks: &Outputs) -> Result<Option<
     let mut outputs = gold.files.clone();
     for (output, file) in &mut outputs {
         let Some(fast) = with_fast_clocks.get(output) else { continue };
-        let texts = || text_of(file).zip(text_of(fast));
+        let texts = || text_of(gold, output, file).zip(text_of(gold, output, fast));
         if gold.difference(output, fast)?.is_some() && texts().is_some_and(|(a, b)| patterns::shows_durations(&a, &b)) {
             file.clone_from(fast);
         }
@@ -64,9 +64,13 @@ pub fn with_durations(gold: &Gold, with_fast_clocks: &Outputs) -> Result<Option<
     Ok((outputs != gold.files).then_some(outputs))
 }
 
-fn text_of(file: &Path) -> Option<String> {
+/// The lines that are compared, of a file that stands for this output.
+fn text_of(gold: &Gold, output: &Output, file: &Path) -> Option<String> {
     let is_text = file.metadata().is_ok_and(|file| file.len() <= LARGEST_TEXT) && !is_binary(file);
-    is_text.then(|| fs::read(file).ok()).flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    let bytes = is_text.then(|| fs::read(file).ok())??;
+    let comparer = gold.comparer(output);
+    let is_kept = |line: &&str| comparer.keeps(line.lines().next().unwrap_or_default().as_bytes());
+    Some(String::from_utf8_lossy(&bytes).split_inclusive('\n').filter(is_kept).collect())
 }
 
 /// The remedy for runs that differ from the gold, ready to paste if there is one.
@@ -77,7 +81,7 @@ pub fn remedy(settings: &Settings, reference: &Reference, runs: &[Outputs]) -> R
     let Some(Proposal { keys, unjudged }) = propose(settings, &reference.judge.gold, runs, longest_duration)? else {
         let other = match settings.comparison.command {
             Some(_) => "have compareCmd overlook it",
-            None => "leave it out with ignoreText or outputFile, or give your own check in compareCmd",
+            None => "leave it out with ignoreText, onlyLines or outputFile, or give your own check in compareCmd",
         };
         return Ok(format!(
             "That may be part of the result, so no key is proposed. If it is, {REPEATABLE}. If not, {other}. compare = \
@@ -177,7 +181,7 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
         return Ok((false, with_results));
     }
     let takes_text = matches!(comparison.format, OutputFormat::Exact | OutputFormat::Text);
-    let texts = gold.files.iter().filter(|_| takes_text).filter_map(|(output, file)| Some((output, text_of(file)?)));
+    let texts = gold.files.iter().filter(|_| takes_text).filter_map(|(output, file)| Some((output, text_of(gold, output, file)?)));
     let texts: BTreeMap<_, _> = texts.collect();
     let mut patterns = BTreeSet::new();
     let mut spreads = vec![];
@@ -189,9 +193,9 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
             spreads.extend(rounding_of_array(expected, &files));
             continue;
         };
-        let others: Vec<_> = files.iter().map(|file| text_of(file).unwrap_or_default()).collect();
+        let others: Vec<_> = files.iter().map(|file| text_of(gold, output, file).unwrap_or_default()).collect();
         let elsewhere = texts.iter().filter(|(other, _)| **other != output).flat_map(|(other, text)| {
-            let versions: Vec<_> = runs.iter().filter_map(|run| text_of(run.get(other)?)).collect();
+            let versions: Vec<_> = runs.iter().filter_map(|run| text_of(gold, other, run.get(other)?)).collect();
             steady_lines(text, &versions)
         });
         let others = Vec::from_iter(others.iter().map(String::as_str));

@@ -2,6 +2,7 @@
 
 mod conclusion;
 mod figure;
+mod golds;
 mod json;
 mod more_runs;
 mod pair;

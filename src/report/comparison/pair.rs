@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::side::{Runs, Side};
+use super::{
+    golds,
+    side::{Runs, Side},
+};
 use crate::{
-    config::{self, Filter, Key, Role},
+    config::{self, Filter, Key, RankFilter, Role},
     fault::Site,
     outcome::Outcome,
     report::tally::BLIND,
@@ -46,7 +49,13 @@ pub struct Pair<'a> {
 
 fn is_filtered(setup: &Section) -> bool {
     let population = &setup.settings.population;
-    [&population.variables, &population.functions, &population.files].iter().any(|f| **f != Filter::default())
+    let filters = [&population.variables, &population.members, &population.functions, &population.files];
+    filters.iter().any(|filter| **filter != Filter::default())
+}
+
+fn spares_processes(setup: &Section) -> bool {
+    let population = &setup.settings.population;
+    population.programs != Filter::default() || population.ranks != RankFilter::default()
 }
 
 fn processors(Source { header, .. }: &Source) -> BTreeSet<&String> {
@@ -225,9 +234,7 @@ impl<'a> Pair<'a> {
     /// What limits a verdict that can be given.
     pub fn notes(&self) -> Vec<String> {
         let Some((a, b)) = self.setups().filter(|_| self.obstacle().is_none()) else { return vec![] };
-        let hashes = |setup: &Section| Vec::from_iter(setup.golds.iter().map(|gold| gold.sha256.clone()));
-        let ignores = a.settings.comparison.ignore_lines.is_some() || a.settings.comparison.ignore_text.is_some();
-        let same_output = hashes(a) == hashes(b) || ignores;
+        let of_golds = self.a.first_setup().zip(self.b.first_setup()).and_then(|(a, b)| golds::note(a, b));
         let detects = |Section { settings, .. }: &Section| {
             !settings.detect_exit_codes.is_empty()
                 || !settings.detect_functions.is_empty()
@@ -243,7 +250,7 @@ impl<'a> Pair<'a> {
         [
             (factor > NOTABLY_SLOWER, unlike_speeds.as_str()),
             (!self.a.tally().has_rate_of(Outcome::Sdc), BLIND),
-            (is_filtered(a) || is_filtered(b), "Filters are in use: the verdict holds only for what they keep."),
+            ([a, b].into_iter().any(|setup| is_filtered(setup) || spares_processes(setup)), "Filters are in use: the verdict holds only for what they keep."),
             (
                 self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
                 "The verdict holds only for the windows, not for whole runs.",
@@ -256,7 +263,7 @@ impl<'a> Pair<'a> {
                 self.either(|side| side.tally().count(Outcome::Failed) > 0),
                 "Some runs are `failed`. The intervals allow for any way in which those could have ended.",
             ),
-            (!same_output, "The two right outputs differ: make sure that both programs do the same job."),
+            (of_golds.is_some(), of_golds.unwrap_or_default()),
             (!differing(Role::Rule).is_empty(), "The outputs were compared by different rules."),
             (!methods.is_empty(), &unlike_methods),
             (

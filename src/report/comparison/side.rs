@@ -121,6 +121,10 @@ impl<'a> Side<'a> {
         self.sections().next()
     }
 
+    pub fn first_setup(&self) -> Option<(&'a Source, &'a Section)> {
+        self.setups.first().copied()
+    }
+
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> {
         self.setups.iter().map(|&(_, section)| section)
     }

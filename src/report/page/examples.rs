@@ -57,6 +57,10 @@ fn example(run: &Run) -> Markup {
                     _ => "A fault hit ",
                 }
                 @if let Some(hit) = hit { (text(hit)) } @else { "a value" }
+                @if let Some(member) = record.member.as_ref().filter(|_| record.member != record.variable) {
+                    ", part of " (text(member)) ","
+                }
+                @if let Some(rank) = record.rank { " in rank " (rank) }
                 @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
                 @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
                     ", at " (clipped(file_name(file), 80)) ":" (line)

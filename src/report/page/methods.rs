@@ -7,7 +7,7 @@ use super::{
     words::{clipped, count, distinct, joined, list},
 };
 use crate::{
-    config::{Comparison, OutputFormat, Place, Shortcuts},
+    config::{Comparison, Filter, OutputFormat, Place, Shortcuts},
     fault::{Bits, Model, Site},
     outcome::Outcome,
     report::tally::{BLIND, figure},
@@ -178,8 +178,13 @@ fn population(section: &Section) -> String {
         Site::Operand => "a register that the next instruction reads or writes",
         Site::Memory => "drawn uniformly from the bits of the stacks in use, the globals and the resident heap",
     };
+    let in_words = |ranges: &[(u32, u32)]| ranges.iter().map(|&(first, last)| span(first, last)).collect();
+    let ranks = Filter { only: in_words(&population.ranks.only), skip: in_words(&population.ranks.skip) };
     let filters = [
+        ("programs", &population.programs),
+        ("MPI ranks", &ranks),
         ("variables", &population.variables),
+        ("members", &population.members),
         ("functions", &population.functions),
         ("files", &population.files),
         ("registers", &population.registers),
@@ -193,6 +198,10 @@ fn population(section: &Section) -> String {
     if limits.is_empty() { site.into() } else { format!("{site} ({})", limits.join("; ")) }
 }
 
+fn span(first: u32, last: u32) -> String {
+    if first == last { first.to_string() } else { format!("{first}–{last}") }
+}
+
 fn effect(section: &Section) -> String {
     let population = &section.settings.population;
     let effect = match population.model {
@@ -203,8 +212,7 @@ fn effect(section: &Section) -> String {
         Model::Lsb => "flipped one bit of the least significant byte",
     };
     let bits = population.bits.iter().map(|bits| match bits {
-        Bits::Range(first, last) if first == last => first.to_string(),
-        Bits::Range(first, last) => format!("{first}–{last}"),
+        Bits::Range(first, last) => span(*first, *last),
         named => format!("{named:?}").to_lowercase(),
     });
     let bits = bits.collect::<Vec<_>>().join(", ");
@@ -230,6 +238,7 @@ fn rule(section: &Section) -> String {
     };
     let lines = comparison.ignore_lines.iter().map(|lines| format!("lines that match {lines}"));
     let ignored = list(lines.chain(comparison.ignore_text.iter().map(|text| format!("text that matches {text}"))));
-    let ignored = if ignored.is_empty() { ignored } else { format!(" (but for {ignored})") };
-    rule + &ignored
+    let only = comparison.only_lines.iter().map(|lines| format!("only the lines that match {lines}"));
+    let limits = Vec::from_iter(only.chain((!ignored.is_empty()).then(|| format!("but for {ignored}"))));
+    if limits.is_empty() { rule } else { format!("{rule} ({})", limits.join(", ")) }
 }

@@ -1,17 +1,17 @@
 //! Where runs are read from.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
     rc::Rc,
 };
 
 use anyhow::Result;
 
-use crate::store::{
+use crate::{config::Output, store::{
     layout::Part,
     record::{Header, Section},
-};
+}};
 
 /// One shard of one campaign, and where it was found.
 pub struct Source {
@@ -33,6 +33,11 @@ impl Source {
         let wanted =
             |section: &&Section| self.only.as_ref().is_none_or(|only| only.contains(&section.settings.section));
         self.header.sections.iter().filter(wanted)
+    }
+
+    /// Where the copy of each gold of one of its sections should be.
+    pub fn golds(&self, section: &Section) -> BTreeMap<Output, PathBuf> {
+        section.golds.iter().map(|gold| (gold.output.clone(), self.part.gold(&gold.sha256))).collect()
     }
 
     pub(super) fn is_copy_of(&self, other: &Self) -> bool {

@@ -117,6 +117,8 @@ fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str)
         ("symbol filename", &record.file),
         ("symbol line", &record.line.map(|line| line.to_string())),
         ("expression", &record.expression),
+        ("member", &record.member),
+        ("rank", &record.rank.map(|rank| rank.to_string())),
         ("register", &record.register),
         ("value address", &record.address),
     ] {
