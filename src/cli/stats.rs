@@ -13,7 +13,7 @@ use crate::{
         groups::Dimension,
         guard::Limit,
         overview::{Overview, Question},
-        tolerance,
+        tolerance::{self, Rule},
     },
     store::{read::Results, record::Checked},
     text,
@@ -30,7 +30,8 @@ Examples:
   carolfi stats logs/solver --by variable --outcome sdc --top 10
   carolfi stats logs@opt=O2 --by program,model
   carolfi stats --fail-above sdc=5
-  carolfi stats --tolerance 1e-3 --format json")]
+  carolfi stats --tolerance 1e-3 --format json
+  carolfi stats --tolerance 1e-6 --only-lines '^energy'")]
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
@@ -49,6 +50,9 @@ pub struct Args {
     /// Count an SDC as masked if its largest relative error is at most X
     #[arg(long, value_name = "X", value_parser = tolerance::parse, allow_negative_numbers = true)]
     tolerance: Option<f64>,
+    /// Judge the saved outputs of SDCs again, by the lines that match alone
+    #[arg(long, value_name = "REGEX", value_parser = tolerance::parse_lines)]
+    only_lines: Option<String>,
     /// How to print the result
     #[arg(long, default_value = "table", ignore_case = true)]
     format: Format,
@@ -65,7 +69,7 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let question = Question {
             by: self.by,
-            tolerance: self.tolerance,
+            rule: Rule::new(self.tolerance, self.only_lines),
             outcomes: self.failures.asked(),
             limits: self.fail_above,
         };

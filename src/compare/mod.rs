@@ -86,6 +86,12 @@ impl Comparer {
         self.ignored.all_but.as_ref().map(has_match).transpose()
     }
 
+    /// The first line that is kept and that `ignoreText` takes something from.
+    pub fn first_cut_line(&self, file: &Path) -> Result<Option<String>> {
+        let Some(text) = &self.ignored.text else { return Ok(None) };
+        find_line(file, |line| self.keeps(line) && text.find_iter(line).any(|found| !found.is_empty()))
+    }
+
     /// Whether such a byte is among those of the file that are not ignored.
     pub fn compares_any(&self, file: &Path, wanted: fn(&u8) -> bool) -> Result<bool> {
         let mut source = Source::in_lines(file, &self.ignored)?;

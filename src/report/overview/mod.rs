@@ -14,7 +14,7 @@ use super::{
     guard::{Check, Guard, Limit},
     table::{self, Block},
     tally::{FAILURES, Tally, failures_named, share_json},
-    tolerance::Rescoring,
+    tolerance::{Rescoring, Rule},
 };
 use crate::{
     fault::Site,
@@ -35,7 +35,7 @@ const TO_MEMBERS: &str = "An object may have several names and many fields; --by
 #[derive(Default)]
 pub struct Question {
     pub by: Vec<Dimension>,
-    pub tolerance: Option<f64>,
+    pub rule: Option<Rule>,
     /// The failures that rankings count. Empty stands for all.
     pub outcomes: Vec<Outcome>,
     pub limits: Vec<Limit>,
@@ -71,7 +71,7 @@ struct Gathered {
 
 impl Overview {
     pub fn new(results: &Results, question: Question) -> Result<Self> {
-        let Question { by: asked, tolerance, outcomes, limits } = question;
+        let Question { by: asked, rule, outcomes, limits } = question;
         Limit::refuse_repeats(&limits)?;
         if let Some((_, repeated)) = asked.iter().enumerate().find(|(at, one)| asked[..*at].contains(one)) {
             bail!("--by has {} twice; remove one", text::printable(&repeated.name()));
@@ -88,7 +88,7 @@ impl Overview {
         let (mut gathered, survey) = results.gather(|gathered: &mut BTreeMap<usize, Gathered>, mut run| {
             if run.counts() {
                 let so_far = gathered.entry(run.experiment).or_insert_with(start);
-                tolerance.into_iter().for_each(|tolerance| so_far.rescoring.apply(tolerance, &mut run));
+                rule.iter().for_each(|rule| so_far.rescoring.apply(rule, &mut run));
                 so_far.total.add(&run);
                 so_far.grouping.add(&run);
                 so_far.programs.extend(run.program());
@@ -110,14 +110,14 @@ impl Overview {
             hints: vec![],
         };
         for (index, experiment) in in_order(&survey) {
-            overview.add(experiment, gathered.remove(&index).unwrap_or_else(start), tolerance)?;
+            overview.add(experiment, gathered.remove(&index).unwrap_or_else(start), rule.as_ref())?;
         }
         overview.arrange();
         overview.advise();
         Ok(overview)
     }
 
-    fn add(&mut self, experiment: &Experiment, gathered: Gathered, tolerance: Option<f64>) -> Result<()> {
+    fn add(&mut self, experiment: &Experiment, gathered: Gathered, rule: Option<&Rule>) -> Result<()> {
         let total = gathered.total.plus(&Tally::new(experiment.design.judges_output()));
         if let Some(unseen) = self.ranked_by.iter().find(|&&it| self.are_outcomes_asked && !total.has_rate_of(it)) {
             bail!(
@@ -128,10 +128,10 @@ impl Overview {
             );
         }
         let mut warnings = experiment.warnings();
-        if let Some(tolerance) = tolerance.filter(|_| total.runs() > 0) {
-            let note = gathered.rescoring.conclude(tolerance, experiment)?;
-            warnings.push(note.clone());
-            self.warnings.push(note);
+        if let Some(rule) = rule.filter(|_| total.runs() > 0) {
+            let notes = gathered.rescoring.conclude(rule, experiment)?;
+            warnings.extend(notes.clone());
+            self.warnings.extend(notes);
         }
         if gathered.without_member > 0 && self.has(By::Member) {
             let note = format!(

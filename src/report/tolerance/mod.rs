@@ -1,0 +1,195 @@
+//! Judges SDCs again: with another tolerance from their recorded severity, and by fewer lines from their saved outputs.
+
+mod residuals;
+mod saved;
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::{residuals::Residuals, saved::Rejudge};
+use crate::{
+    config::OutputFormat,
+    outcome::Outcome,
+    store::{
+        layout::Part,
+        read::{Experiment, Run},
+    },
+    text::printable,
+};
+
+/// What takes the place of a campaign's `tolerance` and `onlyLines`.
+pub struct Rule {
+    tolerance: Option<f64>,
+    only_lines: Option<String>,
+}
+
+impl Rule {
+    /// `None` if it would change nothing.
+    pub fn new(tolerance: Option<f64>, only_lines: Option<String>) -> Option<Self> {
+        (tolerance.is_some() || only_lines.is_some()).then_some(Self { tolerance, only_lines })
+    }
+
+    fn forgives(&self, error: Option<f64>) -> bool {
+        error.zip(self.tolerance).is_some_and(|(error, tolerance)| error <= tolerance)
+    }
+}
+
+/// What it did to the SDCs of one experiment.
+#[derive(Default)]
+pub struct Rescoring {
+    sdcs: u64,
+    forgiven: u64,
+    /// Those with no relative error.
+    unmeasured: u64,
+    /// Those whose outputs are not there as the run wrote them.
+    unsaved: u64,
+    /// Detected errors with a wrong output, which is never saved.
+    true_alarms: u64,
+    /// Each shard has its own golds.
+    judges: BTreeMap<Part, Option<Rejudge>>,
+    residuals: Residuals,
+    error: Option<anyhow::Error>,
+}
+
+impl Rescoring {
+    pub fn apply(&mut self, rule: &Rule, run: &mut Run) {
+        let error = run.record.severity.as_ref().and_then(|severity| severity.max_relative_error);
+        match run.record.outcome {
+            Outcome::Sdc => {
+                self.sdcs += 1;
+                match self.forgives(rule, run, error) {
+                    Ok(true) => {
+                        run.record.outcome = Outcome::Masked;
+                        self.forgiven += 1;
+                    }
+                    Ok(false) => {}
+                    Err(error) => self.error = self.error.take().or(Some(error)),
+                }
+            }
+            Outcome::Detected if rule.forgives(error) => run.record.false_alarm = Some(true),
+            Outcome::Detected => self.true_alarms += u64::from(run.record.severity.is_some()),
+            _ => {}
+        }
+    }
+
+    fn forgives(&mut self, rule: &Rule, run: &Run, recorded_error: Option<f64>) -> Result<bool> {
+        let is_by_record = rule.only_lines.is_none();
+        if is_by_record && rule.forgives(recorded_error) {
+            return Ok(true);
+        }
+        self.unmeasured += u64::from(is_by_record && recorded_error.is_none());
+        if is_by_record && self.residuals.has_seen_enough() {
+            return Ok(false);
+        }
+        // `conclude` refuses where there is no judge and one is needed.
+        let Some((source, section)) = run.setup else { return Ok(false) };
+        let judge = match self.judges.entry(source.part.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Rejudge::new(rule, source, section).ok()),
+        };
+        let Some(judge) = judge else { return Ok(false) };
+        let Some(outputs) = judge.saved_outputs(&source.logs, &run.record) else {
+            self.unsaved += 1;
+            return Ok(false);
+        };
+        if !is_by_record {
+            let Some(severity) = judge.severity(&outputs)? else { return Ok(true) };
+            self.unmeasured += u64::from(severity.max_relative_error.is_none());
+        }
+        if rule.tolerance.is_some() {
+            self.residuals.look_at(&judge.new, &outputs)?;
+        }
+        Ok(false)
+    }
+
+    /// Says what changed, and what could not be judged. Fails if the rates are not those that a campaign with this rule
+    /// would have given, or an upper bound of them that is stated.
+    pub fn conclude(mut self, rule: &Rule, experiment: &Experiment) -> Result<Vec<String>> {
+        let id = printable(&experiment.id());
+        let comparison = experiment.setups.first().map(|(_, section)| &section.settings.comparison);
+        let allowed = comparison.map_or(0.0, |comparison| comparison.tolerance);
+        ensure!(
+            rule.tolerance.is_none_or(|tolerance| allowed <= tolerance),
+            "section {id} ran with tolerance = {allowed:e} and kept no smaller errors; give at least that, or run it \
+             again with --set tolerance=0"
+        );
+        if let Some(error) = self.error.take() {
+            return Err(error.context(format!("cannot judge the outputs of section {id} again")));
+        }
+        let mut notes = match &rule.only_lines {
+            Some(pattern) => self
+                .by_lines(rule, pattern, experiment)
+                .with_context(|| format!("--only-lines cannot apply to section {id}"))?,
+            None => vec![self.by_records(rule, experiment)?],
+        };
+        if self.unmeasured > 0 && rule.tolerance.is_some() {
+            notes[0] += &format!("; those with other text, another length or NaN stay SDCs: {}", self.unmeasured);
+        }
+        notes.extend(self.residuals.note());
+        Ok(notes.iter().map(|note| format!("section {id}: {note}")).collect())
+    }
+
+    fn by_records(&self, rule: &Rule, experiment: &Experiment) -> Result<String> {
+        let measures = experiment.setups.first().is_some_and(|(_, section)| {
+            let comparison = &section.settings.comparison;
+            comparison.command.is_none() && !matches!(comparison.format, OutputFormat::Exact | OutputFormat::None)
+        });
+        ensure!(
+            measures || (self.unmeasured == 0 && experiment.design.judges_output()),
+            "--tolerance cannot apply to section {}, which did not measure how wrong its outputs are; run it again \
+             with --set compare=text (f32 or f64 for binary arrays), add --only-lines REGEX to judge its saved texts \
+             again, or name only the other sections, as LOGS/SECTION",
+            printable(&experiment.id())
+        );
+        Ok(format!("SDCs within a relative error of {:e}, now masked: {}", rule.tolerance.unwrap_or(0.0), self.forgiven))
+    }
+
+    fn by_lines(&self, rule: &Rule, pattern: &str, experiment: &Experiment) -> Result<Vec<String>> {
+        let Self { sdcs, forgiven, unsaved, true_alarms, .. } = *self;
+        if experiment.setups.is_empty() {
+            bail!("it has no records, and so no copy of the gold; name the logs folder that holds _records");
+        }
+        let within = rule.tolerance.map(|tolerance| format!(" within a relative error of {tolerance:e}"));
+        let mut notes = vec![format!(
+            "SDCs whose lines that match {} are right{}, now masked: {forgiven}",
+            printable(pattern),
+            within.unwrap_or_default()
+        )];
+        for (source, section) in &experiment.setups {
+            for limit in Rejudge::new(rule, source, section)?.limits(pattern)? {
+                if !notes.contains(&limit) {
+                    notes.push(limit);
+                }
+            }
+        }
+        const WHY: &str = "were not saved (see keepLogs and maxSavedBytes), or are no longer as the runs wrote them";
+        const REMEDY: &str = "run it again with that pattern as onlyLines";
+        ensure!(unsaved == 0 || unsaved < sdcs, "the outputs of all its {sdcs} SDCs {WHY}; {REMEDY}");
+        notes.extend((unsaved > 0).then(|| {
+            format!(
+                "the SDC rate is only an upper bound: the outputs of {unsaved} of {sdcs} SDCs {WHY}, so those stay \
+                 SDCs; for the true rate, {REMEDY}"
+            )
+        }));
+        notes.extend((true_alarms > 0).then(|| {
+            format!("detected errors whose wrong output is not saved, and which may now be false alarms: {true_alarms}")
+        }));
+        Ok(notes)
+    }
+}
+
+/// Reads the value of `--tolerance`.
+pub fn parse(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "a tolerance is a relative error of 0 or more, such as 0.01 or 1e-6".into())
+}
+
+/// Reads the value of `--only-lines`.
+pub fn parse_lines(text: &str) -> Result<String, String> {
+    match regex::bytes::Regex::new(text) {
+        _ if text.is_empty() => Err("the pattern is empty; give one such as ^energy, or ^ for all lines".into()),
+        Ok(_) => Ok(text.to_owned()),
+        Err(error) => Err(format!("not a regular expression; put \\ before a literal ( or [\n{error}")),
+    }
+}
