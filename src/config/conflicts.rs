@@ -78,7 +78,9 @@ fn without_ranks(RankFilter { only, skip }: &RankFilter) -> Option<(&'static str
     let mut skipped = skip.clone();
     skipped.sort_unstable();
     let is_skipped = |&(first, last): &(u32, u32)| {
-        let past = |next: u64, &(from, to): &(u32, u32)| if u64::from(from) <= next { next.max(u64::from(to) + 1) } else { next };
+        let past = |next: u64, &(from, to): &(u32, u32)| {
+            if u64::from(from) <= next { next.max(u64::from(to) + 1) } else { next }
+        };
         skipped.iter().fold(first.into(), past) > u64::from(last)
     };
     (!only.is_empty() && only.iter().all(is_skipped))

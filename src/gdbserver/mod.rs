@@ -3,6 +3,7 @@
 //! The run cannot be handed over: the calls that its filter traps would fail under another tracer, and its files would
 //! no longer be private. So we stay its tracer, and serve GDB's remote protocol.
 
+mod opening;
 mod server;
 mod wire;
 
@@ -18,11 +19,14 @@ use std::{
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 
-use self::wire::{PATIENCE, Wire, is_readable};
+use self::{
+    opening::Opening,
+    wire::{PATIENCE, Wire, is_readable},
+};
 use crate::{
     arch::target::{self, RemoteRegisters},
     dwarf::AddressSpace,
-    engine::native::{inspect, process::Run},
+    engine::native::{inspect::Target, process::Run},
     fault::Fault,
     outcome::Ending,
     sys::{interrupt, orphan},
@@ -30,19 +34,19 @@ use crate::{
     workspace::Relocation,
 };
 
-/// How far out a recursive function's frames are searched for the corrupted one.
-const SEARCHED_FRAMES: usize = 200;
-
 pub struct Debugger {
     wire: Wire,
+    /// The thread that GDB starts in.
+    tid: Tid,
     registers: &'static dyn RemoteRegisters,
     gdb: JoinHandle<Result<()>>,
 }
 
 impl Debugger {
-    /// Starts GDB on our terminal, and has it show the fault.
-    pub fn start(mut gdb: Command, scratch: &Path, tid: Tid, fault: &Fault) -> Result<Self> {
+    /// Starts GDB on our terminal, and has it show the fault. The first of the process's `threads` is the fault's own.
+    pub fn start(mut gdb: Command, scratch: &Path, threads: &[Tid], fault: &Fault, place: &Target) -> Result<Self> {
         let registers = target::host().remote.context("--gdb is not available on this processor; replay without it")?;
+        let Opening { tid, script, commands } = Opening::new(threads, fault, place, registers)?;
         let socket = scratch.join("gdb");
         let listener =
             UnixListener::bind(&socket).context("cannot make a socket for GDB; set TMPDIR to a short path")?;
@@ -50,9 +54,10 @@ impl Debugger {
         for command in find_moved_files(tid)? {
             gdb.args(["-iex", &command]);
         }
-        let depth = fault.backtrace.len().max(inspect::return_addresses(tid, SEARCHED_FRAMES)?.len() + 1);
-        for command in [format!("target remote {}", socket.display())].into_iter().chain(show(fault, depth, registers))
-        {
+        let opening = scratch.join("opening.gdb");
+        fs::write(&opening, script).with_context(|| format!("cannot write {}", opening.display()))?;
+        gdb.args(["-ex", &format!("target remote {}", socket.display()), "-x"]).arg(opening);
+        for command in commands {
             gdb.args(["-ex", &command]);
         }
         // Not a `Child`: it shares our process group, and so the terminal. Our own thread's waits are for tracees.
@@ -70,12 +75,12 @@ impl Debugger {
                 bail!("GDB ended before it had connected; --gdb needs GDB 8.3 or later");
             }
         }
-        Ok(Self { wire: Wire::new(listener.accept()?.0), registers, gdb })
+        Ok(Self { wire: Wire::new(listener.accept()?.0), tid, registers, gdb })
     }
 
     /// Gives the run's ending, or `None` if the user ended it.
-    pub fn serve(&mut self, run: &mut Run, tid: Tid) -> Result<Option<Ending>> {
-        server::serve(run, tid, self.registers, &mut self.wire)
+    pub fn serve(&mut self, run: &mut Run) -> Result<Option<Ending>> {
+        server::serve(run, self.tid, self.registers, &mut self.wire)
     }
 
     /// Tells GDB of the ending, and waits for the user to leave it.
@@ -125,38 +130,4 @@ fn join(gdb: JoinHandle<Result<()>>) -> Result<()> {
 
 fn leave_ctrl_c_to_gdb() -> nix::Result<()> {
     SigSet::from(Signal::SIGINT).thread_block()
-}
-
-/// The commands that select the fault's frame and print its value.
-fn show(fault: &Fault, depth: usize, registers: &dyn RemoteRegisters) -> Vec<String> {
-    // Whatever a record holds, it must not become a command or a call.
-    let plain = |text: &Option<String>| {
-        let is_call = |text: &str| text.match_indices('(').any(|(at, _)| !text[..at].chars().all(|c| "(*".contains(c)));
-        text.clone()
-            .filter(|text| text.chars().all(|c| c.is_alphanumeric() || "_.:[]*()->".contains(c)) && !is_call(text))
-    };
-    let function = plain(&fault.function);
-    let address = plain(&fault.address);
-    let mut commands = vec![];
-    let Some(expression) = plain(&fault.expression) else {
-        let register = plain(&fault.register).map(|name| format!("info registers {}", registers.name_in_gdb(&name)));
-        let bytes = address.map(|address| format!("x/{}xb {address}", fault.before.len() / 2));
-        return register.or(bytes).into_iter().collect();
-    };
-    if let Some(function) = function {
-        let calls = fault.backtrace.iter().enumerate().filter(|(_, line)| line.contains(&format!(" in {function} (")));
-        match (&calls.collect::<Vec<_>>()[..], address) {
-            // Of several calls of the function, the one in which the expression has the fault's address.
-            ([(innermost, _), _, ..], Some(address)) => {
-                let test = |level| format!("set $level = (long) &({expression}) == {address} ? {level} : $level");
-                commands.push(format!("set $level = {innermost}"));
-                commands
-                    .extend((0..depth).rev().map(|level| format!("frame apply level {level} -s -q {}", test(level))));
-                commands.push("frame $level".to_owned());
-            }
-            _ => commands.push(format!("frame function {function}")),
-        }
-    }
-    commands.extend([format!("echo {expression}:\\n"), format!("print {expression}")]);
-    commands
 }

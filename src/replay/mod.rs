@@ -205,8 +205,12 @@ impl Recorded<'_> {
     }
 }
 
-fn is_same_place(one: &Fault, other: &Fault) -> bool {
-    one.expression == other.expression && (one.expression.is_some() || one.register == other.register)
+/// Older records name no rank or program.
+fn is_same_place(recorded: &Fault, other: &Fault) -> bool {
+    (recorded.rank.is_none() || recorded.rank == other.rank)
+        && (recorded.program.is_none() || recorded.program == other.program)
+        && recorded.expression == other.expression
+        && (recorded.expression.is_some() || recorded.register == other.register)
 }
 
 impl Stopped<'_> {
@@ -227,14 +231,17 @@ impl Stopped<'_> {
     /// Writes the fault, and lets the user drive the run from `gdb`. Calls `ended` if it gets to its end.
     pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Finding) -> Result<()>) -> Result<()> {
         let Self { runner, mut run, corruption, .. } = self;
-        let (tid, _) = run.tasks.numbered(corruption.change.target.thread)?;
+        let place = corruption.change.target.clone();
+        let (tid, process) = run.tasks.numbered(place.thread).map(|(tid, thread)| (tid, thread.process))?;
+        let others = run.tasks.living().filter(|(other, thread)| *other != tid && thread.process == process);
+        let threads = Vec::from_iter([tid].into_iter().chain(others.map(|(other, _)| other)));
         let fault = corruption.fault.clone();
         run.remove_breakpoints()?;
         trial::apply(&mut run, &mut [Box::new(corruption)])?;
         runner.release(&mut run)?;
         run.deadline.seconds = f64::INFINITY;
-        let mut debugger = Debugger::start(gdb, &runner.spawner.scratch, tid, &fault)?;
-        let ending = debugger.serve(&mut run, tid)?;
+        let mut debugger = Debugger::start(gdb, &runner.spawner.scratch, &threads, &fault, &place)?;
+        let ending = debugger.serve(&mut run)?;
         match ending.clone() {
             Some(ending) => {
                 let (verdict, stderr) = runner.judge(run, ending)?;

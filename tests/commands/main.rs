@@ -7,6 +7,7 @@ mod manual;
 mod pack;
 mod powercut;
 mod replay;
+mod replay_frames;
 mod report;
 mod resume;
 mod run;

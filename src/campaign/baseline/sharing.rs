@@ -28,7 +28,18 @@ fn of_target(target: &Target) -> impl PartialEq {
         target;
     // GDB then reads their debug information in every run, and may find more places for a breakpoint.
     let reads_system_libraries = engine.name() == "gdb" && describes_system_libraries(&settings.population);
-    (engine.name(), reads_system_libraries, program_sha256, stdin_sha256, gold_file_sha256, piped_input, &pins.0)
+    // Hits of `injectAt` count only in the processes that take faults.
+    let counted = settings.inject_at.as_ref().map(|_| (&settings.population.programs, &settings.population.ranks));
+    (
+        engine.name(),
+        reads_system_libraries,
+        counted,
+        program_sha256,
+        stdin_sha256,
+        gold_file_sha256,
+        piped_input,
+        &pins.0,
+    )
 }
 
 /// What a resumed section's runs go on being judged against.

@@ -181,7 +181,11 @@ fn loosen(comparison: &mut Comparison, gold: &Gold, runs: &[Outputs], seconds: f
         return Ok((false, with_results));
     }
     let takes_text = matches!(comparison.format, OutputFormat::Exact | OutputFormat::Text);
-    let texts = gold.files.iter().filter(|_| takes_text).filter_map(|(output, file)| Some((output, text_of(gold, output, file)?)));
+    let texts = gold
+        .files
+        .iter()
+        .filter(|_| takes_text)
+        .filter_map(|(output, file)| Some((output, text_of(gold, output, file)?)));
     let texts: BTreeMap<_, _> = texts.collect();
     let mut patterns = BTreeSet::new();
     let mut spreads = vec![];

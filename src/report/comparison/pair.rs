@@ -250,7 +250,10 @@ impl<'a> Pair<'a> {
         [
             (factor > NOTABLY_SLOWER, unlike_speeds.as_str()),
             (!self.a.tally().has_rate_of(Outcome::Sdc), BLIND),
-            ([a, b].into_iter().any(|setup| is_filtered(setup) || spares_processes(setup)), "Filters are in use: the verdict holds only for what they keep."),
+            (
+                [a, b].into_iter().any(|setup| is_filtered(setup) || spares_processes(setup)),
+                "Filters are in use: the verdict holds only for what they keep.",
+            ),
             (
                 self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
                 "The verdict holds only for the windows, not for whole runs.",

@@ -1,4 +1,4 @@
-//! What changed for each variable, or for each function where faults hit registers.
+//! What changed for each variable or member of one, or for each function where faults hit registers.
 
 use std::collections::BTreeSet;
 
@@ -28,15 +28,17 @@ pub fn kind(pair: &Pair) -> &'static str {
 /// Those that had one of these outcomes on either side, the weightiest first.
 pub fn changes(pair: &Pair, outcomes: &[Outcome]) -> Vec<Change> {
     let never_hit = Runs::default();
+    let has_members = pair.a.hits_variables() && !pair.a.lacks_members && !pair.b.lacks_members;
+    let sides = [&pair.a, &pair.b].map(|side| if has_members { &side.members } else { &side.places });
     let change = |name: &Option<String>| {
-        let [a, b] = [&pair.a, &pair.b].map(|side| side.places.get(name).unwrap_or(&never_hit));
+        let [a, b] = sides.map(|places| places.get(name).unwrap_or(&never_hit));
         (a.tally.of(outcomes).runs() + b.tally.of(outcomes).runs() > 0).then(|| {
             let expected = pair.expected_of((a, b), outcomes, 1);
             let ratio = expected.map(|expected| pair.ratio_of(expected));
             Change { name: name.clone(), a: a.tally.clone(), b: b.tally.clone(), expected, ratio }
         })
     };
-    let names = BTreeSet::from_iter(pair.a.places.keys().chain(pair.b.places.keys()));
+    let names = BTreeSet::from_iter(sides.iter().flat_map(|places| places.keys()));
     let mut changes = Vec::from_iter(names.into_iter().filter_map(change));
     let weight = |change: &Change| match change.expected {
         Some((a, b)) => a.value + b.value,

@@ -46,6 +46,10 @@ pub struct Side<'a> {
     pub all: Runs,
     /// By the variable that was hit, or for the sites that have none the function. Lines move as a program is changed.
     pub places: BTreeMap<Option<String>, Runs>,
+    /// The same by the member that was hit.
+    pub members: BTreeMap<Option<String>, Runs>,
+    /// Older records name a variable and no member.
+    pub lacks_members: bool,
     pub time: RunTime,
     pub models: BTreeSet<Model>,
     pub sites: BTreeSet<Site>,
@@ -92,6 +96,8 @@ impl<'a> Side<'a> {
         if injected {
             let place = if self.hits_variables() { &record.variable } else { &record.function };
             self.places.entry(place.clone()).or_default().add(run);
+            self.members.entry(record.member.clone()).or_default().add(run);
+            self.lacks_members |= record.variable.is_some() && record.member.is_none();
         }
         if injected || record.before.is_some() {
             self.hits += Count::weighing(record.weight);

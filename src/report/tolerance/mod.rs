@@ -142,7 +142,11 @@ impl Rescoring {
              again, or name only the other sections, as LOGS/SECTION",
             printable(&experiment.id())
         );
-        Ok(format!("SDCs within a relative error of {:e}, now masked: {}", rule.tolerance.unwrap_or(0.0), self.forgiven))
+        Ok(format!(
+            "SDCs within a relative error of {:e}, now masked: {}",
+            rule.tolerance.unwrap_or(0.0),
+            self.forgiven
+        ))
     }
 
     fn by_lines(&self, rule: &Rule, pattern: &str, experiment: &Experiment) -> Result<Vec<String>> {

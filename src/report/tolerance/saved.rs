@@ -1,6 +1,10 @@
 //! Compares a run's saved outputs with the campaign's golds by another rule.
 
-use std::{collections::HashSet, fs, path::Path};
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail, ensure};
 use regex::bytes::Regex;
@@ -8,7 +12,7 @@ use regex::bytes::Regex;
 use super::Rule;
 use crate::{
     compare::find_line,
-    config::{Comparison, OutputFormat, Settings},
+    config::{Comparison, Output, OutputFormat, Settings},
     judge::{Gold, Outputs},
     outcome::Severity,
     store::{
@@ -35,7 +39,9 @@ impl Rejudge {
         const REMEDY: &str = "name only the other sections, as LOGS/SECTION";
         let old = &section.settings.comparison;
         match old.format {
-            _ if old.command.is_some() => bail!("compareCmd judged its outputs, and may have let any line pass; {REMEDY}"),
+            _ if old.command.is_some() => {
+                bail!("compareCmd judged its outputs, and may have let any line pass; {REMEDY}")
+            }
             OutputFormat::None => bail!("with compare = none no output was judged or saved; {REMEDY}"),
             OutputFormat::F32 | OutputFormat::F64 => bail!("its outputs are binary arrays, with no lines; {REMEDY}"),
             OutputFormat::Exact | OutputFormat::Text => {}
@@ -64,13 +70,17 @@ impl Rejudge {
         let wanted = Regex::new(pattern)?;
         let (unselected, has_match) = new.unselected()?;
         let shown = printable(pattern);
-        ensure!(has_match, "{shown} matches no line of the gold, so every run would pass; check its letter case and blanks");
+        ensure!(
+            has_match,
+            "{shown} matches no line of the gold, so every run would pass; check its letter case and blanks"
+        );
         let mut is_blind = true;
         let mut ignored = None;
         for (output, file) in &new.files {
             let (then, now) = (old.comparer(output), new.comparer(output));
             if let Some(line) = find_line(file, |line| now.keeps(line) && !then.keeps(line))? {
-                let rule = self.old_only_lines.as_ref().map_or("ignoreLines".into(), |old| format!("onlyLines = {old}"));
+                let rule =
+                    self.old_only_lines.as_ref().map_or("ignoreLines".into(), |old| format!("onlyLines = {old}"));
                 bail!(
                     "with {} it did not compare `{line}`, and kept no output that was wrong only there; narrow the \
                      pattern, or run it again with this one as onlyLines",
@@ -85,15 +95,21 @@ impl Rejudge {
             "its ignoreLines or ignoreText left out all that {shown} matches, so every run would pass; run it again \
              with this pattern as onlyLines, and without those keys"
         );
-        let mut limits = Vec::from_iter(ignored.map(|line| format!("its ignoreLines still leaves out lines like `{line}`")));
+        let mut limits =
+            Vec::from_iter(ignored.map(|line| format!("its ignoreLines still leaves out lines like `{line}`")));
         for (output, file) in &new.files {
-            if limits.len() < LISTED && let Some(line) = new.comparer(output).first_cut_line(file)? {
+            if limits.len() < LISTED
+                && let Some(line) = new.comparer(output).first_cut_line(file)?
+            {
                 limits.push(format!("its ignoreText still leaves out a part of lines like `{line}`"));
             }
         }
         let names = Vec::from_iter(unselected.into_iter().map(|output| new.name(output)));
         limits.extend((!names.is_empty()).then(|| {
-            format!("{shown} matches no line of {}, so nothing in there is judged", printable(&first_few(&names, LISTED)))
+            format!(
+                "{shown} matches no line of {}, so nothing in there is judged",
+                printable(&first_few(&names, LISTED))
+            )
         }));
         Ok(limits)
     }
@@ -110,16 +126,31 @@ impl Rejudge {
         let mut outputs = Outputs::new();
         for output in self.old.files.keys().skip_while(is_right) {
             let name = self.old.saved_name(output, &names);
-            if folder.join(&name).is_file() {
-                outputs.insert(output.clone(), folder.join(&name));
+            let file = folder.join(&name);
+            if file.is_file() && (outputs.is_empty() || self.is_nearest(output, &file)?) {
+                outputs.insert(output.clone(), file);
                 names.insert(name);
             }
         }
         // Any other file is one that undisturbed runs do not write, which no pattern forgives.
         let is_known = |name: &str| names.contains(name) || name.ends_with(&format!("{}.log", record.campaign));
-        let has_surplus = fs::read_dir(folder).ok()?.any(|file| !file.is_ok_and(|it| is_known(&it.file_name().to_string_lossy())));
+        let has_surplus =
+            fs::read_dir(folder).ok()?.any(|file| !file.is_ok_and(|it| is_known(&it.file_name().to_string_lossy())));
         let found = severity(&self.old, &outputs).ok()??;
         (!has_surplus && is_same(&found, recorded)).then_some(outputs)
+    }
+
+    /// Whether a saved file is nearer to this output's gold than to that of any later output of its name. `None` if
+    /// that cannot be told.
+    fn is_nearest(&self, output: &Output, file: &Path) -> Option<bool> {
+        let Self { old, .. } = self;
+        let name = |output| old.saved_name(output, &HashSet::new());
+        let distance = |output| Some(old.difference(output, file).ok()?.map_or(u64::MAX, |wrong| wrong.differences));
+        let is_rival = |&(other, gold): &(_, &PathBuf)| *gold != old.files[output] && name(other) == name(output);
+        let rivals = old.files.range(output.clone()..).filter(is_rival).map(|(other, _)| distance(other));
+        let Some(nearest) = rivals.collect::<Option<Vec<_>>>()?.into_iter().min() else { return Some(true) };
+        let own = distance(output)?;
+        (own != nearest).then_some(own < nearest)
     }
 
     /// By the new rule. `None` if they are right.

@@ -8,10 +8,13 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{config::Output, store::{
-    layout::Part,
-    record::{Header, Section},
-}};
+use crate::{
+    config::Output,
+    store::{
+        layout::Part,
+        record::{Header, Section},
+    },
+};
 
 /// One shard of one campaign, and where it was found.
 pub struct Source {

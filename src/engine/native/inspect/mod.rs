@@ -4,6 +4,7 @@ mod check;
 mod element;
 mod extents;
 mod found;
+mod fault_frames;
 mod frames;
 mod heap;
 mod inspector;
@@ -23,6 +24,7 @@ mod value;
 
 pub use self::{
     check::check,
+    fault_frames::{FaultFrame, fault_frames},
     frames::{backtrace, return_addresses},
     inspector::Inspector,
     target::{Home, Piece, Target},

@@ -1,5 +1,7 @@
 //! The program's source, annotated line by line.
 
+mod search;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -10,6 +12,8 @@ use std::{
 use chrono::DateTime;
 use maud::{Markup, html};
 
+use self::search::Finder;
+pub use self::search::SourceSearch;
 use super::{
     columns::{Column, head},
     counted::Counted,
@@ -17,6 +21,7 @@ use super::{
     words::{clipped, count, list},
 };
 use crate::{
+    dwarf::is_system_source,
     report::{
         groups::{By, Key, file_name},
         tally::Tally,
@@ -30,24 +35,6 @@ const FILE_LIMIT_MIB: u64 = 16;
 const SHOWN_WHOLE: usize = 80;
 const CONTEXT: u32 = 2;
 const VARIABLES_A_LINE: usize = 8;
-
-/// Folders to look in before the places that the debug information names.
-pub struct SourceSearch(pub Vec<PathBuf>);
-
-impl SourceSearch {
-    fn find(&self, file: &str, subject: &Subject) -> Option<PathBuf> {
-        let file = Path::new(file);
-        let tails = (usize::from(file.is_absolute())..file.iter().count())
-            .map(|skip| file.iter().skip(skip).collect::<PathBuf>());
-        let moved = tails.flat_map(|tail| self.0.iter().map(move |folder| folder.join(&tail)));
-        // A relative name starts where the compiler ran, which is usually at or a little above the program.
-        let launches = subject.sections().filter_map(|section| section.settings.launch.as_ref());
-        let near_program = launches.flat_map(|launch| launch.program.ancestors().skip(1).take(4));
-        let starts = near_program.chain(subject.sections().map(|section| &*section.settings.directory));
-        let in_place = starts.map(|folder| folder.join(file));
-        moved.chain(in_place).chain([file.into()]).find(|path| path.is_file())
-    }
-}
 
 /// Each list has a tally for each experiment.
 struct Line {
@@ -79,6 +66,8 @@ struct Files {
     missing: BTreeSet<String>,
     /// Those that have changed since a build that was replaced.
     edited: BTreeSet<String>,
+    /// The headers of the system and its libraries, whose lines a user cannot harden.
+    foreign: BTreeSet<String>,
 }
 
 impl Files {
@@ -86,11 +75,12 @@ impl Files {
         let mut files = Self::default();
         let blank = || vec![Tally::default(); columns.len()];
         for (at, Column { subject, .. }) in columns.iter().enumerate() {
+            let finder = Finder::new(search, subject);
             let mut paths = HashMap::new();
             let groups = [By::Line, By::Variable].into_iter().flat_map(|by| subject.groups(by, counted.outcomes()));
             for group in groups.filter(|_| counted.is_measured(&subject.tally)) {
                 let [Key::Place(name, Some(number @ 1..), variable)] = &group.keys[..] else { continue };
-                let path = paths.entry(name.clone()).or_insert_with(|| files.locate(name, subject, search));
+                let path = paths.entry(name.clone()).or_insert_with(|| files.locate(name, subject, &finder));
                 let Some(file) = path.as_ref().and_then(|path| files.found.get_mut(path)) else { continue };
                 let line =
                     file.lines.entry(*number).or_insert_with(|| Line { executing: blank(), declared: BTreeMap::new() });
@@ -104,8 +94,13 @@ impl Files {
         files
     }
 
-    fn locate(&mut self, name: &str, subject: &Subject, search: &SourceSearch) -> Option<PathBuf> {
-        let Some(path) = search.find(name, subject).and_then(|path| path.canonicalize().ok()) else {
+    fn locate(&mut self, name: &str, subject: &Subject, finder: &Finder) -> Option<PathBuf> {
+        let path = finder.find(name).and_then(|path| path.canonicalize().ok());
+        if is_system_source(name) || path.as_ref().is_some_and(|path| is_system_source(&path.to_string_lossy())) {
+            self.foreign.insert(clipped(file_name(name), 80));
+            return None;
+        }
+        let Some(path) = path else {
             self.missing.insert(clipped(file_name(name), 80));
             return None;
         };
@@ -127,7 +122,7 @@ pub fn annotated(
     budget: usize,
     readers: &mut Readers,
 ) -> Option<Markup> {
-    let Files { found, mut missing, edited } = Files::new(columns, counted, search);
+    let Files { found, mut missing, edited, foreign } = Files::new(columns, counted, search);
     let mut files: Vec<_> = found.into_iter().collect();
     files.sort_by_cached_key(|(_, file)| Reverse(file.lines.values().map(|line| line.failures(counted)).sum::<u64>()));
     let mut listings = Vec::new();
@@ -144,7 +139,7 @@ pub fn annotated(
             missing.insert(name);
         }
     }
-    (!files.is_empty() || !missing.is_empty() || !edited.is_empty()).then(|| {
+    (!files.is_empty() || !missing.is_empty() || !edited.is_empty() || !foreign.is_empty()).then(|| {
         html! {
             @if !listings.is_empty() {
                 p {
@@ -158,6 +153,9 @@ pub fn annotated(
             }
             @if !edited.is_empty() {
                 p.absent { "Changed for a later build, and not shown for an earlier one: " (list(&edited)) "." }
+            }
+            @if !foreign.is_empty() {
+                p.absent { "Not the program's own, and not shown: " (list(&foreign)) "." }
             }
             @if rest.len() > 0 { p.absent { "Files with fewer " (counted.plural()) ", not shown: " (rest.len()) "." } }
         }
