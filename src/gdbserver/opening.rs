@@ -49,7 +49,7 @@ impl Opening {
         let mut commands = vec!["frame $_level".to_owned(), format!("echo {label}:\\n")];
         if let Some(address) = address {
             script += &point_at(address, value.len(), expression, fault.value_type.as_deref());
-            let hint = r"echo , for commands such as: watch -l *$fault\n";
+            let hint = r"echo \nTo follow it: awatch -l *$fault\n";
             commands.extend(["print *$fault", r"echo $fault =\040", "output $fault", hint].map(String::from));
         } else {
             commands.extend(expression.map(|expression| format!("print {expression}")).into_iter().chain(register));
@@ -112,7 +112,7 @@ fn point_at(address: u64, bytes: usize, expression: Option<&str>, type_name: Opt
         _ => format!("set $fault = (unsigned char (*)[{bytes}]) {address}"),
     };
     let casts = Vec::from_iter(type_name.and_then(in_c).map(|name| cast(&name)).into_iter().chain([by_size]));
-    let casts = casts.into_iter().flat_map(|cast| [cast.clone(), format!("with language c -- {cast}")]);
+    let casts = casts.into_iter().flat_map(|cast| [cast.clone(), format!("-- with language c -- {cast}")]);
     let mut script = "set $_found = 0\n".to_owned();
     for command in expression.map(|expression| format!("set $fault = &({expression})")).into_iter().chain(casts) {
         script += "if $_found == 0\nset $_size = 0\n";

@@ -37,7 +37,15 @@ fn gdb_prints_and_watches_an_element_of_a_container() {
 }
 
 #[test]
-fn the_report_lists_the_programs_own_source_for_old_records_and_after_a_move() {
+fn gdb_prints_an_element_that_the_frames_language_spells_otherwise() {
+    let lab = Lab::new();
+    let source = "subroutine step()\nend\nprogram p\nreal(8) :: a(3, 2)\na = 1\ncall step()\nprint *, a\nend\n";
+    Ran::of(lab.write("a.f90", source).command("gfortran").args(["-g", "a.f90", "-o", "nested"])).exits(0);
+    in_gdb(&lab, "--set onlyVariables=a --set bits=sign", "").says("]:\n$1 = -1\n");
+}
+
+#[test]
+fn the_report_lists_the_programs_own_source_from_where_it_was_compiled_and_after_a_move() {
     let lab = Lab::new();
     for folder in ["study/code/build/deep", "study/code/src", "study/work"] {
         fs::create_dir_all(lab.path(folder)).unwrap();
@@ -60,11 +68,8 @@ fn the_report_lists_the_programs_own_source_for_old_records_and_after_a_move() {
     check("moved/work/logs");
 
     let records = Ran::of(lab.command("find").args(["moved", "-name", "runs.jsonl"])).stdout;
-    let set = |text: &str, field: &str, file: &str| {
-        let old = regex::Regex::new(&format!(r#""{field}":"[^"]*""#)).unwrap();
-        old.replace_all(text, format!(r#""{field}":"{file}""#)).into_owned()
-    };
-    let relative = set(&lab.read(records.trim()), "file", "../../src/lines.c");
-    lab.write(records.trim(), set(&relative, "at_file", "/usr/include/stdio.h"));
+    let at_file = regex::Regex::new(r#""at_file":"[^"]*""#).unwrap();
+    let as_older = at_file.replace_all(&lab.read(records.trim()), r#""at_file":"/usr/include/stdio.h""#).into_owned();
+    lab.write(records.trim(), as_older);
     assert!(check("moved/work/logs").contains("own, and not shown: stdio.h"));
 }

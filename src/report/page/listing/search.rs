@@ -1,22 +1,16 @@
 //! Finds a source file that a record names, also after its study has moved.
 
 use std::{
-    borrow::Cow,
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
-    ffi::OsStr,
     fs,
-    os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
 };
 
-use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
-use object::{Object, ObjectSection};
-
 use crate::{
+    dwarf::Module,
     report::page::study::Subject,
     store::{read::Source, record::Section},
-    sys::mapping::map_file,
 };
 
 /// Folders to look in before the places that the debug information names.
@@ -28,14 +22,14 @@ pub struct Finder<'a> {
     subject: &'a Subject<'a>,
     /// Folders that the campaign knew, the narrowest first, each with where it may be now.
     moves: Vec<(PathBuf, PathBuf)>,
-    /// Each compilation unit's folder and file.
-    units: OnceCell<BTreeSet<(PathBuf, PathBuf)>>,
+    /// Those of its programs and libraries that are still there.
+    modules: OnceCell<Vec<&'static Module>>,
 }
 
 impl<'a> Finder<'a> {
     pub fn new(search: &'a SourceSearch, subject: &'a Subject) -> Self {
         let moves = BTreeSet::from_iter(subject.setups.iter().flat_map(|(source, section)| moves(source, section)));
-        Self { folders: &search.0, subject, moves: moves.into_iter().rev().collect(), units: OnceCell::new() }
+        Self { folders: &search.0, subject, moves: moves.into_iter().rev().collect(), modules: OnceCell::new() }
     }
 
     pub fn find(&self, file: &str) -> Option<PathBuf> {
@@ -45,27 +39,26 @@ impl<'a> Finder<'a> {
         let mut given = tails.flat_map(|tail| self.folders.iter().map(move |folder| folder.join(&tail)));
         given.find(|path| path.is_file()).or_else(|| match file.is_absolute() {
             true => self.now(file),
-            false => self.starts(file).find_map(|folder| self.now(&folder.join(file))),
+            false => self.whole_paths(file).find_map(|path| self.now(&path)),
         })
     }
 
-    /// A relative name, as older records have, starts where the compiler ran. If the program no longer tells where that
-    /// was, it is usually at or a little above the program.
-    fn starts(&self, file: &Path) -> impl Iterator<Item = &Path> {
+    /// A relative name starts where the compiler ran. If the program no longer tells where that was, it is usually at
+    /// or a little above the program.
+    fn whole_paths(&self, file: &Path) -> impl Iterator<Item = PathBuf> {
         let sections = || self.subject.sections();
         let programs = || {
             let launched = sections().filter_map(|section| Some(&section.settings.launch.as_ref()?.program));
             launched.chain(sections().flat_map(|section| section.programs.keys()))
         };
-        let units = self.units.get_or_init(|| {
+        let modules = self.modules.get_or_init(|| {
             let present = BTreeSet::from_iter(programs().filter_map(|program| self.now(program)));
-            present.iter().filter_map(|program| units_of(program)).flatten().collect()
+            present.iter().filter_map(|program| Module::open(program).ok()).collect()
         });
-        let mut units = Vec::from_iter(units);
-        units.sort_by_key(|(_, name)| name != file);
+        let compiled = modules.iter().flat_map(move |module| module.source_paths(&file.to_string_lossy()));
         let near_program = programs().flat_map(|program| program.ancestors().skip(1).take(4));
         let directories = sections().map(|section| &*section.settings.directory);
-        units.into_iter().map(|(folder, _)| &**folder).chain(near_program).chain(directories).chain([Path::new("")])
+        compiled.chain(near_program.chain(directories).chain([Path::new("")]).map(move |folder| folder.join(file)))
     }
 
     /// Where a file of the campaign's is now.
@@ -104,24 +97,4 @@ fn packed_folders(source: &Source) -> Option<BTreeMap<PathBuf, PathBuf>> {
     let mut places: serde_json::Value =
         serde_json::from_slice(&fs::read(source.part.0.join("places.json")).ok()?).ok()?;
     serde_json::from_value(places.get_mut("folders")?.take()).ok()
-}
-
-/// The `DW_AT_comp_dir` and `DW_AT_name` of each compilation unit.
-fn units_of(program: &Path) -> Option<Vec<(PathBuf, PathBuf)>> {
-    let bytes = map_file(program).ok()?;
-    let elf = object::File::parse(&*bytes).ok()?;
-    let load = |id: gimli::SectionId| -> gimli::Result<Cow<[u8]>> {
-        Ok(elf.section_by_name(id.name()).and_then(|section| section.uncompressed_data().ok()).unwrap_or_default())
-    };
-    let order = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    let sections = DwarfSections::load(load).ok()?;
-    let dwarf = sections.borrow(|section| EndianSlice::new(section, order));
-    let path = |name: EndianSlice<_>| PathBuf::from(OsStr::from_bytes(name.slice()));
-    let mut units = vec![];
-    let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        let Ok(unit) = dwarf.unit(header) else { continue };
-        units.extend(unit.comp_dir.map(|folder| (path(folder), unit.name.map(path).unwrap_or_default())));
-    }
-    Some(units)
 }
