@@ -93,7 +93,8 @@ impl Args {
         line("point", &format!("{}: {account}", if *is_exact { "exact" } else { "approximate" }))?;
         lines("", &fault.backtrace)?;
         line(if self.no_fault { "spared" } else { "fault" }, &change(fault))?;
-        if (&fault.expression, &fault.before) != (&recorded.expression, &recorded.before) {
+        let is_other_rank = recorded.rank.is_some() && fault.rank != recorded.rank;
+        if is_other_rank || (&fault.expression, &fault.before) != (&recorded.expression, &recorded.before) {
             line("recorded", &change(recorded))?;
         }
         Ok(())

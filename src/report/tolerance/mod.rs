@@ -1,12 +1,14 @@
 //! Judges SDCs again: with another tolerance from their recorded severity, and by fewer lines from their saved outputs.
 
 mod residuals;
+mod rule;
 mod saved;
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::rule::{Rule, parse, parse_lines};
 use self::{residuals::Residuals, saved::Rejudge};
 use crate::{
     config::OutputFormat,
@@ -17,23 +19,6 @@ use crate::{
     },
     text::printable,
 };
-
-/// What takes the place of a campaign's `tolerance` and `onlyLines`.
-pub struct Rule {
-    tolerance: Option<f64>,
-    only_lines: Option<String>,
-}
-
-impl Rule {
-    /// `None` if it would change nothing.
-    pub fn new(tolerance: Option<f64>, only_lines: Option<String>) -> Option<Self> {
-        (tolerance.is_some() || only_lines.is_some()).then_some(Self { tolerance, only_lines })
-    }
-
-    fn forgives(&self, error: Option<f64>) -> bool {
-        error.zip(self.tolerance).is_some_and(|(error, tolerance)| error <= tolerance)
-    }
-}
 
 /// What it did to the SDCs of one experiment.
 #[derive(Default)]
@@ -180,20 +165,5 @@ impl Rescoring {
             format!("detected errors whose wrong output is not saved, and which may now be false alarms: {true_alarms}")
         }));
         Ok(notes)
-    }
-}
-
-/// Reads the value of `--tolerance`.
-pub fn parse(text: &str) -> Result<f64, String> {
-    let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or_else(|| "a tolerance is a relative error of 0 or more, such as 0.01 or 1e-6".into())
-}
-
-/// Reads the value of `--only-lines`.
-pub fn parse_lines(text: &str) -> Result<String, String> {
-    match regex::bytes::Regex::new(text) {
-        _ if text.is_empty() => Err("the pattern is empty; give one such as ^energy, or ^ for all lines".into()),
-        Ok(_) => Ok(text.to_owned()),
-        Err(error) => Err(format!("not a regular expression; put \\ before a literal ( or [\n{error}")),
     }
 }

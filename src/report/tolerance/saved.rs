@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use regex::bytes::Regex;
 
-use super::Rule;
+use super::rule::Rule;
 use crate::{
     compare::find_line,
     config::{Comparison, Output, OutputFormat, Settings},

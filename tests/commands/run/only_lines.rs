@@ -150,6 +150,30 @@ fn compare_tells_golds_apart_by_what_is_compared_of_them() {
 }
 
 #[test]
+fn a_faults_rank_and_member_show_in_replay_and_the_report() {
+    let lab = lab();
+    run(&lab, WORD, "").exits(0);
+    let find = |name: &str| Ran::of(lab.command("find").args(["logs", "-name", name])).stdout.trim().to_owned();
+    let member = regex::Regex::new(r#""member":"[^"]*","#).unwrap();
+    let records = member.replace_all(&lab.read(&find("runs.jsonl")), "").into_owned();
+    lab.write(
+        &find("runs.jsonl"),
+        records.replace(r#""variable":"w"#, r#""rank":1,"member":"Mesh::word","variable":"w"#),
+    );
+    let mut header: serde_json::Value = serde_json::from_str(&lab.read(&find("header.json"))).unwrap();
+    let id = lab.runs("logs")[0]["id"].clone();
+    lab.carolfi(&format!("replay {id}"))
+        .exits(1)
+        .says("the choice fell elsewhere")
+        .says("part of Mesh::word")
+        .says(" of rank 1");
+    header["sections"][0]["settings"]["population"]["ranks"]["only"] = serde_json::json!([[1, 3]]);
+    lab.write(&find("header.json"), header.to_string()).carolfi("report").exits(0);
+    let page = lab.read("stats/report.html");
+    assert!(page.contains("<code>Mesh::word</code>, in rank 1") && page.contains("only the MPI ranks 1–3"), "{page}");
+}
+
+#[test]
 fn keys_that_leave_nothing_to_hit_are_refused() {
     let lab = lab();
     run(&lab, "--set faultSite=register --set onlyMembers=energy", "").exits(2).says("no effect with faultSite");
