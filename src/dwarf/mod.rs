@@ -5,10 +5,12 @@
 //! Whatever is parsed from a file is parsed once, on first use, and lives as long as carolfi does: hence the
 //! `&'static` references. Damaged input gives less information, so most functions return an `Option`.
 
+mod construction;
 mod elf;
 mod info;
 mod lookup;
 mod module;
+mod naming;
 mod process;
 mod statements;
 mod system;
@@ -25,6 +27,7 @@ pub use self::{
         types::Kind,
     },
     module::Module,
+    naming::{folded_functions, is_composed_name},
     process::{
         frame::{Frame, Position, PossibleCall, Variable, Walk},
         image::Loaded,

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     fs,
+    ops::Range,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
@@ -11,16 +12,25 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    elf::{cfi::Cfi, file::File, sections::parse_elf, symbols::demangle, tls::Tls},
+    construction::Point,
+    elf::{
+        cfi::Cfi,
+        file::File,
+        sections::parse_elf,
+        symbols::{demangle, is_region},
+        tls::Tls,
+    },
     info::{
         breakpoints,
         debug_info::DebugInfo,
         entries::{self, Entry},
+        function::Function,
         levels::{Declaration, Level},
         names::Names,
         sources,
     },
     lookup::leak,
+    naming,
 };
 use crate::{arch::target::Architecture, sys::mapping::map_file};
 
@@ -123,7 +133,12 @@ impl Module {
     }
 
     pub fn names(&'static self) -> Names {
-        self.names.get_or_init(|| Names::gather(self.function_names(), self.debug().units())).clone()
+        let special = |(code, symbol): (&Range<u64>, &&str)| match is_region(symbol) {
+            true => naming::of_symbol(&self.file, code.start),
+            false => self.folded_name(code.start).map(str::to_owned),
+        };
+        let functions = || self.function_names().chain(self.file.symbols.functions().iter().filter_map(special));
+        self.names.get_or_init(|| Names::gather(functions(), self.debug().units())).clone()
     }
 
     /// Where the source file may be that frames and variables know by this name, the likeliest place first.
@@ -135,12 +150,49 @@ impl Module {
     /// This needs no process, and works for any architecture.
     pub fn declarations(&'static self, address: u64) -> Vec<Vec<Declaration>> {
         let Some(function) = self.debug().function_at(address) else { return Vec::new() };
-        Level::all(function, address).iter().map(|level| level.declarations(function)).collect()
+        let declarations = |level: Level| {
+            let point = self.point(function, level, address);
+            let all = level.declarations(function).into_iter().zip(level.declared(function));
+            all.map(|(one, (declared, _))| Declaration {
+                is_unconstructed: point.is_before_construction(declared),
+                ..one
+            })
+            .collect()
+        };
+        let mut levels: Vec<Vec<_>> = Level::all(function, address).into_iter().map(declarations).collect();
+        // GDB may go by the description of any of several folded functions. Theirs match ours one by one.
+        let others = self.debug().functions_at(address).filter(|&other| !std::ptr::eq(other, function));
+        for other in others.filter(|_| self.folded_name(address).is_some()) {
+            for (depth, level) in Level::all(other, address).iter().enumerate() {
+                let mut theirs = level.declarations(other);
+                for (their, our) in theirs.iter_mut().zip(levels.get(depth).into_iter().flatten()) {
+                    their.is_unconstructed = their.is_local && our.is_unconstructed;
+                }
+                levels.push(theirs);
+            }
+        }
+        levels
+    }
+
+    pub(super) fn point(&'static self, function: &'static Function, level: Level, address: u64) -> Point {
+        Point { file: &self.file, cfi: &self.cfi, function, level, address }
+    }
+
+    /// Such as `add or sum (folded)`, if the code at an address of the file serves several functions.
+    pub fn folded_name(&'static self, address: u64) -> Option<&'static str> {
+        naming::folded(&self.file, self.debug(), address)
     }
 
     /// Of each wanted function, its clones and its inlined calls. The last need the debug information.
     pub fn entries(&'static self, uses_debug_info: bool, is_wanted: impl Fn(&str) -> bool) -> Vec<Entry> {
-        entries::find(&self.file, if uses_debug_info { self.debug().units() } else { &[] }, is_wanted)
+        let mut entries =
+            entries::find(&self.file, if uses_debug_info { self.debug().units() } else { &[] }, &is_wanted);
+        for entry in entries.iter_mut().filter(|entry| uses_debug_info && !entry.is_inlined) {
+            entry.folded = self
+                .folded_name(entry.address)
+                .filter(|name| !naming::folded_functions(name).into_iter().all(&is_wanted));
+        }
+        entries
     }
 
     /// Where GDB's `break` would stop for `FUNCTION` or `FILE:LINE`. Empty if this module has no such place.

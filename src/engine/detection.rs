@@ -104,6 +104,13 @@ impl Detector {
 
     pub fn doubt(&self) -> Option<Doubt> {
         let searched = self.searched();
+        if let Some(name) = searched.iter().flat_map(|known| known.entries.iter()).find_map(|entry| entry.folded) {
+            let text = format!(
+                "detectFunction cannot tell apart `{name}`, which share their code; link without --icf, and give GCC \
+                 -fno-ipa-icf"
+            );
+            return Some(Doubt::new("folded-functions", text));
+        }
         let inlined = searched.iter().flat_map(|known| known.entries.iter()).find(|entry| entry.is_inlined)?;
         let text = format!(
             "the compiler has inlined {}, which detectFunction matches, and where it has merged that code with another \

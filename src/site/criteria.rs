@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::Population,
     doubt::Doubt,
-    dwarf::{Kind, PossibleCall, Shape},
+    dwarf::{Kind, PossibleCall, Shape, folded_functions},
     fault::{Bits, Model, Site},
 };
 
@@ -93,7 +93,20 @@ impl Criteria {
             [unmatched, names.doubts.iter().map(Doubt::to_string).collect()].concat().join("\n")
         );
         known().try_for_each(|(matcher, known)| matcher.check_kept(known))?;
-        Ok(names.doubts.clone())
+        Ok(names.doubts.iter().cloned().chain(self.folding_doubt(names)).collect())
+    }
+
+    /// A filter cannot tell apart functions that share their code.
+    fn folding_doubt(&self, names: &Names) -> Option<Doubt> {
+        let keeps = |name: &str| self.functions.keeps(Some(name));
+        let is_split = |name: &&String| folded_functions(name).into_iter().any(|one| keeps(one) != keeps(name));
+        let name = names.functions.iter().flatten().find(is_split)?;
+        let (key, fate) = if keeps(name) { ("onlyFunctions", "take") } else { ("skipFunctions", "are spared") };
+        let text = format!(
+            "{key} cannot tell apart `{name}`, which share their code, so the calls of all of them {fate} faults; link \
+             without --icf, and give GCC -fno-ipa-icf"
+        );
+        Some(Doubt::new("folded-functions", text))
     }
 
     pub fn would_offer_variables(&self, PossibleCall { position, variables }: &PossibleCall) -> bool {

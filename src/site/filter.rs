@@ -3,7 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 
-use crate::{arch::target::register_aliases, config::Filter, dwarf::without_templates};
+use crate::{
+    arch::target::register_aliases,
+    config::Filter,
+    dwarf::{folded_functions, without_templates},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -24,7 +28,9 @@ impl Subject {
         };
         match self {
             Self::Files => or_tail(name, "/"),
-            Self::Variables | Self::Members | Self::Functions => or_tail(name, "::") || or_tail(&plain(name), "::"),
+            Self::Variables | Self::Members | Self::Functions => {
+                folded_functions(name).into_iter().any(|name| or_tail(name, "::") || or_tail(&plain(name), "::"))
+            }
             Self::Registers => test(name) || register_aliases(name).iter().any(|alias| test(alias)),
         }
     }

@@ -59,6 +59,30 @@ pub struct Call {
     pub target: Option<u64>,
 }
 
+/// A set of a variable's 8-byte words has a bit for each of so many. The last stands for all the rest too.
+pub const WORDS_TOLD_APART: u64 = 64;
+
+/// A variable in a function's frame. The closures take the address of an instruction.
+pub struct Slot<'a> {
+    pub size: u64,
+    /// Whether a call that is given its address fills all of it, rather than perhaps only its first member.
+    pub is_one_object: bool,
+    /// The register that it is found by, and its offset from that.
+    pub place: &'a dyn Fn(u64) -> Option<(u16, i64)>,
+    /// Whether what the instruction puts there belongs to this variable.
+    pub is_own: &'a dyn Fn(u64) -> bool,
+}
+
+/// What an instruction finds of a [`Slot`] and does to it, as sets of words.
+pub struct Filling {
+    pub start: u64,
+    pub end: u64,
+    /// On every path that leads here.
+    pub filled: u64,
+    /// By a store, or by a call that is given their address.
+    pub fills: u64,
+}
+
 /// The conventions of Linux and glibc. Registers go by their DWARF numbers.
 pub struct Abi {
     /// GDB's, in the order of the numbers.
@@ -107,6 +131,12 @@ pub trait InstructionSet: Sync {
 
     /// The stretches of this code at `address` that lead straight to a jump, a call or a store outside the frame.
     fn stretches_with_effects(&self, code: &[u8], address: u64) -> Vec<Range<u64>>;
+
+    /// Where this code at `address` leads, if it is nothing but a jump.
+    fn lone_jump(&self, code: &[u8], address: u64) -> Option<u64>;
+
+    /// For each instruction that can be reached, ascending. A function's `parts` have their addresses, the entry first.
+    fn fillings(&self, parts: &[(u64, &[u8])], slot: &Slot) -> Vec<Filling>;
 
     /// How many of a function's first bytes set up its frame pointer, if they do so in the usual way; else 0.
     fn frame_set_up(&self, code: &[u8]) -> u64;

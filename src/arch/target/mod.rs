@@ -15,7 +15,7 @@ mod x86_64;
 
 pub use architecture::{Architecture, SystemCallRegisters};
 pub use float::FloatLayout;
-pub use instructions::{Abi, Callee, Code, InstructionSet, ThreadLocals};
+pub use instructions::{Abi, Callee, Code, Filling, InstructionSet, Slot, ThreadLocals, WORDS_TOLD_APART};
 pub use known::{
     host, is_fixed_register, is_low_part, narrowest_vector, of_file, register_aliases, special_class,
     system_call_registers, takes_faults,

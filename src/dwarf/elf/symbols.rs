@@ -1,7 +1,7 @@
 //! The ELF symbol tables, which name code that has no debug information.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::OnceLock,
 };
 
@@ -10,6 +10,9 @@ use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::sections::Elf;
 use crate::dwarf::lookup::RangeMap;
+
+/// Ends the name of what Clang makes of a function's OpenMP regions.
+pub const REGION: &str = ".omp_outlined";
 
 pub struct Symbols {
     elf: &'static Elf<'static>,
@@ -41,6 +44,18 @@ impl Symbols {
         self.functions().at(address).next().copied()
     }
 
+    /// The symbols of all functions that share their code with another, by address. Weak names of C are only aliases.
+    pub fn shared(&self) -> BTreeMap<u64, Vec<&'static str>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for symbol in self.elf.symbols().chain(self.elf.dynamic_symbols()) {
+            let is_function = symbol.kind() == SymbolKind::Text && !symbol.is_undefined() && symbol.size() > 0;
+            let name = symbol.name().ok().filter(|name| is_function && (!symbol.is_weak() || name.starts_with("_Z")));
+            name.inspect(|&name| all.entry(symbol.address()).or_default().push(name));
+        }
+        all.retain(|_, names| names.iter().any(|name| *name != names[0]));
+        all
+    }
+
     pub fn uses(&self, function: &str) -> bool {
         let used = self.used.get_or_init(|| {
             let imported = self.elf.dynamic_symbols().filter(|symbol| symbol.is_undefined());
@@ -59,6 +74,11 @@ impl Symbols {
         });
         exported.get(name).copied()
     }
+}
+
+/// Whether Clang made this function for an OpenMP construct.
+pub fn is_region(name: &str) -> bool {
+    name.contains(REGION) || name.starts_with(".omp.") || name.starts_with(".omp_") || name.contains(".omp.reduction.")
 }
 
 /// A function's name without its parameter list. A compiler's suffix, such as `._omp_fn.0`, stays.

@@ -87,7 +87,7 @@ fn statements(unit: &'static Unit, file: &Path, first: u32) -> Vec<(u32, u64)> {
     if !matches.contains(&true) {
         return Vec::new();
     }
-    let rows = unit.lines().rows().iter().filter(|row| row.is_statement && row.line >= first);
+    let rows = unit.lines().all_rows().filter(|row| row.is_statement && row.line >= first);
     rows.filter(|row| matches.get(row.file as usize) == Some(&true)).map(|row| (row.line, row.address)).collect()
 }
 

@@ -65,6 +65,11 @@ impl DebugInfo {
         self.by_address.at(address).find_map(|functions| functions.at(address))
     }
 
+    /// Several where a linker has folded them, or several units use one inline function.
+    pub fn functions_at(&self, address: u64) -> impl Iterator<Item = &'static Function> {
+        self.by_address.at(address).flat_map(move |functions| functions.all_at(address))
+    }
+
     /// The function's own unit, or else any that covers the address, as one written in assembly does.
     pub fn unit_at(&self, address: u64) -> Option<&'static Unit> {
         let covering = || self.by_address.at(address).next().map(|functions| functions.unit);

@@ -17,6 +17,8 @@ pub struct Entry {
     pub address: u64,
     pub function: String,
     pub is_inlined: bool,
+    /// The name of its code, if that also serves a function that is not wanted.
+    pub folded: Option<&'static str>,
     /// The file's bytes that a trap would replace, if carolfi can read its code.
     pub code: Option<&'static [u8]>,
 }
@@ -26,7 +28,7 @@ pub fn find(file: &File, units: &[&'static Unit], is_wanted: impl Fn(&str) -> bo
     let mut add = |address: u64, function: &str, is_inlined| {
         let code =
             file.architecture.instructions.and_then(|_| file.code(address..address.saturating_add(TRAP.len() as u64)));
-        entries.push(Entry { address, function: function.to_owned(), is_inlined, code });
+        entries.push(Entry { address, function: function.to_owned(), is_inlined, folded: None, code });
     };
     let routines = units.iter().flat_map(|unit| DieRef::root(unit).walk()).filter(|entry| entry.is_routine());
     for die in routines.filter_map(|entry| entry.at.read()) {

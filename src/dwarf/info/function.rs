@@ -7,7 +7,8 @@ use gimli::UnitOffset;
 use super::{
     die::{Die, DieRef},
     location::Location,
-    outline::{Outline, qualified_name},
+    outline::Outline,
+    regions::{is_helper, routine_name},
     unit::{Language, Unit},
     variables::{self, Locals},
 };
@@ -30,6 +31,7 @@ struct Index {
 pub struct Function {
     pub unit: &'static Unit,
     pub is_from_gcc: bool,
+    pub is_optimised: bool,
     pub frame_base: Location,
     /// From the entry point until the arguments are in their slots.
     pub prologue: Range<u64>,
@@ -53,6 +55,8 @@ pub struct Block {
 pub struct Routine {
     pub name: Option<String>,
     pub is_main: bool,
+    /// It only serves an OpenMP region, and holds none of the program's statements.
+    pub is_helper: bool,
     /// Where it is defined.
     pub file: Option<&'static str>,
     /// Of Go's standard library, or written by its compiler.
@@ -66,16 +70,37 @@ impl Functions {
         Self { unit, index: OnceLock::new() }
     }
 
-    pub fn at(&self, address: u64) -> Option<&Function> {
-        let index = self.index.get_or_init(|| {
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
             let outline = Outline::of(self.unit);
             Index {
                 functions: outline.functions.iter().copied().map(Lazy::new).collect(),
                 by_address: outline.code.iter().cloned().collect(),
             }
-        });
-        let function = index.functions.get(*index.by_address.at(address).next()?)?;
-        function.get(|offset| Function::parse(&DieRef { unit: self.unit, offset }.read()?))
+        })
+    }
+
+    /// Several, where a linker has folded them.
+    pub fn all_at(&self, address: u64) -> impl Iterator<Item = &Function> {
+        let index = self.index();
+        index.by_address.at(address).filter_map(|&number| {
+            index.functions.get(number)?.get(|offset| Function::parse(&DieRef { unit: self.unit, offset }.read()?))
+        })
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Function> {
+        let mut all = self.all_at(address).peekable();
+        let first = all.next()?;
+        if all.peek().is_none() {
+            return Some(first);
+        }
+        // Of functions that a linker has folded, the one whose lines are used.
+        let line = self.unit.lines().rows_in(&(first.prologue.start..u64::MAX)).next().map_or(0, |row| row.line);
+        let folded = all.filter(|other| other.prologue.start == first.prologue.start);
+        iter::once(first).chain(folded).min_by_key(|function| {
+            let declared = function.outermost().die.read().and_then(|die| die.line(gimli::DW_AT_decl_line));
+            line.wrapping_sub(declared.unwrap_or(0))
+        })
     }
 }
 
@@ -107,8 +132,17 @@ impl Function {
         let prologue = prologue(die.unit, blocks.first()?.ranges.first()?);
         let frame_base = Location::of(die, gimli::DW_AT_frame_base);
         let is_from_gcc = Outline::of(die.unit).is_from_gcc;
+        // Clang tracks a variable-length array's address even at -O0, but describes calls only when it optimises.
+        let has_calls =
+            [gimli::DW_AT_call_all_calls, gimli::DW_AT_GNU_all_call_sites].iter().any(|&name| die.flag(name));
+        let is_optimised = if is_from_gcc {
+            Outline::of(die.unit).has_location_lists
+        } else {
+            has_calls || die.unit.language() == Language::Go
+        };
         Some(Self {
             unit: die.unit,
+            is_optimised,
             is_from_gcc,
             frame_base,
             prologue,
@@ -120,6 +154,11 @@ impl Function {
 
     pub fn outermost(&self) -> &Block {
         &self.blocks[0]
+    }
+
+    /// The part with the entry point first.
+    pub fn code(&self) -> &[Range<u64>] {
+        &self.outermost().ranges
     }
 
     pub fn innermost(&self, address: u64) -> &Block {
@@ -167,12 +206,17 @@ impl Block {
         }
     }
 
+    pub fn is_inside_another(&self) -> bool {
+        self.parent.is_some()
+    }
+
     pub fn routine(&self) -> &Routine {
         let describe = |die: Die| {
-            let name = qualified_name(&die);
+            let name = routine_name(&die);
             Routine {
                 is_main: name.as_deref() == Some("main") || die.flag(gimli::DW_AT_main_subprogram),
                 is_go_library: die.unit.language() == Language::Go && name.as_deref().is_some_and(is_go_library),
+                is_helper: is_helper(&die),
                 name,
                 file: die.file(gimli::DW_AT_decl_file),
                 called_from: die.file(gimli::DW_AT_call_file).zip(die.line(gimli::DW_AT_call_line)),

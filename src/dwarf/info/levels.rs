@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{
     cursor::MemberCursor,
     function::{Block, Function, Routine},
+    unit::Unit,
     variables::{self, Declared},
 };
 
@@ -24,6 +25,10 @@ pub struct Declaration {
     pub line: Option<u32>,
     pub is_local: bool,
     pub cursor: MemberCursor,
+    /// The name that debuggers know it by.
+    pub described_as: &'static str,
+    /// Whether what it holds is left over from something else. Only `Module::declarations` works that out.
+    pub is_unconstructed: bool,
 }
 
 impl Level {
@@ -51,7 +56,9 @@ impl Level {
                 break;
             }
         }
-        declared.extend(variables::visible(function.unit).iter().map(|&global| (global, false)));
+        if !self.routine().is_some_and(|routine| routine.is_helper) {
+            declared.extend(variables::visible(function.unit).iter().map(|&global| (global, false)));
+        }
         let mut names = HashSet::new();
         declared.into_iter().filter(move |&(declared, _)| names.insert(declared.name.as_str()))
     }
@@ -63,13 +70,32 @@ impl Level {
             line: declared.line,
             is_local,
             cursor: MemberCursor::new(declared.ty),
+            described_as: declared.alias.unwrap_or(&declared.name),
+            is_unconstructed: false,
         };
         self.declared(function).map(declaration).collect()
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.blocks.is_some_and(|(_, outermost)| outermost.is_inside_another())
     }
 
     /// `None` without debug information.
     pub fn routine(&self) -> Option<&'static Routine> {
         self.blocks.map(|(_, outermost)| outermost.routine())
+    }
+
+    /// The file and line that it is executing, given the instruction's address.
+    pub fn source(&self, unit: &'static Unit, address: u64) -> Option<(&'static str, u32)> {
+        self.callee().map_or_else(|| unit.lines().source_at(address), |callee| callee.called_from)
+    }
+
+    /// The same call, at another of the function's instructions.
+    pub fn at(&self, function: &'static Function, address: u64) -> Option<Self> {
+        let (_, call) = self.blocks?;
+        Self::all(function, address)
+            .into_iter()
+            .find(|level| level.blocks.is_some_and(|(_, its)| std::ptr::eq(its, call)))
     }
 
     /// The inlined call that it is making.

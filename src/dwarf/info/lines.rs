@@ -1,6 +1,6 @@
 //! A unit's line table.
 
-use std::{ops::Range, path::PathBuf, sync::OnceLock};
+use std::{collections::HashSet, ops::Range, path::PathBuf, sync::OnceLock};
 
 use gimli::{DebugLineOffset, Dwarf, FileEntry, LineProgramHeader};
 
@@ -23,7 +23,14 @@ pub struct Lines {
     file: &'static File,
     program: Option<LineProgram>,
     pub files: Vec<Option<SourceFile>>,
-    rows: OnceLock<Vec<Row>>,
+    rows: OnceLock<Rows>,
+}
+
+#[derive(Default)]
+struct Rows {
+    by_address: Vec<Row>,
+    /// Those of functions that a linker has folded into an earlier one.
+    folded: Vec<Row>,
 }
 
 pub struct SourceFile {
@@ -65,9 +72,10 @@ impl LineProgram {
         Some(indexes.map(|index| self.file(header, header.file(index)?)).collect())
     }
 
-    fn rows(&self, file: &File) -> Option<Vec<Row>> {
+    fn rows(&self, file: &File) -> Option<Rows> {
         let mut program = self.open()?.rows();
-        let mut rows = Vec::new();
+        let mut rows = Rows::default();
+        let mut starts = HashSet::new();
         let mut run = Vec::<Row>::new();
         while let Ok(Some((_, row))) = program.next_row() {
             let line = row.line().and_then(|line| u32::try_from(line.get()).ok()).filter(|_| !row.end_sequence());
@@ -80,8 +88,9 @@ impl LineProgram {
             };
             if row.end_sequence() {
                 run.retain(|row| row.address < parsed.address);
-                if run.first().is_some_and(|first| file.holds_code(first.address)) {
-                    rows.extend(run.iter().chain([&parsed]));
+                if let Some(first) = run.first().filter(|first| file.holds_code(first.address)) {
+                    let list = if starts.insert(first.address) { &mut rows.by_address } else { &mut rows.folded };
+                    list.extend(run.iter().chain([&parsed]));
                 }
                 run.clear();
             } else if line.is_some() {
@@ -91,7 +100,7 @@ impl LineProgram {
                 run.push(Row { line: last.line, file: last.file, is_statement: false, ..parsed });
             }
         }
-        rows.sort_by_key(|row: &Row| (row.address, row.line != 0));
+        rows.by_address.sort_by_key(|row: &Row| (row.address, row.line != 0));
         Some(rows)
     }
 }
@@ -112,6 +121,15 @@ impl Lines {
 
     /// By address.
     pub fn rows(&self) -> &[Row] {
+        &self.parsed().by_address
+    }
+
+    /// Also those of code that another function's rows describe as well.
+    pub fn all_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows().iter().chain(&self.parsed().folded)
+    }
+
+    fn parsed(&self) -> &Rows {
         self.rows.get_or_init(|| self.program.and_then(|program| program.rows(self.file)).unwrap_or_default())
     }
 

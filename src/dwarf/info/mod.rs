@@ -14,6 +14,7 @@ pub mod location;
 pub mod members;
 pub mod names;
 pub mod outline;
+pub mod regions;
 pub mod sources;
 pub mod types;
 pub mod unit;

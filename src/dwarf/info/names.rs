@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     die::{DieRef, Skimmed},
-    outline::qualified_name,
+    regions::routine_name,
     unit::Unit,
     variables,
 };
@@ -30,13 +30,16 @@ impl Names {
     fn add(&mut self, entry: &Skimmed) {
         match entry.abbreviation.tag() {
             gimli::DW_TAG_subprogram if entry.form(gimli::DW_AT_declaration).is_none() => {
-                self.functions.extend(entry.at.read().and_then(|die| qualified_name(&die)));
+                self.functions.extend(entry.at.read().and_then(|die| routine_name(&die)));
             }
             gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter
                 if entry.form(gimli::DW_AT_name).is_some() && entry.form(gimli::DW_AT_declaration).is_none() =>
             {
-                if let Some(name) =
-                    entry.at.read().and_then(|die| die.name()).filter(|name| !self.variables.contains(*name))
+                if let Some(name) = entry
+                    .at
+                    .read()
+                    .and_then(|die| variables::written_name(&die))
+                    .filter(|name| !self.variables.contains(*name))
                 {
                     self.variables.insert(name.to_owned());
                 }

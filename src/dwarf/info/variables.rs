@@ -6,6 +6,7 @@ use super::{
     die::{Die, DieRef},
     location::Location,
     outline::{Outline, qualified_name, scope},
+    regions::{is_helper, is_made_for_openmp},
     types::TypeRef,
     unit::{Language, Unit, Units},
 };
@@ -15,6 +16,8 @@ const DEEPEST_BLOCK: usize = 16;
 
 pub struct Declared {
     pub name: String,
+    /// The name that debuggers know it by, where that is not the source's.
+    pub alias: Option<&'static str>,
     pub file: Option<&'static str>,
     pub line: Option<u32>,
     pub ty: TypeRef,
@@ -37,6 +40,7 @@ impl Declared {
         let location = Location::of(die, gimli::DW_AT_location);
         let is_automatic = matches!(location, Location::Single(_)) && !location.is_static();
         Self {
+            alias: die.name().filter(|&described| written_name(die).is_some_and(|written| written != described)),
             name,
             file: die.file(gimli::DW_AT_decl_file),
             line: die.line(gimli::DW_AT_decl_line),
@@ -65,12 +69,59 @@ pub fn locals(block: &Die) -> Locals {
     if let Some(origin) = block.own_reference(gimli::DW_AT_abstract_origin).and_then(DieRef::read) {
         locals.gather(&origin, 0);
     }
+    if is_helper(block) {
+        locals.own = lent_by_helper(block, locals.own);
+    }
     // Compilers give no place to `this`, nor to Fortran's assumed-shape arguments.
     for own in &mut locals.own {
         own.file = own.file.or_else(|| block.file(gimli::DW_AT_decl_file));
     }
-    locals.own.sort_by_key(Declared::is_nowhere);
+    locals.own.sort_by_key(|own| (own.alias.is_some(), own.is_nowhere()));
     locals
+}
+
+/// The name that the source gives to a variable. `None` if it is the compiler's own.
+///
+/// `DW_AT_artificial` alone does not tell: `this`, the private copies in Clang's OpenMP regions, the captures of GCC's
+/// lambdas and Fortran's assumed-shape arguments have it too, and Go's temporaries do not.
+pub fn written_name(variable: &Die) -> Option<&'static str> {
+    let name = variable.name()?;
+    let language = variable.unit.language();
+    if language == Language::Go {
+        return Some(name).filter(|name| !name.starts_with(['.', '~', '#']) && !name.contains(".."));
+    } else if !variable.flag(gimli::DW_AT_artificial) {
+        return Some(name).filter(|name| !name.starts_with('.'));
+    }
+    // In an OpenMP region, gfortran has nothing but `a.0` for an assumed-shape argument `a`.
+    if let Some(array) =
+        name.strip_suffix(".0").filter(|_| language == Language::Fortran && is_argument_around(variable))
+    {
+        return Some(array);
+    }
+    let is_reserved = ["__", "_Coro_"].iter().any(|start| name.starts_with(start))
+        || language == Language::Fortran && name.starts_with('_');
+    // A Fortran function's result and a coroutine's promise are the program's.
+    let is_written = name.starts_with("__result") || name == "__promise";
+    Some(name).filter(|_| is_written || !(is_reserved || name.contains('.') || ["vla", "frame_ptr"].contains(&name)))
+}
+
+/// Whether `a.0` stands for an argument `a` of a function around its own.
+fn is_argument_around(variable: &Die) -> bool {
+    let name = variable.name().and_then(|name| name.strip_suffix(".0"));
+    let functions = std::iter::successors(scope(variable), scope).take(DEEPEST_BLOCK).skip(1);
+    functions.flat_map(|function| function.children_tagged(gimli::DW_TAG_formal_parameter)).any(|it| it.name() == name)
+}
+
+/// A region's helper has a copy of each captured variable, which is dead once it has passed that on. But where the body
+/// is inlined, Clang often says only of the helper's copy where it is.
+fn lent_by_helper(helper: &Die, copies: Vec<Declared>) -> Vec<Declared> {
+    let bodies = helper.children_tagged(gimli::DW_TAG_inlined_subroutine).filter(is_made_for_openmp);
+    let originals: Vec<_> = bodies.flat_map(|body| locals(&body).own).collect();
+    let lend = |copy: Declared| {
+        let original = originals.iter().find(|original| original.name == copy.name)?;
+        original.is_nowhere().then_some(Declared { file: original.file, line: original.line, ..copy })
+    };
+    copies.into_iter().filter_map(lend).collect()
 }
 
 impl Locals {
@@ -89,7 +140,14 @@ impl Locals {
     }
 
     fn add(&mut self, die: &Die) {
-        self.own.extend(die.name().map(|name| Declared::new(die, name.to_owned())));
+        let Some(new) = written_name(die).map(|name| Declared::new(die, name.to_owned())) else { return };
+        // In Clang's OpenMP regions, a thread's private copy comes after the shared variable that it hides.
+        let is_copy =
+            die.tag() == gimli::DW_TAG_variable && new.line.is_none() && new.alias.is_none() && !new.is_nowhere();
+        match self.own.iter_mut().find(|old| is_copy && old.name == new.name && old.line.is_some()) {
+            Some(old) => *old = Declared { file: old.file, line: old.line, starts_at_declaration: false, ..new },
+            None => self.own.push(new),
+        }
     }
 }
 
@@ -124,6 +182,7 @@ pub fn defined(unit: &'static Unit) -> &'static [Declared] {
     static DEFINED: Memo<usize, Vec<Declared>> = Memo::new();
     DEFINED.get(identity(unit), || {
         let definitions = globals(unit).filter(|die| !die.is_declaration() && !die.flag(gimli::DW_AT_artificial));
+        let definitions = definitions.filter(|die| die.name().is_none() || written_name(die).is_some());
         let named = definitions.filter_map(|die| Some(Declared::new(&die, qualified_name(&die)?)));
         let is_noise = |variable: &Declared| {
             let is_system = variable.file.is_some_and(|file| file.starts_with("/usr/") && file.contains("/include/"));
@@ -180,6 +239,7 @@ pub fn statics(unit: &'static Unit) -> impl Iterator<Item = Declared> {
 
 /// Qualified, unless it is a local.
 fn variable_name(die: &Die) -> Option<String> {
+    let name = written_name(die)?;
     let is_local = scope(die).is_some_and(|scope| scope.tag() == gimli::DW_TAG_subprogram);
-    if is_local { die.name().map(str::to_owned) } else { qualified_name(die) }
+    if is_local { Some(name.to_owned()) } else { qualified_name(die) }
 }

@@ -5,7 +5,7 @@ use super::{
     place::Place,
 };
 use crate::{
-    arch::target::{Thread, word},
+    arch::target::{Thread, read_word, word},
     dwarf::info::{
         containers::Length,
         types::{
@@ -35,9 +35,18 @@ pub fn of_container(
     header: &Place,
     element_size: u64,
 ) -> Option<(u64, u64)> {
+    if let Length::ShortOrLong { buffer, .. } = container.length
+        && let Some(&first) = header.read(thread, 8)?.first().filter(|&first| first & 1 == 0)
+    {
+        return Some((header.address()?.checked_add(buffer)?, (first >> 1).into()));
+    }
     let data = header.word(thread, container.data)?;
     let length = match container.length {
-        Length::Count(count) => Some(header.word(thread, count)?),
+        Length::Count(count) | Length::BitCount(count) | Length::ShortOrLong { count, .. } => {
+            Some(header.word(thread, count)?)
+        }
+        Length::Fixed(length) => Some(length),
+        Length::BeforeData(words) => data.checked_sub(8 * words).and_then(|at| read_word(thread, at)),
         Length::End(end) => {
             let bytes = header.word(thread, end)?.checked_sub(data);
             bytes.filter(|bytes| bytes.is_multiple_of(element_size)).and_then(|bytes| bytes.checked_div(element_size))

@@ -13,14 +13,17 @@ use super::{
 use crate::{
     arch::target::{Abi, Registers, Thread},
     dwarf::{
-        elf::symbols::demangle,
         info::{
             levels::{Declaration, Level},
             variables::Declared,
         },
+        naming,
         system::is_system_source,
     },
 };
+
+/// What the first function of every goroutine returns to.
+const GOROUTINE_START: &str = "runtime.goexit";
 
 #[derive(Debug, Clone, Default)]
 pub struct Position {
@@ -78,10 +81,7 @@ fn is_main(level: Level, activation: &Activation) -> bool {
 }
 
 fn source(level: Level, image: Image, address: u64) -> Option<(&'static str, u32)> {
-    match level.callee() {
-        Some(callee) => callee.called_from,
-        None => image.debug()?.unit_at(image.in_file(address))?.lines().source_at(image.in_file(address)),
-    }
+    level.source(image.debug()?.unit_at(image.in_file(address))?, image.in_file(address))
 }
 
 impl Position {
@@ -90,17 +90,24 @@ impl Position {
         levels(image, address).first().map(|&level| Self::of(level, image, address)).unwrap_or_default()
     }
 
+    pub(super) fn all(image: Option<Image>, address: u64) -> Vec<Self> {
+        levels(image, address).into_iter().map(|level| Self::of(level, image, address)).collect()
+    }
+
     fn of(level: Level, image: Option<Image>, address: u64) -> Self {
         let Some(image) = image else { return Self::default() };
         let routine = level.routine();
-        let described = routine.and_then(|routine| routine.name.clone());
+        let (module, in_file) = (image.module, image.in_file(address));
+        let may_be_folded = !image.is_system_library && !level.is_inlined();
+        let folded = may_be_folded.then(|| module.folded_name(in_file)).flatten().map(str::to_owned);
+        let described = folded.or_else(|| routine?.name.clone());
         let source = source(level, image, address);
         // An optimiser may credit an instruction of the program's own function to a line of a header.
         let file = routine.and_then(|routine| routine.file).or(source.map(|(file, _)| file));
         Self {
-            function: described.or_else(|| image.symbol_at(address).map(demangle)),
+            function: described.or_else(|| naming::of_symbol(&module.file, in_file)),
             source: source.map(|(file, line)| (file.to_owned(), line)),
-            in_system_library: image.is_system_library || image.module.is_runtime_code(image.in_file(address)),
+            in_system_library: image.is_system_library || module.is_runtime_code(in_file),
             has_system_source: file.is_some_and(is_system_source)
                 || routine.is_some_and(|routine| routine.is_go_library),
         }
@@ -131,6 +138,8 @@ impl Walk {
                 if is_main(level, activation) {
                     let has_frame = activation.cfa.is_none_or(|cfa| cfa > activation.stack_pointer);
                     return Some(if has_frame { End::Main } else { End::Stuck });
+                } else if level.routine().is_some_and(|routine| routine.name.as_deref() == Some(GOROUTINE_START)) {
+                    return Some(End::Coroutine);
                 } else if found.len() >= limit {
                     return Some(End::Limit);
                 }
@@ -176,10 +185,10 @@ impl Frame {
     pub fn variables(&self, thread: &dyn Thread) -> Vec<Variable> {
         let activation = self.context.activation();
         let (Some(image), Some(function)) = (activation.image, activation.function) else { return Vec::new() };
-        let source = source(self.level, image, activation.address());
+        let point = image.module.point(function, self.level, image.in_file(activation.address()));
         self.level
             .declared(function)
-            .map(|(declared, _)| Variable::new(&self.context, thread, declared, source))
+            .map(|(declared, _)| Variable::new(&self.context, thread, declared, point.is_before_construction(declared)))
             .collect()
     }
 }
@@ -190,12 +199,10 @@ impl Variable {
         let stack = Stack { activations: vec![Activation::outside_code(Some(image))], executable };
         let context = Context { stack: Arc::new(stack), index: 0 };
         let statics = image.debug().map(|debug| debug.statics()).unwrap_or_default();
-        statics.iter().map(|declared| Self::new(&context, thread, declared, None)).collect()
+        statics.iter().map(|declared| Self::new(&context, thread, declared, false)).collect()
     }
 
-    fn new(context: &Context, thread: &dyn Thread, declared: &Declared, executing: Option<(&str, u32)>) -> Self {
-        let is_unconstructed = declared.starts_at_declaration
-            && executing.is_some_and(|(file, line)| Some(file) == declared.file && Some(line) <= declared.line);
+    fn new(context: &Context, thread: &dyn Thread, declared: &Declared, is_unconstructed: bool) -> Self {
         let place = copy_in_executable(context, declared).or_else(|| context.locate(thread, &declared.location));
         Self {
             name: declared.name.clone(),

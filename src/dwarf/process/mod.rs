@@ -5,6 +5,7 @@ pub mod contexts;
 pub mod elements;
 pub mod evaluate;
 pub mod frame;
+mod goroutines;
 pub mod image;
 pub mod mappings;
 pub mod place;

@@ -8,7 +8,8 @@ use super::{
     code::ProcessCode,
     contexts,
     frame::{Frame, Position, PossibleCall, Variable, Walk},
-    image::Loaded,
+    goroutines::Runtime,
+    image::{Image, Loaded},
     mappings::Mappings,
     unwind::End,
 };
@@ -75,6 +76,11 @@ impl AddressSpace {
         Position::innermost(self.0.image_at(pc), pc)
     }
 
+    /// The same for every call that is inlined there, and then for the function that holds them.
+    pub fn positions(&self, pc: u64) -> Vec<Position> {
+        Position::all(self.0.image_at(pc), pc)
+    }
+
     /// Innermost first, inlined calls included, ending at `main`, the thread's first function or `limit` frames.
     pub fn frames(&self, thread: &dyn Thread, limit: usize) -> Vec<Frame> {
         self.walk(thread, limit).frames
@@ -97,6 +103,17 @@ impl AddressSpace {
     pub fn suspended(&self, thread: &dyn Thread, memory: &[Range<u64>], running: &[&Walk], limit: usize) -> Vec<Walk> {
         let code = ProcessCode::new(&self.0, thread);
         code.map(|code| contexts::suspended(code, memory, running, limit)).unwrap_or_default()
+    }
+
+    pub fn has_goroutines(&self) -> bool {
+        self.0.executable().and_then(Runtime::of).is_some()
+    }
+
+    /// One walk for each goroutine that is not among the `running` ones. A whole one ends as a coroutine's does.
+    pub fn goroutines(&self, thread: &dyn Thread, running: &[&Walk], limit: usize) -> Vec<Walk> {
+        let walks =
+            |(code, image): (ProcessCode, Image)| Some(Runtime::of(image)?.suspended(code, image.bias, running, limit));
+        ProcessCode::new(&self.0, thread).zip(self.0.executable()).and_then(walks).unwrap_or_default()
     }
 
     /// The calls that these words of a stack would return to. They include all that are in progress there, beside some

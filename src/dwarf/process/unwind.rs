@@ -7,7 +7,7 @@ use crate::{
     arch::target::{Callee, Registers, Saved, TRACKED_REGISTERS, Thread, read_word},
     dwarf::{
         elf::cfi::{Row, Table},
-        info::function::Function,
+        info::{function::Function, unit::Language},
     },
 };
 
@@ -170,7 +170,10 @@ impl Activation {
         let ProcessCode { thread, instructions, .. } = code;
         let abi = instructions.abi();
         let cfa = self.cfa?;
-        let mut registers = abi.after_return(|number| self.register(number), Saved::Lost, cfa);
+        // Go's functions preserve no register for their callers.
+        let preserves = self.function.is_none_or(|function| function.unit.language() != Language::Go);
+        let kept = |number| if preserves { self.register(number) } else { Saved::Lost };
+        let mut registers = abi.after_return(kept, Saved::Lost, cfa);
         // Compilers describe a prologue's pushes only after the last one. A write to a pushed register would be lost.
         if self.is_interrupted
             && let Some(executed) = self.executed_prologue(table, &abi.no_frame)

@@ -93,7 +93,7 @@ impl Value {
         place: Place,
         is_unconstructed: bool,
     ) -> Option<Self> {
-        let may_point_past_end = names_an_end(&declared.name);
+        let may_point_past_end = is_unconstructed || names_an_end(&declared.name);
         Self {
             context: context.clone(),
             ty: declared.ty,

@@ -2,6 +2,7 @@
 
 mod against_gdb;
 mod at_length;
+mod builds;
 mod sources;
 mod stacks;
 mod values;

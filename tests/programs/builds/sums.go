@@ -1,4 +1,4 @@
-// Spends its time in its own code, the standard library and the runtime.
+// Sorts through the standard library, while a second goroutine waits with a value of its own.
 package main
 
 import (
@@ -6,27 +6,28 @@ import (
 	"sort"
 )
 
-var rounds = 3
-
 //go:noinline
 func checkpoint() {}
 
 //go:noinline
-func total(cells []int) (int, bool) {
-	sum := 0
-	for _, cell := range cells {
-		sum += cell
+func keep(ready, done chan int) (int, bool) {
+	kept := [2]int{11, 11}
+	for index := range kept {
+		kept[index] += <-ready
 	}
-	return sum, sum > 0
+	done <- kept[0] + kept[1]
+	return 0, true
 }
 
 func main() {
-	cells := []int{5, 3, 9, 1, 7, 2}
-	for round := 0; round < rounds; round++ {
-		sort.Slice(cells, func(a, b int) bool {
-			checkpoint()
-			return cells[a] < cells[b]
-		})
-	}
-	fmt.Println(total(cells))
+	ready, done := make(chan int), make(chan int)
+	go keep(ready, done)
+	ready <- 0
+	cells := []int{5, 3}
+	sort.Slice(cells, func(a, b int) bool {
+		checkpoint()
+		return cells[a] < cells[b]
+	})
+	ready <- 0
+	fmt.Println(cells, <-done)
 }

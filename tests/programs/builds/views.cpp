@@ -1,7 +1,6 @@
 // Containers and views. Each holds 11, 12 and 13, or "abc", amid other values that are not its own.
 #include <array>
 #include <cstdio>
-#include <deque>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -11,6 +10,7 @@
 #include <vector>
 
 extern "C" __attribute__((noinline)) void checkpoint() { __asm__ volatile("" ::: "memory"); }
+extern "C" __attribute__((noinline)) void in_loop(int cell) { std::printf("%d\n", cell); }
 
 int main() {
     int *numbers = new int[10]{99, 11, 12, 13, 99, 99, 11, 12, 13, 99};
@@ -35,5 +35,5 @@ int main() {
         std::printf("%d %d %d %d %d %d %d ", fixed[i], open[i], view[i], listed.begin()[i], cells[i], values[i], row[i]);
         std::printf("%d %d %d %d %d\n", bool(flags[i]), word[i], text[i], wide[i], *owned);
     }
-    for (int cell : cells) std::printf("%d\n", cell);
+    for (int cell : cells) in_loop(cell);
 }

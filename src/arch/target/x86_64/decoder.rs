@@ -6,9 +6,11 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mne
 
 use super::{
     abi::{ABI, RIP, RSP, in_context, number},
-    patterns, untabled,
+    fillings, patterns, untabled,
 };
-use crate::arch::target::{Abi, Callee, Code, InstructionSet, Registers, Saved, instructions::Call, read_word};
+use crate::arch::target::{
+    Abi, Callee, Code, Filling, InstructionSet, Registers, Saved, Slot, instructions::Call, read_word,
+};
 
 const END_BRANCH: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 /// `push rbp; mov rbp, rsp`
@@ -52,6 +54,17 @@ impl InstructionSet for Iced {
             }
         }
         stretches
+    }
+
+    fn lone_jump(&self, code: &[u8], address: u64) -> Option<u64> {
+        let rest = code.strip_prefix(&END_BRANCH).unwrap_or(code);
+        let start = address.wrapping_add((code.len() - rest.len()) as u64);
+        let jump = Decoder::with_ip(64, rest, start, DecoderOptions::NONE).decode();
+        (jump.is_jmp_short_or_near() && jump.len() == rest.len()).then(|| jump.near_branch_target())
+    }
+
+    fn fillings(&self, parts: &[(u64, &[u8])], slot: &Slot) -> Vec<Filling> {
+        fillings::follow(parts, slot)
     }
 
     fn frame_set_up(&self, code: &[u8]) -> u64 {

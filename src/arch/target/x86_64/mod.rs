@@ -2,6 +2,7 @@
 
 mod abi;
 mod decoder;
+mod fillings;
 mod machine;
 mod patterns;
 mod remote;

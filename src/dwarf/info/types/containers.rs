@@ -19,7 +19,10 @@ pub struct Container {
 
 impl Container {
     pub fn recognise(die: &Die, name: &str) -> Option<Self> {
-        let layout = ContainerLayout::of(name)?;
+        ContainerLayout::candidates(name).into_iter().find_map(|layout| Self::with(die, layout))
+    }
+
+    fn with(die: &Die, layout: ContainerLayout) -> Option<Self> {
         let offset = |path| Some(find_path(die, path)?.0);
         let (data, pointer) = find_path(die, layout.data)?;
         let element = match layout.element {
@@ -31,20 +34,43 @@ impl Container {
             Length::Count(count) => Length::Count(offset(count)?),
             Length::End(end) => Length::End(offset(end)?),
             Length::Bits { last, used } => Length::Bits { last: offset(last)?, used: offset(used)? },
+            Length::BitCount(count) => Length::BitCount(offset(count)?),
+            Length::Fixed(length) => Length::Fixed(length),
+            Length::BeforeData(words) => Length::BeforeData(words),
+            // libc++'s alternate layout has the pointer first, and the mark elsewhere.
+            Length::ShortOrLong { .. } if data == 0 => return None,
+            Length::ShortOrLong { count, buffer } => {
+                Length::ShortOrLong { count: offset(count)?, buffer: offset(buffer)? }
+            }
         };
         Some(Self { element, data, length })
     }
 
     pub fn holds_bits(&self) -> bool {
-        matches!(self.length, Length::Bits { .. })
+        self.length.counts_bits()
+    }
+
+    /// The offsets of the members without which it has no elements.
+    pub fn header(&self) -> Vec<u64> {
+        match self.length {
+            Length::Count(other) | Length::End(other) | Length::BitCount(other) => vec![self.data, other],
+            Length::Bits { last, used } => vec![self.data, last, used],
+            Length::Fixed(_) | Length::BeforeData(_) => vec![self.data],
+            Length::ShortOrLong { .. } => vec![0],
+        }
     }
 }
 
 /// Clang leaves `std::string` to the debug information of libstdc++, whose ABI fixes the layout.
 pub fn undescribed(declaration: &Die) -> Option<Type> {
-    let string = Container { element: TypeRef::Made("char", &BYTE), data: 0, length: Length::Count(8) };
-    let is_string = qualified_name(declaration)?.starts_with("std::__cxx11::basic_string<char,");
-    is_string.then_some(Type { size: Some(32), form: Form::Container(string) })
+    let name = qualified_name(declaration)?;
+    let abis = [
+        ("std::__cxx11::basic_string<char,", 32, Length::Count(8)),
+        ("std::basic_string<char,", 8, Length::BeforeData(3)),
+    ];
+    let (_, size, length) = abis.into_iter().find(|(start, ..)| name.starts_with(start) && name.ends_with('>'))?;
+    let string = Container { element: TypeRef::Made("char", &BYTE), data: 0, length };
+    Some(Type { size: Some(size), form: Form::Container(string) })
 }
 
 /// The wrappers on a path differ between versions of a library, so one that is missing is passed over.

@@ -66,8 +66,6 @@ pub enum Form {
 
 #[derive(Default)]
 pub struct Record {
-    /// Qualified. A record without one has that of its typedef, if it was reached through one.
-    pub name: Option<String>,
     /// Whether the program's own source declares it, rather than a standard library, a system header or the compiler.
     pub is_own: bool,
     pub members: Vec<Member>,
@@ -108,23 +106,9 @@ impl TypeRef {
             Self::Made(_, made) => made,
             Self::Entry(at) => {
                 static TYPES: Memo<(usize, usize), Option<Type>> = Memo::new();
-                let parsed = || {
-                    let mut parsed = parse(&self.underlying()?)?;
-                    if let Form::Record(Record { name: name @ None, .. }) = &mut parsed.form {
-                        *name = self.last_typedef();
-                    }
-                    Some(parsed)
-                };
-                TYPES.get((identity(at.unit), at.offset.0), parsed).as_ref().unwrap_or(&EMPTY)
+                TYPES.get((identity(at.unit), at.offset.0), || parse(&self.underlying()?)).as_ref().unwrap_or(&EMPTY)
             }
         }
-    }
-
-    /// The name that `typedef struct { … } Name` gives.
-    fn last_typedef(self) -> Option<String> {
-        let Self::Entry(at) = self else { return None };
-        let chain = std::iter::successors(at.read(), |die| die.reference(gimli::DW_AT_type)?.read());
-        qualified_name(&chain.take(LONGEST_CHAIN).filter(|die| die.tag() == gimli::DW_TAG_typedef).last()?)
     }
 
     /// The entry behind typedefs and qualifiers.
@@ -248,8 +232,7 @@ fn record(die: &Die) -> Option<Type> {
     }
     let may_point_past_end = may_point_past_end(&name);
     let is_own = is_own(die, &name);
-    let name = Some(name).filter(|_| die.name().is_some());
-    let mut record = Record { name, is_own, members: members(die), may_point_past_end, ..Record::default() };
+    let mut record = Record { is_own, members: members(die), may_point_past_end, ..Record::default() };
     if let Some(part) = die.children_tagged(gimli::DW_TAG_variant_part).next() {
         let tag = part.reference(gimli::DW_AT_discr).and_then(|tag| Member::parse(&tag.read()?));
         record.tag = tag.map(|tag| Member { name: Some("tag"), ..tag });

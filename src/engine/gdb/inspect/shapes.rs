@@ -146,20 +146,12 @@ fn record(gdb: &mut Evaluator, value: &Value) -> Result<(Shape, Parts)> {
     };
     let pointer_bytes = gdb.number(value, "sizeof(void *)")?.unwrap_or(8);
     let (type_name, members) = layout::members(&reply.console, pointer_bytes);
-    let mut container = Container::recognise(&type_name);
-    let length = container.as_ref().map(|container| gdb.number(value, &container.length)).transpose()?.flatten();
-    // Such as a `std::span` whose length is part of its type.
-    if let (Some(Container { length: expression, .. }), None) = (&container, length)
-        && gdb.evaluate(value, &format!("sizeof({expression})"))?.is_err()
-    {
-        container = None;
-    }
-    let Some(container) = container else {
+    let Some(container) = Container::recognise(gdb, value, &type_name)? else {
         return Ok((record_shape(&members), Parts::Members(members, dwarf::may_point_past_end(&type_name))));
     };
     let start = value.derive(format!("({})", container.start.replace('#', &value.expression)));
     let word_bits = if container.holds_bits { 8 * pointer_bytes } else { 1 };
-    let length = length.filter(|&length| length > 0 && !value.is_unconstructed);
+    let length = gdb.number(value, &container.length)?.filter(|&length| length > 0 && !value.is_unconstructed);
     // A header that makes no sense has no elements.
     let last = length.map(|length| format!("*(char *)&#[0] + *(char *)&#[{}]", (length - 1) / word_bits));
     let is_mapped = last.map(|last| gdb.number(&start, &last)).transpose()?.flatten().is_some();

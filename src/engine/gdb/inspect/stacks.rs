@@ -44,6 +44,11 @@ impl Listed<'_> {
         let Some(last) = self.frames.last().filter(|_| self.frames.len() < MAX_FRAMES) else {
             return Ok(Some(self.unseen(format!("GDB cannot list a stack, or it has over {MAX_FRAMES} frames"), None)));
         };
+        // GDB guesses on past the start of a goroutine, and of the stacks that Go's runtime works on.
+        let outermost = self.frames.iter().rfind(|frame| frame.source.is_some());
+        if self.space.has_goroutines() && outermost.is_some_and(|frame| frame.in_system_library) {
+            return Ok(None);
+        }
         let guessed = (0..self.frames.len()).find(|&index| self.is_guess_after(index));
         if guessed.is_none() && self.is_complete(mi, last)? {
             return Ok(None);
@@ -64,11 +69,27 @@ impl Listed<'_> {
         if self.space.makes_contexts() {
             return Ok(Some(self.unseen("GDB shows no stack that swapcontext has suspended".to_owned(), None)));
         }
+        if let Some(unseen) = self.waiting_goroutines(mi)? {
+            return Ok(Some(unseen));
+        }
         let mut modules = self.frames.iter().filter_map(|frame| self.modules.at(frame.pc));
         match modules.find(|module| !module.is_system_library() && module.file().is_none()) {
             Some(module) => Ok(Some(cannot_read(module.path.display()))),
             None => self.unseen_calls(mi),
         }
+    }
+
+    /// GDB shows only those that a thread is running.
+    fn waiting_goroutines(&self, mi: &mut Session) -> Result<Option<Unseen>> {
+        let Some(abi) = self.abi().filter(|_| self.space.has_goroutines()) else { return Ok(None) };
+        let thread =
+            Remote { mi: RefCell::new(mi), id: self.id, abi, pages: RefCell::default(), lost: OnceCell::new() };
+        let waiting = self.space.goroutines(&thread, &[&self.space.walk(&thread, MAX_FRAMES)], MAX_FRAMES);
+        let calls = waiting.iter().flat_map(|walk| &walk.frames).map(dwarf::Frame::possible_call);
+        let calls: Vec<_> = calls.filter(|call| !call.position.in_system_library).collect();
+        let unseen =
+            (!calls.is_empty()).then(|| self.unseen("GDB shows no goroutine that waits".to_owned(), Some(calls)));
+        thread.lost.into_inner().map_or(Ok(unseen), Err)
     }
 
     /// The executable's first constructor has no unwind table, but only the C library's start-up code calls it.

@@ -169,24 +169,32 @@ impl Stopped for View<'_> {
         // Of the calls that are inlined here, the one that this frame stands for.
         let levels = self.declarations(frame, frames.iter().all(|inner| inner.pc == frame.pc)).into_iter().rev();
         let likeness = |level: &Vec<Declaration>| {
-            level.iter().filter(|one| one.is_local).map(|one| if is_listed(one.name) { 1 } else { -1 }).sum::<i32>()
+            level
+                .iter()
+                .filter(|one| one.is_local)
+                .map(|one| if is_listed(one.described_as) { 1 } else { -1 })
+                .sum::<i32>()
         };
-        let declarations = levels.max_by_key(likeness).unwrap_or_default();
+        let declarations = levels.max_by_key(likeness);
+        let is_described = declarations.is_some();
+        let declarations = declarations.unwrap_or_default();
         let mut variables = vec![];
         let mut seen = HashSet::new();
         // Innermost first, so a name that comes again is shadowed.
         for local in locals {
             let Some(name) = local.text("name").filter(|name| seen.insert(*name)) else { continue };
-            let declared = declarations.iter().find(|declared| declared.name == name);
+            let declared = declarations.iter().find(|declared| declared.described_as == name);
+            // What our own reading of the function leaves out is the compiler's.
+            if declared.is_none() && is_described {
+                continue;
+            }
             let (file, line) = declared.map_or((None, None), |declared| (declared.file, declared.line));
-            // In Rust, a variable's scope begins only after its declaration.
-            let is_unconstructed = local.get("arg").is_none()
-                && frame.source.as_ref().is_some_and(|(here, at)| {
-                    !here.ends_with(".rs") && file.is_some_and(|file| file.ends_with(here)) && Some(*at) <= line
-                });
+            let is_unconstructed = declared.is_some_and(|declared| declared.is_unconstructed);
             let value = Value::new((id, index), evaluator::name(name));
             let cursor = declared.map(|declared| declared.cursor).unwrap_or_default();
-            let value = Value { cursor, is_unconstructed, may_point_past_end: dwarf::names_an_end(name), ..value };
+            let name = declared.map_or(name, |declared| declared.name);
+            let may_point_past_end = is_unconstructed || dwarf::names_an_end(name);
+            let value = Value { cursor, is_unconstructed, may_point_past_end, ..value };
             let value = access::exists(&mut self.gdb, &value)?.then_some(value);
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }

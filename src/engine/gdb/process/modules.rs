@@ -47,10 +47,6 @@ impl Module {
         self.path.to_string_lossy().starts_with(VDSO)
     }
 
-    pub fn is_runtime_code(&self, pc: u64) -> bool {
-        self.file().is_some_and(|(file, bias)| file.is_runtime_code(pc.wrapping_sub(bias)))
-    }
-
     /// With what is added to its addresses. `None` if it is not on this machine.
     pub fn file(&self) -> Option<(&'static dwarf::Module, u64)> {
         *self.file.get_or_init(|| {

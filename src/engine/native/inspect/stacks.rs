@@ -38,7 +38,13 @@ pub fn suspended<'a>(inspected: &'a InspectedThread, all: &[&InspectedThread]) -
     let process = &*inspected.process;
     if process.suspended.get().is_none() {
         let mut found = vec![];
-        if process.space.makes_contexts() {
+        if process.space.has_goroutines() {
+            let running: Vec<_> = all.iter().map(|inspected| inspected.walk()).collect();
+            let first = all.first().unwrap_or(&inspected).thread.number;
+            found.extend(
+                process.space.goroutines(&inspected.state, &running, MAX_FRAMES).into_iter().map(|walk| (first, walk)),
+            );
+        } else if process.space.makes_contexts() {
             let running: Vec<_> = all.iter().map(|inspected| inspected.walk()).collect();
             for walk in process.space.suspended(&inspected.state, process.resident()?, &running, MAX_FRAMES) {
                 let mut owner = all.first().filter(|_| walk.end == End::Coroutine);
@@ -75,6 +81,10 @@ pub fn unseen_calls(inspected: &InspectedThread) -> Result<Option<Unseen>> {
     let Some(last) = walk.frames.last().filter(|_| matches!(walk.end, End::Stuck | End::Limit)) else {
         return Ok(None);
     };
+    // Go's runtime works on stacks of its own, which none of the program's functions has called.
+    if walk.end == End::Stuck && inspected.process.space.has_goroutines() && last.position().in_system_library {
+        return Ok(None);
+    }
     let thread = inspected.thread.number;
     let from = last.stack_pointer;
     let end = match own_stack(inspected)?.filter(|(_, own)| own.contains(&from)) {
@@ -100,6 +110,11 @@ pub fn unseen_variables(inspected: &InspectedThread, all: &[&InspectedThread]) -
         return Ok(Some(Unseen { cause, remedy: Some(remedy.to_owned()), possible_calls: None }));
     }
     let calls = unseen_calls(inspected)?;
+    if space.has_goroutines() {
+        let is_lost = suspended(inspected, all)?.iter().any(|walk| walk.end != End::Coroutine);
+        let cause = "the stack of a goroutine cannot be unwound".to_owned();
+        return Ok(is_lost.then_some(Unseen { cause, remedy: None, possible_calls: None }).or(calls));
+    }
     if first_stack(inspected, all)?.is_some() {
         return Ok(calls);
     }
