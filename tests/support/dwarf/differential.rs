@@ -188,7 +188,9 @@ impl Comparison<'_> {
         let listed = gdb.call(&format!("-stack-list-variables --thread 1 {options} --no-values"));
         for name in listed.list("variables").iter().filter_map(|local| local.text("name")) {
             let Some(variable) = variables.iter().find(|variable| variable.name == name) else {
-                if gdb.evaluate(&options, name).is_ok_and(|value| value != "<optimized out>") && !name.contains('@') {
+                // No variable of the zoo has such a name: these are the compiler's own, or GDB's values on entry.
+                let is_written = !name.starts_with('_') && !name.contains(['.', '@']);
+                if is_written && gdb.evaluate(&options, name).is_ok_and(|value| value != "<optimized out>") {
                     self.tally.differences.insert(format!("{at:?} lacks {name}"));
                 }
                 continue;

@@ -3,8 +3,8 @@
 mod check;
 mod element;
 mod extents;
-mod found;
 mod fault_frames;
+mod found;
 mod frames;
 mod heap;
 mod inspector;
