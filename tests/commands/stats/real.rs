@@ -37,7 +37,7 @@ fn the_hardened_sample_is_better_for_sdcs_and_the_report_says_what_needed_it() {
     assert_eq!(stats(&lab, "plain summary-carolfi.log hardened")["total"]["runs"], 180);
     lab.carolfi("report plain").exits(0);
     let page = lab.read("stats/report.html");
-    for text in ["bodies (nbody.c:", "static void accelerate(", "--logs plain"] {
+    for text in ["body::position", "static void accelerate(", "--logs plain"] {
         assert!(page.contains(text), "no {text:?} in:\n{page}");
     }
 }
