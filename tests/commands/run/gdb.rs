@@ -84,9 +84,9 @@ fn both_engines_take_the_same_types_for_containers_in_cpp() {
         struct Own { void *data_ptr; long length; };\n\
         int main() { std::vector<int> many{1}; std::vector<bool> bits{true}; std::string text = \"a\";\n\
         std::span<int> part{many}; std::span<int, 1> fixed{many}; Own own{nullptr, 0};\nprobe(); }";
-    let elements = ["many[0]", "bits[0]", "text[0]", "part[0]"];
-    let members = ["fixed._M_ptr", "*fixed._M_ptr", "own.data_ptr", "own.length"];
-    check_parts("c++ -std=c++20", "all.cpp", source, &[elements, members].concat());
+    let elements = ["many[0]", "bits[0]", "text[0]", "part[0]", "fixed[0]"];
+    let members = ["own.data_ptr", "own.length"];
+    check_parts("c++ -std=c++20", "all.cpp", source, &[&elements[..], &members].concat());
 }
 
 #[test]
