@@ -41,9 +41,15 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
             let window = plan.schedule.end - plan.schedule.start;
             let skipped = plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
             policy.checkpoint_seconds = costs.copy;
+            policy.first_checkpoint = costs.first_stop;
             strategy.batch = ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
             strategy.seconds_each = (plan.baseline.wall_seconds - skipped).max(0.0) + costs.all;
-            strategy.notes.push(format!("checkpoints: on, at about {:.1} ms each", 1e3 * costs.all));
+            let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
+            strategy.notes.push(format!(
+                "checkpoints: on, at about {:.1} ms each{}",
+                1e3 * costs.all,
+                limit.unwrap_or_default()
+            ));
         }
         Err(why) => {
             strategy.notes.push(format!("checkpoints: off ({why})"));

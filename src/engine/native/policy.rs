@@ -97,6 +97,8 @@ pub struct Policy {
     pub checkpoints: Permit,
     /// What copy-on-write adds to a checkpoint's run.
     pub checkpoint_seconds: f64,
+    /// The time on a run's clock before which a checkpoint would only be dropped.
+    pub first_checkpoint: f64,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
@@ -148,6 +150,7 @@ impl Policy {
             needs_fine_ticks: plan.baseline.threads > 1 || survey.asleep > NOTICEABLE_SLEEP,
             checkpoints,
             checkpoint_seconds: 0.0,
+            first_checkpoint: 0.0,
             debug_registers: Ok(()),
             epilogues: Epilogues::default(),
             exposure: exposure.clone(),
@@ -168,6 +171,7 @@ impl Policy {
             needs_fine_ticks: baseline.threads > 1 || baseline.cpu_seconds < 0.95 * baseline.seconds,
             checkpoints: Err(Refusal::TurnedOff),
             checkpoint_seconds: 0.0,
+            first_checkpoint: 0.0,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             epilogues: Epilogues::default(),
@@ -197,6 +201,7 @@ impl Policy {
     pub(super) fn allows_deadlock_proof(&self, run: &Run) -> bool {
         let is_alone = |mappings: Vec<_>| !mappings.iter().any(|mapping| kernel_state::is_shared(run, mapping));
         self.deadlocks.is_ok()
+            && !run.has_set_timer()
             && run.observed.hazard.is_none()
             && !run.observed.traces_itself
             && run.tasks.processes().into_iter().all(|process| kernel_state::mappings(run, process).is_ok_and(is_alone))

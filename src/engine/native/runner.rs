@@ -1,6 +1,6 @@
 //! What trials, calibration and replay all do with an undisturbed run.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     fault::{self, Action, Corruption},
@@ -117,6 +117,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
+        ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
         let mut copy = checkpoint::fork(leader, &self.policy.epilogues)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)

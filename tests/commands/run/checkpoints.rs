@@ -50,7 +50,7 @@ fn the_leader_takes_a_fault_that_leads_to_a_shared_file_or_an_abandoned_mutex() 
 fn check_names_the_hazard() {
     let lab = with("holds");
     for (how, why) in [
-        ("timer", "makes a call to alarm"),
+        ("timer", "has a timer running"),
         ("socket", "has socket:["),
         ("shared", "has a shared mapping"),
         ("mapped", "maps a file that it has made or changed"),
@@ -67,12 +67,11 @@ fn check_names_the_hazard() {
 }
 
 #[test]
-fn a_program_that_keeps_making_unlisted_calls_is_not_stopped_for_them_and_gets_no_proofs() {
+fn a_program_that_keeps_making_unlisted_calls_is_not_stopped_for_them_and_gets_no_checkpoints() {
     let lab = with("holds");
     let ran = lab.carolfi("run -i 8 --set onlyVariables=pad -- ./holds locks").exits(0);
-    ran.says("checkpoints: off (the program makes a call to mlock")
-        .says("unchanged values only (the program makes a call to mlock");
-    assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked" && run["shortcut"].is_null()));
+    ran.says("checkpoints: off (the program makes a call to mlock").says("early verdicts: on");
+    assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked" && run["origin"] == "start"));
 }
 
 /// Needs Linux 6.7.

@@ -1,5 +1,7 @@
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -120,4 +122,92 @@ FUNCTION void $run(void) {
                      recv(ends[0], &byte, 1, 0)));
     close(ends[0]);
     close(ends[1]);
+}
+
+// fragment own-pipe plain
+/* It leaves bytes in the pipe, which a copy that shared it would pass on to the next. */
+uint32_t $sent = BETWEEN(0, 999);
+TARGETS($sent)
+FUNCTION void $run(void) {
+    struct stat before, after;
+    int ends[2], unread;
+    uint16_t received;
+    CHECK(!pipe2(ends, PICK(0, O_CLOEXEC)) && fcntl(ends[0], F_SETPIPE_SZ, PICK(1, 4, 32) * PAGE) > 0);
+    int twin = dup(ends[1]);
+    CHECK(!fcntl(ends[PICK(0, 1)], F_SETFL, O_NONBLOCK) && !fstat(twin, &before));
+    POINT();
+    fstat(ends[0], &after);
+    show(before.st_ino == after.st_ino && before.st_mode == after.st_mode);
+    for (int i = 0; i < 3; i++) show(fcntl(i < 2 ? ends[i] : twin, F_GETFL) * 2 + fcntl(i < 2 ? ends[i] : twin, F_GETFD));
+    fcntl(twin, F_SETFL, fcntl(twin, F_GETFL) ^ O_NONBLOCK);
+    show(fcntl(ends[1], F_GETFL));
+    show(fcntl(twin, F_GETPIPE_SZ));
+    show_result(write(twin, &$sent, 4));
+    REPLACE($sent);
+    show_result(read(ends[0], &received, 2));
+    ioctl(ends[0], FIONREAD, &unread);
+    show(received);
+    show(unread);
+    close(ends[0]);
+    close(ends[1]);
+    close(twin);
+}
+
+// fragment half-closed-pipe plain
+FUNCTION void $run(void) {
+    int ends[2], closed = PICK(0, 1);
+    CHECK(!pipe(ends) && !close(ends[closed]));
+    struct pollfd left = {ends[!closed], POLLIN | POLLOUT};
+    POINT();
+    show_result(poll(&left, 1, 0));
+    show(left.revents);
+    show(fcntl(ends[closed], F_GETFD));
+    close(left.fd);
+}
+
+// fragment reopened-pipe
+/* Its two readers are no duplicates, and so have flags of their own. */
+FUNCTION void $run(void) {
+    char name[32];
+    int ends[2];
+    CHECK(!pipe(ends));
+    sprintf(name, "/proc/self/fd/%d", ends[0]);
+    int other = open(name, O_RDONLY | O_NONBLOCK);
+    POINT();
+    show(fcntl(ends[0], F_GETFL));
+    show(fcntl(other, F_GETFL));
+    close(ends[0]);
+    close(ends[1]);
+    close(other);
+}
+
+// fragment passing-sockets plain
+/* One pair is closed before the point, and one is opened after it. */
+uint32_t $sent = BETWEEN(0, 999);
+TARGETS($sent)
+FUNCTION void $exchange(void) {
+    uint32_t received = 0;
+    int ends[2];
+    CHECK(!socketpair(AF_UNIX, PICK(SOCK_STREAM, SOCK_DGRAM), 0, ends));
+    show_result(send(ends[0], &$sent, 4, 0));
+    show_result(recv(ends[1], &received, 4, 0));
+    show(received);
+    close(ends[0]);
+    close(ends[1]);
+}
+FUNCTION void $run(void) {
+    $exchange();
+    POINT();
+    $exchange();
+    REPLACE($sent);
+}
+
+// fragment flags-of-a-device
+/* A copy shares these with its leader. */
+FUNCTION void $run(void) {
+    int device = open("/dev/null", O_WRONLY);
+    POINT();
+    fcntl(device, F_SETFL, fcntl(device, F_GETFL) ^ O_NONBLOCK);
+    show(fcntl(device, F_GETFL));
+    close(device);
 }

@@ -79,3 +79,29 @@ FUNCTION void $run(void) {
     POINT();
     show_result(PICK(nanosleep(&length, NULL), pselect(0, NULL, NULL, NULL, &length, NULL)));
 }
+
+// fragment printed-clock plain
+FUNCTION void $run(void) {
+    int64_t before = nanoseconds(PICK(CLOCK_REALTIME, CLOCK_MONOTONIC));
+    int log = open("/dev/null", O_WRONLY);
+    POINT();
+    dprintf(log, "from %ld to %ld\n", before, nanoseconds(CLOCK_MONOTONIC));
+    close(log);
+}
+
+// fragment passing-timer
+/* It runs at the second point only. */
+FUNCTION void $run(void) {
+    struct itimerval left;
+    int kind = PICK(ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF);
+    alarm(10000);
+    alarm(0);
+    POINT();
+    setitimer(kind, &(struct itimerval){.it_value.tv_sec = 10000}, &left);
+    show(timerisset(&left.it_value));
+    POINT();
+    setitimer(kind, &(struct itimerval){0}, &left);
+    show(timerisset(&left.it_value));
+    POINT();
+    show(alarm(0));
+}

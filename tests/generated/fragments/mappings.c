@@ -29,7 +29,7 @@ FUNCTION void $run(void) {
     show_and_remove("$data");
 }
 
-// fragment shared-mapping-of-file
+// fragment shared-mapping-of-file plain
 uint64_t *$view;
 TARGETS($view, *$view)
 FUNCTION void $run(void) {
@@ -98,4 +98,35 @@ FUNCTION void $run(void) {
     POINT();
     show_result(madvise(page, PAGE, MADV_DONTNEED));
     munmap(page, PAGE);
+}
+
+// fragment shared-view-of-input plain
+FUNCTION void $run(void) {
+    int file = open("input.dat", O_RDONLY);
+    void *text = map(PAGE, PROT_READ, MAP_SHARED, file);
+    close(file);
+    POINT();
+    show_bytes(text, 8);
+    show_result(mprotect(text, PAGE, PROT_READ | PROT_WRITE));
+    munmap(text, PAGE);
+}
+
+// fragment shared-view-of-written-file plain
+/* It shows what is written later. Whether it can be made writable depends on how its file was opened. */
+uint32_t $word = BETWEEN(0, 999);
+TARGETS($word)
+FUNCTION void $run(void) {
+    int file = create("$data"), mapped = open("$data", PICK(O_RDONLY, O_RDWR));
+    CHECK(pwrite(file, "second page", 11, PAGE) == 11);
+    char *text = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, mapped, PAGE);
+    CHECK(text != MAP_FAILED && !close(mapped));
+    POINT();
+    CHECK(pwrite(file, &$word, 4, PAGE + BETWEEN(0, 4)) == 4);
+    REPLACE($word);
+    show_bytes(text, 11);
+    show_result(pread(file, text, 1, 0));
+    show_result(mprotect(text, PAGE, PROT_READ | PROT_WRITE));
+    munmap(text, PAGE);
+    close(file);
+    CHECK(!unlink("$data"));
 }

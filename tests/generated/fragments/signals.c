@@ -106,3 +106,17 @@ FUNCTION void $run(void) {
     show(action.sa_handler == $handler);
     change_mask(SIG_UNBLOCK, SIGTRAP);
 }
+
+// fragment handler-that-never-runs plain
+uint64_t $word = RANDOM();
+TARGETS($word)
+FUNCTION void $handler(int number) { show($word); }
+FUNCTION void $run(void) {
+    struct sigaction action;
+    int number = PICK(SIGINT, SIGTERM, SIGALRM, SIGCHLD);
+    handle(number, $handler, PICK(0, SA_RESTART, SA_RESETHAND));
+    POINT();
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &action);
+    show(action.sa_handler == $handler);
+    show(action.sa_flags);
+}

@@ -1,28 +1,41 @@
-//! The listed calls of a run that decide what must be looked for before a fork.
+//! The calls of a run that decide what must be looked for before a fork.
+
+use std::{collections::BTreeSet, fs::Metadata, os::unix::fs::MetadataExt, time::SystemTime};
 
 use libc::{F_OFD_SETLK, F_OFD_SETLKW, SYS_fcntl, SYS_flock, SYS_socket};
 
 use crate::{
     syscalls::{Call, Effect},
-    tracer::Trap,
+    tracer::{Tid, Trap},
 };
 
 /// Every run stops for locks anyway.
 pub(super) const TRAPS: [Trap; 1] = [Trap::Always(SYS_socket)];
 
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 pub(super) struct CallHistory {
     /// Through which it may have sent a descriptor to a process outside the run.
     pub has_had_socket: bool,
+    pub has_set_timer: bool,
     pub has_locked: bool,
-    pub has_locked_description: bool,
+    /// The files of the calls for which [`locks_description`] holds. An inode's number alone is soon used again.
+    locked_descriptions: BTreeSet<(u64, Option<SystemTime>)>,
 }
 
 impl CallHistory {
-    pub fn note(&mut self, call: &Call) {
+    pub fn note(&mut self, tid: Tid, call: &Call) {
         self.has_had_socket |= call.number == SYS_socket;
+        self.has_set_timer |= sets_interval_timer(call);
         self.has_locked |= call.has(Effect::Locks(0));
-        self.has_locked_description |= locks_description(call);
+        if locks_description(call)
+            && let Ok(file) = tid.proc(format_args!("fd/{}", call.arguments[0] as i32)).metadata()
+        {
+            self.locked_descriptions.insert((file.ino(), file.created().ok()));
+        }
+    }
+
+    pub fn has_locked_description(&self, file: &Metadata) -> bool {
+        self.locked_descriptions.contains(&(file.ino(), file.created().ok()))
     }
 }
 
@@ -30,4 +43,8 @@ impl CallHistory {
 pub(super) fn locks_description(call: &Call) -> bool {
     call.number == SYS_flock
         || (call.number == SYS_fcntl && [F_OFD_SETLK, F_OFD_SETLKW].contains(&(call.arguments[1] as i32)))
+}
+
+pub(super) fn sets_interval_timer(call: &Call) -> bool {
+    matches!(call.name(), Some("alarm" | "setitimer"))
 }

@@ -4,12 +4,13 @@ use anyhow::Result;
 use libc::{ESRCH, MAP_ANONYMOUS, SIGKILL};
 
 use super::{
-    call_history::CallHistory,
+    call_history::{CallHistory, sets_interval_timer},
     core_pin::CorePin,
     fast_clocks::{self, FastClocks},
     fork_answers::ForkAnswers,
     guard::{self, Guarded},
     hazard::Hazard,
+    interval_timers,
     observed::Observed,
     signalling::Signalling,
     tasks::Tasks,
@@ -52,11 +53,14 @@ impl Calls {
         let reads_clock = self.fast_clocks.is_some() && fast_clocks::reads_clock(&call);
         let mut at_return = reads_clock.then_some(AtReturn::ClockReading);
         let mut is_refused = false;
-        self.history.note(&call);
+        self.history.note(tid, &call);
         observed.trapped_calls += 1;
         observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {
             Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),
+            Err(_) if sets_interval_timer(&call) && observed.unlisted_calls < interval_timers::MOST_CALLS => {
+                observed.unlisted_calls += 1;
+            }
             Err(hazard) => {
                 observed.unlisted_calls += 1;
                 observed.note_hazard(hazard);

@@ -75,6 +75,7 @@ fn check(leader: &mut Run, root: Tid) -> Result<()> {
     let tasks = &leader.tasks;
     ensure!(tasks.living().any(|(tid, _)| tid == root), Hazard::UnusualThreads);
     ensure!(tasks.all().all(|(_, thread)| thread.state == State::Parked), Hazard::PendingSignal);
+    leader.ensure_no_running_timer()?;
     kernel_state::ensure_no_pending_signal(leader)?;
     kernel_state::ensure_forkable_mappings(leader, root)?;
     kernel_state::ensure_no_ended_child(leader, root)

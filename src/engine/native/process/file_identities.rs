@@ -58,12 +58,8 @@ pub(super) const STATX: Layout = Layout {
     },
 };
 
-pub(super) struct FileIdentities {
-    /// By a copy's device and inode: the copy as it was made, and the leader's file.
-    files: HashMap<(u64, u64), (Metadata, Metadata)>,
-    /// Some copies were mapped anew, and not through the descriptors that the leader's were.
-    pub has_mappings: bool,
-}
+/// By a copy's device and inode: the copy as it was made, and the leader's file.
+pub(super) struct FileIdentities(HashMap<(u64, u64), (Metadata, Metadata)>);
 
 impl FileIdentities {
     /// `own` has just been forked.
@@ -75,7 +71,7 @@ impl FileIdentities {
             let original = leaders.inherited(own, entry.path()).context("a copy has no original")?;
             files.insert((copy.dev(), copy.ino()), (copy, original.symlink_metadata()?));
         }
-        Ok(Self { files, has_mappings: false })
+        Ok(Self(files))
     }
 
     /// For a pipe or a removed file, by their links in `/proc`. The copy gets the original's attributes.
@@ -87,7 +83,7 @@ impl FileIdentities {
         let modified = TimeSpec::new(original.mtime(), original.mtime_nsec());
         utimensat(AT_FDCWD, copy, &accessed, &modified, UtimensatFlags::FollowSymlink)?;
         let copy = copy.metadata()?;
-        self.files.insert((copy.dev(), copy.ino()), (copy, original));
+        self.0.insert((copy.dev(), copy.ino()), (copy, original));
         Ok(())
     }
 
@@ -99,7 +95,7 @@ impl FileIdentities {
         let set_time = |offset, (whole, part): (u64, u32)| set(offset, whole).and(set(offset + 8, part.into()));
 
         let device = (layout.device)(memory, address).context("cannot read a file's status")?;
-        let Some((copy, original)) = self.files.get(&(device, word(layout.inode)?)) else { return Ok(()) };
+        let Some((copy, original)) = self.0.get(&(device, word(layout.inode)?)) else { return Ok(()) };
         let changed = |file: &Metadata| (file.ctime() as u64, file.ctime_nsec() as u32);
         let modified = (copy.mtime() as u64, copy.mtime_nsec() as u32);
         set(layout.inode, original.ino())?;

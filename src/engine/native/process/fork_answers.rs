@@ -9,6 +9,7 @@ use super::{
     call_history::locks_description,
     counters::{self, Counters},
     file_identities::{self, FileIdentities},
+    file_mappings::maps_file_of,
     hazard::Hazard,
     robust_list::holds_robust_mutex,
     signalling::Signalling,
@@ -78,7 +79,11 @@ impl ForkAnswers {
                 Memory::open(tid).map_or(true, holds).then_some(Hazard::RobustMutex)
             }),
             Question::ById => None,
-            Question::ByDescriptor if self.files.has_mappings && locks_description(call) => Some(Hazard::Call(*call)),
+            Question::ByDescriptor
+                if locks_description(call) && maps_file_of(tid, call.arguments[0] as i32, workspace) =>
+            {
+                Some(Hazard::Call(*call))
+            }
             Question::ByDescriptor => shared_file(tid, call, workspace),
             Question::LockTest => return shared_file(tid, call, workspace).map_or(Ok(Some(question)), Err),
             _ => return Ok(Some(question)),

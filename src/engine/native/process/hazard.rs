@@ -28,6 +28,7 @@ pub enum Hazard {
     PendingSignal,
     HandledSignal,
     TimedWait,
+    RunningTimer,
     RobustMutex,
     FrequentQuestions,
 }
@@ -57,6 +58,7 @@ impl fmt::Display for Hazard {
             Self::PendingSignal => "has a signal pending",
             Self::HandledSignal => "handles signals",
             Self::TimedWait => "has a thread in a wait with a time limit, which would run on while its leader waits",
+            Self::RunningTimer => "has a timer running",
             Self::RobustMutex => "ends a thread that holds a robust mutex",
             Self::FrequentQuestions => "asks very often for its ids, its CPU time or a file's status",
         })

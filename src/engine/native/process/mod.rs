@@ -24,6 +24,7 @@ mod fork_answers;
 mod guard;
 mod hazard;
 mod interrupted_call;
+mod interval_timers;
 mod job;
 mod kernel_mappings;
 pub mod kernel_state;

@@ -119,7 +119,6 @@ impl OpenFiles {
             identities.add_nameless(&link(fork, number), &link(self.leader, number))?;
         }
         self.mappings.iter().try_for_each(|mapping| mapping.renew(remote, own, parents))?;
-        identities.has_mappings = !self.mappings.is_empty();
         if let Some(directory) = own.inherited(parents, &self.directory) {
             let path = place(remote, &directory)?;
             remote.call(SYS_chdir, &[path])?;
