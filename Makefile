@@ -74,9 +74,9 @@ fuzz: fuzz/Cargo.lock
 fuzz/Cargo.lock: Cargo.lock
 	cp $< $@
 
-# Such as: make bench OPTIONS='--programs lzw --sites operand --zofi /opt/zofi/zofi'
+# Such as: make bench OPTIONS='--programs lzw debian --sites operand --zofi /opt/zofi/zofi'
 bench: release
-	@$(INSTALL) debian gdb python3
+	@$(INSTALL) debian gdb python3 python3-numpy gzip bzip2 xz-utils sqlite3 openmpi-bin libopenmpi-dev
 	python3 benches/campaigns.py --binary $(CAROLFI) $(OPTIONS)
 
 bench-others: release

@@ -2,21 +2,28 @@
 """What one injection costs, in native runs: wall time x jobs / injections / the time of one native run.
 
 The wall time is the whole command's, baseline included. Every combination of the chosen programs, levels, sites and
-modes is one campaign. The modes are the native engine with shortcuts `on` and `off`, `gdb`, and `zofi`.
+modes is one campaign. The modes are the native engine with shortcuts `on` and `off`, `gdb`, and `zofi`. The cost of an
+MPI job, whose ranks fill the cores, is in processor time instead: the command's / injections / that of a native run.
 """
 
 import argparse
+import contextlib
+import ctypes
 import itertools
 import json
+import os
 import re
+import shlex
+import shutil
 import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import PROJECT, CommandFailed, Timing, machine, measure, progress, table
+from inputs import INPUTS
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,20 @@ class Program:
     flags: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     """ZOFI has no such settings, so it runs only the programs that need none."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command that has no levels. It runs in a folder with the inputs that it names."""
+
+    command: str
+    sites: tuple[str, ...] = ("register", "operand", "memory")
+    settings: tuple[str, ...] = ()
+    setup: str = ""
+    """A shell command, with this project's samples in $SAMPLES."""
+    suits_zofi: bool = True
+    """ZOFI follows one process, and has no tolerance."""
+    fills_cores: bool = False
 
 
 KERNELS = {
@@ -57,9 +78,43 @@ SAMPLES = {
         settings=("outputFile=sorted",),
     ),
 }
-PROGRAMS = KERNELS | SAMPLES
 LEVELS = ["O0", "O2"]
 SITES = ["variable", "register", "operand", "memory"]
+# Much of their work is in libraries, which ZOFI injects into as well.
+IN_LIBRARIES = ("systemLibraries=true",)
+DEBIAN = {
+    "gzip": Job("gzip -c long.txt", settings=IN_LIBRARIES),
+    "bzip2": Job("bzip2 -c medium.txt", settings=IN_LIBRARIES),
+    "xz": Job("xz -c -T1 short.txt", settings=IN_LIBRARIES),
+    "sqlite3": Job("sqlite3 :memory: '.read queries.sql'", settings=IN_LIBRARIES),
+    "python3": Job("/usr/bin/python3 -I -m json.tool --sort-keys records.json", settings=IN_LIBRARIES),
+}
+WITH_TOLERANCE = ("compare=text", "tolerance=1e-6")
+JOBS = {
+    # The same run as that of nbody at -O2.
+    "wrapper": Job(
+        "wrapper/run.sh 150",
+        sites=tuple(SITES),
+        setup='cp -R "$SAMPLES/wrapper" . && make -s -C "$SAMPLES" DIR="$PWD/build" "$PWD/build/nbody"',
+        suits_zofi=False,
+    ),
+    "jacobi": Job(
+        "mpirun.openmpi --allow-run-as-root --oversubscribe -np 2 build/jacobi 10000",
+        sites=("operand", "memory"),
+        settings=WITH_TOLERANCE,
+        setup='make -s -C "$SAMPLES" MPICC=mpicc.openmpi DIR="$PWD/build" "$PWD/build/jacobi"',
+        suits_zofi=False,
+        fills_cores=True,
+    ),
+    "numpy": Job(
+        "/usr/bin/python3 -I power.py 2000",
+        settings=(*WITH_TOLERANCE, *IN_LIBRARIES),
+        setup='cp "$SAMPLES/numpy/power.py" .',
+        suits_zofi=False,
+    ),
+}
+GROUPS = {"kernels": [*KERNELS], "samples": [*SAMPLES], "debian": [*DEBIAN], "jobs": [*JOBS]}
+PROGRAMS: dict[str, Program | Job] = {**KERNELS, **SAMPLES, **DEBIAN, **JOBS}
 SITES_OF_MODE = {"on": SITES, "off": SITES, "gdb": ["variable", "register"], "zofi": ["operand"]}
 OPTIONS_OF_MODE = {
     "on": ["--engine", "ptrace", "--set", "shortcuts=on"],
@@ -69,6 +124,7 @@ OPTIONS_OF_MODE = {
 OUTCOMES = ["masked", "sdc", "crash", "hang", "no-output", "failed"]
 ZOFI_OUTCOMES = {"Masked": "masked", "Corrupted": "sdc", "Exception": "crash", "InfExec": "hang"}
 NATIVE_RUNS = 7
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -78,6 +134,7 @@ class Target:
     folder: Path
     command: list[str]
     seconds: float
+    is_in_processor_time: bool
 
 
 @dataclass(frozen=True)
@@ -90,14 +147,50 @@ class Result:
     outcomes: dict[str, int]
 
 
-def build(name: str, level: str, folder: Path) -> Target:
-    program, binary = PROGRAMS[name], folder / f"{name}-{level}"
+def compile_program(program: Program, binary: Path, level: str) -> list[str]:
+    folder = binary.parent
     measure(["cc", "-g", f"-{level}", *program.flags, PROJECT / program.source, "-o", binary, "-lm"], folder)
-    if name == "quicksort":
+    if program is SAMPLES["quicksort"]:
         measure(["make", f"DIR={folder}", folder / "inputsort_134217728"], PROJECT / "sample-code/quicksort")
-    command = [str(binary), *program.arguments.format(program.sizes[level]).split()]
-    seconds = statistics.median(measure(command, folder).wall for _ in range(NATIVE_RUNS))
-    return Target(name, level, folder, command, seconds)
+    return [str(binary), *program.arguments.format(program.sizes[level]).split()]
+
+
+def set_up(job: Job, folder: Path) -> list[str]:
+    for name, content in INPUTS.items():
+        if name in job.command:
+            (folder / name).write_text(content())
+    measure(["env", f"SAMPLES={PROJECT}/sample-code", "sh", "-c", job.setup], folder)
+    name, *arguments = shlex.split(job.command)
+    path = shutil.which(folder / name if "/" in name else name)
+    if path is None:
+        raise CommandFailed(f"{name} is not installed; `make bench` installs it")
+    return [str(path), *arguments]
+
+
+def build(name: str, level: str, parent: Path) -> Target:
+    program, folder = PROGRAMS[name], parent / f"{name}{level}"
+    folder.mkdir(exist_ok=True)
+    command = set_up(program, folder) if isinstance(program, Job) else compile_program(program, folder / name, level)
+    in_processor_time = isinstance(program, Job) and program.fills_cores
+    timings = [measure_tree(command, folder) for _ in range(NATIVE_RUNS)]
+    seconds = statistics.median(timing.cpu if in_processor_time else timing.wall for timing in timings)
+    return Target(name, level, folder, command, seconds, in_processor_time)
+
+
+def measure_tree(command: list[str], folder: Path) -> Timing:
+    """With the processor time of the descendants that outlived their parents, as those of a killed run do."""
+    timing = measure(command, folder)
+    with contextlib.suppress(ChildProcessError):
+        while (orphan := os.wait4(-1, os.WNOHANG))[0]:
+            timing = replace(timing, cpu=timing.cpu + orphan[2].ru_utime + orphan[2].ru_stime)
+    return timing
+
+
+def can_run(name: str, site: str, mode: str) -> bool:
+    program = PROGRAMS[name]
+    if isinstance(program, Job):
+        return site in program.sites and mode != "gdb" and (mode != "zofi" or program.suits_zofi)
+    return mode != "zofi" or not program.settings
 
 
 def run_carolfi(target: Target, site: str, mode: str, options: argparse.Namespace) -> tuple[Timing, dict[str, int]]:
@@ -106,7 +199,7 @@ def run_carolfi(target: Target, site: str, mode: str, options: argparse.Namespac
         logs = f"{results}/logs"
         counts = ["-i", str(options.injections), "-j", str(options.jobs), "--seed", str(options.seed)]
         campaign = [options.binary, "run", *counts, "--logs", logs, *OPTIONS_OF_MODE[mode], *settings]
-        timing = measure([*campaign, "--", *target.command], target.folder)
+        timing = measure_tree([*campaign, "--", *target.command], target.folder)
         total = json.loads(measure([options.binary, "stats", logs, "--format", "json"], target.folder).stdout)["total"]
     return timing, {outcome: figures["count"] for outcome, figures in total["outcomes"].items()}
 
@@ -116,7 +209,7 @@ def run_zofi(target: Target, options: argparse.Namespace) -> tuple[Timing, dict[
     counts = ["-test-runs", str(options.injections), "-j", str(options.jobs), "-no-progress-bar"]
     files = ["-stdout-path", f"{target.folder}/zofi-stdout", "-stderr-path", f"{target.folder}/zofi-stderr"]
     command = [options.zofi, "-bin", target.command[0], *counts, *files, "-args", *target.command[1:]]
-    timing = measure(command, target.folder)
+    timing = measure_tree(command, target.folder)
     printed = dict(re.findall(r"^(\w+) *: *(\d+),", timing.stdout, re.MULTILINE))
     outcomes = {ours: int(printed.get(theirs, 0)) for theirs, ours in ZOFI_OUTCOMES.items()}
     return timing, outcomes | {"failed": options.injections - sum(outcomes.values())}
@@ -126,7 +219,8 @@ def run_campaign(target: Target, site: str, mode: str, options: argparse.Namespa
     timing, outcomes = run_zofi(target, options) if mode == "zofi" else run_carolfi(target, site, mode, options)
     if outcomes["failed"] > options.injections / 2:
         raise CommandFailed(f"{outcomes['failed']} runs got no fault, so the time says nothing of an injection's cost")
-    cost = timing.wall * options.jobs / options.injections / target.seconds
+    spent = timing.cpu if target.is_in_processor_time else timing.wall * options.jobs
+    cost = spent / options.injections / target.seconds
     return Result(target, site, mode, cost, timing, outcomes)
 
 
@@ -147,7 +241,7 @@ def campaigns_table(results: list[Result]) -> str:
 def means_table(results: list[Result], modes: list[str]) -> str:
     costs: defaultdict[tuple[str, str], defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        group = "kernels" if result.target.name in KERNELS else "samples"
+        group = next(group for group, names in GROUPS.items() if result.target.name in names)
         costs[group, result.site][result.mode].append(result.cost)
 
     def mean(values: list[float]) -> str:
@@ -166,7 +260,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=path, default=f"{PROJECT}/target/release/carolfi", help="carolfi's path")
     parser.add_argument("--zofi", type=path, help="the path of ZOFI's binary, to measure it too")
-    for name, choices in {"programs": [*PROGRAMS], "levels": LEVELS, "sites": SITES}.items():
+    parser.add_argument("--programs", nargs="+", choices=[*GROUPS, *PROGRAMS], default=[*GROUPS], help="default: all")
+    for name, choices in {"levels": LEVELS, "sites": SITES}.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="default: all")
     parser.add_argument("--modes", nargs="*", choices=[*OPTIONS_OF_MODE], default=[*OPTIONS_OF_MODE])
     for name, default in {"injections": 200, "jobs": 2, "seed": 1}.items():
@@ -174,6 +269,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if min(options.injections, options.jobs) < 1:
         parser.error("--injections and --jobs must be at least 1")
+    options.programs = [*dict.fromkeys(name for chosen in options.programs for name in GROUPS.get(chosen, [chosen]))]
     options.modes = [*options.modes, *(["zofi"] if options.zofi else [])]
     return options
 
@@ -182,15 +278,22 @@ def main() -> int:
     options = parse_options()
     plan = [
         (name, level, site, mode)
-        for name, level, site, mode in itertools.product(options.programs, options.levels, options.sites, options.modes)
-        if site in SITES_OF_MODE[mode] and not (mode == "zofi" and PROGRAMS[name].settings)
+        for name in options.programs
+        for level in ([""] if isinstance(PROGRAMS[name], Job) else options.levels)
+        for site, mode in itertools.product(options.sites, options.modes)
+        if site in SITES_OF_MODE[mode] and can_run(name, site, mode)
     ]
+    if not plan:
+        sys.exit("none of these programs runs with these sites and modes; choose others")
+    if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        sys.exit("cannot adopt orphans, whose processor time would be left out")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     print(f"{machine()}; {options.injections} injections a campaign, {options.jobs} jobs, seed {options.seed}\n")
     results: list[Result] = []
     targets: dict[tuple[str, str], Target] = {}
     with tempfile.TemporaryDirectory() as folder:
         for number, (name, level, site, mode) in enumerate(plan, 1):
-            step = f"{number}/{len(plan)} {name} -{level} {site} {mode}"
+            step = " ".join(filter(None, [f"{number}/{len(plan)}", name, level, site, mode]))
             try:
                 if (name, level) not in targets:
                     targets[name, level] = build(name, level, Path(folder))

@@ -31,7 +31,7 @@ def records(count: int) -> str:
 INPUTS: dict[str, Callable[[], str]] = {
     "long.txt": lambda: " ".join(words(1_200_000)),
     "medium.txt": lambda: " ".join(words(700_000)),
-    "short.txt": lambda: " ".join(words(150_000)),
+    "short.txt": lambda: " ".join(words(100_000)),
     "queries.sql": lambda: QUERIES,
     "records.json": lambda: records(40_000),
 }

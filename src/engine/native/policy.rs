@@ -103,6 +103,8 @@ pub struct Policy {
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
     pub debug_registers: Permit,
+    /// Their breakpoints are not yet set while a checkpoint is stepped.
+    pub detects_functions: bool,
     pub(super) epilogues: Epilogues,
     /// What the golden runs met, after which a process has no proof but that of an unchanged value.
     exposure: Option<Hazard>,
@@ -152,6 +154,7 @@ impl Policy {
             checkpoint_seconds: 0.0,
             first_checkpoint: 0.0,
             debug_registers: Ok(()),
+            detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
             exposure: exposure.clone(),
             handling_programs: handling_programs.clone(),
@@ -174,6 +177,7 @@ impl Policy {
             first_checkpoint: 0.0,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
+            detects_functions: true,
             epilogues: Epilogues::default(),
             exposure: None,
             handling_programs: BTreeSet::new(),

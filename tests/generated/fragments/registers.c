@@ -1,6 +1,6 @@
 /* The spin holds rbx, rdx, r8, r9, ymm1 and ymm2, which the reference run corrupts as it loads them. A fault has the
  * same effect at any instruction of the spin: `loop` runs once more after it, and repeating it changes nothing. */
-uint64_t registers[12], spare;
+uint64_t registers[12], unfaulted[12], spare;
 
 #define MOVE_REGISTERS(move, move_vector)                                                     \
     move(0, rbx) move(8, rdx) move(16, r8) move(24, r9) move_vector(32, ymm1) move_vector(64, ymm2)
@@ -20,6 +20,7 @@ uint64_t registers[12], spare;
     }                                                                                                 \
     FUNCTION void run(void) {                                                                         \
         fill(registers, sizeof registers, seed);                                                      \
+        fill(unfaulted, sizeof unfaulted, seed);                                                      \
         spare = 0;                                                                                    \
         mark(n);                                                                                      \
         hold_##n(registers, is_reference ? 1 : TURNS_##n / turns_divisor + 1);                        \
@@ -69,3 +70,13 @@ REGISTER_POINT($run, RANDOM(), 1,
 REGISTER_POINT($run, RANDOM(), 8,
     "xchg %rbx, spare(%rip);" PICK("xchg %r8, %r9;", ""),
     "xor spare(%rip), %rbx; xor %r8, %r9; mov %rax, %r8; mov %rax, %rdx;")
+
+// fragment loop-with-detours plain avx2
+/* A wrong register is put right, and sends the loop another way, which may leave a trace in memory or in a register. */
+#define DETOUR(offset, name, trace) \
+    "mov unfaulted+" #offset "(%rip), %rcx; xchg %rcx, %" #name "; cmp unfaulted+" #offset "(%rip), %rcx; je 2f;" trace "2:"
+REGISTER_POINT($run, RANDOM(), 2,
+    DETOUR(0, rbx, PICK("nop;", "movb $1, spare(%rip);", "or $4, %rax;"))
+    DETOUR(8, rdx, PICK("nop; nop;", "movb $1, spare+7(%rip);"))
+    DETOUR(16, r8, PICK("mov %rax, %rcx;", "or $1, %rax;", "movb $2, spare+3(%rip);")),
+    "xor spare(%rip), %rbx; mov %rax, %rdx;")

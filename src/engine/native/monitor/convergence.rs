@@ -22,6 +22,7 @@ struct Convergence {
     /// Until the start.
     leader: Option<Rewinding>,
     baseline_seconds: f64,
+    may_part: bool,
     /// Where the two still differ.
     remainder: Option<DeadValue>,
 }
@@ -35,13 +36,18 @@ pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
     let can_step = !state.waiting && !subject.is_at_breakpoint;
     let leader = (in_registers && can_step).then(|| proof::align(thread, leaders_thread))??;
     let baseline_seconds = subject.baseline.seconds;
-    Some(Box::new(Convergence { thread, leader: Some(leader), baseline_seconds, remainder: None }))
+    let may_part = !subject.policy.detects_functions;
+    Some(Box::new(Convergence { thread, leader: Some(leader), baseline_seconds, may_part, remainder: None }))
 }
 
 impl Monitor for Convergence {
     fn start(&mut self, run: &Run) -> Report {
         let seconds_left = self.baseline_seconds - run.clock.seconds;
-        let remainder = match self.leader.take().and_then(|leader| proof::converge(self.thread, leader, seconds_left)) {
+        let remainder = match self
+            .leader
+            .take()
+            .and_then(|leader| proof::converge(self.thread, leader, seconds_left, self.may_part))
+        {
             Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
             Some(Likeness::DiffersIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),
             None => None,
