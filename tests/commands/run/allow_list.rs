@@ -6,7 +6,7 @@ use crate::support::Lab;
 
 /// Faults in a register that no code here uses, each followed to its end.
 const IDLE_FAULTS: &str = "-i 8 -j 1 --set faultSite=register --set onlyRegisters=ymm13 --set bits=255 \
-                           --set systemLibraries=true --set shortcuts=audit";
+                           --set systemLibraries=true --set shortcuts=audit --set outputFile=-";
 
 fn count(runs: &[Value], field: &str, value: &str) -> usize {
     runs.iter().filter(|run| run[field] == value).count()
@@ -34,7 +34,8 @@ fn sqlite_has_checkpoints_with_its_locks_and_temporary_files() {
         let script = format!(
             "PRAGMA journal_mode = {journal}; PRAGMA synchronous = off; PRAGMA cache_size = 10; BEGIN;
              CREATE TABLE t AS SELECT value, value * 7919 % 10007 AS key FROM generate_series(1, 20000);
-             SELECT sum(key) FROM (SELECT a.key FROM t a, generate_series(1, 15) b GROUP BY b.value * a.value); COMMIT;"
+             SELECT sum(key) FROM (SELECT a.key FROM t a, generate_series(1, 15) b GROUP BY b.value * a.value); COMMIT;
+             PRAGMA integrity_check;"
         );
         lab.write("work.sql", script);
         assert_checkpoints_end_well(&lab, "sqlite3 -init work.sql new.db .quit");
