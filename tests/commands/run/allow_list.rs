@@ -62,6 +62,13 @@ fn a_hazard_costs_only_the_stops_that_meet_it() {
 }
 
 #[test]
+fn a_lock_that_a_wrapper_holds_rules_out_checkpoints() {
+    let lab = Lab::with("cc -g -O0", "checkpoints/passing.c");
+    lab.write("locked.sh", "exec 9>lock\nflock 9\n./passing none\n");
+    lab.carolfi("check -- sh locked.sh").exits(0).says("checkpoints: off (the program has a wrapper that holds a lock");
+}
+
+#[test]
 fn a_detour_that_leaves_no_trace_has_converged_unless_it_is_a_detection() {
     for (key, outcome) in [("", "masked"), ("--set detectFunction=repair", "detected")] {
         let lab = Lab::with("cc -g -O0", "checkpoints/detours.c");

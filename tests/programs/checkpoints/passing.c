@@ -18,7 +18,7 @@ static void work(int rounds) {
 
 int main(int argc, char **argv) {
     int is_timer = !strcmp(argv[1], "timer");
-    int end = is_timer ? -1 : socket(AF_UNIX, SOCK_STREAM, 0);
+    int end = strcmp(argv[1], "socket") ? -1 : socket(AF_UNIX, SOCK_STREAM, 0);
     alarm(is_timer ? 1000 : 0);
     work(12);
     alarm(0);

@@ -5,6 +5,7 @@ use std::{fs, os::fd::AsRawFd, sync::LazyLock};
 use anyhow::{Context, Result, ensure};
 use libc::*;
 
+use super::{hazard::Hazard, run::Run};
 use crate::tracer::{Remote, Tid};
 
 /// Not every kernel that passes for Linux does.
@@ -73,6 +74,18 @@ impl Lock {
         };
         Ok(())
     }
+}
+
+/// A checkpoint has no wrapper, and so would meet none of its locks.
+pub(super) fn ensure_none_beside(owner: Tid, run: &Run) -> Result<()> {
+    let others = run.tasks.living().filter(|(_, thread)| thread.process != owner.pid());
+    for (other, _) in others.filter(|_| run.calls.history.has_locked) {
+        for entry in fs::read_dir(other.proc("fd"))? {
+            let descriptor = entry?.file_name().to_string_lossy().parse()?;
+            ensure!(Lock::all_of(other, descriptor)?.is_empty(), Hazard::LockOfWrapper);
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ pub enum Hazard {
     HandledSignal,
     TimedWait,
     RunningTimer,
+    LockOfWrapper,
     RobustMutex,
     FrequentQuestions,
 }
@@ -59,6 +60,7 @@ impl fmt::Display for Hazard {
             Self::HandledSignal => "handles signals",
             Self::TimedWait => "has a thread in a wait with a time limit, which would run on while its leader waits",
             Self::RunningTimer => "has a timer running",
+            Self::LockOfWrapper => "has a wrapper that holds a lock on a file",
             Self::RobustMutex => "ends a thread that holds a robust mutex",
             Self::FrequentQuestions => "asks very often for its ids, its CPU time or a file's status",
         })

@@ -15,7 +15,11 @@ use anyhow::{Result, ensure};
 use libc::*;
 
 use super::{
-    file_identities::FileIdentities, file_locks::Lock, file_mappings::FileMapping, hazard::Hazard, own_pipes::OwnPipes,
+    file_identities::FileIdentities,
+    file_locks::{self, Lock},
+    file_mappings::FileMapping,
+    hazard::Hazard,
+    own_pipes::OwnPipes,
     run::Run,
 };
 use crate::{
@@ -80,6 +84,7 @@ impl OpenFiles {
             files.push(OpenFile { number, path, nameless, flags, offset: position });
         }
         pipes.ensure_unshared(leader, run)?;
+        file_locks::ensure_none_beside(leader, run)?;
         let directory = fs::read_link(leader.proc("cwd"))?;
         let is_there = directory.is_dir() && !directory.starts_with("/proc");
         ensure!(is_there, Hazard::Open(workspace.name_of(&directory)));
