@@ -26,6 +26,7 @@ mod hazard;
 mod interrupted_call;
 mod interval_timers;
 mod job;
+mod job_events;
 mod kernel_mappings;
 pub mod kernel_state;
 mod observed;
@@ -52,6 +53,7 @@ mod trap_stops;
 mod trapped_calls;
 mod usage;
 mod vdso_clocks;
+mod wrapped_process;
 mod wrapper;
 
 pub use self::{
