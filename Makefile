@@ -6,7 +6,7 @@ INSTALL = sh scripts/install-missing.sh
 unless_found = $(if $(shell command -v $(1) 2>/dev/null),,$(2))
 
 TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 git python3-venv \
-	openmpi-bin libopenmpi-dev mpich libmpich-dev python3-numpy
+	libc++-dev libc++abi-dev libomp-dev lld binutils openmpi-bin libopenmpi-dev mpich libmpich-dev python3-numpy
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
 	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg \
 	libleveldb-dev liblmdb-dev $(call unless_found,node,nodejs) $(call unless_found,go,golang-go) \
