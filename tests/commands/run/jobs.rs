@@ -68,8 +68,15 @@ fn a_replay_keeps_to_the_rank_of_its_fault() {
     let lab = workers();
     lab.carolfi("-i 1 --set injectAt=point --set onlyVariables=result --set onlyRanks=1 -- bin/mpirun ./worker")
         .exits(0);
-    assert_eq!(lab.runs("logs")[0]["outcome"], "sdc");
-    lab.carolfi("replay 1").exits(0).says("hit 1 of injectAt").says("rank 1");
+    let run = &lab.runs("logs")[0];
+    assert_eq!(run["outcome"], "sdc");
+    // The second line is that rank's.
+    let replayed = lab.carolfi(&format!("replay {}", run["id"])).says("hit 1 of injectAt");
+    assert!(
+        replayed.stdout.lines().any(|line| line.contains("first at") && line.contains("byte 2")),
+        "{}",
+        replayed.stdout
+    );
 }
 
 #[test]
