@@ -71,12 +71,7 @@ fn a_replay_keeps_to_the_rank_of_its_fault() {
     let run = &lab.runs("logs")[0];
     assert_eq!(run["outcome"], "sdc");
     // The second line is that rank's.
-    let replayed = lab.carolfi(&format!("replay {}", run["id"])).says("hit 1 of injectAt");
-    assert!(
-        replayed.stdout.lines().any(|line| line.contains("first at") && line.contains("byte 2")),
-        "{}",
-        replayed.stdout
-    );
+    lab.carolfi(&format!("replay {}", run["id"])).says("with the same output").says("first at line 2");
 }
 
 #[test]
