@@ -2,9 +2,9 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, Metadata},
+    fs::{self, File, Metadata},
     mem::offset_of,
-    os::unix::fs::{MetadataExt, chown},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, chown},
     path::Path,
     time::{Duration, UNIX_EPOCH},
 };
@@ -12,11 +12,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use libc::stat;
 use nix::{
-    fcntl::AT_FDCWD,
+    fcntl::{AT_FDCWD, FallocateFlags, fallocate},
     sys::{
         stat::{UtimensatFlags, utimensat},
         time::TimeSpec,
     },
+    unistd::{Whence, lseek},
 };
 use walkdir::WalkDir;
 
@@ -67,8 +68,11 @@ impl FileIdentities {
         let mut files = HashMap::new();
         for entry in WalkDir::new(own.private_file("")) {
             let entry = entry?;
-            let copy = entry.path().symlink_metadata()?;
             let original = leaders.inherited(own, entry.path()).context("a copy has no original")?;
+            if entry.file_type().is_file() {
+                let _ = restore_holes(entry.path(), &original);
+            }
+            let copy = entry.path().symlink_metadata()?;
             files.insert((copy.dev(), copy.ino()), (copy, original.symlink_metadata()?));
         }
         Ok(Self(files))
@@ -76,6 +80,7 @@ impl FileIdentities {
 
     /// For a pipe or a removed file, by their links in `/proc`. The copy gets the original's attributes.
     pub fn add_nameless(&mut self, copy: &Path, original: &Path) -> Result<()> {
+        let _ = restore_holes(copy, original);
         let original = original.metadata()?;
         chown(copy, Some(original.uid()), Some(original.gid()))?;
         fs::set_permissions(copy, original.permissions())?;
@@ -115,4 +120,30 @@ impl FileIdentities {
         }
         Ok(())
     }
+}
+
+/// Copying fills them, and a database that writes its pages out of order has some. Where this fails, a checkpoint that
+/// changes the file and then asks for its status is dropped.
+fn restore_holes(copy: &Path, original: &Path) -> Result<()> {
+    let (made, wanted) = (copy.metadata()?, original.metadata()?);
+    if !made.is_file() || made.blocks() <= wanted.blocks() {
+        return Ok(());
+    }
+    let source = File::options().read(true).custom_flags(libc::O_NOATIME).open(original)?;
+    let file = File::options().write(true).open(copy)?;
+    let length = wanted.len() as i64;
+    let punch_all = || {
+        let mut end = 0;
+        while let Some(start) = lseek(&source, end, Whence::SeekHole).ok().filter(|&start| start < length) {
+            let last = (length as u64).next_multiple_of(made.blksize()) as i64;
+            end = match lseek(&source, start, Whence::SeekData) {
+                Err(nix::Error::ENXIO) => last,
+                found => found?,
+            };
+            let how = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+            fallocate(&file, how, start, end - start)?;
+        }
+        anyhow::Ok(())
+    };
+    punch_all().and(Ok(file.set_modified(made.modified()?)?))
 }
