@@ -12,6 +12,9 @@ use crate::{
 /// Every run stops for locks anyway.
 pub(super) const TRAPS: [Trap; 1] = [Trap::Always(SYS_socket)];
 
+/// After so many unlisted calls, setting a timer is a hazard too, so that a program is not stopped for ever more of them.
+pub(super) const MOST_TIMER_CALLS: u32 = 100;
+
 #[derive(Default)]
 pub(super) struct CallHistory {
     /// Through which it may have sent a descriptor to a process outside the run.

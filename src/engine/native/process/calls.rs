@@ -4,13 +4,12 @@ use anyhow::Result;
 use libc::{ESRCH, MAP_ANONYMOUS, SIGKILL};
 
 use super::{
-    call_history::{CallHistory, sets_interval_timer},
+    call_history::{CallHistory, MOST_TIMER_CALLS, sets_interval_timer},
     core_pin::CorePin,
     fast_clocks::{self, FastClocks},
     fork_answers::ForkAnswers,
     guard::{self, Guarded},
     hazard::Hazard,
-    interval_timers,
     observed::Observed,
     signalling::Signalling,
     tasks::Tasks,
@@ -58,7 +57,7 @@ impl Calls {
         observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {
             Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),
-            Err(_) if sets_interval_timer(&call) && observed.unlisted_calls < interval_timers::MOST_CALLS => {
+            Err(_) if sets_interval_timer(&call) && observed.unlisted_calls < MOST_TIMER_CALLS => {
                 observed.unlisted_calls += 1;
             }
             Err(hazard) => {

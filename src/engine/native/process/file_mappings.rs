@@ -38,14 +38,6 @@ pub(super) fn private_file<'a>(workspace: &Workspace, mapping: &'a MemoryMap) ->
     (mapping.perms.contains(MMPermissions::SHARED) && workspace.holds(path) && is_there()).then_some(path)
 }
 
-/// Whether the descriptor's file has such a mapping. In a fork that may have come from another `open` than in its leader.
-pub(super) fn maps_file_of(tid: Tid, descriptor: i32, workspace: &Workspace) -> bool {
-    let Ok(file) = tid.proc(format_args!("fd/{descriptor}")).metadata() else { return false };
-    let is_private = |mapping: &MemoryMap| matches!(&mapping.pathname, MMapPath::Path(path) if workspace.holds(path));
-    let Ok(mappings) = Process::new(tid.0).and_then(|process| process.maps()) else { return true };
-    mappings.iter().any(|mapping| mapping.inode == file.ino() && is_private(mapping))
-}
-
 impl FileMapping {
     pub fn all_of(tid: Tid, run: &Run) -> Result<Vec<Self>> {
         let mappings = Process::new(tid.0)?.maps()?.0;

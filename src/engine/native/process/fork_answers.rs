@@ -1,15 +1,20 @@
 //! Gives a checkpoint the answers that its leader would get. A call for which that cannot be done is a hazard, which
 //! ends the checkpoint before the call is made.
 
-use std::{fs, mem::offset_of, os::unix::fs::FileTypeExt, sync::LazyLock};
+use std::{
+    fs,
+    mem::offset_of,
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    sync::LazyLock,
+};
 
 use anyhow::{Result, anyhow, ensure};
+use procfs::process::{MMapPath, MemoryMap, Process};
 
 use super::{
     call_history::locks_description,
     counters::{self, Counters},
     file_identities::{self, FileIdentities},
-    file_mappings::maps_file_of,
     hazard::Hazard,
     robust_list::holds_robust_mutex,
     signalling::Signalling,
@@ -130,4 +135,12 @@ fn shared_file(tid: Tid, call: &Call, workspace: &Workspace) -> Option<Hazard> {
     let path = fs::read_link(&link).ok()?;
     let is_device = fs::metadata(link).is_ok_and(|file| file.file_type().is_char_device());
     (is_device || (workspace.stays_real(&path) && !workspace.holds(&path))).then_some(Hazard::Reaches(path))
+}
+
+/// Whether the descriptor's file is private and mapped. That mapping may have come from another `open` than in its leader.
+fn maps_file_of(tid: Tid, descriptor: i32, workspace: &Workspace) -> bool {
+    let Ok(file) = tid.proc(format_args!("fd/{descriptor}")).metadata() else { return false };
+    let is_private = |mapping: &MemoryMap| matches!(&mapping.pathname, MMapPath::Path(path) if workspace.holds(path));
+    let Ok(mappings) = Process::new(tid.0).and_then(|process| process.maps()) else { return true };
+    mappings.iter().any(|mapping| mapping.inode == file.ino() && is_private(mapping))
 }

@@ -5,9 +5,6 @@ use libc::{ITIMER_PROF, ITIMER_REAL, ITIMER_VIRTUAL, SYS_getitimer};
 
 use super::{hazard::Hazard, run::Run};
 
-/// After so many unlisted calls these count as hazards too, so that a program is not stopped for ever more of them.
-pub(super) const MOST_CALLS: u32 = 100;
-
 impl Run {
     pub fn has_set_timer(&self) -> bool {
         self.calls.history.has_set_timer
