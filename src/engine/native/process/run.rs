@@ -165,7 +165,7 @@ impl Run {
     pub fn note_fault(&mut self, tid: Tid) {
         let process = self.tasks.process_of(tid);
         self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
-        self.disturb_epilogue(process);
+        self.wrapper.note_fault(process);
     }
 
     pub(super) fn tick_length(&self) -> Duration {

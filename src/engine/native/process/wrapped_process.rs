@@ -8,6 +8,7 @@ use nix::{errno::Errno, unistd::Pid};
 
 use super::{
     ancestry::Lineage,
+    call_history::locks_description,
     epilogue::{EpilogueWatch, Epilogues},
     hazard::Hazard,
     run::Run,
@@ -70,12 +71,14 @@ impl Run {
         unless(Errno::EAGAIN, remote.call(SYS_rt_sigtimedwait, &[signals, 0, no_time, SET_SIZE]))
     }
 
-    /// In a checkpoint: whether the call concerns its wrapper or its process group, in which it is now alone.
+    /// In a checkpoint: whether the call concerns its wrapper, or what the two would share: a process group, or the lock
+    /// of an inherited descriptor, which outlasts its closing.
     pub(super) fn reaches_for_wrapper(&self, call: &Call) -> bool {
         let is_own = |id: u64| id as i32 > 0 && self.calls.signalling.has_had(Tid(id as i32));
         let signals_another =
             call.effects().any(|effect| matches!(effect, Effect::Sends(..))) && !is_own(call.arguments[0]);
-        self.wrapper.left_behind.is_some() && (signals_another || matches!(call.name(), Some("getpgrp" | "getpgid")))
+        self.wrapper.left_behind.is_some()
+            && (signals_another || locks_description(call) || matches!(call.name(), Some("getpgrp" | "getpgid")))
     }
 
     /// At the entry to a call.
@@ -128,11 +131,5 @@ impl Run {
 
     fn finish_epilogue(&mut self, end: Result<i32, Hazard>) {
         self.wrapper.watch.take().into_iter().for_each(|watch| watch.finish(end.clone()));
-    }
-
-    /// A wrapper that takes a fault shows nothing of an undisturbed one.
-    pub(super) fn disturb_epilogue(&mut self, process: Pid) {
-        self.wrapper.watch.take_if(|watch| watch.wrapped != process);
-        self.wrapper.watch.iter_mut().for_each(|watch| watch.is_undisturbed = false);
     }
 }

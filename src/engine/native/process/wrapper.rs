@@ -1,5 +1,7 @@
 //! What a leader and its checkpoint keep of the wrapper that waits for their process.
 
+use nix::unistd::Pid;
+
 use super::{
     ancestry::Lineage,
     epilogue::{EpilogueWatch, Epilogues},
@@ -14,4 +16,12 @@ pub(super) struct Wrapper {
     pub unreaped: Option<(Tid, Tid)>,
     /// In a checkpoint, which has left its wrapper behind.
     pub left_behind: Option<(Lineage, Epilogues)>,
+}
+
+impl Wrapper {
+    /// One that takes the fault itself shows nothing of an undisturbed one.
+    pub fn note_fault(&mut self, process: Pid) {
+        self.watch.take_if(|watch| watch.wrapped != process);
+        self.watch.iter_mut().for_each(|watch| watch.is_undisturbed = false);
+    }
 }
