@@ -104,6 +104,8 @@ pub enum JobFailure {
     Death(u32, Death),
     /// Of this rank, or else of the launcher, which passes on the code of `MPI_Abort`.
     Exit(Option<u32>, FailedExit),
+    /// The launcher has killed ranks, though nothing failed. MPICH's may then exit with 0.
+    Killed,
 }
 
 /// Where a fatal signal arrived.

@@ -28,13 +28,22 @@ const RUNTIMES: [&str; 21] = [
     "libubsan",
     "libclang_rt",
 ];
+/// MPI and what it runs on, likewise. Ranks spin in these, so they would take many of a job's faults.
+const MPI_LIBRARIES: &str = "libmpi libmpich libmpichfort libmpichcxx libmpifort libmpicxx liboshmem libpmi libpmi2 libpmix \
+                             libhwloc libevent_core libevent_pthreads libfabric libpsm2 libucm libucp libucs libuct";
+/// How the names of their bindings and plug-ins start.
+const MPI_PARTS: &str = "libmpi_mpifh libmpi_usempi libmpi_cxx libopen-pal libopen-rte libmca_common_ libuct_ mca_btl_ \
+                         mca_coll_ mca_mtl_ mca_osc_ mca_pml_ mca_pmix_";
 
 /// Whether a shared library at this path belongs to the system rather than to the program.
 pub fn is_system_library(path: &Path) -> bool {
-    let stem = path.file_name().and_then(|name| name.to_str()?.split(['.', '-']).next());
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let stem = name.split(['.', '-']).next().unwrap_or_default();
     path == Path::new(VDSO)
         || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-        || stem.is_some_and(|stem| RUNTIMES.contains(&stem))
+        || RUNTIMES.contains(&stem)
+        || MPI_LIBRARIES.split(' ').any(|library| library == stem)
+        || MPI_PARTS.split(' ').any(|start| name.starts_with(start))
 }
 
 /// Whether a source file belongs to a standard library, a compiler or the system's headers.

@@ -81,11 +81,18 @@ impl Judge {
     /// The first failing status counts, whatever the launcher or a script around it makes of that. A launcher may even
     /// hang on it.
     fn of_failed_job(&self, result: &RunResult) -> Option<Result<Verdict>> {
-        let Some(JobFailure::Exit(rank, FailedExit { program, status })) = &result.processes.job_failure else {
-            return None;
+        let (status, reason) = match (result.processes.job_failure.as_ref()?, &result.ending) {
+            (JobFailure::Exit(rank, FailedExit { program, status }), _) => {
+                let rank = rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+                (*status, format!("{rank}{program} exited with {status}"))
+            }
+            (JobFailure::Killed, Ending::Exited(status)) => {
+                (*status, "the launcher killed ranks, as it does once one exits without MPI_Finalize".into())
+            }
+            _ => return None,
         };
         let script_says_detected = |code| {
-            (code != *status && self.detect_exit_codes.contains(&code))
+            (code != status && self.detect_exit_codes.contains(&code))
                 || (code == self.exit_code && result.wrote_detect_file)
         };
         match result.ending {
@@ -93,9 +100,7 @@ impl Judge {
             Ending::Hung(_) => {}
             _ => return None,
         }
-        let rank = rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
-        let reason = Some(format!("{rank}{program} exited with {status}"));
-        Some(self.of_exit(*status, false, result).map(|verdict| Verdict { reason, ..verdict }))
+        Some(self.of_exit(status, false, result).map(|verdict| Verdict { reason: Some(reason), ..verdict }))
     }
 
     /// The cause comes first: a broken pipe follows from another process's end.

@@ -1,6 +1,11 @@
 //! Shells and other programs that only start the real one or tidy up around it. They are no part of it.
 
-use std::path::Path;
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use crate::dwarf::Module;
 
 const LAUNCHERS: &str = "sh ash bash rbash dash ksh ksh93 mksh csh bsd-csh tcsh zsh fish busybox env time timeout nice \
                          nohup setsid setarch stdbuf taskset numactl chrt ionice prlimit setpriv flock xargs make gmake \
@@ -14,6 +19,7 @@ const TOOLS: &str = "[ awk basename cat chmod cmp coreutils cp cut date df diff 
 const MPI_COMMANDS: &str = "mpirun mpiexec orterun prterun prun oshrun";
 /// What they start on each host.
 const MPI_DAEMONS: &str = "orted prte prted hydra_pmi_proxy hydra_bstrap_proxy slurmstepd";
+const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
 /// What an executable is in a run for. Faults go to the first kind that the run has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,17 +33,29 @@ pub enum Purpose {
 impl Purpose {
     pub fn of(executable: &Path) -> Self {
         let name = file_name(executable);
-        // A user's own program may have such a name.
-        let is_installed =
-            executable.parent().is_some_and(|folder| folder.ends_with("bin") || folder.ends_with("sbin"));
-        if is_mpi_command(name) || is_mpi_daemon(name) || (is_installed && has(LAUNCHERS, name)) {
+        if is_mpi_command(name) || is_mpi_daemon(name) || (has(LAUNCHERS, name) && is_installed(executable)) {
             Self::Launcher
-        } else if is_installed && has(TOOLS, name) {
+        } else if has(TOOLS, name) && is_installed(executable) {
             Self::Tool
         } else {
             Self::Program
         }
     }
+}
+
+/// Unlike a user's own program of such a name, as `build/bin/test`. Package managers may keep debug information too.
+fn is_installed(executable: &Path) -> bool {
+    let Some(folder) = executable.parent().filter(|it| it.ends_with("bin") || it.ends_with("sbin")) else {
+        return false;
+    };
+    let is_searched = || {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let command = |searched: PathBuf| searched.join(file_name(executable)).canonicalize();
+        env::split_paths(&path).filter_map(|searched| command(searched).ok()).any(|found| found == executable)
+    };
+    SYSTEM_FOLDERS.iter().any(|system| folder == Path::new(system))
+        || is_searched()
+        || !Module::open(executable).is_ok_and(Module::has_debug_info)
 }
 
 pub fn is_launcher(executable: &Path) -> bool {

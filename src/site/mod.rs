@@ -28,7 +28,7 @@ pub use self::{
     launchers::{Purpose, is_launcher, is_mpi_command, is_mpi_daemon},
     mask::{Mask, Placed},
     names::{Names, Part, describes_system_libraries},
-    processes::{Identity, ProcessFilter},
+    processes::{Identity, ProcessFilter, name_ranks},
     ranges::{complement, overlaps},
     selector::{Choice, Selector},
     stopped::{

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobMatcher};
 
-use super::launchers::Purpose;
+use super::launchers::{Purpose, is_mpi_command, is_mpi_daemon};
 use crate::{
     config::{Population, RankFilter},
     text::{first_few, printable},
@@ -28,6 +28,10 @@ impl Identity {
     pub fn new(executable: PathBuf, command: String, rank: Option<u32>) -> Self {
         let program = executable.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { rank, program, command, purpose: Purpose::of(&executable) }
+    }
+
+    pub fn is_mpi_launcher(&self) -> bool {
+        is_mpi_command(&self.program) || is_mpi_daemon(&self.program)
     }
 }
 
@@ -73,7 +77,8 @@ impl ProcessFilter {
         })
     }
 
-    /// Where undisturbed runs have only tools and launchers, the tools are the program; with only launchers, those are.
+    /// Where undisturbed runs have only tools and launchers, the tools are the program; with only launchers, those are,
+    /// but for MPI's.
     pub fn among<'a>(&self, processes: impl Iterator<Item = &'a Identity>) -> Self {
         Self { purpose: processes.map(|process| process.purpose).min().unwrap_or_default(), ..self.clone() }
     }
@@ -94,7 +99,8 @@ impl ProcessFilter {
             process.rank.is_some_and(|rank| ranges.iter().any(|&(first, last)| (first..=last).contains(&rank)))
         };
         let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(process));
-        (if self.only.is_empty() { process.purpose <= self.purpose } else { matches(&self.only) })
+        let is_default = process.purpose <= self.purpose && !process.is_mpi_launcher();
+        (if self.only.is_empty() { is_default } else { matches(&self.only) })
             && !matches(&self.skip)
             && (self.ranks.only.is_empty() || has_rank(&self.ranks.only))
             && !has_rank(&self.ranks.skip)

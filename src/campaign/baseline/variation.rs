@@ -27,6 +27,8 @@ const LARGEST_TEXT: u64 = 64 << 20;
 const LISTED: usize = 5;
 /// A few runs do not show the whole spread.
 const TOLERANCE_MARGIN: f64 = 100.0;
+const SORTED_COMPARISON: &str =
+    r#"compareCmd=[ "$(LC_ALL=C sort "$1" | sha256sum)" = "$(LC_ALL=C sort "$2" | sha256sum)" ]"#;
 
 /// The outputs that are not as in the gold in one of the runs, each with the first difference.
 pub fn differences(gold: &Gold, runs: &[Outputs]) -> Result<BTreeMap<Output, String>> {
@@ -78,6 +80,13 @@ pub fn remedy(settings: &Settings, reference: &Reference, runs: &[Outputs]) -> R
     const REPEATABLE: &str = "make the program repeatable: fix its random seed, or the order of its threads' output";
     let Measurement { wall_seconds, cpu_seconds, .. } = reference.baseline;
     let longest_duration = 2.0 * wall_seconds.max(cpu_seconds) + 0.05;
+    if settings.comparison.command.is_none() && differs_only_in_order(&reference.judge.gold, runs)? {
+        let option = shell_words::quote(SORTED_COMPARISON);
+        return Ok(format!(
+            "The same lines come in another order, as those of MPI ranks or threads do. If the order is no part of the \
+             result, add this option:\n  --set {option}"
+        ));
+    }
     let Some(Proposal { keys, unjudged }) = propose(settings, &reference.judge.gold, runs, longest_duration)? else {
         let other = match settings.comparison.command {
             Some(_) => "have compareCmd overlook it",
@@ -99,6 +108,20 @@ pub fn remedy(settings: &Settings, reference: &Reference, runs: &[Outputs]) -> R
     )
     .trim_end()
     .to_owned())
+}
+
+/// Whether only standard output varies, and has the same lines in every run.
+fn differs_only_in_order(gold: &Gold, runs: &[Outputs]) -> Result<bool> {
+    let sorted_lines = |outputs: &Outputs| {
+        let file = outputs.get(&Output::Stdout)?;
+        let bytes = file.metadata().is_ok_and(|file| file.len() <= LARGEST_TEXT).then(|| fs::read(file).ok())??;
+        let mut lines = Vec::from_iter(bytes.split_inclusive(|&byte| byte == b'\n'));
+        lines.sort_unstable();
+        Some(lines.concat())
+    };
+    Ok(differences(gold, runs)?.keys().eq([&Output::Stdout])
+        && sorted_lines(&gold.files)
+            .is_some_and(|lines| runs.iter().all(|run| sorted_lines(run).as_ref() == Some(&lines))))
 }
 
 struct Proposal {

@@ -77,7 +77,7 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
     }
     let mut searched = 0;
     loop {
-        let has_ended = matches!(run.advance()?, Stop::Ended(_));
+        let stop = run.advance()?;
         if finds_sanitizer(spawner, &run, &mut searched) {
             return Ok(None);
         }
@@ -90,7 +90,8 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
             survey.observed.exposure = run.observed.exposure.take();
             return Ok(None);
         }
-        if has_ended {
+        if let Stop::Ended(ending) = stop {
+            ranks::ensure_all_here(&run, &ending)?;
             break;
         }
     }

@@ -1,6 +1,6 @@
 //! What the runs of an MPI job have shown of it, and what its user is told.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::process::Run;
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     },
     judge::RunResult,
     outcome::Ending,
-    site::{Census, is_mpi_command},
+    site::{Census, is_mpi_command, name_ranks},
     text::{counted, printable},
 };
 
@@ -65,6 +65,18 @@ impl Ranks {
         let (runs, cores) = (counted(demand.runs_at_once(), "run"), counted(clock::cores(), "core"));
         Some(format!("MPI: at most {runs} at a time on {cores}, since ranks that share a core spin{moved}"))
     }
+}
+
+/// For a golden run that has ended. Under PBS or LSF, a launcher reaches other hosts without any agent to stop.
+pub(super) fn ensure_all_here(run: &Run, ending: &Ending) -> Result<()> {
+    let (ranks, size) = (run.job.census.ranks(), run.job.size);
+    ensure!(
+        ranks.len() >= size as usize || run.job.has_failed() || !matches!(ending, Ending::Exited(_)),
+        "the MPI job has {size} ranks, but only {} ran where carolfi can follow; keep all ranks on this host, and use \
+         shards for further hosts",
+        name_ranks(&ranks)
+    );
+    Ok(())
 }
 
 /// For a golden run. Its launcher's refusal would otherwise pass for the program's usual way to end.

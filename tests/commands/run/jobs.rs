@@ -110,6 +110,68 @@ fn launchers_and_tools_take_faults_only_by_name_and_draw_no_warnings() {
     assert_eq!(run("--set onlyPrograms=timeout -- timeout 100 ./job"), [("timeout".to_owned(), None)]);
 }
 
+#[test]
+fn a_users_namesake_of_a_launcher_is_a_program_and_mpis_launchers_never_are() {
+    let lab = workers();
+    Ran::of(lab.command("cp").args(["worker", "bin/flock"])).exits(0);
+    for (command, name, expected) in [
+        ("bin/flock", "─ flock, rank 1", "takes faults"),
+        ("bin/flock", "dash", "no faults: a launcher"),
+        ("sh -c 'echo 1'", "─ hydra_pmi_proxy", "no faults: a launcher"),
+    ] {
+        let checked = lab.carolfi(&format!("check --set faultSite=memory -- bin/mpirun {command}")).exits(0);
+        let mut lines = checked.stdout.lines().filter(|line| line.contains("of CPU time"));
+        assert!(lines.any(|line| line.contains(name) && line.ends_with(expected)), "{}", checked.stdout);
+    }
+}
+
+#[test]
+fn a_job_with_ranks_that_never_ran_here_is_refused() {
+    let lab = workers();
+    let command = |size| format!("check --set injectAt=point -- env PMI_SIZE={size} bin/mpirun ./worker");
+    lab.carolfi(&command(4)).exits(2).says("has 4 ranks, but only ranks 0-1 ran");
+    lab.carolfi(&command(2)).exits(0);
+}
+
+#[test]
+fn lines_in_any_order_get_a_comparison_that_sorts_them() {
+    let lab = workers();
+    lab.script("job", "{ ./worker; seq 100; } | shuf");
+    let keys = "-i 2 --set injectAt=point --set onlyPrograms=worker --set onlyVariables=result";
+    let refused = lab.carolfi(&format!("{keys} -- ./job")).exits(2).says("in another order");
+    let option = refused.stderr.lines().find(|line| line.contains("--set")).unwrap();
+    lab.carolfi(&format!("{keys} {option} -- ./job")).exits(0);
+    assert_eq!(Vec::from_iter(lab.runs("logs").iter().map(|run| run["outcome"].clone())), ["sdc", "sdc"]);
+}
+
+#[test]
+fn the_death_of_a_solver_that_a_rank_has_called_keeps_its_signal() {
+    let lab = workers();
+    lab.write(
+        "solver.c",
+        "volatile int guard; void point(void) {} int main(void) { point(); if (guard) *(int *)0 = 1; }",
+    );
+    lab.write("driver.c", r#"int system(const char *); int main(void) { return system("./solver && echo 1") != 0; }"#);
+    Ran::of(lab.command("sh").args(["-c", "cc -g solver.c -o solver && cc -g driver.c -o driver"])).exits(0);
+    lab.carolfi("-i 1 --set injectAt=point --set onlyRanks=1 --set onlyVariables=guard -- bin/mpirun ./driver")
+        .exits(0);
+    assert_eq!(lab.runs("logs")[0]["signal"], "SIGSEGV");
+}
+
+#[test]
+fn an_mpi_in_a_folder_of_its_own_is_a_system_library() {
+    for (name, expected) in [
+        ("libmpi.so.40.30.4", true),
+        ("libmpich.so.12", true),
+        ("libopen-pal.so.40", true),
+        ("openmpi/mca_btl_vader.so", true),
+        ("libmpi_solver.so", false),
+    ] {
+        let path = format!("/opt/mpi/lib/{name}");
+        assert_eq!(carolfi::dwarf::is_system_library(path.as_ref()), expected, "{path}");
+    }
+}
+
 fn as_nobody(lab: &Lab, arguments: &str) -> Ran {
     if !lab.path("carolfi").exists() {
         // The checkout may be out of that user's reach.
@@ -149,6 +211,7 @@ fn assert_known_answers(mpi: &str, flags: &str, ranks: &[u32], variables: &[&str
             }
             "status" => json!({"outcome": "crash", "signal": null, "exit_code": 5}),
             "aborts" => json!({"outcome": "detected", "signal": null, "exit_code": 3}),
+            "quits" => json!({"outcome": "crash"}),
             _ => json!({"outcome": "hang"}),
         };
         expected.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(run[field], *value, "{run}"));
@@ -165,10 +228,15 @@ fn a_rank_that_dies_is_a_crash_at_its_own_frame() {
 }
 
 #[test]
+fn a_job_whose_launcher_kills_its_ranks_is_a_crash_whatever_the_status() {
+    assert_known_answers("mpich", "", &[1], &["quits"]);
+}
+
+#[test]
 #[ignore = "needs minutes; run by make test-all"]
 fn each_rank_gives_its_known_answers_under_both_mpis() {
     for mpi in MPIS {
-        assert_known_answers(mpi, "", &[0, 1], &["kept", "unused", "guard", "status", "aborts", "stuck"]);
+        assert_known_answers(mpi, "", &[0, 1], &["kept", "unused", "guard", "status", "aborts", "stuck", "quits"]);
         assert_known_answers(mpi, "-fopenmp", &[1], &["kept", "unused", "guard"]);
     }
 }

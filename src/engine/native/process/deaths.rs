@@ -101,6 +101,10 @@ impl Deaths {
         None
     }
 
+    pub fn count(&self) -> usize {
+        self.deaths.len()
+    }
+
     pub fn take(&mut self) -> Processes {
         let deaths = self.deaths.drain(..).map(|(_, death, crash)| (death, crash)).collect();
         Processes {

@@ -42,6 +42,7 @@ impl Run {
         }
         if provenance.starts_rank {
             self.deadline.has_ranks = true;
+            self.job.size = self.job.size.max(provenance.job_size.unwrap_or(0));
             self.job.bound_cores.extend(cores::binding_of(tid.pid()));
             self.job.lease.iter().for_each(|lease| lease.move_in(tid.pid()));
         }
@@ -90,6 +91,7 @@ impl Run {
             }
             Event::Exited(_) | Event::Killed(_) => {
                 self.job.charged.remove(&tid.pid());
+                self.job.segments.note_end(tid.pid());
                 // The verdict is settled, and the other ranks would spin until the launcher gets round to them.
                 if let Some((dead, JobFailure::Death(_, death))) = &self.job.failure
                     && *dead == tid.pid()
@@ -144,6 +146,7 @@ impl Run {
         };
         self.allow_for_ending();
         self.job.failure = Some((process, failure));
+        self.job.deaths_before_failure = self.deaths.count();
     }
 
     fn allow_for_ending(&mut self) {

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use crate::{
-    site::{Identity, Purpose, is_mpi_command, is_mpi_daemon},
+    site::{Identity, Purpose, is_mpi_daemon},
     sys::mapping::map_file,
     text::printable,
     tracer::Tid,
@@ -18,6 +18,9 @@ const RANK_VARIABLES: [(&str, &[&str]); 5] = [
     ("PMI_ID=", &[]),
     ("SLURM_PROCID=", &["slurmstepd", "srun"]),
 ];
+/// Those that tell the number of ranks, each after the rank's variable that it comes with.
+const SIZE_VARIABLES: [(&str, &str); 2] =
+    [("OMPI_COMM_WORLD_RANK=", "OMPI_COMM_WORLD_SIZE="), ("PMI_RANK=", "PMI_SIZE=")];
 
 /// It passes to forks, so a launcher's child is a launcher until its own `exec`.
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub(super) struct Provenance {
     pub entry: Option<usize>,
     /// This `exec` gave it its rank.
     pub starts_rank: bool,
+    /// Then: how many ranks its job has, if the launcher says so.
+    pub job_size: Option<u32>,
     /// The process that is the rank: only launchers came before it. Its forks and the programs that it calls are not.
     rank_process: Option<Tid>,
     is_below_rank: bool,
@@ -39,26 +44,28 @@ impl Provenance {
         let executable = fs::read_link(tid.proc("exe")).unwrap_or_default();
         let command = words(tid, "cmdline").first().map(|word| file_name(word).to_owned()).unwrap_or_default();
         let environment = words(tid, "environ");
-        let value = |(name, _): (&str, _)| environment.iter().find_map(|entry| entry.strip_prefix(name))?.parse().ok();
-        let rank_values = RANK_VARIABLES.map(value);
+        let value = |name: &str| environment.iter().find_map(|entry| entry.strip_prefix(name))?.parse().ok();
+        let rank_values = RANK_VARIABLES.map(|(name, _)| value(name));
         let mut identity = Identity::new(executable, command, None);
         let is_daemon = is_mpi_daemon(&identity.program);
         let given = former.filter(|_| !is_daemon).and_then(|former| former.rank_given(&rank_values));
-        identity.rank = given.or(former.and_then(|former| former.identity.rank));
+        let size = SIZE_VARIABLES.iter().find(|(rank, _)| given.is_some_and(|(variable, _)| variable == *rank));
+        let job_size = size.and_then(|(_, name)| value(name));
+        identity.rank = given.map(|(_, rank)| rank).or(former.and_then(|former| former.identity.rank));
         let is_below_rank = given.is_none() && former.is_some_and(|it| it.is_below_rank || it.rank_process.is_some());
         let is_rank = identity.rank.is_some() && identity.purpose == Purpose::Program && !is_below_rank;
         let is_same_rank = given.is_none() && former.is_some_and(|former| former.is_rank(tid));
         let rank_process = (is_rank || is_same_rank).then_some(tid);
-        Self { identity, entry: None, starts_rank: given.is_some(), rank_process, is_below_rank, rank_values }
+        Self { identity, entry: None, starts_rank: given.is_some(), job_size, rank_process, is_below_rank, rank_values }
     }
 
     /// A value that was merely handed down, as from the `srun` that started carolfi, is no rank. The variable's own
-    /// launcher may have set it to the same value, though.
-    fn rank_given(&self, values: &[Option<u32>]) -> Option<u32> {
+    /// launcher may have set it to the same value, though. Gives the variable too.
+    fn rank_given(&self, values: &[Option<u32>]) -> Option<(&'static str, u32)> {
         let set = RANK_VARIABLES.iter().zip(values).zip(self.rank_values).filter(|(((_, launchers), new), old)| {
             *new != old || launchers.iter().any(|name| self.identity.program.starts_with(name))
         });
-        set.filter_map(|((_, new), _)| *new).next()
+        set.filter_map(|(((name, _), new), _)| Some((*name, (*new)?))).next()
     }
 
     pub fn is_rank(&self, process: Tid) -> bool {
@@ -66,7 +73,7 @@ impl Provenance {
     }
 
     pub fn is_mpi_launcher(&self) -> bool {
-        is_mpi_command(&self.identity.program) || is_mpi_daemon(&self.identity.program)
+        self.identity.is_mpi_launcher()
     }
 
     /// At the `exec`, before its first instruction: why the run must not go on, if this would start ranks out of reach.
