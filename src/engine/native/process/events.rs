@@ -70,10 +70,13 @@ impl Run {
             Event::Paused => self.tasks.on_pause(tid)?,
             Event::Signal(signal) => return self.on_signal(tid, signal),
             Event::Trapped => {
+                // A call that is answered in the kernel's place loses its number.
+                let registers = tid.registers()?;
+                let call = Call::new(registers.syscall(), registers.arguments());
                 let wants_new_code = self.wants_new_code();
                 let Self { tasks, workspace, observed, pin, calls, .. } = self;
                 calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
-                self.note_trapped_call(tid)?;
+                self.note_trapped_call(tid, call);
             }
             Event::Syscall => return self.on_syscall(tid),
             Event::Spawned { child, kind, flags, clear_tid } => {
@@ -90,9 +93,7 @@ impl Run {
     }
 
     /// Notes what it means for the run's shortcuts, waits and signals.
-    fn note_trapped_call(&mut self, tid: Tid) -> Result<()> {
-        let registers = tid.registers()?;
-        let call = Call::new(registers.syscall(), registers.arguments());
+    fn note_trapped_call(&mut self, tid: Tid, call: Call) {
         if self.reaches_for_wrapper(&call) {
             self.observed.note_hazard(Hazard::Call(call));
         }
@@ -118,7 +119,6 @@ impl Run {
             thread.call.on_trap();
             thread.at_return = thread.at_return.or(call.has(Effect::SetsSignalMask).then_some(AtReturn::NewMask));
         }
-        Ok(())
     }
 
     /// At an entry or an exit, once all other changes to the call are undone.
