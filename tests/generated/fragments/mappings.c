@@ -130,3 +130,25 @@ FUNCTION void $run(void) {
     close(file);
     CHECK(!unlink("$data"));
 }
+
+// fragment parts-of-one-mapping
+/* The kernel joins neighbours that came from one `open`, and `mremap` needs them joined. */
+uint64_t $word = RANDOM();
+TARGETS($word)
+FUNCTION void $run(void) {
+    int file = create("$data"), is_split = PICK(0, 1);
+    uint64_t before = AT(uint64_t, $word, 0);
+    CHECK(!ftruncate(file, 3 * PAGE));
+    char *pages = map(2 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+    if (is_split) CHECK(!mprotect(pages + PAGE, PAGE, PROT_READ));
+    else CHECK(mmap(pages + PAGE, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+    POINT();
+    if (is_split) CHECK(!mprotect(pages + PAGE, PAGE, PROT_READ | PROT_WRITE));
+    else CHECK(mmap(pages + PAGE, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, PAGE) != MAP_FAILED);
+    /* Only after a fault, where no unfaulted checkpoint would show the difference. */
+    size_t size = AT(uint64_t, $word, 0) == before ? 2 * PAGE : 3 * PAGE;
+    if (size > 2 * PAGE) CHECK((pages = mremap(pages, 2 * PAGE, size, MREMAP_MAYMOVE)) != MAP_FAILED);
+    munmap(pages, size);
+    close(file);
+    CHECK(!unlink("$data"));
+}

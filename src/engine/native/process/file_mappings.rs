@@ -15,7 +15,8 @@ use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
 use super::{hazard::Hazard, run::Run};
 use crate::{
-    tracer::{Remote, Tid},
+    syscalls::Call,
+    tracer::{Filter, Remote, Tid, Trap},
     workspace::Workspace,
 };
 
@@ -36,6 +37,23 @@ pub(super) fn private_file<'a>(workspace: &Workspace, mapping: &'a MemoryMap) ->
     let MMapPath::Path(path) = &mapping.pathname else { return None };
     let is_there = || path.symlink_metadata().is_ok_and(|file| file.is_file() && file.ino() == mapping.inode);
     (mapping.perms.contains(MMPermissions::SHARED) && workspace.holds(path) && is_there()).then_some(path)
+}
+
+/// For a fork that has such mappings, so that [`remaps_several`] is asked.
+pub(super) fn trap_remapping(remote: &mut Remote) -> Result<()> {
+    remote.add_filter(&Filter::new([Trap::Always(SYS_mremap)])?)
+}
+
+/// Whether it is an `mremap` of neighbouring mappings of a private file. That fails unless the kernel has joined them,
+/// which it does only for those that came from one `open`.
+pub(super) fn remaps_several(tid: Tid, call: &Call, workspace: &Workspace) -> bool {
+    let [start, length, ..] = call.arguments;
+    let ends_within = |mapping: &MemoryMap| {
+        (start.saturating_add(1)..start.saturating_add(length)).contains(&mapping.address.1)
+            && matches!(&mapping.pathname, MMapPath::Path(path) if workspace.holds(path))
+    };
+    let mappings = || Process::new(tid.0).and_then(|process| process.maps());
+    call.number == SYS_mremap && mappings().map_or(true, |mappings| mappings.iter().any(ends_within))
 }
 
 impl FileMapping {

@@ -15,6 +15,7 @@ use super::{
     call_history::locks_description,
     counters::{self, Counters},
     file_identities::{self, FileIdentities},
+    file_mappings::remaps_several,
     hazard::Hazard,
     robust_list::holds_robust_mutex,
     signalling::Signalling,
@@ -63,6 +64,7 @@ impl ForkAnswers {
             return Err(Hazard::Reaches(path));
         }
         let question = match Inheritance::of(call) {
+            Inheritance::Whole if remaps_several(tid, call, workspace) => return Err(Hazard::Call(*call)),
             Inheritance::Whole => return Ok(None),
             Inheritance::Asks(Question::ExitWord) | Inheritance::Differs | Inheritance::Unlisted => {
                 return Err(Hazard::Call(*call));

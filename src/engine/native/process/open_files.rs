@@ -17,7 +17,7 @@ use libc::*;
 use super::{
     file_identities::FileIdentities,
     file_locks::{self, Lock},
-    file_mappings::FileMapping,
+    file_mappings::{self, FileMapping},
     hazard::Hazard,
     own_pipes::OwnPipes,
     run::Run,
@@ -124,6 +124,9 @@ impl OpenFiles {
             identities.add_nameless(&link(fork, number), &link(self.leader, number))?;
         }
         self.mappings.iter().try_for_each(|mapping| mapping.renew(remote, own, parents))?;
+        if !self.mappings.is_empty() {
+            file_mappings::trap_remapping(remote)?;
+        }
         if let Some(directory) = own.inherited(parents, &self.directory) {
             let path = place(remote, &directory)?;
             remote.call(SYS_chdir, &[path])?;
