@@ -133,7 +133,12 @@ const LIST: &[Entry] = &[
         (is(1, F_OFD_GETLK), Asks(LockTest)),
         (is_none_of(1, FILE_COMMANDS), Unlisted),
     ]),
-    ("ioctl", Whole, &[(is(1, FIONBIO as _), Asks(ByDescriptor)), (is_none_of(1, REQUESTS), Unlisted)]),
+    ("ioctl", Whole, &[
+        (is(1, FIONBIO as _), Asks(ByDescriptor)),
+        // As `cp` tries first. It leaves only a file's bytes.
+        (is(1, FICLONE as _), Differs),
+        (is_none_of(1, REQUESTS), Unlisted),
+    ]),
 
     // Other descriptors.
     ("pipe pipe2 eventfd eventfd2 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 poll ppoll \

@@ -1,15 +1,9 @@
 //! Before the first trial: checks that a fault can land somewhere, and tests the shortcuts that the policy allows.
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Result, bail};
 use rand::RngExt;
 
-use super::{
-    checkpoint_test::costs_that_pay,
-    policy::Policy,
-    process::{Hazard, Run},
-    runner::Runner,
-    spawner::Spawner,
-};
+use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
 use crate::{
     engine::{Plan, Strategy},
     seed::Stream,
@@ -29,7 +23,7 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     let runner = Runner { spawner, plan, policy: &policy };
     let probed = probe(runner, runner.start()?)?;
     let costs = match policy.checkpoints.clone() {
-        Ok(()) => costs_that_pay(runner, see_epilogue(runner, probed)?)?,
+        Ok(()) => costs_that_pay(runner, probed)?,
         Err(why) => {
             drop(probed);
             Err(why)
@@ -59,22 +53,6 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     strategy.notes.push(policy.describe_early_verdicts());
     strategy.notes.extend(super::host::notes());
     Ok((policy, strategy))
-}
-
-/// Behind a wrapper, no checkpoint is made before a leader has shown what follows its process. Gives the run, unless
-/// that has used it up.
-fn see_epilogue(runner: Runner, probed: Option<Run>) -> Result<Option<Run>> {
-    if !runner.spawner.setup.survey().observed.has_had_children {
-        return Ok(probed);
-    }
-    drop(probed);
-    let mut leader = runner.start()?;
-    let half_time = runner.plan.schedule.moment(0.5, runner.plan.schedule.end);
-    let is_unseen = |error: Error| error.downcast_ref() == Some(&Hazard::UnseenEpilogue);
-    if runner.ending_before(&mut leader, half_time)?.is_none() && runner.checkpoint(&mut leader).is_err_and(is_unseen) {
-        let _ = runner.control(leader)?;
-    }
-    Ok(None)
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

@@ -95,8 +95,16 @@ fn test_around(runner: Runner, hazard: Hazard, was_dropped: bool) -> Result<Resu
     Ok(Ok(Costs { hazard: Some(hazard), ..costs }))
 }
 
-/// Runs one unfaulted checkpoint, and then its leader, to the end.
+/// Behind a wrapper, no checkpoint is made before a leader has shown what follows its process.
 fn try_once(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<Costs, Failure>> {
+    match measure(runner, probed, fraction)? {
+        Err(Failure::Refused(Refusal::Hazard(Hazard::UnseenEpilogue))) => measure(runner, None, fraction),
+        tried => Ok(tried),
+    }
+}
+
+/// Runs one unfaulted checkpoint, and then its leader, to the end.
+fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<Costs, Failure>> {
     let moment = runner.plan.schedule.moment(fraction, runner.plan.schedule.end);
     let mut leader = probed.filter(|run| !runner.has_passed(run, moment)).map_or_else(|| runner.start(), Ok)?;
     if !runner.reach(&mut leader, moment).or_else(|error| own_trouble(error).map(|_| false))? {
@@ -106,6 +114,9 @@ fn try_once(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result
     let before = busy_seconds(&leader);
     let copy = match runner.checkpoint(&mut leader) {
         Ok(copy) => copy,
+        Err(why) if why.downcast_ref() == Some(&Hazard::UnseenEpilogue) => {
+            return runner.control(leader).and_then(|_| refusal(why));
+        }
         Err(why) => return refusal(why),
     };
     let forking = busy_seconds(&leader) - before;

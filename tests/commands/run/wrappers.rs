@@ -27,7 +27,7 @@ fn assert_all(runs: &[Value], field: &str, value: impl Into<Value>) {
 
 #[test]
 fn a_script_that_ends_with_the_program_leaves_it_its_checkpoints_and_its_known_outcomes() {
-    let lab = behind("mkdir -p results\nexport MODE=fast\nORACLE");
+    let lab = behind("mkdir -p results\ncp job results\nexport MODE=fast\nORACLE");
     for (variable, outcome) in ORACLE.into_iter().filter(|(variable, _)| *variable != "stamp") {
         let runs = campaign(&lab, variable, "", "checkpoints: on");
         assert_all(&runs, "outcome", outcome);
@@ -89,19 +89,36 @@ fn a_script_that_shares_its_input_with_the_program_is_not_left_behind() {
 #[test]
 fn the_leader_takes_a_fault_that_concerns_the_parent() {
     let lab = Lab::with("cc -g -O0", "checkpoints/wrapped.c");
-    for (how, variable, function, outcome, origin) in [
-        ("nothing", "detour", "work", "masked", "checkpoint"),
-        ("parent", "detour", "work", "crash", "leader"),
-        ("group", "detour", "work", "crash", "leader"),
-        ("ask", "detour", "work", "masked", "leader"),
-        ("waits", "added_to_status", "wait_for", "crash", "leader"),
+    for (how, variable, place, outcome, origin) in [
+        ("nothing", "detour", "injectAt=work", "masked", "checkpoint"),
+        ("parent", "detour", "injectAt=work", "crash", "leader"),
+        ("group", "detour", "injectAt=work", "crash", "leader"),
+        ("ask", "detour", "injectAt=work", "masked", "leader"),
+        ("waits", "added_to_status", "onlyFunctions=wait_for", "crash", "leader"),
     ] {
-        let keys = format!("--set onlyVariables={variable} --set onlyFunctions={function} --set injectAt=work");
+        let keys = format!("--set onlyVariables={variable} --set {place}");
         lab.carolfi(&format!("run -i 12 -j 1 --logs {how} {keys} -- ./wrapped {how}")).exits(0).says("checkpoints: on");
         let runs = lab.runs(how);
         assert_all(&runs, "outcome", outcome);
         if origin == "checkpoint" { assert_checkpoints(&runs) } else { assert_all(&runs, "origin", origin) }
     }
+}
+
+#[test]
+fn a_parent_that_reads_the_result_through_a_mapping_is_not_left_behind() {
+    let lab = Lab::with("cc -g -O0", "checkpoints/wrapped.c");
+    let keys = "--set onlyVariables=detour --set injectAt=work";
+    let ran = lab.carolfi(&format!("run -i 8 -j 1 {keys} -- ./wrapped maps")).exits(0);
+    ran.says("checkpoints: off (the program has a wrapper that maps");
+    assert_all(&lab.runs("logs"), "outcome", "crash");
+}
+
+#[test]
+fn the_last_of_several_programs_has_checkpoints_also_if_bash_waits_for_it_by_its_id() {
+    let lab = Lab::with("cc -g -O0", "checkpoints/passing.c");
+    lab.write("job", "./passing none\n./passing none\n./passing none &\nwait $!\n");
+    let ran = lab.carolfi("check --set onlyVariables=pad --set injectAt=mark -- bash job").exits(0);
+    ran.says("checkpoints: on").says("but only in part of a run (the program is started by a script");
 }
 
 #[test]

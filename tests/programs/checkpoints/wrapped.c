@@ -1,7 +1,9 @@
 /* A parent that only waits for its child. A fault in `detour` makes the child concern itself with it: wrapped HOW */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,10 +26,20 @@ static int wait_for(pid_t child) {
 int main(int argc, char **argv) {
     pid_t parent = getpid(), group = getpgrp();
     signal(SIGUSR1, note_signal);
+    volatile char own = 0, *result = &own;
+    if (!strcmp(argv[1], "maps")) {
+        int file = open("result", O_RDWR | O_CREAT, 0600);
+        if (ftruncate(file, 1)) return 8;
+        result = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    }
     pid_t child = fork();
-    if (child) _exit(wait_for(child));
+    if (child) {
+        int status = wait_for(child);
+        _exit(status + *result);
+    }
     signal(SIGUSR1, SIG_IGN);
     for (int round = 0; round < 8; round++) work();
+    *result = detour != 0;
     if (detour && !strcmp(argv[1], "parent")) kill(parent, SIGUSR1);
     if (detour && !strcmp(argv[1], "group")) kill(0, SIGUSR1);
     printf("%d\n", getppid() == parent && (!detour || strcmp(argv[1], "ask") || getpgrp() == group));

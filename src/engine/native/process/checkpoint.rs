@@ -78,6 +78,7 @@ fn check(leader: &mut Run, root: Tid) -> Result<()> {
     leader.ensure_no_running_timer()?;
     kernel_state::ensure_no_pending_signal(leader)?;
     kernel_state::ensure_forkable_mappings(leader, root)?;
+    kernel_state::ensure_constant_mappings_beside(leader, root.pid())?;
     kernel_state::ensure_no_ended_child(leader, root)
 }
 

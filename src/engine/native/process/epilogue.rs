@@ -94,6 +94,7 @@ impl EpilogueWatch {
         let is_idle = match call.name().unwrap_or_default() {
             "fcntl" => [F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD].contains(&command),
             "ioctl" => command == TIOCGWINSZ as c_int,
+            "mmap" => call.arguments[3] as c_int == MAP_PRIVATE | MAP_ANONYMOUS,
             "read" | "lseek" => {
                 let is_constant =
                     |path: &PathBuf| path.is_file() && !workspace.holds(path) && !workspace.stays_real(path);

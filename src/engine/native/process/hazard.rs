@@ -30,6 +30,7 @@ pub enum Hazard {
     TimedWait,
     RunningTimer,
     LockOfWrapper,
+    MappingOfWrapper,
     RobustMutex,
     FrequentQuestions,
 }
@@ -61,6 +62,9 @@ impl fmt::Display for Hazard {
             Self::TimedWait => "has a thread in a wait with a time limit, which would run on while its leader waits",
             Self::RunningTimer => "has a timer running",
             Self::LockOfWrapper => "has a wrapper that holds a lock on a file",
+            Self::MappingOfWrapper => {
+                "has a wrapper that maps shared memory, or a file that the run has made or changed"
+            }
             Self::RobustMutex => "ends a thread that holds a robust mutex",
             Self::FrequentQuestions => "asks very often for its ids, its CPU time or a file's status",
         })

@@ -38,10 +38,22 @@ pub(super) fn ensure_forkable_mappings(run: &Run, root: Tid) -> Result<()> {
             continue;
         }
         ensure!(!is_shared(run, &mapping), Hazard::SharedMapping);
-        let is_private = matches!(&mapping.pathname, MMapPath::Path(path) if run.workspace.holds(path));
-        ensure!(!is_private, Hazard::MappedPrivateFile);
+        ensure!(!is_of_private_file(run, &mapping), Hazard::MappedPrivateFile);
     }
     Ok(())
+}
+
+/// Through such a mapping a wrapper could see, with no call, what the wrapped process has left.
+pub(super) fn ensure_constant_mappings_beside(run: &Run, wrapped: Pid) -> Result<()> {
+    for process in run.tasks.processes().into_iter().filter(|process| *process != wrapped) {
+        let may_change = |mapping: &MemoryMap| is_shared(run, mapping) || is_of_private_file(run, mapping);
+        ensure!(!mappings(run, process)?.iter().any(may_change), Hazard::MappingOfWrapper);
+    }
+    Ok(())
+}
+
+fn is_of_private_file(run: &Run, mapping: &MemoryMap) -> bool {
+    matches!(&mapping.pathname, MMapPath::Path(path) if run.workspace.holds(path))
 }
 
 /// Through `mem`, `cmdline` or `environ` in `/proc`, a plain `read` by any process makes the kernel read this one's
