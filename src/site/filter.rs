@@ -28,6 +28,10 @@ impl Subject {
         };
         match self {
             Self::Files => or_tail(name, "/"),
+            // Only Go has such names: `example.org/mesh.Grid::cells`, and `&total` for a local that lives on the heap.
+            Self::Variables | Self::Members if name.starts_with('&') || without_templates(name).contains('.') => {
+                or_tail(name.trim_start_matches('&'), "::") || or_tail(name, "/") || or_tail(name, ".")
+            }
             Self::Variables | Self::Members | Self::Functions => {
                 folded_functions(name).into_iter().any(|name| or_tail(name, "::") || or_tail(&plain(name), "::"))
             }

@@ -1,4 +1,4 @@
-//! The standard containers of C++ and Rust, which both engines see as arrays of their live elements.
+//! The standard containers of C++, Rust and Go, which both engines see as arrays of their live elements.
 
 use std::borrow::Cow;
 
@@ -152,6 +152,15 @@ impl ContainerLayout {
         let fixed = (template == "std::span").then(|| extent(&type_name)).flatten().map(Length::Fixed);
         let layouts = BY_TEMPLATE.iter().filter(|(name, _)| *name == template);
         layouts.map(|&(_, layout)| Self { length: fixed.unwrap_or(layout.length), ..layout }).collect()
+    }
+
+    /// Go's slices go by their fields, because a declared type such as `main.Row` may be one.
+    pub fn in_go(type_name: &str, fields: &[&str]) -> Vec<Self> {
+        match fields {
+            ["array", "len", "cap"] => vec![counted("array", "len")],
+            ["str", "len"] if type_name == "string" => vec![counted("str", "len")],
+            _ => vec![],
+        }
     }
 }
 

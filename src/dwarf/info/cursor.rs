@@ -6,6 +6,7 @@ use super::{
     fields::{Reachable, innermost_element},
     members::{is_table_pointer, member_name, parts},
     types::{Form, Member, TypeRef},
+    unit::Language,
 };
 
 /// Follows the way down from a variable. An index changes nothing, as all elements are alike.
@@ -23,6 +24,10 @@ impl MemberCursor {
 
     pub fn reachable(self) -> Option<&'static Reachable> {
         self.ty.map(Reachable::from)
+    }
+
+    pub fn is_in_go(self) -> bool {
+        matches!(self.ty, Some(TypeRef::Entry(entry)) if entry.unit.language() == Language::Go)
     }
 
     /// What a pointer or a reference leads to.

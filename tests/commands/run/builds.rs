@@ -120,13 +120,45 @@ fn folded_functions_are_named_together_and_a_filter_says_so() {
     assert_within(&runs, "function", &["count_pears"]);
 }
 
+fn lab_with_go(program: &str) -> Lab {
+    let lab = Lab::new();
+    let mut build = lab.command("go");
+    build.args(["build", "-gcflags=-N -l", "-trimpath", "-o", program]).env("GOCACHE", lab.path("cache"));
+    Ran::of(build.arg(project(&format!("tests/programs/builds/{program}.go")))).exits(0);
+    lab
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn go_s_slices_give_their_elements_and_its_runtime_no_names() {
+    let lab = lab_with_go("slices");
+    let at = "--set injectAt=main.checkpoint";
+    let each = format!("-i 12 {at} --set onlyVariables=grid,rows,word -- ./slices");
+    let runs = campaign(&lab, &each);
+    assert_within(&runs, "outcome", &["sdc"]);
+    assert!(all(&runs, "expression").iter().all(|expression| expression.ends_with(']')), "{runs:?}");
+    assert_eq!(disagreements(&lab, &each), NONE);
+    assert_within(
+        &campaign(&lab, &format!("-i 2 {at} --set onlyVariables=total -- ./slices")),
+        "variable",
+        &["&total"],
+    );
+
+    let memory = |runs, key| campaign(&lab, &format!("-i {runs} {at} --set faultSite=memory --set {key} -- ./slices"));
+    let energy = memory(3, "onlyMembers=Mesh::energy");
+    assert_within(&energy, "member", &["main.Mesh::energy"]);
+    assert_eq!(energy[0]["population_bits"], (3 + 1000) * 64);
+    // A block of this size starts a page, like a mapping of the program's own.
+    assert_eq!(memory(1, "onlyVariables=page")[0]["population_bits"], (1 + 8192) * 64);
+    let named: Vec<_> =
+        memory(15, "systemLibraries=true").into_iter().filter(|run| run["variable"].is_string()).collect();
+    assert!(all(&named, "variable").iter().all(|name| !name.starts_with("runtime.")), "{named:?}");
+}
+
 #[test]
 #[ignore = "needs Go"]
 fn go_s_runtime_and_library_take_no_faults_and_waiting_goroutines_do() {
-    let lab = Lab::new();
-    let mut build = lab.command("go");
-    build.args(["build", "-gcflags=-N -l", "-trimpath", "-o", "sums"]).env("GOCACHE", lab.path("cache"));
-    Ran::of(build.arg(project("tests/programs/builds/sums.go"))).exits(0);
+    let lab = lab_with_go("sums");
     let at = "--set injectAt=main.checkpoint";
     let runs = campaign(&lab, &format!("-i 10 {at} -- ./sums"));
     assert!(all(&runs, "function").iter().all(|function| function.starts_with("main.")), "{runs:?}");

@@ -5,6 +5,7 @@ use crate::dwarf::info::{
     containers::{ContainerLayout, Element, Length},
     die::Die,
     outline::{is_record, qualified_name},
+    unit::Language,
 };
 
 /// How many members are looked at in the search for one.
@@ -19,7 +20,13 @@ pub struct Container {
 
 impl Container {
     pub fn recognise(die: &Die, name: &str) -> Option<Self> {
-        ContainerLayout::candidates(name).into_iter().find_map(|layout| Self::with(die, layout))
+        let layouts = match die.unit.language() {
+            Language::Go => {
+                ContainerLayout::in_go(name, &Vec::from_iter(members(die).iter().filter_map(|member| member.name)))
+            }
+            _ => ContainerLayout::candidates(name),
+        };
+        layouts.into_iter().find_map(|layout| Self::with(die, layout))
     }
 
     fn with(die: &Die, layout: ContainerLayout) -> Option<Self> {

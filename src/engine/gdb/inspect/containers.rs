@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     evaluator::{Evaluator, Value, name},
-    layout,
+    layout::{self, Member},
 };
 use crate::dwarf::{ContainerLayout, Element, Length};
 
@@ -17,8 +17,16 @@ pub struct Container {
 }
 
 impl Container {
-    pub fn recognise(gdb: &mut Evaluator, value: &Value, type_name: &str) -> Result<Option<Self>> {
-        for layout in ContainerLayout::candidates(type_name) {
+    pub fn recognise(gdb: &mut Evaluator, value: &Value, type_name: &str, members: &[Member]) -> Result<Option<Self>> {
+        let fields = members.iter().filter_map(|member| match member {
+            Member::Field { name, .. } => Some(name.as_str()),
+            _ => None,
+        });
+        let layouts = match value.cursor.is_in_go() {
+            true => ContainerLayout::in_go(type_name, &Vec::from_iter(fields)),
+            false => ContainerLayout::candidates(type_name),
+        };
+        for layout in layouts {
             let Some(container) = Self::with(layout, type_name) else { continue };
             let members = format!("sizeof(#.{}) + sizeof({})", layout.data, container.length);
             if gdb.evaluate(value, &members)?.is_err() {

@@ -146,7 +146,7 @@ fn record(gdb: &mut Evaluator, value: &Value) -> Result<(Shape, Parts)> {
     };
     let pointer_bytes = gdb.number(value, "sizeof(void *)")?.unwrap_or(8);
     let (type_name, members) = layout::members(&reply.console, pointer_bytes);
-    let Some(container) = Container::recognise(gdb, value, &type_name)? else {
+    let Some(container) = Container::recognise(gdb, value, &type_name, &members)? else {
         return Ok((record_shape(&members), Parts::Members(members, dwarf::may_point_past_end(&type_name))));
     };
     let start = value.derive(format!("({})", container.start.replace('#', &value.expression)));

@@ -63,7 +63,10 @@ impl<'a> Extents<'a> {
                 return element();
             }
         }
-        if !target.is_multiple_of(page_size()) || !matches!(map.pathname, MMapPath::Anonymous | MMapPath::Path(_)) {
+        let starts_page =
+            target.is_multiple_of(page_size()) && matches!(map.pathname, MMapPath::Anonymous | MMapPath::Path(_));
+        // Go keeps all of its objects in one mapping, and a pointer stands for one of them.
+        if !starts_page || self.roots.process.space.has_goroutines() {
             return element();
         }
         // The program's own `mmap`. The kernel merges neighbours, so it ends where another variable's starts.

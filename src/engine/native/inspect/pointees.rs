@@ -19,6 +19,8 @@ use crate::{dwarf, site::Sought, sys::interrupt};
 
 /// Where a name is only a label, no more elements than this are searched for pointers.
 const CHEAP_ELEMENTS: usize = 1_000_000;
+/// The same for a byte in no block of `malloc`'s, which is seldom one that elements point to.
+const ELEMENTS_OUTSIDE_BLOCKS: usize = 50_000;
 /// What one of them counts for if it has to be taken apart by itself.
 const COST_OF_PARSING: usize = 20;
 
@@ -37,6 +39,10 @@ pub struct Search<'a> {
     view_of_route: Vec<Option<u32>>,
     entered: HashSet<(u64, u32)>,
     elements_left: usize,
+    /// The block of `malloc`'s that a label is sought in.
+    goal: Option<Range<u64>>,
+    /// The next level's pointers into other blocks. They are measured only if that level gives no good label.
+    put_off: Vec<Pointee>,
 }
 
 impl<'a> Search<'a> {
@@ -47,9 +53,17 @@ impl<'a> Search<'a> {
             Sought::Label(_) => roots.all(None),
         };
         let is_thorough = !matches!(sought, Sought::Label(_));
+        let mut extents = Extents::new(roots, is_thorough);
+        let (goal, elements_left) = match sought {
+            Sought::Label(address) => match extents.block(address) {
+                None => (None, ELEMENTS_OUTSIDE_BLOCKS),
+                block => (block, CHEAP_ELEMENTS),
+            },
+            _ => (None, usize::MAX),
+        };
         Self {
             sought,
-            extents: Extents::new(roots, is_thorough),
+            extents,
             roots: all,
             routes: vec![],
             pointees: vec![],
@@ -58,7 +72,9 @@ impl<'a> Search<'a> {
             views: HashMap::new(),
             view_of_route: vec![],
             entered: HashSet::new(),
-            elements_left: if is_thorough { usize::MAX } else { CHEAP_ELEMENTS },
+            elements_left,
+            goal,
+            put_off: vec![],
         }
     }
 
@@ -70,16 +86,26 @@ impl<'a> Search<'a> {
         let mut needs_more = match self.sought {
             Sought::Variables(_) => false,
             Sought::Members => true,
-            Sought::Label(address) => self.extents.block(address).is_some(),
+            Sought::Label(_) => self.goal.is_some(),
         };
-        while let Some(hops) = next.first().map(|pointee| pointee.hops) {
-            self.share_blocks(&mut next);
+        while let Some(hops) = next.first().or(self.put_off.first()).map(|pointee| pointee.hops) {
+            let start = self.pointees.len();
+            self.add_pointees(&mut next);
             if let Sought::Label(address) = self.sought {
-                needs_more &= !next.iter().any(|pointee| pointee.bytes.contains(&address));
+                let mut labels = self.pointees[start..].iter().filter(|pointee| pointee.bytes.contains(&address));
+                needs_more &= labels.clone().next().is_none();
+                if labels.any(|label| self.routes[label.route].has_member() && !label.in_middle) {
+                    break;
+                }
             }
-            let level = self.pointees.len()..self.pointees.len() + next.len();
-            self.pointees.append(&mut next);
-            for index in level.filter(|_| hops < MAX_HOPS || needs_more) {
+            if hops >= MAX_HOPS && !needs_more {
+                break;
+            }
+            let mut put_off = std::mem::take(&mut self.put_off);
+            next.extend(put_off.drain(..).filter_map(|pointer| self.measure(pointer)));
+            self.put_off = put_off;
+            self.add_pointees(&mut next);
+            for index in start..self.pointees.len() {
                 if self.enters(index) {
                     self.scan_elements(index, &mut next, 0)?;
                 }
@@ -92,11 +118,13 @@ impl<'a> Search<'a> {
     /// The best names first: a variable's own bytes, a member before a plain variable, a block's start before its
     /// middle, then the fewest hops.
     fn conclude(self) -> Result<Found> {
-        let Self { roots, routes, pointees, .. } = self;
+        let Self { sought, roots, routes, pointees, .. } = self;
         let gives_name = |&index: &usize| {
             let Pointee { route, bytes, hops, .. } = &pointees[index];
             let route = &routes[*route];
-            !bytes.is_empty() && route.link != Link::Inline && (*hops <= MAX_HOPS || route.has_member())
+            let is_sought =
+                if let Sought::Label(address) = sought { bytes.contains(&address) } else { !bytes.is_empty() };
+            is_sought && route.link != Link::Inline && (*hops <= MAX_HOPS || route.has_member())
         };
         let mut ranked = Vec::from_iter((0..pointees.len()).filter(gives_name));
         ranked.sort_by_key(|&index| {
@@ -121,6 +149,11 @@ impl<'a> Search<'a> {
         let start = self.routes.len();
         self.routes.extend(routes);
         start..self.routes.len()
+    }
+
+    fn add_pointees(&mut self, new: &mut Vec<Pointee>) {
+        self.share_blocks(new);
+        self.pointees.append(new);
     }
 
     fn start_at(&mut self, root: usize, next: &mut Vec<Pointee>) -> Result<()> {
@@ -199,7 +232,6 @@ impl<'a> Search<'a> {
     fn follow(&mut self, from: Pointee, next: &mut Vec<Pointee>, depth: usize) -> Result<()> {
         let route = &self.routes[from.route];
         let state = self.state(route.root);
-        let holder = || route.holder_in(from.element);
         let hops = from.hops + 1;
         if route.link == Link::Pointer {
             let target = match route.offset {
@@ -207,14 +239,13 @@ impl<'a> Search<'a> {
                 None => route.holder.pointed_address(state),
             };
             let Some(target) = target.filter(|&target| target != 0) else { return Ok(()) };
-            let measure = || holder().child(state, 0)?.1.memory(state).map(|own| own.end - own.start);
-            let bytes = match hops <= MAX_HOPS {
-                true => self.extents.around(target, || *route.target_length.get_or_init(measure)),
-                // Further out only whole blocks are followed, which keeps the search linear.
-                false => self.extents.block(target).filter(|block| block.start == target),
-            };
-            next.extend(bytes.map(|bytes| Pointee { bytes, target: Some(target), hops, ..from }));
-        } else if let Some(bytes) = holder().elements_memory(state) {
+            let pointer = Pointee { target: Some(target), hops, ..from };
+            if self.goal.as_ref().is_none_or(|goal| goal.contains(&target)) {
+                next.extend(self.measure(pointer));
+            } else if route.leads_on {
+                self.put_off.push(pointer);
+            }
+        } else if let Some(bytes) = route.holder_in(from.element).elements_memory(state) {
             if route.link == Link::Container {
                 next.push(Pointee { bytes, target: None, hops, ..from });
             } else if depth < MAX_DEPTH {
@@ -223,6 +254,21 @@ impl<'a> Search<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives a pointer the bytes that its target stands for.
+    fn measure(&mut self, pointer: Pointee) -> Option<Pointee> {
+        let route = &self.routes[pointer.route];
+        let state = self.state(route.root);
+        let target = pointer.target?;
+        let length =
+            || route.holder_in(pointer.element).child(state, 0)?.1.memory(state).map(|own| own.end - own.start);
+        let bytes = match pointer.hops <= MAX_HOPS {
+            true => self.extents.around(target, || *route.target_length.get_or_init(length)),
+            // Further out only whole blocks are followed, which keeps the search linear.
+            false => self.extents.block(target).filter(|block| block.start == target),
+        }?;
+        Some(Pointee { bytes, ..pointer })
     }
 
     /// Where one variable has several pointers into a block, as the rows of a matrix may, each gets the part from its

@@ -120,7 +120,9 @@ impl<'a> Roots<'a> {
             let mut repeats = HashMap::new();
             for inlined in walk.frames.chunk_by(|a, b| (a.pc, a.stack_pointer) == (b.pc, b.stack_pointer)).rev() {
                 for (depth, frame) in inlined.iter().rev().enumerate() {
-                    let left = repeats.entry((frame.pc, depth)).or_insert(wanted.map_or(CHEAP_REPEATS, |_| usize::MAX));
+                    let left = repeats.entry((frame.pc, depth)).or_insert_with(|| {
+                        if gives_names(frame) { wanted.map_or(CHEAP_REPEATS, |_| usize::MAX) } else { 0 }
+                    });
                     if *left > 0 {
                         let variables: Vec<_> =
                             frame.variables(&inspected.state).into_iter().filter(is_wanted).collect();
@@ -132,6 +134,11 @@ impl<'a> Roots<'a> {
         }
         roots
     }
+}
+
+/// The runtimes of Go and Rust have debug information, and their frames see the runtime's globals.
+fn gives_names(frame: &dwarf::Frame) -> bool {
+    !frame.position().in_system_library
 }
 
 /// A local or thread-local variable.
@@ -150,8 +157,9 @@ fn holder_in_frames<'a>(inspected: &'a InspectedThread, frames: &[dwarf::Frame],
     let owner = stack_pointer_before(first_from(address.saturating_add(1)));
     let callee = stack_pointer_before(first_from(owner));
     let near = frames.get(first_from(callee)..first_from(owner.saturating_add(1)))?;
-    let sees_thread_locals = frames.iter().find(|frame| frame.position().source.is_some());
-    let mut variables = near.iter().rev().chain(sees_thread_locals).flat_map(|frame| frame.variables(&inspected.state));
+    let sees_thread_locals = frames.iter().find(|frame| frame.position().source.is_some() && gives_names(frame));
+    let own = near.iter().rev().filter(|frame| gives_names(frame)).chain(sees_thread_locals);
+    let mut variables = own.flat_map(|frame| frame.variables(&inspected.state));
     let variable =
         variables.find(|variable| bytes_of(inspected, variable).is_some_and(|bytes| bytes.contains(&address)))?;
     Some(Root { inspected, variable })
