@@ -305,6 +305,15 @@ impl Value {
         matches!(self.form(), Form::Pointer { .. })
     }
 
+    /// As in an iterator. The type of what such a pointer points to is not used.
+    pub fn may_point_past_end(&self) -> bool {
+        self.may_point_past_end
+    }
+
+    pub fn is_unconstructed(&self) -> bool {
+        self.is_unconstructed
+    }
+
     /// Where it points, if it is a pointer.
     pub fn pointed_address(&self, thread: &dyn Thread) -> Option<u64> {
         self.is_pointer().then(|| self.place.word(thread, 0))?

@@ -162,6 +162,16 @@ fn many_small_blocks_are_all_reached() {
 }
 
 #[test]
+fn iterators_hide_nothing_of_a_deque_and_a_stale_pointer_names_nothing() {
+    let lab = Lab::with("c++ -g", "members/stale.cpp");
+    let run = |runs, keys: &str| campaign(&lab, runs, &format!("faultSite=memory injectAt=ready {keys}"), "./stale");
+    let queued = run(10, "onlyMembers=waiting bits=mantissa");
+    assert!(queued.iter().all(|run| run["value_type"] == "double"), "{queued:#?}");
+    assert!(run(1, "onlyMembers=waiting")[0]["population_bits"].as_u64().unwrap() > 1000 * 64);
+    assert_eq!(run(1, "onlyVariables=late injectHit=2")[0]["population_bits"], 64);
+}
+
+#[test]
 fn a_pattern_that_can_match_nothing_is_refused() {
     let lab = Lab::with("cc -g", "members/kinds.c");
     let refuses = |keys, why| drop(lab.carolfi(&format!("run -i 1 {keys} -- ./kinds")).exits(2).says(why));

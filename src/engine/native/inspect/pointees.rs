@@ -275,11 +275,12 @@ impl<'a> Search<'a> {
     /// target on. Of several that point to one place, a member's is kept.
     fn share_blocks(&self, pointees: &mut Vec<Pointee>) {
         let route = |pointee: &Pointee| &self.routes[pointee.route];
-        pointees.sort_by_key(|one| (route(one).root, one.bytes.start, one.target, !route(one).has_member()));
-        pointees.dedup_by_key(|one| (route(one).root, one.bytes.clone(), one.target));
-        for group in pointees.chunk_by_mut(|a, b| route(a).root == route(b).root && a.bytes == b.bytes) {
+        let sharer = |pointee: &Pointee| (route(pointee).root, route(pointee).is_cursor);
+        pointees.sort_by_key(|one| (sharer(one), one.bytes.start, one.target, !route(one).has_member()));
+        pointees.dedup_by_key(|one| (sharer(one), one.bytes.clone(), one.target));
+        for group in pointees.chunk_by_mut(|a, b| sharer(a) == sharer(b) && a.bytes == b.bytes) {
             let block = group[0].bytes.clone();
-            let in_middle = group[0].target.is_some_and(|target| target != block.start);
+            let in_middle = route(&group[0]).is_cursor || group[0].target.is_some_and(|target| target != block.start);
             let mut end = block.end;
             for (index, pointee) in group.iter_mut().enumerate().rev() {
                 let start = pointee.target.filter(|_| index > 0).unwrap_or(block.start);

@@ -30,7 +30,9 @@ pub struct Route {
     pub offset: Option<u64>,
     /// Whether there are pointers among the elements that it leads to.
     pub leads_on: bool,
-    /// Whether there are members in those.
+    /// A pointer inside an iterator. It marks a place in another's block, and names that only where nothing else does.
+    pub is_cursor: bool,
+    /// Whether there are members among the elements.
     pub has_inner_members: bool,
     /// The bytes of what a pointer points to.
     pub target_length: OnceCell<Option<u64>>,
@@ -50,12 +52,14 @@ pub struct Spacing {
 impl Route {
     pub fn new(root: usize, link: Link, steps: Vec<Step>, holder: dwarf::Value) -> Self {
         let contents = if link == Link::Variable { holder.contents() } else { holder.element_contents() };
+        let is_cursor = link == Link::Pointer && holder.may_point_past_end();
         Self {
             root,
             link,
             steps,
             offset: None,
-            leads_on: contents.has_pointers,
+            leads_on: contents.has_pointers && !is_cursor,
+            is_cursor,
             has_inner_members: contents.has_members,
             is_array: holder.is_array(),
             holder,
@@ -92,7 +96,7 @@ pub fn find(
     steps: &mut Vec<Step>,
     found: &mut Vec<Route>,
 ) -> bool {
-    if steps.len() > MAX_DEPTH || !value.contents().has_pointers {
+    if steps.len() > MAX_DEPTH || !value.contents().has_pointers || value.is_unconstructed() {
         return true;
     }
     let link = match value.shape(state) {
