@@ -117,9 +117,15 @@ impl<'a> Attempt<'a> {
             let Draw { moment, mut rng } = draw;
             let arrival = self.reach(run, moment)?;
             let answer = match arrival {
-                Arrival::AtMoment => match self.apply_fault(run, cache, &mut rng)? {
-                    Some(injection) => return self.run_to_end(run, injection).map(Progress::Ended),
-                    None => Answer::Empty,
+                Arrival::AtMoment => match self.apply_fault(run, cache, &mut rng) {
+                    Ok(Some(injection)) => return self.run_to_end(run, injection).map(Progress::Ended),
+                    Ok(None) => Answer::Empty,
+                    // GDB may report one thread's stop while another is ending the process.
+                    Err(error) if error.to_string().contains("No such process") => {
+                        let trial = self.open.answer_next(Answer::Late);
+                        return Ok(trial.map_or(Progress::NeedsNewRun, |trial| Progress::Exhausted(Box::new(trial))));
+                    }
+                    Err(error) => return Err(error),
                 },
                 Arrival::InCallOnFile => Answer::Empty,
                 Arrival::Late => Answer::Late,
