@@ -28,7 +28,7 @@ const RUNTIMES: [&str; 21] = [
     "libubsan",
     "libclang_rt",
 ];
-/// MPI and what it runs on, likewise. Ranks spin in these, so they would take many of a job's faults.
+/// MPI and what it runs on, likewise.
 const MPI_LIBRARIES: &str = "libmpi libmpich libmpichfort libmpichcxx libmpifort libmpicxx liboshmem libpmi libpmi2 libpmix \
                              libhwloc libevent_core libevent_pthreads libfabric libpsm2 libucm libucp libucs libuct";
 /// How the names of their bindings and plug-ins start.

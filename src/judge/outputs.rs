@@ -51,7 +51,8 @@ impl RunFiles<'_> {
         let folders: Vec<_> = folders.collect();
         let mut taken: Vec<_> = outputs.values().cloned().collect();
         taken.extend(settings.detect_file.as_deref().map(self.locate));
-        for (index, (path, place)) in self.left.iter().enumerate().filter(|(_, (_, place))| !taken.contains(place)) {
+        let left = self.left.iter().enumerate();
+        for (index, (path, place)) in left.filter(|(_, (path, place))| !taken.contains(place) && !is_open_mpis(path)) {
             let below = folders.iter().find_map(|(real, given)| Some(given.join(path.strip_prefix(real).ok()?)));
             if let Some(name) = below.or_else(|| settings.outputs.is_empty().then(|| path.clone())) {
                 // Names are stored as JSON, which holds only Unicode.
@@ -69,4 +70,15 @@ impl RunFiles<'_> {
         fs::write(&file, target.as_os_str().as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
         Ok(file)
     }
+}
+
+/// Whether it is in a session folder, such as `ompi.node7.1000/pid.42`. A program that starts without `mpirun` leaves
+/// that to a daemon, which removes it only after the run has ended.
+fn is_open_mpis(file: &Path) -> bool {
+    let starts =
+        |folder: &Path, start: &str| folder.file_name().is_some_and(|it| it.as_bytes().starts_with(start.as_bytes()));
+    let is_session = |folder: &Path| {
+        (starts(folder, "pid.") || starts(folder, "jf.")) && folder.parent().is_some_and(|top| starts(top, "ompi."))
+    };
+    file.ancestors().any(is_session)
 }

@@ -228,6 +228,13 @@ fn a_rank_that_dies_is_a_crash_at_its_own_frame() {
 }
 
 #[test]
+fn an_open_mpi_program_needs_no_keys_without_mpirun() {
+    let lab = Lab::with("mpicc.openmpi -g -O1", "jobs/ranks.c");
+    as_nobody(&lab, "-i 1 --set injectAt=point --set onlyVariables=unused -- ./ranks").exits(0);
+    assert_eq!(lab.runs("logs")[0]["outcome"], "masked");
+}
+
+#[test]
 fn a_job_whose_launcher_kills_its_ranks_is_a_crash_whatever_the_status() {
     assert_known_answers("mpich", "", &[1], &["quits"]);
 }
