@@ -5,7 +5,7 @@ INSTALL = sh scripts/install-missing.sh
 # The package, unless its program is there. Runtimes often come from elsewhere.
 unless_found = $(if $(shell command -v $(1) 2>/dev/null),,$(2))
 
-TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 git python3-venv \
+TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqlite3 xz-utils git python3-venv \
 	libc++-dev libc++abi-dev libomp-dev lld binutils openmpi-bin libopenmpi-dev mpich libmpich-dev python3-numpy
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
 	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg \
