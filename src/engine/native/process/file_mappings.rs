@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use libc::*;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
-use super::{hazard::Hazard, run::Run};
+use super::{call_history::CallHistory, hazard::Hazard};
 use crate::{
     syscalls::Call,
     tracer::{Filter, Remote, Tid, Trap},
@@ -57,14 +57,14 @@ pub(super) fn remaps_several(tid: Tid, call: &Call, workspace: &Workspace) -> bo
 }
 
 impl FileMapping {
-    pub fn all_of(tid: Tid, run: &Run) -> Result<Vec<Self>> {
+    pub fn all_of(tid: Tid, workspace: &Workspace, history: &CallHistory) -> Result<Vec<Self>> {
         let mappings = Process::new(tid.0)?.maps()?.0;
         let mut found = vec![];
         let mut details = None;
         for mapping in &mappings {
-            let Some(path) = private_file(&run.workspace, mapping) else { continue };
+            let Some(path) = private_file(workspace, mapping) else { continue };
             // The mapping may keep a lock alive, which no descriptor shows.
-            ensure!(!run.calls.history.has_locked_description(&path.metadata()?), Hazard::MappedPrivateFile);
+            ensure!(!history.has_locked_description(&path.metadata()?), Hazard::MappedPrivateFile);
             let details = match &details {
                 Some(details) => details,
                 None => details.insert(fs::read_to_string(tid.proc("smaps"))?),

@@ -88,7 +88,14 @@ impl OpenFiles {
         let directory = fs::read_link(leader.proc("cwd"))?;
         let is_there = directory.is_dir() && !directory.starts_with("/proc");
         ensure!(is_there, Hazard::Open(workspace.name_of(&directory)));
-        Ok(Self { leader, files, pipes, mappings: FileMapping::all_of(leader, run)?, locks, directory })
+        Ok(Self {
+            leader,
+            files,
+            pipes,
+            mappings: FileMapping::all_of(leader, workspace, &run.calls.history)?,
+            locks,
+            directory,
+        })
     }
 
     /// In the fork, whose workspace `own` is a fork of `parents`. Gives what it is to be told of its files.
