@@ -47,11 +47,11 @@ pub fn needed(tally: &Tally, is_closing: bool, made: u32) -> u32 {
     }
 }
 
-/// The first control always runs, and the others if there is time.
-pub fn repeat(needed: u32, mut control: impl FnMut() -> Result<()>) -> Result<()> {
+/// One job's share of them. Its first control always runs, and the others if there is time.
+pub fn repeat(needed: u32, (job, jobs): (u32, u32), mut control: impl FnMut() -> Result<()>) -> Result<()> {
     let start = Instant::now();
-    let has_time = |done: &u32| *done == 0 || start.elapsed() / *done * (done + 1) < CLOSING_TIME;
-    (0..needed).take_while(has_time).try_for_each(|_| control())
+    let has_time = |done: &u32| *done == 0 || start.elapsed() / *done * (done + 1) < CLOSING_TIME / jobs;
+    (0..(needed + job) / jobs).take_while(has_time).try_for_each(|_| control())
 }
 
 /// Gives the run's length. Fails with [`InvalidRuns`] if it does not end as the baseline did.

@@ -164,17 +164,32 @@ pub fn run<'env>(
         Ok(())
     });
     let stop = || shared.stopped.store(true, Ordering::Relaxed);
-    let injections = Arc::clone(&shared);
-    let planned = header.iterations;
     let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
         shared.refuse_all_failed()?;
-        pool.one(target, move |worker| injections.confirm(worker, planned))
+        close(pool, &shared, jobs, stop)
     });
     shared.progress.finish();
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
     let counted = if result.is_ok() { Ok(()) } else { writer.update_section(section, |it| shared.count_checks(it)) };
     let synced = writer.sync();
     result.and(counted).and(synced)
+}
+
+/// Makes all runs count. The closing controls are not timed, since their number depends on the outcomes.
+fn close<'env>(
+    pool: &mut WorkerPool<'_, 'env>,
+    shared: &Arc<Injections<'env>>,
+    jobs: usize,
+    stop: impl Fn(),
+) -> Result<()> {
+    let needed = shared.controls_needed(true)?;
+    let jobs = (jobs as u32).min(needed).max(1);
+    let injections = Arc::clone(shared);
+    let started = pool.start(shared.target, jobs as usize, move |job, worker| {
+        control::repeat(needed, (job as u32, jobs), || injections.control(worker).map(drop))
+    })?;
+    started.finish(|| Ok(()), stop)?;
+    shared.count_until(shared.writer.header.iterations)
 }
 
 impl NextControl {
@@ -238,7 +253,7 @@ impl Injections<'_> {
             None => error,
         };
         if error.is::<Disagreement>() {
-            control::repeat(control::CLOSING_CONTROLS, || self.control(worker).map(drop))?;
+            control::repeat(control::CLOSING_CONTROLS, (0, 1), || self.control(worker).map(drop))?;
         }
         Ok(error)
     }
@@ -261,16 +276,19 @@ impl Injections<'_> {
 
     /// Makes the runs up to this iteration count.
     fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
+        control::repeat(self.controls_needed(false)?, (0, 1), || self.timed_control(worker))?;
+        self.count_until(iteration)
+    }
+
+    /// Fails if another shard has found a shortcut wrong.
+    fn controls_needed(&self, is_closing: bool) -> Result<u32> {
         if let Some(adopted) = lock(&self.lookout).look(&self.writer, self.section) {
             bail!(adopted);
         }
-        let is_closing = iteration == self.writer.header.iterations;
-        let needed = control::needed(&lock(&self.tally).0, is_closing, self.all_controls.load(Ordering::Relaxed));
-        // Closing controls have the machine to themselves, and their number depends on the outcomes.
-        control::repeat(
-            needed,
-            || if is_closing { self.control(worker).map(drop) } else { self.timed_control(worker) },
-        )?;
+        Ok(control::needed(&lock(&self.tally).0, is_closing, self.all_controls.load(Ordering::Relaxed)))
+    }
+
+    fn count_until(&self, iteration: u64) -> Result<()> {
         ensure!(!self.stopped.load(Ordering::Relaxed), "another job has stopped");
         self.writer.update_section(self.section, |stored| {
             stored.counted_until = stored.counted_until.max(Some(iteration));

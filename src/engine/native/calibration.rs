@@ -74,11 +74,11 @@ fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
             }
             match runner.choose(&mut run, &mut rng) {
                 Ok(faults) if faults.is_empty() => {}
-                Ok(_) => return Ok((!runner.choosing_steps()).then_some(run)),
+                Ok(_) => return Ok((!run.is_used_by_choice).then_some(run)),
                 Err(error) if error.is::<OutOfSight>() => out_of_sight = Some(error),
                 Err(error) => return Err(error),
             }
-            if runner.plan.schedule.counts_hits() && runner.choosing_steps() {
+            if runner.plan.schedule.counts_hits() && run.is_used_by_choice {
                 break;
             }
         }

@@ -26,17 +26,15 @@ pub struct Leader<'a> {
     run: Option<Run>,
     /// Of that run, among those of all jobs and resumes.
     id: u64,
-    /// A choice has stepped the run, and taken its breakpoints.
-    was_stepped: bool,
     /// With checkpoints, whose moments come in order: all further ones are late.
     has_ended: bool,
-    /// At this stop, a checkpoint has met a hazard.
+    /// At this stop, a checkpoint has met a hazard, or the choice was made on the run itself.
     must_not_fork: bool,
 }
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, id: 0, was_stepped: false, has_ended: false, must_not_fork: false }
+        Self { runner, checkpoint: None, run: None, id: 0, has_ended: false, must_not_fork: false }
     }
 
     fn forks(&self) -> bool {
@@ -59,13 +57,12 @@ impl<'a> Leader<'a> {
             return Ok(false);
         }
         // The stop before may have overshot a little, which is no reason for a new leader.
-        let is_usable = |run: &Run| !self.was_stepped && (self.forks() || !runner.has_passed(run, moment));
+        let is_usable = |run: &Run| !run.is_used_by_choice && (self.forks() || !runner.has_passed(run, moment));
         let usable = self.run.as_ref().is_some_and(is_usable);
         if !usable {
             self.id = rand::random::<u64>() >> (u64::BITS - ID_BITS);
         }
         let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
-        self.was_stepped = false;
         self.must_not_fork = false;
         // A leader that dies may have died of its waiting, which its control then shows.
         let is_there = if self.forks() {
@@ -89,7 +86,7 @@ impl<'a> Leader<'a> {
     pub fn run_to_choose_on(&mut self) -> Result<&mut Run> {
         if self.runner.choosing_steps() {
             self.checkpoint = self.fork();
-            self.was_stepped = self.checkpoint.is_none();
+            self.must_not_fork |= self.checkpoint.is_none();
         }
         self.checkpoint.as_mut().or(self.run.as_mut()).context("no run is at the moment")
     }
@@ -107,7 +104,7 @@ impl<'a> Leader<'a> {
     }
 
     fn fork(&mut self) -> Option<Run> {
-        let may_fork = self.forks() && !self.was_stepped && !self.must_not_fork;
+        let may_fork = self.forks() && !self.must_not_fork;
         self.runner.checkpoint(self.run.as_mut().filter(|_| may_fork)?).ok()
     }
 

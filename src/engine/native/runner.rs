@@ -75,7 +75,7 @@ impl Runner<'_> {
         ending
     }
 
-    /// Choosing an operand runs an instruction, so that run serves for no other choice.
+    /// Choosing an operand may run an instruction.
     pub(super) fn choosing_steps(&self) -> bool {
         self.spawner.setup.settings.population.site == Site::Operand
     }
@@ -93,6 +93,7 @@ impl Runner<'_> {
         if self.choosing_steps() {
             // The instruction to decode may lie under one.
             run.remove_breakpoints()?;
+            run.is_used_by_choice |= self.plan.schedule.counts_hits();
         }
         let setup = self.spawner.setup;
         let filter = setup.process_filter();
@@ -110,7 +111,10 @@ impl Runner<'_> {
             })
             .collect();
         let ranks = threads.iter().filter_map(|it| Some((it.number, run.identity(it.pid)?.rank?))).collect();
-        let mut step = |tid| run.step_thread(tid);
+        let mut step = |tid| {
+            run.is_used_by_choice = true;
+            run.step_thread(tid)
+        };
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.ranks = ranks;
         look(&mut inspector)

@@ -46,6 +46,8 @@ pub struct Run {
     pub transcript: Option<String>,
     /// Whether [`Self::advance`] returns at every system call.
     pub stops_at_syscalls: bool,
+    /// A choice has stepped one of its threads, or taken its breakpoints, so it serves for no other.
+    pub is_used_by_choice: bool,
     pub(super) calls: Calls,
     pub(super) deaths: Deaths,
     pub(super) pin: CorePin,
@@ -84,6 +86,7 @@ impl Run {
             breakpoints,
             transcript: None,
             stops_at_syscalls: false,
+            is_used_by_choice: false,
             calls: Calls::default(),
             deaths: Deaths::new(role),
             pin: CorePin::default(),
