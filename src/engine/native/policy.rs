@@ -1,6 +1,6 @@
 //! Which shortcuts a section allows, and a run at its stop. Each refusal has its reason.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, sync::atomic::AtomicBool};
 
 use super::{
     process::{Epilogues, Hazard, Observed, Run, kernel_state},
@@ -99,6 +99,8 @@ pub struct Policy {
     pub checkpoint_seconds: f64,
     /// The time on a run's clock before which a checkpoint would only be dropped.
     pub first_checkpoint: f64,
+    /// A fault has led one checkpoint to a hazard and not the next, so no more are made.
+    pub(super) meets_hazards_by_chance: AtomicBool,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
@@ -153,6 +155,7 @@ impl Policy {
             checkpoints,
             checkpoint_seconds: 0.0,
             first_checkpoint: 0.0,
+            meets_hazards_by_chance: false.into(),
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
@@ -175,6 +178,7 @@ impl Policy {
             checkpoints: Err(Refusal::TurnedOff),
             checkpoint_seconds: 0.0,
             first_checkpoint: 0.0,
+            meets_hazards_by_chance: false.into(),
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,

@@ -1,5 +1,7 @@
 //! What trials, calibration and replay all do with an undisturbed run.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::{Result, bail, ensure};
 
 use super::{
@@ -15,7 +17,11 @@ use crate::{
     outcome::{Ending, Outcome, Verdict},
     sampling::Moment,
     seed::Rng,
+    site::OutOfSight,
 };
+
+const STOPPED_BY_SIGNAL: &str = "a process that takes faults was stopped by a signal such as SIGSTOP; leave it out with \
+                                 skipPrograms, or that time with initSignal and endSignal";
 
 #[derive(Clone, Copy)]
 pub struct Runner<'a> {
@@ -101,7 +107,10 @@ impl Runner<'_> {
         let at_hit = run.breakpoints.last_thread().map(|tid| run.tasks.process_of(tid));
         let kept = run.tasks.living().filter(|(_, thread)| at_hit.is_none_or(|process| process == thread.process));
         let kept = kept.filter(|(_, thread)| run.identity(thread.process).is_some_and(|it| filter.keeps(it)));
+        let kept = Vec::from_iter(kept);
+        ensure!(!kept.iter().any(|(_, thread)| thread.is_stopped_by_signal()), OutOfSight(STOPPED_BY_SIGNAL.into()));
         let threads: Vec<_> = kept
+            .into_iter()
             .map(|(tid, thread)| inspect::Thread {
                 number: thread.number,
                 pid: thread.process,
@@ -122,6 +131,7 @@ impl Runner<'_> {
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
         ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
+        ensure!(!self.policy.meets_hazards_by_chance.load(Relaxed), "dropped checkpoints would bias the rates");
         let mut copy = checkpoint::fork(leader, &self.policy.epilogues)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)

@@ -1,6 +1,6 @@
 //! One draw of a trial: reach the moment, apply the faults, run under monitors, and build the verdict from the evidence.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::atomic::Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 
@@ -39,10 +39,23 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     if !leader.reach(moment)? {
         return Ok(Answer::Late);
     }
-    match at_stop(runner, leader, seed::duplicate(&rng)) {
-        Err(error) if error.is::<Hazard>() => leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng)),
-        answer => answer,
+    let hazard = match at_stop(runner, leader, seed::duplicate(&rng)) {
+        Err(error) => error.downcast::<Hazard>()?,
+        answer => return answer,
+    };
+    // The leader's try stands for the checkpoint's only if the fault always leads there. Otherwise an outcome that
+    // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself.
+    if hazard != Hazard::UnseenEpilogue {
+        leader.discard_checkpoint()?;
+        let second = at_stop(runner, leader, seed::duplicate(&rng));
+        if !second.as_ref().is_err_and(|error| error.is::<Hazard>()) {
+            let has_run_to_its_end = |it: &Finding| it.origin == Origin::Checkpoint && it.shortcut.is_none();
+            let was_chance = matches!(&second, Ok(Answer::Found(finding)) if has_run_to_its_end(finding));
+            runner.policy.meets_hazards_by_chance.fetch_or(was_chance, Relaxed);
+            return second;
+        }
     }
+    leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng))
 }
 
 /// Fails with a [`Hazard`] if a checkpoint meets one.

@@ -47,6 +47,11 @@ fn the_leader_takes_a_fault_that_leads_to_a_shared_file_or_an_abandoned_mutex() 
 }
 
 #[test]
+fn the_leader_takes_a_fault_that_leads_to_the_status_of_a_changed_file_that_is_mapped() {
+    the_leader_takes_the_fault("mapped");
+}
+
+#[test]
 fn check_names_the_hazard() {
     let lab = with("holds");
     for (how, why) in [

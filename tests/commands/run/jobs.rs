@@ -75,6 +75,14 @@ fn a_replay_keeps_to_the_rank_of_its_fault() {
 }
 
 #[test]
+fn a_process_that_a_signal_has_stopped_is_named_as_the_obstacle() {
+    let lab = Lab::new();
+    let script = "-- sh -c '(while :; do :; done) & kill -STOP $!; sleep 0.1; kill -KILL $!; echo done'";
+    let keys = "--set faultSite=memory --set onlyPrograms=sh --set systemLibraries=true";
+    lab.carolfi(&format!("run -i 40 -j 1 {keys} {script}")).exits(2).says("stopped by a signal");
+}
+
+#[test]
 fn keys_that_match_no_process_are_refused_with_what_there_is() {
     let lab = workers();
     for (keys, command, message) in [

@@ -105,12 +105,28 @@ fn the_leader_takes_a_fault_that_concerns_the_parent() {
 }
 
 #[test]
-fn a_parent_that_reads_the_result_through_a_mapping_is_not_left_behind() {
+fn a_parent_that_a_mapping_or_a_fifo_leads_to_is_not_left_behind() {
     let lab = Lab::with("cc -g -O0", "checkpoints/wrapped.c");
-    let keys = "--set onlyVariables=detour --set injectAt=work";
-    let ran = lab.carolfi(&format!("run -i 8 -j 1 {keys} -- ./wrapped maps")).exits(0);
-    ran.says("checkpoints: off (the program has a wrapper that maps");
-    assert_all(&lab.runs("logs"), "outcome", "crash");
+    for (how, why) in [("maps", "maps"), ("listens", "has a socket or a FIFO")] {
+        let keys = "--set onlyVariables=detour --set injectAt=work";
+        let ran = lab.carolfi(&format!("run -i 8 -j 1 --logs {how} {keys} -- ./wrapped {how}")).exits(0);
+        ran.says(&format!("checkpoints: off (the program has a wrapper that {why}"));
+        assert_all(&lab.runs(how), "outcome", "crash");
+    }
+}
+
+/// Each run shows the chance with a probability of a quarter, so 80 miss it once in ten billion times.
+#[test]
+fn checkpoints_end_once_chance_decides_whether_they_are_dropped() {
+    let lab = Lab::with("cc -g -O0", "checkpoints/chance.c");
+    lab.script("job", "./chance exit || echo failed");
+    for (logs, command) in [("script", "./job"), ("call", "./chance nice")] {
+        let keys = "--set onlyVariables=flag --set injectAt=work";
+        lab.carolfi(&format!("run -i 100 -j 1 --logs {logs} {keys} -- {command}")).exits(0).says("checkpoints: on");
+        let runs = lab.runs(logs);
+        assert_all(&runs[80..], "origin", "leader");
+        assert!(runs.iter().any(|run| run["outcome"] == "crash") && runs.iter().any(|run| run["outcome"] == "masked"));
+    }
 }
 
 #[test]

@@ -9,11 +9,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 volatile long detour;
 static pid_t id, sender;
+static char *mapping;
 static pthread_mutex_t robust;
 static pthread_barrier_t barrier;
 
@@ -39,6 +42,8 @@ static int is_right(const char *how) {
     if (!strcmp(how, "signal")) return !kill(id, SIGUSR1) && sender == id;
     if (!strcmp(how, "shared")) return !unlink("token");
     if (!strcmp(how, "robust")) return pthread_mutex_trylock(&robust) == EOWNERDEAD;
+    struct stat file;
+    if (mapping) return !truncate("mapped", 2) && !stat("mapped", &file) && file.st_size == 2;
     if (!fork()) _exit(getppid() != id);
     return wait(&status) > 0 && status == 0;
 }
@@ -50,6 +55,12 @@ int main(int argc, char **argv) {
     id = getpid();
     sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = note_sender, .sa_flags = SA_SIGINFO}, NULL);
     close(creat("token", 0666));
+    if (!strcmp(argv[1], "mapped")) {
+        int file = open("mapped", O_RDWR | O_CREAT, 0666);
+        if (ftruncate(file, 1)) return 1;
+        mapping = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        *mapping = 1;
+    }
     if (has_holder) {
         pthread_mutexattr_init(&kind);
         pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
@@ -64,4 +75,5 @@ int main(int argc, char **argv) {
         pthread_join(holder, NULL);
     }
     printf("%d\n", !detour || is_right(argv[1]));
+    if (mapping) unlink("mapped");
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,14 +33,17 @@ int main(int argc, char **argv) {
         if (ftruncate(file, 1)) return 8;
         result = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     }
+    int log = !strcmp(argv[1], "listens") && !mkfifo("log", 0600) ? open("log", O_RDWR) : -1;
     pid_t child = fork();
     if (child) {
         int status = wait_for(child);
         _exit(status + *result);
     }
     signal(SIGUSR1, SIG_IGN);
+    close(log);
     for (int round = 0; round < 8; round++) work();
     *result = detour != 0;
+    if (detour && log >= 0 && open("log", O_WRONLY | O_NONBLOCK) >= 0) return 1;
     if (detour && !strcmp(argv[1], "parent")) kill(parent, SIGUSR1);
     if (detour && !strcmp(argv[1], "group")) kill(0, SIGUSR1);
     printf("%d\n", getppid() == parent && (!detour || strcmp(argv[1], "ask") || getpgrp() == group));

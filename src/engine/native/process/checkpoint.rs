@@ -79,6 +79,7 @@ fn check(leader: &mut Run, root: Tid) -> Result<()> {
     kernel_state::ensure_no_pending_signal(leader)?;
     kernel_state::ensure_forkable_mappings(leader, root)?;
     kernel_state::ensure_constant_mappings_beside(leader, root.pid())?;
+    kernel_state::ensure_no_channel_beside(leader, root.pid())?;
     kernel_state::ensure_no_ended_child(leader, root)
 }
 

@@ -35,6 +35,8 @@ struct Seen {
     /// The wrapped process's in undisturbed runs.
     usual_status: Option<i32>,
     by_status: BTreeMap<i32, Result<Epilogue, Hazard>>,
+    /// Those that only checkpoints have exited with. If that was chance, dropping more of them would thin it out.
+    awaited: BTreeSet<i32>,
 }
 
 /// Those that a section's runs have shown, by the process that they follow.
@@ -46,18 +48,22 @@ impl Epilogues {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// For a checkpoint that has exited.
     pub(super) fn after(&self, lineage: &Lineage, status: i32) -> Result<Epilogue, Hazard> {
-        let seen = self.lock().get(lineage).and_then(|seen| seen.by_status.get(&status).cloned());
-        seen.unwrap_or(Err(Hazard::UnseenEpilogue))
+        let mut all = self.lock();
+        let seen = all.entry(lineage.clone()).or_default();
+        seen.by_status.get(&status).cloned().unwrap_or_else(|| {
+            seen.awaited.insert(status);
+            Err(Hazard::UnseenEpilogue)
+        })
     }
 
-    /// Fails unless an undisturbed run's only exits. Gives those for every status that do.
-    pub(super) fn of(&self, lineage: &Lineage, has_threads: bool) -> Result<Vec<Epilogue>, Hazard> {
+    /// Fails unless an undisturbed run's only exits, and none is awaited. Gives those for every status that do.
+    pub(super) fn of(&self, lineage: &Lineage) -> Result<Vec<Epilogue>, Hazard> {
         let all = self.lock();
-        let seen = all.get(lineage).filter(|seen| seen.usual_status.is_some()).ok_or(Hazard::UnseenEpilogue)?;
-        // A leader takes such a fault again. With threads it may then end otherwise, which would thin that outcome out.
-        let matters = |status: i32| has_threads || Some(status) == seen.usual_status;
-        let kept = seen.by_status.iter().filter(|(status, epilogue)| epilogue.is_ok() || matters(**status));
+        let seen = all.get(lineage).filter(|seen| seen.usual_status.is_some() && seen.awaited.is_empty());
+        let seen = seen.ok_or(Hazard::UnseenEpilogue)?;
+        let kept = seen.by_status.iter().filter(|(status, it)| it.is_ok() || Some(**status) == seen.usual_status);
         kept.map(|(_, epilogue)| epilogue.clone()).collect()
     }
 
@@ -65,6 +71,7 @@ impl Epilogues {
         let mut all = self.lock();
         let seen = all.entry(lineage.clone()).or_default();
         seen.usual_status = seen.usual_status.or(is_undisturbed.then_some(status));
+        seen.awaited.remove(&status);
         let known = seen.by_status.entry(status).or_insert_with(|| epilogue.clone());
         if known.is_ok() && *known != epilogue {
             *known = epilogue.and(Err(Hazard::UnsteadyEpilogue));

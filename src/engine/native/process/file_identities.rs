@@ -1,7 +1,7 @@
 //! Shows a checkpoint its copies of the leader's files as the files that the leader has.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File, Metadata},
     mem::offset_of,
     os::unix::fs::{MetadataExt, OpenOptionsExt, chown},
@@ -59,8 +59,13 @@ pub(super) const STATX: Layout = Layout {
     },
 };
 
-/// By a copy's device and inode: the copy as it was made, and the leader's file.
-pub(super) struct FileIdentities(HashMap<(u64, u64), (Metadata, Metadata)>);
+/// By a copy's device and inode.
+pub(super) struct FileIdentities {
+    /// The copy as it was made, and the leader's file.
+    files: HashMap<(u64, u64), (Metadata, Metadata)>,
+    /// A store to a new mapping changes a file's times and blocks, which one to the leader's dirty page would not.
+    mapped: HashSet<(u64, u64)>,
+}
 
 impl FileIdentities {
     /// `own` has just been forked.
@@ -75,7 +80,13 @@ impl FileIdentities {
             let copy = entry.path().symlink_metadata()?;
             files.insert((copy.dev(), copy.ino()), (copy, original.symlink_metadata()?));
         }
-        Ok(Self(files))
+        Ok(Self { files, mapped: HashSet::new() })
+    }
+
+    pub fn note_mapped(&mut self, copy: &Path) -> Result<()> {
+        let copy = copy.metadata()?;
+        self.mapped.insert((copy.dev(), copy.ino()));
+        Ok(())
     }
 
     /// For a pipe or a removed file, by their links in `/proc`. The copy gets the original's attributes.
@@ -88,7 +99,7 @@ impl FileIdentities {
         let modified = TimeSpec::new(original.mtime(), original.mtime_nsec());
         utimensat(AT_FDCWD, copy, &accessed, &modified, UtimensatFlags::FollowSymlink)?;
         let copy = copy.metadata()?;
-        self.0.insert((copy.dev(), copy.ino()), (copy, original));
+        self.files.insert((copy.dev(), copy.ino()), (copy, original));
         Ok(())
     }
 
@@ -100,7 +111,7 @@ impl FileIdentities {
         let set_time = |offset, (whole, part): (u64, u32)| set(offset, whole).and(set(offset + 8, part.into()));
 
         let device = (layout.device)(memory, address).context("cannot read a file's status")?;
-        let Some((copy, original)) = self.0.get(&(device, word(layout.inode)?)) else { return Ok(()) };
+        let Some((copy, original)) = self.files.get(&(device, word(layout.inode)?)) else { return Ok(()) };
         let changed = |file: &Metadata| (file.ctime() as u64, file.ctime_nsec() as u32);
         let modified = (copy.mtime() as u64, copy.mtime_nsec() as u32);
         set(layout.inode, original.ino())?;
@@ -116,6 +127,7 @@ impl FileIdentities {
             set(layout.size, original.len())?;
             set(layout.blocks, original.blocks())?;
         } else {
+            ensure!(!self.mapped.contains(&(copy.dev(), copy.ino())), "the copy is mapped anew");
             ensure!(!copy.is_file() || copy.blocks() == original.blocks(), "the copy has other holes");
         }
         Ok(())

@@ -84,8 +84,8 @@ impl FileMapping {
         Ok(found)
     }
 
-    /// In the fork, whose workspace `own` is a fork of `parents`.
-    pub fn renew(&self, remote: &mut Remote, own: &Workspace, parents: &Workspace) -> Result<()> {
+    /// In the fork, whose workspace `own` is a fork of `parents`. Gives the copy that it has mapped.
+    pub fn renew(&self, remote: &mut Remote, own: &Workspace, parents: &Workspace) -> Result<PathBuf> {
         let copy = own.inherited(parents, &self.path).context("a mapped file has no copy")?;
         let path = remote.place(&[copy.as_os_str().as_bytes(), &[0]].concat())?;
         let access = if self.may_write { O_RDWR } else { O_RDONLY };
@@ -93,7 +93,7 @@ impl FileMapping {
         let Range { start, end } = self.addresses;
         let flags = (MAP_SHARED | MAP_FIXED) as u64;
         remote.call(SYS_mmap, &[start, end - start, self.protection as u64, flags, file, self.offset])?;
-        remote.call(SYS_close, &[file]).map(drop)
+        remote.call(SYS_close, &[file]).map(|_| copy)
     }
 }
 

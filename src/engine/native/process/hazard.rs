@@ -30,6 +30,7 @@ pub enum Hazard {
     TimedWait,
     RunningTimer,
     LockOfWrapper,
+    ChannelOfWrapper,
     MappingOfWrapper,
     RobustMutex,
     FrequentQuestions,
@@ -62,6 +63,7 @@ impl fmt::Display for Hazard {
             Self::TimedWait => "has a thread in a wait with a time limit, which would run on while its leader waits",
             Self::RunningTimer => "has a timer running",
             Self::LockOfWrapper => "has a wrapper that holds a lock on a file",
+            Self::ChannelOfWrapper => "has a wrapper that has a socket or a FIFO open",
             Self::MappingOfWrapper => {
                 "has a wrapper that maps shared memory, or a file that the run has made or changed"
             }

@@ -130,7 +130,9 @@ impl OpenFiles {
         for number in copies.into_values().chain(self.pipes.descriptors()) {
             identities.add_nameless(&link(fork, number), &link(self.leader, number))?;
         }
-        self.mappings.iter().try_for_each(|mapping| mapping.renew(remote, own, parents))?;
+        for mapping in &self.mappings {
+            identities.note_mapped(&mapping.renew(remote, own, parents)?)?;
+        }
         if !self.mappings.is_empty() {
             file_mappings::trap_remapping(remote)?;
         }

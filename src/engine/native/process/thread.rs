@@ -78,6 +78,10 @@ impl Thread {
         Self { in_syscall, waiting, sleeps_in, clear_tid, call: self.call.clone(), ..fresh }
     }
 
+    pub fn is_stopped_by_signal(&self) -> bool {
+        self.state == State::Listening
+    }
+
     /// Whether it is in no stop of ours. It may sleep.
     pub fn is_running(&self) -> bool {
         self.state == State::Running

@@ -47,7 +47,7 @@ impl Run {
         };
         let lineage = member.lineage.clone();
         self.wrapper.watch = Some(EpilogueWatch::new(wrapped.pid(), lineage.clone(), known.clone()));
-        let epilogues = known.of(&lineage, self.tasks.threads_of(wrapped.pid()).count() > 1)?;
+        let epilogues = known.of(&lineage)?;
         // Two processes that have one file open may share its offset.
         for entry in fs::read_dir(wrapped.proc("fd"))? {
             let file = fs::read_link(entry?.path())?;
