@@ -75,6 +75,16 @@ fn a_replay_keeps_to_the_rank_of_its_fault() {
 }
 
 #[test]
+fn a_run_goes_on_from_an_operand_draw_in_its_start_up_to_a_later_one() {
+    let lab = workers();
+    lab.script("job", "echo >> starts; sleep 0.1; ./worker 10000000");
+    let keys = "--set faultSite=operand --set shortcuts=off --set sharedFiles=starts --set outputFile=-";
+    lab.write("starts", "").carolfi(&format!("run -i 40 -j 1 {keys} -- ./job")).exits(0);
+    let draws: u64 = lab.runs("logs").iter().map(|run| run["draws"].as_u64().unwrap()).sum();
+    assert!((lab.read("starts").len() as u64) < draws, "{draws}");
+}
+
+#[test]
 fn a_process_that_a_signal_has_stopped_is_named_as_the_obstacle() {
     let lab = Lab::new();
     let script = "-- sh -c '(while :; do :; done) & kill -STOP $!; sleep 0.1; kill -KILL $!; echo done'";
