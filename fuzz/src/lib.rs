@@ -13,6 +13,7 @@ use carolfi::{
         groups::{By, Dimension},
         overview::{Overview, Question},
         page,
+        tolerance::Rule,
     },
     store::read::Results,
 };
@@ -53,10 +54,10 @@ pub fn analyse(paths: &[PathBuf]) -> Result<()> {
         export::write_run(&mut io::sink(), &run, experiment, &fields)?;
         sheet.add(&export::run_json(&run, experiment)?)
     })?;
-    for tolerance in [None, Some(0.01)] {
-        // A tolerance is refused for most results.
+    for rule in [None, Rule::new(Some(0.01), None), Rule::new(None, Some("^e".into()))] {
+        // A rule is refused for most results.
         let by = By::value_variants().iter().copied().map(Dimension::Field).collect();
-        let question = Question { by, tolerance, outcomes: vec![], limits: "sdc=5".parse().into_iter().collect() };
+        let question = Question { by, rule, outcomes: vec![], limits: "sdc=5".parse().into_iter().collect() };
         let Ok(mut overview) = Overview::new(&results, question) else { continue };
         overview.keep_first(4);
         let _ = (overview.to_table(), overview.to_json());
