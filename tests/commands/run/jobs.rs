@@ -85,6 +85,14 @@ fn a_run_goes_on_from_an_operand_draw_in_its_start_up_to_a_later_one() {
 }
 
 #[test]
+fn a_value_that_another_process_reads_through_proc_is_not_proved_masked() {
+    let lab = Lab::with("cc -g -O0", "jobs/peeks.c");
+    lab.carolfi("run -i 6 --set shortcuts=audit --set onlyVariables=hidden --set injectAt=point -- ./peeks").exits(0);
+    let runs = lab.runs("logs");
+    assert!(runs.iter().all(|run| run["outcome"] == "sdc" && run["audit_shortcut"].is_null()), "{runs:?}");
+}
+
+#[test]
 fn a_process_that_a_signal_has_stopped_is_named_as_the_obstacle() {
     let lab = Lab::new();
     let script = "-- sh -c '(while :; do :; done) & kill -STOP $!; sleep 0.1; kill -KILL $!; echo done'";

@@ -72,7 +72,8 @@ fn is_of_private_file(run: &Run, mapping: &MemoryMap) -> bool {
 /// Through `mem`, `cmdline` or `environ` in `/proc`, a plain `read` by any process makes the kernel read this one's
 /// memory. A driver may do so after a `write`, as for RDMA.
 pub fn ensure_no_reading_descriptor(run: &Run, watched: Pid) -> Result<()> {
-    let entries = Vec::from_iter(run.tasks.threads_of(watched).map(|(tid, _)| tid.proc("")));
+    let ids = run.tasks.threads_of(watched).map(|(tid, _)| tid).chain([watched.into()]);
+    let entries = Vec::from_iter(ids.map(|id| format!("/proc/{id}")));
     for process in run.tasks.processes() {
         let (tid, _) = run.tasks.threads_of(process).next().ok_or(Hazard::UnusualThreads)?;
         for entry in fs::read_dir(tid.proc("fd"))? {
@@ -83,7 +84,7 @@ pub fn ensure_no_reading_descriptor(run: &Run, watched: Pid) -> Result<()> {
                 let is_driver = file.file_type().is_char_device() && !is_stateless_device(&file);
                 path.starts_with("/proc") || (is_driver && !path.starts_with("/dev/pts"))
             } else {
-                path.starts_with(Tid::from(watched).proc("")) || entries.iter().any(|entry| path.starts_with(entry))
+                entries.iter().any(|entry| path.starts_with(entry))
             };
             ensure!(!may_read, Hazard::Open(path));
         }
