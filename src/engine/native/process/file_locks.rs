@@ -78,10 +78,9 @@ impl Lock {
 
 /// A checkpoint has no wrapper, and so would meet none of its locks.
 pub(super) fn ensure_none_beside(owner: Tid, run: &Run) -> Result<()> {
-    let others = run.tasks.living().filter(|(_, thread)| thread.process != owner.pid());
-    for (other, _) in others.filter(|_| run.calls.history.has_locked) {
-        for entry in fs::read_dir(other.proc("fd"))? {
-            let descriptor = entry?.file_name().to_string_lossy().parse()?;
+    if run.calls.history.has_locked {
+        for (other, entry) in run.tasks.descriptors_beside(owner.pid())? {
+            let descriptor = entry.file_name().to_string_lossy().parse()?;
             ensure!(Lock::all_of(other, descriptor)?.is_empty(), Hazard::LockOfWrapper);
         }
     }

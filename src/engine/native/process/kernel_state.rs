@@ -54,13 +54,10 @@ pub(super) fn ensure_constant_mappings_beside(run: &Run, wrapped: Pid) -> Result
 
 /// A checkpoint could reach these by their names, and would find nobody at the other end.
 pub(super) fn ensure_no_channel_beside(run: &Run, wrapped: Pid) -> Result<()> {
-    for (other, _) in run.tasks.living().filter(|(_, thread)| thread.process != wrapped) {
-        for entry in fs::read_dir(other.proc("fd"))? {
-            let link = entry?.path();
-            let kind = fs::metadata(&link)?.file_type();
-            let is_named_pipe = kind.is_fifo() && fs::read_link(&link)?.is_absolute();
-            ensure!(!kind.is_socket() && !is_named_pipe, Hazard::ChannelOfWrapper);
-        }
+    for (_, entry) in run.tasks.descriptors_beside(wrapped)? {
+        let kind = fs::metadata(entry.path())?.file_type();
+        let is_named_pipe = kind.is_fifo() && fs::read_link(entry.path())?.is_absolute();
+        ensure!(!kind.is_socket() && !is_named_pipe, Hazard::ChannelOfWrapper);
     }
     Ok(())
 }

@@ -42,11 +42,9 @@ impl OwnPipes {
     pub fn ensure_unshared(&self, owner: Tid, run: &Run) -> Result<()> {
         let Some(first) = self.0.keys().next() else { return Ok(()) };
         ensure!(!run.calls.history.has_had_socket, Hazard::Open(first.clone()));
-        for (other, _) in run.tasks.living().filter(|(_, thread)| thread.process != owner.pid()) {
-            for entry in fs::read_dir(other.proc("fd"))? {
-                let name = fs::read_link(entry?.path())?;
-                ensure!(!self.0.contains_key(&name), Hazard::Open(name));
-            }
+        for (_, entry) in run.tasks.descriptors_beside(owner.pid())? {
+            let name = fs::read_link(entry.path())?;
+            ensure!(!self.0.contains_key(&name), Hazard::Open(name));
         }
         Ok(())
     }

@@ -223,6 +223,17 @@ impl Tasks {
         Ok(())
     }
 
+    /// The entries in `/proc` for the descriptors of all other processes, each with a thread that has it.
+    pub(super) fn descriptors_beside(&self, process: Pid) -> Result<Vec<(Tid, std::fs::DirEntry)>> {
+        let mut found = vec![];
+        for (other, _) in self.living().filter(|(_, thread)| thread.process != process) {
+            for entry in std::fs::read_dir(other.proc("fd"))? {
+                found.push((other, entry?));
+            }
+        }
+        Ok(found)
+    }
+
     /// Ends the restarted waits that have reached their limits, and gives the time of the next one.
     pub(super) fn enforce_limits(&mut self) -> Result<Option<Instant>> {
         let now = Instant::now();
