@@ -1,26 +1,11 @@
 //! Members: what they are called, and the filters on them.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::reach::{campaign, text};
 use crate::support::{Lab, chance::*, made_up::MadeUp, stats::*};
-
-/// Runs a campaign with these keys, split at spaces, and gives its records, of which none may have failed.
-#[track_caller]
-fn campaign(lab: &Lab, runs: usize, keys: &str, command: &str) -> Vec<Value> {
-    let _ = fs::remove_dir_all(lab.path("logs"));
-    let keys: String = keys.split_whitespace().map(|key| format!("--set '{key}' ")).collect();
-    lab.carolfi(&format!("run -i {runs} -j 1 --seed 1 {keys} -- {command}")).exits(0);
-    let records = lab.runs("logs");
-    assert_eq!(records.len(), runs);
-    assert!(records.iter().all(|run| run["outcome"] != "failed"), "{records:#?}");
-    records
-}
-
-fn text<'a>(run: &'a Value, field: &str) -> &'a str {
-    run[field].as_str().unwrap_or_default()
-}
 
 fn members(records: &[Value]) -> String {
     Vec::from_iter(BTreeSet::from_iter(records.iter().map(|run| text(run, "member")))).join(" ")
@@ -39,14 +24,14 @@ fn assert_members(records: &[Value], by_expression: &[(&str, &str)]) -> usize {
 #[track_caller]
 fn assert_same_under_gdb(lab: &Lab, native: &[Value], keys: &str, command: &str) {
     let names = |run: &Value| (run["expression"].clone(), run["member"].clone());
-    let under_gdb = campaign(lab, 20, &format!("{keys} engine=gdb"), command);
+    let under_gdb = campaign(lab, "gdb", 20, keys, command);
     assert_eq!(Vec::from_iter(under_gdb.iter().map(names)), Vec::from_iter(native[..20].iter().map(names)));
 }
 
 #[test]
 fn one_object_under_two_names_is_ranked_by_its_arrays() {
     let lab = Lab::with("c++ -g", "members.cpp");
-    campaign(&lab, 100, "faultSite=memory injectAt=step", "./members");
+    campaign(&lab, "ptrace", 100, "faultSite=memory injectAt=step", "./members");
     let all = stats(&lab, "logs --by member");
     let group = |name| all["groups"].as_array().unwrap().iter().find(|group| group["member"] == name).unwrap();
     assert_eq!(all["groups"][0]["name"], "Mesh::energy");
@@ -75,7 +60,7 @@ fn c_structs_are_named_by_tag_typedef_or_declaration_in_both_engines() {
     for compiler in ["clang -g", "cc -g"] {
         let lab = Lab::with(compiler, "members/kinds.c");
         // The seed alone decides these faults.
-        let records = campaign(&lab, 120, &format!("{keys} skipMembers=plain,grid,particles"), "./kinds");
+        let records = campaign(&lab, "ptrace", 120, &format!("{keys} skipMembers=plain,grid,particles"), "./kinds");
         assert_eq!(assert_members(&records, &expected), expected.len());
         if compiler.starts_with("cc") {
             assert_same_under_gdb(&lab, &records, &format!("{keys} skipMembers=plain,grid,particles"), "./kinds");
@@ -87,7 +72,7 @@ fn c_structs_are_named_by_tag_typedef_or_declaration_in_both_engines() {
 fn fields_of_the_standard_library_and_of_closures_are_no_members() {
     let lab = Lab::with("c++ -g", "members/objects.cpp");
     let keys = "injectAt=ready onlyFunctions=main onlyVariables=model,hidden,closure,count";
-    let records = campaign(&lab, 200, keys, "./objects");
+    let records = campaign(&lab, "ptrace", 200, keys, "./objects");
     let (values, others): (Vec<_>, Vec<_>) =
         records.iter().cloned().partition(|run| run["expression"] == "model.value");
     let base = |run: &Value| if run["before"] == "01000000" { "physics::Left::value" } else { "physics::Right::value" };
@@ -105,21 +90,21 @@ fn fields_of_the_standard_library_and_of_closures_are_no_members() {
     ];
     assert_eq!(assert_members(&others, &expected), expected.len() + ["closure", "physics::Model::count"].len());
     let keys = "injectAt=ready onlyFunctions=main onlyVariables=model,hidden";
-    assert_same_under_gdb(&lab, &campaign(&lab, 20, keys, "./objects"), keys, "./objects");
+    assert_same_under_gdb(&lab, &campaign(&lab, "ptrace", 20, keys, "./objects"), keys, "./objects");
 }
 
 #[test]
 fn fortran_and_rust_have_members() {
     let lab = Lab::with("gfortran -g", "members/derived.f90");
-    let records = campaign(&lab, 20, "injectAt=ready onlyFunctions=ready onlyMembers=mesh::*", "./derived");
+    let records = campaign(&lab, "ptrace", 20, "injectAt=ready onlyFunctions=ready onlyMembers=mesh::*", "./derived");
     assert_eq!(members(&records), "mesh::energy mesh::steps");
-    let records = campaign(&lab, 3, "faultSite=memory injectAt=ready onlyMembers=steps", "./derived");
+    let records = campaign(&lab, "ptrace", 3, "faultSite=memory injectAt=ready onlyMembers=steps", "./derived");
     assert!(records.iter().all(|run| run["population_bits"] == 32 && run["outcome"] == "sdc"), "{records:#?}");
 
     lab.build("rustc -g", "members/structs.rs");
-    let records = campaign(&lab, 20, "injectAt=ready onlyFunctions=ready onlyMembers=Mesh::*", "./structs");
+    let records = campaign(&lab, "ptrace", 20, "injectAt=ready onlyFunctions=ready onlyMembers=Mesh::*", "./structs");
     assert_eq!(members(&records), "structs::Mesh::bounds structs::Mesh::energy");
-    let records = campaign(&lab, 5, "faultSite=memory injectAt=ready onlyMembers=radius", "./structs");
+    let records = campaign(&lab, "ptrace", 5, "faultSite=memory injectAt=ready onlyMembers=radius", "./structs");
     assert_eq!(members(&records), "structs::Shape::Circle::radius");
     assert_eq!(records[0]["population_bits"], 2 * 64);
 }
@@ -127,7 +112,9 @@ fn fortran_and_rust_have_members() {
 #[test]
 fn a_filter_keeps_exactly_the_bits_of_its_members() {
     let lab = Lab::with("cc -g", "members/kinds.c");
-    let run = |runs, keys: &str| campaign(&lab, runs, &format!("faultSite=memory injectAt=ready {keys}"), "./kinds");
+    let run = |runs, keys: &str| {
+        campaign(&lab, "ptrace", runs, &format!("faultSite=memory injectAt=ready {keys}"), "./kinds")
+    };
     let bits = |records: &[Value]| records[0]["population_bits"].as_u64().unwrap();
     let ids = run(100, "onlyMembers=particle::id");
     assert_eq!((bits(&ids), &*members(&ids)), (1000 * 32, "particle::id"));
@@ -150,21 +137,24 @@ fn a_filter_keeps_exactly_the_bits_of_its_members() {
 #[test]
 fn many_small_blocks_are_all_reached() {
     let lab = Lab::with("cc -g", "members/blocks.c");
-    let run =
-        |runs, keys: &str| campaign(&lab, runs, &format!("faultSite=memory injectAt=ready {keys}"), "./blocks 2001");
+    let run = |runs, keys: &str| {
+        campaign(&lab, "ptrace", runs, &format!("faultSite=memory injectAt=ready {keys}"), "./blocks 2001")
+    };
     assert_eq!(run(1, "onlyVariables=store")[0]["population_bits"], (2 + 2001 * 4 + 4 * 3) * 64);
     let weights = run(50, "onlyMembers=weight");
     assert_eq!((&weights[0]["population_bits"], &*members(&weights)), (&json!(2001 * 64), "node::weight"));
     let before = |run: &Value| f64::from_le_bytes(hex::decode(text(run, "before")).unwrap().try_into().unwrap());
     assert_uniform(weights.iter().map(|run| before(run) / 2001.0), 0.0);
-    let unfiltered = members(&run(40, ""));
+    let unfiltered = members(&run(runs_to_meet(2, 0.05), ""));
     assert!(unfiltered.contains("node::weight") && unfiltered.contains("store::rows"), "{unfiltered}");
 }
 
 #[test]
 fn iterators_hide_nothing_of_a_deque_and_a_stale_pointer_names_nothing() {
     let lab = Lab::with("c++ -g", "members/stale.cpp");
-    let run = |runs, keys: &str| campaign(&lab, runs, &format!("faultSite=memory injectAt=ready {keys}"), "./stale");
+    let run = |runs, keys: &str| {
+        campaign(&lab, "ptrace", runs, &format!("faultSite=memory injectAt=ready {keys}"), "./stale")
+    };
     let queued = run(10, "onlyMembers=waiting bits=mantissa");
     assert!(queued.iter().all(|run| run["value_type"] == "double"), "{queued:#?}");
     assert!(run(1, "onlyMembers=waiting")[0]["population_bits"].as_u64().unwrap() > 1000 * 64);
@@ -202,8 +192,13 @@ fn namesakes_stay_apart_and_older_records_go_by_their_variable() {
 
 #[test]
 fn the_statement_is_never_a_system_headers() {
-    let records =
-        campaign(&Lab::with("cc -g", "members/credited.c"), 10, "faultSite=register onlyFunctions=work", "./credited");
+    let records = campaign(
+        &Lab::with("cc -g", "members/credited.c"),
+        "ptrace",
+        10,
+        "faultSite=register onlyFunctions=work",
+        "./credited",
+    );
     assert!(records.iter().all(|run| text(run, "at_file").ends_with("credited.c")), "{records:#?}");
     assert!(records.iter().any(|run| run["at_line"] == 6), "{records:#?}");
 }

@@ -21,7 +21,7 @@ fn run(lab: &Lab, engine: &str, runs: usize, keys: &str, command: &str) -> Ran {
 
 /// Its records, of which none may have failed.
 #[track_caller]
-fn campaign(lab: &Lab, engine: &str, runs: usize, keys: &str, command: &str) -> Vec<Value> {
+pub(super) fn campaign(lab: &Lab, engine: &str, runs: usize, keys: &str, command: &str) -> Vec<Value> {
     run(lab, engine, runs, keys, command).exits(0);
     let records = lab.runs("logs");
     assert_eq!(records.len(), runs);
@@ -29,7 +29,7 @@ fn campaign(lab: &Lab, engine: &str, runs: usize, keys: &str, command: &str) -> 
     records
 }
 
-fn text<'a>(run: &'a Value, field: &str) -> &'a str {
+pub(super) fn text<'a>(run: &'a Value, field: &str) -> &'a str {
     run[field].as_str().unwrap_or_default()
 }
 
