@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use chrono::DateTime;
 
 use super::{
     inherited::differing_variables,
@@ -267,13 +266,9 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// The start or resume that made a run. A record's time has whole seconds.
+/// The start or resume that made a run.
 fn start_of<'a>(header: &'a Header, record: &Record) -> &'a Start {
-    let seconds = |time: &str| DateTime::parse_from_rfc3339(time).ok().map(|time| time.timestamp());
-    let finished = seconds(&record.finished);
-    // Only format 1 has no origins.
-    let resumes = header.resumed.iter().filter(|_| record.origin.is_some());
-    resumes.rev().find(|start| seconds(&start.time) <= finished).unwrap_or(&header.started)
+    record.resume.and_then(|number| header.resumed.get(number.checked_sub(1)?)).unwrap_or(&header.started)
 }
 
 /// Such as `crash (SIGSEGV)`.

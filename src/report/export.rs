@@ -97,8 +97,8 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 10] =
-    ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader", "rank", "member"];
+const FORMAT_2_COLUMNS: [&str; 11] =
+    ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader", "rank", "member", "resume"];
 
 pub fn run_fields() -> Result<Vec<String>> {
     fields(&Listed {

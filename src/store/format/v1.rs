@@ -370,6 +370,7 @@ read_struct! {
         leader: None,
         rank: None,
         member: None,
+        resume: None,
         several_injections: None,
     }
 }

@@ -350,6 +350,7 @@ stored_struct! {
         leader: Option<u64>,
         rank: Option<u32>,
         member: Option<String>,
+        resume: Option<usize>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,
     }

@@ -78,6 +78,8 @@ pub struct Record {
     pub leader: Option<u64>,
     pub rank: Option<u32>,
     pub member: Option<String>,
+    /// Which of the header's resumes made it, from 1.
+    pub resume: Option<usize>,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
     #[serde(skip)]
     pub several_injections: Option<Vec<Injection>>,
@@ -171,6 +173,7 @@ impl Record {
             leader: None,
             rank: None,
             member: None,
+            resume: None,
             several_injections: None,
         }
     }
@@ -223,6 +226,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         weight,
         doubts: doubts.clone(),
         paired: *is_paired,
+        resume: Some(header.resumed.len()).filter(|&resumes| resumes > 0),
         several_injections: (injections.len() > 1).then(|| injections.clone()),
         ..Record::blank(&header.campaign, &stored.settings.section, outcome)
     };

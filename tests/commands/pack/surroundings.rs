@@ -18,6 +18,18 @@ fn another_environment_and_stack_limit_change_no_address() {
 }
 
 #[test]
+fn each_run_gets_the_environment_of_the_start_that_made_it_whatever_the_clocks_said() {
+    let lab = with_campaign();
+    Ran::of(carolfi(&lab, "a/study", "run -c a.conf -i 3 --resume").env("LANG", "C.UTF-8")).exits(0);
+    let resumes = Vec::from_iter(lab.runs("a/study/logs").iter().map(|run| run["resume"].as_u64()));
+    assert_eq!(resumes, [None, None, Some(1)]);
+    for time in ["2000-01-01T00:00:00+00:00", "2999-01-01T00:00:00+00:00"] {
+        change_header(&lab, "a/study", |header| header["resumed"][0]["time"] = json!(time));
+        assert_replays(&lab, "a/study");
+    }
+}
+
+#[test]
 fn a_variable_that_cannot_be_restored_is_named_and_one_that_nothing_names_is_passed_on_if_needed() {
     let lab = study();
     lab.script(
