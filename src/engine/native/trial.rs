@@ -39,7 +39,8 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     if !leader.reach(moment)? {
         return Ok(Answer::Late);
     }
-    let hazard = match at_stop(runner, leader, seed::duplicate(&rng)) {
+    let mut is_audited = None;
+    let hazard = match at_stop(runner, leader, seed::duplicate(&rng), &mut is_audited) {
         Err(error) => error.downcast::<Hazard>()?,
         answer => return answer,
     };
@@ -47,19 +48,19 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself.
     if hazard != Hazard::UnseenEpilogue {
         leader.discard_checkpoint()?;
-        let second = at_stop(runner, leader, seed::duplicate(&rng));
+        let second = at_stop(runner, leader, seed::duplicate(&rng), &mut is_audited);
         if !second.as_ref().is_err_and(|error| error.is::<Hazard>()) {
-            let has_run_to_its_end = |it: &Finding| it.origin == Origin::Checkpoint && it.shortcut.is_none();
-            let was_chance = matches!(&second, Ok(Answer::Found(finding)) if has_run_to_its_end(finding));
+            let was_chance = matches!(&second, Ok(Answer::Found(finding)) if finding.origin == Origin::Checkpoint);
             runner.policy.meets_hazards_by_chance.fetch_or(was_chance, Relaxed);
             return second;
         }
     }
-    leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng))
+    leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng, &mut is_audited))
 }
 
-/// Fails with a [`Hazard`] if a checkpoint meets one.
-fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng) -> Result<Answer> {
+/// Fails with a [`Hazard`] if a checkpoint meets one. The first try settles `is_audited`, so that tries differ only by
+/// the program's own chance.
+fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng, is_audited: &mut Option<bool>) -> Result<Answer> {
     let Policy { audits, pairs, .. } = runner.policy;
     let mut origin = leader.origin();
     let stopped = leader.run_to_choose_on()?;
@@ -69,7 +70,7 @@ fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng) -> Result<Answer> 
     }
     let injections = faults.iter().map(|fault| injection(runner, stopped, fault.as_ref())).collect();
     let mut transcript = String::new();
-    let is_audited = audits.takes_next(&mut rng);
+    let is_audited = *is_audited.get_or_insert(audits.takes_next(&mut rng));
     let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
         Some(proof) if !is_audited => Evidence::Proof(proof),
         proof => {

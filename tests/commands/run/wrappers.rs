@@ -120,7 +120,7 @@ fn a_parent_that_a_mapping_or_a_fifo_leads_to_is_not_left_behind() {
 fn checkpoints_end_once_chance_decides_whether_they_are_dropped() {
     let lab = Lab::with("cc -g -O0", "checkpoints/chance.c");
     lab.script("job", "./chance exit || echo failed");
-    for (logs, command) in [("script", "./job"), ("call", "./chance nice")] {
+    for (logs, command) in [("script", "./job"), ("call", "./chance nice"), ("proof", "./chance nice unread")] {
         let keys = "--set onlyVariables=flag --set injectAt=work";
         lab.carolfi(&format!("run -i 100 -j 1 --logs {logs} {keys} -- {command}")).exits(0).says("checkpoints: on");
         let runs = lab.runs(logs);

@@ -1,5 +1,5 @@
-/* A fault in `flag` makes it fail half of the time, with `nice` after a call that a checkpoint must not make:
-   chance exit|nice */
+/* A fault in `flag` makes it fail half of the time, with `nice` after a call that a checkpoint must not make. With
+   `unread`, the other half never reads it, and so has a proof: chance exit|nice [unread] */
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -14,6 +14,7 @@ void work(void) {
 int main(int argc, char **argv) {
     unsigned char coin;
     for (int round = 0; round < 8; round++) work();
-    if (getrandom(&coin, 1, 0) == 1 && flag && coin % 2) return argv[1][0] == 'n' ? 1 + !nice(1) : 1;
+    if (getrandom(&coin, 1, 0) != 1) return 2;
+    if (argc > 2 ? coin % 2 && flag : flag && coin % 2) return argv[1][0] == 'n' ? 1 + !nice(1) : 1;
     puts("done");
 }
