@@ -6,16 +6,9 @@ use serde_json::Value;
 
 use crate::support::{Lab, chance::*};
 
-/// Runs a campaign with these keys, split at spaces, and gives its records, of which none may have failed.
 #[track_caller]
 fn campaign(lab: &Lab, runs: usize, keys: &str, command: &str) -> Vec<Value> {
-    let _ = fs::remove_dir_all(lab.path("logs"));
-    let keys: String = keys.split_whitespace().map(|key| format!("--set '{key}' ")).collect();
-    lab.carolfi(&format!("run -i {runs} -j 1 --seed 1 --engine ptrace {keys} -- {command}")).exits(0);
-    let records = lab.runs("logs");
-    assert_eq!(records.len(), runs);
-    all(&records, |run| run["outcome"] != "failed");
-    records
+    super::reach::campaign(lab, "ptrace", runs, keys, command)
 }
 
 #[track_caller]
