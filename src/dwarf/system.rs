@@ -28,22 +28,32 @@ const RUNTIMES: [&str; 21] = [
     "libubsan",
     "libclang_rt",
 ];
-/// MPI and what it runs on, likewise.
+/// MPI and what it runs on, likewise. Their files have a version, which tells them from most namesakes.
 const MPI_LIBRARIES: &str = "libmpi libmpich libmpichfort libmpichcxx libmpifort libmpicxx liboshmem libpmi libpmi2 libpmix \
                              libhwloc libevent_core libevent_pthreads libfabric libpsm2 libucm libucp libucs libuct";
-/// How the names of their bindings and plug-ins start.
-const MPI_PARTS: &str = "libmpi_mpifh libmpi_usempi libmpi_cxx libopen-pal libopen-rte libmca_common_ libuct_ mca_btl_ \
-                         mca_coll_ mca_mtl_ mca_osc_ mca_pml_ mca_pmix_";
+/// How the names of the loaders, and of MPI's bindings and plug-ins, start.
+const NAME_STARTS: &str = "ld-linux ld-musl libmpi_mpifh libmpi_usempi libmpi_cxx libopen-pal libopen-rte \
+                           libmca_common_ libuct_ mca_btl_ mca_coll_ mca_mtl_ mca_osc_ mca_pml_ mca_pmix_";
 
 /// Whether a shared library at this path belongs to the system rather than to the program.
 pub fn is_system_library(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let stem = name.split(['.', '-']).next().unwrap_or_default();
+    let stem = stem(name);
     path == Path::new(VDSO)
         || SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
         || RUNTIMES.contains(&stem)
-        || MPI_LIBRARIES.split(' ').any(|library| library == stem)
-        || MPI_PARTS.split(' ').any(|start| name.starts_with(start))
+        || (name.contains(".so.") && MPI_LIBRARIES.split(' ').any(|library| library == stem))
+        || NAME_STARTS.split(' ').any(|start| name.starts_with(start))
+}
+
+/// Without the version or the hash, as in `libc-2.31.so` or a wheel's `libgomp-a34b3233.so.1`.
+fn stem(name: &str) -> &str {
+    let stem = name.split('.').next().unwrap_or_default();
+    let is_version = |part: &str| {
+        part.bytes().all(|byte| byte.is_ascii_digit())
+            || (part.len() >= 8 && part.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
+    stem.split_once('-').filter(|(_, rest)| rest.split('-').all(is_version)).map_or(stem, |(start, _)| start)
 }
 
 /// Whether a source file belongs to a standard library, a compiler or the system's headers.

@@ -87,7 +87,7 @@ impl Judge {
                 (*status, format!("{rank}{program} exited with {status}"))
             }
             (JobFailure::Killed, Ending::Exited(status)) => {
-                (*status, "the launcher killed ranks, as it does once one exits without MPI_Finalize".into())
+                (*status, "the launcher killed ranks, as after MPI_Abort or an exit without MPI_Finalize".into())
             }
             _ => return None,
         };

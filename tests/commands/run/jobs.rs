@@ -185,13 +185,24 @@ fn the_death_of_a_solver_that_a_rank_has_called_keeps_its_signal() {
 }
 
 #[test]
-fn an_mpi_in_a_folder_of_its_own_is_a_system_library() {
+fn a_runtime_in_a_folder_of_its_own_is_a_system_library_and_a_near_namesake_is_not() {
     for (name, expected) in [
         ("libmpi.so.40.30.4", true),
         ("libmpich.so.12", true),
         ("libopen-pal.so.40", true),
         ("openmpi/mca_btl_vader.so", true),
+        ("libevent_core-2.1.so.7", true),
+        ("libfabric.so.1", true),
+        ("libgomp-a34b3233.so.1", true),
+        ("libstd-ecdabfec1a3c9d0b.so", true),
+        ("libclang_rt.asan-x86_64.so", true),
+        ("ld-linux-x86-64.so.2", true),
+        ("ld-2.31.so", true),
         ("libmpi_solver.so", false),
+        ("libmpi-utils.so.1", false),
+        ("libfabric.so", false),
+        ("libc-client.so.2007", false),
+        ("ld-scores.so", false),
     ] {
         let path = format!("/opt/mpi/lib/{name}");
         assert_eq!(carolfi::dwarf::is_system_library(path.as_ref()), expected, "{path}");
@@ -237,7 +248,7 @@ fn assert_known_answers(mpi: &str, flags: &str, ranks: &[u32], variables: &[&str
             }
             "status" => json!({"outcome": "crash", "signal": null, "exit_code": 5}),
             "aborts" => json!({"outcome": "detected", "signal": null, "exit_code": 3}),
-            "quits" => json!({"outcome": "crash"}),
+            "quits" | "aborts_with_0" => json!({"outcome": "crash"}),
             _ => json!({"outcome": "hang"}),
         };
         expected.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(run[field], *value, "{run}"));
@@ -262,7 +273,7 @@ fn an_open_mpi_program_needs_no_keys_without_mpirun() {
 
 #[test]
 fn a_job_whose_launcher_kills_its_ranks_is_a_crash_whatever_the_status() {
-    assert_known_answers("mpich", "", &[1], &["quits"]);
+    assert_known_answers("mpich", "", &[1], &["quits", "aborts_with_0"]);
 }
 
 #[test]
@@ -270,7 +281,7 @@ fn a_job_whose_launcher_kills_its_ranks_is_a_crash_whatever_the_status() {
 fn each_rank_gives_its_known_answers_under_both_mpis() {
     for mpi in MPIS {
         assert_known_answers(mpi, "", &[0, 1], &["kept", "unused", "guard", "status", "aborts", "stuck", "quits"]);
-        assert_known_answers(mpi, "-fopenmp", &[1], &["kept", "unused", "guard"]);
+        assert_known_answers(mpi, "-fopenmp", &[1], &["kept", "unused", "guard", "aborts_with_0"]);
     }
 }
 

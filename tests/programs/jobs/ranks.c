@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/shm.h>
 
-volatile int kept, unused, guard, status, aborts, stuck, quits;
+volatile int kept, unused, guard, status, aborts, aborts_with_0, stuck, quits;
 
 __attribute__((noinline)) void point(void) { __asm__ volatile(""); }
 
@@ -37,6 +37,7 @@ int main(int argc, char **argv) {
     if (status) exit(5);
     if (quits) exit(0);
     if (aborts) MPI_Abort(MPI_COMM_WORLD, 3);
+    if (aborts_with_0) MPI_Abort(MPI_COMM_WORLD, 0);
     if (stuck) MPI_Recv(&own, 1, MPI_INT, MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     own = kept;
     MPI_Allreduce(&own, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

@@ -61,6 +61,12 @@ impl Ancestry {
         self.0.iter().filter(move |(_, member)| member.parent == Some(parent)).map(|(process, _)| *process)
     }
 
+    pub fn descends_from(&self, process: Pid, ancestor: Pid) -> bool {
+        let parents = std::iter::successors(Some(process), |&child| self.get(child)?.parent);
+        // A reused id could close a circle.
+        parents.skip(1).take(self.0.len()).any(|parent| parent == ancestor)
+    }
+
     /// From the first process down to the last, if each has started the next and there are no others.
     pub fn only_line(&self, root: Pid) -> Option<Vec<Pid>> {
         let line = Vec::from_iter(std::iter::successors(Some(root), |&parent| self.living_children(parent).next()));

@@ -87,7 +87,11 @@ impl Run {
             }
             Event::Exiting => {
                 self.charge(process);
-                self.note_exit(process, ptrace::getevent(tid.pid())? as i32);
+                match ptrace::getevent(tid.pid())? as i32 {
+                    0 if tid.pid() == process => self.note_abandoned_ranks(process),
+                    0 => {}
+                    status => self.note_exit(process, status),
+                }
             }
             Event::Exited(_) | Event::Killed(_) => {
                 self.job.charged.remove(&tid.pid());
@@ -125,10 +129,25 @@ impl Run {
         Ok(())
     }
 
+    /// On an abort MPICH's command exits with the rank's code, even 0, and only then does its proxy kill the ranks.
+    fn note_abandoned_ranks(&mut self, command: Pid) {
+        if self.job.failure.is_some() || !self.tasks.program(command).is_some_and(is_mpi_command) {
+            return;
+        }
+        let is_its_rank = |process: Pid| {
+            self.tasks.provenance(process).is_some_and(|provenance| provenance.is_rank(process.into()))
+                && self.tasks.ancestry.descends_from(process, command)
+        };
+        if self.tasks.processes().into_iter().any(is_its_rank) {
+            self.allow_for_ending();
+            self.job.is_being_ended = true;
+            self.job.failure = Some((command, JobFailure::Killed));
+        }
+    }
+
     /// `status` is as `wait` gives it.
     fn note_exit(&mut self, process: Pid, status: i32) {
-        let Some(provenance) = self.tasks.provenance(process).filter(|_| status != 0 && self.job.failure.is_none())
-        else {
+        let Some(provenance) = self.tasks.provenance(process).filter(|_| self.job.failure.is_none()) else {
             return;
         };
         let Identity { rank, program, .. } = provenance.identity.clone();
