@@ -30,14 +30,14 @@ demo: release
 test:
 	@$(INSTALL) debian $(TEST_PACKAGES)
 	@$(INSTALL) python $(VENV) $(PYTHON_TESTS)
-	cargo test --locked --no-fail-fast -- --nocapture
+	cargo test --locked --no-fail-fast
 	PATH="$(abspath $(dir $(CAROLFI))../debug):$$PATH" $(VENV)/bin/pytest -q python
 
 # The tests that need root or heavy dependencies. One runs the crates as another user, so they go to /usr/local.
 test-all:
 	@$(INSTALL) debian $(TEST_PACKAGES) $(HEAVY_PACKAGES)
 	@$(INSTALL) crates /usr/local $(HEAVY_CRATES)
-	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored --nocapture
+	PATH="$$PATH:/usr/local/bin:/usr/sbin:/sbin" cargo test --locked --no-fail-fast -- --ignored
 
 # Such as: make soak PROGRAMS=200 SEED=1 FRAGMENTS=files,threads MODES=on,audit CAROLFI=/opt/carolfi
 soak: $(if $(filter file,$(origin CAROLFI)),release)
