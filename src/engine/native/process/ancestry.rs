@@ -62,9 +62,8 @@ impl Ancestry {
     }
 
     pub fn descends_from(&self, process: Pid, ancestor: Pid) -> bool {
-        let parents = std::iter::successors(Some(process), |&child| self.get(child)?.parent);
-        // A reused id could close a circle.
-        parents.skip(1).take(self.0.len()).any(|parent| parent == ancestor)
+        let both = self.get(process).zip(self.get(ancestor));
+        process != ancestor && both.is_some_and(|(member, ancestor)| member.lineage.starts_with(&ancestor.lineage))
     }
 
     /// From the first process down to the last, if each has started the next and there are no others.
