@@ -47,29 +47,29 @@ fn gdb_prints_an_element_that_the_frames_language_spells_otherwise() {
 #[test]
 fn the_report_lists_the_programs_own_source_from_where_it_was_compiled_and_after_a_move() {
     let lab = Lab::new();
-    for folder in ["study/code/build/deep", "study/code/src", "study/work"] {
+    for folder in ["study/code/build/deep", "study/code/src", "study/runs"] {
         fs::create_dir_all(lab.path(folder)).unwrap();
     }
     fs::copy(project("tests/programs/lines.c"), lab.path("study/code/src/lines.c")).unwrap();
     let mut cc = lab.command("cc");
-    cc.current_dir(lab.path("study/code/build/deep")).args(["-g", "../../src/lines.c", "-o", "../../../work/lines"]);
+    cc.current_dir(lab.path("study/code/build/deep")).args(["-g", "../../src/lines.c", "-o", "../../../runs/lines"]);
     Ran::of(&mut cc).exits(0);
     let mut run = lab.carolfi_command("run -i 2 --set injectAt=step --set onlyVariables=word -- ./lines");
-    Ran::of(run.current_dir(lab.path("study/work"))).exits(0);
+    Ran::of(run.current_dir(lab.path("study/runs"))).exits(0);
     let check = |logs: &str| {
         lab.carolfi(&format!("report {logs}")).exits(0);
         let page = lab.read("stats/report.html");
         assert!(page.contains("<h4>lines.c</h4>") && !page.contains("<h4>stdio.h") && !page.contains("Not found"));
         page
     };
-    check("study/work/logs");
+    check("study/runs/logs");
     fs::remove_dir_all(lab.path("study/code/build")).unwrap();
     fs::rename(lab.path("study"), lab.path("moved")).unwrap();
-    check("moved/work/logs");
+    check("moved/runs/logs");
 
     let records = Ran::of(lab.command("find").args(["moved", "-name", "runs.jsonl"])).stdout;
     let at_file = regex::Regex::new(r#""at_file":"[^"]*""#).unwrap();
     let as_older = at_file.replace_all(&lab.read(records.trim()), r#""at_file":"/usr/include/stdio.h""#).into_owned();
     lab.write(records.trim(), as_older);
-    assert!(check("moved/work/logs").contains("own, and not shown: stdio.h"));
+    assert!(check("moved/runs/logs").contains("own, and not shown: stdio.h"));
 }
