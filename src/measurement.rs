@@ -11,6 +11,8 @@ pub struct Measurement {
     pub written_bytes: u64,
     /// The most threads alive at once, over all its processes.
     pub threads: u32,
-    /// How often it passed `injectAt`.
+    /// How often it passed `injectAt`, or how many of a sweep's instructions it executed.
     pub hits: Option<u64>,
+    /// In a sweep: the seconds from the first of those to its end.
+    pub seconds_from_first_hit: Option<f64>,
 }

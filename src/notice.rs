@@ -28,6 +28,16 @@ pub enum Notice<'a> {
         judged: String,
         notes: &'a [String],
     },
+    SweepListed {
+        section: &'a str,
+        runs: u64,
+        /// This shard's part of them, if it is not the whole campaign.
+        shard_runs: Option<u64>,
+        /// Those that an undisturbed run executes.
+        instructions: u64,
+        model: &'a str,
+        fault_count: u32,
+    },
     Doubt {
         section: &'a str,
         kind: &'a str,

@@ -166,6 +166,8 @@ pub struct Verdict {
     pub wrong_outputs: Vec<(String, PathBuf)>,
     /// For a detected error: the output was right anyway.
     pub false_alarm: Option<bool>,
+    /// It showed `successPattern` or `successExitCode`.
+    pub is_success: bool,
 }
 
 impl Verdict {
@@ -179,6 +181,7 @@ impl Verdict {
             severity: None,
             wrong_outputs: vec![],
             false_alarm: None,
+            is_success: false,
         }
     }
 

@@ -24,6 +24,15 @@ impl Stream {
     }
 }
 
+pub fn seeded(seed: u64) -> Rng {
+    Rng::seed_from_u64(seed)
+}
+
+/// For [`seeded`]. Many JSON readers hold numbers as doubles, so it has 53 bits.
+pub fn next_seed(rng: &mut Rng) -> u64 {
+    rng.random::<u64>() >> (u64::BITS - f64::MANTISSA_DIGITS)
+}
+
 /// A second generator that goes on as this one will.
 pub fn duplicate(rng: &Rng) -> Rng {
     Rng::deserialize_state(&rng.serialize_state())

@@ -52,6 +52,8 @@ pub struct Injection {
     pub hit: Option<u64>,
     /// What the engine needs to find the same instruction again.
     pub point: Option<String>,
+    /// The number of its [`Selection`](crate::fault::Selection), if it had one.
+    pub selection: Option<u64>,
 }
 
 /// How a run got to its moment.

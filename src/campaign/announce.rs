@@ -31,6 +31,21 @@ pub fn section(stored: &Section, why_engine: &str, why_jobs: &str) {
     });
 }
 
+/// How many runs each has.
+pub fn sweeps(header: &Header) {
+    for stored in &header.sections {
+        let Some(sweep) = &stored.sweep else { continue };
+        notice::send(&Notice::SweepListed {
+            section: &stored.settings.section,
+            runs: sweep.runs,
+            shard_runs: (header.shard.count() > 1).then(|| header.planned(stored)),
+            instructions: sweep.instructions,
+            model: stored.settings.population.model.name(),
+            fault_count: stored.settings.population.count,
+        });
+    }
+}
+
 /// The doubts that have been announced, each with its section.
 #[derive(Default)]
 pub struct Doubts(BTreeSet<(String, Doubt)>);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::store::record::Shard;
 
 /// Bounds the memory for a batch, and the runs on record that do not count yet.
-pub const LARGEST_BATCH: usize = 10_000;
+pub const LARGEST_BATCH: usize = 1_000_000;
 
 /// The batches are such that all jobs end together.
 pub struct Batches {

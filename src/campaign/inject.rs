@@ -35,10 +35,12 @@ use crate::{
     },
     notice::Progress,
     outcome::{Outcome, Verdict},
+    sampling::{self, Specification, Sweep},
     store::{record::Section, write::Writer},
     sys::interrupt,
     text::printable,
     trial::Trial,
+    workspace::with_restarts,
 };
 
 /// So many failed runs in a row stop a section that has injected nothing, or one that has.
@@ -57,7 +59,10 @@ const SPARE_BYTES: u64 = 64 << 10;
 struct Injections<'a> {
     target: &'a Target,
     reference: Arc<Reference>,
+    sweep: Option<Arc<Sweep>>,
     section: usize,
+    /// Over all shards.
+    iterations: u64,
     window_end: f64,
     writer: Arc<Writer>,
     batches: Mutex<Batches>,
@@ -114,11 +119,13 @@ pub fn run<'env>(
 ) -> Result<()> {
     let header = &writer.header;
     let settings = &target.settings;
-    let timings = Timings::new(settings, header.planned());
-    let batch = calibrated.strategy.batch.min(timings.largest_batch(header.planned()));
+    let planned = header.planned(&calibrated.stored);
+    let iterations = header.iterations_of(&calibrated.stored);
+    let timings = Timings::new(settings, planned);
+    let batch = calibrated.strategy.batch.min(timings.largest_batch(planned));
     let reference = Arc::clone(&calibrated.reference);
     let OnRecord { tally, earlier } = std::mem::take(on_record);
-    let batches = Batches::new(header.shard, header.iterations, earlier, calibrated.stored.jobs, batch);
+    let batches = Batches::new(header.shard, iterations, earlier, calibrated.stored.jobs, batch);
     let count = batches.left;
     let seed = header.seed;
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
@@ -127,7 +134,9 @@ pub fn run<'env>(
     let progress = Progress::of_runs(&settings.section, count, tally.by_name());
     let shared = Arc::new(Injections {
         target,
+        sweep: calibrated.sweep.clone(),
         section,
+        iterations,
         window_end: calibrated.stored.window_end,
         started: Instant::now(),
         next_control: Mutex::new(NextControl::after(0.0, &reference)),
@@ -189,7 +198,7 @@ fn close<'env>(
         control::repeat(needed, (job as u32, jobs), || injections.control(worker).map(drop))
     })?;
     started.finish(|| Ok(()), stop)?;
-    shared.count_until(shared.writer.header.iterations)
+    shared.count_until(shared.iterations)
 }
 
 impl NextControl {
@@ -235,13 +244,32 @@ impl Injections<'_> {
     /// only the draw: its other trials would get a second chance at their early moments.
     fn inject(&self, worker: &mut dyn Worker, plan: &Plan, missing: &mut BTreeSet<u64>, version: Inputs) -> Result<()> {
         let mut since = (missing.len() == 1).then(Since::now);
-        let result = worker.inject(plan, &plan.random(missing.clone()), &mut |trial| {
+        let batch = self.specifications(worker, plan, missing.clone())?;
+        let result = worker.inject(plan, &batch, &mut |trial| {
             since.take().map_or(Ok(()), Since::ensure_not_suspended)?;
             self.take(&trial, version)?;
             missing.remove(&trial.iteration);
             Ok(())
         });
         since.map_or(Ok(()), Since::ensure_not_suspended).and(result)
+    }
+
+    fn specifications<'p>(
+        &self,
+        worker: &mut dyn Worker,
+        plan: &Plan<'p>,
+        iterations: BTreeSet<u64>,
+    ) -> Result<Vec<Box<dyn Specification + 'p>>> {
+        let Plan { seed, section, schedule, .. } = *plan;
+        match (&self.sweep, self.target.settings.population.count) {
+            (Some(sweep), _) => {
+                Ok(iterations.into_iter().map(|it| sweep.specification(seed, section, it) as _).collect())
+            }
+            (None, 1) => Ok(plan.random(iterations)),
+            (None, count) => sampling::several((seed, section), schedule, count, iterations, &mut |faults| {
+                with_restarts(|| worker.look(plan, faults))
+            }),
+        }
     }
 
     /// A failed check is a shortcut's fault only if plain runs are still right.

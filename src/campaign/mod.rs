@@ -30,6 +30,7 @@ mod setup;
 pub mod slurm;
 mod start;
 mod surroundings;
+mod sweep;
 mod system_programs;
 mod tally;
 mod target;

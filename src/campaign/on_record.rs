@@ -33,7 +33,7 @@ impl OnRecord {
 /// How many runs of all sections are on record, and how many are planned.
 pub fn share_of_plan(header: &Header, recorded: &[OnRecord]) -> (u64, u64) {
     let runs = recorded.iter().map(|on_record| on_record.tally.runs()).sum();
-    (runs, header.planned().saturating_mul(recorded.len() as u64))
+    (runs, header.sections.iter().map(|stored| header.planned(stored)).fold(0, u64::saturating_add))
 }
 
 /// If the error is [`InvalidRuns`], takes them off the record, and gives what is left on it.

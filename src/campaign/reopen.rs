@@ -107,7 +107,7 @@ pub fn reopen(occasion: &Occasion) -> Result<Reopened> {
     let usual = &section.baseline;
     let baseline = baseline::from_store(usual);
     Ok(Reopened {
-        judge: Judge::new(settings, Gold::new(settings, golds)?, usual.exit_code, &usual.deaths, &usual.failed_exits),
+        judge: Judge::new(settings, Gold::new(settings, golds)?, usual.exit_code, &usual.deaths, &usual.failed_exits)?,
         schedule: Schedule::new(settings, &baseline)?,
         section,
         target,

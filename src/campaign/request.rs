@@ -12,6 +12,7 @@ pub struct Request {
     pub conf: Option<PathBuf>,
     /// For each section, over all shards. A resumed campaign knows its own.
     pub iterations: Option<u64>,
+    pub is_sweep: bool,
     pub seed: Option<u64>,
     pub jobs: Option<usize>,
     /// Absolute, and not ending in `..`.

@@ -50,7 +50,16 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
         let header = Header::read(&part.header())?;
         let is_sibling = header.shard != request.shard && header.shard.count() == request.shard.count();
         let is_alike = request.sections.iter().any(|settings| stored_settings(&header, settings).is_some());
-        if request.resumed_id.is_some() || (!is_sibling && (is_alike || request.sections.is_empty())) {
+        let is_of_this_command = header.sections.iter().all(|stored| stored.settings.is_sweep == request.is_sweep);
+        ensure!(
+            is_of_this_command || request.resumed_id.is_none(),
+            "campaign {} was begun by another command; resume it with carolfi {}",
+            header.short_id(),
+            if request.is_sweep { "run" } else { "sweep" }
+        );
+        if request.resumed_id.is_some()
+            || (is_of_this_command && !is_sibling && (is_alike || request.sections.is_empty()))
+        {
             candidates.push((changes(request, &header), header, part));
         }
     }

@@ -45,6 +45,7 @@ pub fn run(request: &Request) -> Result<Finished> {
         for (section, Calibrated { stored, why_jobs, .. }) in &ready.pending {
             announce::section(stored, &targets[*section].why_engine, why_jobs);
         }
+        announce::sweeps(&ready.writer.header);
         inject_all(pool, &targets, ready)
     });
     result.map_err(as_reported)
@@ -90,7 +91,7 @@ fn finish_section<'env>(
         if let Some(found) = disagreement {
             found.store(writer, section, recorded[section].tally.runs())?;
             *recorded = OnRecord::from_records(writer)?;
-            calibrated.distrust(pool, target, found.shortcuts, (header.seed, header.planned()))?;
+            calibrated.distrust(pool, target, found.shortcuts, (header.seed, header.planned(&calibrated.stored)))?;
             writer.update_section(section, |stored| {
                 stored.failed_control = None;
                 stored.notes.clone_from(&calibrated.stored.notes);

@@ -15,7 +15,7 @@ use super::{
     on_record::{self, OnRecord},
     pool::WorkerPool,
     resume::{self, Resumed},
-    setup, slurm,
+    setup, slurm, sweep,
     target::{Target, is_of_the_system},
 };
 use crate::{
@@ -57,14 +57,19 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
             notice::info(format_args!("{} has no such campaign to resume yet", request.logs.display()));
         }
     }
+    // A sweep's seed only picks the runs that are checked twice.
+    let seed = request.seed.or(request.is_sweep.then_some(0));
     ensure!(
-        request.seed.is_some() || request.shard.count() == 1,
+        seed.is_some() || request.shard.count() == 1,
         "the shards of a campaign need one seed; give each the same --seed"
     );
     let header = Header {
         format: FORMAT,
-        seed: request.seed.unwrap_or_else(seed::random),
-        iterations: request.iterations.context("say how many runs each section gets, with -i N or --margin PERCENT")?,
+        seed: seed.unwrap_or_else(seed::random),
+        iterations: request
+            .iterations
+            .or(request.is_sweep.then_some(0))
+            .context("say how many runs each section gets, with -i N or --margin PERCENT")?,
         shard: request.shard,
         started: host::start(),
         ..Header::default()
@@ -118,10 +123,12 @@ pub fn begin<'env>(
     let mut calibrator = Calibrator::new(conditions, targets, None);
     let mut pending = Vec::new();
     for (section, target) in targets.iter().enumerate() {
-        let ready = calibrator.calibrate(pool, section, header.planned());
+        let ready =
+            calibrate(pool, (&mut calibrator, section), target, header.seed, header.shard.share(header.iterations));
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
+    header.iterations = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
     header.started.inherited = Some(inherited::describe(&header.sections, request)?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
     let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));
@@ -142,6 +149,25 @@ pub fn begin<'env>(
     claim.describe(&header, &copies)?;
     let writer = Writer::open(&request.logs, claim, header)?;
     Ok(Ready { writer, recorded: targets.iter().map(|_| OnRecord::default()).collect(), pending })
+}
+
+/// A sweep is listed too.
+fn calibrate<'env>(
+    pool: &mut WorkerPool<'_, 'env>,
+    (calibrator, section): (&mut Calibrator<'_, 'env>, usize),
+    target: &'env Target,
+    seed: u64,
+    injections: u64,
+) -> Result<Calibrated> {
+    if !target.settings.is_sweep {
+        return calibrator.calibrate(pool, section, injections);
+    }
+    let mut ready = calibrator.calibrate(pool, section, sweep::ASSUMED_RUNS)?;
+    let listed = sweep::list(pool, target, &ready.reference, (seed, ready.stored.jobs))?;
+    ready.sweep = Some(listed.sweep.into());
+    ready.stored.sweep = Some(listed.stored);
+    ready.stored.add_doubts(listed.doubts);
+    Ok(ready)
 }
 
 /// Measures the baselines again, since this machine may be faster or slower than the last.
@@ -181,12 +207,12 @@ pub fn resume<'env>(
         // Format 1 did not store it.
         let counted =
             stored.counted_until.unwrap_or(if lacks(section, planned_before) == 0 { planned_before } else { 0 });
-        let missing = lacks(section, header.iterations);
-        if missing == 0 && counted >= header.iterations {
+        let missing = lacks(section, header.iterations_of(stored));
+        if missing == 0 && counted >= header.iterations_of(stored) {
             continue;
         }
         let has_unconfirmed = recorded[section].earlier.iter().any(|&iteration| iteration > counted);
-        let ready = calibrator.calibrate(pool, section, missing).or_else(|error| {
+        let ready = calibrate(pool, (&mut calibrator, section), target, header.seed, missing).or_else(|error| {
             if let Some(what) = as_failed_control(&error).filter(|_| has_unconfirmed) {
                 on_record::set_aside(&what, &writer, section)?;
             }
@@ -195,6 +221,12 @@ pub fn resume<'env>(
         let ready = ready
             .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
             .with_context(|| in_section(&target.settings))?;
+        ensure!(
+            ready.stored.sweep == stored.sweep,
+            "{}: the chosen functions no longer execute the instructions that the sweep listed; restore what they depend \
+             on, or leave out --resume to start a new one",
+            in_section(&target.settings)
+        );
         counts.push(counted);
         // Even with no run missing, since only its closing controls make the last runs count.
         pending.push((section, ready));
@@ -237,7 +269,8 @@ fn campaign_id(header: &Header) -> Result<String> {
         return Ok(uuid::Uuid::new_v4().to_string());
     }
     let mut hash = Sha256::new().chain_update(format!("{} {}", header.seed, header.shard.count()));
-    for Section { settings, program_sha256, stdin_sha256, gold_sha256, programs, inputs, .. } in &header.sections {
+    for Section { settings, program_sha256, stdin_sha256, gold_sha256, programs, inputs, sweep, .. } in &header.sections
+    {
         let own_files = programs.iter().chain(inputs).filter(|(path, _)| !is_of_the_system(path));
         let hashes: BTreeSet<_> = own_files.map(|(_, sha256)| sha256).collect();
         let gold = settings.gold_file.as_ref().map(|_| gold_sha256);
@@ -245,6 +278,7 @@ fn campaign_id(header: &Header) -> Result<String> {
         let directory = serde_json::to_string(&settings.directory)?;
         let text = serde_json::to_string(&(settings, program_sha256, stdin_sha256, gold, hashes))?;
         hash.update(text.replace(directory.trim_end_matches('"'), "\""));
+        sweep.iter().for_each(|sweep| hash.update(&sweep.digest));
     }
     Ok(uuid::Builder::from_custom_bytes(hash.finalize()[..16].try_into()?).into_uuid().to_string())
 }

@@ -43,6 +43,7 @@ pub struct Tally {
     pub audited: BTreeMap<Shortcut, u64>,
     /// The audited runs that ended otherwise.
     pub disagreements: Vec<Record>,
+    pub successes: u64,
 }
 
 impl Tally {
@@ -50,6 +51,7 @@ impl Tally {
         self.outcomes.add_record(record);
         self.doubts.add_run(&record.doubts);
         self.checked.add_run(record);
+        self.successes += u64::from(record.success == Some(true));
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {

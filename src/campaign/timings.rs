@@ -24,7 +24,7 @@ pub struct Timings {
 
 impl Timings {
     pub fn new(settings: &Settings, planned: u64) -> Self {
-        let has_verdict = settings.population.site != Site::Variable && settings.inject_at.is_none();
+        let has_verdict = settings.population.site != Site::Variable && !settings.counts_hits();
         let runs_between = has_verdict.then_some(FEWEST_RUNS_BETWEEN.max(planned / MOST_TIMINGS));
         Self { runs_between, runs_since: 0, unstored: vec![] }
     }

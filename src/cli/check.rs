@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     campaign::{self, Forecast},
-    config::{self, Place},
+    config::{self},
     seed, stats,
     store::record::{Section, Shard},
     sys::interrupt,
@@ -63,7 +63,7 @@ Examples:
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let sections = self.subject.sections(&self.options)?;
+        let sections = self.subject.sections(&self.options, false)?;
         let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
         let iterations = self.shard.unwrap_or_default().share(iterations);
         let seed = self.seed.unwrap_or_else(seed::random);
@@ -110,8 +110,7 @@ fn is_variant(first: &Forecast, second: &Forecast) -> bool {
 fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)> {
     let Section { settings, engine, baseline, window_start, window_end, deadline, jobs, .. } = &forecast.section;
     let when = match &settings.inject_at {
-        Some(Place::Function(name)) => format!("at {name}"),
-        Some(Place::Line(file, line)) => format!("at {file}:{line}"),
+        Some(place) => format!("at {place}"),
         None => format!("from {window_start:.3} s to {window_end:.3} s"),
     };
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();

@@ -43,6 +43,7 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
     let audits: String = audited().map(|(stored, tally)| audit(stored, tally)).collect();
     print_result(format_args!("{}{audits}\n", closing_table(counts)))?;
     let has_found = audited().any(|(stored, tally)| stored.checkpoints_failed || !tally.disagreements.is_empty());
+    let has_found = has_found || sections().any(|(settings, tally)| settings.is_sweep && tally.successes > 0);
     Ok(if has_found { Done::Found } else { Done::Clean })
 }
 

@@ -61,7 +61,8 @@ faultModel = single
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let wanted = config::for_program(&self.program, &[])?.sections.pop().context("no program is named")?;
+        let wanted =
+            config::for_program(&self.program, &Default::default())?.sections.pop().context("no program is named")?;
         let command = shell_words::join(self.program.iter().map(|word| word.to_string_lossy())).replace('%', "%%");
         let text = format!(
             "# Each section is one experiment; keys in [DEFAULT] apply to all. Paths start where carolfi is run.\n\n\
@@ -69,7 +70,7 @@ impl Args {
             wanted.section
         );
         ensure!(
-            config::parse(text.as_bytes(), "", &wanted.directory, &[])
+            config::parse(text.as_bytes(), "", &wanted.directory, &Default::default())
                 .is_ok_and(|read| read.sections == [wanted.clone()]),
             "this command does not fit on one line of a configuration; put it in a script, and name that instead"
         );

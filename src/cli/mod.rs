@@ -1,5 +1,6 @@
 //! Arguments, exit status, and all that is printed. One file a command.
 
+mod campaign;
 mod check;
 mod closing;
 mod compare;
@@ -20,6 +21,7 @@ mod stats;
 mod status;
 mod storage;
 mod submit;
+mod sweep;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
@@ -45,6 +47,7 @@ Examples:
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Sweep(sweep::Args),
     Check(check::Args),
     Init(init::Args),
     Stats(stats::Args),
@@ -86,6 +89,7 @@ fn format_of(matches: &ArgMatches) -> Format {
 fn dispatch(command: Command) -> Result<Done> {
     match command {
         Command::Run(args) => args.execute(),
+        Command::Sweep(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Init(args) => args.execute(),
         Command::Stats(args) => args.execute(),

@@ -16,7 +16,7 @@ use clap::{
 
 use crate::{
     campaign,
-    config::{self, Settings},
+    config::{self, Overrides, Settings},
     notice,
     outcome::Outcome,
     report::tally::FAILURES,
@@ -123,7 +123,7 @@ impl Options {
     }
 
     pub fn load(&self, conf: &Path) -> Result<Vec<Settings>> {
-        Ok(with_warnings(config::load(conf, &self.overrides())?))
+        Ok(with_warnings(config::load(conf, &Overrides { keys: self.overrides(), is_sweep: false })?))
     }
 }
 
@@ -133,11 +133,12 @@ fn with_warnings(loaded: config::Loaded) -> Vec<Settings> {
 }
 
 impl Subject {
-    pub fn sections(&self, options: &Options) -> Result<Vec<Settings>> {
+    pub fn sections(&self, options: &Options, is_sweep: bool) -> Result<Vec<Settings>> {
+        let overrides = Overrides { keys: options.overrides(), is_sweep };
         if let Some(conf) = &self.conf {
-            return options.load(conf);
+            return Ok(with_warnings(config::load(conf, &overrides)?));
         }
-        let mut sections = with_warnings(config::for_program(&self.program, &options.overrides())?);
+        let mut sections = with_warnings(config::for_program(&self.program, &overrides)?);
         let stdin = own_stdin();
         for launch in sections.iter_mut().filter_map(|settings| settings.launch.as_mut()) {
             launch.stdin = launch.stdin.take().or(stdin.clone());

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{EngineChoice, OutputFormat, RankFilter, Settings};
-use crate::fault::Site;
+use crate::fault::{Model, Site};
 
 /// A key that another one leaves with no effect.
 pub struct Idle {
@@ -15,6 +15,9 @@ pub struct Idle {
     pub harmless: bool,
 }
 
+/// In the place of a key, for what the command leaves idle.
+const SWEEP: &str = "sweep";
+
 pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
     let comparison = &settings.comparison;
     let site = settings.population.site;
@@ -25,7 +28,7 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
             because_of,
             reason: format!("it has no effect {when}"),
             remedy,
-            harmless: because_of == "injectAt" && key != "injectHit",
+            harmless: ["injectAt", SWEEP].contains(&because_of) && !key.starts_with("inject"),
         }));
     };
     let tolerances = [("tolerance", comparison.tolerance > 0.0), ("absTolerance", comparison.abs_tolerance > 0.0)];
@@ -43,14 +46,32 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
         idle(&ignoring, "compare", "on a binary array", "remove it, or set compare = text");
     }
     let at_site = format!("with faultSite = {}", site.name());
-    if matches!(site, Site::Register | Site::Operand) {
+    let model = settings.population.model;
+    if !matches!(site, Site::Variable | Site::Memory) {
         let filters = [("onlyVariables", true), ("skipVariables", true), ("onlyMembers", true), ("skipMembers", true)];
         idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to variable or memory");
-    } else {
+    }
+    if !matches!(site, Site::Register | Site::Operand) {
         let filters = [("onlyRegisters", true), ("skipRegisters", true)];
         idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to register or operand");
     }
-    if settings.inject_at.is_some() {
+    if !matches!(site, Site::Operand | Site::Instruction) {
+        let filters = [("onlyInstructions", true), ("skipInstructions", true)];
+        idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to operand or instruction");
+    }
+    let with_model = format!("with faultModel = {model}");
+    if model.is_of_control_flow() {
+        idle(&[("bits", !settings.population.bits.is_empty())], "faultModel", &with_model, "remove it");
+    }
+    if !model.is_stuck() && site != Site::Instruction {
+        let remedy = "remove it, or set faultModel to stuck0 or stuck1, or faultSite to instruction";
+        idle(&[("faultDuration", true)], "faultModel", &format!("{with_model} at that site"), remedy);
+    }
+    if settings.is_sweep {
+        let keys = [("initSignal", settings.window_start > 0.0), ("endSignal", true), ("injectAt", true)];
+        let keys = [&keys[..], &[("injectHit", settings.inject_hit.is_some())]].concat();
+        idle(&keys, SWEEP, "in a sweep", "remove it, and name the functions to sweep in onlyFunctions");
+    } else if settings.inject_at.is_some() {
         idle(&[("initSignal", settings.window_start > 0.0), ("endSignal", true)], "injectAt", "with injectAt", "");
     } else {
         let hit = [("injectHit", settings.inject_hit.is_some())];
@@ -71,7 +92,34 @@ pub fn contradiction(settings: &Settings) -> Option<(&'static str, String)> {
             format!("ptrace cannot run this section, because {reason}; use the engine auto or gdb"),
         ));
     }
-    without_ranks(&settings.population.ranks).or_else(|| file_with_two_roles(settings))
+    let ranks = || without_ranks(&settings.population.ranks);
+    model_off_its_site(settings)
+        .or_else(|| unsweepable(settings))
+        .or_else(ranks)
+        .or_else(|| file_with_two_roles(settings))
+}
+
+fn model_off_its_site(settings: &Settings) -> Option<(&'static str, String)> {
+    let (site, model) = (settings.population.site, settings.population.model);
+    let sites = match site {
+        _ if model.is_of_control_flow() && site != Site::Instruction => "instruction",
+        Site::Register | Site::Operand | Site::Instruction if model.is_stuck() => "variable or memory",
+        _ => return None,
+    };
+    Some(("faultModel", format!("{model} cannot act with faultSite = {}; set that to {sites}", site.name())))
+}
+
+fn unsweepable(settings: &Settings) -> Option<(&'static str, String)> {
+    let population = Some(&settings.population).filter(|_| settings.is_sweep)?;
+    let (key, problem) = match (population.site, population.model, population.count) {
+        (Site::Memory, ..) => ("faultSite", "memory has too many bits to sweep; set variable, with onlyVariables"),
+        (_, Model::Random, _) => {
+            ("faultModel", "random has too many values to sweep; choose another, or use carolfi run")
+        }
+        (.., 3..) => ("faultCount", "a sweep makes single faults or pairs; set 1 or 2, or use carolfi run"),
+        _ => return None,
+    };
+    Some((key, problem.into()))
 }
 
 fn without_ranks(RankFilter { only, skip }: &RankFilter) -> Option<(&'static str, String)> {

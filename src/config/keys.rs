@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use self::Role::{Bookkeeping, Indirect, Label, Method, Program, Rule, Scope};
 use super::{EngineChoice, KeepLogs, Output, OutputFormat, Settings, Shortcuts, command, gdb_init, kills, value};
-use crate::fault::Site;
+use crate::fault::{Lifetime, Model, Site};
 
 pub struct Key {
     pub name: &'static str,
@@ -36,7 +36,8 @@ impl Key {
         match self.name {
             "forEach" => Some(";"),
             "outputFile" => None,
-            "faultSite" | "faultModel" | "bits" | "onlyRanks" | "skipRanks" | "detectExitCode" | "tags" => Some(","),
+            "faultSite" | "faultModel" | "bits" | "onlyRanks" | "skipRanks" | "detectExitCode" | "successExitCode"
+            | "tags" => Some(","),
             _ => (self.syntax == Syntax::List).then_some(","),
         }
     }
@@ -74,6 +75,9 @@ impl Role {
 }
 
 const BITS: Role = Role::Measure("their faults touch different bits");
+const COUNT: Role = Role::Measure("their runs have different numbers of faults");
+const DURATION: Role = Role::Measure("their faults last for different times");
+const INSTRUCTIONS: Role = Role::Measure("their faults hit different kinds of instruction");
 const LIBRARIES: Role = Role::Measure("only one of them includes system libraries");
 const MODEL: Role = Role::Measure("their faults follow different models");
 const REGISTERS: Role = Role::Measure("their faults hit different registers");
@@ -125,7 +129,10 @@ pub const KEYS: &[Key] = keys! {
     "sharedFiles", List, Program, AllRuns, "/shared_files", |v, s| s.shared_files = value::path_globs(v, &s.directory)?;
 
     "faultSite", Word, SITE, Trials, "/population/site", |v, s| set_site(value::site(v)?, s);
-    "faultModel", Word, MODEL, Trials, "/population/model", |v, s| s.population.model = value::model(v)?;
+    "faultModel", Word, MODEL, Trials, "/population/model", |v, s| set_model(value::model(v)?, s);
+    "faultDuration", Word, DURATION, Trials, "/population/lifetime", |v, s| s.population.lifetime = value::lifetime(v)?;
+    "faultCount", Word, COUNT, Trials, "/population/count",
+        |v, s| s.population.count = value::whole(v, 1..=MOST_FAULTS)? as u32;
     "bits", Word, BITS, Trials, "/population/bits", |v, s| s.population.bits = value::bits(v)?;
     "onlyVariables", List, Scope, Trials, "/population/variables/only",
         |v, s| s.population.variables.only = value::globs(v)?;
@@ -153,6 +160,10 @@ pub const KEYS: &[Key] = keys! {
         |v, s| s.population.registers.only = value::globs(v)?;
     "skipRegisters", List, REGISTERS, Trials, "/population/registers/skip",
         |v, s| s.population.registers.skip = value::globs(v)?;
+    "onlyInstructions", List, INSTRUCTIONS, Trials, "/population/instructions/only",
+        |v, s| s.population.instructions.only = value::globs(v)?;
+    "skipInstructions", List, INSTRUCTIONS, Trials, "/population/instructions/skip",
+        |v, s| s.population.instructions.skip = value::globs(v)?;
     "systemLibraries", Word, LIBRARIES, Trials, "/population/system_libraries",
         |v, s| s.population.system_libraries = value::boolean(v)?;
 
@@ -178,6 +189,8 @@ pub const KEYS: &[Key] = keys! {
     "detectExitCode", Word, Program, AllRuns, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
     "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
     "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
+    "successPattern", Line, Rule, AllRuns, "/success/pattern", |v, s| s.success.pattern = Some(value::regex(v)?);
+    "successExitCode", Word, Rule, AllRuns, "/success/exit_codes", |v, s| s.success.exit_codes = value::exit_codes(v)?;
 
     // The layers of these two add up, so `resolve` and `variants` read them.
     "tags", Merged, Label, Trials, "/tags", |_, _| {};
@@ -197,6 +210,7 @@ pub const KEYS: &[Key] = keys! {
     "numThreadsFI", Word, Bookkeeping, Trials, "/ignored", |_, _| {};
 };
 
+const MOST_FAULTS: u64 = 1000;
 const FORMATS: &[(&str, OutputFormat)] = &[
     ("exact", OutputFormat::Exact),
     ("text", OutputFormat::Text),
@@ -231,12 +245,15 @@ pub fn keys_that_differ(a: &Settings, b: &Settings) -> impl Iterator<Item = &'st
 /// Keys outside the identity count too, since a campaign has one header and could not honour their change.
 pub fn differing_keys(old: &Settings, new: &Settings) -> Vec<&'static str> {
     let directory = (old.directory != new.directory).then_some("the working directory");
-    directory.into_iter().chain(keys_that_differ(old, new).map(|key| key.name)).collect()
+    let command = (old.is_sweep != new.is_sweep).then_some("whether it is a sweep");
+    directory.into_iter().chain(command).chain(keys_that_differ(old, new).map(|key| key.name)).collect()
 }
 
 /// Whether two sections differ only in what they do to their trials, provided that they come to one engine.
 pub fn have_same_golden_runs(a: &Settings, b: &Settings) -> bool {
-    (&a.directory, &a.launch) == (&b.directory, &b.launch)
+    // A sweep's golden runs count the instructions of its functions.
+    let swept = |it: &Settings| it.is_sweep.then(|| (it.population.functions.clone(), it.population.system_libraries));
+    (&a.directory, &a.launch, swept(a)) == (&b.directory, &b.launch, swept(b))
         && keys_that_differ(a, b).all(|key| key.affects == Affects::Trials)
 }
 
@@ -245,9 +262,14 @@ fn file(text: &str, settings: &Settings) -> Option<PathBuf> {
 }
 
 /// An upset does not spare the time in system libraries. Their variables are no part of the source program.
-fn set_site(site: Site, settings: &mut Settings) {
+pub(super) fn set_site(site: Site, settings: &mut Settings) {
     settings.population.site = site;
     settings.population.system_libraries = site != Site::Variable;
+}
+
+fn set_model(model: Model, settings: &mut Settings) {
+    settings.population.model = model;
+    settings.population.lifetime = if model.is_stuck() { Lifetime::Permanent } else { Lifetime::Once };
 }
 
 /// One a line, since a path may hold commas.
@@ -296,6 +318,6 @@ mod tests {
             }
         }
         keyless.sort();
-        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/section", "/written_section"]);
+        assert_eq!(keyless, ["/directory", "/gdb/needed_because", "/is_sweep", "/section", "/written_section"]);
     }
 }

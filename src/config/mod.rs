@@ -32,7 +32,7 @@ pub use output::Output;
 use resolve::Resolver;
 pub use settings::{
     Comparison, EngineChoice, Filter, Gdb, KeepLogs, Launch, OutputFormat, Place, Population, RankFilter, Redirect,
-    Settings, Shortcuts,
+    Settings, Shortcuts, Success,
 };
 pub(crate) use value::{before_comment, logged_seconds, model as parse_model, path as absolute_path};
 use written::Written;
@@ -42,13 +42,21 @@ use crate::text::printable;
 /// Each line repeats the name of its section, so all of them could fill the memory.
 const LISTED_UNKNOWN_KEYS: usize = 20;
 
+/// What the command line adds to every section.
+#[derive(Default)]
+pub struct Overrides {
+    /// Each is `KEY=VALUE`.
+    pub keys: Vec<String>,
+    pub is_sweep: bool,
+}
+
 pub struct Loaded {
     pub sections: Vec<Settings>,
     pub warnings: Vec<String>,
 }
 
-/// Reads and validates a whole file. `overrides` are `KEY=VALUE` pairs that apply to every section.
-pub fn load(file: &Path, overrides: &[String]) -> Result<Loaded> {
+/// Reads and validates a whole file.
+pub fn load(file: &Path, overrides: &Overrides) -> Result<Loaded> {
     let origin = printable(&file.to_string_lossy());
     let mut bytes = vec![];
     File::open(file)
@@ -58,12 +66,12 @@ pub fn load(file: &Path, overrides: &[String]) -> Result<Loaded> {
 }
 
 /// The same for a file's content. `origin` names it in messages, and relative paths start at `directory`.
-pub fn parse(bytes: &[u8], origin: &str, directory: &Path, overrides: &[String]) -> Result<Loaded> {
+pub fn parse(bytes: &[u8], origin: &str, directory: &Path, overrides: &Overrides) -> Result<Loaded> {
     resolve_all(&ini::parse(bytes, origin)?, origin, directory, None, overrides)
 }
 
 /// One written section, named after the program.
-pub fn for_program(words: &[OsString], overrides: &[String]) -> Result<Loaded> {
+pub fn for_program(words: &[OsString], overrides: &Overrides) -> Result<Loaded> {
     let words = as_text(words)?;
     let (program, arguments) = words.split_first().context("no program is named; write it after --")?;
     let directory = working_directory()?;
@@ -99,17 +107,19 @@ fn resolve_all(
     origin: &str,
     directory: &Path,
     program: Option<&Launch>,
-    overrides: &[String],
+    overrides: &Overrides,
 ) -> Result<Loaded> {
-    let overrides = parse_overrides(overrides)?;
+    let is_sweep = overrides.is_sweep;
+    let overrides = parse_overrides(&overrides.keys)?;
     let expander = Expander::default();
     let mut warnings = vec![];
     let mut room = ini::MAX_SECTIONS;
     let mut resolve = |section| -> Result<Vec<Settings>> {
         let written = &Written { origin, layers: [&overrides, section, &ini.defaults], has_file: program.is_none() };
         let variants = variants::all(written, &expander, &mut room)?;
-        let settings =
-            |variant| Resolver { written, variant, directory, program, warnings: &mut warnings }.settings(&expander);
+        let settings = |variant| {
+            Resolver { written, variant, directory, program, is_sweep, warnings: &mut warnings }.settings(&expander)
+        };
         variants.iter().map(settings).collect()
     };
     let sections: Vec<_> = ini.sections.iter().map(&mut resolve).collect();

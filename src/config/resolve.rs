@@ -15,6 +15,7 @@ use super::{
     variants::Variant,
     written::Written,
 };
+use crate::fault::{Model, Site};
 
 const DEFAULT_SAVED_BYTES: u64 = 10 << 30;
 
@@ -32,6 +33,7 @@ pub struct Resolver<'a> {
     pub directory: &'a Path,
     /// The program of a command line, which takes the place of `command`.
     pub program: Option<&'a Launch>,
+    pub is_sweep: bool,
     pub warnings: &'a mut Vec<String>,
 }
 
@@ -153,8 +155,17 @@ impl Resolver<'_> {
             launch: self.program.cloned(),
             gdb: Gdb { executable: "gdb".into(), ..Gdb::default() },
             max_saved_bytes: DEFAULT_SAVED_BYTES,
+            is_sweep: self.is_sweep,
             ..Settings::default()
         };
+        if !values.contains_key("faultSite") {
+            let model = values.get("faultModel").map(|given| value::model(&given.text).unwrap_or_default());
+            let model = model.unwrap_or(if self.is_sweep { Model::Skip(1) } else { Model::default() });
+            if model.is_of_control_flow() {
+                keys::set_site(Site::Instruction, &mut settings);
+                settings.population.model = model;
+            }
+        }
         for (key, given) in KEYS.iter().filter_map(|key| Some((key, values.get(key.name)?))) {
             (key.apply)(&given.text, &mut settings).with_context(|| self.place(key.name, given))?;
         }

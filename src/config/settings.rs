@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
+    fmt,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Output;
-use crate::fault::{Bits, Model, Site};
+use crate::fault::{Bits, Lifetime, Model, Site};
 
 /// Paths are absolute, and times are seconds of an undisturbed run.
 ///
@@ -39,6 +40,8 @@ pub struct Settings {
     pub inject_at: Option<Place>,
     /// From 1. `None` is a random hit.
     pub inject_hit: Option<u64>,
+    /// Each executed instruction of the chosen functions counts as a hit, and each fault there gets one run.
+    pub is_sweep: bool,
     pub population: Population,
     pub setup_script: Option<String>,
     pub pre_exec_script: Option<String>,
@@ -47,6 +50,7 @@ pub struct Settings {
     /// Glob patterns.
     pub detect_functions: Vec<String>,
     pub detect_file: Option<PathBuf>,
+    pub success: Success,
     pub comparison: Comparison,
     pub keep_logs: KeepLogs,
     pub max_saved_bytes: u64,
@@ -55,6 +59,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether its moments are hits, and not times.
+    pub fn counts_hits(&self) -> bool {
+        self.inject_at.is_some() || self.is_sweep
+    }
+
     /// The same, but that runs read this file if there is one.
     pub fn with_stdin(&self, file: Option<&Path>) -> Self {
         let mut settings = self.clone();
@@ -153,23 +162,83 @@ pub struct Gdb {
 pub enum Place {
     Function(String),
     Line(String, u32),
+    /// So many bytes after a function's first.
+    Offset(String, u64),
+    /// As in the executable's file.
+    Address(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Function(name) => f.write_str(name),
+            Self::Line(file, line) => write!(f, "{file}:{line}"),
+            Self::Offset(function, offset) => write!(f, "{function}+{offset:#x}"),
+            Self::Address(address) => write!(f, "*{address:#x}"),
+        }
+    }
+}
+
+/// What a fault must never bring about. Either is enough.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Success {
+    pub pattern: Option<String>,
+    pub exit_codes: Vec<i32>,
+}
+
+impl Success {
+    pub fn is_set(&self) -> bool {
+        *self != Self::default()
+    }
 }
 
 /// What a fault may hit, and how.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Population {
     pub site: Site,
     pub model: Model,
+    pub lifetime: Lifetime,
+    /// The faults in a run.
+    pub count: u32,
     /// Empty allows every bit.
     pub bits: Vec<Bits>,
     pub variables: Filter,
     pub functions: Filter,
     pub files: Filter,
     pub registers: Filter,
+    pub instructions: Filter,
     pub members: Filter,
     pub programs: Filter,
     pub ranks: RankFilter,
     pub system_libraries: bool,
+}
+
+impl Default for Population {
+    fn default() -> Self {
+        Self {
+            site: Site::default(),
+            model: Model::default(),
+            lifetime: Lifetime::default(),
+            count: 1,
+            bits: vec![],
+            variables: Filter::default(),
+            functions: Filter::default(),
+            files: Filter::default(),
+            registers: Filter::default(),
+            instructions: Filter::default(),
+            members: Filter::default(),
+            programs: Filter::default(),
+            ranks: RankFilter::default(),
+            system_libraries: false,
+        }
+    }
+}
+
+impl Population {
+    /// Whether it matters which instruction a timed stop falls on, so that the stop must be [scattered](crate::sampling::scatter).
+    pub fn goes_by_instruction(&self) -> bool {
+        self.site == Site::Instruction || self.instructions != Filter::default()
+    }
 }
 
 /// Glob patterns. An empty `only` keeps everything.

@@ -14,7 +14,7 @@ use super::{
     settings::Place,
 };
 use crate::{
-    fault::{Bits, Model, Site},
+    fault::{Bits, Lifetime, Model, Site},
     text::printable,
 };
 
@@ -97,9 +97,31 @@ pub fn site(text: &str) -> Result<Site> {
 }
 
 pub fn model(text: &str) -> Result<Model> {
-    let numbered = ["0", "1", "2", "3", "4"].into_iter().zip(Model::ALL);
-    choice(text, &numbered.chain(Model::ALL.map(|model| (model.name(), model))).collect::<Vec<_>>())
-        .map_err(|error| anyhow!("{error}, several with commas between them, or all"))
+    let name = text.to_ascii_lowercase();
+    let number = |text| whole(text, 1..=Model::LARGEST_NUMBER.into()).map(|number| number as u32);
+    match name.split_once(':').map(|(kind, count)| (kind.trim(), count)) {
+        Some(("burst", width)) => number(width).map(Model::Burst),
+        Some(("skip", count)) => number(count).map(Model::Skip),
+        _ => {
+            let is_numbered = |model: &Model| model.number().is_some_and(|number| number.to_string() == name);
+            Model::OF_CAROL_FI.into_iter().find(is_numbered).or(name.parse().ok()).with_context(|| {
+                format!(
+                    "{} is not allowed; write one of 0, 1, 2, 3, 4, single, double, random, zero, lsb, burst:N, stuck0, \
+                     stuck1, skip, skip:N, branch, several with commas between them, or all",
+                    quoted(text)
+                )
+            })
+        }
+    }
+}
+
+pub fn lifetime(text: &str) -> Result<Lifetime> {
+    if text.eq_ignore_ascii_case("permanent") {
+        return Ok(Lifetime::Permanent);
+    }
+    let seconds = seconds(text).map_err(|error| anyhow!("{error}, or write permanent"))?;
+    ensure!(seconds > 0.0, "a fault of 0 seconds is none; write more, or permanent");
+    Ok(Lifetime::Seconds(seconds))
 }
 
 /// `k` and `KiB` are 1024, and `kB` is 1000.
@@ -142,6 +164,21 @@ fn range(item: &str, highest: u64) -> Result<(u32, u32)> {
 }
 
 pub fn place(text: &str) -> Result<Place> {
+    let number = |text: &str| match text.trim().to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.trim().parse().ok(),
+    };
+    // GDB spells an offset `*check+4`.
+    let exact = text.strip_prefix('*').unwrap_or(text).trim();
+    if let Some((function, offset)) = exact.rsplit_once('+').filter(|(function, _)| !function.is_empty())
+        && let Some(offset) = number(offset)
+    {
+        return Ok(Place::Offset(function.trim().to_owned(), offset));
+    }
+    if text.starts_with('*') || text.to_ascii_lowercase().starts_with("0x") {
+        let problem = || format!("{} is no address; write it like *0x401136, or as FUNCTION+OFFSET", quoted(text));
+        return number(exact).map(Place::Address).with_context(problem);
+    }
     let is_line = |text: &str| text.trim().bytes().all(|byte| byte.is_ascii_digit());
     match text.rsplit_once(':') {
         Some((file, line)) if is_line(line) && !file.is_empty() => {

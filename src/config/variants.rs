@@ -129,7 +129,7 @@ fn site(item: &str) -> Result<Vec<&'static str>> {
 
 fn model(item: &str) -> Result<Vec<&'static str>> {
     if item.eq_ignore_ascii_case("all") {
-        return Ok(Model::ALL.map(Model::name).into());
+        return Ok(Model::OF_CAROL_FI.map(Model::name).into());
     }
     Ok(vec![value::model(item)?.name()])
 }
@@ -155,8 +155,10 @@ fn fault_list(
         for item in tags::items(value::unquoted(&text))?.into_iter().map(value::unquoted) {
             let names = parse(item)?;
             for name in &names {
-                ensure!(values.iter().all(|(_, known)| known != name), "{name} is listed twice; remove one");
-                values.push((if names.len() == 1 { item } else { name }.to_owned(), (*name).to_owned()));
+                // A section's name is also that of a folder.
+                let part = name.replace(':', "");
+                ensure!(values.iter().all(|(_, known)| *known != part), "{name} is listed twice; remove one");
+                values.push((if names.len() == 1 { item } else { name }.to_owned(), part));
             }
         }
         Ok(values)

@@ -25,6 +25,7 @@ use super::{
         debug_info::DebugInfo,
         entries::{self, Entry},
         function::Function,
+        function_code,
         levels::{Declaration, Level},
         names::Names,
         sources,
@@ -193,6 +194,48 @@ impl Module {
                 .filter(|name| !naming::folded_functions(name).into_iter().all(&is_wanted));
         }
         entries
+    }
+
+    /// That of each wanted function, in ranges that may overlap. Its inlined calls need the debug information.
+    pub fn code_of(&'static self, uses_debug_info: bool, is_wanted: impl Fn(&str) -> bool) -> Vec<Range<u64>> {
+        function_code::by_name(&self.file, if uses_debug_info { self.debug().units() } else { &[] }, is_wanted)
+    }
+
+    /// The same for all functions that the program's authors wrote.
+    pub fn own_code(&'static self) -> Vec<Range<u64>> {
+        let mut code = function_code::own(&self.file, self.debug().units());
+        code.retain(|code| !self.is_runtime_code(code.start));
+        code
+    }
+
+    /// The file's own bytes, which hold no breakpoints.
+    pub fn code(&self, addresses: Range<u64>) -> Option<&'static [u8]> {
+        self.file.code(addresses)
+    }
+
+    /// The code of the function around an address of the file, by its symbol or else by the unwind table.
+    pub fn function_code(&'static self, address: u64) -> Option<Range<u64>> {
+        let unwound = || self.cfi.table(&self.file, address, || None).map(|table| &table.code);
+        self.file.symbols.functions().range_at(address).or_else(unwound).cloned()
+    }
+
+    /// The name and the code of the symbol around an address of the file.
+    pub fn symbol_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let symbols = &self.file.symbols;
+        Some((demangle(symbols.at(address)?), symbols.functions().range_at(address)?.clone()))
+    }
+
+    /// An address of the file as `injectAt` takes it, such as `check+0x1c`.
+    pub fn place_name(&self, address: u64) -> String {
+        match self.symbol_at(address) {
+            Some((name, code)) => format!("{name}+{:#x}", address - code.start),
+            None => format!("*{address:#x}"),
+        }
+    }
+
+    /// The first byte of each function that has this name, and a symbol.
+    pub fn function_starts(&self, name: &str) -> Vec<u64> {
+        breakpoints::named_symbols(&self.file, name).collect()
     }
 
     /// Where GDB's `break` would stop for `FUNCTION` or `FILE:LINE`. Empty if this module has no such place.

@@ -11,10 +11,12 @@ use anyhow::Result;
 
 use crate::{
     doubt::Doubt,
+    fault::Executed,
     judge::{Judge, RunResult},
     measurement::Measurement,
     outcome::Verdict,
-    sampling::{self, Schedule, Specification},
+    sampling::{self, PlannedFault, Schedule, Sight, Specification},
+    site::Listing,
     trial::{Distrusted, Trial},
 };
 
@@ -114,6 +116,17 @@ pub trait Worker {
     /// Called on one of the workers that ran the baseline, and again once a shortcut is distrusted. Refuses a
     /// population that can hold nothing, and decides how faults will be delivered.
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
+
+    /// Takes one undisturbed run through these moments, which ascend, and tells for each whether a fault could land there.
+    /// One that is out of sight qualifies, so that its trial meets that too.
+    fn look(&mut self, plan: &Plan, faults: &[PlannedFault]) -> Result<Vec<Sight>>;
+
+    /// For a sweep: each hit of an undisturbed run.
+    fn list(&mut self, plan: &Plan) -> Result<Listing>;
+
+    /// For a sweep of pairs: the hits that follow each of these faults, which ascend, in a run that has taken it. Each
+    /// list ends with its run, or at `most`.
+    fn list_after(&mut self, plan: &Plan, firsts: &[PlannedFault], most: usize) -> Result<Vec<Vec<Executed>>>;
 
     /// Gives `done` exactly one trial for each specification, in any order. `done` must take what it wants of the
     /// trial's outputs before it returns.

@@ -2,12 +2,14 @@
 
 mod gold;
 mod outputs;
+mod success;
 
-use std::str::FromStr;
+use std::{path::PathBuf, str::FromStr};
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
+use self::success::Success;
 pub use self::{
     gold::{Gold, is_binary},
     outputs::{Outputs, RunFiles},
@@ -24,6 +26,8 @@ pub struct RunResult {
     pub ending: Ending,
     pub processes: Processes,
     pub outputs: Outputs,
+    /// Its standard output and error, judged or not.
+    pub streams: Vec<PathBuf>,
     pub wrote_detect_file: bool,
     /// The end of the program's standard error.
     pub stderr: String,
@@ -35,17 +39,46 @@ pub struct Judge {
     usual_deaths: Vec<Death>,
     usual_exits: Vec<FailedExit>,
     detect_exit_codes: Vec<i32>,
+    success: Success,
 }
 
 impl Judge {
     /// The last three are those of undisturbed runs.
-    pub fn new(settings: &Settings, gold: Gold, exit_code: i32, deaths: &[Death], exits: &[FailedExit]) -> Self {
+    pub fn new(
+        settings: &Settings,
+        gold: Gold,
+        exit_code: i32,
+        deaths: &[Death],
+        exits: &[FailedExit],
+    ) -> Result<Self> {
         let detect_exit_codes = settings.detect_exit_codes.clone();
-        Self { gold, exit_code, usual_deaths: deaths.to_vec(), usual_exits: exits.to_vec(), detect_exit_codes }
+        let success = Success::new(&settings.success)?;
+        Ok(Self {
+            gold,
+            exit_code,
+            usual_deaths: deaths.to_vec(),
+            usual_exits: exits.to_vec(),
+            detect_exit_codes,
+            success,
+        })
     }
 
     /// Errors stop the campaign.
     pub fn verdict(&self, result: &RunResult) -> Result<Verdict> {
+        let verdict = self.outcome(result)?;
+        // Below a script, the verdict has the program's own status.
+        let status = verdict.exit_code.or_else(|| status_of(verdict.signal.as_ref()?));
+        let is_success = status.is_some_and(|status| self.success.is_status(status)) || self.is_success(result)?;
+        Ok(Verdict { is_success, ..verdict })
+    }
+
+    /// However the run has ended since.
+    pub fn is_success(&self, result: &RunResult) -> Result<bool> {
+        let has_status = matches!(result.ending, Ending::Exited(status) if self.success.is_status(status));
+        Ok(has_status || self.success.is_in(result.streams.iter().chain(result.outputs.values()))?)
+    }
+
+    fn outcome(&self, result: &RunResult) -> Result<Verdict> {
         let explained = |outcome, reason: &String| Verdict { reason: Some(reason.clone()), ..Verdict::new(outcome) };
         let deaths = self.unusual_deaths(result);
         let first_process = if let Ending::Signalled(signal) = &result.ending { Some((signal, None)) } else { None };
@@ -166,8 +199,9 @@ mod tests {
         let outputs = Outputs::from_iter(output.map(|text| stdout("output", text)));
         let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
         let processes = Processes { deaths, ..Processes::default() };
-        let result = RunResult { ending, processes, outputs, wrote_detect_file, stderr: String::new() };
-        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).verdict(&result).unwrap()
+        let result =
+            RunResult { ending, processes, outputs, streams: vec![], wrote_detect_file, stderr: String::new() };
+        Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).unwrap().verdict(&result).unwrap()
     }
 
     #[test]

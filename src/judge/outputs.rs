@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::config::{Output, OutputFormat, Redirect, Settings};
 
+static STREAMS: [Output; 2] = [Output::Stdout, Output::Stderr];
+
 /// Where each output's content can be read.
 pub type Outputs = BTreeMap<Output, PathBuf>;
 
@@ -30,21 +32,29 @@ pub struct RunFiles<'a> {
 }
 
 impl RunFiles<'_> {
+    /// Standard output and error, whether or not they are judged.
+    pub fn streams(&self, settings: &Settings) -> Vec<PathBuf> {
+        STREAMS.iter().filter_map(|stream| self.place(stream, settings)).collect()
+    }
+
+    fn place(&self, output: &Output, settings: &Settings) -> Option<PathBuf> {
+        let redirects = settings.launch.as_ref().map(|launch| [&launch.stdout, &launch.stderr]);
+        let [to_stdout, to_stderr] = redirects.unwrap_or([&None; 2]).map(|to| to.as_ref().and_then(Redirect::path));
+        let place = match output {
+            Output::Stdout => to_stdout.map(self.locate).or_else(|| self.stdout.clone()),
+            Output::Stderr => to_stderr.map(self.locate).or_else(|| self.stderr.clone()),
+            Output::File(path) => Some((self.locate)(path)),
+        };
+        place.filter(|place| place.is_file())
+    }
+
     pub fn outputs(&self, settings: &Settings) -> Result<Outputs> {
         let mut outputs = Outputs::new();
         if settings.comparison.format == OutputFormat::None {
             return Ok(outputs);
         }
-        let redirects = settings.launch.as_ref().map(|launch| [&launch.stdout, &launch.stderr]);
-        let [to_stdout, to_stderr] = redirects.unwrap_or([&None; 2]).map(|to| to.as_ref().and_then(Redirect::path));
-        let place = |output: &Output| match output {
-            Output::Stdout => to_stdout.map(self.locate).or_else(|| self.stdout.clone()),
-            Output::Stderr => to_stderr.map(self.locate).or_else(|| self.stderr.clone()),
-            Output::File(path) => Some((self.locate)(path)),
-        };
-        let streams = [Output::Stdout, Output::Stderr];
-        for output in if settings.outputs.is_empty() { &streams[..] } else { &settings.outputs } {
-            outputs.extend(place(output).filter(|place| place.is_file()).map(|place| (output.clone(), place)));
+        for output in if settings.outputs.is_empty() { &STREAMS[..] } else { &settings.outputs } {
+            outputs.extend(self.place(output, settings).map(|place| (output.clone(), place)));
         }
 
         let folders = settings.output_paths().map(|path| (path.canonicalize().unwrap_or(path.into()), path));

@@ -58,7 +58,7 @@ pub fn add(
                 "campaign {id} comes with the records of all its sections, and the files of those named"
             ));
         }
-        if header.sections.iter().any(|it| it.counted_until.is_some_and(|until| until < header.iterations)) {
+        if header.sections.iter().any(|it| it.counted_until.is_some_and(|until| until < header.iterations_of(it))) {
             members
                 .notes
                 .push(format!("campaign {id} is unfinished, and is packed as far as it has come; --resume goes on"));

@@ -12,8 +12,8 @@ use crate::{
     engine::{
         Plan,
         native::{
-            Setup,
-            fault::{Change, Corruption},
+            Setup, delivery,
+            fault::{Change, Chosen},
             golden, inspect,
             point::Point,
             policy::Policy,
@@ -64,7 +64,7 @@ pub struct Arrival {
 pub struct Stopped<'a> {
     runner: Runner<'a>,
     run: Run,
-    corruption: Corruption,
+    chosen: Chosen,
     is_exact: bool,
     account: String,
 }
@@ -132,10 +132,7 @@ impl Recorded<'_> {
         Ok(Stopped {
             runner,
             run,
-            corruption: Corruption {
-                change: Change { target: point.target.clone(), before: found, after: corrupted },
-                fault,
-            },
+            chosen: Chosen { change: Change { target: point.target.clone(), before: found, after: corrupted }, fault },
             is_exact: doubt.is_none(),
             account: doubt
                 .unwrap_or_else(|| format!("{evidence}, more than at any other pass through {:#x}", point.pc)),
@@ -147,9 +144,9 @@ impl Recorded<'_> {
         if !runner.reach(&mut run, Moment::Hit(hit))? {
             return Ok(None);
         }
-        let Some(corruption) = self.choose_again(runner, &mut run)? else { return Ok(None) };
-        let Arrival { is_exact, account, .. } = self.judge_hit(&corruption.fault, hit, run.observed.most_threads > 1);
-        Ok(Some(Stopped { runner, run, corruption, is_exact, account }))
+        let Some(chosen) = self.choose_again(runner, &mut run)? else { return Ok(None) };
+        let Arrival { is_exact, account, .. } = self.judge_hit(&chosen.fault, hit, run.observed.most_threads > 1);
+        Ok(Some(Stopped { runner, run, chosen, is_exact, account }))
     }
 
     /// Weighs a fault that was chosen anew at the recorded hit of `injectAt`.
@@ -181,13 +178,13 @@ impl Recorded<'_> {
                 }
                 let chosen =
                     self.choose_again(runner, &mut run).or_else(|error| error.downcast().map(|OutOfSight(_)| None))?;
-                let corruption = chosen.filter(|corruption| {
-                    is_same_place(self.fault, &corruption.fault)
-                        && (!is_variable || self.fault.function == corruption.fault.function)
+                let chosen = chosen.filter(|chosen| {
+                    is_same_place(self.fault, &chosen.fault)
+                        && (!is_variable || self.fault.function == chosen.fault.function)
                 });
-                if let Some(corruption) = corruption {
+                if let Some(chosen) = chosen {
                     let account = format!("{why}; stopped after {:.6} s", run.clock.seconds);
-                    return Ok(Some(Stopped { runner, run, corruption, is_exact: false, account }));
+                    return Ok(Some(Stopped { runner, run, chosen, is_exact: false, account }));
                 }
                 goal = run.clock.seconds + spacing;
             }
@@ -196,10 +193,11 @@ impl Recorded<'_> {
     }
 
     /// The draw's own generator makes the same choice wherever the same things are on offer.
-    fn choose_again(&self, runner: Runner, run: &mut Run) -> Result<Option<Corruption>> {
+    fn choose_again(&self, runner: Runner, run: &mut Run) -> Result<Option<Chosen>> {
         let stream = Stream::new(runner.plan.seed, runner.plan.section, self.iteration);
-        runner.choose_corruption(
+        runner.choose(
             run,
+            None,
             &mut stream.draw(self.draws.checked_sub(1).context("the run's record has no draws")?).1,
         )
     }
@@ -215,29 +213,31 @@ fn is_same_place(recorded: &Fault, other: &Fault) -> bool {
 
 impl Stopped<'_> {
     pub fn arrival(&self) -> Arrival {
-        Arrival { is_exact: self.is_exact, account: self.account.clone(), fault: self.corruption.fault.clone() }
+        Arrival { is_exact: self.is_exact, account: self.account.clone(), fault: self.chosen.fault.clone() }
     }
 
     /// Makes the fault one that changes nothing.
     pub fn spare(&mut self) {
-        self.corruption.change.after.clone_from(&self.corruption.change.before);
+        self.chosen.change.after.clone_from(&self.chosen.change.before);
     }
 
     /// Writes the fault, and follows the run to its verdict.
     pub fn finish(self) -> Result<Finding> {
-        trial::finish(self.runner, self.run, vec![Box::new(self.corruption)])
+        let first = self.runner.action(self.chosen);
+        let injections = vec![delivery::injection(self.runner, &self.run, first.as_ref(), None)];
+        trial::finish(self.runner, self.run, trial::Faults { first, later: &[], injections })
     }
 
     /// Writes the fault, and lets the user drive the run from `gdb`. Calls `ended` if it gets to its end.
     pub fn debug(self, gdb: Command, ended: &mut dyn FnMut(&Finding) -> Result<()>) -> Result<()> {
-        let Self { runner, mut run, corruption, .. } = self;
-        let place = corruption.change.target.clone();
+        let Self { runner, mut run, chosen, .. } = self;
+        let place = chosen.change.target.clone();
         let (tid, process) = run.tasks.numbered(place.thread).map(|(tid, thread)| (tid, thread.process))?;
         let others = run.tasks.living().filter(|(other, thread)| *other != tid && thread.process == process);
         let threads = Vec::from_iter([tid].into_iter().chain(others.map(|(other, _)| other)));
-        let fault = corruption.fault.clone();
+        let fault = chosen.fault.clone();
         run.remove_breakpoints()?;
-        trial::apply(&mut run, &mut [Box::new(corruption)])?;
+        delivery::apply(&mut run, runner.action(chosen).as_mut())?;
         runner.release(&mut run)?;
         run.deadline.seconds = f64::INFINITY;
         let mut debugger = Debugger::start(gdb, &runner.spawner.scratch, &threads, &fault, &place)?;

@@ -97,8 +97,23 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 11] =
-    ["origin", "weight", "doubts", "faults", "paired", "program", "progress", "leader", "rank", "member", "resume"];
+const FORMAT_2_COLUMNS: [&str; 15] = [
+    "origin",
+    "weight",
+    "doubts",
+    "faults",
+    "paired",
+    "program",
+    "progress",
+    "leader",
+    "rank",
+    "member",
+    "resume",
+    "instruction",
+    "instruction_at",
+    "stuck_bit",
+    "success",
+];
 
 pub fn run_fields() -> Result<Vec<String>> {
     fields(&Listed {

@@ -62,7 +62,7 @@ impl<'a> OpenTrial<'a> {
     }
 
     pub fn draw(&self, index: u32, horizon: f64) -> Draw {
-        self.specification.draw(index, horizon)
+        self.specification.draw(index, self.late, horizon)
     }
 
     /// False once an earlier draw has found a fault.
@@ -88,8 +88,8 @@ impl<'a> OpenTrial<'a> {
                 _ if self.draws_left() > 0 => continue,
                 _ => {
                     let reason = format!(
-                        "nothing qualified in {} draws; widen the filters or the window, or choose another injectAt or \
-                         injectHit",
+                        "nothing qualified in {} draws; widen the filters or the window, choose another injectAt or \
+                         injectHit, or use carolfi sweep for functions that run briefly",
                         self.settled
                     );
                     Finding::new(Verdict::failed(reason), vec![])
@@ -98,7 +98,9 @@ impl<'a> OpenTrial<'a> {
             self.is_closed = true;
             let iteration = self.specification.iteration();
             let weight = self.specification.weight();
-            return Some(Trial { iteration, weight, draws: self.settled, late_draws: self.late, finding });
+            let mut trial = Trial { iteration, weight, draws: self.settled, late_draws: self.late, finding };
+            self.specification.review(&mut trial);
+            return Some(trial);
         }
         None
     }

@@ -20,22 +20,23 @@ pub fn random<'a>(seed: u64, section: &str, schedule: &'a Schedule, iteration: u
     Box::new(Random { iteration, stream: Stream::new(seed, section, iteration), schedule })
 }
 
+/// For one fault.
+pub(super) fn most_draws(schedule: &Schedule) -> u32 {
+    let for_hits = schedule.hits_to_draw().map(|hits| hits.saturating_mul(DRAWS_FOR_EACH_HIT));
+    for_hits.unwrap_or(MOST_DRAWS).min(MOST_DRAWS) as u32
+}
+
 impl Specification for Random<'_> {
     fn iteration(&self) -> u64 {
         self.iteration
     }
 
-    fn weight(&self) -> f64 {
-        1.0
-    }
-
     fn most_draws(&self) -> u32 {
-        let for_hits = self.schedule.hits_to_draw().map(|hits| hits.saturating_mul(DRAWS_FOR_EACH_HIT));
-        for_hits.unwrap_or(MOST_DRAWS).min(MOST_DRAWS) as u32
+        most_draws(self.schedule)
     }
 
-    fn draw(&self, index: u32, horizon: f64) -> Draw {
+    fn draw(&self, index: u32, _late: u32, horizon: f64) -> Draw {
         let (fraction, rng) = self.stream.draw(index);
-        Draw { moment: self.schedule.moment(fraction, horizon), rng }
+        Draw { moment: self.schedule.moment(fraction, horizon), rng, selection: None, later: vec![] }
     }
 }

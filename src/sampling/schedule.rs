@@ -19,10 +19,13 @@ pub struct Schedule {
     pub clipped_from: Option<f64>,
     /// A run that lasts this long is a hang.
     pub deadline: f64,
+    /// The same in a sweep, from a run's first fault on. What comes before the swept code has no bearing on it.
+    pub deadline_after_fault: Option<f64>,
     /// How often the baseline passed `injectAt`.
     hits: Option<u64>,
     /// `injectHit`.
     only_hit: Option<u64>,
+    is_sweep: bool,
     length: f64,
     latest: f64,
     recent_lengths: Mutex<VecDeque<f64>>,
@@ -35,20 +38,25 @@ impl Schedule {
         let start = settings.window_start;
         let length = baseline.seconds;
         ensure!(
-            start < length || settings.inject_at.is_some(),
+            start < length || settings.counts_hits(),
             "initSignal is {start} s, but an undisturbed run ends after {length:.3} s; lower initSignal or give the \
              program more work"
         );
         let latest = settings.window_end.unwrap_or(f64::INFINITY);
         // The clock of a threaded run is an estimate.
-        let slack = if baseline.threads > 1 { 4.0 * length + 0.25 } else { 3.0 * length + 0.05 };
+        let slack = |length: f64| if baseline.threads > 1 { 4.0 * length + 0.25 } else { 3.0 * length + 0.05 };
         Ok(Self {
             start,
             end: latest.min(length),
             clipped_from: settings.window_end.filter(|&end| end > length),
-            deadline: settings.max_wait_time.map_or(slack, |wait| 2.0 * wait),
+            deadline: settings.max_wait_time.map_or(slack(length), |wait| 2.0 * wait),
+            deadline_after_fault: baseline
+                .seconds_from_first_hit
+                .filter(|_| settings.max_wait_time.is_none())
+                .map(slack),
             hits: baseline.hits,
             only_hit: settings.inject_hit,
+            is_sweep: settings.is_sweep,
             length,
             latest,
             recent_lengths: Mutex::new(VecDeque::from([length])),
@@ -67,6 +75,10 @@ impl Schedule {
     /// it reaches a little past the recent runs, and a moment after the program's end is drawn again.
     pub fn horizon(&self, margin: f64) -> f64 {
         (self.recent_length(7.0 / 8.0) * (1.0 + margin)).max(self.end.midpoint(self.start)).min(self.latest)
+    }
+
+    pub(super) fn within_window(&self, seconds: f64) -> f64 {
+        seconds.min(self.latest).max(self.start)
     }
 
     pub fn usual_length(&self) -> f64 {
@@ -108,6 +120,11 @@ impl Schedule {
     /// Fails if the baseline never got to the hits that faults should fall on.
     pub fn check_hits(&self) -> Result<()> {
         let Some(hits) = self.hits else { return Ok(()) };
+        ensure!(
+            hits > 0 || !self.is_sweep,
+            "an undisturbed run executes no instruction of the functions to sweep; name some that it calls in \
+             onlyFunctions, or build with -g to sweep all of the program's own"
+        );
         ensure!(
             hits > 0,
             "an undisturbed run never reaches injectAt; check the name of the function, or that FILE:LINE has code, and \

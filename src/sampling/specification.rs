@@ -1,24 +1,55 @@
 //! What a campaign asks of an engine.
 
 use super::moment::Moment;
-use crate::seed::Rng;
+use crate::{
+    fault::Selection,
+    seed::{self, Rng},
+    trial::Trial,
+};
 
 /// What one trial is to do. Its fault is that of its first draw at which something qualifies.
 pub trait Specification {
     fn iteration(&self) -> u64;
 
     /// How many runs of a plain random sample it stands for.
-    fn weight(&self) -> f64;
+    fn weight(&self) -> f64 {
+        1.0
+    }
 
     /// The trial has failed if nothing qualifies at so many.
     fn most_draws(&self) -> u32;
 
-    /// From 0. Draws do not depend on each other. Times lie before `horizon`.
-    fn draw(&self, index: u32, horizon: f64) -> Draw;
+    /// From 0. `late` of the earlier ones are known to lie past the program's end. Times lie before `horizon`.
+    fn draw(&self, index: u32, late: u32, horizon: f64) -> Draw;
+
+    /// Holds the closed trial against what it was to do.
+    fn review(&self, _trial: &mut Trial) {}
 }
 
 pub struct Draw {
     pub moment: Moment,
     /// For the choices that are made there.
     pub rng: Rng,
+    /// Chooses the fault in the generator's place.
+    pub selection: Option<Selection>,
+    /// The further faults of the same run, in the order of their moments.
+    pub later: Vec<PlannedFault>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct PlannedFault {
+    pub moment: Moment,
+    pub selection: Selection,
+}
+
+impl Draw {
+    pub fn of_planned(first: PlannedFault, later: &[PlannedFault], rng: Rng) -> Self {
+        Self { moment: first.moment, rng, selection: Some(first.selection), later: later.to_vec() }
+    }
+}
+
+impl Clone for Draw {
+    fn clone(&self) -> Self {
+        Self { rng: seed::duplicate(&self.rng), later: self.later.clone(), ..*self }
+    }
 }

@@ -24,6 +24,7 @@ pub struct Criteria {
     pub functions: Matcher,
     pub files: Matcher,
     pub registers: Matcher,
+    pub instructions: Matcher,
     pub system_libraries: bool,
 }
 
@@ -38,6 +39,7 @@ impl Criteria {
             functions: Matcher::new(Subject::Functions, &population.functions)?,
             files: Matcher::new(Subject::Files, &population.files)?,
             registers: Matcher::new(Subject::Registers, &population.registers)?,
+            instructions: Matcher::new(Subject::Instructions, &population.instructions)?,
             system_libraries: population.system_libraries,
         };
         criteria.check_keys()?;
@@ -47,7 +49,7 @@ impl Criteria {
     fn check_keys(&self) -> Result<()> {
         let site = self.site.name();
         let model = self.model.name();
-        let widest = if matches!(self.site, Site::Register | Site::Operand) {
+        let widest = if matches!(self.site, Site::Register | Site::Operand | Site::Instruction) {
             for unused in [&self.variables, &self.members] {
                 ensure!(
                     !unused.is_set(),
@@ -57,10 +59,14 @@ impl Criteria {
             }
             ensure!(
                 self.bits.iter().all(|item| matches!(item, Bits::Range(..))),
-                "a register has no sign, exponent or mantissa; with faultSite = {site}, give bits as numbers, such as \
+                "only a variable has a sign, an exponent or a mantissa; with faultSite = {site}, give bits as numbers, such as \
                  52-62"
             );
-            if self.site == Site::Register && !self.registers.has_only() { 64 } else { 512 }
+            match self.site {
+                Site::Register if !self.registers.has_only() => 64,
+                Site::Instruction => 120,
+                _ => 512,
+            }
         } else {
             ensure!(
                 !self.registers.is_set(),
@@ -72,7 +78,7 @@ impl Criteria {
         ensure!(
             [16, widest].into_iter().any(|width| self.allowed(Kind::binary_float(width), width).is_some()),
             "bits leaves faultModel = {model} nothing to act on: values here have at most {widest} bits, numbered from \
-             0, double needs two of them, and lsb one of 0-7"
+             0, double needs two of them, lsb one of 0-7, and burst:N N in a row"
         );
         Ok(())
     }
@@ -84,6 +90,7 @@ impl Criteria {
             (&self.functions, &names.functions),
             (&self.files, &names.files),
             (&self.registers, &names.registers),
+            (&self.instructions, &names.instructions),
         ];
         let known = || kinds.iter().filter_map(|(matcher, known)| Some((matcher, known.as_ref()?)));
         let unmatched = known().map(|(matcher, known)| matcher.unmatched(known)).collect::<Result<Vec<_>>>()?.concat();
@@ -130,6 +137,11 @@ impl Criteria {
             Shape::Pointer { bits, .. } => self.allowed(Kind::Unsigned, bits),
             _ => None,
         }
+    }
+
+    /// Only a bit in memory can be stuck.
+    pub fn can_act_on<S: Stopped>(&self, program: &mut S, value: &S::Value) -> Result<bool> {
+        Ok(!self.model.is_stuck() || program.can_hold_bits(value)?)
     }
 
     /// `onlyFunctions` and `skipFunctions`, for the sites that have no frame.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::stopped::{Frame, Stopped, Variable};
+use super::stopped::{Frame, Instruction, Stopped, Variable};
 use crate::{
     dwarf::{Step, is_system_source},
     fault::Fault,
@@ -53,6 +53,13 @@ pub fn in_thread(program: &mut impl Stopped, thread: u32) -> Result<Fault> {
         frames = program.frames(thread)?;
     }
     Ok(in_frames(program, thread, &frames))
+}
+
+/// They follow each other in memory.
+pub fn with_instructions(fault: Fault, instructions: &[Instruction]) -> Fault {
+    let Some(first) = instructions.first() else { return fault };
+    let text = Vec::from_iter(instructions.iter().map(|instruction| instruction.text.as_str())).join("; ");
+    Fault { instruction: Some(text), instruction_at: Some(first.place.clone()), ..fault }
 }
 
 pub fn with_variable<V>(fault: Fault, variable: Variable<V>, path: &[Step]) -> Fault {

@@ -16,6 +16,7 @@ pub enum Subject {
     Functions,
     Files,
     Registers,
+    Instructions,
 }
 
 impl Subject {
@@ -35,6 +36,7 @@ impl Subject {
             Self::Variables | Self::Members | Self::Functions => {
                 folded_functions(name).into_iter().any(|name| or_tail(name, "::") || or_tail(&plain(name), "::"))
             }
+            Self::Instructions => test(name),
             Self::Registers => test(name) || register_aliases(name).iter().any(|alias| test(alias)),
         }
     }
@@ -47,7 +49,8 @@ impl Subject {
                 Self::Files => pattern.trim_start_matches("./"),
                 _ => pattern,
             };
-            let glob = GlobBuilder::new(bare).case_insensitive(self == Self::Registers).build();
+            let glob =
+                GlobBuilder::new(bare).case_insensitive(matches!(self, Self::Registers | Self::Instructions)).build();
             set.add(glob.with_context(|| format!("{key}{self:?}: `{pattern}` is not a glob pattern"))?);
         }
         Ok(set.build()?)
@@ -132,6 +135,16 @@ impl Matcher {
             }
         }
         Ok(lines)
+    }
+
+    /// Those of the `only…` key that match none of the names.
+    pub fn idle_patterns(&self, names: &[String]) -> Result<Vec<&str>> {
+        let mut idle = vec![];
+        for pattern in &self.patterns.only {
+            let set = self.subject.glob_set("only", std::slice::from_ref(pattern))?;
+            idle.extend((!names.iter().any(|name| self.matches(&set, name))).then_some(pattern.as_str()));
+        }
+        Ok(idle)
     }
 
     pub fn check_kept(&self, names: &[String]) -> Result<()> {

@@ -6,19 +6,23 @@ mod criteria;
 mod describe;
 mod filter;
 mod inlined;
+mod instruction;
 mod kept_bits;
 mod launchers;
 mod mask;
 mod memory;
 mod names;
 mod naming;
+mod offer;
 mod pick;
 mod processes;
 mod ranges;
 mod register;
+mod scalars;
 mod selector;
 mod split_rng;
 mod stopped;
+mod swept_code;
 mod unseen;
 mod variable;
 
@@ -32,9 +36,10 @@ pub use self::{
     ranges::{complement, overlaps},
     selector::{Choice, Selector},
     stopped::{
-        Cell, Frame, MemberFilter, NamedMemory, NamedRange, Operand, Register, Sought, Span, Stopped, Storage,
-        Variable, VariableFilter,
+        Cell, Frame, Instruction, MemberFilter, NamedMemory, NamedRange, Operand, Register, Sought, Span, Stopped,
+        Storage, Variable, VariableFilter,
     },
+    swept_code::{Listing, SweptCode},
     unseen::{OutOfSight, Unseen},
 };
 pub use crate::{

@@ -19,6 +19,8 @@ pub struct Names {
     pub functions: Option<Vec<String>>,
     pub files: Option<Vec<String>>,
     pub registers: Option<Vec<String>>,
+    /// The mnemonics.
+    pub instructions: Option<Vec<String>>,
     /// What its files lack.
     pub doubts: Vec<Doubt>,
 }
@@ -52,7 +54,7 @@ impl Names {
         [&population.variables, &population.members, &population.functions, &population.files].into_iter().any(is_set)
     }
 
-    /// All but the registers. `parts` has the executable first. Fails without debug information, where that is needed.
+    /// All but the registers and instructions. `parts` has the executable first. Fails without debug information, where that is needed.
     pub fn of(parts: &[Part], population: &Population) -> Result<Self> {
         let mut names = if Self::are_needed(population) { Self::gather(parts, population) } else { Self::default() };
         if population.site == Site::Variable {

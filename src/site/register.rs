@@ -8,7 +8,7 @@ use super::{
     describe,
     pick::Pick,
     split_rng::SplitRng,
-    stopped::{Register, Stopped},
+    stopped::{Instruction, Operand, Register, Stopped},
     unseen::OutOfSight,
 };
 use crate::{
@@ -18,37 +18,30 @@ use crate::{
 };
 
 /// How many calls may be inlined into each other at one instruction.
-const INLINED_FRAMES: usize = 64;
+pub const INLINED_FRAMES: usize = 64;
+
+/// A register, or one use of it by an instruction.
+pub struct Candidate<V> {
+    thread: u32,
+    register: Register<V>,
+    pub allowed: Vec<u32>,
+    instruction: Option<Instruction>,
+    is_written: bool,
+}
 
 /// Uniform over the allowed bits of all qualifying threads' registers.
 pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) -> Result<Option<Pick<S::Value>>> {
     let mut candidates = vec![];
     for thread in running_threads(criteria, program)? {
-        let mut registers = program.registers(thread)?;
-        registers.retain(|register| {
-            (register.class == RegisterClass::General || criteria.registers.has_only())
-                && criteria.registers.keeps(Some(&register.name))
-        });
-        for register in &registers {
-            // Where a register and its low part are both kept, their shared bits must count once.
-            if !registers.iter().any(|wider| target::is_low_part(&register.name, &wider.name))
-                && let Some(allowed) = allowed_of(criteria, register)
-            {
-                candidates.push((thread, register.clone(), allowed));
-            }
-        }
+        candidates.extend(registers(criteria, program, thread)?);
     }
-    // Engines list registers in different orders.
-    candidates.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
-    let population = candidates.iter().map(|(_, _, allowed)| allowed.len() as u64).sum();
+    let population = candidates.iter().map(|candidate| candidate.allowed.len() as u64).sum();
     let mut left = random.below(population);
-    for (thread, register, allowed) in candidates {
-        if let Some(rest) = left.checked_sub(allowed.len() as u64) {
-            left = rest;
-            continue;
+    for candidate in candidates {
+        match left.checked_sub(candidate.allowed.len() as u64) {
+            Some(rest) => left = rest,
+            None => return candidate.take(program, Some(population)),
         }
-        let fault = describe::in_thread(program, thread)?;
-        return read(program, register, allowed, population, fault);
     }
     Ok(None)
 }
@@ -61,32 +54,79 @@ pub fn pick_operand<S: Stopped>(
 ) -> Result<Option<Pick<S::Value>>> {
     let mut threads = vec![];
     for thread in running_threads(criteria, program)? {
-        let kept = program.operands(thread)?.into_iter().filter(|operand| {
-            (operand.register.class != RegisterClass::Flags || criteria.registers.has_only())
-                && criteria.registers.keeps_group([operand.register.name.as_str(), &operand.whole].into_iter())
-        });
-        let operands: Vec<_> = kept.filter_map(|kept| Some((allowed_of(criteria, &kept.register)?, kept))).collect();
-        if !operands.is_empty() {
-            threads.push((thread, operands));
-        }
+        threads.extend(Some(operands(criteria, program, thread)?).filter(|operands| !operands.is_empty()));
     }
     if threads.is_empty() {
         return Ok(None);
     }
     let thread_count = threads.len() as u64;
-    let (thread, mut operands) = threads.swap_remove(random.split(0).below(thread_count) as usize);
+    let mut operands = threads.swap_remove(random.split(0).below(thread_count) as usize);
     let operand_count = operands.len() as u64;
-    let (allowed, operand) = operands.swap_remove(random.split(1).below(operand_count) as usize);
-    let fault = describe::in_thread(program, thread)?;
-    if operand.is_written && !program.step(thread)? {
-        return Ok(None);
+    let operand = operands.swap_remove(random.split(1).below(operand_count) as usize);
+    let population = thread_count * operand_count * operand.allowed.len() as u64;
+    operand.take(program, Some(population))
+}
+
+pub fn registers<S: Stopped>(criteria: &Criteria, program: &mut S, thread: u32) -> Result<Vec<Candidate<S::Value>>> {
+    let mut registers = program.registers(thread)?;
+    registers.retain(|register| {
+        (register.class == RegisterClass::General || criteria.registers.has_only())
+            && criteria.registers.keeps(Some(&register.name))
+    });
+    // Engines list registers in different orders.
+    registers.sort_by(|a, b| a.name.cmp(&b.name));
+    // Where a register and its low part are both kept, their shared bits must count once.
+    let widest =
+        registers.iter().filter(|it| !registers.iter().any(|wider| target::is_low_part(&it.name, &wider.name)));
+    Ok(widest.filter_map(|register| Candidate::new(criteria, thread, register.clone())).collect())
+}
+
+pub fn operands<S: Stopped>(criteria: &Criteria, program: &mut S, thread: u32) -> Result<Vec<Candidate<S::Value>>> {
+    let instruction = program.instructions(thread, 1)?.pop();
+    let Some(instruction) = instruction.filter(|it| criteria.instructions.keeps(Some(&it.mnemonic))) else {
+        return Ok(vec![]);
+    };
+    let kept = program.operands(thread)?.into_iter().filter(|operand| {
+        (operand.register.class != RegisterClass::Flags || criteria.registers.has_only())
+            && criteria.registers.keeps_group([operand.register.name.as_str(), &operand.whole].into_iter())
+    });
+    let candidate = |Operand { register, is_written, .. }| {
+        Some(Candidate {
+            is_written,
+            instruction: Some(instruction.clone()),
+            ..Candidate::new(criteria, thread, register)?
+        })
+    };
+    Ok(kept.filter_map(candidate).collect())
+}
+
+impl<V> Candidate<V> {
+    fn new(criteria: &Criteria, thread: u32, register: Register<V>) -> Option<Self> {
+        let mut allowed = bits::allowed(&criteria.bits, Kind::Unsigned, register.bits);
+        allowed.retain(target::takes_faults(&register.name));
+        criteria.model.fits(&allowed).then_some(Self {
+            thread,
+            register,
+            allowed,
+            instruction: None,
+            is_written: false,
+        })
     }
-    let population = thread_count * operand_count * allowed.len() as u64;
-    read(program, operand.register, allowed, population, fault)
+
+    /// An operand that is written takes its fault once its instruction has run.
+    pub fn take<S: Stopped<Value = V>>(self, program: &mut S, population_bits: Option<u64>) -> Result<Option<Pick<V>>> {
+        let Self { thread, register, allowed, instruction, is_written } = self;
+        let fault = describe::with_instructions(describe::in_thread(program, thread)?, instruction.as_slice());
+        if is_written && !program.step(thread)? {
+            return Ok(None);
+        }
+        let fault = Fault { register: Some(register.name), population_bits, ..fault };
+        Ok(program.read(&register.value)?.map(|before| Pick { value: register.value, before, allowed, fault }))
+    }
 }
 
 /// The threads that are executing code that the filters keep.
-fn running_threads(criteria: &Criteria, program: &mut impl Stopped) -> Result<Vec<u32>> {
+pub fn running_threads(criteria: &Criteria, program: &mut impl Stopped) -> Result<Vec<u32>> {
     let mut kept = vec![];
     for thread in program.threads()? {
         if code_qualifies(criteria, program, thread)? && criteria.stack_qualifies(program, thread)? {
@@ -96,7 +136,7 @@ fn running_threads(criteria: &Criteria, program: &mut impl Stopped) -> Result<Ve
     Ok(kept)
 }
 
-fn code_qualifies(criteria: &Criteria, program: &mut impl Stopped, thread: u32) -> Result<bool> {
+pub fn code_qualifies(criteria: &Criteria, program: &mut impl Stopped, thread: u32) -> Result<bool> {
     if criteria.system_libraries && !criteria.files.is_set() {
         return Ok(true);
     }
@@ -109,21 +149,4 @@ fn code_qualifies(criteria: &Criteria, program: &mut impl Stopped, thread: u32) 
     let here = frames.iter().take_while(|frame| frame.pc == first.pc);
     let files = here.filter_map(|frame| Some(frame.source.as_ref()?.0.as_str()));
     Ok((criteria.system_libraries || !first.in_system_library) && criteria.files.keeps_group(files))
-}
-
-fn allowed_of<V>(criteria: &Criteria, register: &Register<V>) -> Option<Vec<u32>> {
-    let mut allowed = bits::allowed(&criteria.bits, Kind::Unsigned, register.bits);
-    allowed.retain(target::takes_faults(&register.name));
-    criteria.model.fits(&allowed).then_some(allowed)
-}
-
-fn read<S: Stopped>(
-    program: &mut S,
-    register: Register<S::Value>,
-    allowed: Vec<u32>,
-    population: u64,
-    fault: Fault,
-) -> Result<Option<Pick<S::Value>>> {
-    let fault = Fault { register: Some(register.name), population_bits: Some(population), ..fault };
-    Ok(program.read(&register.value)?.map(|before| Pick { value: register.value, before, allowed, fault }))
 }

@@ -1,23 +1,24 @@
 //! Chooses a value at a stop, and the bits of it that change.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rand::RngExt;
 
 use super::{
-    criteria::Criteria, memory, names::Names, pick::Pick, register, split_rng::SplitRng, stopped::Stopped, variable,
+    criteria::Criteria, describe, instruction, memory, names::Names, offer, pick::Pick, register, split_rng::SplitRng,
+    stopped::Stopped, variable,
 };
 use crate::{
     config::Population,
     doubt::Doubt,
     dwarf::PossibleCall,
-    fault::{Fault, Site},
-    seed::Rng,
+    fault::{Executed, Fault, Selection, Site},
+    seed::{self, Rng},
 };
 
 /// A fault that is chosen and not yet written.
 pub struct Choice<V> {
     pub value: V,
-    /// As [`Stopped::read`] gives them.
+    /// As [`Stopped::read`] gives them. For a skip or a branch: the instructions' encoding, and nothing.
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     pub fault: Fault,
@@ -53,25 +54,82 @@ impl Selector {
             Site::Register => register::pick(criteria, program, random)?,
             Site::Operand => register::pick_operand(criteria, program, random)?,
             Site::Memory => memory::pick(criteria, program, random)?,
+            Site::Instruction => instruction::pick(criteria, program, random)?,
         };
-        let Some(Pick { value, before, allowed, mut fault }) = pick else { return Ok(None) };
+        let model = criteria.model;
+        let bits = |allowed: &[u32], is_set: &dyn Fn(u32) -> bool| model.draw(allowed, is_set, rng);
+        pick.map(|pick| self.apply_model(program, pick, bits)).transpose()
+    }
+
+    /// The same by a selection, if there is one. `at_hit` is the thread that is stopped at a hit.
+    pub fn select<S: Stopped>(
+        &self,
+        program: &mut S,
+        (selection, at_hit): (Option<Selection>, Option<u32>),
+        rng: &mut Rng,
+    ) -> Result<Option<Choice<S::Value>>> {
+        match selection {
+            None => self.choose(program, rng),
+            Some(Selection::Seeded(seed)) => self.choose(program, &mut seed::seeded(seed)),
+            Some(Selection::Nth(index)) => self.nth(program, at_hit.context("no thread is at the hit")?, index),
+        }
+    }
+
+    /// For a sweep: the faults that can land at the thread's next instruction. It changes nothing.
+    pub fn count(&self, program: &mut impl Stopped, thread: u32) -> Result<Executed> {
+        let place = program.instructions(thread, 1)?.pop().map(|instruction| instruction.place);
+        let offers = if place.is_some() { offer::all(&self.0, program, thread)? } else { vec![] };
+        let faults = offers.iter().map(|offer| offer.faults(&self.0)).sum();
+        Ok(Executed { place: Executed::place_of(&place.unwrap_or_default()), faults })
+    }
+
+    /// One of those.
+    fn nth<S: Stopped>(&self, program: &mut S, thread: u32, mut index: u64) -> Result<Option<Choice<S::Value>>> {
+        let instruction = program.instructions(thread, 1)?;
+        for offer in offer::all(&self.0, program, thread)? {
+            if let Some(rest) = index.checked_sub(offer.faults(&self.0)) {
+                index = rest;
+                continue;
+            }
+            let Some(mut pick) = offer.take(program)? else { break };
+            if pick.fault.instruction.is_none() {
+                pick.fault = describe::with_instructions(pick.fault, &instruction);
+            }
+            return self.apply_model(program, pick, |allowed, _| self.0.model.nth(allowed, index)).map(Some);
+        }
+        Ok(None)
+    }
+
+    /// `bits` gives those that the model acts on, from the allowed ones and their values.
+    fn apply_model<S: Stopped>(
+        &self,
+        program: &mut S,
+        Pick { value, before, allowed, mut fault }: Pick<S::Value>,
+        bits: impl FnOnce(&[u32], &dyn Fn(u32) -> bool) -> Vec<u32>,
+    ) -> Result<Choice<S::Value>> {
+        let Criteria { site, model, .. } = self.0;
         let length = before.len();
         ensure!(allowed.iter().all(|&bit| bit as usize / 8 < length), "a value is shorter than its type");
         let big_endian = program.is_big_endian();
         let byte_of = |bit: u32| if big_endian { length - 1 - bit as usize / 8 } else { bit as usize / 8 };
-        fault.bits = criteria.model.flips(&allowed, |bit| before[byte_of(bit)] >> (bit % 8) & 1 == 1, rng);
-        let mut after = before.clone();
+        let is_set = |bit: u32| before[byte_of(bit)] >> (bit % 8) & 1 == 1;
+        fault.bits = bits(&allowed, &is_set);
+        fault.stuck_bit = fault.bits.first().copied().filter(|_| model.is_stuck());
+        fault.bits.retain(|&bit| model.flips(is_set(bit)));
+        let mut after = if model.is_of_control_flow() { vec![] } else { before.clone() };
         for &bit in &fault.bits {
             after[byte_of(bit)] ^= 1 << (bit % 8);
         }
-        let storage = program.storage(&value)?;
         fault.program = fault.thread.and_then(|thread| program.program(thread));
         fault.rank = fault.thread.and_then(|thread| program.rank(thread));
-        fault.register = fault.register.or(storage.register);
-        fault.address = storage.address.map(|address| format!("{address:#x}"));
-        fault.value_type = storage.type_name;
+        if site != Site::Instruction {
+            let storage = program.storage(&value)?;
+            fault.register = fault.register.or(storage.register);
+            fault.address = storage.address.map(|address| format!("{address:#x}"));
+            fault.value_type = storage.type_name;
+        }
         fault.before = hex::encode(&before);
         fault.after = hex::encode(&after);
-        Ok(Some(Choice { value, before, after, fault }))
+        Ok(Choice { value, before, after, fault })
     }
 }

@@ -67,6 +67,22 @@ pub struct Operand<V> {
     pub is_written: bool,
 }
 
+/// One instruction, as it is in memory without breakpoints.
+#[derive(Debug, Clone)]
+pub struct Instruction {
+    pub address: u64,
+    pub bytes: Vec<u8>,
+    /// In lower case, without prefixes.
+    pub mnemonic: String,
+    /// Its disassembly.
+    pub text: String,
+    /// As `injectAt` takes it, and the same wherever its file is loaded.
+    pub place: String,
+    pub is_conditional_jump: bool,
+    /// The other function of its file that it calls or jumps to.
+    pub callee: Option<String>,
+}
+
 /// Bytes of one process.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Span {
@@ -221,6 +237,21 @@ pub trait Stopped {
     /// Those of the thread's next instruction; none while it is in a system call.
     fn operands(&mut self, _thread: u32) -> Result<Vec<Operand<Self::Value>>> {
         bail!("faultSite = operand needs the ptrace engine")
+    }
+
+    /// The thread's next instruction and those behind it in memory; none while it is in a system call.
+    fn instructions(&mut self, _thread: u32, _most: usize) -> Result<Vec<Instruction>> {
+        bail!("faults that go by instructions need the ptrace engine")
+    }
+
+    /// These bytes of the code of the thread's process.
+    fn code(&mut self, _thread: u32, _addresses: Range<u64>) -> Result<Self::Value> {
+        bail!("faults that go by instructions need the ptrace engine")
+    }
+
+    /// Whether a bit of it could be stuck.
+    fn can_hold_bits(&mut self, _value: &Self::Value) -> Result<bool> {
+        bail!("stuck bits need the ptrace engine")
     }
 
     /// Executes the thread's next instruction, and says whether it could.

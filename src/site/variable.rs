@@ -25,7 +25,7 @@ const MAX_DEREFERENCES: u32 = 64;
 const ELEMENTS_TRIED: u64 = 256;
 const MAX_RETRIES: u32 = 1024;
 /// Ends a type that contains itself, which only broken debug information has.
-const MAX_DEPTH: usize = 256;
+pub const MAX_DEPTH: usize = 256;
 
 pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) -> Result<Option<Pick<S::Value>>> {
     if criteria.system_libraries {
@@ -243,6 +243,9 @@ impl<S: Stopped> Descent<'_, S> {
         let Some(allowed) = self.criteria.allowed_in(shape).filter(|_| self.is_kept(value)) else {
             return Ok(Found::WrongType);
         };
+        if !self.criteria.can_act_on(self.program, value)? {
+            return Ok(Found::Nothing);
+        }
         let pick = |before| Pick { value: value.clone(), before, allowed, fault: Fault::default() };
         Ok(self.program.read(value)?.map_or(Found::Nothing, |before| Found::Scalar(Box::new(pick(before)))))
     }

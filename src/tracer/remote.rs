@@ -52,6 +52,8 @@ pub struct Remote {
     /// What the thread gets back.
     pub registers: Registers,
     pub signal_mask: u64,
+    /// Arguments go below this address, and not below the thread's stack pointer. No thread of the process may run meanwhile.
+    pub spare_stack_top: Option<u64>,
     /// The stack bytes that [`Self::place`] covered.
     covered: Vec<(u64, Vec<u8>)>,
     /// A step is three times as fast as the stops at a call's entry and exit and after it, but raises `SIGTRAP`.
@@ -77,6 +79,7 @@ impl Remote {
             memory,
             registers,
             signal_mask,
+            spare_stack_top: None,
             covered: vec![],
             steps,
             lost_stop_signal: Cell::new(false),
@@ -92,7 +95,9 @@ impl Remote {
     /// Puts an argument into the thread's memory for as long as the loan lasts.
     pub fn place(&mut self, bytes: &[u8]) -> Result<u64> {
         let in_use: usize = self.covered.iter().map(|(_, old)| old.len().next_multiple_of(16)).sum();
-        let address = self.registers.spare_stack(in_use + bytes.len().next_multiple_of(16));
+        let mut registers = self.registers;
+        self.spare_stack_top.into_iter().for_each(|top| registers.set_sp(top));
+        let address = registers.spare_stack(in_use + bytes.len().next_multiple_of(16));
         let mut old = vec![0; bytes.len()];
         self.memory.read(address, &mut old)?;
         self.covered.push((address, old));

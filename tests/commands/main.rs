@@ -16,3 +16,4 @@ mod stats;
 mod submit;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;

@@ -12,7 +12,13 @@ use crate::support::{Lab, Ran, project};
 
 pub fn load(text: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Loaded, String> {
     let overrides: Vec<_> = overrides.iter().map(|pair| pair.to_string()).collect();
-    config::parse(text.as_ref(), "x.conf", Path::new("/home/zoë"), &overrides).map_err(|error| format!("{error:#}"))
+    config::parse(
+        text.as_ref(),
+        "x.conf",
+        Path::new("/home/zoë"),
+        &config::Overrides { keys: overrides, is_sweep: false },
+    )
+    .map_err(|error| format!("{error:#}"))
 }
 
 fn section(keys: &str) -> Settings {
@@ -41,7 +47,7 @@ fn legacy() -> String {
 fn a_carol_fi_file_needs_no_gdb_and_kills_nothing() {
     let Loaded { sections, warnings } = load(legacy(), &[]).unwrap();
     assert_eq!(warnings, [""; 0]);
-    assert_eq!(sections.iter().map(|section| section.population.model).collect::<Vec<_>>(), Model::ALL);
+    assert_eq!(sections.iter().map(|section| section.population.model).collect::<Vec<_>>(), Model::OF_CAROL_FI);
     let Settings { section, launch: Some(launch), gdb, window_end, max_wait_time, .. } = &sections[4] else { panic!() };
     assert_eq!((section.as_str(), *window_end, *max_wait_time), ("quicksort-lsb", Some(10.0), Some(10.0)));
     assert_eq!(launch.program, Path::new("/tmp/quicksort/quicksort"));
@@ -134,7 +140,9 @@ fn input_past_a_limit_is_refused() {
     assert_refused(bomb("text"), "128 KiB");
     assert_refused(bomb(""), "16 MiB");
     assert_refused(bomb(&format!("1{}# a far comment", " ".repeat(900_000))), "16 MiB");
-    assert!(format!("{:#}", config::load(Path::new("/dev/zero"), &[]).err().unwrap()).contains("1 MiB"));
+    assert!(
+        format!("{:#}", config::load(Path::new("/dev/zero"), &Default::default()).err().unwrap()).contains("1 MiB")
+    );
 }
 
 #[test]
@@ -275,7 +283,7 @@ fn gdb_commands_are_followed_as_gdb_would() {
 fn gdb_looks_for_a_bare_name_in_its_directory_first_and_a_command_does_not() {
     let lab = Lab::new();
     let read = |keys: &str| {
-        let loaded = config::parse(format!("[s]\n{keys}").as_bytes(), "x.conf", &lab.path(""), &[]);
+        let loaded = config::parse(format!("[s]\n{keys}").as_bytes(), "x.conf", &lab.path(""), &Default::default());
         loaded.unwrap().sections.remove(0).launch.unwrap()
     };
     let by_gdb = read("gdbInitStrings = file echo");

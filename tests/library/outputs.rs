@@ -13,7 +13,7 @@ fn try_judge(keys: &str, gold: impl AsRef<[u8]>, output: impl AsRef<[u8]>) -> an
     let lab = Lab::new();
     lab.write("gold.txt", &gold).write("out.txt", &gold).write(OUTPUT, output);
     let text = format!("[s]\ncommand = p\noutputFile = out.txt\ngoldFile = gold.txt\n{keys}");
-    let loaded = config::parse(text.as_bytes(), "x.conf", &lab.path(""), &[])?;
+    let loaded = config::parse(text.as_bytes(), "x.conf", &lab.path(""), &Default::default())?;
     Comparer::new(&loaded.sections[0])?.difference(&lab.path("gold.txt"), &lab.path(OUTPUT))
 }
 

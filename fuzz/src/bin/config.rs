@@ -4,7 +4,7 @@
 use std::path::Path;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    if let Err(error) = carolfi::config::parse(data, "x.conf", Path::new("/nowhere"), &[]) {
+    if let Err(error) = carolfi::config::parse(data, "x.conf", Path::new("/nowhere"), &Default::default()) {
         assert!(error.to_string().starts_with("x.conf"), "an error without its place: {error:#}");
     }
 });

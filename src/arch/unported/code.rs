@@ -31,6 +31,40 @@ impl Instruction {
         match self.0 {}
     }
 
+    /// Every name that [`Self::mnemonic`] can give.
+    pub fn mnemonics() -> Vec<String> {
+        vec![]
+    }
+
+    /// In lower case, without prefixes.
+    pub fn mnemonic(&self) -> String {
+        match self.0 {}
+    }
+
+    pub fn disassembly(&self) -> String {
+        match self.0 {}
+    }
+
+    /// Whether it makes a system call, which no step may do.
+    pub fn enters_kernel(&self) -> bool {
+        match self.0 {}
+    }
+
+    /// Whether a step runs only one round of it.
+    pub fn repeats(&self) -> bool {
+        match self.0 {}
+    }
+
+    /// One instruction of its length that does nothing.
+    pub fn no_operation(&self) -> Vec<u8> {
+        match self.0 {}
+    }
+
+    /// The encoding of the same conditional jump with the opposite condition, if there is one.
+    pub fn inverted(&self, _encoding: &[u8]) -> Option<Vec<u8>> {
+        match self.0 {}
+    }
+
     /// Code that stores over its return address, or switches stacks, does not return where its calls suggest.
     pub fn diverts_returns(&self, _memory: &dyn ProcessMemory) -> bool {
         match self.0 {}

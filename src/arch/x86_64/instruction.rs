@@ -46,6 +46,25 @@ impl Instruction {
         }
     }
 
+    pub fn enters_kernel(&self) -> bool {
+        matches!(self.0.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int)
+    }
+
+    pub fn repeats(&self) -> bool {
+        self.0.is_string_instruction() && (self.0.has_rep_prefix() || self.0.has_repne_prefix())
+    }
+
+    pub fn no_operation(&self) -> Vec<u8> {
+        [vec![0x66; self.0.len() - 1], vec![0x90]].concat()
+    }
+
+    pub fn inverted(&self, encoding: &[u8]) -> Option<Vec<u8>> {
+        let offset_bytes = if self.0.is_jcc_short() { 1 } else { self.0.is_jcc_near().then_some(4)? };
+        let mut inverted = encoding.to_vec();
+        inverted[self.0.len() - offset_bytes - 1] ^= 1;
+        Some(inverted)
+    }
+
     pub fn diverts_returns(&self, memory: &dyn ProcessMemory) -> bool {
         let instruction = &self.0;
         let mut factory = InstructionInfoFactory::new();

@@ -4,6 +4,7 @@ mod access;
 mod check;
 mod clocks;
 mod debug_registers;
+mod disassembly;
 mod exercises;
 mod function;
 mod general;

@@ -88,6 +88,11 @@ impl GoldenRuns {
         if let Some((stored, _)) = kept {
             check_resumable(stored, &gold, exit_code, &outputs)?;
         }
+        ensure!(
+            !Judge::new(settings, Gold::new(settings, files.clone())?, exit_code, &[], &[])?.is_success(&result)?,
+            "a run without a fault is a success already, so every run would be one; give the program an input that it \
+             must refuse, or correct successPattern and successExitCode"
+        );
         let mut doubts = golds::refuse_blind(settings, &gold, exit_code, &result)?;
 
         let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
@@ -102,7 +107,7 @@ impl GoldenRuns {
         let exits =
             runs.iter().map(|run| &run.failed_exits).chain(kept.map(|(stored, _)| &stored.baseline.failed_exits));
         let failed_exits = Vec::from_iter(exits.flatten().cloned().collect::<BTreeSet<_>>());
-        let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths, &failed_exits);
+        let judge = Judge::new(settings, Gold::new(settings, files)?, exit_code, &deaths, &failed_exits)?;
         doubts.extend(doubts_of(settings, exit_code, &deaths));
         let sources = pins.0.keys().chain(&settings.gold_file);
         let mut golden = Self {
@@ -282,7 +287,8 @@ fn median(runs: &[Measurement]) -> Measurement {
 }
 
 fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
-    let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits } = *baseline;
+    let Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
+        *baseline;
     let lengths = runs.iter().map(|run| run.seconds).collect();
     Baseline {
         lengths,
@@ -293,6 +299,7 @@ fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
         written_bytes,
         threads,
         hits,
+        seconds_from_first_hit: runs.iter().filter_map(|run| run.seconds_from_first_hit).reduce(f64::max),
         ..Baseline::default()
     }
 }
@@ -300,5 +307,15 @@ fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
 pub fn from_store(baseline: &Baseline) -> Measurement {
     let Baseline { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
         *baseline;
-    Measurement { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits }
+    let seconds_from_first_hit = baseline.seconds_from_first_hit;
+    Measurement {
+        seconds,
+        cpu_seconds,
+        wall_seconds,
+        peak_memory_bytes,
+        written_bytes,
+        threads,
+        hits,
+        seconds_from_first_hit,
+    }
 }

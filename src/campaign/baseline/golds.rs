@@ -109,6 +109,12 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
     if settings.comparison.format == OutputFormat::None {
         return Ok(vec![]);
     }
+    if !settings.success.exit_codes.is_empty() && gold.files.values().all(|file| is_empty(file)) {
+        return Ok(vec![Doubt::new(
+            "empty-gold",
+            "an undisturbed run produces no output, so hardly any SDC can be seen",
+        )]);
+    }
     let said = stderr_excerpt(first);
     // What it prints then is most likely a complaint.
     let has_result = |(output, file): (&Output, &PathBuf)| {

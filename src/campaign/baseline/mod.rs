@@ -29,6 +29,7 @@ use crate::{
         trouble::{self, until_untouched},
     },
     notice,
+    sampling::Sweep,
     store::{
         layout::Part,
         readers::Readers,
@@ -41,6 +42,7 @@ use crate::{
 pub struct Calibrated {
     pub reference: Arc<Reference>,
     pub strategy: Strategy,
+    pub sweep: Option<Arc<Sweep>>,
     pub stored: Section,
     pub why_jobs: String,
     /// Those who may read all that it is made from, and all that it writes.
@@ -110,7 +112,7 @@ impl<'a, 'env> Calibrator<'a, 'env> {
         };
         let distrusted = self.subject(section).stored.map(Section::distrusted).unwrap_or_default();
         let reference = Arc::new(golden.reference(settings, distrusted)?);
-        if let (Some(end), None) = (reference.schedule.clipped_from, &settings.inject_at) {
+        if let Some(end) = reference.schedule.clipped_from.filter(|_| !settings.counts_hits()) {
             notice::info(format_args!(
                 "{}: endSignal is {end} s, but an undisturbed run ends after {:.3} s; the window is clipped",
                 settings.section, reference.baseline.seconds
@@ -124,6 +126,7 @@ impl<'a, 'env> Calibrator<'a, 'env> {
         Ok(Calibrated {
             reference,
             strategy,
+            sweep: None,
             stored,
             why_jobs: golden.why_jobs.clone(),
             readers: golden.readers,
@@ -154,6 +157,7 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
     let [programs, inputs] = target.programs_and_inputs(&reference.pins);
     let distrusted = *reference.distrusted();
     Section {
+        sweep: None,
         timings: vec![],
         settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),

@@ -29,7 +29,7 @@ fn of_target(target: &Target) -> impl PartialEq {
     // GDB then reads their debug information in every run, and may find more places for a breakpoint.
     let reads_system_libraries = engine.name() == "gdb" && describes_system_libraries(&settings.population);
     // Hits of `injectAt` count only in the processes that take faults.
-    let counted = settings.inject_at.as_ref().map(|_| (&settings.population.programs, &settings.population.ranks));
+    let counted = settings.counts_hits().then_some((&settings.population.programs, &settings.population.ranks));
     (
         engine.name(),
         reads_system_libraries,

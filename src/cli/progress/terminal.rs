@@ -110,6 +110,13 @@ impl Listener for Terminal {
                 );
                 self.show_section(section, setup, [&[format!("judged: {judged}")], *notes].concat());
             }
+            Notice::SweepListed { section, runs, shard_runs, instructions, model, fault_count } => {
+                let faults = if *fault_count == 1 { "fault" } else { "pair of faults" };
+                let share = shard_runs.map(|runs| format!("; this shard makes {runs}")).unwrap_or_default();
+                self.line(printable(&format!(
+                    "{section}: {runs} runs, one for each {faults} ({model}) in {instructions} executed instructions{share}"
+                )));
+            }
             Notice::Doubt { section, text, .. } => self.doubts.push((section.to_string(), text.to_string())),
             Notice::SectionFinished { section, text, .. } => self.line(printable(&format!("{section}: {text}"))),
             Notice::Progress(count) if self.shows_progress => self.show(count),

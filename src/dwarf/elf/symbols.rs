@@ -1,18 +1,20 @@
 //! The ELF symbol tables, which name code that has no debug information.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::OnceLock,
 };
 
 use cpp_demangle::DemangleOptions;
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind, elf::STT_GNU_IFUNC};
 
 use super::sections::Elf;
 use crate::dwarf::lookup::RangeMap;
 
 /// Ends the name of what Clang makes of a function's OpenMP regions.
 pub const REGION: &str = ".omp_outlined";
+
+type Symbol = <Elf<'static> as Object<'static>>::Symbol<'static>;
 
 pub struct Symbols {
     elf: &'static Elf<'static>,
@@ -30,10 +32,22 @@ impl Symbols {
     pub fn functions(&self) -> &RangeMap<&'static str> {
         self.functions.get_or_init(|| {
             let all = self.elf.symbols().chain(self.elf.dynamic_symbols());
-            let mut functions: Vec<_> = all
-                .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
-                .filter_map(|symbol| Some((symbol.address(), symbol.size().max(1), symbol.name().ok()?)))
-                .collect();
+            let section = |symbol: &Symbol| self.elf.section_by_index(symbol.section_index()?).ok();
+            let code_end = |symbol: &Symbol| {
+                let code = section(symbol).filter(|section| section.kind() == SectionKind::Text)?;
+                Some(code.address().saturating_add(code.size())).filter(|&end| symbol.address() < end)
+            };
+            // Assembly often gives a function neither a type nor a size. Its local labels are no functions.
+            let is_bare = |it: &Symbol| it.is_global() && it.kind() == SymbolKind::Unknown && code_end(it).is_some();
+            let all =
+                Vec::from_iter(all.filter(|it| (it.kind() == SymbolKind::Text && !it.is_undefined()) || is_bare(it)));
+            let starts = BTreeSet::from_iter(all.iter().map(|symbol| symbol.address()));
+            let size = |symbol: &Symbol| match code_end(symbol).filter(|_| symbol.size() == 0 && symbol.is_global()) {
+                Some(end) => *starts.range(symbol.address() + 1..end).next().unwrap_or(&end) - symbol.address(),
+                None => symbol.size().max(1),
+            };
+            let mut functions =
+                Vec::from_iter(all.iter().filter_map(|it| Some((it.address(), size(it), it.name().ok()?))));
             // Of several names for one address the last is found, and the shortest is the one that people know.
             functions.sort_by_key(|&(_, _, name)| std::cmp::Reverse(name.len()));
             functions.into_iter().map(|(start, size, name)| (start..start.saturating_add(size), name)).collect()
@@ -42,6 +56,12 @@ impl Symbols {
 
     pub fn at(&self, address: u64) -> Option<&'static str> {
         self.functions().at(address).next().copied()
+    }
+
+    /// Whether the function at this address only picks, as a program starts, the routine that its name stands for.
+    pub fn is_resolver(&self, address: u64) -> bool {
+        let mut here = self.elf.symbols().chain(self.elf.dynamic_symbols()).filter(|it| it.address() == address);
+        here.any(|it| matches!(it.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC))
     }
 
     /// The symbols of all functions that share their code with another, by address. Weak names of C are only aliases.

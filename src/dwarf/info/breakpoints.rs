@@ -20,6 +20,16 @@ pub fn find(file: &File, debug: &DebugInfo, place: &str) -> Vec<u64> {
     Search { file, debug }.addresses(place)
 }
 
+/// Where each begins.
+pub fn named_symbols<'a>(file: &'a File, wanted: &'a str) -> impl Iterator<Item = u64> + 'a {
+    // Demangling is slow, and a mangled name still holds each of its identifiers, unless it is an operator's.
+    let identifier = wanted.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+    let identifier = if ["std", "operator"].contains(&identifier) { "" } else { identifier };
+    let symbols = file.symbols.functions().iter().filter(move |(_, symbol)| symbol.contains(identifier));
+    let matching = symbols.filter(move |&(_, &symbol)| symbol == wanted || ends_with_name(&demangle(symbol), wanted));
+    matching.map(|(code, _)| code.start)
+}
+
 struct Search<'a> {
     file: &'a File,
     debug: &'a DebugInfo,
@@ -46,12 +56,7 @@ impl Search<'_> {
             let start = die.ranges().first()?.start;
             Some(if die.tag() == gimli::DW_TAG_subprogram { self.after_prologue(start) } else { start })
         });
-        // Demangling is slow, and a mangled name still holds each of its identifiers, unless it is an operator's.
-        let identifier = wanted.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-        let identifier = if ["std", "operator"].contains(&identifier) { "" } else { identifier };
-        let symbols = self.file.symbols.functions().iter().filter(|(_, symbol)| symbol.contains(identifier));
-        let matching = symbols.filter(|&(_, &symbol)| symbol == wanted || ends_with_name(&demangle(symbol), wanted));
-        described.chain(matching.map(|(code, _)| self.after_prologue(code.start))).collect()
+        described.chain(named_symbols(self.file, wanted).map(|start| self.after_prologue(start))).collect()
     }
 
     fn after_prologue(&self, start: u64) -> u64 {

@@ -8,6 +8,7 @@ pub mod die;
 pub mod entries;
 pub mod fields;
 pub mod function;
+pub mod function_code;
 pub mod levels;
 pub mod lines;
 pub mod location;

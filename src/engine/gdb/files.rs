@@ -257,7 +257,14 @@ impl<'a> Files<'a> {
             scratch: &workspace.private_file(""),
         };
         let wrote_detect_file = self.settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists());
-        Ok(RunResult { ending, processes, outputs: files.outputs(self.settings)?, wrote_detect_file, stderr })
+        Ok(RunResult {
+            ending,
+            processes,
+            outputs: files.outputs(self.settings)?,
+            streams: files.streams(self.settings),
+            wrote_detect_file,
+            stderr,
+        })
     }
 
     /// Only a program that starts through our shell gets the input that is piped into carolfi.

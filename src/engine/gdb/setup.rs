@@ -120,6 +120,7 @@ fn location(place: &Place, program: Option<PathBuf>) -> String {
     let name = match place {
         Place::Line(file, line) => return format!("--source {} --line {line}", quote(file)),
         Place::Function(name) => name,
+        Place::Offset(..) | Place::Address(_) => return quote(&place.to_string()),
     };
     // GDB finds a function of Rust's only by its whole path.
     let functions = program.and_then(|path| Module::open(&path).ok()).map(|module| module.names().functions);

@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
         let horizon = || plan.schedule.horizon(HORIZON_MARGIN);
         let mut draw = self.open.draw(self.open.next_index(), horizon());
         loop {
-            let Draw { moment, mut rng } = draw;
+            let Draw { moment, mut rng, .. } = draw;
             let arrival = self.reach(run, moment)?;
             let answer = match arrival {
                 Arrival::AtMoment => match self.apply_fault(run, cache, &mut rng) {
@@ -189,6 +189,7 @@ impl<'a> Attempt<'a> {
             time: run.seconds(),
             hit: counts_hits.then_some(run.hits),
             point: None,
+            selection: None,
         }))
     }
 

@@ -51,6 +51,23 @@ impl Worker for GdbWorker<'_> {
         calibration::prepare(&mut self.0, plan)
     }
 
+    fn look(&mut self, _plan: &Plan, _faults: &[crate::sampling::PlannedFault]) -> Result<Vec<crate::sampling::Sight>> {
+        anyhow::bail!("the gdb engine delivers one fault a run")
+    }
+
+    fn list(&mut self, _plan: &Plan) -> Result<crate::site::Listing> {
+        anyhow::bail!("the gdb engine cannot sweep")
+    }
+
+    fn list_after(
+        &mut self,
+        _: &Plan,
+        _: &[crate::sampling::PlannedFault],
+        _: usize,
+    ) -> Result<Vec<Vec<crate::fault::Executed>>> {
+        anyhow::bail!("the gdb engine cannot sweep")
+    }
+
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
         for specification in batch {
             let make = |runner: &mut Runner| trial::make(runner, plan, specification.as_ref());

@@ -16,7 +16,6 @@ use crate::{
     },
     outcome::Outcome,
     sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
-    seed,
     sys::{interrupt, tree::remove_tree},
     workspace::with_restarts,
 };
@@ -68,7 +67,7 @@ fn alone(runner: Runner, trial: &mut OpenTrial, done: Sink) -> Result<()> {
     let mut leader = Leader::new(runner);
     loop {
         let draw = trial.draw(trial.next_index(), runner.plan.schedule.horizon(MARGIN_ALONE));
-        let answer = answer_draw(runner, &mut leader, draw)?;
+        let answer = answer_draw(runner, &mut leader, &draw)?;
         let was_empty = matches!(answer, Answer::Empty);
         if let Some(trial) = trial.answer_next(answer) {
             drop(leader);
@@ -95,7 +94,7 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
             if mem::replace(&mut is_repeat, true) {
                 leader = Leader::new(runner);
             }
-            answer_draw(runner, &mut leader, Draw { moment: draw.moment, rng: seed::duplicate(&draw.rng) })
+            answer_draw(runner, &mut leader, &draw)
         })?;
         empty_stops.count(&answer);
         // The next checkpoint would replace its outputs while it waits for an earlier draw.
@@ -112,14 +111,14 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
 }
 
 /// After a run's trouble, a new leader makes the other stops. Starting the batch again would come to the same stop.
-fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: Draw) -> Result<Answer> {
+fn answer_draw<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, draw: &Draw) -> Result<Answer> {
     interrupt::check()?;
     let mut is_repeat = false;
     let mut attempt = || {
         if mem::replace(&mut is_repeat, true) {
             *leader = Leader::new(runner);
         }
-        let answer = trial::try_draw(runner, leader, Draw { moment: draw.moment, rng: seed::duplicate(&draw.rng) })?;
+        let answer = trial::try_draw(runner, leader, draw)?;
         leader.discard_checkpoint().map(|()| answer)
     };
     once_more_if_gone(|| with_restarts(&mut attempt)).or_else(|error| {

@@ -14,6 +14,8 @@ use crate::{
 /// In seconds.
 const SHORTEST_INTERVAL: f64 = 0.4e-3;
 const LARGEST_BATCH: usize = 500;
+/// In a sweep, a batch is so large that its leader adds at most this to each run.
+const LEADER_SECONDS_A_RUN: f64 = 0.1e-3;
 const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
 
@@ -21,7 +23,9 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     let mut policy = Policy::new(&spawner.setup.settings, &spawner.setup.survey(), plan);
     policy.fit_to_host(plan.baseline.threads);
     let runner = Runner { spawner, plan, policy: &policy };
-    let probed = probe(runner, runner.start()?)?;
+    // A sweep lists what qualifies.
+    let is_sweep = spawner.setup.settings.is_sweep;
+    let probed = if is_sweep { None } else { probe(runner, runner.start()?)? };
     let costs = match policy.checkpoints.clone() {
         Ok(()) => costs_that_pay(runner, probed)?,
         Err(why) => {
@@ -36,7 +40,10 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
             let skipped = plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
             policy.checkpoint_seconds = costs.copy;
             policy.first_checkpoint = costs.first_stop;
-            strategy.batch = ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH);
+            strategy.batch = match is_sweep {
+                true => ((plan.baseline.wall_seconds / LEADER_SECONDS_A_RUN) as usize).max(LARGEST_BATCH),
+                false => ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH),
+            };
             strategy.seconds_each = (plan.baseline.wall_seconds - skipped).max(0.0) + costs.all;
             let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
             strategy.notes.push(format!(
@@ -72,9 +79,9 @@ fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
             if !runner.reach(&mut run, moment)? {
                 break;
             }
-            match runner.choose(&mut run, &mut rng) {
-                Ok(faults) if faults.is_empty() => {}
-                Ok(_) => return Ok((!run.is_used_by_choice).then_some(run)),
+            match runner.choose(&mut run, None, &mut rng) {
+                Ok(None) => {}
+                Ok(Some(_)) => return Ok((!run.is_used_by_choice).then_some(run)),
                 Err(error) if error.is::<OutOfSight>() => out_of_sight = Some(error),
                 Err(error) => return Err(error),
             }
@@ -90,7 +97,7 @@ fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
     }
     bail!(
         "nothing qualified for a fault at any of the moments tried, spread over the window; widen the window or the only… \
-             and skip… filters, use injectAt for code that runs briefly, or set systemLibraries = true if the time \
+             and skip… filters, use carolfi sweep or injectAt for code that runs briefly, or set systemLibraries = true if the time \
              goes into libraries"
     )
 }

@@ -54,7 +54,10 @@ pub fn costs_that_pay(runner: Runner, mut probed: Option<Run>) -> Result<Result<
     let short_tests = ((SHORT_TESTS.1 / runner.plan.baseline.seconds) as u64).min(SHORT_TESTS.0);
     for _ in 0..(runner.plan.injections / INJECTIONS_PER_TEST).clamp(1, MOST_TESTS).max(short_tests) {
         match test(runner, probed.take())? {
-            Ok(costs) if costs.all >= 0.75 * costs.saved => least = least.min(costs.all),
+            // The way to a sweep's hit is made of steps, which are off the clock.
+            Ok(costs) if costs.all >= 0.75 * costs.saved && !runner.spawner.setup.settings.is_sweep => {
+                least = least.min(costs.all)
+            }
             Ok(costs) => return Ok(clock_test::try_jumps(runner.spawner, runner.plan)?.map(|()| costs)),
             refused => return Ok(refused),
         }

@@ -21,19 +21,25 @@ const LONGEST_JUMP: f64 = 1e6;
 
 /// Two runs must end as the baseline did, and read their clocks equally often. In one, every reading jumps.
 pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
+    // A sweep's leader waits nowhere before its first hit.
+    let is_sweep = spawner.setup.settings.is_sweep;
+    let with_clocks = if is_sweep { golden::with_trapped_clocks_from_hit } else { golden::with_trapped_clocks };
     let run = |clocks| {
-        let (result, readings) = golden::with_trapped_clocks(spawner, plan, clocks)?;
+        let (result, readings) = with_clocks(spawner, plan, clocks)?;
         anyhow::Ok((plan.judge.verdict(&result)?.outcome, readings))
     };
     if spawner.setup.survey().measures_no_interval {
         return Ok(Ok(()));
     }
     let usual = match run(FastClocks::gaining(0))? {
-        (Outcome::Masked, 0 | 1) => return Ok(Ok(())),
+        (Outcome::Masked, readings) if readings <= u64::from(!is_sweep) => return Ok(Ok(())),
         (Outcome::Masked, readings) => readings,
         (outcome, _) => return Ok(Err(Refusal::UntestableClock(outcome))),
     };
-    let longest_wait = plan.injections.min(MOST_CHECKPOINTS) as f64 * plan.baseline.seconds;
+    let longest_wait = match is_sweep {
+        true => LONGEST_JUMP,
+        false => plan.injections.min(MOST_CHECKPOINTS) as f64 * plan.baseline.seconds,
+    };
     Ok(match run(FastClocks::gaining(longest_wait.min(LONGEST_JUMP) as u64 + 2))? {
         (Outcome::Masked, readings) if readings == usual => Ok(()),
         (Outcome::Masked, readings) => Err(Refusal::PacedByClock { usual, with_jumps: readings }),

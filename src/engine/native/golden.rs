@@ -36,7 +36,7 @@ pub fn control_bounds(plan: &Plan) -> Bounds {
 /// Adds what the run shows to the survey.
 pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let start = Stopwatch::start();
-    let Some((ended, hits)) = try_run(spawner)? else { return run(spawner) };
+    let Some((ended, hits, first_hit)) = try_run(spawner)? else { return run(spawner) };
     let census = ended.job.census.clone();
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
@@ -55,19 +55,26 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(observed.trapped_calls, clock.seconds);
     survey.observed = observed;
     survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
-    Ok((Measurement { hits, ..measurement }, result))
+    let seconds_from_first_hit = first_hit.map(|seconds| clock.seconds - seconds);
+    Ok((Measurement { hits, seconds_from_first_hit, ..measurement }, result))
 }
 
-/// Runs the program to its end, or gives `None` if it has to be run again.
-fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
+/// Runs the program to its end, or gives `None` if it has to be run again. With its hits, and the time of a sweep's first.
+fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>, Option<f64>)>> {
     let settings = &spawner.setup.settings;
     let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
     let Survey { has_unseen_hazards, has_unseen_exposures, .. } = *spawner.setup.survey();
     let mut run =
         spawner.start(Bounds { deadline, limits: None, needs_fine_ticks: true }, spawner.setup.program_filter())?;
     run.detect(spawner.setup.detector.as_ref())?;
-    if settings.inject_at.is_some() {
+    let first_hit = (settings.is_sweep && run.reach_hit(1)?.is_none()).then_some(run.clock.seconds);
+    if settings.counts_hits() {
         run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
+        ensure!(
+            run.breakpoints.hits() <= MOST_HITS || !settings.is_sweep,
+            "the chosen functions execute more than {MOST_HITS} instructions, too many to sweep; name fewer in \
+             onlyFunctions, give the program less work, or use carolfi run"
+        );
         ensure!(
             run.breakpoints.hits() <= MOST_HITS,
             "injectAt is reached more than {MOST_HITS} times, and each run would have to stop at all of them; set a \
@@ -96,10 +103,10 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>)>> {
         }
     }
     ensure!(!(run.observed.traces_itself && spawner.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
-    let hits = settings.inject_at.as_ref().map(|_| run.breakpoints.hits());
+    let hits = settings.counts_hits().then(|| run.breakpoints.hits());
     // With no program but the shell, the breakpoints belong in that.
     let has_wrong_hits = survey_processes(spawner, &mut run) && hits.is_some();
-    Ok((!has_wrong_hits).then_some((run, hits)))
+    Ok((!has_wrong_hits).then_some((run, hits, first_hit)))
 }
 
 /// For a run that has ended. True if it shows that other processes take faults than was thought.
@@ -175,6 +182,23 @@ pub(super) fn with_trapped_clocks(spawner: &Spawner, plan: &Plan, clocks: FastCl
     measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
 }
 
+/// The same, but only from its first hit on.
+pub(super) fn with_trapped_clocks_from_hit(
+    spawner: &Spawner,
+    plan: &Plan,
+    clocks: FastClocks,
+) -> Result<(RunResult, u64)> {
+    let mut run = spawner.start(control_bounds(plan), &spawner.setup.filter)?;
+    if run.reach_hit(1)?.is_none() {
+        run.remove_breakpoints()?;
+        run.trap_clocks_from_now(clocks)?;
+    }
+    run.restart_clock();
+    run.run_to_end()?;
+    let readings = run.observed.clock_readings;
+    measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
+}
+
 fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {
     let mut run = spawner.start(bounds, filter)?;
     run.remove_breakpoints()?;
@@ -196,6 +220,7 @@ fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measure
         written_bytes: workspace.bytes().max(observed.written_bytes),
         threads: observed.most_threads as u32,
         hits: None,
+        seconds_from_first_hit: None,
     };
     Ok((measurement, result, workspace))
 }

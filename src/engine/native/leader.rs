@@ -93,11 +93,11 @@ impl<'a> Leader<'a> {
 
     /// With the leader, if it is a checkpoint. Where none can be made the leader takes the fault itself: choosing
     /// anew would favour the faults that need no run.
-    pub fn run_to_disturb(&mut self, faults: &[Box<dyn Action>]) -> Result<(Run, Option<&Run>)> {
+    pub fn run_to_disturb(&mut self, fault: &dyn Action) -> Result<(Run, Option<&Run>)> {
         // A checkpoint has no wrapper.
         self.must_not_fork |= self.run.as_ref().is_some_and(|run| {
-            let process = |fault: &dyn Action| Some(run.tasks.numbered(fault.target().thread).ok()?.1.process.into());
-            faults.iter().any(|fault| process(fault.as_ref()) != run.innermost_process().ok())
+            let thread = run.tasks.numbered(fault.chosen().change.target.thread).ok();
+            thread.map(|(_, thread)| thread.process.into()) != run.innermost_process().ok()
         });
         let run = self.checkpoint.take().or_else(|| self.fork()).or_else(|| self.run.take());
         Ok((run.context("no run is at the moment")?, self.run.as_ref()))
@@ -126,7 +126,9 @@ impl<'a> Leader<'a> {
     /// Call it after each draw.
     pub fn discard_checkpoint(&mut self) -> Result<()> {
         self.checkpoint = None;
-        self.run.as_mut().map_or(Ok(()), process::reclaim_pages)
+        // Page faults on a sweep's clock move none of its moments.
+        let is_sweep = self.runner.spawner.setup.settings.is_sweep;
+        self.run.as_mut().map_or(Ok(()), if is_sweep { Run::reap_checkpoint } else { process::reclaim_pages })
     }
 
     /// Call it when a draw has broken down.

@@ -136,11 +136,13 @@ impl Policy {
         let proofs = on.clone().and(refuse_if(plan.distrusted.early_verdicts, Refusal::FailedControl));
         let early_masking =
             proofs.clone().and(refuse_if(settings.pos_exec_script.is_some(), Refusal::Script("posExecScript")));
+        // A lone thread is awake at each of a sweep's stops.
+        let may_stop_asleep = !settings.is_sweep || plan.baseline.threads > 1;
         let checkpoints = (on.and(harmless))
             .and(refuse_if(plan.distrusted.checkpoints, Refusal::FailedControl))
             .and(refuse_if(settings.pre_exec_script.is_some(), Refusal::Script("preExecScript")))
-            .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP, Refusal::Sleeps(survey.asleep)))
-            .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN, Refusal::ShortProgram))
+            .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP && may_stop_asleep, Refusal::Sleeps(survey.asleep)))
+            .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN && !settings.is_sweep, Refusal::ShortProgram))
             .and(refuse_if(plan.injections < FEWEST_INJECTIONS, Refusal::FewInjections));
         let Observed { exposure, handling_programs, modules, .. } = &survey.observed;
         let unseen_exposure =

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    fault::{self, Action, Corruption},
+    fault::{self, Action, Change, Chosen},
     inspect::{self, Inspector},
     policy::Policy,
     process::{self, Bounds, Run, checkpoint},
@@ -13,11 +13,11 @@ use super::{
 };
 use crate::{
     engine::{FailedControl, Plan, limits::Limits},
-    fault::Site,
+    fault::{Selection, Site},
     outcome::{Ending, Outcome, Verdict},
-    sampling::Moment,
-    seed::Rng,
-    site::OutOfSight,
+    sampling::{Moment, scatter},
+    seed::{self, Rng},
+    site::{Choice, OutOfSight},
 };
 
 const STOPPED_BY_SIGNAL: &str = "a process that takes faults was stopped by a signal such as SIGSTOP; leave it out with \
@@ -45,7 +45,7 @@ impl Runner<'_> {
     }
 
     /// Where a halted run is.
-    pub(super) fn moment(&self, run: &Run) -> Moment {
+    pub fn moment(&self, run: &Run) -> Moment {
         if self.plan.schedule.counts_hits() {
             Moment::Hit(run.breakpoints.hits())
         } else {
@@ -70,9 +70,12 @@ impl Runner<'_> {
     }
 
     /// The same, but gives any ending that comes first.
-    pub(super) fn ending_before(&self, run: &mut Run, moment: Moment) -> Result<Option<Ending>> {
+    pub fn ending_before(&self, run: &mut Run, moment: Moment) -> Result<Option<Ending>> {
         let ending = match moment {
-            Moment::Time(seconds) => process::reach_time(run, seconds),
+            Moment::Time(seconds) => match process::reach_time(run, seconds) {
+                Ok(None) if self.spawner.setup.settings.population.goes_by_instruction() => self.scatter(run),
+                ending => ending,
+            },
             Moment::Hit(hit) => run.reach_hit(hit),
         };
         if !matches!(ending, Ok(None)) {
@@ -81,30 +84,60 @@ impl Runner<'_> {
         ending
     }
 
+    fn scatter(&self, run: &mut Run) -> Result<Option<Ending>> {
+        let filter = self.spawner.setup.process_filter();
+        let kept = run.tasks.living().filter(|(_, it)| run.identity(it.process).is_some_and(|it| filter.keeps(it)));
+        for number in Vec::from_iter(kept.map(|(_, thread)| thread.number)) {
+            let running =
+                run.tasks.numbered(number).ok().filter(|(_, it)| !it.in_syscall && !it.is_stopped_by_signal());
+            if let Some((tid, _)) = running
+                && let Some(ending) = run.step_on(tid, scatter())?
+            {
+                return Ok(Some(ending));
+            }
+        }
+        Ok(None)
+    }
+
     /// Choosing an operand may run an instruction.
     pub(super) fn choosing_steps(&self) -> bool {
         self.spawner.setup.settings.population.site == Site::Operand
     }
 
-    /// The faults for this stop. None if nothing qualifies.
-    pub(super) fn choose(&self, run: &mut Run, rng: &mut Rng) -> Result<Vec<Box<dyn Action>>> {
-        self.with_inspector(run, |inspector| fault::choose(&self.spawner.setup.selector, inspector, rng))
+    /// The fault for this stop. `None` if nothing qualifies. Nothing is written yet.
+    pub fn choose(&self, run: &mut Run, selection: Option<Selection>, rng: &mut Rng) -> Result<Option<Chosen>> {
+        let at_hit = Self::number_at_hit(run);
+        let selector = &self.spawner.setup.selector;
+        let choice = self.with_inspector(run, |inspector| selector.select(inspector, (selection, at_hit), rng))?;
+        Ok(choice.map(|Choice { value, before, after, fault }| Chosen {
+            change: Change { target: value.target(), before, after },
+            fault,
+        }))
     }
 
-    pub fn choose_corruption(&self, run: &mut Run, rng: &mut Rng) -> Result<Option<Corruption>> {
-        self.with_inspector(run, |inspector| Corruption::choose(&self.spawner.setup.selector, inspector, rng))
+    /// The same without a step, for a run that must stay at its hit.
+    pub(super) fn offers_fault(&self, run: &mut Run, selection: Selection) -> Result<bool> {
+        let selector = &self.spawner.setup.selector;
+        self.with_inspector(run, |inspector| {
+            inspector.only_looks = true;
+            Ok(selector.select(inspector, (Some(selection), None), &mut seed::seeded(0))?.is_some())
+        })
     }
 
-    fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
-        if self.choosing_steps() {
-            // The instruction to decode may lie under one.
-            run.remove_breakpoints()?;
-            run.is_used_by_choice |= self.plan.schedule.counts_hits();
-        }
+    pub fn action(&self, chosen: Chosen) -> Box<dyn Action> {
+        fault::action(&self.spawner.setup.settings.population, chosen)
+    }
+
+    pub(super) fn number_at_hit(run: &Run) -> Option<u32> {
+        let tid = run.thread_at_hit()?;
+        run.tasks.living().find(|(other, _)| *other == tid).map(|(_, thread)| thread.number)
+    }
+
+    pub(super) fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
         let setup = self.spawner.setup;
         let filter = setup.process_filter();
         // The other processes are anywhere but at `injectAt`.
-        let at_hit = run.breakpoints.last_thread().map(|tid| run.tasks.process_of(tid));
+        let at_hit = run.thread_at_hit().map(|tid| run.tasks.process_of(tid));
         let kept = run.tasks.living().filter(|(_, thread)| at_hit.is_none_or(|process| process == thread.process));
         let kept = kept.filter(|(_, thread)| run.identity(thread.process).is_some_and(|it| filter.keeps(it)));
         let kept = Vec::from_iter(kept);
@@ -120,21 +153,30 @@ impl Runner<'_> {
             })
             .collect();
         let ranks = threads.iter().filter_map(|it| Some((it.number, run.identity(it.pid)?.rank?))).collect();
+        let hidden = run.hidden_by_detection();
         let mut step = |tid| {
             run.is_used_by_choice = true;
             run.step_thread(tid)
         };
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.ranks = ranks;
+        inspector.hidden = hidden;
         look(&mut inspector)
     }
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
         ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
         ensure!(!self.policy.meets_hazards_by_chance.load(Relaxed), "dropped checkpoints would bias the rates");
+        ensure!(!self.may_need_wrapper(leader), "a later fault may fall on a process that a checkpoint leaves behind");
         let mut copy = checkpoint::fork(leader, &self.policy.epilogues)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)
+    }
+
+    fn may_need_wrapper(&self, leader: &Run) -> bool {
+        let setup = self.spawner.setup;
+        let takes_faults = |&process: &_| leader.identity(process).is_some_and(|it| setup.process_filter().keeps(it));
+        setup.settings.population.count > 1 && leader.tasks.processes().into_iter().filter(takes_faults).count() > 1
     }
 
     /// Readies a halted run for what follows its last stop.

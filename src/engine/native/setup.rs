@@ -12,7 +12,7 @@ use object::Object;
 
 use super::{
     host,
-    process::{self, Observed},
+    process::{self, Observed, Places},
     ranks::Ranks,
 };
 use crate::{
@@ -44,6 +44,7 @@ pub struct Setup {
     filter_with_exposures: Filter,
     filter_with_hazards: Filter,
     pub(super) selector: Selector,
+    pub(super) places: Option<Places>,
     processes: ProcessFilter,
     pub(super) detector: Option<Arc<Detector>>,
     pub(super) sanitizers: Sanitizers,
@@ -99,6 +100,7 @@ impl Setup {
             filter_with_exposures: Filter::new(process::traps().chain(exposure_traps()))?,
             filter_with_hazards: Filter::new(process::traps().chain(process::hazard_traps()))?,
             selector: Selector::new(&settings.population)?,
+            places: Places::of(settings)?,
             processes: ProcessFilter::new(&settings.population)?,
             detector: Detector::new(settings)?,
             sanitizers: Sanitizers::default(),

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     child,
-    config::{Place, Redirect},
+    config::Redirect,
     disk::ensure_room,
     engine::{
         Plan,
@@ -82,11 +82,7 @@ impl<'a> Spawner<'a> {
             file_size_limit: bounds.limits.map(|limits| limits.written_bytes),
             fixed_addresses: true,
         };
-        let place = settings.inject_at.as_ref().map(|place| match place {
-            Place::Function(name) => name.clone(),
-            Place::Line(file, line) => format!("{file}:{line}"),
-        });
-        let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, job, place)?;
+        let mut run = Run::begin(program.spawn()?, workspace, Role::Program, bounds, job, self.setup.places.clone())?;
         if let Some(bytes) = self.setup.kernel_mapping_bytes {
             run.resize_kernel_mappings(run.tasks.root(), bytes)?;
         }
@@ -141,6 +137,7 @@ impl<'a> Spawner<'a> {
             ending,
             processes,
             outputs: files.outputs(settings)?,
+            streams: files.streams(settings),
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
         };

@@ -5,10 +5,10 @@ use std::{fs, path::Path, sync::atomic::Ordering::Relaxed};
 use anyhow::{Context, Result};
 
 use super::{
+    delivery,
     fault::Action,
     leader::Leader,
     monitor::{self, Claim, Monitors, Proof, Subject},
-    point,
     policy::Policy,
     process::{Hazard, Run, Stop},
     runner::Runner,
@@ -16,8 +16,7 @@ use super::{
 use crate::{
     doubt::Doubt,
     outcome::{Ending, Outcome, Shortcut, Verdict},
-    sampling::{Answer, Draw},
-    seed::{self, Rng},
+    sampling::{Answer, Draw, PlannedFault},
     trial::{Finding, Injection, Origin},
 };
 
@@ -34,13 +33,20 @@ enum Evidence {
     Ending(Box<Run>, Ending, Option<Proof>),
 }
 
-pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Result<Answer> {
-    let Draw { moment, rng } = draw;
-    if !leader.reach(moment)? {
+/// What a run is to take.
+pub struct Faults<'a> {
+    pub first: Box<dyn Action>,
+    pub later: &'a [PlannedFault],
+    /// Those that are delivered, and the first from the start.
+    pub injections: Vec<Injection>,
+}
+
+pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: &Draw) -> Result<Answer> {
+    if !leader.reach(draw.moment)? {
         return Ok(Answer::Late);
     }
     let mut is_audited = None;
-    let hazard = match at_stop(runner, leader, seed::duplicate(&rng), &mut is_audited) {
+    let hazard = match at_stop(runner, leader, draw, &mut is_audited) {
         Err(error) => error.downcast::<Hazard>()?,
         answer => return answer,
     };
@@ -48,38 +54,39 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: Draw) -> Resul
     // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself.
     if hazard != Hazard::UnseenEpilogue {
         leader.discard_checkpoint()?;
-        let second = at_stop(runner, leader, seed::duplicate(&rng), &mut is_audited);
+        let second = at_stop(runner, leader, draw, &mut is_audited);
         if !second.as_ref().is_err_and(|error| error.is::<Hazard>()) {
             let was_chance = matches!(&second, Ok(Answer::Found(finding)) if finding.origin == Origin::Checkpoint);
             runner.policy.meets_hazards_by_chance.fetch_or(was_chance, Relaxed);
             return second;
         }
     }
-    leader.take_fault_itself().and_then(|()| at_stop(runner, leader, rng, &mut is_audited))
+    leader.take_fault_itself().and_then(|()| at_stop(runner, leader, draw, &mut is_audited))
 }
 
 /// Fails with a [`Hazard`] if a checkpoint meets one. The first try settles `is_audited`, so that tries differ only by
 /// the program's own chance.
-fn at_stop(runner: Runner, leader: &mut Leader, mut rng: Rng, is_audited: &mut Option<bool>) -> Result<Answer> {
+fn at_stop(runner: Runner, leader: &mut Leader, draw: &Draw, is_audited: &mut Option<bool>) -> Result<Answer> {
+    let Draw { mut rng, selection, .. } = draw.clone();
     let Policy { audits, pairs, .. } = runner.policy;
     let mut origin = leader.origin();
     let stopped = leader.run_to_choose_on()?;
-    let mut faults = runner.choose(stopped, &mut rng)?;
-    if faults.is_empty() {
-        return Ok(Answer::Empty);
-    }
-    let injections = faults.iter().map(|fault| injection(runner, stopped, fault.as_ref())).collect();
+    let Some(chosen) = runner.choose(stopped, selection, &mut rng)? else { return Ok(Answer::Empty) };
+    let first = runner.action(chosen);
+    let injections = vec![delivery::injection(runner, stopped, first.as_ref(), selection)];
+    let mut faults = Faults { first, later: &draw.later, injections };
     let mut transcript = String::new();
     let is_audited = *is_audited.get_or_insert(audits.takes_next(&mut rng));
     let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
         Some(proof) if !is_audited => Evidence::Proof(proof),
         proof => {
-            let (run, leader) = leader.run_to_disturb(&faults)?;
+            let (run, leader) = leader.run_to_disturb(faults.first.as_ref())?;
             origin = leader.map_or(origin, |_| Origin::Checkpoint);
             follow(runner, run, leader, &mut faults, proof, is_audited, &mut transcript)?
         }
     };
-    let mut finding = Finding { origin, leader: leader.id(), transcript, ..conclude(runner, evidence, injections)? };
+    let mut finding =
+        Finding { origin, leader: leader.id(), transcript, ..conclude(runner, evidence, faults.injections)? };
     if finding.shortcut.is_some() {
         audits.count_candidate();
     }
@@ -109,35 +116,13 @@ pub(super) fn keep_outputs(finding: &mut Finding, folder: &Path) -> Result<()> {
 }
 
 /// For a run that has got to its moment in some other way, as in a replay.
-pub fn finish(runner: Runner, run: Run, mut faults: Vec<Box<dyn Action>>) -> Result<Finding> {
-    let injections = faults.iter().map(|fault| injection(runner, &run, fault.as_ref())).collect();
+pub fn finish(runner: Runner, run: Run, mut faults: Faults) -> Result<Finding> {
     let evidence = follow(runner, run, None, &mut faults, None, false, &mut String::new())?;
-    conclude(runner, evidence, injections)
+    conclude(runner, evidence, faults.injections)
 }
 
-/// Applies the faults to a halted run that has no breakpoints.
-pub fn apply(run: &mut Run, faults: &mut [Box<dyn Action>]) -> Result<()> {
-    for fault in faults {
-        let (tid, _) = run.tasks.numbered(fault.target().thread)?;
-        fault.apply(run, tid)?;
-        run.note_fault(tid);
-    }
-    Ok(())
-}
-
-fn injection(runner: Runner, run: &Run, fault: &dyn Action) -> Injection {
-    let hit = runner.moment(run).hit();
-    let point = if hit.is_none() { point::record(run, fault.target()) } else { None };
-    Injection { fault: fault.fault().clone(), time: run.clock.seconds, hit, point }
-}
-
-fn subject<'a>(
-    runner: Runner<'a>,
-    run: &'a Run,
-    leader: Option<&'a Run>,
-    faults: &'a [Box<dyn Action>],
-) -> Result<Subject<'a>> {
-    let change = if let [only] = faults { only.change() } else { None };
+fn subject<'a>(runner: Runner<'a>, run: &'a Run, leader: Option<&'a Run>, faults: &'a Faults) -> Result<Subject<'a>> {
+    let change = faults.first.change().filter(|_| faults.later.is_empty());
     let thread = change.map(|change| run.tasks.numbered(change.target.thread)).transpose()?;
     Ok(Subject {
         run,
@@ -154,20 +139,25 @@ fn follow(
     runner: Runner,
     mut run: Run,
     leader: Option<&Run>,
-    faults: &mut [Box<dyn Action>],
+    faults: &mut Faults,
     mut proof: Option<Proof>,
     is_audited: bool,
     transcript: &mut String,
 ) -> Result<Evidence> {
-    run.remove_breakpoints()?;
+    if faults.later.is_empty() {
+        run.remove_breakpoints()?;
+    }
     let mut monitors = match proof {
         None => monitor::attach(&subject(runner, &run, leader, faults)?),
         Some(_) => Monitors::default(),
     };
-    apply(&mut run, faults)?;
+    delivery::apply_first(runner, &mut run, faults.first.as_mut())?;
     proof = proof.or(monitors.start(&mut run)?);
     if proof.is_none() || is_audited {
         runner.release(&mut run)?;
+    }
+    if !faults.later.is_empty() {
+        faults.injections.extend(delivery::deliver_later(runner, &mut run, faults.later)?);
     }
 
     let mut deadline = run.deadline.seconds;

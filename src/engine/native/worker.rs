@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::{
     batch::{self, EmptyStops},
-    calibration, golden, inspect,
+    calibration, golden, inspect, listing,
     policy::Policy,
     process::Bounds,
     runner::Runner,
@@ -21,9 +21,11 @@ use crate::{
     config::Settings,
     doubt::Doubt,
     engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, cores::Demand, detection::Detector},
+    fault::Executed,
     judge::RunResult,
     measurement::Measurement,
-    sampling::Specification,
+    sampling::{PlannedFault, Sight, Specification},
+    site::Listing,
     workspace::with_restarts,
 };
 
@@ -137,9 +139,26 @@ impl Worker for NativeWorker<'_> {
         Ok(strategy)
     }
 
+    fn look(&mut self, plan: &Plan, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
+        self.with_runner(plan, |runner| listing::look(runner, faults))
+    }
+
+    fn list(&mut self, plan: &Plan) -> Result<Listing> {
+        self.with_runner(plan, listing::list)
+    }
+
+    fn list_after(&mut self, plan: &Plan, firsts: &[PlannedFault], most: usize) -> Result<Vec<Vec<Executed>>> {
+        self.with_runner(plan, |runner| listing::list_after(runner, firsts, most))
+    }
+
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
+        self.with_runner(plan, |runner| batch::inject(runner, batch, &self.engine.empty_stops, done))
+    }
+}
+
+impl NativeWorker<'_> {
+    fn with_runner<T>(&self, plan: &Plan, work: impl FnOnce(Runner) -> Result<T>) -> Result<T> {
         let prepared = self.engine.prepared().clone().context("the engine was not prepared")?;
-        let policy = &prepared.policy;
-        batch::inject(Runner { spawner: &self.spawner, plan, policy }, batch, &self.engine.empty_stops, done)
+        work(Runner { spawner: &self.spawner, plan, policy: &prepared.policy })
     }
 }

@@ -143,8 +143,8 @@ impl<'a> Side<'a> {
     /// The runs that count, over those that its largest campaign planned. A shard that is missing whole is no loss.
     pub fn progress(&self) -> f64 {
         let mut planned = BTreeMap::<_, f64>::new();
-        for (Source { header, .. }, _) in &self.setups {
-            *planned.entry(&header.campaign).or_default() += header.planned() as f64;
+        for (Source { header, .. }, section) in &self.setups {
+            *planned.entry(&header.campaign).or_default() += header.planned(section) as f64;
         }
         self.tally().runs() as f64 / planned.into_values().fold(1.0, f64::max)
     }

@@ -13,6 +13,7 @@ use super::{
     study::Subject,
     words::{clipped, list},
 };
+use crate::fault::Model;
 
 const SEPARATORS: [char; 7] = ['-', '_', '.', ' ', ':', '/', '+'];
 
@@ -95,7 +96,10 @@ fn stem(subject: &Subject) -> String {
     if *name != subject.section {
         return name.clone();
     }
-    let model = subject.model.into_iter().flat_map(|model| [model.name().to_owned(), (model as u8).to_string()]);
+    let model = subject
+        .model
+        .into_iter()
+        .flat_map(|model| [model.to_string()].into_iter().chain(model.number().map(|number| number.to_string())));
     let site = subject.site.into_iter().flat_map(|site| [site.name().to_owned(), format!("{}s", site.name())]);
     let mut words: Vec<&str> = name.split_inclusive(SEPARATORS).collect();
     let mut remove = |spellings: Vec<String>| {
@@ -168,7 +172,7 @@ impl<'s> Factors<'s> {
         experiments.sort_by_cached_key(|&one| {
             let Subject { model, site, .. } = self.subjects[one];
             let place = |(factor, first_uses): (&Factor, &HashMap<&str, usize>)| match factor {
-                Factor::Model => model.map_or(usize::MAX, |model| model as usize),
+                Factor::Model => model.map_or(usize::MAX, Model::order),
                 Factor::Site => site.map_or(usize::MAX, |site| site as usize),
                 _ => first_uses[self.value(factor, one)],
             };

@@ -7,7 +7,7 @@ use super::{
     words::{clipped, count, distinct, joined, list},
 };
 use crate::{
-    config::{Comparison, Filter, OutputFormat, Place, Shortcuts},
+    config::{Comparison, Filter, OutputFormat, Shortcuts},
     fault::{Bits, Model, Site},
     outcome::Outcome,
     report::tally::{BLIND, figure},
@@ -156,8 +156,7 @@ fn remarks(subjects: &[&Subject]) -> Vec<String> {
 fn moment(section: &Section) -> String {
     let hit = section.settings.inject_hit.map_or("a random hit".into(), |hit| format!("hit {hit}"));
     match &section.settings.inject_at {
-        Some(Place::Function(function)) => format!("at {hit} of {function}"),
-        Some(Place::Line(file, line)) => format!("at {hit} of {file}:{line}"),
+        Some(place) => format!("at {hit} of {place}"),
         None if section.window_start == 0.0 && section.window_end >= section.baseline.seconds => {
             "at a time drawn uniformly from the whole run".into()
         }
@@ -176,6 +175,7 @@ fn population(section: &Section) -> String {
         }
         Site::Register => "drawn uniformly from the bits of a thread's registers",
         Site::Operand => "a register that the next instruction reads or writes",
+        Site::Instruction => "the instruction that was about to run",
         Site::Memory => "drawn uniformly from the bits of the stacks in use, the globals and the resident heap",
     };
     let in_words = |ranges: &[(u32, u32)]| ranges.iter().map(|&(first, last)| span(first, last)).collect();
@@ -210,6 +210,11 @@ fn effect(section: &Section) -> String {
         Model::Random => "set a random value",
         Model::Zero => "set zero",
         Model::Lsb => "flipped one bit of the least significant byte",
+        Model::Burst(width) => &format!("flipped {width} neighbouring bits"),
+        Model::Stuck(value) => &format!("held one bit at {}", u8::from(value)),
+        Model::Skip(1) => "skipped it",
+        Model::Skip(count) => &format!("skipped {count} instructions in a row"),
+        Model::Branch => "inverted a conditional jump",
     };
     let bits = population.bits.iter().map(|bits| match bits {
         Bits::Range(first, last) => span(*first, *last),

@@ -170,7 +170,8 @@ impl<'a> Subject<'a> {
         self.tags = experiment.tags().clone();
         // A summary log has only the name to go by.
         let words = || experiment.section.rsplit(|c: char| !c.is_alphanumeric());
-        let named = || words().find_map(|word| Model::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(word)));
+        let named =
+            || words().find_map(|word| Model::OF_CAROL_FI.into_iter().find(|it| it.name().eq_ignore_ascii_case(word)));
         self.model = experiment.model().or_else(named);
         // What was started may be a shell or a launcher.
         let hit = self.programs_hit.first().filter(|_| self.programs_hit.len() == 1).map(String::as_str);

@@ -1,15 +1,16 @@
 //! How all formats spell a choice. Names may be added, and none may change.
 
-use super::convert::{Load, Store, stored_enum};
+use super::convert::{AsText, Load, Store, stored_enum};
 use crate::{config, fault, outcome, trial};
 
+/// Some have a number, as in `burst:2`.
+pub type Model = AsText<fault::Model>;
+
 stored_enum! {
-    Model for fault::Model {
-        Single = "single",
-        Double = "double",
-        Random = "random",
-        Zero = "zero",
-        Lsb = "lsb",
+    Lifetime for fault::Lifetime {
+        Once = "once",
+        Seconds(seconds: f64) = "seconds",
+        Permanent = "permanent",
     }
 }
 
@@ -19,6 +20,7 @@ stored_enum! {
         Register = "register",
         Operand = "operand",
         Memory = "memory",
+        Instruction = "instruction",
     }
 }
 
@@ -73,6 +75,8 @@ stored_enum! {
     Place for config::Place {
         Function(name: String) = "function",
         Line(file: String, line: u32) = "line",
+        Offset(function: String, offset: u64) = "offset",
+        Address(address: u64) = "address",
     }
 }
 

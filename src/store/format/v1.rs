@@ -89,6 +89,7 @@ impl Load for Section {
         let settings = settings.load();
         let output = settings.outputs.first().cloned().unwrap_or(Output::Stdout);
         record::Section {
+            sweep: None,
             timings: vec![],
             doubts: doubts(&settings, &notes),
             settings,
@@ -154,6 +155,7 @@ read_struct! {
     lacking {
         deaths: vec![],
         failed_exits: vec![],
+        seconds_from_first_hit: None,
     }
 }
 
@@ -222,6 +224,8 @@ impl Load for Settings {
         config::Settings {
             written_section: section.clone(),
             tags: Default::default(),
+            is_sweep: false,
+            success: Default::default(),
             section,
             directory,
             launch,
@@ -287,6 +291,9 @@ read_struct! {
         system_libraries: bool,
     }
     lacking {
+        lifetime: Default::default(),
+        count: 1,
+        instructions: Default::default(),
         members: Default::default(),
         programs: Default::default(),
         ranks: Default::default(),
@@ -371,6 +378,11 @@ read_struct! {
         rank: None,
         member: None,
         resume: None,
+        instruction: None,
+        instruction_at: None,
+        stuck_bit: None,
+        success: None,
+        selection: None,
         several_injections: None,
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     convert::{AsText, Load, OrNull, Store, stored_struct},
     names::{
-        Bits, EngineChoice, KeepLogs, Model, Origin, Outcome, OutputFormat, Place, Redirect, Shortcut, Shortcuts, Site,
+        Bits, EngineChoice, KeepLogs, Lifetime, Model, Origin, Outcome, OutputFormat, Place, Redirect, Shortcut,
+        Shortcuts, Site,
     },
 };
 use crate::{config, doubt, fault, outcome, store::record, trial};
@@ -101,6 +102,7 @@ stored_struct! {
         gold_sha256: String,
         stdin_sha256: OrNull<String>,
         baseline: Baseline,
+        sweep: Option<Sweep>,
         timings: Vec<Timing>,
         window_start: f64,
         window_end: f64,
@@ -114,6 +116,14 @@ stored_struct! {
         checkpoints_failed: bool,
         early_verdicts_failed: bool,
         checks: Checks,
+    }
+}
+
+stored_struct! {
+    Sweep for record::Sweep {
+        runs: u64,
+        instructions: u64,
+        digest: String,
     }
 }
 
@@ -154,6 +164,7 @@ stored_struct! {
         written_bytes: u64,
         threads: u32,
         hits: OrNull<u64>,
+        seconds_from_first_hit: Option<f64>,
     }
 }
 
@@ -195,6 +206,7 @@ stored_struct! {
         max_wait_time: OrNull<f64>,
         inject_at: OrNull<Place>,
         inject_hit: OrNull<u64>,
+        is_sweep: bool,
         population: Population,
         setup_script: OrNull<String>,
         pre_exec_script: OrNull<String>,
@@ -202,11 +214,19 @@ stored_struct! {
         detect_exit_codes: Vec<i32>,
         detect_functions: Vec<String>,
         detect_file: OrNull<PathBuf>,
+        success: Success,
         comparison: Comparison,
         keep_logs: KeepLogs,
         max_saved_bytes: u64,
         shortcuts: Shortcuts,
         debug: bool,
+    }
+}
+
+stored_struct! {
+    Success for config::Success {
+        pattern: OrNull<String>,
+        exit_codes: Vec<i32>,
     }
 }
 
@@ -238,11 +258,14 @@ stored_struct! {
     Population for config::Population {
         site: Site,
         model: Model,
+        lifetime: Lifetime,
+        count: u32,
         bits: Vec<Bits>,
         variables: Filter,
         functions: Filter,
         files: Filter,
         registers: Filter,
+        instructions: Filter,
         members: Filter,
         programs: Filter,
         ranks: RankFilter,
@@ -351,6 +374,11 @@ stored_struct! {
         rank: Option<u32>,
         member: Option<String>,
         resume: Option<usize>,
+        instruction: Option<String>,
+        instruction_at: Option<String>,
+        stuck_bit: Option<u32>,
+        success: Option<bool>,
+        selection: Option<u64>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,
     }
@@ -362,6 +390,8 @@ stored_struct! {
         hit: Option<u64>,
         #[serde(skip_serializing_if = "Option::is_none")]
         point: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        selection: Option<u64>,
         #[serde(flatten)]
         fault: Fault,
     }
@@ -383,9 +413,12 @@ stored_struct! {
         value_type: Option<String>,
         register: Option<String>,
         address: Option<String>,
+        instruction: Option<String>,
+        instruction_at: Option<String>,
         before: String,
         after: String,
         bits: Vec<u32>,
+        stuck_bit: Option<u32>,
         population_bits: Option<u64>,
         variables_met: Option<u32>,
         optimised_out: Option<u32>,

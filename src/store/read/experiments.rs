@@ -86,9 +86,9 @@ impl Experiment<'_> {
     /// The sound runs on record and those that its campaigns planned, if some are missing.
     pub fn shortfall(&self) -> Option<(u64, u64)> {
         let mut planned = BTreeMap::<_, u64>::new();
-        for (Source { header, .. }, _) in &self.setups {
+        for (Source { header, .. }, section) in &self.setups {
             let most = planned.entry(&header.campaign).or_default();
-            *most = header.iterations.max(*most);
+            *most = header.iterations_of(section).max(*most);
         }
         let sound = self.runs.counted + self.runs.repeated;
         let planned = planned.into_values().fold(0, u64::saturating_add).max(sound + self.runs.unconfirmed);

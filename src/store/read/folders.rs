@@ -302,8 +302,8 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
 
 /// From a number, or from words such as `Single bit-flip`.
 fn model(text: &str) -> Option<Model> {
-    let numbered = text.parse().ok().and_then(|number: usize| Model::ALL.get(number).copied());
-    numbered.or_else(|| Model::ALL.into_iter().find(|model| after(text, model.name()).is_some()))
+    let numbered = text.parse().ok().and_then(|number: usize| Model::OF_CAROL_FI.get(number).copied());
+    numbered.or_else(|| Model::OF_CAROL_FI.into_iter().find(|model| after(text, model.name()).is_some()))
 }
 
 /// From `0xef0xcd`.

@@ -26,7 +26,7 @@ pub(super) struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     pub fn new(header: &'a Header, section: &'a Section, experiment: usize) -> Self {
-        let size = header.shard.share(section.counted_until.unwrap_or(u64::MAX).min(header.iterations));
+        let size = header.shard.share(section.counted_until.unwrap_or(u64::MAX).min(header.iterations_of(section)));
         Self { header, section, experiment, size, held: Iterations::default(), lost: None }
     }
 
@@ -41,7 +41,7 @@ impl<'a> Sample<'a> {
     }
 
     pub fn on_record(&self) -> u64 {
-        self.held.count_below(self.header.planned())
+        self.held.count_below(self.header.planned(self.section))
     }
 
     /// Shrinks it to what the records bear out, of which `damaged` could not be read. Returns whether it has then

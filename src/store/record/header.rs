@@ -21,7 +21,7 @@ pub struct Header {
     /// A UUID, the same in all shards.
     pub campaign: String,
     pub seed: u64,
-    /// Planned for each section, over all shards.
+    /// Planned for each section, over all shards. In a sweep each has its own number, and this is the largest.
     pub iterations: u64,
     pub shard: Shard,
     pub started: Start,
@@ -133,6 +133,7 @@ pub struct Section {
     pub gold_sha256: String,
     pub stdin_sha256: Option<String>,
     pub baseline: Baseline,
+    pub sweep: Option<Sweep>,
     /// Of controls among the faulty runs. Format 1 did not store them.
     pub timings: Vec<Timing>,
     /// Seconds of an undisturbed run, clipped to the baseline's length.
@@ -156,6 +157,17 @@ pub struct Section {
     pub checkpoints_failed: bool,
     pub early_verdicts_failed: bool,
     pub checks: Checks,
+}
+
+/// What a sweep has listed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sweep {
+    /// Over all shards.
+    pub runs: u64,
+    /// How many of the chosen functions' instructions an undisturbed run executes.
+    pub instructions: u64,
+    /// Of the list, so that an iteration means one fault in all shards and resumes.
+    pub digest: String,
 }
 
 /// The checks of one section of one shard that leave no record.
@@ -202,6 +214,7 @@ pub struct Baseline {
     pub written_bytes: u64,
     pub threads: u32,
     pub hits: Option<u64>,
+    pub seconds_from_first_hit: Option<f64>,
 }
 
 impl Section {
@@ -256,8 +269,13 @@ impl Header {
         format!("{}-{}-{iteration}", self.short_id(), section + 1)
     }
 
-    /// How many records each section of this shard has when it is complete.
-    pub fn planned(&self) -> u64 {
-        self.shard.share(self.iterations)
+    /// Planned for one of its sections, over all shards.
+    pub fn iterations_of(&self, section: &Section) -> u64 {
+        section.sweep.as_ref().map_or(self.iterations, |sweep| sweep.runs)
+    }
+
+    /// How many records that section has in this shard when it is complete.
+    pub fn planned(&self, section: &Section) -> u64 {
+        self.shard.share(self.iterations_of(section))
     }
 }

@@ -7,7 +7,8 @@ mod shard;
 
 pub use checked::Checked;
 pub use header::{
-    Baseline, CachedLibrary, Checks, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start, Timing, Variable,
+    Baseline, CachedLibrary, Checks, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start, Sweep, Timing,
+    Variable,
 };
 pub use run::{Record, record_of};
 pub use shard::Shard;

@@ -80,6 +80,14 @@ pub struct Record {
     pub member: Option<String>,
     /// Which of the header's resumes made it, from 1.
     pub resume: Option<usize>,
+    pub instruction: Option<String>,
+    pub instruction_at: Option<String>,
+    pub stuck_bit: Option<u32>,
+    /// `None` if the section defines no success, or the run failed.
+    pub success: Option<bool>,
+    /// For `replay` alone, like `point`.
+    #[serde(skip)]
+    pub selection: Option<u64>,
     /// All its injections, if there is more than one. [`Self::injections`] gives them in any case.
     #[serde(skip)]
     pub several_injections: Option<Vec<Injection>>,
@@ -96,16 +104,18 @@ macro_rules! first_injection {
                     $($always: self.$always.clone().unwrap_or_default(),)*
                     backtrace: vec![],
                 };
-                Some(Injection { fault, time: self.time.unwrap_or(0.0), hit: self.hit, point: self.point.clone() })
+                let (time, point) = (self.time.unwrap_or(0.0), self.point.clone());
+                Some(Injection { fault, time, hit: self.hit, point, selection: self.selection })
             }
 
-            fn set_first_injection(&mut self, Injection { fault, time, hit, point }: Injection) {
+            fn set_first_injection(&mut self, Injection { fault, time, hit, point, selection }: Injection) {
                 let Fault { $($optional,)* $($always,)* backtrace: _ } = fault;
                 $(self.$optional = $optional;)*
                 $(self.$always = Some($always);)*
                 self.time = Some(time);
                 self.hit = hit;
                 self.point = point;
+                self.selection = selection;
             }
         }
     };
@@ -113,7 +123,7 @@ macro_rules! first_injection {
 
 first_injection! {
     optional: program, rank, thread, function, variable, expression, member, file, line, at_file, at_line, value_type,
-        register, address, population_bits, variables_met, optimised_out;
+        register, address, instruction, instruction_at, stuck_bit, population_bits, variables_met, optimised_out;
     always: before, after, bits
 }
 
@@ -174,6 +184,11 @@ impl Record {
             rank: None,
             member: None,
             resume: None,
+            instruction: None,
+            instruction_at: None,
+            stuck_bit: None,
+            success: None,
+            selection: None,
             several_injections: None,
         }
     }
@@ -190,7 +205,10 @@ impl Record {
     /// Drops what only `replay` reads.
     pub fn drop_points(&mut self) {
         self.point = None;
-        self.several_injections.iter_mut().flatten().for_each(|injection| injection.point = None);
+        for injection in self.several_injections.iter_mut().flatten() {
+            injection.point = None;
+            injection.selection = None;
+        }
     }
 }
 
@@ -199,7 +217,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;
     let Finding { verdict, injections, origin, leader, shortcut, audited, doubts, is_paired, .. } = finding;
-    let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm } =
+    let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm, is_success } =
         verdict.clone();
     let injections = Vec::from_iter(injections.iter().map(as_recorded));
     let mut record = Record {
@@ -214,6 +232,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         shortcut: *shortcut,
         severity,
         false_alarm,
+        success: (stored.settings.success.is_set() && outcome != Outcome::Failed).then_some(is_success),
         draws,
         late_draws,
         audit_shortcut: audited.map(|(shortcut, _)| shortcut),

@@ -82,7 +82,7 @@ fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec
 
 fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Result<Vec<String>> {
     let mut entries = window_entries(section).to_vec();
-    entries.push(format!("faultModel:{}", record.model as usize));
+    entries.push(format!("faultModel:{}", record.model.number().map_or(record.model.to_string(), |it| it.to_string())));
     if let (Some(before), Some(after)) = (&record.before, &record.after) {
         let backtrace =
             trial.and_then(|trial| trial.finding.injections.first()).map_or(&[][..], |first| &first.fault.backtrace);
@@ -109,7 +109,12 @@ fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str)
         writeln!(entry, "{}", printable(frame))?;
     }
     writeln!(entry, "\nBacktrace END\nMemory content before bitflip:{}", bytes(before))?;
-    writeln!(entry, "Fault Model: {} bit-flip", ["Single", "Double", "Random", "Zero", "LSB"][record.model as usize])?;
+    match record.model.number() {
+        Some(number) => {
+            writeln!(entry, "Fault Model: {} bit-flip", ["Single", "Double", "Random", "Zero", "LSB"][number])?
+        }
+        None => writeln!(entry, "Fault Model: {}", record.model)?,
+    }
     writeln!(entry, "Memory content after  bitflip:{}", bytes(after))?;
     for (label, value) in [
         ("frame name", &record.function),
@@ -120,6 +125,8 @@ fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str)
         ("member", &record.member),
         ("rank", &record.rank.map(|rank| rank.to_string())),
         ("register", &record.register),
+        ("instruction", &record.instruction),
+        ("instruction at", &record.instruction_at),
         ("value address", &record.address),
     ] {
         if let Some(value) = value {

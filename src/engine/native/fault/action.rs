@@ -10,10 +10,7 @@ use crate::{
 
 /// A fault that is chosen. It may be applied to a checkpoint of the run that it was chosen on.
 pub trait Action {
-    /// As it is recorded.
-    fn fault(&self) -> &Fault;
-
-    fn target(&self) -> &Target;
+    fn chosen(&self) -> &Chosen;
 
     /// Only if it is one write and nothing more. No other fault is ever proved masked.
     fn change(&self) -> Option<&Change> {
@@ -24,7 +21,14 @@ pub trait Action {
     fn apply(&mut self, run: &mut Run, tid: Tid) -> Result<()>;
 }
 
-/// One write of a value.
+/// What the selector has picked, or a record says.
+pub struct Chosen {
+    pub change: Change,
+    /// As it is recorded.
+    pub fault: Fault,
+}
+
+/// A value or some code, with its bytes as the selector gives them.
 pub struct Change {
     pub target: Target,
     pub before: Vec<u8>,

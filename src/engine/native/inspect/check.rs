@@ -26,5 +26,6 @@ pub fn check(population: &Population, modules: &[Loaded]) -> Result<Vec<Doubt>> 
         Site::Operand => Some(Instruction::operand_names()),
         _ => None,
     };
+    names.instructions = population.goes_by_instruction().then(Instruction::mnemonics);
     selector.check(&names)
 }

@@ -2,6 +2,8 @@
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
+    iter,
+    ops::Range,
     rc::Rc,
 };
 
@@ -9,6 +11,7 @@ use anyhow::{Context, Result};
 use procfs::process::MMPermissions;
 
 use super::{
+    code::{self, Hidden},
     element::element_with_bit,
     frames::{site_frame, site_frames},
     pointees::Search,
@@ -21,7 +24,7 @@ use super::{
     value::{Place, Value, site_variable},
 };
 use crate::{
-    arch::{self, Instruction, LONGEST_INSTRUCTION, Register, page_size},
+    arch::{self, Register},
     dwarf,
     site::{self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable},
     tracer::Tid,
@@ -32,6 +35,9 @@ pub struct Inspector<'a> {
     threads: BTreeMap<u32, InspectedThread>,
     /// The MPI rank of each thread that has one.
     pub ranks: BTreeMap<u32, u32>,
+    pub hidden: Hidden,
+    /// No choice will be applied, so none needs its step.
+    pub only_looks: bool,
     system_libraries: bool,
     step: &'a mut dyn FnMut(Tid) -> Result<bool>,
 }
@@ -52,7 +58,14 @@ impl<'a> Inspector<'a> {
             };
             all.insert(thread.number, InspectedThread::new(thread, process.clone())?);
         }
-        Ok(Self { threads: all, ranks: BTreeMap::new(), system_libraries, step })
+        Ok(Self {
+            threads: all,
+            ranks: BTreeMap::new(),
+            hidden: Hidden::new(),
+            only_looks: false,
+            system_libraries,
+            step,
+        })
     }
 
     fn inspected(&self, thread: u32) -> Result<&InspectedThread> {
@@ -197,21 +210,32 @@ impl Stopped for Inspector<'_> {
 
     fn operands(&mut self, thread: u32) -> Result<Vec<Operand<Value>>> {
         let inspected = self.inspected(thread)?;
-        let pc = inspected.state.registers.pc();
-        let mut code = [0; LONGEST_INSTRUCTION];
-        let in_page = LONGEST_INSTRUCTION.min((page_size() - pc % page_size()) as usize);
-        let length =
-            [LONGEST_INSTRUCTION, in_page].into_iter().find(|&n| inspected.state.pages.read(pc, &mut code[..n]));
-        let Some(length) = length.filter(|_| !inspected.thread.in_syscall) else { return Ok(vec![]) };
+        let instruction = code::decode(inspected, &self.hidden, inspected.state.registers.pc());
         let operand = |used: arch::Operand<Register>| Operand {
             whole: used.register.name(used.bits),
             is_written: used.is_written,
             register: part_of(thread, used.register, used.name, used.bit_offset, used.bits),
         };
-        Ok(Instruction::decode(&code[..length], pc).iter().flat_map(Instruction::operands).map(operand).collect())
+        Ok(instruction.iter().flat_map(|(instruction, _)| instruction.operands()).map(operand).collect())
+    }
+
+    fn instructions(&mut self, thread: u32, most: usize) -> Result<Vec<site::Instruction>> {
+        let inspected = self.inspected(thread)?;
+        let mut next = inspected.state.registers.pc();
+        let instructions = iter::from_fn(|| {
+            code::describe(inspected, &self.hidden, next).inspect(|instruction| next += instruction.bytes.len() as u64)
+        });
+        Ok(instructions.take(most).collect())
+    }
+
+    fn code(&mut self, thread: u32, addresses: Range<u64>) -> Result<Value> {
+        Ok(Value::raw(thread, Home::Memory(addresses.start), 0, 8 * (addresses.end - addresses.start)))
     }
 
     fn step(&mut self, thread: u32) -> Result<bool> {
+        if self.only_looks {
+            return Ok(true);
+        }
         let inspected = self.threads.get_mut(&thread).context("there is no such thread")?;
         if !(self.step)(inspected.thread.tid)? {
             return Ok(false);

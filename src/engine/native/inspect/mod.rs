@@ -1,6 +1,7 @@
 //! Shows stopped tracees to the selector, through their debug information and ptrace.
 
 mod check;
+mod code;
 mod element;
 mod extents;
 mod fault_frames;

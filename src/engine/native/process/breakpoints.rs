@@ -1,13 +1,15 @@
-//! The breakpoints of `injectAt`, and those of a debugger.
+//! The breakpoints that count hits, and those of a debugger.
+//!
+//! They are out of the code whenever a run is halted at a hit, so whatever reads, steps or forks it there sees none.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::unistd::Pid;
 
-use super::tasks::Tasks;
+use super::{places::Places, tasks::Tasks};
 use crate::{
-    arch::{SYSCALL, TRAP},
+    arch::TRAP,
     dwarf::Loaded,
     tracer::{Memory, Tid},
 };
@@ -15,130 +17,222 @@ use crate::{
 /// The bytes that a trap instruction took the place of.
 pub type Replaced = [u8; TRAP.len()];
 
+/// Traps that are no further apart are written together.
+const NEAR: u64 = 512;
+
 pub struct Breakpoints {
-    /// `injectAt`, while its breakpoints are set.
-    place: Option<String>,
-    /// For each process, the bytes that they replaced.
-    patches: BTreeMap<Pid, BTreeMap<u64, Replaced>>,
+    /// Until they are removed for good.
+    places: Option<Places>,
+    processes: BTreeMap<Pid, Traps>,
+    /// Whether they are in the code now.
+    are_set: bool,
     hits: u64,
-    /// The thread that is stopped at the last hit.
-    last_thread: Option<Tid>,
+    /// The number of the thread that has stopped last, and the address of its hit if it is at one.
+    pub(super) last_stop: Option<(u32, Option<u64>)>,
+}
+
+/// Those of one process.
+#[derive(Clone, Default)]
+struct Traps {
+    /// Where they go, and what is there without them. They stay known, since another thread's may still be on its way.
+    places: BTreeMap<u64, Replaced>,
+    /// In a sweep, ascending.
+    swept: Vec<Range<u64>>,
+    /// Those that are in the code now.
+    written: Vec<(u64, Replaced)>,
+    /// An instruction that runs without its trap, and the address that has one for it.
+    spared: Option<Range<u64>>,
+    /// Those that others write.
+    expected: BTreeMap<u64, Replaced>,
 }
 
 impl Breakpoints {
-    pub(super) fn new(place: Option<String>) -> Self {
-        Self { place, patches: BTreeMap::new(), hits: 0, last_thread: None }
+    pub(super) fn new(places: Option<Places>) -> Self {
+        Self { places, processes: BTreeMap::new(), are_set: true, hits: 0, last_stop: None }
     }
 
     pub(super) fn for_fork(&self, parent: Pid, child: Pid) -> Self {
-        let patches = BTreeMap::from_iter(self.patches.get(&parent).map(|patches| (child, patches.clone())));
-        Self { place: self.place.clone(), patches, hits: self.hits, last_thread: None }
+        let processes = BTreeMap::from_iter(self.processes.get(&parent).map(|traps| (child, traps.clone())));
+        Self { places: self.places.clone(), processes, ..*self }
     }
 
-    /// How often the run has reached `injectAt`.
+    /// How often the run has reached one of the places.
     pub fn hits(&self) -> u64 {
         self.hits
     }
 
-    pub(super) fn count_hit(&mut self, tid: Tid) {
-        self.hits += 1;
-        self.last_thread = Some(tid);
-    }
-
-    /// The thread that is stopped at the last hit.
-    pub fn last_thread(&self) -> Option<Tid> {
-        self.last_thread
-    }
-
-    pub(super) fn take_last_thread(&mut self) -> Option<Tid> {
-        self.last_thread.take()
+    /// For a thread that has got to this address: counts a hit if it is one.
+    pub(super) fn arrive(&mut self, (process, thread): (Pid, u32), address: u64) -> bool {
+        let is_hit = self.processes.get(&process).is_some_and(|traps| traps.covers(address));
+        self.hits += u64::from(is_hit);
+        self.last_stop = Some((thread, is_hit.then_some(address)));
+        is_hit
     }
 
     pub(super) fn are_wanted(&self) -> bool {
-        self.place.is_some()
+        self.places.is_some()
+    }
+
+    pub(super) fn are_of_sweep(&self) -> bool {
+        matches!(self.places, Some(Places::Swept(_)))
     }
 
     pub(super) fn inherit(&mut self, parent: Pid, child: Pid) {
-        self.patches.extend(self.patches.get(&parent).cloned().map(|patches| (child, patches)));
+        self.processes.extend(self.processes.get(&parent).cloned().map(|traps| (child, traps)));
     }
 
     pub(super) fn forget(&mut self, process: Pid) {
-        self.patches.remove(&process);
+        self.processes.remove(&process);
     }
 
-    pub(super) fn set_in(&mut self, process: Pid, tid: Tid, loaded: &Loaded) -> Result<()> {
-        let Some(place) = &self.place else { return Ok(()) };
-        let patches = self.patches.entry(process).or_default();
-        // Searching a system library's symbols is slow, and a program's own names come first.
-        if loaded.is_system_library && !patches.is_empty() {
+    /// `modules` are all that the process has now.
+    pub(super) fn add_code(&mut self, process: Pid, tid: Tid, modules: &[Loaded]) -> Result<()> {
+        let Some(places) = &self.places else { return Ok(()) };
+        let (starts, swept) = places.find(modules)?;
+        let traps = self.processes.entry(process).or_default();
+        traps.swept = swept;
+        let memory = Memory::open(tid)?;
+        for start in starts {
+            if let Some(original) = read(&memory, start).filter(|original| original != TRAP) {
+                traps.places.insert(start, original);
+            }
+        }
+        if self.are_set { traps.set(&memory) } else { Ok(()) }
+    }
+
+    /// Lets this instruction run without its trap when they are next set, and stops behind it.
+    pub(super) fn spare(&mut self, process: Pid, tid: Tid, instruction: Range<u64>) -> Result<()> {
+        let traps = self.processes.entry(process).or_default();
+        let original = read(&Memory::open(tid)?, instruction.end).filter(|original| original != TRAP);
+        traps.expected.extend(original.map(|original| (instruction.end, original)));
+        traps.spared = Some(instruction);
+        Ok(())
+    }
+
+    /// The run must be halted.
+    pub(super) fn set(&mut self, tasks: &Tasks) -> Result<()> {
+        if self.places.is_none() || std::mem::replace(&mut self.are_set, true) {
             return Ok(());
         }
-        let memory = Memory::open(tid)?;
-        for address in loaded.breakpoints(place) {
-            // A step over it would take the call past the private files, and might never come back.
-            ensure!(
-                !tid.has_code_at(address, SYSCALL),
-                "injectAt = {place} begins with the instruction of a system call; choose the line before or after it"
-            );
-            if let Ok(original) = Replaced::try_from(memory.read_some(address, TRAP.len()))
-                && original != TRAP
-            {
-                patches.insert(address, original);
-                memory.write(address, TRAP)?;
-            }
-        }
-        Ok(())
+        self.in_each(tasks, Traps::set)
     }
 
-    /// The run must be halted. The addresses stay known, since another thread's trap may still be on its way.
+    /// The run must be halted. Says whether they were set.
+    pub(super) fn lift_all(&mut self, tasks: &Tasks) -> Result<bool> {
+        let were_set = std::mem::replace(&mut self.are_set, false);
+        if were_set {
+            self.in_each(tasks, Traps::lift)?;
+        }
+        Ok(were_set)
+    }
+
+    /// Once a thread of the process has stopped at a trap, and they are lifted.
+    pub(super) fn spare_none(&mut self, process: Pid) {
+        self.processes.entry(process).and_modify(|traps| traps.spared = None);
+    }
+
+    /// The run must be halted.
     pub(super) fn remove(&mut self, tasks: &Tasks) -> Result<()> {
-        if self.place.take().is_some() {
-            for (tid, thread) in tasks.living() {
-                let memory = Memory::open(tid)?;
-                for (address, original) in self.patches.get(&thread.process).into_iter().flatten() {
-                    // Its library may have been closed.
-                    let _ = memory.write(*address, original);
-                }
-            }
+        self.places = None;
+        self.lift_all(tasks).map(drop)
+    }
+
+    fn in_each(&mut self, tasks: &Tasks, change: fn(&mut Traps, &Memory) -> Result<()>) -> Result<()> {
+        for (process, traps) in self.processes.iter_mut().filter(|(_, traps)| !traps.places.is_empty()) {
+            tasks.threads_of(*process).next().map_or(Ok(()), |(tid, _)| change(traps, &Memory::open(tid)?))?;
         }
         Ok(())
     }
 
-    /// Makes a debugger's trap at this address a breakpoint. It stays so after the debugger has put the original bytes
-    /// back, since another thread's trap may still be on its way.
+    /// A fault has put these bytes into the code.
+    pub(super) fn note_code(&mut self, process: Pid, start: u64, code: &[u8]) {
+        let Some(traps) = self.processes.get_mut(&process) else { return };
+        let span = start..start + code.len() as u64;
+        for (address, original) in traps.places.range_mut(span.clone()).chain(traps.expected.range_mut(span)) {
+            original.iter_mut().zip(&code[(address - start) as usize..]).for_each(|(byte, new)| *byte = *new);
+        }
+    }
+
+    /// Makes another's trap at this address a breakpoint. It stays so after the original bytes are back, since another
+    /// thread's trap may still be on its way.
     pub fn expect(&mut self, process: Pid, address: u64, original: Replaced) {
-        self.patches.entry(process).or_default().insert(address, original);
+        self.processes.entry(process).or_default().expected.insert(address, original);
     }
 
     /// Removes the one that a thread is stopped at from its process.
     pub fn lift(&self, process: Pid, tid: Tid) -> Result<()> {
         let address = tid.registers()?.pc();
-        Ok(Memory::open(tid)?.write(address, self.patch_at(process, address).as_slice().as_flattened())?)
+        Ok(Memory::open(tid)?.write(address, self.replaced_at(process, address).as_slice().as_flattened())?)
     }
 
-    fn patch_at(&self, process: Pid, address: u64) -> Option<Replaced> {
-        self.patches.get(&process)?.get(&address).copied()
+    fn replaced_at(&self, process: Pid, address: u64) -> Option<Replaced> {
+        let traps = self.processes.get(&process)?;
+        traps.expected.get(&address).or(traps.places.get(&address)).copied().filter(|original| original != TRAP)
     }
 
     /// After a trap instruction: whether it was ours.
     pub(super) fn rewind(&self, process: Pid, tid: Tid) -> Result<bool> {
         let mut registers = tid.registers()?;
         registers.set_pc(registers.trap_address());
-        let is_ours = self.patch_at(process, registers.pc()).is_some();
+        let is_ours = self.replaced_at(process, registers.pc()).is_some();
         if is_ours {
             tid.set_registers(registers)?;
         }
         Ok(is_ours)
     }
+}
 
-    /// Gives the signal that came in the instruction's place, if any.
-    pub(super) fn step_over(&self, process: Pid, tid: Tid) -> Result<Option<i32>> {
-        let address = tid.registers()?.pc();
-        let Some(original) = self.patch_at(process, address).filter(|_| self.are_wanted()) else { return tid.step() };
-        let memory = Memory::open(tid)?;
-        memory.write(address, &original)?;
-        let signal = tid.step()?;
-        memory.write(address, TRAP)?;
-        Ok(signal)
+impl Traps {
+    fn covers(&self, address: u64) -> bool {
+        let range = self.swept.get(self.swept.partition_point(|range| range.end <= address));
+        range.is_some_and(|range| range.contains(&address)) || self.places.contains_key(&address)
     }
+
+    fn set(&mut self, memory: &Memory) -> Result<()> {
+        let mut wanted = self.places.clone();
+        if let Some(spared) = &self.spared {
+            wanted.remove(&spared.start);
+            wanted.extend(self.expected.get(&spared.end).map(|original| (spared.end, *original)));
+        }
+        wanted.retain(|_, original| original != TRAP);
+        let written = exchange(memory, &Vec::from_iter(wanted), |original| (original, TRAP))?;
+        self.written.extend(written);
+        self.written.sort_unstable();
+        Ok(())
+    }
+
+    fn lift(&mut self, memory: &Memory) -> Result<()> {
+        exchange(memory, &std::mem::take(&mut self.written), |original| (TRAP, original)).map(drop)
+    }
+}
+
+fn read(memory: &Memory, address: u64) -> Option<Replaced> {
+    memory.read_some(address, TRAP.len()).try_into().ok()
+}
+
+/// Writes new bytes at each place that has the old ones, and gives those places. Another may hold a trap of
+/// `detectFunction`, or its library may have been closed.
+fn exchange(
+    memory: &Memory,
+    places: &[(u64, Replaced)],
+    old_and_new: impl Fn(&[u8]) -> (&[u8], &[u8]),
+) -> Result<Vec<(u64, Replaced)>> {
+    let mut changed = vec![];
+    for group in places.chunk_by(|(first, _), (second, _)| second - first <= NEAR) {
+        let start = group[0].0;
+        let mut code = memory.read_some(start, (group[group.len() - 1].0 - start) as usize + TRAP.len());
+        let unchanged = changed.len();
+        for (address, original) in group {
+            let (old, new) = old_and_new(original);
+            let offset = (address - start) as usize;
+            if let Some(bytes) = code.get_mut(offset..offset + TRAP.len()).filter(|bytes| *bytes == old) {
+                bytes.copy_from_slice(new);
+                changed.push((*address, *original));
+            }
+        }
+        if changed.len() > unchanged {
+            memory.write(start, &code)?;
+        }
+    }
+    Ok(changed)
 }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
+    code_patches::{End, Patch},
     job::Job,
+    places::Places,
     run::Run,
     stop::Stop,
     tasks::{Tasks, Tracing},
@@ -22,17 +24,17 @@ use crate::{
 };
 
 impl Run {
-    /// Takes over a program that is stopped at its `exec`. `place` is `injectAt`.
+    /// Takes over a program that is stopped at its `exec`.
     pub fn begin(
         tracer: Tracer,
         files: Workspace,
         role: Role,
         bounds: Bounds,
         job: Job,
-        place: Option<String>,
+        places: Option<Places>,
     ) -> Result<Self> {
         let root = tracer.root();
-        let mut run = Self::new(Tasks::new(tracer), files, role, bounds, Breakpoints::new(place));
+        let mut run = Self::new(Tasks::new(tracer), files, role, bounds, Breakpoints::new(places));
         run.job = job;
         run.calls.signalling.add(root);
         run.dispatch(root, Event::Exec { former: root })?;
@@ -48,6 +50,7 @@ impl Run {
                 self.look_for_report()?;
             }
             if self.ending.is_none() {
+                self.end_expired_faults()?;
                 self.restore_trap_handlers()?;
             }
             if let Some(ending) = &self.ending {
@@ -127,7 +130,7 @@ impl Run {
         interrupt::check()?;
         let activity = self.tasks.activity();
         self.sample_clock(Some(activity));
-        self.next_tick = Instant::now() + self.tick_length();
+        self.schedule_tick();
         if self.ending.is_none() {
             let late = self.deadline.check(&self.clock, self.tasks.working().count());
             self.ending = late.or_else(|| self.usage.check(&self.tasks, &self.workspace, &mut self.observed));
@@ -157,6 +160,21 @@ impl Run {
         let Some((tid, event)) = self.tasks.wait(longest)? else { return Ok(None) };
         let stop = self.dispatch_unless_gone(tid, event)?;
         self.ensure_untouched().map(|()| stop)
+    }
+
+    fn end_expired_faults(&mut self) -> Result<()> {
+        if self.next_fault_end().is_none_or(|end| end > self.clock.seconds) || self.halt()?.is_some() {
+            return Ok(());
+        }
+        let now = self.clock.seconds;
+        let were_set = self.breakpoints.lift_all(&self.tasks)?;
+        let is_due = |patch: &Patch| matches!(patch.end, End::Time(end) if end <= now);
+        self.patches.restore(&self.tasks, &mut self.breakpoints, is_due)?;
+        if were_set {
+            self.breakpoints.set(&self.tasks)?;
+        }
+        self.restart_clock();
+        Ok(())
     }
 
     /// Before the parked threads go on. Any of them may have met a trap, or been stepped.

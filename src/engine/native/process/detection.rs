@@ -72,6 +72,11 @@ impl DetectionTraps {
         self.traps.get(&process)?.get(&address).map(|(function, _)| Ending::Detected(function.clone()))
     }
 
+    pub fn replaced(&self) -> impl Iterator<Item = ((Pid, u64), Replaced)> {
+        let all = self.traps.iter().flat_map(|(process, traps)| traps.iter().map(move |trap| (process, trap)));
+        all.map(|(process, (address, (_, original)))| ((*process, *address), *original))
+    }
+
     /// Puts the replaced bytes back into code that was read from `start`.
     pub fn hide(&self, process: Pid, start: u64, code: &mut [u8]) {
         let span = start..start.saturating_add(code.len() as u64);

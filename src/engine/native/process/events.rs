@@ -186,6 +186,7 @@ impl Run {
         self.pin.unpin_with_child(&self.tasks, parent, child);
         if kind != Spawn::Thread {
             self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
+            self.patches.inherit(self.tasks.process_of(parent), child.pid());
             self.detection.inherit(self.tasks.process_of(parent), child.pid());
         }
         self.observed.most_threads = self.observed.most_threads.max(self.tasks.working().count());

@@ -8,9 +8,11 @@ mod breakpoints;
 mod call_history;
 mod calls;
 pub mod checkpoint;
+mod code_patches;
 mod control;
 mod core_pin;
 mod counters;
+mod damaged_code;
 mod deadline;
 mod deaths;
 mod detection;
@@ -33,6 +35,7 @@ mod observed;
 mod open_files;
 mod own_pipes;
 mod own_traps;
+mod places;
 mod provenance;
 mod reclaim;
 mod robust_list;
@@ -64,6 +67,7 @@ pub use self::{
     hazard::Hazard,
     job::Job,
     observed::Observed,
+    places::Places,
     reclaim::reclaim_pages,
     robust_list::holds_robust_mutex,
     run::Run,

@@ -1,17 +1,17 @@
 //! Keeps the traps of `injectAt` and `detectFunction` in a run's code.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use nix::unistd::Pid;
 
-use super::{bounds::Role, run::Run};
-use crate::{dwarf::AddressSpace, engine::detection::Detector, tracer::Tid};
+use super::{bounds::Role, breakpoints::Replaced, run::Run};
+use crate::{dwarf::AddressSpace, engine::detection::Detector, outcome::Ending, tracer::Tid};
 
 impl Run {
     /// For a halted run.
     pub fn remove_breakpoints(&mut self) -> Result<()> {
-        self.breakpoints.remove(&self.tasks)
+        if self.ending.is_some() { Ok(()) } else { self.breakpoints.remove(&self.tasks) }
     }
 
     /// Sets the traps of `detectFunction` in a halted run, and in all code that it loads from now on.
@@ -25,6 +25,25 @@ impl Run {
         self.detection.hide(self.tasks.process_of(tid), start, code);
     }
 
+    /// Before a later fault. The last may have left a thread with a signal, or at the start of such a function.
+    pub fn settle(&mut self) -> Result<Option<Ending>> {
+        if self.tasks.living().any(|(tid, _)| self.tasks.pending_signal(tid).is_some()) {
+            self.restart_clock();
+            self.halt()?;
+        }
+        for tid in Vec::from_iter(self.tasks.living().filter(|(_, it)| !it.in_syscall).map(|(tid, _)| tid)) {
+            if self.detection.are_wanted() && self.ending.is_none() {
+                self.is_detected_at(tid, tid.registers()?.pc());
+            }
+        }
+        Ok(self.ending.clone())
+    }
+
+    /// What each of those traps has replaced, by its process and its address.
+    pub fn hidden_by_detection(&self) -> BTreeMap<(Pid, u64), Replaced> {
+        self.detection.replaced().collect()
+    }
+
     /// Ends the run if a trap of `detectFunction` is at this address, which the thread has got to.
     pub(super) fn is_detected_at(&mut self, tid: Tid, address: u64) -> bool {
         let ending = self.detection.ending_at(self.tasks.process_of(tid), address);
@@ -35,6 +54,7 @@ impl Run {
 
     pub(super) fn forget_traps(&mut self, process: Pid) {
         self.breakpoints.forget(process);
+        self.patches.forget(process);
         self.detection.forget(process);
     }
 
@@ -47,10 +67,10 @@ impl Run {
             let process = self.tasks.process_of(tid);
             let modules = AddressSpace::of_process(tid.0, false)?.modules();
             self.detection.set_in(process, tid, &modules)?;
+            if self.takes_faults(process) {
+                self.breakpoints.add_code(process, tid, &modules)?;
+            }
             for loaded in modules {
-                if self.takes_faults(process) {
-                    self.breakpoints.set_in(process, tid, &loaded)?;
-                }
                 self.note_loaded(process, &loaded);
                 self.observed.note_module(loaded);
             }

@@ -1,6 +1,9 @@
 //! The parts of a run, and its clock.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use nix::unistd::Pid;
@@ -9,11 +12,12 @@ use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
     calls::Calls,
+    code_patches::CodePatches,
     core_pin::CorePin,
     deadline::Deadline,
     deaths::Deaths,
     detection::DetectionTraps,
-    fast_clocks::FastClocks,
+    fast_clocks::{FastClocks, fast_clock_traps},
     job::Job,
     observed::Observed,
     tasks::Tasks,
@@ -25,12 +29,14 @@ use super::{
 use crate::{
     engine::clock::{Activity, Clock},
     outcome::Ending,
-    tracer::{Tid, Tracer},
+    tracer::{Filter, Tid, Tracer},
     workspace::Workspace,
 };
 
 const FINE_TICK: Duration = Duration::from_millis(1);
 const COARSE_TICK: Duration = Duration::from_millis(10);
+/// In seconds.
+const SHORTEST_TICK: f64 = 50e-6;
 const LONGEST_TICK: Duration = Duration::from_millis(50);
 
 pub struct Run {
@@ -46,9 +52,11 @@ pub struct Run {
     pub transcript: Option<String>,
     /// Whether [`Self::advance`] returns at every system call.
     pub stops_at_syscalls: bool,
-    /// A choice has stepped one of its threads, or taken its breakpoints, so it serves for no other.
+    /// A choice has stepped one of its threads, so it serves for no other.
     pub is_used_by_choice: bool,
+    pub(super) has_fault: bool,
     pub(super) calls: Calls,
+    pub(super) patches: CodePatches,
     pub(super) deaths: Deaths,
     pub(super) pin: CorePin,
     pub(super) entry_stops: EntryStops,
@@ -87,7 +95,9 @@ impl Run {
             transcript: None,
             stops_at_syscalls: false,
             is_used_by_choice: false,
+            has_fault: false,
             calls: Calls::default(),
+            patches: CodePatches::default(),
             deaths: Deaths::new(role),
             pin: CorePin::default(),
             entry_stops: EntryStops::default(),
@@ -147,7 +157,18 @@ impl Run {
     /// Leaves the time since the last sample, which was ours, off the run's clock.
     pub fn restart_clock(&mut self) {
         self.clock.skip(self.tasks.processes());
-        self.next_tick = Instant::now() + self.tick_length();
+        self.schedule_tick();
+    }
+
+    pub(super) fn schedule_tick(&mut self) {
+        let until_end =
+            self.next_fault_end().map(|end| Duration::from_secs_f64((end - self.clock.seconds).max(SHORTEST_TICK)));
+        self.next_tick = Instant::now() + self.tick_length().min(until_end.unwrap_or(LONGEST_TICK));
+    }
+
+    /// The time on its clock at which a fault that lasts is next to end.
+    pub(super) fn next_fault_end(&self) -> Option<f64> {
+        self.patches.next_end()
     }
 
     pub fn unpin(&mut self) {
@@ -165,9 +186,23 @@ impl Run {
         vdso_clocks::send_clocks_to_kernel(self.tasks.root())
     }
 
+    /// The same for a halted run whose filter lacks them.
+    pub fn trap_clocks_from_now(&mut self, clocks: FastClocks) -> Result<()> {
+        let filter = Filter::new(fast_clock_traps())?;
+        for (_, tid) in BTreeMap::from_iter(self.tasks.living().map(|(tid, thread)| (thread.process, tid))) {
+            self.tasks.remote(tid)?.add_filter(&filter)?;
+            vdso_clocks::send_clocks_to_kernel(tid)?;
+        }
+        self.calls.fast_clocks = Some(clocks);
+        self.observed.clock_readings = 0;
+        Ok(())
+    }
+
     pub fn note_fault(&mut self, tid: Tid) {
         let process = self.tasks.process_of(tid);
-        self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
+        if !std::mem::replace(&mut self.has_fault, true) {
+            self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
+        }
         self.wrapper.note_fault(process);
     }
 

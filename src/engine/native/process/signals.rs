@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use libc::{SI_TIMER, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGXFSZ, TRAP_HWBKPT};
 
-use super::{deaths, hazard::Hazard, run::Run, stop::Stop, thread::State};
+use super::{code_patches::End, deaths, hazard::Hazard, run::Run, stop::Stop, thread::State};
 use crate::{
     arch::TRAP_CODE,
     tracer::{SignalSets, SyscallRegisters, Tid, signal_bit},
@@ -25,6 +25,8 @@ impl Run {
             return Ok(None);
         }
         if is_trap && self.breakpoints.rewind(process, tid)? {
+            let here = (process, End::Trap(tid.registers()?.pc()));
+            self.patches.restore(&self.tasks, &mut self.breakpoints, |patch| (patch.process, patch.end) == here)?;
             return self.take_trap(tid).map(|()| Some(Stop::Breakpoint(tid)));
         }
         if signal == SIGTRAP && (code == TRAP_HWBKPT || (hides_trap && self.stops_at_syscalls)) {

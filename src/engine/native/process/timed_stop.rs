@@ -24,6 +24,8 @@ const APPROACH: f64 = 3e-3;
 /// How long a timer runs before its thread does. It doubles while the thread gets nowhere.
 const FIRST_LEAD: f64 = 30e-6;
 const LONGEST_LEAD: f64 = 0.5e-3;
+/// Of stack, for the calls that set one thread's timer.
+const TIMER_BYTES: u64 = 512;
 /// The bounds on moving a stop out of a trapped call: in tries, and in seconds past the moment.
 const MOST_MOVES: u32 = 64;
 const FURTHEST_MOVE: f64 = 1e-3;
@@ -62,7 +64,7 @@ pub fn reach_time(run: &mut Run, seconds: f64) -> Result<Option<Ending>> {
 /// Runs until a timer of `delay` fires, or the clock is seen to have passed `latest`, and halts.
 fn run_for(run: &mut Run, delay: f64, latest: f64, overhead: f64) -> Result<()> {
     let from = run.clock.seconds;
-    if set_timers(&mut run.tasks, delay)? {
+    if set_timers(&mut run.tasks, delay, run.has_fault)? {
         run.restart_clock();
         while !matches!(run.advance()?, Stop::Timer | Stop::Ended(_)) && run.clock.seconds < latest + overhead {}
         run.halt()?;
@@ -113,7 +115,7 @@ fn cost_of_a_stop(run: &mut Run) -> Result<f64> {
 
 /// Gives each thread that is about to run a timer of its own, all for the same moment. False if that came
 /// while we were still setting them.
-fn set_timers(tasks: &mut Tasks, seconds: f64) -> Result<bool> {
+fn set_timers(tasks: &mut Tasks, seconds: f64, has_fault: bool) -> Result<bool> {
     let mut parked: Vec<_> = tasks.living().filter(|(_, thread)| thread.state == State::Parked).collect();
     parked.sort_by_key(|(_, thread)| thread.waiting);
     let wanted = parked.iter().filter(|(_, thread)| !thread.waiting).count().clamp(1, clock::cores());
@@ -121,6 +123,9 @@ fn set_timers(tasks: &mut Tasks, seconds: f64) -> Result<bool> {
     let mut timers = vec![];
     for tid in chosen {
         let mut remote = tasks.remote(tid)?;
+        // A fault may have sent the stack pointer anywhere.
+        let top = tasks.stack_top(tasks.process_of(tid).into()).filter(|_| has_fault);
+        remote.spare_stack_top = top.map(|top| top - TIMER_BYTES * timers.len() as u64);
         timers.push((timer_of(tasks, tid, &mut remote)?, remote));
     }
     let moment = Duration::from(ClockId::CLOCK_MONOTONIC.now()?) + Duration::from_secs_f64(seconds);

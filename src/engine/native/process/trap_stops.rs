@@ -1,50 +1,105 @@
-//! Takes a run to our traps: to a hit of `injectAt`, one step on, or under watchpoints.
+//! Takes a run to our traps: to a hit, some steps on, or under watchpoints.
 
 use anyhow::{Result, bail};
 use nix::unistd::Pid;
 
-use super::{run::Run, stop::Stop};
+use super::{run::Run, stop::Stop, thread::State};
 use crate::{
+    arch::{Instruction, LONGEST_INSTRUCTION},
     outcome::Ending,
-    tracer::{Event, Tid, Watchpoint, unless_gone},
+    sys::interrupt,
+    tracer::{Event, Memory, Tid, Watchpoint, unless_gone},
 };
 
 impl Run {
-    /// Runs until `injectAt` has been reached `hit` times, and halts. Gives the ending if the program got there first.
+    /// Runs until it has made `hit` hits, and halts. Gives the ending if the program got there first.
+    ///
+    /// Within a sweep's code it goes by steps. That is quicker than traps, and a fault that sends it into the middle of
+    /// an instruction finds none there.
     pub fn reach_hit(&mut self, hit: u64) -> Result<Option<Ending>> {
-        self.follow_signal_masks(self.tasks.root())?;
+        if self.ending.is_none() {
+            self.follow_signal_masks(self.tasks.root())?;
+        }
         while self.breakpoints.hits() < hit && self.ending.is_none() {
-            self.restart_clock();
-            // Its process may have ended during the halt.
-            if let Some(tid) =
-                self.breakpoints.take_last_thread().filter(|tid| self.tasks.living().any(|it| it.0 == *tid))
-            {
-                self.step_past(tid)?;
-                self.restart_clock();
+            interrupt::check()?;
+            if !self.step_to_hit()? && self.ending.is_none() {
+                self.run_to_trap()?;
             }
-            loop {
-                match self.advance()? {
-                    // Its parent cannot stop before it has gone on.
-                    Stop::Breakpoint(tid) if self.tasks.get(tid).is_some_and(|it| it.is_child_of_vfork) => bail!(
-                        "injectAt is reached in a child of vfork, which cannot be halted there; choose a place that only \
-                         the parent passes, or one in the program that the child executes"
-                    ),
-                    Stop::Breakpoint(tid) => break self.breakpoints.count_hit(tid),
-                    Stop::Ended(ending) => return Ok(Some(ending)),
-                    _ => {}
-                }
-            }
-            self.halt()?;
         }
         Ok(self.ending.clone())
     }
 
-    /// Runs one instruction of a parked thread. False if that would not be the whole story.
+    /// The thread that is stopped at the last hit, or has been moved on from there.
+    pub fn thread_at_hit(&self) -> Option<Tid> {
+        // Its process may have ended during the halt.
+        Some(self.tasks.numbered(self.breakpoints.last_stop?.0).ok()?.0)
+    }
+
+    /// Takes the thread past its last hit, unless a fault has. True if it is then at the next.
+    fn step_to_hit(&mut self) -> Result<bool> {
+        let is_parked = |tid: &Tid| self.tasks.get(*tid).is_some_and(|thread| thread.state == State::Parked);
+        let Some(tid) = self.thread_at_hit().filter(is_parked) else { return Ok(false) };
+        let pc = tid.registers()?.pc();
+        if self.breakpoints.last_stop.is_some_and(|(_, hit)| hit == Some(pc)) {
+            let is_sweep = self.breakpoints.are_of_sweep();
+            if let Some(long) =
+                self.next_instruction(tid)?.filter(|it| it.enters_kernel() || (is_sweep && it.repeats()))
+            {
+                self.breakpoints.spare(self.tasks.process_of(tid), tid, pc..long.end())?;
+                return Ok(false);
+            }
+            if !self.step_past(tid)? {
+                return Ok(false);
+            }
+        }
+        self.arrive(tid)
+    }
+
+    fn run_to_trap(&mut self) -> Result<()> {
+        self.breakpoints.last_stop = None;
+        self.breakpoints.set(&self.tasks)?;
+        self.restart_clock();
+        let tid = loop {
+            match self.advance()? {
+                // Its parent cannot stop before it has gone on.
+                Stop::Breakpoint(tid) if self.tasks.get(tid).is_some_and(|it| it.is_child_of_vfork) => bail!(
+                    "injectAt is reached in a child of vfork, which cannot be halted there; choose a place that only \
+                     the parent passes, or one in the program that the child executes"
+                ),
+                Stop::Breakpoint(tid) => break tid,
+                Stop::Ended(_) => return Ok(()),
+                _ => {}
+            }
+        };
+        let process = self.tasks.process_of(tid);
+        self.arrive(tid)?;
+        if self.halt()?.is_none() {
+            self.breakpoints.lift_all(&self.tasks)?;
+            self.breakpoints.spare_none(process);
+        }
+        Ok(())
+    }
+
+    fn arrive(&mut self, tid: Tid) -> Result<bool> {
+        let pc = tid.registers()?.pc();
+        let Some(thread) = self.tasks.get(tid).map(|thread| (thread.process, thread.number)) else { return Ok(false) };
+        Ok(!self.is_detected_at(tid, pc) && self.breakpoints.arrive(thread, pc))
+    }
+
+    /// Of a parked thread.
+    pub fn next_instruction(&self, tid: Tid) -> Result<Option<Instruction>> {
+        let pc = tid.registers()?.pc();
+        let mut code = Memory::open(tid)?.read_some(pc, LONGEST_INSTRUCTION);
+        self.hide_detection_traps(tid, pc, &mut code);
+        Ok(Instruction::decode(&code, pc))
+    }
+
+    /// Runs one instruction of a parked thread, which makes no system call. False if that would not be the whole story.
     pub fn step_thread(&mut self, tid: Tid) -> Result<bool> {
         if self.is_detected_at(tid, tid.registers()?.pc()) {
             return Ok(false);
         }
-        let signal = self.breakpoints.step_over(self.tasks.process_of(tid), tid)?;
+        let signal = tid.step()?;
         if let Some(signal) = signal {
             self.dispatch(tid, Event::Signal(signal))?;
         }
@@ -52,16 +107,32 @@ impl Run {
     }
 
     /// A step runs only one round of a repeated string instruction, which would meet its breakpoint again.
-    fn step_past(&mut self, tid: Tid) -> Result<()> {
+    fn step_past(&mut self, tid: Tid) -> Result<bool> {
         let mut before = tid.registers()?;
         while self.step_thread(tid)? {
             let after = tid.registers()?;
             if after.pc() != before.pc() || after.general() == before.general() {
-                break;
+                return Ok(true);
             }
             before = after;
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// Takes a parked thread so many instructions on, or into the system call that comes first, and halts.
+    pub fn step_on(&mut self, tid: Tid, steps: u32) -> Result<Option<Ending>> {
+        for _ in 0..steps {
+            if self.next_instruction(tid)?.is_some_and(|instruction| instruction.enters_kernel()) {
+                self.restart_clock();
+                self.enter_syscall(tid)?;
+                break;
+            }
+            if !self.step_thread(tid)? {
+                self.restart_clock();
+                return self.halt();
+            }
+        }
+        Ok(self.ending.clone())
     }
 
     /// Replaces the watchpoints of every thread, each in one process. While there is one, all system calls stop too.

@@ -57,7 +57,7 @@ impl Run {
     }
 
     /// For a leader whose checkpoint is gone: its wrapper loses that child, and the signal that tells of it.
-    pub(super) fn reap_checkpoint(&mut self) -> Result<()> {
+    pub fn reap_checkpoint(&mut self) -> Result<()> {
         let Some((parent, checkpoint)) = self.wrapper.unreaped.take() else { return Ok(()) };
         let unless = |expected: Errno, result: Result<u64>| match result {
             Err(error) if error.downcast_ref() != Some(&expected) => Err(error),

@@ -1,54 +1,11 @@
-//! What a fault is: where it lands, and what it does to a value.
+//! What a fault is: where it lands, what it does there, and how long it lasts.
 
-use rand::RngExt;
+mod model;
+
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::seed::Rng;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Model {
-    #[default]
-    Single,
-    Double,
-    Random,
-    Zero,
-    Lsb,
-}
-
-impl Model {
-    /// In the order of CAROL-FI's numbers.
-    pub const ALL: [Self; 5] = [Self::Single, Self::Double, Self::Random, Self::Zero, Self::Lsb];
-
-    pub fn name(self) -> &'static str {
-        ["single", "double", "random", "zero", "lsb"][self as usize]
-    }
-
-    /// Whether it can act on a value of which these bits may be touched.
-    pub fn fits(self, allowed: &[u32]) -> bool {
-        match self {
-            Self::Double => allowed.len() >= 2,
-            Self::Lsb => allowed.iter().any(|&bit| bit < 8),
-            _ => !allowed.is_empty(),
-        }
-    }
-
-    /// The bits to invert, ascending. `allowed` is ascending, and [fits](Self::fits).
-    pub fn flips(self, allowed: &[u32], is_set: impl Fn(u32) -> bool, rng: &mut Rng) -> Vec<u32> {
-        let mut left = allowed.to_vec();
-        match self {
-            Self::Random => left.retain(|&bit| rng.random::<bool>() != is_set(bit)),
-            Self::Zero => left.retain(|&bit| is_set(bit)),
-            Self::Single | Self::Double | Self::Lsb => {
-                left.retain(|&bit| self != Self::Lsb || bit < 8);
-                let count = left.len().min(if self == Self::Double { 2 } else { 1 });
-                left = (0..count).map(|_| left.remove(rng.random_range(0..left.len() as u32) as usize)).collect();
-                left.sort_unstable();
-            }
-        }
-        left
-    }
-}
+pub use self::model::Model;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,13 +15,58 @@ pub enum Site {
     Register,
     Operand,
     Memory,
+    Instruction,
 }
 
 impl Site {
-    pub const ALL: [Self; 4] = [Self::Variable, Self::Register, Self::Operand, Self::Memory];
+    pub const ALL: [Self; 5] = [Self::Variable, Self::Register, Self::Operand, Self::Memory, Self::Instruction];
 
     pub fn name(self) -> &'static str {
-        ["variable", "register", "operand", "memory"][self as usize]
+        ["variable", "register", "operand", "memory", "instruction"][self as usize]
+    }
+}
+
+/// `faultDuration`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Lifetime {
+    /// One write of a value, or one execution of an instruction.
+    #[default]
+    Once,
+    /// On the run's clock.
+    Seconds(f64),
+    Permanent,
+}
+
+/// Tells which fault is meant among those that a stop offers, where the trial's own generator does not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Selection {
+    /// A random one, by a generator with this seed.
+    Seeded(u64),
+    /// In a sweep: the one that has so many before it.
+    Nth(u64),
+}
+
+impl Selection {
+    /// As it is recorded.
+    pub fn number(self) -> u64 {
+        let (Self::Seeded(number) | Self::Nth(number)) = self;
+        number
+    }
+}
+
+/// One execution of an instruction that a sweep covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Executed {
+    /// A hash of its [`Fault::instruction_at`].
+    pub place: u64,
+    /// How many different faults can land there.
+    pub faults: u64,
+}
+
+impl Executed {
+    pub fn place_of(instruction_at: &str) -> u64 {
+        xxh3_64(instruction_at.as_bytes())
     }
 }
 
@@ -104,11 +106,17 @@ pub struct Fault {
     pub register: Option<String>,
     /// Such as `0x555555558048`.
     pub address: Option<String>,
-    /// Hexadecimal digits of the bytes in memory order.
+    /// The disassembly of the instruction that was about to run, for the sites that go by it and in a sweep.
+    pub instruction: Option<String>,
+    /// Where that is, as `injectAt` takes it, such as `check+0x1c`.
+    pub instruction_at: Option<String>,
+    /// Hexadecimal digits of the bytes in memory order. `after` is empty for a skip and an inverted branch.
     pub before: String,
     pub after: String,
     /// The bits that changed; 0 is the value's least significant.
     pub bits: Vec<u32>,
+    /// The bit that is held, whether or not it had that value already.
+    pub stuck_bit: Option<u32>,
     /// For the uniform sites, how many bits the fault was drawn from: one over the chance of its bit at that moment.
     pub population_bits: Option<u64>,
     /// How many variables the chosen frame has, and how many of them were optimised out.

@@ -1,0 +1,61 @@
+//! Puts a trial's faults into its run: the first where it is halted, and each later one at its own moment.
+
+use anyhow::Result;
+
+use super::{fault::Action, point, process::Run, runner::Runner};
+use crate::{
+    fault::Selection,
+    sampling::{LaterFaults, PlannedFault},
+    seed,
+    site::OutOfSight,
+    trial::Injection,
+};
+
+/// The record of a fault that is about to be applied.
+pub fn injection(runner: Runner, run: &Run, fault: &dyn Action, selection: Option<Selection>) -> Injection {
+    let chosen = fault.chosen();
+    let hit = runner.moment(run).hit();
+    let point = if hit.is_none() { point::record(run, &chosen.change.target) } else { None };
+    let selection = selection.map(Selection::number);
+    Injection { fault: chosen.fault.clone(), time: run.clock.seconds, hit, point, selection }
+}
+
+/// To a halted run.
+pub fn apply(run: &mut Run, fault: &mut dyn Action) -> Result<()> {
+    let (tid, _) = run.tasks.numbered(fault.chosen().change.target.thread)?;
+    run.note_fault(tid);
+    fault.apply(run, tid)
+}
+
+/// The same for a run's first fault.
+pub fn apply_first(runner: Runner, run: &mut Run, fault: &mut dyn Action) -> Result<()> {
+    if let Some(seconds) = runner.plan.schedule.deadline_after_fault {
+        run.deadline.seconds = run.clock.seconds + seconds + 2.0 * runner.policy.checkpoint_seconds;
+    }
+    apply(run, fault)
+}
+
+/// For a run that has its first fault, and is released. Gives those that it took before it ended.
+pub fn deliver_later(runner: Runner, run: &mut Run, faults: &[PlannedFault]) -> Result<Vec<Injection>> {
+    let mut injections = vec![];
+    let mut later = LaterFaults::new(faults);
+    while let Some(PlannedFault { moment, selection }) = later.next() {
+        if runner.ending_before(run, moment)?.is_some() || run.settle()?.is_some() {
+            break;
+        }
+        // An earlier fault may have left the stack unreadable.
+        let chosen = runner.choose(run, Some(selection), &mut seed::seeded(0));
+        let Some(chosen) = chosen.or_else(|error| error.downcast().map(|OutOfSight(_)| None))? else {
+            later.postpone(runner.moment(run));
+            continue;
+        };
+        let mut fault = runner.action(chosen);
+        injections.push(injection(runner, run, fault.as_ref(), Some(selection)));
+        apply(run, fault.as_mut())?;
+        later.note_delivery();
+    }
+    run.remove_breakpoints()?;
+    run.unpin();
+    run.restart_clock();
+    Ok(injections)
+}

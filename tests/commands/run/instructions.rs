@@ -1,0 +1,1 @@
+//! Faults in instructions, and several faults in a run.

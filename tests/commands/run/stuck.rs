@@ -1,0 +1,1 @@
+//! Stuck bits and bursts.

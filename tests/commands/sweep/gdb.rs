@@ -1,0 +1,1 @@
+//! The GDB engine on instructions, several faults and sweeps.

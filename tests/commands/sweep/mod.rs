@@ -1,0 +1,5 @@
+//! `carolfi sweep`.
+
+mod gdb;
+mod native;
+mod results;

@@ -1,0 +1,1 @@
+//! Sweeps with the native engine, on programs whose answers are known.

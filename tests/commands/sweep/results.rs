@@ -1,0 +1,1 @@
+//! What the commands make of sweeps, successes and the faults in instructions.
