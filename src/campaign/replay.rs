@@ -20,7 +20,6 @@ use crate::{
         inherited,
         native::{Setup, point::Point},
     },
-    fault::Fault,
     judge::is_binary,
     outcome::Outcome,
     replay::{self, Arrival, Recorded},
@@ -54,7 +53,8 @@ pub enum Step<'a> {
     Differs(&'a str),
     /// Nothing like the recorded fault turned up.
     Lost,
-    Arrived(&'a Arrival),
+    /// One for each fault, in their order.
+    Arrived(&'a [Arrival]),
     Ended(&'a Finding, Likeness),
 }
 
@@ -114,25 +114,18 @@ impl<'a> Replay<'a> {
             injections: 1,
             distrusted: Distrusted::default(),
         };
-        let recorded = Recorded {
-            iteration: record.iteration,
-            draws: record.draws,
-            time: record.time.unwrap_or(0.0),
-            hit: record.hit,
-            point: record.point.as_deref(),
-            fault: &fault_of(record),
-        };
+        let injections = &record.injections();
+        ensure!(!injections.is_empty(), "the record of run {} has no fault; restore it from a copy", record.id);
+        let recorded =
+            Recorded { iteration: record.iteration, draws: record.draws, is_of_sweep: settings.is_sweep, injections };
         let Some(native) = self.native_engine()? else { return self.run_in_own_engine(&plan, &recorded, tell) };
         let gdb = self.manner.in_gdb.then(|| find_gdb(settings)).transpose()?;
         let scratch = self.section.scratch()?;
         let native = self.rehearse(native, &scratch, &plan, tell)?;
         with_restarts(|| {
-            replay::replay(&native, &scratch, &plan, &recorded, |stopped| {
-                let Some(mut stopped) = stopped else { return tell(Step::Lost) };
-                tell(Step::Arrived(&stopped.arrival()))?;
-                if !self.manner.with_fault {
-                    stopped.spare();
-                }
+            replay::replay((&native, &scratch), &plan, &recorded, self.manner.with_fault, |stopped| {
+                let Some(stopped) = stopped else { return tell(Step::Lost) };
+                tell(Step::Arrived(&stopped.arrivals))?;
                 let mut ended = |finding: &Finding| tell(Step::Ended(finding, self.compare(finding)?));
                 let Some((executable, arguments)) = &gdb else { return ended(&stopped.finish()?) };
                 let mut gdb = Command::new(executable);
@@ -196,20 +189,17 @@ impl<'a> Replay<'a> {
         }
         let mut worker = self.section.target.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
-        worker.inject(plan, &plan.random([recorded.iteration]), &mut |trial| {
-            let injection = trial.finding.injections.first();
-            let hit = injection.and_then(|injection| injection.hit).filter(|&hit| Some(hit) == recorded.hit);
-            match (injection.map(|injection| &injection.fault), hit) {
-                (None, _) => tell(Step::Lost)?,
-                (Some(fault), Some(hit)) => {
-                    tell(Step::Arrived(&recorded.judge_hit(fault, hit, plan.baseline.threads > 1)))?
+        worker.inject(plan, &recorded.specification(plan), &mut |trial| {
+            let injections = &trial.finding.injections;
+            let arrivals = injections.iter().zip(recorded.injections).enumerate().map(|(index, (now, then))| {
+                if now.hit.is_some() && now.hit == then.hit {
+                    return replay::judge_hit(recorded, index, &now.fault, plan.baseline.threads > 1);
                 }
-                (Some(fault), None) => {
-                    let account =
-                        "the gdb engine drew the fault again, and cannot stop at one instruction twice".into();
-                    tell(Step::Arrived(&Arrival { is_exact: false, account, fault: fault.clone() }))?;
-                }
-            }
+                let account = "the gdb engine drew the fault again, and cannot stop at one instruction twice".into();
+                Arrival { is_exact: false, account, fault: now.fault.clone() }
+            });
+            let arrivals = Vec::from_iter(arrivals);
+            tell(if arrivals.len() < recorded.injections.len() { Step::Lost } else { Step::Arrived(&arrivals) })?;
             tell(Step::Ended(&trial.finding, self.compare(&trial.finding)?))
         })
     }
@@ -226,6 +216,12 @@ impl<'a> Replay<'a> {
         if verdict.outcome != record.outcome || (record.outcome == Outcome::Crash && !ends_alike) {
             let recorded = in_words(record.outcome, record.signal.as_deref(), record.exit_code);
             return likeness(false, &format!("but the record has {recorded}"));
+        }
+        if let Some(then) = record.success.filter(|&then| then != verdict.is_success) {
+            return likeness(
+                false,
+                if then { "but no success, as the record has" } else { "but the record has no success" },
+            );
         }
         let saved = record.output.as_ref().map(|path| self.found.source.logs.join(path)).filter(|path| path.is_file());
         match saved {
@@ -278,9 +274,4 @@ pub fn in_words(outcome: Outcome, signal: Option<&str>, exit_code: Option<i32>) 
         (Outcome::Crash, _, Some(code)) => format!("crash (exit status {code})"),
         _ => outcome.name().to_owned(),
     }
-}
-
-/// A run that did not fail has one.
-pub fn fault_of(record: &Record) -> Fault {
-    record.injections().into_iter().next().map(|first| first.fault).unwrap_or_default()
 }

@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::{progress::Progress, status::Done};
 use crate::{
-    campaign::replay::{Manner, Replay, Step, fault_of, in_words},
-    fault::Fault,
+    campaign::replay::{Manner, Replay, Step, in_words},
+    fault::{Fault, Model},
     replay::Arrival,
     store::read,
     sys::interrupt,
@@ -56,7 +56,7 @@ impl Args {
             Manner { with_fault: !self.no_fault, in_gdb: self.gdb, shares_files: self.share_files },
         )?;
         let record = &found.record;
-        let recorded = fault_of(&found.record);
+        let recorded = Vec::from_iter(record.injections().into_iter().map(|injection| injection.fault));
         let model = record.model.name();
         let site = record.site.name();
         let time = record.time.unwrap_or(0.0);
@@ -70,12 +70,15 @@ impl Args {
                 line("warning", difference)
             }
             Step::Lost => {
-                line("recorded", &change(&recorded))?;
+                recorded.iter().try_for_each(|fault| line("recorded", &change(fault, record.model)))?;
                 line("point", "not found: no stop near the recorded one offers the same fault")
             }
-            Step::Arrived(arrival) => {
-                is_reproduced = arrival.is_exact;
-                self.show_arrival(arrival, &recorded)
+            Step::Arrived(arrivals) => {
+                is_reproduced = arrivals.iter().all(|arrival| arrival.is_exact);
+                arrivals
+                    .iter()
+                    .zip(&recorded)
+                    .try_for_each(|(arrival, then)| self.show_arrival(arrival, then, record.model))
             }
             Step::Ended(finding, likeness) => {
                 is_reproduced &= likeness.is_same;
@@ -89,13 +92,18 @@ impl Args {
         Ok(Done::Found)
     }
 
-    fn show_arrival(&self, Arrival { is_exact, account, fault }: &Arrival, recorded: &Fault) -> Result<()> {
+    fn show_arrival(
+        &self,
+        Arrival { is_exact, account, fault }: &Arrival,
+        recorded: &Fault,
+        model: Model,
+    ) -> Result<()> {
         line("point", &format!("{}: {account}", if *is_exact { "exact" } else { "approximate" }))?;
         lines("", &fault.backtrace)?;
-        line(if self.no_fault { "spared" } else { "fault" }, &change(fault))?;
+        line(if self.no_fault { "spared" } else { "fault" }, &change(fault, model))?;
         let is_other_rank = recorded.rank.is_some() && fault.rank != recorded.rank;
         if is_other_rank || (&fault.expression, &fault.before) != (&recorded.expression, &recorded.before) {
-            line("recorded", &change(recorded))?;
+            line("recorded", &change(recorded, model))?;
         }
         Ok(())
     }
@@ -104,7 +112,8 @@ impl Args {
 fn show_outcome(finding: &Finding, likeness: &str) -> Result<()> {
     let verdict = &finding.verdict;
     let outcome = in_words(verdict.outcome, verdict.signal.as_deref(), verdict.exit_code);
-    line("outcome", &format!("{outcome}, {likeness}"))?;
+    let success = if verdict.is_success { " and a success" } else { "" };
+    line("outcome", &format!("{outcome}{success}, {likeness}"))?;
     lines("", verdict.reason.as_slice())?;
     if let Some(crash) = &verdict.crash {
         line("", &format!("{:.6} s after the fault, in:", crash.seconds_after_fault))?;
@@ -117,9 +126,12 @@ fn show_outcome(finding: &Finding, likeness: &str) -> Result<()> {
 }
 
 /// Such as `grid[3].x (double, at 0x4040) in step, declared at heat.c:9: 1.5 -> 3`.
-fn change(fault: &Fault) -> String {
-    let mut names = [&fault.expression, &fault.register, &fault.address].into_iter().flatten();
-    let mut text = names.next().cloned().unwrap_or_default();
+fn change(fault: &Fault, model: Model) -> String {
+    let instruction = fault.instruction.as_ref().zip(fault.instruction_at.as_ref());
+    let instruction = instruction.map(|(text, place)| format!("`{text}` at {place}"));
+    let is_of_code = fault.variable.is_none() && fault.register.is_none() && instruction.is_some();
+    let mut names = [&fault.expression, &fault.register, &fault.address].into_iter().flatten().filter(|_| !is_of_code);
+    let mut text = names.next().or(instruction.as_ref()).cloned().unwrap_or_default();
     let mut details = Vec::from_iter(fault.value_type.clone());
     let member = fault.member.as_ref().filter(|_| fault.member != fault.variable);
     details.extend(member.map(|member| format!("part of {member}")));
@@ -131,7 +143,15 @@ fn change(fault: &Fault) -> String {
     text.extend(fault.rank.map(|rank| format!(" of rank {rank}")));
     text.extend(fault.file.as_ref().zip(fault.line).map(|(file, line)| format!(", declared at {file}:{line}")));
     let [before, after] = [&fault.before, &fault.after].map(|bytes| value(bytes, fault.value_type.as_deref()));
-    format!("{text}: {before} -> {after}")
+    text.extend(instruction.filter(|_| !is_of_code).map(|instruction| format!(", by {instruction}")));
+    match (model, fault.stuck_bit) {
+        (Model::Skip(_), _) => format!("{text}: skipped"),
+        (Model::Branch, _) => format!("{text}: goes the other way"),
+        (Model::Stuck(value), Some(bit)) => {
+            format!("{text}: {before} -> {after}, bit {bit} held at {}", u8::from(value))
+        }
+        _ => format!("{text}: {before} -> {after}"),
+    }
 }
 
 /// The bytes in memory order, and what they mean where the type's name tells.

@@ -37,7 +37,10 @@ impl Opening {
         };
         let register = plain(&fault.register).map(|name| format!("info registers {}", registers.name_in_gdb(name)));
         let Some(label) = &fault.expression else {
-            let bytes = plain(&fault.address).map(|address| format!("x/{}xb {address}", value.len()));
+            let bytes = plain(&fault.address).map(|address| match fault.instruction {
+                Some(_) => "x/i $pc".to_owned(),
+                None => format!("x/{}xb {address}", value.len()),
+            });
             return Ok(Self { tid: threads[0], script: String::new(), commands: Vec::from_iter(register.or(bytes)) });
         };
         let frames = inspect::fault_frames(threads, fault, address, &value)?;

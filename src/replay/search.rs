@@ -33,6 +33,7 @@ pub struct Found {
     /// Parked at the point, with its code as it was.
     pub run: Run,
     pub tid: Tid,
+    pub route: Route,
     /// How many passes matched as well as this one, itself included. `None` if there were too many to count.
     pub equals: Option<usize>,
     /// Another pass has a recorded key that this one lacks.
@@ -52,6 +53,15 @@ struct Criteria {
     also_requires: Option<Key>,
 }
 
+/// How a further run gets to the pass that a search has found.
+#[derive(Clone, Copy)]
+pub struct Route {
+    criteria: Criteria,
+    score: Score,
+    /// How many passes that are as good come before it.
+    passes: usize,
+}
+
 /// The best passes of one run.
 #[derive(Default)]
 struct BestPasses {
@@ -65,6 +75,8 @@ struct BestPasses {
 
 pub struct Search<'a> {
     pub runner: Runner<'a>,
+    /// Gives a halted run that has yet to pass the point.
+    pub start: &'a dyn Fn() -> Result<Run>,
     pub point: &'a Point,
     pub before: &'a [u8],
 }
@@ -87,16 +99,9 @@ impl Search<'_> {
 
         let mut has_rival = best.is_complete && best.times.len() == 1 && self.has_rival(criteria, &best)?;
 
-        let mut passed = 0;
-        let mut is_another = false;
-        let (mut run, stopped) = self.scan(criteria, &mut |score, differing, _| {
-            passed += usize::from(score <= best.score);
-            is_another = differing.iter().any(|key| !best.differing.contains(key));
-            (passed <= nearest).then_some(criteria.tolerance)
-        })?;
-        let Some(tid) = stopped else { return Ok(None) };
-        has_rival |= is_another;
-        self.finish_approach(&mut run, tid)?;
+        let route = Route { criteria, score: best.score, passes: nearest };
+        let Some((run, tid, differing)) = self.follow(route)? else { return Ok(None) };
+        has_rival |= differing.iter().any(|key| !best.differing.contains(key));
         let probe = Probe::new(&run, tid)?;
         let registers = tid.registers()?;
         let keys = self.point.keys();
@@ -104,7 +109,21 @@ impl Search<'_> {
         let compared = keys.len() + digests;
         let matching = compared - probe.differing_keys(&keys, &registers)?.len() - digests_differing;
         let equals = best.is_complete.then_some(best.times.len());
-        Ok(Some(Found { run, tid, equals, has_rival, matching, compared }))
+        Ok(Some(Found { run, tid, route, equals, has_rival, matching, compared }))
+    }
+
+    /// Gives the run that is parked at its end, the thread, and the keys that differ there.
+    pub fn follow(&self, Route { criteria, score: best, passes }: Route) -> Result<Option<(Run, Tid, Vec<Key>)>> {
+        let mut passed = 0;
+        let mut last_differing = vec![];
+        let (mut run, stopped) = self.scan(criteria, &mut |score, differing, _| {
+            passed += usize::from(score <= best);
+            last_differing = differing;
+            (passed <= passes).then_some(criteria.tolerance)
+        })?;
+        let Some(tid) = stopped else { return Ok(None) };
+        self.finish_approach(&mut run, tid)?;
+        Ok(Some((run, tid, last_differing)))
     }
 
     /// A volatile value with few states, such as a coarse clock, matches at some wrong pass, which may then outscore
@@ -173,10 +192,11 @@ impl Search<'_> {
         criteria: Criteria,
         visit: &mut dyn FnMut(Score, Vec<Key>, f64) -> Option<usize>,
     ) -> Result<(Run, Option<Tid>)> {
-        let mut run = self.runner.start()?;
+        let mut run = (self.start)()?;
         // The check slows a tight loop down, and so does every trap.
         run.deadline.seconds = 20.0 * run.deadline.seconds + 60.0;
         let pc = self.point.pc.wrapping_sub(self.point.call.map_or(0, |_| arch::SYSCALL.len() as u64));
+        ensure!(run.settle()?.is_none(), "an earlier fault ends the run");
         run.follow_signal_masks(run.tasks.root())?;
         let tid = self.await_code(&mut run)?;
         self.run_to(&mut run, tid, pc)?;

@@ -193,6 +193,9 @@ fn only_a_run_that_is_looked_up_keeps_its_point() {
 fn injection(number: u32) -> Injection {
     let text = |name: &str| format!("{name}{number}");
     let fault = Fault {
+        instruction: Some(text("instruction")),
+        instruction_at: Some(text("instruction_at")),
+        stuck_bit: Some(number),
         program: Some("solver".into()),
         rank: Some(number),
         member: Some(text("member")),
@@ -215,7 +218,13 @@ fn injection(number: u32) -> Injection {
         optimised_out: Some(5),
         backtrace: vec![],
     };
-    Injection { fault, time: f64::from(number) / 4.0, hit: Some(number.into()), point: Some(text("point")) }
+    Injection {
+        fault,
+        time: f64::from(number) / 4.0,
+        hit: Some(number.into()),
+        point: Some(text("point")),
+        selection: None,
+    }
 }
 
 #[test]

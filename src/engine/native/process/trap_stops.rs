@@ -42,8 +42,9 @@ impl Run {
         let pc = tid.registers()?.pc();
         if self.breakpoints.last_stop.is_some_and(|(_, hit)| hit == Some(pc)) {
             let is_sweep = self.breakpoints.are_of_sweep();
-            if let Some(long) =
-                self.next_instruction(tid)?.filter(|it| it.enters_kernel() || (is_sweep && it.repeats()))
+            if let Some(long) = self
+                .next_instruction(tid, &Memory::open(tid)?)?
+                .filter(|it| it.enters_kernel() || (is_sweep && it.repeats()))
             {
                 self.breakpoints.spare(self.tasks.process_of(tid), tid, pc..long.end())?;
                 return Ok(false);
@@ -87,9 +88,9 @@ impl Run {
     }
 
     /// Of a parked thread.
-    pub fn next_instruction(&self, tid: Tid) -> Result<Option<Instruction>> {
+    fn next_instruction(&self, tid: Tid, memory: &Memory) -> Result<Option<Instruction>> {
         let pc = tid.registers()?.pc();
-        let mut code = Memory::open(tid)?.read_some(pc, LONGEST_INSTRUCTION);
+        let mut code = memory.read_some(pc, LONGEST_INSTRUCTION);
         self.hide_detection_traps(tid, pc, &mut code);
         Ok(Instruction::decode(&code, pc))
     }
@@ -121,8 +122,9 @@ impl Run {
 
     /// Takes a parked thread so many instructions on, or into the system call that comes first, and halts.
     pub fn step_on(&mut self, tid: Tid, steps: u32) -> Result<Option<Ending>> {
+        let memory = Memory::open(tid)?;
         for _ in 0..steps {
-            if self.next_instruction(tid)?.is_some_and(|instruction| instruction.enters_kernel()) {
+            if self.next_instruction(tid, &memory)?.is_some_and(|instruction| instruction.enters_kernel()) {
                 self.restart_clock();
                 self.enter_syscall(tid)?;
                 break;
