@@ -86,6 +86,7 @@ bench-others: release
 	benches/endurance.sh $(CAROLFI)
 	python3 benches/debug_info.py --binary $(CAROLFI)
 	python3 benches/replay.py $(CAROLFI)
+	python3 benches/sweep.py $(CAROLFI)
 	python3 benches/results.py $(CAROLFI)
 	python3 benches/comparisons.py $(CAROLFI)
 	$(VENV)/bin/python benches/powercut.py $(CAROLFI)
