@@ -47,6 +47,9 @@ pub enum Notice<'a> {
     SectionFinished {
         section: &'a str,
         counts: Counts,
+        /// Only where a success is defined.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        successes: Option<u64>,
         /// How much it has checked itself, in figures and in words.
         checked: serde_json::Value,
         text: String,

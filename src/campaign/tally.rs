@@ -6,7 +6,7 @@ use crate::{
     doubt::DoubtCounts,
     notice::Counts,
     outcome::{Outcome, Shortcut},
-    report,
+    report::{self, successes::Successes},
     site::OutOfSight,
     store::record::{Checked, Header, Record},
 };
@@ -43,7 +43,7 @@ pub struct Tally {
     pub audited: BTreeMap<Shortcut, u64>,
     /// The audited runs that ended otherwise.
     pub disagreements: Vec<Record>,
-    pub successes: u64,
+    pub successes: Successes,
 }
 
 impl Tally {
@@ -51,7 +51,7 @@ impl Tally {
         self.outcomes.add_record(record);
         self.doubts.add_run(&record.doubts);
         self.checked.add_run(record);
-        self.successes += u64::from(record.success == Some(true));
+        self.successes.add(record);
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {

@@ -18,6 +18,8 @@ use super::{
 use crate::{
     campaign::{self, Forecast},
     config::{self},
+    fault::{Lifetime, Site},
+    report::successes,
     seed, stats,
     store::record::{Section, Shard},
     sys::interrupt,
@@ -123,6 +125,21 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("baseline", format!("{:.3} s (median of {runs}), {memory}, threads: {}", baseline.seconds, baseline.threads)),
         ("judged", campaign::judged(&forecast.section) + &gold.unwrap_or_default()),
         ("faults", format!("{}, {}, {when}{hits}", settings.population.site.name(), settings.population.model.name())),
+    ]);
+    let population = &settings.population;
+    lines.extend(
+        (population.count > 1).then(|| ("count", format!("{} faults a run, each drawn by itself", population.count))),
+    );
+    lines.extend(match population.lifetime {
+        Lifetime::Once => (population.site == Site::Instruction).then(|| ("duration", "one execution".into())),
+        Lifetime::Seconds(seconds) => Some(("duration", format!("{seconds} s"))),
+        Lifetime::Permanent => Some(("duration", "until the run ends".into())),
+    });
+    let mnemonics = [("only", &population.instructions.only), ("all but", &population.instructions.skip)];
+    let mnemonics = mnemonics.into_iter().filter(|(_, patterns)| !patterns.is_empty());
+    lines.extend(mnemonics.map(|(word, patterns)| ("mnemonics", format!("{word} {}", patterns.join(", ")))));
+    lines.extend(settings.success.is_set().then(|| ("success", successes::definition(&settings.success))));
+    lines.extend([
         ("hang", format!("after {deadline:.3} s")),
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),

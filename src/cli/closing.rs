@@ -1,6 +1,6 @@
-//! What `run` and `submit --wait` say at a campaign's end.
+//! What `run`, `sweep` and `submit --wait` say at a campaign's end.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::status::{Done, print_result};
 use crate::{
@@ -8,8 +8,12 @@ use crate::{
     config::{self, Shortcuts},
     notice::{self, Notice},
     outcome::Outcome,
-    report::{self, closing_table},
-    store::record::Section,
+    report::{
+        self, closing_table,
+        source::{Finder, SourceLines},
+        successes,
+    },
+    store::record::{Header, Section},
     text::printable,
 };
 
@@ -19,6 +23,7 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
         notice::send(&Notice::SectionFinished {
             section: &settings.section,
             counts: tally.by_name(),
+            successes: settings.success.is_set().then_some(tally.successes.count),
             checked: serde_json::json!(checked),
             text: format!("checked by {checked}"),
         });
@@ -37,14 +42,47 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
     }
     let counts = sections().map(|(settings, tally)| {
         let judges_output = settings.comparison.format != config::OutputFormat::None;
-        (settings.section.clone(), tally.outcomes.plus(&report::tally::Tally::new(judges_output)))
+        (
+            settings.section.clone(),
+            tally.outcomes.plus(&report::tally::Tally::new(judges_output)).exact_if(settings.is_sweep),
+        )
     });
     let audited = || header.sections.iter().zip(tallies).filter(|(it, _)| it.settings.shortcuts == Shortcuts::Audit);
     let audits: String = audited().map(|(stored, tally)| audit(stored, tally)).collect();
-    print_result(format_args!("{}{audits}\n", closing_table(counts)))?;
+    let swept = || header.sections.iter().zip(tallies).filter(|(stored, _)| stored.settings.is_sweep);
+    let part = (swept().next().is_some() && header.shard.count() > 1).then(|| {
+        format!(
+            "\nShard {} is only a part of the sweep, and so are these counts; `carolfi stats` on all shards gives the whole.",
+            header.shard
+        )
+    });
+    let successes: String = swept().filter_map(|(stored, tally)| successes_of(header, stored, tally)).collect();
+    print_result(format_args!("{}{}{audits}\n{successes}", closing_table(counts), part.unwrap_or_default()))?;
     let has_found = audited().any(|(stored, tally)| stored.checkpoints_failed || !tally.disagreements.is_empty());
-    let has_found = has_found || sections().any(|(settings, tally)| settings.is_sweep && tally.successes > 0);
+    let has_found = has_found || swept().any(|(_, tally)| tally.successes.count > 0);
+    let failed: u64 = swept().map(|(_, tally)| tally.count(Outcome::Failed)).sum();
+    ensure!(
+        has_found || failed == 0,
+        "the sweep was not exhaustive, since {failed} of its runs got no fault or broke the harness; `carolfi runs \
+         --outcome failed` gives the reasons. Remove those, and sweep again"
+    );
     Ok(if has_found { Done::Found } else { Done::Clean })
+}
+
+/// Of one section of a sweep, if it defines a success. It claims no more than the runs have tried.
+fn successes_of(header: &Header, stored: &Section, tally: &Tally) -> Option<String> {
+    let settings = Some(&stored.settings).filter(|settings| settings.success.is_set())?;
+    let (found, runs) = (successes::counted(tally.successes.count), tally.outcomes.injected());
+    let whose = if header.shard.count() > 1 { format!(" of shard {}", header.shard) } else { String::new() };
+    let has_doubts = !stored.doubts.is_empty() || !tally.doubts.0.is_empty();
+    let gaps = [
+        (tally.count(Outcome::Failed) > 0).then(|| format!("{} more failed", tally.count(Outcome::Failed))),
+        (tally.count(Outcome::Hang) > 0).then(|| format!("{} were cut off", tally.count(Outcome::Hang))),
+        has_doubts.then(|| "mind the warnings, which `carolfi stats` repeats".into()),
+    ];
+    let gaps: String = gaps.into_iter().flatten().map(|gap| format!("; {gap}")).collect();
+    let list = tally.successes.to_text(&mut SourceLines::new(Finder::in_place(header, stored)));
+    Some(format!("\n{}: {found} in {runs} runs{whose}{gaps}\n{list}", printable(&settings.section)))
 }
 
 fn audit(stored: &Section, Tally { audited, disagreements, .. }: &Tally) -> String {
@@ -73,7 +111,7 @@ mod tests {
     use super::*;
     use crate::{
         outcome::{Shortcut, Verdict},
-        store::record::{Header, record_of},
+        store::record::record_of,
         trial::{Finding, Trial},
     };
 

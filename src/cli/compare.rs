@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     notice,
-    report::comparison::{self, Comparison},
+    report::comparison::{
+        self, Comparison,
+        sweeps::{self, Sweeps},
+    },
     store::read::{Results, split_id},
     text,
 };
@@ -36,7 +39,7 @@ pub struct Args {
     /// Let --fail-if-worse, which this implies, allow B to be so much worse
     #[arg(long, value_name = "PERCENT", value_parser = threshold, allow_negative_numbers = true)]
     threshold: Option<f64>,
-    /// List the first N variables of each pair
+    /// List the first N variables of each pair; of sweeps, N places of each kind
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
     /// Also draw the ratios, at the width of a paper's column
@@ -72,17 +75,24 @@ impl Args {
         let b = self.open(&self.b)?;
         let threshold = self.threshold.or(self.fail_if_worse.then_some(0.0));
         let comparison = Comparison::new((&a, &self.a), (&b, &self.b), &self.failures.asked(), threshold)?;
+        let sweeps = Sweeps::new(&comparison, !self.failures.asked().is_empty())?;
+        ensure!(
+            sweeps.is_none() || self.output.is_none(),
+            "-o draws ratios with their intervals, and sweeps have neither; leave it out, or see carolfi report"
+        );
         match self.format {
             Format::Table => {
                 let [a, b] = [&self.a, &self.b].map(|path| text::printable(&path.to_string_lossy()));
-                print_result(format_args!(
-                    "A is {a}, and B is {b}.\n\n{}\n",
-                    comparison::to_text(&comparison, self.top)
-                ))?
+                let text = match &sweeps {
+                    Some(sweeps) => sweeps::to_text(sweeps, self.top),
+                    None => comparison::to_text(&comparison, self.top),
+                };
+                print_result(format_args!("A is {a}, and B is {b}.\n\n{text}\n"))?
             }
             Format::Json => {
                 comparison.notes.iter().for_each(notice::note);
-                print_result(format_args!("{:#}\n", comparison::to_json(&comparison)))?
+                let json = sweeps.as_ref().map_or_else(|| comparison::to_json(&comparison), sweeps::to_json);
+                print_result(format_args!("{json:#}\n"))?
             }
         }
         if let Some(output) = &self.output {
@@ -90,10 +100,10 @@ impl Args {
             output_file::write(output, &svg, a.readers()?.and(b.readers()?))?;
             notice::info(format_args!("wrote {}", output.display()));
         }
-        if comparison.fails_the_guard() {
+        if sweeps.as_ref().map_or_else(|| comparison.fails_the_guard(), Sweeps::fails_the_guard) {
             return Ok(Done::Found);
         }
-        if let Some(obstacle) = comparison.guards_obstacle() {
+        if let Some(obstacle) = sweeps.as_ref().map_or_else(|| comparison.guards_obstacle(), Sweeps::guards_obstacle) {
             bail!("--fail-if-worse needs a verdict, and none is possible. {obstacle}");
         }
         Ok(Done::Clean)

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{options::Sources, status::Done};
@@ -10,7 +10,7 @@ use crate::{
     notice,
     outcome::Outcome,
     report::export::{self, Sheet},
-    store::read::{Results, Run},
+    store::read::{Results, Run, Source},
 };
 
 /// List the runs, one row each
@@ -18,13 +18,17 @@ use crate::{
 #[command(after_help = "\
 Examples:
   carolfi runs --format csv > runs.csv
-  carolfi runs logs/solver --outcome sdc,crash")]
+  carolfi runs logs/solver --outcome sdc,crash
+  carolfi runs --success")]
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
     /// List only the runs with these outcomes
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = outcome_name())]
     outcome: Vec<String>,
+    /// List only the successes: the runs that showed successPattern or successExitCode
+    #[arg(long)]
+    success: bool,
     /// How to print the rows
     #[arg(long, default_value = "jsonl", ignore_case = true)]
     format: Format,
@@ -43,7 +47,15 @@ fn outcome_name() -> impl TypedValueParser<Value = String> {
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let results = Results::open(&self.sources.paths)?;
-        let wanted = |run: &Run| self.outcome.is_empty() || self.outcome.iter().any(|o| o == run.record.outcome.name());
+        let mut sections = results.sources.iter().flat_map(Source::sections).peekable();
+        ensure!(
+            !self.success || sections.peek().is_none() || sections.any(|section| section.settings.success.is_set()),
+            "no section here defines a success, so none was looked for; run it with successPattern or successExitCode"
+        );
+        let wanted = |Run { record, .. }: &Run| {
+            (self.outcome.is_empty() || self.outcome.iter().any(|name| name == record.outcome.name()))
+                && (!self.success || record.success == Some(true))
+        };
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         let survey = match self.format {
             Format::Jsonl => {

@@ -36,12 +36,12 @@ pub struct Args {
     #[command(flatten)]
     sources: Sources,
     /// What to group by: section, campaign, program, model, site, tag:NAME, variable, member, function, line,
-    /// register, bit, time, rank, thread or signal; join several with commas
+    /// register, instruction, mnemonic, bit, time, rank, thread or signal; join several with commas
     #[arg(long, value_name = "KEY", value_delimiter = ',', default_value = "section")]
     by: Vec<Dimension>,
     #[command(flatten)]
     failures: Failures,
-    /// Exit with 1 if a rate's whole interval lies above its limit in any experiment, as with sdc=5 or failures=20%
+    /// Exit with 1 if a rate's whole interval lies above its limit in any experiment, as with sdc=5, failures=20% or success=0
     #[arg(long, value_name = "OUTCOME=PERCENT", value_delimiter = ',')]
     fail_above: Vec<Limit>,
     /// Show only the first N values of the last key, for each value of the keys before it

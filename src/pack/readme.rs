@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fmt::Write};
 use anyhow::Result;
 
 use super::members::{Content, Kind, Members};
-use crate::{store::read::Source, text::printable};
+use crate::{
+    store::{read::Source, record::Section},
+    text::printable,
+};
 
 const NAME: &str = "README-carolfi.txt";
 const COMMANDS: &str = "\
@@ -27,12 +30,20 @@ pub fn add(members: &mut Members, sources: &[Source]) -> Result<()> {
     for header in sources.iter().map(|source| &source.header).filter(|it| seen.insert((&it.campaign, it.shard))) {
         let start = &header.started;
         let shard = if header.shard.count() > 1 { format!(" --shard {}", header.shard) } else { String::new() };
-        let sections = Vec::from_iter(header.sections.iter().map(|section| section.settings.section.as_str()));
+        let named = |Section { settings, sweep, .. }: &Section| match sweep {
+            Some(sweep) => format!("{} ({} runs)", settings.section, sweep.runs),
+            None => settings.section.clone(),
+        };
+        let sections = Vec::from_iter(header.sections.iter().map(named)).join(", ");
+        let (command, size) = match header.sections.iter().any(|section| section.sweep.is_some()) {
+            true => ("sweep", "swept; `carolfi runs --success` lists the successes".into()),
+            false => ("run", format!("{} runs each", header.iterations)),
+        };
         let lines = [
             format!("Campaign {}, begun {:.10} with carolfi {}", header.short_id(), start.time, start.version),
-            format!("    sections  {}, {} runs each", sections.join(", "), header.iterations),
+            format!("    sections  {sections}, {size}"),
             format!("    machine   {}, {}", start.host.system, start.host.cpu),
-            format!("    resume    carolfi run --resume --id {}{shard}", header.short_id()),
+            format!("    resume    carolfi {command} --resume --id {}{shard}", header.short_id()),
         ];
         write!(text, "\n{}\n", lines.map(|line| printable(&line)).join("\n"))?;
     }

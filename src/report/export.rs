@@ -30,7 +30,9 @@ impl<W: Write> Sheet<W> {
     pub fn add(&mut self, row: &Value) -> Result<()> {
         let cells = self.columns.iter().map(|column| match column.split('/').fold(row, |value, field| &value[field]) {
             // Bare digits would be read as a number, and rounded.
-            Value::String(digits) if column == "before" || column == "after" => format!("0x{digits}"),
+            Value::String(digits) if (column == "before" || column == "after") && !digits.is_empty() => {
+                format!("0x{digits}")
+            }
             value => cell(value),
         });
         self.writer.write_record(cells).map_err(cause)
@@ -160,7 +162,10 @@ pub fn write_run(out: &mut impl Write, run: &Run, experiment: &str, fields: &[St
             &Listed { record, experiment, counted: run.counts(), faults: faults_of(record), tags: run.tags() },
         )
     } else {
-        let row = run_json(run, experiment)?;
+        let mut row = run_json(run, experiment)?;
+        if record.several_injections.is_some() {
+            row["faults"] = serde_json::to_value(faults_of(record))?;
+        }
         serde_json::Serializer::new(&mut *out).collect_map(fields.iter().map(|field| (field, &row[field])))
     }
     .map_err(io::Error::from)?;
@@ -174,5 +179,6 @@ pub fn group_columns() -> Vec<String> {
     columns.extend(shares.flat_map(|share| ["count", "rate", "low", "high"].map(|field| format!("{share}/{field}"))));
     columns.extend(["unchanged", "false_alarms", "optimised_out_share", "variable", "file", "line"].map(String::from));
     columns.extend(["experiment", "notes", "section", "written_section", "program", "site", "model"].map(String::from));
+    columns.extend(["successes/count", "successes/rate", "successes/low", "successes/high", "exact"].map(String::from));
     columns
 }

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use super::tally::Tally;
 use crate::{
     outcome::Outcome,
+    stats::Count,
     store::{read::Run, record::Record},
 };
 
@@ -31,6 +32,9 @@ pub enum By {
     /// The statement that was executing at the fault
     Line,
     Register,
+    /// The place and the disassembly of the one that was about to run
+    Instruction,
+    Mnemonic,
     /// 0 is the value's least significant
     Bit,
     /// Tenths of the window
@@ -69,6 +73,12 @@ impl By {
     /// Whether its groups are candidates for protection, rather than having an order of their own.
     pub fn is_ranked(self) -> bool {
         matches!(self, Self::Variable | Self::Member | Self::Function | Self::Line | Self::Register | Self::Signal)
+            || matches!(self, Self::Instruction | Self::Mnemonic)
+    }
+
+    /// Whether the faults of one run may differ in it.
+    pub fn describes_faults(self) -> bool {
+        !matches!(self, Self::Section | Self::Campaign | Self::Model | Self::Site | Self::Signal)
     }
 
     fn key(self, run: &Run) -> Option<Key> {
@@ -91,11 +101,19 @@ impl By {
             Self::Function => Key::Name(record.function.clone()?),
             Self::Line => Key::Place(record.at_file.clone()?, Some(record.at_line?), None),
             Self::Register => Key::Name(record.register.clone()?),
+            Self::Instruction => {
+                let words =
+                    Vec::from_iter([&record.instruction_at, &record.instruction].into_iter().flatten().cloned());
+                Key::Name(Some(words.join(": ")).filter(|name| !name.is_empty())?)
+            }
+            Self::Mnemonic => Key::Name(mnemonic(record.instruction.as_deref()?)?.into()),
             Self::Bit => match record.bits.as_deref()? {
-                [] => Key::None,
+                [] => Key::Number(record.stuck_bit?),
                 [bit] => Key::Number(*bit),
                 _ => Key::SeveralBits,
             },
+            // Its runs were stopped at every instruction, so their times say nothing of the program.
+            Self::Time if run.is_swept => Key::None,
             Self::Time => {
                 let by_window = || {
                     let (start, end) = run.window.filter(|(start, end)| start < end)?;
@@ -157,6 +175,13 @@ impl FromStr for Dimension {
             }),
         }
     }
+}
+
+/// Of the first instruction in a disassembly, without its prefixes.
+pub fn mnemonic(instruction: &str) -> Option<&str> {
+    const PREFIXES: [&str; 10] =
+        ["lock", "rep", "repe", "repne", "repz", "repnz", "bnd", "notrack", "xacquire", "xrelease"];
+    instruction.split([' ', '\t', ';']).find(|word| !word.is_empty() && !PREFIXES.contains(word))
 }
 
 /// Its member, unless that is only its variable.
@@ -227,6 +252,11 @@ impl Grouping {
     /// Ranking by the weight of these outcomes, not their rate, keeps one unlucky hit from heading the list.
     /// Groups with the same first key stay together, and so on for each further one.
     pub fn groups(&self, ranked_by: &[Outcome]) -> Vec<Group> {
+        self.groups_led_by(|_| Count::default(), ranked_by)
+    }
+
+    /// The same, but that the runs which `lead` picks go before those outcomes.
+    pub fn groups_led_by(&self, lead: impl Fn(&Tally) -> Count, ranked_by: &[Outcome]) -> Vec<Group> {
         let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
         let mut uses: HashMap<String, u32> = HashMap::new();
         for keys in self.tallies.keys() {
@@ -246,14 +276,17 @@ impl Grouping {
         }
         groups.sort_by(|a, b| {
             let Some(level) = a.keys.iter().zip(&b.keys).position(|(a, b)| a != b) else { return Ordering::Equal };
-            let heavier = |outcomes| {
-                let weight =
-                    |group: &Group| sums.get(&group.keys[..=level]).map_or(0.0, |sum| sum.of(outcomes).weight());
+            let heavier = |runs: &dyn Fn(&Tally) -> Count| {
+                let weight = |group: &Group| sums.get(&group.keys[..=level]).map_or(0.0, |sum| runs(sum).weight());
                 weight(b).total_cmp(&weight(a))
             };
             let (a, b) = (&a.keys[level], &b.keys[level]);
             let known_first = (*a == Key::None).cmp(&(*b == Key::None));
-            known_first.then_with(|| heavier(ranked_by)).then_with(|| heavier(&[Outcome::Sdc])).then_with(|| a.cmp(b))
+            known_first
+                .then_with(|| heavier(&lead))
+                .then_with(|| heavier(&|sum| sum.of(ranked_by)))
+                .then_with(|| heavier(&|sum| sum.of(&[Outcome::Sdc])))
+                .then_with(|| a.cmp(b))
         });
         groups
     }

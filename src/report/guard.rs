@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::tally::{FAILURES, INJECTED, Tally, failures_named, interval, percent};
+use super::tally::{FAILURES, INJECTED, Tally, failures_named, with_interval};
 use crate::{
     outcome::Outcome,
     stats::{self, Estimate},
@@ -15,6 +15,7 @@ use crate::{
 
 #[derive(Debug, Clone)]
 pub struct Limit {
+    /// Empty for successes.
     outcomes: Vec<Outcome>,
     percent: f64,
 }
@@ -28,7 +29,13 @@ impl FromStr for Limit {
         let outcomes = match Outcome::ALL.into_iter().find(|outcome| outcome.name() == name) {
             Some(outcome) => vec![outcome],
             None if name == "failures" => FAILURES.into(),
-            None => return Err(format!("write one of {}, or failures", Outcome::ALL.map(Outcome::name).join(", "))),
+            None if name == "success" || name == "successes" => vec![],
+            None => {
+                return Err(format!(
+                    "write one of {}, success, or failures",
+                    Outcome::ALL.map(Outcome::name).join(", ")
+                ));
+            }
         };
         let number = number.trim();
         let percent = number.strip_suffix('%').unwrap_or(number).trim_end().parse().ok();
@@ -39,7 +46,7 @@ impl FromStr for Limit {
 
 impl Limit {
     fn name(&self) -> String {
-        failures_named(&self.outcomes)
+        if self.outcomes.is_empty() { "success".into() } else { failures_named(&self.outcomes) }
     }
 
     /// What a verdict is about.
@@ -80,8 +87,16 @@ pub struct Check {
 impl Check {
     pub fn new(limit: &Limit, experiment: &Experiment, total: &Tally) -> Self {
         let whole = total.of(if limit.outcomes == [Outcome::Failed] { &Outcome::ALL } else { &INJECTED });
-        let rate = stats::rate(total.of(&limit.outcomes), whole);
+        let is_of_success = limit.outcomes.is_empty();
+        let part = if is_of_success { total.successes().unwrap_or_default() } else { total.of(&limit.outcomes) };
+        let rate = stats::rate(part, whole);
         let fraction = limit.percent / 100.0;
+        // In percent, so that 7 of 100 do not exceed a limit of 7 by rounding.
+        let exceeds = |runs: u64| 100.0 * runs as f64 > limit.percent * total.runs() as f64;
+        let is_above = if total.is_exact() { exceeds(part.runs()) } else { part.runs() > 0 && rate.low > fraction };
+        let unsteady = if is_of_success { experiment.unsteady_successes() } else { 0 };
+        let unknown = total.runs() - whole.runs() + unsteady;
+        let is_in_doubt = total.is_exact() && !is_above && exceeds(part.runs() + unknown);
         let none = |why: &str| Verdict::None(why.into());
         let verdict = if experiment.setups.iter().any(|(_, section)| section.failed_control.is_some()) {
             none("a run went wrong without a fault; remove the cause, and finish the campaign with --resume")
@@ -91,10 +106,18 @@ impl Check {
             ))
         } else if whole.runs() == 0 {
             none("no run got a fault; `carolfi runs` gives the reasons")
-        } else if total.of(&limit.outcomes).runs() > 0 && rate.low > fraction && !is_inflated(limit, total) {
+        } else if is_of_success && total.successes().is_none() {
+            none("no success is defined; run it with successPattern or successExitCode")
+        } else if is_in_doubt {
+            none(
+                "the sweep has `failed` runs, or successes that came only in a repeat, which could decide it; `carolfi runs` lists them",
+            )
+        } else if is_above && !is_inflated(limit, total) {
             Verdict::Above
         } else if !limit.outcomes.iter().all(|&outcome| total.has_rate_of(outcome)) || is_inflated(limit, total) {
             none("with compare = none no output is judged; run it without that, or set limits for crash and hang")
+        } else if total.is_exact() {
+            Verdict::Below
         } else if stats::rate(whole, whole).low <= fraction {
             none(&format!("so few runs ({}) cannot exceed the limit, whatever their outcomes; run more", whole.runs()))
         } else if rate.high > fraction {
@@ -121,7 +144,7 @@ impl Check {
     }
 
     fn rate_in_words(&self) -> String {
-        format!("{} ({})", percent(self.rate.value), interval(self.rate))
+        with_interval(self.rate)
     }
 }
 
@@ -178,7 +201,16 @@ impl Guard {
                     text::first_few(&Vec::from_iter(each), 5)
                 ));
             }
-            let below = Vec::from_iter(with(Verdict::Below).iter().map(|check| check.experiment.clone()));
+            let [below, swept] = [false, true].map(|is_exact| {
+                let alike = with(Verdict::Below).into_iter().filter(|check| check.rate.is_exact() == is_exact);
+                Vec::from_iter(alike.map(|check| check.experiment.clone()))
+            });
+            if !swept.is_empty() {
+                lines.push(format!(
+                    "pass: the exact rate of {name} is at most {most}% for {}",
+                    text::first_few(&swept, 5)
+                ));
+            }
             if !below.is_empty() {
                 lines.push(format!(
                     "pass: the whole interval of {name} is below {most}% for {}",

@@ -7,6 +7,8 @@ pub mod groups;
 pub mod guard;
 pub mod overview;
 pub mod page;
+pub mod source;
+pub mod successes;
 pub mod table;
 pub mod tally;
 pub mod tolerance;

@@ -27,7 +27,7 @@ pub fn closing_table(sections: impl Iterator<Item = (String, Tally)>) -> String 
     outcomes("section", &Vec::from_iter(sections.map(block)), None)
 }
 
-/// Two lines a row: counts with their rates, and the rates' intervals below. With `ranked_by`, each row's share of
+/// Two lines a row: counts with their rates, and the rates' intervals below unless they are exact. With `ranked_by`, each row's share of
 /// those outcomes is a column too.
 pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) -> String {
     let any = |test: &dyn Fn(&Tally) -> bool| blocks.iter().any(|block| test(&block.total));
@@ -39,6 +39,8 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) ->
     header.extend(any_failed.then_some("failed"));
     header.extend(share_title.as_deref());
     header.extend(shown.iter().map(|outcome| outcome.name()));
+    let any_success = any(&|total| total.successes().is_some());
+    header.extend(any_success.then_some("success"));
     let lines = |name: &str, tally: &Tally, total: &Tally| {
         let share = |part: Count, whole: Count| match (whole.runs(), stats::rate(part, whole)) {
             (0, _) => ("-".to_owned(), String::new()),
@@ -49,8 +51,10 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) ->
         cells.extend(any_failed.then(|| (tally.count(Outcome::Failed).to_string(), String::new())));
         cells.extend(ranked_by.map(|outcomes| share(tally.of(outcomes), total.of(outcomes))));
         cells.extend(shown.iter().map(|&outcome| share(tally.of(&[outcome]), whole(outcome))));
+        let successes = tally.successes().map(|successes| (successes, tally.of(&INJECTED))).unwrap_or_default();
+        cells.extend(any_success.then(|| share(successes.0, successes.1)));
         let (counts, intervals): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
-        [Some(counts), (tally.injected() > 0).then_some(intervals)].into_iter().flatten()
+        [Some(counts), (tally.injected() > 0 && !tally.is_exact()).then_some(intervals)].into_iter().flatten()
     };
     let mut rows = Vec::new();
     let mut said = Vec::new();
@@ -75,5 +79,14 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) ->
     };
     let remarks: String = text::by_text(said).into_iter().map(remark).collect();
     let table = text::table(&header, rows, 1);
-    format!("{table}\n\nRates are shares of the injected runs, each above its 95% Wilson interval.{remarks}")
+    let rates = match (any(&Tally::is_exact), any(&|total| !total.is_exact() && total.runs() > 0)) {
+        (true, false) if !any(&|total| total.runs() > 0) => "A sweep gives counts only when it is whole.",
+        (false, _) => "Rates are shares of the injected runs, each above its 95% Wilson interval.",
+        (true, false) => "A sweep makes each fault once, so its counts are exact.",
+        (true, true) => {
+            "Rates are shares of the injected runs, each above its 95% Wilson interval; a sweep's are exact."
+        }
+    };
+    let successes = if any_success { " A success also has one of the outcomes." } else { "" };
+    format!("{table}\n\n{rates}{successes}{remarks}")
 }

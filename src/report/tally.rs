@@ -17,6 +17,9 @@ pub const FAILURES: [Outcome; 4] = [Outcome::Sdc, Outcome::Crash, Outcome::Hang,
 
 pub const BLIND: &str = "With compare = none no output is judged: a masked run ended as usual, whatever it wrote.";
 
+const NO_SUCCESS_DEFINED: &str =
+    "No success was looked for; successPattern or successExitCode says what a fault must never bring about.";
+
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     /// In the order of [`Outcome::ALL`].
@@ -29,10 +32,20 @@ pub struct Tally {
     optimised_out: f64,
     /// With `compare = none` no SDC can be seen.
     is_blind: bool,
+    /// `None` if no run says whether it is one.
+    successes: Option<Count>,
+    with_several_faults: u64,
+    /// Its runs are a sweep's, and so no sample.
+    is_exact: bool,
 }
 
+/// A stuck bit that had its value already may still hold against a later write.
 pub fn changed_nothing(record: &Record) -> bool {
-    record.outcome != Outcome::Failed && record.before.is_some() && record.before == record.after
+    let is_same = match &record.several_injections {
+        Some(all) => all.iter().all(|injection| injection.fault.before == injection.fault.after),
+        None => record.before.is_some() && record.before == record.after,
+    };
+    record.outcome != Outcome::Failed && record.stuck_bit.is_none() && is_same
 }
 
 impl Tally {
@@ -40,13 +53,27 @@ impl Tally {
         Self { is_blind: !judges_output, ..Self::default() }
     }
 
+    pub fn exact_if(self, is_exact: bool) -> Self {
+        Self { is_exact, ..self }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
     pub fn add(&mut self, run: &Run) {
+        self.is_exact |= run.is_swept;
         self.is_blind |= !run.had_output_judged();
         self.add_record(&run.record);
     }
 
     pub fn add_record(&mut self, record: &Record) {
         self.counts[record.outcome as usize] += Count::weighing(record.weight);
+        if let Some(is_success) = record.success {
+            *self.successes.get_or_insert_default() +=
+                if is_success { Count::weighing(record.weight) } else { Count::default() };
+        }
+        self.with_several_faults += u64::from(record.several_injections.is_some());
         self.unchanged += u64::from(changed_nothing(record));
         self.false_alarms += u64::from(record.outcome == Outcome::Detected && record.false_alarm == Some(true));
         self.variables_met += record.weight * f64::from(record.variables_met.unwrap_or(0));
@@ -61,6 +88,9 @@ impl Tally {
             variables_met: self.variables_met + other.variables_met,
             optimised_out: self.optimised_out + other.optimised_out,
             is_blind: self.is_blind || other.is_blind,
+            successes: self.successes.into_iter().chain(other.successes).reduce(|a, b| a + b),
+            with_several_faults: self.with_several_faults + other.with_several_faults,
+            is_exact: self.is_exact || other.is_exact,
         }
     }
 
@@ -75,7 +105,27 @@ impl Tally {
 
     /// The runs that ended in one of these ways.
     pub fn of(&self, outcomes: &[Outcome]) -> Count {
-        outcomes.iter().map(|&outcome| self.counts[outcome as usize]).sum()
+        outcomes.iter().map(|&outcome| self.counts[outcome as usize]).sum::<Count>().exact_if(self.is_exact)
+    }
+
+    /// `None` where no success is defined.
+    pub fn successes(&self) -> Option<Count> {
+        self.successes
+    }
+
+    pub fn success_rate(&self) -> Option<Estimate> {
+        Some(stats::rate(self.successes?, self.of(&INJECTED)))
+    }
+
+    /// What a reader must know wherever its runs are grouped by where their faults fell.
+    pub fn remark_on_blame(&self) -> Option<String> {
+        let several = self.with_several_faults;
+        (several > 0).then(|| {
+            format!(
+                "{several} runs had several faults and are grouped by their first, though a later one may be the \
+                 cause; `carolfi runs` lists all faults"
+            )
+        })
     }
 
     pub fn runs(&self) -> u64 {
@@ -112,6 +162,10 @@ impl Tally {
 
     /// `total` is the tally of its whole experiment.
     pub fn to_json(&self, name: &str, total: &Self) -> Value {
+        if self.is_exact && self.runs() == 0 {
+            // A sweep that is not whole.
+            return self.clone().exact_if(false).to_json_of_counts(name);
+        }
         let outcome = |outcome: Outcome| {
             // Failed runs are not among the injected ones, and a rate of 0 would hide them.
             let whole = self.of(if outcome == Outcome::Failed { &Outcome::ALL } else { &INJECTED });
@@ -125,6 +179,8 @@ impl Tally {
             "outcomes": Map::from_iter(Outcome::ALL.map(outcome)),
             "failures": share_json(self.of(&FAILURES), self.of(&INJECTED)),
             "share_of_failures": share_json(self.of(&FAILURES), total.of(&FAILURES)),
+            "successes": self.successes.map(|successes| share_json(successes, self.of(&INJECTED))),
+            "exact": self.is_exact,
             "unchanged": self.unchanged,
             "false_alarms": self.false_alarms,
             "optimised_out_share": self.optimised_out_share(),
@@ -138,6 +194,8 @@ impl Tally {
         for path in outcomes.iter().map(String::as_str).chain(["/failures", "/share_of_failures"]) {
             row.pointer_mut(path).into_iter().for_each(|share| *share = without_rate(share.take()));
         }
+        row["successes"] = json!(self.successes.map(|_| without_rate(row["successes"].take())));
+        row["exact"] = Value::Null;
         row["optimised_out_share"] = Value::Null;
         row
     }
@@ -148,6 +206,8 @@ impl Tally {
         let detected = self.count(Outcome::Detected);
         let optimised_out = percent(self.optimised_out_share().unwrap_or(0.0));
         let injected = self.of(&INJECTED);
+        let hung = self.count(Outcome::Hang);
+        let swept = |count| if self.is_exact { count } else { 0 };
         let worth = injected.effective_runs();
         [
             (u64::from(self.is_blind), BLIND.to_owned()),
@@ -156,6 +216,14 @@ impl Tally {
                 format!("Rates are weighted, and the runs say about as much as {worth:.0} of equal weight."),
             ),
             (failed, format!("Runs that got no fault or broke the harness, and are left out of every rate: {failed}.")),
+            (swept(failed), "So the sweep is not exhaustive.".into()),
+            (
+                swept(hung),
+                format!(
+                    "Runs that hung, and were cut off before they could end: {hung}. maxWaitTime gives them longer."
+                ),
+            ),
+            (swept(u64::from(self.successes.is_none() && injected.runs() > 0)), NO_SUCCESS_DEFINED.into()),
             (self.unchanged, format!("Faults that changed nothing, such as zero on zero: {}.", self.unchanged)),
             (
                 self.false_alarms,
@@ -197,8 +265,16 @@ pub fn percent(fraction: f64) -> String {
     format!("{:.decimals$}%", 100.0 * fraction)
 }
 
-/// Such as `9.8–38.4%`.
+/// Such as `20.7% (9.8–38.4%)`, or `20.7%` for an exact rate.
+pub fn with_interval(rate: Estimate) -> String {
+    if rate.is_exact() { percent(rate.value) } else { format!("{} ({})", percent(rate.value), interval(rate)) }
+}
+
+/// Such as `9.8–38.4%`, and empty for an exact rate.
 pub fn interval(rate: Estimate) -> String {
+    if rate.is_exact() {
+        return String::new();
+    }
     format!("{}–{}", percent(rate.low).trim_end_matches('%'), percent(rate.high))
 }
 

@@ -13,6 +13,13 @@ pub struct Estimate {
     pub high: f64,
 }
 
+impl Estimate {
+    /// Whether it has no interval.
+    pub fn is_exact(self) -> bool {
+        self.low == self.high
+    }
+}
+
 /// How many standard errors each of several intervals must span for all to hold at once (Bonferroni).
 pub fn joint_z(intervals: usize) -> f64 {
     -Normal::standard().inverse_cdf(0.025 / intervals.max(1) as f64)

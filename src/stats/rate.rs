@@ -15,17 +15,25 @@ pub struct Count {
     pub(super) squared_weights: f64,
     /// The least and the greatest.
     extremes: Option<(f64, f64)>,
+    /// They are all that there are, as in a sweep, and no sample.
+    is_exact: bool,
 }
 
 impl Count {
     /// One run.
     pub fn weighing(weight: f64) -> Self {
-        Self { runs: 1, weight, squared_weights: weight * weight, extremes: Some((weight, weight)) }
+        Self { runs: 1, weight, squared_weights: weight * weight, extremes: Some((weight, weight)), is_exact: false }
     }
 
     /// Runs of a plain random sample.
     pub fn plain(runs: u64) -> Self {
-        Self { runs, weight: runs as f64, squared_weights: runs as f64, extremes: (runs > 0).then_some((1.0, 1.0)) }
+        let extremes = (runs > 0).then_some((1.0, 1.0));
+        Self { runs, weight: runs as f64, squared_weights: runs as f64, extremes, is_exact: false }
+    }
+
+    /// A share of an exact count has no interval.
+    pub fn exact_if(self, is_exact: bool) -> Self {
+        Self { is_exact, ..self }
     }
 
     /// As if each of its runs had been made so many times.
@@ -63,6 +71,7 @@ impl Add for Count {
             weight: self.weight + other.weight,
             squared_weights: self.squared_weights + other.squared_weights,
             extremes: both.or(self.extremes).or(other.extremes),
+            is_exact: self.is_exact || other.is_exact,
         }
     }
 }
@@ -87,6 +96,10 @@ impl Sum for Count {
 pub fn rate(part: Count, whole: Count) -> Estimate {
     if whole.runs == 0 {
         return Estimate { value: 0.0, low: 0.0, high: 1.0 };
+    }
+    if whole.is_exact {
+        let value = part.runs as f64 / whole.runs as f64;
+        return Estimate { value, low: value, high: value };
     }
     let is_all = part.runs == whole.runs;
     let (value, successes, size) = if whole.is_weighted() {

@@ -16,6 +16,10 @@ impl Iterations {
         is_new
     }
 
+    pub fn contains(&self, number: u64) -> bool {
+        self.0.get(&(number / 64)).is_some_and(|word| word >> (number % 64) & 1 == 1)
+    }
+
     /// Whether it holds every number from 0 to its largest.
     pub fn is_whole(&self) -> bool {
         self.first_missing() == self.count_below(u64::MAX)

@@ -29,6 +29,11 @@ impl Bar {
         Self { label, note: String::new(), parts, whisker: is_measured.then(|| tally.rate(marked)) }
     }
 
+    /// An exact rate gets none.
+    pub(super) fn line(&self) -> Option<Estimate> {
+        self.whisker.filter(|rate| !rate.is_exact())
+    }
+
     /// Each part with where it starts and ends.
     pub(super) fn stacked(&self) -> impl Iterator<Item = (Outcome, f64, f64)> {
         self.parts.iter().filter(|(_, size)| *size > 0.0).scan(0.0, |end, &(outcome, size)| {
@@ -58,7 +63,7 @@ impl Bar {
                     rect x=(pt(from.0.min(to.0))) y=(pt(from.1.min(to.1))) width=(pt((to.0 - from.0).abs()))
                         height=(pt((to.1 - from.1).abs())) fill=(colour(outcome)) {}
                 }
-                @if let Some(Estimate { low, high, .. }) = self.whisker {
+                @if let Some(Estimate { low, high, .. }) = self.line() {
                     @let caps = across(low, cap) + &across(high, cap);
                     @let path = format!("M{}L{}{caps}", point(low, 0.0), point(high, 0.0));
                     // An outline shows it on the dark colours, but would hide a thin bar.
@@ -71,7 +76,7 @@ impl Bar {
 
     fn in_words(&self) -> String {
         let parts = self.stacked().map(|(outcome, start, end)| format!("{} {}", label(outcome), percent(end - start)));
-        let whisker = self.whisker.map(|whisker| format!("line {}", interval(whisker)));
+        let whisker = self.line().map(|whisker| format!("line {}", interval(whisker)));
         let name = Some(clipped(&self.label, 300)).filter(|name| !name.is_empty());
         name.into_iter().chain(parts).chain(whisker).collect::<Vec<_>>().join(", ")
     }

@@ -27,7 +27,8 @@ pub fn legend<'b>(
     const ROW: f64 = 10.0;
     let is_used = |&outcome: &Outcome| bars.clone().flat_map(Bar::stacked).any(|part| part.0 == outcome);
     let swatches = STACK.into_iter().filter(is_used).map(|outcome| (Sign::Swatch(outcome), label(outcome)));
-    let signs = swatches.chain([(Sign::Whisker, whisker)]).chain(dagger.map(|note| (Sign::Dagger, note)));
+    let line = bars.clone().any(|bar| bar.line().is_some()).then_some((Sign::Whisker, whisker));
+    let signs = swatches.chain(line).chain(dagger.map(|note| (Sign::Dagger, note)));
     let (mut x, mut y) = (MARGIN, MARGIN);
     let mut items = Vec::new();
     for (sign, name) in signs {

@@ -64,7 +64,7 @@ fn pair_json(comparison: &Comparison, pair: &Pair) -> Value {
         "changes": Vec::from_iter(places::changes(pair, covers).iter().map(change)),
         "runs_to_decide": runs_to_decide,
         "reason": pair.obstacle(),
-        "notes": pair.notes(),
+        "notes": Vec::from_iter(pair.notes().into_iter().chain(pair.a.tally().plus(pair.b.tally()).remark_on_blame())),
     })
 }
 

@@ -12,6 +12,8 @@ mod plot;
 mod question;
 mod run_time;
 mod side;
+pub mod sweeps;
+mod swept;
 mod tables;
 
 pub use figure::to_svg;

@@ -9,8 +9,8 @@ use super::{
     side::{Runs, Side},
 };
 use crate::{
-    config::{self, Filter, Key, RankFilter, Role},
-    fault::Site,
+    config::{self, Filter, Key, Population, RankFilter, Role},
+    fault::{Lifetime, Site},
     outcome::Outcome,
     report::tally::BLIND,
     stats::{self, Estimate},
@@ -44,7 +44,7 @@ pub struct Pair<'a> {
     pub b: Side<'a>,
     pub z: f64,
     /// The verdict was asked to cover an outcome that these runs cannot have.
-    is_blind_to_question: bool,
+    pub is_blind_to_question: bool,
 }
 
 fn is_filtered(setup: &Section) -> bool {
@@ -92,6 +92,15 @@ impl<'a> Pair<'a> {
         if let Some(empty) = [a, b].into_iter().find(|side| side.tally().injected() == 0 && side.tally().runs() > 0) {
             bail!("no run of {} got a fault; `carolfi runs` gives the reasons", empty.name);
         }
+        if a.is_sweep != b.is_sweep {
+            let (sweep, random) = if a.is_sweep { ("A", "B") } else { ("B", "A") };
+            bail!(
+                "{} and {} cannot be compared: {sweep} is a sweep, which tries each fault once, and {random} draws them \
+                 at random; make both with carolfi sweep, or both with carolfi run",
+                a.name,
+                b.name
+            );
+        }
         let differ = |x: &str, y: &str| x != y && x != "unknown" && y != "unknown";
         // Logs in CAROL-FI's format have no settings, but their runs may show these.
         let (what, key) = if differ(a.site(), b.site()) {
@@ -111,7 +120,7 @@ impl<'a> Pair<'a> {
         bail!("{} and {} cannot be compared: {what}; run both with the same {key}", a.name, b.name)
     }
 
-    fn differing_keys(&self) -> impl Iterator<Item = &'static Key> {
+    pub fn differing_keys(&self) -> impl Iterator<Item = &'static Key> {
         self.setups().into_iter().flat_map(|(a, b)| config::keys_that_differ(&a.settings, &b.settings))
     }
 
@@ -123,6 +132,10 @@ impl<'a> Pair<'a> {
 
     fn either(&self, test: fn(&Side) -> bool) -> bool {
         test(&self.a) || test(&self.b)
+    }
+
+    fn either_has(&self, test: fn(&Population) -> bool) -> bool {
+        self.setups().is_some_and(|(a, b)| test(&a.settings.population) || test(&b.settings.population))
     }
 
     fn differ_in<T: Ord>(&self, value: fn(&'a Source, &'a Section) -> T) -> bool {
@@ -142,6 +155,15 @@ impl<'a> Pair<'a> {
             "A campaign is unfinished. Finish it with --resume for a verdict."
         } else if self.is_blind_to_question {
             "With compare = none no output is judged. Run both programs without it for a verdict on these outcomes."
+        } else if self.either_has(|population| population.site == Site::Instruction) {
+            "Faults in instructions strike by the instruction, not by the bit and the second, so run times cannot weigh \
+             them. For a verdict, make both with carolfi sweep and compare those."
+        } else if self.either_has(|population| population.count > 1) {
+            "How often one run meets several faults does not grow in step with its length and size, so run times cannot \
+             weigh them. For a verdict, run both with faultCount = 1, or compare sweeps of pairs."
+        } else if self.either_has(|population| population.lifetime != Lifetime::Once) {
+            "A fault that lasts may be there before a run begins, however short that is, so run times cannot weigh it. \
+             For a verdict, run both with a model that flips bits, or compare sweeps."
         } else if self.has_variable_faults() {
             "Variable faults cannot show which program fails less. They pick each variable equally often, whatever \
              its size, so adding harmless variables lowers every rate; and a longer run is hit more often. For a \
@@ -218,14 +240,19 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// Why a guard that allows the ratio `mark` would pass without having looked.
-    pub fn blind_spot(&self, outcomes: &[Outcome], mark: f64) -> Option<&'static str> {
+    pub fn same_runs(&self) -> Option<&'static str> {
         let [a, b] = [&self.a, &self.b].map(Side::tally);
         let is_same = !self.differ_in(|source, setup| (&source.header.campaign, &setup.settings.section))
             && Outcome::ALL.iter().all(|&outcome| a.count(outcome) == b.count(outcome));
-        if is_same {
-            return Some("Both sides are the very same runs. Give each program a logs folder of its own.");
+        is_same.then_some("Both sides are the very same runs. Give each program a logs folder of its own.")
+    }
+
+    /// Why a guard that allows the ratio `mark` would pass without having looked.
+    pub fn blind_spot(&self, outcomes: &[Outcome], mark: f64) -> Option<&'static str> {
+        if let Some(reason) = self.same_runs() {
+            return Some(reason);
         }
+        let [a, b] = [&self.a, &self.b].map(Side::tally);
         let is_open = self.ratio(outcomes)?.high > mark;
         (is_open && stats::largest_provable_ratio(b.injected(), a.injected(), self.z) <= mark)
             .then_some("With so few runs, B would pass even if all of its runs failed and none of A's. Raise -i.")
@@ -251,7 +278,8 @@ impl<'a> Pair<'a> {
             (factor > NOTABLY_SLOWER, unlike_speeds.as_str()),
             (!self.a.tally().has_rate_of(Outcome::Sdc), BLIND),
             (
-                [a, b].into_iter().any(|setup| is_filtered(setup) || spares_processes(setup)),
+                [a, b].into_iter().any(|setup| is_filtered(setup) || spares_processes(setup))
+                    || self.either_has(|population| population.instructions != Filter::default()),
                 "Filters are in use: the verdict holds only for what they keep.",
             ),
             (
@@ -268,6 +296,10 @@ impl<'a> Pair<'a> {
             ),
             (of_golds.is_some(), of_golds.unwrap_or_default()),
             (!differing(Role::Rule).is_empty(), "The outputs were compared by different rules."),
+            (
+                a.settings.success.is_set() || b.settings.success.is_set(),
+                "The verdict is about failures. Comparing sweeps shows which successes were removed.",
+            ),
             (!methods.is_empty(), &unlike_methods),
             (
                 detects(a) || detects(b),

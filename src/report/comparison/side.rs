@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::run_time::RunTime;
+use super::{run_time::RunTime, swept::Swept};
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
@@ -53,8 +53,12 @@ pub struct Side<'a> {
     pub time: RunTime,
     pub models: BTreeSet<Model>,
     pub sites: BTreeSet<Site>,
+    pub is_sweep: bool,
+    pub swept: Swept,
+    /// It is a sweep, and a repeat had successes that it lacks.
+    pub is_unsteady: bool,
     /// One for each campaign and shard, since each has its own baseline.
-    setups: Vec<(&'a Source, &'a Section)>,
+    pub setups: Vec<(&'a Source, &'a Section)>,
     most_bits: f64,
     most_weighted_bits: f64,
     all_bits: f64,
@@ -73,12 +77,14 @@ impl<'a> Side<'a> {
         survey.namesakes().try_for_each(|namesakes| refuse_mixture(&namesakes, path))?;
         let notes = [survey.notes.clone(), survey.warnings()].concat();
         let mut sides = Vec::new();
-        for (index, Experiment { section, design, setups, .. }) in survey.experiments.into_iter().enumerate() {
+        for (index, experiment) in survey.experiments.into_iter().enumerate() {
+            let is_unsteady = experiment.unsteady_successes() > 0;
+            let Experiment { section, design, setups, .. } = experiment;
             let mut side = gathered.remove(&index).unwrap_or_default();
             ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
             side.all.tally = side.tally().plus(&Tally::new(design.judges_output()));
             let time = RunTime::of(setups.iter().map(|&(_, setup)| setup));
-            sides.push(Self { name: section, setups, time, ..side });
+            sides.push(Self { name: section, setups, time, is_sweep: design.sweep.is_some(), is_unsteady, ..side });
         }
         sides.sort_by(|a, b| a.name.cmp(&b.name));
         Ok((sides, notes))
@@ -92,6 +98,9 @@ impl<'a> Side<'a> {
             return;
         }
         self.all.add(run);
+        if run.is_swept {
+            return self.swept.add(record);
+        }
         let injected = record.outcome != Outcome::Failed;
         if injected {
             let place = if self.hits_variables() { &record.variable } else { &record.function };
@@ -119,7 +128,7 @@ impl<'a> Side<'a> {
     }
 
     pub fn hits_variables(&self) -> bool {
-        !self.sites.contains(&Site::Register) && !self.sites.contains(&Site::Operand)
+        self.sites.iter().all(|site| matches!(site, Site::Variable | Site::Memory))
     }
 
     /// `None` for logs in CAROL-FI's format.

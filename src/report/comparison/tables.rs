@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     outcome::Outcome,
-    report::tally::{Tally, figure, interval, percent},
+    report::tally::{Tally, figure, percent, with_interval},
     stats::Estimate,
     text::{by_text, first_few, printable, table},
 };
@@ -57,8 +57,7 @@ fn ratio_text(ratio: Estimate) -> String {
 }
 
 fn rate_text(tally: &Tally, outcomes: &[Outcome]) -> String {
-    let rate = tally.rate(outcomes);
-    if tally.injected() > 0 { format!("{} ({})", percent(rate.value), interval(rate)) } else { "-".into() }
+    if tally.injected() > 0 { with_interval(tally.rate(outcomes)) } else { "-".into() }
 }
 
 fn overview(pair: &Pair) -> String {
@@ -82,6 +81,9 @@ fn overview(pair: &Pair) -> String {
         let [of_a, of_b] = [a, b].map(|side| rate_text(side.tally(), &[outcome]));
         Some(vec![format!("{} rate", outcome.name()), of_a, of_b])
     }));
+    let is_defined_alike = a.setup().zip(b.setup()).is_some_and(|(a, b)| a.settings.success == b.settings.success);
+    let successes = a.tally().success_rate().zip(b.tally().success_rate()).filter(|_| is_defined_alike);
+    rows.push(successes.map(|(a, b)| vec!["success rate".into(), with_interval(a), with_interval(b)]));
     table(&header.map(|title| printable(&title)), rows.into_iter().flatten(), 1)
 }
 
@@ -110,6 +112,7 @@ fn by_place(pair: &Pair, covers: &[Outcome], top: usize) -> Option<String> {
     };
     let rest = if has_ratios { ["B/A (interval)", plot::AXIS] } else { ["A's rate", "B's rate"] };
     let mut text = table(&[&title, "A's faults", "B's faults", rest[0], rest[1]], changes.iter().take(top).map(row), 1);
+    text.extend(pair.a.tally().plus(pair.b.tally()).remark_on_blame().map(|remark| format!("\n{remark}.")));
     if changes.len() > top {
         text += &format!("\n{} more; --top shows them.", changes.len() - top);
     }

@@ -119,6 +119,7 @@ impl Overview {
 
     fn add(&mut self, experiment: &Experiment, gathered: Gathered, rule: Option<&Rule>) -> Result<()> {
         let total = gathered.total.plus(&Tally::new(experiment.design.judges_output()));
+        let total = total.exact_if(experiment.design.sweep.is_some());
         if let Some(unseen) = self.ranked_by.iter().find(|&&it| self.are_outcomes_asked && !total.has_rate_of(it)) {
             bail!(
                 "--outcome {} cannot apply to section {}: with compare = none no output is judged; run it without \
@@ -146,7 +147,15 @@ impl Overview {
         if gathered.has_fields && self.has(By::Variable) && !self.has(By::Member) && self.hints.is_empty() {
             self.hints.push(TO_MEMBERS.into());
         }
-        let mut groups = gathered.grouping.groups(&self.ranked_by);
+        let is_by_fault = self.by.iter().any(|by| matches!(by, Dimension::Field(by) if by.describes_faults()));
+        if let Some(remark) = total.remark_on_blame().filter(|_| is_by_fault) {
+            let note = format!("section {}: {remark}", text::printable(&experiment.id()));
+            warnings.push(note.clone());
+            self.warnings.push(note);
+        }
+        let successes = |tally: &Tally| tally.successes().filter(|_| !self.are_outcomes_asked).unwrap_or_default();
+        let is_led = self.is_ranked() && successes(&total).runs() > 0;
+        let mut groups = gathered.grouping.groups_led_by(successes, &self.ranked_by);
         if groups.is_empty() && self.by.is_empty() {
             groups.push(Group { keys: vec![], name: String::new(), tally: total.clone() });
         }
@@ -164,7 +173,7 @@ impl Overview {
             checked: Some(experiment.checked()).filter(Checked::is_known),
             total,
             groups,
-            remarks: vec![],
+            remarks: Vec::from_iter(is_led.then(|| "Rows with more successes come first.".into())),
             is_hidden: false,
         });
         Ok(())
@@ -239,6 +248,9 @@ impl Overview {
             && self.parts.iter().any(|part| part.site == Some(Site::Variable))
         {
             self.hints.push(TO_A_VERDICT.into());
+        }
+        if self.parts.iter().any(|part| part.total.successes().is_some_and(|successes| successes.runs() > 0)) {
+            self.hints.push("`carolfi runs --success` lists the successes.".into());
         }
         let is_unknown =
             |part: &Part| part.groups.iter().any(|group| group.tally.injected() > 0 && self.lacks_program(group));

@@ -58,7 +58,7 @@ impl Part {
         let all = self.total.of(ranked_by);
         let unnamed = self.groups.iter().filter(|group| group.keys[level] == Key::None);
         let unnamed = unnamed.fold(Tally::default(), |sum, group| sum.plus(&group.tally)).of(ranked_by);
-        if all.runs() == 0 && self.total.runs() > 0 {
+        if all.runs() == 0 && self.total.runs() > 0 && self.total.successes().unwrap_or_default().runs() == 0 {
             self.remarks.push(format!("There are no {what}, so there is nothing to rank."));
         } else if unnamed.weight() * 2.0 > all.weight() && *by != Dimension::Field(By::Signal) {
             let (unnamed, all) = (unnamed.runs(), all.runs());

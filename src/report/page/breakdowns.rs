@@ -10,6 +10,7 @@ use super::{
     words::count,
 };
 use crate::{
+    fault::Model,
     outcome::Outcome,
     report::{
         chart::{self, Bar, Chart, STACK},
@@ -60,8 +61,8 @@ fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
         }
     };
     let mut bars: Vec<Bar> = failing.iter().take(RANKED).map(|group| bar(&group.name, &group.tally)).collect();
-    let mut caption =
-        format!("Share of all {failures} with its 95% interval, and its {failures} out of its own faults.");
+    let interval = if subject.is_sweep() { "" } else { " with its 95% interval" };
+    let mut caption = format!("Share of all {failures}{interval}, and its {failures} out of its own faults.");
     if failing.len() > RANKED {
         caption += &format!(" The first {RANKED} of {} are shown.", failing.len());
     }
@@ -130,8 +131,8 @@ fn by_bit(subject: &Subject) -> Option<Figure> {
     } else {
         format!("Bits, {width} a column (0 is the least significant)")
     };
-    let caption =
-        format!("The {} faults that changed exactly one bit, in values of every width and type.", count(runs));
+    let verb = if subject.model.is_some_and(Model::is_stuck) { "held" } else { "changed" };
+    let caption = format!("The {} faults that {verb} exactly one bit, in values of every width and type.", count(runs));
     Some(figure(
         subject,
         "bits",

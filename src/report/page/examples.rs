@@ -11,6 +11,7 @@ use super::{
     words::{clipped, count, list},
 };
 use crate::{
+    fault::Model,
     outcome::Outcome,
     report::{
         chart::{self, label},
@@ -53,6 +54,9 @@ fn example(run: &Run) -> Markup {
             p {
                 strong { (label(record.outcome)) ". " }
                 @match record.bits.as_deref() {
+                    _ if record.stuck_bit.is_some() => { "Bit " (record.stuck_bit.unwrap_or_default()) " was stuck in " }
+                    _ if matches!(record.model, Model::Skip(_)) => "A skip hit ",
+                    _ if record.model == Model::Branch => "A branch went the other way at ",
                     Some([bit]) => { "Bit " (bit) " flipped in " }
                     _ => "A fault hit ",
                 }
@@ -60,12 +64,15 @@ fn example(run: &Run) -> Markup {
                 @if let Some(member) = record.member.as_ref().filter(|_| record.member != record.variable) {
                     ", part of " (text(member)) ","
                 }
+                @if let Some(instruction) = &record.instruction { " (" (text(instruction)) ")" }
                 @if let Some(rank) = record.rank { " in rank " (rank) }
-                @if let Some(time) = record.time { " after " (figure(time)) "\u{a0}s" }
+                @if let Some(time) = record.time.filter(|_| !run.is_swept) { " after " (figure(time)) "\u{a0}s" }
                 @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
                     ", at " (clipped(file_name(file), 80)) ":" (line)
                 }
                 ". "
+                @if let Some(all) = &record.several_injections { "That was the first of its " (all.len()) " faults. " }
+                @if record.success == Some(true) { "It is a success. " }
                 @if let Some(severity) = &record.severity {
                     "Wrong " (clipped(&severity.unit, 20)) ": " (count(severity.differences))
                     "; the first: " (text(&privacy::redacted(&severity.first))) "."

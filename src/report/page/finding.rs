@@ -6,6 +6,7 @@ use super::{
     counted::Counted,
     ranking::Ranking,
     study::Subject,
+    successes,
     words::{clipped, count},
 };
 use crate::{
@@ -22,20 +23,30 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
     let sdc = tally.rate(&[Outcome::Sdc]);
     let is_judged = tally.has_rate_of(Outcome::Sdc);
     let title = html! { code { (clipped(&subject.title, 200)) } };
-    let faults = html! {
-        (count(tally.injected())) " " @if let Some(site) = subject.site { (site.name()) " " }
-        @if tally.injected() == 1 { "fault" } @else { "faults" }
-        " in " (title)
-    };
     let one = if is_judged || !counted.is_all() { counted.one() } else { "a crash or a hang".into() };
+    let each = if subject.sections().any(|section| section.settings.population.count > 1) { "runs with " } else { "" };
+    let kind = subject.site.map(|site| format!("{} ", site.name())).unwrap_or_default();
+    let noun = if tally.injected() == 1 && each.is_empty() { "fault" } else { "faults" };
+    let faults = html! { (count(tally.injected())) " " (each) (kind) (noun) " in " (title) };
     html! {
-        @if tally.runs() == 0 {
+        @if tally.runs() == 0 && subject.is_sweep() {
+            "The sweep of " (title) " is " strong { "not whole" } ", so it gives no counts. "
+            @if subject.successes.count > 0 { "Successes so far: " strong { (count(subject.successes.count)) } "." }
+        } @else if tally.runs() == 0 {
             "There is " strong { "no rate yet" } " for " (title) ", as its runs are no fair sample."
         } @else if tally.injected() == 0 {
             "None of the " (count(tally.runs())) " runs got a fault, so they say nothing of " (title) ". "
             code { "carolfi runs" } " gives the reasons."
         } @else if !counted.is_measured(tally) {
-            "The output of " (title) " was not judged, so its runs " strong { "say nothing of " (counted.plural()) } "."
+            "The output of " (title) " was not judged, so its runs " strong { "say nothing of " (counted.plural()) } ". "
+            (successes::sentence(subject))
+        } @else if subject.is_sweep() {
+            "A sweep made " (faults) ". " (successes::sentence(subject))
+            "Exactly " strong { (count(counted.runs(tally))) " caused " (one) }
+            @if counted.is_all() && is_judged { ", and " (count(tally.count(Outcome::Sdc))) " corrupted the output silently" }
+            ". "
+            @if !is_judged { "The output was not judged. " }
+            @if tally.count(Outcome::Detected) > 0 { "The program itself detected " (count(tally.count(Outcome::Detected))) "." }
         } @else {
             "Of " (faults) ", "
             @if counted.runs(tally) == 0 {
@@ -52,6 +63,7 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
                 }
             }
             @if !is_judged { "The output was not judged. " }
+            (successes::sentence(subject))
             @if counted.runs(tally) > 0 { (weak_spots(subject, counted)) }
             @if tally.count(Outcome::Detected) > 0 {
                 "The program itself detected " (percent(tally.rate(&[Outcome::Detected]).value)) " of the faults."

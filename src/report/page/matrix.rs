@@ -14,7 +14,7 @@ use super::{
 };
 use crate::report::{
     groups::{By, Group},
-    tally::{Tally, interval, percent},
+    tally::{Tally, with_interval},
 };
 
 const COLUMNS: usize = 12;
@@ -34,7 +34,7 @@ pub fn weak_spots(columns: &[Column], counted: &Counted) -> Markup {
             (names(&first, &Vec::from_iter(rankings.iter().flat_map(|ranking| &ranking.groups))))
             @if first.len() == 1 { " stands" } @else { " each stand" } " out as a cause of "
             (counted.plural()) " in " (most) " of the " (columns.len()) " experiments."
-        } @else if rankings.iter().any(|ranking| !ranking.failing().is_empty()) {
+        } @else if rankings.iter().zip(columns).any(|(it, column)| !it.failing().is_empty() && !column.subject.is_sweep()) {
             "No experiment has enough " (counted.plural()) " in one place to say what to protect first."
         }
     }
@@ -45,13 +45,16 @@ pub fn tables(columns: &[Column], counted: &Counted) -> Vec<Markup> {
     let data =
         if columns.iter().any(|column| column.subject.targets() == By::Member) { By::Member } else { By::Variable };
     let of = |by: By| {
-        let applies =
-            |column: &&Column| by == By::Function || (column.subject.targets() == By::Register) == (by == By::Register);
+        let applies = |column: &&Column| match column.subject.targets() {
+            _ if by == By::Function => true,
+            By::Member | By::Variable => by == data,
+            own => by == own,
+        };
         let columns: Vec<Column> = columns.iter().filter(applies).cloned().collect();
         let even = columns.len().div_ceil(columns.len().div_ceil(COLUMNS).max(1)).max(1);
         columns.chunks(even).filter_map(|columns| table(columns, by, counted)).collect::<Vec<_>>()
     };
-    [data, By::Register, By::Function].into_iter().flat_map(of).collect()
+    [data, By::Register, By::Instruction, By::Function].into_iter().flat_map(of).collect()
 }
 
 /// One target in each experiment that hit it.
@@ -126,7 +129,7 @@ fn cell(column: &Column, tally: Option<&Tally>, counted: &Counted) -> Markup {
             Some(tally) if counted.runs(tally) > 0 => {
                 @let share = tally.share_of(counted.outcomes(), &column.subject.tally);
                 td.heat style={ "--heat:" ((100.0 * share.value).round()) "%" }
-                    title={ (percent(share.value)) " (" (interval(share)) ")" } { (ratio(tally, counted)) }
+                    title=(with_interval(share)) { (ratio(tally, counted)) }
             }
             Some(tally) => td.none { (ratio(tally, counted)) },
             None => td {},

@@ -8,9 +8,12 @@ use super::{
 };
 use crate::{
     config::{Comparison, Filter, OutputFormat, Shortcuts},
-    fault::{Bits, Model, Site},
+    fault::{Bits, Lifetime, Model, Site},
     outcome::Outcome,
-    report::tally::{BLIND, figure},
+    report::{
+        successes::definition,
+        tally::{BLIND, figure},
+    },
     stats::Count,
     store::record::{Checked, Section},
 };
@@ -75,19 +78,29 @@ fn design(subjects: &[&Subject]) -> String {
         ([only], rules) => format!("The output{} was compared with that of an undisturbed run {rules}", outputs(only)),
         (_, rules) => format!("The output was compared with that of an undisturbed run {rules}"),
     };
+    let faults = match &distinct(sections().map(number))[..] {
+        [same] => format!("{same}, {}", either(&moment)),
+        _ => either(&|section| format!("{}, {}", number(section), moment(section))),
+    };
+    let defined = sections().map(|section| &section.settings.success).filter(|success| success.is_set());
+    let successes = match either_of(defined.map(definition)) {
+        none if none.is_empty() => none,
+        defined => format!(" A run with {defined} was a success, whatever its outcome."),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
         "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s. Each run \
-         was to get one fault, {}. Its target was {}. {} fault {effects}. {judged}. A run that lasted {} s was a \
-         hang.{}{}",
+         was to get {}. {} target was {}. {} fault {effects}. {judged}. A run that lasted {} s was a \
+         hang.{successes}{}{}",
         list(starts().map(|start| &start.version)),
         list(sections().map(|section| &section.engine)),
         list(headers().map(|header| header.seed)),
         list(hosts),
         tags(subjects),
         range(sections().map(|section| section.baseline.seconds), figure),
-        either(&moment),
+        faults,
+        if sections().any(|section| section.settings.population.count > 1) { "A fault's" } else { "Its" },
         either(&population),
         if varies { "Depending on the experiment, the" } else { "The" },
         range(sections().map(|section| section.deadline), figure),
@@ -129,8 +142,13 @@ fn statistics(subjects: &[&Subject]) -> String {
         [Subject { tally, .. }] => (format!("the {} runs", count(tally.injected())), tally.remarks()),
         _ => ("one experiment's runs".into(), remarks(subjects)),
     };
+    let certainty = match subjects.iter().filter(|subject| subject.is_sweep()).count() {
+        0 => ", with 95% Wilson intervals",
+        sweeps if sweeps == subjects.len() => ", and are exact",
+        _ => ", with 95% Wilson intervals; those of sweeps are exact",
+    };
     let text = format!(
-        "Rates are shares of {whole} that got a fault, with 95% Wilson intervals. A failure is {failures}; an error \
+        "Rates are shares of {whole} that got a fault{certainty}. A failure is {failures}; an error \
          that the program detects is none. {}",
         remarks.join(" ")
     );
@@ -153,7 +171,25 @@ fn remarks(subjects: &[&Subject]) -> Vec<String> {
     remarks.into_iter().flatten().collect()
 }
 
+fn number(section: &Section) -> String {
+    match section.settings.population.count {
+        1 => "one fault".into(),
+        _ if section.sweep.is_some() => "two faults".into(),
+        count => format!("{count} faults, as far as it lived to get them, each drawn by itself"),
+    }
+}
+
 fn moment(section: &Section) -> String {
+    if let Some(sweep) = &section.sweep {
+        let pairs = match section.settings.population.count {
+            1 => "",
+            _ => ", and paired it with every fault at each instruction that then followed",
+        };
+        return format!(
+            "in a sweep that tried every fault at each of {} executed instructions{pairs}",
+            count(sweep.instructions)
+        );
+    }
     let hit = section.settings.inject_hit.map_or("a random hit".into(), |hit| format!("hit {hit}"));
     match &section.settings.inject_at {
         Some(place) => format!("at {hit} of {place}"),
@@ -169,6 +205,8 @@ fn moment(section: &Section) -> String {
 fn population(section: &Section) -> String {
     let population = &section.settings.population;
     let site = match population.site {
+        Site::Variable if section.sweep.is_some() => "in turn each scalar of the variables visible there",
+        Site::Register if section.sweep.is_some() => "in turn each of the thread's registers",
         Site::Variable => {
             "drawn by the method of CAROL-FI's authors: a thread, one of its frames, a variable visible there and a \
              scalar within that, each uniformly"
@@ -188,6 +226,7 @@ fn population(section: &Section) -> String {
         ("functions", &population.functions),
         ("files", &population.files),
         ("registers", &population.registers),
+        ("instructions", &population.instructions),
     ];
     let patterns = filters.into_iter().flat_map(|(kind, f)| [("only", kind, &f.only), ("without", kind, &f.skip)]);
     let mut limits: Vec<String> = patterns
@@ -221,7 +260,16 @@ fn effect(section: &Section) -> String {
         named => format!("{named:?}").to_lowercase(),
     });
     let bits = bits.collect::<Vec<_>>().join(", ");
-    if bits.is_empty() { effect.into() } else { format!("{effect} (bits: {bits})") }
+    let bits = if bits.is_empty() { bits } else { format!(" (bits: {bits})") };
+    let is_in_code = population.site == Site::Instruction;
+    let encoding = if is_in_code && !population.model.is_of_control_flow() { " in its encoding" } else { "" };
+    let duration = match population.lifetime {
+        Lifetime::Once if is_in_code => " for one execution".into(),
+        Lifetime::Once => String::new(),
+        Lifetime::Seconds(seconds) => format!(" for {} s", figure(seconds)),
+        Lifetime::Permanent => " until the run ended".into(),
+    };
+    format!("{effect}{bits}{encoding}{duration}")
 }
 
 fn outputs(subject: &Subject) -> String {

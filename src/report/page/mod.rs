@@ -16,6 +16,7 @@ mod parts;
 mod privacy;
 mod ranking;
 mod study;
+mod successes;
 mod words;
 
 use anyhow::{Result, ensure};
@@ -33,8 +34,8 @@ use parts::{PROGRAMS, Part, Writer};
 use study::{Study, Subject};
 use words::{clipped, count};
 
+pub use super::source::SourceSearch;
 pub use arrangement::Factor;
-pub use listing::SourceSearch;
 
 /// These limits keep the page small, whatever the campaigns.
 const LISTED: usize = 200;
@@ -110,8 +111,12 @@ pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &O
             p.finding { (order::finding(&study, &factors, &factors.all())) }
             @if let Some(opening) = &opening { (opening.show()) }
             p.absent {
-                "These rates do not say which program is more reliable, since one that runs longer or holds more data \
-                 is hit more often. " code { "carolfi compare" } " allows for that."
+                @if subjects.iter().all(Subject::is_sweep) {
+                    code { "carolfi compare" } " says which successes one build has and another lacks."
+                } @else {
+                    "These rates do not say which program is more reliable, since one that runs longer or holds more \
+                     data is hit more often. " code { "carolfi compare" } " allows for that."
+                }
             }
         }
         (notes(&study, &left_out))

@@ -9,6 +9,7 @@ use super::{
     counted::Counted,
     ranking::Ranking,
     study::{Study, Subject},
+    successes,
     words::{clipped, count, distinct, joined},
 };
 use crate::{
@@ -35,6 +36,17 @@ fn rate(subject: &Subject, measure: &Counted) -> Option<Estimate> {
 
 /// Of some of a study's experiments.
 pub fn finding(study: &Study, factors: &Factors, experiments: &[usize]) -> Markup {
+    let (swept, sampled): (Vec<usize>, Vec<_>) =
+        experiments.iter().partition(|&&index| study.subjects[index].is_sweep());
+    let successes: u64 = sampled.iter().map(|&index| study.subjects[index].successes.count).sum();
+    html! {
+        @if !swept.is_empty() { (successes::of_sweeps(&Vec::from_iter(swept.iter().map(|&index| &study.subjects[index])))) }
+        @if !sampled.is_empty() || swept.is_empty() { (of_samples(study, factors, &sampled)) }
+        @if successes > 0 { " Random faults that were successes: " strong { (count(successes)) } "." }
+    }
+}
+
+fn of_samples(study: &Study, factors: &Factors, experiments: &[usize]) -> Markup {
     let measure = measure(study);
     let subjects = || experiments.iter().map(|&index| &study.subjects[index]);
     let rates: Vec<Estimate> = subjects().filter_map(|subject| rate(subject, &measure)).collect();

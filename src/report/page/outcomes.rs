@@ -15,6 +15,7 @@ use crate::{
         chart::{self, Bar, Group, ONE_COLUMN, Panel, STACK, TWO_COLUMNS, label},
         tally::{FAILURES, Tally, interval, percent},
     },
+    stats::{Count, Estimate},
 };
 
 /// More bars than this are shown two columns wide, where the screen allows.
@@ -31,6 +32,15 @@ pub struct Opening {
 
 fn is_judged(subject: &Subject) -> bool {
     subject.tally.has_rate_of(Outcome::Sdc)
+}
+
+fn has_intervals(subjects: &[Subject]) -> bool {
+    !subjects.iter().all(Subject::is_sweep)
+}
+
+/// What stands beside a rate: its interval, or a sweep's count.
+fn detail(rate: Estimate, runs: Count) -> String {
+    if rate.is_exact() { count(runs.runs()) } else { interval(rate) }
 }
 
 impl Opening {
@@ -51,8 +61,13 @@ impl Opening {
             ..Bar::of_rates(label, &subject.tally, if is_zoomed { UNMASKED } else { &STACK }, marked)
         };
         let caption = format!(
-            "Shares of the runs that got a fault{}. Lines are 95% intervals of the {rate} rate.",
-            if is_zoomed { "; the rest were masked" } else { "" }
+            "Shares of the runs that got a fault{}.{}",
+            if is_zoomed { "; the rest were masked" } else { "" },
+            if has_intervals(subjects) {
+                format!(" Lines are 95% intervals of the {rate} rate.")
+            } else {
+                String::new()
+            }
         );
         let figure = |chart, caption: &str, file: &str| Figure { chart, caption: caption.into(), file: file.into() };
         if let [only] = subjects {
@@ -108,7 +123,7 @@ pub fn tiles(tally: &Tally) -> Markup {
             @for outcome in shown {
                 @let rate = tally.rate(&[outcome]);
                 div style={ "border-color:" (chart::colour(outcome)) } {
-                    span { (label(outcome)) } b { (percent(rate.value)) } small { (interval(rate)) }
+                    span { (label(outcome)) } b { (percent(rate.value)) } small { (detail(rate, tally.of(&[outcome]))) }
                 }
             }
         }
@@ -132,7 +147,11 @@ pub fn remarks(subjects: &[Subject]) -> Markup {
             @if outcomes.contains(&Outcome::Detected) {
                 "Detected: the program reported the error, which is no failure. "
             }
-            "Small figures are 95% intervals. "
+            @match (has_intervals(subjects), subjects.iter().any(Subject::is_sweep)) {
+                (true, true) => "Small figures are 95% intervals, or a sweep's exact counts. ",
+                (false, true) => "Small figures are exact counts. ",
+                _ => "Small figures are 95% intervals. ",
+            }
             @if let [only] = subjects { (only.tally.remarks().join(" ")) }
         }
         @if subjects.len() > 1 && !remarked.is_empty() {
@@ -149,11 +168,15 @@ pub fn remarks(subjects: &[Subject]) -> Markup {
 /// A row for each experiment. `anchor` gives the place of its details, if it has any.
 pub fn table(subjects: &[Subject], anchor: impl Fn(usize) -> Option<String>) -> Markup {
     let columns = occurring(subjects);
+    let any_success = subjects.iter().any(|subject| subject.tally.successes().is_some());
     html! {
         div.scroll {
             table.rates {
                 thead {
-                    tr { th { "Experiment" } th { "Faults" } @for &outcome in &columns { th { (label(outcome)) } } }
+                    tr {
+                        th { "Experiment" } th { "Faults" } @for &outcome in &columns { th { (label(outcome)) } }
+                        @if any_success { th { "Success" } }
+                    }
                 }
                 @for (index, Subject { row, tally, .. }) in subjects.iter().enumerate() {
                     tr {
@@ -162,10 +185,15 @@ pub fn table(subjects: &[Subject], anchor: impl Fn(usize) -> Option<String>) -> 
                         @for &outcome in &columns {
                             @let rate = tally.rate(&[outcome]);
                             @if tally.injected() > 0 && tally.has_rate_of(outcome) {
-                                td { (percent(rate.value)) " " small { (interval(rate)) } }
+                                td { (percent(rate.value)) " " small { (detail(rate, tally.of(&[outcome]))) } }
                             } @else {
                                 td { "–" }
                             }
+                        }
+                        @if let Some((rate, runs)) = tally.success_rate().zip(tally.successes()) {
+                            td { (percent(rate.value)) " " small { (detail(rate, runs)) } }
+                        } @else if any_success {
+                            td { "–" }
                         }
                     }
                 }

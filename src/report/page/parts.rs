@@ -12,13 +12,13 @@ use super::{
     examples::examples,
     figure::Figure,
     finding::finding,
-    listing::{self, SourceSearch},
-    matrix, order,
+    listing, matrix, order,
     ranking::Ranking,
     study::{Study, Subject},
+    successes,
     words::{clipped, count},
 };
-use crate::{fault::Site, store::readers::Readers};
+use crate::{fault::Site, report::source::SourceSearch, store::readers::Readers};
 
 /// These limits keep the page small, whatever the campaigns.
 pub const PROGRAMS: usize = 40;
@@ -89,7 +89,7 @@ fn what_to_protect(subject: &Subject, counted: &Counted) -> Option<Markup> {
             }
         }
         (charts)
-        @if subject.site == Some(Site::Variable) { (way_to_a_verdict()) }
+        @if subject.site == Some(Site::Variable) && !subject.is_sweep() { (way_to_a_verdict()) }
     })
 }
 
@@ -113,7 +113,10 @@ impl Writer<'_> {
 
     pub fn of_lone(&mut self) -> Vec<Part> {
         let source = self.source(&columns(self.study, self.factors, &[0]), SOURCE_LINES);
-        self.of_experiment(&self.study.subjects[0], source)
+        let subject = &self.study.subjects[0];
+        let successes = successes::table(subject, self.search, &mut self.readers);
+        let successes = successes.map(|body| Part { id: "successes".into(), title: "Successes".into(), body });
+        successes.into_iter().chain(self.of_experiment(subject, source)).collect()
     }
 
     pub fn of_programs(&mut self, programs: &[(&str, Vec<usize>)]) -> Vec<Part> {
@@ -141,12 +144,20 @@ impl Writer<'_> {
         let Study { subjects, counted, .. } = self.study;
         let columns = columns(self.study, self.factors, experiments);
         let source = self.sources(&columns, SOURCE_LINES / programs);
+        let successes = html! {
+            @for subject in experiments.iter().map(|&index| &subjects[index]) {
+                @if let Some(table) = successes::table(subject, self.search, &mut self.readers) {
+                    h3 { "Successes" @if experiments.len() > 1 { " of " (clipped(&subject.row, 200)) } } (table)
+                }
+            }
+        };
         let shown = |parts: &[Part]| html! { @for part in parts { h3 { (part.title) } (part.body) } };
         if let [only] = *experiments {
             let parts = charted.get(&only).map_or(&[][..], |parts| parts);
             let (first, rest) = parts.split_at(parts.iter().take_while(|part| part.id == "protect").count());
             return html! {
                 p id=(anchor(only)) { (finding(&subjects[only], counted)) }
+                (successes)
                 @if charted.contains_key(&only) { (shown(first)) } @else { (no_room()) }
                 @for part in rest { details { summary { (part.title) } (part.body) } }
                 (source)
@@ -158,13 +169,14 @@ impl Writer<'_> {
                 @if programs > 1 { (order::finding(self.study, self.factors, experiments)) " " }
                 (matrix::weak_spots(&columns, counted))
             }
+            (successes)
             @if !tables.is_empty() {
                 @for table in &tables { (table) }
                 p.absent {
                     "Each cell has the " (counted.plural()) " out of the faults that one experiment put there. Its \
                      shading is their share of that experiment's " (counted.plural()) "."
                 }
-                @if columns.iter().any(|column| column.subject.site == Some(Site::Variable)) { (way_to_a_verdict()) }
+                @if columns.iter().any(|Column { subject, .. }| subject.site == Some(Site::Variable) && !subject.is_sweep()) { (way_to_a_verdict()) }
             }
             (source)
             details.each {
@@ -190,7 +202,7 @@ impl Writer<'_> {
             @for (build, columns) in &builds {
                 @let (shown, hidden) = columns.split_at(columns.len().min(2 * SOURCE_COLUMNS));
                 @if let Some(source) = self.source(shown, budget / builds.len()) {
-                    details {
+                    details open[shown.iter().any(|column| column.subject.successes.count > 0)] {
                         summary {
                             (title)
                             @if let Some(hash) = build.filter(|_| builds.len() > 1) { ", of build " (clipped(hash, 8)) }

@@ -41,7 +41,7 @@ impl<'s> Ranking<'s> {
     }
 
     pub fn has_few(&self) -> bool {
-        self.all().runs() < FEW_FAILURES
+        self.all().runs() < FEW_FAILURES && !self.subject.is_sweep()
     }
 
     pub fn failing(&self) -> &[Group] {

@@ -13,17 +13,19 @@ use crate::{
     outcome::{Outcome, Shortcut},
     report::{
         groups::{By, Group, Grouping, field, file_name, predates_members},
+        successes::Successes,
         tally::{Tally, changed_nothing},
     },
     stats::Count,
     store::{
-        read::{Experiment, Results, Run, Source},
+        read::{Experiment, Results, Run, Source, Standing},
         record::{Checked, Record, Section},
     },
 };
 
 pub const TOLERANCES: [f64; 14] = [0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0];
-const BREAKDOWNS: [By; 7] = [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Bit, By::Time];
+const BREAKDOWNS: [By; 8] =
+    [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Instruction, By::Bit, By::Time];
 const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
@@ -51,6 +53,8 @@ pub struct Subject<'a> {
     pub site: Option<Site>,
     pub model: Option<Model>,
     pub tally: Tally,
+    /// Those of a sweep that is not whole too, since each is real.
+    pub successes: Successes,
     pub checked: Checked,
     /// One for each campaign and shard. Empty for logs in CAROL-FI's format.
     pub setups: Vec<(&'a Source, &'a Section)>,
@@ -72,13 +76,17 @@ pub struct Subject<'a> {
 impl<'a> Study<'a> {
     pub fn new(results: &'a Results, counted: Counted) -> Result<Self> {
         let (mut gathered, survey) = results.gather(|subjects: &mut BTreeMap<usize, Subject>, run| {
+            let subject = subjects.entry(run.experiment).or_insert_with(|| Subject::new(run.site));
             if run.counts() {
-                subjects.entry(run.experiment).or_insert_with(|| Subject::new(run.site)).add(run, &counted);
+                subject.add(run, &counted);
+            } else if run.is_swept && run.standing == Standing::Unconfirmed {
+                subject.successes.add(&run.record);
             }
         })?;
         let mut uses = HashMap::<_, u32>::new();
         survey.experiments.iter().for_each(|experiment| *uses.entry(program_of(experiment)).or_default() += 1);
         let mut subjects = Vec::new();
+        let mut notes = [survey.notes.clone(), survey.warnings()].concat();
         for (index, experiment) in survey.experiments.iter().enumerate() {
             let Experiment { section, design, setups, .. } = experiment;
             let site = setups.first().map(|(_, section)| section.settings.population.site);
@@ -102,12 +110,13 @@ impl<'a> Study<'a> {
             };
             let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
             let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
-            let tally = subject.tally.plus(&Tally::new(design.judges_output()));
+            let tally = subject.tally.plus(&Tally::new(design.judges_output())).exact_if(design.sweep.is_some());
+            notes.extend(tally.remark_on_blame().map(|remark| format!("section {}: {remark}", experiment.id())));
             let checked = experiment.checked();
             subjects.push(Subject { title, row, tally, checked, setups: setups.clone(), was_rebuilt, ..subject });
         }
         subjects.sort_by_key(|subject| subject.setups.iter().map(position).min());
-        Ok(Self { subjects, counted, notes: [survey.notes.clone(), survey.warnings()].concat() })
+        Ok(Self { subjects, counted, notes })
     }
 
     pub fn runs(&self) -> u64 {
@@ -131,7 +140,12 @@ pub fn program_name(section: &Section) -> &str {
 
 /// What a fault hit, in a word.
 pub fn target(record: &Record) -> Option<&str> {
-    record.member.as_deref().or(record.variable.as_deref()).or(record.register.as_deref())
+    record
+        .member
+        .as_deref()
+        .or(record.variable.as_deref())
+        .or(record.register.as_deref())
+        .or(record.instruction_at.as_deref())
 }
 
 impl<'a> Subject<'a> {
@@ -149,6 +163,7 @@ impl<'a> Subject<'a> {
             site,
             model: None,
             tally: Tally::default(),
+            successes: Successes::default(),
             checked: Checked::default(),
             setups: Vec::new(),
             was_rebuilt: false,
@@ -187,6 +202,7 @@ impl<'a> Subject<'a> {
         self.has_fields |= field(record).is_some();
         self.without_member += u64::from(predates_members(record));
         self.tally.add(&run);
+        self.successes.add(record);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
         }
@@ -219,10 +235,15 @@ impl<'a> Subject<'a> {
         (known, unknown.iter().fold(Tally::default(), |sum, group| sum.plus(&group.tally)))
     }
 
+    pub fn is_sweep(&self) -> bool {
+        self.tally.is_exact()
+    }
+
     /// What its faults are aimed at.
     pub fn targets(&self) -> By {
         match self.site {
             Some(Site::Register | Site::Operand) => By::Register,
+            Some(Site::Instruction) => By::Instruction,
             _ if self.has_fields => By::Member,
             _ => By::Variable,
         }

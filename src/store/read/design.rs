@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     config::{Comparison, KEYS, Output, OutputFormat, Role, Settings},
     outcome::Death,
-    store::record::{Baseline, Header, Section},
+    store::record::{Baseline, Header, Section, Sweep},
 };
 
 const LONGEST_SHOWN: usize = 30;
@@ -50,6 +50,8 @@ pub struct Design {
     /// The value of each key that is part of the identity.
     keys: BTreeMap<&'static str, Value>,
     is_blind: bool,
+    /// With its list, so that an iteration means one fault in all its campaigns.
+    pub sweep: Option<Sweep>,
 }
 
 /// One respect in which designs can differ.
@@ -96,6 +98,7 @@ impl Design {
             engine: section.engine.clone(),
             keys: identity(&with_hashes(section)),
             is_blind: comparison.format == OutputFormat::None,
+            sweep: section.sweep.clone(),
         }
     }
 
@@ -107,6 +110,11 @@ impl Design {
     /// Our run folders do not say what ran, so only a campaign's id shows that two runs are alike.
     pub(super) fn of_folders(campaign: &str) -> Self {
         Self { tool: Tool::Folders, program: Some(campaign.into()), ..Self::default() }
+    }
+
+    /// For a sweep of so many runs that has no records.
+    pub(super) fn of_logged_sweep(tool: Tool, campaign: &str, runs: u64) -> Self {
+        Self { tool, sweep: Some(Sweep { runs, ..Sweep::default() }), ..Self::of_folders(campaign) }
     }
 
     /// A program may print its machine's name. Where the inputs have hashes, that does not split a campaign.
@@ -132,7 +140,9 @@ impl Design {
         let launch = value_of("command");
         let hash = self.program.as_ref().map(|hash| hash.chars().take(8).collect());
         let input_hashes = Vec::from_iter(self.inputs.iter().map(|(hash, _)| hash));
+        let command = if self.sweep.is_some() { "sweep" } else { "run" };
         let mut aspects = vec![
+            Aspect { shown: Some(command.into()), ..hidden("carolfi", json!(command)) },
             Aspect { shown: hash, ..hidden("program", json!(self.program)) },
             hidden("input", json!((input_hashes, &self.stdin))),
             hidden("arguments", launch["arguments"].clone()),
@@ -151,6 +161,7 @@ impl Design {
             derived("inherited environment", json!(self.inherited)),
             derived("outputs", serde_json::to_value(&self.judged).unwrap_or_default()),
             derived("undisturbed result", json!((&self.golds, &self.ending))),
+            derived("swept instructions", json!(self.sweep.as_ref().map(|sweep| &sweep.digest))),
         ]);
         aspects
     }

@@ -7,6 +7,7 @@ use super::{
     labels::labels,
     run::{Run, Standing},
     source::Source,
+    sweeps::Coverage,
 };
 use crate::{
     config::Settings,
@@ -31,6 +32,8 @@ pub struct Experiment<'a> {
     /// One for each campaign and shard, the earliest first. Empty for logs in CAROL-FI's format.
     pub setups: Vec<(&'a Source, &'a Section)>,
     pub(super) runs: Runs,
+    /// Only for a sweep that has records.
+    pub(super) coverage: Coverage,
     /// The shards whose runs do not count, since others have found these shortcuts wrong.
     outdated: (BTreeSet<Shard>, Distrusted),
 }
@@ -41,6 +44,7 @@ pub(super) struct Runs {
     failed: u64,
     unconfirmed: u64,
     repeated: u64,
+    unconfirmed_successes: u64,
     /// Of the counted runs.
     doubts: DoubtCounts,
     checked: Checked,
@@ -85,6 +89,10 @@ impl Experiment<'_> {
 
     /// The sound runs on record and those that its campaigns planned, if some are missing.
     pub fn shortfall(&self) -> Option<(u64, u64)> {
+        if let Some(sweep) = &self.design.sweep {
+            let sound = if self.setups.is_empty() { self.runs.unconfirmed } else { self.coverage.runs() };
+            return (self.runs.counted < sweep.runs).then_some((sound, sweep.runs));
+        }
         let mut planned = BTreeMap::<_, u64>::new();
         for (Source { header, .. }, section) in &self.setups {
             let most = planned.entry(&header.campaign).or_default();
@@ -93,6 +101,11 @@ impl Experiment<'_> {
         let sound = self.runs.counted + self.runs.repeated;
         let planned = planned.into_values().fold(0, u64::saturating_add).max(sound + self.runs.unconfirmed);
         (sound < planned).then_some((sound, planned))
+    }
+
+    /// The faults of a sweep that count as no success, and were one when it was repeated.
+    pub fn unsteady_successes(&self) -> u64 {
+        self.coverage.unsteady()
     }
 
     pub fn counted_runs(&self) -> u64 {
@@ -148,22 +161,57 @@ impl Experiment<'_> {
         self.bare_warnings().iter().map(|text| format!("section {}: {text}", self.id())).collect()
     }
 
-    fn bare_warnings(&self) -> Vec<String> {
-        let Runs { counted, failed, unconfirmed, repeated, ref doubts, .. } = self.runs;
-        let disturbed = self.checked().disturbed_runs;
-        let tool = self.design.tool;
-        let campaigns = self.campaigns.len();
-        let remedy = match tool {
+    fn sweep_warnings(&self) -> [Option<String>; 3] {
+        let Runs { repeated, unconfirmed_successes, .. } = self.runs;
+        let remedy = match self.setups.is_empty() {
+            true => "name the logs folder that holds _records",
+            false => "`carolfi sweep --resume` finishes it, and each shard must be among the paths",
+        };
+        let found = match unconfirmed_successes {
+            0 => String::new(),
+            found => format!(". Successes so far: {found}; `carolfi runs --success` lists them"),
+        };
+        let unsteady = self.unsteady_successes();
+        [
+            self.shortfall().map(|(sound, planned)| {
+                format!(
+                    "no counts or rates yet, as the sweep has only {sound} of its {planned} runs, which are in the \
+                     program's order and no fair sample; {remedy}{found}"
+                )
+            }),
+            (repeated > 0).then(|| format!("{repeated} runs repeat those of an earlier sweep, and do not count")),
+            (unsteady > 0).then(|| {
+                format!(
+                    "{unsteady} faults were a success only when the sweep was repeated, so the counts miss them; \
+                     `carolfi runs --success` lists them"
+                )
+            }),
+        ]
+    }
+
+    fn sample_warnings(&self) -> [Option<String>; 3] {
+        let Runs { counted, unconfirmed, repeated, .. } = self.runs;
+        let remedy = match self.design.tool {
             Tool::Folders => "name the folder that holds _records",
             _ => "--resume finishes the campaign",
         };
-        let found = [
+        [
             (counted == 0).then(|| format!("no rate yet, as its {unconfirmed} runs are no fair sample; {remedy}")),
             (counted > 0 && unconfirmed > 0)
                 .then(|| format!("{unconfirmed} more runs are no fair sample yet, and do not count; {remedy}")),
             (repeated > 0).then(|| {
                 format!("{repeated} runs repeat others with the same seed, and do not count; another --seed adds runs")
             }),
+        ]
+    }
+
+    fn bare_warnings(&self) -> Vec<String> {
+        let Runs { counted, failed, ref doubts, .. } = self.runs;
+        let disturbed = self.checked().disturbed_runs;
+        let tool = self.design.tool;
+        let campaigns = self.campaigns.len();
+        let uncounted = if self.design.sweep.is_some() { self.sweep_warnings() } else { self.sample_warnings() };
+        let found = [
             (failed * 50 > counted).then(|| {
                 format!(
                     "{failed} of {counted} runs got no fault or broke the harness, which may bias the rates of the \
@@ -190,7 +238,10 @@ impl Experiment<'_> {
             .0
             .iter()
             .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
-        of_sections.chain(of_runs).chain(self.distrust_warnings().into_iter().chain(found).flatten()).collect()
+        of_sections
+            .chain(of_runs)
+            .chain(self.distrust_warnings().into_iter().chain(uncounted).chain(found).flatten())
+            .collect()
     }
 }
 
@@ -259,12 +310,14 @@ impl<'a> Survey<'a> {
             Standing::Unconfirmed => runs.unconfirmed += 1,
             Standing::Repeated => runs.repeated += 1,
         }
+        runs.unconfirmed_successes +=
+            u64::from(run.standing == Standing::Unconfirmed && run.record.success == Some(true));
         runs.failed += u64::from(run.counts() && run.record.outcome == Outcome::Failed);
         if run.counts() {
             runs.doubts.add_run(&run.record.doubts);
             runs.checked.add_run(&run.record);
         }
-        Run { experiment: index, ..run }
+        Run { experiment: index, is_swept: self.experiments[index].design.sweep.is_some(), ..run }
     }
 
     /// Once all experiments are known.

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use super::{
-    design::Design,
+    design::{Design, Tool},
     experiments::Survey,
     run::{Run, Standing, Visit},
     source::Location,
@@ -112,7 +112,11 @@ pub(super) fn experiments(roots: &[Location], recorded: &HashSet<&str>, survey: 
         }
         if design.is_none() {
             let logged = || logged_settings(&flip_log(path, campaign).ok()?).map(Design::of_carol_fi);
-            *design = iteration.map(|_| Design::of_folders(campaign)).or_else(logged).map(Box::new);
+            let ours = |_| match flip_log(path, campaign).ok().and_then(|log| logged_number(&log, "sweepRuns:")) {
+                Some(runs) => Design::of_logged_sweep(Tool::Folders, campaign, runs),
+                None => Design::of_folders(campaign),
+            };
+            *design = iteration.map(ours).or_else(logged).map(Box::new);
         }
         Ok(())
     })?;
@@ -122,7 +126,8 @@ pub(super) fn experiments(roots: &[Location], recorded: &HashSet<&str>, survey: 
     for ((campaign, section), Campaign { design, iterations, .. }) in campaigns {
         let design = design.map_or_else(|| Design::of_carol_fi(Settings::default()), |design| *design);
         // Ours have gaps where a campaign is unfinished, or `keepLogs` has left the masked runs out.
-        let standing = if iterations.is_whole() { Standing::Counted } else { Standing::Unconfirmed };
+        let is_short = design.sweep.as_ref().is_some_and(|sweep| iterations.first_missing() < sweep.runs);
+        let standing = if iterations.is_whole() && !is_short { Standing::Counted } else { Standing::Unconfirmed };
         let experiment = survey.add(&campaign, &section, design);
         known.insert((campaign, section), (experiment, standing));
     }
@@ -155,7 +160,7 @@ pub(super) fn each<'a>(
             run.site = Some(Site::Variable);
             run.record.engine = "carol-fi".into();
         }
-        match flip_log(path, campaign).and_then(|text| read_fault(&text, &mut run)) {
+        match flip_log(path, campaign).and_then(|text| read_faults(&text, &mut run)) {
             Ok(None) => {}
             Ok(Some(problem)) => unclear.add(path, problem),
             Err(error) => unread.add(path, error),
@@ -253,6 +258,24 @@ fn logged_settings(log: &str) -> Option<Settings> {
     Some(settings)
 }
 
+fn logged_number(log: &str, label: &str) -> Option<u64> {
+    lines(log).find_map(|(_, line)| line.strip_prefix(label)?.parse().ok())
+}
+
+/// Like [`read_fault`], with the later faults that our logs may have.
+fn read_faults(log: &str, run: &mut Run) -> Result<Option<String>> {
+    if logged_number(log, "faultCount:").is_some() {
+        let mut injections = vec![];
+        for entry in log.split("\nBacktrace BEGIN:").skip(1) {
+            let mut one = Run::old_style("", "", Outcome::Failed);
+            read_fault(entry, &mut one)?;
+            injections.extend(one.record.injections());
+        }
+        run.record.several_injections = Some(injections).filter(|all| all.len() > 1);
+    }
+    read_fault(log, run)
+}
+
 /// Where CAROL-FI tried several times, the try that it called successful counts.
 /// Returns what is wrong with the first time that cannot be read.
 fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
@@ -267,6 +290,8 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
             |text| logged_seconds(text).map_err(|error| problem.get_or_insert(format!("line {number}: {error}"))).ok();
         if let Some(code) = after(line, "exit code").and_then(|rest| after(rest, ":")) {
             record.exit_code = before_comment(code).parse().ok();
+        } else if let Some(answer) = line.strip_prefix("success: ") {
+            record.success = answer.parse().ok();
         } else if succeeded {
             continue;
         } else if let Some(seconds) = after(line, "Fault Injection Successful after") {
@@ -289,6 +314,9 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
                 "symbolname" => record.variable = word(value),
                 "symbolfilename" => record.file = word(value),
                 "symbolline" => record.line = before_comment(value).parse().ok(),
+                "instruction" => record.instruction = word(value),
+                "instructionat" => record.instruction_at = word(value),
+                "stuckbit" => record.stuck_bit = value.parse().ok(),
                 _ => {}
             }
         }
@@ -300,10 +328,12 @@ fn read_fault(log: &str, run: &mut Run) -> Result<Option<String>> {
     Ok(problem)
 }
 
-/// From a number, or from words such as `Single bit-flip`.
+/// From a number, a name, or words such as `Single bit-flip`.
 fn model(text: &str) -> Option<Model> {
     let numbered = text.parse().ok().and_then(|number: usize| Model::OF_CAROL_FI.get(number).copied());
-    numbered.or_else(|| Model::OF_CAROL_FI.into_iter().find(|model| after(text, model.name()).is_some()))
+    numbered
+        .or(text.parse().ok())
+        .or_else(|| Model::OF_CAROL_FI.into_iter().find(|model| after(text, model.name()).is_some()))
 }
 
 /// From `0xef0xcd`.

@@ -13,6 +13,7 @@ mod sample;
 mod selection;
 mod source;
 mod summary;
+mod sweeps;
 mod text;
 
 pub use design::{Design, Tool};

@@ -13,7 +13,7 @@ use chrono::DateTime;
 
 use super::{
     design::Design,
-    experiments::Survey,
+    experiments::{Experiment, Survey},
     progress::LeaderLengths,
     run::{Run, Standing, Visit},
     sample::Sample,
@@ -102,6 +102,7 @@ impl<'a> Shards<'a> {
         let mut scan = Scan { notes: Vec::new(), must_repeat: false };
         let mut listed: BTreeMap<(usize, &str), Iterations> = BTreeMap::new();
         let mut counted: BTreeMap<(usize, u64), Iterations> = BTreeMap::new();
+        survey.experiments.iter_mut().for_each(|experiment| experiment.coverage.begin_scan());
         for (source, samples) in &mut self.0 {
             let source: &'a Source = source;
             let Header { campaign, seed, .. } = &source.header;
@@ -119,7 +120,9 @@ impl<'a> Shards<'a> {
                 if !listed.entry((experiment, campaign)).or_default().insert(record.iteration) {
                     return Ok(());
                 }
-                let standing = if !is_fair {
+                let standing = if sample.section.sweep.is_some() {
+                    survey.experiments[experiment].coverage.admit(&record, is_fair)
+                } else if !is_fair {
                     Standing::Unconfirmed
                 } else if counted.entry((experiment, *seed)).or_default().insert(record.iteration) {
                     Standing::Counted
@@ -140,6 +143,9 @@ impl<'a> Shards<'a> {
                     )
                 }));
             }
+        }
+        for Experiment { design, coverage, .. } in survey.experiments.iter_mut().filter(|it| !it.setups.is_empty()) {
+            scan.must_repeat |= design.sweep.as_ref().is_some_and(|sweep| coverage.settle(sweep.runs));
         }
         // Of the copies of a shard, a sound one must win over one that was cut short.
         for copies in self.0.chunk_by_mut(|(a, _), (b, _)| a.is_copy_of(b)) {
@@ -193,20 +199,21 @@ fn shortfall(shards: &[(&Source, Vec<Sample>)]) -> Option<String> {
     let header = shards.iter().map(|(source, _)| &source.header).max_by_key(|header| header.iterations)?;
     let count = header.shard.count();
     let mut held: BTreeMap<(Shard, &str), u64> = BTreeMap::new();
+    let mut plans: BTreeMap<&str, u64> = BTreeMap::new();
     for (source, samples) in shards {
         for sample in samples {
+            plans.insert(&sample.section.settings.section, header.iterations_of(sample.section));
             let most = held.entry((source.header.shard, &sample.section.settings.section)).or_default();
             *most = sample.on_record().max(*most);
         }
     }
-    let sections = held.keys().map(|(_, section)| section).collect::<BTreeSet<_>>().len() as u64;
     let found = held.values().sum::<u64>();
-    let planned = header.iterations.saturating_mul(sections);
+    let planned = plans.values().copied().fold(0, u64::saturating_add);
     if found >= planned {
         return None;
     }
     let present: BTreeSet<u32> = held.keys().map(|(shard, _)| shard.index()).collect();
-    let unfinished = held.iter().filter(|((shard, _), runs)| **runs < shard.share(header.iterations));
+    let unfinished = held.iter().filter(|((shard, section), runs)| **runs < shard.share(plans[section]));
     let unfinished: BTreeSet<u32> = unfinished.map(|((shard, _), _)| shard.index()).collect();
     let name = |index: u32| format!("{index}/{count}");
     let mut text = format!("campaign {} is incomplete, with {found} of {planned} runs", header.short_id());

@@ -16,9 +16,9 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Counted,
-    /// It lies beyond the fair sample of an unfinished campaign.
+    /// It lies beyond the fair sample of an unfinished campaign, or is of a sweep that is not whole.
     Unconfirmed,
-    /// An earlier campaign with the same seed has made the same draws.
+    /// An earlier campaign with the same seed has made the same draws, or an earlier sweep the same fault.
     Repeated,
 }
 
@@ -34,6 +34,7 @@ pub struct Run<'a> {
     /// The seconds between which its fault was to fall.
     pub window: Option<(f64, f64)>,
     pub standing: Standing,
+    pub is_swept: bool,
     /// An index into [`Survey::experiments`](super::Survey::experiments).
     pub experiment: usize,
 }
@@ -65,14 +66,14 @@ impl<'a> Run<'a> {
         let model = Some(record.model);
         let site = Some(record.site);
         let window = Some((section.window_start, record.window_end.unwrap_or(section.window_end)));
-        Self { record, setup: Some((source, section)), model, site, window, standing, experiment: 0 }
+        Self { record, setup: Some((source, section)), model, site, window, standing, is_swept: false, experiment: 0 }
     }
 
     /// A run in CAROL-FI's format, of which nothing more is known yet.
     pub(super) fn old_style(campaign: &str, section: &str, outcome: Outcome) -> Self {
         let record = Record::blank(campaign, section, outcome);
         let standing = Standing::Counted;
-        Self { record, setup: None, model: None, site: None, window: None, standing, experiment: 0 }
+        Self { record, setup: None, model: None, site: None, window: None, standing, is_swept: false, experiment: 0 }
     }
 }
 

@@ -47,6 +47,10 @@ impl<'a> Sample<'a> {
     /// Shrinks it to what the records bear out, of which `damaged` could not be read. Returns whether it has then
     /// admitted too many.
     pub fn settle(&mut self, damaged: u64) -> bool {
+        // No part of a sweep counts without all others, which only all of its shards together can tell.
+        if self.section.sweep.is_some() {
+            return false;
+        }
         let admitted = self.held.count_below(self.size);
         // Whatever their outcomes, so few move a rate by much less than its margin of 1 / √size.
         let harmless = damaged.min((self.size.isqrt() / 8).max(1));

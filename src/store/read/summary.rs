@@ -5,12 +5,13 @@ use std::{
     fs,
     hash::{BuildHasher, RandomState},
     path::Path,
+    str::FromStr,
 };
 
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    design::Design,
+    design::{Design, Tool},
     experiments::Survey,
     folders::{Counts, Known},
     run::{Run, Standing, Visit},
@@ -20,6 +21,7 @@ use super::{
 use crate::{outcome::Outcome, store::layout};
 
 const LIMIT_MIB: u64 = 1024;
+const SWEEP_RUNS: &str = "sweepRuns=";
 
 /// The shards beside a summary log that have written to it. Unlike it, their records say what ran.
 pub(super) fn sources(path: &Path) -> Vec<Source> {
@@ -50,14 +52,16 @@ pub(super) fn each<'a>(
     for location @ Location { path, .. } in locations {
         let text = read_text(path, LIMIT_MIB).with_context(|| format!("cannot read {}", path.display()))?;
         let mut time = "";
+        let mut more = "";
         let mut campaign = "";
+        let lengths = if text.contains(SWEEP_RUNS) { entries_of_each(&text) } else { HashMap::new() };
         let mut strays = 0_u64;
         let mut first_stray = None;
         let shard = shard_of(path);
         let mut here = HashMap::<u64, u32>::new();
         for (number, line) in lines(&text) {
             if let Some((section, outcome)) = verdict(line) {
-                let key = hasher.hash_one((&shard, time, campaign, section, outcome));
+                let key = hasher.hash_one((&shard, time, more, campaign, section, outcome));
                 let nth = here.entry(key).or_default();
                 let most = most.entry(key).or_default();
                 *nth += 1;
@@ -71,14 +75,24 @@ pub(super) fn each<'a>(
                         let mut run = Run::old_style(campaign, section, outcome);
                         run.record.id = format!("{}:{number}", path.display());
                         run.record.finished = time.replacen(' ', "T", 1);
-                        let (experiment, standing) = *known
-                            .entry((campaign.to_owned(), section.to_owned()))
-                            .or_insert_with(|| (survey.add(campaign, section, Design::default()), Standing::Counted));
+                        run.record.success = field(more, "success=");
+                        let first_met = || match field(more, SWEEP_RUNS) {
+                            None => (survey.add(campaign, section, Design::default()), Standing::Counted),
+                            Some(runs) => {
+                                let design = Design::of_logged_sweep(Tool::Unknown, campaign, runs);
+                                let is_whole = lengths.get(&(campaign, section)) == Some(&runs);
+                                let standing = if is_whole { Standing::Counted } else { Standing::Unconfirmed };
+                                (survey.add(campaign, section, design), standing)
+                            }
+                        };
+                        let (experiment, standing) =
+                            *known.entry((campaign.to_owned(), section.to_owned())).or_insert_with(first_met);
                         visit(survey.enter(experiment, Run { standing, ..run }))?;
                     }
                 }
             } else if let Some(rest) = after(line, "[SUMMARY") {
-                time = rest.trim_matches(['-', ' ', ']']);
+                (time, more) = rest.split_once(']').unwrap_or((rest, ""));
+                time = time.trim_matches(['-', ' ']);
             } else if let Some(rest) = after(line, "FI-uniqueID") {
                 campaign = rest.trim_start_matches(['=', ' ']);
             } else {
@@ -95,6 +109,25 @@ pub(super) fn each<'a>(
         }));
     }
     Ok(())
+}
+
+/// Of those that we add after an entry's time.
+fn field<T: FromStr>(fields: &str, label: &str) -> Option<T> {
+    fields.split(' ').find_map(|field| field.strip_prefix(label)?.parse().ok())
+}
+
+/// By campaign and section.
+fn entries_of_each(text: &str) -> HashMap<(&str, &str), u64> {
+    let mut counts = HashMap::new();
+    let mut campaign = "";
+    for (_, line) in lines(text) {
+        if let Some((section, _)) = verdict(line) {
+            *counts.entry((campaign, section)).or_default() += 1;
+        } else if let Some(rest) = line.strip_prefix("FI-uniqueID=") {
+            campaign = rest;
+        }
+    }
+    counts
 }
 
 /// The shards of a campaign share its id, and only their files' names tell their entries apart.

@@ -205,6 +205,7 @@ impl Record {
     /// Drops what only `replay` reads.
     pub fn drop_points(&mut self) {
         self.point = None;
+        self.selection = None;
         for injection in self.several_injections.iter_mut().flatten() {
             injection.point = None;
             injection.selection = None;

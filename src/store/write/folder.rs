@@ -12,6 +12,7 @@ use chrono::DateTime;
 
 use crate::{
     config::KeepLogs,
+    fault::{Fault, Model},
     outcome::Outcome,
     store::{
         layout,
@@ -19,7 +20,7 @@ use crate::{
         record::{Record, Section},
     },
     text::printable,
-    trial::Trial,
+    trial::{Injection, Trial},
 };
 
 /// Below the logs folder. `None` for a run that gets no folder.
@@ -60,12 +61,17 @@ fn window_entries(section: &Section) -> [String; 2] {
         .map(|(key, time)| format!("{key}:{time:.6}"))
 }
 
+fn success_entry(record: &Record) -> Option<String> {
+    record.success.map(|is_success| format!("success: {is_success}"))
+}
+
 fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec<String> {
     let mut entries = vec![format!("run: {}", record.id)];
     entries.extend(window_entries(section));
     let finish = if record.outcome == Outcome::Hang { "did not finish" } else { "finished" };
     entries.push(format!("Execution {finish} before waitTime"));
     entries.push(format!("outcome: {}", record.outcome.name()));
+    entries.extend(success_entry(record));
     entries.extend(record.reason.iter().map(|reason| format!("reason: {}", printable(reason))));
     entries.extend(record.doubts.iter().map(|doubt| format!("doubt: {}", printable(&doubt.text))));
     entries.extend(record.severity.iter().map(|severity| format!("first difference: {}", printable(&severity.first))));
@@ -83,14 +89,17 @@ fn run_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Vec
 fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Result<Vec<String>> {
     let mut entries = window_entries(section).to_vec();
     entries.push(format!("faultModel:{}", record.model.number().map_or(record.model.to_string(), |it| it.to_string())));
-    if let (Some(before), Some(after)) = (&record.before, &record.after) {
-        let backtrace =
-            trial.and_then(|trial| trial.finding.injections.first()).map_or(&[][..], |first| &first.fault.backtrace);
-        entries.push(fault_entry(record, backtrace, before, after)?);
+    let count = section.settings.population.count;
+    entries.extend((count > 1).then(|| format!("faultCount:{count}")));
+    entries.extend(section.sweep.iter().map(|sweep| format!("sweepRuns:{}", sweep.runs)));
+    for Injection { fault, time, .. } in &trial.map_or_else(|| record.injections(), |it| it.finding.injections.clone())
+    {
+        entries.push(fault_entry(record.model, fault)?);
         if record.outcome != Outcome::Failed {
-            entries.push(format!("Fault Injection Successful after {:.6}s", record.time.unwrap_or_default()));
+            entries.push(format!("Fault Injection Successful after {time:.6}s"));
         }
     }
+    entries.extend(success_entry(record));
     // A run that was proved masked before its end would have ended as the baseline did.
     let proved = (record.outcome == Outcome::Masked).then_some(section.baseline.exit_code);
     if let Some(code) = record.exit_code.or(proved) {
@@ -100,7 +109,8 @@ fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Re
     Ok(entries)
 }
 
-fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str) -> Result<String> {
+fn fault_entry(model: Model, fault: &Fault) -> Result<String> {
+    let Fault { backtrace, before, after, .. } = fault;
     let bytes = |digits: &str| -> String {
         digits.as_bytes().chunks(2).map(|pair| format!("0x{}", String::from_utf8_lossy(pair))).collect()
     };
@@ -109,25 +119,26 @@ fn fault_entry(record: &Record, backtrace: &[String], before: &str, after: &str)
         writeln!(entry, "{}", printable(frame))?;
     }
     writeln!(entry, "\nBacktrace END\nMemory content before bitflip:{}", bytes(before))?;
-    match record.model.number() {
+    match model.number() {
         Some(number) => {
             writeln!(entry, "Fault Model: {} bit-flip", ["Single", "Double", "Random", "Zero", "LSB"][number])?
         }
-        None => writeln!(entry, "Fault Model: {}", record.model)?,
+        None => writeln!(entry, "Fault Model: {model}")?,
     }
     writeln!(entry, "Memory content after  bitflip:{}", bytes(after))?;
     for (label, value) in [
-        ("frame name", &record.function),
-        ("symbol name", &record.variable),
-        ("symbol filename", &record.file),
-        ("symbol line", &record.line.map(|line| line.to_string())),
-        ("expression", &record.expression),
-        ("member", &record.member),
-        ("rank", &record.rank.map(|rank| rank.to_string())),
-        ("register", &record.register),
-        ("instruction", &record.instruction),
-        ("instruction at", &record.instruction_at),
-        ("value address", &record.address),
+        ("frame name", &fault.function),
+        ("symbol name", &fault.variable),
+        ("symbol filename", &fault.file),
+        ("symbol line", &fault.line.map(|line| line.to_string())),
+        ("expression", &fault.expression),
+        ("member", &fault.member),
+        ("rank", &fault.rank.map(|rank| rank.to_string())),
+        ("register", &fault.register),
+        ("instruction", &fault.instruction),
+        ("instruction at", &fault.instruction_at),
+        ("stuck bit", &fault.stuck_bit.map(|bit| bit.to_string())),
+        ("value address", &fault.address),
     ] {
         if let Some(value) = value {
             writeln!(entry, "{label}: {}", printable(value))?;

@@ -34,7 +34,7 @@ pub fn repair(logs: &Path, claim: &Claim, header: &Header, seen: &mut dyn FnMut(
     let mut saved_bytes = 0;
     each_standing_record(claim, header, |section, record| {
         seen(section, record);
-        entries += &summary::entry(record)?;
+        entries += &summary::entry(&header.sections[section], record)?;
         let stored = &header.sections[section];
         if let Some(path) = folder::relative_path(record, stored.settings.keep_logs)? {
             let path = logs.join(path);

@@ -12,24 +12,32 @@ use anyhow::Result;
 use chrono::DateTime;
 
 use super::files;
-use crate::store::{readers::Readers, record::Record};
+use crate::store::{
+    readers::Readers,
+    record::{Record, Section},
+};
 
 const OPENING: &str = "[SUMMARY -- ";
 
-pub fn entry(record: &Record) -> Result<String> {
+/// What CAROL-FI's entries lack follows the time, so that they keep their three lines.
+pub fn entry(section: &Section, record: &Record) -> Result<String> {
     let time = DateTime::parse_from_rfc3339(&record.finished)?.format("%F %T");
+    let sweep = section.sweep.as_ref().map(|sweep| format!(" sweepRuns={}", sweep.runs));
+    let faults = record.several_injections.as_ref().map(|all| format!(" faults={}", all.len()));
+    let success = record.success.map(|is_success| format!(" success={is_success}"));
+    let more: String = [sweep, faults, success].into_iter().flatten().collect();
     let Record { campaign, section, outcome, .. } = record;
-    Ok(format!("{OPENING}{time}]\nFI-uniqueID={campaign}\n{section} - {}\n", outcome.summary_label()))
+    Ok(format!("{OPENING}{time}]{more}\nFI-uniqueID={campaign}\n{section} - {}\n", outcome.summary_label()))
 }
 
-pub fn append(path: &Path, record: &Record) -> Result<()> {
+pub fn append(path: &Path, section: &Section, record: &Record) -> Result<()> {
     let (file, length) = open_locked(path)?;
     let mut last = [b'\n'];
     if let Some(offset) = length.checked_sub(1) {
         file.read_exact_at(&mut last, offset)?;
     }
     let after_torn_entry = if last == [b'\n'] { "" } else { "\n" };
-    Ok(files::append_whole(&file, format!("{after_torn_entry}{}", entry(record)?).as_bytes())?)
+    Ok(files::append_whole(&file, format!("{after_torn_entry}{}", entry(section, record)?).as_bytes())?)
 }
 
 /// Makes `entries` the only ones of `campaign`, and keeps everybody else's.

@@ -68,7 +68,8 @@ impl Writer {
         record.window_end = (window_end != self.header.sections[section].window_end).then_some(window_end);
         progress.into_iter().for_each(|share| record.set_progress(share));
         let (record, turn) = self.store(section, record, trial)?;
-        summary::append(&self.summary, &record).with_context(|| cannot_write(&self.summary))?;
+        summary::append(&self.summary, &self.header.sections[section], &record)
+            .with_context(|| cannot_write(&self.summary))?;
         drop(turn);
         Ok(record)
     }

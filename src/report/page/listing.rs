@@ -1,19 +1,13 @@
 //! The program's source, annotated line by line.
 
-mod search;
-
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
-    path::{Path, PathBuf},
-    time::SystemTime,
+    path::PathBuf,
 };
 
-use chrono::DateTime;
 use maud::{Markup, html};
 
-use self::search::Finder;
-pub use self::search::SourceSearch;
 use super::{
     columns::{Column, head},
     counted::Counted,
@@ -24,13 +18,14 @@ use crate::{
     dwarf::is_system_source,
     report::{
         groups::{By, Key, file_name},
+        source::{FILE_LIMIT_MIB, Finder, SourceSearch},
+        successes,
         tally::Tally,
     },
     store::{read::read_text, readers::Readers},
 };
 
 const FILES: usize = 6;
-const FILE_LIMIT_MIB: u64 = 16;
 /// A longer file is cut down to the lines around its faults.
 const SHOWN_WHOLE: usize = 80;
 const CONTEXT: u32 = 2;
@@ -40,6 +35,8 @@ const VARIABLES_A_LINE: usize = 8;
 struct Line {
     executing: Vec<Tally>,
     declared: BTreeMap<String, Vec<Tally>>,
+    /// Those that had any of their faults here.
+    successes: Vec<u64>,
 }
 
 fn failures(tallies: &[Tally], counted: &Counted) -> u64 {
@@ -47,6 +44,14 @@ fn failures(tallies: &[Tally], counted: &Counted) -> u64 {
 }
 
 impl Line {
+    fn new(columns: usize) -> Self {
+        Self { executing: vec![Tally::default(); columns], declared: BTreeMap::new(), successes: vec![0; columns] }
+    }
+
+    fn successes(&self) -> u64 {
+        self.successes.iter().sum()
+    }
+
     /// Of all experiments, which serves only to choose what is shown.
     fn failures(&self, counted: &Counted) -> u64 {
         self.declared.values().chain([&self.executing]).map(|tallies| failures(tallies, counted)).sum()
@@ -75,20 +80,24 @@ impl Files {
         let mut files = Self::default();
         let blank = || vec![Tally::default(); columns.len()];
         for (at, Column { subject, .. }) in columns.iter().enumerate() {
-            let finder = Finder::new(search, subject);
+            let finder = Finder::new(&search.0, &subject.setups);
             let mut paths = HashMap::new();
             let groups = [By::Line, By::Variable].into_iter().flat_map(|by| subject.groups(by, counted.outcomes()));
             for group in groups.filter(|_| counted.is_measured(&subject.tally)) {
                 let [Key::Place(name, Some(number @ 1..), variable)] = &group.keys[..] else { continue };
                 let path = paths.entry(name.clone()).or_insert_with(|| files.locate(name, subject, &finder));
                 let Some(file) = path.as_ref().and_then(|path| files.found.get_mut(path)) else { continue };
-                let line =
-                    file.lines.entry(*number).or_insert_with(|| Line { executing: blank(), declared: BTreeMap::new() });
+                let line = file.lines.entry(*number).or_insert_with(|| Line::new(columns.len()));
                 let tallies = match variable {
                     Some(variable) => line.declared.entry(variable.clone()).or_insert_with(blank),
                     None => &mut line.executing,
                 };
                 tallies[at] = tallies[at].plus(&group.tally);
+            }
+            for ((name, number), count) in subject.successes.lines.iter().filter(|((_, number), _)| *number > 0) {
+                let path = paths.entry(name.clone()).or_insert_with(|| files.locate(name, subject, &finder));
+                let Some(file) = path.as_ref().and_then(|path| files.found.get_mut(path)) else { continue };
+                file.lines.entry(*number).or_insert_with(|| Line::new(columns.len())).successes[at] += count;
             }
         }
         files
@@ -104,7 +113,7 @@ impl Files {
             self.missing.insert(clipped(file_name(name), 80));
             return None;
         };
-        let is_changed = changed_since_campaign(&path, subject);
+        let is_changed = finder.is_changed(&path);
         if is_changed && subject.was_rebuilt {
             self.edited.insert(clipped(file_name(name), 80));
             return None;
@@ -125,6 +134,8 @@ pub fn annotated(
     let Files { found, mut missing, edited, foreign } = Files::new(columns, counted, search);
     let mut files: Vec<_> = found.into_iter().collect();
     files.sort_by_cached_key(|(_, file)| Reverse(file.lines.values().map(|line| line.failures(counted)).sum::<u64>()));
+    let successes = |file: &File| file.lines.values().map(Line::successes).sum::<u64>();
+    files.sort_by_cached_key(|(_, file)| Reverse(successes(file)));
     let mut listings = Vec::new();
     let mut rest = files.iter();
     while listings.len() < FILES
@@ -145,6 +156,9 @@ pub fn annotated(
                 p {
                     "The margin says how many of the faults injected while a line was executing caused " (counted.one())
                     ". A tag below a declaration does the same for the faults in that variable."
+                    @if files.iter().any(|(_, file)| successes(file) > 0) {
+                        " A weak line is marked with the successes that had a fault on it."
+                    }
                 }
             }
             @for listing in &listings { (listing) }
@@ -162,17 +176,10 @@ pub fn annotated(
     })
 }
 
-fn changed_since_campaign(path: &Path, subject: &Subject) -> bool {
-    let starts = subject.setups.iter().map(|(source, _)| DateTime::parse_from_rfc3339(&source.header.started.time));
-    // The start is recorded to the second.
-    let start = starts.flatten().min().map(|start| SystemTime::from(start + chrono::TimeDelta::seconds(1)));
-    start.zip(path.metadata().and_then(|file| file.modified()).ok()).is_some_and(|(start, modified)| modified > start)
-}
-
 fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budget: usize) -> Markup {
     let lines = &file.lines;
     let mut worst: Vec<_> = lines.iter().collect();
-    worst.sort_by_cached_key(|(_, line)| Reverse(line.failures(counted)));
+    worst.sort_by_cached_key(|(_, line)| Reverse((line.successes(), line.failures(counted))));
     worst.truncate((budget / (2 * CONTEXT as usize + 1)).max(1));
     let near = worst.iter().flat_map(|&(number, _)| number.saturating_sub(CONTEXT)..=number.saturating_add(CONTEXT));
     let near: BTreeSet<u32> = near.collect();
@@ -208,11 +215,13 @@ fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budge
                 @for (number, code) in shown {
                     @let line = lines.get(&number);
                     @let (declared, more) = line.map(|line| worst_declared(line, counted)).unwrap_or_default();
-                    tr.gap[!whole && number > 1 && !near.contains(&(number - 1))] {
+                    @let weak = line.filter(|line| line.successes() > 0);
+                    tr.gap[!whole && number > 1 && !near.contains(&(number - 1))].weak[weak.is_some()] {
                         @if let Some(line) = line { (margin(&line.executing)) } @else { td colspan=(columns.len()) {} }
                         td { (number) }
                         td {
                             (clipped(&code.replace('\t', "    "), 160))
+                            @if let Some(line) = weak { (marks(line, columns)) }
                             @if is_lone && !declared.is_empty() { (tags(&declared, more, counted, true)) }
                         }
                     }
@@ -227,6 +236,17 @@ fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budge
             p.absent {
                 "The " (worst.len()) " lines with the most " (counted.plural()) " are shown, of " (lines.len())
                 " that were hit."
+            }
+        }
+    }
+}
+
+fn marks(line: &Line, columns: &[Column]) -> Markup {
+    html! {
+        @for (&found, column) in line.successes.iter().zip(columns).filter(|(found, _)| **found > 0) {
+            " " mark {
+                @if columns.len() > 1 { (clipped(&column.subject.row, 60)) ": " }
+                (successes::counted(found))
             }
         }
     }

@@ -1,17 +1,25 @@
-//! Finds a source file that a record names, also after its study has moved.
+//! Finds a source file that a record names, also after its study has moved, and reads its lines.
 
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Component, Path, PathBuf},
+    time::SystemTime,
 };
+
+use chrono::{DateTime, TimeDelta};
 
 use crate::{
     dwarf::Module,
-    report::page::study::Subject,
-    store::{read::Source, record::Section},
+    store::{
+        read::{Source, read_text},
+        readers::Readers,
+        record::{Header, Section},
+    },
 };
+
+pub const FILE_LIMIT_MIB: u64 = 16;
 
 /// Folders to look in before the places that the debug information names.
 pub struct SourceSearch(pub Vec<PathBuf>);
@@ -19,7 +27,9 @@ pub struct SourceSearch(pub Vec<PathBuf>);
 /// For one experiment.
 pub struct Finder<'a> {
     folders: &'a [PathBuf],
-    subject: &'a Subject<'a>,
+    sections: Vec<&'a Section>,
+    /// Of its earliest campaign.
+    start: Option<SystemTime>,
     /// Folders that the campaign knew, the narrowest first, each with where it may be now.
     moves: Vec<(PathBuf, PathBuf)>,
     /// Those of its programs and libraries that are still there.
@@ -27,9 +37,26 @@ pub struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(search: &'a SourceSearch, subject: &'a Subject) -> Self {
-        let moves = BTreeSet::from_iter(subject.setups.iter().flat_map(|(source, section)| moves(source, section)));
-        Self { folders: &search.0, subject, moves: moves.into_iter().rev().collect(), modules: OnceCell::new() }
+    pub fn new(folders: &'a [PathBuf], setups: &[(&'a Source, &'a Section)]) -> Self {
+        let moves = BTreeSet::from_iter(setups.iter().flat_map(|(source, section)| moves(source, section)));
+        Self {
+            folders,
+            sections: setups.iter().map(|&(_, section)| section).collect(),
+            start: setups.iter().filter_map(|(source, _)| start(&source.header)).min(),
+            moves: moves.into_iter().rev().collect(),
+            modules: OnceCell::new(),
+        }
+    }
+
+    /// For a campaign that has just run here.
+    pub fn in_place(header: &Header, section: &'a Section) -> Self {
+        Self { sections: vec![section], start: start(header), ..Self::new(&[], &[]) }
+    }
+
+    /// Whether it was written after the campaign began.
+    pub fn is_changed(&self, path: &Path) -> bool {
+        let modified = path.metadata().and_then(|file| file.modified()).ok();
+        self.start.zip(modified).is_some_and(|(start, modified)| modified > start)
     }
 
     pub fn find(&self, file: &str) -> Option<PathBuf> {
@@ -46,7 +73,7 @@ impl<'a> Finder<'a> {
     /// A relative name starts where the compiler ran. If the program no longer tells where that was, it is usually at
     /// or a little above the program.
     fn whole_paths(&self, file: &Path) -> impl Iterator<Item = PathBuf> {
-        let sections = || self.subject.sections();
+        let sections = || self.sections.iter().copied();
         let programs = || {
             let launched = sections().filter_map(|section| Some(&section.settings.launch.as_ref()?.program));
             launched.chain(sections().flat_map(|section| section.programs.keys()))
@@ -67,6 +94,37 @@ impl<'a> Finder<'a> {
         let moved = self.moves.iter().filter_map(|(old, new)| Some(new.join(direct.strip_prefix(old).ok()?)));
         [then.to_owned(), direct.clone()].into_iter().chain(moved).find(|path| path.is_file())
     }
+}
+
+/// The text of single lines. A file that has changed gives none, since its lines may have moved.
+pub struct SourceLines<'a> {
+    finder: Finder<'a>,
+    files: BTreeMap<String, Vec<String>>,
+    /// Those who can read all the files that were read.
+    pub readers: Readers,
+}
+
+impl<'a> SourceLines<'a> {
+    pub fn new(finder: Finder<'a>) -> Self {
+        Self { finder, files: BTreeMap::new(), readers: Readers::Everyone }
+    }
+
+    /// With single spaces between its words, and none around them.
+    pub fn text(&mut self, file: &str, line: u32) -> Option<String> {
+        let Self { finder, files, readers } = self;
+        let lines = files.entry(file.to_owned()).or_insert_with(|| {
+            let path = finder.find(file).filter(|path| !finder.is_changed(path));
+            path.iter().for_each(|path| *readers = readers.and(Readers::of(path)));
+            let text = path.and_then(|path| read_text(&path, FILE_LIMIT_MIB).ok()).unwrap_or_default();
+            text.lines().map(String::from).collect()
+        });
+        Some(Vec::from_iter(lines.get(line.checked_sub(1)? as usize)?.split_whitespace()).join(" "))
+    }
+}
+
+fn start(header: &Header) -> Option<SystemTime> {
+    // It is recorded to the second.
+    Some((DateTime::parse_from_rfc3339(&header.started.time).ok()? + TimeDelta::seconds(1)).into())
 }
 
 /// A build folder that a path leads through may be gone.
