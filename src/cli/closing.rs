@@ -14,7 +14,7 @@ use crate::{
         successes,
     },
     store::record::{Header, Section},
-    text::printable,
+    text::{self, printable},
 };
 
 pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done> {
@@ -72,17 +72,18 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
 /// Of one section of a sweep, if it defines a success. It claims no more than the runs have tried.
 fn successes_of(header: &Header, stored: &Section, tally: &Tally) -> Option<String> {
     let settings = Some(&stored.settings).filter(|settings| settings.success.is_set())?;
-    let (found, runs) = (successes::counted(tally.successes.count), tally.outcomes.injected());
+    let (found, runs) =
+        (successes::counted(tally.successes.count), text::counted(tally.outcomes.injected() as usize, "run"));
     let whose = if header.shard.count() > 1 { format!(" of shard {}", header.shard) } else { String::new() };
     let has_doubts = !stored.doubts.is_empty() || !tally.doubts.0.is_empty();
     let gaps = [
         (tally.count(Outcome::Failed) > 0).then(|| format!("{} more failed", tally.count(Outcome::Failed))),
-        (tally.count(Outcome::Hang) > 0).then(|| format!("{} were cut off", tally.count(Outcome::Hang))),
+        (tally.count(Outcome::Hang) > 0).then(|| format!("{} hung and got cut off", tally.count(Outcome::Hang))),
         has_doubts.then(|| "mind the warnings, which `carolfi stats` repeats".into()),
     ];
     let gaps: String = gaps.into_iter().flatten().map(|gap| format!("; {gap}")).collect();
     let list = tally.successes.to_text(&mut SourceLines::new(Finder::in_place(header, stored)));
-    Some(format!("\n{}: {found} in {runs} runs{whose}{gaps}\n{list}", printable(&settings.section)))
+    Some(format!("\n{}: {found} in {runs}{whose}{gaps}\n{list}", printable(&settings.section)))
 }
 
 fn audit(stored: &Section, Tally { audited, disagreements, .. }: &Tally) -> String {
@@ -132,5 +133,28 @@ mod tests {
              \n  run 0123abcd-1-2 (memory): never-read said masked, the whole run gave sdc"
         );
         assert!(matches!(conclude(&Finished::new(header, vec![tally])), Ok(Done::Found)));
+    }
+
+    #[test]
+    fn a_sweep_with_failed_runs_is_an_error_unless_it_has_a_success() {
+        let success = config::Success { exit_codes: vec![0], pattern: None };
+        let settings = config::Settings { section: "pin".into(), is_sweep: true, success, ..Default::default() };
+        let header = Header { sections: vec![Section { settings, ..Section::default() }], ..Header::default() };
+        let tally_with = |successes: usize| {
+            let success = Verdict { is_success: true, ..Verdict::new(Outcome::Sdc) };
+            let verdicts =
+                [Verdict::failed("made up"), Verdict::new(Outcome::Hang)].into_iter().chain(vec![success; successes]);
+            let mut tally = Tally::default();
+            for (iteration, finding) in (1..).zip(verdicts.map(|verdict| Finding::new(verdict, vec![]))) {
+                tally.add(&record_of(&header, 0, &Trial { iteration, weight: 1.0, draws: 1, late_draws: 0, finding }));
+            }
+            tally
+        };
+        let text = |successes| successes_of(&header, &header.sections[0], &tally_with(successes)).unwrap();
+        assert_eq!(text(0), "\npin: no success in 1 run; 1 more failed; 1 hung and got cut off\n");
+        assert!(text(1000).lines().count() < 60 && text(1000).contains("and 950 more"));
+        let ending = |successes| conclude(&Finished::new(header.clone(), vec![tally_with(successes)]));
+        assert!(ending(0).is_err_and(|error| error.to_string().contains("not exhaustive")));
+        assert!(matches!(ending(1), Ok(Done::Found)));
     }
 }

@@ -207,6 +207,9 @@ fn injection(number: u32) -> Injection {
         value_type: Some(text("type")),
         register: Some(text("r")),
         address: Some(text("0x")),
+        instruction: Some(text("instruction")),
+        instruction_at: Some(text("place")),
+        stuck_bit: Some(number),
         before: text("0"),
         after: text("f"),
         bits: vec![number],
@@ -215,7 +218,13 @@ fn injection(number: u32) -> Injection {
         optimised_out: Some(5),
         backtrace: vec![],
     };
-    Injection { fault, time: f64::from(number) / 4.0, hit: Some(number.into()), point: Some(text("point")) }
+    Injection {
+        fault,
+        time: f64::from(number) / 4.0,
+        hit: Some(number.into()),
+        point: Some(text("point")),
+        selection: Some(7),
+    }
 }
 
 #[test]
@@ -244,6 +253,7 @@ fn a_record_gives_back_its_trial_however_many_faults_that_had() {
             run["origin"] == "checkpoint" && run["weight"] == 0.5 && !run.to_string().contains("point\":"),
             "{run}"
         );
+        assert!(!run.to_string().contains("selection"), "{run}");
         assert_eq!(run["doubts"], json!([{"kind": "made-up", "text": "it was odd"}]));
         let sheet = lab.carolfi("runs --format csv").exits(0).says(",true,checkpoint,0.5,made-up: it was odd,").stdout;
         assert_eq!(sheet.contains("variable2"), faults > 1);

@@ -56,6 +56,12 @@ impl MadeUp {
         self.set("counted_until", runs)
     }
 
+    /// Makes the runs so far a whole sweep.
+    pub fn swept(self) -> Self {
+        let sweep = json!({"runs": self.records.len(), "instructions": self.records.len(), "digest": "d"});
+        self.set("sweep", sweep).set("settings/is_sweep", json!(true))
+    }
+
     pub fn in_format_1(mut self) -> Self {
         self.header["format"] = json!(1);
         self

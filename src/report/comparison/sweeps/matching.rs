@@ -154,8 +154,9 @@ pub fn changes<'s>(a: &'s Side, b: &'s Side, sought: Sought, are_filters_alike: 
     let (of_a, mut of_b) = (Known::new(a, &texts_of_a, basis, sought), Known::new(b, &texts_of_b, basis, sought));
     // An instruction alone does not show that the other side has tried the same place.
     let is_stranger = |key: &[Identity], other: &Known| basis == Basis::Instruction || !other.has_tried(key);
-    let has_strangers =
-        |one: &Known, other: &Known| one.spots.keys().any(|key| !other.spots.contains_key(key) && is_stranger(key, other));
+    let has_strangers = |one: &Known, other: &Known| {
+        one.spots.keys().any(|key| !other.spots.contains_key(key) && is_stranger(key, other))
+    };
     let may_have_moved = basis != Basis::Address && has_strangers(&of_a, &of_b) && has_strangers(&of_b, &of_a);
     let is_unclear = |key: &[Identity], other: &Known| may_have_moved && is_stranger(key, other);
     let swept_by_b =
