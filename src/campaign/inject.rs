@@ -352,7 +352,8 @@ impl Injections<'_> {
     fn refuse_all_failed(&self) -> Result<()> {
         let tally = &lock(&self.tally).0;
         let reason = printable(tally.commonest_failure().unwrap_or_default());
-        ensure!(tally.count(Outcome::Failed) < tally.runs(), "every run failed: {reason}");
+        // A shard of a short sweep may have no run in a section.
+        ensure!(tally.runs() == 0 || tally.count(Outcome::Failed) < tally.runs(), "every run failed: {reason}");
         Ok(())
     }
 

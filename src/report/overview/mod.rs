@@ -354,14 +354,16 @@ impl Overview {
     pub fn to_json(&self) -> Value {
         let counted: Vec<_> = self.parts.iter().map(|part| &part.total).filter(|total| total.runs() > 0).collect();
         let sum = counted.iter().fold(Tally::default(), |sum, total| sum.plus(total));
+        let lacks_a_sweep = self.parts.iter().any(|part| part.total.is_exact() && part.total.runs() == 0);
         let mut total = match (&counted[..], &self.parts[..]) {
+            _ if lacks_a_sweep => sum.to_json_of_counts("total"),
             ([], [Part { total, .. }]) => total.to_json("total", total),
             ([] | [_], _) => sum.to_json("total", &sum),
             _ => sum.to_json_of_counts("total"),
         };
         let ranked = sum.of(&self.ranked_by);
         match counted.len() {
-            0 | 1 => total["share_of_failures"] = share_json(ranked, ranked),
+            0 | 1 if !lacks_a_sweep => total["share_of_failures"] = share_json(ranked, ranked),
             _ => total["share_of_failures"]["count"] = json!(ranked.runs()),
         }
         let mut all =
