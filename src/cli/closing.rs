@@ -1,6 +1,6 @@
-//! What `run` and `submit --wait` say at a campaign's end.
+//! What `run`, `sweep` and `submit --wait` say at a campaign's end.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::status::{Done, print_result};
 use crate::{
@@ -8,9 +8,13 @@ use crate::{
     config::{self, Shortcuts},
     notice::{self, Notice},
     outcome::Outcome,
-    report::{self, closing_table},
-    store::record::Section,
-    text::printable,
+    report::{
+        self, closing_table,
+        source::{Finder, SourceLines},
+        successes,
+    },
+    store::record::{Header, Section},
+    text::{self, printable},
 };
 
 pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done> {
@@ -19,6 +23,7 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
         notice::send(&Notice::SectionFinished {
             section: &settings.section,
             counts: tally.by_name(),
+            successes: settings.success.is_set().then_some(tally.successes.count),
             checked: serde_json::json!(checked),
             text: format!("checked by {checked}"),
         });
@@ -37,14 +42,48 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
     }
     let counts = sections().map(|(settings, tally)| {
         let judges_output = settings.comparison.format != config::OutputFormat::None;
-        (settings.section.clone(), tally.outcomes.plus(&report::tally::Tally::new(judges_output)))
+        (
+            settings.section.clone(),
+            tally.outcomes.plus(&report::tally::Tally::new(judges_output)).exact_if(settings.is_sweep),
+        )
     });
     let audited = || header.sections.iter().zip(tallies).filter(|(it, _)| it.settings.shortcuts == Shortcuts::Audit);
     let audits: String = audited().map(|(stored, tally)| audit(stored, tally)).collect();
-    print_result(format_args!("{}{audits}\n", closing_table(counts)))?;
+    let swept = || header.sections.iter().zip(tallies).filter(|(stored, _)| stored.settings.is_sweep);
+    let part = (swept().next().is_some() && header.shard.count() > 1).then(|| {
+        format!(
+            "\nShard {} is only a part of the sweep, and so are these counts; `carolfi stats` on all shards gives the whole.",
+            header.shard
+        )
+    });
+    let successes: String = swept().filter_map(|(stored, tally)| successes_of(header, stored, tally)).collect();
+    print_result(format_args!("{}{}{audits}\n{successes}", closing_table(counts), part.unwrap_or_default()))?;
     let has_found = audited().any(|(stored, tally)| stored.checkpoints_failed || !tally.disagreements.is_empty());
-    let has_found = has_found || sections().any(|(settings, tally)| settings.is_sweep && tally.successes > 0);
+    let has_found = has_found || swept().any(|(_, tally)| tally.successes.count > 0);
+    let failed: u64 = swept().map(|(_, tally)| tally.count(Outcome::Failed)).sum();
+    ensure!(
+        has_found || failed == 0,
+        "the sweep was not exhaustive, since {failed} of its runs got no fault or broke the harness; `carolfi runs \
+         --outcome failed` gives the reasons. Remove those, and sweep again"
+    );
     Ok(if has_found { Done::Found } else { Done::Clean })
+}
+
+/// Of one section of a sweep, if it defines a success. It claims no more than the runs have tried.
+fn successes_of(header: &Header, stored: &Section, tally: &Tally) -> Option<String> {
+    let settings = Some(&stored.settings).filter(|settings| settings.success.is_set())?;
+    let (found, runs) =
+        (successes::counted(tally.successes.count), text::counted(tally.outcomes.injected() as usize, "run"));
+    let whose = if header.shard.count() > 1 { format!(" of shard {}", header.shard) } else { String::new() };
+    let has_doubts = !stored.doubts.is_empty() || !tally.doubts.0.is_empty();
+    let gaps = [
+        (tally.count(Outcome::Failed) > 0).then(|| format!("{} more failed", tally.count(Outcome::Failed))),
+        (tally.count(Outcome::Hang) > 0).then(|| format!("{} hung and got cut off", tally.count(Outcome::Hang))),
+        has_doubts.then(|| "mind the warnings, which `carolfi stats` repeats".into()),
+    ];
+    let gaps: String = gaps.into_iter().flatten().map(|gap| format!("; {gap}")).collect();
+    let list = tally.successes.to_text(&mut SourceLines::new(Finder::in_place(header, stored)));
+    Some(format!("\n{}: {found} in {runs}{whose}{gaps}\n{list}", printable(&settings.section)))
 }
 
 fn audit(stored: &Section, Tally { audited, disagreements, .. }: &Tally) -> String {
@@ -73,7 +112,7 @@ mod tests {
     use super::*;
     use crate::{
         outcome::{Shortcut, Verdict},
-        store::record::{Header, record_of},
+        store::record::record_of,
         trial::{Finding, Trial},
     };
 
@@ -94,5 +133,28 @@ mod tests {
              \n  run 0123abcd-1-2 (memory): never-read said masked, the whole run gave sdc"
         );
         assert!(matches!(conclude(&Finished::new(header, vec![tally])), Ok(Done::Found)));
+    }
+
+    #[test]
+    fn a_sweep_with_failed_runs_is_an_error_unless_it_has_a_success() {
+        let success = config::Success { exit_codes: vec![0], pattern: None };
+        let settings = config::Settings { section: "pin".into(), is_sweep: true, success, ..Default::default() };
+        let header = Header { sections: vec![Section { settings, ..Section::default() }], ..Header::default() };
+        let tally_with = |successes: usize| {
+            let success = Verdict { is_success: true, ..Verdict::new(Outcome::Sdc) };
+            let verdicts =
+                [Verdict::failed("made up"), Verdict::new(Outcome::Hang)].into_iter().chain(vec![success; successes]);
+            let mut tally = Tally::default();
+            for (iteration, finding) in (1..).zip(verdicts.map(|verdict| Finding::new(verdict, vec![]))) {
+                tally.add(&record_of(&header, 0, &Trial { iteration, weight: 1.0, draws: 1, late_draws: 0, finding }));
+            }
+            tally
+        };
+        let text = |successes| successes_of(&header, &header.sections[0], &tally_with(successes)).unwrap();
+        assert_eq!(text(0), "\npin: no success in 1 run; 1 more failed; 1 hung and got cut off\n");
+        assert!(text(1000).lines().count() < 60 && text(1000).contains("and 950 more"));
+        let ending = |successes| conclude(&Finished::new(header.clone(), vec![tally_with(successes)]));
+        assert!(ending(0).is_err_and(|error| error.to_string().contains("not exhaustive")));
+        assert!(matches!(ending(1), Ok(Done::Found)));
     }
 }

@@ -193,9 +193,6 @@ fn only_a_run_that_is_looked_up_keeps_its_point() {
 fn injection(number: u32) -> Injection {
     let text = |name: &str| format!("{name}{number}");
     let fault = Fault {
-        instruction: Some(text("instruction")),
-        instruction_at: Some(text("instruction_at")),
-        stuck_bit: Some(number),
         program: Some("solver".into()),
         rank: Some(number),
         member: Some(text("member")),
@@ -210,6 +207,9 @@ fn injection(number: u32) -> Injection {
         value_type: Some(text("type")),
         register: Some(text("r")),
         address: Some(text("0x")),
+        instruction: Some(text("instruction")),
+        instruction_at: Some(text("place")),
+        stuck_bit: Some(number),
         before: text("0"),
         after: text("f"),
         bits: vec![number],
@@ -223,7 +223,7 @@ fn injection(number: u32) -> Injection {
         time: f64::from(number) / 4.0,
         hit: Some(number.into()),
         point: Some(text("point")),
-        selection: None,
+        selection: Some(7),
     }
 }
 
@@ -253,6 +253,7 @@ fn a_record_gives_back_its_trial_however_many_faults_that_had() {
             run["origin"] == "checkpoint" && run["weight"] == 0.5 && !run.to_string().contains("point\":"),
             "{run}"
         );
+        assert!(!run.to_string().contains("selection"), "{run}");
         assert_eq!(run["doubts"], json!([{"kind": "made-up", "text": "it was odd"}]));
         let sheet = lab.carolfi("runs --format csv").exits(0).says(",true,checkpoint,0.5,made-up: it was odd,").stdout;
         assert_eq!(sheet.contains("variable2"), faults > 1);
@@ -271,6 +272,6 @@ fn the_columns_keep_their_names_and_their_order() {
          population_bits,variables_met,optimised_out,false_alarm,hit,draws,late_draws,audit_shortcut,audit_outcome,\
          crash_frame,crash_latency,window_end,finished,severity_unit,severity_differences,severity_first,\
          severity_max_relative_error,experiment,counted,origin,weight,doubts,faults,paired,program,progress,leader,\
-         rank,member,resume,tags"
+         rank,member,resume,instruction,instruction_at,stuck_bit,success,tags"
     );
 }
