@@ -21,7 +21,8 @@ carolfi sweep [OPTIONS] -c <FILE>
        carolfi sweep [OPTIONS] --resume";
 
 const EXAMPLES: &str = "\
-With neither faultSite nor faultModel, each instruction is skipped. The exit status is 1 if a run is a success.
+faultSite is instruction by default, and with neither that nor faultModel, each is skipped.
+The exit status is 1 if a run is a success.
 
 Examples:
   carolfi sweep --set onlyFunctions=check_pin --set successPattern=granted -- ./pin 0000

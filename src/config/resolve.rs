@@ -161,7 +161,7 @@ impl Resolver<'_> {
         if !values.contains_key("faultSite") {
             let model = values.get("faultModel").map(|given| value::model(&given.text).unwrap_or_default());
             let model = model.unwrap_or(if self.is_sweep { Model::Skip(1) } else { Model::default() });
-            if model.is_of_control_flow() {
+            if model.is_of_control_flow() || self.is_sweep {
                 keys::set_site(Site::Instruction, &mut settings);
                 settings.population.model = model;
             }

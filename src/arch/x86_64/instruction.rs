@@ -5,6 +5,7 @@ use iced_x86::{
 };
 
 use super::{
+    disassembly,
     general::{Registers, key_of},
     operands,
     register::Register,
@@ -44,6 +45,18 @@ impl Instruction {
             FlowControl::Return => Flow::Return,
             _ => Flow::Unknown,
         }
+    }
+
+    pub fn mnemonics() -> Vec<String> {
+        Mnemonic::values().map(disassembly::spell).collect()
+    }
+
+    pub fn mnemonic(&self) -> String {
+        disassembly::spell(self.0.mnemonic())
+    }
+
+    pub fn disassembly(&self) -> String {
+        disassembly::of(&self.0)
     }
 
     pub fn enters_kernel(&self) -> bool {

@@ -27,6 +27,13 @@ const MOST_UNLISTED_CALLS: u32 = 200;
 /// Each costs about 30 µs in every run that passes it.
 const MOST_HITS: u64 = 1_000_000;
 
+struct Golden {
+    ended: Run,
+    hits: Option<u64>,
+    /// In a sweep: its time.
+    first_hit: Option<f64>,
+}
+
 /// For a run without a fault, once the baseline is known.
 pub fn control_bounds(plan: &Plan) -> Bounds {
     let limits = Some(Limits::new(plan.baseline));
@@ -36,7 +43,7 @@ pub fn control_bounds(plan: &Plan) -> Bounds {
 /// Adds what the run shows to the survey.
 pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let start = Stopwatch::start();
-    let Some((ended, hits, first_hit)) = try_run(spawner)? else { return run(spawner) };
+    let Some(Golden { ended, hits, first_hit }) = try_run(spawner)? else { return run(spawner) };
     let census = ended.job.census.clone();
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
@@ -59,8 +66,8 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     Ok((Measurement { hits, seconds_from_first_hit, ..measurement }, result))
 }
 
-/// Runs the program to its end, or gives `None` if it has to be run again. With its hits, and the time of a sweep's first.
-fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>, Option<f64>)>> {
+/// Runs the program to its end, or gives `None` if it has to be run again.
+fn try_run(spawner: &Spawner) -> Result<Option<Golden>> {
     let settings = &spawner.setup.settings;
     let deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
     let Survey { has_unseen_hazards, has_unseen_exposures, .. } = *spawner.setup.survey();
@@ -106,7 +113,7 @@ fn try_run(spawner: &Spawner) -> Result<Option<(Run, Option<u64>, Option<f64>)>>
     let hits = settings.counts_hits().then(|| run.breakpoints.hits());
     // With no program but the shell, the breakpoints belong in that.
     let has_wrong_hits = survey_processes(spawner, &mut run) && hits.is_some();
-    Ok((!has_wrong_hits).then_some((run, hits, first_hit)))
+    Ok((!has_wrong_hits).then_some(Golden { ended: run, hits, first_hit }))
 }
 
 /// For a run that has ended. True if it shows that other processes take faults than was thought.

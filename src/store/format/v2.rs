@@ -102,7 +102,7 @@ stored_struct! {
         gold_sha256: String,
         stdin_sha256: OrNull<String>,
         baseline: Baseline,
-        sweep: Option<Sweep>,
+        sweep: OrNull<Sweep>,
         timings: Vec<Timing>,
         window_start: f64,
         window_end: f64,
@@ -164,7 +164,7 @@ stored_struct! {
         written_bytes: u64,
         threads: u32,
         hits: OrNull<u64>,
-        seconds_from_first_hit: Option<f64>,
+        seconds_from_first_hit: OrNull<f64>,
     }
 }
 

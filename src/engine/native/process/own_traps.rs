@@ -6,7 +6,7 @@ use anyhow::Result;
 use nix::unistd::Pid;
 
 use super::{bounds::Role, breakpoints::Replaced, run::Run};
-use crate::{dwarf::AddressSpace, engine::detection::Detector, outcome::Ending, tracer::Tid};
+use crate::{dwarf::AddressSpace, engine::detection::Detector, tracer::Tid};
 
 impl Run {
     /// For a halted run.
@@ -23,20 +23,6 @@ impl Run {
     /// Puts the bytes that those traps replaced back into code that was read from `start`.
     pub fn hide_detection_traps(&self, tid: Tid, start: u64, code: &mut [u8]) {
         self.detection.hide(self.tasks.process_of(tid), start, code);
-    }
-
-    /// Before a later fault. The last may have left a thread with a signal, or at the start of such a function.
-    pub fn settle(&mut self) -> Result<Option<Ending>> {
-        if self.tasks.living().any(|(tid, _)| self.tasks.pending_signal(tid).is_some()) {
-            self.restart_clock();
-            self.halt()?;
-        }
-        for tid in Vec::from_iter(self.tasks.living().filter(|(_, it)| !it.in_syscall).map(|(tid, _)| tid)) {
-            if self.detection.are_wanted() && self.ending.is_none() {
-                self.is_detected_at(tid, tid.registers()?.pc());
-            }
-        }
-        Ok(self.ending.clone())
     }
 
     /// What each of those traps has replaced, by its process and its address.

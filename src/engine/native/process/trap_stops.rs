@@ -137,6 +137,20 @@ impl Run {
         Ok(self.ending.clone())
     }
 
+    /// Before a later fault. The last may have left a thread with a signal, or at the start of a function that `detectFunction` matches.
+    pub fn settle(&mut self) -> Result<Option<Ending>> {
+        if self.tasks.living().any(|(tid, _)| self.tasks.pending_signal(tid).is_some()) {
+            self.restart_clock();
+            self.halt()?;
+        }
+        for tid in Vec::from_iter(self.tasks.living().filter(|(_, it)| !it.in_syscall).map(|(tid, _)| tid)) {
+            if self.detection.are_wanted() && self.ending.is_none() {
+                self.is_detected_at(tid, tid.registers()?.pc());
+            }
+        }
+        Ok(self.ending.clone())
+    }
+
     /// Replaces the watchpoints of every thread, each in one process. While there is one, all system calls stop too.
     pub fn watch(&mut self, slots: &[Option<(Pid, Watchpoint)>]) -> Result<()> {
         self.stops_at_syscalls = slots.iter().any(Option::is_some);
