@@ -157,6 +157,11 @@ impl Clock {
         })
     }
 
+    /// The CPU time of the process as of the last sample.
+    pub fn reading(&self, process: Pid) -> f64 {
+        self.readings.get(&process).copied().unwrap_or(0.0)
+    }
+
     /// This much of the CPU time since the last sample was the tracer's doing.
     pub fn discount(&mut self, seconds: f64) {
         self.discount += seconds;

@@ -82,6 +82,13 @@ impl Model {
         self.count(allowed) != Some(0)
     }
 
+    /// Those of them that it may act on, if it acts at all. A bit in too short a row must not add to its value's weight.
+    pub fn within_reach(self, allowed: Vec<u32>) -> Vec<u32> {
+        let Self::Burst(width) = self else { return allowed };
+        let rows = allowed.chunk_by(|bit, next| bit + 1 == *next);
+        rows.filter(|row| row.len() >= width as usize).flatten().copied().collect()
+    }
+
     /// How many different faults it can make there. `None` if they are too many to list.
     pub fn count(self, allowed: &[u32]) -> Option<u64> {
         let bits = allowed.len() as u64;
@@ -176,6 +183,7 @@ mod tests {
         let allowed = [0, 1, 2, 7, 8, 20];
         let all = |model: Model| Vec::from_iter((0..model.count(&allowed).unwrap()).map(|n| model.nth(&allowed, n)));
         assert_eq!(all(Model::Burst(2)), [[0, 1], [1, 2], [7, 8]]);
+        assert_eq!(Model::Burst(2).within_reach(allowed.into()), [0, 1, 2, 7, 8]);
         assert_eq!(all(Model::Lsb), [[0], [1], [2], [7]]);
         assert_eq!(all(Model::Zero), [allowed]);
         let pairs = std::collections::BTreeSet::from_iter(all(Model::Double));

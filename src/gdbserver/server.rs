@@ -121,7 +121,8 @@ impl Server<'_> {
             ("m", _) => hex::encode(self.read(span(rest)?)?),
             ("M", _) => {
                 let (place, bytes) = rest.split_once(':').context("no value")?;
-                Memory::open(self.current)?.write(span(place)?.0, &hex::decode(bytes)?).map(ok)?
+                Memory::open(self.current)?.write(span(place)?.0, &hex::decode(bytes)?)?;
+                self.run.restore_stuck_bits(self.current).map(ok)?
             }
             ("H", _) => {
                 self.current = rest.strip_prefix('g').and_then(|id| self.thread(id)).unwrap_or(self.current);
@@ -181,9 +182,7 @@ impl Server<'_> {
                 found => found.into_iter().for_each(|index| _ = points.remove(index)),
             }
         }
-        ensure!(points.len() <= Watchpoint::SLOTS, "too many watchpoints");
-        let slots: Vec<_> = points.iter().copied().map(Some).collect();
-        self.threads().try_for_each(|tid| tid.watch(&slots))?;
+        self.run.watch_beside_stuck_bits(self.process, &points)?;
         self.watchpoints = points;
         Ok(())
     }

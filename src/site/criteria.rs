@@ -127,7 +127,7 @@ impl Criteria {
 
     /// The bits of such a value that `bits` allows, if the model can act on them.
     pub fn allowed(&self, kind: Kind, width: u32) -> Option<Vec<u32>> {
-        Some(bits::allowed(&self.bits, kind, width)).filter(|allowed| self.model.fits(allowed))
+        Some(self.model.within_reach(bits::allowed(&self.bits, kind, width))).filter(|allowed| self.model.fits(allowed))
     }
 
     /// The same for a scalar or a pointer itself.

@@ -45,7 +45,7 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
     if kept.count == 0 {
         return Ok(None);
     }
-    let survey = if criteria.bits.is_empty() { 1 } else { SURVEY_PROBES };
+    let survey = if goes_by_type(criteria) { SURVEY_PROBES } else { 1 };
     let mut hit = None;
     let mut probes = 0;
     let mut share = 0.0;
@@ -67,8 +67,14 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
         return refuse_missed(criteria, program, &spans, &namings).map(|()| None);
     };
     // The word around a bit of padding overlaps its neighbours, which a second draw would favour.
-    let allowed = if criteria.model == Model::Single { vec![cell.bit] } else { allowed };
-    let share = if criteria.bits.is_empty() { 1.0 } else { share / probes as f64 };
+    let allowed = match criteria.model {
+        Model::Single | Model::Stuck(_) => vec![cell.bit],
+        Model::Burst(width) if named_range.is_some() && program.storage(&cell.value)?.type_name.is_none() => {
+            allowed.into_iter().filter(|bit| bit.abs_diff(cell.bit) < width).collect()
+        }
+        _ => allowed,
+    };
+    let share = if goes_by_type(criteria) { share / probes as f64 } else { 1.0 };
     let population_bits = Some((kept.count as f64 * share).round() as u64);
     let mut fault = Fault { population_bits, ..describe::in_thread(program, span.thread)? };
     if let Some(variable) = named_range.and_then(|named_range| named_range.variable) {
@@ -87,6 +93,11 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
         fault.member = field.or(otherwise);
     }
     Ok(Some(Pick { value: cell.value, before, allowed, fault }))
+}
+
+/// Whether a byte's type decides if it qualifies. A burst fits no value that is narrower.
+fn goes_by_type(criteria: &Criteria) -> bool {
+    !criteria.bits.is_empty() || matches!(criteria.model, Model::Burst(2..))
 }
 
 /// Fails if the draws have missed a value that has the `bits`. Only moments with few such values would be lost.
@@ -163,7 +174,7 @@ fn named_range<S: Stopped>(
     if !keeps_only_named_memory(criteria) {
         if let Some(naming) = namings.members.get(&span.process) {
             return Ok(naming.at(address));
-        } else if criteria.bits.is_empty() {
+        } else if !goes_by_type(criteria) {
             return label(program, span, address);
         } else if let Some(named_range) = program.holder(span, address)? {
             return Ok(Some(named_range));
@@ -171,7 +182,7 @@ fn named_range<S: Stopped>(
     }
     let naming = match namings.variables.entry(span.process) {
         Entry::Occupied(entry) => entry.into_mut(),
-        // With `bits`, a byte's type decides whether it qualifies, so the search for it must not be cut short.
+        // A byte's type decides whether it qualifies, so the search for it must not be cut short.
         Entry::Vacant(entry) => entry.insert(Naming::search(program, span.process, Sought::Members)?),
     };
     Ok(naming.at(address))
@@ -223,6 +234,9 @@ fn spans<S: Stopped>(criteria: &Criteria, program: &mut S, namings: &mut Namings
             // A few floats among many integers would seldom be found by drawing.
             let bytes = kept.of_type(|one| Ok(!needs_types || !is_of_wrong_type(criteria, program, process, one)?))?;
             spans = clip(spans, process, &union(bytes.into_iter().map(|(bytes, _)| bytes).collect()));
+        }
+        if criteria.model.is_stuck() {
+            spans = clip(spans, process, &complement(program.written_unseen(process)));
         }
         if has_skip {
             let skipped = Naming::search(program, process, Sought::Variables(&skips))?;

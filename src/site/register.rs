@@ -104,6 +104,7 @@ impl<V> Candidate<V> {
     fn new(criteria: &Criteria, thread: u32, register: Register<V>) -> Option<Self> {
         let mut allowed = bits::allowed(&criteria.bits, Kind::Unsigned, register.bits);
         allowed.retain(target::takes_faults(&register.name));
+        let allowed = criteria.model.within_reach(allowed);
         criteria.model.fits(&allowed).then_some(Self {
             thread,
             register,

@@ -254,6 +254,11 @@ pub trait Stopped {
         bail!("stuck bits need the ptrace engine")
     }
 
+    /// The private memory of a process that the kernel writes outside any call, where no bit can be stuck.
+    fn written_unseen(&self, _process: u32) -> Vec<Range<u64>> {
+        vec![]
+    }
+
     /// Executes the thread's next instruction, and says whether it could.
     fn step(&mut self, _thread: u32) -> Result<bool> {
         bail!("faultSite = operand needs the ptrace engine")

@@ -1,6 +1,6 @@
 //! A thread's id, and the requests to one traced thread.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, ops::Range, path::PathBuf};
 
 use anyhow::bail;
 use nix::{
@@ -77,8 +77,17 @@ impl Tid {
     /// Whether the thread's memory has this code, of at most a word, at that address.
     pub fn has_code_at(self, address: u64, code: &[u8]) -> bool {
         // Aligned words never reach into a page that the code does not.
-        let byte = |at: u64| Some(ptrace::read(self.pid(), (at & !7) as _).ok()?.to_ne_bytes()[at as usize & 7]);
+        let byte = |at: u64| Some(self.word_around(at).ok()?[at as usize & 7]);
         (0..).zip(code).all(|(offset, wanted)| byte(address.wrapping_add(offset)) == Some(*wanted))
+    }
+
+    /// The aligned word around the address. Unlike [`Memory`](super::Memory), it needs no descriptor.
+    pub fn word_around(self, address: u64) -> Result<[u8; 8]> {
+        ptrace::read(self.pid(), (address & !7) as _).map(i64::to_ne_bytes)
+    }
+
+    pub fn set_word_around(self, address: u64, word: [u8; 8]) -> Result<()> {
+        ptrace::write(self.pid(), (address & !7) as _, i64::from_ne_bytes(word))
     }
 
     /// Within a call such as `ppoll`, the mask that the thread goes back to.
@@ -95,6 +104,11 @@ impl Tid {
         sys::siginfo::is_queued(self.0, signal)
     }
 
+    /// The whole words of its area for restartable sequences, which the kernel writes whenever it moves the thread.
+    pub fn rseq_area(self) -> Option<Range<u64>> {
+        sys::ptrace::rseq(self.0).map(|rseq| rseq.address..rseq.address + u64::from(rseq.size).next_multiple_of(8))
+    }
+
     pub fn vector_registers(self) -> Result<VectorRegisters> {
         VectorRegisters::read(self.pid())
     }
@@ -106,6 +120,16 @@ impl Tid {
     /// Replaces the thread's watchpoints. New threads and processes do not inherit them.
     pub fn watch(self, slots: &[Option<Watchpoint>]) -> Result<()> {
         arch::set_watchpoints(self.pid(), slots)
+    }
+
+    /// Makes one slot fire after each write to the byte at the address, or never. The other slots stay as they are.
+    pub fn watch_writes(self, slot: usize, address: Option<u64>) -> Result<()> {
+        arch::watch_writes(self.pid(), slot, address)
+    }
+
+    /// What [`Self::take_watch_hits`] would give.
+    pub fn watch_hits(self) -> Result<u8> {
+        arch::watchpoint_hits(self.pid())
     }
 
     /// One bit for each slot that fired since the last call.

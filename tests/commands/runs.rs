@@ -210,12 +210,21 @@ fn injection(number: u32) -> Injection {
         before: text("0"),
         after: text("f"),
         bits: vec![number],
+        instruction: None,
+        instruction_at: None,
+        stuck_bit: None,
         population_bits: Some(30),
         variables_met: Some(40),
         optimised_out: Some(5),
         backtrace: vec![],
     };
-    Injection { fault, time: f64::from(number) / 4.0, hit: Some(number.into()), point: Some(text("point")) }
+    Injection {
+        fault,
+        time: f64::from(number) / 4.0,
+        hit: Some(number.into()),
+        point: Some(text("point")),
+        selection: None,
+    }
 }
 
 #[test]

@@ -198,6 +198,16 @@ pub fn set_watchpoints(_thread: Pid, _slots: &[Option<Watchpoint>]) -> Result<()
     Err(Errno::ENOSYS)
 }
 
+/// Makes one slot fire after each write to the byte at the address, or never. The other slots stay as they are.
+pub fn watch_writes(_thread: Pid, _slot: usize, _address: Option<u64>) -> Result<()> {
+    Err(Errno::ENOSYS)
+}
+
+/// One bit for each slot that has fired.
+pub fn watchpoint_hits(_thread: Pid) -> Result<u8> {
+    Err(Errno::ENOSYS)
+}
+
 /// One bit for each slot that fired since the last call.
 pub fn take_watchpoint_hits(_thread: Pid) -> Result<u8> {
     Err(Errno::ENOSYS)

@@ -27,8 +27,21 @@ pub fn set_watchpoints(thread: Pid, slots: &[Option<Watchpoint>]) -> Result<()> 
     ptrace::write_user(thread, debug_register(DEBUG_CONTROL), control)
 }
 
+pub fn watch_writes(thread: Pid, slot: usize, address: Option<u64>) -> Result<()> {
+    let (enabled, writes_of_a_byte) = (1, 0b0001);
+    let bits = |enabled: i64, condition: i64| enabled << (2 * slot) | condition << (16 + 4 * slot);
+    let others = ptrace::read_user(thread, debug_register(DEBUG_CONTROL))? & !bits(0b11, 0b1111);
+    let Some(address) = address else { return ptrace::write_user(thread, debug_register(DEBUG_CONTROL), others) };
+    ptrace::write_user(thread, debug_register(slot), address as i64)?;
+    ptrace::write_user(thread, debug_register(DEBUG_CONTROL), others | bits(enabled, writes_of_a_byte))
+}
+
+pub fn watchpoint_hits(thread: Pid) -> Result<u8> {
+    Ok(ptrace::read_user(thread, debug_register(DEBUG_STATUS))? as u8 & 0b1111)
+}
+
 pub fn take_watchpoint_hits(thread: Pid) -> Result<u8> {
-    let status = ptrace::read_user(thread, debug_register(DEBUG_STATUS))?;
+    let hits = watchpoint_hits(thread)?;
     ptrace::write_user(thread, debug_register(DEBUG_STATUS), 0)?;
-    Ok(status as u8 & 0b1111)
+    Ok(hits)
 }

@@ -20,7 +20,7 @@ use object::Architecture;
 pub use self::{
     access::AccessDecoder,
     clocks::clock_stubs,
-    debug_registers::{set_watchpoints, take_watchpoint_hits},
+    debug_registers::{set_watchpoints, take_watchpoint_hits, watch_writes, watchpoint_hits},
     exercises::exercises,
     function::{Function, counter_words},
     general::{GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, stored_step_flag, syscall_entry},

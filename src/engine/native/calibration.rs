@@ -1,11 +1,12 @@
 //! Before the first trial: checks that a fault can land somewhere, and tests the shortcuts that the policy allows.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
 use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
 use crate::{
     engine::{Plan, Strategy},
+    fault::Site,
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
@@ -95,6 +96,12 @@ fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
     if let Some(error) = out_of_sight {
         return Err(error);
     }
+    let population = &runner.spawner.setup.settings.population;
+    ensure!(
+        !population.model.is_stuck() || population.site != Site::Variable,
+        "nothing qualified for a stuck bit at any of the moments tried, and a variable in a register or in shared memory \
+         never does; build with -O0, use faultSite = memory, or widen the window or the only… and skip… filters"
+    );
     bail!(
         "nothing qualified for a fault at any of the moments tried, spread over the window; widen the window or the only… \
              and skip… filters, use carolfi sweep or injectAt for code that runs briefly, or set systemLibraries = true if the time \

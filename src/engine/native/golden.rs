@@ -199,7 +199,7 @@ pub(super) fn with_trapped_clocks_from_hit(
     measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
 }
 
-fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {
+pub(super) fn start_control(spawner: &Spawner, bounds: Bounds, filter: &Filter) -> Result<Run> {
     let mut run = spawner.start(bounds, filter)?;
     run.remove_breakpoints()?;
     run.detect(spawner.setup.detector.as_ref())?;

@@ -1,12 +1,15 @@
 //! What the engine needs of its host, and what it goes without.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 
 use crate::{
-    config::Settings,
+    config::{Population, Settings},
     doubt::Doubt,
     fault::Site,
-    tracer::host::{self, Lack, Mechanism, Mechanism::*},
+    tracer::{
+        Watchpoint,
+        host::{self, Lack, Mechanism, Mechanism::*},
+    },
 };
 
 const OPTIONAL: [Mechanism; 7] =
@@ -17,7 +20,21 @@ pub fn require(settings: &Settings) -> Result<()> {
     // Asked for together, they are tried on one process.
     let _ = host::offers(&[&Mechanism::FOR_FAULTS[..], &OPTIONAL].concat());
     host::require(&Mechanism::FOR_FAULTS)?;
-    host::require(if settings.population.site == Site::Memory { &[Pagemap] } else { &[] })
+    host::require(if settings.population.site == Site::Memory { &[Pagemap] } else { &[] })?;
+    if settings.population.model.is_stuck() { require_for_stuck_bits(&settings.population) } else { Ok(()) }
+}
+
+/// The kernel writes a thread's area for restartable sequences unseen, so its place must be known.
+fn require_for_stuck_bits(Population { model, count, .. }: &Population) -> Result<()> {
+    let slots = Watchpoint::SLOTS;
+    ensure!(
+        *count as usize <= slots,
+        "faultCount is {count}, but each stuck bit takes one of the processor's {slots} debug registers; set it to at \
+         most {slots}"
+    );
+    host::offers(&[Watchpoints, RseqAreas]).map_err(|lack| {
+        anyhow!("faultModel = {model} cannot hold a bit, since {lack}; use another host, or another faultModel")
+    })
 }
 
 /// The kernel reads a thread's area for restartable sequences unseen.

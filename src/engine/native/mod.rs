@@ -21,6 +21,7 @@ pub mod runner;
 mod setup;
 pub mod spawner;
 mod spot_check;
+mod stuck;
 pub mod trial;
 mod watchpoints;
 mod worker;

@@ -10,6 +10,7 @@ use super::{
     policy::Policy,
     process::{self, Bounds, Run, checkpoint},
     spawner::Spawner,
+    stuck,
 };
 use crate::{
     engine::{FailedControl, Plan, limits::Limits},
@@ -78,6 +79,9 @@ impl Runner<'_> {
             },
             Moment::Hit(hit) => run.reach_hit(hit),
         };
+        if matches!(ending, Ok(Some(_))) && stuck::reconsider_hang(self.spawner, self.plan, run)? {
+            return self.ending_before(run, moment);
+        }
         if !matches!(ending, Ok(None)) {
             process::rule_out_outside_trouble(run)?;
         }

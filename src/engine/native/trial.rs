@@ -12,6 +12,7 @@ use super::{
     policy::Policy,
     process::{Hazard, Run, Stop},
     runner::Runner,
+    stuck,
 };
 use crate::{
     doubt::Doubt,
@@ -176,6 +177,9 @@ fn follow(
         }
         run.deadline.seconds = if monitors.run_is_undisturbed() { f64::INFINITY } else { deadline };
         let stop = run.advance()?;
+        if stuck::reconsider_hang(runner.spawner, runner.plan, &mut run)? {
+            continue;
+        }
         proof = proof.or(monitors.on_stop(&mut run, runner.policy, &stop)?);
         if let Stop::Ended(ending) = stop {
             break Some(ending);
@@ -200,13 +204,15 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
             return Ok(Finding { shortcut: Some(proof.shortcut), ..Finding::new(verdict, injections) });
         }
         Evidence::Stuck(run, shortcut, why) => {
+            let doubts = stuck::doubts(&runner.spawner.setup.settings, &run);
             let (verdict, stderr) = runner.judge(*run, Ending::Hung(why.into()))?;
             let shortcut = (verdict.outcome == Outcome::Hang).then_some(shortcut);
-            return Ok(Finding { shortcut, stderr, ..Finding::new(verdict, injections) });
+            return Ok(Finding { shortcut, doubts, stderr, ..Finding::new(verdict, injections) });
         }
         Evidence::Ending(run, ending, proof) => (run, ending, proof),
     };
     let seconds = run.clock.seconds;
+    let doubts = stuck::doubts(&runner.spawner.setup.settings, &run);
     let (verdict, stderr) = runner.judge(*run, ending)?;
     let outcome = verdict.outcome;
     if runner.policy.checkpoints.is_err() {
@@ -225,7 +231,7 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
     Ok(Finding {
         shortcut: proof.as_ref().filter(|_| contradicted.is_none()).map(|proof| proof.shortcut),
         audited: proof.map(|proof| (proof.shortcut, proof.outcome())),
-        doubts: Vec::from_iter(contradicted),
+        doubts: doubts.into_iter().chain(contradicted).collect(),
         stderr,
         ..Finding::new(verdict, injections)
     })

@@ -16,6 +16,7 @@ use super::{
     runner::Runner,
     setup::{Setup, Survey},
     spawner::Spawner,
+    stuck,
 };
 use crate::{
     config::Settings,
@@ -132,6 +133,7 @@ impl Worker for NativeWorker<'_> {
         let modules = Vec::from_iter(observed.modules.into_iter().filter(|module| kept.contains(&module.path)));
         let population_doubts = inspect::check(&setup.settings.population, &modules)?;
         plan.schedule.check_hits()?;
+        with_restarts(|| stuck::ensure_holdable(&self.spawner, plan))?;
         let (policy, mut strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
         strategy.notes.extend(census.summary(&filter).into_iter().chain(ranks.note()));
         let control_bounds = golden::control_bounds(plan);

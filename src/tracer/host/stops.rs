@@ -167,5 +167,9 @@ pub fn watchpoints(subject: &mut Subject) -> Result<()> {
     }
     subject.run(&[code.load, code.store], &[points[0].address + points[0].length, 0])?;
     ensure!(subject.tid.take_watch_hits()? == 0, "one fired for other memory");
-    Ok(subject.tid.watch(&[])?)
+    subject.tid.watch(&[])?;
+    subject.tid.watch_writes(0, Some(points[0].address))?;
+    subject.run(&[code.store, code.nothing], &[points[0].address, PATTERN])?;
+    ensure!(subject.tid.take_watch_hits()? == 1, "one for writes alone missed a write");
+    Ok(subject.tid.watch_writes(0, None)?)
 }

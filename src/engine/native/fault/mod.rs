@@ -3,15 +3,20 @@
 mod action;
 mod corrupt;
 mod instruction;
+mod stuck;
 
 pub use self::action::{Action, Change, Chosen};
-use self::{corrupt::Corruption, instruction::InstructionFault};
-use crate::{config::Population, fault::Site};
+use self::{corrupt::Corruption, instruction::InstructionFault, stuck::StuckBit};
+use crate::{
+    config::Population,
+    fault::{Model, Site},
+};
 
 pub fn action(population: &Population, chosen: Chosen) -> Box<dyn Action> {
     let Population { site, model, lifetime, .. } = *population;
-    match site {
-        Site::Instruction => Box::new(InstructionFault { chosen, model, lifetime }),
+    match (site, model) {
+        (Site::Instruction, _) => Box::new(InstructionFault { chosen, model, lifetime }),
+        (_, Model::Stuck(value)) => Box::new(StuckBit { chosen, value, lifetime }),
         _ => Box::new(Corruption(chosen)),
     }
 }

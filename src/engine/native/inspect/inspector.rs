@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use procfs::process::MMPermissions;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::{
     code::{self, Hidden},
@@ -19,7 +19,7 @@ use super::{
     regions,
     roots::Roots,
     stacks,
-    target::Home,
+    target::{Home, Piece},
     thread::{InspectedThread, Thread},
     value::{Place, Value, site_variable},
 };
@@ -230,6 +230,28 @@ impl Stopped for Inspector<'_> {
 
     fn code(&mut self, thread: u32, addresses: Range<u64>) -> Result<Value> {
         Ok(Value::raw(thread, Home::Memory(addresses.start), 0, 8 * (addresses.end - addresses.start)))
+    }
+
+    fn can_hold_bits(&mut self, value: &Value) -> Result<bool> {
+        let process = &self.inspected(value.thread)?.process;
+        let maps = process.maps()?;
+        let unseen = self.written_unseen(process.id());
+        let can_hold = |piece: &Piece| {
+            let Home::Memory(start) = piece.home else { return false };
+            let end = start.saturating_add((piece.bit_offset + piece.bits).div_ceil(8));
+            // Whoever else maps it writes unseen, as the kernel does its clocks.
+            let is_private = |map: &MemoryMap| {
+                let is_kernels = matches!(&map.pathname, MMapPath::Other(name) if name.starts_with("vvar"));
+                map.perms.contains(MMPermissions::PRIVATE) && map.pathname != MMapPath::Vvar && !is_kernels
+            };
+            [start, end.saturating_sub(1)].into_iter().all(|at| mapping_at(maps, at).is_some_and(is_private))
+                && !unseen.iter().any(|bytes| bytes.start < end && start < bytes.end)
+        };
+        Ok(value.target().pieces.iter().all(can_hold))
+    }
+
+    fn written_unseen(&self, process: u32) -> Vec<Range<u64>> {
+        self.threads_of(process).into_iter().filter_map(|inspected| inspected.thread.tid.rseq_area()).collect()
     }
 
     fn step(&mut self, thread: u32) -> Result<bool> {

@@ -76,6 +76,20 @@ impl Target {
         Some(bits.chunks(8).map(|byte| byte.iter().rev().fold(0, |value, bit| value << 1 | bit)).collect())
     }
 
+    /// The address of the byte that has this bit of the value, and its number there. `None` unless it is in memory.
+    pub fn locate(&self, bit: u32) -> Option<(u64, u32)> {
+        let mut left = u64::from(bit);
+        for piece in &self.pieces {
+            if left < piece.bits {
+                let Home::Memory(address) = piece.home else { return None };
+                let offset = piece.bit_offset + left;
+                return Some((address + offset / 8, (offset % 8) as u32));
+            }
+            left -= piece.bits;
+        }
+        None
+    }
+
     /// Changes no other bit, and reads the value back.
     pub fn write(&self, tid: Tid, value: &[u8]) -> Result<()> {
         let mut bits = value.iter().flat_map(|byte| (0..8).map(move |bit| byte >> bit & 1));

@@ -52,6 +52,7 @@ impl Run {
             if self.ending.is_none() {
                 self.end_expired_faults()?;
                 self.restore_trap_handlers()?;
+                self.limit_held_stops();
             }
             if let Some(ending) = &self.ending {
                 return Ok(Stop::Ended(ending.clone()));
@@ -121,7 +122,7 @@ impl Run {
     }
 
     fn tracing(&self) -> Tracing {
-        let is_watching = self.stops_at_syscalls;
+        let is_watching = self.is_watching();
         let wrapped = self.wrapper.watch.as_ref().map(|watch| watch.wrapped);
         Tracing { at_syscalls: is_watching || self.entry_stops.are_on(self.clock.seconds), is_watching, wrapped }
     }
@@ -131,6 +132,7 @@ impl Run {
         let activity = self.tasks.activity();
         self.sample_clock(Some(activity));
         self.schedule_tick();
+        self.unpin_after_held_stops();
         if self.ending.is_none() {
             let late = self.deadline.check(&self.clock, self.tasks.working().count());
             self.ending = late.or_else(|| self.usage.check(&self.tasks, &self.workspace, &mut self.observed));
@@ -167,6 +169,7 @@ impl Run {
             return Ok(());
         }
         let now = self.clock.seconds;
+        self.stuck_bits.release(&self.tasks, now)?;
         let were_set = self.breakpoints.lift_all(&self.tasks)?;
         let is_due = |patch: &Patch| matches!(patch.end, End::Time(end) if end <= now);
         self.patches.restore(&self.tasks, &mut self.breakpoints, is_due)?;

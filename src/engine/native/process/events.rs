@@ -34,6 +34,12 @@ impl Run {
 
     /// The thread stays stopped.
     pub(super) fn dispatch(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
+        self.look_for_unseen_writer(tid, event)?;
+        let stop = self.hand_over(tid, event)?;
+        self.keep_bits_stuck(tid, event).map(|()| stop)
+    }
+
+    fn hand_over(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
         if let Some(transcript) = self.transcript.as_mut().filter(|text| text.len() < LONGEST_TRANSCRIPT) {
             writeln!(transcript, "{:.6} {tid} {event:?}", self.clock.seconds)?;
         }
@@ -42,7 +48,7 @@ impl Run {
             unless_gone(thread.call.restore_mask(tid))?;
         }
         self.follow_job(tid, event)?;
-        if matches!(event, Event::Trapped | Event::Syscall) {
+        if matches!(event, Event::Trapped | Event::Syscall) && !self.charge_held_stop(tid) {
             self.clock.discount(self.calls.trapped.stop_cost);
         }
         match event {

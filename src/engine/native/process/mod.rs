@@ -3,6 +3,7 @@
 //! [`Run`] hands each event to the small types that it is made of. The ways to stop and to copy one are built on it.
 
 mod ancestry;
+mod anchored;
 mod bounds;
 mod breakpoints;
 mod call_history;
@@ -25,6 +26,8 @@ mod file_mappings;
 mod fork_answers;
 mod guard;
 mod hazard;
+mod holding;
+mod holding_cost;
 mod interrupted_call;
 mod interval_timers;
 mod job;
@@ -46,6 +49,7 @@ mod signals;
 mod sigtrap;
 mod stack;
 mod stop;
+mod stuck_bits;
 mod survivors;
 mod tasks;
 mod thread;
@@ -54,10 +58,12 @@ mod timeouts;
 mod transfers;
 mod trap_stops;
 mod trapped_calls;
+mod unseen_writers;
 mod usage;
 mod vdso_clocks;
 mod wrapped_process;
 mod wrapper;
+mod writer_events;
 
 pub use self::{
     bounds::{Bounds, Role},
@@ -75,4 +81,5 @@ pub use self::{
     stop::Stop,
     survivors::{rule_out_outside_trouble, take_processes},
     timed_stop::{measure_stop_cost, reach_time},
+    unseen_writers::unseen_writer_traps,
 };

@@ -18,10 +18,13 @@ use super::{
     deaths::Deaths,
     detection::DetectionTraps,
     fast_clocks::{FastClocks, fast_clock_traps},
+    holding_cost::HoldingCost,
     job::Job,
     observed::Observed,
+    stuck_bits::StuckBits,
     tasks::Tasks,
     timeouts::EntryStops,
+    unseen_writers::UnseenWriters,
     usage::Usage,
     vdso_clocks,
     wrapper::Wrapper,
@@ -48,6 +51,8 @@ pub struct Run {
     pub deadline: Deadline,
     pub observed: Observed,
     pub breakpoints: Breakpoints,
+    pub holding_cost: HoldingCost,
+    pub unseen_writers: UnseenWriters,
     /// With `debug`: every event.
     pub transcript: Option<String>,
     /// Whether [`Self::advance`] returns at every system call.
@@ -57,6 +62,7 @@ pub struct Run {
     pub(super) has_fault: bool,
     pub(super) calls: Calls,
     pub(super) patches: CodePatches,
+    pub(super) stuck_bits: StuckBits,
     pub(super) deaths: Deaths,
     pub(super) pin: CorePin,
     pub(super) entry_stops: EntryStops,
@@ -92,12 +98,15 @@ impl Run {
             deadline: Deadline::new(bounds.deadline),
             observed: Observed { most_threads: 1, ..Observed::default() },
             breakpoints,
+            holding_cost: HoldingCost::default(),
+            unseen_writers: UnseenWriters::default(),
             transcript: None,
             stops_at_syscalls: false,
             is_used_by_choice: false,
             has_fault: false,
             calls: Calls::default(),
             patches: CodePatches::default(),
+            stuck_bits: StuckBits::default(),
             deaths: Deaths::new(role),
             pin: CorePin::default(),
             entry_stops: EntryStops::default(),
@@ -168,7 +177,7 @@ impl Run {
 
     /// The time on its clock at which a fault that lasts is next to end.
     pub(super) fn next_fault_end(&self) -> Option<f64> {
-        self.patches.next_end()
+        self.patches.next_end().into_iter().chain(self.stuck_bits.next_end()).reduce(f64::min)
     }
 
     pub fn unpin(&mut self) {
@@ -218,7 +227,9 @@ impl Run {
         // Once every thread is on its way out, the rest is the kernel's tidying up.
         let processes = self.tasks.processes();
         if !processes.is_empty() {
+            let before = self.clock.seconds;
             self.clock.sample(processes, activity, self.tick_length());
+            self.holding_cost.correct_sample(&mut self.clock, before);
         }
     }
 }

@@ -29,8 +29,9 @@ impl Run {
             self.patches.restore(&self.tasks, &mut self.breakpoints, |patch| (patch.process, patch.end) == here)?;
             return self.take_trap(tid).map(|()| Some(Stop::Breakpoint(tid)));
         }
-        if signal == SIGTRAP && (code == TRAP_HWBKPT || (hides_trap && self.stops_at_syscalls)) {
-            return self.take_trap(tid).map(|()| Some(Stop::Watchpoint(tid)));
+        if signal == SIGTRAP && (code == TRAP_HWBKPT || (hides_trap && self.is_watching())) {
+            let is_of_stuck_bit = self.note_held_write(tid)?;
+            return self.take_trap(tid).map(|()| (!is_of_stuck_bit).then_some(Stop::Watchpoint(tid)));
         }
         if (signal, code) == (SIGSTOP, SI_TIMER) {
             return self.tasks.park(tid).map(|()| Some(Stop::Timer));

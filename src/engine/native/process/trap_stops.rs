@@ -100,6 +100,7 @@ impl Run {
             return Ok(false);
         }
         let signal = tid.step()?;
+        self.restore_stuck_bits(tid)?;
         if let Some(signal) = signal {
             self.dispatch(tid, Event::Signal(signal))?;
         }
