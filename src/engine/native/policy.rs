@@ -31,6 +31,7 @@ pub enum Refusal {
     /// The key of a script that must run with each run.
     Script(&'static str),
     Host(Lack),
+    StuckBit,
     FailedControl,
     /// For this share of its time.
     Sleeps(f64),
@@ -59,6 +60,7 @@ impl fmt::Display for Refusal {
             Self::Hazard(hazard) => write!(f, "the program {hazard}"),
             Self::Script(key) => write!(f, "{key} must run with each run"),
             Self::FailedControl => write!(f, "the self-check has found one wrong in this campaign"),
+            Self::StuckBit => write!(f, "a stuck bit outlasts every write"),
             Self::Host(lack) => lack.fmt(f),
             Self::Sleeps(share) => write!(f, "the program sleeps for {:.0}% of its time", 100.0 * share),
             Self::ShortProgram => write!(f, "the program is too short to gain from them"),
@@ -136,6 +138,7 @@ impl Policy {
         let proofs = on.clone().and(refuse_if(plan.distrusted.early_verdicts, Refusal::FailedControl));
         let early_masking =
             proofs.clone().and(refuse_if(settings.pos_exec_script.is_some(), Refusal::Script("posExecScript")));
+        let early_masking = early_masking.and(refuse_if(settings.population.model.is_stuck(), Refusal::StuckBit));
         // A lone thread is awake at each of a sweep's stops.
         let may_stop_asleep = !settings.is_sweep || plan.baseline.threads > 1;
         let checkpoints = (on.and(harmless))

@@ -17,7 +17,7 @@ use crate::{
 const SLACK: u64 = 4;
 /// Of the time on a run's clock. If the stops took more, what the program did between them counts for something.
 const NOTICEABLE_COST: f64 = 0.1;
-/// With fewer, the clock is less than a millisecond off.
+/// With fewer, the clock is less off than it is coarse.
 const FEWEST_NOTICEABLE_STOPS: u64 = 20;
 
 /// Makes an undisturbed run, and fails if a process that takes faults has a writer that no trap shows in time.
@@ -40,7 +40,7 @@ pub fn ensure_holdable(spawner: &Spawner, plan: &Plan) -> Result<()> {
             bail!("faultModel = {model} cannot hold a bit, since {} {writer}; {}", printable(program), writer.remedy());
         }
         if let Stop::Ended(ending) = stop {
-            return spawner.finish(run, ending).map(drop);
+            return ensure_whole(&mut run, ending);
         }
     }
 }
@@ -67,14 +67,28 @@ fn usual_stops(spawner: &Spawner, plan: &Plan, faulty: &Run, most: u64) -> Resul
     run.watch_bytes_of(faulty)?;
     while run.holding_cost.stops < most {
         if let Stop::Ended(ending) = run.advance()? {
-            process::rule_out_outside_trouble(&mut run)?;
-            if !matches!(ending, Ending::Exited(_)) {
-                bail!("the undisturbed run that counts the writes to a stuck bit did not end normally: {ending:?}");
-            }
+            ensure_whole(&mut run, ending)?;
             break;
         }
     }
     Ok(run.holding_cost.stops)
+}
+
+/// An undisturbed run that was cut short has not shown all that the program does.
+fn ensure_whole(run: &mut Run, ending: Ending) -> Result<()> {
+    run.workspace.check()?;
+    process::rule_out_outside_trouble(run)?;
+    match ending {
+        Ending::Exited(_) => Ok(()),
+        Ending::Signalled(why)
+        | Ending::Hung(why)
+        | Ending::Detected(why)
+        | Ending::OverLimit(why)
+        | Ending::Broken(why) => bail!(
+            "an undisturbed run that looks for the writers of a stuck bit did not exit ({why}); make the program \
+             repeatable, or raise maxWaitTime"
+        ),
+    }
 }
 
 /// For a run that has ended.
@@ -93,7 +107,8 @@ pub fn doubts(settings: &Settings, run: &Run) -> Vec<Doubt> {
     let duration = if let Lifetime::Seconds(seconds) = settings.population.lifetime { Some(seconds) } else { None };
     let has_later_times = settings.population.count > 1 && !settings.counts_hits();
     let timed = duration.or(has_later_times.then_some(run.clock.seconds));
-    let is_rough = cost.stops >= FEWEST_NOTICEABLE_STOPS && timed.is_some_and(|it| cost.seconds > NOTICEABLE_COST * it);
+    let is_rough =
+        cost.stops >= FEWEST_NOTICEABLE_STOPS && timed.is_some_and(|it| cost.unmeasured_seconds > NOTICEABLE_COST * it);
     let rough = is_rough.then(|| {
         let text = "a stuck bit stopped its run so often that the time between the stops is off its clock, so \
                     faultDuration may have ended late and later faults come late; use permanent, and injectAt";

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -37,7 +38,6 @@ int main(int count, char **arguments) {
     const char *trap = count > 1 ? arguments[1] : "";
     sigset_t only_trap, mask;
     struct sigaction action;
-    int status;
     sigemptyset(&only_trap), sigaddset(&only_trap, SIGTRAP);
     if (strstr(trap, "handle")) signal(SIGTRAP, on_trap);
     if (strstr(trap, "ignore")) signal(SIGTRAP, SIG_IGN);
@@ -69,10 +69,11 @@ int main(int count, char **arguments) {
     munmap(pages, 8 * PAGE);
     mmap(pages, 8 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), show("mmap");
     raise(SIGUSR1), printf("frame %d\n", seen);
-    if (!fork()) *cell = 0, _exit(*cell);
-    wait(&status), printf("fork %d\n", WEXITSTATUS(status));
-    if (!vfork()) *cell = 0, _exit(*cell);
-    wait(&status), printf("vfork %d\n", WEXITSTATUS(status));
+    fflush(stdout);
+    if (!fork()) *cell = 0, show("fork"), exit(0);
+    wait(NULL);
+    if (!vfork()) *cell = 0, seen = *cell, _exit(0);
+    wait(NULL), printf("vfork %d\n", seen);
 
     sigprocmask(SIG_UNBLOCK, &only_trap, &mask);
     sigaction(SIGTRAP, NULL, &action);

@@ -24,8 +24,8 @@ const STOPS_BEFORE_PIN: u32 = 8;
 pub struct HoldingCost {
     /// After writes and at system calls.
     pub stops: u64,
-    /// Those that are left out.
-    pub seconds: f64,
+    /// In the short stretches, where the program's own share is not known.
+    pub unmeasured_seconds: f64,
     /// The run is undisturbed, and only counts.
     pub(super) is_unlimited: bool,
     last_stops: BTreeMap<Pid, LastStop>,
@@ -67,13 +67,13 @@ impl HoldingCost {
         let cost = if stretch < self.longest_short_stretch {
             self.short_in_a_row = self.short_in_a_row.saturating_add(1);
             self.usual_seconds = Some(usual + (stretch - usual) / 16.0);
+            self.unmeasured_seconds += stretch;
             (stretch - LEAST_WORK).max(0.0)
         } else {
             self.short_in_a_row = 0;
             usual
         };
         clock.discount(cost);
-        self.seconds += cost;
         LEEWAY * cost
     }
 
