@@ -109,7 +109,7 @@ fn several_bits_hold_at_once() {
 fn a_bit_is_free_again_after_its_duration_which_stops_do_not_shorten() {
     let lab = lab("cells");
     let run = one_run(&lab, &format!("{STUCK} faultDuration=0.05"), "./cells later 5000");
-    assert_eq!(output(&lab, &run), "8\n0\ndone\n");
+    assert_eq!((output(&lab, &run).as_str(), doubts(&run)), ("8\n0\ndone\n", vec!["held-clock"]));
 }
 
 #[test]
