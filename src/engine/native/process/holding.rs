@@ -3,8 +3,7 @@
 //! A thread stops after all that may have written one, and the bit is restored before its next instruction: a watchpoint
 //! stops it after its own writes, and it stops at the exit from each call and at the start of each signal handler.
 
-use anyhow::{Context, Result, ensure};
-use nix::unistd::Pid;
+use anyhow::{Context, Result};
 
 use super::{anchored::Anchored, run::Run, stuck_bits::HeldBit, unseen_writers::UnseenWriter};
 use crate::{
@@ -49,15 +48,6 @@ impl Run {
             }
         }
         Ok(())
-    }
-
-    /// Replaces a debugger's watchpoints in one process of a halted run.
-    pub fn watch_beside_stuck_bits(&mut self, process: Pid, points: &[Watchpoint]) -> Result<()> {
-        ensure!(points.len() + self.stuck_bits.slots <= Watchpoint::SLOTS, "too many watchpoints");
-        let slots = Vec::from_iter(points.iter().copied().map(Some));
-        self.stuck_bits.shares_slots = true;
-        let watched = self.tasks.threads_of(process).try_for_each(|(tid, _)| tid.watch(&slots));
-        self.stuck_bits.rearm(&self.tasks, process).and(Ok(watched?))
     }
 
     /// Whether watchpoints may be set, and so all system calls stop too.
@@ -139,25 +129,5 @@ impl Run {
         if self.ending.is_none() {
             self.ending = self.holding_cost.check(self.deadline.seconds).map(Ending::Hung);
         }
-    }
-
-    /// True if the run had ended for its many stops, and they are not yet weighed. It is then halted, unless it has
-    /// ended in another way meanwhile.
-    pub fn take_back_hang(&mut self) -> Result<bool> {
-        if !self.holding_cost.take_suspicion() {
-            return Ok(false);
-        }
-        self.ending = None;
-        self.halt()?;
-        self.unpin();
-        Ok(true)
-    }
-
-    /// After [`Self::take_back_hang`]. An undisturbed run has made the `usual` stops, so this one may make `more`.
-    pub fn allow_held_stops(&mut self, usual: u64, more: u64) {
-        if self.ending.is_none() {
-            self.ending = self.holding_cost.allow(usual, more, self.deadline.seconds).map(Ending::Hung);
-        }
-        self.restart_clock();
     }
 }

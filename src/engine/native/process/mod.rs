@@ -12,6 +12,7 @@ pub mod checkpoint;
 mod code_patches;
 mod control;
 mod core_pin;
+mod counted_hang;
 mod counters;
 mod damaged_code;
 mod deadline;

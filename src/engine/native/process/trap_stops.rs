@@ -1,6 +1,6 @@
 //! Takes a run to our traps: to a hit, some steps on, or under watchpoints.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use nix::unistd::Pid;
 
 use super::{run::Run, stop::Stop, thread::State};
@@ -148,5 +148,14 @@ impl Run {
             unless_gone(tid.watch(&Vec::from_iter(own)))?;
         }
         Ok(())
+    }
+
+    /// Replaces a debugger's watchpoints in one process of a halted run.
+    pub fn watch_beside_stuck_bits(&mut self, process: Pid, points: &[Watchpoint]) -> Result<()> {
+        ensure!(points.len() + self.stuck_bits.slots <= Watchpoint::SLOTS, "too many watchpoints");
+        let slots = Vec::from_iter(points.iter().copied().map(Some));
+        self.stuck_bits.shares_slots = true;
+        let watched = self.tasks.threads_of(process).try_for_each(|(tid, _)| tid.watch(&slots));
+        self.stuck_bits.rearm(&self.tasks, process).and(Ok(watched?))
     }
 }
