@@ -46,10 +46,12 @@ pub fn list<'env>(
     );
     let mut doubts = listing.doubts(&settings.population)?;
     let mut sweep = Sweep::new(&listing.executed);
+    let if_stuck =
+        if settings.population.model.is_stuck() { ", as no variable in a register can be stuck" } else { "" };
     ensure!(
         sweep.runs() > 0,
         "none of the {instructions} executed instructions can take a fault; widen the only… and skip… filters or bits, or \
-         choose another faultModel"
+         choose another faultModel{if_stuck}"
     );
     if settings.population.count == 2 {
         let (pairs, listed) = usual_pairs(&listing.executed);

@@ -55,7 +55,9 @@ pub fn deliver_later(runner: Runner, run: &mut Run, faults: &[PlannedFault]) -> 
         later.note_delivery();
     }
     run.remove_breakpoints()?;
-    run.unpin();
+    if !runner.spawner.setup.settings.is_sweep {
+        run.unpin();
+    }
     run.restart_clock();
     Ok(injections)
 }

@@ -186,7 +186,9 @@ impl Runner<'_> {
     /// Readies a halted run for what follows its last stop.
     pub fn release(&self, run: &mut Run) -> Result<()> {
         run.detect(self.spawner.setup.detector.as_ref())?;
-        run.unpin();
+        if !self.spawner.setup.settings.is_sweep {
+            run.unpin();
+        }
         run.restart_clock();
         Ok(())
     }

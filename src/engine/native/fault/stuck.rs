@@ -18,8 +18,7 @@ impl Action for StuckBit {
     }
 
     fn apply(&mut self, run: &mut Run, tid: Tid) -> Result<()> {
-        // A replay without the fault names none.
-        let Some(bit) = self.chosen.fault.stuck_bit else { return Ok(()) };
+        let bit = self.chosen.fault.stuck_bit.context("the fault names no bit to hold")?;
         let place = self.chosen.change.target.locate(bit).context("the chosen bit is not in memory")?;
         let seconds = if let Lifetime::Seconds(seconds) = self.lifetime { Some(seconds) } else { None };
         run.hold_bit(tid, place, self.value, seconds)

@@ -37,6 +37,15 @@ fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
     let files = OpenFiles::of(root, leader)?;
     kernel_state::ensure_no_timed_wait(leader)?;
     let workspace = leader.workspace.fork()?;
+    // A sweep's forks are so many and so brief that what they can inherit counts. Its leader's speed does not.
+    let is_sweep = leader.breakpoints.are_of_sweep();
+    if is_sweep {
+        leader.pin.pin_to_tracer(&leader.tasks);
+        if leader.has_fork_filter != Some(root) {
+            leader.tasks.remote(root)?.add_filter(fork_answers::filter()?)?;
+            leader.has_fork_filter = Some(root);
+        }
+    }
 
     // A sibling rather than a child, which the program's own `wait` would see.
     let exit_word = leader.tasks.get(root).map_or(0, |thread| thread.clear_tid);
@@ -50,7 +59,9 @@ fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
     remote.registers = root.registers()?;
     remote.call(SYS_setpgid, &[0, 0])?;
     let identities = files.reopen(&mut remote, new_root, &copy.workspace, &leader.workspace)?;
-    remote.add_filter(fork_answers::filter()?)?;
+    if !is_sweep {
+        remote.add_filter(fork_answers::filter()?)?;
+    }
     let mut pairs = vec![];
     for (tid, thread) in leader.tasks.threads_of(root.pid()) {
         let flags = THREAD_FLAGS | CLONE_CHILD_CLEARTID;
@@ -62,6 +73,9 @@ fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
     drop(remote);
     for (original, new) in pairs {
         copy_thread(&mut leader.tasks, original, &mut copy.tasks, new)?;
+    }
+    if is_sweep {
+        copy.pin = leader.pin.pass_on(root, new_root);
     }
     leader.pin.unpin_with_child(&leader.tasks, root, new_root);
     copy.calls.fork = Some(ForkAnswers::new(root, identities, leader.deadline.seconds));

@@ -3,7 +3,7 @@
 //! The program never finds out: asking for its affinity, or spawning, unpins it.
 
 use nix::{
-    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+    sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
     unistd::Pid,
 };
 
@@ -23,9 +23,28 @@ struct Pinned {
 
 impl CorePin {
     pub fn pin(&mut self, tasks: &Tasks) {
+        self.pin_to(tasks, |tid| Some(clock::state(tid.pid())?.1));
+    }
+
+    /// For a thread that hardly runs by itself. The tracers of two such would never leave a core that they had met on.
+    pub fn pin_to_tracer(&mut self, tasks: &Tasks) {
+        self.pin_to(tasks, |_| sched_getcpu().ok());
+    }
+
+    fn pin_to(&mut self, tasks: &Tasks, core: impl Fn(Tid) -> Option<usize>) {
         if self.0.is_none() && tasks.working().count() == 1 {
-            self.0 = tasks.working().next().and_then(|(tid, _)| Pinned::new(tid));
+            self.0 = tasks.working().next().and_then(|(tid, _)| Pinned::new(tid, core(tid)?));
         }
+    }
+
+    /// Leaves it to a child, which has inherited it.
+    pub fn pass_on(&mut self, parent: Tid, child: Tid) -> Self {
+        let mut pinned = self.0.take_if(|pinned| pinned.tracee == parent);
+        if let Some(pinned) = &mut pinned {
+            let _ = sched_setaffinity(parent.pid(), &pinned.tracee_cores);
+            pinned.tracee = child;
+        }
+        Self(pinned)
     }
 
     pub fn unpin(&mut self, tasks: &Tasks) {
@@ -44,11 +63,11 @@ impl CorePin {
 }
 
 impl Pinned {
-    fn new(tracee: Tid) -> Option<Self> {
+    fn new(tracee: Tid, number: usize) -> Option<Self> {
         let tracee_cores = sched_getaffinity(tracee.pid()).ok()?;
         let own_cores = sched_getaffinity(THIS_THREAD).ok()?;
         let mut core = CpuSet::new();
-        core.set(clock::state(tracee.pid())?.1).ok()?;
+        core.set(number).ok()?;
         sched_setaffinity(tracee.pid(), &core).ok()?;
         let _ = sched_setaffinity(THIS_THREAD, &core);
         Some(Self { tracee, tracee_cores, own_cores })

@@ -3,13 +3,20 @@
 //! A thread stops after all that may have written one, and the bit is restored before its next instruction: a watchpoint
 //! stops it after its own writes, and it stops at the exit from each call and at the start of each signal handler.
 
+use std::sync::Once;
+
 use anyhow::{Context, Result};
 
 use super::{anchored::Anchored, run::Run, stuck_bits::HeldBit, unseen_writers::UnseenWriter};
 use crate::{
+    notice,
     outcome::Ending,
     tracer::{Event, Tid, Watchpoint, unless_gone},
 };
+
+const MANY_STOPS: u64 = 500_000;
+const SLOW: &str = "a stuck bit is written so often that its run takes long, since each write is a stop; to be quicker, \
+                    leave loop counters and sums out with skipVariables, or give the program less work";
 
 impl Run {
     /// Holds one bit of a byte in the process of a halted run's thread, for so many seconds or for good.
@@ -126,6 +133,10 @@ impl Run {
 
     /// Where stops come in a row the clock stands still, and no deadline would end a loop.
     pub(super) fn limit_held_stops(&mut self) {
+        static WARNING: Once = Once::new();
+        if self.holding_cost.stops > MANY_STOPS {
+            WARNING.call_once(|| notice::warning(SLOW));
+        }
         if self.ending.is_none() {
             self.ending = self.holding_cost.check(self.deadline.seconds).map(Ending::Hung);
         }

@@ -68,6 +68,8 @@ pub struct Run {
     pub(super) entry_stops: EntryStops,
     /// The process whose pages are, since a fork.
     pub(super) write_protected: Option<Tid>,
+    /// The process whose forks inherit their filter.
+    pub(super) has_fork_filter: Option<Tid>,
     pub(super) wrapper: Wrapper,
     pub(super) detection: DetectionTraps,
     pub(super) usage: Usage,
@@ -111,6 +113,7 @@ impl Run {
             pin: CorePin::default(),
             entry_stops: EntryStops::default(),
             write_protected: None,
+            has_fork_filter: None,
             wrapper: Wrapper::default(),
             detection: DetectionTraps::default(),
             usage: Usage::new(bounds.limits),

@@ -42,6 +42,9 @@ impl Run {
         let pc = tid.registers()?.pc();
         if self.breakpoints.last_stop.is_some_and(|(_, hit)| hit == Some(pc)) {
             let is_sweep = self.breakpoints.are_of_sweep();
+            if is_sweep {
+                self.pin.pin_to_tracer(&self.tasks);
+            }
             if let Some(long) = self
                 .next_instruction(tid, &Memory::open(tid)?)?
                 .filter(|it| it.enters_kernel() || (is_sweep && it.repeats()))
