@@ -1,6 +1,6 @@
 //! What is known of one architecture.
 
-use super::{float::FloatLayout, instructions::InstructionSet, remote::RemoteRegisters};
+use super::{encoding::Encoding, float::FloatLayout, instructions::InstructionSet, remote::RemoteRegisters};
 
 pub struct Architecture {
     pub registers: RegisterNames,
@@ -8,6 +8,8 @@ pub struct Architecture {
     pub long_double: FloatLayout,
     /// `None` if carolfi cannot read its machine code, and so cannot walk its stacks without GDB.
     pub instructions: Option<&'static dyn InstructionSet>,
+    /// For the gdb engine, where no backend of this machine decodes it. `None` if that engine cannot go by instructions.
+    pub encoding: Option<&'static dyn Encoding>,
     /// `None` if carolfi cannot show its processes to GDB.
     pub remote: Option<&'static dyn RemoteRegisters>,
 }

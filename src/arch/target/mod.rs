@@ -5,6 +5,7 @@
 mod aarch64;
 mod architecture;
 pub mod convention;
+mod encoding;
 mod float;
 mod instructions;
 mod known;
@@ -14,6 +15,7 @@ mod thread;
 mod x86_64;
 
 pub use architecture::{Architecture, SystemCallRegisters};
+pub use encoding::{Class, Decoded, Encoding};
 pub use float::FloatLayout;
 pub use instructions::{Abi, Callee, Code, Filling, InstructionSet, Slot, ThreadLocals, WORDS_TOLD_APART};
 pub use known::{

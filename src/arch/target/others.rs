@@ -16,5 +16,6 @@ pub static OTHERS: Architecture = Architecture {
     },
     long_double: FloatLayout::QUADRUPLE,
     instructions: None,
+    encoding: None,
     remote: None,
 };

@@ -3,17 +3,19 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    golden,
-    inspect::{self, View},
+    code_fault, golden,
+    inspect::{self, Mnemonics, View},
     process::{
         local::Local,
-        modules::Modules,
-        run::{CANNOT_INTERRUPT, Goal},
+        modules::{Modules, is_system_library},
+        run::Goal,
+        running::CANNOT_INTERRUPT,
     },
     runner::Runner,
     setup::Calibration,
 };
 use crate::{
+    config::Filter,
     doubt::Doubt,
     engine::{Plan, Strategy, detection::Detector, limits::Limits},
     fault::Site,
@@ -23,6 +25,10 @@ use crate::{
 
 const CHANGED_BY_BREAKPOINTS: &str = "GDB's breakpoint at injectAt changes the program's result, as it does where the \
     program blocks or ignores SIGTRAP, or depends on its own speed; use engine = ptrace, or leave out injectAt";
+const CHANGED_BY_STEPS: &str = "GDB's breakpoints and steps in the swept code change the program's result, as they do \
+    where it blocks or ignores SIGTRAP, keeps data among its code, or depends on its own speed; use engine = ptrace";
+const UNCHECKED_MNEMONICS: &str = "onlyInstructions and skipInstructions could not be held against all of the program's \
+    code, so a misspelt mnemonic goes unnoticed; spell them as GDB's disassembler does";
 
 pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     let setup = runner.setup;
@@ -34,6 +40,7 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     setup.observed.detector.as_deref().map_or(Ok(()), Detector::check)?;
     let (local, doubts) = runner.with_retries(|runner| check_patterns(runner, plan))?;
     check_breakpoints(runner, plan)?;
+    code_fault::check_target(runner)?;
     let mut notes = vec![];
     let mut interrupt_seconds = 0.0;
     if local.is_none() {
@@ -76,12 +83,24 @@ fn check_patterns(runner: &mut Runner, plan: &Plan) -> Result<(Option<Local>, Ve
         let mut view = View::new(run.gdb, run.meter.local, cache)?;
         let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
         let at_start = Modules::new(&mut run.gdb.mi)?;
+        let mnemonics = (settings.population.instructions != Filter::default())
+            .then(|| inspect::mnemonics(&mut run.gdb.mi, &at_start))
+            .transpose()?;
         // By its end, it has loaded all its libraries.
         golden::bound(run, plan);
         if let Some(Ending::Hung(why) | Ending::OverLimit(why)) = run.advance(Goal::End)? {
             bail!("a run without a fault did not end as the baseline's did: {why}; make the program repeatable");
         }
-        let names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
+        let mut names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
+        if let Some(mnemonics) = mnemonics {
+            let is_own = |library: &String| !is_system_library(library.as_ref());
+            let has_more_code = settings.population.system_libraries || run.gdb.libraries.iter().any(is_own);
+            match mnemonics {
+                Mnemonics::All(all) => names.instructions = Some(all),
+                Mnemonics::OfExecutable(own) if !own.is_empty() && !has_more_code => names.instructions = Some(own),
+                Mnemonics::OfExecutable(_) => names.doubts.push(Doubt::new("unchecked-mnemonics", UNCHECKED_MNEMONICS)),
+            }
+        }
         Ok((run.meter.local, setup.selector.check(&names)?))
     })
 }
@@ -104,7 +123,7 @@ pub fn check_breakpoints(runner: &mut Runner, plan: &Plan) -> Result<()> {
     let mut differs = |goal| runner.with_retries(|runner| differs(runner, goal));
     // A result that varies by itself is for the controls to find.
     let is_changed = differs(Goal::End)? && !differs(Goal::Hit(u64::MAX))? && differs(Goal::End)?;
-    ensure!(!is_changed, CHANGED_BY_BREAKPOINTS);
+    ensure!(!is_changed, if setup.settings.is_sweep { CHANGED_BY_STEPS } else { CHANGED_BY_BREAKPOINTS });
     setup.bears_breakpoints.get_or_init(|| ());
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     observed::LoadedFile,
@@ -30,7 +30,7 @@ use crate::{
     },
     judge::RunResult,
     measurement::Measurement,
-    outcome::Outcome,
+    outcome::{Ending, Outcome},
     tracer::host::{self, Mechanism},
 };
 
@@ -38,6 +38,8 @@ const CLOCK_FUNCTIONS: [&str; 6] = ["time", "gettimeofday", "clock_gettime", "cl
 /// Where clocks cannot be set, a program is held this long before this many of its readings.
 const HOLD: Duration = Duration::from_millis(1050);
 const MOST_HOLDS: u32 = 3;
+/// Each is a step of GDB's in every golden run, and at least one run of the sweep.
+const MOST_SWEPT: u64 = 100_000;
 
 /// Adds what the run shows to what the engine knows.
 pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
@@ -57,16 +59,16 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
             "the program's standard output does not come here through this target; have it write a file, name \
                  that in outputFile, and copy it to this machine in posExecScript if need be"
         );
+        if settings.success.pattern.is_some() {
+            check_success_shows(run, &stdout)?.into_iter().for_each(|doubt| observed.add_doubt(doubt));
+        }
         if run.meter.local.is_some() {
             try_clock()?.into_iter().for_each(|doubt| observed.add_doubt(doubt));
         }
         run.deadline = settings.max_wait_time.map_or(f64::INFINITY, |wait| 2.0 * wait);
         let earlier_calls = run.calls_on_files();
-        let Some(ending) = run.advance(if settings.inject_at.is_some() { Goal::Hit(u64::MAX) } else { Goal::End })?
-        else {
-            bail!("the program passes injectAt too often to count; choose another place")
-        };
-        let hits = settings.inject_at.as_ref().map(|_| run.count_hits()).transpose()?;
+        let (ending, seconds_from_first_hit) = run_to_end(run)?;
+        let hits = settings.counts_hits().then(|| run.count_hits()).transpose()?;
         let calls = run.calls_on_files() - earlier_calls;
         if hits.is_none() && run.meter.local.is_some() && is_dense_in_calls(calls, run.seconds()) {
             observed.add_doubt(Doubt::new(
@@ -75,7 +77,7 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
                      moments under GDB; sharedFiles = / avoids that",
             ));
         }
-        let measurement = Measurement { hits, ..measure(run) };
+        let measurement = Measurement { hits, seconds_from_first_hit, ..measure(run) };
         let ended = run.conclude(ending, 0.0)?;
         doubts_of(run).for_each(|doubt| observed.add_doubt(doubt));
         if run.gdb.inferiors.has_had_threads && setup.init.link().is_some() {
@@ -99,6 +101,44 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
     Ok((Measurement { wall_seconds: start.elapsed().as_secs_f64(), written_bytes, ..measurement }, run_result))
 }
 
+/// It counts the hits on its way. With the time since a sweep's first, unless that would be the link's as much as the
+/// program's.
+fn run_to_end(run: &mut Run) -> Result<(Ending, Option<f64>)> {
+    let settings = &run.setup.settings;
+    if !settings.is_sweep {
+        let ending = run.advance(if settings.counts_hits() { Goal::Hit(u64::MAX) } else { Goal::End })?;
+        return Ok((ending.context("the program passes injectAt too often to count; choose another place")?, None));
+    }
+    if let Some(ending) = run.advance(Goal::Hit(1))? {
+        return Ok((ending, None));
+    }
+    let first_hit = run.seconds();
+    let Some(ending) = run.advance(Goal::Hit(MOST_SWEPT + 1))? else {
+        bail!(
+            "the chosen functions execute more than {MOST_SWEPT} instructions, too many to sweep under GDB; name fewer \
+             in onlyFunctions, give the program less work, or use carolfi run"
+        )
+    };
+    Ok((ending, run.meter.local.map(|_| run.seconds() - first_hit)))
+}
+
+/// A pattern that is sought in output which never comes here would find no success.
+fn check_success_shows(run: &Run, stdout: &Path) -> Result<Option<Doubt>> {
+    let settings = &run.setup.settings;
+    let is_redirected = settings.launch.as_ref().is_some_and(|launch| launch.stdout.is_some());
+    if run.meter.local.is_some_and(|local| is_redirected || local.prints_to(stdout)) {
+        return Ok(None);
+    }
+    ensure!(
+        settings.output_paths().next().is_some(),
+        "successPattern would never match, as the program's standard output does not come here through this target; \
+         send it to a file and name that in outputFile, or use successExitCode"
+    );
+    let text = "the program's standard output does not come here through this target, so successPattern finds only what \
+                is in outputFile";
+    Ok(Some(Doubt::new("unseen-output", text)))
+}
+
 /// That of a program on this machine. Trying it takes a tracer of our own, which GDB's runs do without.
 fn try_clock() -> Result<Option<Doubt>> {
     if arch::IS_PORTED && host::offers(&[]).is_ok() {
@@ -114,7 +154,7 @@ pub fn control(runner: &mut Runner, calibration: &Calibration) -> Result<(Measur
     let (measurement, ended) = runner.with_run(|run, _| {
         run.deadline = calibration.control_deadline;
         run.limits = Some(calibration.limits);
-        let ended = run.finish(0.0)?;
+        let ended = run.finish(None, 0.0)?;
         Ok((measure(run), ended))
     })?;
     let run_result = runner.run_result(ended)?;
@@ -144,7 +184,7 @@ pub fn with_fast_clocks(runner: &mut Runner, plan: &Plan) -> Result<Option<RunRe
             thread::sleep(HOLD * readings.min(1));
         }
         run.pause_at(&[])?;
-        Ok((MOST_HOLDS, run.finish(0.0)?))
+        Ok((MOST_HOLDS, run.finish(None, 0.0)?))
     })?;
     // Holding a program does not move the clocks of its CPU time.
     if readings > 0 {

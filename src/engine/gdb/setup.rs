@@ -8,14 +8,21 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{files, init::Init, observed::Observed};
+use super::{
+    entries::SweptEntries,
+    files,
+    init::Init,
+    observed::Observed,
+    places::{Exact, Location},
+    trace::Trace,
+};
 use crate::{
-    arch,
-    config::{Place, Settings},
+    arch::{self, target::Encoding},
+    config::{Place, Population, Settings},
     doubt::Doubt,
     dwarf::Module,
     engine::limits::Limits,
-    fault::Site,
+    fault::{Lifetime, Site},
     mi::quote,
     site::{ProcessFilter, Selector, is_mpi_command},
     sys::mapping::map_file,
@@ -28,8 +35,13 @@ pub struct Setup {
     pub arguments: Vec<String>,
     pub init: Init,
     pub selector: Selector,
-    /// `injectAt`, as `-break-insert` takes it.
-    pub place: Option<String>,
+    /// `injectAt`
+    pub place: Option<Location>,
+    pub swept: SweptEntries,
+    /// Set once a sweep has been listed.
+    pub trace: OnceLock<Trace>,
+    /// Set once a run has shown the program's architecture.
+    pub encoding: OnceLock<&'static dyn Encoding>,
     pub observed: Observed,
     pub calibration: OnceLock<Calibration>,
     /// Set once `injectAt`'s breakpoint has been seen to leave the result alone.
@@ -50,13 +62,7 @@ pub struct Calibration {
 
 impl Setup {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let site = settings.population.site;
-        ensure!(
-            matches!(site, Site::Variable | Site::Register),
-            "faultSite = {} needs the ptrace engine{}; the gdb engine has the sites variable and register",
-            site.name(),
-            if arch::IS_PORTED { String::new() } else { format!(", which needs {} Linux", arch::PORTS) }
-        );
+        check_kind_of_fault(&settings.population)?;
         if let Some(key) = ProcessFilter::new(&settings.population)?.key() {
             bail!("{key} needs the ptrace engine; the gdb engine puts faults only into a run's first process");
         }
@@ -79,6 +85,9 @@ impl Setup {
             init,
             selector,
             place,
+            swept: SweptEntries::new(&settings.population)?,
+            trace: OnceLock::new(),
+            encoding: OnceLock::new(),
             observed: Observed::new(settings)?,
             calibration: OnceLock::new(),
             bears_breakpoints: OnceLock::new(),
@@ -90,9 +99,34 @@ impl Setup {
         program(&self.settings, &self.init)
     }
 
+    /// Whether its runs are stepped, and their code decoded.
+    pub fn goes_by_instruction(&self) -> bool {
+        self.settings.is_sweep || self.settings.population.goes_by_instruction()
+    }
+
     pub fn sanitizer_options(&self) -> Vec<(&'static str, OsString)> {
         self.observed.sanitizers.options(self.settings.launch.as_ref())
     }
+}
+
+fn check_kind_of_fault(&Population { site, model, lifetime, .. }: &Population) -> Result<()> {
+    let ptrace = if arch::IS_PORTED { String::new() } else { format!(", which needs {} Linux", arch::PORTS) };
+    ensure!(
+        !matches!(site, Site::Operand | Site::Memory),
+        "faultSite = {} needs the ptrace engine{ptrace}; the gdb engine has the sites variable, register and instruction",
+        site.name()
+    );
+    ensure!(
+        !model.is_stuck(),
+        "faultModel = {model} needs the ptrace engine{ptrace}; GDB cannot hold a bit against every writer, so choose a \
+         model that flips bits"
+    );
+    ensure!(
+        !matches!(lifetime, Lifetime::Seconds(_)),
+        "a faultDuration in seconds needs the ptrace engine{ptrace}; no breakpoint marks its end, so under GDB set it to \
+         permanent, or remove it for one execution"
+    );
+    Ok(())
 }
 
 /// CAROL-FI put `gdbExecName` into a shell line, so it may come with options.
@@ -116,16 +150,17 @@ fn program(settings: &Settings, init: &Init) -> Option<PathBuf> {
     Some(settings.directory.join(shell_words::split(named?).ok()?.first()?)).filter(|path| path.is_file())
 }
 
-fn location(place: &Place, program: Option<PathBuf>) -> String {
+fn location(place: &Place, program: Option<PathBuf>) -> Location {
     let name = match place {
-        Place::Line(file, line) => return format!("--source {} --line {line}", quote(file)),
+        Place::Line(file, line) => return Location::Named(format!("--source {} --line {line}", quote(file))),
         Place::Function(name) => name,
-        Place::Offset(..) | Place::Address(_) => return quote(&place.to_string()),
+        Place::Offset(function, offset) => return Location::Exact(Exact::Offset(function.clone(), *offset)),
+        Place::Address(address) => return Location::Exact(Exact::InExecutable(*address)),
     };
     // GDB finds a function of Rust's only by its whole path.
     let functions = program.and_then(|path| Module::open(&path).ok()).map(|module| module.names().functions);
     let is_meant =
         |function: &&String| function.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with("::"));
     let meant: Vec<_> = functions.iter().flatten().filter(is_meant).collect();
-    format!("--function {}", quote(if let [only] = meant[..] { only } else { name }))
+    Location::Named(format!("--function {}", quote(if let [only] = meant[..] { only } else { name })))
 }

@@ -3,34 +3,28 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    inspect::{Cache, View},
+    delivery::Delivery,
+    inspect::Cache,
     process::{
         endings::Ended,
         outside,
         run::{Goal, Run},
     },
     runner::Runner,
-    setup::Setup,
+    timing,
 };
 use crate::{
     doubt::Doubt,
-    engine::{OutsideTrouble, Plan, limits::Limits},
+    engine::{OutsideTrouble, Plan},
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
-    sampling::{Answer, Draw, Moment, OpenTrial, Specification},
-    seed::Rng,
+    sampling::{Answer, Draw, Moment, OpenTrial, PlannedFault, Specification},
     site::OutOfSight,
-    trial::{Finding, Injection, Trial},
+    trial::{Finding, Trial},
 };
 
 /// How far past the recent runs' length moments are drawn.
 const HORIZON_MARGIN: f64 = 0.1;
-/// What a default deadline gains where the wall clock is all there is.
-const WALL_CLOCK_SLACK: f64 = 2.0;
-/// How far past its moment a stop may be: a share of the run's length, and some seconds.
-const OVERSHOOT: (f64, f64) = (0.01, 200e-6);
-/// That share on the wall clock, where an interrupt also takes its time.
-const REMOTE_OVERSHOOT: f64 = 0.05;
 /// How many new runs one trial spends on moments that it overshot.
 const MOST_OVERSHOOTS: u32 = 48;
 /// After so many stops in a row in calls on files, the few that fall between them are no fair sample.
@@ -42,9 +36,9 @@ const RENEWED_TIME_LIMIT: &str = "a stop made a wait's time limit begin again, w
 
 /// A mishap that outlasts the retries fails the trial, which keeps what is known of its fault.
 pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification) -> Result<Trial> {
-    let mut attempt = Attempt::new(runner.setup, plan, specification);
+    let mut attempt = Attempt::new(plan, specification);
     let made = runner.with_retries(|runner| {
-        attempt = Attempt::new(runner.setup, plan, specification);
+        attempt = Attempt::new(plan, specification);
         attempt.make(runner)
     });
     let reason = match made {
@@ -83,18 +77,17 @@ enum Arrival {
 
 /// A trial's draws from the first on, each in the last one's run if that has yet to pass its moment.
 struct Attempt<'a> {
-    setup: &'a Setup,
     plan: &'a Plan<'a>,
     open: OpenTrial<'a>,
-    injections: Vec<Injection>,
+    delivery: Delivery<'a>,
     overshoots: u32,
     stops_in_calls: u32,
 }
 
 impl<'a> Attempt<'a> {
-    fn new(setup: &'a Setup, plan: &'a Plan<'a>, specification: &'a dyn Specification) -> Self {
+    fn new(plan: &'a Plan<'a>, specification: &'a dyn Specification) -> Self {
         let open = OpenTrial::new(specification);
-        Self { setup, plan, open, injections: vec![], overshoots: 0, stops_in_calls: 0 }
+        Self { plan, open, delivery: Delivery::new(plan), overshoots: 0, stops_in_calls: 0 }
     }
 
     fn make(&mut self, runner: &mut Runner) -> Result<Trial> {
@@ -108,20 +101,20 @@ impl<'a> Attempt<'a> {
     }
 
     fn try_draws(&mut self, run: &mut Run, cache: &mut Cache) -> Result<Progress> {
-        run.deadline = 2.0 * self.deadline(run);
-        run.limits = Some(Limits::new(self.plan.baseline));
+        timing::bound_before_fault(run, self.plan);
         let plan = self.plan;
         let horizon = || plan.schedule.horizon(HORIZON_MARGIN);
         let mut draw = self.open.draw(self.open.next_index(), horizon());
         loop {
-            let Draw { moment, mut rng, .. } = draw;
+            let Draw { moment, mut rng, selection, later } = draw;
             let arrival = self.reach(run, moment)?;
             let answer = match arrival {
-                Arrival::AtMoment => match self.apply_fault(run, cache, &mut rng) {
-                    Ok(Some(injection)) => return self.run_to_end(run, injection).map(Progress::Ended),
-                    Ok(None) => Answer::Empty,
+                Arrival::AtMoment => match self.delivery.inject(run, cache, selection, &mut rng) {
+                    Ok(true) => return self.run_to_end(run, cache, &later).map(Progress::Ended),
+                    Ok(false) => Answer::Empty,
                     // GDB may report one thread's stop while another is ending the process.
                     Err(error) if error.to_string().contains("No such process") => {
+                        self.delivery = Delivery::new(plan);
                         let trial = self.open.answer_next(Answer::Late);
                         return Ok(trial.map_or(Progress::NeedsNewRun, |trial| Progress::Exhausted(Box::new(trial))));
                     }
@@ -131,11 +124,12 @@ impl<'a> Attempt<'a> {
                 Arrival::Late => Answer::Late,
                 Arrival::Overshot => return Ok(Progress::NeedsNewRun),
             };
+            let has_ended = self.delivery.ending.take().is_some();
             if let Some(trial) = self.open.answer_next(answer) {
                 return Ok(Progress::Exhausted(Box::new(trial)));
             }
             // Its later moments would lie elsewhere in the program than an undisturbed run's.
-            if run.calls.is_disturbed() {
+            if has_ended || run.calls.is_disturbed() {
                 return Ok(Progress::NeedsNewRun);
             }
             if matches!((&arrival, moment), (Arrival::AtMoment, Moment::Time(_))) && self.open.wants_timing() {
@@ -177,28 +171,11 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// `None` if nothing qualifies.
-    fn apply_fault(&self, run: &mut Run, cache: &mut Cache, rng: &mut Rng) -> Result<Option<Injection>> {
-        let counts_hits = self.plan.schedule.counts_hits();
-        let mut view = View::new(run.gdb, run.meter.local, cache)?;
-        view.is_at_place = counts_hits;
-        let Some(choice) = self.setup.selector.choose(&mut view, rng)? else { return Ok(None) };
-        view.write(&choice.value, &choice.after)?;
-        Ok(Some(Injection {
-            fault: choice.fault,
-            time: run.seconds(),
-            hit: counts_hits.then_some(run.hits),
-            point: None,
-            selection: None,
-        }))
-    }
-
-    fn run_to_end(&mut self, run: &mut Run, injection: Injection) -> Result<Evidence> {
-        let time = injection.time;
-        // The hits that were counted have slowed the run so far by an amount that varies.
-        run.deadline = self.deadline(run) + injection.hit.map_or(0.0, |_| time);
-        self.injections.push(injection);
-        let ended = run.finish(time)?;
+    /// For a run that has its first fault.
+    fn run_to_end(&mut self, run: &mut Run, cache: &mut Cache, later: &[PlannedFault]) -> Result<Evidence> {
+        self.delivery.inject_later(run, cache, later)?;
+        let first_fault = self.delivery.injections.first().map_or(0.0, |first| first.time);
+        let ended = run.finish(self.delivery.ending.take(), first_fault)?;
         Ok(Evidence { ended, seconds: run.seconds(), has_renewed_a_time_limit: run.calls.has_renewed_a_time_limit })
     }
 
@@ -211,17 +188,13 @@ impl<'a> Attempt<'a> {
         let is_doubtful = has_renewed_a_time_limit && verdict.outcome != Outcome::Masked;
         let mut trial = self.close(verdict, run_result.stderr)?;
         trial.finding.doubts.extend(is_doubtful.then(|| Doubt::new("renewed-time-limit", RENEWED_TIME_LIMIT)));
+        trial.finding.doubts.extend(self.delivery.doubt());
         Ok(trial)
     }
 
     fn close(&mut self, verdict: Verdict, stderr: String) -> Result<Trial> {
-        let finding = Finding { stderr, ..Finding::new(verdict, std::mem::take(&mut self.injections)) };
+        let finding = Finding { stderr, ..Finding::new(verdict, std::mem::take(&mut self.delivery.injections)) };
         self.open.answer_next(Answer::Found(Box::new(finding))).context("a trial was closed twice")
-    }
-
-    fn deadline(&self, run: &Run) -> f64 {
-        let is_rough = run.meter.local.is_none() && self.setup.settings.max_wait_time.is_none();
-        self.plan.schedule.deadline + if is_rough { WALL_CLOCK_SLACK } else { 0.0 }
     }
 
     /// Lets a run that has taken no fault end, so that the schedule learns its length.
@@ -235,13 +208,9 @@ impl<'a> Attempt<'a> {
     /// On a busy machine the program runs on while we wait for a core. Faults would drift towards its end.
     fn has_overshot(&mut self, run: &Run, moment: Moment) -> Result<bool> {
         let Moment::Time(moment) = moment else { return Ok(false) };
-        let (share, seconds) = match run.meter.local {
-            Some(_) => OVERSHOOT,
-            None => (REMOTE_OVERSHOOT, 2.0 * self.setup.calibration.get().map_or(0.0, |it| it.interrupt_seconds)),
-        };
         // It widens, for a target whose stops are always a little late.
         let widening = 1.0 + f64::from(self.overshoots) / 16.0;
-        if run.seconds() - moment <= widening * (share * self.plan.baseline.seconds + seconds) {
+        if run.seconds() - moment <= widening * timing::allowed_overshoot(run, self.plan) {
             return Ok(false);
         }
         let too_late = "every stop came well after the moment that was drawn; use fewer jobs or an idle machine, or \

@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 
-use super::{calibration, golden, runner::Runner, trial};
+use super::{calibration, golden, listing, runner::Runner, trial};
 use crate::{
     engine::{
         Plan, Sink, Strategy, Worker,
         untraced::{self, Footprint, Section, Start},
     },
+    fault::Executed,
     judge::RunResult,
     measurement::Measurement,
     outcome::Ending,
-    sampling::Specification,
+    sampling::{PlannedFault, Sight, Specification},
+    site::Listing,
 };
 
 pub struct GdbWorker<'a>(pub Runner<'a>);
@@ -51,21 +53,19 @@ impl Worker for GdbWorker<'_> {
         calibration::prepare(&mut self.0, plan)
     }
 
-    fn look(&mut self, _plan: &Plan, _faults: &[crate::sampling::PlannedFault]) -> Result<Vec<crate::sampling::Sight>> {
-        anyhow::bail!("the gdb engine delivers one fault a run")
+    fn look(&mut self, plan: &Plan, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
+        listing::look(&mut self.0, plan, faults)
     }
 
-    fn list(&mut self, _plan: &Plan) -> Result<crate::site::Listing> {
-        anyhow::bail!("the gdb engine cannot sweep")
+    fn list(&mut self, plan: &Plan) -> Result<Listing> {
+        self.0.with_retries(|runner| listing::list(runner, plan))
     }
 
-    fn list_after(
-        &mut self,
-        _: &Plan,
-        _: &[crate::sampling::PlannedFault],
-        _: usize,
-    ) -> Result<Vec<Vec<crate::fault::Executed>>> {
-        anyhow::bail!("the gdb engine cannot sweep")
+    fn list_after(&mut self, plan: &Plan, firsts: &[PlannedFault], most: usize) -> Result<Vec<Vec<Executed>>> {
+        firsts
+            .iter()
+            .map(|&first| self.0.with_retries(|runner| listing::list_after(runner, plan, first, most)))
+            .collect()
     }
 
     fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {

@@ -25,5 +25,6 @@ pub static X86_64: Architecture = Architecture {
     },
     long_double: FloatLayout::EXTENDED,
     instructions: Some(&decoder::Iced),
+    encoding: None,
     remote: Some(&remote::RegisterSets),
 };

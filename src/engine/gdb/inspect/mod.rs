@@ -3,6 +3,7 @@
 mod access;
 mod children;
 mod containers;
+mod disassembly;
 mod evaluator;
 mod layout;
 mod names;
@@ -13,6 +14,8 @@ mod stacks;
 mod view;
 
 pub use self::{
+    disassembly::{Mnemonics, mnemonics},
+    evaluator::Value,
     names::names,
     view::{Cache, View},
 };

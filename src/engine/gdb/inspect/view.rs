@@ -3,12 +3,13 @@
 use std::{
     cell::OnceCell,
     collections::{HashMap, HashSet},
+    ops::Range,
 };
 
 use anyhow::Result;
 
 use super::{
-    access, children,
+    access, children, disassembly,
     evaluator::{self, Evaluator, Value},
     registers::{self, Described},
     shapes::{self, Inspected},
@@ -17,9 +18,9 @@ use super::{
 use crate::{
     arch::target,
     dwarf::{self, AddressSpace, Declaration},
-    engine::gdb::process::{debugger::Debugger, frames, local::Local, modules::Modules},
+    engine::gdb::process::{debugger::Debugger, frames, local::Local, modules::Modules, thread::Thread},
     mi::{self, Session},
-    site::{Frame, Kind, Register, Shape, Step, Stopped, Storage, Unseen, Variable},
+    site::{Frame, Instruction, Kind, Register, Shape, Step, Stopped, Storage, Unseen, Variable},
 };
 
 /// What stays true from one stop and run to the next.
@@ -39,6 +40,8 @@ pub struct View<'a> {
     children: Vec<i32>,
     /// At `injectAt`, whose hits are the first process's, so that the others are not asked for.
     pub is_at_place: bool,
+    /// These threads count as being in the system call that they are about to make.
+    pub entering_calls: Vec<Thread>,
     first_thread: u64,
     /// GDB also holds its children, which take no faults.
     process: u64,
@@ -63,6 +66,7 @@ impl<'a> View<'a> {
             space: OnceCell::new(),
             children,
             is_at_place: false,
+            entering_calls: vec![],
             gdb: Evaluator { mi, is_big_endian: cache.is_big_endian == Some(true) },
             cache,
             first_thread: gdb.first_thread,
@@ -86,6 +90,11 @@ impl<'a> View<'a> {
     pub fn write(&mut self, value: &Value, bytes: &[u8]) -> Result<()> {
         let (holder, _) = shapes::holder(value, &self.inspect(value)?);
         access::write(&mut self.gdb, &holder, bytes)
+    }
+
+    /// The selector's for it.
+    pub fn number(&self, thread: Thread) -> u32 {
+        thread.0.saturating_sub(self.first_thread) as u32 + 1
     }
 
     fn id(&self, thread: u32) -> u64 {
@@ -238,6 +247,19 @@ impl Stopped for View<'_> {
     fn storage(&mut self, value: &Value) -> Result<Storage> {
         let inspected = self.inspect(value)?;
         shapes::storage(&mut self.gdb, &shapes::holder(value, &inspected).0, &inspected)
+    }
+
+    fn instructions(&mut self, thread: u32, most: usize) -> Result<Vec<Instruction>> {
+        let thread = Thread(self.id(thread));
+        if self.entering_calls.contains(&thread) || thread.is_in_system_call(self.gdb.mi)? {
+            return Ok(vec![]);
+        }
+        disassembly::next_instructions(self.gdb.mi, &self.modules, thread, most)
+    }
+
+    fn code(&mut self, thread: u32, addresses: Range<u64>) -> Result<Value> {
+        let bytes = format!("(*(unsigned char (*)[{}]){:#x})", addresses.end - addresses.start, addresses.start);
+        Ok(Value::new((self.id(thread), 0), bytes))
     }
 
     fn registers(&mut self, thread: u32) -> Result<Vec<Register<Value>>> {

@@ -1,5 +1,7 @@
 //! The breakpoints of one run, by GDB's numbers.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::thread::Thread;
@@ -14,6 +16,8 @@ pub enum Purpose {
     Place,
     /// This thread, with this stack pointer, comes back to `injectAt` from a signal's handler.
     Return(Thread, i64),
+    /// A sweep's code may be entered at this address.
+    Entry(u64),
     /// It ends the run, in this function.
     Detection(String),
     /// It counts as a goal.
@@ -25,6 +29,10 @@ pub enum Purpose {
 #[derive(Default)]
 pub struct Breakpoints {
     all: Vec<(u64, Purpose)>,
+    /// Of `injectAt`, as `-break-insert` takes it.
+    location: String,
+    /// Those that are enabled.
+    entries: BTreeSet<u64>,
     /// How many of GDB's hits of `injectAt` were returns.
     returns: u64,
     /// Once each hit stops the program: the number of hits, which is then no longer GDB's.
@@ -41,6 +49,37 @@ pub fn insert(mi: &mut Session, location: &str) -> Result<u64> {
 impl Breakpoints {
     pub fn add(&mut self, mi: &mut Session, location: &str, purpose: Purpose) -> Result<()> {
         insert(mi, location).map(|number| self.all.push((number, purpose)))
+    }
+
+    /// It counts the hits of this process.
+    pub fn add_place(&mut self, mi: &mut Session, location: String, process: u64) -> Result<()> {
+        self.add(mi, &format!("-c \"$_inferior == {process}\" {location}"), Purpose::Place)?;
+        self.location = location;
+        Ok(())
+    }
+
+    /// The others are only disabled, as they are likely to be wanted again.
+    pub fn set_entries(&mut self, mi: &mut Session, wanted: &BTreeSet<u64>) -> Result<()> {
+        let enabled = std::mem::replace(&mut self.entries, wanted.clone());
+        let mut missing = wanted - &enabled;
+        self.for_each(
+            mi,
+            "disable",
+            |it| matches!(it, Purpose::Entry(at) if enabled.contains(at) && !wanted.contains(at)),
+        )?;
+        self.for_each(mi, "enable", |it| matches!(it, Purpose::Entry(at) if missing.remove(at)))?;
+        missing.into_iter().try_for_each(|at| self.add(mi, &format!("*{at:#x}"), Purpose::Entry(at)))
+    }
+
+    /// Of those that count or end a run. Only for a run that still counts its hits, or has none.
+    pub fn set_enabled(&mut self, mi: &mut Session, is_enabled: bool) -> Result<()> {
+        self.for_each(mi, if is_enabled { "enable" } else { "disable" }, |it| !matches!(it, Purpose::Entry(_)))
+    }
+
+    fn for_each(&self, mi: &mut Session, verb: &str, mut is_meant: impl FnMut(&Purpose) -> bool) -> Result<()> {
+        let meant = self.all.iter().filter(|(_, purpose)| is_meant(purpose));
+        let numbers = Vec::from_iter(meant.map(|(number, _)| number.to_string())).join(" ");
+        if numbers.is_empty() { Ok(()) } else { mi.call(&format!("-break-{verb} {numbers}")).map(drop) }
     }
 
     pub fn add_in(&mut self, mi: &mut Session, function: &str, purpose: Purpose) -> Result<()> {
@@ -61,8 +100,9 @@ impl Breakpoints {
     }
 
     pub fn remove(&mut self, mi: &mut Session, is_removed: impl Fn(&Purpose) -> bool) -> Result<()> {
-        let mut removed = self.all.extract_if(.., |(_, purpose)| is_removed(purpose));
-        removed.try_for_each(|(number, _)| mi.call(&format!("-break-delete {number}")).map(drop))
+        self.for_each(mi, "delete", &is_removed)?;
+        self.all.retain(|(_, purpose)| !is_removed(purpose));
+        Ok(())
     }
 
     pub fn purpose(&self, number: u64) -> Option<&Purpose> {
@@ -85,9 +125,9 @@ impl Breakpoints {
         }
     }
 
-    /// For a thread that is about to run a handler. If its signal came while GDB held it at `injectAt`, which is at
-    /// `location`, GDB will count the handler's return as another hit.
-    pub fn expect_return(&mut self, mi: &mut Session, thread: Thread, location: &str) -> Result<()> {
+    /// For a thread that is about to run a handler. If its signal came while GDB held it at `injectAt`, GDB will
+    /// count the handler's return as another hit.
+    pub fn expect_return(&mut self, mi: &mut Session, thread: Thread) -> Result<()> {
         let Some(place) = self.place() else { return Ok(()) };
         let Some((pc, sp)) = thread.register(mi, "pc")?.zip(thread.register(mi, "sp")?) else { return Ok(()) };
         // Before GDB 13, MI's list of a breakpoint's addresses is malformed.
@@ -98,7 +138,7 @@ impl Breakpoints {
         if !is_at_place || self.all.iter().any(|(_, own)| *own == purpose) {
             return Ok(());
         }
-        self.add(mi, &format!("-p {} -c \"$sp == {sp}\" {location}", thread.0), purpose)
+        self.add(mi, &format!("-p {} -c \"$sp == {sp}\" {}", thread.0, self.location), purpose)
     }
 
     /// From now on, GDB reports each hit of `injectAt`.

@@ -78,6 +78,8 @@ pub enum Stop {
     Breakpoint(u64),
     Vfork,
     Exec,
+    /// One has been loaded or closed.
+    Library,
     Other,
 }
 
@@ -88,7 +90,9 @@ pub struct Debugger {
     /// GDB itself, and the servers and emulators that run the program.
     pub helpers: Vec<Pid>,
     /// Of the last stop, if that was a thread's.
-    stopped_thread: Option<u64>,
+    pub stopped_thread: Option<u64>,
+    /// The pc of that thread, as it was then.
+    pub stopped_at: Option<u64>,
     /// Every signal stops the program.
     pub reports_signals: bool,
     has_run: bool,
@@ -136,6 +140,7 @@ impl Debugger {
             version: Version::of(&mut mi)?,
             helpers: tree.descendants().into_iter().map(Pid::from_raw).collect(),
             stopped_thread: None,
+            stopped_at: None,
             reports_signals: false,
             mi,
             tree,
@@ -367,6 +372,7 @@ impl Debugger {
             "stopped" => {
                 self.awaits_ending = false;
                 self.stopped_thread = fields.number("thread-id");
+                self.stopped_at = fields.get("frame").and_then(|frame| frame.number("addr"));
                 return Some(match stop_of(fields) {
                     Stop::Ended(ending) if self.inferiors.last_ended != self.inferiors.first => {
                         Stop::ChildEnded(ending)
@@ -413,6 +419,7 @@ fn stop_of(fields: &mi::Value) -> Stop {
         (Some("breakpoint-hit"), _) => fields.number("bkptno").map_or(Stop::Other, Stop::Breakpoint),
         (Some("vfork"), _) => Stop::Vfork,
         (Some("exec"), _) => Stop::Exec,
+        (Some("solib-event"), _) => Stop::Library,
         _ => Stop::Other,
     }
 }

@@ -2,6 +2,7 @@
 
 mod breakpoints;
 mod calls;
+pub mod code;
 pub mod debugger;
 pub mod endings;
 pub mod frames;
@@ -11,6 +12,11 @@ mod meter;
 pub mod modules;
 pub mod outside;
 pub mod run;
+pub mod running;
 mod signals;
-mod thread;
+pub mod steps;
+mod stops;
+mod sweep_hits;
+pub mod thread;
 mod transfers;
+mod walk;

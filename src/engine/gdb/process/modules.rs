@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{dwarf, mi::Session};
+use crate::{dwarf, engine::gdb::places::LoadedModule, mi::Session};
 
 pub const COPY_LIBRARIES: &str = "give GDB a copy on this machine with `set sysroot` or `set solib-search-path`";
 const VDSO: &str = "system-supplied DSO";
@@ -116,6 +116,16 @@ impl Modules {
         let libraries = Vec::from_iter(self.all.iter().filter(|module| !module.is_main && !module.is_vdso()));
         let is_loader = |name: &OsStr| name.as_encoded_bytes().starts_with(b"ld-linux");
         matches!(libraries[..], [only] if only.path.file_name().is_some_and(is_loader))
+    }
+
+    /// Those that are on this machine, the executable first.
+    pub fn files(&self) -> Vec<LoadedModule> {
+        let all = self.main().into_iter().chain(self.all.iter().filter(|module| !module.is_main));
+        let loaded = |it: &Module| {
+            let (module, bias) = it.file()?;
+            Some(LoadedModule { module, bias, is_executable: it.is_main, is_system_library: it.is_system_library() })
+        };
+        all.filter_map(loaded).collect()
     }
 
     /// The same files, for reading them ourselves.

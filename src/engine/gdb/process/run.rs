@@ -1,59 +1,38 @@
-//! One run of the program, taken from stop to stop.
+//! One run of the program: its start, its state and its end.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Result, bail, ensure};
-use nix::{sys::signal::kill, unistd::Pid};
+use anyhow::Result;
+use nix::unistd::Pid;
 
 use super::{
     breakpoints::{self, Breakpoints, Purpose},
     calls::Calls,
     debugger::{Debugger, PATIENCE, Stop},
     endings::{self, Ended},
-    frames,
-    local::{Local, SameCore},
+    local::Local,
     meter::Meter,
     modules::Modules,
-    outside,
-    signals::{Arrival, Disposition, Passed},
-    thread::Thread,
+    signals::Passed,
+    walk::Walk,
 };
 use crate::{
     child::ProcessTree,
     engine::{
-        OutsideTrouble,
         disk_wait::DiskWait,
-        gdb::{files::Files, setup::Setup},
+        gdb::{files::Files, places::Location, setup::Setup},
         limits::Limits,
-        sanitizers::{self, LONGEST_REPORT, REPORT_FRAMES},
     },
     mi::Lost,
     outcome::Ending,
     sampling::Moment,
-    site::OutOfSight,
 };
-
-/// How close to a moment counts as there.
-const PRECISION: f64 = 50e-6;
-/// Longer than a scheduler tick.
-const APPROACH: f64 = 0.012;
-/// How long GDB's own interrupt may take before `signalCmd` is tried.
-const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
-const WAKE_EVERY: Duration = Duration::from_millis(100);
-const PING_EVERY: Duration = Duration::from_secs(2);
-/// After this many pings in a row at which the run's clock has stood still, GDB is stuck.
-const MOST_IDLE_PINGS: u32 = 3;
-const STUCK: &str = "GDB holds the program's processes and reports no stop; use engine = ptrace";
-const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
-                         injectAt, or keep the window from initSignal to endSignal clear of the waits";
-pub const CANNOT_INTERRUPT: &str = "the program did not stop when it was interrupted; start its emulator from \
-                                    preExecScript, or set signalCmd to a command that sends it SIGINT";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Goal {
     Time(f64),
-    /// Of `injectAt`, from 1.
+    /// Of `injectAt` or in a sweep, from 1.
     Hit(u64),
+    /// Into a sweep's code, or to where more of that may have been loaded.
+    Entry,
     End,
 }
 
@@ -67,32 +46,39 @@ impl From<Moment> for Goal {
 }
 
 pub struct Run<'a> {
-    setup: &'a Setup,
-    files: &'a Files<'a>,
+    pub setup: &'a Setup,
+    pub(super) files: &'a Files<'a>,
     pub gdb: &'a mut Debugger,
     pub meter: Meter,
     pub deadline: f64,
     pub limits: Option<Limits>,
-    /// How often it has passed `injectAt`, as of the last [`Goal::Hit`].
+    /// As of the last [`Goal::Hit`].
     pub hits: u64,
-    breakpoints: Breakpoints,
+    /// Where hits are counted, until the file that has it is loaded.
+    pub(super) awaited_place: Option<Location>,
+    pub(super) walk: Walk,
+    /// GDB stops when a library comes or goes.
+    reports_libraries: bool,
+    /// The last stop's signal is yet to be delivered.
+    pub has_pending_signal: bool,
+    pub(super) breakpoints: Breakpoints,
     pub calls: Calls,
-    passed: Passed,
+    pub(super) passed: Passed,
     /// A server stops all threads at each breakpoint, so GDB must not go on from one unseen.
     reports_each_breakpoint: bool,
     /// At most this much of the run's time went into waits that then began again.
-    repeated_seconds: f64,
+    pub(super) repeated_seconds: f64,
     /// The seconds that do not count towards the deadline.
-    uncounted_seconds: f64,
-    disk: DiskWait,
+    pub(super) uncounted_seconds: f64,
+    pub(super) disk: DiskWait,
     /// GDB takes this signal for its own unless it is told otherwise.
-    has_pending_trap: bool,
+    pub(super) has_pending_trap: bool,
     /// By GDB, since the program was last resumed.
-    was_interrupted: bool,
+    pub(super) was_interrupted: bool,
     /// Our last stop signal found the emulator asleep.
-    has_lost_a_wait: bool,
+    pub(super) has_lost_a_wait: bool,
     /// What `preExecScript` left in the background.
-    background: Option<ProcessTree>,
+    pub(super) background: Option<ProcessTree>,
 }
 
 impl<'a> Run<'a> {
@@ -124,6 +110,10 @@ impl<'a> Run<'a> {
             deadline: f64::INFINITY,
             limits: None,
             hits: 0,
+            awaited_place: setup.place.clone(),
+            walk: Walk::default(),
+            reports_libraries: false,
+            has_pending_signal: false,
             breakpoints: Breakpoints::default(),
             uncounted_seconds: 0.0,
             disk: DiskWait::default(),
@@ -139,20 +129,18 @@ impl<'a> Run<'a> {
             "handle SIGSTOP nostop noprint pass"
         })?;
         files.empty_streams()?;
-        if !is_traced {
+        // A library's constructor may run a sweep's code.
+        if !is_traced && !setup.settings.is_sweep {
             run.leave_loader()?;
         }
         if reports_each_breakpoint {
-            run.gdb.console("set stop-on-solib-events 1")?;
+            run.report_libraries()?;
         }
+        if setup.goes_by_instruction() {
+            run.gdb.console("set scheduler-locking step")?;
+        }
+        run.find_place()?;
         let mi = &mut run.gdb.mi;
-        if let Some(place) = &setup.place {
-            let in_first_process = format!("-c \"$_inferior == {}\" {place}", run.gdb.inferiors.first);
-            run.breakpoints.add(mi, &in_first_process, Purpose::Place)?;
-        }
-        if reports_each_breakpoint {
-            run.breakpoints.report_each_hit(mi)?;
-        }
         for function in setup.observed.detected_functions() {
             run.breakpoints.add_in(mi, &function, Purpose::Detection(function.clone()))?;
         }
@@ -161,6 +149,30 @@ impl<'a> Run<'a> {
             run.breakpoints.add_in(mi, "_exit", Purpose::Exit)?;
         }
         Ok(run)
+    }
+
+    pub(super) fn report_libraries(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.reports_libraries, true) {
+            return Ok(());
+        }
+        self.gdb.console("set stop-on-solib-events 1")
+    }
+
+    /// Sets the breakpoint that counts hits, now or once its library has been loaded.
+    pub(super) fn find_place(&mut self) -> Result<()> {
+        let Some(place) = &self.awaited_place else { return Ok(()) };
+        let mi = &mut self.gdb.mi;
+        let location = match place {
+            Location::Named(location) => Some(location.clone()),
+            Location::Exact(exact) => exact.address(&Modules::new(mi)?.files())?.map(|at| format!("*{at:#x}")),
+        };
+        let Some(location) = location else { return self.report_libraries() };
+        self.awaited_place = None;
+        self.breakpoints.add_place(mi, location, self.gdb.inferiors.first)?;
+        if self.reports_each_breakpoint || self.passed.has_any() {
+            self.breakpoints.report_each_hit(mi)?;
+        }
+        Ok(())
     }
 
     /// From now on [`Self::advance`] also stops in these functions, and no longer in earlier ones.
@@ -202,124 +214,17 @@ impl<'a> Run<'a> {
         self.files.supervisor.calls()
     }
 
+    /// Where it is stopped.
+    pub fn moment(&self) -> Moment {
+        if self.setup.settings.counts_hits() { Moment::Hit(self.hits) } else { Moment::Time(self.seconds()) }
+    }
+
     pub fn has_passed(&self, goal: Goal) -> bool {
         match goal {
             Goal::Time(moment) => moment <= self.seconds(),
             Goal::Hit(hit) => hit <= self.hits,
-            Goal::End => false,
+            Goal::Entry | Goal::End => false,
         }
-    }
-
-    /// Runs on to the goal and stops there, unless the run ends first.
-    pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
-        self.skip_hits(goal)?;
-        let interrupt = self.stop_signal();
-        loop {
-            let resumed_at = self.seconds();
-            let stop = self.next_stop(goal).or_else(|error| self.gdb.ending_behind(error))?;
-            if !matches!(stop, Stop::Ended(_)) {
-                self.undo_stop(&stop, goal)?;
-                self.repeated_seconds += if self.calls.restarts_a_wait { self.seconds() - resumed_at } else { 0.0 };
-            }
-            match stop {
-                Stop::Ended(ending) => return endings::note_end(self.gdb, &ending).map(|()| Some(ending)),
-                Stop::ChildEnded(ending) => endings::note_end(self.gdb, &ending)?,
-                Stop::Breakpoint(number) => match self.breakpoints.purpose(number) {
-                    Some(Purpose::Place | Purpose::Return(..)) => {
-                        self.hits = self.breakpoints.note_hit(&mut self.gdb.mi)?;
-                        if self.has_passed(goal) {
-                            return Ok(None);
-                        }
-                        self.skip_hits(goal)?;
-                    }
-                    Some(Purpose::Pause) => return Ok(None),
-                    Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
-                    Some(Purpose::Exit) | None => {}
-                },
-                // Stubs differ in how they report an interrupt.
-                Stop::Signal { name, .. }
-                    if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
-                {
-                    ensure!(!self.has_lost_a_wait || self.excess().is_some(), OutOfSight(LOST_WAIT.to_owned()));
-                    if self.excess().is_none() && self.time_to(goal) < PRECISION {
-                        return self.gdb.select_oldest().map(|()| None);
-                    }
-                }
-                Stop::Signal { name, thread } => {
-                    self.has_pending_trap = name == "SIGTRAP";
-                    endings::note_signal(self.gdb, name, thread, self.meter.clock.seconds)?;
-                }
-                Stop::Vfork | Stop::Exec | Stop::Other => {}
-            }
-            // A program can be stopped so often that it is never seen running.
-            if self.is_overdue() && self.is_reporting()? {
-                self.uncounted_seconds = self.seconds();
-            }
-            if let Some(ending) = self.excess() {
-                return Ok(Some(ending));
-            }
-        }
-    }
-
-    fn skip_hits(&mut self, goal: Goal) -> Result<()> {
-        let skipped = match goal {
-            Goal::Hit(hit) => Some(hit - self.hits - 1),
-            _ => None,
-        };
-        self.breakpoints.skip_hits(&mut self.gdb.mi, skipped)
-    }
-
-    /// Sees to it that the program will go on as if it had not stopped.
-    fn undo_stop(&mut self, stop: &Stop, goal: Goal) -> Result<()> {
-        let &Stop::Signal { ref name, thread } = stop else { return self.calls.examine(self.gdb, None) };
-        let pid = self.gdb.inferiors.pid_of(thread);
-        let thread = Thread(thread);
-        let arrival = if self.gdb.reports_signals { Arrival::of(&mut self.gdb.mi, thread, pid)? } else { None };
-        if let Some((sender, local)) = arrival.and_then(|arrival| arrival.sender).zip(self.meter.local)
-            && !self.meter.has_had(sender)
-            && outside::is_stranger(name, sender, local, self.gdb, self.background.as_ref())
-        {
-            bail!(OutsideTrouble(format!("the run got {name} from process {sender}, which is not part of it")));
-        }
-        let disposition = arrival.map(|arrival| arrival.disposition);
-        // GDB keeps our own signal from the program.
-        let is_handled = disposition == Some(Disposition::Handled) && name != self.stop_signal();
-        if let Some(place) = self.setup.place.as_ref().filter(|_| is_handled && matches!(goal, Goal::Hit(_))) {
-            self.breakpoints.expect_return(&mut self.gdb.mi, thread, place)?;
-        }
-        self.calls.examine(self.gdb, is_handled.then_some(thread))?;
-        let is_ignored = disposition == Some(Disposition::Ignored) && name != self.stop_signal();
-        if is_ignored {
-            // With a signal to deliver, GDB would hit the breakpoint that the thread stands at again.
-            self.gdb.console("queue-signal 0")?;
-        }
-        if !(self.gdb.reports_signals && self.passed.note(&mut self.gdb.mi, name, disposition)?) {
-            return Ok(());
-        }
-        // GDB counts a hit again when it returns from the handler of such a signal, but does not report it again.
-        self.breakpoints.report_each_hit(&mut self.gdb.mi)?;
-        ensure!(
-            !(is_ignored && self.repeated_seconds > 0.0),
-            OutOfSight(format!(
-                "the program keeps getting {name}, which it ignores, but which breaks off its waits under GDB; use \
-                 engine = ptrace"
-            ))
-        );
-        Ok(())
-    }
-
-    fn stop_signal(&self) -> &'static str {
-        self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str())
-    }
-
-    /// Lets the run end. Its fault came at this time.
-    pub fn finish(&mut self, fault_seconds: f64) -> Result<Ended> {
-        let ending = self.advance(Goal::End)?.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
-        let mut ended = self.conclude(ending, fault_seconds)?;
-        if !ended.processes.failed_exits.is_empty() {
-            ended.processes.injected_program = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
-        }
-        Ok(ended)
     }
 
     /// For the ending that [`Self::advance`] gave.
@@ -331,129 +236,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn count_hits(&mut self) -> Result<u64> {
-        self.breakpoints.count_hits(&mut self.gdb.mi)
-    }
-
-    fn time_to(&self, goal: Goal) -> f64 {
-        if let Goal::Time(moment) = goal { moment - self.seconds() } else { f64::INFINITY }
-    }
-
-    /// How long the program runs between two looks at it.
-    fn tick(&self) -> Duration {
-        Duration::from_secs_f64((self.seconds() / 16.0).clamp(0.002, 0.01))
-    }
-
-    /// Resumes the program, and interrupts it at its goal or a limit.
-    fn next_stop(&mut self, goal: Goal) -> Result<Stop> {
-        let own_command = self.calls.prepare_resumption(&mut self.gdb.mi, !self.has_pending_trap)?;
-        self.meter.resume();
-        self.was_interrupted = false;
-        self.has_lost_a_wait = false;
-        if std::mem::take(&mut self.has_pending_trap) {
-            self.gdb.console("signal SIGTRAP&")?;
-        } else if self.meter.local.is_some() {
-            // The program may take GDB's core, and be past an early moment by the time that GDB answers.
-            self.gdb.mi.send(own_command.as_deref().unwrap_or("-exec-continue"))?;
-        } else {
-            self.gdb.mi.call("-exec-continue")?;
-        }
-        let mut pinged = Instant::now();
-        let mut woken = pinged;
-        let mut same_core = None;
-        let mut idle_pings = 0;
-        let mut last_progress = f64::NAN;
-        let stop = loop {
-            let left = self.time_to(goal);
-            let tick = self.tick();
-            if (left < PRECISION && self.meter.can_be_interrupted()) || self.excess().is_some() {
-                break self.interrupt()?;
-            }
-            if let Some(local) = self.meter.local.filter(|_| left < APPROACH) {
-                same_core.get_or_insert_with(SameCore::new).iter().for_each(|core| core.follow(local));
-            }
-            if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.clamp(PRECISION, tick.as_secs_f64())))? {
-                break stop;
-            }
-            self.meter.is_being_resumed = self.gdb.mi.is_busy();
-            self.meter.sample(true, tick);
-            outside::check_suspension(&self.gdb.helpers)?;
-            self.disk.look(&self.meter.clock, self.deadline);
-            ensure!(!self.disk.has_stalled, OutsideTrouble("the run waited for a stalled disk".to_owned()));
-            if self.gdb.inferiors.has_forked && woken.elapsed() > WAKE_EVERY {
-                self.meter.local.inspect(|local| local.wake_tracer(&self.gdb.helpers));
-                woken = Instant::now();
-            }
-            if pinged.elapsed() > PING_EVERY {
-                self.files.check()?;
-                self.gdb.mi.ping()?;
-                pinged = Instant::now();
-                let progress = self.seconds() + self.meter.clock.disk_seconds;
-                let is_idle = std::mem::replace(&mut last_progress, progress) == progress && !self.meter.waits_for_us;
-                idle_pings = if is_idle && self.gdb.inferiors.has_forked { idle_pings + 1 } else { 0 };
-                ensure!(idle_pings < MOST_IDLE_PINGS, Lost(STUCK.to_owned()));
-            }
-        };
-        self.meter.sample(false, self.tick());
-        Ok(stop)
-    }
-
-    fn interrupt(&mut self) -> Result<Stop> {
-        if let Some(stop) = self.gdb.stop(Duration::ZERO)? {
-            return Ok(stop);
-        }
-        let signal_command = self.setup.settings.gdb.signal_command.as_deref();
-        if let Some(local) = self.meter.local {
-            self.has_lost_a_wait = local.would_lose_a_wait();
-            self.meter.is_being_stopped = !local.is_emulator();
-            let _ = kill(local.pid, local.stop_signal);
-        } else if let Some(script) = signal_command.filter(|_| self.setup.ignores_interrupts.get().is_some()) {
-            self.files.run_script("signalCmd", script)?;
-        } else {
-            self.was_interrupted = true;
-            let _ = self.gdb.mi.attempt("-exec-interrupt")?;
-            if signal_command.is_some() {
-                if let Some(stop) = self.gdb.stop(INTERRUPT_PATIENCE)? {
-                    return Ok(stop);
-                }
-                self.setup.ignores_interrupts.get_or_init(|| ());
-                return self.interrupt();
-            }
-        }
-        match self.gdb.stop(PATIENCE)? {
-            Some(stop) => Ok(stop),
-            None => self.gdb.mi.ping().and(Err(Lost(CANNOT_INTERRUPT.to_owned()).into())),
-        }
-    }
-
-    fn is_overdue(&self) -> bool {
-        self.seconds() - self.uncounted_seconds - self.repeated_seconds.min(self.deadline) > self.deadline
-    }
-
-    /// A run that is writing a sanitizer's report at its deadline is no hang.
-    fn is_reporting(&mut self) -> Result<bool> {
-        if !self.setup.observed.sanitizers.are_present() || self.seconds() > self.deadline + LONGEST_REPORT {
-            return Ok(false);
-        }
-        let listed = self.gdb.mi.call("-thread-info")?.fields;
-        for thread in listed.list("threads").iter().filter_map(|thread| thread.number("id")) {
-            let frames = frames::list(&mut self.gdb.mi, thread, REPORT_FRAMES, None)?;
-            if frames.iter().filter_map(|frame| frame.function.as_deref()).any(sanitizers::reports) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn excess(&self) -> Option<Ending> {
-        let usage = self.meter.usage;
-        if self.is_overdue() {
-            return Some(Ending::Hung(format!("it ran past the deadline of {:.3} s", self.deadline)));
-        }
-        let limits = self.limits?;
-        (self.written_bytes() > limits.written_bytes)
-            .then(|| limits.wrote_too_much())
-            .or_else(|| limits.check_memory(usage.memory_bytes))
-            .or_else(|| limits.check_threads(usage.threads))
+        if self.setup.settings.is_sweep { Ok(self.hits) } else { self.breakpoints.count_hits(&mut self.gdb.mi) }
     }
 
     pub fn written_bytes(&self) -> u64 {
@@ -464,7 +247,7 @@ impl<'a> Run<'a> {
     pub fn end(mut self) -> Result<()> {
         self.breakpoints.remove(&mut self.gdb.mi, |_| true)?;
         self.passed.stop_again(&mut self.gdb.mi)?;
-        if self.reports_each_breakpoint {
+        if self.reports_libraries {
             self.gdb.console("set stop-on-solib-events 0")?;
         }
         self.gdb.console("set language auto")?;

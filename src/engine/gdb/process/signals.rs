@@ -30,6 +30,11 @@ fn is_usually_fatal(name: &str) -> bool {
     FATAL.split(' ').chain(["SIGTRAP"]).any(|fatal| fatal == name)
 }
 
+/// Whether an instruction raises it.
+pub fn is_synchronous(name: &str) -> bool {
+    ["SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS"].contains(&name)
+}
+
 pub fn never_kills(name: &str) -> bool {
     ["SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU"].contains(&name)
 }
@@ -82,6 +87,10 @@ impl Passed {
         let _ = mi.console(&format!("handle {name} nostop noprint"))?;
         self.names.push(name.to_owned());
         Ok(true)
+    }
+
+    pub fn has_any(&self) -> bool {
+        !self.names.is_empty()
     }
 
     /// For the next run in this GDB.

@@ -1,0 +1,152 @@
+//! Takes a run from stop to stop, up to its goal.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    breakpoints::Purpose,
+    debugger::Stop,
+    endings::{self, Ended},
+    outside,
+    run::{Goal, Run},
+    running::PRECISION,
+    signals::{Arrival, Disposition},
+    thread::Thread,
+};
+use crate::{engine::OutsideTrouble, outcome::Ending, site::OutOfSight};
+
+const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
+                         injectAt, or keep the window from initSignal to endSignal clear of the waits";
+
+impl Run<'_> {
+    /// Runs on to the goal and stops there, unless the run ends first.
+    pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
+        match goal {
+            Goal::Hit(hit) if self.setup.settings.is_sweep => self.walk_to(hit),
+            _ => {
+                self.breakpoints.set_entries(&mut self.gdb.mi, &BTreeSet::new())?;
+                self.run_to(goal)
+            }
+        }
+    }
+
+    /// The same without steps. Hits are those of the one breakpoint that counts them.
+    pub(super) fn run_to(&mut self, goal: Goal) -> Result<Option<Ending>> {
+        self.skip_hits(goal)?;
+        let interrupt = self.stop_signal();
+        loop {
+            let resumed_at = self.seconds();
+            let stop = self.next_stop(goal).or_else(|error| self.gdb.ending_behind(error))?;
+            if !matches!(stop, Stop::Ended(_)) {
+                self.undo_stop(&stop, goal)?;
+                self.repeated_seconds += if self.calls.restarts_a_wait { self.seconds() - resumed_at } else { 0.0 };
+            }
+            match stop {
+                Stop::Ended(ending) => return endings::note_end(self.gdb, &ending).map(|()| Some(ending)),
+                Stop::ChildEnded(ending) => endings::note_end(self.gdb, &ending)?,
+                Stop::Breakpoint(number) => match self.breakpoints.purpose(number) {
+                    Some(Purpose::Place | Purpose::Return(..)) => {
+                        self.hits = self.breakpoints.note_hit(&mut self.gdb.mi)?;
+                        if self.has_passed(goal) {
+                            return Ok(None);
+                        }
+                        self.skip_hits(goal)?;
+                    }
+                    Some(Purpose::Pause | Purpose::Entry(_)) => return Ok(None),
+                    Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
+                    Some(Purpose::Exit) | None => {}
+                },
+                // Stubs differ in how they report an interrupt.
+                Stop::Signal { name, .. }
+                    if name == interrupt || name == "0" || (name == "SIGTRAP" && self.was_interrupted) =>
+                {
+                    ensure!(!self.has_lost_a_wait || self.excess().is_some(), OutOfSight(LOST_WAIT.to_owned()));
+                    if self.excess().is_none() && self.time_to(goal) < PRECISION {
+                        return self.gdb.select_oldest().map(|()| None);
+                    }
+                }
+                Stop::Signal { name, thread } => {
+                    self.has_pending_trap = name == "SIGTRAP";
+                    endings::note_signal(self.gdb, name, thread, self.meter.clock.seconds)?;
+                }
+                Stop::Library if goal == Goal::Entry => return Ok(None),
+                Stop::Library if self.awaited_place.is_some() => {
+                    self.find_place()?;
+                    self.skip_hits(goal)?;
+                }
+                Stop::Library | Stop::Vfork | Stop::Exec | Stop::Other => {}
+            }
+            // A program can be stopped so often that it is never seen running.
+            if self.is_overdue() && self.is_reporting()? {
+                self.uncounted_seconds = self.seconds();
+            }
+            if let Some(ending) = self.excess() {
+                return Ok(Some(ending));
+            }
+        }
+    }
+
+    fn skip_hits(&mut self, goal: Goal) -> Result<()> {
+        let skipped = match goal {
+            Goal::Hit(hit) => Some(hit - self.hits - 1),
+            _ => None,
+        };
+        self.breakpoints.skip_hits(&mut self.gdb.mi, skipped)
+    }
+
+    /// Sees to it that the program will go on as if it had not stopped.
+    pub(super) fn undo_stop(&mut self, stop: &Stop, goal: Goal) -> Result<()> {
+        let &Stop::Signal { ref name, thread } = stop else { return self.calls.examine(self.gdb, None) };
+        let pid = self.gdb.inferiors.pid_of(thread);
+        let thread = Thread(thread);
+        let arrival = if self.gdb.reports_signals { Arrival::of(&mut self.gdb.mi, thread, pid)? } else { None };
+        if let Some((sender, local)) = arrival.and_then(|arrival| arrival.sender).zip(self.meter.local)
+            && !self.meter.has_had(sender)
+            && outside::is_stranger(name, sender, local, self.gdb, self.background.as_ref())
+        {
+            bail!(OutsideTrouble(format!("the run got {name} from process {sender}, which is not part of it")));
+        }
+        let disposition = arrival.map(|arrival| arrival.disposition);
+        // GDB keeps our own signal from the program.
+        let is_handled = disposition == Some(Disposition::Handled) && name != self.stop_signal();
+        if is_handled && matches!(goal, Goal::Hit(_)) {
+            self.breakpoints.expect_return(&mut self.gdb.mi, thread)?;
+        }
+        self.calls.examine(self.gdb, is_handled.then_some(thread))?;
+        let is_ignored = disposition == Some(Disposition::Ignored) && name != self.stop_signal();
+        self.has_pending_signal = !is_ignored && name != self.stop_signal();
+        if is_ignored {
+            // With a signal to deliver, GDB would hit the breakpoint that the thread stands at again.
+            self.gdb.console("queue-signal 0")?;
+        }
+        if !(self.gdb.reports_signals && self.passed.note(&mut self.gdb.mi, name, disposition)?) {
+            return Ok(());
+        }
+        // GDB counts a hit again when it returns from the handler of such a signal, but does not report it again.
+        self.breakpoints.report_each_hit(&mut self.gdb.mi)?;
+        ensure!(
+            !(is_ignored && self.repeated_seconds > 0.0),
+            OutOfSight(format!(
+                "the program keeps getting {name}, which it ignores, but which breaks off its waits under GDB; use \
+                 engine = ptrace"
+            ))
+        );
+        Ok(())
+    }
+
+    pub(super) fn stop_signal(&self) -> &'static str {
+        self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str())
+    }
+
+    /// Lets the run end, unless it has. Its first fault came at this time.
+    pub fn finish(&mut self, ending: Option<Ending>, fault_seconds: f64) -> Result<Ended> {
+        let ending = if ending.is_some() { ending } else { self.advance(Goal::End)? };
+        let ending = ending.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
+        let mut ended = self.conclude(ending, fault_seconds)?;
+        if !ended.processes.failed_exits.is_empty() {
+            ended.processes.injected_program = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
+        }
+        Ok(ended)
+    }
+}
