@@ -19,15 +19,21 @@ use crate::{
     trial::Injection,
 };
 
+/// A later fault that finds no instruction moves on by steps so often, before it takes a new stop, which may come late.
+const MOST_SCATTERS: u32 = 32;
 const LATE_FAULT: &str = "a stop for a run's later fault came well after its moment, and a run that has a fault cannot go \
                           back; use fewer jobs or an idle machine, or engine = ptrace";
+
+fn is_scattered(run: &Run) -> bool {
+    !run.setup.settings.counts_hits() && run.setup.settings.population.goes_by_instruction()
+}
 
 /// Shows a run that has reached a moment, with the thread that is at a sweep's hit. The inner error is the ending of one
 /// that has not outlived the scattering of its stop.
 pub fn view<'a>(run: &'a mut Run, cache: &'a mut Cache) -> Result<Result<(View<'a>, Option<u32>), Ending>> {
     let settings = &run.setup.settings;
     let mut entering_calls = vec![];
-    if !settings.counts_hits() && settings.population.goes_by_instruction() {
+    if is_scattered(run) {
         match run.scatter()? {
             Ok(threads) => entering_calls = threads,
             Err(ending) => return Ok(Err(ending)),
@@ -92,6 +98,7 @@ impl<'a> Delivery<'a> {
     /// For a run that has its first fault. It takes those whose moments it lives to see.
     pub fn inject_later(&mut self, run: &mut Run, cache: &mut Cache, faults: &[PlannedFault]) -> Result<()> {
         let mut later = LaterFaults::new(faults);
+        let mut scatters = 0;
         while let Some(PlannedFault { moment, selection }) = later.next().filter(|_| self.ending.is_none()) {
             if !self.reach(run, moment)? {
                 break;
@@ -106,6 +113,9 @@ impl<'a> Delivery<'a> {
                 };
             if is_delivered {
                 later.note_delivery();
+                scatters = 0;
+            } else if is_scattered(run) && !is_in_call && !run.has_pending_signal && scatters < MOST_SCATTERS {
+                scatters += 1;
             } else {
                 later.postpone(run.moment());
             }

@@ -1,0 +1,58 @@
+/* `gate` executes 17 instructions. It opens only if one of the two before its return is
+ * skipped, or its last conditional jump goes the other way. `begin` sets every register that a skip could leave unset. */
+#include <stdio.h>
+
+char scratch[16];
+int begin(void);
+
+#if defined __x86_64__
+__asm__(".intel_syntax noprefix\n"
+        ".text\n"
+        ".globl begin, gate, helper\n"
+        "begin: mov eax, 39; mov ecx, 1; mov edx, 1; mov r8d, 1; lea rdi, [rip + scratch]\n"
+        "    jmp gate\n"
+        "gate: mov edx, 3\n"
+        "1:  dec edx\n"
+        "    jg 1b\n"
+        "    lea rdi, [rip + scratch]\n"
+        "    mov ecx, 16\n"
+        "    rep stosb\n"
+        "    syscall\n" /* getpid */
+        "    call helper\n"
+        "    test r8d, r8d\n"
+        "    jz 2f\n"
+        "    xor r8d, r8d\n"
+        "    mov eax, r8d\n"
+        "2:  ret\n"
+        "    ud2\n"
+        "helper: mov eax, 1; test eax, eax\n"
+        "    ret\n"
+        ".att_syntax\n");
+#elif defined __aarch64__
+__asm__(".text\n"
+        ".globl begin, gate, helper\n"
+        ".type begin, %function; .type gate, %function; .type helper, %function\n"
+        "begin: mov x8, 172; mov w2, 1; mov w9, 1; mov x10, x30\n"
+        "    b gate\n"
+        "gate: mov w2, 3\n"
+        "1:  subs w2, w2, 1\n"
+        "    b.gt 1b\n"
+        "    mov x8, 172\n"
+        "    nop\n"
+        "    svc 0\n" /* getpid */
+        "    bl helper\n"
+        "    nop\n"
+        "    nop\n"
+        "    cbz w9, 2f\n"
+        "    mov w9, 0\n"
+        "    mov w0, w9\n"
+        "2:  ret x10\n"
+        "    udf 0\n"
+        "helper: mov w0, 1\n"
+        "    ret\n");
+#endif
+
+int main(void) {
+    puts(begin() ? "open" : "shut");
+    return 0;
+}
