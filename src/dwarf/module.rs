@@ -100,6 +100,20 @@ impl Module {
         self.file.architecture
     }
 
+    pub fn is_big_endian(&self) -> bool {
+        !object::Object::is_little_endian(self.file.elf)
+    }
+
+    /// The data among its code, such as literal pools, as far as Arm's mapping symbols show them.
+    pub fn data_in_code(&self) -> Vec<Range<u64>> {
+        super::elf::mapping_symbols::marked(self.file.elf, 'd')
+    }
+
+    /// The same for the code of 32-bit Arm that is not Thumb.
+    pub fn a32_code(&self) -> Vec<Range<u64>> {
+        super::elf::mapping_symbols::marked(self.file.elf, 'a')
+    }
+
     /// The address of its `.text` section.
     pub fn text(&self) -> Option<u64> {
         self.file.section_address(".text")

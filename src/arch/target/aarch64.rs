@@ -46,6 +46,10 @@ fn condition(word: u32) -> Option<(u32, u32)> {
 }
 
 impl Encoding for A64 {
+    fn shortest(&self) -> usize {
+        4
+    }
+
     fn longest(&self) -> usize {
         4
     }

@@ -23,6 +23,8 @@ pub enum Class {
     Repeated,
     /// It begins an atomic sequence, which a stop would fail. GDB takes all of that for one step.
     LoadExclusive,
+    /// Thumb's `it`, which makes so many instructions conditional. GDB moves a breakpoint on one of them back to it.
+    IfThen(u8),
 }
 
 impl Decoded {
@@ -46,8 +48,15 @@ impl Decoded {
 }
 
 pub trait Encoding: Sync {
-    /// In bytes.
+    /// In bytes. Each instruction begins at a multiple of it.
+    fn shortest(&self) -> usize;
+
     fn longest(&self) -> usize;
+
+    /// Then a thread has a `ThumbStatus`, and its file may also hold code in another encoding.
+    fn is_thumb(&self) -> bool {
+        false
+    }
 
     /// The instruction that this code at `address` begins with.
     fn decode(&self, code: &[u8], address: u64) -> Option<Decoded>;

@@ -5,14 +5,18 @@
 use super::{
     aarch64::AARCH64,
     architecture::{Architecture, RegisterNames, SystemCallRegisters},
+    arm::ARM,
     others::OTHERS,
     x86_64::X86_64,
 };
 use crate::arch::RegisterClass;
 
 /// Each with its names in the `object` crate and in Rust.
-static KNOWN: [(object::Architecture, &str, &Architecture); 2] =
-    [(object::Architecture::X86_64, "x86_64", &X86_64), (object::Architecture::Aarch64, "aarch64", &AARCH64)];
+static KNOWN: [(object::Architecture, &str, &Architecture); 3] = [
+    (object::Architecture::X86_64, "x86_64", &X86_64),
+    (object::Architecture::Aarch64, "aarch64", &AARCH64),
+    (object::Architecture::Arm, "arm", &ARM),
+];
 
 pub fn of_file(machine: object::Architecture) -> &'static Architecture {
     KNOWN.iter().find(|known| known.0 == machine).map_or(&OTHERS, |known| known.2)

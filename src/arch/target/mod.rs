@@ -4,6 +4,7 @@
 
 mod aarch64;
 mod architecture;
+mod arm;
 pub mod convention;
 mod encoding;
 mod float;
@@ -15,6 +16,7 @@ mod thread;
 mod x86_64;
 
 pub use architecture::{Architecture, SystemCallRegisters};
+pub use arm::ThumbStatus;
 pub use encoding::{Class, Decoded, Encoding};
 pub use float::FloatLayout;
 pub use instructions::{Abi, Callee, Code, Filling, InstructionSet, Slot, ThreadLocals, WORDS_TOLD_APART};

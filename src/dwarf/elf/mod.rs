@@ -3,6 +3,7 @@
 pub mod cfi;
 pub mod debug_files;
 pub mod file;
+pub mod mapping_symbols;
 pub mod sections;
 pub mod symbols;
 pub mod tls;

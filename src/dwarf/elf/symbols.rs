@@ -41,13 +41,16 @@ impl Symbols {
             let is_bare = |it: &Symbol| it.is_global() && it.kind() == SymbolKind::Unknown && code_end(it).is_some();
             let all =
                 Vec::from_iter(all.filter(|it| (it.kind() == SymbolKind::Text && !it.is_undefined()) || is_bare(it)));
-            let starts = BTreeSet::from_iter(all.iter().map(|symbol| symbol.address()));
+            // The lowest bit marks a function as Thumb code.
+            let thumb_bit = u64::from(self.elf.architecture() == object::Architecture::Arm);
+            let start = |symbol: &Symbol| symbol.address() & !thumb_bit;
+            let starts = BTreeSet::from_iter(all.iter().map(start));
             let size = |symbol: &Symbol| match code_end(symbol).filter(|_| symbol.size() == 0 && symbol.is_global()) {
-                Some(end) => *starts.range(symbol.address() + 1..end).next().unwrap_or(&end) - symbol.address(),
+                Some(end) => *starts.range(start(symbol) + 1..end).next().unwrap_or(&end) - start(symbol),
                 None => symbol.size().max(1),
             };
             let mut functions =
-                Vec::from_iter(all.iter().filter_map(|it| Some((it.address(), size(it), it.name().ok()?))));
+                Vec::from_iter(all.iter().filter_map(|it| Some((start(it), size(it), it.name().ok()?))));
             // Of several names for one address the last is found, and the shortest is the one that people know.
             functions.sort_by_key(|&(_, _, name)| std::cmp::Reverse(name.len()));
             functions.into_iter().map(|(start, size, name)| (start..start.saturating_add(size), name)).collect()

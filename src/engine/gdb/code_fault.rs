@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
+    encoding::FileCode,
     inspect::Value,
-    process::{code, run::Run, steps::Stepped, thread::Thread},
+    process::{code, modules::Modules, run::Run, steps::Stepped, thread::Thread},
     runner::Runner,
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     fault::{Lifetime, Model, Site},
     mi::Lost,
     outcome::Ending,
-    site::Choice,
+    site::{Choice, SweptCode},
 };
 
 const WITHOUT_WRITING: &str = "use faultModel = skip or branch without faultDuration, which change no code";
@@ -28,9 +29,7 @@ pub fn apply(run: &mut Run, choice: &Choice<Value>) -> Result<Option<Ending>> {
     let pc = thread.pc(&mut run.gdb.mi)?;
     let encoding = run.encoding()?;
     let code = match (lifetime, model) {
-        (Lifetime::Once, Model::Skip(_)) => {
-            return thread.jump(&mut run.gdb.mi, pc.wrapping_add(before.len() as u64)).map(|()| None);
-        }
+        (Lifetime::Once, Model::Skip(_)) => return skip(run, thread, pc, before).map(|()| None),
         (Lifetime::Once, Model::Branch) => return take_other_way(run, thread, pc),
         (Lifetime::Once, _) => return execute_instead(run, thread, pc, (before, after)),
         (_, Model::Skip(_)) => no_operations(encoding, before).context("the chosen bytes are no instructions")?,
@@ -46,6 +45,18 @@ pub fn apply(run: &mut Run, choice: &Choice<Value>) -> Result<Option<Ending>> {
 fn write(run: &mut Run, thread: Thread, address: u64, bytes: &[u8]) -> Result<()> {
     let written = code::write(&mut run.gdb.mi, thread, address, bytes)?;
     Ok(written.map_err(|reason| Lost(format!("GDB could not write the code at {address:#x}: {reason}")))?)
+}
+
+fn skip(run: &mut Run, thread: Thread, pc: u64, skipped: &[u8]) -> Result<()> {
+    let encoding = run.encoding()?;
+    let mi = &mut run.gdb.mi;
+    if let Some(status) = code::thumb_status(mi, encoding, thread)?.filter(|status| status.is_in_it_block()) {
+        let status = encoding.instructions(skipped, pc).fold(status, |status, _| status.after_skip());
+        thread.set_register(mi, status.register, status.value.into())?;
+        let is_set = code::thumb_status(mi, encoding, thread)? == Some(status);
+        ensure!(is_set, Lost("the target does not let GDB skip an instruction in an IT block".to_owned()));
+    }
+    thread.jump(mi, pc.wrapping_add(skipped.len() as u64))
 }
 
 /// The step shows which way it would go, and does whatever else the instruction does.
@@ -98,7 +109,7 @@ pub fn check_target(runner: &mut Runner) -> Result<()> {
     let writes = lifetime != Lifetime::Once || !model.is_of_control_flow();
     runner.with_retries(|runner| {
         let original = runner.with_run(|run, _| {
-            run.encoding()?;
+            check_encoding(run)?;
             writes.then(|| try_writing(run, lifetime == Lifetime::Once)).transpose()
         })?;
         let Some(original) = original.filter(|_| lifetime != Lifetime::Once) else { return Ok(()) };
@@ -112,6 +123,15 @@ pub fn check_target(runner: &mut Runner) -> Result<()> {
             Ok(())
         })
     })
+}
+
+/// A sweep does that for its own code.
+fn check_encoding(run: &mut Run) -> Result<()> {
+    run.encoding()?;
+    let modules = Modules::new(&mut run.gdb.mi)?;
+    let file = modules.main().and_then(|main| main.file()).filter(|_| !run.setup.settings.is_sweep);
+    let Some((module, _)) = file else { return Ok(()) };
+    FileCode::new(module, &SweptCode::new(&run.setup.settings.population)?.in_module(module, false)).map(drop)
 }
 
 /// Puts an endless loop in the place of the run's first instruction, and gives the bytes that were there. That

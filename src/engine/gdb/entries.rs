@@ -8,11 +8,14 @@ use std::{
 
 use anyhow::Result;
 
-use super::{encoding, places::LoadedModule};
+use super::{
+    encoding::{self, FileCode},
+    places::LoadedModule,
+};
 use crate::{
     arch::{
         Flow,
-        target::{Class, Decoded, Encoding},
+        target::{Class, Decoded},
     },
     config::Population,
     dwarf::Module,
@@ -35,7 +38,7 @@ const NON_LOCAL_JUMPS: [&str; 8] = [
 #[derive(Default)]
 pub struct Swept {
     /// Ascending.
-    pub code: Arc<[Range<u64>]>,
+    pub code: Vec<Range<u64>>,
     /// Without the return addresses of its calls, which need a breakpoint only while the call is open.
     pub entries: BTreeSet<u64>,
 }
@@ -57,9 +60,13 @@ impl SweptEntries {
         if let Some(swept) = known.get(&key) {
             return Ok(swept.clone());
         }
-        let mut swept = Swept { code: self.code.in_module(file.module, file.is_system_library), ..Swept::default() };
-        if !swept.code.is_empty() {
-            let search = Search { module: file.module, encoding: encoding::of(file.module)?, swept: &swept };
+        let mut swept = Swept::default();
+        let code = self.code.in_module(file.module, file.is_system_library);
+        if !code.is_empty() {
+            // An assembler's debug information has the Thumb bit in its addresses.
+            let unit = encoding::of(file.module)?.shortest() as u64;
+            swept.code = code.iter().map(|range| range.start / unit * unit..range.end / unit * unit).collect();
+            let search = Search { module: file.module, code: FileCode::new(file.module, &swept.code)?, swept: &swept };
             swept.entries = &search.by_own_shape() | &search.by_other_code();
         }
         Ok(known.entry(key).or_insert(swept.into()).clone())
@@ -75,24 +82,21 @@ impl Swept {
 
 struct Search<'a> {
     module: &'static Module,
-    encoding: &'static dyn Encoding,
+    code: FileCode,
     swept: &'a Swept,
 }
 
 impl Search<'_> {
-    fn instructions(&self, code: Range<u64>) -> impl Iterator<Item = Decoded> + use<> {
-        self.encoding.instructions(self.module.code(code.clone()).unwrap_or_default(), code.start)
-    }
-
     /// The starts of its ranges and functions, and what none of its own instructions leads to.
     fn by_own_shape(&self) -> BTreeSet<u64> {
         let jumps_back_in = NON_LOCAL_JUMPS.iter().any(|function| self.module.uses(function));
-        let all = self.swept.code.iter().flat_map(|range| self.instructions(range.clone()));
+        let all = self.swept.code.iter().flat_map(|range| self.code.instructions(range.clone()));
         let targets = BTreeSet::from_iter(all.filter_map(|instruction| instruction.target()));
-        let mut entries = BTreeSet::from_iter(self.swept.code.iter().map(|range| range.start));
-        for range in self.swept.code.iter() {
+        let mut entries = BTreeSet::new();
+        for range in &self.swept.code {
+            entries.extend(self.code.instructions(range.clone()).next().map(|first| first.address));
             let mut is_cut_off = false;
-            for instruction in self.instructions(range.clone()) {
+            for instruction in self.code.instructions(range.clone()) {
                 let Decoded { address, flow, class, .. } = instruction;
                 let is_padding = class == Class::NoOperation;
                 let starts_function = self.module.function_code(address).is_some_and(|code| code.start == address);
@@ -112,16 +116,16 @@ impl Search<'_> {
 
     /// Where the rest of the file jumps into it, as the function does that it is inlined into.
     fn by_other_code(&self) -> BTreeSet<u64> {
-        let others = complement(self.swept.code.to_vec());
+        let others = complement(self.swept.code.clone());
         let mut entries = BTreeSet::new();
         for function in self.module.code_of(false, |_| true) {
             let mut has_jump_table = false;
-            for instruction in overlaps(function.clone(), &others).flat_map(|range| self.instructions(range)) {
+            for instruction in overlaps(function.clone(), &others).flat_map(|range| self.code.instructions(range)) {
                 entries.extend(instruction.target().filter(|&target| self.swept.covers(target)));
                 has_jump_table |= instruction.class == Class::IndirectJump;
             }
             if has_jump_table {
-                let inlined = overlaps(function, &self.swept.code).flat_map(|range| self.instructions(range));
+                let inlined = overlaps(function, &self.swept.code).flat_map(|range| self.code.instructions(range));
                 entries.extend(inlined.map(|instruction| instruction.address));
             }
         }

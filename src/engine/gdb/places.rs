@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::encoding;
+use super::encoding::FileCode;
 use crate::{arch::target::Class, config::Place, dwarf::Module};
 
 /// An executable or a library, in one run.
@@ -80,20 +80,27 @@ impl Exact {
 
 /// A breakpoint inside an instruction would be a fault of its own. `function` is an address of the one that should hold it.
 fn check_start(place: &Place, module: &'static Module, address: u64, function: u64) -> Result<()> {
-    let encoding = encoding::of(module)?;
     let code = module.function_code(function).with_context(|| {
         format!("injectAt = {place} lies in no function of the program; give an address as `objdump -d` shows it")
     })?;
     let length = code.end - code.start;
     ensure!(code.contains(&address), "injectAt = {place} lies past the function's {length} bytes; lower the offset");
-    let instructions = encoding.instructions(module.code(code.clone()).unwrap_or_default(), code.start);
-    let around = instructions.take_while(|instruction| instruction.address <= address).last();
+    let file = FileCode::new(module, std::slice::from_ref(&code))?;
+    let leading = Vec::from_iter(file.instructions(code).take_while(|instruction| instruction.address <= address));
+    let around = leading.last().filter(|last| address < last.end());
     let around = around.with_context(|| format!("injectAt = {place} lies in no code; choose another place"))?;
     ensure!(
         around.address == address,
         "injectAt = {place} lies inside an instruction; write {}, where that begins",
         module.place_name(around.address)
     );
+    let mut latest_first = leading.iter().rev().zip(0..=4).skip(1);
+    if let Some((it, _)) = latest_first.find(|(it, back)| matches!(it.class, Class::IfThen(count) if count >= *back)) {
+        bail!(
+            "injectAt = {place} lies in an IT block, where GDB sets no breakpoint; write {}",
+            module.place_name(it.address)
+        );
+    }
     let problem = match around.class {
         // While one thread waits in the call, the others would pass it uncounted.
         Class::EntersKernel => "the instruction of a system call",

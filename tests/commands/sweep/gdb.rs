@@ -281,3 +281,21 @@ fn pairs_places_and_mnemonics_work_under_qemu() {
         _ => drop(ran.exits(2).says("use faultModel = skip or branch")),
     }
 }
+
+#[test]
+#[ignore = "needs qemu-user, gdb-multiarch and gcc-arm-linux-gnueabihf; run by make test-all"]
+fn thumb_code_is_swept_through_its_it_blocks_and_a32_code_is_refused() {
+    let lab = gate_under_qemu("arm", "arm-linux-gnueabihf", "-mthumb -static");
+    let runs = sweep(&lab, &format!("-c a.conf {SKIPS} {GATE}"));
+    assert_eq!((runs.len(), successes(&runs)), (17, vec![9, 15, 16]));
+    assert_eq!((&runs[0]["instruction_at"], &runs[8]["instruction"]), (&"gate+0x0".into(), &"ite ne".into()));
+    let branches = sweep(&lab, &format!("-c a.conf --set faultSite=instruction --set faultModel=branch {GATE}"));
+    assert_eq!((branches.len(), successes(&branches)), (2, vec![14]));
+    let in_block = runs[10]["instruction_at"].as_str().unwrap();
+    lab.carolfi(&format!("run -c a.conf -i 1 --set injectAt={in_block}")).exits(2).says("lies in an IT block");
+    lab.write("a32.c", "int main(void) { return 0; }");
+    Ran::of(lab.command("arm-linux-gnueabihf-gcc").args(["-g", "-marm", "-static", "a32.c", "-o", "gate"])).exits(0);
+    for command in ["sweep --logs swept", "run -i 1 --logs timed"] {
+        lab.carolfi(&format!("{command} -c a.conf {SKIPS} --set compare=none")).exits(2).says("build it with -mthumb");
+    }
+}

@@ -50,6 +50,35 @@ __asm__(".text\n"
         "    udf 0\n"
         "helper: mov w0, 1\n"
         "    ret\n");
+#elif defined __thumb2__
+/* It also opens if `ite` is skipped. A skip of `movne` that left its condition to `addeq` would do the same. */
+__asm__(".text; .syntax unified; .thumb\n"
+        ".globl begin, gate, helper\n"
+        ".thumb_func; begin: push {r7, lr}; movs r7, 20; movs r1, 1; movs r2, 1; movs r3, 1; adr ip, 5f + 1\n"
+        "    bl gate\n"
+        "5:  pop {r7, pc}\n"
+        ".thumb_func; gate: mov ip, lr\n"
+        "1:  subs r2, 1\n"
+        "    bgt.w 1b\n"
+        "    svc 0\n" /* getpid */
+        "    ldr r2, 3f\n"
+        "    bl helper\n"
+        "    b 4f\n"
+        "    .align 2\n"
+        "3:  .word 0xf000f000\n"
+        "4:  cmp r3, 2\n"
+        "    ite ne\n"
+        "    movne r2, 0\n"
+        "    addeq r1, 1\n"
+        "    cmp r1, 2\n"
+        "    mov.w r2, 0\n"
+        "    beq 2f\n"
+        "    movs r3, 0\n"
+        "    mov r0, r3\n"
+        "2:  bx ip\n"
+        "    udf 0\n"
+        ".thumb_func; helper: movs r0, 1\n"
+        "    bx lr\n");
 #endif
 
 int main(void) {

@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     arch::Flow,
-    engine::gdb::process::{code, modules::Modules, thread::Thread},
+    engine::gdb::{
+        encoding::NOT_THUMB,
+        process::{code, modules::Modules, thread::Thread},
+    },
     mi::Session,
-    site::Instruction,
+    site::{Instruction, OutOfSight},
 };
 
 pub enum Mnemonics {
@@ -39,6 +42,8 @@ pub fn mnemonics(mi: &mut Session, modules: &Modules) -> Result<Mnemonics> {
 pub fn next_instructions(mi: &mut Session, modules: &Modules, thread: Thread, most: usize) -> Result<Vec<Instruction>> {
     let encoding = code::encoding(modules)?;
     let pc = thread.pc(mi)?;
+    let is_a32 = code::thumb_status(mi, encoding, thread)?.is_some_and(|status| !status.is_thumb());
+    ensure!(!is_a32, OutOfSight(format!("the instruction at {pc:#x} {NOT_THUMB} with onlyFunctions")));
     let code = code::read(mi, thread, pc, most * encoding.longest())?;
     let (module, bias) = modules.at(pc).and_then(|module| module.file()).unzip();
     let bias = bias.unwrap_or(0);

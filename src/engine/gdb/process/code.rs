@@ -1,13 +1,30 @@
 //! Reads and writes a stopped program's code. GDB hides its own breakpoints from both.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{modules::Modules, thread::Thread};
-use crate::{arch::target::Encoding, engine::gdb::encoding, mi::Session};
+use crate::{
+    arch::target::{Encoding, ThumbStatus},
+    engine::gdb::encoding,
+    mi::Session,
+};
 
 pub fn encoding(modules: &Modules) -> Result<&'static dyn Encoding> {
     let file = modules.main().and_then(|main| main.file());
     encoding::of(file.context("carolfi must read the program's file; give GDB a copy on this machine with `file`")?.0)
+}
+
+/// `None` for any other encoding.
+pub fn thumb_status(mi: &mut Session, encoding: &dyn Encoding, thread: Thread) -> Result<Option<ThumbStatus>> {
+    if !encoding.is_thumb() {
+        return Ok(None);
+    }
+    for register in ThumbStatus::REGISTERS {
+        if let Some(value) = thread.register(mi, register)? {
+            return Ok(Some(ThumbStatus { register, value: value as u32 }));
+        }
+    }
+    bail!("this target shows neither xpsr nor cpsr, without which Thumb code cannot be followed; update its GDB server")
 }
 
 /// Fewer bytes where the memory ends.

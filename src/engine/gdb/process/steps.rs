@@ -15,7 +15,7 @@ use super::{
     thread::Thread,
 };
 use crate::{
-    arch::target::{Class, Decoded, Encoding},
+    arch::target::{Class, Decoded, Encoding, ThumbStatus},
     mi::Lost,
     outcome::Ending,
     sampling::scatter,
@@ -43,6 +43,11 @@ impl Run<'_> {
     pub fn instruction_at(&mut self, thread: Thread, address: u64) -> Result<Option<Decoded>> {
         let encoding = self.encoding()?;
         Ok(encoding.decode(&code::read(&mut self.gdb.mi, thread, address, encoding.longest())?, address))
+    }
+
+    pub(super) fn is_in_it_block(&mut self, thread: Thread) -> Result<bool> {
+        let encoding = self.encoding()?;
+        Ok(code::thumb_status(&mut self.gdb.mi, encoding, thread)?.is_some_and(ThumbStatus::is_in_it_block))
     }
 
     /// For a thread at `pc`, whose instruction [is one step](Decoded::is_one_step).

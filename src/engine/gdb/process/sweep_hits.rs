@@ -59,8 +59,11 @@ impl Run<'_> {
         }
         while self.hits < hit {
             let ending = match self.walk.thread.zip(self.walk.hit.take()) {
-                Some((thread, pc)) => self.execute_hit(thread, pc)?,
-                None => self.run_to_entry(None)?,
+                Some((thread, pc)) => self.execute(thread, pc)?,
+                None => match self.thread_before_it_blocks_end()? {
+                    Some((thread, pc)) => self.execute(thread, pc)?,
+                    None => self.run_to_entry(None)?,
+                },
             };
             if ending.is_some() {
                 return Ok(ending);
@@ -100,7 +103,16 @@ impl Run<'_> {
         Ok(files)
     }
 
-    fn execute_hit(&mut self, thread: Thread, pc: u64) -> Result<Option<Ending>> {
+    /// No breakpoint finds swept code that begins within such a block, so the rest of that is stepped too.
+    fn thread_before_it_blocks_end(&mut self) -> Result<Option<(Thread, u64)>> {
+        let is_possible = self.encoding()?.is_thumb() && !self.has_pending_signal;
+        let Some(thread) = self.gdb.stopped_thread.map(Thread).filter(|_| is_possible) else { return Ok(None) };
+        let pc = thread.pc(&mut self.gdb.mi)?;
+        let begins_block = self.instruction_at(thread, pc)?.is_some_and(|it| matches!(it.class, Class::IfThen(_)));
+        Ok((begins_block || self.is_in_it_block(thread)?).then_some((thread, pc)))
+    }
+
+    fn execute(&mut self, thread: Thread, pc: u64) -> Result<Option<Ending>> {
         if let Some(instruction) = self.instruction_at(thread, pc)? {
             if !instruction.is_one_step() {
                 self.walk.expect_return(instruction.end());
@@ -159,9 +171,8 @@ impl Run<'_> {
         if ending.is_none() {
             if self.gdb.stopped_at.is_none_or(|pc| !entries.contains(&pc)) {
                 self.find_swept_code()?;
-            } else {
-                self.arrive_by_breakpoint()?;
             }
+            self.arrive_by_breakpoint()?;
         }
         Ok(ending)
     }
@@ -194,7 +205,8 @@ impl Run<'_> {
     pub fn thread_at_hit(&mut self) -> Result<Option<Thread>> {
         let Some((thread, pc)) = self.walk.thread.zip(self.walk.hit) else { return Ok(None) };
         let is_inlined = self.walk.in_file(pc).is_some_and(|at| at.module.declarations(at.address).len() > 1);
-        if std::mem::take(&mut self.walk.was_stepped) && is_inlined {
+        // Every run gets into an IT block by a step.
+        if std::mem::take(&mut self.walk.was_stepped) && is_inlined && !self.is_in_it_block(thread)? {
             self.stop_at_breakpoint(thread, pc)?;
         }
         Ok(Some(thread))
@@ -205,7 +217,8 @@ impl Run<'_> {
         let (thread, pc) = self.walk.thread.zip(self.walk.hit).context("the run is at no hit")?;
         Ok(Hit {
             instruction: self.walk.in_file(pc).context("a hit lies outside the swept code")?,
-            can_be_counted: self.instruction_at(thread, pc)?.is_some_and(|instruction| instruction.is_one_step()),
+            can_be_counted: self.instruction_at(thread, pc)?.is_some_and(|instruction| instruction.is_one_step())
+                && !self.is_in_it_block(thread)?,
             returns: self.walk.returns.iter().filter_map(|&address| self.walk.in_file(address)).collect(),
         })
     }
