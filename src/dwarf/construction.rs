@@ -73,6 +73,19 @@ impl Point {
         }
     }
 
+    /// One location for a whole function holds only between its prologue and its epilogue.
+    pub fn lacks_frame_for(&self, variable: &Declared) -> bool {
+        let Location::Single(expression) = variable.location else { return false };
+        let first = expression.code.operations(expression.unit.raw.encoding()).next();
+        let is_past_frame = || {
+            let no_frame = &self.file.architecture.instructions?.abi().no_frame;
+            let table = self.cfi.table(self.file, self.address, || Some(self.file.elf))?;
+            Some(table.row(self.address)?.cfa == *no_frame && table.body != *no_frame)
+        };
+        matches!(first, Ok(Some(Operation::FrameOffset { .. } | Operation::RegisterOffset { .. })))
+            && (self.function.prologue.contains(&self.address) || is_past_frame() == Some(true))
+    }
+
     fn line_in_file_of(&self, variable: &Declared, level: Level, address: u64) -> Option<u32> {
         let (file, line) = level.source(self.function.unit, address)?;
         (Some(file) == variable.file).then_some(line)

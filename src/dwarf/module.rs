@@ -170,6 +170,7 @@ impl Module {
             let all = level.declarations(function).into_iter().zip(level.declared(function));
             all.map(|(one, (declared, _))| Declaration {
                 is_unconstructed: point.is_before_construction(declared),
+                lacks_frame: point.lacks_frame_for(declared),
                 ..one
             })
             .collect()

@@ -29,6 +29,8 @@ pub struct Declaration {
     pub described_as: &'static str,
     /// Whether what it holds is left over from something else. Only `Module::declarations` works that out.
     pub is_unconstructed: bool,
+    /// Whether its place is in a frame that is yet to be made, or already gone. The same holds for that.
+    pub lacks_frame: bool,
 }
 
 impl Level {
@@ -72,6 +74,7 @@ impl Level {
             cursor: MemberCursor::new(declared.ty),
             described_as: declared.alias.unwrap_or(&declared.name),
             is_unconstructed: false,
+            lacks_frame: false,
         };
         self.declared(function).map(declaration).collect()
     }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     code_fault, golden,
-    inspect::{self, Mnemonics, View},
+    inspect::{self, View},
     process::{
         local::Local,
-        modules::{Modules, is_system_library},
-        run::Goal,
+        modules::Modules,
+        run::{Goal, Run},
         running::CANNOT_INTERRUPT,
     },
     runner::Runner,
@@ -83,26 +83,40 @@ fn check_patterns(runner: &mut Runner, plan: &Plan) -> Result<(Option<Local>, Ve
         let mut view = View::new(run.gdb, run.meter.local, cache)?;
         let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
         let at_start = Modules::new(&mut run.gdb.mi)?;
-        let mnemonics = (settings.population.instructions != Filter::default())
-            .then(|| inspect::mnemonics(&mut run.gdb.mi, &at_start))
-            .transpose()?;
+        let has_mnemonics = settings.population.instructions != Filter::default();
+        let encoding = has_mnemonics.then(|| run.encoding()).transpose()?;
         // By its end, it has loaded all its libraries.
         golden::bound(run, plan);
         if let Some(Ending::Hung(why) | Ending::OverLimit(why)) = run.advance(Goal::End)? {
             bail!("a run without a fault did not end as the baseline's did: {why}; make the program repeatable");
         }
         let mut names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
-        if let Some(mnemonics) = mnemonics {
-            let is_own = |library: &String| !is_system_library(library.as_ref());
-            let has_more_code = settings.population.system_libraries || run.gdb.libraries.iter().any(is_own);
-            match mnemonics {
-                Mnemonics::All(all) => names.instructions = Some(all),
-                Mnemonics::OfExecutable(own) if !own.is_empty() && !has_more_code => names.instructions = Some(own),
-                Mnemonics::OfExecutable(_) => names.doubts.push(Doubt::new("unchecked-mnemonics", UNCHECKED_MNEMONICS)),
+        if let Some(encoding) = encoding {
+            names.instructions = encoding.mnemonics();
+            if names.instructions.is_none() {
+                find_mnemonics(run, &mut names)?;
             }
         }
         Ok((run.meter.local, setup.selector.check(&names)?))
     })
+}
+
+/// For a run that has ended. Libraries are slow to disassemble, so each is read only while a pattern matches nothing.
+fn find_mnemonics(run: &mut Run, names: &mut Names) -> Result<()> {
+    let modules = Modules::new(&mut run.gdb.mi)?;
+    let libraries = modules.all.iter().filter(|module| !module.is_main && !module.is_vdso());
+    for file in modules.main().into_iter().chain(libraries) {
+        let Some(mnemonics) = inspect::mnemonics(&mut run.gdb.mi, file)? else {
+            names.instructions = None;
+            names.doubts.push(Doubt::new("unchecked-mnemonics", UNCHECKED_MNEMONICS));
+            break;
+        };
+        names.instructions.get_or_insert_default().extend(mnemonics);
+        if run.setup.selector.check(names).is_ok() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// The golden runs stopped at each hit of `injectAt`, and a faulty run stops at only some. So one that stops at none

@@ -87,6 +87,7 @@ fn execute_instead(run: &mut Run, thread: Thread, pc: u64, (old, new): (&[u8], &
         },
     };
     run.gdb.console("set displaced-stepping auto")?;
+    run.gdb.is_spoilt |= ending.is_some();
     if run.gdb.pid.is_some() {
         write(run, thread, pc, old)?;
     }

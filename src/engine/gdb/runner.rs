@@ -89,7 +89,8 @@ impl<'a> Runner<'a> {
         });
         self.transcript = gdb.mi.transcript.as_mut().map(std::mem::take).unwrap_or_default();
         self.is_fragile = gdb.inferiors.has_forked || is_served_here;
-        self.gdb = (has_ended_cleanly && !self.watches_senders && gdb.has_same_program()).then_some(gdb);
+        self.gdb =
+            (has_ended_cleanly && !self.watches_senders && !gdb.is_spoilt && gdb.has_same_program()).then_some(gdb);
         let cleaned = setup
             .settings
             .gdb

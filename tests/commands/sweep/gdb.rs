@@ -107,7 +107,7 @@ fn branches_encodings_and_registers_are_swept_as_by_the_native_engine() {
     let site = "--set faultSite=instruction";
     let branches = sweep_as_native(&lab, &format!("{site} --set faultModel=branch {GATE} -- ./gate"));
     assert_eq!((branches.len(), successes(&branches)), (4, vec![14]));
-    // One flip makes `xor r8d, r8d` an `or`-like, a move or no instruction at all.
+    // One flip makes `xor r8d, r8d` another operation, or no instruction at all.
     let flips = sweep_as_native(&lab, &format!("{site} --set onlyInstructions=xor --set bits=8-15 {GATE} -- ./gate"));
     assert!(flips.len() == 8 && !successes(&flips).is_empty(), "{flips:?}");
     let keys = "--set faultSite=register --set onlyRegisters=r8 --set bits=1";
@@ -134,8 +134,7 @@ fn a_sweep_goes_through_gdbserver_and_into_a_library() {
     Ran::of(lab.command("cc").arg(source).args(library)).exits(0);
     Ran::of(lab.command("cc").args(["-g", "main.c", "-L.", "-lgate", "-Wl,-rpath,$ORIGIN", "-o", "gate"])).exits(0);
     let init = "file ./gate; target extended-remote | gdbserver --multi -; set remote exec-file ./gate";
-    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\noutputFile = out\nposExecScript = true\n"));
-    lab.write("a.conf", lab.read("a.conf").replace("exec-file ./gate", "exec-file ./gate; set args >out"));
+    lab.write("a.conf", format!("[s]\ngdbInitStrings = {init}\n"));
     let runs = sweep(&lab, &format!("-c a.conf {SKIPS} {GATE}"));
     assert_eq!((runs.len(), successes(&runs)), (17, vec![15, 16]));
     let place = runs[14]["instruction_at"].as_str().unwrap();
@@ -146,7 +145,9 @@ fn a_sweep_goes_through_gdbserver_and_into_a_library() {
 #[test]
 fn code_that_another_thread_or_a_child_runs_is_not_swept() {
     let lab = Lab::with("cc -g -pthread", "gdb_sweeps/shared.c");
-    for (other, cause) in [("thread", "several threads run"), ("child", "a child process runs")] {
+    for (other, cause) in
+        [("thread", "several threads run"), ("child", "a child process runs"), ("program", "starts another one")]
+    {
         let arguments = format!("sweep --engine gdb --logs {other} {SKIPS} --set onlyFunctions=twice");
         lab.carolfi(&format!("{arguments} -- ./shared {other}")).exits(2).says(cause);
     }
@@ -209,7 +210,7 @@ fn timed_faults_keep_to_the_chosen_instructions() {
 }
 
 #[test]
-#[ignore = "needs half a minute; run by make test-all"]
+#[ignore = "needs a minute; run by make test-all"]
 fn timed_stops_are_scattered_over_a_loop() {
     let lab = counter();
     let runs = campaign(&lab, &format!("--engine gdb -i 160 {SKIPS} --set onlyFunctions=count -- ./counter 30000000"));
@@ -272,7 +273,8 @@ fn pairs_places_and_mnemonics_work_under_qemu() {
     let runs = campaign(&lab, &format!("-c a.conf -i 1 {SKIPS} --set injectAt=gate+0x28"));
     assert_eq!(runs[0]["outcome"], "sdc");
     lab.carolfi(&format!("run -c a.conf -i 1 {SKIPS} --set injectAt=gate+0x29")).exits(2).says("write gate+0x28");
-    lab.carolfi(&format!("sweep -c a.conf {SKIPS} {GATE} --set onlyInstructions=jg")).exits(2).says("jg");
+    let misspelt = lab.carolfi(&format!("sweep -c a.conf {SKIPS} {GATE} --set onlyInstructions=bl,jg"));
+    misspelt.exits(2).says("jg");
     // From 8.1 on, qemu lets GDB write code. Then bit 5 makes `mov w9, 0` load 1.
     let flip = "--set faultSite=instruction --set bits=5 --set injectAt=gate+0x28 --logs flip";
     let ran = lab.carolfi(&format!("run -c a.conf -i 1 {flip}"));

@@ -1,4 +1,4 @@
-/* `gate` executes 17 instructions. It opens only if one of the two before its return is
+/* `gate` executes 17 instructions. It opens if one of the two before its return is
  * skipped, or its last conditional jump goes the other way. `begin` sets every register that a skip could leave unset. */
 #include <stdio.h>
 

@@ -1,6 +1,8 @@
-/* `twice` is called by the first thread, and then by another thread or a child. Usage: shared thread|child */
+/* `twice` is called by the first thread, and then by another thread or a child.
+ * Usage: shared thread|child|program */
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,6 +31,8 @@ int main(int argc, char **argv) {
         return 1;
     if (!strcmp(argv[1], "thread"))
         return pthread_create(&other, NULL, twice, NULL) || pthread_join(other, NULL);
+    if (!strcmp(argv[1], "program"))
+        return system("true");
     if (!fork())
         _exit((long)twice(NULL));
     return wait(NULL) < 0;

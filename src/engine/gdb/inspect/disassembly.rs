@@ -8,34 +8,25 @@ use crate::{
     arch::Flow,
     engine::gdb::{
         encoding::NOT_THUMB,
-        process::{code, modules::Modules, thread::Thread},
+        process::{
+            code,
+            modules::{Module, Modules},
+            thread::Thread,
+        },
     },
     mi::Session,
     site::{Instruction, OutOfSight},
 };
 
-pub enum Mnemonics {
-    /// The architecture's.
-    All(Vec<String>),
-    /// GDB has no list of its disassembler's.
-    OfExecutable(Vec<String>),
-}
-
-pub fn mnemonics(mi: &mut Session, modules: &Modules) -> Result<Mnemonics> {
-    if let Some(all) = code::encoding(modules)?.mnemonics() {
-        return Ok(Mnemonics::All(all));
-    }
+/// Those in this file of a program that has ended, since GDB has no list of its disassembler's. `None` if it cannot be read.
+pub fn mnemonics(mi: &mut Session, file: &Module) -> Result<Option<BTreeSet<String>>> {
+    let Some((module, bias)) = file.file() else { return Ok(None) };
     let mut found = BTreeSet::new();
-    if let Some((module, bias)) = modules.main().and_then(|main| main.file()) {
-        // Otherwise each instruction would come over the link.
-        mi.call("-gdb-set trust-readonly-sections on")?;
-        for code in module.code_of(false, |_| true) {
-            let lines = ask_gdb(mi, "", code.start.wrapping_add(bias)..code.end.wrapping_add(bias))?;
-            found.extend(lines.iter().map(|line| spelling(line, bias).0));
-        }
-        mi.call("-gdb-set trust-readonly-sections off")?;
+    for code in module.code_of(false, |_| true) {
+        let lines = ask_gdb(mi, "", code.start.wrapping_add(bias)..code.end.wrapping_add(bias))?;
+        found.extend(lines.iter().map(|line| spelling(line, bias).0));
     }
-    Ok(Mnemonics::OfExecutable(found.into_iter().collect()))
+    Ok(Some(found).filter(|found| !found.is_empty()))
 }
 
 /// The thread's next one, and those behind it in memory.

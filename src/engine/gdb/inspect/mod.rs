@@ -14,7 +14,7 @@ mod stacks;
 mod view;
 
 pub use self::{
-    disassembly::{Mnemonics, mnemonics},
+    disassembly::mnemonics,
     evaluator::Value,
     names::names,
     view::{Cache, View},

@@ -204,7 +204,9 @@ impl Stopped for View<'_> {
             let name = declared.map_or(name, |declared| declared.name);
             let may_point_past_end = is_unconstructed || dwarf::names_an_end(name);
             let value = Value { cursor, is_unconstructed, may_point_past_end, ..value };
-            let value = access::exists(&mut self.gdb, &value)?.then_some(value);
+            // GDB would show a stale slot, or even the caller's.
+            let lacks_frame = declared.is_some_and(|declared| declared.lacks_frame);
+            let value = (!lacks_frame && access::exists(&mut self.gdb, &value)?).then_some(value);
             variables.push(Variable { name: name.to_owned(), file: file.map(str::to_owned), line, value });
         }
         for global in declarations.iter().filter(|declared| !declared.is_local && seen.insert(declared.name)) {

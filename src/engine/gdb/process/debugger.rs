@@ -96,6 +96,8 @@ pub struct Debugger {
     /// Every signal stops the program.
     pub reports_signals: bool,
     has_run: bool,
+    /// The program may have ended as GDB took it past a breakpoint, after which GDB 13 fails an assertion in the next run.
+    pub is_spoilt: bool,
     /// As it was when the first run began.
     executable: Option<String>,
     /// The program's process id on its own machine, while it lives.
@@ -145,6 +147,7 @@ impl Debugger {
             mi,
             tree,
             has_run: false,
+            is_spoilt: false,
             executable: None,
             pid: None,
             first_thread: 1,

@@ -111,6 +111,10 @@ impl Run<'_> {
         // This goal keeps the hits of `injectAt` counted.
         let counts = self.setup.place.is_some();
         let ending = self.run_to(if counts { Goal::Hit(u64::MAX) } else { Goal::End })?;
+        if counts && ending.is_none() {
+            self.hits = self.breakpoints.count_hits(&mut self.gdb.mi)?;
+            self.breakpoints.skip_hits(&mut self.gdb.mi, Some(0))?;
+        }
         self.breakpoints.remove(&mut self.gdb.mi, |purpose| *purpose == Purpose::Pause).map(|()| ending)
     }
 

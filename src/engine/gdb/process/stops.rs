@@ -14,10 +14,16 @@ use super::{
     signals::{Arrival, Disposition},
     thread::Thread,
 };
-use crate::{engine::OutsideTrouble, outcome::Ending, site::OutOfSight};
+use crate::{
+    engine::{OutsideTrouble, gdb::places::Location},
+    outcome::Ending,
+    site::OutOfSight,
+};
 
 const LOST_WAIT: &str = "qemu-user cannot be stopped while the program sleeps or waits, as that call would fail; set \
                          injectAt, or keep the window from initSignal to endSignal clear of the waits";
+const OTHER_PROGRAM: &str = "the program starts another one, into which GDB would put its breakpoints at addresses too; \
+                             use engine = ptrace, or carolfi run with a function or a line in injectAt";
 
 impl Run<'_> {
     /// Runs on to the goal and stops there, unless the run ends first.
@@ -42,8 +48,12 @@ impl Run<'_> {
                 self.undo_stop(&stop, goal)?;
                 self.repeated_seconds += if self.calls.restarts_a_wait { self.seconds() - resumed_at } else { 0.0 };
             }
+            self.check_addresses_hold()?;
             match stop {
-                Stop::Ended(ending) => return endings::note_end(self.gdb, &ending).map(|()| Some(ending)),
+                Stop::Ended(ending) => {
+                    self.gdb.is_spoilt |= matches!((&ending, goal), (Ending::Signalled(_), Goal::Hit(_) | Goal::Entry));
+                    return endings::note_end(self.gdb, &ending).map(|()| Some(ending));
+                }
                 Stop::ChildEnded(ending) => endings::note_end(self.gdb, &ending)?,
                 Stop::Breakpoint(number) => match self.breakpoints.purpose(number) {
                     Some(Purpose::Place | Purpose::Return(..)) => {
@@ -55,6 +65,8 @@ impl Run<'_> {
                     }
                     Some(Purpose::Pause | Purpose::Entry(_)) => return Ok(None),
                     Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
+                    // GDB names only one of the breakpoints at an address.
+                    Some(Purpose::Exit) if goal == Goal::Entry && self.has_first_stopped() => return Ok(None),
                     Some(Purpose::Exit) | None => {}
                 },
                 // Stubs differ in how they report an interrupt.
@@ -70,6 +82,7 @@ impl Run<'_> {
                     self.has_pending_trap = name == "SIGTRAP";
                     endings::note_signal(self.gdb, name, thread, self.meter.clock.seconds)?;
                 }
+                Stop::Library if !self.has_first_stopped() => {}
                 Stop::Library if goal == Goal::Entry => return Ok(None),
                 Stop::Library if self.awaited_place.is_some() => {
                     self.find_place()?;
@@ -85,6 +98,21 @@ impl Run<'_> {
                 return Ok(Some(ending));
             }
         }
+    }
+
+    fn has_first_stopped(&self) -> bool {
+        let inferiors = &self.gdb.inferiors;
+        self.gdb.stopped_thread.is_none_or(|thread| inferiors.process_of(thread) == inferiors.first)
+    }
+
+    /// GDB puts a breakpoint at an address into every program of the run, where it may lie inside an instruction.
+    fn check_addresses_hold(&mut self) -> Result<()> {
+        let has_addresses = self.setup.settings.is_sweep || matches!(self.setup.place, Some(Location::Exact(_)));
+        if has_addresses && self.gdb.inferiors.has_forked && !self.setup.observed.is_complete() {
+            self.gdb.executable_of(self.gdb.inferiors.first)?;
+            ensure!(self.gdb.executables.len() <= 1, OTHER_PROGRAM);
+        }
+        Ok(())
     }
 
     fn skip_hits(&mut self, goal: Goal) -> Result<()> {
