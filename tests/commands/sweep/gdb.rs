@@ -295,6 +295,11 @@ fn thumb_code_is_swept_through_its_it_blocks_and_a32_code_is_refused() {
     assert_eq!((branches.len(), successes(&branches)), (2, vec![14]));
     let in_block = runs[10]["instruction_at"].as_str().unwrap();
     lab.carolfi(&format!("run -c a.conf -i 1 --set injectAt={in_block}")).exits(2).says("lies in an IT block");
+    // Only the second call's condition holds.
+    lab.build("arm-linux-gnueabihf-gcc -g -O2 -mthumb -static", "gdb_sweeps/conditional.c");
+    lab.write("b.conf", lab.read("a.conf").replace("gate", "conditional"));
+    let inlined = sweep(&lab, &format!("-c b.conf {SKIPS} --set onlyFunctions=drop"));
+    assert_eq!(Vec::from_iter(inlined.iter().map(|run| &run["outcome"])), ["masked", "sdc"]);
     lab.write("a32.c", "int main(void) { return 0; }");
     Ran::of(lab.command("arm-linux-gnueabihf-gcc").args(["-g", "-marm", "-static", "a32.c", "-o", "gate"])).exits(0);
     for command in ["sweep --logs swept", "run -i 1 --logs timed"] {
