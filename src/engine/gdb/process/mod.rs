@@ -6,6 +6,7 @@ pub mod code;
 pub mod debugger;
 pub mod endings;
 pub mod frames;
+mod goals;
 mod inferiors;
 pub mod local;
 mod meter;

@@ -1,14 +1,11 @@
-//! Takes a run from stop to stop, up to its goal.
-
-use std::collections::BTreeSet;
+//! Takes a run from stop to stop, without steps.
 
 use anyhow::{Result, bail, ensure};
 
 use super::{
     breakpoints::Purpose,
     debugger::Stop,
-    endings::{self, Ended},
-    outside,
+    endings, outside,
     run::{Goal, Run},
     running::PRECISION,
     signals::{Arrival, Disposition},
@@ -26,18 +23,7 @@ const OTHER_PROGRAM: &str = "the program starts another one, into which GDB woul
                              use engine = ptrace, or carolfi run with a function or a line in injectAt";
 
 impl Run<'_> {
-    /// Runs on to the goal and stops there, unless the run ends first.
-    pub fn advance(&mut self, goal: Goal) -> Result<Option<Ending>> {
-        match goal {
-            Goal::Hit(hit) if self.setup.settings.is_sweep => self.walk_to(hit),
-            _ => {
-                self.breakpoints.set_entries(&mut self.gdb.mi, &BTreeSet::new())?;
-                self.run_to(goal)
-            }
-        }
-    }
-
-    /// The same without steps. Hits are those of the one breakpoint that counts them.
+    /// Stops at the goal, unless the run ends first. Hits are those of the one breakpoint that counts them.
     pub(super) fn run_to(&mut self, goal: Goal) -> Result<Option<Ending>> {
         self.skip_hits(goal)?;
         let interrupt = self.stop_signal();
@@ -165,16 +151,5 @@ impl Run<'_> {
 
     pub(super) fn stop_signal(&self) -> &'static str {
         self.meter.local.map_or("SIGINT", |local| local.stop_signal.as_str())
-    }
-
-    /// Lets the run end, unless it has. Its first fault came at this time.
-    pub fn finish(&mut self, ending: Option<Ending>, fault_seconds: f64) -> Result<Ended> {
-        let ending = if ending.is_some() { ending } else { self.advance(Goal::End)? };
-        let ending = ending.unwrap_or_else(|| Ending::Broken("GDB stopped the program".to_owned()));
-        let mut ended = self.conclude(ending, fault_seconds)?;
-        if !ended.processes.failed_exits.is_empty() {
-            ended.processes.injected_program = Some(endings::program_of(self.gdb, self.gdb.inferiors.first)?);
-        }
-        Ok(ended)
     }
 }
