@@ -4,7 +4,9 @@
 
 mod aarch64;
 mod architecture;
+mod arm;
 pub mod convention;
+mod encoding;
 mod float;
 mod instructions;
 mod known;
@@ -14,6 +16,8 @@ mod thread;
 mod x86_64;
 
 pub use architecture::{Architecture, SystemCallRegisters};
+pub use arm::ThumbStatus;
+pub use encoding::{Class, Decoded, Encoding};
 pub use float::FloatLayout;
 pub use instructions::{Abi, Callee, Code, Filling, InstructionSet, Slot, ThreadLocals, WORDS_TOLD_APART};
 pub use known::{

@@ -3,17 +3,19 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    golden,
+    code_fault, golden,
     inspect::{self, View},
     process::{
         local::Local,
         modules::Modules,
-        run::{CANNOT_INTERRUPT, Goal},
+        run::{Goal, Run},
+        running::CANNOT_INTERRUPT,
     },
     runner::Runner,
     setup::Calibration,
 };
 use crate::{
+    config::Filter,
     doubt::Doubt,
     engine::{Plan, Strategy, detection::Detector, limits::Limits},
     fault::Site,
@@ -23,6 +25,10 @@ use crate::{
 
 const CHANGED_BY_BREAKPOINTS: &str = "GDB's breakpoint at injectAt changes the program's result, as it does where the \
     program blocks or ignores SIGTRAP, or depends on its own speed; use engine = ptrace, or leave out injectAt";
+const CHANGED_BY_STEPS: &str = "GDB's breakpoints and steps in the swept code change the program's result, as they do \
+    where it blocks or ignores SIGTRAP, keeps data among its code, or depends on its own speed; use engine = ptrace";
+const UNCHECKED_MNEMONICS: &str = "onlyInstructions and skipInstructions could not be held against all of the program's \
+    code, so a misspelt mnemonic goes unnoticed; spell them as GDB's disassembler does";
 
 pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     let setup = runner.setup;
@@ -34,6 +40,7 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
     setup.observed.detector.as_deref().map_or(Ok(()), Detector::check)?;
     let (local, doubts) = runner.with_retries(|runner| check_patterns(runner, plan))?;
     check_breakpoints(runner, plan)?;
+    code_fault::check_target(runner)?;
     let mut notes = vec![];
     let mut interrupt_seconds = 0.0;
     if local.is_none() {
@@ -76,14 +83,40 @@ fn check_patterns(runner: &mut Runner, plan: &Plan) -> Result<(Option<Local>, Ve
         let mut view = View::new(run.gdb, run.meter.local, cache)?;
         let registers = (settings.population.site == Site::Register).then(|| view.register_names()).transpose()?;
         let at_start = Modules::new(&mut run.gdb.mi)?;
+        let has_mnemonics = settings.population.instructions != Filter::default();
+        let encoding = has_mnemonics.then(|| run.encoding()).transpose()?;
         // By its end, it has loaded all its libraries.
         golden::bound(run, plan);
         if let Some(Ending::Hung(why) | Ending::OverLimit(why)) = run.advance(Goal::End)? {
             bail!("a run without a fault did not end as the baseline's did: {why}; make the program repeatable");
         }
-        let names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
+        let mut names = Names { registers, ..inspect::names(run.gdb, &at_start, &settings.population)? };
+        if let Some(encoding) = encoding {
+            names.instructions = encoding.mnemonics();
+            if names.instructions.is_none() {
+                find_mnemonics(run, &mut names)?;
+            }
+        }
         Ok((run.meter.local, setup.selector.check(&names)?))
     })
+}
+
+/// For a run that has ended. Libraries are slow to disassemble, so each is read only while a pattern matches nothing.
+fn find_mnemonics(run: &mut Run, names: &mut Names) -> Result<()> {
+    let modules = Modules::new(&mut run.gdb.mi)?;
+    let libraries = modules.all.iter().filter(|module| !module.is_main && !module.is_vdso());
+    for file in modules.main().into_iter().chain(libraries) {
+        let Some(mnemonics) = inspect::mnemonics(&mut run.gdb.mi, file)? else {
+            names.instructions = None;
+            names.doubts.push(Doubt::new("unchecked-mnemonics", UNCHECKED_MNEMONICS));
+            break;
+        };
+        names.instructions.get_or_insert_default().extend(mnemonics);
+        if run.setup.selector.check(names).is_ok() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// The golden runs stopped at each hit of `injectAt`, and a faulty run stops at only some. So one that stops at none
@@ -104,7 +137,7 @@ pub fn check_breakpoints(runner: &mut Runner, plan: &Plan) -> Result<()> {
     let mut differs = |goal| runner.with_retries(|runner| differs(runner, goal));
     // A result that varies by itself is for the controls to find.
     let is_changed = differs(Goal::End)? && !differs(Goal::Hit(u64::MAX))? && differs(Goal::End)?;
-    ensure!(!is_changed, CHANGED_BY_BREAKPOINTS);
+    ensure!(!is_changed, if setup.settings.is_sweep { CHANGED_BY_STEPS } else { CHANGED_BY_BREAKPOINTS });
     setup.bears_breakpoints.get_or_init(|| ());
     Ok(())
 }

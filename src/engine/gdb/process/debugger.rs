@@ -78,6 +78,8 @@ pub enum Stop {
     Breakpoint(u64),
     Vfork,
     Exec,
+    /// One has been loaded or closed.
+    Library,
     Other,
 }
 
@@ -88,10 +90,14 @@ pub struct Debugger {
     /// GDB itself, and the servers and emulators that run the program.
     pub helpers: Vec<Pid>,
     /// Of the last stop, if that was a thread's.
-    stopped_thread: Option<u64>,
+    pub stopped_thread: Option<u64>,
+    /// The pc of that thread, as it was then.
+    pub stopped_at: Option<u64>,
     /// Every signal stops the program.
     pub reports_signals: bool,
     has_run: bool,
+    /// The program may have ended as GDB took it past a breakpoint, after which GDB 13 fails an assertion in the next run.
+    pub is_spoilt: bool,
     /// As it was when the first run began.
     executable: Option<String>,
     /// The program's process id on its own machine, while it lives.
@@ -136,10 +142,12 @@ impl Debugger {
             version: Version::of(&mut mi)?,
             helpers: tree.descendants().into_iter().map(Pid::from_raw).collect(),
             stopped_thread: None,
+            stopped_at: None,
             reports_signals: false,
             mi,
             tree,
             has_run: false,
+            is_spoilt: false,
             executable: None,
             pid: None,
             first_thread: 1,
@@ -367,6 +375,7 @@ impl Debugger {
             "stopped" => {
                 self.awaits_ending = false;
                 self.stopped_thread = fields.number("thread-id");
+                self.stopped_at = fields.get("frame").and_then(|frame| frame.number("addr"));
                 return Some(match stop_of(fields) {
                     Stop::Ended(ending) if self.inferiors.last_ended != self.inferiors.first => {
                         Stop::ChildEnded(ending)
@@ -413,6 +422,7 @@ fn stop_of(fields: &mi::Value) -> Stop {
         (Some("breakpoint-hit"), _) => fields.number("bkptno").map_or(Stop::Other, Stop::Breakpoint),
         (Some("vfork"), _) => Stop::Vfork,
         (Some("exec"), _) => Stop::Exec,
+        (Some("solib-event"), _) => Stop::Library,
         _ => Stop::Other,
     }
 }
