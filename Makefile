@@ -9,7 +9,8 @@ TEST_PACKAGES = g++ clang libclang-rt-dev musl-tools gfortran gdb gdbserver sqli
 	libc++-dev libc++abi-dev libomp-dev lld binutils openmpi-bin libopenmpi-dev mpich libmpich-dev python3-numpy
 HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross slurm-wlm munge iproute2 \
 	chromium stress-ng bindfs exfat-fuse exfatprogs fuse3 libacl1-dev e2fsprogs xfsprogs btrfs-progs dwz libc6-dbg \
-	libleveldb-dev liblmdb-dev $(call unless_found,node,nodejs) $(call unless_found,go,golang-go) \
+	libleveldb-dev liblmdb-dev gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
+	$(call unless_found,node,nodejs) $(call unless_found,go,golang-go) \
 	$(call unless_found,javac,default-jdk-headless)
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1

@@ -36,18 +36,21 @@ KEYS = ["--set", "onlyFunctions=digest", "--set", "successPattern=accepted"]
 def row(carolfi: Path, folder: Path, prefix: float) -> list[object]:
     command = [str(carolfi), "sweep", "--progress", "json", "--logs", f"logs-{prefix}", *KEYS, "--", "./program"]
     start = time.perf_counter()
-    runs, listed = 0, start
+    counts: list[tuple[float, int]] = []
     with subprocess.Popen(
         [*command, str(prefix)], cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as process:
         for event in map(json.loads, process.stderr or []):
-            if event["event"] == "sweep-listed":
-                runs, listed = event["runs"], time.perf_counter()
-    end = time.perf_counter()
+            if event["event"] == "progress" and event["done"] > 0:
+                counts.append((time.perf_counter(), event["done"]))
+    seconds = time.perf_counter() - start
     if process.returncode != 0:
         raise CommandFailed(f"the sweep exited with {process.returncode}")
-    figures = [f"{listed - start:.1f}", f"{end - listed:.1f}", round(runs / (end - listed)), round(runs / (end - start))]
-    return [f"{prefix:.0f} s", runs, *figures]
+    runs = counts[-1][1]
+    # The last count comes after the closing control.
+    (first_time, first), (last_time, last) = counts[0], [count for count in counts if count[1] < runs][-1]
+    rate = (last - first) / (last_time - first_time)
+    return [f"{prefix:.0f} s", runs, round(rate), f"{seconds - runs / rate:.1f}", f"{seconds:.1f}"]
 
 
 def main() -> None:
@@ -58,7 +61,7 @@ def main() -> None:
         (folder / "program.c").write_text(PROGRAM)
         measure(["cc", "-g", "program.c", "-o", "program"], folder)
         rows = [row(carolfi, folder, prefix) for prefix in PREFIXES]
-    print(table(["prefix", "runs", "s before run 1", "s from then on", "runs/s from then on", "runs/s in all"], rows, 1))
+    print(table(["prefix", "runs", "runs a second", "fixed cost, s", "in all, s"], rows, 1))
 
 
 if __name__ == "__main__":

@@ -337,13 +337,15 @@ fn a_changed_setting_is_named_by_its_key() {
         skipRegisters=a systemLibraries=1 initSignal=1 endSignal=1 injectAt=a injectHit=1 maxWaitTime=1 outputFile=a \
         goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a ignoreText=a compareCmd=a detectExitCode=1 \
         detectFunction=a detectFile=a tags=a=b onlyMembers=a skipMembers=a onlyPrograms=a skipPrograms=a \
-        onlyRanks=0 skipRanks=0 onlyLines=a \
+        onlyRanks=0 skipRanks=0 onlyLines=a faultCount=2 faultDuration=1 onlyInstructions=a skipInstructions=a \
+        successPattern=a successExitCode=1 \
         engine=gdb shortcuts=off keepLogs=none maxSavedBytes=1 debug=1 gdbExecName=a signalCmd=a killStrs=a command=a";
     let mut untried: BTreeSet<_> = KEYS.iter().map(|key| key.name).collect();
     for change in changes.split_whitespace() {
         let key = change.split('=').next().unwrap();
         let needs = match key {
             "onlyRegisters" | "skipRegisters" => "faultSite = register",
+            "onlyInstructions" | "skipInstructions" | "faultDuration" => "faultSite = instruction",
             "tolerance" | "absTolerance" => "compare = text",
             "injectHit" => "injectAt = f",
             "faultSite" => "systemLibraries = false",
