@@ -27,8 +27,8 @@ pub fn mappings(run: &Run, process: Pid) -> Result<Vec<MemoryMap>> {
 /// Whether something else may see or change its bytes. A real file is pinned, and so does not change.
 pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
     let is_real = |path: &Path| path.is_file() && !run.workspace.stays_real(path);
-    let is_constant = matches!(&mapping.pathname, MMapPath::Path(path) if is_real(path));
-    mapping.perms.contains(MMPermissions::SHARED) && !is_constant
+    let is_constant = || matches!(&mapping.pathname, MMapPath::Path(path) if is_real(path));
+    mapping.perms.contains(MMPermissions::SHARED) && !is_constant()
 }
 
 /// A fork would go on mapping the leader's file, and not its own copy, unless that is mapped anew.
