@@ -41,7 +41,7 @@ pub use self::host::{
     // Trying the host.
     exercises,
     // A thread's state.
-    GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag, take_watchpoint_hits,
+    GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag, without_step_flag, take_watchpoint_hits,
     watch_writes, watchpoint_hits,
     // What instructions do.
     AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint,

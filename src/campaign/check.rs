@@ -11,7 +11,7 @@ use super::{
     host, piped,
     pool::WorkerPool,
     scratch::Scratch,
-    setup,
+    setup, sweep,
 };
 use crate::{config::Settings, store::record::Section, sys::interrupt::suspension};
 
@@ -47,7 +47,7 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
         let mut calibrator = Calibrator::new(Conditions { seed, jobs, host: &host }, &targets, None);
         let mut forecasts = Vec::new();
         for (section, target) in targets.iter().enumerate() {
-            let calibrated = calibrator.calibrate(pool, section, iterations);
+            let calibrated = sweep::calibrate(pool, (&mut calibrator, section), target, seed, iterations);
             let Calibrated { stored, strategy, why_jobs, shares_golden_runs, .. } =
                 calibrated.with_context(|| in_section(&target.settings))?;
             forecasts.push(Forecast {

@@ -50,8 +50,9 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
         }
         ensure!(
             !request.sections.is_empty(),
-            "{} has no campaign to resume; name another folder with --logs, or a shard with --shard",
-            request.logs.display()
+            "{} has no campaign to resume; name another folder with --logs, or a shard with --shard, or try carolfi {} --resume",
+            request.logs.display(),
+            if request.is_sweep { "run" } else { "sweep" }
         );
         if request.campaign.is_none() {
             notice::info(format_args!("{} has no such campaign to resume yet", request.logs.display()));
@@ -123,8 +124,13 @@ pub fn begin<'env>(
     let mut calibrator = Calibrator::new(conditions, targets, None);
     let mut pending = Vec::new();
     for (section, target) in targets.iter().enumerate() {
-        let ready =
-            calibrate(pool, (&mut calibrator, section), target, header.seed, header.shard.share(header.iterations));
+        let ready = sweep::calibrate(
+            pool,
+            (&mut calibrator, section),
+            target,
+            header.seed,
+            header.shard.share(header.iterations),
+        );
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
@@ -149,25 +155,6 @@ pub fn begin<'env>(
     claim.describe(&header, &copies)?;
     let writer = Writer::open(&request.logs, claim, header)?;
     Ok(Ready { writer, recorded: targets.iter().map(|_| OnRecord::default()).collect(), pending })
-}
-
-/// A sweep is listed too.
-fn calibrate<'env>(
-    pool: &mut WorkerPool<'_, 'env>,
-    (calibrator, section): (&mut Calibrator<'_, 'env>, usize),
-    target: &'env Target,
-    seed: u64,
-    injections: u64,
-) -> Result<Calibrated> {
-    if !target.settings.is_sweep {
-        return calibrator.calibrate(pool, section, injections);
-    }
-    let mut ready = calibrator.calibrate(pool, section, sweep::ASSUMED_RUNS)?;
-    let listed = sweep::list(pool, target, &ready.reference, (seed, ready.stored.jobs))?;
-    ready.sweep = Some(listed.sweep.into());
-    ready.stored.sweep = Some(listed.stored);
-    ready.stored.add_doubts(listed.doubts);
-    Ok(ready)
 }
 
 /// Measures the baselines again, since this machine may be faster or slower than the last.
@@ -212,7 +199,7 @@ pub fn resume<'env>(
             continue;
         }
         let has_unconfirmed = recorded[section].earlier.iter().any(|&iteration| iteration > counted);
-        let ready = calibrate(pool, (&mut calibrator, section), target, header.seed, missing).or_else(|error| {
+        let ready = sweep::calibrate(pool, (&mut calibrator, section), target, header.seed, missing).or_else(|error| {
             if let Some(what) = as_failed_control(&error).filter(|_| has_unconfirmed) {
                 on_record::set_aside(&what, &writer, section)?;
             }

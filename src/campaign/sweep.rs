@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{baseline::Reference, pool::WorkerPool, target::Target};
+use super::{
+    baseline::{Calibrated, Calibrator, Reference},
+    pool::WorkerPool,
+    target::Target,
+};
 use crate::{
     doubt::Doubt, engine::trouble::until_untouched, fault::Executed, notice, sampling::Sweep, store::record,
     workspace::with_restarts,
 };
 
 /// What the engines plan for, since the count is not known before they are ready.
-pub const ASSUMED_RUNS: u64 = 10_000;
+const ASSUMED_RUNS: u64 = 10_000;
 const MOST_RUNS: u64 = 100_000_000;
 /// Of the instructions that are listed after first faults. Each takes 16 bytes.
 const MOST_LISTED: u64 = 50_000_000;
@@ -20,13 +24,32 @@ const MOST_LISTED: u64 = 50_000_000;
 const LONGEST_PATH: (usize, usize) = (3, 100);
 const NARROW: &str = "narrow onlyFunctions, onlyInstructions or bits, give the program less work, or use carolfi run";
 
-pub struct Listed {
-    pub sweep: Sweep,
-    pub stored: record::Sweep,
-    pub doubts: Vec<Doubt>,
+struct Listed {
+    sweep: Sweep,
+    stored: record::Sweep,
+    doubts: Vec<Doubt>,
 }
 
-pub fn list<'env>(
+/// Makes any section ready, and lists it if it is a sweep.
+pub fn calibrate<'env>(
+    pool: &mut WorkerPool<'_, 'env>,
+    (calibrator, section): (&mut Calibrator<'_, 'env>, usize),
+    target: &'env Target,
+    seed: u64,
+    injections: u64,
+) -> Result<Calibrated> {
+    if !target.settings.is_sweep {
+        return calibrator.calibrate(pool, section, injections);
+    }
+    let mut ready = calibrator.calibrate(pool, section, ASSUMED_RUNS)?;
+    let listed = list(pool, target, &ready.reference, (seed, ready.stored.jobs))?;
+    ready.sweep = Some(listed.sweep.into());
+    ready.stored.sweep = Some(listed.stored);
+    ready.stored.add_doubts(listed.doubts);
+    Ok(ready)
+}
+
+fn list<'env>(
     pool: &mut WorkerPool<'_, 'env>,
     target: &'env Target,
     reference: &Arc<Reference>,

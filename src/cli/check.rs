@@ -40,6 +40,9 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     progress: Progress,
+    /// Check a line of `sweep`, and count its runs
+    #[arg(long, conflicts_with = "Size")]
+    sweep: bool,
     /// The seed of the campaign's random choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -65,24 +68,25 @@ Examples:
 
 impl Args {
     pub fn execute(self) -> Result<Done> {
-        let sections = self.subject.sections(&self.options, false)?;
+        let sections = self.subject.sections(&self.options, self.sweep)?;
         let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
-        let iterations = self.shard.unwrap_or_default().share(iterations);
+        let shard = self.shard.unwrap_or_default();
+        let runs_of = |it: &Forecast| shard.share(it.section.sweep.as_ref().map_or(iterations, |sweep| sweep.runs));
         let seed = self.seed.unwrap_or_else(seed::random);
         interrupt::catch()?;
-        let forecasts = campaign::check(&sections, seed, self.options.jobs, iterations)?;
+        let forecasts = campaign::check(&sections, seed, self.options.jobs, shard.share(iterations))?;
         // People find the same on standard output.
         if self.progress.format == Format::Json {
             forecasts.iter().for_each(Forecast::announce);
         }
         let mut out = io::stdout().lock();
         for alike in forecasts.chunk_by(is_variant) {
-            let first = describe(&alike[0], iterations);
+            let first = describe(&alike[0], runs_of(&alike[0]));
             let name = &alike[0].section.settings.section;
             writeln!(out, "[{name}]")?;
             first.iter().try_for_each(|(topic, text)| writeln!(out, "  {}", text::labelled(topic, 10, text)))?;
             for forecast in &alike[1..] {
-                let lines = describe(forecast, iterations);
+                let lines = describe(forecast, runs_of(forecast));
                 writeln!(out, "[{}] as [{name}], but for", forecast.section.settings.section)?;
                 let has = |lines: &[(&str, String)], topic, text: &str| {
                     lines.iter().any(|it| it.0 == topic && gist(&it.1) == gist(text))
@@ -96,8 +100,8 @@ impl Args {
             }
             writeln!(out)?;
         }
-        let seconds = forecasts.iter().map(|forecast| seconds_for(forecast, iterations)).sum();
-        let runs = iterations.saturating_mul(forecasts.len() as u64);
+        let seconds = forecasts.iter().map(|forecast| seconds_for(forecast, runs_of(forecast))).sum();
+        let runs = forecasts.iter().map(runs_of).fold(0, u64::saturating_add);
         writeln!(out, "Ready: {runs} injections would take about {}.", duration(seconds))?;
         Ok(Done::Clean)
     }
@@ -113,6 +117,7 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
     let Section { settings, engine, baseline, window_start, window_end, deadline, jobs, .. } = &forecast.section;
     let when = match &settings.inject_at {
         Some(place) => format!("at {place}"),
+        None if settings.is_sweep => "at each executed instruction of the chosen functions".into(),
         None => format!("from {window_start:.3} s to {window_end:.3} s"),
     };
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
@@ -139,8 +144,12 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
     let mnemonics = mnemonics.into_iter().filter(|(_, patterns)| !patterns.is_empty());
     lines.extend(mnemonics.map(|(word, patterns)| ("mnemonics", format!("{word} {}", patterns.join(", ")))));
     lines.extend(settings.success.is_set().then(|| ("success", successes::definition(&settings.success))));
+    let hang = match baseline.seconds_from_first_hit.filter(|_| settings.max_wait_time.is_none()) {
+        Some(rest) => format!("by the {rest:.3} s that a run takes from its first swept instruction on"),
+        None => format!("after {deadline:.3} s"),
+    };
     lines.extend([
-        ("hang", format!("after {deadline:.3} s")),
+        ("hang", hang),
         ("files", forecast.section.isolation.clone()),
         ("jobs", format!("{jobs} ({})", forecast.why_jobs)),
     ]);

@@ -189,7 +189,7 @@ pub const KEYS: &[Key] = keys! {
     "detectExitCode", Word, Program, AllRuns, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
     "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;
     "detectFile", Line, Program, AllRuns, "/detect_file", |v, s| s.detect_file = file(v, s);
-    "successPattern", Line, Rule, AllRuns, "/success/pattern", |v, s| s.success.pattern = Some(value::regex(v)?);
+    "successPattern", Line, Rule, AllRuns, "/success/pattern", |v, s| s.success.pattern = Some(value::regex(value::unquoted(v))?);
     "successExitCode", Word, Rule, AllRuns, "/success/exit_codes", |v, s| s.success.exit_codes = value::exit_codes(v)?;
 
     // The layers of these two add up, so `resolve` and `variants` read them.

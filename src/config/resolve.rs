@@ -118,9 +118,9 @@ impl Resolver<'_> {
         }
         if key.syntax != Syntax::Script && [" #", " ;", "\t#", "\t;"].iter().any(|comment| text.contains(comment)) {
             let all = value::quoted(text);
-            // Nothing else would notice that these name the wrong file.
+            // Nothing else would notice that these name the wrong file, or can never match.
             ensure!(
-                !["detectFile", "sharedFiles"].contains(&key.name) || value::unquoted(text) != text,
+                !["detectFile", "sharedFiles", "successPattern"].contains(&key.name) || value::unquoted(text) != text,
                 "{all} seems to end in a comment; move that to a line of its own, or put the value in quotes"
             );
             self.warnings.push(format!("{place}: all of {all} is the value; a comment needs a line of its own"));
@@ -161,7 +161,7 @@ impl Resolver<'_> {
         if !values.contains_key("faultSite") {
             let model = values.get("faultModel").map(|given| value::model(&given.text).unwrap_or_default());
             let model = model.unwrap_or(if self.is_sweep { Model::Skip(1) } else { Model::default() });
-            if model.is_of_control_flow() || self.is_sweep {
+            if model.is_of_control_flow() || (self.is_sweep && !model.is_stuck()) {
                 keys::set_site(Site::Instruction, &mut settings);
                 settings.population.model = model;
             }

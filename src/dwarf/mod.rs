@@ -5,6 +5,7 @@
 //! Whatever is parsed from a file is parsed once, on first use, and lives as long as carolfi does: hence the
 //! `&'static` references. Damaged input gives less information, so most functions return an `Option`.
 
+mod callees;
 mod construction;
 mod elf;
 mod info;
@@ -17,6 +18,7 @@ mod system;
 mod templates;
 
 pub use self::{
+    callees::Callee,
     info::{
         containers::{ContainerLayout, Element, Length, may_point_past_end, names_an_end},
         cursor::MemberCursor,

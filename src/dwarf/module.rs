@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    callees::{self, Callee},
     construction::Point,
     elf::{
         cfi::Cfi,
@@ -33,7 +34,10 @@ use super::{
     lookup::leak,
     naming,
 };
-use crate::{arch::target::Architecture, sys::mapping::map_file};
+use crate::{
+    arch::{Flow, target::Architecture},
+    sys::mapping::map_file,
+};
 
 /// Its addresses are those of the file, before any load bias.
 pub struct Module {
@@ -238,6 +242,11 @@ impl Module {
     pub fn symbol_at(&self, address: u64) -> Option<(String, Range<u64>)> {
         let symbols = &self.file.symbols;
         Some((demangle(symbols.at(address)?), symbols.functions().range_at(address)?.clone()))
+    }
+
+    /// That of the instruction with these addresses in the file.
+    pub fn callee(&self, instruction: Range<u64>, flow: Flow, is_indirect_call: bool) -> Option<Callee> {
+        callees::of(&self.file, instruction, flow, is_indirect_call)
     }
 
     /// An address of the file as `injectAt` takes it, such as `check+0x1c`.

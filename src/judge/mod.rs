@@ -26,8 +26,8 @@ pub struct RunResult {
     pub ending: Ending,
     pub processes: Processes,
     pub outputs: Outputs,
-    /// Its standard output and error, judged or not.
-    pub streams: Vec<PathBuf>,
+    /// Where `successPattern` is sought beside those.
+    pub searched: Vec<PathBuf>,
     pub wrote_detect_file: bool,
     /// The end of the program's standard error.
     pub stderr: String,
@@ -66,7 +66,6 @@ impl Judge {
     /// Errors stop the campaign.
     pub fn verdict(&self, result: &RunResult) -> Result<Verdict> {
         let verdict = self.outcome(result)?;
-        // Below a script, the verdict has the program's own status.
         let status = verdict.exit_code.or_else(|| status_of(verdict.signal.as_ref()?));
         let is_success = status.is_some_and(|status| self.success.is_status(status)) || self.is_success(result)?;
         Ok(Verdict { is_success, ..verdict })
@@ -74,8 +73,24 @@ impl Judge {
 
     /// However the run has ended since.
     pub fn is_success(&self, result: &RunResult) -> Result<bool> {
-        let has_status = matches!(result.ending, Ending::Exited(status) if self.success.is_status(status));
-        Ok(has_status || self.success.is_in(result.streams.iter().chain(result.outputs.values()))?)
+        let of_run = if let Ending::Exited(status) = result.ending { Some(status) } else { None };
+        let mut statuses = of_run.into_iter().chain(self.statuses_below_a_script(result));
+        Ok(statuses.any(|status| self.success.is_status(status))
+            || self.success.is_in(result.searched.iter().chain(result.outputs.values()))?)
+    }
+
+    /// Those of the program that took the fault. Only failing ones are noted, so a 0 shows in the lack of a usual one.
+    fn statuses_below_a_script(&self, result: &RunResult) -> Vec<i32> {
+        let Processes { failed_exits, injected_program, deaths, .. } = &result.processes;
+        let is_own = |program: &String| Some(program) == injected_program.as_ref();
+        let own =
+            |exits: &[FailedExit]| Vec::from_iter(exits.iter().filter(|it| is_own(&it.program)).map(|it| it.status));
+        let has_exited =
+            matches!(result.ending, Ending::Exited(_)) && !deaths.iter().any(|(death, _)| is_own(&death.program));
+        match own(failed_exits) {
+            failed if failed.is_empty() && has_exited && !own(&self.usual_exits).is_empty() => vec![0],
+            failed => failed,
+        }
     }
 
     fn outcome(&self, result: &RunResult) -> Result<Verdict> {
@@ -200,7 +215,7 @@ mod tests {
         let deaths = deaths.iter().map(|death| (death.clone(), None)).collect();
         let processes = Processes { deaths, ..Processes::default() };
         let result =
-            RunResult { ending, processes, outputs, streams: vec![], wrote_detect_file, stderr: String::new() };
+            RunResult { ending, processes, outputs, searched: vec![], wrote_detect_file, stderr: String::new() };
         Judge::new(&settings, gold, 1, &[death("yes", "SIGPIPE")], &[]).unwrap().verdict(&result).unwrap()
     }
 

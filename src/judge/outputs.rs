@@ -32,9 +32,11 @@ pub struct RunFiles<'a> {
 }
 
 impl RunFiles<'_> {
-    /// Standard output and error, whether or not they are judged.
-    pub fn streams(&self, settings: &Settings) -> Vec<PathBuf> {
-        STREAMS.iter().filter_map(|stream| self.place(stream, settings)).collect()
+    /// What `successPattern` is sought in, judged or not: the streams, and with `compare = none` all files.
+    pub fn searched(&self, settings: &Settings) -> Vec<PathBuf> {
+        let files = self.left.iter().filter(|_| settings.comparison.format == OutputFormat::None);
+        let files = files.map(|(_, place)| place.clone()).filter(|place| !place.is_symlink() && place.is_file());
+        STREAMS.iter().filter_map(|stream| self.place(stream, settings)).chain(files).collect()
     }
 
     fn place(&self, output: &Output, settings: &Settings) -> Option<PathBuf> {

@@ -220,7 +220,8 @@ impl Tally {
             (
                 swept(hung),
                 format!(
-                    "Runs that hung, and were cut off before they could end: {hung}. maxWaitTime gives them longer."
+                    "Runs that hung, and were cut off before they could end: {hung}. maxWaitTime gives them longer, and \
+                     `stdbuf -oL` before the program shows text that it still had in its buffer."
                 ),
             ),
             (swept(u64::from(self.successes.is_none() && injected.runs() > 0)), NO_SUCCESS_DEFINED.into()),

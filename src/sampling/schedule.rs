@@ -7,6 +7,8 @@ use anyhow::{Result, ensure};
 use super::moment::Moment;
 use crate::{config::Settings, measurement::Measurement, outcome::Outcome, trial::LeaderLength};
 
+/// In seconds.
+const GRACE: f64 = 2.0;
 const REMEMBERED_LENGTHS: usize = 16;
 /// In lengths of the baseline.
 const SLOWEST_PROBE: u32 = 3;
@@ -21,6 +23,9 @@ pub struct Schedule {
     pub deadline: f64,
     /// The same in a sweep, from a run's first fault on. What comes before the swept code has no bearing on it.
     pub deadline_after_fault: Option<f64>,
+    /// The seconds more that such a run gets, unless it is seen to loop. A check that has passed goes on to do more
+    /// than one that has refused.
+    pub grace_for_success: Option<f64>,
     /// How often the baseline passed `injectAt`.
     hits: Option<u64>,
     /// `injectHit`.
@@ -54,6 +59,8 @@ impl Schedule {
                 .seconds_from_first_hit
                 .filter(|_| settings.max_wait_time.is_none())
                 .map(slack),
+            grace_for_success: (settings.is_sweep && settings.success.is_set() && settings.max_wait_time.is_none())
+                .then_some(GRACE),
             hits: baseline.hits,
             only_hit: settings.inject_hit,
             is_sweep: settings.is_sweep,

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rand::RngExt;
 
 use super::{
-    criteria::Criteria, describe, instruction, memory, names::Names, offer, pick::Pick, register, split_rng::SplitRng,
-    stopped::Stopped, variable,
+    criteria::Criteria, describe, instruction, memory, names::Names, offer, pick::Pick, register, scalars,
+    split_rng::SplitRng, stopped::Stopped, variable,
 };
 use crate::{
     config::Population,
@@ -83,7 +83,15 @@ impl Selector {
         Ok(Executed { place: Executed::place_of(&place.unwrap_or_default()), faults })
     }
 
-    /// One of those.
+    /// The variables through whose pointers some of those lie.
+    pub fn followed_pointers(&self, program: &mut impl Stopped, thread: u32) -> Result<Vec<String>> {
+        let picks = if self.0.site == Site::Variable { scalars::all(&self.0, program, thread)? } else { vec![] };
+        let is_followed =
+            |fault: &Fault| fault.expression.as_ref().is_some_and(|it| it.contains('*') || it.contains("->"));
+        Ok(picks.into_iter().filter(|pick| is_followed(&pick.fault)).filter_map(|pick| pick.fault.variable).collect())
+    }
+
+    /// One of the faults that it counts.
     fn nth<S: Stopped>(&self, program: &mut S, thread: u32, mut index: u64) -> Result<Option<Choice<S::Value>>> {
         let instruction = program.instructions(thread, 1)?;
         for offer in offer::all(&self.0, program, thread)? {

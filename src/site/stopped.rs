@@ -79,7 +79,7 @@ pub struct Instruction {
     /// As `injectAt` takes it, and the same wherever its file is loaded.
     pub place: String,
     pub is_conditional_jump: bool,
-    /// The other function of its file that it calls or jumps to.
+    /// The other function that it leads to, as a message names that.
     pub callee: Option<String>,
 }
 

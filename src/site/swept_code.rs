@@ -23,6 +23,8 @@ use crate::{
     text::{first_few, printable},
 };
 
+/// The kind of a doubt.
+pub const UNSWEPT_CALLEES: &str = "unswept-callees";
 const LISTED: usize = 8;
 
 /// The instructions of the chosen functions, with what is inlined into them, and wherever they are inlined themselves.
@@ -67,6 +69,8 @@ pub struct Listing {
     places: BTreeSet<u64>,
     functions: BTreeSet<String>,
     callees: BTreeSet<String>,
+    /// The variables that lead through a pointer.
+    pointers: BTreeSet<String>,
 }
 
 impl Listing {
@@ -79,6 +83,7 @@ impl Listing {
             let here = frames.iter().take_while(|frame| frame.pc == frames[0].pc);
             self.functions.extend(here.filter_map(|frame| frame.function.clone()));
             self.callees.extend(program.instructions(thread, 1)?.pop().and_then(|instruction| instruction.callee));
+            self.pointers.extend(selector.followed_pointers(program, thread)?);
         }
         Ok(())
     }
@@ -90,13 +95,22 @@ impl Listing {
         let idle = functions.idle_patterns(&Vec::from_iter(self.functions.iter().cloned()))?;
         let unswept = (!unswept.is_empty()).then(|| {
             let names = printable(&first_few(&unswept, LISTED));
-            Doubt::new("unswept-callees", format!("the swept code calls {names}, which onlyFunctions leaves out"))
+            Doubt::new(UNSWEPT_CALLEES, format!("the swept code leads to {names}, which onlyFunctions leaves out"))
         });
         let idle = (!idle.is_empty()).then(|| {
             let patterns = printable(&first_few(&idle, LISTED));
-            let text = format!("an undisturbed run executes nothing of {patterns}, so no first fault lands there");
+            let text = format!("an undisturbed run executes nothing of {patterns}, so no first fault lands there. Where the C library picks \
+                 a routine for the processor, as for memcmp, link statically and name its variants, as in __memcmp_*");
             Doubt::new("unexecuted-functions", text)
         });
-        Ok(unswept.into_iter().chain(idle).collect())
+        let pointers = (!self.pointers.is_empty()).then(|| {
+            let names = printable(&first_few(&Vec::from_iter(&self.pointers), LISTED));
+            let text = format!(
+                "of an array that {names} may point to, only the first element is swept; add the function that declares it \
+                 to onlyFunctions, or sweep faultSite = operand"
+            );
+            Doubt::new("first-elements", text)
+        });
+        Ok(unswept.into_iter().chain(idle).chain(pointers).collect())
     }
 }

@@ -54,10 +54,14 @@ impl Tid {
         if !keeps_mask {
             self.set_signal_mask(mask & !forced)?;
         }
+        let begins_with = |code: &[u8]| self.has_code_at(before.pc(), code);
+        if let Some(cleared) = arch::without_step_flag(&before, &self.registers()?, begins_with) {
+            self.set_registers(cleared)?;
+        }
         if !is_step {
             return Ok(Some(signal));
         }
-        if let Some((address, bit)) = arch::stored_step_flag(&before, |code| self.has_code_at(before.pc(), code)) {
+        if let Some((address, bit)) = arch::stored_step_flag(&before, begins_with) {
             let memory = Memory::open(self)?;
             let mut byte = [0];
             memory.read(address, &mut byte)?;

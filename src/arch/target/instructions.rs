@@ -135,6 +135,9 @@ pub trait InstructionSet: Sync {
     /// Where this code at `address` leads, if it is nothing but a jump.
     fn lone_jump(&self, code: &[u8], address: u64) -> Option<u64>;
 
+    /// The fixed address of the pointer through which this code at `address` first jumps or calls.
+    fn pointer_to_target(&self, code: &[u8], address: u64) -> Option<u64>;
+
     /// For each instruction that can be reached, ascending. A function's `parts` have their addresses, the entry first.
     fn fillings(&self, parts: &[(u64, &[u8])], slot: &Slot) -> Vec<Filling>;
 

@@ -50,6 +50,10 @@ impl Instruction {
         match self.0 {}
     }
 
+    pub fn is_indirect_call(&self) -> bool {
+        match self.0 {}
+    }
+
     /// Whether a step runs only one round of it.
     pub fn repeats(&self) -> bool {
         match self.0 {}

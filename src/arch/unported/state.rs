@@ -213,6 +213,15 @@ pub fn take_watchpoint_hits(_thread: Pid) -> Result<u8> {
     Err(Errno::ENOSYS)
 }
 
+/// After a step: the registers without the flag that made it one, if the kernel has left that set.
+pub fn without_step_flag(
+    _before: &Registers,
+    _after: &Registers,
+    _begins_with: impl Fn(&[u8]) -> bool,
+) -> Option<Registers> {
+    None
+}
+
 /// After a step: the byte and the bit in which its instruction has stored the flag that made it a step, if it has.
 pub fn stored_step_flag(_before: &Registers, _begins_with: impl Fn(&[u8]) -> bool) -> Option<(u64, u8)> {
     None

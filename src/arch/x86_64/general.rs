@@ -33,9 +33,21 @@ pub fn syscall_entry(call: i64) -> Option<Entry> {
     Some(Entry { changed, required: (key_of(Iced::RAX), call as u32) })
 }
 
+const TRAP_FLAG: u64 = 1 << 8;
+
+/// From a step over `popf` on, Linux takes the flag that it sets for each step to be the program's own.
+pub fn without_step_flag(
+    before: &Registers,
+    after: &Registers,
+    begins_with: impl Fn(&[u8]) -> bool,
+) -> Option<Registers> {
+    let is_left = after.0.eflags & !before.0.eflags & TRAP_FLAG != 0;
+    let cleared = Registers(libc::user_regs_struct { eflags: after.0.eflags & !TRAP_FLAG, ..after.0 });
+    (is_left && !begins_with(&[0x9d]) && !begins_with(&[0x66, 0x9d])).then_some(cleared)
+}
+
 /// `pushf` stores the trap flag, and a `popf` of that word would raise `SIGTRAP`.
 pub fn stored_step_flag(before: &Registers, begins_with: impl Fn(&[u8]) -> bool) -> Option<(u64, u8)> {
-    const TRAP_FLAG: u64 = 1 << 8;
     const PUSHES: [(&[u8], u64); 2] = [(&[0x9c], 8), (&[0x66, 0x9c], 2)];
     let (_, bytes) = PUSHES.into_iter().find(|(code, _)| begins_with(code))?;
     (before.0.eflags & TRAP_FLAG == 0).then(|| (before.0.rsp.wrapping_sub(bytes - 1), (TRAP_FLAG >> 8) as u8))

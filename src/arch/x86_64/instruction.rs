@@ -63,6 +63,10 @@ impl Instruction {
         matches!(self.0.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int)
     }
 
+    pub fn is_indirect_call(&self) -> bool {
+        self.0.flow_control() == FlowControl::IndirectCall
+    }
+
     pub fn repeats(&self) -> bool {
         self.0.is_string_instruction() && (self.0.has_rep_prefix() || self.0.has_repne_prefix())
     }

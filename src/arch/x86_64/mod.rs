@@ -23,7 +23,10 @@ pub use self::{
     debug_registers::{set_watchpoints, take_watchpoint_hits, watch_writes, watchpoint_hits},
     exercises::exercises,
     function::{Function, counter_words},
-    general::{GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, stored_step_flag, syscall_entry},
+    general::{
+        GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, stored_step_flag, syscall_entry,
+        without_step_flag,
+    },
     instruction::{Instruction, LONGEST_INSTRUCTION, SYSCALL, TRAP},
     instrumented::InstrumentedCopy,
     register::Register,

@@ -94,6 +94,7 @@ impl GoldenRuns {
              must refuse, or correct successPattern and successExitCode"
         );
         let mut doubts = golds::refuse_blind(settings, &gold, exit_code, &result)?;
+        doubts.extend(golds::refuse_unsearched(settings, &result)?);
 
         let (jobs, why_jobs) = choose_jobs(target, conditions, &measurement);
         let first = Sample::of(measurement, &result, settings, &gold, scratch)?;
@@ -250,7 +251,8 @@ fn doubts_of(settings: &Settings, exit_code: i32, deaths: &[Death]) -> impl Iter
     let judges_all = settings.outputs.is_empty() && settings.comparison.format != OutputFormat::None;
     let death = deaths.iter().find(|death| death.signal != "SIGPIPE");
     let doubts = [
-        (exit_code != 0)
+        // A check that refuses is meant to say so.
+        (exit_code != 0 && !settings.success.is_set())
             .then(|| format!("an undisturbed run exits with {exit_code}, so any other status counts as a crash")),
         death.map(|death| format!("even in an undisturbed run {death}, so that does not count as a crash")),
         (judges_all && !settings.shared_files.is_empty()).then(|| "the files in sharedFiles are not judged".to_owned()),

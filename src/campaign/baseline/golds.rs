@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::ending::stderr_excerpt;
 use crate::{
     campaign::{pins, scratch::Scratch},
-    config::{Output, OutputFormat, Settings},
+    config::{Output, OutputFormat, Redirect, Settings},
     doubt::Doubt,
     judge::{Gold, Outputs, RunResult},
     store::{
@@ -152,6 +152,18 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
     }
     doubts.extend(unselected);
     Ok(doubts)
+}
+
+/// Fails if standard output is thrown away, and no file could show `successPattern` either.
+pub fn refuse_unsearched(settings: &Settings, first: &RunResult) -> Result<Option<Doubt>> {
+    let Some(launch) = settings.launch.as_ref().filter(|_| settings.success.pattern.is_some()) else { return Ok(None) };
+    let lost =
+        |to: &Option<Redirect>| to.as_ref()?.path().filter(|path| path.exists() && !path.is_file()).map(Path::to_owned);
+    let Some(device) = lost(&launch.stdout).or(lost(&launch.stderr)) else { return Ok(None) };
+    let text = format!("successPattern cannot be sought in what goes to {}; remove that redirection", device.display());
+    let has_text = first.searched.iter().chain(first.outputs.values()).any(|file| !is_empty(file));
+    ensure!(has_text, text);
+    Ok(Some(Doubt::new("unseen-output", text)))
 }
 
 /// Fails if `onlyLines` matches nothing. Gives a doubt if it leaves a whole file unjudged.

@@ -113,8 +113,10 @@ impl Listener for Terminal {
             Notice::SweepListed { section, runs, shard_runs, instructions, model, fault_count } => {
                 let faults = if *fault_count == 1 { "fault" } else { "pair of faults" };
                 let share = shard_runs.map(|runs| format!("; this shard makes {runs}")).unwrap_or_default();
+                let runs = text::counted(*runs as usize, "run");
+                let instructions = text::counted(*instructions as usize, "executed instruction");
                 self.line(printable(&format!(
-                    "{section}: {runs} runs, one for each {faults} ({model}) in {instructions} executed instructions{share}"
+                    "{section}: {runs}, one for each {faults} ({model}) in {instructions}{share}"
                 )));
             }
             Notice::Doubt { section, text, .. } => self.doubts.push((section.to_string(), text.to_string())),

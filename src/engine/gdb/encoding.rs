@@ -72,7 +72,7 @@ impl Encoding for Host {
             _ if instruction.repeats() => Class::Repeated,
             (_, "int1" | "int3") => Class::EntersKernel,
             (_, "nop") => Class::NoOperation,
-            (Flow::Unknown, "call") => Class::IndirectCall,
+            _ if instruction.is_indirect_call() => Class::IndirectCall,
             (Flow::Unknown, "jmp") => Class::IndirectJump,
             _ => Class::Plain,
         };

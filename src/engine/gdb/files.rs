@@ -261,7 +261,7 @@ impl<'a> Files<'a> {
             ending,
             processes,
             outputs: files.outputs(self.settings)?,
-            streams: files.streams(self.settings),
+            searched: files.searched(self.settings),
             wrote_detect_file,
             stderr,
         })

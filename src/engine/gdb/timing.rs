@@ -22,7 +22,8 @@ pub fn bound_before_fault(run: &mut Run, plan: &Plan) {
 pub fn bound_after_fault(run: &mut Run, plan: &Plan) {
     // The hits that were counted have slowed the run so far by an amount that varies.
     let so_far = if plan.schedule.counts_hits() { run.seconds() } else { 0.0 };
-    run.deadline = so_far + plan.schedule.deadline_after_fault.unwrap_or(plan.schedule.deadline) + slack(run);
+    let more = slack(run) + plan.schedule.grace_for_success.unwrap_or(0.0);
+    run.deadline = so_far + plan.schedule.deadline_after_fault.unwrap_or(plan.schedule.deadline) + more;
 }
 
 fn slack(run: &Run) -> f64 {

@@ -45,7 +45,8 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
                 true => ((plan.baseline.wall_seconds / LEADER_SECONDS_A_RUN) as usize).max(LARGEST_BATCH),
                 false => ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH),
             };
-            strategy.seconds_each = (plan.baseline.wall_seconds - skipped).max(0.0) + costs.all;
+            let rest = plan.baseline.seconds_from_first_hit.unwrap_or((plan.baseline.wall_seconds - skipped).max(0.0));
+            strategy.seconds_each = rest + costs.all;
             let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
             strategy.notes.push(format!(
                 "checkpoints: on, at about {:.1} ms each{}",
@@ -102,9 +103,14 @@ fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
         "nothing qualified for a stuck bit at any of the moments tried, and a variable in a register or in shared memory \
          never does; build with -O0, use faultSite = memory, or widen the window or the only… and skip… filters"
     );
+    ensure!(
+        !(population.goes_by_instruction() && runner.plan.schedule.counts_hits()),
+        "nothing qualified for a fault at injectAt; choose an instruction that the filters keep, and a conditional jump \
+         for faultModel = branch"
+    );
     bail!(
         "nothing qualified for a fault at any of the moments tried, spread over the window; widen the window or the only… \
-             and skip… filters, use carolfi sweep or injectAt for code that runs briefly, or set systemLibraries = true if the time \
-             goes into libraries"
+         and skip… filters, use carolfi sweep or injectAt for code that runs briefly, or set systemLibraries = true if the \
+         time goes into libraries"
     )
 }

@@ -2,7 +2,12 @@
 
 use anyhow::Result;
 
-use super::{fault::Action, point, process::Run, runner::Runner};
+use super::{
+    fault::Action,
+    point,
+    process::{Grace, Run},
+    runner::Runner,
+};
 use crate::{
     fault::Selection,
     sampling::{LaterFaults, PlannedFault},
@@ -31,7 +36,10 @@ pub fn apply(run: &mut Run, fault: &mut dyn Action) -> Result<()> {
 pub fn apply_first(runner: Runner, run: &mut Run, fault: &mut dyn Action) -> Result<()> {
     if let Some(seconds) = runner.plan.schedule.deadline_after_fault {
         run.deadline.seconds = run.clock.seconds + seconds + 2.0 * runner.policy.checkpoint_seconds;
+        run.holding_cost.seconds_allowed = Some(seconds);
     }
+    let swept_code_is_brief = !runner.spawner.setup.settings.population.functions.only.is_empty();
+    run.deadline.grace = runner.plan.schedule.grace_for_success.map(|seconds| Grace { seconds, swept_code_is_brief });
     apply(run, fault)
 }
 

@@ -46,7 +46,7 @@ pub fn list(runner: Runner) -> Result<Listing> {
         };
         ensure!(
             !is_concurrent(*first),
-            "several threads run the chosen functions, in an order that no other run repeats; run the program with one, or \
+            "several threads or processes run the chosen functions, in an order that no other run repeats; run the program with one, or \
              name functions that only one thread calls in onlyFunctions"
         );
         *first = thread;

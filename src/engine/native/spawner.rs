@@ -137,7 +137,7 @@ impl<'a> Spawner<'a> {
             ending,
             processes,
             outputs: files.outputs(settings)?,
-            streams: files.streams(settings),
+            searched: files.searched(settings),
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| workspace.locate(file).exists()),
             stderr: [tail(&workspace, "stderr"), tail(&workspace, "scripts")].join("\n").trim().to_owned(),
         };

@@ -127,7 +127,7 @@ impl<'a> Attempt<'a> {
             ending,
             processes: Processes::default(),
             outputs: files.outputs(settings)?,
-            streams: files.streams(settings),
+            searched: files.searched(settings),
             wrote_detect_file: settings.detect_file.as_ref().is_some_and(|file| self.folders.locate(file).exists()),
             stderr: tails.join("\n").trim().to_owned(),
         };

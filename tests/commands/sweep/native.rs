@@ -115,7 +115,7 @@ fn a_repeat_a_system_call_and_a_call_are_one_instruction_each() {
         .exits(0)
         .says("3 runs")
         .says("9 executed instructions")
-        .says("calls helper, which onlyFunctions leaves out");
+        .says("leads to helper, which onlyFunctions leaves out");
     assert!(lab.runs("logs").iter().all(|run| run["outcome"] == "masked"));
     sweep(&lab, "onlyFunctions=errands,helper faultCount=2 onlyInstructions=stosb,syscall,call", "./gate").exits(0);
     assert_eq!(lab.runs("logs").len(), 3);
@@ -142,7 +142,7 @@ fn a_value_in_three_copies_falls_only_to_pairs_in_the_same_bit() {
     let keys = "faultSite=variable onlyVariables=copies onlyFunctions=idle bits=0-1";
     sweep(&lab, keys, "./voted").exits(0);
     let singles = lab.runs("logs");
-    assert!(singles.len() % 6 == 0 && singles.iter().all(|run| run["outcome"] == "masked"));
+    assert!(singles.len().is_multiple_of(6) && singles.iter().all(|run| run["outcome"] == "masked"));
     sweep(&lab, &format!("{keys} faultCount=2"), "./voted").exits(0);
     let (pairs, instructions) = (lab.runs("logs"), singles.len() / 6);
     assert_eq!(pairs.len(), 36 * instructions * (instructions - 1) / 2);
@@ -194,7 +194,7 @@ fn a_long_way_to_the_function_is_gone_once_for_each_job() {
 fn what_cannot_be_swept_is_refused() {
     let lab = Lab::with("cc -g -pthread", "instructions/late.c");
     for (keys, argument, message) in [
-        ("onlyFunctions=check", "threads", "several threads run the chosen functions"),
+        ("onlyFunctions=check", "threads", "run the chosen functions, in an order"),
         ("onlyFunctions=in_thread", "none", "executes no instruction of the functions to sweep"),
         ("onlyFunctions=now", "clock", "so no list of them holds"),
         ("onlyFunctions=check faultModel=branch", "none", "can take a fault"),
@@ -208,4 +208,64 @@ fn what_cannot_be_swept_is_refused() {
     }
     let timed = "run -i 5 --set faultModel=skip --set successExitCode=7 --set onlyFunctions=in_thread -- ./late sleep";
     lab.carolfi(timed).exits(2).says("use carolfi sweep");
+}
+
+#[test]
+fn a_success_is_seen_however_it_shows() {
+    let lab = Lab::with("cc -g", "instructions/boot.c");
+    // Bit 0 of its result opens it.
+    let fault = "onlyFunctions=verify faultSite=register onlyRegisters=rax bits=0";
+    sweep(&lab, &format!("{fault} successPattern=granted"), "./boot quick").exits(1);
+    let expected = listed(&lab);
+    for (keys, command) in [
+        ("successPattern=\"granted\"", "./boot slow"),
+        ("successPattern=granted compare=none", "./boot file"),
+        ("successExitCode=0", "sh -c './boot quick; exit 3'"),
+    ] {
+        sweep(&lab, &format!("{fault} {keys}"), command).exits(1);
+        assert_eq!(listed(&lab), expected, "{keys} {command}");
+    }
+    for (lines, message) in [
+        ("command = ./boot quick\nsuccessPattern = granted  # never", "seems to end in a comment"),
+        ("command = ./boot quick > /dev/null\nsuccessPattern = granted\ncompare = none", "cannot be sought"),
+    ] {
+        lab.write("a.conf", format!("[s]\nonlyFunctions = verify\n{lines}\n"))
+            .carolfi("sweep -c a.conf")
+            .exits(2)
+            .says(message);
+    }
+}
+
+#[test]
+fn what_a_sweep_leaves_out_is_named() {
+    let lab = Lab::with("cc -g", "instructions/boot.c");
+    for (keys, doubt) in [
+        ("onlyFunctions=compare", "leads to memcmp, which onlyFunctions leaves out"),
+        ("onlyFunctions=forward", "leads to a function that has no name there"),
+        ("onlyFunctions=flags", "leads to flags_end"),
+        ("onlyFunctions=compare faultSite=variable onlyVariables=pin bits=0", "that pin may point to, only the first"),
+    ] {
+        lab.carolfi(&format!("check --sweep {} -- ./boot quick", as_options(keys))).exits(0).says(doubt);
+    }
+    lab.carolfi("check --sweep --set onlyFunctions=flags,flags_end -- ./boot quick")
+        .exits(0)
+        .says("Ready: 5 injections");
+}
+
+#[test]
+fn code_that_has_only_moved_out_of_the_sweep_is_not_called_hardened() {
+    let lab = Lab::new();
+    let main = "int main(int argc, char **argv) { return verify(argc) == 1 ? 0 : 4; }";
+    let check = "(int code) { if (code != 42) return 0; return 1; }";
+    lab.write("a.c", format!("int verify{check}\n{main}"));
+    lab.write(
+        "b.c",
+        format!("int body{check}\nint verify(int);\n__asm__(\".globl verify\\nverify: jmp body\\nud2\");\n{main}"),
+    );
+    for (side, status) in [("a", 1), ("b", 0)] {
+        Ran::of(lab.command("cc").args(["-g", &format!("{side}.c"), "-o", side])).exits(0);
+        let keys = as_options("onlyFunctions=verify successExitCode=0");
+        lab.carolfi(&format!("sweep {keys} --logs logs-{side} -- ./{side}")).exits(status);
+    }
+    lab.carolfi("compare logs-a logs-b --fail-if-worse").exits(2).says("verdict: inconclusive");
 }

@@ -63,6 +63,14 @@ impl InstructionSet for Iced {
         (jump.is_jmp_short_or_near() && jump.len() == rest.len()).then(|| jump.near_branch_target())
     }
 
+    fn pointer_to_target(&self, code: &[u8], address: u64) -> Option<u64> {
+        let rest = code.strip_prefix(&END_BRANCH).unwrap_or(code);
+        let start = address.wrapping_add((code.len() - rest.len()) as u64);
+        let first = Decoder::with_ip(64, rest, start, DecoderOptions::NONE).decode();
+        let is_indirect = first.is_jmp_near_indirect() || first.is_call_near_indirect();
+        (is_indirect && first.is_ip_rel_memory_operand()).then(|| first.ip_rel_memory_address())
+    }
+
     fn fillings(&self, parts: &[(u64, &[u8])], slot: &Slot) -> Vec<Filling> {
         fillings::follow(parts, slot)
     }

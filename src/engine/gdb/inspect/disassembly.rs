@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, ops::Range};
 use anyhow::{Result, ensure};
 
 use crate::{
-    arch::Flow,
+    arch::{Flow, target::Class},
+    dwarf::Callee,
     engine::gdb::{
         encoding::NOT_THUMB,
         process::{
@@ -51,16 +52,16 @@ pub fn next_instructions(mi: &mut Session, modules: &Modules, thread: Thread, mo
                 spelling(line, bias)
             }
         };
-        let callee = decoded.target().and_then(|target| module?.symbol_at(target));
-        let callee = callee.filter(|(_, code)| !code.contains(&in_file)).map(|(name, _)| name);
+        let own = in_file..in_file + decoded.length as u64;
+        let callee = module.and_then(|it| it.callee(own, decoded.flow, decoded.class == Class::IndirectCall));
         instructions.push(Instruction {
             address,
             bytes,
             mnemonic,
-            text: text + &callee.as_ref().map(|name| format!(" <{name}>")).unwrap_or_default(),
+            text: text + &callee.as_ref().map(Callee::label).unwrap_or_default(),
             place: module.map_or_else(|| format!("*{address:#x}"), |module| module.place_name(in_file)),
             is_conditional_jump: matches!(decoded.flow, Flow::Branch(_)),
-            callee,
+            callee: callee.map(Callee::into_name),
         });
     }
     Ok(instructions)

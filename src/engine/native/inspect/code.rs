@@ -7,6 +7,7 @@ use nix::unistd::Pid;
 use super::thread::InspectedThread;
 use crate::{
     arch::{Flow, Instruction, LONGEST_INSTRUCTION, TRAP, page_size},
+    dwarf::Callee,
     site,
 };
 
@@ -36,18 +37,15 @@ pub fn describe(inspected: &InspectedThread, hidden: &Hidden, address: u64) -> O
     let in_file = address.wrapping_sub(loaded.as_ref().map_or(0, |loaded| loaded.bias));
     let module = loaded.map(|loaded| loaded.module);
     let instruction = Instruction::decode(&bytes, in_file)?;
-    let callee = match instruction.flow() {
-        Flow::Call(target) | Flow::Jump(target) | Flow::Branch(target) => module.and_then(|it| it.symbol_at(target)),
-        _ => None,
-    };
-    let callee = callee.filter(|(_, code)| !code.contains(&in_file)).map(|(name, _)| name);
+    let callee =
+        module.and_then(|it| it.callee(in_file..instruction.end(), instruction.flow(), instruction.is_indirect_call()));
     Some(site::Instruction {
         address,
         bytes,
         mnemonic: instruction.mnemonic(),
-        text: instruction.disassembly() + &callee.as_ref().map(|name| format!(" <{name}>")).unwrap_or_default(),
+        text: instruction.disassembly() + &callee.as_ref().map(Callee::label).unwrap_or_default(),
         place: module.map_or_else(|| format!("*{address:#x}"), |module| module.place_name(in_file)),
         is_conditional_jump: matches!(instruction.flow(), Flow::Branch(_)),
-        callee,
+        callee: callee.map(Callee::into_name),
     })
 }

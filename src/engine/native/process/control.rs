@@ -8,18 +8,20 @@ use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
     code_patches::{End, Patch},
+    deadline::Grace,
     job::Job,
     places::Places,
     run::Run,
     stop::Stop,
     tasks::{Tasks, Tracing},
-    thread::State,
+    thread::{State, Thread},
 };
 use crate::{
+    arch::{Flow, Instruction, LONGEST_INSTRUCTION},
     engine::{OutsideTrouble, clock::Activity},
     outcome::Ending,
     sys::interrupt,
-    tracer::{Control, Event, Tid, Tracer, signal_name},
+    tracer::{Control, Event, Memory, Tid, Tracer, signal_name},
     workspace::Workspace,
 };
 
@@ -46,8 +48,11 @@ impl Run {
     pub fn advance(&mut self) -> Result<Stop> {
         loop {
             self.ensure_untouched()?;
+            if let Some(grace) = self.deadline.take_grace() {
+                self.reconsider_hang(|run| run.takes_grace(grace))?;
+            }
             if self.deadline.may_be_writing_report() {
-                self.look_for_report()?;
+                self.reconsider_hang(|run| run.deadline.is_writing_report(&run.clock, &run.tasks))?;
             }
             if self.ending.is_none() {
                 self.end_expired_faults()?;
@@ -140,13 +145,29 @@ impl Run {
         Ok(Stop::Tick(activity))
     }
 
-    /// Takes back the ending of a run that is writing a sanitizer's report at its deadline.
-    fn look_for_report(&mut self) -> Result<()> {
+    fn takes_grace(&mut self, grace: Grace) -> bool {
+        let loops = |(tid, thread): (Tid, &Thread)| {
+            let Some(pc) = tid.registers().ok().map(|registers| registers.pc()).filter(|_| !thread.in_syscall) else {
+                return false;
+            };
+            let code = Memory::open(tid).map(|memory| memory.read_some(pc, LONGEST_INSTRUCTION)).unwrap_or_default();
+            (grace.swept_code_is_brief && self.breakpoints.cover(thread.process, pc))
+                || Instruction::decode(&code, pc).is_some_and(|instruction| instruction.flow() == Flow::Jump(pc))
+        };
+        let is_looping = self.tasks.working().all(loops);
+        if !is_looping {
+            self.deadline.grant(grace);
+        }
+        !is_looping
+    }
+
+    /// Halts a run that is past its deadline, and takes back its ending if it `goes_on`.
+    fn reconsider_hang(&mut self, goes_on: impl FnOnce(&mut Self) -> bool) -> Result<()> {
         let hung = self.ending.take();
         let deadline = std::mem::replace(&mut self.deadline.seconds, f64::INFINITY);
         let has_ended = self.halt()?.is_some();
         self.deadline.seconds = deadline;
-        if !has_ended && !self.deadline.is_writing_report(&self.clock, &self.tasks) {
+        if !has_ended && !goes_on(self) {
             self.ending = hung;
         }
         self.restart_clock();

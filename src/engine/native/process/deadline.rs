@@ -30,6 +30,8 @@ pub struct Deadline {
     pub seconds: f64,
     /// A run that is writing a sanitizer's report is then no hang.
     pub waits_for_reports: bool,
+    /// Given once, to a run that is overdue and not seen to loop.
+    pub grace: Option<Grace>,
     /// They spin whenever one of them waits for a core, however far that puts the clock on.
     pub(super) has_ranks: bool,
     /// The seconds that do not count towards it.
@@ -40,11 +42,19 @@ pub struct Deadline {
     disk: DiskWait,
 }
 
+#[derive(Clone, Copy)]
+pub struct Grace {
+    pub seconds: f64,
+    /// The swept code is not the whole program, so a run that is still there is in a loop.
+    pub swept_code_is_brief: bool,
+}
+
 impl Deadline {
     pub(super) fn new(seconds: f64) -> Self {
         Self {
             seconds,
             waits_for_reports: false,
+            grace: None,
             has_ranks: false,
             uncounted_seconds: 0.0,
             is_overdue: false,
@@ -82,6 +92,15 @@ impl Deadline {
         } else {
             None
         }
+    }
+
+    pub(super) fn take_grace(&mut self) -> Option<Grace> {
+        self.grace.take_if(|_| self.is_overdue)
+    }
+
+    pub(super) fn grant(&mut self, grace: Grace) {
+        self.extend(grace.seconds);
+        self.is_overdue = false;
     }
 
     /// True once after it has ended a run that may be writing a report.

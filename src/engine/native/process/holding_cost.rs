@@ -24,6 +24,8 @@ const STOPS_BEFORE_PIN: u32 = 8;
 pub struct HoldingCost {
     /// After writes and at system calls.
     pub stops: u64,
+    /// In a sweep, whose many brief runs could not each wait for a whole margin: its deadline from the fault on.
+    pub seconds_allowed: Option<f64>,
     /// In the short stretches, where the program's own share is not known.
     pub unmeasured_seconds: f64,
     /// The run is undisturbed, and only counts.
@@ -108,7 +110,8 @@ impl HoldingCost {
     }
 
     fn is_over_limit(&self, deadline: f64) -> bool {
-        !self.is_unlimited && self.stops as f64 > MARGIN * deadline.max(1.0) + self.allowed as f64
+        !self.is_unlimited
+            && self.stops as f64 > MARGIN * self.seconds_allowed.unwrap_or(deadline.max(1.0)) + self.allowed as f64
     }
 
     /// Why the run may be a hang.

@@ -1,5 +1,7 @@
 //! The verdict on pairs of sweeps. Counts decide it, not rates: more code offers more faults.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 
 use super::matching::{self, Basis, Change, Sought, Status};
@@ -12,6 +14,7 @@ use crate::{
         question::{Comparison, in_words},
         side::Side,
     },
+    store::record::Section,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -81,6 +84,11 @@ impl<'c> Sweeps<'c> {
         let same_runs = || self.pairs.iter().find_map(|swept| swept.pair.same_runs());
         self.comparison.threshold.and_then(|_| self.obstacle().or_else(same_runs))
     }
+}
+
+fn input_of(section: &Section) -> (Option<&Vec<String>>, &Option<String>, BTreeSet<&String>) {
+    let arguments = section.settings.launch.as_ref().map(|launch| &launch.arguments);
+    (arguments, &section.stdin_sha256, section.inputs.values().collect())
 }
 
 impl<'c> SweptPair<'c> {
@@ -155,7 +163,7 @@ impl<'c> SweptPair<'c> {
     pub fn obstacle(&self) -> Option<&'static str> {
         self.gap().or((self.runs(Status::NotSwept)[0] > 0).then_some(
             "B's filters leave out code in which A is weak. Sweep both with the same filters, which may name the \
-             functions of both.",
+             functions of both, and those that they call.",
         ))
     }
 
@@ -199,6 +207,9 @@ impl<'c> SweptPair<'c> {
                 "Those that are unclear have no sure partner on the other side: B's may be A's in a new form, or new.".into()
             }),
             (!differing.is_empty()).then(|| format!("The two sides differ in {}.", differing.join(" and "))),
+            a.setup().zip(b.setup()).filter(|(a, b)| input_of(a) != input_of(b)).map(|_| {
+                "The two sides have different arguments or inputs, and a sweep covers only the path that its input takes.".into()
+            }),
             a.first_setup().zip(b.first_setup()).and_then(|(a, b)| golds::note(a, b)).map(String::from),
             (hung > 0 && is_of_success)
                 .then(|| format!("{hung} runs of B hung and were cut off; maxWaitTime gives them longer to succeed.")),

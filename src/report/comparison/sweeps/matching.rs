@@ -17,6 +17,7 @@ use crate::{
         },
         source::{Finder, SourceLines},
     },
+    site::UNSWEPT_CALLEES,
 };
 
 /// Offsets and absolute addresses in memory operands, the targets of jumps and calls, and GDB's names for those.
@@ -31,7 +32,7 @@ pub enum Status {
     Remains,
     /// One side alone has it, in code that the other lacks; and the other has such a spot too, which may be the same.
     Unclear,
-    /// A has it, in a function that B's filters leave out.
+    /// A has it, in code that B's filters leave out.
     NotSwept,
     Removed,
 }
@@ -136,6 +137,16 @@ fn texts(side: &Side) -> Vec<Option<String>> {
     side.swept.places.iter().map(|place| source.text(place.file.as_ref()?, place.line?)).collect()
 }
 
+/// Whether B sweeps less than A, and calls other functions that it does not sweep.
+fn has_moved_out(a: &Side, b: &Side) -> bool {
+    let [a, b] = [a, b].map(|side| {
+        let setup = side.setup()?;
+        let callees = setup.doubts.iter().find(|doubt| doubt.kind == UNSWEPT_CALLEES);
+        Some((setup.sweep.as_ref()?.instructions, callees.cloned()))
+    });
+    a.zip(b).is_some_and(|(a, b)| b.0 < a.0 && b.1.is_some() && b.1 != a.1)
+}
+
 /// The worst news first. `are_filters_alike` says that B has swept whatever it still has of A's functions.
 pub fn changes<'s>(a: &'s Side, b: &'s Side, sought: Sought, are_filters_alike: bool) -> (Vec<Change<'s>>, Basis) {
     let (texts_of_a, texts_of_b) = (texts(a), texts(b));
@@ -161,9 +172,13 @@ pub fn changes<'s>(a: &'s Side, b: &'s Side, sought: Sought, are_filters_alike: 
     let is_unclear = |key: &[Identity], other: &Known| may_have_moved && is_stranger(key, other);
     let swept_by_b =
         BTreeSet::from_iter(of_b.tried.iter().map(|[function, _, _, target]| (function.clone(), target.clone())));
+    let has_moved_out = has_moved_out(a, b);
+    let tried = of_b.tried.clone();
+    let tried_by_b = |key: &[Identity]| key.iter().all(|identity| tried.contains(identity));
     let is_left_out = |key: &[Identity]| {
-        !are_filters_alike
-            && key.iter().any(|[function, _, _, target]| !swept_by_b.contains(&(function.clone(), target.clone())))
+        let is_filtered =
+            |[function, _, _, target]: &Identity| !swept_by_b.contains(&(function.clone(), target.clone()));
+        (!are_filters_alike && key.iter().any(is_filtered)) || (has_moved_out && !tried_by_b(key))
     };
     let mut changes = vec![];
     let only_in_b = Vec::from_iter(of_b.spots.extract_if(.., |key, _| !of_a.spots.contains_key(key)));

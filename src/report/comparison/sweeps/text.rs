@@ -83,7 +83,10 @@ fn listed(swept: &SweptPair, status: Status, top: usize) -> String {
             lines.push(format!("      {}{target}", words.join(": ")));
         }
     }
-    lines.extend((changes.len() > top).then(|| format!("  and {} more places; --top shows them", changes.len() - top)));
+    lines.extend(
+        (changes.len() > top)
+            .then(|| format!("  and {}; --top shows all", crate::text::counted(changes.len() - top, "more place"))),
+    );
     Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n")
 }
 
