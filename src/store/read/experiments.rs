@@ -175,7 +175,7 @@ impl Experiment<'_> {
         [
             self.shortfall().map(|(sound, planned)| {
                 format!(
-                    "no counts or rates yet, as only {sound} of the sweep's {planned} runs are confirmed, which are in the \
+                    "no counts or rates yet, as only {sound} of the sweep's {planned} runs are confirmed. They are in the \
                      program's order and no fair sample; {remedy}{found}"
                 )
             }),

@@ -126,7 +126,7 @@ fn a_shard_is_only_a_part_and_gives_no_rate() {
     lab.carolfi("sweep -c a.conf --shard 2/2").exits(1).says("plain: 1 success in 1 run of shard 2/2");
     holds(&lab.carolfi("stats --fail-above success=0").exits(1).stderr, &[], &["incomplete"]);
     fs::remove_dir_all(&parts(&lab, "logs")[0].0).unwrap();
-    lab.carolfi("stats").exits(0).says("only 1 of its 3 runs").says("Successes so far: 1");
+    lab.carolfi("stats").exits(0).says("only 1 of the sweep's 3 runs").says("Successes so far: 1");
     holds(&report(&lab, "logs/plain"), &["1 success so far", "<mark>"], &[]);
     lab.carolfi("sweep -c a.conf --shard 4/4 --logs last").exits(0).says("plain: no success in 0 runs of shard 4/4");
 }
