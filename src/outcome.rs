@@ -93,6 +93,8 @@ pub struct Processes {
     pub failed_exits: Vec<FailedExit>,
     /// The file name of the executable that took the fault.
     pub injected_program: Option<String>,
+    /// That of the process that took it, if that has exited.
+    pub injected_status: Option<i32>,
     /// Only where undisturbed runs have none.
     pub job_failure: Option<JobFailure>,
 }

@@ -39,6 +39,7 @@ mod variables;
 
 pub use self::{
     announce::judged,
+    baseline::from_store as measurement_of,
     check::{Forecast, check},
     host::MAX_JOBS,
     moved::Places,

@@ -68,6 +68,7 @@ fn list<'env>(
          of them holds; leave out of onlyFunctions what goes by the clock, by chance or by other threads"
     );
     let mut doubts = listing.doubts(&settings.population)?;
+    let unswept_callees = listing.unswept_callees(&settings.population)?;
     let mut sweep = Sweep::new(&listing.executed);
     let if_stuck =
         if settings.population.model.is_stuck() { ", as no variable in a register can be stuck" } else { "" };
@@ -94,7 +95,7 @@ fn list<'env>(
     }
     let runs = sweep.runs();
     ensure!(runs <= MOST_RUNS, "there are {runs} runs, and a sweep has at most {MOST_RUNS}; {NARROW}");
-    Ok(Listed { stored: record::Sweep { runs, instructions, digest: sweep.digest() }, sweep, doubts })
+    Ok(Listed { stored: record::Sweep { runs, instructions, digest: sweep.digest(), unswept_callees }, sweep, doubts })
 }
 
 /// If no first fault changed the path: the pairs, and the instructions to list for them.

@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     campaign::{self, Forecast},
-    config::{self},
+    config,
     fault::{Lifetime, Site},
     report::successes,
+    sampling::Schedule,
     seed, stats,
     store::record::{Section, Shard},
     sys::interrupt,
@@ -132,9 +133,8 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         ("faults", format!("{}, {}, {when}{hits}", settings.population.site.name(), settings.population.model.name())),
     ]);
     let population = &settings.population;
-    lines.extend(
-        (population.count > 1).then(|| ("count", format!("{} faults a run, each drawn by itself", population.count))),
-    );
+    let drawn = if settings.is_sweep { "as every pair" } else { "each drawn by itself" };
+    lines.extend((population.count > 1).then(|| ("count", format!("{} faults a run, {drawn}", population.count))));
     lines.extend(match population.lifetime {
         Lifetime::Once => (population.site == Site::Instruction).then(|| ("duration", "one execution".into())),
         Lifetime::Seconds(seconds) => Some(("duration", format!("{seconds} s"))),
@@ -145,7 +145,13 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
     lines.extend(mnemonics.map(|(word, patterns)| ("mnemonics", format!("{word} {}", patterns.join(", ")))));
     lines.extend(settings.success.is_set().then(|| ("success", successes::definition(&settings.success))));
     let hang = match baseline.seconds_from_first_hit.filter(|_| settings.max_wait_time.is_none()) {
-        Some(rest) => format!("by the {rest:.3} s that a run takes from its first swept instruction on"),
+        Some(_) => {
+            let schedule = Schedule::new(settings, &campaign::measurement_of(baseline)).ok();
+            let seconds = schedule.as_ref().and_then(|it| it.deadline_after_fault).unwrap_or(*deadline);
+            let grace = schedule.and_then(|it| it.grace_for_success);
+            let grace = grace.map(|grace| format!(", or {grace} s more unless it loops")).unwrap_or_default();
+            format!("{seconds:.3} s after its fault{grace}")
+        }
         None => format!("after {deadline:.3} s"),
     };
     lines.extend([

@@ -244,6 +244,11 @@ impl Module {
         Some((demangle(symbols.at(address)?), symbols.functions().range_at(address)?.clone()))
     }
 
+    /// Those of all symbols around an address of the file, since a function may have several.
+    pub fn symbol_names_at(&self, address: u64) -> impl Iterator<Item = String> {
+        self.file.symbols.functions().at(address).map(|symbol| demangle(symbol))
+    }
+
     /// That of the instruction with these addresses in the file.
     pub fn callee(&self, instruction: Range<u64>, flow: Flow, is_indirect_call: bool) -> Option<Callee> {
         callees::of(&self.file, instruction, flow, is_indirect_call)

@@ -74,23 +74,9 @@ impl Judge {
     /// However the run has ended since.
     pub fn is_success(&self, result: &RunResult) -> Result<bool> {
         let of_run = if let Ending::Exited(status) = result.ending { Some(status) } else { None };
-        let mut statuses = of_run.into_iter().chain(self.statuses_below_a_script(result));
+        let mut statuses = of_run.into_iter().chain(result.processes.injected_status);
         Ok(statuses.any(|status| self.success.is_status(status))
             || self.success.is_in(result.searched.iter().chain(result.outputs.values()))?)
-    }
-
-    /// Those of the program that took the fault. Only failing ones are noted, so a 0 shows in the lack of a usual one.
-    fn statuses_below_a_script(&self, result: &RunResult) -> Vec<i32> {
-        let Processes { failed_exits, injected_program, deaths, .. } = &result.processes;
-        let is_own = |program: &String| Some(program) == injected_program.as_ref();
-        let own =
-            |exits: &[FailedExit]| Vec::from_iter(exits.iter().filter(|it| is_own(&it.program)).map(|it| it.status));
-        let has_exited =
-            matches!(result.ending, Ending::Exited(_)) && !deaths.iter().any(|(death, _)| is_own(&death.program));
-        match own(failed_exits) {
-            failed if failed.is_empty() && has_exited && !own(&self.usual_exits).is_empty() => vec![0],
-            failed => failed,
-        }
     }
 
     fn outcome(&self, result: &RunResult) -> Result<Verdict> {

@@ -39,7 +39,7 @@ pub use self::{
         Cell, Frame, Instruction, MemberFilter, NamedMemory, NamedRange, Operand, Register, Sought, Span, Stopped,
         Storage, Variable, VariableFilter,
     },
-    swept_code::{Listing, SweptCode, UNSWEPT_CALLEES},
+    swept_code::{Listing, SweptCode},
     unseen::{OutOfSight, Unseen},
 };
 pub use crate::{

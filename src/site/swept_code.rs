@@ -23,8 +23,6 @@ use crate::{
     text::{first_few, printable},
 };
 
-/// The kind of a doubt.
-pub const UNSWEPT_CALLEES: &str = "unswept-callees";
 const LISTED: usize = 8;
 
 /// The instructions of the chosen functions, with what is inlined into them, and wherever they are inlined themselves.
@@ -82,20 +80,31 @@ impl Listing {
             let frames = program.innermost_frames(thread, INLINED_FRAMES)?;
             let here = frames.iter().take_while(|frame| frame.pc == frames[0].pc);
             self.functions.extend(here.filter_map(|frame| frame.function.clone()));
+            if let Some(pc) = frames.first().map(|frame| frame.pc)
+                && let Some((module, bias)) = program.module_at(thread, pc)
+            {
+                self.functions.extend(module.symbol_names_at(pc.wrapping_sub(bias)));
+            }
             self.callees.extend(program.instructions(thread, 1)?.pop().and_then(|instruction| instruction.callee));
             self.pointers.extend(selector.followed_pointers(program, thread)?);
         }
         Ok(())
     }
 
+    /// Ascending.
+    pub fn unswept_callees(&self, population: &Population) -> Result<Vec<String>> {
+        let functions = Matcher::new(Subject::Functions, &population.functions)?;
+        Ok(self.callees.difference(&self.functions).filter(|name| !functions.admits(Some(name))).cloned().collect())
+    }
+
     /// What a user might take to be covered, and is not.
     pub fn doubts(&self, population: &Population) -> Result<Vec<Doubt>> {
         let functions = Matcher::new(Subject::Functions, &population.functions)?;
-        let unswept = Vec::from_iter(self.callees.iter().filter(|name| !functions.admits(Some(name))));
+        let unswept = self.unswept_callees(population)?;
         let idle = functions.idle_patterns(&Vec::from_iter(self.functions.iter().cloned()))?;
         let unswept = (!unswept.is_empty()).then(|| {
             let names = printable(&first_few(&unswept, LISTED));
-            Doubt::new(UNSWEPT_CALLEES, format!("the swept code leads to {names}, which onlyFunctions leaves out"))
+            Doubt::new("unswept-callees", format!("the swept code leads to {names}, which onlyFunctions leaves out"))
         });
         let idle = (!idle.is_empty()).then(|| {
             let patterns = printable(&first_few(&idle, LISTED));

@@ -58,7 +58,7 @@ impl MadeUp {
 
     /// Makes the runs so far a whole sweep.
     pub fn swept(self) -> Self {
-        let sweep = json!({"runs": self.records.len(), "instructions": self.records.len(), "digest": "d"});
+        let sweep = json!({"runs": self.records.len(), "instructions": self.records.len(), "unswept_callees": [], "digest": "d"});
         self.set("sweep", sweep).set("settings/is_sweep", json!(true))
     }
 

@@ -91,7 +91,7 @@ impl GoldenRuns {
         ensure!(
             !Judge::new(settings, Gold::new(settings, files.clone())?, exit_code, &[], &[])?.is_success(&result)?,
             "a run without a fault is a success already, so every run would be one; give the program an input that it \
-             must refuse, or correct successPattern and successExitCode"
+             must refuse, or correct successPattern and successExitCode, which a script's own status matches too"
         );
         let mut doubts = golds::refuse_blind(settings, &gold, exit_code, &result)?;
         doubts.extend(golds::refuse_unsearched(settings, &result)?);

@@ -2,12 +2,7 @@
 
 use anyhow::Result;
 
-use super::{
-    fault::Action,
-    point,
-    process::{Grace, Run},
-    runner::Runner,
-};
+use super::{fault::Action, point, process::Run, runner::Runner};
 use crate::{
     fault::Selection,
     sampling::{LaterFaults, PlannedFault},
@@ -38,8 +33,12 @@ pub fn apply_first(runner: Runner, run: &mut Run, fault: &mut dyn Action) -> Res
         run.deadline.seconds = run.clock.seconds + seconds + 2.0 * runner.policy.checkpoint_seconds;
         run.holding_cost.seconds_allowed = Some(seconds);
     }
-    let swept_code_is_brief = !runner.spawner.setup.settings.population.functions.only.is_empty();
-    run.deadline.grace = runner.plan.schedule.grace_for_success.map(|seconds| Grace { seconds, swept_code_is_brief });
+    let setup = runner.spawner.setup;
+    run.deadline.grace = runner.plan.schedule.grace_for_success;
+    // In the whole of a program, code that is reached again is no sign of a loop.
+    if run.deadline.grace.is_some() && !setup.settings.population.functions.only.is_empty() {
+        run.usual_addresses = setup.survey().hit_addresses.clone();
+    }
     apply(run, fault)
 }
 

@@ -123,6 +123,7 @@ fn survey_processes(spawner: &Spawner, run: &mut Run) -> bool {
     let mut survey = spawner.setup.survey();
     survey.census.absorb(&run.job.census);
     survey.ranks.learn(run);
+    survey.hit_addresses = std::mem::take(&mut run.breakpoints.visited).into();
     drop(survey);
     let now = spawner.setup.process_filter();
     run.job.census.identities().any(|process| before.keeps(process) != now.keeps(process))
@@ -152,7 +153,11 @@ pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<Verdict> {
     with_restarts(|| {
         let bounds = Bounds { deadline: plan.schedule.control_deadline(), limits: None, needs_fine_ticks: false };
         let mut run = spawner.start(bounds, &spawner.setup.filter)?;
+        if spawner.setup.settings.is_sweep {
+            run.reach_hit(MOST_HITS)?;
+        }
         run.remove_breakpoints()?;
+        run.restart_clock();
         let ending = run.run_to_end()?;
         if finds_sanitizer(spawner, &run, &mut 0) {
             drop(run);

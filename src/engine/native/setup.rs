@@ -1,6 +1,7 @@
 //! What one section runs, and what its golden runs have shown of it.
 
 use std::{
+    collections::BTreeSet,
     env,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -64,6 +65,7 @@ pub struct Survey {
     pub asleep: f64,
     pub script_seconds: f64,
     pub sources: Sources,
+    pub(super) hit_addresses: Arc<BTreeSet<u64>>,
     pub(super) footprint: Option<Footprint>,
     pub has_untested_clocks: bool,
     pub is_dense_in_calls: bool,

@@ -124,6 +124,7 @@ stored_struct! {
         runs: u64,
         instructions: u64,
         digest: String,
+        unswept_callees: Vec<String>,
     }
 }
 

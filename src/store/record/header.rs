@@ -168,6 +168,8 @@ pub struct Sweep {
     pub instructions: u64,
     /// Of the list, so that an iteration means one fault in all shards and resumes.
     pub digest: String,
+    /// The other functions that those instructions lead to.
+    pub unswept_callees: Vec<String>,
 }
 
 /// The checks of one section of one shard that leave no record.

@@ -220,11 +220,15 @@ fn a_success_is_seen_however_it_shows() {
     for (keys, command) in [
         ("successPattern=\"granted\"", "./boot slow"),
         ("successPattern=granted compare=none", "./boot file"),
+        ("successPattern=granted", "./boot cores"),
         ("successExitCode=0", "sh -c './boot quick; exit 3'"),
     ] {
         sweep(&lab, &format!("{fault} {keys}"), command).exits(1);
         assert_eq!(listed(&lab), expected, "{keys} {command}");
     }
+    sweep(&lab, "onlyFunctions=serve faultModel=branch successExitCode=0", "./boot serve").exits(1);
+    sweep(&lab, &format!("{fault} successExitCode=0"), "sh -c './boot quick; ./boot quick; exit 3'").exits(1);
+    assert_eq!(listed(&lab).len(), 2 * expected.len());
     for (lines, message) in [
         ("command = ./boot quick\nsuccessPattern = granted  # never", "seems to end in a comment"),
         ("command = ./boot quick > /dev/null\nsuccessPattern = granted\ncompare = none", "cannot be sought"),
@@ -260,7 +264,7 @@ fn code_that_has_only_moved_out_of_the_sweep_is_not_called_hardened() {
     lab.write("a.c", format!("int verify{check}\n{main}"));
     lab.write(
         "b.c",
-        format!("int body{check}\nint verify(int);\n__asm__(\".globl verify\\nverify: jmp body\\nud2\");\n{main}"),
+        format!("int body{check}\nint verify(int);\n__asm__(\".globl verify\\nverify: .fill 20, 1, 0x90\\njmp body\\nud2\");\n{main}"),
     );
     for (side, status) in [("a", 1), ("b", 0)] {
         Ran::of(lab.command("cc").args(["-g", &format!("{side}.c"), "-o", side])).exits(0);

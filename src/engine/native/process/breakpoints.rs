@@ -2,7 +2,10 @@
 //!
 //! They are out of the code whenever a run is halted at a hit, so whatever reads, steps or forks it there sees none.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use anyhow::Result;
 use nix::unistd::Pid;
@@ -27,6 +30,8 @@ pub struct Breakpoints {
     /// Whether they are in the code now.
     are_set: bool,
     hits: u64,
+    /// The addresses of those, but for the ones before a fork.
+    pub visited: BTreeSet<u64>,
     /// The number of the thread that has stopped last, and the address of its hit if it is at one.
     pub(super) last_stop: Option<(u32, Option<u64>)>,
 }
@@ -48,12 +53,12 @@ struct Traps {
 
 impl Breakpoints {
     pub(super) fn new(places: Option<Places>) -> Self {
-        Self { places, processes: BTreeMap::new(), are_set: true, hits: 0, last_stop: None }
+        Self { places, processes: BTreeMap::new(), are_set: true, hits: 0, visited: BTreeSet::new(), last_stop: None }
     }
 
     pub(super) fn for_fork(&self, parent: Pid, child: Pid) -> Self {
         let processes = BTreeMap::from_iter(self.processes.get(&parent).map(|traps| (child, traps.clone())));
-        Self { places: self.places.clone(), processes, ..*self }
+        Self { places: self.places.clone(), processes, visited: BTreeSet::new(), ..*self }
     }
 
     /// How often the run has reached one of the places.
@@ -63,15 +68,11 @@ impl Breakpoints {
 
     /// For a thread that has got to this address: counts a hit if it is one.
     pub(super) fn arrive(&mut self, (process, thread): (Pid, u32), address: u64) -> bool {
-        let is_hit = self.cover(process, address);
+        let is_hit = self.processes.get(&process).is_some_and(|traps| traps.covers(address));
+        self.visited.extend(is_hit.then_some(address));
         self.hits += u64::from(is_hit);
         self.last_stop = Some((thread, is_hit.then_some(address)));
         is_hit
-    }
-
-    /// Even after they are removed.
-    pub(super) fn cover(&self, process: Pid, address: u64) -> bool {
-        self.processes.get(&process).is_some_and(|traps| traps.covers(address))
     }
 
     pub(super) fn are_wanted(&self) -> bool {

@@ -17,7 +17,7 @@ use super::{
     trapped_calls::TrappedCalls,
 };
 use crate::{
-    syscalls::{Call, Inheritance, Question},
+    syscalls::{Call, Effect, Inheritance, Question, Use},
     tracer::{Rewrite, SyscallRegisters, Tid},
     workspace::Workspace,
 };
@@ -67,6 +67,9 @@ impl Calls {
                     return Ok(());
                 }
             }
+        }
+        if call.effects().any(|effect| matches!(effect, Effect::File(_, Use::Opens(_)))) {
+            pin.unpin_from_tracer(tasks);
         }
         match guard::classify(&call) {
             Some(Guarded::Signal { signal, by_descriptor }) => {

@@ -8,7 +8,6 @@ use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
     code_patches::{End, Patch},
-    deadline::Grace,
     job::Job,
     places::Places,
     run::Run,
@@ -145,13 +144,13 @@ impl Run {
         Ok(Stop::Tick(activity))
     }
 
-    fn takes_grace(&mut self, grace: Grace) -> bool {
+    fn takes_grace(&mut self, grace: f64) -> bool {
         let loops = |(tid, thread): (Tid, &Thread)| {
             let Some(pc) = tid.registers().ok().map(|registers| registers.pc()).filter(|_| !thread.in_syscall) else {
                 return false;
             };
             let code = Memory::open(tid).map(|memory| memory.read_some(pc, LONGEST_INSTRUCTION)).unwrap_or_default();
-            (grace.swept_code_is_brief && self.breakpoints.cover(thread.process, pc))
+            self.usual_addresses.contains(&pc)
                 || Instruction::decode(&code, pc).is_some_and(|instruction| instruction.flow() == Flow::Jump(pc))
         };
         let is_looping = self.tasks.working().all(loops);

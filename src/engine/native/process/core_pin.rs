@@ -1,6 +1,6 @@
 //! Holds a lone thread and its tracer on one core, where its timer fires and they hand over several times as fast.
 //!
-//! The program never finds out: asking for its affinity, or spawning, unpins it.
+//! Asking for its affinity, or spawning, unpins it.
 
 use nix::{
     sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
@@ -19,6 +19,7 @@ struct Pinned {
     tracee: Tid,
     tracee_cores: CpuSet,
     own_cores: CpuSet,
+    follows_tracer: bool,
 }
 
 impl CorePin {
@@ -29,6 +30,14 @@ impl CorePin {
     /// For a thread that hardly runs by itself. The tracers of two such would never leave a core that they had met on.
     pub fn pin_to_tracer(&mut self, tasks: &Tasks) {
         self.pin_to(tasks, |_| sched_getcpu().ok());
+        self.0.iter_mut().for_each(|pinned| pinned.follows_tracer = true);
+    }
+
+    /// Such a pin lasts, so it ends before the program opens a file, which may be its status in `/proc`.
+    pub fn unpin_from_tracer(&mut self, tasks: &Tasks) {
+        if self.0.as_ref().is_some_and(|pinned| pinned.follows_tracer) {
+            self.unpin(tasks);
+        }
     }
 
     fn pin_to(&mut self, tasks: &Tasks, core: impl Fn(Tid) -> Option<usize>) {
@@ -65,12 +74,13 @@ impl CorePin {
 impl Pinned {
     fn new(tracee: Tid, number: usize) -> Option<Self> {
         let tracee_cores = sched_getaffinity(tracee.pid()).ok()?;
+        tracee_cores.is_set(number).ok().filter(|is_allowed| *is_allowed)?;
         let own_cores = sched_getaffinity(THIS_THREAD).ok()?;
         let mut core = CpuSet::new();
         core.set(number).ok()?;
         sched_setaffinity(tracee.pid(), &core).ok()?;
         let _ = sched_setaffinity(THIS_THREAD, &core);
-        Some(Self { tracee, tracee_cores, own_cores })
+        Some(Self { tracee, tracee_cores, own_cores, follows_tracer: false })
     }
 }
 

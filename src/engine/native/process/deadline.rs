@@ -30,8 +30,8 @@ pub struct Deadline {
     pub seconds: f64,
     /// A run that is writing a sanitizer's report is then no hang.
     pub waits_for_reports: bool,
-    /// Given once, to a run that is overdue and not seen to loop.
-    pub grace: Option<Grace>,
+    /// Seconds that are given once, to a run that is overdue and not seen to loop.
+    pub grace: Option<f64>,
     /// They spin whenever one of them waits for a core, however far that puts the clock on.
     pub(super) has_ranks: bool,
     /// The seconds that do not count towards it.
@@ -40,13 +40,6 @@ pub struct Deadline {
     is_overdue: bool,
     began: Since,
     disk: DiskWait,
-}
-
-#[derive(Clone, Copy)]
-pub struct Grace {
-    pub seconds: f64,
-    /// The swept code is not the whole program, so a run that is still there is in a loop.
-    pub swept_code_is_brief: bool,
 }
 
 impl Deadline {
@@ -94,12 +87,12 @@ impl Deadline {
         }
     }
 
-    pub(super) fn take_grace(&mut self) -> Option<Grace> {
+    pub(super) fn take_grace(&mut self) -> Option<f64> {
         self.grace.take_if(|_| self.is_overdue)
     }
 
-    pub(super) fn grant(&mut self, grace: Grace) {
-        self.extend(grace.seconds);
+    pub(super) fn grant(&mut self, grace: f64) {
+        self.extend(grace);
         self.is_overdue = false;
     }
 

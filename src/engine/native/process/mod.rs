@@ -68,7 +68,6 @@ mod writer_events;
 
 pub use self::{
     bounds::{Bounds, Role},
-    deadline::Grace,
     epilogue::Epilogues,
     fast_clocks::{FastClocks, fast_clock_traps},
     guard::{hazard_traps, traps},

@@ -1,7 +1,8 @@
 //! The parts of a run, and its clock.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -59,6 +60,8 @@ pub struct Run {
     pub stops_at_syscalls: bool,
     /// A choice has stepped one of its threads, so it serves for no other.
     pub is_used_by_choice: bool,
+    /// In a sweep: where an undisturbed run executes its instructions.
+    pub usual_addresses: Arc<BTreeSet<u64>>,
     pub(super) has_fault: bool,
     pub(super) calls: Calls,
     pub(super) patches: CodePatches,
@@ -105,6 +108,7 @@ impl Run {
             transcript: None,
             stops_at_syscalls: false,
             is_used_by_choice: false,
+            usual_addresses: Arc::default(),
             has_fault: false,
             calls: Calls::default(),
             patches: CodePatches::default(),
@@ -213,7 +217,7 @@ impl Run {
     pub fn note_fault(&mut self, tid: Tid) {
         let process = self.tasks.process_of(tid);
         if !std::mem::replace(&mut self.has_fault, true) {
-            self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
+            self.deaths.note_fault(process, self.tasks.program(process), self.clock.seconds);
         }
         self.wrapper.note_fault(process);
     }

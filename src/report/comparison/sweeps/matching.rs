@@ -17,7 +17,6 @@ use crate::{
         },
         source::{Finder, SourceLines},
     },
-    site::UNSWEPT_CALLEES,
 };
 
 /// Offsets and absolute addresses in memory operands, the targets of jumps and calls, and GDB's names for those.
@@ -137,14 +136,10 @@ fn texts(side: &Side) -> Vec<Option<String>> {
     side.swept.places.iter().map(|place| source.text(place.file.as_ref()?, place.line?)).collect()
 }
 
-/// Whether B sweeps less than A, and calls other functions that it does not sweep.
+/// Whether B calls a function that it does not sweep, and that A does not call.
 fn has_moved_out(a: &Side, b: &Side) -> bool {
-    let [a, b] = [a, b].map(|side| {
-        let setup = side.setup()?;
-        let callees = setup.doubts.iter().find(|doubt| doubt.kind == UNSWEPT_CALLEES);
-        Some((setup.sweep.as_ref()?.instructions, callees.cloned()))
-    });
-    a.zip(b).is_some_and(|(a, b)| b.0 < a.0 && b.1.is_some() && b.1 != a.1)
+    let [a, b] = [a, b].map(|side| Some(&side.setup()?.sweep.as_ref()?.unswept_callees));
+    a.zip(b).is_some_and(|(a, b)| b.iter().any(|callee| !a.contains(callee)))
 }
 
 /// The worst news first. `are_filters_alike` says that B has swept whatever it still has of A's functions.
