@@ -42,7 +42,7 @@ pub use self::host::{
     exercises,
     // A thread's state.
     GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag, without_step_flag, take_watchpoint_hits,
-    watch_writes, watchpoint_hits,
+    watch_execution, watch_writes, watchpoint_hits,
     // What instructions do.
     AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint,
     // Finding one pass through an instruction again.

@@ -60,6 +60,8 @@ impl Selection {
 pub struct Executed {
     /// A hash of its [`Fault::instruction_at`].
     pub place: u64,
+    /// In the run that listed it.
+    pub address: u64,
     /// How many different faults can land there.
     pub faults: u64,
 }

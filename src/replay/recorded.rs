@@ -48,7 +48,7 @@ impl Recorded<'_> {
     pub fn specification<'p>(&self, plan: &Plan<'p>) -> Vec<Box<dyn Specification + 'p>> {
         let planned = self.injections.iter().enumerate().map(|(index, injection)| {
             let moment = injection.hit.map_or(Moment::Time(injection.time), Moment::Hit);
-            Some(PlannedFault { moment, selection: self.selection(index)? })
+            Some(PlannedFault { moment, selection: self.selection(index)?, pass: None })
         });
         match planned.collect() {
             Some(faults) => vec![Box::new(Repeat { iteration: self.iteration, faults })],

@@ -42,7 +42,7 @@ impl LaterFaults {
         };
         let place = self.waiting.partition_point(|(other, _)| other.moment.position() > moment.position());
         let selection = Selection::Seeded(seed::next_seed(&mut rng));
-        self.waiting.insert(place, (PlannedFault { moment, selection }, moves + 1));
+        self.waiting.insert(place, (PlannedFault { moment, selection, pass: None }, moves + 1));
     }
 }
 
@@ -56,7 +56,7 @@ mod tests {
 
     #[test]
     fn a_postponed_fault_keeps_the_order_and_a_sweeps_is_dropped() {
-        let at = |hit, selection| PlannedFault { moment: Moment::Hit(hit), selection };
+        let at = |hit, selection| PlannedFault { moment: Moment::Hit(hit), selection, pass: None };
         let mut later =
             LaterFaults::new(&[at(3, Selection::Seeded(1)), at(3, Selection::Nth(0)), at(9, Selection::Nth(1))]);
         later.postpone(Moment::Hit(3));

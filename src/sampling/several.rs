@@ -101,7 +101,7 @@ impl Several<'_> {
         (self.draws..self.draws + wanted).map(move |index| {
             let (fraction, mut rng) = self.stream.draw(index);
             let selection = Selection::Seeded(seed::next_seed(&mut rng));
-            PlannedFault { moment: self.schedule.moment(fraction, horizon), selection }
+            PlannedFault { moment: self.schedule.moment(fraction, horizon), selection, pass: None }
         })
     }
 

@@ -40,6 +40,15 @@ pub struct Draw {
 pub struct PlannedFault {
     pub moment: Moment,
     pub selection: Selection,
+    /// For the second of a sweep's pair: another way to tell its hit.
+    pub pass: Option<Pass>,
+}
+
+/// One execution of an address. They are numbered from 1, from the first hit after the first fault's on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Pass {
+    pub address: u64,
+    pub number: u64,
 }
 
 impl Draw {

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     moment::Moment,
-    specification::{Draw, PlannedFault, Specification},
+    specification::{Draw, Pass, PlannedFault, Specification},
 };
 use crate::{
     doubt::Doubt,
@@ -30,6 +30,7 @@ struct Faults {
     first_hit: u64,
     /// Each hit's place, and the number of faults up to and including its own.
     hits: Vec<(u64, u64)>,
+    addresses: Vec<u64>,
 }
 
 struct Swept {
@@ -45,7 +46,11 @@ impl Faults {
             *total += hit.faults;
             Some((hit.place, *total))
         };
-        Self { first_hit, hits: executed.iter().scan(0, add).collect() }
+        Self {
+            first_hit,
+            hits: executed.iter().scan(0, add).collect(),
+            addresses: executed.iter().map(|hit| hit.address).collect(),
+        }
     }
 
     fn count(&self) -> u64 {
@@ -56,7 +61,15 @@ impl Faults {
         let at = self.hits.partition_point(|(_, total)| *total <= index);
         let before = at.checked_sub(1).map_or(0, |earlier| self.hits[earlier].1);
         let moment = Moment::Hit(self.first_hit + at as u64);
-        (PlannedFault { moment, selection: Selection::Nth(index - before) }, self.hits[at].0)
+        (PlannedFault { moment, selection: Selection::Nth(index - before), pass: None }, self.hits[at].0)
+    }
+
+    fn nth_partner(&self, index: u64) -> (PlannedFault, u64) {
+        let (fault, place) = self.nth(index);
+        let so_far = &self.addresses[..=self.hits.partition_point(|(_, total)| *total <= index)];
+        let address = so_far[so_far.len() - 1];
+        let number = so_far.iter().filter(|&&other| other == address).count() as u64;
+        (PlannedFault { pass: Some(Pass { address, number }), ..fault }, place)
     }
 }
 
@@ -105,7 +118,7 @@ impl Sweep {
             Some(pairs) => {
                 let first = pairs.partition_point(|(before, _)| *before <= index) - 1;
                 let (before, partners) = &pairs[first];
-                vec![self.firsts.nth(first as u64), partners.nth(index - before)]
+                vec![self.firsts.nth(first as u64), partners.nth_partner(index - before)]
             }
         };
         Box::new(Swept { iteration, stream: Stream::new(seed, section, iteration), faults })
@@ -148,7 +161,7 @@ mod tests {
     use super::*;
 
     fn executed(faults: &[u64]) -> Vec<Executed> {
-        faults.iter().map(|&faults| Executed { place: 7, faults }).collect()
+        faults.iter().map(|&faults| Executed { place: 7, address: 7, faults }).collect()
     }
 
     fn listed(sweep: &Sweep) -> Vec<Vec<(u64, u64)>> {

@@ -77,10 +77,11 @@ impl Selector {
 
     /// For a sweep: the faults that can land at the thread's next instruction. It changes nothing.
     pub fn count(&self, program: &mut impl Stopped, thread: u32) -> Result<Executed> {
-        let place = program.instructions(thread, 1)?.pop().map(|instruction| instruction.place);
+        let place = program.instructions(thread, 1)?.pop().map(|it| (it.place, it.address));
         let offers = if place.is_some() { offer::all(&self.0, program, thread)? } else { vec![] };
         let faults = offers.iter().map(|offer| offer.faults(&self.0)).sum();
-        Ok(Executed { place: Executed::place_of(&place.unwrap_or_default()), faults })
+        let (place, address) = place.unwrap_or_default();
+        Ok(Executed { place: Executed::place_of(&place), address, faults })
     }
 
     /// The variables through whose pointers some of those lie.

@@ -127,6 +127,11 @@ impl Tid {
         arch::watch_writes(self.pid(), slot, address)
     }
 
+    /// For a thread without watchpoints. `None` ends it.
+    pub fn watch_execution(self, address: Option<u64>) -> Result<()> {
+        arch::watch_execution(self.pid(), address)
+    }
+
     /// What [`Self::take_watch_hits`] would give.
     pub fn watch_hits(self) -> Result<u8> {
         arch::watchpoint_hits(self.pid())

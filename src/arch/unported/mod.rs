@@ -16,7 +16,7 @@ pub use self::{
     search::{Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry},
     state::{
         GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag,
-        take_watchpoint_hits, watch_writes, watchpoint_hits, without_step_flag,
+        take_watchpoint_hits, watch_execution, watch_writes, watchpoint_hits, without_step_flag,
     },
 };
 

@@ -213,6 +213,12 @@ pub fn take_watchpoint_hits(_thread: Pid) -> Result<u8> {
     Err(Errno::ENOSYS)
 }
 
+/// In a thread that has no watchpoints: makes it stop as for one before each execution of this address. It then goes on
+/// with that instruction. `None` ends that, and leaves no trace in its registers.
+pub fn watch_execution(_thread: Pid, _address: Option<u64>) -> Result<()> {
+    Err(Errno::ENOSYS)
+}
+
 /// After a step: the registers without the flag that made it one, if the kernel has left that set.
 pub fn without_step_flag(
     _before: &Registers,

@@ -36,6 +36,18 @@ pub fn watch_writes(thread: Pid, slot: usize, address: Option<u64>) -> Result<()
     ptrace::write_user(thread, debug_register(DEBUG_CONTROL), others | bits(enabled, writes_of_a_byte))
 }
 
+pub fn watch_execution(thread: Pid, address: Option<u64>) -> Result<()> {
+    // Linux sets it at each stop, so that the instruction can run.
+    const RESUME_FLAG: u64 = 1 << 16;
+    let Some(address) = address else {
+        let registers = ptrace::getregs(thread)?;
+        ptrace::setregs(thread, libc::user_regs_struct { eflags: registers.eflags & !RESUME_FLAG, ..registers })?;
+        return set_watchpoints(thread, &[]);
+    };
+    ptrace::write_user(thread, debug_register(0), address as i64)?;
+    ptrace::write_user(thread, debug_register(DEBUG_CONTROL), 1)
+}
+
 pub fn watchpoint_hits(thread: Pid) -> Result<u8> {
     Ok(ptrace::read_user(thread, debug_register(DEBUG_STATUS))? as u8 & 0b1111)
 }

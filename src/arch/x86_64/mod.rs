@@ -20,7 +20,7 @@ use object::Architecture;
 pub use self::{
     access::AccessDecoder,
     clocks::clock_stubs,
-    debug_registers::{set_watchpoints, take_watchpoint_hits, watch_writes, watchpoint_hits},
+    debug_registers::{set_watchpoints, take_watchpoint_hits, watch_execution, watch_writes, watchpoint_hits},
     exercises::exercises,
     function::{Function, counter_words},
     general::{

@@ -99,7 +99,7 @@ impl<'a> Delivery<'a> {
     pub fn inject_later(&mut self, run: &mut Run, cache: &mut Cache, faults: &[PlannedFault]) -> Result<()> {
         let mut later = LaterFaults::new(faults);
         let mut scatters = 0;
-        while let Some(PlannedFault { moment, selection }) = later.next().filter(|_| self.ending.is_none()) {
+        while let Some(PlannedFault { moment, selection, .. }) = later.next().filter(|_| self.ending.is_none()) {
             if !self.reach(run, moment)? {
                 break;
             }

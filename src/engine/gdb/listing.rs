@@ -61,7 +61,7 @@ fn look_in(run: &mut Run, cache: &mut Cache, plan: &Plan, faults: &[PlannedFault
 
 /// `None` if the run has overshot the moment.
 fn sight(run: &mut Run, cache: &mut Cache, plan: &Plan, fault: PlannedFault) -> Result<Option<Sight>> {
-    let PlannedFault { moment, selection } = fault;
+    let PlannedFault { moment, selection, .. } = fault;
     let ending = if run.has_passed(moment.into()) { None } else { run.advance(moment.into())? };
     if let Moment::Time(seconds) = moment {
         if run.seconds() - seconds > timing::allowed_overshoot(run, plan) {

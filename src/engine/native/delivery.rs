@@ -46,7 +46,10 @@ pub fn apply_first(runner: Runner, run: &mut Run, fault: &mut dyn Action) -> Res
 pub fn deliver_later(runner: Runner, run: &mut Run, faults: &[PlannedFault]) -> Result<Vec<Injection>> {
     let mut injections = vec![];
     let mut later = LaterFaults::new(faults);
-    while let Some(PlannedFault { moment, selection }) = later.next() {
+    while let Some(PlannedFault { moment, selection, pass }) = later.next() {
+        if let Some((pass, hit)) = pass.zip(moment.hit()).filter(|_| runner.policy.allows_pass_counting(run)) {
+            run.reach_pass(pass.address, pass.number, hit)?;
+        }
         if runner.ending_before(run, moment)?.is_some() || run.settle()?.is_some() {
             break;
         }

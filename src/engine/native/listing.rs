@@ -19,7 +19,7 @@ use crate::{
 pub fn look(runner: Runner, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
     let mut run = runner.start()?;
     let mut sights = vec![];
-    for &PlannedFault { moment, selection } in faults {
+    for &PlannedFault { moment, selection, .. } in faults {
         interrupt::check()?;
         if !runner.reach(&mut run, moment)? {
             break;

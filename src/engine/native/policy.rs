@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt, sync::atomic::AtomicBool};
 
 use super::{
+    point,
     process::{Epilogues, Hazard, Observed, Run, kernel_state},
     setup::Survey,
     spot_check::SpotCheck,
@@ -12,7 +13,7 @@ use crate::{
     engine::Plan,
     outcome::Outcome,
     site::is_launcher,
-    tracer::{Tid, host::Lack},
+    tracer::{SignalSets, Tid, host::Lack},
 };
 
 /// Shares of a run's time.
@@ -118,6 +119,8 @@ pub struct Policy {
     handles_signals: bool,
     watches: Permit,
     deadlocks: Permit,
+    /// Only if a lone thread runs, and no stuck bit needs the debug registers.
+    may_count_passes: bool,
 }
 
 impl Policy {
@@ -141,6 +144,7 @@ impl Policy {
         let early_masking = early_masking.and(refuse_if(settings.population.model.is_stuck(), Refusal::StuckBit));
         // A lone thread is awake at each of a sweep's stops.
         let may_stop_asleep = !settings.is_sweep || plan.baseline.threads > 1;
+        let may_count_passes = on.is_ok() && plan.baseline.threads == 1 && !settings.population.model.is_stuck();
         let checkpoints = (on.and(harmless))
             .and(refuse_if(plan.distrusted.checkpoints, Refusal::FailedControl))
             .and(refuse_if(settings.pre_exec_script.is_some(), Refusal::Script("preExecScript")))
@@ -170,6 +174,7 @@ impl Policy {
             watches,
             early_masking,
             deadlocks: proofs.and(sees_hazards),
+            may_count_passes,
         }
     }
 
@@ -193,6 +198,7 @@ impl Policy {
             handles_signals: false,
             watches: Err(Refusal::TurnedOff),
             deadlocks: Ok(()),
+            may_count_passes: false,
         }
     }
 
@@ -208,6 +214,16 @@ impl Policy {
         let process = run.tasks.process_of(tid);
         let Observed { traces_itself, may_expose_others, .. } = run.observed;
         self.watches.is_ok() && !traces_itself && !may_expose_others && kernel_state::exposure(run, process).is_none()
+    }
+
+    /// Going to a hit by the executions of its address, which a debug register counts, and not by steps. Other tasks
+    /// would not be counted, and an instruction that a handler makes run again would count otherwise.
+    pub(super) fn allows_pass_counting(&self, run: &Run) -> bool {
+        let is_plain = |tid| point::has_fixed_addresses(tid) && SignalSets::of(tid).caught == 0;
+        self.may_count_passes
+            && self.debug_registers.is_ok()
+            && run.tasks.living().count() == 1
+            && run.thread_at_hit().is_some_and(is_plain)
     }
 
     /// Taking it that only the run's own threads can end their waits.

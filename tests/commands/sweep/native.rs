@@ -86,6 +86,20 @@ fn a_second_fault_falls_on_what_runs_after_the_first() {
 }
 
 #[test]
+fn a_pair_is_the_same_whether_its_second_fault_is_reached_by_steps_or_by_a_breakpoint() {
+    let lab = Lab::with("cc -g", "instructions/gate.s");
+    let records = |shortcuts| {
+        let keys = format!("{GATE} faultCount=2 faultSite=register onlyRegisters=eflags bits=6 shortcuts={shortcuts}");
+        sweep(&lab, &keys, "./gate").exits(1);
+        let mut runs = lab.runs("logs");
+        runs.sort_by_key(|run| run["iteration"].as_u64());
+        let fields = |run: &Value| ["hit", "instruction_at", "before"].map(|field| run["faults"][1][field].clone());
+        Vec::from_iter(runs.iter().map(|run| (fields(run), run["outcome"].clone())))
+    };
+    assert_eq!(records("on"), records("off"));
+}
+
+#[test]
 fn each_model_and_site_has_its_known_number_of_faults() {
     let lab = Lab::with("cc -g", "instructions/gate.s");
     let opens = |hit| (vec![hit], true);

@@ -65,7 +65,7 @@ pub fn record(run: &Run, target: &Target) -> Option<String> {
     Some(VERSION.to_owned() + &serde_json::to_string(&point).ok()?)
 }
 
-fn has_fixed_addresses(tid: Tid) -> bool {
+pub fn has_fixed_addresses(tid: Tid) -> bool {
     let number = |path: &std::path::Path| i32::from_str_radix(fs::read_to_string(path).ok()?.trim(), 16).ok();
     let is_asked_for = number(&tid.proc("personality")).is_some_and(|flags| flags & libc::ADDR_NO_RANDOMIZE != 0)
         || number("/proc/sys/kernel/randomize_va_space".as_ref()) == Some(0);

@@ -75,6 +75,12 @@ impl Breakpoints {
         is_hit
     }
 
+    /// For a thread that has got to its hit without the ones before being counted.
+    pub(super) fn skip_to(&mut self, hit: u64, thread: u32, address: u64) {
+        self.hits = hit;
+        self.last_stop = Some((thread, Some(address)));
+    }
+
     pub(super) fn are_wanted(&self) -> bool {
         self.places.is_some()
     }

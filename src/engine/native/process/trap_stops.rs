@@ -29,6 +29,30 @@ impl Run {
         Ok(self.ending.clone())
     }
 
+    /// Takes the lone thread from its last hit to a later one, which is so many executions of this address on. The code
+    /// has no traps meanwhile. Where it does nothing, [`Self::reach_hit`] has yet to get there.
+    pub fn reach_pass(&mut self, address: u64, passes: u64, hit: u64) -> Result<()> {
+        let Some((tid, (thread, last))) = self.thread_at_hit().zip(self.breakpoints.last_stop) else { return Ok(()) };
+        // One that can be broken off might stop again as it goes on.
+        let is_long = |it: Instruction| it.enters_kernel() || it.repeats();
+        let is_long = Instruction::decode(&Memory::open(tid)?.read_some(address, LONGEST_INSTRUCTION), address)
+            .is_none_or(is_long);
+        if self.ending.is_some() || is_long || tid.watch_execution(Some(address)).is_err() {
+            return Ok(());
+        }
+        let mut left = passes + u64::from(last == Some(address) && tid.registers()?.pc() == address);
+        while left > 0 {
+            match self.advance()? {
+                Stop::Watchpoint(_) => left -= 1,
+                Stop::Ended(_) => return Ok(()),
+                _ => {}
+            }
+        }
+        tid.watch_execution(None)?;
+        self.breakpoints.skip_to(hit, thread, address);
+        self.halt().map(drop)
+    }
+
     /// The thread that is stopped at the last hit, or has been moved on from there.
     pub fn thread_at_hit(&self) -> Option<Tid> {
         // Its process may have ended during the halt.
