@@ -93,8 +93,8 @@ pub struct Processes {
     pub failed_exits: Vec<FailedExit>,
     /// The file name of the executable that took the fault.
     pub injected_program: Option<String>,
-    /// That of the process that took it, if that has exited.
-    pub injected_status: Option<i32>,
+    /// The exit statuses of the processes that took faults, but for one that such a process has undisturbed too.
+    pub unusual_statuses: Vec<i32>,
     /// Only where undisturbed runs have none.
     pub job_failure: Option<JobFailure>,
 }

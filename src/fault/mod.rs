@@ -60,8 +60,8 @@ impl Selection {
 pub struct Executed {
     /// A hash of its [`Fault::instruction_at`].
     pub place: u64,
-    /// In the run that listed it.
-    pub address: u64,
+    /// In the run that listed it, unless the executions of an address no longer tell its hits apart.
+    pub address: Option<u64>,
     /// How many different faults can land there.
     pub faults: u64,
 }

@@ -74,7 +74,7 @@ impl Judge {
     /// However the run has ended since.
     pub fn is_success(&self, result: &RunResult) -> Result<bool> {
         let of_run = if let Ending::Exited(status) = result.ending { Some(status) } else { None };
-        let mut statuses = of_run.into_iter().chain(result.processes.injected_status);
+        let mut statuses = of_run.into_iter().chain(result.processes.unusual_statuses.iter().copied());
         Ok(statuses.any(|status| self.success.is_status(status))
             || self.success.is_in(result.searched.iter().chain(result.outputs.values()))?)
     }

@@ -30,7 +30,7 @@ struct Faults {
     first_hit: u64,
     /// Each hit's place, and the number of faults up to and including its own.
     hits: Vec<(u64, u64)>,
-    addresses: Vec<u64>,
+    addresses: Vec<Option<u64>>,
 }
 
 struct Swept {
@@ -69,7 +69,7 @@ impl Faults {
         let so_far = &self.addresses[..=self.hits.partition_point(|(_, total)| *total <= index)];
         let address = so_far[so_far.len() - 1];
         let number = so_far.iter().filter(|&&other| other == address).count() as u64;
-        (PlannedFault { pass: Some(Pass { address, number }), ..fault }, place)
+        (PlannedFault { pass: address.map(|address| Pass { address, number }), ..fault }, place)
     }
 }
 
@@ -161,7 +161,7 @@ mod tests {
     use super::*;
 
     fn executed(faults: &[u64]) -> Vec<Executed> {
-        faults.iter().map(|&faults| Executed { place: 7, address: 7, faults }).collect()
+        faults.iter().map(|&faults| Executed { place: 7, address: Some(7), faults }).collect()
     }
 
     fn listed(sweep: &Sweep) -> Vec<Vec<(u64, u64)>> {

@@ -80,8 +80,8 @@ impl Selector {
         let place = program.instructions(thread, 1)?.pop().map(|it| (it.place, it.address));
         let offers = if place.is_some() { offer::all(&self.0, program, thread)? } else { vec![] };
         let faults = offers.iter().map(|offer| offer.faults(&self.0)).sum();
-        let (place, address) = place.unwrap_or_default();
-        Ok(Executed { place: Executed::place_of(&place), address, faults })
+        let (place, address) = place.unzip();
+        Ok(Executed { place: Executed::place_of(&place.unwrap_or_default()), address, faults })
     }
 
     /// The variables through whose pointers some of those lie.

@@ -79,6 +79,7 @@ fn hits_after(runner: Runner, leader: &mut Leader, first: PlannedFault, most: us
     let chosen = runner.choose(leader.run_to_choose_on()?, Some(first.selection), &mut seed::seeded(0))?;
     let mut fault = runner.action(chosen.context("an undisturbed run lacks a fault that another had")?);
     let (mut run, _) = leader.run_to_disturb(fault.as_ref())?;
+    let changes_of_context = run.observed.changes_of_context;
     delivery::apply_first(runner, &mut run, fault.as_mut())?;
     runner.release(&mut run)?;
     let mut executed = vec![];
@@ -88,8 +89,10 @@ fn hits_after(runner: Runner, leader: &mut Leader, first: PlannedFault, most: us
             break;
         }
         let thread = thread_at_hit(&run)?;
-        executed
-            .push(runner.with_inspector(&mut run, |inspector| runner.spawner.setup.selector.count(inspector, thread))?);
+        let hit =
+            runner.with_inspector(&mut run, |inspector| runner.spawner.setup.selector.count(inspector, thread))?;
+        let address = hit.address.filter(|_| run.observed.changes_of_context == changes_of_context);
+        executed.push(Executed { address, ..hit });
     }
     Ok(executed)
 }

@@ -13,7 +13,7 @@ use object::Object;
 
 use super::{
     host,
-    process::{self, Observed, Places},
+    process::{self, Observed, Places, Statuses},
     ranks::Ranks,
 };
 use crate::{
@@ -66,6 +66,7 @@ pub struct Survey {
     pub script_seconds: f64,
     pub sources: Sources,
     pub(super) hit_addresses: Arc<BTreeSet<u64>>,
+    pub(super) statuses: Statuses,
     pub(super) footprint: Option<Footprint>,
     pub has_untested_clocks: bool,
     pub is_dense_in_calls: bool,

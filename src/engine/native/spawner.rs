@@ -113,7 +113,11 @@ impl<'a> Spawner<'a> {
         let is_golden = run.is_golden();
         run.workspace.check()?;
         ensure_room(&self.scratch)?;
-        let processes = process::take_processes(&mut run)?;
+        let mut processes = process::take_processes(&mut run)?;
+        if is_golden {
+            self.setup.survey().statuses.absorb(&mut run.statuses);
+        }
+        processes.unusual_statuses = run.statuses.beyond(&self.setup.survey().statuses);
         self.setup.survey().ranks.note_contention(&run.clock);
         // The script may read them.
         let _segments = std::mem::take(&mut run.job.segments);

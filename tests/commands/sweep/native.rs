@@ -100,6 +100,66 @@ fn a_pair_is_the_same_whether_its_second_fault_is_reached_by_steps_or_by_a_break
 }
 
 #[test]
+fn a_second_fault_is_reached_past_a_spawn_an_exec_or_a_signal() {
+    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
+    for between in ["fork", "thread", "exec", "signal"] {
+        let keys = "onlyFunctions=check onlyInstructions=xor faultCount=2 successPattern=granted";
+        sweep(&lab, keys, &format!("./stages {between}")).exits(1);
+        assert_eq!(listed(&lab), [(vec![2, 5], true)], "{between}");
+    }
+}
+
+#[test]
+fn a_second_fault_behind_a_damaged_repeat_falls_on_the_programs_own_code() {
+    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
+    sweep(&lab, "onlyFunctions=copy faultSite=instruction bits=8 faultCount=2", "./stages copy").exits(0);
+    let runs = lab.runs("logs");
+    assert!(runs.len() == 1 && runs[0]["faults"][1]["instruction"] == "mov eax, 5", "{runs:?}");
+}
+
+#[test]
+fn each_round_of_a_loop_to_itself_is_swept() {
+    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
+    let keys = "onlyFunctions=rounds onlyInstructions=loop";
+    sweep(&lab, keys, "./stages rounds").exits(0).says("6 runs");
+    // A skip ends the loop, and leaves the count of its round.
+    sweep(&lab, &format!("{keys} faultCount=2 successPattern=^21$"), "./stages rounds").exits(1);
+    let mut pairs = listed(&lab);
+    assert_eq!(pairs.len(), 9);
+    pairs.retain(|(_, is_success)| *is_success);
+    assert_eq!(pairs, [(vec![5, 13], true)]);
+}
+
+#[test]
+fn a_status_below_a_script_counts_for_each_faulty_process_that_lacks_it_undisturbed() {
+    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
+    let keys = "onlyFunctions=check onlyInstructions=mov,xor successExitCode=0";
+    sweep(&lab, keys, "./stages worker").exits(1);
+    assert_eq!(listed(&lab), [(vec![1], false), (vec![2], true)]);
+    // The first always exits with 0.
+    let script = "sh -c './stages nothing; ./stages status; exit 7'";
+    sweep(&lab, &format!("{keys} faultCount=2"), script).exits(1);
+    let mut pairs = listed(&lab);
+    assert_eq!(pairs.len(), 6);
+    pairs.retain(|(_, is_success)| *is_success);
+    assert_eq!(pairs, [(vec![1, 5], true), (vec![2, 5], true)]);
+    let runs = lab.runs("logs");
+    let failure = runs.iter().find(|run| run["success"] == false).unwrap();
+    lab.carolfi(&format!("replay {}", failure["id"])).exits(0);
+}
+
+#[test]
+fn a_slow_second_stage_is_no_loop_in_the_check_whose_addresses_it_has() {
+    let lab = Lab::new();
+    let source = project("tests/programs/instructions/chain.c");
+    for (name, flag) in [("first", "-DFIRST"), ("second", "-DSECOND")] {
+        Ran::of(lab.command("cc").args([flag, "-Wl,--section-start=.stage=0x100000", "-o", name]).arg(&source))
+            .exits(0);
+    }
+    sweep(&lab, "onlyFunctions=check onlyInstructions=xor successPattern=granted", "./first").exits(1);
+}
+
+#[test]
 fn each_model_and_site_has_its_known_number_of_faults() {
     let lab = Lab::with("cc -g", "instructions/gate.s");
     let opens = |hit| (vec![hit], true);

@@ -1,6 +1,6 @@
 /* Checks that are easy to misjudge. Its argument names one, and where the verdict goes: `slow` takes its time before it
-   says "granted", `file` writes to a file, `serve` works long
-   within the check, and `cores` prints its affinity. It exits with 0 only then. */
+   says "granted", `file` writes to a file, `serve` works long within the check, and `cores` prints its affinity. It
+   exits with 0 only when it grants. */
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -31,19 +31,22 @@ __asm__(".globl flags, flags_end\n"
         "flags: pushfq\npopfq\nnop\nnop\n"
         "flags_end: ret");
 
+static void print_cores(FILE *status) {
+    for (char line[4096]; fgets(line, sizeof line, status);)
+        if (strstr(line, "Cpus_allowed_list"))
+            fputs(line, stdout);
+}
+
 int main(int argc, char **argv) {
     flags();
     if (!strcmp(argv[1], "serve"))
         return serve(argc);
+    FILE *status = strcmp(argv[1], "cores") ? NULL : fopen("/proc/self/status", "r");
     int is_granted = verify(argc) == 1 || compare("0000", argc + 2) || forward(verify);
     if (is_granted && !strcmp(argv[1], "slow"))
         usleep(300000);
-    if (!strcmp(argv[1], "cores")) {
-        char line[4096];
-        for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
-            if (strstr(line, "Cpus_allowed_list"))
-                fputs(line, stdout);
-    }
+    if (status)
+        print_cores(status), print_cores(fopen("/proc/self/status", "r"));
     fputs(is_granted ? "granted\n" : "denied\n", strcmp(argv[1], "file") ? stdout : fopen("verdict", "w"));
     return is_granted ? 0 : 4;
 }

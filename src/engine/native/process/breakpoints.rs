@@ -66,9 +66,13 @@ impl Breakpoints {
         self.hits
     }
 
+    pub(super) fn cover(&self, process: Pid, address: u64) -> bool {
+        self.processes.get(&process).is_some_and(|traps| traps.covers(address))
+    }
+
     /// For a thread that has got to this address: counts a hit if it is one.
     pub(super) fn arrive(&mut self, (process, thread): (Pid, u32), address: u64) -> bool {
-        let is_hit = self.processes.get(&process).is_some_and(|traps| traps.covers(address));
+        let is_hit = self.cover(process, address);
         self.visited.extend(is_hit.then_some(address));
         self.hits += u64::from(is_hit);
         self.last_stop = Some((thread, is_hit.then_some(address)));

@@ -31,6 +31,10 @@ impl CodePatches {
         self.0.push(patch);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn inherit(&mut self, parent: Pid, child: Pid) {
         let copies =
             self.0.iter().filter(|patch| patch.process == parent).map(|it| Patch { process: child, ..it.clone() });

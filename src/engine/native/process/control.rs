@@ -47,6 +47,7 @@ impl Run {
     pub fn advance(&mut self) -> Result<Stop> {
         loop {
             self.ensure_untouched()?;
+            let debug_register_traps = self.debug_register_traps;
             if let Some(grace) = self.deadline.take_grace() {
                 self.reconsider_hang(|run| run.takes_grace(grace))?;
             }
@@ -60,6 +61,10 @@ impl Run {
             }
             if let Some(ending) = &self.ending {
                 return Ok(Stop::Ended(ending.clone()));
+            }
+            // One that came during a halt may be the one that the caller is counting up to.
+            if self.debug_register_traps != debug_register_traps {
+                return Ok(Stop::Timer);
             }
             self.tasks.resume(|state| matches!(state, State::Parked | State::Held(_)), self.tracing(), false)?;
             if let Some(stop) = self.wait()? {
@@ -150,7 +155,8 @@ impl Run {
                 return false;
             };
             let code = Memory::open(tid).map(|memory| memory.read_some(pc, LONGEST_INSTRUCTION)).unwrap_or_default();
-            self.usual_addresses.contains(&pc)
+            // Another program may have code at the same address.
+            (self.usual_addresses.contains(&pc) && self.breakpoints.cover(thread.process, pc))
                 || Instruction::decode(&code, pc).is_some_and(|instruction| instruction.flow() == Flow::Jump(pc))
         };
         let is_looping = self.tasks.working().all(loops);

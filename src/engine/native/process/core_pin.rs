@@ -2,6 +2,8 @@
 //!
 //! Asking for its affinity, or spawning, unpins it.
 
+use std::fs;
+
 use nix::{
     sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
     unistd::Pid,
@@ -29,7 +31,8 @@ impl CorePin {
 
     /// For a thread that hardly runs by itself. The tracers of two such would never leave a core that they had met on.
     pub fn pin_to_tracer(&mut self, tasks: &Tasks) {
-        self.pin_to(tasks, |_| sched_getcpu().ok());
+        let core = |tid| if has_file_of_proc(tid) { None } else { sched_getcpu().ok() };
+        self.pin_to(tasks, core);
         self.0.iter_mut().for_each(|pinned| pinned.follows_tracer = true);
     }
 
@@ -69,6 +72,12 @@ impl CorePin {
         }
         self.unpin(tasks);
     }
+}
+
+/// It may be its status, which would show the pin.
+fn has_file_of_proc(tid: Tid) -> bool {
+    let mut descriptors = fs::read_dir(tid.proc("fd")).into_iter().flatten().flatten();
+    descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|file| file.starts_with("/proc")))
 }
 
 impl Pinned {

@@ -22,8 +22,6 @@ pub(super) struct Deaths {
     failed_exits: Vec<FailedExit>,
     /// The program that took the fault.
     injected: Option<String>,
-    injected_process: Option<Pid>,
-    injected_status: Option<i32>,
     /// When it did, on the run's clock.
     fault_seconds: f64,
     /// The first program that got a SIGKILL from outside the run.
@@ -32,16 +30,7 @@ pub(super) struct Deaths {
 
 impl Deaths {
     pub fn new(role: Role) -> Self {
-        Self {
-            role,
-            deaths: vec![],
-            failed_exits: vec![],
-            injected: None,
-            injected_process: None,
-            injected_status: None,
-            fault_seconds: 0.0,
-            killed: None,
-        }
+        Self { role, deaths: vec![], failed_exits: vec![], injected: None, fault_seconds: 0.0, killed: None }
     }
 
     /// A SIGKILL never stops its thread for a tracer, so only the death shows it.
@@ -52,8 +41,7 @@ impl Deaths {
         )))
     }
 
-    pub fn note_fault(&mut self, process: Pid, program: Option<&str>, seconds: f64) {
-        self.injected_process = Some(process);
+    pub fn note_fault(&mut self, program: Option<&str>, seconds: f64) {
         self.injected = program.map(str::to_owned);
         self.fault_seconds = seconds;
     }
@@ -78,9 +66,6 @@ impl Deaths {
     /// Once the thread is gone, and before `tasks` forgets it.
     pub fn on_death(&mut self, tasks: &Tasks, sent: &Signalling, tid: Tid, event: Event) -> Option<Ending> {
         let is_first = tid == tasks.root();
-        if let (Some(_), Event::Exited(status)) = (self.injected_process.take_if(|it| *it == tid.pid()), event) {
-            self.injected_status = Some(status);
-        }
         match event {
             Event::Killed(signal) => {
                 let broken = tasks.get(tid).and_then(|thread| self.note(tasks, sent, thread.process, signal));
@@ -126,8 +111,7 @@ impl Deaths {
             deaths,
             failed_exits: std::mem::take(&mut self.failed_exits),
             injected_program: self.injected.take(),
-            injected_status: self.injected_status.take(),
-            job_failure: None,
+            ..Processes::default()
         }
     }
 }

@@ -53,6 +53,7 @@ impl Run {
         }
         match event {
             Event::Exited(_) | Event::Killed(_) => {
+                self.note_status(tid, event);
                 let ending = self.deaths.on_death(&self.tasks, &self.calls.signalling, tid, event);
                 let ending = self.end_wrapped(tid, event, ending);
                 self.end(ending);
@@ -187,6 +188,7 @@ impl Run {
     }
 
     fn on_spawn(&mut self, parent: Tid, child: Tid, kind: Spawn, clear_tid: u64) {
+        self.observed.changes_of_context += 1;
         self.calls.signalling.add(child);
         self.tasks.on_spawn(parent, child, kind, clear_tid);
         self.pin.unpin_with_child(&self.tasks, parent, child);

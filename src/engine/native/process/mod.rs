@@ -49,6 +49,7 @@ mod signalling;
 mod signals;
 mod sigtrap;
 mod stack;
+mod statuses;
 mod stop;
 mod stuck_bits;
 mod survivors;
@@ -79,6 +80,7 @@ pub use self::{
     robust_list::holds_robust_mutex,
     run::Run,
     stack::normalise as normalise_stack,
+    statuses::Statuses,
     stop::Stop,
     survivors::{rule_out_outside_trouble, take_processes},
     timed_stop::{measure_stop_cost, reach_time},

@@ -32,6 +32,8 @@ pub struct Observed {
     /// The calls that waited for us.
     pub trapped_calls: u64,
     pub execs: u32,
+    /// Its spawns, loads of code and signals. After one, a debug register may miss a hit or count it otherwise.
+    pub changes_of_context: u64,
     /// It has started a process that is hidden from tracers, as LeakSanitizer does.
     pub traces_itself: bool,
 }

@@ -49,6 +49,7 @@ impl Run {
     }
 
     pub(super) fn on_new_code(&mut self, tid: Tid) -> Result<()> {
+        self.observed.changes_of_context += 1;
         if self.wants_new_code() {
             let process = self.tasks.process_of(tid);
             let modules = AddressSpace::of_process(tid.0, false)?.modules();

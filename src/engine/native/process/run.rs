@@ -22,6 +22,7 @@ use super::{
     holding_cost::HoldingCost,
     job::Job,
     observed::Observed,
+    statuses::Statuses,
     stuck_bits::StuckBits,
     tasks::Tasks,
     timeouts::EntryStops,
@@ -33,7 +34,7 @@ use super::{
 use crate::{
     engine::clock::{Activity, Clock},
     outcome::Ending,
-    tracer::{Filter, Tid, Tracer},
+    tracer::{Event, Filter, Tid, Tracer},
     workspace::Workspace,
 };
 
@@ -62,6 +63,7 @@ pub struct Run {
     pub is_used_by_choice: bool,
     /// In a sweep: where an undisturbed run executes its instructions.
     pub usual_addresses: Arc<BTreeSet<u64>>,
+    pub statuses: Statuses,
     pub(super) has_fault: bool,
     pub(super) calls: Calls,
     pub(super) patches: CodePatches,
@@ -85,6 +87,8 @@ pub struct Run {
     pub(super) next_tick: Instant,
     pub(super) ending: Option<Ending>,
     pub(super) unreported_stops: u64,
+    /// With those that came during a halt.
+    pub(super) debug_register_traps: u64,
 }
 
 impl Run {
@@ -109,6 +113,7 @@ impl Run {
             stops_at_syscalls: false,
             is_used_by_choice: false,
             usual_addresses: Arc::default(),
+            statuses: Statuses::default(),
             has_fault: false,
             calls: Calls::default(),
             patches: CodePatches::default(),
@@ -128,6 +133,7 @@ impl Run {
             outside_signal: None,
             queued_signals: 0,
             unreported_stops: 0,
+            debug_register_traps: 0,
         }
     }
 
@@ -217,9 +223,19 @@ impl Run {
     pub fn note_fault(&mut self, tid: Tid) {
         let process = self.tasks.process_of(tid);
         if !std::mem::replace(&mut self.has_fault, true) {
-            self.deaths.note_fault(process, self.tasks.program(process), self.clock.seconds);
+            self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
         }
+        self.statuses.note_fault(process);
         self.wrapper.note_fault(process);
+    }
+
+    /// At a thread's death, before `tasks` forgets it.
+    pub(super) fn note_status(&mut self, tid: Tid, event: Event) {
+        if let (Some(member), Event::Exited(status)) = (self.tasks.ancestry.get(tid.pid()), event) {
+            // A checkpoint has only one process, which stands for its leader's.
+            let lineage = self.wrapper.left_behind.as_ref().map_or(&member.lineage, |(lineage, _)| lineage);
+            self.statuses.note_exit(tid.pid(), lineage, status, self.is_golden());
+        }
     }
 
     pub(super) fn tick_length(&self) -> Duration {

@@ -30,6 +30,7 @@ impl Run {
             return self.take_trap(tid).map(|()| Some(Stop::Breakpoint(tid)));
         }
         if signal == SIGTRAP && (code == TRAP_HWBKPT || (hides_trap && self.is_watching())) {
+            self.debug_register_traps += 1;
             let is_of_stuck_bit = self.note_held_write(tid)?;
             return self.take_trap(tid).map(|()| (!is_of_stuck_bit).then_some(Stop::Watchpoint(tid)));
         }
@@ -39,6 +40,7 @@ impl Run {
         if self.queued_signals & signal_bit(signal) == 0 && self.is_from_outside(tid)? {
             self.outside_signal.get_or_insert(signal);
         }
+        self.observed.changes_of_context += 1;
         self.tasks.ancestry.update(process, |member| member.was_signalled |= signal != libc::SIGCHLD);
         let may_kill = deaths::may_kill(&self.tasks, tid, signal);
         if let Some(thread) = self.tasks.get_mut(tid) {

@@ -37,13 +37,18 @@ impl Run {
         let is_long = |it: Instruction| it.enters_kernel() || it.repeats();
         let is_long = Instruction::decode(&Memory::open(tid)?.read_some(address, LONGEST_INSTRUCTION), address)
             .is_none_or(is_long);
-        if self.ending.is_some() || is_long || tid.watch_execution(Some(address)).is_err() {
+        // The code may have a trap there, or change on the way.
+        let is_patched = !self.patches.is_empty();
+        if self.ending.is_some() || is_long || is_patched || tid.watch_execution(Some(address)).is_err() {
             return Ok(());
         }
-        let mut left = passes + u64::from(last == Some(address) && tid.registers()?.pc() == address);
-        while left > 0 {
+        let is_there = last == Some(address) && tid.registers()?.pc() == address;
+        let goal = self.debug_register_traps + passes + u64::from(is_there);
+        while self.debug_register_traps < goal {
+            interrupt::check()?;
             match self.advance()? {
-                Stop::Watchpoint(_) => left -= 1,
+                // Thousands of these stops would make the run a hang.
+                Stop::Watchpoint(_) if self.debug_register_traps < goal => self.restart_clock(),
                 Stop::Ended(_) => return Ok(()),
                 _ => {}
             }
@@ -137,13 +142,14 @@ impl Run {
 
     /// A step runs only one round of a repeated string instruction, which would meet its breakpoint again.
     fn step_past(&mut self, tid: Tid) -> Result<bool> {
-        let mut before = tid.registers()?;
+        let pc = tid.registers()?.pc();
         while self.step_thread(tid)? {
-            let after = tid.registers()?;
-            if after.pc() != before.pc() || after.general() == before.general() {
+            interrupt::check()?;
+            if tid.registers()?.pc() != pc
+                || !self.next_instruction(tid, &Memory::open(tid)?)?.is_some_and(|instruction| instruction.repeats())
+            {
                 return Ok(true);
             }
-            before = after;
         }
         Ok(false)
     }
