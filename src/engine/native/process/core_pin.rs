@@ -5,11 +5,11 @@
 use std::fs;
 
 use nix::{
-    sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity},
+    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
     unistd::Pid,
 };
 
-use super::tasks::Tasks;
+use super::{tasks::Tasks, tracer_cores};
 use crate::{engine::clock, tracer::Tid};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -29,9 +29,9 @@ impl CorePin {
         self.pin_to(tasks, |tid| Some(clock::state(tid.pid())?.1));
     }
 
-    /// For a thread that hardly runs by itself. The tracers of two such would never leave a core that they had met on.
+    /// For a thread that hardly runs by itself, so that its own core is no guide.
     pub fn pin_to_tracer(&mut self, tasks: &Tasks) {
-        let core = |tid| if has_file_of_proc(tid) { None } else { sched_getcpu().ok() };
+        let core = |tid| if has_file_of_proc(tid) { None } else { tracer_cores::choose() };
         self.pin_to(tasks, core);
         self.0.iter_mut().for_each(|pinned| pinned.follows_tracer = true);
     }

@@ -57,6 +57,7 @@ mod tasks;
 mod thread;
 mod timed_stop;
 mod timeouts;
+mod tracer_cores;
 mod transfers;
 mod trap_stops;
 mod trapped_calls;
