@@ -17,7 +17,7 @@ use crate::{
 /// What the engines plan for, since the count is not known before they are ready.
 const ASSUMED_RUNS: u64 = 10_000;
 const MOST_RUNS: u64 = 100_000_000;
-/// Of the instructions that are listed after first faults. Each takes 24 bytes.
+/// Of the instructions that are listed after first faults. Each takes 32 bytes.
 const MOST_LISTED: u64 = 50_000_000;
 /// A first fault may start an endless loop. Its partners end after so many times the undisturbed run's instructions,
 /// and so many more.

@@ -28,9 +28,14 @@ pub struct Sweep {
 /// Those of a row of hits.
 struct Faults {
     first_hit: u64,
-    /// Each hit's place, and the number of faults up to and including its own.
-    hits: Vec<(u64, u64)>,
-    addresses: Vec<Option<u64>>,
+    hits: Vec<Hit>,
+}
+
+struct Hit {
+    place: u64,
+    address: Option<u64>,
+    /// The number of faults up to and including its own.
+    total: u64,
 }
 
 struct Swept {
@@ -44,31 +49,31 @@ impl Faults {
     fn new(first_hit: u64, executed: &[Executed]) -> Self {
         let add = |total: &mut u64, hit: &Executed| {
             *total += hit.faults;
-            Some((hit.place, *total))
+            Some(Hit { place: hit.place, address: hit.address, total: *total })
         };
-        Self {
-            first_hit,
-            hits: executed.iter().scan(0, add).collect(),
-            addresses: executed.iter().map(|hit| hit.address).collect(),
-        }
+        Self { first_hit, hits: executed.iter().scan(0, add).collect() }
     }
 
     fn count(&self) -> u64 {
-        self.hits.last().map_or(0, |(_, total)| *total)
+        self.hits.last().map_or(0, |hit| hit.total)
+    }
+
+    fn hit_of(&self, index: u64) -> usize {
+        self.hits.partition_point(|hit| hit.total <= index)
     }
 
     fn nth(&self, index: u64) -> (PlannedFault, u64) {
-        let at = self.hits.partition_point(|(_, total)| *total <= index);
-        let before = at.checked_sub(1).map_or(0, |earlier| self.hits[earlier].1);
+        let at = self.hit_of(index);
+        let before = at.checked_sub(1).map_or(0, |earlier| self.hits[earlier].total);
         let moment = Moment::Hit(self.first_hit + at as u64);
-        (PlannedFault { moment, selection: Selection::Nth(index - before), pass: None }, self.hits[at].0)
+        (PlannedFault { moment, selection: Selection::Nth(index - before), pass: None }, self.hits[at].place)
     }
 
     fn nth_partner(&self, index: u64) -> (PlannedFault, u64) {
         let (fault, place) = self.nth(index);
-        let so_far = &self.addresses[..=self.hits.partition_point(|(_, total)| *total <= index)];
-        let address = so_far[so_far.len() - 1];
-        let number = so_far.iter().filter(|&&other| other == address).count() as u64;
+        let at = self.hit_of(index);
+        let address = self.hits[at].address;
+        let number = self.hits[..=at].iter().filter(|hit| hit.address == address).count() as u64;
         (PlannedFault { pass: address.map(|address| Pass { address, number }), ..fault }, place)
     }
 }
@@ -105,7 +110,7 @@ impl Sweep {
         let mut hash = Sha256::new();
         for faults in [&self.firsts].into_iter().chain(self.pairs.iter().flatten().map(|(_, partners)| partners)) {
             hash.update((faults.hits.len() as u64).to_le_bytes());
-            faults.hits.iter().flat_map(|&(place, total)| [place, total]).for_each(|it| hash.update(it.to_le_bytes()));
+            faults.hits.iter().flat_map(|hit| [hit.place, hit.total]).for_each(|it| hash.update(it.to_le_bytes()));
         }
         hex::encode(hash.finalize())
     }

@@ -18,6 +18,13 @@ const FRAME_SET_UP: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
 pub struct Iced;
 
+/// With the code from that instruction on.
+fn first_past_end_branch(code: &[u8], address: u64) -> (iced_x86::Instruction, &[u8]) {
+    let rest = code.strip_prefix(&END_BRANCH).unwrap_or(code);
+    let start = address.wrapping_add((code.len() - rest.len()) as u64);
+    (Decoder::with_ip(64, rest, start, DecoderOptions::NONE).decode(), rest)
+}
+
 impl InstructionSet for Iced {
     fn abi(&self) -> &'static Abi {
         &ABI
@@ -57,16 +64,12 @@ impl InstructionSet for Iced {
     }
 
     fn lone_jump(&self, code: &[u8], address: u64) -> Option<u64> {
-        let rest = code.strip_prefix(&END_BRANCH).unwrap_or(code);
-        let start = address.wrapping_add((code.len() - rest.len()) as u64);
-        let jump = Decoder::with_ip(64, rest, start, DecoderOptions::NONE).decode();
+        let (jump, rest) = first_past_end_branch(code, address);
         (jump.is_jmp_short_or_near() && jump.len() == rest.len()).then(|| jump.near_branch_target())
     }
 
     fn pointer_to_target(&self, code: &[u8], address: u64) -> Option<u64> {
-        let rest = code.strip_prefix(&END_BRANCH).unwrap_or(code);
-        let start = address.wrapping_add((code.len() - rest.len()) as u64);
-        let first = Decoder::with_ip(64, rest, start, DecoderOptions::NONE).decode();
+        let (first, _) = first_past_end_branch(code, address);
         let is_indirect = first.is_jmp_near_indirect() || first.is_call_near_indirect();
         (is_indirect && first.is_ip_rel_memory_operand()).then(|| first.ip_rel_memory_address())
     }

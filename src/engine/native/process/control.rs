@@ -16,7 +16,7 @@ use super::{
     thread::{State, Thread},
 };
 use crate::{
-    arch::{Flow, Instruction, LONGEST_INSTRUCTION},
+    arch::Flow,
     engine::{OutsideTrouble, clock::Activity},
     outcome::Ending,
     sys::interrupt,
@@ -154,10 +154,10 @@ impl Run {
             let Some(pc) = tid.registers().ok().map(|registers| registers.pc()).filter(|_| !thread.in_syscall) else {
                 return false;
             };
-            let code = Memory::open(tid).map(|memory| memory.read_some(pc, LONGEST_INSTRUCTION)).unwrap_or_default();
+            let instruction = Memory::open(tid).ok().and_then(|memory| self.instruction_at(tid, &memory, pc));
             // Another program may have code at the same address.
             (self.usual_addresses.contains(&pc) && self.breakpoints.cover(thread.process, pc))
-                || Instruction::decode(&code, pc).is_some_and(|instruction| instruction.flow() == Flow::Jump(pc))
+                || instruction.is_some_and(|instruction| instruction.flow() == Flow::Jump(pc))
         };
         let is_looping = self.tasks.working().all(loops);
         if !is_looping {

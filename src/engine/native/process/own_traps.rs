@@ -6,7 +6,12 @@ use anyhow::Result;
 use nix::unistd::Pid;
 
 use super::{bounds::Role, breakpoints::Replaced, run::Run};
-use crate::{dwarf::AddressSpace, engine::detection::Detector, tracer::Tid};
+use crate::{
+    arch::{Instruction, LONGEST_INSTRUCTION},
+    dwarf::AddressSpace,
+    engine::detection::Detector,
+    tracer::{Memory, Tid},
+};
 
 impl Run {
     /// For a halted run.
@@ -23,6 +28,13 @@ impl Run {
     /// Puts the bytes that those traps replaced back into code that was read from `start`.
     pub fn hide_detection_traps(&self, tid: Tid, start: u64, code: &mut [u8]) {
         self.detection.hide(self.tasks.process_of(tid), start, code);
+    }
+
+    /// The program's own, where one of those traps is in its place.
+    pub(super) fn instruction_at(&self, tid: Tid, memory: &Memory, address: u64) -> Option<Instruction> {
+        let mut code = memory.read_some(address, LONGEST_INSTRUCTION);
+        self.hide_detection_traps(tid, address, &mut code);
+        Instruction::decode(&code, address)
     }
 
     /// What each of those traps has replaced, by its process and its address.

@@ -5,7 +5,7 @@ use nix::unistd::Pid;
 
 use super::{run::Run, stop::Stop, thread::State};
 use crate::{
-    arch::{Instruction, LONGEST_INSTRUCTION},
+    arch::Instruction,
     outcome::Ending,
     sys::interrupt,
     tracer::{Event, Memory, Tid, Watchpoint, unless_gone},
@@ -34,9 +34,8 @@ impl Run {
     pub fn reach_pass(&mut self, address: u64, passes: u64, hit: u64) -> Result<()> {
         let Some((tid, (thread, last))) = self.thread_at_hit().zip(self.breakpoints.last_stop) else { return Ok(()) };
         // One that can be broken off might stop again as it goes on.
-        let is_long = |it: Instruction| it.enters_kernel() || it.repeats();
-        let is_long = Instruction::decode(&Memory::open(tid)?.read_some(address, LONGEST_INSTRUCTION), address)
-            .is_none_or(is_long);
+        let is_long =
+            self.instruction_at(tid, &Memory::open(tid)?, address).is_none_or(|it| it.enters_kernel() || it.repeats());
         // The code may have a trap there, or change on the way.
         let is_patched = !self.patches.is_empty();
         if self.ending.is_some() || is_long || is_patched || tid.watch_execution(Some(address)).is_err() {
@@ -121,10 +120,7 @@ impl Run {
 
     /// Of a parked thread.
     fn next_instruction(&self, tid: Tid, memory: &Memory) -> Result<Option<Instruction>> {
-        let pc = tid.registers()?.pc();
-        let mut code = memory.read_some(pc, LONGEST_INSTRUCTION);
-        self.hide_detection_traps(tid, pc, &mut code);
-        Ok(Instruction::decode(&code, pc))
+        Ok(self.instruction_at(tid, memory, tid.registers()?.pc()))
     }
 
     /// Runs one instruction of a parked thread, which makes no system call. False if that would not be the whole story.

@@ -168,12 +168,10 @@ pub fn changes<'s>(a: &'s Side, b: &'s Side, sought: Sought, are_filters_alike: 
     let swept_by_b =
         BTreeSet::from_iter(of_b.tried.iter().map(|[function, _, _, target]| (function.clone(), target.clone())));
     let has_moved_out = has_moved_out(a, b);
-    let tried = of_b.tried.clone();
-    let tried_by_b = |key: &[Identity]| key.iter().all(|identity| tried.contains(identity));
-    let is_left_out = |key: &[Identity]| {
+    let is_left_out = |key: &[Identity], of_b: &Known| {
         let is_filtered =
             |[function, _, _, target]: &Identity| !swept_by_b.contains(&(function.clone(), target.clone()));
-        (!are_filters_alike && key.iter().any(is_filtered)) || (has_moved_out && !tried_by_b(key))
+        (!are_filters_alike && key.iter().any(is_filtered)) || (has_moved_out && !of_b.has_tried(key))
     };
     let mut changes = vec![];
     let only_in_b = Vec::from_iter(of_b.spots.extract_if(.., |key, _| !of_a.spots.contains_key(key)));
@@ -185,7 +183,7 @@ pub fn changes<'s>(a: &'s Side, b: &'s Side, sought: Sought, are_filters_alike: 
         let b = of_b.spots.remove(&key);
         let status = match b {
             Some(_) => Status::Remains,
-            None if is_left_out(&key) => Status::NotSwept,
+            None if is_left_out(&key, &of_b) => Status::NotSwept,
             None if is_unclear(&key, &of_b) => Status::Unclear,
             None => Status::Removed,
         };
