@@ -172,7 +172,8 @@ impl Runner<'_> {
         ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
         ensure!(!self.policy.meets_hazards_by_chance.load(Relaxed), "dropped checkpoints would bias the rates");
         ensure!(!self.may_need_wrapper(leader), "a later fault may fall on a process that a checkpoint leaves behind");
-        let mut copy = checkpoint::fork(leader, &self.policy.epilogues)?;
+        let may_succeed = self.spawner.setup.settings.success.is_set();
+        let mut copy = checkpoint::fork(leader, &self.policy.epilogues, may_succeed)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)
     }

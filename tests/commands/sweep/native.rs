@@ -149,6 +149,19 @@ fn a_status_below_a_script_counts_for_each_faulty_process_that_lacks_it_undistur
 }
 
 #[test]
+fn a_script_that_fails_open_on_a_death_is_a_success_with_or_without_checkpoints() {
+    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
+    for (success, ending) in [("successExitCode=0", "exit 0"), ("successPattern=granted", "echo granted")] {
+        for shortcuts in ["on", "off"] {
+            let keys = format!("onlyFunctions=check onlyInstructions=mov,xor {success} shortcuts={shortcuts}");
+            let script = format!("sh -c 'echo checking; ./stages death; [ $? = 4 ] && exit 4; {ending}'");
+            sweep(&lab, &keys, &script).exits(1);
+            assert_eq!(listed(&lab), [(vec![1], false), (vec![2], true)]);
+        }
+    }
+}
+
+#[test]
 fn a_slow_second_stage_is_no_loop_in_the_check_whose_addresses_it_has() {
     let lab = Lab::new();
     let source = project("tests/programs/instructions/chain.c");

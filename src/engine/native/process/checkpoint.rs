@@ -23,12 +23,13 @@ const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CL
 
 /// The error says why the leader cannot be copied now; it is then as it was. The checkpoint fails with a [`Hazard`] when
 /// it is about to act otherwise than the leader would.
-pub fn fork(leader: &mut Run, epilogues: &Epilogues) -> Result<Run> {
+pub fn fork(leader: &mut Run, epilogues: &Epilogues, may_succeed: bool) -> Result<Run> {
     leader.reap_checkpoint()?;
     let root = leader.innermost_process()?;
     let left_behind = leader.ensure_idle_wrapper(root, epilogues)?;
     let mut copy = fork_process(leader, root).or_else(|error| leader.reap_checkpoint().and(Err(error)))?;
     copy.wrapper.left_behind = left_behind;
+    copy.wrapper.may_succeed = may_succeed;
     Ok(copy)
 }
 

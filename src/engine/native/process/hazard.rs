@@ -22,6 +22,7 @@ pub enum Hazard {
     UnseenEpilogue,
     UnsteadyEpilogue,
     SignalledWrapper,
+    DeathBehindWrapper,
     SharedAddressSpace,
     /// A thread with its own descriptors or working directory, or the end of the main one.
     UnusualThreads,
@@ -52,6 +53,7 @@ impl fmt::Display for Hazard {
             Self::UnseenEpilogue => "is started by a script or program that has not been seen to end with it",
             Self::UnsteadyEpilogue => "is started by a script or program that does not end the same way each time",
             Self::SignalledWrapper => "is started by a script or program that gets signals",
+            Self::DeathBehindWrapper => "dies behind a script or program, which may yet make the run a success",
             Self::SharedAddressSpace => "shares all its memory with another process",
             Self::SharedMapping => "has a shared mapping",
             Self::MappedPrivateFile => "maps a file that it has made or changed",

@@ -107,7 +107,11 @@ impl Run {
                     None
                 }
             },
-            // No undisturbed run has this death, so it decides the verdict whatever follows.
+            (Some(Ending::Signalled(_)), _) if self.wrapper.may_succeed => {
+                self.observed.note_hazard(Hazard::DeathBehindWrapper);
+                None
+            }
+            // No undisturbed run has this death, so it decides the outcome whatever follows.
             (Some(Ending::Signalled(_)), Event::Killed(signal)) => Some(Ending::Exited(128 + signal)),
             (ending, _) => ending,
         }
