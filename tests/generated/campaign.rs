@@ -82,6 +82,7 @@ pub struct Record {
     pub iteration: u64,
     pub origin: String,
     pub outcome: String,
+    pub success: Option<bool>,
     pub reason: Option<String>,
     pub signal: Option<String>,
     pub output: Option<PathBuf>,
@@ -231,6 +232,7 @@ impl Campaign {
         keys.extend([format!("faultModel={}", self.model), "goldFile=gold.txt".into(), "keepLogs=failures".into()]);
         keys.extend(self.bits.as_ref().map(|bits| format!("bits={}-{}", bits.start(), bits.end())));
         keys.extend(self.is_patient.then(|| "maxWaitTime=1".into()));
+        keys.extend(self.wrapper.success_key().map(String::from));
         keys.extend(match self.mode {
             Mode::Gdb => vec!["engine=gdb".into()],
             mode => vec!["engine=ptrace".into(), format!("shortcuts={}", mode.name())],

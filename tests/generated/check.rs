@@ -14,7 +14,7 @@ static INDEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[(\d+)\]").unwrap
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
-    /// The outcome, or an audited early verdict, is not the reference run's.
+    /// The outcome, the success or an audited early verdict is not the reference run's.
     WrongVerdict,
     /// The outcome is right, but not the output or the signal.
     WrongResult,
@@ -120,6 +120,8 @@ fn difference(campaign: &Campaign, logs: &Path, record: &Record, answer: &Answer
         (Kind::WrongVerdict, format!("{}{} instead of {right}", record.outcome, by(&record.shortcut)))
     } else if let Some(early) = record.audit_outcome.as_ref().filter(|early| *early != right) {
         (Kind::WrongVerdict, format!("audited {early}{} instead of {right}", by(&record.audit_shortcut)))
+    } else if record.success != campaign.wrapper.success_key().map(|_| right == "crash") {
+        (Kind::WrongVerdict, format!("a {right} whose success is {:?}", record.success))
     } else if right == "crash" && record.signal.as_deref() != answer.signal {
         (Kind::WrongResult, format!("the signal {:?} instead of {:?}", record.signal, answer.signal))
     } else if right == "sdc" && saved_output().as_ref() != Some(&answer.output) {

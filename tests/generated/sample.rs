@@ -35,7 +35,7 @@ const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
 /// For the campaigns whose stops fall in spins, by program and level.
 const WRAPPERS: [[Wrapper; 2]; GROUPS.len()] = {
     use Wrapper::*;
-    [[Shell, LaterLines], [Background, None], [None, Shell], [NestedShells, None], [LaterLines, NestedShells]]
+    [[Shell, LaterLines], [Background, None], [Shell, None], [NestedShells, FailsOpen], [LaterLines, NestedShells]]
 };
 
 /// The seed of the program that a fragment goes into. Those that turn the shortcuts off share one.
