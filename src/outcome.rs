@@ -187,6 +187,16 @@ impl Verdict {
         }
     }
 
+    /// What a run without a fault must be. A success is masked if what shows it is not compared.
+    pub fn is_as_baseline(&self) -> bool {
+        self.outcome == Outcome::Masked && !self.is_success
+    }
+
+    /// For "it ended as".
+    pub fn name(&self) -> &'static str {
+        if self.outcome == Outcome::Masked && self.is_success { "a success" } else { self.outcome.name() }
+    }
+
     pub fn failed(reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..Self::new(Outcome::Failed) }
     }

@@ -14,7 +14,6 @@ use super::{
 use crate::{
     engine::{self, FailedControl, trouble::until_untouched},
     notice,
-    outcome::Outcome,
     store::{read::Source, record::Section},
     text::printable,
     workspace::{BlockSizes, Relocation},
@@ -127,7 +126,7 @@ fn survey(source: &Source, stored: &Section) -> Result<Section> {
     let mut worker = target.engine.worker(&reopened.scratch()?)?;
     let verdict = reopened.judge.verdict(&until_untouched(|| worker.undisturbed())?.1)?;
     ensure!(
-        verdict.outcome == Outcome::Masked,
+        verdict.is_as_baseline(),
         "{}; restore the inputs that the campaign had",
         printable(&FailedControl(verdict.into()).to_string())
     );

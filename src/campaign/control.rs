@@ -38,12 +38,12 @@ pub fn check_inputs(reference: &Reference) -> Result<Inputs> {
     Ok(Inputs { pins, changes_around: reference.surroundings.changes() })
 }
 
-/// How many controls confirm the runs so far. Runs that all match the gold are controls enough.
+/// How many controls confirm the runs so far. Runs that all end as the baseline did are controls enough.
 pub fn needed(tally: &Tally, is_closing: bool, made: u32) -> u32 {
     if is_closing && tally.count(Outcome::Sdc) > 0 {
         CLOSING_CONTROLS.saturating_sub(made).max(1)
     } else {
-        u32::from(tally.count(Outcome::Masked) < tally.runs())
+        u32::from(tally.count(Outcome::Masked) < tally.runs() || tally.successes.count > 0)
     }
 }
 
@@ -66,7 +66,7 @@ pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) 
         match ran {
             Err(error) if error.is::<Persistent>() => return Err(error),
             Err(error) => trouble = error,
-            Ok((verdict, _, seconds)) if verdict.outcome == Outcome::Masked => return Ok(seconds),
+            Ok((verdict, _, seconds)) if verdict.is_as_baseline() => return Ok(seconds),
             Ok((verdict, ..)) if verdict.outcome == Outcome::Failed => {
                 trouble = anyhow!(verdict.reason.unwrap_or_default())
             }

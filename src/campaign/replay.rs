@@ -147,7 +147,7 @@ impl<'a> Replay<'a> {
             tell(Step::Differs("this kernel's vDSO has another size, so libraries load at other addresses"))?;
         }
         let verdict = rehearsed?;
-        if verdict.outcome == Outcome::Masked {
+        if verdict.is_as_baseline() {
             return Ok(native);
         }
         let wrong = printable(&FailedControl(verdict.into()).to_string());
@@ -156,7 +156,7 @@ impl<'a> Replay<'a> {
             inherited::replace(Some(fuller.clone()));
             let mut other = Setup::new(&native.settings)?;
             other.kernel_mapping_bytes = native.kernel_mapping_bytes;
-            if replay::rehearse(&other, scratch, plan)?.outcome == Outcome::Masked {
+            if replay::rehearse(&other, scratch, plan)?.is_as_baseline() {
                 tell(Step::Differs("the program needs variables that are not stored, so it has your environment"))?;
                 return Ok(other);
             }
@@ -209,7 +209,7 @@ impl<'a> Replay<'a> {
         let verdict = &finding.verdict;
         let likeness = |is_same, account: &str| Ok(Likeness { is_same, account: account.into() });
         if !self.manner.with_fault {
-            let is_same = verdict.outcome == Outcome::Masked;
+            let is_same = verdict.is_as_baseline();
             return likeness(is_same, if is_same { "as it should be" } else { "though nothing was corrupted" });
         }
         let ends_alike = (&verdict.signal, verdict.exit_code) == (&record.signal, record.exit_code);

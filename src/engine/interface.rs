@@ -73,7 +73,7 @@ pub struct FailedControl(pub Box<Verdict>);
 
 impl fmt::Display for FailedControl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a run without a fault ended as {}", self.0.outcome.name())?;
+        write!(f, "a run without a fault ended as {}", self.0.name())?;
         let detail = self.0.severity.as_ref().map(|severity| &severity.first);
         detail.or(self.0.reason.as_ref()).or(self.0.signal.as_ref()).map_or(Ok(()), |detail| write!(f, " ({detail})"))
     }

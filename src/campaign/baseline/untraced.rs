@@ -67,7 +67,7 @@ fn check(worker: &mut dyn Worker, settings: &Settings, reference: &Reference, se
             }
         };
         let verdict = reference.judge.verdict(&result)?;
-        if verdict.outcome == Outcome::Masked {
+        if verdict.is_as_baseline() {
             found.checks.untraced_runs += 1;
         } else if difference.is_none() {
             difference = Some(FailedControl(verdict.into()));
@@ -95,7 +95,7 @@ fn refuse_variation(worker: &mut dyn Worker, settings: &Settings, reference: &Re
     for _ in 0..TRACED_RUNS {
         let (_, result) = until_untouched(|| worker.undisturbed())?;
         let verdict = reference.judge.verdict(&result)?;
-        if verdict.outcome != Outcome::Masked {
+        if !verdict.is_as_baseline() {
             let (what, keys) = describe(settings, reference, verdict, &result)?;
             bail!("undisturbed runs differ: {what}\n{keys}");
         }

@@ -19,7 +19,7 @@ use crate::{
     doubt::Doubt,
     engine::{Plan, Strategy, detection::Detector, limits::Limits},
     fault::Site,
-    outcome::{Ending, Outcome},
+    outcome::Ending,
     site::Names,
 };
 
@@ -132,7 +132,7 @@ pub fn check_breakpoints(runner: &mut Runner, plan: &Plan) -> Result<()> {
             let ending = run.advance(goal)?.context("the program passes injectAt too often to count")?;
             run.conclude(ending, 0.0)
         })?;
-        anyhow::Ok(plan.judge.verdict(&runner.run_result(ended)?)?.outcome != Outcome::Masked)
+        anyhow::Ok(!plan.judge.verdict(&runner.run_result(ended)?)?.is_as_baseline())
     };
     let mut differs = |goal| runner.with_retries(|runner| differs(runner, goal));
     // A result that varies by itself is for the controls to find.

@@ -185,7 +185,7 @@ impl<'a> Attempt<'a> {
         let run_result = runner.run_result(ended)?;
         let verdict = self.plan.judge.verdict(&run_result)?;
         self.plan.schedule.observe(verdict.outcome, seconds);
-        let is_doubtful = has_renewed_a_time_limit && verdict.outcome != Outcome::Masked;
+        let is_doubtful = has_renewed_a_time_limit && !verdict.is_as_baseline();
         let mut trial = self.close(verdict, run_result.stderr)?;
         trial.finding.doubts.extend(is_doubtful.then(|| Doubt::new("renewed-time-limit", RENEWED_TIME_LIMIT)));
         trial.finding.doubts.extend(self.delivery.doubt());

@@ -9,10 +9,10 @@ use anyhow::Result;
 use super::{
     golden,
     policy::{Permit, Refusal},
-    process::FastClocks,
+    process::{FastClocks, Hazard},
     spawner::Spawner,
 };
-use crate::{engine::Plan, outcome::Outcome};
+use crate::engine::Plan;
 
 /// A leader waits for at most so many runs.
 const MOST_CHECKPOINTS: u64 = 500;
@@ -26,23 +26,27 @@ pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
     let with_clocks = if is_sweep { golden::with_trapped_clocks_from_hit } else { golden::with_trapped_clocks };
     let run = |clocks| {
         let (result, readings) = with_clocks(spawner, plan, clocks)?;
-        anyhow::Ok((plan.judge.verdict(&result)?.outcome, readings))
+        anyhow::Ok((plan.judge.verdict(&result)?, readings))
     };
-    if spawner.setup.survey().measures_no_interval {
+    // The way to a success may read a clock once more. A sweep's checkpoints are dropped there, but a timed stop cannot
+    // be made again in a run that has not waited.
+    let needs_no_readings = !is_sweep && spawner.setup.settings.success.is_set();
+    if spawner.setup.survey().clock_readings.is_some_and(|readings| readings <= u64::from(!needs_no_readings)) {
         return Ok(Ok(()));
     }
     let usual = match run(FastClocks::gaining(0))? {
-        (Outcome::Masked, readings) if readings <= u64::from(!is_sweep) => return Ok(Ok(())),
-        (Outcome::Masked, readings) => readings,
-        (outcome, _) => return Ok(Err(Refusal::UntestableClock(outcome))),
+        (verdict, _) if !verdict.is_as_baseline() => return Ok(Err(Refusal::UntestableClock(verdict.name()))),
+        (_, 1..) if needs_no_readings => return Ok(Err(Refusal::Hazard(Hazard::Clock))),
+        (_, readings) if readings <= u64::from(!is_sweep) => return Ok(Ok(())),
+        (_, readings) => readings,
     };
     let longest_wait = match is_sweep {
         true => LONGEST_JUMP,
         false => plan.injections.min(MOST_CHECKPOINTS) as f64 * plan.baseline.seconds,
     };
     Ok(match run(FastClocks::gaining(longest_wait.min(LONGEST_JUMP) as u64 + 2))? {
-        (Outcome::Masked, readings) if readings == usual => Ok(()),
-        (Outcome::Masked, readings) => Err(Refusal::PacedByClock { usual, with_jumps: readings }),
-        (outcome, _) => Err(Refusal::DependsOnClock(outcome)),
+        (verdict, _) if !verdict.is_as_baseline() => Err(Refusal::DependsOnClock(verdict.name())),
+        (_, readings) if readings == usual => Ok(()),
+        (_, readings) => Err(Refusal::PacedByClock { usual, with_jumps: readings }),
     })
 }

@@ -180,7 +180,7 @@ pub(super) fn with_fast_clocks(spawner: &Spawner, plan: &Plan) -> Result<Option<
     let is_normal = matches!(plan.judge.verdict(&result)?.outcome, Outcome::Masked | Outcome::Sdc);
     let mut survey = spawner.setup.survey();
     survey.has_untested_clocks = !is_normal;
-    survey.measures_no_interval = is_normal && readings <= 1;
+    survey.clock_readings = is_normal.then_some(readings);
     Ok(is_normal.then_some(result))
 }
 

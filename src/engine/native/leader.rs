@@ -3,7 +3,7 @@
 //! With checkpoints that is a fork, and the leader waits while it runs, so there is never more than one. Without them
 //! it is the leader itself, and the next trial starts another.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     fault::Action,
@@ -24,6 +24,8 @@ pub struct Leader<'a> {
     // Before the run that it is a fork of, to be dropped first.
     checkpoint: Option<Run>,
     run: Option<Run>,
+    /// Where that run is.
+    moment: Option<Moment>,
     /// Of that run, among those of all jobs and resumes.
     id: u64,
     /// With checkpoints, whose moments come in order: all further ones are late.
@@ -34,7 +36,7 @@ pub struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, id: 0, has_ended: false, must_not_fork: false }
+        Self { runner, checkpoint: None, run: None, moment: None, id: 0, has_ended: false, must_not_fork: false }
     }
 
     fn forks(&self) -> bool {
@@ -78,7 +80,7 @@ impl<'a> Leader<'a> {
             }
             return Ok(false);
         }
-        self.run = Some(run);
+        (self.run, self.moment) = (Some(run), Some(moment));
         Ok(true)
     }
 
@@ -87,6 +89,7 @@ impl<'a> Leader<'a> {
         if self.runner.choosing_steps() {
             self.checkpoint = self.fork();
             self.must_not_fork |= self.checkpoint.is_none();
+            ensure!(self.checkpoint.is_some() || !self.shows_its_waits(), Hazard::LeaderHasWaited);
         }
         self.checkpoint.as_mut().or(self.run.as_mut()).context("no run is at the moment")
     }
@@ -99,8 +102,15 @@ impl<'a> Leader<'a> {
             let thread = run.tasks.numbered(fault.chosen().change.target.thread).ok();
             thread.map(|(_, thread)| thread.process.into()) != run.innermost_process().ok()
         });
-        let run = self.checkpoint.take().or_else(|| self.fork()).or_else(|| self.run.take());
+        let checkpoint = self.checkpoint.take().or_else(|| self.fork());
+        ensure!(checkpoint.is_some() || !self.shows_its_waits(), Hazard::LeaderHasWaited);
+        let run = checkpoint.or_else(|| self.run.take());
         Ok((run.context("no run is at the moment")?, self.run.as_ref()))
+    }
+
+    /// Its clocks are trapped from its first fork on, where a success may depend on them.
+    fn shows_its_waits(&self) -> bool {
+        self.run.as_ref().is_some_and(Run::has_trapped_clocks)
     }
 
     fn fork(&mut self) -> Option<Run> {
@@ -109,9 +119,22 @@ impl<'a> Leader<'a> {
     }
 
     /// After its checkpoint has met a hazard. It is still at the same stop, so it can take the very same fault.
+    /// So can a new run at a sweep's hit, which stands in for one whose waits would show.
     pub fn take_fault_itself(&mut self) -> Result<()> {
+        self.discard_checkpoint()?;
+        if let Some(moment) = self.moment.filter(|_| self.shows_its_waits()) {
+            self.run = None;
+            self.reach(moment)?;
+            let run = self
+                .run
+                .as_mut()
+                .context("an undisturbed run ended before an instruction that another had executed")?;
+            if let Ok(wrapped) = run.innermost_process() {
+                run.watch_epilogue(wrapped, &self.runner.policy.epilogues);
+            }
+        }
         self.must_not_fork = true;
-        self.discard_checkpoint()
+        Ok(())
     }
 
     /// Runs an unfaulted checkpoint of this stop, which must end as the baseline did. False if there can be none.

@@ -4,14 +4,13 @@ use std::{collections::BTreeSet, fmt, sync::atomic::AtomicBool};
 
 use super::{
     point,
-    process::{Epilogues, Hazard, Observed, Run, kernel_state},
+    process::{Epilogues, Hazard, Observed, Run, checkpoint::ExtraHazards, kernel_state},
     setup::Survey,
     spot_check::SpotCheck,
 };
 use crate::{
     config::{Settings, Shortcuts},
     engine::Plan,
-    outcome::Outcome,
     site::is_launcher,
     tracer::{SignalSets, Tid, host::Lack},
 };
@@ -42,14 +41,14 @@ pub enum Refusal {
     TooCostly(f64),
     UnsteadyLeader,
     /// With the outcome of a run whose clocks jumped.
-    DependsOnClock(Outcome),
+    DependsOnClock(&'static str),
     /// How often a run read them.
     PacedByClock {
         usual: u64,
         with_jumps: u64,
     },
     /// With the outcome of a run whose readings were counted.
-    UntestableClock(Outcome),
+    UntestableClock(&'static str),
     CannotFork(String),
     DiffersFromGold,
 }
@@ -72,17 +71,15 @@ impl fmt::Display for Refusal {
             Self::UnsteadyLeader => {
                 write!(f, "in three tries, a run that was stopped on its way ended early or wrongly")
             }
-            Self::DependsOnClock(outcome) => write!(
-                f,
-                "the program goes by its clock: it ended as {} when that jumped, as a leader's does",
-                outcome.name()
-            ),
+            Self::DependsOnClock(outcome) => {
+                write!(f, "the program goes by its clock: it ended as {outcome} when that jumped, as a leader's does")
+            }
             Self::PacedByClock { usual, with_jumps } => write!(
                 f,
                 "the program read its clock {usual} times, but {with_jumps} times when that jumped, as a leader's does"
             ),
             Self::UntestableClock(outcome) => {
-                write!(f, "a run whose readings of the clock were counted ended as {}", outcome.name())
+                write!(f, "a run whose readings of the clock were counted ended as {outcome}")
             }
             Self::CannotFork(why) => write!(f, "the program cannot be copied: {why}"),
             Self::DiffersFromGold => write!(f, "an unfaulted copy differed from the gold"),
@@ -111,6 +108,7 @@ pub struct Policy {
     /// Their breakpoints are not yet set while a checkpoint is stepped.
     pub detects_functions: bool,
     pub(super) epilogues: Epilogues,
+    pub(super) extra_hazards: ExtraHazards,
     /// What the golden runs met, after which a process has no proof but that of an unchanged value.
     exposure: Option<Hazard>,
     /// The programs in which golden runs handled a signal.
@@ -168,6 +166,10 @@ impl Policy {
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
+            extra_hazards: ExtraHazards {
+                wrapped_death: settings.success.is_set() || (settings.is_sweep && settings.population.count > 1),
+                clock_reading: settings.success.is_set() && settings.is_sweep && survey.clock_readings != Some(0),
+            },
             exposure: exposure.clone(),
             handling_programs: handling_programs.clone(),
             handles_signals,
@@ -193,6 +195,7 @@ impl Policy {
             debug_registers: Ok(()),
             detects_functions: true,
             epilogues: Epilogues::default(),
+            extra_hazards: ExtraHazards::default(),
             exposure: None,
             handling_programs: BTreeSet::new(),
             handles_signals: false,

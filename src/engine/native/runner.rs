@@ -15,7 +15,7 @@ use super::{
 use crate::{
     engine::{FailedControl, Plan, limits::Limits},
     fault::{Selection, Site},
-    outcome::{Ending, Outcome, Verdict},
+    outcome::{Ending, Verdict},
     sampling::{Moment, scatter},
     seed::{self, Rng},
     site::{Choice, OutOfSight},
@@ -172,8 +172,7 @@ impl Runner<'_> {
         ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
         ensure!(!self.policy.meets_hazards_by_chance.load(Relaxed), "dropped checkpoints would bias the rates");
         ensure!(!self.may_need_wrapper(leader), "a later fault may fall on a process that a checkpoint leaves behind");
-        let may_succeed = self.spawner.setup.settings.success.is_set();
-        let mut copy = checkpoint::fork(leader, &self.policy.epilogues, may_succeed)?;
+        let mut copy = checkpoint::fork(leader, &self.policy.epilogues, self.policy.extra_hazards)?;
         copy.deadline.seconds += 2.0 * self.policy.checkpoint_seconds;
         Ok(copy)
     }
@@ -216,6 +215,6 @@ impl Runner<'_> {
         let ending = run.run_to_end()?;
         let control = Control { seconds: run.clock.seconds, page_faults: run.observed.page_faults };
         let (verdict, _) = self.judge(run, ending)?;
-        Ok(if verdict.outcome == Outcome::Masked { Ok(control) } else { Err(FailedControl(Box::new(verdict))) })
+        Ok(if verdict.is_as_baseline() { Ok(control) } else { Err(FailedControl(Box::new(verdict))) })
     }
 }

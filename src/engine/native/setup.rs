@@ -70,8 +70,8 @@ pub struct Survey {
     pub(super) footprint: Option<Footprint>,
     pub has_untested_clocks: bool,
     pub is_dense_in_calls: bool,
-    /// A whole run was seen to read its clocks at most once.
-    pub measures_no_interval: bool,
+    /// How often a whole run read its clocks, if one has been counted.
+    pub clock_readings: Option<u64>,
     /// It makes too many calls that are not on the allow-list to stop for them, so no run knows its hazards.
     pub has_unseen_hazards: bool,
     /// The same holds even for those that may expose memory.

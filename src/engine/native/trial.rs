@@ -52,8 +52,9 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: &Draw) -> Resu
         answer => return answer,
     };
     // The leader's try stands for the checkpoint's only if the fault always leads there. Otherwise an outcome that
-    // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself.
-    if hazard != Hazard::UnseenEpilogue {
+    // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself,
+    // and a leader's own hazard has dropped none.
+    if !matches!(hazard, Hazard::UnseenEpilogue | Hazard::LeaderHasWaited) {
         leader.discard_checkpoint()?;
         let second = at_stop(runner, leader, draw, &mut is_audited);
         if !second.as_ref().is_err_and(|error| error.is::<Hazard>()) {
@@ -91,7 +92,7 @@ fn at_stop(runner: Runner, leader: &mut Leader, draw: &Draw, is_audited: &mut Op
     if finding.shortcut.is_some() {
         audits.count_candidate();
     }
-    if origin == Origin::Checkpoint && ![Outcome::Masked, Outcome::Failed].contains(&finding.verdict.outcome) {
+    if origin == Origin::Checkpoint && !finding.verdict.is_as_baseline() && finding.verdict.outcome != Outcome::Failed {
         // A proof may be right and its checkpoint wrong.
         let is_contradicted = finding.audited.is_some_and(|(_, outcome)| outcome != finding.verdict.outcome);
         if is_contradicted || pairs.takes_next(&mut rng) {

@@ -30,8 +30,7 @@ fn run_or_explain(section: &Section, plan: &Plan) -> Result<RunResult> {
     if let Some(why) = gdb.needed_because.as_ref().filter(|_| !gdb.commands.is_empty()) {
         bail!("only GDB can run this section: {why}");
     }
-    let is_right =
-        |result: &RunResult| plan.judge.verdict(result).is_ok_and(|verdict| verdict.outcome == Outcome::Masked);
+    let is_right = |result: &RunResult| plan.judge.verdict(result).is_ok_and(|verdict| verdict.is_as_baseline());
     let mut attempt = Attempt::new(section, plan, "untraced", false)?;
     let (result, was_suspended) = loop {
         match attempt.run() {

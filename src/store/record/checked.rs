@@ -26,7 +26,8 @@ impl Checked {
         let is_audited = record.audit_shortcut.is_some();
         self.early_verdicts += u64::from(is_audited || record.shortcut.is_some());
         self.audited += u64::from(is_audited);
-        if record.origin == Some(Origin::Checkpoint) && !matches!(record.outcome, Outcome::Masked | Outcome::Failed) {
+        let is_failure = !matches!(record.outcome, Outcome::Masked | Outcome::Failed) || record.success == Some(true);
+        if record.origin == Some(Origin::Checkpoint) && is_failure {
             self.checkpointed_failures += 1;
             self.paired += u64::from(record.paired);
         }

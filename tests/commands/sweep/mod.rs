@@ -1,5 +1,6 @@
 //! `carolfi sweep`.
 
+mod checkpoints;
 mod gdb;
 mod native;
 mod results;

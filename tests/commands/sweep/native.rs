@@ -9,7 +9,7 @@ use crate::support::{Lab, Ran, assert_checkpoints, project};
 const GATE: &str = "onlyFunctions=gate successPattern=^open";
 
 /// In a new `logs`, with these keys, split at spaces.
-fn sweep(lab: &Lab, keys: &str, command: &str) -> Ran {
+pub fn sweep(lab: &Lab, keys: &str, command: &str) -> Ran {
     let _ = fs::remove_dir_all(lab.path("logs"));
     lab.carolfi(&format!("sweep -j 2 {} -- {command}", as_options(keys)))
 }
@@ -19,7 +19,7 @@ fn as_options(keys: &str) -> String {
 }
 
 /// For each run, the hits of its faults and whether it was a success.
-fn listed(lab: &Lab) -> Vec<(Vec<u64>, bool)> {
+pub fn listed(lab: &Lab) -> Vec<(Vec<u64>, bool)> {
     let hits = |run: &Value| run["faults"].as_array().unwrap().iter().map(|it| it["hit"].as_u64().unwrap()).collect();
     let mut runs = Vec::from_iter(lab.runs("logs").iter().map(|run| (hits(run), run["success"].as_bool().unwrap())));
     runs.sort();
@@ -146,19 +146,6 @@ fn a_status_below_a_script_counts_for_each_faulty_process_that_lacks_it_undistur
     let runs = lab.runs("logs");
     let failure = runs.iter().find(|run| run["success"] == false).unwrap();
     lab.carolfi(&format!("replay {}", failure["id"])).exits(0);
-}
-
-#[test]
-fn a_script_that_fails_open_on_a_death_is_a_success_with_or_without_checkpoints() {
-    let lab = Lab::with("cc -g -pthread", "instructions/stages.c");
-    for (success, ending) in [("successExitCode=0", "exit 0"), ("successPattern=granted", "echo granted")] {
-        for shortcuts in ["on", "off"] {
-            let keys = format!("onlyFunctions=check onlyInstructions=mov,xor {success} shortcuts={shortcuts}");
-            let script = format!("sh -c 'echo checking; ./stages death; [ $? = 4 ] && exit 4; {ending}'");
-            sweep(&lab, &keys, &script).exits(1);
-            assert_eq!(listed(&lab), [(vec![1], false), (vec![2], true)]);
-        }
-    }
 }
 
 #[test]

@@ -37,8 +37,6 @@ int main(int argc, char **argv) {
         return printf("%ld\n", copy(text, "abc", 0, 1)) < 0;
     if (!strcmp(between, "status"))
         return check() == 1 ? 0 : 4;
-    if (!strcmp(between, "death"))
-        return check() == 1 ? raise(SIGTERM) : 4;
     /* Its worker exits with 0 whatever it finds. */
     if (!strcmp(between, "worker")) {
         if (!fork())

@@ -31,6 +31,8 @@ pub(super) struct Calls {
     pub fast_clocks: Option<FastClocks>,
     /// In a checkpoint.
     pub fork: Option<ForkAnswers>,
+    /// In a checkpoint whose clocks are trapped.
+    pub wall_clock_is_hazard: bool,
 }
 
 /// The parts of a run that a call may concern.
@@ -126,6 +128,7 @@ impl Calls {
         workspace: &Workspace,
     ) -> Result<Option<Question>, Hazard> {
         match (&mut self.fork, Inheritance::of(call)) {
+            _ if self.wall_clock_is_hazard && fast_clocks::reads_wall_clock(call) => return Err(Hazard::Clock),
             (Some(fork), _) => return fork.on_trap(tid, call, tasks, &self.signalling, workspace),
             (None, Inheritance::Unlisted) => return Err(Hazard::Call(*call)),
             (None, Inheritance::Asks(Question::ExitWord)) => {

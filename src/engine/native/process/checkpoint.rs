@@ -6,6 +6,7 @@ use nix::sched::{sched_getaffinity, sched_setaffinity};
 
 use super::{
     epilogue::Epilogues,
+    fast_clocks::FastClocks,
     fork_answers::{self, ForkAnswers},
     hazard::Hazard,
     kernel_state,
@@ -13,6 +14,7 @@ use super::{
     run::Run,
     tasks::Tasks,
     thread::State,
+    vdso_clocks,
 };
 use crate::{
     sys::ptrace,
@@ -21,19 +23,28 @@ use crate::{
 
 const THREAD_FLAGS: i32 = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
 
+/// What cannot change a checkpoint's outcome, but may change its success or the faults that it is paired with.
+#[derive(Clone, Copy, Default)]
+pub struct ExtraHazards {
+    pub wrapped_death: bool,
+    /// Only for a sweep.
+    pub clock_reading: bool,
+}
+
 /// The error says why the leader cannot be copied now; it is then as it was. The checkpoint fails with a [`Hazard`] when
 /// it is about to act otherwise than the leader would.
-pub fn fork(leader: &mut Run, epilogues: &Epilogues, may_succeed: bool) -> Result<Run> {
+pub fn fork(leader: &mut Run, epilogues: &Epilogues, extra: ExtraHazards) -> Result<Run> {
     leader.reap_checkpoint()?;
     let root = leader.innermost_process()?;
     let left_behind = leader.ensure_idle_wrapper(root, epilogues)?;
-    let mut copy = fork_process(leader, root).or_else(|error| leader.reap_checkpoint().and(Err(error)))?;
+    let mut copy = fork_process(leader, root, extra).or_else(|error| leader.reap_checkpoint().and(Err(error)))?;
     copy.wrapper.left_behind = left_behind;
-    copy.wrapper.may_succeed = may_succeed;
+    copy.wrapper.death_is_hazard = extra.wrapped_death;
+    copy.calls.wall_clock_is_hazard = extra.clock_reading;
     Ok(copy)
 }
 
-fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
+fn fork_process(leader: &mut Run, root: Tid, extra: ExtraHazards) -> Result<Run> {
     check(leader, root)?;
     let files = OpenFiles::of(root, leader)?;
     kernel_state::ensure_no_timed_wait(leader)?;
@@ -43,6 +54,11 @@ fn fork_process(leader: &mut Run, root: Tid) -> Result<Run> {
     if is_sweep {
         leader.pin.pin_to_tracer(&leader.tasks);
         if leader.has_fork_filter != Some(root) {
+            if extra.clock_reading {
+                let is_reading = |(tid, _)| vdso_clocks::may_be_reading(tid);
+                ensure!(!leader.tasks.threads_of(root.pid()).into_iter().any(is_reading), Hazard::Clock);
+                leader.trap_clocks_of([root], FastClocks::gaining(0))?;
+            }
             leader.tasks.remote(root)?.add_filter(fork_answers::filter()?)?;
             leader.has_fork_filter = Some(root);
         }

@@ -70,6 +70,9 @@ impl Run {
                 event.pass_on(tid)?;
             }
             Event::GroupStop => {
+                if self.wrapper.left_behind.is_some() {
+                    self.observed.note_hazard(Hazard::StopBehindWrapper);
+                }
                 self.tasks.set_state(tid, State::Listening);
                 self.tasks.get_mut(tid).map_or(Ok(()), |thread| thread.call.let_end(tid))?;
                 event.pass_on(tid)?;

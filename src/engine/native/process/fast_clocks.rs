@@ -1,6 +1,7 @@
 //! Makes each interval that a program measures seem longer, to show the timings in its output and what else goes by them.
 
 use anyhow::Result;
+use libc::{CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID};
 
 use crate::{
     outcome::Ending,
@@ -19,6 +20,11 @@ pub fn fast_clock_traps() -> impl Iterator<Item = Trap> {
 
 pub(super) fn reads_clock(call: &Call) -> bool {
     call.effects().any(|effect| matches!(effect, Effect::ReadsClock { .. }))
+}
+
+pub(super) fn reads_wall_clock(call: &Call) -> bool {
+    let is_cpu_time = [CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID].contains(&(call.arguments[0] as i32));
+    reads_clock(call) && !(call.name() == Some("clock_gettime") && is_cpu_time)
 }
 
 /// For a run with [`fast_clock_traps`] in its filter.

@@ -23,6 +23,10 @@ pub enum Hazard {
     UnsteadyEpilogue,
     SignalledWrapper,
     DeathBehindWrapper,
+    StopBehindWrapper,
+    Clock,
+    /// It cannot be forked now, and its waits would show if it took the fault itself.
+    LeaderHasWaited,
     SharedAddressSpace,
     /// A thread with its own descriptors or working directory, or the end of the main one.
     UnusualThreads,
@@ -53,7 +57,9 @@ impl fmt::Display for Hazard {
             Self::UnseenEpilogue => "is started by a script or program that has not been seen to end with it",
             Self::UnsteadyEpilogue => "is started by a script or program that does not end the same way each time",
             Self::SignalledWrapper => "is started by a script or program that gets signals",
-            Self::DeathBehindWrapper => "dies behind a script or program, which may yet make the run a success",
+            Self::DeathBehindWrapper => "dies behind a script or program, whose next steps count",
+            Self::StopBehindWrapper => "stops behind a script or program, which may see that",
+            Self::Clock | Self::LeaderHasWaited => "reads a clock, on which a success may depend",
             Self::SharedAddressSpace => "shares all its memory with another process",
             Self::SharedMapping => "has a shared mapping",
             Self::MappedPrivateFile => "maps a file that it has made or changed",

@@ -210,14 +210,24 @@ impl Run {
 
     /// The same for a halted run whose filter lacks them.
     pub fn trap_clocks_from_now(&mut self, clocks: FastClocks) -> Result<()> {
+        let threads = BTreeMap::from_iter(self.tasks.living().map(|(tid, thread)| (thread.process, tid)));
+        self.trap_clocks_of(threads.into_values(), clocks)
+    }
+
+    /// The same for the processes of these threads alone.
+    pub(super) fn trap_clocks_of(&mut self, threads: impl IntoIterator<Item = Tid>, clocks: FastClocks) -> Result<()> {
         let filter = Filter::new(fast_clock_traps())?;
-        for (_, tid) in BTreeMap::from_iter(self.tasks.living().map(|(tid, thread)| (thread.process, tid))) {
+        for tid in threads {
             self.tasks.remote(tid)?.add_filter(&filter)?;
             vdso_clocks::send_clocks_to_kernel(tid)?;
         }
         self.calls.fast_clocks = Some(clocks);
         self.observed.clock_readings = 0;
         Ok(())
+    }
+
+    pub fn has_trapped_clocks(&self) -> bool {
+        self.calls.fast_clocks.is_some()
     }
 
     pub fn note_fault(&mut self, tid: Tid) {

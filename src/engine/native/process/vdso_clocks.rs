@@ -8,6 +8,12 @@ use crate::{
     tracer::{Memory, Tid, vdso},
 };
 
+/// Whether a stopped thread is in the code that would be replaced.
+pub fn may_be_reading(tid: Tid) -> bool {
+    let Ok((base, image)) = vdso(tid) else { return false };
+    tid.registers().ok().is_none_or(|registers| (base..base + image.len() as u64).contains(&registers.pc()))
+}
+
 /// Replaces the vDSO's clock functions by system calls, which a filter can trap.
 pub fn send_clocks_to_kernel(tid: Tid) -> Result<()> {
     // A program without a vDSO makes those calls anyway.

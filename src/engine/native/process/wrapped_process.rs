@@ -1,6 +1,6 @@
 //! Lets one process be forked while its wrapper, all the other processes of the run, only waits for it.
 
-use std::fs;
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use libc::{__WALL, SIGCHLD, SYS_rt_sigtimedwait, SYS_wait4, WNOHANG};
@@ -36,22 +36,27 @@ impl Run {
         if is_alone { Ok(innermost.into()) } else { Err(Hazard::Children) }
     }
 
+    /// For a leader: it shows its epilogue from now on. `None` if the process has no wrapper.
+    pub fn watch_epilogue(&mut self, wrapped: Tid, known: &Epilogues) -> Option<Lineage> {
+        let lineage = self.tasks.ancestry.get(wrapped.pid()).filter(|member| member.parent.is_some())?.lineage.clone();
+        self.wrapper.watch = Some(EpilogueWatch::new(wrapped.pid(), lineage.clone(), known.clone()));
+        Some(lineage)
+    }
+
     /// For a leader that is about to be forked. Whatever the answer, it shows its epilogue from now on.
     pub(super) fn ensure_idle_wrapper(
         &mut self,
         wrapped: Tid,
         known: &Epilogues,
     ) -> Result<Option<(Lineage, Epilogues)>> {
-        let Some(member) = self.tasks.ancestry.get(wrapped.pid()).filter(|member| member.parent.is_some()) else {
-            return Ok(None);
-        };
-        let lineage = member.lineage.clone();
-        self.wrapper.watch = Some(EpilogueWatch::new(wrapped.pid(), lineage.clone(), known.clone()));
-        let epilogues = known.of(&lineage)?;
-        // Two processes that have one file open may share its offset.
-        for entry in fs::read_dir(wrapped.proc("fd"))? {
-            let file = fs::read_link(entry?.path())?;
-            ensure!(!epilogues.iter().any(|epilogue| epilogue.read.contains(&file)), Hazard::Epilogue("read".into()));
+        let Some(lineage) = self.watch_epilogue(wrapped, known) else { return Ok(None) };
+        let read = BTreeSet::from_iter(known.of(&lineage)?.into_iter().flat_map(|epilogue| epilogue.read));
+        if !read.is_empty() {
+            let wrapper = self.tasks.processes().into_iter().filter(|&process| process != wrapped.pid());
+            // Two processes that have one file open may share its offset. And a file that an earlier run's wrapper read
+            // may since have got an early copy, which the wrapped process can change.
+            let is_constant = read.is_disjoint(&open_files([wrapped.pid()])?) && read.is_subset(&open_files(wrapper)?);
+            ensure!(is_constant, Hazard::Epilogue("read".into()));
         }
         Ok(Some((lineage, known.clone())))
     }
@@ -107,7 +112,7 @@ impl Run {
                     None
                 }
             },
-            (Some(Ending::Signalled(_)), _) if self.wrapper.may_succeed => {
+            (Some(Ending::Signalled(_)), _) if self.wrapper.death_is_hazard => {
                 self.observed.note_hazard(Hazard::DeathBehindWrapper);
                 None
             }
@@ -136,4 +141,14 @@ impl Run {
     fn finish_epilogue(&mut self, end: Result<i32, Hazard>) {
         self.wrapper.watch.take().into_iter().for_each(|watch| watch.finish(end.clone()));
     }
+}
+
+fn open_files(processes: impl IntoIterator<Item = Pid>) -> Result<BTreeSet<PathBuf>> {
+    let mut files = BTreeSet::new();
+    for process in processes {
+        for entry in fs::read_dir(Tid::from(process).proc("fd"))? {
+            files.insert(fs::read_link(entry?.path())?);
+        }
+    }
+    Ok(files)
 }

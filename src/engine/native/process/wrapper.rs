@@ -16,8 +16,8 @@ pub(super) struct Wrapper {
     pub unreaped: Option<(Tid, Tid)>,
     /// In a checkpoint, which has left its wrapper behind.
     pub left_behind: Option<(Lineage, Epilogues)>,
-    /// In a checkpoint: a success is defined, so what its wrapper would make of its death counts.
-    pub may_succeed: bool,
+    /// In a checkpoint: what its wrapper would do after its death counts.
+    pub death_is_hazard: bool,
 }
 
 impl Wrapper {
