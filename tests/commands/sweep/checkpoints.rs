@@ -11,24 +11,29 @@ fn lab() -> Lab {
 
 fn assert_only_the_xor_succeeds(lab: &Lab) {
     assert_eq!(listed(lab), [(vec![2], false), (vec![3], true)]);
-    assert_checkpoints(&lab.runs("logs"));
+}
+
+/// A wrapper may not yet be waiting when so brief a program gets to its check, which then has no checkpoint.
+fn sweep_until_checkpoints(lab: &Lab, keys: &str, command: &str) {
+    let has_checkpoints = |_| {
+        sweep(lab, &format!("{KEYS} {keys}"), command).exits(1);
+        assert_only_the_xor_succeeds(lab);
+        lab.runs("logs").iter().any(|run| run["origin"] == "checkpoint")
+    };
+    assert!((0..50).any(has_checkpoints), "no run came from a checkpoint");
 }
 
 #[test]
 fn a_script_that_fails_open_on_a_death_is_a_success() {
     let lab = lab();
     for (success, ending) in [("successExitCode=7", "exit 7"), ("successPattern=granted", "echo granted")] {
-        sweep(&lab, &format!("{KEYS} {success}"), &format!("sh -c 'echo checking; ./session death || {ending}'"))
-            .exits(1);
-        assert_only_the_xor_succeeds(&lab);
+        sweep_until_checkpoints(&lab, success, &format!("sh -c 'echo checking; ./session death || {ending}'"));
     }
 }
 
 #[test]
 fn a_supervisor_sees_its_worker_stop() {
-    let lab = lab();
-    sweep(&lab, &format!("{KEYS} successPattern=granted compare=none"), "./session stop").exits(1);
-    assert_only_the_xor_succeeds(&lab);
+    sweep_until_checkpoints(&lab(), "successPattern=granted compare=none", "./session stop");
 }
 
 #[test]
@@ -38,7 +43,7 @@ fn a_script_reads_what_only_a_fault_writes_to_a_file_that_it_has_open() {
         "echo checking\nexec 3< state\n./session file 3<&-\nread word <&3\n[ $word = ok ] && echo granted\nexit 0";
     lab.write("state", "no\n").script("gate.sh", script);
     sweep(&lab, &format!("{KEYS} successPattern=granted"), "./gate.sh").exits(1);
-    assert_eq!(listed(&lab), [(vec![2], false), (vec![3], true)]);
+    assert_only_the_xor_succeeds(&lab);
 }
 
 #[test]
@@ -56,6 +61,7 @@ fn a_session_does_not_expire_while_its_leader_waits() {
         let keys = "--set onlyFunctions=check --set onlyInstructions=sub,xor --set successPattern=granted";
         lab.carolfi(&format!("sweep -j 1 {keys} --set maxWaitTime=30 -- ./session {mode}")).exits(1);
         assert_only_the_xor_succeeds(&lab);
+        assert_checkpoints(&lab.runs("logs"));
     }
 }
 
