@@ -24,8 +24,6 @@ pub struct Leader<'a> {
     // Before the run that it is a fork of, to be dropped first.
     checkpoint: Option<Run>,
     run: Option<Run>,
-    /// Where that run is.
-    moment: Option<Moment>,
     /// Of that run, among those of all jobs and resumes.
     id: u64,
     /// With checkpoints, whose moments come in order: all further ones are late.
@@ -36,7 +34,7 @@ pub struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, moment: None, id: 0, has_ended: false, must_not_fork: false }
+        Self { runner, checkpoint: None, run: None, id: 0, has_ended: false, must_not_fork: false }
     }
 
     fn forks(&self) -> bool {
@@ -80,7 +78,7 @@ impl<'a> Leader<'a> {
             }
             return Ok(false);
         }
-        (self.run, self.moment) = (Some(run), Some(moment));
+        self.run = Some(run);
         Ok(true)
     }
 
@@ -122,8 +120,7 @@ impl<'a> Leader<'a> {
     /// So can a new run at a sweep's hit, which stands in for one whose waits would show.
     pub fn take_fault_itself(&mut self) -> Result<()> {
         self.discard_checkpoint()?;
-        if let Some(moment) = self.moment.filter(|_| self.shows_its_waits()) {
-            self.run = None;
+        if let Some(moment) = self.run.take_if(|run| run.has_trapped_clocks()).map(|run| self.runner.moment(&run)) {
             self.reach(moment)?;
             let run = self
                 .run

@@ -1,11 +1,10 @@
 //! Makes each interval that a program measures seem longer, to show the timings in its output and what else goes by them.
 
 use anyhow::Result;
-use libc::{CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID};
 
 use crate::{
     outcome::Ending,
-    syscalls::{self, Call, Effect, Unit},
+    syscalls::{self, Call, Effect, Inheritance, Question, Unit},
     tracer::{Memory, Registers, Rewrite, SyscallRegisters, Tid, Trap},
 };
 
@@ -23,8 +22,7 @@ pub(super) fn reads_clock(call: &Call) -> bool {
 }
 
 pub(super) fn reads_wall_clock(call: &Call) -> bool {
-    let is_cpu_time = [CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID].contains(&(call.arguments[0] as i32));
-    reads_clock(call) && !(call.name() == Some("clock_gettime") && is_cpu_time)
+    reads_clock(call) && !matches!(Inheritance::of(call), Inheritance::Asks(Question::CpuClock))
 }
 
 /// For a run with [`fast_clock_traps`] in its filter.

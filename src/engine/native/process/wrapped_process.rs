@@ -1,6 +1,11 @@
 //! Lets one process be forked while its wrapper, all the other processes of the run, only waits for it.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs::{self, DirEntry},
+    io,
+    path::PathBuf,
+};
 
 use anyhow::{Result, ensure};
 use libc::{__WALL, SIGCHLD, SYS_rt_sigtimedwait, SYS_wait4, WNOHANG};
@@ -52,11 +57,12 @@ impl Run {
         let Some(lineage) = self.watch_epilogue(wrapped, known) else { return Ok(None) };
         let read = BTreeSet::from_iter(known.of(&lineage)?.into_iter().flat_map(|epilogue| epilogue.read));
         if !read.is_empty() {
-            let wrapper = self.tasks.processes().into_iter().filter(|&process| process != wrapped.pid());
+            let of_wrapped = open_files(fs::read_dir(wrapped.proc("fd"))?)?;
+            let beside = self.tasks.descriptors_beside(wrapped.pid())?;
+            let of_wrapper = open_files(beside.into_iter().map(|(_, entry)| Ok(entry)))?;
             // Two processes that have one file open may share its offset. And a file that an earlier run's wrapper read
             // may since have got an early copy, which the wrapped process can change.
-            let is_constant = read.is_disjoint(&open_files([wrapped.pid()])?) && read.is_subset(&open_files(wrapper)?);
-            ensure!(is_constant, Hazard::Epilogue("read".into()));
+            ensure!(read.is_disjoint(&of_wrapped) && read.is_subset(&of_wrapper), Hazard::Epilogue("read".into()));
         }
         Ok(Some((lineage, known.clone())))
     }
@@ -143,12 +149,6 @@ impl Run {
     }
 }
 
-fn open_files(processes: impl IntoIterator<Item = Pid>) -> Result<BTreeSet<PathBuf>> {
-    let mut files = BTreeSet::new();
-    for process in processes {
-        for entry in fs::read_dir(Tid::from(process).proc("fd"))? {
-            files.insert(fs::read_link(entry?.path())?);
-        }
-    }
-    Ok(files)
+fn open_files(descriptors: impl Iterator<Item = io::Result<DirEntry>>) -> io::Result<BTreeSet<PathBuf>> {
+    descriptors.map(|entry| fs::read_link(entry?.path())).collect()
 }
