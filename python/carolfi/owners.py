@@ -1,0 +1,113 @@
+"""Ties an exposure to the life of its memory. The engine cannot see a block go back to a pool, such as NumPy's."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from .buffers import is_a
+
+
+class Tie(Protocol):
+    def is_stale(self) -> bool:
+        """Whether the program no longer has this memory."""
+
+
+class Watched:
+    """An array that owns its memory. NumPy calls back before it frees that, and will not resize it meanwhile."""
+
+    def __init__(self, owner: object, on_death: Callable[[Tie], None]) -> None:
+        # Without a cycle, the weak reference goes as soon as this does.
+        tie = weakref.ref(self)
+
+        def notify(_: object) -> None:
+            if alive := tie():
+                on_death(alive)
+
+        self._owner: Callable[[], Any] = weakref.ref(owner, notify)
+
+    def is_stale(self) -> bool:
+        return self._owner() is None
+
+
+class WatchedStorage(Watched):
+    """A storage of torch, which `resize_` and `share_memory_` move."""
+
+    def __init__(self, storage: Any, on_death: Callable[[Tie], None]) -> None:
+        super().__init__(storage, on_death)
+        self._address = storage.data_ptr()
+
+    def is_stale(self) -> bool:
+        storage = self._owner()
+        return storage is None or storage.data_ptr() != self._address
+
+
+class Pinned:
+    """An owner that would move or die without a word. An export forbids both."""
+
+    def __init__(self, owner: Any) -> None:
+        self._export = memoryview(owner)
+
+    def is_stale(self) -> bool:
+        # The export and this argument.
+        return sys.getrefcount(self._export.obj) <= 2
+
+
+class Held:
+    """Memory whose owner is unknown."""
+
+    def __init__(self, keeper: object) -> None:
+        self._keeper = keeper
+
+    def is_stale(self) -> bool:
+        return False
+
+
+# One export for each owner, however many names it has, or they would count as each other's users.
+_pinned: weakref.WeakValueDictionary[int, Pinned] = weakref.WeakValueDictionary()
+
+
+def tie(keeper: object, on_death: Callable[[Tie], None]) -> Tie:
+    owner = keeper
+    while (base := _base(owner)) is not None:
+        owner = base
+    if is_a(owner, "numpy", "ndarray") and _owns_data(owner):
+        return Watched(owner, on_death)
+    if is_a(owner, "torch", "Tensor") and (storage := _own_storage(owner)) is not None:
+        return WatchedStorage(storage, on_death)
+    if _is_plain_owner(owner):
+        return _pinned.setdefault(id(owner), Pinned(owner))
+    return Held(keeper)
+
+
+def _base(view: Any) -> object:
+    if isinstance(view, memoryview):
+        return view.obj
+    if is_a(view, "numpy", "ndarray"):
+        return None if _owns_data(view) else view.base
+    # What `as_strided` puts between a view and its array.
+    if type(view).__name__ == "DummyArray" and type(view).__module__.startswith("numpy."):
+        return view.base
+    return None
+
+
+def _owns_data(array: Any) -> bool:
+    return bool(array.flags.owndata)
+
+
+def _own_storage(tensor: Any) -> object:
+    if not hasattr(tensor, "untyped_storage"):
+        return None
+    # In old versions the Python object is a wrapper that dies at once.
+    storage = weakref.ref(tensor.untyped_storage())()
+    # One that is not resizable may have borrowed its memory, as with `from_numpy`.
+    return storage if storage is not None and storage.resizable() else None
+
+
+def _is_plain_owner(owner: object) -> bool:
+    if isinstance(owner, ctypes.Array):
+        return bool(owner._b_needsfree_)
+    return isinstance(owner, (bytes, bytearray)) or is_a(owner, "array", "array") or is_a(owner, "mmap", "mmap")
