@@ -15,4 +15,20 @@ pub struct Measurement {
     pub hits: Option<u64>,
     /// In a sweep: the seconds from the first of those to its end.
     pub seconds_from_first_hit: Option<f64>,
+    /// If it marks windows: the part of its length that lies in them.
+    pub seconds_in_window: Option<f64>,
+}
+
+impl Measurement {
+    /// The seconds over which timed faults may fall.
+    pub fn time(&self) -> f64 {
+        self.seconds_in_window.unwrap_or(self.seconds)
+    }
+
+    pub fn describe_time(&self) -> String {
+        match self.seconds_in_window {
+            Some(seconds) => format!("an undisturbed run spends only {seconds:.3} s in the windows that it marks"),
+            None => format!("an undisturbed run ends after {:.3} s", self.seconds),
+        }
+    }
 }

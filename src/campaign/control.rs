@@ -54,13 +54,13 @@ pub fn repeat(needed: u32, (job, jobs): (u32, u32), mut control: impl FnMut() ->
     (0..(needed + job) / jobs).take_while(has_time).try_for_each(|_| control())
 }
 
-/// Gives the run's length. Fails with [`InvalidRuns`] if it does not end as the baseline did.
+/// Gives the run's length, within its windows if it marks any. Fails with [`InvalidRuns`] if it does not end as the baseline did.
 pub fn run(worker: &mut dyn Worker, settings: &Settings, reference: &Reference) -> Result<f64> {
     let mut trouble = anyhow!("its input was rewritten");
     for _ in 0..TRIES {
         let version = check_inputs(reference)?;
         let ran = until_untouched(|| worker.undisturbed())
-            .and_then(|(measurement, result)| Ok((reference.judge.verdict(&result)?, result, measurement.seconds)));
+            .and_then(|(measurement, result)| Ok((reference.judge.verdict(&result)?, result, measurement.time())));
         interrupt::check()?;
         let is_unchanged = check_inputs(reference)? == version;
         match ran {

@@ -121,6 +121,7 @@ fn describe(forecast: &Forecast, iterations: u64) -> Vec<(&'static str, String)>
         None if settings.is_sweep => "at each executed instruction of the chosen functions".into(),
         None => format!("from {window_start:.3} s to {window_end:.3} s"),
     };
+    let when = when + baseline.seconds_in_window.map_or("", |_| " within the windows that the program marks");
     let hits = baseline.hits.map(|hits| format!(" (hits in a run: {hits})")).unwrap_or_default();
     let gold = settings.gold_file.as_ref().map(|path| format!(" (the gold of the first is {})", path.display()));
     let runs = baseline.lengths.len();

@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 const SUGGESTIONS: &str = "\
-# variable (build with -g), register, operand or memory. A list gives one experiment for each.
+# variable (build with -g), register, operand, memory or exposed. A list gives one experiment for each.
 faultSite = variable
 # single, double, random, zero or lsb; a list; or all.
 faultModel = single

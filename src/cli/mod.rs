@@ -5,6 +5,7 @@ mod check;
 mod closing;
 mod compare;
 mod fscheck;
+mod header;
 mod init;
 mod iofault;
 mod manual;
@@ -50,6 +51,7 @@ enum Command {
     Sweep(sweep::Args),
     Check(check::Args),
     Init(init::Args),
+    Header(header::Args),
     Stats(stats::Args),
     Runs(runs::Args),
     Report(report::Args),
@@ -92,6 +94,7 @@ fn dispatch(command: Command) -> Result<Done> {
         Command::Sweep(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Init(args) => args.execute(),
+        Command::Header(args) => args.execute(),
         Command::Stats(args) => args.execute(),
         Command::Runs(args) => args.execute(),
         Command::Report(args) => args.execute(),

@@ -47,7 +47,12 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
     }
     let at_site = format!("with faultSite = {}", site.name());
     let model = settings.population.model;
-    if !matches!(site, Site::Variable | Site::Memory) {
+    if site == Site::Exposed {
+        let filters = [("onlyMembers", true), ("skipMembers", true), ("onlyFiles", true), ("skipFiles", true)];
+        idle(&filters, "faultSite", &at_site, "remove it, and name the buffers in onlyVariables or skipVariables");
+        let libraries = [("systemLibraries", !settings.population.system_libraries)];
+        idle(&libraries, "faultSite", &at_site, "remove it");
+    } else if !matches!(site, Site::Variable | Site::Memory) {
         let filters = [("onlyVariables", true), ("skipVariables", true), ("onlyMembers", true), ("skipMembers", true)];
         idle(&filters, "faultSite", &at_site, "remove it, or set faultSite to variable or memory");
     }
@@ -103,7 +108,7 @@ fn model_off_its_site(settings: &Settings) -> Option<(&'static str, String)> {
     let (site, model) = (settings.population.site, settings.population.model);
     let sites = match site {
         _ if model.is_of_control_flow() && site != Site::Instruction => "instruction",
-        Site::Register | Site::Operand | Site::Instruction if model.is_stuck() => "variable or memory",
+        Site::Register | Site::Operand | Site::Instruction if model.is_stuck() => "variable, memory or exposed",
         _ => return None,
     };
     Some(("faultModel", format!("{model} cannot act with faultSite = {}; set that to {sites}", site.name())))
@@ -113,6 +118,7 @@ fn unsweepable(settings: &Settings) -> Option<(&'static str, String)> {
     let population = Some(&settings.population).filter(|_| settings.is_sweep)?;
     let (key, problem) = match (population.site, population.model, population.count) {
         (Site::Memory, ..) => ("faultSite", "memory has too many bits to sweep; set variable, with onlyVariables"),
+        (Site::Exposed, ..) => ("faultSite", "exposed buffers cannot be swept; use carolfi run"),
         (_, Model::Random, _) => {
             ("faultModel", "random has too many values to sweep; choose another, or use carolfi run")
         }

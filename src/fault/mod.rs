@@ -16,13 +16,15 @@ pub enum Site {
     Operand,
     Memory,
     Instruction,
+    Exposed,
 }
 
 impl Site {
-    pub const ALL: [Self; 5] = [Self::Variable, Self::Register, Self::Operand, Self::Memory, Self::Instruction];
+    pub const ALL: [Self; 6] =
+        [Self::Variable, Self::Register, Self::Operand, Self::Memory, Self::Instruction, Self::Exposed];
 
     pub fn name(self) -> &'static str {
-        ["variable", "register", "operand", "memory", "instruction"][self as usize]
+        ["variable", "register", "operand", "memory", "instruction", "exposed"][self as usize]
     }
 }
 

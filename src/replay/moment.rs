@@ -123,7 +123,7 @@ impl<'a> Moments<'a> {
         };
         let search = Search { runner: self.runner, start: &start, point, before: &before };
         let (mut run, tid, searched) = self.search(index, &search)?;
-        run.clock.seconds = injection.time;
+        run.clock.seconds += injection.time - run.time();
         run.deadline.seconds = self.runner.plan.schedule.deadline;
         let found = point.target.read(tid)?;
         let corrupted = match self.runner.spawner.setup.settings.population.model {
@@ -181,7 +181,7 @@ impl<'a> Moments<'a> {
         let is_variable = self.runner.spawner.setup.settings.population.site == Site::Variable;
         for (attempt, spacing) in NEARBY_SPACINGS.into_iter().enumerate() {
             let (mut run, mut arrivals) = self.start(index)?;
-            let spacing = (spacing * self.runner.plan.baseline.seconds).max(50e-6);
+            let spacing = (spacing * self.runner.plan.baseline.time()).max(50e-6);
             let head_start = if attempt == 0 { 0.0 } else { spacing * f64::from(NEARBY_STOPS / 2) };
             let mut goal = (recorded.time - head_start).max(0.0);
             for _ in 0..NEARBY_STOPS {
@@ -194,11 +194,11 @@ impl<'a> Moments<'a> {
                     is_same_place(&recorded.fault, fault) && (!is_variable || recorded.fault.function == fault.function)
                 });
                 if let Some(chosen) = chosen {
-                    let account = format!("{why}; stopped after {:.6} s", run.clock.seconds);
+                    let account = format!("{why}; stopped after {:.6} s", run.time());
                     arrivals.push(Arrival { is_exact: false, account, fault: chosen.fault.clone() });
                     return Ok(AtMoment { run, chosen, arrivals });
                 }
-                goal = run.clock.seconds + spacing;
+                goal = run.time() + spacing;
             }
         }
         bail!(Lost)

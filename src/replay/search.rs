@@ -94,7 +94,7 @@ impl Search<'_> {
     /// `None` if the last run has no pass as good as the best that was weighed.
     fn weigh_and_stop(&self, seconds: f64) -> Result<Option<Found>> {
         let (criteria, best) = self.narrow_down()?;
-        let distance = |index: &usize| (best.times[*index] - seconds / self.runner.plan.baseline.seconds).abs();
+        let distance = |index: &usize| (best.times[*index] - seconds / self.runner.plan.baseline.time()).abs();
         let nearest = (0..best.times.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
 
         let mut has_rival = best.is_complete && best.times.len() == 1 && self.has_rival(criteria, &best)?;
@@ -181,7 +181,7 @@ impl Search<'_> {
             best.is_complete = !skips && traps < most_traps;
             (traps < most_traps).then_some(best.score.0 - usize::from(skips))
         })?;
-        best.times.iter_mut().for_each(|seconds| *seconds /= run.clock.seconds);
+        best.times.iter_mut().for_each(|seconds| *seconds /= run.time());
         Ok(best)
     }
 
@@ -216,7 +216,7 @@ impl Search<'_> {
             let value_differs = self.point.target.read(tid).ok().as_deref() != Some(self.before);
             let digests = self.point.differing_digests(&probe, &registers).0 + usize::from(value_differs);
             let differing = probe.differing_keys(&keys.counted, &registers)?;
-            match visit((differing.len(), digests), differing, run.clock.seconds) {
+            match visit((differing.len(), digests), differing, run.time()) {
                 Some(tolerance) => copy.tolerate(tolerance)?,
                 None => return copy.remove(&mut run).map(|()| (run, Some(tid))),
             }

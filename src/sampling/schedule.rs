@@ -41,11 +41,11 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(settings: &Settings, baseline: &Measurement) -> Result<Self> {
         let start = settings.window_start;
-        let length = baseline.seconds;
+        let length = baseline.time();
         ensure!(
             start < length || settings.counts_hits(),
-            "initSignal is {start} s, but an undisturbed run ends after {length:.3} s; lower initSignal or give the \
-             program more work"
+            "initSignal is {start} s, but {}; lower initSignal or give the program more work",
+            baseline.describe_time()
         );
         let latest = settings.window_end.unwrap_or(f64::INFINITY);
         // The clock of a threaded run is an estimate.
@@ -54,7 +54,7 @@ impl Schedule {
             start,
             end: latest.min(length),
             clipped_from: settings.window_end.filter(|&end| end > length),
-            deadline: settings.max_wait_time.map_or(slack(length), |wait| 2.0 * wait),
+            deadline: settings.max_wait_time.map_or(slack(baseline.seconds), |wait| 2.0 * wait),
             deadline_after_fault: baseline
                 .seconds_from_first_hit
                 .filter(|_| settings.max_wait_time.is_none())

@@ -30,11 +30,12 @@ pub struct Criteria {
 
 impl Criteria {
     pub fn new(population: &Population) -> Result<Self> {
+        let variables = if population.site == Site::Exposed { Subject::Buffers } else { Subject::Variables };
         let criteria = Self {
             site: population.site,
             model: population.model,
             bits: population.bits.clone(),
-            variables: Matcher::new(Subject::Variables, &population.variables)?,
+            variables: Matcher::new(variables, &population.variables)?,
             members: Matcher::new(Subject::Members, &population.members)?,
             functions: Matcher::new(Subject::Functions, &population.functions)?,
             files: Matcher::new(Subject::Files, &population.files)?,

@@ -12,6 +12,8 @@ use crate::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Variables,
+    /// They go by the keys for variables.
+    Buffers,
     Members,
     Functions,
     Files,
@@ -20,6 +22,11 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// What follows `only` or `skip` in its keys.
+    fn in_keys(self) -> String {
+        format!("{:?}", if self == Self::Buffers { Self::Variables } else { self })
+    }
+
     /// Whether `test` holds for one of the ways in which a user may write the name.
     fn any_spelling(self, name: &str, test: impl Fn(&str) -> bool) -> bool {
         let or_tail = |name: &str, separator: &str| {
@@ -36,7 +43,7 @@ impl Subject {
             Self::Variables | Self::Members | Self::Functions => {
                 folded_functions(name).into_iter().any(|name| or_tail(name, "::") || or_tail(&plain(name), "::"))
             }
-            Self::Instructions => test(name),
+            Self::Buffers | Self::Instructions => test(name),
             Self::Registers => test(name) || register_aliases(name).iter().any(|alias| test(alias)),
         }
     }
@@ -51,7 +58,7 @@ impl Subject {
             };
             let glob =
                 GlobBuilder::new(bare).case_insensitive(matches!(self, Self::Registers | Self::Instructions)).build();
-            set.add(glob.with_context(|| format!("{key}{self:?}: `{pattern}` is not a glob pattern"))?);
+            set.add(glob.with_context(|| format!("{key}{}: `{pattern}` is not a glob pattern", self.in_keys()))?);
         }
         Ok(set.build()?)
     }
@@ -116,7 +123,7 @@ impl Matcher {
 
     /// One of the keys that are set.
     pub fn key(&self) -> String {
-        format!("{}{:?}", if self.has_only() { "only" } else { "skip" }, self.subject)
+        format!("{}{}", if self.has_only() { "only" } else { "skip" }, self.subject.in_keys())
     }
 
     /// A line for each pattern that matches none of the program's names.
@@ -130,7 +137,8 @@ impl Matcher {
                     let things = format!("{subject:?}").to_lowercase();
                     let hint = self.nearest(pattern, names).map(|name| format!("; the nearest is `{name}`"));
                     let hint = hint.unwrap_or_else(|| "; remove it".to_owned());
-                    lines.push(format!("{key}{subject:?}: `{pattern}` matches none of the program's {things}{hint}"));
+                    let key = key.to_owned() + &subject.in_keys();
+                    lines.push(format!("{key}: `{pattern}` matches none of the program's {things}{hint}"));
                 }
             }
         }
@@ -149,7 +157,7 @@ impl Matcher {
 
     pub fn check_kept(&self, names: &[String]) -> Result<()> {
         let keeps_some = !self.has_skip() || names.iter().any(|name| self.keeps(Some(name)));
-        ensure!(keeps_some, "skip{:?} leaves nothing to corrupt; skip less", self.subject);
+        ensure!(keeps_some, "skip{} leaves nothing to corrupt; skip less", self.subject.in_keys());
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! Picks what to corrupt. Every random choice is made here, for both engines.
 
 mod bits;
+mod buffer;
 mod census;
 mod criteria;
 mod describe;
+mod exposed;
 mod filter;
 mod inlined;
 mod instruction;
@@ -27,6 +29,7 @@ mod unseen;
 mod variable;
 
 pub use self::{
+    buffer::{Buffer, Buffers},
     census::Census,
     describe::backtrace,
     launchers::{Purpose, is_launcher, is_mpi_command, is_mpi_daemon},

@@ -54,13 +54,15 @@ impl Names {
         [&population.variables, &population.members, &population.functions, &population.files].into_iter().any(is_set)
     }
 
-    /// All but the registers and instructions. `parts` has the executable first. Fails without debug information, where that is needed.
+    /// All but the registers, instructions and buffers. `parts` has the executable first. Fails without debug information, where that is needed.
     pub fn of(parts: &[Part], population: &Population) -> Result<Self> {
         let mut names = if Self::are_needed(population) { Self::gather(parts, population) } else { Self::default() };
         if population.site == Site::Variable {
             let otherwise = "set faultSite = register, operand or memory, which need none";
             names.doubts = Self::check_debug_info(parts, population.system_libraries, otherwise)?;
-        } else if [&population.variables, &population.members, &population.files].into_iter().any(is_set) {
+        } else if population.site != Site::Exposed
+            && [&population.variables, &population.members, &population.files].into_iter().any(is_set)
+        {
             names.doubts = Self::check_debug_info(parts, false, "remove the filters on variables, members and files")?;
         }
         Ok(names)

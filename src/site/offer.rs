@@ -18,7 +18,7 @@ pub fn all<S: Stopped>(criteria: &Criteria, program: &mut S, thread: u32) -> Res
         Site::Variable => {
             scalars::all(criteria, program, thread)?.into_iter().map(|it| Offer::Scalar(it.into())).collect()
         }
-        Site::Memory => bail!("faultSite = memory cannot be swept"),
+        Site::Memory | Site::Exposed => bail!("faultSite = {} cannot be swept", criteria.site.name()),
         _ if !register::code_qualifies(criteria, program, thread)? => vec![],
         Site::Register => of_registers(register::registers(criteria, program, thread)?),
         Site::Operand => of_registers(register::operands(criteria, program, thread)?),

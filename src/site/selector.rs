@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rand::RngExt;
 
 use super::{
-    criteria::Criteria, describe, instruction, memory, names::Names, offer, pick::Pick, register, scalars,
+    criteria::Criteria, describe, exposed, instruction, memory, names::Names, offer, pick::Pick, register, scalars,
     split_rng::SplitRng, stopped::Stopped, variable,
 };
 use crate::{
@@ -54,6 +54,7 @@ impl Selector {
             Site::Register => register::pick(criteria, program, random)?,
             Site::Operand => register::pick_operand(criteria, program, random)?,
             Site::Memory => memory::pick(criteria, program, random)?,
+            Site::Exposed => exposed::pick(criteria, program, random)?,
             Site::Instruction => instruction::pick(criteria, program, random)?,
         };
         let model = criteria.model;
@@ -135,7 +136,7 @@ impl Selector {
             let storage = program.storage(&value)?;
             fault.register = fault.register.or(storage.register);
             fault.address = storage.address.map(|address| format!("{address:#x}"));
-            fault.value_type = storage.type_name;
+            fault.value_type = fault.value_type.or(storage.type_name);
         }
         fault.before = hex::encode(&before);
         fault.after = hex::encode(&after);

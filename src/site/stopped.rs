@@ -1,10 +1,10 @@
 //! What an engine shows of a stopped program. Engines only enumerate; they never choose.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{mask::Mask, unseen::Unseen};
+use super::{buffer::Buffers, mask::Mask, unseen::Unseen};
 use crate::{
     arch::RegisterClass,
     dwarf::{Module, Reachable, Shape, Step},
@@ -267,6 +267,16 @@ pub trait Stopped {
     /// These threads' stacks in use, and the globals and resident heap of their processes. None overlap.
     fn memory(&mut self, _threads: &[u32], _system_libraries: bool) -> Result<Vec<Span>> {
         bail!("faultSite = memory needs the ptrace engine")
+    }
+
+    /// What the processes of these threads have exposed, each with one of the threads.
+    fn buffers(&mut self, _threads: &[u32]) -> Result<Vec<(u32, Arc<Buffers>)>> {
+        bail!("faultSite = exposed needs the ptrace engine")
+    }
+
+    /// So many bits of the memory of the thread's process.
+    fn element(&mut self, _thread: u32, _address: u64, _bits: u32) -> Result<Self::Value> {
+        bail!("faultSite = exposed needs the ptrace engine")
     }
 
     /// The variable in whose own bytes the address lies.

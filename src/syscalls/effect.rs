@@ -2,6 +2,9 @@
 
 use super::file::{Attribute, Name, Use};
 
+/// The option of `prctl` that [`Effect::Marks`].
+pub(super) const MARK: i32 = i32::from_be_bytes(*b"CARF");
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     /// The table lacks the call, so it may do anything.
@@ -64,6 +67,8 @@ pub enum Effect {
     StartsUntracedTask,
     /// Tells or sets the processors that a thread may run on.
     UsesAffinity,
+    /// It is meant for carolfi, and the kernel would refuse it.
+    Marks,
 
     /// Sets what `SIGTRAP` does, with the arguments of `rt_sigaction`.
     SetsTrapAction,

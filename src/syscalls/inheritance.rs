@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use libc::*;
 
 use self::{Inheritance::*, Question::*};
-use super::{call::Call, index};
+use super::{call::Call, effect::MARK, index};
 use crate::tracer::{Test, Trap};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,7 +99,8 @@ const FILE_COMMANDS: &[c_int] = &[
 const REQUESTS: &[c_int] = &[
     TCGETS as _, TCGETS2 as _, TIOCGWINSZ as _, TIOCGPGRP as _, FIONREAD as _, FIOCLEX as _, FIONCLEX as _, FIONBIO as _,
 ];
-const OPTIONS: &[c_int] = &[PR_GET_DUMPABLE, PR_SET_DUMPABLE, PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ, PR_SET_VMA];
+const OPTIONS: &[c_int] =
+    &[PR_GET_DUMPABLE, PR_SET_DUMPABLE, PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ, PR_SET_VMA, MARK];
 /// The bases of two segments, which are registers, and two ways to ask for the shadow stack's status.
 const ARCHITECTURE_OPTIONS: &[c_int] = &[0x1001, 0x1002, 0x1003, 0x1004, 0x3001, 0x5005];
 const SO_ZEROCOPY: c_int = 60;

@@ -12,6 +12,7 @@ mod exposure;
 mod file;
 mod index;
 mod inheritance;
+mod mark;
 mod row;
 mod table;
 
@@ -24,4 +25,5 @@ pub use self::{
     file::{Access, Attribute, Name, OpenFlags, SOCKET_PATH, Use},
     index::{row, traps},
     inheritance::{Inheritance, Question},
+    mark::Mark,
 };

@@ -9,6 +9,7 @@ pub struct FloatLayout {
 
 impl FloatLayout {
     pub const HALF: Self = Self { exponent_bits: 5, mantissa_bits: 10 };
+    pub const BFLOAT: Self = Self { exponent_bits: 8, mantissa_bits: 7 };
     pub const SINGLE: Self = Self { exponent_bits: 8, mantissa_bits: 23 };
     pub const DOUBLE: Self = Self { exponent_bits: 11, mantissa_bits: 52 };
     /// Its mantissa includes the leading bit, and it is stored with padding.

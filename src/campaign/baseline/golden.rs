@@ -284,6 +284,7 @@ fn median(runs: &[Measurement]) -> Measurement {
         peak_memory_bytes: runs.iter().map(|run| run.peak_memory_bytes).max().unwrap_or_default(),
         written_bytes: runs.iter().map(|run| run.written_bytes).max().unwrap_or_default(),
         threads: runs.iter().map(|run| run.threads).max().unwrap_or_default(),
+        seconds_in_window: middle(Measurement::time).seconds_in_window,
         ..middle(|run| run.seconds).clone()
     }
 }
@@ -302,6 +303,8 @@ fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
         threads,
         hits,
         seconds_from_first_hit: runs.iter().filter_map(|run| run.seconds_from_first_hit).reduce(f64::max),
+        seconds_in_window: baseline.seconds_in_window,
+        lengths_in_window: runs.iter().filter_map(|run| run.seconds_in_window).collect(),
         ..Baseline::default()
     }
 }
@@ -309,7 +312,7 @@ fn to_store(baseline: &Measurement, runs: &[Measurement]) -> Baseline {
 pub fn from_store(baseline: &Baseline) -> Measurement {
     let Baseline { seconds, cpu_seconds, wall_seconds, peak_memory_bytes, written_bytes, threads, hits, .. } =
         *baseline;
-    let seconds_from_first_hit = baseline.seconds_from_first_hit;
+    let Baseline { seconds_from_first_hit, seconds_in_window, .. } = *baseline;
     Measurement {
         seconds,
         cpu_seconds,
@@ -319,5 +322,6 @@ pub fn from_store(baseline: &Baseline) -> Measurement {
         threads,
         hits,
         seconds_from_first_hit,
+        seconds_in_window,
     }
 }

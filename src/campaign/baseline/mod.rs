@@ -114,8 +114,9 @@ impl<'a, 'env> Calibrator<'a, 'env> {
         let reference = Arc::new(golden.reference(settings, distrusted)?);
         if let Some(end) = reference.schedule.clipped_from.filter(|_| !settings.counts_hits()) {
             notice::info(format_args!(
-                "{}: endSignal is {end} s, but an undisturbed run ends after {:.3} s; the window is clipped",
-                settings.section, reference.baseline.seconds
+                "{}: endSignal is {end} s, but {}; the window is clipped",
+                settings.section,
+                reference.baseline.describe_time()
             ));
         }
         let strategy = prepare(pool, target, &reference, seed, injections)?;

@@ -112,7 +112,7 @@ impl Setup {
 fn check_kind_of_fault(&Population { site, model, lifetime, .. }: &Population) -> Result<()> {
     let ptrace = if arch::IS_PORTED { String::new() } else { format!(", which needs {} Linux", arch::PORTS) };
     ensure!(
-        !matches!(site, Site::Operand | Site::Memory),
+        !matches!(site, Site::Operand | Site::Memory | Site::Exposed),
         "faultSite = {} needs the ptrace engine{ptrace}; the gdb engine has the sites variable, register and instruction",
         site.name()
     );

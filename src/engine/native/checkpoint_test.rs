@@ -92,7 +92,7 @@ fn test_around(runner: Runner, hazard: Hazard, was_dropped: bool) -> Result<Resu
         | (_, Err(Failure::Refused(why @ Refusal::DiffersFromGold))) => return Ok(Err(why)),
         (Err(Failure::Dropped(_)), Ok(late)) if is_telling(&late) => Costs { first_stop: late.stop, ..late },
         (_, Ok(late)) if is_telling(&late) => late,
-        (Ok(early), _) if is_telling(&early) => Costs { saved: early.stop, ..early },
+        (Ok(early), _) if is_telling(&early) => Costs { saved: early.saved - early.stop, ..early },
         _ => return Ok(Err(Refusal::Hazard(hazard))),
     };
     Ok(Ok(Costs { hazard: Some(hazard), ..costs }))
@@ -113,7 +113,8 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     if !runner.reach(&mut leader, moment).or_else(|error| own_trouble(error).map(|_| false))? {
         return refuse(Refusal::UnsteadyLeader);
     }
-    let stop = leader.clock.seconds;
+    let stop = leader.time();
+    let outside_windows = leader.clock.seconds - stop;
     let before = busy_seconds(&leader);
     let copy = match runner.checkpoint(&mut leader) {
         Ok(copy) => copy,
@@ -136,8 +137,8 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     let Ok(copied) = copied else { return refuse(Refusal::DiffersFromGold) };
     let most = copied.page_faults.map_or(f64::INFINITY, |faults| faults as f64 * SLOWEST_PAGE_FAULT);
     let copy = (copied.seconds - original.seconds).clamp(0.0, most);
-    let (all, saved) = (forking + reclaiming + copy, stop * STOPS[0] / fraction);
-    Ok(Ok(Costs { copy, all, saved, hazard: None, first_stop: 0.0, stop, end: original.seconds }))
+    let (all, saved) = (forking + reclaiming + copy, outside_windows + stop * STOPS[0] / fraction);
+    Ok(Ok(Costs { copy, all, saved, hazard: None, first_stop: 0.0, stop, end: original.time }))
 }
 
 /// Gives the error back if it tells something of the program, and otherwise fails with it.

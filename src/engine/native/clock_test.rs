@@ -21,23 +21,25 @@ const LONGEST_JUMP: f64 = 1e6;
 
 /// Two runs must end as the baseline did, and read their clocks equally often. In one, every reading jumps.
 pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
-    // A sweep's leader waits nowhere before its first hit.
     let is_sweep = spawner.setup.settings.is_sweep;
-    let with_clocks = if is_sweep { golden::with_trapped_clocks_from_hit } else { golden::with_trapped_clocks };
+    // The way to a success may read a clock once more. A sweep's checkpoints are dropped there, but a timed stop cannot
+    // be made again in a run that has not waited.
+    let needs_no_readings = !is_sweep && spawner.setup.settings.success.is_set();
+    // A leader waits nowhere before a sweep's first hit, or the first window.
+    let starts_late = is_sweep || (plan.baseline.seconds_in_window.is_some() && !needs_no_readings);
+    let with_clocks =
+        if starts_late { golden::with_trapped_clocks_from_first_stop } else { golden::with_trapped_clocks };
     let run = |clocks| {
         let (result, readings) = with_clocks(spawner, plan, clocks)?;
         anyhow::Ok((plan.judge.verdict(&result)?, readings))
     };
-    // The way to a success may read a clock once more. A sweep's checkpoints are dropped there, but a timed stop cannot
-    // be made again in a run that has not waited.
-    let needs_no_readings = !is_sweep && spawner.setup.settings.success.is_set();
     if spawner.setup.survey().clock_readings.is_some_and(|readings| readings <= u64::from(!needs_no_readings)) {
         return Ok(Ok(()));
     }
     let usual = match run(FastClocks::gaining(0))? {
         (verdict, _) if !verdict.is_as_baseline() => return Ok(Err(Refusal::UntestableClock(verdict.name()))),
         (_, 1..) if needs_no_readings => return Ok(Err(Refusal::Hazard(Hazard::Clock))),
-        (_, readings) if readings <= u64::from(!is_sweep) => return Ok(Ok(())),
+        (_, readings) if readings <= u64::from(!starts_late) => return Ok(Ok(())),
         (_, readings) => readings,
     };
     let longest_wait = match is_sweep {

@@ -17,7 +17,7 @@ pub fn injection(runner: Runner, run: &Run, fault: &dyn Action, selection: Optio
     let hit = runner.moment(run).hit();
     let point = if hit.is_none() { point::record(run, &chosen.change.target) } else { None };
     let selection = selection.map(Selection::number);
-    Injection { fault: chosen.fault.clone(), time: run.clock.seconds, hit, point, selection }
+    Injection { fault: chosen.fault.clone(), time: run.time(), hit, point, selection }
 }
 
 /// To a halted run.

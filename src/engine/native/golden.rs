@@ -26,6 +26,8 @@ use crate::{
 const MOST_UNLISTED_CALLS: u32 = 200;
 /// Each costs about 30 µs in every run that passes it.
 const MOST_HITS: u64 = 1_000_000;
+/// In seconds. A timer takes some 50 µs to stop a run.
+const BRIEF_WINDOW: f64 = 0.5e-3;
 
 struct Golden {
     ended: Run,
@@ -47,6 +49,7 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let census = ended.job.census.clone();
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
+    let (windows, within) = (ended.windows.count, ended.totals_in_windows());
     let (measurement, result, workspace) = measure(spawner, ended, start)?;
     ranks::ensure_started(&census, &result)?;
     let mut survey = spawner.setup.survey();
@@ -59,9 +62,11 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     }
     read.extend(workspace.read().map(Path::to_owned));
     looked_at.extend(workspace.looked_at);
-    survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(observed.trapped_calls, clock.seconds);
+    survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(within.trapped_calls as u64, within.seconds);
+    survey.has_brief_windows |= hits.is_none() && within.seconds < BRIEF_WINDOW * windows as f64;
     survey.observed = observed;
     survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
+    survey.asleep_in_windows = survey.asleep_in_windows.max(within.asleep_seconds / within.seconds);
     let seconds_from_first_hit = first_hit.map(|seconds| clock.seconds - seconds);
     Ok((Measurement { hits, seconds_from_first_hit, ..measurement }, result))
 }
@@ -77,6 +82,13 @@ fn try_run(spawner: &Spawner) -> Result<Option<Golden>> {
     let first_hit = (settings.is_sweep && run.reach_hit(1)?.is_none()).then_some(run.clock.seconds);
     if settings.counts_hits() {
         run.reach_hit(settings.inject_hit.unwrap_or(MOST_HITS + 1).min(MOST_HITS + 1))?;
+        if run.breakpoints.hits() > MOST_HITS && !run.windows.are_in_force {
+            run.remove_breakpoints()?;
+            run.reach_window()?;
+            if survey_marks(spawner, &mut run) {
+                return Ok(None);
+            }
+        }
         ensure!(
             run.breakpoints.hits() <= MOST_HITS || !settings.is_sweep,
             "the chosen functions execute more than {MOST_HITS} instructions, too many to sweep; name fewer in \
@@ -112,7 +124,7 @@ fn try_run(spawner: &Spawner) -> Result<Option<Golden>> {
     ensure!(!(run.observed.traces_itself && spawner.setup.sanitizers.check_leaks()), LEAK_CHECK_DIED);
     let hits = settings.counts_hits().then(|| run.breakpoints.hits());
     // With no program but the shell, the breakpoints belong in that.
-    let has_wrong_hits = survey_processes(spawner, &mut run) && hits.is_some();
+    let has_wrong_hits = (survey_processes(spawner, &mut run) | survey_marks(spawner, &mut run)) && hits.is_some();
     Ok((!has_wrong_hits).then_some(Golden { ended: run, hits, first_hit }))
 }
 
@@ -127,6 +139,15 @@ fn survey_processes(spawner: &Spawner, run: &mut Run) -> bool {
     drop(survey);
     let now = spawner.setup.process_filter();
     run.job.census.identities().any(|process| before.keeps(process) != now.keeps(process))
+}
+
+/// True if it shows that the program marks windows, which was not known at its start.
+fn survey_marks(spawner: &Spawner, run: &mut Run) -> bool {
+    let mut survey = spawner.setup.survey();
+    survey.buffer_names.append(&mut run.buffers.names);
+    survey.buffer_problem = survey.buffer_problem.take().or(run.buffers.problem.take());
+    survey.has_windows |= run.windows.count > 0;
+    std::mem::replace(&mut run.windows.are_in_force, survey.has_windows) != survey.has_windows
 }
 
 /// Leaves out the wait for other runs' cores.
@@ -150,6 +171,7 @@ fn finds_sanitizer(spawner: &Spawner, run: &Run, searched: &mut usize) -> bool {
 
 /// For a replay, which has no survey: finds a run's processes, the sanitizers that it loads, and the files that it needs early copies of.
 pub fn rehearse(spawner: &Spawner, plan: &Plan) -> Result<Verdict> {
+    spawner.setup.survey().has_windows = plan.baseline.seconds_in_window.is_some();
     with_restarts(|| {
         let bounds = Bounds { deadline: plan.schedule.control_deadline(), limits: None, needs_fine_ticks: false };
         let mut run = spawner.start(bounds, &spawner.setup.filter)?;
@@ -194,14 +216,20 @@ pub(super) fn with_trapped_clocks(spawner: &Spawner, plan: &Plan, clocks: FastCl
     measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
 }
 
-/// The same, but only from its first hit on.
-pub(super) fn with_trapped_clocks_from_hit(
+/// The same, but only from where a leader may first wait: a sweep's first hit, or else the first window.
+pub(super) fn with_trapped_clocks_from_first_stop(
     spawner: &Spawner,
     plan: &Plan,
     clocks: FastClocks,
 ) -> Result<(RunResult, u64)> {
     let mut run = spawner.start(control_bounds(plan), &spawner.setup.filter)?;
-    if run.reach_hit(1)?.is_none() {
+    let ending = if spawner.setup.settings.is_sweep {
+        run.reach_hit(1)?
+    } else {
+        run.remove_breakpoints()?;
+        run.reach_window()?
+    };
+    if ending.is_none() {
         run.remove_breakpoints()?;
         run.trap_clocks_from_now(clocks)?;
     }
@@ -223,6 +251,7 @@ fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measure
     let ending = run.run_to_end()?;
     let clock = run.clock.clone();
     let observed = run.observed.clone();
+    let seconds_in_window = run.windows.are_in_force.then(|| run.time());
     let (result, workspace) = spawner.finish(run, ending)?;
     let measurement = Measurement {
         seconds: clock.seconds,
@@ -233,6 +262,7 @@ fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measure
         threads: observed.most_threads as u32,
         hits: None,
         seconds_from_first_hit: None,
+        seconds_in_window,
     };
     Ok((measurement, result, workspace))
 }

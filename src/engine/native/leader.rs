@@ -74,7 +74,7 @@ impl<'a> Leader<'a> {
             if self.forks() {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
                 self.has_ended = true;
-                self.note_length(runner.control(run)??.seconds);
+                self.note_length(runner.control(run)??.time);
             }
             return Ok(false);
         }

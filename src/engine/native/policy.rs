@@ -142,11 +142,12 @@ impl Policy {
         let early_masking = early_masking.and(refuse_if(settings.population.model.is_stuck(), Refusal::StuckBit));
         // A lone thread is awake at each of a sweep's stops.
         let may_stop_asleep = !settings.is_sweep || plan.baseline.threads > 1;
+        let asleep = survey.asleep_in_windows;
         let may_count_passes = on.is_ok() && plan.baseline.threads == 1 && !settings.population.model.is_stuck();
         let checkpoints = (on.and(harmless))
             .and(refuse_if(plan.distrusted.checkpoints, Refusal::FailedControl))
             .and(refuse_if(settings.pre_exec_script.is_some(), Refusal::Script("preExecScript")))
-            .and(refuse_if(survey.asleep > TOO_MUCH_SLEEP && may_stop_asleep, Refusal::Sleeps(survey.asleep)))
+            .and(refuse_if(asleep > TOO_MUCH_SLEEP && may_stop_asleep, Refusal::Sleeps(asleep)))
             .and(refuse_if(plan.baseline.seconds < SHORTEST_RUN && !settings.is_sweep, Refusal::ShortProgram))
             .and(refuse_if(plan.injections < FEWEST_INJECTIONS, Refusal::FewInjections));
         let Observed { exposure, handling_programs, modules, .. } = &survey.observed;

@@ -34,6 +34,8 @@ pub struct Runner<'a> {
 /// What an unfaulted run has taken by its end.
 pub(super) struct Control {
     pub seconds: f64,
+    /// The part of those in which faults may fall.
+    pub time: f64,
     pub page_faults: Option<u64>,
 }
 
@@ -47,11 +49,7 @@ impl Runner<'_> {
 
     /// Where a halted run is.
     pub fn moment(&self, run: &Run) -> Moment {
-        if self.plan.schedule.counts_hits() {
-            Moment::Hit(run.breakpoints.hits())
-        } else {
-            Moment::Time(run.clock.seconds)
-        }
+        if self.plan.schedule.counts_hits() { Moment::Hit(run.breakpoints.hits()) } else { Moment::Time(run.time()) }
     }
 
     pub(super) fn has_passed(&self, run: &Run, moment: Moment) -> bool {
@@ -144,7 +142,7 @@ impl Runner<'_> {
         let at_hit = run.thread_at_hit().map(|tid| run.tasks.process_of(tid));
         let kept = run.tasks.living().filter(|(_, thread)| at_hit.is_none_or(|process| process == thread.process));
         let kept = kept.filter(|(_, thread)| run.identity(thread.process).is_some_and(|it| filter.keeps(it)));
-        let kept = Vec::from_iter(kept);
+        let kept = Vec::from_iter(kept.filter(|(_, thread)| run.is_in_window(thread.process)));
         ensure!(!kept.iter().any(|(_, thread)| thread.is_stopped_by_signal()), OutOfSight(STOPPED_BY_SIGNAL.into()));
         let threads: Vec<_> = kept
             .into_iter()
@@ -157,6 +155,7 @@ impl Runner<'_> {
             })
             .collect();
         let ranks = threads.iter().filter_map(|it| Some((it.number, run.identity(it.pid)?.rank?))).collect();
+        let buffers = threads.iter().filter_map(|it| Some((it.pid, run.buffers.of(it.pid)?))).collect();
         let hidden = run.hidden_by_detection();
         let mut step = |tid| {
             run.is_used_by_choice = true;
@@ -164,12 +163,13 @@ impl Runner<'_> {
         };
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.ranks = ranks;
+        inspector.buffers = buffers;
         inspector.hidden = hidden;
         look(&mut inspector)
     }
 
     pub(super) fn checkpoint(&self, leader: &mut Run) -> Result<Run> {
-        ensure!(leader.clock.seconds >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
+        ensure!(leader.time() >= self.policy.first_checkpoint, "a checkpoint this early would be dropped");
         ensure!(!self.policy.meets_hazards_by_chance.load(Relaxed), "dropped checkpoints would bias the rates");
         ensure!(!self.may_need_wrapper(leader), "a later fault may fall on a process that a checkpoint leaves behind");
         let mut copy = checkpoint::fork(leader, &self.policy.epilogues, self.policy.extra_hazards)?;
@@ -205,7 +205,7 @@ impl Runner<'_> {
             return Ok(None);
         }
         self.release(&mut run)?;
-        Ok(matches!(run.run_to_end()?, Ending::Exited(_)).then_some(run.clock.seconds))
+        Ok(matches!(run.run_to_end()?, Ending::Exited(_)).then_some(run.time()))
     }
 
     /// Runs an unfaulted leader or checkpoint to its end. Its result must be the baseline's.
@@ -213,7 +213,7 @@ impl Runner<'_> {
         run.remove_breakpoints()?;
         self.release(&mut run)?;
         let ending = run.run_to_end()?;
-        let control = Control { seconds: run.clock.seconds, page_faults: run.observed.page_faults };
+        let control = Control { seconds: run.clock.seconds, time: run.time(), page_faults: run.observed.page_faults };
         let (verdict, _) = self.judge(run, ending)?;
         Ok(if verdict.is_as_baseline() { Ok(control) } else { Err(FailedControl(Box::new(verdict))) })
     }

@@ -33,6 +33,9 @@ use crate::{
 const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait for carolfi, such as those that name a \
                            file; their share of the moments is only an estimate";
 
+const BRIEF_WINDOWS: &str = "the program's windows last under 0.5 ms on average, so their starts get too many of the \
+                             moments; put more work into each, or use injectAt or carolfi sweep";
+
 /// Shared by all workers.
 pub struct Setup {
     pub settings: Settings,
@@ -61,8 +64,14 @@ pub struct Survey {
     pub observed: Observed,
     pub(super) census: Census,
     pub(super) ranks: Ranks,
-    /// The share of the time in which every thread slept.
+    /// The share of the time in which every thread slept, and the same within the windows.
     pub asleep: f64,
+    pub asleep_in_windows: f64,
+    pub has_windows: bool,
+    /// Their usual length is too short for timed stops to spread evenly.
+    pub has_brief_windows: bool,
+    pub(super) buffer_names: BTreeSet<String>,
+    pub(super) buffer_problem: Option<String>,
     pub script_seconds: f64,
     pub sources: Sources,
     pub(super) hit_addresses: Arc<BTreeSet<u64>>,
@@ -151,6 +160,7 @@ impl Setup {
         let doubts = [
             survey.has_untested_clocks.then(untested_clocks),
             survey.is_dense_in_calls.then(|| Doubt::new("dense-calls", DENSE_CALLS)),
+            survey.has_brief_windows.then(|| Doubt::new("brief-windows", BRIEF_WINDOWS)),
             survey.ranks.doubt(),
             self.sanitizers.doubt(),
             self.detector.as_deref().and_then(Detector::doubt),

@@ -87,6 +87,7 @@ impl<'a> Spawner<'a> {
             run.resize_kernel_mappings(run.tasks.root(), bytes)?;
         }
         process::measure_stop_cost(&mut run)?;
+        run.windows.are_in_force = self.setup.survey().has_windows;
         run.transcript = settings.debug.then(String::new);
         run.deadline.waits_for_reports = self.setup.sanitizers.are_present();
         Ok(run)

@@ -212,7 +212,7 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
         }
         Evidence::Ending(run, ending, proof) => (run, ending, proof),
     };
-    let seconds = run.clock.seconds;
+    let seconds = run.time();
     let doubts = stuck::doubts(&runner.spawner.setup.settings, &run);
     let (verdict, stderr) = runner.judge(*run, ending)?;
     let outcome = verdict.outcome;

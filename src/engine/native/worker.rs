@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{
     batch::{self, EmptyStops},
@@ -22,7 +22,7 @@ use crate::{
     config::Settings,
     doubt::Doubt,
     engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, cores::Demand, detection::Detector},
-    fault::Executed,
+    fault::{Executed, Site},
     judge::RunResult,
     measurement::Measurement,
     sampling::{PlannedFault, Sight, Specification},
@@ -127,11 +127,14 @@ impl Worker for NativeWorker<'_> {
         let setup = &self.engine.setup;
         setup.detector.as_deref().map_or(Ok(()), Detector::check)?;
         let filter = setup.process_filter();
-        let Survey { observed, census, ranks, .. } = setup.survey().clone();
+        let Survey { observed, census, ranks, buffer_names, buffer_problem, .. } = setup.survey().clone();
+        if let Some(problem) = buffer_problem.filter(|_| setup.settings.population.site == Site::Exposed) {
+            bail!(problem);
+        }
         filter.check(&Vec::from_iter(census.identities()))?;
         let kept = census.modules(&filter);
         let modules = Vec::from_iter(observed.modules.into_iter().filter(|module| kept.contains(&module.path)));
-        let population_doubts = inspect::check(&setup.settings.population, &modules)?;
+        let population_doubts = inspect::check(&setup.settings.population, &modules, &buffer_names)?;
         plan.schedule.check_hits()?;
         with_restarts(|| stuck::ensure_holdable(&self.spawner, plan))?;
         let (policy, mut strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;

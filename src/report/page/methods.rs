@@ -212,6 +212,7 @@ fn population(section: &Section) -> String {
              scalar within that, each uniformly"
         }
         Site::Register => "drawn uniformly from the bits of a thread's registers",
+        Site::Exposed => "drawn uniformly from the bits of the buffers that the program exposed",
         Site::Operand => "a register that the next instruction reads or writes",
         Site::Instruction => "the instruction that was about to run",
         Site::Memory => "drawn uniformly from the bits of the stacks in use, the globals and the resident heap",

@@ -21,6 +21,7 @@ stored_enum! {
         Operand = "operand",
         Memory = "memory",
         Instruction = "instruction",
+        Exposed = "exposed",
     }
 }
 

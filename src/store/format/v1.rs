@@ -156,6 +156,8 @@ read_struct! {
         deaths: vec![],
         failed_exits: vec![],
         seconds_from_first_hit: None,
+        seconds_in_window: None,
+        lengths_in_window: vec![],
     }
 }
 

@@ -166,6 +166,8 @@ stored_struct! {
         threads: u32,
         hits: OrNull<u64>,
         seconds_from_first_hit: OrNull<f64>,
+        seconds_in_window: OrNull<f64>,
+        lengths_in_window: Vec<f64>,
     }
 }
 

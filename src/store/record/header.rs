@@ -217,6 +217,9 @@ pub struct Baseline {
     pub threads: u32,
     pub hits: Option<u64>,
     pub seconds_from_first_hit: Option<f64>,
+    /// If the program marks windows: the median of its seconds in them, and those of each run.
+    pub seconds_in_window: Option<f64>,
+    pub lengths_in_window: Vec<f64>,
 }
 
 impl Section {

@@ -5,7 +5,10 @@ use libc::{
 };
 
 use super::notation::*;
-use crate::{syscalls::effect::Bypass, tracer::Test};
+use crate::{
+    syscalls::effect::{Bypass, MARK},
+    tracer::Test,
+};
 
 const ENTERS_MOUNTS: &[Effect] = &[Bypasses(Bypass::Mounts)];
 const LIMIT: Size = size::<libc::rlimit64>();
@@ -76,10 +79,11 @@ pub const ROWS: &[Row] = &[
     call("getrlimit", &[]),
     call("setrlimit", &[SETTING, reads(1, LIMIT)]),
     call("prlimit64", &[NamesTask(0), SETTING, reads(2, LIMIT)]),
-    call("prctl", &[SETTING, ANYTHING]).when(&[
+    call("prctl", &[SETTING]).when(&[
         (is(0, PR_SET_PDEATHSIG), &[SetsDeathSignal(1)]),
         (is(0, PR_SET_DUMPABLE), &[SetsDumpable(1)]),
-    ]),
+        (is(0, MARK), &[Marks, text(2), reads(3, Given(4))]),
+    ]).otherwise(&[ANYTHING]),
     call("arch_prctl", &[SETTING, ANYTHING]),
     call("personality", &[SETTING, ANYTHING]),
     call("modify_ldt", &[SETTING, ANYTHING]),

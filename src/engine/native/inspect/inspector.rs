@@ -5,9 +5,11 @@ use std::{
     iter,
     ops::Range,
     rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
+use nix::unistd::Pid;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::{
@@ -26,7 +28,9 @@ use super::{
 use crate::{
     arch::{self, Register},
     dwarf,
-    site::{self, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable},
+    site::{
+        self, Buffers, Cell, Frame, Kind, NamedRange, Operand, Shape, Span, Step, Stopped, Storage, Unseen, Variable,
+    },
     tracer::Tid,
 };
 
@@ -35,6 +39,8 @@ pub struct Inspector<'a> {
     threads: BTreeMap<u32, InspectedThread>,
     /// The MPI rank of each thread that has one.
     pub ranks: BTreeMap<u32, u32>,
+    /// Those of each process that has exposed any.
+    pub buffers: BTreeMap<Pid, Arc<Buffers>>,
     pub hidden: Hidden,
     /// No choice will be applied, so none needs its step.
     pub only_looks: bool,
@@ -61,6 +67,7 @@ impl<'a> Inspector<'a> {
         Ok(Self {
             threads: all,
             ranks: BTreeMap::new(),
+            buffers: BTreeMap::new(),
             hidden: Hidden::new(),
             only_looks: false,
             system_libraries,
@@ -280,6 +287,16 @@ impl Stopped for Inspector<'_> {
             spans.extend(regions::spans(first, &self.threads_of(first.process.id()), threads, system_libraries)?);
         }
         Ok(spans)
+    }
+
+    fn buffers(&mut self, threads: &[u32]) -> Result<Vec<(u32, Arc<Buffers>)>> {
+        let mut left = self.buffers.clone();
+        let of_thread = |&thread| Some((thread, left.remove(&self.threads.get(&thread)?.thread.pid)?));
+        Ok(threads.iter().filter_map(of_thread).collect())
+    }
+
+    fn element(&mut self, thread: u32, address: u64, bits: u32) -> Result<Value> {
+        Ok(Value::raw(thread, Home::Memory(address), 0, bits.into()))
     }
 
     fn holder(&mut self, span: &Span, address: u64) -> Result<Option<NamedRange<Value>>> {

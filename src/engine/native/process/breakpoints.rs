@@ -71,11 +71,12 @@ impl Breakpoints {
     }
 
     /// For a thread that has got to this address: counts a hit if it is one.
-    pub(super) fn arrive(&mut self, (process, thread): (Pid, u32), address: u64) -> bool {
-        let is_hit = self.cover(process, address);
+    pub(super) fn arrive(&mut self, (process, thread): (Pid, u32), address: u64, is_in_window: bool) -> bool {
+        let is_covered = self.cover(process, address);
+        let is_hit = is_covered && is_in_window;
         self.visited.extend(is_hit.then_some(address));
         self.hits += u64::from(is_hit);
-        self.last_stop = Some((thread, is_hit.then_some(address)));
+        self.last_stop = Some((thread, is_covered.then_some(address)));
         is_hit
     }
 

@@ -67,10 +67,25 @@ impl Run {
                 return Ok(Stop::Timer);
             }
             self.tasks.resume(|state| matches!(state, State::Parked | State::Held(_)), self.tracing(), false)?;
-            if let Some(stop) = self.wait()? {
-                return Ok(stop);
+            let Some(stop) = self.wait()? else { continue };
+            // The CPU time of a thread that runs may be a scheduler tick old, which is much for a window.
+            if matches!(stop, Stop::Window { has_others_running: true }) && self.halt()?.is_none() {
+                self.windows.date_last_change(self.totals());
+                self.restart_clock();
             }
+            return Ok(stop);
         }
+    }
+
+    /// Runs until a window is open, and halts. Gives the ending if the program got there first.
+    pub fn reach_window(&mut self) -> Result<Option<Ending>> {
+        while !self.windows.are_open() && self.ending.is_none() {
+            self.unpin();
+            self.restart_clock();
+            while !self.windows.are_open() && !matches!(self.advance()?, Stop::Ended(_)) {}
+            self.halt()?;
+        }
+        Ok(self.ending.clone())
     }
 
     pub fn run_to_end(&mut self) -> Result<Ending> {
@@ -105,7 +120,8 @@ impl Run {
                 break;
             }
             let stop = self.wait()?;
-            self.unreported_stops += u64::from(stop.is_some_and(|stop| !matches!(stop, Stop::Tick(_) | Stop::Timer)));
+            self.unreported_stops +=
+                u64::from(stop.is_some_and(|stop| !matches!(stop, Stop::Tick(_) | Stop::Timer | Stop::Window { .. })));
         }
         Ok(self.ending.clone())
     }

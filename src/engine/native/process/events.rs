@@ -16,7 +16,7 @@ use super::{
     vdso_clocks,
 };
 use crate::{
-    syscalls::{Call, Effect, may_expose_memory},
+    syscalls::{Call, Effect, Mark, may_expose_memory},
     tracer::{Event, Spawn, SyscallRegisters, Tid, signal_bit, unless_gone},
 };
 
@@ -59,6 +59,8 @@ impl Run {
                 self.end(ending);
                 self.tasks.forget(tid);
                 self.forget_traps(tid.pid());
+                self.buffers.forget(tid.pid());
+                return Ok(self.set_window_depth(tid.pid(), |_| 0));
             }
             Event::Exiting => {
                 self.sample_clock(None);
@@ -87,6 +89,7 @@ impl Run {
                 let Self { tasks, workspace, observed, pin, calls, .. } = self;
                 calls.on_trap(tid, Caller { tasks, workspace, observed, pin, wants_new_code })?;
                 self.note_trapped_call(tid, call);
+                return Mark::of(&call).map_or(Ok(None), |mark| self.on_mark(tid, mark));
             }
             Event::Syscall => return self.on_syscall(tid),
             Event::Spawned { child, kind, flags, clear_tid } => {
@@ -199,6 +202,7 @@ impl Run {
             self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
             self.patches.inherit(self.tasks.process_of(parent), child.pid());
             self.detection.inherit(self.tasks.process_of(parent), child.pid());
+            self.buffers.inherit(self.tasks.process_of(parent), child.pid());
         }
         self.observed.most_threads = self.observed.most_threads.max(self.tasks.working().count());
         if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {
@@ -211,6 +215,7 @@ impl Run {
         self.tasks.on_exec(tid, former);
         self.calls.trapped.forget(tid);
         self.forget_traps(tid.pid());
+        self.buffers.forget(tid.pid());
         if self.role == Role::Program {
             let provenance = self.identify(tid);
             self.tasks.set_up_image(tid, provenance, &mut self.workspace)?;

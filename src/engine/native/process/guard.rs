@@ -14,7 +14,7 @@ pub fn traps() -> impl Iterator<Item = Trap> {
     let is_guarded = |effect| {
         use Effect::*;
         matches!(effect, Unknown | Sends(..) | SetsDeathSignal(_) | StartsUntracedTask | MapsCode | UsesAffinity)
-            || matches!(effect, AllowsTimeouts | SetsTrapAction)
+            || matches!(effect, AllowsTimeouts | SetsTrapAction | Marks)
     };
     crate::workspace::traps().chain(syscalls::traps(is_guarded))
 }

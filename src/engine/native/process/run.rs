@@ -12,6 +12,7 @@ use nix::unistd::Pid;
 use super::{
     bounds::{Bounds, Role},
     breakpoints::Breakpoints,
+    buffers::ExposedBuffers,
     calls::Calls,
     code_patches::CodePatches,
     core_pin::CorePin,
@@ -29,6 +30,7 @@ use super::{
     unseen_writers::UnseenWriters,
     usage::Usage,
     vdso_clocks,
+    windows::Windows,
     wrapper::Wrapper,
 };
 use crate::{
@@ -53,6 +55,8 @@ pub struct Run {
     pub deadline: Deadline,
     pub observed: Observed,
     pub breakpoints: Breakpoints,
+    pub windows: Windows,
+    pub buffers: ExposedBuffers,
     pub holding_cost: HoldingCost,
     pub unseen_writers: UnseenWriters,
     /// With `debug`: every event.
@@ -107,6 +111,8 @@ impl Run {
             deadline: Deadline::new(bounds.deadline),
             observed: Observed { most_threads: 1, ..Observed::default() },
             breakpoints,
+            windows: Windows::default(),
+            buffers: ExposedBuffers::default(),
             holding_cost: HoldingCost::default(),
             unseen_writers: UnseenWriters::default(),
             transcript: None,
@@ -139,7 +145,8 @@ impl Run {
 
     /// What a fork of that process starts with.
     pub(super) fn for_fork(&self, process: Pid, tracer: Tracer, workspace: Workspace) -> Self {
-        let breakpoints = self.breakpoints.for_fork(process, tracer.root().pid());
+        let fork = tracer.root().pid();
+        let breakpoints = self.breakpoints.for_fork(process, fork);
         let bounds = Bounds {
             deadline: self.deadline.seconds,
             limits: self.usage.limits,
@@ -152,6 +159,8 @@ impl Run {
             observed: Observed { execs, most_threads, handling_programs, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
+            windows: self.windows.for_fork(&self.tasks.ancestry, process, fork),
+            buffers: self.buffers.for_fork(process, fork),
             deaths: self.deaths.clone(),
             entry_stops: self.entry_stops,
             ..Self::new(self.tasks.for_fork(process, tracer), workspace, self.role, bounds, breakpoints)
@@ -253,7 +262,9 @@ impl Run {
             return COARSE_TICK;
         }
         let for_threads = FINE_TICK * (1 + self.tasks.all().len() as u32 / 4);
-        Duration::from_secs_f64(self.clock.seconds / 200.0).max(for_threads).min(LONGEST_TICK)
+        // A window may be brief beside all that comes before it.
+        let since = if self.windows.are_open() { self.windows.first_opening } else { 0.0 };
+        Duration::from_secs_f64((self.clock.seconds - since).max(0.0) / 200.0).max(for_threads).min(LONGEST_TICK)
     }
 
     pub(super) fn sample_clock(&mut self, activity: Option<Activity>) {

@@ -13,6 +13,10 @@ pub enum Stop {
     Tick(Activity),
     /// One of our timers fired, or was lost.
     Timer,
+    /// A window has opened while none was open, or the last has closed.
+    Window {
+        has_others_running: bool,
+    },
     Breakpoint(Tid),
     Watchpoint(Tid),
     /// While watchpoints are set: at the entry to or the exit from a system call.

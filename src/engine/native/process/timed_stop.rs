@@ -30,15 +30,19 @@ const TIMER_BYTES: u64 = 512;
 const MOST_MOVES: u32 = 64;
 const FURTHEST_MOVE: f64 = 1e-3;
 
-/// Runs until the clock shows `seconds`, and halts. Gives the ending if the program got there first.
+/// Runs until its [time](Run::time) is `seconds`, and halts. Gives the ending if the program got there first.
 pub fn reach_time(run: &mut Run, seconds: f64) -> Result<Option<Ending>> {
     if run.tasks.living().any(|(_, thread)| thread.state != State::Parked) {
         run.halt()?;
     }
     let mut lead = FIRST_LEAD;
-    while run.ending().is_none() && seconds - run.clock.seconds > CLOSE_ENOUGH {
+    while run.ending().is_none() && (seconds - run.time() > CLOSE_ENOUGH || run.windows.bar_faults()) {
+        if run.windows.bar_faults() {
+            run.reach_window()?;
+            continue;
+        }
         let from = run.clock.seconds;
-        let remaining = seconds - run.clock.seconds;
+        let remaining = seconds - run.time();
         run.calls.trapped.are_timed = remaining <= APPROACH;
         let (delay, overhead) = if remaining > APPROACH {
             run.unpin();
@@ -61,12 +65,12 @@ pub fn reach_time(run: &mut Run, seconds: f64) -> Result<Option<Ending>> {
     Ok(run.ending().cloned())
 }
 
-/// Runs until a timer of `delay` fires, or the clock is seen to have passed `latest`, and halts.
+/// Runs until a timer of `delay` fires, or its time is seen to have passed `latest`, and halts.
 fn run_for(run: &mut Run, delay: f64, latest: f64, overhead: f64) -> Result<()> {
     let from = run.clock.seconds;
     if set_timers(&mut run.tasks, delay, run.has_fault)? {
         run.restart_clock();
-        while !matches!(run.advance()?, Stop::Timer | Stop::Ended(_)) && run.clock.seconds < latest + overhead {}
+        while !matches!(run.advance()?, Stop::Timer | Stop::Ended(_)) && run.time() < latest + overhead {}
         run.halt()?;
     }
     run.clock.seconds = (run.clock.seconds - overhead).max(from);
@@ -82,7 +86,7 @@ fn move_out_of_trapped_calls(run: &mut Run, lead: f64) -> Result<()> {
             break;
         }
         let overhead = cost_of_a_stop(run)?;
-        run_for(run, span * rand::random::<f64>(), run.clock.seconds + span, overhead)?;
+        run_for(run, span * rand::random::<f64>(), run.time() + span, overhead)?;
         // The next call has had its share too.
         run.calls.trapped.weigh_stops(&run.tasks, f64::INFINITY);
         span = (1.25 * span).min(LONGEST_LEAD);

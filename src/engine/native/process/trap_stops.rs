@@ -22,11 +22,23 @@ impl Run {
         }
         while self.breakpoints.hits() < hit && self.ending.is_none() {
             interrupt::check()?;
-            if !self.step_to_hit()? && self.ending.is_none() {
+            if self.windows.bar_faults() {
+                self.skip_to_window()?;
+            } else if !self.step_to_hit()? && self.ending.is_none() {
                 self.run_to_trap()?;
             }
         }
         Ok(self.ending.clone())
+    }
+
+    /// Without traps, which would cost time and count for nothing.
+    fn skip_to_window(&mut self) -> Result<()> {
+        if self.halt()?.is_none() {
+            self.breakpoints.last_stop = None;
+            self.breakpoints.lift_all(&self.tasks)?;
+            self.tasks.processes().into_iter().for_each(|process| self.breakpoints.spare_none(process));
+        }
+        self.reach_window().map(drop)
     }
 
     /// Takes the lone thread from its last hit to a later one, which is so many executions of this address on. The code
@@ -100,6 +112,7 @@ impl Run {
                 ),
                 Stop::Breakpoint(tid) => break tid,
                 Stop::Ended(_) => return Ok(()),
+                _ if self.windows.bar_faults() => return Ok(()),
                 _ => {}
             }
         };
@@ -115,7 +128,8 @@ impl Run {
     fn arrive(&mut self, tid: Tid) -> Result<bool> {
         let pc = tid.registers()?.pc();
         let Some(thread) = self.tasks.get(tid).map(|thread| (thread.process, thread.number)) else { return Ok(false) };
-        Ok(!self.is_detected_at(tid, pc) && self.breakpoints.arrive(thread, pc))
+        let is_in_window = self.is_in_window(thread.0);
+        Ok(!self.is_detected_at(tid, pc) && self.breakpoints.arrive(thread, pc, is_in_window))
     }
 
     /// Of a parked thread.
