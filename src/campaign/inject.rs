@@ -30,7 +30,7 @@ use super::{
 use crate::{
     disk,
     engine::{
-        FailedControl, Plan, Worker,
+        FailedControl, Plan, Strategy, Worker,
         trouble::{self, Since},
     },
     notice::Progress,
@@ -122,7 +122,8 @@ pub fn run<'env>(
     let planned = header.planned(&calibrated.stored);
     let iterations = header.iterations_of(&calibrated.stored);
     let timings = Timings::new(settings, planned);
-    let batch = calibrated.strategy.batch.min(timings.largest_batch(planned));
+    let Strategy { batch, is_batch_fixed, .. } = calibrated.strategy;
+    let batch = if is_batch_fixed { batch } else { batch.min(timings.largest_batch(planned)) };
     let reference = Arc::clone(&calibrated.reference);
     let OnRecord { tally, earlier } = std::mem::take(on_record);
     let batches = Batches::new(header.shard, iterations, earlier, calibrated.stored.jobs, batch);

@@ -158,6 +158,8 @@ impl<'a> Plan<'a> {
 pub struct Strategy {
     /// The most specifications that one call of [`Worker::inject`] should get. Fewer cost more each.
     pub batch: usize,
+    /// A whole run costs as much as many injections, so no batch is made smaller for the sake of more timings.
+    pub is_batch_fixed: bool,
     /// The expected cost of one injection to one job.
     pub seconds_each: f64,
     /// What is in use and why, a line each, for `check` and the campaign's header.

@@ -31,12 +31,16 @@ pub fn split_among_leaders<'a>(
     fewest: usize,
 ) -> Vec<Vec<OpenTrial<'a>>> {
     let horizon = schedule.horizon(MARGIN);
-    let stops = ((span(schedule) / WARM_UP) as usize).max(fewest);
+    let stops = stops_of_a_leader(schedule, fewest);
     let length = schedule.usual_length();
     spread(trials, stops, |trial| {
         let mut positions = next_draws(trial, horizon).map(|(_, draw)| draw.moment.position());
         positions.find(|&position| chance_to_be_late(schedule, length, position) < 1.0).unwrap_or(length)
     })
+}
+
+pub fn stops_of_a_leader(schedule: &Schedule, fewest: usize) -> usize {
+    ((span(schedule) / WARM_UP) as usize).max(fewest)
 }
 
 fn next_draws<'t>(trial: &'t OpenTrial, horizon: f64) -> impl Iterator<Item = (u32, Draw)> + 't {

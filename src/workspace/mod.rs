@@ -49,7 +49,7 @@ pub use self::{
     relocation::Relocation,
     route::interpreter,
     runner::run_privately,
-    supervised::{Party, Supervisor, waits_for_supervisor},
+    supervised::{Party, Supervisor, WINDOWS_NEED_PTRACE, waits_for_supervisor},
 };
 use self::{
     callers::Callers,

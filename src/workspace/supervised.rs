@@ -32,11 +32,14 @@ use crate::{
     arch,
     child::ProcessTree,
     sys::listener::{Listener, Request},
-    syscalls::{Access, Call},
+    syscalls::{self, Access, Call, Effect, Mark},
     tracer::{Filter, Tid},
 };
 
 const TICK: Duration = Duration::from_millis(100);
+
+pub const WINDOWS_NEED_PTRACE: &str = "the program marks windows, to which only the ptrace engine keeps its faults; use \
+                                       that, or remove the marks (in C, by -DCAROLFI_DISABLE) and set onlyFunctions";
 
 /// A workspace, and the threads that serve it to processes.
 #[derive(Clone)]
@@ -98,7 +101,8 @@ impl Supervisor {
         let (ours, theirs) = UnixStream::pair()?;
         let supervisor = self.clone();
         let traps_messages = self.workspace().view.traps_messages;
-        let filter = Filter::notifying(traps().chain(messages::TRAPS.into_iter().filter(|_| traps_messages)))?;
+        let traps = traps().chain(syscalls::traps(|effect| effect == Effect::Marks));
+        let filter = Filter::notifying(traps.chain(messages::TRAPS.into_iter().filter(|_| traps_messages)))?;
         // It ends with the last of those processes.
         thread::Builder::new().name("files".into()).spawn(move || {
             if let Some(Err(error)) =
@@ -148,6 +152,11 @@ impl Supervisor {
         }
         workspace.supervision.calls += u64::from(!is_debugger);
         let call = Call::new(request.data.nr.into(), request.data.args);
+        if let Some(mark) = Mark::of(&call) {
+            anyhow::ensure!(mark != Mark::WindowBegin, WINDOWS_NEED_PTRACE);
+            listener.reply(&request, Some(0));
+            return Ok(());
+        }
         let decision = workspace.decide(tid, call, is_debugger);
         if workspace.check().is_err() && !mem::replace(&mut workspace.supervision.awaits_restart, true) {
             let supervisor = self.clone();

@@ -148,7 +148,8 @@ impl GoldenRuns {
              maxWaitTime or leave it out",
             baseline.seconds
         );
-        self.stored.lengths.iter().skip(1).for_each(|&seconds| schedule.observe(Outcome::Masked, seconds));
+        let lengths = baseline.seconds_in_window.map_or(&self.stored.lengths, |_| &self.stored.lengths_in_window);
+        lengths.iter().skip(1).for_each(|&seconds| schedule.observe(Outcome::Masked, seconds));
         Ok(Reference {
             baseline,
             schedule,

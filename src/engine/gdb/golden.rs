@@ -31,7 +31,9 @@ use crate::{
     judge::RunResult,
     measurement::Measurement,
     outcome::{Ending, Outcome},
+    sys::mapping::map_file,
     tracer::host::{self, Mechanism},
+    workspace::WINDOWS_NEED_PTRACE,
 };
 
 const CLOCK_FUNCTIONS: [&str; 6] = ["time", "gettimeofday", "clock_gettime", "clock", "times", "getrusage"];
@@ -85,7 +87,7 @@ pub fn run(runner: &mut Runner) -> Result<(Measurement, RunResult)> {
         }
         let loaded = loaded_files(run)?;
         let mut own = loaded.iter().filter(|file| !(file.is_library && dwarf::is_system_library(&file.path)));
-        own.try_for_each(|file| run.gdb.version.check_file(&file.path))?;
+        own.try_for_each(|file| run.gdb.version.check_file(&file.path).and_then(|()| refuse_windows(&file.path)))?;
         Ok((measurement, ended, loaded))
     })?;
     observed.add_files(loaded);
@@ -262,4 +264,12 @@ fn loaded_files(run: &mut Run) -> Result<Vec<LoadedFile>> {
     Ok(executables
         .chain(run.gdb.libraries.iter().map(|name| LoadedFile { path: locate(name), is_library: true }))
         .collect())
+}
+
+/// No call shows the marks of a program on another machine, but `carolfi.h` leaves a text in its file.
+fn refuse_windows(file: &Path) -> Result<()> {
+    let has_marks =
+        map_file(file).is_ok_and(|bytes| memchr::memmem::find(&bytes, b"carolfi.h marks a window").is_some());
+    ensure!(!has_marks, WINDOWS_NEED_PTRACE);
+    Ok(())
 }

@@ -23,7 +23,7 @@ use crate::{
 /// How far moments reach past the recent runs' length, where a late one costs a whole run.
 const MARGIN_ALONE: f64 = 0.05;
 /// A leader with fewer stops would cost too much for each.
-const FEWEST_STOPS: usize = 8;
+pub const FEWEST_STOPS: usize = 8;
 
 /// How often nothing qualified at a leader's stop, over all workers.
 #[derive(Default)]
@@ -50,9 +50,12 @@ pub fn inject(
     done: Sink,
 ) -> Result<()> {
     let mut open: Vec<_> = batch.iter().map(|specification| OpenTrial::new(specification.as_ref())).collect();
-    if runner.policy.checkpoints.is_err() {
-        return open.iter_mut().try_for_each(|trial| alone(runner, trial, done));
+    let mut leader = Leader::new(runner);
+    for trial in &mut open {
+        alone(runner, &mut leader, trial, done)?;
     }
+    drop(leader);
+    open.retain(|trial| !trial.is_closed());
     while !open.is_empty() {
         for mut share in sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS) {
             with_one_leader(runner, &mut share, empty_stops, done)?;
@@ -62,21 +65,22 @@ pub fn inject(
     Ok(())
 }
 
-/// The run of an empty draw serves again if the next moment is later.
-fn alone(runner: Runner, trial: &mut OpenTrial, done: Sink) -> Result<()> {
-    let mut leader = Leader::new(runner);
-    loop {
+/// The run of an empty draw serves again if the next moment is later. Where a leader has checkpoints for many trials, it
+/// leaves the trial open.
+fn alone<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, trial: &mut OpenTrial, done: Sink) -> Result<()> {
+    while !leader.forks() {
         let draw = trial.draw(trial.next_index(), runner.plan.schedule.horizon(MARGIN_ALONE));
-        let answer = answer_draw(runner, &mut leader, &draw)?;
+        let answer = answer_draw(runner, leader, &draw)?;
         let was_empty = matches!(answer, Answer::Empty);
         if let Some(trial) = trial.answer_next(answer) {
-            drop(leader);
+            leader.end_run();
             return done(trial);
         }
         if was_empty && trial.wants_timing() {
-            time_to_end(&mut leader)?;
+            time_to_end(leader)?;
         }
     }
+    Ok(())
 }
 
 fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {

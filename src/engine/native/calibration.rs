@@ -3,10 +3,18 @@
 use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
-use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
+use super::{
+    batch::FEWEST_STOPS,
+    checkpoint_test::{Costs, costs_that_pay},
+    policy::Policy,
+    process::Run,
+    runner::Runner,
+    spawner::Spawner,
+};
 use crate::{
     engine::{Plan, Strategy},
     fault::Site,
+    sampling::stops_of_a_leader,
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
@@ -34,11 +42,23 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
             Err(why)
         }
     };
-    let mut strategy = Strategy { batch: 1, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
+    let mut strategy =
+        Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
     match costs {
+        Ok(costs) if pays_at_window(plan, &costs) => {
+            policy.checkpoint_seconds = costs.copy;
+            policy.forks_at_window = true.into();
+            strategy.batch = LARGEST_BATCH;
+            strategy.is_batch_fixed = true;
+            strategy.seconds_each = plan.baseline.seconds - costs.before_window + costs.all;
+            strategy
+                .notes
+                .push(format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * costs.all));
+        }
         Ok(costs) => {
             let window = plan.schedule.end - plan.schedule.start;
-            let skipped = plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
+            let skipped =
+                costs.before_window + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
             policy.checkpoint_seconds = costs.copy;
             policy.first_checkpoint = costs.first_stop;
             strategy.batch = match is_sweep {
@@ -62,6 +82,15 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     strategy.notes.push(policy.describe_early_verdicts());
     strategy.notes.extend(super::host::notes());
     Ok((policy, strategy))
+}
+
+/// Whether the way from the first window to a moment costs less than a stop's share of a leader's way to that window.
+fn pays_at_window(plan: &Plan, costs: &Costs) -> bool {
+    let schedule = plan.schedule;
+    let to_moment = costs.between_windows + schedule.start.midpoint(schedule.end);
+    // Late draws take further leaders, which have fewer stops.
+    let share = 2.0 * costs.before_window / stops_of_a_leader(schedule, FEWEST_STOPS) as f64;
+    !schedule.counts_hits() && costs.hazard.is_none() && to_moment < share
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

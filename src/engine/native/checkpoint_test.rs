@@ -33,6 +33,9 @@ pub struct Costs {
     pub copy: f64,
     pub all: f64,
     saved: f64,
+    /// The test's seconds before its first window, and between its windows up to its stop.
+    pub before_window: f64,
+    pub between_windows: f64,
     /// What keeps some stops from having one.
     pub hazard: Option<Hazard>,
     /// The time before which none should be made.
@@ -115,6 +118,8 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     }
     let stop = leader.time();
     let outside_windows = leader.clock.seconds - stop;
+    let before_window = leader.windows.first_opening;
+    let between_windows = outside_windows - before_window;
     let before = busy_seconds(&leader);
     let copy = match runner.checkpoint(&mut leader) {
         Ok(copy) => copy,
@@ -138,7 +143,17 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     let most = copied.page_faults.map_or(f64::INFINITY, |faults| faults as f64 * SLOWEST_PAGE_FAULT);
     let copy = (copied.seconds - original.seconds).clamp(0.0, most);
     let (all, saved) = (forking + reclaiming + copy, outside_windows + stop * STOPS[0] / fraction);
-    Ok(Ok(Costs { copy, all, saved, hazard: None, first_stop: 0.0, stop, end: original.time }))
+    Ok(Ok(Costs {
+        copy,
+        all,
+        saved,
+        before_window,
+        between_windows,
+        hazard: None,
+        first_stop: 0.0,
+        stop,
+        end: original.time,
+    }))
 }
 
 /// Gives the error back if it tells something of the program, and otherwise fails with it.

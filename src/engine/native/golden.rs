@@ -146,6 +146,7 @@ fn survey_marks(spawner: &Spawner, run: &mut Run) -> bool {
     let mut survey = spawner.setup.survey();
     survey.buffer_names.append(&mut run.buffers.names);
     survey.buffer_problem = survey.buffer_problem.take().or(run.buffers.problem.take());
+    survey.windows = run.windows.count;
     survey.has_windows |= run.windows.count > 0;
     std::mem::replace(&mut run.windows.are_in_force, survey.has_windows) != survey.has_windows
 }

@@ -1,7 +1,9 @@
 //! An undisturbed run that goes from moment to moment, and gives each trial a run to disturb.
 //!
 //! With checkpoints that is a fork, and the leader waits while it runs, so there is never more than one. Without them
-//! it is the leader itself, and the next trial starts another.
+//! it is the leader itself, and the next trial starts another. With checkpoints at a window, it is such a checkpoint.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,10 +11,13 @@ use super::{
     fault::Action,
     process::{self, Hazard, Run},
     runner::Runner,
+    window_start::WindowStart,
 };
 use crate::{
+    engine::{FailedControl, OutsideTrouble},
     outcome::Outcome,
     sampling::Moment,
+    sys::interrupt,
     trial::{LeaderLength, Origin},
 };
 
@@ -24,6 +29,9 @@ pub struct Leader<'a> {
     // Before the run that it is a fork of, to be dropped first.
     checkpoint: Option<Run>,
     run: Option<Run>,
+    /// Its runs are checkpoints of that, which the first of them starts.
+    window_start: Option<WindowStart>,
+    starts_at_window: bool,
     /// Of that run, among those of all jobs and resumes.
     id: u64,
     /// With checkpoints, whose moments come in order: all further ones are late.
@@ -34,16 +42,61 @@ pub struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub fn new(runner: Runner<'a>) -> Self {
-        Self { runner, checkpoint: None, run: None, id: 0, has_ended: false, must_not_fork: false }
+        let starts_at_window = runner.policy.forks_at_window.load(Relaxed);
+        Self {
+            runner,
+            checkpoint: None,
+            run: None,
+            window_start: None,
+            starts_at_window,
+            id: 0,
+            has_ended: false,
+            must_not_fork: false,
+        }
     }
 
-    fn forks(&self) -> bool {
-        self.runner.policy.checkpoints.is_ok()
+    /// At each of its stops.
+    pub fn forks(&self) -> bool {
+        self.runner.policy.checkpoints.is_ok() && !self.starts_at_window
+    }
+
+    pub fn starts_at_window(&self) -> bool {
+        self.starts_at_window
+    }
+
+    /// After a checkpoint of the window could not be made, or was dropped. The run that waited there becomes the leader,
+    /// and the section's further checkpoints are made at their moments.
+    pub fn leave_window(&mut self) -> Result<()> {
+        self.runner.policy.forks_at_window.store(false, Relaxed);
+        self.starts_at_window = false;
+        self.id = new_id();
+        self.run = None;
+        self.run = self.window_start.take().map(|start| start.run);
+        self.discard_checkpoint()
+    }
+
+    fn start(&mut self) -> Result<Run> {
+        if self.starts_at_window && self.window_start.is_none() {
+            self.window_start = WindowStart::reach(self.runner)?;
+        }
+        if self.starts_at_window {
+            match self.window_start.as_mut().map(|start| start.checkpoint(self.runner)) {
+                Some(Ok(checkpoint)) => return Ok(checkpoint),
+                Some(Err(error)) if error.is::<FailedControl>() || error.is::<OutsideTrouble>() => return Err(error),
+                _ => interrupt::check()?,
+            }
+            self.leave_window()?;
+        }
+        self.run.take().map_or_else(|| self.runner.start(), Ok)
     }
 
     /// Of the leader itself.
     pub fn origin(&self) -> Origin {
-        if self.forks() { Origin::Leader } else { Origin::Start }
+        match self.forks() {
+            true => Origin::Leader,
+            false if self.starts_at_window => Origin::Checkpoint,
+            false => Origin::Start,
+        }
     }
 
     pub fn id(&self) -> Option<u64> {
@@ -60,12 +113,12 @@ impl<'a> Leader<'a> {
         let is_usable = |run: &Run| !run.is_used_by_choice && (self.forks() || !runner.has_passed(run, moment));
         let usable = self.run.as_ref().is_some_and(is_usable);
         if !usable {
-            self.id = rand::random::<u64>() >> (u64::BITS - ID_BITS);
+            self.id = new_id();
         }
-        let mut run = self.run.take().filter(|_| usable).map_or_else(|| runner.start(), Ok)?;
+        let mut run = self.run.take().filter(|_| usable).map_or_else(|| self.start(), Ok)?;
         self.must_not_fork = false;
         // A leader that dies may have died of its waiting, which its control then shows.
-        let is_there = if self.forks() {
+        let is_there = if self.origin() != Origin::Start {
             runner.ending_before(&mut run, moment)?.is_none()
         } else {
             runner.reach(&mut run, moment)?
@@ -75,6 +128,8 @@ impl<'a> Leader<'a> {
                 // It has waited longest of all, so it is the best control for whatever grows with the wait.
                 self.has_ended = true;
                 self.note_length(runner.control(run)??.time);
+            } else if self.starts_at_window {
+                runner.control(run)??;
             }
             return Ok(false);
         }
@@ -136,11 +191,17 @@ impl<'a> Leader<'a> {
 
     /// Runs an unfaulted checkpoint of this stop, which must end as the baseline did. False if there can be none.
     pub fn pair(&mut self) -> Result<bool> {
-        let Some(unfaulted) = self.fork() else { return Ok(false) };
+        let of_window = self.window_start.as_mut().and_then(|start| start.checkpoint(self.runner).ok());
+        let Some(unfaulted) = of_window.or_else(|| self.fork()) else { return Ok(false) };
         match self.runner.control(unfaulted) {
             Err(error) if error.is::<Hazard>() => Ok(false),
             ended => Ok(ended?.map(|_| true)?),
         }
+    }
+
+    /// The next trial gets another.
+    pub fn end_run(&mut self) {
+        self.run = None;
     }
 
     /// Call it after each draw.
@@ -153,7 +214,8 @@ impl<'a> Leader<'a> {
 
     /// Call it when a draw has broken down.
     pub fn rule_out_outside_trouble(&mut self) -> Result<()> {
-        self.checkpoint.iter_mut().chain(&mut self.run).try_for_each(process::rule_out_outside_trouble)
+        let at_window = self.window_start.as_mut().map(|start| &mut start.run);
+        self.checkpoint.iter_mut().chain(&mut self.run).chain(at_window).try_for_each(process::rule_out_outside_trouble)
     }
 
     /// Its length places its stops within the run, and fits the span of later moments to the machine's speed.
@@ -171,4 +233,8 @@ impl<'a> Leader<'a> {
             None => schedule.observe(Outcome::Masked, seconds),
         }
     }
+}
+
+fn new_id() -> u64 {
+    rand::random::<u64>() >> (u64::BITS - ID_BITS)
 }

@@ -101,6 +101,8 @@ pub struct Policy {
     pub first_checkpoint: f64,
     /// A fault has led one checkpoint to a hazard and not the next, so no more are made.
     pub(super) meets_hazards_by_chance: AtomicBool,
+    /// They are made at the first window, and not at their moments, until one is dropped.
+    pub(super) forks_at_window: AtomicBool,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
@@ -164,6 +166,7 @@ impl Policy {
             checkpoint_seconds: 0.0,
             first_checkpoint: 0.0,
             meets_hazards_by_chance: false.into(),
+            forks_at_window: false.into(),
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
@@ -192,6 +195,7 @@ impl Policy {
             checkpoint_seconds: 0.0,
             first_checkpoint: 0.0,
             meets_hazards_by_chance: false.into(),
+            forks_at_window: false.into(),
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,

@@ -1,8 +1,9 @@
 //! What trials, calibration and replay all do with an undisturbed run.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 use anyhow::{Result, bail, ensure};
+use nix::unistd::Pid;
 
 use super::{
     fault::{self, Action, Change, Chosen},
@@ -135,14 +136,24 @@ impl Runner<'_> {
         run.tasks.living().find(|(other, _)| *other == tid).map(|(_, thread)| thread.number)
     }
 
-    pub(super) fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
-        let setup = self.spawner.setup;
-        let filter = setup.process_filter();
+    /// Those of a halted run that may take a fault now.
+    pub(super) fn offered_processes(&self, run: &Run) -> BTreeSet<Pid> {
+        let filter = self.spawner.setup.process_filter();
         // The other processes are anywhere but at `injectAt`.
         let at_hit = run.thread_at_hit().map(|tid| run.tasks.process_of(tid));
-        let kept = run.tasks.living().filter(|(_, thread)| at_hit.is_none_or(|process| process == thread.process));
-        let kept = kept.filter(|(_, thread)| run.identity(thread.process).is_some_and(|it| filter.keeps(it)));
-        let kept = Vec::from_iter(kept.filter(|(_, thread)| run.is_in_window(thread.process)));
+        let mut processes = BTreeSet::from_iter(run.tasks.living().map(|(_, thread)| thread.process));
+        processes.retain(|&process| {
+            at_hit.is_none_or(|at_hit| at_hit == process)
+                && run.identity(process).is_some_and(|it| filter.keeps(it))
+                && run.is_in_window(process)
+        });
+        processes
+    }
+
+    pub(super) fn with_inspector<T>(&self, run: &mut Run, look: impl FnOnce(&mut Inspector) -> Result<T>) -> Result<T> {
+        let setup = self.spawner.setup;
+        let processes = self.offered_processes(run);
+        let kept = Vec::from_iter(run.tasks.living().filter(|(_, thread)| processes.contains(&thread.process)));
         ensure!(!kept.iter().any(|(_, thread)| thread.is_stopped_by_signal()), OutOfSight(STOPPED_BY_SIGNAL.into()));
         let threads: Vec<_> = kept
             .into_iter()

@@ -68,6 +68,8 @@ pub struct Survey {
     pub asleep: f64,
     pub asleep_in_windows: f64,
     pub has_windows: bool,
+    /// How many the last run had.
+    pub(super) windows: u64,
     /// Their usual length is too short for timed stops to spread evenly.
     pub has_brief_windows: bool,
     pub(super) buffer_names: BTreeSet<String>,

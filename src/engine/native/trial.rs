@@ -43,14 +43,23 @@ pub struct Faults<'a> {
 }
 
 pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: &Draw) -> Result<Answer> {
-    if !leader.reach(draw.moment)? {
-        return Ok(Answer::Late);
+    match leader.reach(draw.moment) {
+        Ok(true) => {}
+        Ok(false) => return Ok(Answer::Late),
+        Err(error) if error.is::<Hazard>() && leader.starts_at_window() => {
+            leader.leave_window()?;
+            return try_draw(runner, leader, draw);
+        }
+        Err(error) => return Err(error),
     }
     let mut is_audited = None;
     let hazard = match at_stop(runner, leader, draw, &mut is_audited) {
         Err(error) => error.downcast::<Hazard>()?,
         answer => return answer,
     };
+    if leader.starts_at_window() {
+        return redraw(runner, leader, draw, &hazard);
+    }
     // The leader's try stands for the checkpoint's only if the fault always leads there. Otherwise an outcome that
     // follows the hazard with probability p would count with p². An unseen epilogue stops checkpoints by itself,
     // and a leader's own hazard has dropped none.
@@ -64,6 +73,20 @@ pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: &Draw) -> Resu
         }
     }
     leader.take_fault_itself().and_then(|()| at_stop(runner, leader, draw, &mut is_audited))
+}
+
+/// No run waits at the stop of a window's checkpoint, and a second stop is never quite the same. So that happens at most
+/// once in a job.
+fn redraw(runner: Runner, leader: &mut Leader, draw: &Draw, hazard: &Hazard) -> Result<Answer> {
+    leader.leave_window()?;
+    let mut answer = try_draw(runner, leader, draw)?;
+    if let Answer::Found(finding) = &mut answer {
+        let text = format!(
+            "its checkpoint was dropped, since the program {hazard}; another run took the fault at about the same time"
+        );
+        finding.doubts.push(Doubt::new("repeated-moment", text));
+    }
+    Ok(answer)
 }
 
 /// Fails with a [`Hazard`] if a checkpoint meets one. The first try settles `is_audited`, so that tries differ only by
@@ -216,7 +239,7 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
     let doubts = stuck::doubts(&runner.spawner.setup.settings, &run);
     let (verdict, stderr) = runner.judge(*run, ending)?;
     let outcome = verdict.outcome;
-    if runner.policy.checkpoints.is_err() {
+    if runner.policy.checkpoints.is_err() || runner.policy.forks_at_window.load(Relaxed) {
         runner.plan.schedule.observe(outcome, seconds);
     }
     // A run that something else killed says nothing of a proof.

@@ -26,6 +26,7 @@ mod file_identities;
 mod file_locks;
 mod file_mappings;
 mod fork_answers;
+mod fork_faults;
 mod guard;
 mod hazard;
 mod holding;
@@ -75,6 +76,7 @@ pub use self::{
     bounds::{Bounds, Role},
     epilogue::Epilogues,
     fast_clocks::{FastClocks, fast_clock_traps},
+    fork_faults::ForkFaults,
     guard::{hazard_traps, traps},
     hazard::Hazard,
     job::Job,
