@@ -90,6 +90,7 @@ pub struct Record {
     pub audit_shortcut: Option<String>,
     pub audit_outcome: Option<String>,
     pub paired: Option<bool>,
+    pub leader: Option<u64>,
     pub hit: Option<usize>,
     pub thread: Option<u32>,
     pub function: Option<String>,
@@ -215,7 +216,7 @@ impl Campaign {
         } else if self.moment == Moment::Fixed {
             keys.push("injectAt=mark".into());
             let passes = build.points.iter().position(|point| Some(*point) == self.point);
-            keys.extend(passes.map(|passes| format!("injectHit={}", passes + 1)));
+            keys.extend(passes.map(|passes| format!("injectHit={}", passes + usize::from(!source.has_window))));
         }
         keys
     }

@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
 use crate::{
     campaign::{Campaign, Mode, Moment},
     catalog::{Fragment, Property},
-    program::{Program, SUBJECT_PREFIX},
+    program::{MILLISECONDS_WITH_WINDOW, Program, SUBJECT_PREFIX},
     reference::Build,
     runner::LEVELS,
     wrapper::Wrapper,
@@ -106,6 +106,10 @@ impl<'a> Space<'a> {
         if mode != Mode::Gdb && !program.has(Property::Parallel) && !self.tolerates_load {
             program.has_lead_in = mode != Mode::Off;
             program.milliseconds = if program.has_lead_in { MILLISECONDS_WITH_SHORTCUTS } else { MILLISECONDS_WITHOUT };
+        }
+        if program.has_lead_in && moment == Moment::InSpin && rng.random() {
+            program.has_window = true;
+            program.milliseconds = MILLISECONDS_WITH_WINDOW;
         }
         program.speed = self.speed;
         let design = Design(mode, moment);

@@ -167,10 +167,13 @@ fn fault_of(campaign: &Campaign, build: &Build, record: &Record) -> Result<Fault
 fn point_of(campaign: &Campaign, build: &Build, record: &Record) -> Option<usize> {
     let point = match campaign.moment {
         Moment::Anywhere => build.points[0],
-        Moment::Fixed if !campaign.in_registers => *build.points.get(record.hit?.checked_sub(1)?)?,
+        Moment::Fixed if !campaign.in_registers => {
+            *build.points.get(record.hit?.checked_sub((!build.source.has_window).into())?)?
+        }
         _ => record.function.as_ref()?.strip_prefix("point_")?.parse().ok()?,
     };
-    campaign.point.is_none_or(|wanted| wanted == point).then_some(point)
+    let is_before_window = build.source.has_window && campaign.moment != Moment::Anywhere && point == build.points[0];
+    (campaign.point.is_none_or(|wanted| wanted == point) && !is_before_window).then_some(point)
 }
 
 fn changed_bits(record: &Record) -> Option<Vec<usize>> {

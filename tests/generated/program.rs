@@ -25,6 +25,9 @@ const SPIN_WEIGHTS: [u64; 4] = [1, 6, 12, 12];
 const REGISTER_SPIN_WEIGHT: u64 = 36;
 /// As a multiple of all other spins.
 const LEAD_IN: u64 = 2;
+/// Checkpoints are made at a window only after a long one.
+const LEAD_IN_OF_WINDOW: u64 = 5;
+pub const MILLISECONDS_WITH_WINDOW: u64 = 24;
 
 static OWN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([a-z])").unwrap());
 
@@ -45,6 +48,8 @@ pub struct Program<'a> {
     pub speed: f64,
     /// The first point takes most of the time. That makes checkpoints worth while, and their runs short.
     pub has_lead_in: bool,
+    /// It marks all that follows a lead-in as its window.
+    pub has_window: bool,
     pub most_picks: usize,
 }
 
@@ -59,6 +64,8 @@ pub struct Source {
     pub register_points: Vec<usize>,
     /// About when the lead-in ends.
     pub lead_in_seconds: Option<f64>,
+    /// The first point lies before it.
+    pub has_window: bool,
     /// As carolfi spells them, with `i` for an index.
     expressions: Vec<String>,
     /// By point, from 1.
@@ -76,7 +83,15 @@ impl<'a> Program<'a> {
         };
         let mut parts: Vec<_> = fragments.iter().enumerate().map(part).collect();
         parts.sort_by_key(|part| part.seed);
-        Self { seed, parts, milliseconds: rng.random_range(18..=32), speed: 1.0, has_lead_in: false, most_picks: 8 }
+        Self {
+            seed,
+            parts,
+            milliseconds: rng.random_range(18..=32),
+            speed: 1.0,
+            has_lead_in: false,
+            has_window: false,
+            most_picks: 8,
+        }
     }
 
     pub fn has(&self, property: Property) -> bool {
@@ -98,7 +113,13 @@ impl<'a> Program<'a> {
         let first = source.add_point(&mut rng);
         let last = source.add_point(&mut rng);
         let parts: String = self.parts.iter().map(|part| source.add_part(part, self.most_picks)).collect();
-        if self.has_lead_in {
+        let (mut header, mut begin, mut end) = ("", "", "");
+        if self.has_window {
+            source.weights[0] = LEAD_IN_OF_WINDOW * source.weights[1..].iter().sum::<u64>();
+            source.has_window = true;
+            header = include_str!("../../include/carolfi.h");
+            (begin, end) = ("    CAROLFI_WINDOW_BEGIN();\n", "    CAROLFI_WINDOW_END();\n");
+        } else if self.has_lead_in {
             source.weights[0] = LEAD_IN * source.weights[1..].iter().sum::<u64>();
             source.lead_in_seconds = Some((self.milliseconds * LEAD_IN / (LEAD_IN + 1)) as f64 / 1e3);
         }
@@ -107,10 +128,11 @@ impl<'a> Program<'a> {
         let calls: String = self.parts.iter().map(|part| format!("    {}run();\n", part.prefix)).collect();
         source.text = [
             format!("/* Seed {}: {} */\n{}", self.seed, self.fragment_names(), include_str!("prelude.c")),
+            header.into(),
             source.spins(((self.milliseconds * TURNS_PER_MILLISECOND) as f64 * self.speed) as u64),
             headers.into_iter().collect::<String>() + &parts,
             format!("static void flip_global(void) {{\n{flips}}}\n"),
-            format!("FUNCTION void body(void) {{\n    POINT({first});\n{calls}    POINT({last});\n}}\n"),
+            format!("FUNCTION void body(void) {{\n    POINT({first});\n{begin}{calls}    POINT({last});\n{end}}}\n"),
         ]
         .join("\n");
         source

@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 use crate::{
     campaign::{Campaign, Mode, Moment},
     catalog::{self, Fragment, Property},
-    program::{Program, SUBJECT_PREFIX},
+    program::{MILLISECONDS_WITH_WINDOW, Program, SUBJECT_PREFIX},
     reference::Build,
     runner::{self, LEVELS, Runner},
     wrapper::Wrapper,
@@ -90,6 +90,15 @@ fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment]) {
     }
 }
 
+/// With the fragments that leave the most in the kernel.
+fn check_window(runner: &Runner, fragments: &[&Fragment]) {
+    let program =
+        Program { has_window: true, milliseconds: 4 * MILLISECONDS_WITH_WINDOW, ..Program::new(5, fragments) };
+    let build = Build::new(&program, LEVELS[1]);
+    let drawn = Campaign::draw(&program, &build, Mode::On, Moment::InSpin, "", &mut ChaCha8Rng::seed_from_u64(0));
+    runner.check(&program, &build, &Campaign { is_patient: true, ..drawn });
+}
+
 #[test]
 fn a_fixed_sample_agrees_with_its_reference_runs() {
     let catalog = catalog::load();
@@ -105,10 +114,12 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
         }
     });
     check_rare_shortcuts(&runner, &fragments);
+    check_window(&runner, &members(5));
     let mut summary = runner.finish();
-    summary.programs = programs.len() + 1;
+    summary.programs = programs.len() + 2;
     println!("{summary}");
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
+    assert!(summary.window_checkpoints > 0, "no checkpoint was made at a window");
     let with_checkpoints = with_checkpoints.into_inner().unwrap();
     for seed in PLAIN_GROUPS {
         assert!(with_checkpoints.contains(&seed), "program {seed}, of plain fragments, had no checkpoints");

@@ -23,6 +23,7 @@ pub struct Summary {
     /// The checkpoints and the early verdicts behind a wrapper.
     pub wrapped_shortcuts: [usize; 2],
     by_origin: BTreeMap<String, usize>,
+    pub window_checkpoints: usize,
     by_outcome: BTreeMap<String, usize>,
     by_shortcut: BTreeMap<String, usize>,
     audited: usize,
@@ -44,6 +45,7 @@ impl Summary {
                 self.wrapped_shortcuts[1] += usize::from(record.shortcut.is_some());
             }
             *self.by_origin.entry(record.origin.clone()).or_default() += 1;
+            self.window_checkpoints += usize::from(record.origin == CHECKPOINT && record.leader.is_none());
             *self.by_outcome.entry(record.outcome.clone()).or_default() += 1;
             if let Some(shortcut) = record.shortcut.as_ref().or(record.audit_shortcut.as_ref()) {
                 *self.by_shortcut.entry(shortcut.clone()).or_default() += 1;
@@ -102,6 +104,7 @@ impl fmt::Display for Summary {
         let [checkpoints, proofs] = self.wrapped_shortcuts;
         writeln!(f, "wrapped:       {checkpoints} from checkpoints, {proofs} with early verdicts")?;
         writeln!(f, "by origin:     {}", counts(self.by_origin.clone()))?;
+        writeln!(f, "at a window:   {} checkpoints", self.window_checkpoints)?;
         writeln!(f, "by outcome:    {}", counts(self.by_outcome.clone()))?;
         writeln!(f, "by shortcut:   {}", counts(self.by_shortcut.clone()))?;
         writeln!(f, "self-checked:  audited {}, paired {}", self.audited, self.paired)?;

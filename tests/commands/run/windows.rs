@@ -110,6 +110,9 @@ fn the_gdb_engine_refuses_a_program_with_windows() {
     refusal("--set sharedFiles=/", "./phases 1 1").says("the program marks windows");
     lab.write("marks.py", "import carolfi\nwith carolfi.window():\n    print(1)\n");
     let package = format!("PYTHONPATH={}", project("python").display());
-    lab.write("python.conf", format!("[python]\ncommand = {package} /usr/bin/python3 marks.py\nfaultSite = register\n"));
+    lab.write(
+        "python.conf",
+        format!("[python]\ncommand = {package} /usr/bin/python3 marks.py\nfaultSite = register\n"),
+    );
     lab.carolfi("run -i 1 --engine gdb -c python.conf").exits(2).says("the program marks windows");
 }
