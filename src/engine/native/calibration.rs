@@ -3,18 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
-use super::{
-    batch::FEWEST_STOPS,
-    checkpoint_test::{Costs, costs_that_pay},
-    policy::Policy,
-    process::Run,
-    runner::Runner,
-    spawner::Spawner,
-};
+use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
 use crate::{
     engine::{Plan, Strategy},
     fault::Site,
-    sampling::stops_of_a_leader,
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
@@ -45,7 +37,8 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     let mut strategy =
         Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
     match costs {
-        Ok(costs) if pays_at_window(plan, &costs) => {
+        Ok(costs) if costs.pay_at_window(plan.schedule) => {
+            policy.waits = costs.waits;
             policy.checkpoint_seconds = costs.copy;
             policy.forks_at_window = true.into();
             strategy.batch = LARGEST_BATCH;
@@ -82,15 +75,6 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     strategy.notes.push(policy.describe_early_verdicts());
     strategy.notes.extend(super::host::notes());
     Ok((policy, strategy))
-}
-
-/// Whether the way from the first window to a moment costs less than a stop's share of a leader's way to that window.
-fn pays_at_window(plan: &Plan, costs: &Costs) -> bool {
-    let schedule = plan.schedule;
-    let to_moment = costs.between_windows + schedule.start.midpoint(schedule.end);
-    // Late draws take further leaders, which have fewer stops.
-    let share = 2.0 * costs.before_window / stops_of_a_leader(schedule, FEWEST_STOPS) as f64;
-    !schedule.counts_hits() && costs.hazard.is_none() && to_moment < share
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

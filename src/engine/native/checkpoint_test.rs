@@ -6,12 +6,17 @@ use anyhow::{Error, Result};
 use nix::time::ClockId;
 
 use super::{
+    batch::FEWEST_STOPS,
     clock_test,
-    policy::Refusal,
+    policy::{Refusal, Waits},
     process::{self, Hazard, Run},
     runner::Runner,
 };
-use crate::{engine::OutsideTrouble, sys::interrupt};
+use crate::{
+    engine::OutsideTrouble,
+    sampling::{Schedule, stops_of_a_leader},
+    sys::interrupt,
+};
 
 /// A busy machine makes a checkpoint seem costly, so a campaign that can afford it measures again.
 const MOST_TESTS: u64 = 3;
@@ -35,7 +40,8 @@ pub struct Costs {
     saved: f64,
     /// The test's seconds before its first window, and between its windows up to its stop.
     pub before_window: f64,
-    pub between_windows: f64,
+    between_windows: f64,
+    pub waits: Waits,
     /// What keeps some stops from having one.
     pub hazard: Option<Hazard>,
     /// The time before which none should be made.
@@ -43,6 +49,16 @@ pub struct Costs {
     /// The times of the test's stop, and of its leader's end.
     stop: f64,
     end: f64,
+}
+
+impl Costs {
+    /// Whether the way from the first window to a moment costs less than a stop's share of a leader's way to that window.
+    pub fn pay_at_window(&self, schedule: &Schedule) -> bool {
+        let to_moment = self.between_windows + schedule.start.midpoint(schedule.end);
+        // Late draws take further leaders, which have fewer stops.
+        let share = 2.0 * self.before_window / stops_of_a_leader(schedule, FEWEST_STOPS) as f64;
+        !schedule.counts_hits() && self.hazard.is_none() && to_moment < share
+    }
 }
 
 enum Failure {
@@ -61,7 +77,11 @@ pub fn costs_that_pay(runner: Runner, mut probed: Option<Run>) -> Result<Result<
             Ok(costs) if costs.all >= 0.75 * costs.saved && !runner.spawner.setup.settings.is_sweep => {
                 least = least.min(costs.all)
             }
-            Ok(costs) => return Ok(clock_test::try_jumps(runner.spawner, runner.plan)?.map(|()| costs)),
+            Ok(costs) => {
+                let waits =
+                    clock_test::try_jumps(runner.spawner, runner.plan, costs.pay_at_window(runner.plan.schedule))?;
+                return Ok(waits.map(|waits| Costs { waits, ..costs }));
+            }
             refused => return Ok(refused),
         }
     }
@@ -149,6 +169,7 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
         saved,
         before_window,
         between_windows,
+        waits: Waits::Anywhere,
         hazard: None,
         first_stop: 0.0,
         stop,

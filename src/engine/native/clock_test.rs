@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{
     golden,
-    policy::{Permit, Refusal},
+    policy::{Refusal, Waits},
     process::{FastClocks, Hazard},
     spawner::Spawner,
 };
@@ -20,7 +20,8 @@ const MOST_CHECKPOINTS: u64 = 500;
 const LONGEST_JUMP: f64 = 1e6;
 
 /// Two runs must end as the baseline did, and read their clocks equally often. In one, every reading jumps.
-pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
+/// Checkpoints of a window need the program to bear only one jump there.
+pub fn try_jumps(spawner: &Spawner, plan: &Plan, pays_at_window: bool) -> Result<Result<Waits, Refusal>> {
     let is_sweep = spawner.setup.settings.is_sweep;
     // The way to a success may read a clock once more. A sweep's checkpoints are dropped there, but a timed stop cannot
     // be made again in a run that has not waited.
@@ -34,21 +35,30 @@ pub fn try_jumps(spawner: &Spawner, plan: &Plan) -> Result<Permit> {
         anyhow::Ok((plan.judge.verdict(&result)?, readings))
     };
     if spawner.setup.survey().clock_readings.is_some_and(|readings| readings <= u64::from(!needs_no_readings)) {
-        return Ok(Ok(()));
+        return Ok(Ok(Waits::Anywhere));
     }
     let usual = match run(FastClocks::gaining(0))? {
         (verdict, _) if !verdict.is_as_baseline() => return Ok(Err(Refusal::UntestableClock(verdict.name()))),
         (_, 1..) if needs_no_readings => return Ok(Err(Refusal::Hazard(Hazard::Clock))),
-        (_, readings) if readings <= u64::from(!starts_late) => return Ok(Ok(())),
+        (_, readings) if readings <= u64::from(!starts_late) => return Ok(Ok(Waits::Anywhere)),
         (_, readings) => readings,
     };
     let longest_wait = match is_sweep {
         true => LONGEST_JUMP,
         false => plan.injections.min(MOST_CHECKPOINTS) as f64 * plan.baseline.seconds,
     };
-    Ok(match run(FastClocks::gaining(longest_wait.min(LONGEST_JUMP) as u64 + 2))? {
-        (verdict, _) if !verdict.is_as_baseline() => Err(Refusal::DependsOnClock(verdict.name())),
-        (_, readings) if readings == usual => Ok(()),
-        (_, readings) => Err(Refusal::PacedByClock { usual, with_jumps: readings }),
-    })
+    let jump = longest_wait.min(LONGEST_JUMP) as u64 + 2;
+    let refusal = match run(FastClocks::gaining(jump))? {
+        (verdict, _) if !verdict.is_as_baseline() => Refusal::DependsOnClock(verdict.name()),
+        (_, readings) if readings == usual => return Ok(Ok(Waits::Anywhere)),
+        (_, readings) => Refusal::PacedByClock { usual, with_jumps: readings },
+    };
+    if pays_at_window && starts_late {
+        // A runtime may note the time once more, for a log that it keeps at intervals.
+        let (verdict, readings) = run(FastClocks::gaining_once(jump))?;
+        if verdict.is_as_baseline() && (usual..=usual + 1).contains(&readings) {
+            return Ok(Ok(Waits::AtWindow));
+        }
+    }
+    Ok(Err(refusal))
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     fault::Action,
+    policy::Waits,
     process::{self, Hazard, Run},
     runner::Runner,
     window_start::WindowStart,
@@ -167,7 +168,7 @@ impl<'a> Leader<'a> {
     }
 
     fn fork(&mut self) -> Option<Run> {
-        let may_fork = self.forks() && !self.must_not_fork;
+        let may_fork = self.forks() && !self.must_not_fork && self.runner.policy.waits == Waits::Anywhere;
         self.runner.checkpoint(self.run.as_mut().filter(|_| may_fork)?).ok()
     }
 

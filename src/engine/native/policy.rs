@@ -87,6 +87,14 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// Where a run can wait for its checkpoints, without the jump of its clocks changing it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Waits {
+    Anywhere,
+    /// At the start of its first window.
+    AtWindow,
+}
+
 pub struct Policy {
     /// The proofs that are checked against their whole runs.
     pub(super) audits: SpotCheck,
@@ -103,6 +111,7 @@ pub struct Policy {
     pub(super) meets_hazards_by_chance: AtomicBool,
     /// They are made at the first window, and not at their moments, until one is dropped.
     pub(super) forks_at_window: AtomicBool,
+    pub(super) waits: Waits,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
@@ -167,6 +176,7 @@ impl Policy {
             first_checkpoint: 0.0,
             meets_hazards_by_chance: false.into(),
             forks_at_window: false.into(),
+            waits: Waits::Anywhere,
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
@@ -196,6 +206,7 @@ impl Policy {
             first_checkpoint: 0.0,
             meets_hazards_by_chance: false.into(),
             forks_at_window: false.into(),
+            waits: Waits::Anywhere,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,

@@ -70,6 +70,16 @@ fn a_dropped_checkpoint_of_the_window_is_the_last_and_leaves_a_doubt() {
 }
 
 #[test]
+fn a_run_waits_at_its_window_only_if_it_bears_the_jump_of_its_clock() {
+    let lab = phases();
+    let check = |mode| {
+        lab.carolfi(&format!("check -i 500 --set faultSite=exposed -- ./phases {} 1 {mode}", 2 * START_UP)).exits(0)
+    };
+    check("logs").says("checkpoints: on, from the first window");
+    check("expires").says("checkpoints: off (the program goes by its clock");
+}
+
+#[test]
 fn a_window_covers_children_and_works_behind_a_script() {
     let lab = phases();
     let runs = campaign(&lab, "ptrace", 12, "faultSite=exposed onlyFunctions=work", "./phases 4000000 1 child");

@@ -1,12 +1,13 @@
 /* Works in and between windows. A fault in `inside` is an SDC.
  *
- *     phases START_UP_TURNS WINDOWS [child | asks]
+ *     phases START_UP_TURNS WINDOWS [child | asks | logs | expires]
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../../../include/carolfi.h"
@@ -46,6 +47,7 @@ int main(int argc, char **argv) {
     CAROLFI_EXPOSE("inside", &inside, 1);
     touch_pages();
     start_up(atol(argv[1]));
+    time_t logged = time(NULL);
     for (int window = 0; window < windows; window++) {
         step(0);
         CAROLFI_WINDOW_BEGIN();
@@ -60,6 +62,9 @@ int main(int argc, char **argv) {
             printf("%lu\n", inside);
             return 0;
         }
+        for (int round = 0; round < 3 && !strcmp(mode, "logs"); round++)
+            if (time(NULL) > logged + 12) logged = time(NULL);
+        if (!strcmp(mode, "expires") && time(NULL) > logged + 12) puts("expired");
         CAROLFI_WINDOW_END();
         between(TURNS / windows);
     }

@@ -43,6 +43,11 @@ impl FastClocks {
         Self { readings: 0, step: seconds, most: u64::MAX }
     }
 
+    /// At the first reading alone.
+    pub fn gaining_once(seconds: u64) -> Self {
+        Self { readings: 0, step: seconds, most: seconds }
+    }
+
     fn gain(&self) -> u64 {
         (self.readings * self.step).min(self.most)
     }
