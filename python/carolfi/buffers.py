@@ -53,11 +53,15 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 def export(buffer: object) -> tuple[Layout, object]:
     """The layout, and an object that keeps it valid."""
-    layout, keeper = _export(buffer)
-    # While the first is alive, a second copy cannot have its address.
-    if not layout.is_empty and _export(buffer)[0].address != layout.address:
+    if not start_alike(buffer, buffer):
         raise Unexposable(COPY)
-    return layout, keeper
+    return _export(buffer)
+
+
+def start_alike(first: object, second: object) -> bool:
+    # While the keeper is alive, a second copy cannot have the address of the first.
+    layout, _keeper = _export(first)
+    return layout.is_empty or layout.address == _export(second)[0].address
 
 
 def _export(buffer: Any) -> tuple[Layout, object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import threading
@@ -18,6 +19,7 @@ _lock = threading.RLock()
 
 
 def add(name: str, buffer: object, dtype: object = None) -> owners.Tie | None:
+    marks.encode_name(name)
     try:
         layout, keeper = buffers.export(buffer)
         words = (layout if dtype is None else layout.viewed_as(_type_name(dtype))).words()
@@ -39,6 +41,8 @@ def add(name: str, buffer: object, dtype: object = None) -> owners.Tie | None:
 
 
 def add_all(buffers_by_name: object, prefix: str) -> dict[str, owners.Tie | None]:
+    if isinstance(buffers_by_name, Mapping):
+        _refuse_lazy_copies(buffers_by_name, prefix)
     added: dict[str, owners.Tie | None] = {}
     for name, buffer in _leaves(_pairs(buffers_by_name), prefix):
         if name in added:
@@ -85,6 +89,16 @@ def _remove_all() -> None:
 
 
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def _refuse_lazy_copies(mapping: Mapping[object, object], prefix: str) -> None:
+    """A mapping such as `numpy.load`'s reads an array anew for each look-up."""
+    for (name, first), (_, second) in zip(_leaves(mapping.items(), prefix), _leaves(mapping.items(), prefix)):
+        # What cannot be exposed at all is refused later, for its own cause.
+        with contextlib.suppress(Unexposable):
+            if first is not second and not buffers.start_alike(first, second):
+                cause = "the mapping makes a new copy for each look-up"
+                raise _refusal(name, f"{cause}; keep dict(mapping) in a variable, expose that and compute with it")
 
 
 def _refusal(name: str, cause: str) -> ValueError:

@@ -33,14 +33,14 @@ def end_window() -> None:
 
 
 def expose(name: str, words: Sequence[int]) -> None:
-    _send(f"to expose {name!r}", EXPOSE, _encode(name), bytes((ctypes.c_int64 * len(words))(*words)))
+    _send(f"to expose {name!r}", EXPOSE, encode_name(name), bytes((ctypes.c_int64 * len(words))(*words)))
 
 
 def withdraw(name: str) -> None:
-    _send(f"to withdraw {name!r}", WITHDRAW, _encode(name))
+    _send(f"to withdraw {name!r}", WITHDRAW, encode_name(name))
 
 
-def _encode(name: object) -> bytes:
+def encode_name(name: object) -> bytes:
     if not isinstance(name, str):
         raise TypeError(f"a buffer's name is a str, not {type(name).__name__}; the name comes first")
     encoded = name.encode()

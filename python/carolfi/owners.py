@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from .buffers import is_a
+from .buffers import is_a, start_alike
 
 
 class Tie(Protocol):
@@ -91,6 +91,9 @@ def _base(view: Any) -> object:
     # What `as_strided` puts between a view and its array.
     if type(view).__name__ == "DummyArray" and type(view).__module__.startswith("numpy."):
         return view.base
+    # It keeps the array that it was made from, even if it has copied that.
+    if is_a(view, "onnxruntime", "OrtValue") and is_a(array := getattr(view, "_numpy_obj", None), "numpy", "ndarray"):
+        return array if start_alike(view, array) else None
     return None
 
 

@@ -5,6 +5,8 @@ Such a program may import this in production, so all else is imported on first u
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -86,6 +88,9 @@ class window:
 
 
 def _in_campaign() -> bool:
+    # A destructor may get here when nothing can be imported any more. All is withdrawn by then.
+    if sys.is_finalizing():
+        return False
     from . import marks
 
     return marks.in_campaign()
