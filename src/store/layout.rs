@@ -40,6 +40,18 @@ impl Part {
         Ok(parts)
     }
 
+    /// If the path is `LOGS/_records/CAMPAIGN`: the logs folder, and the campaign's parts that have a header.
+    pub fn of_campaign(path: &Path) -> Result<Option<(&Path, Vec<Self>)>> {
+        let records = path.parent().filter(|parent| parent.ends_with(RECORDS));
+        let Some(logs) = records.and_then(Path::parent).filter(|_| path.file_name().is_some() && path.is_dir()) else {
+            return Ok(None);
+        };
+        let logs = if logs.as_os_str().is_empty() { Path::new(".") } else { logs };
+        let mut parts = Self::all(logs)?;
+        parts.retain(|part| part.0.parent().and_then(Path::file_name) == path.file_name());
+        Ok(Some((logs, parts)))
+    }
+
     /// The parts of the same campaign beside it. Another machine may not have written their headers yet.
     pub fn others(&self) -> Vec<Self> {
         let all = self.0.parent().and_then(|campaign| subfolders(campaign).ok()).unwrap_or_default();

@@ -38,9 +38,9 @@ pub struct Results {
 }
 
 impl Results {
-    /// Each path is a logs folder, a folder above some, one section as `LOGS/SECTION`, or a summary log. With `@ID`
-    /// after it, it stands for the experiments there that have a campaign whose id starts so, and with `@NAME=VALUE`
-    /// for those with that tag, model or site.
+    /// Each path is a logs folder, a folder above some, one section as `LOGS/SECTION`, one campaign as
+    /// `LOGS/_records/CAMPAIGN`, or a summary log. With `@ID` after it, it stands for the experiments there that have a
+    /// campaign whose id starts so, and with `@NAME=VALUE` for those with that tag, model or site.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut results = Self::default();
         for path in paths {
@@ -60,6 +60,10 @@ impl Results {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
+        if let Some((logs, parts)) = Part::of_campaign(path)? {
+            self.sources.extend(Source::of_parts(logs, parts)?);
+            return Ok(());
+        }
         let is_section = !path.is_file() && !path.join(layout::RECORDS).exists() && self.add_section(path)?;
         match fs::metadata(path) {
             Ok(found) if found.is_dir() => self.search(path)?,

@@ -27,9 +27,13 @@ pub struct Source {
 
 impl Source {
     pub(super) fn all(logs: &Path) -> Result<Vec<Self>> {
+        Self::of_parts(logs, Part::all(logs)?)
+    }
+
+    pub(super) fn of_parts(logs: &Path, parts: Vec<Part>) -> Result<Vec<Self>> {
         let source =
             |part: Part| Ok(Self { header: Header::read(&part.header())?, logs: logs.into(), part, only: None });
-        Part::all(logs)?.into_iter().map(source).collect()
+        parts.into_iter().map(source).collect()
     }
 
     pub fn sections(&self) -> impl Iterator<Item = &Section> {
