@@ -9,7 +9,10 @@ use super::{options::Sources, status::Done};
 use crate::{
     notice,
     outcome::Outcome,
-    report::export::{self, Sheet},
+    report::{
+        columns::Columns,
+        export::{self, Sheet},
+    },
     store::read::{Results, Run, Source},
 };
 
@@ -32,12 +35,18 @@ pub struct Args {
     /// How to print the rows
     #[arg(long, default_value = "jsonl", ignore_case = true)]
     format: Format,
+    /// Only check that the paths hold results, for the Python package
+    #[arg(long, hide = true)]
+    only_open: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Jsonl,
     Csv,
+    // For the Python package.
+    #[value(hide = true)]
+    Columns,
 }
 
 fn outcome_name() -> impl TypedValueParser<Value = String> {
@@ -47,6 +56,9 @@ fn outcome_name() -> impl TypedValueParser<Value = String> {
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let results = Results::open(&self.sources.paths)?;
+        if self.only_open {
+            return Ok(Done::Clean);
+        }
         let mut sections = results.sources.iter().flat_map(Source::sections).peekable();
         ensure!(
             !self.success || sections.peek().is_none() || sections.any(|section| section.settings.success.is_set()),
@@ -69,6 +81,15 @@ impl Args {
                 let survey = results
                     .each(|run, id| if wanted(&run) { sheet.add(&export::run_json(&run, id)?) } else { Ok(()) })?;
                 sheet.finish().map(|()| survey)?
+            }
+            Format::Columns => {
+                let fields = export::run_fields()?;
+                let (columns, survey) = results.gather(|columns: &mut Columns, run| {
+                    if wanted(&run) {
+                        columns.add(&run, &fields);
+                    }
+                })?;
+                columns.write(&mut out, &fields, &survey.experiments).map(|()| survey)?
             }
         };
         out.flush()?;

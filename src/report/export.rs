@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, ser::Error};
 use serde_json::{Value, json};
 
 use crate::{
@@ -162,14 +162,33 @@ pub fn write_run(out: &mut impl Write, run: &Run, experiment: &str, fields: &[St
             &Listed { record, experiment, counted: run.counts(), faults: faults_of(record), tags: run.tags() },
         )
     } else {
-        let mut row = run_json(run, experiment)?;
-        if record.several_injections.is_some() {
-            row["faults"] = serde_json::to_value(faults_of(record))?;
-        }
-        serde_json::Serializer::new(&mut *out).collect_map(fields.iter().map(|field| (field, &row[field])))
+        serialize_old_style(&mut serde_json::Serializer::new(&mut *out), run, experiment, fields)
     }
     .map_err(io::Error::from)?;
     Ok(writeln!(out)?)
+}
+
+/// As [`write_run`] lists it, but without its experiment, and with `faults` only if there are several.
+pub(super) fn serialize_briefly<S: Serializer>(to: S, run: &Run, fields: &[String]) -> Result<S::Ok, S::Error> {
+    if run.setup.is_none() {
+        return serialize_old_style(to, run, "", fields);
+    }
+    let record = &run.record;
+    let faults = record.several_injections.as_ref().map(|_| faults_of(record));
+    Listed { record, experiment: "", counted: run.counts(), faults, tags: run.tags() }.serialize(to)
+}
+
+fn serialize_old_style<S: Serializer>(
+    to: S,
+    run: &Run,
+    experiment: &str,
+    fields: &[String],
+) -> Result<S::Ok, S::Error> {
+    let mut row = run_json(run, experiment).map_err(S::Error::custom)?;
+    if run.record.several_injections.is_some() {
+        row["faults"] = json!(faults_of(&run.record));
+    }
+    to.collect_map(fields.iter().map(|field| (field, &row[field])))
 }
 
 pub fn group_columns() -> Vec<String> {

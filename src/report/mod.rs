@@ -1,6 +1,7 @@
 //! Turns runs into answers: tables, exports, comparisons and the HTML page.
 
 pub mod chart;
+pub mod columns;
 pub mod comparison;
 pub mod export;
 pub mod groups;
