@@ -14,6 +14,7 @@ HEAVY_PACKAGES = gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-c
 	$(call unless_found,javac,default-jdk-headless)
 HEAVY_CRATES = pjdfstest@0.2.2 fsx@0.3.2
 PYTHON_TESTS = pytest==8.4.2 atomicwrites==1.4.1
+PYTHON_ARRAYS = numpy==2.4.6 pandas==3.1.2 ml_dtypes==0.7.0
 PYTHON_LINTERS = ruff==0.14.0 mypy==1.18.2
 FUZZ_SECONDS = 60
 # Linting for it shows that nothing outside src/arch depends on this machine's architecture.
@@ -30,7 +31,7 @@ demo: release
 
 test:
 	@$(INSTALL) debian $(TEST_PACKAGES)
-	@$(INSTALL) python $(VENV) $(PYTHON_TESTS)
+	@$(INSTALL) python $(VENV) $(PYTHON_TESTS) $(PYTHON_ARRAYS)
 	cargo test --locked --no-fail-fast
 	PATH="$(abspath $(dir $(CAROLFI))../debug):$$PATH" $(VENV)/bin/pytest -q python
 
@@ -62,9 +63,10 @@ lint: fuzz/Cargo.lock
 	cargo clippy --locked --target $(OTHER_ARCHITECTURE) -- -D warnings
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir $(TARGET) --no-default-features -- -D warnings
-	$(VENV)/bin/ruff check benches python
-	$(VENV)/bin/ruff format --check benches python
-	$(VENV)/bin/mypy benches python
+	$(VENV)/bin/ruff check benches python sample-code
+	$(VENV)/bin/ruff format --check benches python sample-code
+	$(VENV)/bin/mypy benches python/carolfi
+	$(VENV)/bin/mypy --allow-untyped-defs --allow-untyped-calls --no-check-untyped-defs python
 
 # Such as: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS='dwarf records'
 fuzz: fuzz/Cargo.lock
@@ -82,12 +84,12 @@ bench: release
 
 bench-others: release
 	@$(INSTALL) debian g++ gdb gdbserver sqlite3 python3-venv
-	@$(INSTALL) python $(VENV) $(PYTHON_TESTS)
+	@$(INSTALL) python $(VENV) $(PYTHON_TESTS) $(PYTHON_ARRAYS)
 	benches/gdb-overhead.sh $(CAROLFI)
 	benches/endurance.sh $(CAROLFI)
 	python3 benches/debug_info.py --binary $(CAROLFI)
 	python3 benches/replay.py $(CAROLFI)
 	python3 benches/sweep.py $(CAROLFI)
-	python3 benches/results.py $(CAROLFI)
+	$(VENV)/bin/python benches/results.py $(CAROLFI)
 	python3 benches/comparisons.py $(CAROLFI)
 	$(VENV)/bin/python benches/powercut.py $(CAROLFI)

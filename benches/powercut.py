@@ -47,7 +47,7 @@ def small_states(program: Path, scratch: Path, versions: int) -> None:
     from carolfi import engine
     from carolfi.plugin import PowerCut
 
-    engine.binary = lambda: str(program)  # type: ignore[assignment]
+    engine.binary = lambda: str(program)  # type: ignore[assignment, attr-defined]
     powercut = PowerCut(lambda: scratch, [])
 
     def workload(root: Path) -> None:

@@ -2,7 +2,7 @@
 """Times the reading of results: 70,000 runs in CAROL-FI's format, and 1,000,000 records.
 
 Usage: benches/results.py target/release/carolfi
-Exits with 1 if a command misses its target or miscounts. It needs about 2 GB in the temporary folder.
+Exits with 1 if a command misses its target or miscounts. It needs about 2 GB in the temporary folder, and pandas.
 """
 
 from __future__ import annotations
@@ -27,7 +27,16 @@ CAMPAIGN = "3fa85f64-5717-4562-b3fc-2c963f66afa6"
 MODELS = ["single", "double", "random", "zero", "lsb"]
 VARIABLES = 2000
 SECONDS = 10
+PANDAS_SECONDS = 15
 PAGE_MB = 5
+#: It prints its count as `stats` does.
+INTO_PANDAS = """
+import json, sys
+sys.path.insert(0, sys.argv[1])
+import carolfi, carolfi.process
+carolfi.process.binary = lambda: sys.argv[2]
+print(json.dumps({"total": {"runs": len(carolfi.load(sys.argv[3]).to_pandas())}}))
+"""
 
 
 def write_old_style(logs: Path, runs: int) -> None:
@@ -117,7 +126,9 @@ def write_records(logs: Path, runs: int) -> None:
             lines.write(json.dumps(record(rng, section, iteration + 1), separators=(",", ":")) + "\n")
 
 
-def measure(title: str, command: list[str | Path], megabytes: int, runs: int | None = None) -> bool:
+def measure(
+    title: str, command: list[str | Path], megabytes: int, runs: int | None = None, seconds: int = SECONDS
+) -> bool:
     """Whether the command kept to its targets and, if `runs` is given, counted that many."""
     with tempfile.TemporaryFile() as output:
         start = time.monotonic()
@@ -127,9 +138,9 @@ def measure(title: str, command: list[str | Path], megabytes: int, runs: int | N
         peak = usage.ru_maxrss * 1024 / 1e6
         output.seek(0)
         right = status == 0 and (runs is None or json.load(output)["total"]["runs"] == runs)
-    verdict = "WRONG" if not right else "ok" if wall < SECONDS and peak < megabytes else "MISSED"
+    verdict = "WRONG" if not right else "ok" if wall < seconds and peak < megabytes else "MISSED"
     cpu = usage.ru_utime + usage.ru_stime
-    print(f"{title:46}{wall:6.2f} s ({cpu:.2f} s CPU){peak:5.0f} MB   target {SECONDS} s, {megabytes} MB: {verdict}")
+    print(f"{title:46}{wall:6.2f} s ({cpu:.2f} s CPU){peak:5.0f} MB   target {seconds} s, {megabytes} MB: {verdict}")
     return verdict == "ok"
 
 
@@ -145,6 +156,7 @@ def main() -> int:
         write_old_style(old, args.old_style)
         write_records(new, args.records)
         stats: list[str | Path] = [carolfi, "stats", "--format", "json"]
+        into_pandas: list[str | Path] = [sys.executable, "-c", INTO_PANDAS, PROJECT / "python", carolfi, new]
         kept = [
             measure(f"stats, {args.old_style:,} old-style runs", [*stats, old], 200, args.old_style),
             measure(f"stats, {args.records:,} records", [*stats, new], 300, args.records),
@@ -152,6 +164,7 @@ def main() -> int:
                 f"stats --by variable, {args.records:,} records", [*stats, new, "--by", "variable"], 300, args.records
             ),
             measure(f"report, {args.records:,} records", [carolfi, "report", new, "-o", page], 300),
+            measure(f"to_pandas, {args.records:,} records", into_pandas, 2000, args.records, PANDAS_SECONDS),
         ]
         size = page.stat().st_size / 1e6
         print(f"the page takes {size:.2f} MB; target {PAGE_MB} MB: {'ok' if size < PAGE_MB else 'MISSED'}")

@@ -4,33 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import json
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from importlib import metadata
 from typing import IO, Any
+
+from .errors import Error
+from .process import binary
 
 PR_SET_PTRACER = 0x59616D61
 EXIT_ERROR = 2
 
 
-class PowerCutError(RuntimeError):
+class PowerCutError(Error):
     """No verdict is possible: the workload cannot be recorded, say."""
-
-
-@functools.cache
-def binary() -> str:
-    """The program that was installed with this package, or else the one in PATH."""
-    with contextlib.suppress(metadata.PackageNotFoundError):
-        for file in metadata.files("carolfi") or []:
-            if file.parts[-2:] == ("bin", "carolfi") and (found := shutil.which(str(file.locate()))):
-                return found
-    if found := shutil.which("carolfi"):
-        return found
-    raise PowerCutError("cannot find the carolfi program; install this package with pip, or put the program in PATH")
 
 
 def allow_tracer(pid: int) -> None:
@@ -80,7 +68,11 @@ class Engine:
 
 @contextlib.contextmanager
 def start(name: str, options: dict[str, object]) -> Iterator[Engine]:
-    command = [binary(), name, "--pytest-plugin", "--jobs=2", *(f"--{key}={value}" for key, value in options.items())]
+    try:
+        program = binary()
+    except Error as error:
+        raise PowerCutError(error) from None
+    command = [program, name, "--pytest-plugin", "--jobs=2", *(f"--{key}={value}" for key, value in options.items())]
     pipe = subprocess.PIPE
     with tempfile.TemporaryFile() as errors:
         # A session of its own, so that Ctrl-C reaches the test alone.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 import writers
-from carolfi.engine import binary
 from carolfi.plugin import Check, PowerCut, Result, Workload
+from carolfi.process import binary
 from writers import VERSIONS, WRITERS, sync
 
 CHECK_SCRIPT = Path(__file__).parents[2] / "sample-code/powercut/check.sh"
