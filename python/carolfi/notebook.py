@@ -15,6 +15,8 @@ from .process import options, text_of
 
 MOST_CHARTS = 12
 MOST_ROWS = 200
+#: Jupyter would typeset what stands between two `$` in a name.
+OPENING = '<div class="tex2jax_ignore mathjax_ignore">'
 
 
 def of_results(paths: Sequence[str]) -> str:
@@ -25,13 +27,13 @@ def of_results(paths: Sequence[str]) -> str:
     if len(groups) > MOST_ROWS:
         notes.append(f"{len(groups) - MOST_ROWS} more experiments are left out; table() has them all")
     try:
-        charts = _charts(paths)
+        charts = _charts(paths, names_files=len(groups) > 1)
     except Error as error:
         charts = []
         notes.append(f"no charts: {error}")
     if len(charts) > MOST_CHARTS:
         notes.append(f"{len(charts) - MOST_CHARTS} more charts are left out; report(figures=…) writes them all")
-    return f"<div>{_outcomes(groups[:MOST_ROWS])}{_paragraphs(notes)}{_figures(charts[:MOST_CHARTS])}</div>"
+    return f"{OPENING}{_outcomes(groups[:MOST_ROWS])}{_paragraphs(notes)}{_figures(charts[:MOST_CHARTS])}</div>"
 
 
 def of_comparison(answer: dict[str, Any], text: str, svg: str | None) -> str:
@@ -39,11 +41,11 @@ def of_comparison(answer: dict[str, Any], text: str, svg: str | None) -> str:
         {**pair[side], "name": f"{side.upper()}: {pair[side]['name']}"} for pair in answer["pairs"] for side in "ab"
     ]
     verdict = f"<p>Verdict on B: <strong>{escape(answer['verdict'])}</strong></p>"
-    return f"<div>{verdict}{_outcomes(sides)}{_figures([svg] if svg else [])}<pre>{escape(text)}</pre></div>"
+    return f"{OPENING}{verdict}{_outcomes(sides)}{_figures([('', svg)] if svg else [])}<pre>{escape(text)}</pre></div>"
 
 
-def _charts(paths: Sequence[str]) -> list[str]:
-    """The outcomes first, then the heat maps, then the others by experiment."""
+def _charts(paths: Sequence[str], names_files: bool) -> list[tuple[str, str]]:
+    """The outcomes first, then the heat maps, then the others. Only a file's name says whose chart it is."""
     with tempfile.TemporaryDirectory() as folder:
         wanted = options(no_source=True, output=Path(folder, "report.html"), figures=folder)
         text_of(["report", *wanted, "--", *paths], on_note=lambda _: None)
@@ -51,20 +53,24 @@ def _charts(paths: Sequence[str]) -> list[str]:
         if "outcomes-wide" in files:
             files["outcomes"] = files.pop("outcomes-wide")
         names = sorted(files, key=lambda name: (name != "outcomes", not name.endswith("-heatmap"), name))
-        return [files[name].read_text("utf-8") for name in names]
+        return [
+            (f" ({name})" if names_files and name != "outcomes" else "", files[name].read_text("utf-8"))
+            for name in names
+        ]
 
 
-def _figures(charts: Iterable[str]) -> str:
-    def figure(svg: str) -> str:
+def _figures(charts: Iterable[tuple[str, str]]) -> str:
+    def figure(label: str, svg: str) -> str:
         # The engine has escaped it.
         title = re.search("<title>(.*?)</title>", svg, re.DOTALL)
         # Made for a paper's column, its text is small on a screen.
         larger = re.sub(
             r'(width|height)="([\d.]+)in"', lambda size: f'{size[1]}="{float(size[2]) * 1.4:.2f}in"', svg, count=2
         )
-        return f'<figure style="margin:0.5em"><figcaption>{title[1] if title else ""}</figcaption>{larger}</figure>'
+        caption = (title[1] if title else "") + escape(label)
+        return f'<figure style="margin:0.5em"><figcaption>{caption}</figcaption>{larger}</figure>'
 
-    return f'<div style="display:flex;flex-wrap:wrap">{"".join(map(figure, charts))}</div>'
+    return f'<div style="display:flex;flex-wrap:wrap">{"".join(figure(*chart) for chart in charts)}</div>'
 
 
 def _paragraphs(notes: Iterable[str]) -> str:
@@ -81,7 +87,7 @@ def _shares(group: dict[str, Any]) -> dict[str, Any]:
 def _outcomes(groups: Sequence[dict[str, Any]]) -> str:
     def cell(group: dict[str, Any], name: str) -> str:
         share = group["outcomes"].get(name) or group.get(name)
-        if not share or share["rate"] is None:
+        if not share or share["rate"] is None or not (share["count"] or group["injected"]):
             return "–"
         interval = "" if group["exact"] else f"<br><small>{100 * share['low']:.1f}–{share['high']:.1%}</small>"
         return f"{share['count']} ({_percent(share['rate'])}){interval}"

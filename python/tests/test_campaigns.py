@@ -245,6 +245,16 @@ def test_the_engine_ends_with_its_caller(program, tmp_path, send, number):
     assert "is incomplete" in str(caught[0].message)
 
 
+def test_a_notebook_names_each_experiments_charts_and_shows_no_rate_of_nothing():
+    page = carolfi.load(PROJECT / "tests/fixtures/legacy/logs")._repr_html_()
+    assert "(exchange-lsb-time)</figcaption>" in page and "more charts are left out" in page
+    shutil.copytree(PROJECT / "tests/fixtures/format-2/logs/_records", "logs/_records")
+    for file in Path().glob("logs/*/*/*/runs.jsonl"):
+        file.write_text(file.read_text().splitlines()[0].replace('"iteration":1,', '"iteration":2,') + "\n")
+    page = carolfi.load()._repr_html_()
+    assert "<td>0</td><td>–</td>" in page and "no charts: " in page
+
+
 def test_an_interrupted_campaign_is_resumed(program):
     def interrupt(_):
         raise KeyboardInterrupt
