@@ -140,11 +140,11 @@ CAROLFI_FUNCTION_ void carolfi_expose_(const char *carolfi_name, const volatile 
 #define CAROLFI_IF_BFLOAT16_(...)
 #endif
 
-#define CAROLFI_UNKNOWN_TYPE_ "carolfi.h: the elements must be integers or floats of at most 64 bits; see CAROLFI_EXPOSE_AS"
+#define CAROLFI_UNKNOWN_TYPE_ "carolfi.h: elements must be integers or floats of at most 64 bits; see CAROLFI_EXPOSE_AS"
 #define CAROLFI_WRONG_SIZE_ "carolfi.h: the type must be one such as CAROLFI_FLOAT16, and as large as the elements"
 #define CAROLFI_WRONG_COUNT_ "carolfi.h: give 1 to 8 lengths, or with STRIDED 1 to 4 pairs of a length and a stride"
 
-#define CAROLFI_IS_TYPE_(type)                                                                       \
+#define CAROLFI_IS_TYPE_(type)                                                                            \
     ((((type) & 0xff) == 8 || ((type) & 0xff) == 16 || ((type) & 0xff) == 32 || ((type) & 0xff) == 64) && \
      ((type) >> 8 == 0 || (type) >> 8 == 1 || ((type) >> 8 == 2 && (type) != 0x208) || (type) == 0x410))
 #define CAROLFI_FITS_(type, size) (CAROLFI_IS_TYPE_(type) && ((size) == 1 || (size) * 8 == ((type) & 0xff)))
@@ -158,7 +158,8 @@ namespace carolfi_ {
 
 template <class T, bool = std::is_enum<T>::value> struct Type {
     static const int size = sizeof(T);
-    static const int code = std::is_integral<T>::value && size <= 8 ? (std::is_signed<T>::value ? 0 : 0x100) + 8 * size : 0;
+    static const int kind = std::is_signed<T>::value ? 0 : 0x100;
+    static const int code = std::is_integral<T>::value && size <= 8 ? kind + 8 * size : 0;
 };
 template <class T> struct Type<T, true> : Type<typename std::underlying_type<T>::type> {};
 template <int Code, int Size> struct Known {
@@ -191,11 +192,11 @@ static inline void expose(const char *carolfi_name, T *carolfi_first, Numbers...
 
 #define CAROLFI_SIGNED_(type) type : 8 * (int)sizeof(type)
 #define CAROLFI_UNSIGNED_(type) type : 0x100 + 8 * (int)sizeof(type)
-#define CAROLFI_TYPE_OF_(element)                                                                              \
-    _Generic((element), CAROLFI_SIGNED_(signed char), CAROLFI_SIGNED_(short), CAROLFI_SIGNED_(int),           \
-             CAROLFI_SIGNED_(long), CAROLFI_SIGNED_(long long), CAROLFI_UNSIGNED_(_Bool),                     \
-             CAROLFI_UNSIGNED_(unsigned char), CAROLFI_UNSIGNED_(unsigned short), CAROLFI_UNSIGNED_(unsigned), \
-             CAROLFI_UNSIGNED_(unsigned long), CAROLFI_UNSIGNED_(unsigned long long),                         \
+#define CAROLFI_TYPE_OF_(element)                                                                                \
+    _Generic((element), CAROLFI_SIGNED_(signed char), CAROLFI_SIGNED_(short), CAROLFI_SIGNED_(int),              \
+             CAROLFI_SIGNED_(long), CAROLFI_SIGNED_(long long), CAROLFI_UNSIGNED_(_Bool),                        \
+             CAROLFI_UNSIGNED_(unsigned char), CAROLFI_UNSIGNED_(unsigned short), CAROLFI_UNSIGNED_(unsigned),   \
+             CAROLFI_UNSIGNED_(unsigned long), CAROLFI_UNSIGNED_(unsigned long long),                            \
              char: (char)-1 < 1 ? CAROLFI_INT8 : CAROLFI_UINT8, float: CAROLFI_FLOAT32, double: CAROLFI_FLOAT64, \
              CAROLFI_IF_FLOAT16_(_Float16: CAROLFI_FLOAT16,) CAROLFI_IF_BFLOAT16_(__bf16: CAROLFI_BFLOAT16,) default: 0)
 
@@ -203,8 +204,8 @@ static inline void expose(const char *carolfi_name, T *carolfi_first, Numbers...
 struct carolfi_byte_ {
     char byte;
 };
-#define CAROLFI_TYPED_(p)                                                        \
-    _Generic((p), void *: (const struct carolfi_byte_ *)CAROLFI_ADDRESS_(p),     \
+#define CAROLFI_TYPED_(p)                                                    \
+    _Generic((p), void *: (const struct carolfi_byte_ *)CAROLFI_ADDRESS_(p), \
              const void *: (const struct carolfi_byte_ *)CAROLFI_ADDRESS_(p), default: (p))
 /* A pointer to an array becomes one to its first element. Only an array changes its type behind a comma. */
 #define CAROLFI_INNER_(p) \
@@ -212,26 +213,28 @@ struct carolfi_byte_ {
 
 /* glibc replaces _Static_assert before C11, by one that loses the message. */
 #ifdef _Static_assert
-#define CAROLFI_ASSERT_(condition, message) (void)sizeof(struct { int carolfi_wrong_type_or_count : (condition) ? 1 : -1; })
+#define CAROLFI_ASSERT_(condition, message) \
+    (void)sizeof(struct { int carolfi_wrong_type_or_count : (condition) ? 1 : -1; })
 #else
 #define CAROLFI_ASSERT_(condition, message) _Static_assert(condition, message)
 #endif
 
-#define CAROLFI_EXPOSE_(name, pointer, given, strided, ...)                                                        \
-    __extension__({                                                                                                \
-        __auto_type carolfi_pointer = (pointer);                                                                   \
-        __auto_type carolfi_0 = CAROLFI_TYPED_(carolfi_pointer);                                                   \
-        __auto_type carolfi_1 = CAROLFI_INNER_(carolfi_0);                                                         \
-        __auto_type carolfi_2 = CAROLFI_INNER_(carolfi_1);                                                         \
-        __auto_type carolfi_3 = CAROLFI_INNER_(carolfi_2);                                                         \
-        __auto_type carolfi_4 = CAROLFI_INNER_(carolfi_3);                                                         \
-        const int64_t carolfi_numbers[] = {CAROLFI_NUMBERS_(__VA_ARGS__)};                                         \
-        enum { carolfi_count = sizeof carolfi_numbers / sizeof(int64_t), carolfi_type = CAROLFI_TYPE_OF_(*carolfi_4) }; \
-        CAROLFI_ASSERT_((given) != 0 || carolfi_type != 0, CAROLFI_UNKNOWN_TYPE_);                                 \
-        CAROLFI_ASSERT_((given) == 0 || CAROLFI_FITS_(given, sizeof *carolfi_4), CAROLFI_WRONG_SIZE_);             \
-        CAROLFI_ASSERT_(carolfi_count <= 8 && !((strided) && carolfi_count % 2), CAROLFI_WRONG_COUNT_);            \
+#define CAROLFI_EXPOSE_(name, pointer, given, strided, ...)                                                         \
+    __extension__({                                                                                                 \
+        __auto_type carolfi_pointer = (pointer);                                                                    \
+        __auto_type carolfi_0 = CAROLFI_TYPED_(carolfi_pointer);                                                    \
+        __auto_type carolfi_1 = CAROLFI_INNER_(carolfi_0);                                                          \
+        __auto_type carolfi_2 = CAROLFI_INNER_(carolfi_1);                                                          \
+        __auto_type carolfi_3 = CAROLFI_INNER_(carolfi_2);                                                          \
+        __auto_type carolfi_4 = CAROLFI_INNER_(carolfi_3);                                                          \
+        const int64_t carolfi_numbers[] = {CAROLFI_NUMBERS_(__VA_ARGS__)};                                          \
+        enum { carolfi_count = sizeof carolfi_numbers / sizeof(int64_t) };                                          \
+        enum { carolfi_type = CAROLFI_TYPE_OF_(*carolfi_4) };                                                       \
+        CAROLFI_ASSERT_((given) != 0 || carolfi_type != 0, CAROLFI_UNKNOWN_TYPE_);                                  \
+        CAROLFI_ASSERT_((given) == 0 || CAROLFI_FITS_(given, sizeof *carolfi_4), CAROLFI_WRONG_SIZE_);              \
+        CAROLFI_ASSERT_(carolfi_count <= 8 && !((strided) && carolfi_count % 2), CAROLFI_WRONG_COUNT_);             \
         carolfi_expose_(name, carolfi_4, (given) != 0 ? (int)(given) : (int)carolfi_type, strided, carolfi_numbers, \
-                        carolfi_count);                                                                            \
+                        carolfi_count);                                                                             \
     })
 
 /* Casts each argument, so that a size_t draws no warning. Beyond 8 it gives a list that is too long. */
