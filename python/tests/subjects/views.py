@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import carolfi
-import ml_dtypes
 import numpy as np
 
 
@@ -29,7 +28,7 @@ views = {
     "plain": numbers("f8", 3, 4),
     "transposed": numbers("f4", 2, 3, 4).transpose(2, 0, 1),
     "reversed": numbers("f2", 6, 8)[::-1, ::-1],
-    "strided": numbers(ml_dtypes.bfloat16, 12, 25)[::2, 1::3],
+    "strided": numbers("u2", 12, 25)[::2, 1::3],
     "column": numbers("i8", 12, 5)[:, 3],
     "field": np.zeros(24, "u1,i4")["f1"],
     "complex": numbers("c8", 4, 3).T,
@@ -38,7 +37,7 @@ views = {
 }
 wrappers: dict[str, Any] = {"dlpack": OnlyDLPack, "memoryview": memoryview}
 for name, view in views.items():
-    carolfi.expose(name, wrappers[name](view) if name in wrappers else view)
+    carolfi.expose(name, wrappers[name](view) if name in wrappers else view, "bfloat16" if name == "strided" else None)
 before = {name: bits_of(view) for name, view in views.items()}
 
 # NumPy keeps a small block for the next array of that size, so the engine sees no `free`.
