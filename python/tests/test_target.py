@@ -215,7 +215,7 @@ def test_expose_all_joins_names(engine: Marks) -> None:
     with pytest.raises(ValueError, match="found no buffer"):
         carolfi.expose_all({})
     with pytest.raises(TypeError, match="pairs of a name and a buffer"):
-        carolfi.expose_all([np.ones((2, 3))])  # type: ignore[list-item]
+        carolfi.expose_all(list(np.ones((2, 2))))
 
 
 def test_expose_all_refuses_copies_that_are_made_for_it(engine: Marks) -> None:
