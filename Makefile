@@ -90,6 +90,7 @@ bench-others: release
 	python3 benches/debug_info.py --binary $(CAROLFI)
 	python3 benches/replay.py $(CAROLFI)
 	python3 benches/sweep.py $(CAROLFI)
+	$(VENV)/bin/python benches/windows.py $(CAROLFI)
 	$(VENV)/bin/python benches/results.py $(CAROLFI)
 	python3 benches/comparisons.py $(CAROLFI)
 	$(VENV)/bin/python benches/powercut.py $(CAROLFI)

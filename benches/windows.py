@@ -9,9 +9,11 @@ from pathlib import Path
 from harness import machine, measure, table
 
 INJECTIONS = 400
-JOBS = 2
+CORES = 2
 START_UP = 1.0
 WINDOW = 0.02
+# BLAS threads, jobs and the site.
+CASES = [(1, 2, "exposed"), (2, 1, "exposed"), (2, 2, "exposed"), (1, 2, "operand")]
 PACKAGE = Path(__file__).resolve().parent.parent / "python"
 PROGRAM = """
 import sys, time
@@ -43,13 +45,13 @@ def command(folder: Path, threads: int) -> list[str]:
     return [*python, str(round(terms * (START_UP - imports) / summing)), str(round(rounds * WINDOW / predicting))]
 
 
-def row(carolfi: Path, folder: Path, threads: int, site: str) -> list[object]:
-    logs = folder / f"logs-{threads}-{site}"
-    options = ["-i", str(INJECTIONS), "-j", str(JOBS), "--seed", "1", "--logs", str(logs), "--set", f"faultSite={site}"]
+def row(carolfi: Path, folder: Path, threads: int, jobs: int, site: str) -> list[object]:
+    logs = folder / f"logs-{threads}-{jobs}-{site}"
+    options = ["-i", str(INJECTIONS), "-j", str(jobs), "--seed", "1", "--logs", str(logs), "--set", f"faultSite={site}"]
     timing = measure([str(carolfi), "run", *options, "--", *command(folder, threads)], folder)
     baseline = json.loads(next(logs.glob("_records/*/*/header.json")).read_text())["sections"][0]["baseline"]
-    seconds = [baseline["seconds"], baseline["seconds_in_window"], timing.wall * JOBS / INJECTIONS]
-    return [site, threads, *(f"{figure:.3f}" for figure in [*seconds, timing.cpu / INJECTIONS])]
+    seconds = [baseline["seconds"], baseline["seconds_in_window"], timing.wall * CORES / INJECTIONS]
+    return [site, threads, jobs, *(f"{figure:.3f}" for figure in [*seconds, timing.cpu / INJECTIONS])]
 
 
 def main() -> None:
@@ -58,8 +60,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "program.py").write_text(PROGRAM)
-        rows = [row(carolfi, folder, threads, site) for site in ("exposed", "operand") for threads in (1, 2)]
-    print(table(["site", "BLAS threads", "a run, s", "its window, s", "cost, s", "CPU time, s"], rows, 1))
+        rows = [row(carolfi, folder, *case) for case in CASES]
+    print(table(["site", "BLAS threads", "jobs", "a run, s", "its window, s", "cost, s", "CPU time, s"], rows, 1))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ pub struct Measurement {
     pub seconds_from_first_hit: Option<f64>,
     /// If it marks windows: the part of its length that lies in them.
     pub seconds_in_window: Option<f64>,
+    /// Its CPU time there, which is not stored.
+    pub cpu_seconds_in_window: Option<f64>,
 }
 
 impl Measurement {

@@ -79,7 +79,8 @@ fn cgroup_memory() -> Option<u64> {
 /// How many jobs the host allows a program with these figures, and what limits them.
 pub fn jobs_for(host: &Host, run: &Measurement) -> (usize, String) {
     // Threads that sleep need no core.
-    let busy = ((run.cpu_seconds / run.seconds).round() as usize).clamp(1, run.threads.max(1) as usize);
+    let cpu_seconds = run.cpu_seconds_in_window.unwrap_or(run.cpu_seconds);
+    let busy = ((cpu_seconds / run.time()).round() as usize).clamp(1, run.threads.max(1) as usize);
     let by_cores = (host.cores / busy).clamp(1, MAX_JOBS);
     let by_memory = host.memory_bytes / run.peak_memory_bytes.saturating_mul(PROCESSES_PER_JOB).max(1);
     if by_memory < by_cores as u64 {
@@ -104,6 +105,9 @@ mod tests {
             let run =
                 Measurement { seconds: 1.0, cpu_seconds, threads, peak_memory_bytes: mib << 20, ..Default::default() };
             assert_eq!(jobs_for(&host, &run).0, jobs, "{run:?}");
+            let (seconds_in_window, cpu_seconds_in_window) = (Some(0.01), Some(0.01 * cpu_seconds));
+            let windowed = Measurement { cpu_seconds: 1.0, seconds_in_window, cpu_seconds_in_window, ..run };
+            assert_eq!(jobs_for(&host, &windowed).0, jobs, "{windowed:?}");
         }
     }
 }

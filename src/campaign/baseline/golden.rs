@@ -324,5 +324,6 @@ pub fn from_store(baseline: &Baseline) -> Measurement {
         hits,
         seconds_from_first_hit,
         seconds_in_window,
+        cpu_seconds_in_window: None,
     }
 }

@@ -26,8 +26,6 @@ use crate::{
 const MOST_UNLISTED_CALLS: u32 = 200;
 /// Each costs about 30 µs in every run that passes it.
 const MOST_HITS: u64 = 1_000_000;
-/// In seconds. A timer takes some 50 µs to stop a run.
-const BRIEF_WINDOW: f64 = 0.5e-3;
 
 struct Golden {
     ended: Run,
@@ -49,7 +47,7 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let census = ended.job.census.clone();
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
-    let (windows, within) = (ended.windows.count, ended.totals_in_windows());
+    let within = ended.totals_in_windows();
     let (measurement, result, workspace) = measure(spawner, ended, start)?;
     ranks::ensure_started(&census, &result)?;
     let mut survey = spawner.setup.survey();
@@ -63,7 +61,6 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     read.extend(workspace.read().map(Path::to_owned));
     looked_at.extend(workspace.looked_at);
     survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(within.trapped_calls as u64, within.seconds);
-    survey.has_brief_windows |= hits.is_none() && within.seconds < BRIEF_WINDOW * windows as f64;
     survey.observed = observed;
     survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
     survey.asleep_in_windows = survey.asleep_in_windows.max(within.asleep_seconds / within.seconds);
@@ -252,7 +249,7 @@ fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measure
     let ending = run.run_to_end()?;
     let clock = run.clock.clone();
     let observed = run.observed.clone();
-    let seconds_in_window = run.windows.are_in_force.then(|| run.time());
+    let within = run.windows.are_in_force.then(|| run.totals_in_windows());
     let (result, workspace) = spawner.finish(run, ending)?;
     let measurement = Measurement {
         seconds: clock.seconds,
@@ -263,7 +260,8 @@ fn measure(spawner: &Spawner, mut run: Run, start: Stopwatch) -> Result<(Measure
         threads: observed.most_threads as u32,
         hits: None,
         seconds_from_first_hit: None,
-        seconds_in_window,
+        seconds_in_window: within.map(|within| within.seconds),
+        cpu_seconds_in_window: within.map(|within| within.cpu_seconds),
     };
     Ok((measurement, result, workspace))
 }

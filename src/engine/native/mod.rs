@@ -24,6 +24,7 @@ mod spot_check;
 mod stuck;
 pub mod trial;
 mod watchpoints;
+mod window_doubts;
 mod window_start;
 mod worker;
 

@@ -15,6 +15,7 @@ use super::{
     host,
     process::{self, Observed, Places, Statuses},
     ranks::Ranks,
+    window_doubts::WindowDoubts,
 };
 use crate::{
     arch,
@@ -32,9 +33,6 @@ use crate::{
 
 const DENSE_CALLS: &str = "the program makes over 2,500 calls a second that wait for carolfi, such as those that name a \
                            file; their share of the moments is only an estimate";
-
-const BRIEF_WINDOWS: &str = "the program's windows last under 0.5 ms on average, so their starts get too many of the \
-                             moments; put more work into each, or use injectAt or carolfi sweep";
 
 /// Shared by all workers.
 pub struct Setup {
@@ -70,8 +68,7 @@ pub struct Survey {
     pub has_windows: bool,
     /// How many the last run had.
     pub(super) windows: u64,
-    /// Their usual length is too short for timed stops to spread evenly.
-    pub has_brief_windows: bool,
+    pub(super) window_doubts: WindowDoubts,
     pub(super) buffer_names: BTreeSet<String>,
     pub(super) buffer_problem: Option<String>,
     pub script_seconds: f64,
@@ -162,12 +159,11 @@ impl Setup {
         let doubts = [
             survey.has_untested_clocks.then(untested_clocks),
             survey.is_dense_in_calls.then(|| Doubt::new("dense-calls", DENSE_CALLS)),
-            survey.has_brief_windows.then(|| Doubt::new("brief-windows", BRIEF_WINDOWS)),
             survey.ranks.doubt(),
             self.sanitizers.doubt(),
             self.detector.as_deref().and_then(Detector::doubt),
         ];
-        doubts.into_iter().flatten().chain(host::doubts())
+        doubts.into_iter().chain(survey.window_doubts.doubts()).flatten().chain(host::doubts())
     }
 }
 

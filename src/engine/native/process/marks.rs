@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 
 use super::{run::Run, stop::Stop, windows::Totals};
 use crate::{
-    engine::clock::Activity,
+    engine::clock::{Activity, Clock},
     syscalls::Mark,
     tracer::{SyscallRegisters, Tid},
 };
@@ -46,8 +46,8 @@ impl Run {
     }
 
     pub(super) fn totals(&self) -> Totals {
-        let trapped_calls = self.observed.trapped_calls as f64;
-        Totals { seconds: self.clock.seconds, asleep_seconds: self.clock.asleep_seconds, trapped_calls }
+        let Clock { seconds, cpu_seconds, wall_seconds, asleep_seconds, .. } = self.clock;
+        Totals { seconds, cpu_seconds, wall_seconds, asleep_seconds, trapped_calls: self.observed.trapped_calls as f64 }
     }
 
     /// Of the part of the run in which faults may fall.

@@ -13,6 +13,8 @@ use super::ancestry::Ancestry;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Totals {
     pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
     pub asleep_seconds: f64,
     pub trapped_calls: f64,
 }
@@ -91,6 +93,8 @@ impl Totals {
     fn combine(self, other: Self, each: fn(f64, f64) -> f64) -> Self {
         Self {
             seconds: each(self.seconds, other.seconds),
+            cpu_seconds: each(self.cpu_seconds, other.cpu_seconds),
+            wall_seconds: each(self.wall_seconds, other.wall_seconds),
             asleep_seconds: each(self.asleep_seconds, other.asleep_seconds),
             trapped_calls: each(self.trapped_calls, other.trapped_calls),
         }
