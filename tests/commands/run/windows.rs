@@ -41,7 +41,7 @@ fn every_site_keeps_to_the_windows() {
 #[test]
 fn moments_spread_evenly_over_the_windows_however_a_run_gets_there() {
     let lab = phases();
-    for (shortcuts, start_up, windows) in [("on", START_UP, 1), ("on", 0, 4), ("off", 0, 4)] {
+    for (shortcuts, start_up, windows) in [("on", START_UP, 1), ("on", 1, 4), ("off", 1, 4)] {
         let keys = format!("faultSite=exposed shortcuts={shortcuts}");
         let runs = campaign(&lab, "ptrace", 100, &keys, &format!("./phases {start_up} {windows}"));
         assert_within_windows(&runs);
