@@ -170,6 +170,8 @@ pub struct Verdict {
     pub false_alarm: Option<bool>,
     /// It showed `successPattern` or `successExitCode`.
     pub is_success: bool,
+    /// It is an SDC in which a line that `criticalLines` matches differs.
+    pub is_critical: bool,
 }
 
 impl Verdict {
@@ -184,6 +186,7 @@ impl Verdict {
             wrong_outputs: vec![],
             false_alarm: None,
             is_success: false,
+            is_critical: false,
         }
     }
 

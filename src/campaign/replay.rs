@@ -223,6 +223,12 @@ impl<'a> Replay<'a> {
                 if then { "but no success, as the record has" } else { "but the record has no success" },
             );
         }
+        if let Some(then) = record.critical.filter(|&then| then != verdict.is_critical) {
+            return likeness(
+                false,
+                if then { "but not critical, as the record is" } else { "but critical, unlike the record" },
+            );
+        }
         let saved = record.output.as_ref().map(|path| self.found.source.logs.join(path)).filter(|path| path.is_file());
         match saved {
             _ if record.outcome != Outcome::Sdc => likeness(true, "as recorded"),

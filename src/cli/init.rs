@@ -46,6 +46,8 @@ faultModel = single
 #ignoreText = elapsed [0-9.]+
 # Or to compare only the lines that hold the result:
 #onlyLines = ^energy
+# To count the SDCs in the lines that matter most apart from the others:
+#criticalLines = ^label
 
 # To inject into one part of the program only:
 #onlyFunctions = solve*

@@ -18,8 +18,7 @@ use crate::{
     campaign,
     config::{self, Overrides, Settings},
     notice,
-    outcome::Outcome,
-    report::tally::FAILURES,
+    report::kind::Kind,
     stats,
 };
 
@@ -83,17 +82,18 @@ pub struct Sources {
 
 #[derive(clap::Args)]
 pub struct Failures {
-    /// The failures that a ranking or a verdict counts [default: all of them]
+    /// The failures that a ranking or a verdict counts; critical is the SDCs in criticalLines [default: all of them]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(FAILURES.map(Outcome::name)))]
+    #[arg(value_parser = PossibleValuesParser::new(Kind::CHOICES.map(Kind::name)))]
     outcome: Vec<String>,
 }
 
 impl Failures {
     /// Empty if the option is not given.
-    pub fn asked(&self) -> Vec<Outcome> {
-        let is_named = |failure: &Outcome| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
-        FAILURES.into_iter().filter(is_named).collect()
+    pub fn asked(&self) -> Vec<Kind> {
+        let is_named = |failure: &Kind| self.outcome.iter().any(|name| name.eq_ignore_ascii_case(failure.name()));
+        let is_among_others = |failure: &Kind| *failure == Kind::Critical && is_named(&Kind::SDC);
+        Kind::CHOICES.into_iter().filter(|failure| is_named(failure) && !is_among_others(failure)).collect()
     }
 }
 

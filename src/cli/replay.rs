@@ -113,7 +113,8 @@ fn show_outcome(finding: &Finding, likeness: &str) -> Result<()> {
     let verdict = &finding.verdict;
     let outcome = in_words(verdict.outcome, verdict.signal.as_deref(), verdict.exit_code);
     let success = if verdict.is_success { " and a success" } else { "" };
-    line("outcome", &format!("{outcome}{success}, {likeness}"))?;
+    let critical = if verdict.is_critical { " (critical)" } else { "" };
+    line("outcome", &format!("{outcome}{critical}{success}, {likeness}"))?;
     lines("", verdict.reason.as_slice())?;
     if let Some(crash) = &verdict.crash {
         line("", &format!("{:.6} s after the fault, in:", crash.seconds_after_fault))?;

@@ -12,6 +12,7 @@ use crate::{
     report::{
         columns::Columns,
         export::{self, Sheet},
+        kind::Kind,
     },
     store::read::{Results, Run, Source},
 };
@@ -26,9 +27,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
-    /// List only the runs with these outcomes
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = outcome_name())]
-    outcome: Vec<String>,
+    /// List only the runs with these outcomes; critical is the SDCs in criticalLines
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = kind())]
+    outcome: Vec<Kind>,
     /// List only the successes: the runs that showed successPattern or successExitCode
     #[arg(long)]
     success: bool,
@@ -49,8 +50,10 @@ enum Format {
     Columns,
 }
 
-fn outcome_name() -> impl TypedValueParser<Value = String> {
-    PossibleValuesParser::new(Outcome::ALL.map(Outcome::name)).map(|name| name.to_lowercase())
+fn kind() -> impl TypedValueParser<Value = Kind> {
+    let all = || Outcome::ALL.map(Kind::Of).into_iter().chain([Kind::Critical]);
+    let named = move |name: String| all().find(|kind| name.eq_ignore_ascii_case(kind.name())).ok_or("no such outcome");
+    PossibleValuesParser::new(all().map(Kind::name)).try_map(named)
 }
 
 impl Args {
@@ -59,13 +62,17 @@ impl Args {
         if self.only_open {
             return Ok(Done::Clean);
         }
-        let mut sections = results.sources.iter().flat_map(Source::sections).peekable();
+        let settings = || results.sources.iter().flat_map(Source::sections).map(|section| &section.settings);
         ensure!(
-            !self.success || sections.peek().is_none() || sections.any(|section| section.settings.success.is_set()),
+            !self.success || settings().next().is_none() || settings().any(|settings| settings.success.is_set()),
             "no section here defines a success, so none was looked for; run it with successPattern or successExitCode"
         );
+        ensure!(
+            !self.outcome.contains(&Kind::Critical) || settings().any(|it| it.comparison.critical_pattern().is_some()),
+            "no section here has criticalLines, so no SDC was judged for that; run it with that key"
+        );
         let wanted = |Run { record, .. }: &Run| {
-            (self.outcome.is_empty() || self.outcome.iter().any(|name| name == record.outcome.name()))
+            (self.outcome.is_empty() || self.outcome.iter().any(|kind| kind.holds(record)))
                 && (!self.success || record.success == Some(true))
         };
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

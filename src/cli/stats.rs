@@ -41,7 +41,7 @@ pub struct Args {
     by: Vec<Dimension>,
     #[command(flatten)]
     failures: Failures,
-    /// Exit with 1 if a rate's whole interval lies above its limit in any experiment, as with sdc=5, failures=20% or success=0
+    /// Exit with 1 if a rate's whole interval lies above its limit in any experiment, as with sdc=5, critical=1, failures=20% or success=0
     #[arg(long, value_name = "OUTCOME=PERCENT", value_delimiter = ',')]
     fail_above: Vec<Limit>,
     /// Show only the first N values of the last key, for each value of the keys before it

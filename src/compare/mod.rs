@@ -22,6 +22,7 @@ use source::{Ignored, Source};
 pub struct Comparer {
     comparison: Comparison,
     ignored: Ignored,
+    critical: Option<Regex>,
     pub user_check: Option<UserCheck>,
 }
 
@@ -34,8 +35,9 @@ impl Comparer {
             lines: regex(&comparison.ignore_lines).context("ignoreLines")?,
             text: regex(&comparison.ignore_text).context("ignoreText")?,
         };
+        let critical = comparison.critical_pattern().map(Regex::new).transpose().context("criticalLines")?;
         let user_check = comparison.command.as_deref().map(|command| UserCheck::new(command, settings));
-        Ok(Self { user_check: user_check.transpose().context("compareCmd")?, comparison, ignored })
+        Ok(Self { user_check: user_check.transpose().context("compareCmd")?, comparison, ignored, critical })
     }
 
     /// `None` if the two count as the same.
@@ -94,14 +96,25 @@ impl Comparer {
 
     /// Whether such a byte is among those of the file that are not ignored.
     pub fn compares_any(&self, file: &Path, wanted: fn(&u8) -> bool) -> Result<bool> {
-        let mut source = Source::in_lines(file, &self.ignored)?;
-        loop {
-            let window = source.window()?;
-            let length = window.len();
-            if length == 0 || window.iter().any(wanted) {
-                return Ok(length > 0);
-            }
-            source.consume(length);
-        }
+        Source::in_lines(file, &self.ignored)?.has_any(wanted)
+    }
+
+    /// Whether the compared lines that `criticalLines` matches differ. Each file's are picked by themselves, so one
+    /// that is missing, extra or no longer a match is a difference.
+    pub fn differs_critically(&self, gold: &Path, output: &Path) -> Result<bool> {
+        let Some(critical) = &self.critical else { return Ok(false) };
+        let lines = |path| Source::in_critical_lines(path, &self.ignored, critical);
+        let sources = [lines(gold)?, lines(output)?];
+        let difference = match self.comparison.format {
+            OutputFormat::Text => text::difference(sources, &self.comparison),
+            _ => bytes::difference(sources),
+        };
+        Ok(difference?.is_some())
+    }
+
+    /// Whether anything but blanks is compared of the file's lines that `criticalLines` matches.
+    pub fn has_critical_lines(&self, file: &Path) -> Result<bool> {
+        let Some(critical) = &self.critical else { return Ok(false) };
+        Source::in_critical_lines(file, &self.ignored, critical)?.has_any(|byte| !byte.is_ascii_whitespace())
     }
 }

@@ -66,6 +66,10 @@ pub struct Source<'a> {
     reader: BufReader<File>,
     /// Set if the file is read by lines.
     ignored: Option<&'a Ignored>,
+    /// Set if only the lines that this matches are read.
+    critical: Option<&'a Regex>,
+    /// It does not match the line that is being read.
+    skips_line: bool,
     buffer: Vec<u8>,
     consumed: usize,
     /// The buffer ends in the middle of a line or of the file.
@@ -80,12 +84,28 @@ impl<'a> Source<'a> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let reader = BufReader::with_capacity(BLOCK, file);
         let buffer = Vec::with_capacity(BLOCK + LOOKAHEAD);
-        Ok(Self { path, reader, ignored: None, buffer, consumed: 0, is_cut: false, bytes_read: 0, gaps: vec![] })
+        Ok(Self {
+            path,
+            reader,
+            ignored: None,
+            critical: None,
+            skips_line: false,
+            buffer,
+            consumed: 0,
+            is_cut: false,
+            bytes_read: 0,
+            gaps: vec![],
+        })
     }
 
     /// The window never reaches past the end of a line.
     pub fn in_lines(path: &'a Path, ignored: &'a Ignored) -> Result<Self> {
         Ok(Self { ignored: Some(ignored), ..Self::in_blocks(path)? })
+    }
+
+    /// Those of the same lines that `critical` matches, all with one kind of end. Its offsets are only approximate.
+    pub fn in_critical_lines(path: &'a Path, ignored: &'a Ignored, critical: &'a Regex) -> Result<Self> {
+        Ok(Self { critical: Some(critical), ..Self::in_lines(path, ignored)? })
     }
 
     pub fn length(&self) -> Result<u64> {
@@ -109,7 +129,7 @@ impl<'a> Source<'a> {
     /// Where the window starts in the file.
     pub fn offset(&self) -> u64 {
         let left_out: usize = self.gaps.iter().filter(|(at, _)| *at > self.consumed).map(|(_, length)| length).sum();
-        self.bytes_read - (self.buffer.len() - self.consumed + left_out) as u64
+        self.bytes_read.saturating_sub((self.buffer.len() - self.consumed + left_out) as u64)
     }
 
     fn read_more(&mut self) -> Result<bool> {
@@ -127,10 +147,26 @@ impl<'a> Source<'a> {
         };
         self.bytes_read += count as u64;
         self.is_cut = count == limit && !(by_lines && self.buffer.ends_with(b"\n"));
+        if let Some(critical) = self.critical.filter(|_| count > 0) {
+            self.keep_if_critical(critical, starts_line);
+        }
         if let Some(ignored) = self.ignored.filter(|_| starts_line && !self.is_cut) {
             self.leave_out(ignored);
         }
         Ok(count > 0)
+    }
+
+    /// A line that is too long to be read at once goes by its first part.
+    fn keep_if_critical(&mut self, critical: &Regex, starts_line: bool) {
+        if starts_line {
+            self.skips_line = !critical.is_match(without_end(&self.buffer));
+        }
+        if self.skips_line {
+            self.buffer.clear();
+        } else if !self.is_cut {
+            self.buffer.truncate(without_end(&self.buffer).len());
+            self.buffer.push(b'\n');
+        }
     }
 
     /// The buffer holds one whole line.
@@ -147,6 +183,18 @@ impl<'a> Source<'a> {
             end = found.end();
         }
         self.buffer.splice(..end, kept);
+    }
+
+    /// Whether such a byte is among those that are left.
+    pub fn has_any(mut self, wanted: fn(&u8) -> bool) -> Result<bool> {
+        loop {
+            let window = self.window()?;
+            let length = window.len();
+            if length == 0 || window.iter().any(wanted) {
+                return Ok(length > 0);
+            }
+            self.consume(length);
+        }
     }
 
     fn line_number(&self, offset: u64) -> Result<usize> {

@@ -32,18 +32,18 @@ pub fn idle_keys(settings: &Settings) -> Vec<Idle> {
         }));
     };
     let tolerances = [("tolerance", comparison.tolerance > 0.0), ("absTolerance", comparison.abs_tolerance > 0.0)];
-    let ignoring = [("onlyLines", true), ("ignoreLines", true), ("ignoreText", true)];
+    let of_lines = ["onlyLines", "ignoreLines", "ignoreText", "criticalLines"].map(|key| (key, true));
     if comparison.format == OutputFormat::None {
         let files = [("outputFile", true), ("goldFile", true)];
-        let keys = [&tolerances[..], &ignoring, &files, &[("compareCmd", true)]].concat();
+        let keys = [&tolerances[..], &of_lines, &files, &[("compareCmd", true)]].concat();
         idle(&keys, "compare", "with compare = none", "remove one of the two");
     } else if comparison.command.is_some() {
-        let keys = [&tolerances[..], &ignoring, &[("compare", comparison.format != OutputFormat::Exact)]].concat();
+        let keys = [&tolerances[..], &of_lines, &[("compare", comparison.format != OutputFormat::Exact)]].concat();
         idle(&keys, "compareCmd", "with compareCmd", "remove one of the two");
     } else if comparison.format == OutputFormat::Exact {
         idle(&tolerances, "compare", "with compare = exact", "set compare to text, f32 or f64");
     } else if comparison.format != OutputFormat::Text {
-        idle(&ignoring, "compare", "on a binary array", "remove it, or set compare = text");
+        idle(&of_lines, "compare", "on a binary array", "remove it, or set compare = text");
     }
     let at_site = format!("with faultSite = {}", site.name());
     let model = settings.population.model;

@@ -185,6 +185,8 @@ pub const KEYS: &[Key] = keys! {
         |v, s| s.comparison.ignore_lines = Some(value::regex(v)?);
     "ignoreText", Line, Rule, AllRuns, "/comparison/ignore_text",
         |v, s| s.comparison.ignore_text = Some(value::regex(v)?);
+    "criticalLines", Line, Rule, AllRuns, "/comparison/critical_lines",
+        |v, s| s.comparison.critical_lines = Some(value::regex(v)?);
     "compareCmd", Script, Rule, AllRuns, "/comparison/command", |v, s| s.comparison.command = Some(v.into());
     "detectExitCode", Word, Program, AllRuns, "/detect_exit_codes", |v, s| s.detect_exit_codes = value::exit_codes(v)?;
     "detectFunction", List, Program, AllRuns, "/detect_functions", |v, s| s.detect_functions = value::globs(v)?;

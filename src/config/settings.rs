@@ -263,10 +263,18 @@ pub struct Comparison {
     pub only_lines: Option<String>,
     pub ignore_lines: Option<String>,
     pub ignore_text: Option<String>,
+    /// It changes no outcome, and only tells SDCs apart.
+    pub critical_lines: Option<String>,
     pub command: Option<String>,
 }
 
 impl Comparison {
+    /// `criticalLines`, unless the outputs are not compared as lines.
+    pub fn critical_pattern(&self) -> Option<&str> {
+        let has_lines = self.command.is_none() && matches!(self.format, OutputFormat::Exact | OutputFormat::Text);
+        self.critical_lines.as_deref().filter(|_| has_lines)
+    }
+
     /// Those of its keys that leave text out.
     pub fn filters(&self) -> Vec<&'static str> {
         let keys =

@@ -55,6 +55,7 @@ impl Gold {
         for (output, place) in outputs {
             if let Some(severity) = self.difference(output, place)? {
                 verdict.outcome = Outcome::Sdc;
+                verdict.is_critical = verdict.is_critical || self.is_critical(output, place)?;
                 let name = self.saved_name(output, &names);
                 names.insert(name.clone());
                 verdict.wrong_outputs.push((name, place.clone()));
@@ -62,6 +63,34 @@ impl Gold {
             }
         }
         Ok(verdict)
+    }
+
+    /// Whether a wrong output is wrong in a line that `criticalLines` matches.
+    pub fn is_critical(&self, output: &Output, place: &Path) -> Result<bool> {
+        if self.settings.comparison.critical_pattern().is_none() {
+            return Ok(false);
+        }
+        let is_critical = match self.files.get(output) {
+            Some(gold) if self.has_lines(gold) => self.comparer(output).differs_critically(gold, place),
+            None if !is_binary(place) => self.configured.has_critical_lines(place),
+            _ => Ok(false),
+        };
+        is_critical.with_context(|| format!("cannot judge {}", self.name(output)))
+    }
+
+    /// Whether anything is compared of a line that `criticalLines` matches.
+    pub fn has_critical_lines(&self) -> Result<bool> {
+        for (output, file) in self.files.iter().filter(|(_, file)| self.has_lines(file)) {
+            if self.comparer(output).has_critical_lines(file)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A pattern could match in a binary file by chance. If there is no other output, it must be meant for that one.
+    fn has_lines(&self, gold: &Path) -> bool {
+        self.files.len() == 1 || !is_binary(gold)
     }
 
     /// The outputs in which `onlyLines` matches no line, and whether it matches one in any other.

@@ -168,7 +168,7 @@ impl Judge {
             return Ok(of_outputs);
         }
         let false_alarm = (!self.gold.files.is_empty()).then_some(of_outputs.outcome == Outcome::Masked);
-        Ok(Verdict { outcome: Outcome::Detected, false_alarm, ..of_outputs })
+        Ok(Verdict { outcome: Outcome::Detected, false_alarm, is_critical: false, ..of_outputs })
     }
 }
 

@@ -99,7 +99,7 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 15] = [
+const FORMAT_2_COLUMNS: [&str; 16] = [
     "origin",
     "weight",
     "doubts",
@@ -115,6 +115,7 @@ const FORMAT_2_COLUMNS: [&str; 15] = [
     "instruction_at",
     "stuck_bit",
     "success",
+    "critical",
 ];
 
 pub fn run_fields() -> Result<Vec<String>> {
@@ -199,5 +200,6 @@ pub fn group_columns() -> Vec<String> {
     columns.extend(["unchanged", "false_alarms", "optimised_out_share", "variable", "file", "line"].map(String::from));
     columns.extend(["experiment", "notes", "section", "written_section", "program", "site", "model"].map(String::from));
     columns.extend(["successes/count", "successes/rate", "successes/low", "successes/high", "exact"].map(String::from));
+    columns.extend(["count", "rate", "low", "high"].map(|field| format!("critical/{field}")));
     columns
 }

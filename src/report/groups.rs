@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::HashMap, str::FromStr};
 
 use clap::ValueEnum;
 
-use super::tally::Tally;
+use super::{kind::Kind, tally::Tally};
 use crate::{
     outcome::Outcome,
     stats::Count,
@@ -251,12 +251,12 @@ impl Grouping {
 
     /// Ranking by the weight of these outcomes, not their rate, keeps one unlucky hit from heading the list.
     /// Groups with the same first key stay together, and so on for each further one.
-    pub fn groups(&self, ranked_by: &[Outcome]) -> Vec<Group> {
+    pub fn groups(&self, ranked_by: &[Kind]) -> Vec<Group> {
         self.groups_led_by(|_| Count::default(), ranked_by)
     }
 
     /// The same, but that the runs which `lead` picks go before those outcomes.
-    pub fn groups_led_by(&self, lead: impl Fn(&Tally) -> Count, ranked_by: &[Outcome]) -> Vec<Group> {
+    pub fn groups_led_by(&self, lead: impl Fn(&Tally) -> Count, ranked_by: &[Kind]) -> Vec<Group> {
         let label = |keys: &[Key], whole| keys.iter().map(|key| key.label(whole)).collect::<Vec<_>>().join(" / ");
         let mut uses: HashMap<String, u32> = HashMap::new();
         for keys in self.tallies.keys() {

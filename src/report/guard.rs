@@ -5,7 +5,10 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::tally::{FAILURES, INJECTED, Tally, failures_named, with_interval};
+use super::{
+    kind::{Kind, failures_named},
+    tally::{INJECTED, Tally, with_interval},
+};
 use crate::{
     outcome::Outcome,
     stats::{self, Estimate},
@@ -16,7 +19,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Limit {
     /// Empty for successes.
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<Kind>,
     percent: f64,
 }
 
@@ -27,12 +30,13 @@ impl FromStr for Limit {
         let (name, number) = text.split_once('=').ok_or("write OUTCOME=PERCENT with a decimal point, like sdc=0.5")?;
         let name = name.trim().to_lowercase();
         let outcomes = match Outcome::ALL.into_iter().find(|outcome| outcome.name() == name) {
-            Some(outcome) => vec![outcome],
-            None if name == "failures" => FAILURES.into(),
+            Some(outcome) => vec![outcome.into()],
+            None if name == Kind::Critical.name() => vec![Kind::Critical],
+            None if name == "failures" => Kind::FAILURES.into(),
             None if name == "success" || name == "successes" => vec![],
             None => {
                 return Err(format!(
-                    "write one of {}, success, or failures",
+                    "write one of {}, critical, success, or failures",
                     Outcome::ALL.map(Outcome::name).join(", ")
                 ));
             }
@@ -86,7 +90,7 @@ pub struct Check {
 
 impl Check {
     pub fn new(limit: &Limit, experiment: &Experiment, total: &Tally) -> Self {
-        let whole = total.of(if limit.outcomes == [Outcome::Failed] { &Outcome::ALL } else { &INJECTED });
+        let whole = total.of(if limit.outcomes == [Outcome::Failed.into()] { &Outcome::ALL } else { &INJECTED });
         let is_of_success = limit.outcomes.is_empty();
         let part = if is_of_success { total.successes().unwrap_or_default() } else { total.of(&limit.outcomes) };
         let rate = stats::rate(part, whole);
@@ -108,6 +112,8 @@ impl Check {
             none("no run got a fault; `carolfi runs` gives the reasons")
         } else if is_of_success && total.successes().is_none() {
             none("no success is defined; run it with successPattern or successExitCode")
+        } else if limit.outcomes == [Kind::Critical] && !total.has_rate_of(Kind::Critical) {
+            none(Kind::Critical.why_unseen())
         } else if is_in_doubt {
             none(
                 "the sweep has `failed` runs, or successes that came only in a repeat, which could decide it; `carolfi runs` lists them",
@@ -150,7 +156,7 @@ impl Check {
 
 /// Where no output is judged, SDCs pass for masked.
 fn is_inflated(limit: &Limit, total: &Tally) -> bool {
-    limit.outcomes == [Outcome::Masked] && !total.has_rate_of(Outcome::Sdc)
+    limit.outcomes == [Outcome::Masked.into()] && !total.has_rate_of(Outcome::Sdc)
 }
 
 /// Every limit, applied to every experiment.

@@ -6,6 +6,7 @@ pub mod comparison;
 pub mod export;
 pub mod groups;
 pub mod guard;
+pub mod kind;
 pub mod overview;
 pub mod page;
 pub mod source;

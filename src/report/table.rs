@@ -1,6 +1,9 @@
 //! Outcomes as a table for the terminal.
 
-use super::tally::{INJECTED, Tally, failures_named, interval, percent};
+use super::{
+    kind::{Kind, failures_named},
+    tally::{INJECTED, Tally, interval, percent},
+};
 use crate::{
     outcome::Outcome,
     stats::{self, Count},
@@ -29,10 +32,11 @@ pub fn closing_table(sections: impl Iterator<Item = (String, Tally)>) -> String 
 
 /// Two lines a row: counts with their rates, and the rates' intervals below unless they are exact. With `ranked_by`, each row's share of
 /// those outcomes is a column too.
-pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) -> String {
+pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Kind]>) -> String {
     let any = |test: &dyn Fn(&Tally) -> bool| blocks.iter().any(|block| test(&block.total));
-    let shown: Vec<_> =
-        INJECTED.into_iter().filter(|outcome| any(&|total| total.outcomes().contains(outcome))).collect();
+    let mut shown = Vec::from(INJECTED.map(Kind::Of));
+    shown.insert(Outcome::Sdc as usize + 1, Kind::Critical);
+    shown.retain(|kind| any(&|total| total.kinds().contains(kind)));
     let any_failed = any(&|total| total.count(Outcome::Failed) > 0);
     let share_title = ranked_by.map(|outcomes| format!("of all {}", failures_named(outcomes)));
     let mut header = vec![title, "runs"];
@@ -88,5 +92,6 @@ pub fn outcomes(title: &str, blocks: &[Block], ranked_by: Option<&[Outcome]>) ->
         }
     };
     let successes = if any_success { " A success also has one of the outcomes." } else { "" };
-    format!("{table}\n\n{rates}{successes}{remarks}")
+    let critical = if shown.contains(&Kind::Critical) { " Critical SDCs are among the SDCs." } else { "" };
+    format!("{table}\n\n{rates}{critical}{successes}{remarks}")
 }

@@ -2,18 +2,19 @@
 
 use serde_json::{Map, Value, json};
 
+use super::kind::Kind;
 use crate::{
     outcome::Outcome,
     stats::{self, Count, Estimate},
-    store::{read::Run, record::Record},
+    store::{
+        read::{Design, Run},
+        record::Record,
+    },
 };
 
 /// The outcomes of a run that was given a fault.
 pub const INJECTED: [Outcome; 6] =
     [Outcome::Masked, Outcome::Sdc, Outcome::Detected, Outcome::Crash, Outcome::Hang, Outcome::NoOutput];
-
-/// An error that the program detects is no failure.
-pub const FAILURES: [Outcome; 4] = [Outcome::Sdc, Outcome::Crash, Outcome::Hang, Outcome::NoOutput];
 
 pub const BLIND: &str = "With compare = none no output is judged: a masked run ended as usual, whatever it wrote.";
 
@@ -34,6 +35,8 @@ pub struct Tally {
     is_blind: bool,
     /// `None` if no run says whether it is one.
     successes: Option<Count>,
+    /// The same for critical SDCs.
+    critical: Option<Count>,
     with_several_faults: u64,
     /// Its runs are a sweep's, and so no sample.
     is_exact: bool,
@@ -51,6 +54,12 @@ pub fn changed_nothing(record: &Record) -> bool {
 impl Tally {
     pub fn new(judges_output: bool) -> Self {
         Self { is_blind: !judges_output, ..Self::default() }
+    }
+
+    /// With what its experiment cannot see, or could have seen though no run got a fault.
+    pub fn within(&self, design: &Design) -> Self {
+        let critical = (design.has_critical_lines() && self.injected() == 0).then(Count::default);
+        self.plus(&Self { critical, ..Self::new(design.judges_output()) })
     }
 
     pub fn exact_if(self, is_exact: bool) -> Self {
@@ -73,6 +82,10 @@ impl Tally {
             *self.successes.get_or_insert_default() +=
                 if is_success { Count::weighing(record.weight) } else { Count::default() };
         }
+        if record.critical.is_some() {
+            *self.critical.get_or_insert_default() +=
+                if Kind::Critical.holds(record) { Count::weighing(record.weight) } else { Count::default() };
+        }
         self.with_several_faults += u64::from(record.several_injections.is_some());
         self.unchanged += u64::from(changed_nothing(record));
         self.false_alarms += u64::from(record.outcome == Outcome::Detected && record.false_alarm == Some(true));
@@ -89,14 +102,18 @@ impl Tally {
             optimised_out: self.optimised_out + other.optimised_out,
             is_blind: self.is_blind || other.is_blind,
             successes: self.successes.into_iter().chain(other.successes).reduce(|a, b| a + b),
+            critical: self.critical.into_iter().chain(other.critical).reduce(|a, b| a + b),
             with_several_faults: self.with_several_faults + other.with_several_faults,
             is_exact: self.is_exact || other.is_exact,
         }
     }
 
-    /// Whether its runs could have had this outcome.
-    pub fn has_rate_of(&self, outcome: Outcome) -> bool {
-        !(self.is_blind && matches!(outcome, Outcome::Sdc | Outcome::NoOutput))
+    /// Whether its runs could have been of this kind.
+    pub fn has_rate_of(&self, kind: impl Into<Kind>) -> bool {
+        match kind.into() {
+            Kind::Of(outcome) => !(self.is_blind && matches!(outcome, Outcome::Sdc | Outcome::NoOutput)),
+            Kind::Critical => self.critical.is_some(),
+        }
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
@@ -104,8 +121,12 @@ impl Tally {
     }
 
     /// The runs that ended in one of these ways.
-    pub fn of(&self, outcomes: &[Outcome]) -> Count {
-        outcomes.iter().map(|&outcome| self.counts[outcome as usize]).sum::<Count>().exact_if(self.is_exact)
+    pub fn of(&self, kinds: &[impl Copy + Into<Kind>]) -> Count {
+        let runs = |kind| match kind {
+            Kind::Of(outcome) => self.counts[outcome as usize],
+            Kind::Critical => self.critical.unwrap_or_default(),
+        };
+        kinds.iter().map(|&kind| runs(kind.into())).sum::<Count>().exact_if(self.is_exact)
     }
 
     /// `None` where no success is defined.
@@ -137,16 +158,16 @@ impl Tally {
     }
 
     pub fn failures(&self) -> u64 {
-        self.of(&FAILURES).runs()
+        self.of(&Kind::FAILURES).runs()
     }
 
     /// The share of the injected runs that ended in one of these ways.
-    pub fn rate(&self, outcomes: &[Outcome]) -> Estimate {
-        stats::rate(self.of(outcomes), self.of(&INJECTED))
+    pub fn rate(&self, kinds: &[impl Copy + Into<Kind>]) -> Estimate {
+        stats::rate(self.of(kinds), self.of(&INJECTED))
     }
 
     /// Its runs with these outcomes among those of its whole experiment.
-    pub fn share_of(&self, outcomes: &[Outcome], total: &Self) -> Estimate {
+    pub fn share_of(&self, outcomes: &[Kind], total: &Self) -> Estimate {
         stats::rate(self.of(outcomes), total.of(outcomes))
     }
 
@@ -158,6 +179,14 @@ impl Tally {
     pub fn outcomes(&self) -> Vec<Outcome> {
         let shown = |&outcome: &Outcome| self.count(outcome) > 0 || matches!(outcome, Outcome::Masked | Outcome::Sdc);
         INJECTED.into_iter().filter(|&outcome| self.has_rate_of(outcome)).filter(shown).collect()
+    }
+
+    /// The same, with critical SDCs after all SDCs where they are told apart.
+    pub fn kinds(&self) -> Vec<Kind> {
+        let with_critical = |outcome| {
+            [Some(Kind::Of(outcome)), (outcome == Outcome::Sdc && self.critical.is_some()).then_some(Kind::Critical)]
+        };
+        self.outcomes().into_iter().flat_map(with_critical).flatten().collect()
     }
 
     /// `total` is the tally of its whole experiment.
@@ -177,9 +206,10 @@ impl Tally {
             "runs": self.runs(),
             "injected": self.injected(),
             "outcomes": Map::from_iter(Outcome::ALL.map(outcome)),
-            "failures": share_json(self.of(&FAILURES), self.of(&INJECTED)),
-            "share_of_failures": share_json(self.of(&FAILURES), total.of(&FAILURES)),
+            "failures": share_json(self.of(&Kind::FAILURES), self.of(&INJECTED)),
+            "share_of_failures": share_json(self.of(&Kind::FAILURES), total.of(&Kind::FAILURES)),
             "successes": self.successes.map(|successes| share_json(successes, self.of(&INJECTED))),
+            "critical": self.critical.map(|critical| share_json(critical, self.of(&INJECTED))),
             "exact": self.is_exact,
             "unchanged": self.unchanged,
             "false_alarms": self.false_alarms,
@@ -195,6 +225,7 @@ impl Tally {
             row.pointer_mut(path).into_iter().for_each(|share| *share = without_rate(share.take()));
         }
         row["successes"] = json!(self.successes.map(|_| without_rate(row["successes"].take())));
+        row["critical"] = json!(self.critical.map(|_| without_rate(row["critical"].take())));
         row["exact"] = Value::Null;
         row["optimised_out_share"] = Value::Null;
         row
@@ -242,12 +273,6 @@ impl Tally {
         .filter_map(|(count, remark)| (count > 0).then_some(remark))
         .collect()
     }
-}
-
-/// `failures` for all of them, else such as `sdc+crash`.
-pub fn failures_named(outcomes: &[Outcome]) -> String {
-    let names = Vec::from_iter(outcomes.iter().map(|outcome| outcome.name()));
-    if outcomes == FAILURES { "failures".into() } else { names.join("+") }
 }
 
 pub fn share_json(part: Count, whole: Count) -> Value {

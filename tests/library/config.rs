@@ -338,7 +338,7 @@ fn a_changed_setting_is_named_by_its_key() {
         goldFile=a compare=f32 tolerance=1 absTolerance=1 ignoreLines=a ignoreText=a compareCmd=a detectExitCode=1 \
         detectFunction=a detectFile=a tags=a=b onlyMembers=a skipMembers=a onlyPrograms=a skipPrograms=a \
         onlyRanks=0 skipRanks=0 onlyLines=a faultCount=2 faultDuration=1 onlyInstructions=a skipInstructions=a \
-        successPattern=a successExitCode=1 \
+        successPattern=a successExitCode=1 criticalLines=a \
         engine=gdb shortcuts=off keepLogs=none maxSavedBytes=1 debug=1 gdbExecName=a signalCmd=a killStrs=a command=a";
     let mut untried: BTreeSet<_> = KEYS.iter().map(|key| key.name).collect();
     for change in changes.split_whitespace() {

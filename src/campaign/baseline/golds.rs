@@ -110,6 +110,7 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
         return Ok(vec![]);
     }
     if !settings.success.exit_codes.is_empty() && gold.files.values().all(|file| is_empty(file)) {
+        refuse_without_critical_lines(settings, gold)?;
         return Ok(vec![Doubt::new(
             "empty-gold",
             "an undisturbed run produces no output, so hardly any SDC can be seen",
@@ -141,6 +142,7 @@ pub fn refuse_blind(settings: &Settings, gold: &Gold, exit_code: i32, first: &Ru
             keys.join(" and ")
         );
     }
+    refuse_without_critical_lines(settings, gold)?;
     let mut filled = gold.files.iter().filter(|(_, file)| !is_empty(file));
     let checked = filled.find_map(|(output, file)| Some((gold.comparer(output).user_check.as_ref()?, file)));
     let mut doubts = checked.map(|(check, file)| check.refuse_blind(file)).transpose()?.unwrap_or_default();
@@ -164,6 +166,20 @@ pub fn refuse_unsearched(settings: &Settings, first: &RunResult) -> Result<Optio
     let has_text = first.searched.iter().chain(first.outputs.values()).any(|file| !is_empty(file));
     ensure!(has_text, text);
     Ok(Some(Doubt::new("unseen-output", text)))
+}
+
+fn refuse_without_critical_lines(settings: &Settings, gold: &Gold) -> Result<()> {
+    let Some(pattern) = settings.comparison.critical_pattern() else { return Ok(()) };
+    let filters = settings.comparison.filters().join(" or ");
+    ensure!(
+        gold.has_critical_lines()?,
+        "criticalLines = {} matches no compared line of {}, so no critical SDC could be seen. Check its letter case and \
+         the blanks at a line's start, and put \\ before a literal ( or [{}",
+        printable(pattern),
+        printable(&first_few(&Vec::from_iter(gold.files.keys().map(|output| gold.name(output))), LISTED)),
+        if filters.is_empty() { String::new() } else { format!(". Or {filters} may leave those lines out") }
+    );
+    Ok(())
 }
 
 /// Fails if `onlyLines` matches nothing. Gives a doubt if it leaves a whole file unjudged.

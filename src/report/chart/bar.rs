@@ -5,7 +5,10 @@ use maud::{Markup, html};
 use super::{INK, clipped, colour, label, pt};
 use crate::{
     outcome::Outcome,
-    report::tally::{Tally, interval, percent},
+    report::{
+        kind::Kind,
+        tally::{Tally, interval, percent},
+    },
     stats::Estimate,
 };
 
@@ -20,7 +23,7 @@ pub struct Bar {
 
 impl Bar {
     /// The rates of the `stacked` outcomes, with the interval of the sum of the `marked`, which must come first.
-    pub fn of_rates(label: String, tally: &Tally, stacked: &[Outcome], marked: &[Outcome]) -> Self {
+    pub fn of_rates(label: String, tally: &Tally, stacked: &[Outcome], marked: &[Kind]) -> Self {
         if tally.injected() == 0 {
             return Self { label, ..Self::default() };
         }

@@ -10,8 +10,10 @@ use super::{
     side::Side,
 };
 use crate::{
-    outcome::Outcome,
-    report::tally::{INJECTED, Tally, share_json},
+    report::{
+        kind::Kind,
+        tally::{INJECTED, Tally, share_json},
+    },
     stats::Estimate,
 };
 
@@ -35,7 +37,7 @@ pub fn to_json(comparison: &Comparison) -> Value {
 
 fn pair_json(comparison: &Comparison, pair: &Pair) -> Value {
     let covers = &comparison.covers[..];
-    let kind = |(name, outcomes): (&str, &[Outcome])| {
+    let kind = |(name, outcomes): (&str, &[Kind])| {
         let mut row = both([pair.a.tally(), pair.b.tally()], outcomes, pair.expected(outcomes), pair.ratio(outcomes));
         row["verdict"] = json!(pair.verdict(outcomes).name());
         (name.to_owned(), row)
@@ -82,7 +84,7 @@ fn side_json(side: &Side) -> Value {
 
 fn both(
     [a, b]: [&Tally; 2],
-    outcomes: &[Outcome],
+    outcomes: &[Kind],
     expected: Option<(Estimate, Estimate)>,
     ratio: Option<Estimate>,
 ) -> Value {

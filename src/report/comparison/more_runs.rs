@@ -1,7 +1,7 @@
 //! How many runs would settle a comparison that is open.
 
 use super::pair::Pair;
-use crate::{outcome::Outcome, stats::Estimate};
+use crate::{report::kind::Kind, stats::Estimate};
 
 /// An interval must clear the mark by so much of its own half for four campaigns in five to clear it: 0.84 ÷ 1.96.
 const ROOM_FOR_CHANCE: f64 = 0.43;
@@ -18,7 +18,7 @@ pub enum MoreRuns {
 }
 
 /// `None` if the interval is clear of the ratio `mark`, or there is none.
-pub fn to_decide(pair: &Pair, outcomes: &[Outcome], mark: f64) -> Option<MoreRuns> {
+pub fn to_decide(pair: &Pair, outcomes: &[Kind], mark: f64) -> Option<MoreRuns> {
     let now = pair.ratio(outcomes).filter(|ratio| (ratio.low..=ratio.high).contains(&mark))?;
     if now.value.is_nan() {
         return Some(MoreRuns::NothingFailed);

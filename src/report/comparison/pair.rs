@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     golds,
@@ -12,7 +12,7 @@ use crate::{
     config::{self, Filter, Key, Population, RankFilter, Role},
     fault::{Lifetime, Site},
     outcome::Outcome,
-    report::tally::BLIND,
+    report::{kind::Kind, tally::BLIND},
     stats::{self, Estimate},
     store::{read::Source, record::Section},
 };
@@ -25,6 +25,7 @@ const FINISHED: f64 = 0.99;
 const MOSTLY_IN_REACH: f64 = 0.9;
 /// A smaller difference in the machine's speed widens an interval too, but is not worth a note.
 const NOTABLY_SLOWER: f64 = 1.15;
+const CRITICAL_LINES: &str = "criticalLines";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -68,10 +69,29 @@ fn spares_system_libraries(side: &Side) -> bool {
 }
 
 impl<'a> Pair<'a> {
-    pub fn new(a: Side<'a>, b: Side<'a>, asked: &[Outcome]) -> Result<Self> {
+    pub fn new(a: Side<'a>, b: Side<'a>, asked: &[Kind]) -> Result<Self> {
         let is_blind_to_question = !asked.iter().all(|&outcome| a.tally().has_rate_of(outcome));
         let pair = Self { a, b, z: stats::joint_z(1), is_blind_to_question };
-        pair.check().map(|()| pair)
+        pair.check()?;
+        ensure!(
+            !asked.contains(&Kind::Critical) || pair.has_rate_of(Kind::Critical),
+            "--outcome critical cannot apply to {} and {}; run both with the same criticalLines",
+            pair.a.name,
+            pair.b.name
+        );
+        Ok(pair)
+    }
+
+    /// Whether both sides could see this kind of run, and mean the same by it.
+    pub fn has_rate_of(&self, kind: Kind) -> bool {
+        let [a, b] = [&self.a, &self.b].map(|side| side.setup()?.settings.comparison.critical_pattern());
+        if kind == Kind::Critical { a.is_some() && a == b } else { self.a.tally().has_rate_of(kind) }
+    }
+
+    /// The kinds of run that get a row.
+    pub fn occurring(&self) -> Vec<Kind> {
+        let all = self.a.tally().plus(self.b.tally()).kinds();
+        all.into_iter().filter(|&kind| self.has_rate_of(kind)).collect()
     }
 
     /// The words that the two names share, such as `qsort-single` of `qsort-O0-single` and `qsort-O2-single`.
@@ -196,22 +216,17 @@ impl<'a> Pair<'a> {
     }
 
     /// A's and B's expected failures, where they can be compared.
-    pub fn expected(&self, outcomes: &[Outcome]) -> Option<(Estimate, Estimate)> {
+    pub fn expected(&self, outcomes: &[Kind]) -> Option<(Estimate, Estimate)> {
         self.expected_of((&self.a.all, &self.b.all), outcomes, 1)
     }
 
-    pub fn expected_of(
-        &self,
-        runs: (&Runs, &Runs),
-        outcomes: &[Outcome],
-        repeats: u64,
-    ) -> Option<(Estimate, Estimate)> {
+    pub fn expected_of(&self, runs: (&Runs, &Runs), outcomes: &[Kind], repeats: u64) -> Option<(Estimate, Estimate)> {
         let of = |side: &Side, runs| side.expected(runs, outcomes, self.z, repeats);
         of(&self.a, runs.0).zip(of(&self.b, runs.1)).filter(|_| self.obstacle().is_none())
     }
 
     /// B's expected failures over A's.
-    pub fn ratio(&self, outcomes: &[Outcome]) -> Option<Estimate> {
+    pub fn ratio(&self, outcomes: &[Kind]) -> Option<Estimate> {
         self.expected(outcomes).map(|expected| self.ratio_of(expected))
     }
 
@@ -232,7 +247,7 @@ impl<'a> Pair<'a> {
         Some(self.ratio_of((self.a.time.whole()?.interval(), self.b.time.whole()?.interval())))
     }
 
-    pub fn verdict(&self, outcomes: &[Outcome]) -> Verdict {
+    pub fn verdict(&self, outcomes: &[Kind]) -> Verdict {
         match self.ratio(outcomes) {
             Some(ratio) if ratio.high < 1.0 => Verdict::Better,
             Some(ratio) if ratio.low > 1.0 => Verdict::Worse,
@@ -248,7 +263,7 @@ impl<'a> Pair<'a> {
     }
 
     /// Why a guard that allows the ratio `mark` would pass without having looked.
-    pub fn blind_spot(&self, outcomes: &[Outcome], mark: f64) -> Option<&'static str> {
+    pub fn blind_spot(&self, outcomes: &[Kind], mark: f64) -> Option<&'static str> {
         if let Some(reason) = self.same_runs() {
             return Some(reason);
         }
@@ -295,7 +310,14 @@ impl<'a> Pair<'a> {
                 "Some runs are `failed`. The intervals allow for any way in which those could have ended.",
             ),
             (of_golds.is_some(), of_golds.unwrap_or_default()),
-            (!differing(Role::Rule).is_empty(), "The outputs were compared by different rules."),
+            (
+                differing(Role::Rule).iter().any(|&key| key != CRITICAL_LINES),
+                "The outputs were compared by different rules.",
+            ),
+            (
+                differing(Role::Rule).contains(&CRITICAL_LINES),
+                "The sides differ in criticalLines, so critical SDCs are not compared.",
+            ),
             (
                 a.settings.success.is_set() || b.settings.success.is_set(),
                 "The verdict is about failures. Comparing sweeps shows which successes were removed.",

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{pair::Pair, side::Runs};
-use crate::{outcome::Outcome, report::tally::Tally, stats::Estimate};
+use crate::{
+    report::{kind::Kind, tally::Tally},
+    stats::Estimate,
+};
 
 pub struct Change {
     /// `None` for the faults that no name covers.
@@ -26,7 +29,7 @@ pub fn kind(pair: &Pair) -> &'static str {
 }
 
 /// Those that had one of these outcomes on either side, the weightiest first.
-pub fn changes(pair: &Pair, outcomes: &[Outcome]) -> Vec<Change> {
+pub fn changes(pair: &Pair, outcomes: &[Kind]) -> Vec<Change> {
     let never_hit = Runs::default();
     let has_members = pair.a.hits_variables() && !pair.a.lacks_members && !pair.b.lacks_members;
     let sides = [&pair.a, &pair.b].map(|side| if has_members { &side.members } else { &side.places });

@@ -9,12 +9,12 @@ use super::{
     partners::partners,
     side::Side,
 };
-use crate::{outcome::Outcome, report::tally::FAILURES, stats, store::read::Results};
+use crate::{report::kind::Kind, stats, store::read::Results};
 
 pub struct Comparison<'a> {
     pub(super) pairs: Vec<Pair<'a>>,
     /// The outcomes that the overall verdict is about.
-    pub(super) covers: Vec<Outcome>,
+    pub(super) covers: Vec<Kind>,
     /// For a guard: by how many percent B may be worse.
     pub(super) threshold: Option<f64>,
     /// What a reader must know of the two sides.
@@ -26,7 +26,7 @@ impl<'a> Comparison<'a> {
     pub fn new(
         a: (&'a Results, &Path),
         b: (&'a Results, &Path),
-        asked: &[Outcome],
+        asked: &[Kind],
         threshold: Option<f64>,
     ) -> Result<Self> {
         let (a, of_a) = Side::all(a.0, a.1)?;
@@ -34,9 +34,8 @@ impl<'a> Comparison<'a> {
         let notes = of_a.iter().map(|note| format!("A: {note}")).chain(of_b.iter().map(|note| format!("B: {note}")));
         let pairs: Vec<Pair> =
             partners(a, b)?.into_iter().map(|(a, b)| Pair::new(a, b, asked)).collect::<Result<_>>()?;
-        let is_seen = |outcome: Outcome| pairs.iter().any(|pair| pair.a.tally().has_rate_of(outcome));
-        let is_covered = |outcome: &Outcome| if asked.is_empty() { is_seen(*outcome) } else { asked.contains(outcome) };
-        let covers = FAILURES.into_iter().filter(is_covered).collect();
+        let is_seen = |&kind: &Kind| pairs.iter().any(|pair| pair.has_rate_of(kind));
+        let covers = if asked.is_empty() { Kind::FAILURES.into_iter().filter(is_seen).collect() } else { asked.into() };
         let mut comparison = Self { pairs, covers, threshold, notes: notes.collect() };
         let z = stats::joint_z(comparison.judged().count());
         comparison.pairs.iter_mut().for_each(|pair| pair.z = z);
@@ -91,16 +90,16 @@ impl<'a> Comparison<'a> {
 }
 
 /// Each kind of failure that its runs can have, and all together.
-pub(super) fn kinds(pair: &Pair) -> impl Iterator<Item = (&'static str, &'static [Outcome])> {
-    let each = const { &FAILURES }.iter().filter(|&&outcome| pair.a.tally().has_rate_of(outcome));
-    each.map(|outcome| (outcome.name(), std::slice::from_ref(outcome))).chain([("failures", &FAILURES[..])])
+pub(super) fn kinds(pair: &Pair) -> impl Iterator<Item = (&'static str, &'static [Kind])> {
+    let each = const { &Kind::CHOICES }.iter().filter(|&&kind| pair.has_rate_of(kind));
+    each.map(|outcome| (outcome.name(), std::slice::from_ref(outcome))).chain([("failures", &Kind::FAILURES[..])])
 }
 
-pub(super) fn names(outcomes: &[Outcome]) -> Vec<&'static str> {
+pub(super) fn names(outcomes: &[Kind]) -> Vec<&'static str> {
     outcomes.iter().map(|outcome| outcome.name()).collect()
 }
 
 /// Such as `sdc + crash`.
-pub(super) fn in_words(outcomes: &[Outcome]) -> String {
-    if outcomes == FAILURES { "all failures".into() } else { names(outcomes).join(" + ") }
+pub(super) fn in_words(outcomes: &[Kind]) -> String {
+    if outcomes == Kind::FAILURES { "all failures".into() } else { names(outcomes).join(" + ") }
 }

@@ -11,7 +11,10 @@ use super::{run_time::RunTime, swept::Swept};
 use crate::{
     fault::{Model, Site},
     outcome::Outcome,
-    report::tally::{INJECTED, Tally},
+    report::{
+        kind::Kind,
+        tally::{INJECTED, Tally},
+    },
     stats::{Count, Estimate, Measured, Sums},
     store::{
         read::{self, Experiment, Results, Run, Source},
@@ -26,6 +29,7 @@ pub struct Runs {
     pub tally: Tally,
     /// The bits exposed at the faults that had each outcome, times their runs' weights.
     bits: [Sums; 7],
+    critical_bits: Sums,
 }
 
 impl Runs {
@@ -33,10 +37,17 @@ impl Runs {
         self.tally.add(run);
         let bits = run.record.population_bits.unwrap_or(0);
         self.bits[run.record.outcome as usize].add(run.record.weight * bits as f64);
+        if Kind::Critical.holds(&run.record) {
+            self.critical_bits.add(run.record.weight * bits as f64);
+        }
     }
 
-    fn bits_of(&self, outcomes: &[Outcome]) -> Sums {
-        outcomes.iter().fold(Sums::default(), |sums, &outcome| sums.plus(self.bits[outcome as usize]))
+    fn bits_of(&self, kinds: &[Kind]) -> Sums {
+        let bits = |&kind: &Kind| match kind {
+            Kind::Of(outcome) => self.bits[outcome as usize],
+            Kind::Critical => self.critical_bits,
+        };
+        kinds.iter().map(bits).fold(Sums::default(), Sums::plus)
     }
 }
 
@@ -82,7 +93,7 @@ impl<'a> Side<'a> {
             let Experiment { section, design, setups, .. } = experiment;
             let mut side = gathered.remove(&index).unwrap_or_default();
             ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
-            side.all.tally = side.tally().plus(&Tally::new(design.judges_output()));
+            side.all.tally = side.tally().within(&design);
             let time = RunTime::of(setups.iter().map(|&(_, setup)| setup));
             sides.push(Self { name: section, setups, time, is_sweep: design.sweep.is_some(), is_unsteady, ..side });
         }
@@ -192,7 +203,7 @@ impl<'a> Side<'a> {
 
     /// In bit-seconds: times the rate of upsets for each bit and second, it is the failures to expect of a run. It is
     /// that of a campaign in which each run was made `repeats` times.
-    pub fn expected(&self, runs: &Runs, outcomes: &[Outcome], z: f64, repeats: u64) -> Option<Estimate> {
+    pub fn expected(&self, runs: &Runs, outcomes: &[Kind], z: f64, repeats: u64) -> Option<Estimate> {
         let failing = runs.bits_of(outcomes).repeated(repeats);
         let count = |outcomes: &[Outcome]| self.tally().of(outcomes).repeated(repeats);
         let exposure = self.mean_bits().and(self.exposure())?;

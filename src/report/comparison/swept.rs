@@ -23,13 +23,20 @@ pub struct Alike {
     pub first: (u64, String),
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Effect {
+    pub outcome: Outcome,
+    pub is_success: bool,
+    pub is_critical: bool,
+}
+
 /// It grows with the program's code, not with the runs.
 #[derive(Default)]
 pub struct Swept {
     pub places: Vec<Place>,
     indexes: HashMap<Place, usize>,
-    /// By the places of their faults, their outcome and whether they are successes. Harmless runs are left out.
-    pub harm: BTreeMap<(Vec<usize>, Outcome, bool), Alike>,
+    /// By the places of their faults, and their effect. Harmless runs are left out.
+    pub harm: BTreeMap<(Vec<usize>, Effect), Alike>,
 }
 
 impl Swept {
@@ -38,7 +45,8 @@ impl Swept {
         let is_success = record.success == Some(true);
         if is_success || !matches!(record.outcome, Outcome::Masked | Outcome::Detected | Outcome::Failed) {
             let first = (record.iteration, record.id.clone());
-            let alike = self.harm.entry((places, record.outcome, is_success));
+            let effect = Effect { outcome: record.outcome, is_success, is_critical: record.critical == Some(true) };
+            let alike = self.harm.entry((places, effect));
             alike.or_insert_with(|| Alike { runs: 0, first: first.clone() }).add(&Alike { runs: 1, first });
         }
     }

@@ -11,8 +11,10 @@ use super::{
     side::Side,
 };
 use crate::{
-    outcome::Outcome,
-    report::tally::{Tally, figure, percent, with_interval},
+    report::{
+        kind::Kind,
+        tally::{Tally, figure, percent, with_interval},
+    },
     stats::Estimate,
     text::{by_text, first_few, printable, table},
 };
@@ -56,7 +58,7 @@ fn ratio_text(ratio: Estimate) -> String {
     }
 }
 
-fn rate_text(tally: &Tally, outcomes: &[Outcome]) -> String {
+fn rate_text(tally: &Tally, outcomes: &[Kind]) -> String {
     if tally.injected() > 0 { with_interval(tally.rate(outcomes)) } else { "-".into() }
 }
 
@@ -77,7 +79,7 @@ fn overview(pair: &Pair) -> String {
         cost("time exposed", |side| side.exposure().map(|exposure| exposure.value), seconds, None),
         cost("mean bits exposed", |side| side.mean_bits(), figure, None),
     ];
-    rows.extend(a.tally().plus(b.tally()).outcomes().into_iter().map(|outcome| {
+    rows.extend(pair.occurring().into_iter().map(|outcome| {
         let [of_a, of_b] = [a, b].map(|side| rate_text(side.tally(), &[outcome]));
         Some(vec![format!("{} rate", outcome.name()), of_a, of_b])
     }));
@@ -97,7 +99,7 @@ fn by_kind(pair: &Pair) -> Option<String> {
     Some(table(&["expected (bit-seconds)", "A", "B", "B/A (interval)", "B is", plot::AXIS], rows, 1))
 }
 
-fn by_place(pair: &Pair, covers: &[Outcome], top: usize) -> Option<String> {
+fn by_place(pair: &Pair, covers: &[Kind], top: usize) -> Option<String> {
     let changes = places::changes(pair, covers);
     let title = format!("{} by {}", in_words(covers), places::kind(pair));
     let has_ratios = changes.first().filter(|_| top > 0)?.ratio.is_some();

@@ -12,13 +12,13 @@ use super::{
     export,
     groups::{self, By, Dimension, Group, Grouping, Key},
     guard::{Check, Guard, Limit},
+    kind::{Kind, failures_named},
     table::{self, Block},
-    tally::{FAILURES, Tally, failures_named, share_json},
+    tally::{Tally, share_json},
     tolerance::{Rescoring, Rule},
 };
 use crate::{
     fault::Site,
-    outcome::Outcome,
     store::{
         read::{Experiment, Results, Survey},
         record::Checked,
@@ -37,7 +37,7 @@ pub struct Question {
     pub by: Vec<Dimension>,
     pub rule: Option<Rule>,
     /// The failures that rankings count. Empty stands for all.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<Kind>,
     pub limits: Vec<Limit>,
 }
 
@@ -47,7 +47,7 @@ pub struct Overview {
     names_sections: bool,
     /// The levels of `by` at which each experiment has one key.
     outer: Vec<usize>,
-    ranked_by: Vec<Outcome>,
+    ranked_by: Vec<Kind>,
     are_outcomes_asked: bool,
     parts: Vec<Part>,
     pub guard: Guard,
@@ -101,7 +101,7 @@ impl Overview {
             by: by.clone(),
             names_sections: by.len() < asked.len(),
             outer: vec![],
-            ranked_by: if outcomes.is_empty() { FAILURES.into() } else { outcomes.clone() },
+            ranked_by: if outcomes.is_empty() { Kind::FAILURES.into() } else { outcomes.clone() },
             are_outcomes_asked: !outcomes.is_empty(),
             parts: vec![],
             guard: Guard { limits, checks: vec![] },
@@ -118,14 +118,14 @@ impl Overview {
     }
 
     fn add(&mut self, experiment: &Experiment, gathered: Gathered, rule: Option<&Rule>) -> Result<()> {
-        let total = gathered.total.plus(&Tally::new(experiment.design.judges_output()));
+        let total = gathered.total.within(&experiment.design);
         let total = total.exact_if(experiment.design.sweep.is_some());
         if let Some(unseen) = self.ranked_by.iter().find(|&&it| self.are_outcomes_asked && !total.has_rate_of(it)) {
             bail!(
-                "--outcome {} cannot apply to section {}: with compare = none no output is judged; run it without \
-                 that, or name only the other sections, as LOGS/SECTION",
+                "--outcome {} cannot apply to section {}: {}, or name only the other sections, as LOGS/SECTION",
                 unseen.name(),
-                text::printable(&experiment.id())
+                text::printable(&experiment.id()),
+                unseen.why_unseen()
             );
         }
         let mut warnings = experiment.warnings();

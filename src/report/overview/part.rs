@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     fault::{Model, Site},
-    outcome::Outcome,
     report::{
         groups::{By, Dimension, Group, Key},
-        tally::{Tally, failures_named, share_json},
+        kind::{Kind, failures_named},
+        tally::{Tally, share_json},
     },
     store::record::Checked,
 };
@@ -53,7 +53,7 @@ impl Part {
     }
 
     /// Says where a ranking at this level is no advice.
-    pub fn remark_on_ranking(&mut self, level: usize, by: &Dimension, ranked_by: &[Outcome]) {
+    pub fn remark_on_ranking(&mut self, level: usize, by: &Dimension, ranked_by: &[Kind]) {
         let (what, key) = (failures_named(ranked_by), by.name());
         let all = self.total.of(ranked_by);
         let unnamed = self.groups.iter().filter(|group| group.keys[level] == Key::None);
@@ -80,7 +80,7 @@ impl Part {
         });
     }
 
-    pub fn row(&self, group: &Group, by: &[Dimension], ranked_by: &[Outcome]) -> Value {
+    pub fn row(&self, group: &Group, by: &[Dimension], ranked_by: &[Kind]) -> Value {
         let mut row = group.tally.to_json(&group.name, &self.total);
         row["share_of_failures"] = share_json(group.tally.of(ranked_by), self.total.of(ranked_by));
         let key_of = |field| by.iter().position(|by| *by == Dimension::Field(field)).map(|level| &group.keys[level]);

@@ -15,7 +15,8 @@ use crate::{
     report::{
         chart::{self, Bar, Chart, STACK},
         groups::{By, Key, TIME_SLICES},
-        tally::{FAILURES, INJECTED, Tally, percent},
+        kind::Kind,
+        tally::{INJECTED, Tally, percent},
     },
     stats,
 };
@@ -52,7 +53,7 @@ fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
     let failures = counted.plural();
     let failing = ranking.failing();
     let bar = |name: &str, tally: &Tally| {
-        let part = |&outcome: &Outcome| (outcome, stats::rate(tally.of(&[outcome]), ranking.all()).value);
+        let part = |&kind: &Kind| (kind.outcome(), stats::rate(tally.of(&[kind]), ranking.all()).value);
         Bar {
             label: format!("{name}{}", if ranking.lacks_sdcs(tally) { " · no SDC" } else { "" }),
             note: format!("{} of {}", count(counted.runs(tally)), count(tally.injected())),
@@ -88,11 +89,11 @@ pub fn when_and_how(subject: &Subject) -> Vec<Figure> {
 }
 
 fn columns(labelled: impl Iterator<Item = (String, Tally)>) -> Vec<Bar> {
-    labelled.map(|(label, tally)| Bar::of_rates(label, &tally, UNMASKED, &FAILURES)).collect()
+    labelled.map(|(label, tally)| Bar::of_rates(label, &tally, UNMASKED, &Kind::FAILURES)).collect()
 }
 
 fn over_time(subject: &Subject) -> Option<Figure> {
-    let groups = subject.groups(By::Time, &FAILURES);
+    let groups = subject.groups(By::Time, &Kind::FAILURES);
     let slices = (0..TIME_SLICES).map(|slice| {
         let tally = groups.iter().find(|group| group.keys == [Key::Slice(slice)]).map(|group| group.tally.clone());
         (((2 * slice + 1) * 50 / TIME_SLICES).to_string(), tally.unwrap_or_default())
@@ -113,7 +114,7 @@ fn over_time(subject: &Subject) -> Option<Figure> {
 
 fn by_bit(subject: &Subject) -> Option<Figure> {
     const RUNS_A_COLUMN: u64 = 25;
-    let groups = subject.groups(By::Bit, &FAILURES);
+    let groups = subject.groups(By::Bit, &Kind::FAILURES);
     let bits = || {
         groups
             .iter()

@@ -2,16 +2,17 @@
 
 use crate::{
     outcome::Outcome,
-    report::tally::{FAILURES, Tally},
+    report::{kind::Kind, tally::Tally},
 };
 
 pub struct Counted {
     /// Empty for all.
-    asked: Vec<Outcome>,
+    asked: Vec<Kind>,
 }
 
-pub fn plural(outcome: Outcome) -> &'static str {
-    match outcome {
+pub fn plural(kind: Kind) -> &'static str {
+    match kind.outcome() {
+        _ if kind == Kind::Critical => "critical SDCs",
         Outcome::Sdc => "SDCs",
         Outcome::Crash => "crashes",
         Outcome::Hang => "hangs",
@@ -19,8 +20,9 @@ pub fn plural(outcome: Outcome) -> &'static str {
     }
 }
 
-fn singular(outcome: Outcome) -> &'static str {
-    match outcome {
+fn singular(kind: Kind) -> &'static str {
+    match kind.outcome() {
+        _ if kind == Kind::Critical => "critical SDC",
         Outcome::Sdc => "SDC",
         Outcome::Crash => "crash",
         Outcome::Hang => "hang",
@@ -30,21 +32,21 @@ fn singular(outcome: Outcome) -> &'static str {
 
 impl Counted {
     /// None stands for all.
-    pub fn new(asked: &[Outcome]) -> Self {
-        Self { asked: if asked.len() == FAILURES.len() { vec![] } else { asked.into() } }
+    pub fn new(asked: &[Kind]) -> Self {
+        Self { asked: if asked == Kind::FAILURES { vec![] } else { asked.into() } }
     }
 
     pub fn is_all(&self) -> bool {
         self.asked.is_empty()
     }
 
-    pub fn outcomes(&self) -> &[Outcome] {
-        if self.is_all() { &FAILURES } else { &self.asked }
+    pub fn outcomes(&self) -> &[Kind] {
+        if self.is_all() { &Kind::FAILURES } else { &self.asked }
     }
 
     /// The outcomes of which the page gives examples.
-    pub fn examples(&self) -> &[Outcome] {
-        if self.is_all() { &[Outcome::Sdc, Outcome::Crash] } else { &self.asked }
+    pub fn examples(&self) -> &[Kind] {
+        if self.is_all() { &[Kind::SDC, Kind::Of(Outcome::Crash)] } else { &self.asked }
     }
 
     pub fn runs(&self, tally: &Tally) -> u64 {
@@ -68,7 +70,7 @@ impl Counted {
 
     /// Such as `a failure`, or `an SDC or hang`.
     pub fn one(&self) -> String {
-        format!("{} {}", if self.asked.first() == Some(&Outcome::Sdc) { "an" } else { "a" }, self.singular())
+        format!("{} {}", if self.asked.first() == Some(&Kind::SDC) { "an" } else { "a" }, self.singular())
     }
 
     /// Such as `SDC rate`, or `rate of SDCs and hangs`.
@@ -81,7 +83,7 @@ impl Counted {
         if self.is_all() { title.into() } else { format!("{title} ({} only)", self.plural()) }
     }
 
-    fn phrase(&self, word: fn(Outcome) -> &'static str, before_last: &str) -> Option<String> {
+    fn phrase(&self, word: fn(Kind) -> &'static str, before_last: &str) -> Option<String> {
         let (&last, others) = self.asked.split_last()?;
         let others: Vec<&str> = others.iter().map(|&outcome| word(outcome)).collect();
         Some([&*others.join(", "), if others.is_empty() { "" } else { before_last }, word(last)].concat())

@@ -16,6 +16,7 @@ use crate::{
     report::{
         chart::{self, label},
         groups::file_name,
+        kind::Kind,
         tally::figure,
     },
     store::read::Run,
@@ -27,15 +28,14 @@ const EXAMPLES: usize = 3;
 pub fn examples(subject: &Subject, counted: &Counted) -> Option<Markup> {
     let mut all: Vec<_> = subject.examples.iter().collect();
     all.sort_by_key(|&(key, (runs, _))| (Reverse(runs), key));
-    let of = |&outcome: &Outcome| {
-        all.iter().map(|(_, (_, run))| run).filter(move |run| run.record.outcome == outcome).take(EXAMPLES)
-    };
+    let of =
+        |&kind: &Kind| all.iter().map(|(_, (_, run))| run).filter(move |run| kind.holds(&run.record)).take(EXAMPLES);
     let runs: Vec<&Run> = counted.examples().iter().flat_map(of).collect();
     (!runs.is_empty()).then(|| {
         html! {
             p {
                 "One run from each of the targets that cause the most "
-                (list(runs.iter().map(|run| plural(run.record.outcome)))) "."
+                (list(counted.examples().iter().filter(|kind| of(kind).next().is_some()).map(|&kind| plural(kind)))) "."
                 @if !subject.setups.is_empty() {
                     " Add " code { "--gdb" } " to a command to stop in a debugger just after the fault."
                 }
@@ -52,7 +52,7 @@ fn example(run: &Run) -> Markup {
     html! {
         div.example style={ "border-color:" (chart::colour(record.outcome)) } {
             p {
-                strong { (label(record.outcome)) ". " }
+                strong { @if Kind::Critical.holds(record) { "Critical " } (label(record.outcome)) ". " }
                 @match record.bits.as_deref() {
                     _ if record.stuck_bit.is_some() => { "Bit " (record.stuck_bit.unwrap_or_default()) " was stuck in " }
                     _ if matches!(record.model, Model::Skip(_)) => "A skip hit ",

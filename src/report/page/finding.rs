@@ -13,7 +13,8 @@ use crate::{
     outcome::Outcome,
     report::{
         groups::{Group, Key},
-        tally::{interval, percent},
+        kind::Kind,
+        tally::{Tally, interval, percent},
     },
 };
 
@@ -44,7 +45,7 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
             "A sweep made " (faults) ". " (successes::sentence(subject))
             "Exactly " strong { (count(counted.runs(tally))) " caused " (one) }
             @if counted.is_all() && is_judged { ", and " (count(tally.count(Outcome::Sdc))) " corrupted the output silently" }
-            ". "
+            ". " (critical(tally, counted))
             @if !is_judged { "The output was not judged. " }
             @if tally.count(Outcome::Detected) > 0 { "The program itself detected " (count(tally.count(Outcome::Detected))) "." }
         } @else {
@@ -62,11 +63,28 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
                     ", and " strong { "no SDC was seen" } " (below " (percent(sdc.high)) "). "
                 }
             }
+            (critical(tally, counted))
             @if !is_judged { "The output was not judged. " }
             (successes::sentence(subject))
             @if counted.runs(tally) > 0 { (weak_spots(subject, counted)) }
             @if tally.count(Outcome::Detected) > 0 {
                 "The program itself detected " (percent(tally.rate(&[Outcome::Detected]).value)) " of the faults."
+            }
+        }
+    }
+}
+
+/// Where the headline has just spoken of all SDCs.
+fn critical(tally: &Tally, counted: &Counted) -> Markup {
+    let (runs, rate) = (tally.of(&[Kind::Critical]).runs(), tally.rate(&[Kind::Critical]));
+    html! {
+        @if tally.has_rate_of(Kind::Critical) && counted.outcomes().contains(&Kind::SDC) && tally.count(Outcome::Sdc) > 0 {
+            @if tally.is_exact() {
+                "Critical SDCs: " strong { (count(runs)) } ". "
+            } @else if runs == 0 {
+                strong { "No SDC was critical" } " (below " (percent(rate.high)) " of the faults). "
+            } @else {
+                strong { (percent(rate.value)) " of the faults caused a critical SDC" } " (" (interval(rate)) "). "
             }
         }
     }

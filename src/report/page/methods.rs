@@ -87,11 +87,16 @@ fn design(subjects: &[&Subject]) -> String {
         none if none.is_empty() => none,
         defined => format!(" A run with {defined} was a success, whatever its outcome."),
     };
+    let patterns = sections().filter_map(|section| section.settings.comparison.critical_pattern());
+    let critical = match either_of(patterns.map(String::from)) {
+        none if none.is_empty() => none,
+        patterns => format!(" A wrong output was critical if it differed in the lines that match {patterns}."),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
         "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s. Each run \
-         was to get {}. {} target was {}. {} fault {effects}. {judged}. A run that lasted {} s was a \
+         was to get {}. {} target was {}. {} fault {effects}. {judged}.{critical} A run that lasted {} s was a \
          hang.{successes}{}{}",
         list(starts().map(|start| &start.version)),
         list(sections().map(|section| &section.engine)),

@@ -19,14 +19,11 @@ mod study;
 mod successes;
 mod words;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::tally::percent;
-use crate::{
-    outcome::Outcome,
-    store::{read::Results, readers::Readers},
-};
+use super::{kind::Kind, tally::percent};
+use crate::store::{read::Results, readers::Readers};
 use arrangement::Factors;
 use counted::Counted;
 use outcomes::Opening;
@@ -45,7 +42,7 @@ const LONGEST_TITLE: usize = 70;
 #[derive(Default)]
 pub struct Options {
     /// The failures that count. Empty for all.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<Kind>,
     /// What makes the groups, the bars and the panels of a suite's figure.
     pub by: Vec<Factor>,
     pub wants_figures: bool,
@@ -69,6 +66,14 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> 
 pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &Options) -> Result<Page> {
     let study = Study::new(results, Counted::new(&options.outcomes))?;
     let Study { subjects, counted, .. } = &study;
+    let lacking = subjects.iter().find(|subject| !subject.tally.has_rate_of(Kind::Critical));
+    if let Some(Subject { id, .. }) = lacking.filter(|_| counted.outcomes().contains(&Kind::Critical)) {
+        bail!(
+            "--outcome critical cannot apply to section {}: {}, or name only the other sections, as LOGS/SECTION",
+            clipped(id, 200),
+            Kind::Critical.why_unseen()
+        );
+    }
     ensure!(
         subjects.is_empty() || subjects.iter().any(|subject| counted.is_measured(&subject.tally)),
         "with compare = none no output was judged, so --outcome has no {} to count; name crash or hang",

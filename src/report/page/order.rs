@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     outcome::Outcome,
-    report::tally::percent,
+    report::{kind::Kind, tally::percent},
     stats::{self, Estimate},
 };
 
@@ -24,7 +24,7 @@ const MOST_COMPARED: usize = 100;
 /// Papers are about SDCs, where those can be seen.
 pub fn measure(study: &Study) -> Counted {
     match study.counted.is_all() && study.subjects.iter().any(|subject| subject.tally.has_rate_of(Outcome::Sdc)) {
-        true => Counted::new(&[Outcome::Sdc]),
+        true => Counted::new(&[Kind::SDC]),
         false => Counted::new(study.counted.outcomes()),
     }
 }
@@ -72,11 +72,26 @@ fn of_samples(study: &Study, factors: &Factors, experiments: &[usize]) -> Markup
             @let verb = if ends.len() > 1 { " ranges from " } else { " is " };
             strong { "the " (measure.rate()) (verb) (ends.join(" to ")) }
             ". "
+            @if measure.outcomes().contains(&Kind::SDC) { (critical_range(subjects(), rates.len())) }
             (orders(study, factors, experiments, &varying, &measure))
         }
         @if unnamed > 0 {
             "In " (unnamed) " of the " (experiments.len()) " experiments, most " (study.counted.plural()) " lie in "
             strong { "unnamed memory" } ", such as the heap."
+        }
+    }
+}
+
+/// `all` experiments have an SDC rate.
+fn critical_range<'s>(subjects: impl Iterator<Item = &'s Subject<'s>>, all: usize) -> Markup {
+    let critical = Counted::new(&[Kind::Critical]);
+    let rates = Vec::from_iter(subjects.filter_map(|subject| Some(rate(subject, &critical)?.value)));
+    let ends = distinct([f64::min, f64::max].iter().filter_map(|end| rates.iter().copied().reduce(end)).map(percent));
+    html! {
+        @if !rates.is_empty() {
+            "The " (critical.rate()) (if ends.len() > 1 { " ranges from " } else { " is " }) strong { (ends.join(" to ")) }
+            @if rates.len() < all { " in the " (rates.len()) " with critical lines" }
+            ". "
         }
     }
 }

@@ -12,8 +12,9 @@ use super::{
 use crate::{
     outcome::Outcome,
     report::{
-        chart::{self, Bar, Group, ONE_COLUMN, Panel, STACK, TWO_COLUMNS, label},
-        tally::{FAILURES, Tally, interval, percent},
+        chart::{self, Bar, Group, ONE_COLUMN, Panel, STACK, TWO_COLUMNS},
+        kind::Kind,
+        tally::{Tally, interval, percent},
     },
     stats::{Count, Estimate},
 };
@@ -48,7 +49,7 @@ impl Opening {
     pub fn new(subjects: &[Subject], factors: &Factors, chosen: &[Factor]) -> Option<Self> {
         subjects.iter().find(|subject| subject.tally.injected() > 0)?;
         let any_judged = subjects.iter().any(is_judged);
-        let (marked, rate) = if any_judged { (&[Outcome::Sdc][..], "SDC") } else { (&FAILURES[..], "failure") };
+        let (marked, rate) = if any_judged { (&[Kind::SDC][..], "SDC") } else { (&Kind::FAILURES[..], "failure") };
         let whisker = if any_judged { "95% interval of SDC" } else { OF_FAILURES };
         let is_low = |one: &Subject| one.tally.injected() == 0 || one.tally.rate(UNMASKED).high < LOW_RATE;
         let is_zoomed = subjects.len() > 1 && subjects.iter().all(is_low);
@@ -117,12 +118,12 @@ impl Opening {
 }
 
 pub fn tiles(tally: &Tally) -> Markup {
-    let shown = STACK.into_iter().filter(|outcome| tally.injected() > 0 && tally.outcomes().contains(outcome));
+    let shown = in_order().filter(|kind| tally.injected() > 0 && tally.kinds().contains(kind));
     html! {
         div.tiles {
             @for outcome in shown {
                 @let rate = tally.rate(&[outcome]);
-                div style={ "border-color:" (chart::colour(outcome)) } {
+                div style={ "border-color:" (chart::colour(outcome.outcome())) } {
                     span { (label(outcome)) } b { (percent(rate.value)) } small { (detail(rate, tally.of(&[outcome]))) }
                 }
             }
@@ -130,9 +131,18 @@ pub fn tiles(tally: &Tally) -> Markup {
     }
 }
 
-fn occurring(subjects: &[Subject]) -> Vec<Outcome> {
-    let occurs = |outcome: &Outcome| subjects.iter().any(|subject| subject.tally.outcomes().contains(outcome));
-    STACK.into_iter().filter(occurs).collect()
+/// As they are stacked, with critical SDCs after all SDCs.
+fn in_order() -> impl Iterator<Item = Kind> {
+    let [sdc, others @ ..] = STACK.map(Kind::Of);
+    [sdc, Kind::Critical].into_iter().chain(others)
+}
+
+fn label(kind: Kind) -> &'static str {
+    if kind == Kind::Critical { "Critical SDC" } else { chart::label(kind.outcome()) }
+}
+
+fn occurring(subjects: &[Subject]) -> Vec<Kind> {
+    in_order().filter(|kind| subjects.iter().any(|subject| subject.tally.kinds().contains(kind))).collect()
 }
 
 /// What the outcomes mean, and what the rates do not show.
@@ -141,10 +151,13 @@ pub fn remarks(subjects: &[Subject]) -> Markup {
     let remarked: Vec<_> = subjects.iter().filter(|subject| !subject.tally.remarks().is_empty()).collect();
     html! {
         p.absent {
-            @if outcomes.contains(&Outcome::Sdc) {
+            @if outcomes.contains(&Kind::SDC) {
                 "SDC: a wrong output, with no sign of trouble. Masked: the right output. "
             }
-            @if outcomes.contains(&Outcome::Detected) {
+            @if outcomes.contains(&Kind::Critical) {
+                "Critical SDC: one of the SDCs, in which a line that " code { "criticalLines" } " matches differs. "
+            }
+            @if outcomes.contains(&Outcome::Detected.into()) {
                 "Detected: the program reported the error, which is no failure. "
             }
             @match (has_intervals(subjects), subjects.iter().any(Subject::is_sweep)) {

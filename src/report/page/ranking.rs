@@ -6,6 +6,7 @@ use crate::{
     outcome::Outcome,
     report::{
         groups::{By, Group},
+        kind::Kind,
         tally::Tally,
     },
     stats::{self, Count, Estimate},
@@ -26,7 +27,7 @@ pub struct Ranking<'s> {
     pub unnamed: Tally,
     by: By,
     subject: &'s Subject<'s>,
-    outcomes: &'s [Outcome],
+    outcomes: &'s [Kind],
 }
 
 impl<'s> Ranking<'s> {
@@ -82,6 +83,6 @@ impl<'s> Ranking<'s> {
 
     /// Whether it is ranked for other failures alone, which is easily taken to mean wrong outputs.
     pub fn lacks_sdcs(&self, tally: &Tally) -> bool {
-        self.outcomes.contains(&Outcome::Sdc) && tally.has_rate_of(Outcome::Sdc) && tally.count(Outcome::Sdc) == 0
+        self.outcomes.contains(&Kind::SDC) && tally.has_rate_of(Outcome::Sdc) && tally.count(Outcome::Sdc) == 0
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     outcome::{Outcome, Shortcut},
     report::{
         groups::{By, Group, Grouping, field, file_name, predates_members},
+        kind::Kind,
         successes::Successes,
         tally::{Tally, changed_nothing},
     },
@@ -69,7 +70,7 @@ pub struct Subject<'a> {
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
     pub masked_because: BTreeMap<&'static str, Count>,
-    /// One run for each kind of failure and target, with the number like it.
+    /// One run for each kind of failure and target, with the number like it. A critical SDC goes before another.
     pub examples: HashMap<(Outcome, String), (u64, Run<'a>)>,
 }
 
@@ -110,7 +111,7 @@ impl<'a> Study<'a> {
             };
             let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
             let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
-            let tally = subject.tally.plus(&Tally::new(design.judges_output())).exact_if(design.sweep.is_some());
+            let tally = subject.tally.within(design).exact_if(design.sweep.is_some());
             notes.extend(tally.remark_on_blame().map(|remark| format!("section {}: {remark}", experiment.id())));
             let checked = experiment.checked();
             subjects.push(Subject { title, row, tally, checked, setups: setups.clone(), was_rebuilt, ..subject });
@@ -214,21 +215,29 @@ impl<'a> Subject<'a> {
             Outcome::Sdc => self.forgiven_from[forgiven_from.unwrap_or(TOLERANCES.len())] += count,
             _ => {}
         }
-        if counted.examples().contains(&record.outcome) && record.before.is_some() {
+        if counted.examples().iter().any(|kind| kind.holds(record)) && record.before.is_some() {
             let key = (record.outcome, target(record).unwrap_or_default().to_owned());
             if self.examples.len() < EXAMPLES_KEPT || self.examples.contains_key(&key) {
-                self.examples.entry(key).or_insert((0, run)).0 += 1;
+                match self.examples.get_mut(&key) {
+                    Some((runs, example)) => {
+                        *runs += 1;
+                        if record.critical > example.record.critical {
+                            *example = run;
+                        }
+                    }
+                    None => drop(self.examples.insert(key, (1, run))),
+                }
             }
         }
     }
 
     /// The injected runs for which that is known.
-    pub fn groups(&self, by: By, ranked_by: &[Outcome]) -> Vec<Group> {
+    pub fn groups(&self, by: By, ranked_by: &[Kind]) -> Vec<Group> {
         self.split(by, ranked_by).0
     }
 
     /// The same, and all the others.
-    pub fn split(&self, by: By, ranked_by: &[Outcome]) -> (Vec<Group>, Tally) {
+    pub fn split(&self, by: By, ranked_by: &[Kind]) -> (Vec<Group>, Tally) {
         let grouping = BREAKDOWNS.iter().zip(&self.breakdowns).find(|(other, _)| **other == by);
         let groups = grouping.into_iter().flat_map(|(_, grouping)| grouping.groups(ranked_by));
         let (known, unknown): (Vec<_>, Vec<_>) = groups.partition(Group::is_known);

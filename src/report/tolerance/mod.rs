@@ -4,7 +4,7 @@ mod residuals;
 mod rule;
 mod saved;
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -20,6 +20,13 @@ use crate::{
     text::printable,
 };
 
+const UNSAVED: &str = "were not saved (see keepLogs and maxSavedBytes), or are no longer as the runs wrote them";
+
+fn judge_of<'j>(judges: &'j mut BTreeMap<Part, Option<Rejudge>>, rule: &Rule, run: &Run) -> Option<&'j Rejudge> {
+    let (source, section) = run.setup?;
+    judges.entry(source.part.clone()).or_insert_with(|| Rejudge::new(rule, source, section).ok()).as_ref()
+}
+
 /// What it did to the SDCs of one experiment.
 #[derive(Default)]
 pub struct Rescoring {
@@ -29,6 +36,10 @@ pub struct Rescoring {
     unmeasured: u64,
     /// Those whose outputs are not there as the run wrote them.
     unsaved: u64,
+    /// Critical ones that stay so only because of that.
+    unsaved_critical: u64,
+    /// Those that stay SDCs, and are no longer critical.
+    no_longer_critical: u64,
     /// Detected errors with a wrong output, which is never saved.
     true_alarms: u64,
     /// Each shard has its own golds.
@@ -56,6 +67,35 @@ impl Rescoring {
             Outcome::Detected => self.true_alarms += u64::from(run.record.severity.is_some()),
             _ => {}
         }
+        if let Some(was_critical) = run.record.critical {
+            match self.is_critical(rule, run, was_critical) {
+                Ok(critical) => run.record.critical = critical,
+                Err(error) => self.error = self.error.take().or(Some(error)),
+            }
+        }
+    }
+
+    /// Of a run whose outcome is by the new rule already. A record does not say how wrong its critical lines were.
+    fn is_critical(&mut self, rule: &Rule, run: &Run, was_critical: bool) -> Result<Option<bool>> {
+        let is_sdc = run.record.outcome == Outcome::Sdc;
+        if rule.only_lines.is_none() && !(is_sdc && was_critical) {
+            return Ok(Some(false));
+        }
+        let judge = judge_of(&mut self.judges, rule, run);
+        if judge.is_some_and(|judge| judge.lacks_critical_lines) {
+            return Ok(None);
+        } else if !is_sdc {
+            return Ok(Some(false));
+        }
+        let outputs =
+            judge.zip(run.setup).and_then(|(judge, (source, _))| judge.saved_outputs(&source.logs, &run.record));
+        let Some((judge, outputs)) = judge.zip(outputs) else {
+            self.unsaved_critical += u64::from(was_critical);
+            return Ok(Some(was_critical));
+        };
+        let is_critical = judge.is_critical(&outputs)?;
+        self.no_longer_critical += u64::from(was_critical && !is_critical);
+        Ok(Some(is_critical))
     }
 
     fn forgives(&mut self, rule: &Rule, run: &Run, recorded_error: Option<f64>) -> Result<bool> {
@@ -68,12 +108,7 @@ impl Rescoring {
             return Ok(false);
         }
         // `conclude` refuses where there is no judge and one is needed.
-        let Some((source, section)) = run.setup else { return Ok(false) };
-        let judge = match self.judges.entry(source.part.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Rejudge::new(rule, source, section).ok()),
-        };
-        let Some(judge) = judge else { return Ok(false) };
+        let Some((judge, (source, _))) = judge_of(&mut self.judges, rule, run).zip(run.setup) else { return Ok(false) };
         let Some(outputs) = judge.saved_outputs(&source.logs, &run.record) else {
             self.unsaved += 1;
             return Ok(false);
@@ -110,6 +145,16 @@ impl Rescoring {
         };
         if self.unmeasured > 0 && rule.tolerance.is_some() {
             notes[0] += &format!("; those with other text, another length or NaN stay SDCs: {}", self.unmeasured);
+        }
+        if self.no_longer_critical > 0 {
+            notes.push(format!("SDCs whose critical lines are now right: {}", self.no_longer_critical));
+        }
+        if self.unsaved_critical > 0 {
+            notes.push(format!(
+                "the critical rate is only an upper bound: the outputs of {} critical SDCs {UNSAVED}, so those stay \
+                 critical; for the true rate, run it again with these options as keys",
+                self.unsaved_critical
+            ));
         }
         notes.extend(self.residuals.note());
         Ok(notes.iter().map(|note| format!("section {id}: {note}")).collect())
@@ -152,12 +197,11 @@ impl Rescoring {
                 }
             }
         }
-        const WHY: &str = "were not saved (see keepLogs and maxSavedBytes), or are no longer as the runs wrote them";
         const REMEDY: &str = "run it again with that pattern as onlyLines";
-        ensure!(unsaved == 0 || unsaved < sdcs, "the outputs of all its {sdcs} SDCs {WHY}; {REMEDY}");
+        ensure!(unsaved == 0 || unsaved < sdcs, "the outputs of all its {sdcs} SDCs {UNSAVED}; {REMEDY}");
         notes.extend((unsaved > 0).then(|| {
             format!(
-                "the SDC rate is only an upper bound: the outputs of {unsaved} of {sdcs} SDCs {WHY}, so those stay \
+                "the SDC rate is only an upper bound: the outputs of {unsaved} of {sdcs} SDCs {UNSAVED}, so those stay \
                  SDCs; for the true rate, {REMEDY}"
             )
         }));

@@ -32,6 +32,8 @@ pub struct Rejudge {
     old: Gold,
     old_only_lines: Option<String>,
     pub new: Gold,
+    /// By the new rule, nothing is compared of the lines that `criticalLines` matches.
+    pub lacks_critical_lines: bool,
 }
 
 impl Rejudge {
@@ -56,8 +58,10 @@ impl Rejudge {
             only_lines: rule.only_lines.clone().or(old.only_lines.clone()),
             ..old.clone()
         };
+        let new = Gold::new(&Settings { comparison, ..section.settings.clone() }, files.clone())?;
         Ok(Self {
-            new: Gold::new(&Settings { comparison, ..section.settings.clone() }, files.clone())?,
+            lacks_critical_lines: old.critical_pattern().is_some() && !new.has_critical_lines()?,
+            new,
             old: Gold::new(&section.settings, files)?,
             old_only_lines: old.only_lines.clone(),
         })
@@ -111,6 +115,10 @@ impl Rejudge {
                 printable(&first_few(&names, LISTED))
             )
         }));
+        limits.extend(
+            self.lacks_critical_lines
+                .then(|| format!("{shown} leaves none of its criticalLines, so there is no critical rate")),
+        );
         Ok(limits)
     }
 
@@ -156,6 +164,13 @@ impl Rejudge {
     /// By the new rule. `None` if they are right.
     pub fn severity(&self, outputs: &Outputs) -> Result<Option<Severity>> {
         severity(&self.new, outputs)
+    }
+
+    /// By the new rule.
+    pub fn is_critical(&self, outputs: &Outputs) -> Result<bool> {
+        outputs
+            .iter()
+            .try_fold(false, |is_critical, (output, file)| Ok(is_critical || self.new.is_critical(output, file)?))
     }
 }
 

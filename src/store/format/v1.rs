@@ -320,6 +320,7 @@ read_struct! {
     lacking {
         only_lines: None,
         ignore_text: None,
+        critical_lines: None,
     }
 }
 
@@ -384,6 +385,7 @@ read_struct! {
         instruction_at: None,
         stuck_bit: None,
         success: None,
+        critical: None,
         selection: None,
         several_injections: None,
     }

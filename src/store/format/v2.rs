@@ -298,6 +298,7 @@ stored_struct! {
         only_lines: OrNull<String>,
         ignore_lines: OrNull<String>,
         ignore_text: OrNull<String>,
+        critical_lines: OrNull<String>,
         command: OrNull<String>,
     }
 }
@@ -381,6 +382,7 @@ stored_struct! {
         instruction_at: Option<String>,
         stuck_bit: Option<u32>,
         success: Option<bool>,
+        critical: Option<bool>,
         selection: Option<u64>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,

@@ -50,6 +50,7 @@ pub struct Design {
     /// The value of each key that is part of the identity.
     keys: BTreeMap<&'static str, Value>,
     is_blind: bool,
+    has_critical_lines: bool,
     /// With its list, so that an iteration means one fault in all its campaigns.
     pub sweep: Option<Sweep>,
 }
@@ -78,7 +79,9 @@ impl Tool {
 impl Design {
     pub fn new(header: &Header, section: &Section) -> Self {
         let Settings { comparison, gold_file, directory, .. } = &section.settings;
-        let is_strict = *comparison == Comparison { format: comparison.format, ..Comparison::default() };
+        let critical_lines = comparison.critical_lines.clone();
+        let is_strict =
+            *comparison == Comparison { format: comparison.format, critical_lines, ..Comparison::default() };
         let golds = section.golds.iter().filter(|_| is_strict || gold_file.is_some());
         let others = section.programs.values().filter(|&hash| Some(hash) != section.program_sha256.as_ref());
         let mut other_code = Vec::from_iter(others.cloned());
@@ -98,6 +101,7 @@ impl Design {
             engine: section.engine.clone(),
             keys: identity(&with_hashes(section)),
             is_blind: comparison.format == OutputFormat::None,
+            has_critical_lines: comparison.critical_pattern().is_some(),
             sweep: section.sweep.clone(),
         }
     }
@@ -126,6 +130,10 @@ impl Design {
 
     pub fn judges_output(&self) -> bool {
         !self.is_blind
+    }
+
+    pub fn has_critical_lines(&self) -> bool {
+        self.has_critical_lines
     }
 
     pub fn has_same_code(&self, other: &Self) -> bool {

@@ -85,6 +85,8 @@ pub struct Record {
     pub stuck_bit: Option<u32>,
     /// `None` if the section defines no success, or the run failed.
     pub success: Option<bool>,
+    /// Whether it is an SDC in a critical line. `None` if the section has no `criticalLines`, or the run failed.
+    pub critical: Option<bool>,
     /// For `replay` alone, like `point`.
     #[serde(skip)]
     pub selection: Option<u64>,
@@ -188,6 +190,7 @@ impl Record {
             instruction_at: None,
             stuck_bit: None,
             success: None,
+            critical: None,
             selection: None,
             several_injections: None,
         }
@@ -218,8 +221,19 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
     let stored = &header.sections[section];
     let &Trial { iteration, weight, draws, late_draws, ref finding } = trial;
     let Finding { verdict, injections, origin, leader, shortcut, audited, doubts, is_paired, .. } = finding;
-    let Verdict { outcome, reason, exit_code, signal, crash, severity, wrong_outputs: _, false_alarm, is_success } =
-        verdict.clone();
+    let Verdict {
+        outcome,
+        reason,
+        exit_code,
+        signal,
+        crash,
+        severity,
+        wrong_outputs: _,
+        false_alarm,
+        is_success,
+        is_critical,
+    } = verdict.clone();
+    let has_critical_lines = stored.settings.comparison.critical_pattern().is_some();
     let injections = Vec::from_iter(injections.iter().map(as_recorded));
     let mut record = Record {
         id: header.run_id(section, iteration),
@@ -234,6 +248,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         severity,
         false_alarm,
         success: (stored.settings.success.is_set() && outcome != Outcome::Failed).then_some(is_success),
+        critical: (has_critical_lines && outcome != Outcome::Failed).then_some(is_critical && outcome == Outcome::Sdc),
         draws,
         late_draws,
         audit_shortcut: audited.map(|(shortcut, _)| shortcut),

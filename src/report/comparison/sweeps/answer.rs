@@ -14,6 +14,7 @@ use crate::{
         question::{Comparison, in_words},
         side::Side,
     },
+    report::kind::Kind,
     store::record::Section,
 };
 
@@ -92,7 +93,7 @@ fn input_of(section: &Section) -> (Option<&Vec<String>>, &Option<String>, BTreeS
 }
 
 impl<'c> SweptPair<'c> {
-    fn new(pair: &'c Pair<'c>, covers: &'c [Outcome], are_outcomes_asked: bool) -> Result<Self> {
+    fn new(pair: &'c Pair<'c>, covers: &'c [Kind], are_outcomes_asked: bool) -> Result<Self> {
         let Pair { a, b, .. } = pair;
         let Some((of_a, of_b)) = a.setup().zip(b.setup()).map(|(a, b)| (&a.settings, &b.settings)) else {
             bail!("sweeps are compared by their records; name the logs folders that hold _records");

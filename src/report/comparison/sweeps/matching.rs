@@ -9,7 +9,7 @@ use std::{
 use regex::Regex;
 
 use crate::{
-    outcome::Outcome,
+    report::kind::Kind,
     report::{
         comparison::{
             side::Side,
@@ -58,7 +58,7 @@ pub enum Basis {
 #[derive(Clone, Copy)]
 pub enum Sought<'o> {
     Successes,
-    Failures(&'o [Outcome]),
+    Failures(&'o [Kind]),
 }
 
 /// One side's runs at a weak spot.
@@ -108,10 +108,10 @@ impl<'s> Known<'s> {
 }
 
 fn sought_in<'s>(side: &'s Side, sought: Sought) -> impl Iterator<Item = (&'s [usize], &'s Alike)> {
-    side.swept.harm.iter().filter_map(move |((indexes, outcome, is_success), alike)| {
+    side.swept.harm.iter().filter_map(move |((indexes, effect), alike)| {
         let is_sought = match sought {
-            Sought::Successes => *is_success,
-            Sought::Failures(outcomes) => outcomes.contains(outcome),
+            Sought::Successes => effect.is_success,
+            Sought::Failures(kinds) => kinds.iter().any(|kind| kind.covers(effect.outcome, effect.is_critical)),
         };
         is_sought.then_some((&indexes[..], alike))
     })

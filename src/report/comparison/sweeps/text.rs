@@ -43,12 +43,13 @@ fn counts(swept: &SweptPair) -> String {
         row(title, &|side| Some(side.tally()).filter(|tally| tally.runs() > 0).and_then(of))
     };
     let both = a.tally().plus(b.tally());
-    let outcomes = both.outcomes().into_iter().chain((both.count(Outcome::Failed) > 0).then_some(Outcome::Failed));
+    let outcomes =
+        swept.pair.occurring().into_iter().chain((both.count(Outcome::Failed) > 0).then_some(Outcome::Failed.into()));
     let mut rows = vec![
         row("instructions executed", &|side| Some(side.setup()?.sweep.as_ref()?.instructions)),
         of_runs("runs", &|tally| Some(tally.runs())),
     ];
-    rows.extend(outcomes.map(|outcome| of_runs(outcome.name(), &|tally| Some(tally.count(outcome)))));
+    rows.extend(outcomes.map(|outcome| of_runs(outcome.name(), &|tally| Some(tally.of(&[outcome]).runs()))));
     rows.push(of_runs("successes", &|tally| Some(tally.successes()?.runs())));
     let header = [faults, format!("A: {}", a.name), format!("B: {}", b.name)];
     table(&header.map(|title| printable(&title)), rows.into_iter().flatten(), 1)
