@@ -8,7 +8,10 @@ use crate::{
     outcome::{Outcome, Shortcut},
     report::{self, successes::Successes},
     site::OutOfSight,
-    store::record::{Checked, Header, Record},
+    store::{
+        read::Unread,
+        record::{Checked, Header, Record},
+    },
 };
 
 /// Reasons can hold numbers, so there is no end to the different ones.
@@ -44,6 +47,7 @@ pub struct Tally {
     /// The audited runs that ended otherwise.
     pub disagreements: Vec<Record>,
     pub successes: Successes,
+    pub unread: Unread,
 }
 
 impl Tally {
@@ -52,6 +56,7 @@ impl Tally {
         self.doubts.add_run(&record.doubts);
         self.checked.add_run(record);
         self.successes.add(record);
+        self.unread.add(record);
         if record.outcome == Outcome::Failed {
             let reason = record.reason.clone().unwrap_or_default();
             if reason.contains(OutOfSight::REASON) {

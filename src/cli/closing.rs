@@ -33,6 +33,9 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
             let text = format!("in {runs} of {} runs, {first}", tally.runs());
             notice::send(&Notice::Doubt { section: &settings.section, kind, text: &text });
         }
+        for text in tally.unread.warnings(settings.comparison.format != config::OutputFormat::None) {
+            notice::send(&Notice::Doubt { section: &settings.section, kind: "unread-buffers", text: &text });
+        }
         if let Some(reason) = tally.commonest_failure() {
             let section = &settings.section;
             let failed = tally.count(Outcome::Failed);

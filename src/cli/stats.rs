@@ -29,6 +29,7 @@ Examples:
   carolfi stats
   carolfi stats logs/solver --by variable --outcome sdc --top 10
   carolfi stats logs@opt=O2 --by program,model
+  carolfi stats --by variable,bit --outcome critical
   carolfi stats --fail-above sdc=5
   carolfi stats --tolerance 1e-3 --format json
   carolfi stats --tolerance 1e-6 --only-lines '^energy'")]
@@ -36,7 +37,7 @@ pub struct Args {
     #[command(flatten)]
     sources: Sources,
     /// What to group by: section, campaign, program, model, site, tag:NAME, variable, member, function, line,
-    /// register, instruction, mnemonic, bit, time, rank, thread or signal; join several with commas
+    /// register, instruction, mnemonic, type, bit, time, rank, thread or signal; join several with commas
     #[arg(long, value_name = "KEY", value_delimiter = ',', default_value = "section")]
     by: Vec<Dimension>,
     #[command(flatten)]

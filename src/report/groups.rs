@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::HashMap, str::FromStr};
 
 use clap::ValueEnum;
 
-use super::{kind::Kind, tally::Tally};
+use super::{kind::Kind, tally::Tally, value_type};
 use crate::{
     outcome::Outcome,
     stats::Count,
@@ -35,6 +35,8 @@ pub enum By {
     /// The place and the disassembly of the one that was about to run
     Instruction,
     Mnemonic,
+    /// The type of the value that was hit
+    Type,
     /// 0 is the value's least significant
     Bit,
     /// Tenths of the window
@@ -81,7 +83,7 @@ impl By {
         !matches!(self, Self::Section | Self::Campaign | Self::Model | Self::Site | Self::Signal)
     }
 
-    fn key(self, run: &Run) -> Option<Key> {
+    pub fn key(self, run: &Run) -> Option<Key> {
         let record = &run.record;
         Some(match self {
             Self::Section => Key::Name(record.section.clone()),
@@ -107,6 +109,9 @@ impl By {
                 Key::Name(Some(words.join(": ")).filter(|name| !name.is_empty())?)
             }
             Self::Mnemonic => Key::Name(mnemonic(record.instruction.as_deref()?)?.into()),
+            Self::Type => {
+                Key::Name(Some(value_type::plain_name(record.value_type.as_deref()?)).filter(|name| !name.is_empty())?)
+            }
             Self::Bit => match record.bits.as_deref()? {
                 [] => Key::Number(record.stuck_bit?),
                 [bit] => Key::Number(*bit),
@@ -247,6 +252,26 @@ impl Grouping {
     pub fn add(&mut self, run: &Run) {
         let keys = self.by.iter().map(|by| by.key(run).unwrap_or(Key::None)).collect();
         self.tallies.entry(keys).or_default().add(run);
+    }
+
+    /// For a type at this level, with the bit after it: whether bits of several types have all other keys in common.
+    pub fn mixes_types(&self, level: usize) -> bool {
+        let mut types = HashMap::new();
+        let mut with_bit = self.tallies.keys().filter(|keys| keys[level + 1] != Key::None);
+        with_bit.any(|keys| *types.entry((&keys[..level], &keys[level + 2..])).or_insert(&keys[level]) != &keys[level])
+    }
+
+    /// Stops telling groups apart by this level. Gives the key that each group had there, unless it had several.
+    pub fn merge(&mut self, level: usize) -> HashMap<Vec<Key>, Key> {
+        self.by.remove(level);
+        let mut merged = HashMap::new();
+        for (mut keys, tally) in std::mem::take(&mut self.tallies) {
+            let key = keys.remove(level);
+            merged.entry(keys.clone()).and_modify(|several| *several = Key::None).or_insert(key);
+            let sum = self.tallies.entry(keys).or_default();
+            *sum = sum.plus(&tally);
+        }
+        merged
     }
 
     /// Ranking by the weight of these outcomes, not their rate, keeps one unlucky hit from heading the list.

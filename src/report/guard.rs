@@ -122,6 +122,8 @@ impl Check {
             Verdict::Above
         } else if !limit.outcomes.iter().all(|&outcome| total.has_rate_of(outcome)) || is_inflated(limit, total) {
             none("with compare = none no output is judged; run it without that, or set limits for crash and hang")
+        } else if experiment.read_no_fault() {
+            none("the program read none of the faults; expose the buffers that it computes with")
         } else if total.is_exact() {
             Verdict::Below
         } else if stats::rate(whole, whole).low <= fraction {

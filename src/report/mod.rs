@@ -14,5 +14,6 @@ pub mod successes;
 pub mod table;
 pub mod tally;
 pub mod tolerance;
+pub mod value_type;
 
 pub use table::closing_table;

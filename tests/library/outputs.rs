@@ -182,3 +182,27 @@ proptest! {
         prop_assert_eq!(judge(TEXT, &text, format!(" {}", text.replace('\n', " \r\n\t"))), None);
     }
 }
+
+#[test]
+fn critical_lines_go_by_their_text_whatever_their_ends_and_lengths() {
+    let lab = Lab::new();
+    let long = |start: &str, end: &str| format!("{start} {}{end}\nlabel 1\n", "0 ".repeat(1 << 20));
+    for format in ["exact", "text"] {
+        let text = format!("[s]\ncommand = p\ncompare = {format}\ncriticalLines = ^label|^$");
+        let loaded = config::parse(text.as_bytes(), "x.conf", &lab.path(""), &Default::default()).unwrap();
+        let comparer = Comparer::new(&loaded.sections[0]).unwrap();
+        for (gold, output, is_critical) in [
+            ("label 1", "label 1\r\nmore", false),
+            ("label 1\nscore\n", "label 1", false),
+            ("label 12\n", "label 1", true),
+            ("label 1\nlabel 2\n", "label 2\nlabel 1\n", true),
+            ("label 1\n", "", true),
+            (&long("scores", "1"), &long("scores", "2"), false),
+            (&long("labels", "1"), &long("labels", "2"), true),
+        ] {
+            lab.write("gold", gold).write("output", output);
+            let found = comparer.differs_critically(&lab.path("gold"), &lab.path("output")).unwrap();
+            assert_eq!(found, is_critical, "{format}: {gold:.20} and {output:.20}");
+        }
+    }
+}

@@ -144,9 +144,9 @@ impl<'a> Pair<'a> {
         self.setups().into_iter().flat_map(|(a, b)| config::keys_that_differ(&a.settings, &b.settings))
     }
 
-    /// The share of each side's run that its window covers.
+    /// The share of each side's run, or of the windows that it marks, between `initSignal` and `endSignal`.
     fn coverage(&self) -> Option<(f64, f64)> {
-        let coverage = |side: &Side| Some(side.window()?.value / side.run_time()?);
+        let coverage = |side: &Side| Some(side.window()?.value / side.time.marked()?.value);
         coverage(&self.a).zip(coverage(&self.b))
     }
 
@@ -204,6 +204,12 @@ impl<'a> Pair<'a> {
         } else if self.differ_in(|_, setup| setup.jobs) {
             "The run times were measured with different numbers of runs side by side. Run both programs with the same \
              --jobs for a verdict."
+        } else if self.a.time.has_marked_windows() != self.b.time.has_marked_windows() {
+            "Only one program marks windows, so its time outside them counted as safe and the other's did not. Mark the \
+             same work in both, or in neither, for a verdict."
+        } else if self.either(|side| side.read_no_fault) {
+            "A program read none of the faults in its exposed buffers, so it may compute with a copy of them. Expose the \
+             memory that it reads for a verdict."
         } else if self.either(spares_system_libraries) {
             "Time in system libraries counted as safe, which favours a program that moves its work there. Run both \
              programs with systemLibraries = true for a verdict."
@@ -300,6 +306,14 @@ impl<'a> Pair<'a> {
             (
                 self.coverage().is_some_and(|(a, b)| a.min(b) < 0.95),
                 "The verdict holds only for the windows, not for whole runs.",
+            ),
+            (
+                self.a.time.has_marked_windows(),
+                "The verdict holds only for the windows that the programs mark: work that one moves out of them counts as safe.",
+            ),
+            (
+                self.a.sites.contains(&Site::Exposed),
+                "The verdict holds only for the exposed buffers: copies and checksums that are not exposed count as safe.",
             ),
             (
                 self.either(|side| side.reach().value < MOSTLY_IN_REACH),

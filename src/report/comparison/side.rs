@@ -68,6 +68,8 @@ pub struct Side<'a> {
     pub swept: Swept,
     /// It is a sweep, and a repeat had successes that it lacks.
     pub is_unsteady: bool,
+    /// It read none of the faults in its exposed buffers.
+    pub read_no_fault: bool,
     /// One for each campaign and shard, since each has its own baseline.
     pub setups: Vec<(&'a Source, &'a Section)>,
     most_bits: f64,
@@ -90,12 +92,21 @@ impl<'a> Side<'a> {
         let mut sides = Vec::new();
         for (index, experiment) in survey.experiments.into_iter().enumerate() {
             let is_unsteady = experiment.unsteady_successes() > 0;
+            let read_no_fault = experiment.read_no_fault();
             let Experiment { section, design, setups, .. } = experiment;
             let mut side = gathered.remove(&index).unwrap_or_default();
             ensure!(side.models.len() <= 1, "the logs of section {section} mix fault models; name a folder with one");
             side.all.tally = side.tally().within(&design);
             let time = RunTime::of(setups.iter().map(|&(_, setup)| setup));
-            sides.push(Self { name: section, setups, time, is_sweep: design.sweep.is_some(), is_unsteady, ..side });
+            sides.push(Self {
+                name: section,
+                setups,
+                time,
+                is_sweep: design.sweep.is_some(),
+                is_unsteady,
+                read_no_fault,
+                ..side
+            });
         }
         sides.sort_by(|a, b| a.name.cmp(&b.name));
         Ok((sides, notes))
@@ -139,7 +150,7 @@ impl<'a> Side<'a> {
     }
 
     pub fn hits_variables(&self) -> bool {
-        self.sites.iter().all(|site| matches!(site, Site::Variable | Site::Memory))
+        self.sites.iter().all(|site| matches!(site, Site::Variable | Site::Memory | Site::Exposed))
     }
 
     /// `None` for logs in CAROL-FI's format.

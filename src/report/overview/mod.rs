@@ -31,6 +31,8 @@ const TO_A_VERDICT: &str = "This ranking is from variable faults. To judge a har
 
 const TO_MEMBERS: &str = "An object may have several names and many fields; --by member gives each field one row.";
 
+const BY_TYPE: &str = "A bit means something else in each type, so the rows are split by type too.";
+
 /// What is asked of some results.
 #[derive(Default)]
 pub struct Question {
@@ -63,6 +65,8 @@ pub struct Overview {
 struct Gathered {
     total: Tally,
     grouping: Grouping,
+    /// That of each group, where it is no key.
+    types: HashMap<Vec<Key>, Key>,
     rescoring: Rescoring,
     programs: BTreeSet<String>,
     has_fields: bool,
@@ -76,10 +80,16 @@ impl Overview {
         if let Some((_, repeated)) = asked.iter().enumerate().find(|(at, one)| asked[..*at].contains(one)) {
             bail!("--by has {} twice; remove one", text::printable(&repeated.name()));
         }
-        let by = Vec::from_iter(asked.iter().filter(|&by| *by != Dimension::Field(By::Section)).cloned());
-        let start = || Gathered {
+        let mut by = Vec::from_iter(asked.iter().filter(|&by| *by != Dimension::Field(By::Section)).cloned());
+        // One bit of two types is two things, so the type is a key until it proves to be needless.
+        let bit = by.iter().position(|by| *by == Dimension::Field(By::Bit));
+        let added_type = bit.filter(|_| !by.contains(&Dimension::Field(By::Type)));
+        let names_sections = by.len() < asked.len();
+        added_type.into_iter().for_each(|level| by.insert(level, Dimension::Field(By::Type)));
+        let start = |by: &[Dimension]| Gathered {
             total: Tally::default(),
-            grouping: Grouping::along(by.clone()),
+            grouping: Grouping::along(by.into()),
+            types: HashMap::new(),
             rescoring: Rescoring::default(),
             programs: BTreeSet::new(),
             has_fields: false,
@@ -87,7 +97,7 @@ impl Overview {
         };
         let (mut gathered, survey) = results.gather(|gathered: &mut BTreeMap<usize, Gathered>, mut run| {
             if run.counts() {
-                let so_far = gathered.entry(run.experiment).or_insert_with(start);
+                let so_far = gathered.entry(run.experiment).or_insert_with(|| start(&by));
                 rule.iter().for_each(|rule| so_far.rescoring.apply(rule, &mut run));
                 so_far.total.add(&run);
                 so_far.grouping.add(&run);
@@ -97,9 +107,18 @@ impl Overview {
             }
         })?;
         refuse_unknown_tags(&by, &survey)?;
+        let mut hints = vec![];
+        match added_type {
+            Some(level) if gathered.values().any(|one| one.grouping.mixes_types(level)) => hints.push(BY_TYPE.into()),
+            Some(level) => {
+                by.remove(level);
+                gathered.values_mut().for_each(|one| one.types = one.grouping.merge(level));
+            }
+            None => {}
+        }
         let mut overview = Self {
             by: by.clone(),
-            names_sections: by.len() < asked.len(),
+            names_sections,
             outer: vec![],
             ranked_by: if outcomes.is_empty() { Kind::FAILURES.into() } else { outcomes.clone() },
             are_outcomes_asked: !outcomes.is_empty(),
@@ -107,10 +126,10 @@ impl Overview {
             guard: Guard { limits, checks: vec![] },
             notes: survey.notes.clone(),
             warnings: survey.warnings(),
-            hints: vec![],
+            hints,
         };
         for (index, experiment) in in_order(&survey) {
-            overview.add(experiment, gathered.remove(&index).unwrap_or_else(start), rule.as_ref())?;
+            overview.add(experiment, gathered.remove(&index).unwrap_or_else(|| start(&by)), rule.as_ref())?;
         }
         overview.arrange();
         overview.advise();
@@ -144,7 +163,11 @@ impl Overview {
             warnings.push(note.clone());
             self.warnings.push(note);
         }
-        if gathered.has_fields && self.has(By::Variable) && !self.has(By::Member) && self.hints.is_empty() {
+        if gathered.has_fields
+            && self.has(By::Variable)
+            && !self.has(By::Member)
+            && !self.hints.iter().any(|hint| hint == TO_MEMBERS)
+        {
             self.hints.push(TO_MEMBERS.into());
         }
         let is_by_fault = self.by.iter().any(|by| matches!(by, Dimension::Field(by) if by.describes_faults()));
@@ -173,6 +196,7 @@ impl Overview {
             checked: Some(experiment.checked()).filter(Checked::is_known),
             total,
             groups,
+            types: gathered.types,
             remarks: Vec::from_iter(is_led.then(|| "Rows with more successes come first.".into())),
             is_hidden: false,
         });
@@ -338,12 +362,13 @@ impl Overview {
     /// Those of a sheet of [`Self::rows`].
     pub fn columns(&self) -> Vec<String> {
         let has_own = |by: &&Dimension| match by {
-            Dimension::Tag(_) | Dimension::Field(By::Program | By::Site | By::Model | By::Variable) => false,
+            Dimension::Tag(_) | Dimension::Field(By::Program | By::Site | By::Model | By::Variable | By::Type) => false,
             Dimension::Field(_) => true,
         };
         let tags = self.tag_names().into_iter().map(|name| format!("tags/{name}"));
         let keys = self.by.iter().filter(has_own).map(|by| format!("keys/{}", by.name()));
-        export::group_columns().into_iter().chain(tags).chain(keys).collect()
+        let value_type = (self.has(By::Bit) || self.has(By::Type)).then(|| By::Type.name());
+        export::group_columns().into_iter().chain(tags).chain(keys).chain(value_type).collect()
     }
 
     /// One for each group.

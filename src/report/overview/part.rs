@@ -29,6 +29,8 @@ pub struct Part {
     pub checked: Option<Checked>,
     pub total: Tally,
     pub groups: Vec<Group>,
+    /// That of the values in each group of one bit, where the type is no key.
+    pub types: HashMap<Vec<Key>, Key>,
     /// What a reader of its ranking must know.
     pub remarks: Vec<String>,
     /// `--top` has left it out.
@@ -94,6 +96,9 @@ impl Part {
         }
         if let Some(key) = key_of(By::Member) {
             row["member"] = key_json(&Dimension::Field(By::Member), key);
+        }
+        if let Some(key) = key_of(By::Type).or(self.types.get(&group.keys)) {
+            row["type"] = key_json(&Dimension::Field(By::Type), key);
         }
         row["keys"] = Map::from_iter(by.iter().zip(&group.keys).map(|(by, key)| (by.name(), key_json(by, key)))).into();
         row["experiment"] = json!(self.id);

@@ -10,7 +10,6 @@ use super::{
     words::count,
 };
 use crate::{
-    fault::Model,
     outcome::Outcome,
     report::{
         chart::{self, Bar, Chart, STACK},
@@ -33,14 +32,15 @@ fn figure(subject: &Subject, name: &str, chart: Chart, caption: String) -> Figur
 }
 
 /// Such as `Variables`.
-pub fn title(by: By) -> String {
-    let mut title = by.name() + "s";
+pub fn title(subject: &Subject, by: By) -> String {
+    let mut title = subject.word_for(by) + "s";
     title[..1].make_ascii_uppercase();
     title
 }
 
 pub fn rankings(subject: &Subject, counted: &Counted) -> Vec<Figure> {
-    [subject.targets(), By::Function].into_iter().filter_map(|by| ranking(subject, by, counted)).collect()
+    let functions = subject.ranks_functions().then_some(By::Function);
+    [subject.targets()].into_iter().chain(functions).filter_map(|by| ranking(subject, by, counted)).collect()
 }
 
 /// Where the page ranks members, the variables are still given as a figure.
@@ -80,12 +80,14 @@ fn ranking(subject: &Subject, by: By, counted: &Counted) -> Option<Figure> {
         _ if ranking.is_memory() => bars.push(bar("(unnamed memory)", &ranking.unnamed)),
         unnamed => caption += &format!(" With no known {}: {}.", by.name(), count(unnamed)),
     }
-    let chart = || chart::rows(&counted.title(&title(by)), &bars, &format!("Share of all {failures} (%)"), INTERVAL);
+    let chart =
+        || chart::rows(&counted.title(&title(subject, by)), &bars, &format!("Share of all {failures} (%)"), INTERVAL);
     (!bars.is_empty()).then(|| figure(subject, &format!("{}s", by.name()), chart(), caption))
 }
 
-pub fn when_and_how(subject: &Subject) -> Vec<Figure> {
-    [over_time, by_bit, by_tolerance, why_masked].into_iter().filter_map(|chart| chart(subject)).collect()
+/// `by_bit` are that experiment's charts by bit.
+pub fn when_and_how(subject: &Subject, by_bit: Vec<Figure>) -> Vec<Figure> {
+    over_time(subject).into_iter().chain(by_bit).chain(by_tolerance(subject)).chain(why_masked(subject)).collect()
 }
 
 fn columns(labelled: impl Iterator<Item = (String, Tally)>) -> Vec<Bar> {
@@ -110,36 +112,6 @@ fn over_time(subject: &Subject) -> Option<Figure> {
         OF_FAILURES,
     );
     (!groups.is_empty()).then(|| figure(subject, "time", chart, caption.to_owned() + &outside.unwrap_or_default()))
-}
-
-fn by_bit(subject: &Subject) -> Option<Figure> {
-    const RUNS_A_COLUMN: u64 = 25;
-    let groups = subject.groups(By::Bit, &Kind::FAILURES);
-    let bits = || {
-        groups
-            .iter()
-            .filter_map(|g| if let [Key::Number(bit)] = g.keys[..] { Some((u64::from(bit), &g.tally)) } else { None })
-    };
-    let span = bits().map(|(bit, _)| bit).max()? + 1;
-    let runs = bits().map(|(_, tally)| tally.injected()).sum::<u64>();
-    let width = span.div_ceil((runs / RUNS_A_COLUMN).clamp(8, 64)).next_power_of_two();
-    let bins = (0..span.div_ceil(width)).map(|bin| {
-        let inside = bits().filter(|(bit, _)| bit / width == bin);
-        ((bin * width).to_string(), inside.fold(Tally::default(), |sum, (_, tally)| sum.plus(tally)))
-    });
-    let axis = if width == 1 {
-        "Bit (0 is the least significant)".into()
-    } else {
-        format!("Bits, {width} a column (0 is the least significant)")
-    };
-    let verb = if subject.model.is_some_and(Model::is_stuck) { "held" } else { "changed" };
-    let caption = format!("The {} faults that {verb} exactly one bit, in values of every width and type.", count(runs));
-    Some(figure(
-        subject,
-        "bits",
-        chart::columns("Outcomes by bit", &columns(bins), &axis, OF_FAULTS, OF_FAILURES),
-        caption,
-    ))
 }
 
 fn unforgivable(subject: &Subject) -> u64 {

@@ -66,7 +66,10 @@ fn example(run: &Run) -> Markup {
                 }
                 @if let Some(instruction) = &record.instruction { " (" (text(instruction)) ")" }
                 @if let Some(rank) = record.rank { " in rank " (rank) }
-                @if let Some(time) = record.time.filter(|_| !run.is_swept) { " after " (figure(time)) "\u{a0}s" }
+                @if let Some(time) = record.time.filter(|_| !run.is_swept) {
+                    " after " (figure(time)) "\u{a0}s"
+                    @if run.setup.is_some_and(|(_, section)| section.baseline.seconds_in_window.is_some()) { " in the windows" }
+                }
                 @if let Some((file, line)) = record.at_file.as_ref().zip(record.at_line) {
                     ", at " (clipped(file_name(file), 80)) ":" (line)
                 }

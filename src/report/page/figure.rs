@@ -14,18 +14,22 @@ pub struct Figure {
     pub file: String,
 }
 
-/// The file of one of an experiment's charts. It depends on no other experiment, and needs no quotes in a shell or in
-/// LaTeX. A hash keeps the names that had to be changed apart.
+/// The file of one of an experiment's charts. It depends on no other experiment.
 pub fn file_name(experiment: &str, chart: &str) -> String {
+    format!("{}-{chart}.svg", file_stem(experiment))
+}
+
+/// It needs no quotes in a shell or in LaTeX. A hash keeps the names that had to be changed apart.
+pub fn file_stem(name: &str) -> String {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    let words: Vec<&str> = experiment.split(|c| !is_safe(c)).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = name.split(|c| !is_safe(c)).filter(|word| !word.is_empty()).collect();
     let mut stem = words.join("-").trim_start_matches('-').to_owned();
     stem.truncate(LONGEST_STEM);
-    if stem != experiment || stem.is_empty() {
-        let hash = xxh3_64(experiment.as_bytes()) as u32;
+    if stem != name || stem.is_empty() {
+        let hash = xxh3_64(name.as_bytes()) as u32;
         stem = format!("{stem}{}{hash:08x}", if stem.is_empty() { "" } else { "-" });
     }
-    format!("{stem}-{chart}.svg")
+    stem
 }
 
 impl Figure {

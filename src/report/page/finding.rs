@@ -10,6 +10,7 @@ use super::{
     words::{clipped, count},
 };
 use crate::{
+    fault::Site,
     outcome::Outcome,
     report::{
         groups::{Group, Key},
@@ -26,7 +27,10 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
     let title = html! { code { (clipped(&subject.title, 200)) } };
     let one = if is_judged || !counted.is_all() { counted.one() } else { "a crash or a hang".into() };
     let each = if subject.sections().any(|section| section.settings.population.count > 1) { "runs with " } else { "" };
-    let kind = subject.site.map(|site| format!("{} ", site.name())).unwrap_or_default();
+    let kind = subject
+        .site
+        .map(|site| if site == Site::Exposed { "buffer ".into() } else { format!("{} ", site.name()) })
+        .unwrap_or_default();
     let noun = if tally.injected() == 1 && each.is_empty() { "fault" } else { "faults" };
     let faults = html! { (count(tally.injected())) " " (each) (kind) (noun) " in " (title) };
     html! {
@@ -62,6 +66,9 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
                 } @else {
                     ", and " strong { "no SDC was seen" } " (below " (percent(sdc.high)) "). "
                 }
+            }
+            @if subject.read_no_fault {
+                "But " strong { "the program read none of them" } ", so it may compute with a copy of its buffers. "
             }
             (critical(tally, counted))
             @if !is_judged { "The output was not judged. " }
@@ -130,7 +137,7 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
         } @else if ranking.has_few() {
             "With so few " (failures) " it is too early to say what to protect first. "
         } @else if !ranking.failing().is_empty() && !ranking.is_mostly_unnamed_memory() {
-            "No " (subject.targets().name()) " stands out from the others by its interval. "
+            "No " (subject.word_for(subject.targets())) " stands out from the others by its interval. "
         }
     }
 }

@@ -46,7 +46,7 @@ pub fn tables(columns: &[Column], counted: &Counted) -> Vec<Markup> {
         if columns.iter().any(|column| column.subject.targets() == By::Member) { By::Member } else { By::Variable };
     let of = |by: By| {
         let applies = |column: &&Column| match column.subject.targets() {
-            _ if by == By::Function => true,
+            _ if by == By::Function => column.subject.ranks_functions(),
             By::Member | By::Variable => by == data,
             own => by == own,
         };
@@ -93,8 +93,9 @@ fn table(columns: &[Column], by: By, counted: &Counted) -> Option<Markup> {
     }
     let lacks_sdcs =
         |row: &Row| rankings.iter().zip(&row.cells).all(|(of, cell)| cell.is_none_or(|it| of.lacks_sdcs(it)));
+    let named_after = columns.iter().find(|column| column.subject.word_for(by) == by.name()).or(columns.first())?;
     Some(html! {
-        h4 { (counted.title(&title(by))) }
+        h4 { (counted.title(&title(named_after.subject, by))) }
         div.scroll {
             table.matrix {
                 (head(columns, &[""], &[]))

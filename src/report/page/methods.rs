@@ -92,10 +92,18 @@ fn design(subjects: &[&Subject]) -> String {
         none if none.is_empty() => none,
         patterns => format!(" A wrong output was critical if it differed in the lines that match {patterns}."),
     };
+    let marked = sections().filter_map(|section| section.baseline.seconds_in_window);
+    let windows = match marked.clone().count() {
+        0 => String::new(),
+        all if all == sections().count() => {
+            format!(", {} s of it in the windows that the program marked", range(marked, figure))
+        }
+        _ => format!(", and {} s in its windows where the program marked any", range(marked, figure)),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
-        "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s. Each run \
+        "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s{windows}. Each run \
          was to get {}. {} target was {}. {} fault {effects}. {judged}.{critical} A run that lasted {} s was a \
          hang.{successes}{}{}",
         list(starts().map(|start| &start.version)),
@@ -196,14 +204,15 @@ fn moment(section: &Section) -> String {
         );
     }
     let hit = section.settings.inject_hit.map_or("a random hit".into(), |hit| format!("hit {hit}"));
-    match &section.settings.inject_at {
-        Some(place) => format!("at {hit} of {place}"),
-        None if section.window_start == 0.0 && section.window_end >= section.baseline.seconds => {
-            "at a time drawn uniformly from the whole run".into()
-        }
-        None => {
-            format!("at a time drawn uniformly from {}–{} s", figure(section.window_start), figure(section.window_end))
-        }
+    let marked = section.baseline.seconds_in_window;
+    let is_whole = section.window_start == 0.0 && section.window_end >= marked.unwrap_or(section.baseline.seconds);
+    let part = format!("{}–{} s", figure(section.window_start), figure(section.window_end));
+    match (&section.settings.inject_at, marked, is_whole) {
+        (Some(place), ..) => format!("at {hit} of {place}"),
+        (None, None, true) => "at a time drawn uniformly from the whole run".into(),
+        (None, None, false) => format!("at a time drawn uniformly from {part}"),
+        (None, Some(_), true) => "at a time drawn uniformly from the marked windows".into(),
+        (None, Some(_), false) => format!("at a time drawn uniformly from {part} of the time in the marked windows"),
     }
 }
 
@@ -224,10 +233,11 @@ fn population(section: &Section) -> String {
     };
     let in_words = |ranges: &[(u32, u32)]| ranges.iter().map(|&(first, last)| span(first, last)).collect();
     let ranks = Filter { only: in_words(&population.ranks.only), skip: in_words(&population.ranks.skip) };
+    let is_exposed = population.site == Site::Exposed;
     let filters = [
         ("programs", &population.programs),
         ("MPI ranks", &ranks),
-        ("variables", &population.variables),
+        (if is_exposed { "buffers" } else { "variables" }, &population.variables),
         ("members", &population.members),
         ("functions", &population.functions),
         ("files", &population.files),
@@ -239,7 +249,7 @@ fn population(section: &Section) -> String {
         .filter(|(_, _, patterns)| !patterns.is_empty())
         .map(|(word, kind, patterns)| format!("{word} the {kind} {}", patterns.join(", ")))
         .collect();
-    limits.extend(population.system_libraries.then(|| "system libraries included".into()));
+    limits.extend((population.system_libraries && !is_exposed).then(|| "system libraries included".into()));
     if limits.is_empty() { site.into() } else { format!("{site} ({})", limits.join("; ")) }
 }
 

@@ -1,6 +1,8 @@
 //! The report: one HTML page with no scripts and no other files.
 
 mod arrangement;
+mod bit_counts;
+mod bits;
 mod breakdowns;
 mod columns;
 mod counted;
@@ -140,7 +142,12 @@ fn figures(opening: Option<Opening>, subjects: &[Subject], counted: &Counted) ->
     let opening = opening.into_iter().flat_map(|opening| [Some(opening.narrow), opening.wide]).flatten();
     let of_each = subjects.iter().flat_map(|one| {
         let variables = Vec::from_iter(breakdowns::variables_beside_members(one, counted));
-        [breakdowns::rankings(one, counted), variables, breakdowns::when_and_how(one)]
+        [
+            breakdowns::rankings(one, counted),
+            variables,
+            bits::heatmaps(one),
+            breakdowns::when_and_how(one, bits::by_bit(one)),
+        ]
     });
     opening.chain(of_each.flatten()).map(|figure| (figure.file, figure.chart.svg())).collect()
 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{
     arrangement::{Factor, Factors, gathered},
-    breakdowns,
+    bits, breakdowns,
     columns::{Column, columns},
     counted::Counted,
     examples::examples,
@@ -97,9 +97,11 @@ impl Writer<'_> {
     /// `source` is its annotated source, unless that is shared with other experiments.
     fn of_experiment(&self, subject: &Subject, source: Option<Markup>) -> Vec<Part> {
         let counted = &self.study.counted;
-        let charts = pair(&breakdowns::when_and_how(subject), breakdowns::no_tolerances(subject));
+        let charts =
+            pair(&breakdowns::when_and_how(subject, bits::by_bit(subject)), breakdowns::no_tolerances(subject));
         let parts = [
             ("protect", counted.title("What to protect first"), what_to_protect(subject, counted)),
+            ("bits", "Which bits matter".into(), pair(&bits::heatmaps(subject), None)),
             ("when", "When and how faults hurt".into(), charts),
             ("source", counted.title("The source, line by line"), source),
             ("runs", counted.title("Runs to look into"), examples(subject, counted)),
@@ -154,7 +156,8 @@ impl Writer<'_> {
         let shown = |parts: &[Part]| html! { @for part in parts { h3 { (part.title) } (part.body) } };
         if let [only] = *experiments {
             let parts = charted.get(&only).map_or(&[][..], |parts| parts);
-            let (first, rest) = parts.split_at(parts.iter().take_while(|part| part.id == "protect").count());
+            let (first, rest) =
+                parts.split_at(parts.iter().take_while(|part| matches!(&*part.id, "protect" | "bits")).count());
             return html! {
                 p id=(anchor(only)) { (finding(&subjects[only], counted)) }
                 (successes)

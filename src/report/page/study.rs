@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::counted::Counted;
+use super::{bit_counts::BitCounts, counted::Counted};
 use crate::{
     fault::{Model, Site},
     outcome::{Outcome, Shortcut},
@@ -25,8 +25,7 @@ use crate::{
 };
 
 pub const TOLERANCES: [f64; 14] = [0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0];
-const BREAKDOWNS: [By; 8] =
-    [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Instruction, By::Bit, By::Time];
+const BREAKDOWNS: [By; 7] = [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Instruction, By::Time];
 const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
@@ -66,6 +65,9 @@ pub struct Subject<'a> {
     has_fields: bool,
     /// The runs that have a variable, and are too old to have a member.
     pub without_member: u64,
+    /// It read none of the faults in its exposed buffers.
+    pub read_no_fault: bool,
+    pub bits: BitCounts,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
@@ -170,6 +172,8 @@ impl<'a> Subject<'a> {
             was_rebuilt: false,
             has_fields: false,
             without_member: 0,
+            read_no_fault: false,
+            bits: BitCounts::default(),
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
             forgiven_from: Default::default(),
             masked_because: BTreeMap::new(),
@@ -180,6 +184,7 @@ impl<'a> Subject<'a> {
     fn describe(&mut self, experiment: &Experiment) {
         let first = experiment.setups.first().map(|&(_, section)| section);
         self.id = experiment.id();
+        self.read_no_fault = experiment.read_no_fault();
         self.namesake = experiment.label.clone();
         self.section = experiment.section.clone();
         self.written_section = experiment.written_section().into();
@@ -206,6 +211,7 @@ impl<'a> Subject<'a> {
         self.successes.add(record);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
+            self.bits.add(&run);
         }
         let error = record.severity.as_ref().and_then(|severity| severity.max_relative_error);
         let forgiven_from = error.and_then(|error| TOLERANCES.iter().position(|&tolerance| error <= tolerance));
@@ -256,6 +262,16 @@ impl<'a> Subject<'a> {
             _ if self.has_fields => By::Member,
             _ => By::Variable,
         }
+    }
+
+    /// The one that happened to run as an exposed buffer was hit is no cause.
+    pub fn ranks_functions(&self) -> bool {
+        self.site != Some(Site::Exposed)
+    }
+
+    /// What the page calls one such group.
+    pub fn word_for(&self, by: By) -> String {
+        if by == By::Variable && self.site == Some(Site::Exposed) { "buffer".into() } else { by.name() }
     }
 
     /// The hash of the program that took the faults.

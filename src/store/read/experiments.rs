@@ -8,6 +8,7 @@ use super::{
     run::{Run, Standing},
     source::Source,
     sweeps::Coverage,
+    unread::Unread,
 };
 use crate::{
     config::Settings,
@@ -48,6 +49,7 @@ pub(super) struct Runs {
     /// Of the counted runs.
     doubts: DoubtCounts,
     checked: Checked,
+    unread: Unread,
     /// Of all runs. Logs in CAROL-FI's format have no settings to tell these.
     models: BTreeSet<Model>,
     sites: BTreeSet<Site>,
@@ -106,6 +108,11 @@ impl Experiment<'_> {
     /// The faults of a sweep that count as no success, and were one when it was repeated.
     pub fn unsteady_successes(&self) -> u64 {
         self.coverage.unsteady()
+    }
+
+    /// Whether it is proved to have read none of the faults in its exposed buffers.
+    pub fn read_no_fault(&self) -> bool {
+        self.runs.unread.is_all()
     }
 
     pub fn counted_runs(&self) -> u64 {
@@ -240,6 +247,7 @@ impl Experiment<'_> {
             .map(|(kind, (runs, text))| format!("{runs} of {counted} runs have the doubt {kind}, such as: {text}"));
         of_sections
             .chain(of_runs)
+            .chain(self.runs.unread.warnings(self.design.judges_output()))
             .chain(self.distrust_warnings().into_iter().chain(uncounted).chain(found).flatten())
             .collect()
     }
@@ -316,6 +324,7 @@ impl<'a> Survey<'a> {
         if run.counts() {
             runs.doubts.add_run(&run.record.doubts);
             runs.checked.add_run(&run.record);
+            runs.unread.add(&run.record);
         }
         Run { experiment: index, is_swept: self.experiments[index].design.sweep.is_some(), ..run }
     }

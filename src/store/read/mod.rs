@@ -15,6 +15,7 @@ mod source;
 mod summary;
 mod sweeps;
 mod text;
+mod unread;
 
 pub use design::{Design, Tool};
 pub use experiments::{Experiment, Survey};
@@ -24,3 +25,4 @@ pub use run::{Run, Standing};
 pub use selection::split_id;
 pub use source::Source;
 pub use text::read_text;
+pub use unread::Unread;

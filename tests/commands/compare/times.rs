@@ -41,3 +41,25 @@ fn the_same_program_is_not_taken_to_have_the_same_run_time() {
     let built = |made: MadeUp| made.set("program_sha256", json!("11"));
     assert_eq!(between(built(timed('a', 1.0, 1.0, 1e-3)), built(timed('b', 2.0, 2.0, 1e-3)))["verdict"], "worse");
 }
+
+fn marked(digit: char, whole: f64, in_window: f64) -> MadeUp {
+    let made = timed(digit, whole, in_window, 1e-3).set("baseline/seconds_in_window", json!(in_window));
+    made.set("baseline/lengths_in_window", json!(vec![in_window; 3]))
+}
+
+#[test]
+fn only_the_time_in_marked_windows_is_exposed() {
+    let result = between(marked('a', 1.0, 0.25), marked('b', 8.0, 0.5));
+    let b = &result["pairs"][0]["b"];
+    assert_eq!([&result["ratio"]["value"], &b["exposed_seconds"], &b["run_seconds"]], [2.0, 0.5, 8.0]);
+    let result = between(timed('a', 1.0, 1.0, 1e-3), marked('b', 1.0, 0.25));
+    assert!(result["ratio"].is_null() && result["reason"].to_string().contains("Only one program marks"), "{result}");
+}
+
+#[test]
+fn a_program_that_read_no_fault_is_not_called_better() {
+    let unread = json!({"variable": "w", "shortcut": "never-read"});
+    let a = MadeUp::new('a', "net", "exposed").with(100, "sdc", json!({"variable": "w"}));
+    let result = between(a, MadeUp::new('b', "net", "exposed").with(100, "masked", unread));
+    assert!(result["verdict"] == "inconclusive" && result["reason"].to_string().contains("a copy"), "{result}");
+}

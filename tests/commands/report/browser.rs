@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
-use super::{MODELS, experiment, with_sdcs};
+use super::{MODELS, bits, experiment, with_sdcs};
 use crate::support::{Lab, Ran, made_up::MadeUp, project};
 
 const TAG: &str = "</text></svg><img src=x><script>x</script>";
@@ -123,6 +123,25 @@ fn no_label_of_a_large_suite_is_clipped_or_covered() {
     // Forty experiments get their chart of masked faults.
     probe(&lab, 41, 42);
     fs::copy(lab.path("report.html"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-suite.html")).unwrap();
+}
+
+#[test]
+#[ignore = "needs Chromium; run by make test-all"]
+fn no_label_of_a_heat_map_is_clipped_or_covered() {
+    let lab = Lab::new();
+    let types = [("float32", 4), ("float64", 8), ("float16", 2), ("bfloat16", 2), ("int8", 1), (TAG, 16)];
+    let with_fault = |campaign: MadeUp, index: usize| {
+        let (value_type, bytes) = types[index % 6];
+        let name = format!(
+            "{}{}",
+            ["encoder.layers.attention.", TAG, "矩阵", "WWWWWWWWWWWWWWWW", "b"][index % 5],
+            index % 300
+        );
+        let fault = bits::fault(&name, value_type, bytes, index / 7 % (8 * bytes), index.is_multiple_of(11));
+        campaign.with(1, if index % 11 < 4 { "sdc" } else { "masked" }, fault)
+    };
+    (0..3000).fold(bits::network(), with_fault).write(&lab, "logs");
+    probe(&lab, 11, 11);
 }
 
 #[test]

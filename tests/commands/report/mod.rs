@@ -1,5 +1,6 @@
 //! `carolfi report`.
 
+mod bits;
 mod browser;
 mod figures;
 mod headlines;

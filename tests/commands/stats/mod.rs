@@ -1,5 +1,6 @@
 //! `carolfi stats`.
 
+mod critical;
 mod experiments;
 mod grouping;
 mod guard;
@@ -7,4 +8,5 @@ mod old_logs;
 mod real;
 mod samples;
 mod study;
+mod types;
 mod weights;
