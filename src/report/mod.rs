@@ -6,6 +6,7 @@ pub mod comparison;
 pub mod export;
 pub mod groups;
 pub mod guard;
+pub mod kind;
 pub mod overview;
 pub mod page;
 pub mod source;
@@ -13,5 +14,6 @@ pub mod successes;
 pub mod table;
 pub mod tally;
 pub mod tolerance;
+pub mod value_type;
 
 pub use table::closing_table;

@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     fault::{Model, Site},
-    outcome::Outcome,
     report::{
         groups::{By, Dimension, Group, Key},
-        tally::{Tally, failures_named, share_json},
+        kind::{Kind, failures_named},
+        tally::{Tally, share_json},
     },
     store::record::Checked,
 };
@@ -29,6 +29,8 @@ pub struct Part {
     pub checked: Option<Checked>,
     pub total: Tally,
     pub groups: Vec<Group>,
+    /// That of the values in each group of one bit, where the type is no key.
+    pub types: HashMap<Vec<Key>, Key>,
     /// What a reader of its ranking must know.
     pub remarks: Vec<String>,
     /// `--top` has left it out.
@@ -53,7 +55,7 @@ impl Part {
     }
 
     /// Says where a ranking at this level is no advice.
-    pub fn remark_on_ranking(&mut self, level: usize, by: &Dimension, ranked_by: &[Outcome]) {
+    pub fn remark_on_ranking(&mut self, level: usize, by: &Dimension, ranked_by: &[Kind]) {
         let (what, key) = (failures_named(ranked_by), by.name());
         let all = self.total.of(ranked_by);
         let unnamed = self.groups.iter().filter(|group| group.keys[level] == Key::None);
@@ -80,7 +82,7 @@ impl Part {
         });
     }
 
-    pub fn row(&self, group: &Group, by: &[Dimension], ranked_by: &[Outcome]) -> Value {
+    pub fn row(&self, group: &Group, by: &[Dimension], ranked_by: &[Kind]) -> Value {
         let mut row = group.tally.to_json(&group.name, &self.total);
         row["share_of_failures"] = share_json(group.tally.of(ranked_by), self.total.of(ranked_by));
         let key_of = |field| by.iter().position(|by| *by == Dimension::Field(field)).map(|level| &group.keys[level]);
@@ -94,6 +96,9 @@ impl Part {
         }
         if let Some(key) = key_of(By::Member) {
             row["member"] = key_json(&Dimension::Field(By::Member), key);
+        }
+        if let Some(key) = key_of(By::Type).or(self.types.get(&group.keys)) {
+            row["type"] = key_json(&Dimension::Field(By::Type), key);
         }
         row["keys"] = Map::from_iter(by.iter().zip(&group.keys).map(|(by, key)| (by.name(), key_json(by, key)))).into();
         row["experiment"] = json!(self.id);

@@ -10,10 +10,12 @@ use super::{
     words::{clipped, count},
 };
 use crate::{
+    fault::Site,
     outcome::Outcome,
     report::{
         groups::{Group, Key},
-        tally::{interval, percent},
+        kind::Kind,
+        tally::{Tally, interval, percent},
     },
 };
 
@@ -25,7 +27,10 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
     let title = html! { code { (clipped(&subject.title, 200)) } };
     let one = if is_judged || !counted.is_all() { counted.one() } else { "a crash or a hang".into() };
     let each = if subject.sections().any(|section| section.settings.population.count > 1) { "runs with " } else { "" };
-    let kind = subject.site.map(|site| format!("{} ", site.name())).unwrap_or_default();
+    let kind = subject
+        .site
+        .map(|site| if site == Site::Exposed { "buffer ".into() } else { format!("{} ", site.name()) })
+        .unwrap_or_default();
     let noun = if tally.injected() == 1 && each.is_empty() { "fault" } else { "faults" };
     let faults = html! { (count(tally.injected())) " " (each) (kind) (noun) " in " (title) };
     html! {
@@ -44,7 +49,7 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
             "A sweep made " (faults) ". " (successes::sentence(subject))
             "Exactly " strong { (count(counted.runs(tally))) " caused " (one) }
             @if counted.is_all() && is_judged { ", and " (count(tally.count(Outcome::Sdc))) " corrupted the output silently" }
-            ". "
+            ". " (critical(tally, counted))
             @if !is_judged { "The output was not judged. " }
             @if tally.count(Outcome::Detected) > 0 { "The program itself detected " (count(tally.count(Outcome::Detected))) "." }
         } @else {
@@ -62,11 +67,31 @@ pub fn finding(subject: &Subject, counted: &Counted) -> Markup {
                     ", and " strong { "no SDC was seen" } " (below " (percent(sdc.high)) "). "
                 }
             }
+            @if subject.read_no_fault {
+                "But " strong { "the program read none of them" } ", so it may compute with a copy of its buffers. "
+            }
+            (critical(tally, counted))
             @if !is_judged { "The output was not judged. " }
             (successes::sentence(subject))
             @if counted.runs(tally) > 0 { (weak_spots(subject, counted)) }
             @if tally.count(Outcome::Detected) > 0 {
                 "The program itself detected " (percent(tally.rate(&[Outcome::Detected]).value)) " of the faults."
+            }
+        }
+    }
+}
+
+/// Where the headline has just spoken of all SDCs.
+fn critical(tally: &Tally, counted: &Counted) -> Markup {
+    let (runs, rate) = (tally.of(&[Kind::Critical]).runs(), tally.rate(&[Kind::Critical]));
+    html! {
+        @if tally.has_rate_of(Kind::Critical) && counted.outcomes().contains(&Kind::SDC) && tally.count(Outcome::Sdc) > 0 {
+            @if tally.is_exact() {
+                "Critical SDCs: " strong { (count(runs)) } ". "
+            } @else if runs == 0 {
+                strong { "No SDC was critical" } " (below " (percent(rate.high)) " of the faults). "
+            } @else {
+                strong { (percent(rate.value)) " of the faults caused a critical SDC" } " (" (interval(rate)) "). "
             }
         }
     }
@@ -112,7 +137,7 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
         } @else if ranking.has_few() {
             "With so few " (failures) " it is too early to say what to protect first. "
         } @else if !ranking.failing().is_empty() && !ranking.is_mostly_unnamed_memory() {
-            "No " (subject.targets().name()) " stands out from the others by its interval. "
+            "No " (subject.word_for(subject.targets())) " stands out from the others by its interval. "
         }
     }
 }

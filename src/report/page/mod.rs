@@ -1,6 +1,8 @@
 //! The report: one HTML page with no scripts and no other files.
 
 mod arrangement;
+mod bit_counts;
+mod bits;
 mod breakdowns;
 mod columns;
 mod counted;
@@ -19,14 +21,11 @@ mod study;
 mod successes;
 mod words;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::tally::percent;
-use crate::{
-    outcome::Outcome,
-    store::{read::Results, readers::Readers},
-};
+use super::{kind::Kind, tally::percent};
+use crate::store::{read::Results, readers::Readers};
 use arrangement::Factors;
 use counted::Counted;
 use outcomes::Opening;
@@ -45,7 +44,7 @@ const LONGEST_TITLE: usize = 70;
 #[derive(Default)]
 pub struct Options {
     /// The failures that count. Empty for all.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<Kind>,
     /// What makes the groups, the bars and the panels of a suite's figure.
     pub by: Vec<Factor>,
     pub wants_figures: bool,
@@ -69,6 +68,14 @@ pub fn render(results: &Results, search: Option<&SourceSearch>) -> Result<Page> 
 pub fn render_with(results: &Results, search: Option<&SourceSearch>, options: &Options) -> Result<Page> {
     let study = Study::new(results, Counted::new(&options.outcomes))?;
     let Study { subjects, counted, .. } = &study;
+    let lacking = subjects.iter().find(|subject| !subject.tally.has_rate_of(Kind::Critical));
+    if let Some(Subject { id, .. }) = lacking.filter(|_| counted.outcomes().contains(&Kind::Critical)) {
+        bail!(
+            "--outcome critical cannot apply to section {}: {}, or name only the other sections, as LOGS/SECTION",
+            clipped(id, 200),
+            Kind::Critical.why_unseen()
+        );
+    }
     ensure!(
         subjects.is_empty() || subjects.iter().any(|subject| counted.is_measured(&subject.tally)),
         "with compare = none no output was judged, so --outcome has no {} to count; name crash or hang",
@@ -135,7 +142,12 @@ fn figures(opening: Option<Opening>, subjects: &[Subject], counted: &Counted) ->
     let opening = opening.into_iter().flat_map(|opening| [Some(opening.narrow), opening.wide]).flatten();
     let of_each = subjects.iter().flat_map(|one| {
         let variables = Vec::from_iter(breakdowns::variables_beside_members(one, counted));
-        [breakdowns::rankings(one, counted), variables, breakdowns::when_and_how(one)]
+        [
+            breakdowns::rankings(one, counted),
+            variables,
+            bits::heatmaps(one),
+            breakdowns::when_and_how(one, bits::by_bit(one)),
+        ]
     });
     opening.chain(of_each.flatten()).map(|figure| (figure.file, figure.chart.svg())).collect()
 }

@@ -7,12 +7,13 @@ use std::{
 
 use anyhow::Result;
 
-use super::counted::Counted;
+use super::{bit_counts::BitCounts, counted::Counted};
 use crate::{
     fault::{Model, Site},
     outcome::{Outcome, Shortcut},
     report::{
         groups::{By, Group, Grouping, field, file_name, predates_members},
+        kind::Kind,
         successes::Successes,
         tally::{Tally, changed_nothing},
     },
@@ -24,8 +25,7 @@ use crate::{
 };
 
 pub const TOLERANCES: [f64; 14] = [0.0, 1e-12, 1e-11, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0];
-const BREAKDOWNS: [By; 8] =
-    [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Instruction, By::Bit, By::Time];
+const BREAKDOWNS: [By; 7] = [By::Variable, By::Member, By::Function, By::Line, By::Register, By::Instruction, By::Time];
 const EXAMPLES_KEPT: usize = 2000;
 
 pub struct Study<'a> {
@@ -65,11 +65,14 @@ pub struct Subject<'a> {
     has_fields: bool,
     /// The runs that have a variable, and are too old to have a member.
     pub without_member: u64,
+    /// It read none of the faults in its exposed buffers.
+    pub read_no_fault: bool,
+    pub bits: BitCounts,
     breakdowns: [Grouping; BREAKDOWNS.len()],
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
     pub masked_because: BTreeMap<&'static str, Count>,
-    /// One run for each kind of failure and target, with the number like it.
+    /// One run for each kind of failure and target, with the number like it. A critical SDC goes before another.
     pub examples: HashMap<(Outcome, String), (u64, Run<'a>)>,
 }
 
@@ -110,7 +113,7 @@ impl<'a> Study<'a> {
             };
             let mut later = survey.experiments[index..].iter().filter(|other| !other.setups.is_empty());
             let was_rebuilt = later.any(|other| other.section == *section && !other.design.has_same_code(design));
-            let tally = subject.tally.plus(&Tally::new(design.judges_output())).exact_if(design.sweep.is_some());
+            let tally = subject.tally.within(design).exact_if(design.sweep.is_some());
             notes.extend(tally.remark_on_blame().map(|remark| format!("section {}: {remark}", experiment.id())));
             let checked = experiment.checked();
             subjects.push(Subject { title, row, tally, checked, setups: setups.clone(), was_rebuilt, ..subject });
@@ -169,6 +172,8 @@ impl<'a> Subject<'a> {
             was_rebuilt: false,
             has_fields: false,
             without_member: 0,
+            read_no_fault: false,
+            bits: BitCounts::default(),
             breakdowns: BREAKDOWNS.map(|by| Grouping::new(&[by])),
             forgiven_from: Default::default(),
             masked_because: BTreeMap::new(),
@@ -179,6 +184,7 @@ impl<'a> Subject<'a> {
     fn describe(&mut self, experiment: &Experiment) {
         let first = experiment.setups.first().map(|&(_, section)| section);
         self.id = experiment.id();
+        self.read_no_fault = experiment.read_no_fault();
         self.namesake = experiment.label.clone();
         self.section = experiment.section.clone();
         self.written_section = experiment.written_section().into();
@@ -205,6 +211,7 @@ impl<'a> Subject<'a> {
         self.successes.add(record);
         if record.outcome != Outcome::Failed {
             self.breakdowns.iter_mut().for_each(|grouping| grouping.add(&run));
+            self.bits.add(&run);
         }
         let error = record.severity.as_ref().and_then(|severity| severity.max_relative_error);
         let forgiven_from = error.and_then(|error| TOLERANCES.iter().position(|&tolerance| error <= tolerance));
@@ -214,21 +221,29 @@ impl<'a> Subject<'a> {
             Outcome::Sdc => self.forgiven_from[forgiven_from.unwrap_or(TOLERANCES.len())] += count,
             _ => {}
         }
-        if counted.examples().contains(&record.outcome) && record.before.is_some() {
+        if counted.examples().iter().any(|kind| kind.holds(record)) && record.before.is_some() {
             let key = (record.outcome, target(record).unwrap_or_default().to_owned());
             if self.examples.len() < EXAMPLES_KEPT || self.examples.contains_key(&key) {
-                self.examples.entry(key).or_insert((0, run)).0 += 1;
+                match self.examples.get_mut(&key) {
+                    Some((runs, example)) => {
+                        *runs += 1;
+                        if record.critical > example.record.critical {
+                            *example = run;
+                        }
+                    }
+                    None => drop(self.examples.insert(key, (1, run))),
+                }
             }
         }
     }
 
     /// The injected runs for which that is known.
-    pub fn groups(&self, by: By, ranked_by: &[Outcome]) -> Vec<Group> {
+    pub fn groups(&self, by: By, ranked_by: &[Kind]) -> Vec<Group> {
         self.split(by, ranked_by).0
     }
 
     /// The same, and all the others.
-    pub fn split(&self, by: By, ranked_by: &[Outcome]) -> (Vec<Group>, Tally) {
+    pub fn split(&self, by: By, ranked_by: &[Kind]) -> (Vec<Group>, Tally) {
         let grouping = BREAKDOWNS.iter().zip(&self.breakdowns).find(|(other, _)| **other == by);
         let groups = grouping.into_iter().flat_map(|(_, grouping)| grouping.groups(ranked_by));
         let (known, unknown): (Vec<_>, Vec<_>) = groups.partition(Group::is_known);
@@ -247,6 +262,16 @@ impl<'a> Subject<'a> {
             _ if self.has_fields => By::Member,
             _ => By::Variable,
         }
+    }
+
+    /// The one that happened to run as an exposed buffer was hit is no cause.
+    pub fn ranks_functions(&self) -> bool {
+        self.site != Some(Site::Exposed)
+    }
+
+    /// What the page calls one such group.
+    pub fn word_for(&self, by: By) -> String {
+        if by == By::Variable && self.site == Some(Site::Exposed) { "buffer".into() } else { by.name() }
     }
 
     /// The hash of the program that took the faults.
