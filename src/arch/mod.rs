@@ -11,6 +11,7 @@ mod decoded;
 mod exercises;
 mod keys;
 mod memory;
+mod releases;
 pub mod target;
 #[cfg(not(target_arch = "x86_64"))]
 mod unported;
@@ -32,6 +33,7 @@ pub use self::{
     exercises::Exercises,
     keys::{Entry, FramePosition, Key, Keys},
     memory::ProcessMemory,
+    releases::{ReleaseCheck, Released},
     watchpoint::Watchpoint,
 };
 #[rustfmt::skip]
@@ -47,6 +49,8 @@ pub use self::host::{
     AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint,
     // Finding one pass through an instruction again.
     Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry,
+    // Noticing that a buffer is freed.
+    Diversion,
 };
 
 /// The architectures that have a backend, as messages name them.

@@ -31,7 +31,7 @@ pub use self::{
     module::Module,
     naming::{folded_functions, is_composed_name},
     process::{
-        frame::{Frame, Position, PossibleCall, Variable, Walk},
+        frame::{Call, Frame, Position, PossibleCall, Scope, Variable, Walk},
         image::Loaded,
         place::{Home, Piece},
         space::AddressSpace,

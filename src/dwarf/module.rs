@@ -146,6 +146,16 @@ impl Module {
         self.file.symbols.uses(function)
     }
 
+    /// That of the symbol with this very name, if the file defines it.
+    pub fn address_of(&self, symbol: &str) -> Option<u64> {
+        self.file.symbols.address_of(symbol)
+    }
+
+    /// Whether the function at this address only picks the routine that its name stands for.
+    pub fn is_resolver(&self, address: u64) -> bool {
+        self.file.symbols.is_resolver(address)
+    }
+
     /// The names that its symbols give to its functions.
     pub fn function_names(&self) -> impl Iterator<Item = String> {
         self.file.symbols.functions().iter().map(|(_, symbol)| demangle(symbol))

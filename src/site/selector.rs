@@ -32,6 +32,10 @@ impl Selector {
         Criteria::new(population).map(Self)
     }
 
+    pub fn keeps_buffer(&self, name: &str) -> bool {
+        self.0.variables.keeps(Some(name))
+    }
+
     /// Fails if a pattern matches nothing, or a filter keeps nothing. Returns doubts, to be stored with the results.
     pub fn check(&self, names: &Names) -> Result<Vec<Doubt>> {
         self.0.check(names)

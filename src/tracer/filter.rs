@@ -75,6 +75,50 @@ impl Trap {
     }
 }
 
+/// A call that acts on the memory that two of its arguments give.
+#[derive(Clone, Copy)]
+pub struct MemoryTrap {
+    pub call: i64,
+    pub test: Option<Test>,
+    pub address: usize,
+    /// `None` if it may reach any distance.
+    pub length: Option<usize>,
+}
+
+impl MemoryTrap {
+    /// Goes on past its end unless the call reaches into these bytes.
+    fn compile(self, bytes: &Range<u64>) -> Vec<sock_filter> {
+        let low = |argument: usize| load(offset_of!(seccomp_data, args) + 8 * argument);
+        let high = |argument: usize| load(offset_of!(seccomp_data, args) + 8 * argument + 4);
+        let jump = |test, value: u64, jt, jf| sock_filter { jt, ..only_if(test, value as u32, jf) };
+        let (to_index, add_index) = (instruction(BPF_MISC | BPF_TAX, 0), instruction(BPF_ALU | BPF_ADD | BPF_X, 0));
+        let mut body = vec![answer(SECCOMP_RET_TRACE)];
+        if let Some(length) = self.length {
+            #[rustfmt::skip]
+            let ends_above = [
+                low(length), to_index, low(self.address), add_index, instruction(BPF_ST, 0),
+                // The carry.
+                sock_filter { jt: 2, ..instruction(BPF_JMP | BPF_JGE | BPF_X, 0) },
+                instruction(BPF_LDX | BPF_IMM, 1), instruction(BPF_JMP | BPF_JA, 1), instruction(BPF_LDX | BPF_IMM, 0),
+                high(length), add_index, to_index, high(self.address), add_index,
+                jump(BPF_JGT, bytes.start >> 32, 3, 0), jump(BPF_JEQ, bytes.start >> 32, 0, 3),
+                instruction(BPF_LD | BPF_MEM, 0), jump(BPF_JGT, bytes.start, 0, 1),
+            ];
+            body.splice(..0, ends_above);
+        }
+        let rest = body.len() as u8;
+        #[rustfmt::skip]
+        let starts_below = [
+            high(self.address), jump(BPF_JGT, bytes.end >> 32, rest + 3, 0), jump(BPF_JEQ, bytes.end >> 32, 0, 2),
+            low(self.address), jump(BPF_JGE, bytes.end, rest, 0),
+        ];
+        body.splice(..0, starts_below);
+        body.splice(..0, self.test.map(|test| test.compile(rest + starts_below.len() as u8)).unwrap_or_default());
+        [&[load(offset_of!(seccomp_data, nr)), only_if(BPF_JEQ, self.call as u32, body.len() as u8)], &body[..]]
+            .concat()
+    }
+}
+
 /// The numbers from `first` up to the next stretch, which are all treated alike.
 struct Stretch {
     first: u32,
@@ -89,6 +133,11 @@ impl Filter {
     /// For a tracer. A process under it is killed by `SIGSYS` if it makes a 32-bit call.
     pub fn new(traps: impl IntoIterator<Item = Trap>) -> Result<Self> {
         Self::compile(traps, &[answer(SECCOMP_RET_TRACE)], SECCOMP_RET_KILL_PROCESS)
+    }
+
+    /// To add to one of those: the calls stop only if they reach into these bytes.
+    pub fn for_memory(traps: &[MemoryTrap], bytes: &Range<u64>) -> Self {
+        Self(traps.iter().flat_map(|trap| trap.compile(bytes)).chain([answer(SECCOMP_RET_ALLOW)]).collect())
     }
 
     /// For a listener, which also hears of every 32-bit call.
@@ -171,7 +220,8 @@ mod tests {
     fn run(Filter(program): &Filter, convention: u32, number: i32, arguments: [u64; 6]) -> (u32, usize) {
         let halves = arguments.into_iter().flat_map(|argument| [argument as u32, (argument >> 32) as u32]);
         let data: Vec<u32> = [number as u32, convention, 0, 0].into_iter().chain(halves).collect();
-        let mut value = 0;
+        let mut value = 0_u32;
+        let (mut index, mut stored) = (0, 0);
         let mut next = 0;
         for steps in 1.. {
             let sock_filter { code, jt, jf, k } = program[next];
@@ -185,6 +235,13 @@ mod tests {
                 code if code == BPF_JMP | BPF_JEQ => next += jump(value == k),
                 code if code == BPF_JMP | BPF_JGE => next += jump(value >= k),
                 code if code == BPF_JMP | BPF_JSET => next += jump(value & k != 0),
+                code if code == BPF_JMP | BPF_JGT => next += jump(value > k),
+                code if code == BPF_JMP | BPF_JGE | BPF_X => next += jump(value >= index),
+                code if code == BPF_ALU | BPF_ADD | BPF_X => value = value.wrapping_add(index),
+                code if code == BPF_MISC | BPF_TAX => index = value,
+                code if code == BPF_LDX | BPF_IMM => index = k,
+                code if code == BPF_LD | BPF_MEM => value = stored,
+                BPF_ST => stored = value,
                 code => panic!("instruction {code:#x}"),
             }
         }
@@ -228,6 +285,31 @@ mod tests {
                 prop_assert_eq!(run(&tracing, AUDIT_ARCH, number, arguments).0, expected(SECCOMP_RET_TRACE));
                 prop_assert_eq!(run(&notifying, AUDIT_ARCH, number, arguments).0, expected(SECCOMP_RET_USER_NOTIF));
                 prop_assert_eq!(run(&notifying, AUDIT_ARCH, number, exempt).0, SECCOMP_RET_ALLOW);
+            }
+        }
+    }
+
+    #[test]
+    fn a_call_on_memory_stops_just_if_it_reaches_into_the_bytes() {
+        let edges = [1, 2, 3].into_iter().flat_map(|high: u64| [(high << 32) - 1, high << 32, (high << 32) + 5]);
+        let spans = Vec::from_iter(edges.clone().flat_map(|start| edges.clone().map(move |end| start..end)));
+        let test = Some(Test::AnyBit { argument: 0, mask: 1 });
+        let traps = [
+            MemoryTrap { call: 7, test, address: 4, length: Some(2) },
+            MemoryTrap { call: 8, test: None, address: 4, length: None },
+        ];
+        for bytes in spans.iter().filter(|bytes| !bytes.is_empty()) {
+            let filter = Filter::for_memory(&traps, bytes);
+            for Range { start, end } in spans.iter().filter(|span| !span.is_empty()).cloned() {
+                let stops = |call, flag| {
+                    run(&filter, AUDIT_ARCH, call, [flag, 0, end - start, 0, start, 0]).0 == SECCOMP_RET_TRACE
+                };
+                let expected = [start < bytes.end && bytes.start < end, false, start < bytes.end, false];
+                assert_eq!(
+                    [stops(7, 1), stops(7, 0), stops(8, 0), stops(9, 1)],
+                    expected,
+                    "{bytes:x?} {start:x}..{end:x}"
+                );
             }
         }
     }

@@ -21,7 +21,7 @@ mod tree;
 pub use self::{
     call_stop::CallStop,
     event::{Event, Spawn},
-    filter::{EXEMPT, Filter, Test, Trap},
+    filter::{EXEMPT, Filter, MemoryTrap, Test, Trap},
     memory::Memory,
     program::Program,
     remote::{Remote, syscall_instruction, vdso},

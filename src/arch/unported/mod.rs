@@ -4,6 +4,7 @@
 //! long before they get this far, through `ensure_ported`.
 
 mod code;
+mod diversion;
 mod search;
 mod state;
 
@@ -13,6 +14,7 @@ use super::Exercises;
 
 pub use self::{
     code::{AccessDecoder, Instruction, LONGEST_INSTRUCTION, Taint},
+    diversion::Diversion,
     search::{Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry},
     state::{
         GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag,

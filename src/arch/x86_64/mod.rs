@@ -1,10 +1,12 @@
 //! The backend for x86-64. `unported/` says what each public name must do.
 
 mod access;
+mod assembler;
 mod check;
 mod clocks;
 mod debug_registers;
 mod disassembly;
+mod diversion;
 mod exercises;
 mod function;
 mod general;
@@ -12,6 +14,7 @@ mod instruction;
 mod instrumented;
 mod operands;
 mod register;
+mod release_check;
 mod taint;
 mod xsave;
 
@@ -21,6 +24,7 @@ pub use self::{
     access::AccessDecoder,
     clocks::clock_stubs,
     debug_registers::{set_watchpoints, take_watchpoint_hits, watch_execution, watch_writes, watchpoint_hits},
+    diversion::Diversion,
     exercises::exercises,
     function::{Function, counter_words},
     general::{

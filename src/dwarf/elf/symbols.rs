@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::OnceLock,
+    sync::{Mutex, OnceLock, PoisonError},
 };
 
 use cpp_demangle::DemangleOptions;
@@ -21,11 +21,19 @@ pub struct Symbols {
     functions: OnceLock<RangeMap<&'static str>>,
     used: OnceLock<HashSet<&'static str>>,
     exported_data: OnceLock<HashMap<&'static str, u64>>,
+    /// The names that have been looked for.
+    addresses: Mutex<HashMap<String, Option<u64>>>,
 }
 
 impl Symbols {
     pub fn new(elf: &'static Elf<'static>) -> Self {
-        Self { elf, functions: OnceLock::new(), used: OnceLock::new(), exported_data: OnceLock::new() }
+        Self {
+            elf,
+            functions: OnceLock::new(),
+            used: OnceLock::new(),
+            exported_data: OnceLock::new(),
+            addresses: Mutex::default(),
+        }
     }
 
     /// Their names are still mangled.
@@ -87,6 +95,17 @@ impl Symbols {
             if names.is_empty() { self.functions().iter().map(|(_, name)| *name).collect() } else { names }
         });
         used.contains(function)
+    }
+
+    /// Of the function or the data that the file defines under this very name. Of several local ones, none.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let search = || {
+            let all = self.elf.symbols().chain(self.elf.dynamic_symbols());
+            let defined = all.filter(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(name.as_bytes()));
+            let (global, local): (Vec<_>, Vec<_>) = defined.partition(ObjectSymbol::is_global);
+            global.first().or(local.first().filter(|_| local.len() == 1)).map(ObjectSymbol::address)
+        };
+        *self.addresses.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_insert_with(search)
     }
 
     pub fn exported_data(&self, name: &str) -> Option<u64> {

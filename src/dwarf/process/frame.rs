@@ -14,6 +14,7 @@ use crate::{
     arch::target::{Abi, Registers, Thread},
     dwarf::{
         info::{
+            function::Block,
             levels::{Declaration, Level},
             variables::Declared,
         },
@@ -43,6 +44,20 @@ pub struct Frame {
     context: Context,
     level: Level,
 }
+
+/// One call of a function that was not inlined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    /// The canonical frame address, at which its frame ends.
+    pub cfa: u64,
+    /// That of its function.
+    pub entry: Option<u64>,
+    return_address: Option<u64>,
+}
+
+/// A function, an inlined call or a block, as the debug information has it.
+#[derive(Clone, Copy)]
+pub struct Scope(&'static Block);
 
 /// The frames of one stack, innermost first, inlined calls included.
 pub struct Walk {
@@ -127,6 +142,14 @@ impl PossibleCall {
     }
 }
 
+impl Call {
+    /// Whether nothing that is known of both tells them apart.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let agree = |own: Option<u64>, others: Option<u64>| own.zip(others).is_none_or(|(own, others)| own == others);
+        self.cfa == other.cfa && agree(self.entry, other.entry) && agree(self.return_address, other.return_address)
+    }
+}
+
 impl Walk {
     pub(super) fn new(code: ProcessCode, start: Registers, is_interrupted: bool, limit: usize) -> Self {
         let mut found = Vec::new();
@@ -167,6 +190,34 @@ impl Frame {
     pub fn possible_call(&self) -> PossibleCall {
         let activation = self.context.activation();
         PossibleCall::of(self.level, activation.image, activation.address())
+    }
+
+    /// `None` if the end of its frame is not known.
+    pub fn call(&self) -> Option<Call> {
+        let own = self.context.activation();
+        let return_address = self.context.stack.activations.get(self.context.index + 1).map(|caller| caller.pc);
+        Some(Call { cfa: own.cfa?, entry: own.entry(), return_address })
+    }
+
+    /// The one that declares the variable at this address, shadowed or not, in any inlined call of the same frame.
+    pub fn scope_holding(&self, thread: &dyn Thread, address: u64) -> Option<Scope> {
+        let holds = |declared: &Declared| {
+            let value = Variable::new(&self.context, thread, declared, false).value;
+            value.and_then(|value| value.memory(thread)).is_some_and(|bytes| bytes.contains(&address))
+        };
+        self.blocks().find(|block| block.locals().own.iter().any(holds)).map(Scope)
+    }
+
+    pub fn is_in(&self, Scope(scope): Scope) -> bool {
+        self.blocks().any(|block| std::ptr::eq(block, scope))
+    }
+
+    /// Those around its instruction, out to the function that was not inlined.
+    fn blocks(&self) -> impl Iterator<Item = &'static Block> + use<> {
+        let activation = self.context.activation();
+        let address = activation.image.map(|image| image.in_file(activation.address()));
+        let described = activation.function.zip(address);
+        described.into_iter().flat_map(|(function, address)| function.outwards(function.innermost(address)))
     }
 
     pub fn has_table(&self) -> bool {

@@ -111,6 +111,25 @@ impl Activation {
         self.rules.is_none_or(|(table, row)| row.cfa == table.body)
     }
 
+    /// Where its function is entered, which may be in another part of its code.
+    pub fn entry(&self) -> Option<u64> {
+        let image = self.image?;
+        let by_symbol = || {
+            let symbols = &image.module.file.symbols;
+            match image.symbol_at(self.address())?.split_once(".cold") {
+                Some((function, _)) => symbols.address_of(function),
+                None => Some(symbols.functions().range_at(image.in_file(self.address()))?.start),
+            }
+        };
+        let by_table = || {
+            let (table, _) = self.rules?;
+            let no_frame = &image.module.architecture().instructions?.abi().no_frame;
+            (table.row(table.code.start)?.cfa == *no_frame).then_some(table.code.start)
+        };
+        let described = self.function.and_then(|function| Some(function.code().first()?.start));
+        Some(described.or_else(by_symbol).or_else(by_table)?.wrapping_add(image.bias))
+    }
+
     pub fn has_table(&self) -> bool {
         self.rules.is_some()
     }

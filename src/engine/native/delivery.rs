@@ -24,6 +24,7 @@ pub fn injection(runner: Runner, run: &Run, fault: &dyn Action, selection: Optio
 pub fn apply(run: &mut Run, fault: &mut dyn Action) -> Result<()> {
     let (tid, _) = run.tasks.numbered(fault.chosen().change.target.thread)?;
     run.note_fault(tid);
+    run.count_fault_for_buffers()?;
     fault.apply(run, tid)
 }
 

@@ -23,6 +23,7 @@ pub mod spawner;
 mod spot_check;
 mod stuck;
 pub mod trial;
+mod watch_test;
 mod watchpoints;
 mod window_doubts;
 mod window_start;

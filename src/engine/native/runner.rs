@@ -45,7 +45,9 @@ impl Runner<'_> {
         let limits = Some(Limits::new(self.plan.baseline));
         let bounds =
             Bounds { deadline: self.plan.schedule.deadline, limits, needs_fine_ticks: self.policy.needs_fine_ticks };
-        self.spawner.start(bounds, self.spawner.setup.program_filter())
+        let mut run = self.spawner.start(bounds, self.spawner.setup.program_filter())?;
+        run.buffers.watch.clone_from(&self.spawner.setup.buffer_watch);
+        Ok(run)
     }
 
     /// Where a halted run is.
@@ -78,6 +80,7 @@ impl Runner<'_> {
             },
             Moment::Hit(hit) => run.reach_hit(hit),
         };
+        let ending = if matches!(ending, Ok(None)) { run.step_out_of_stubs() } else { ending };
         if matches!(ending, Ok(Some(_))) && stuck::reconsider_hang(self.spawner, self.plan, run)? {
             return self.ending_before(run, moment);
         }
@@ -167,6 +170,10 @@ impl Runner<'_> {
             .collect();
         let ranks = threads.iter().filter_map(|it| Some((it.number, run.identity(it.pid)?.rank?))).collect();
         let buffers = threads.iter().filter_map(|it| Some((it.pid, run.buffers.of(it.pid)?))).collect();
+        let on_stacks = threads.iter().filter_map(|it| Some((it.pid, run.buffers.on_stacks(it.pid)?))).collect();
+        if let Some(why) = threads.iter().find_map(|it| run.buffers.unwatched(it.pid)) {
+            bail!(OutOfSight(why.clone()));
+        }
         let hidden = run.hidden_by_detection();
         let mut step = |tid| {
             run.is_used_by_choice = true;
@@ -175,6 +182,7 @@ impl Runner<'_> {
         let mut inspector = Inspector::new(&threads, setup.settings.population.system_libraries, &mut step)?;
         inspector.ranks = ranks;
         inspector.buffers = buffers;
+        inspector.on_stacks = on_stacks;
         inspector.hidden = hidden;
         look(&mut inspector)
     }

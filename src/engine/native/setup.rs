@@ -13,7 +13,7 @@ use object::Object;
 
 use super::{
     host,
-    process::{self, Observed, Places, Statuses},
+    process::{self, BufferWatch, Observed, Places, Statuses},
     ranks::Ranks,
     window_doubts::WindowDoubts,
 };
@@ -49,6 +49,7 @@ pub struct Setup {
     pub(super) places: Option<Places>,
     processes: ProcessFilter,
     pub(super) detector: Option<Arc<Detector>>,
+    pub(super) buffer_watch: Option<Arc<BufferWatch>>,
     pub(super) sanitizers: Sanitizers,
     /// For a replay: the size of the vDSO and its data on the campaign's kernel, if ours differs.
     pub kernel_mapping_bytes: Option<u64>,
@@ -101,6 +102,7 @@ impl Setup {
             environment.extend(value.as_ref().map(|value| (name.into(), value.into())));
         }
         let is_named = launch.program.is_absolute();
+        let (places, detector) = (Places::of(settings)?, Detector::new(settings)?);
         Ok(Self {
             settings: settings.clone(),
             program_as_seen: if is_named { launch.program.clone() } else { Relocation::current().seen(&program) },
@@ -111,9 +113,10 @@ impl Setup {
             filter_with_exposures: Filter::new(process::traps().chain(exposure_traps()))?,
             filter_with_hazards: Filter::new(process::traps().chain(process::hazard_traps()))?,
             selector: Selector::new(&settings.population)?,
-            places: Places::of(settings)?,
+            buffer_watch: BufferWatch::of(settings, &places, &detector)?,
+            places,
             processes: ProcessFilter::new(&settings.population)?,
-            detector: Detector::new(settings)?,
+            detector,
             sanitizers: Sanitizers::default(),
             kernel_mapping_bytes: None,
             survey: Mutex::default(),

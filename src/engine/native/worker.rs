@@ -16,7 +16,7 @@ use super::{
     runner::Runner,
     setup::{Setup, Survey},
     spawner::Spawner,
-    stuck,
+    stuck, watch_test,
 };
 use crate::{
     config::Settings,
@@ -134,8 +134,9 @@ impl Worker for NativeWorker<'_> {
         filter.check(&Vec::from_iter(census.identities()))?;
         let kept = census.modules(&filter);
         let modules = Vec::from_iter(observed.modules.into_iter().filter(|module| kept.contains(&module.path)));
-        let population_doubts = inspect::check(&setup.settings.population, &modules, &buffer_names)?;
+        let mut population_doubts = inspect::check(&setup.settings.population, &modules, &buffer_names)?;
         plan.schedule.check_hits()?;
+        population_doubts.extend(with_restarts(|| watch_test::check(&self.spawner, plan))?);
         with_restarts(|| stuck::ensure_holdable(&self.spawner, plan))?;
         let (policy, mut strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
         strategy.notes.extend(census.summary(&filter).into_iter().chain(ranks.note()));

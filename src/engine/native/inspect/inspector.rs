@@ -16,6 +16,7 @@ use super::{
     code::{self, Hidden},
     element::element_with_bit,
     frames::{site_frame, site_frames},
+    lifetimes::{OnStacks, is_still_held},
     pointees::Search,
     process::{Process, mapping_at},
     regions,
@@ -41,6 +42,8 @@ pub struct Inspector<'a> {
     pub ranks: BTreeMap<u32, u32>,
     /// Those of each process that has exposed any.
     pub buffers: BTreeMap<Pid, Arc<Buffers>>,
+    /// Those of them that were exposed on a stack.
+    pub on_stacks: BTreeMap<Pid, Arc<OnStacks>>,
     pub hidden: Hidden,
     /// No choice will be applied, so none needs its step.
     pub only_looks: bool,
@@ -68,6 +71,7 @@ impl<'a> Inspector<'a> {
             threads: all,
             ranks: BTreeMap::new(),
             buffers: BTreeMap::new(),
+            on_stacks: BTreeMap::new(),
             hidden: Hidden::new(),
             only_looks: false,
             system_libraries,
@@ -291,8 +295,21 @@ impl Stopped for Inspector<'_> {
 
     fn buffers(&mut self, threads: &[u32]) -> Result<Vec<(u32, Arc<Buffers>)>> {
         let mut left = self.buffers.clone();
-        let of_thread = |&thread| Some((thread, left.remove(&self.threads.get(&thread)?.thread.pid)?));
-        Ok(threads.iter().filter_map(of_thread).collect())
+        let mut found = vec![];
+        for &thread in threads {
+            let inspected = self.inspected(thread)?;
+            let Some(mut buffers) = left.remove(&inspected.thread.pid) else { continue };
+            let all = self.threads_of(inspected.process.id());
+            for (name, on_stack) in self.on_stacks.get(&inspected.thread.pid).into_iter().flat_map(|it| it.iter()) {
+                if let Some(buffer) = buffers.get(name)
+                    && !is_still_held(name, buffer.span.start, on_stack, &all)?
+                {
+                    Arc::make_mut(&mut buffers).remove(name);
+                }
+            }
+            found.push((thread, buffers));
+        }
+        Ok(found)
     }
 
     fn element(&mut self, thread: u32, address: u64, bits: u32) -> Result<Value> {

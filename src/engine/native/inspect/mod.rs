@@ -9,6 +9,7 @@ mod found;
 mod frames;
 mod heap;
 mod inspector;
+mod lifetimes;
 mod masks;
 mod pages;
 mod pointees;
@@ -28,6 +29,7 @@ pub use self::{
     fault_frames::{FaultFrame, fault_frames},
     frames::{backtrace, return_addresses},
     inspector::Inspector,
+    lifetimes::{Holder, Layout, Local, OnStacks},
     target::{Home, Piece, Target},
     thread::Thread,
 };

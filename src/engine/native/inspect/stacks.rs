@@ -63,7 +63,7 @@ pub fn suspended<'a>(inspected: &'a InspectedThread, all: &[&InspectedThread]) -
 }
 
 /// Whether it goes back to the beginning of a thread.
-fn is_whole(walk: &Walk) -> bool {
+pub fn is_whole(walk: &Walk) -> bool {
     matches!(walk.end, End::Main | End::Start)
 }
 

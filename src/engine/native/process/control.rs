@@ -59,6 +59,13 @@ impl Run {
                 self.restore_trap_handlers()?;
                 self.limit_held_stops();
             }
+            if self.ending.is_none() && self.buffers.has_new() {
+                self.clock.discount(self.calls.trapped.stop_cost);
+                // A timer that fires meanwhile is lost.
+                if self.halt()?.is_none() {
+                    return Ok(Stop::Timer);
+                }
+            }
             if let Some(ending) = &self.ending {
                 return Ok(Stop::Ended(ending.clone()));
             }
@@ -117,6 +124,7 @@ impl Run {
             if root_lives && !is_busy {
                 let running = self.tasks.living().filter(|(_, thread)| !thread.waiting).count();
                 self.sample_clock(Some(Activity::with_running(running)));
+                self.watch_new_buffers()?;
                 break;
             }
             let stop = self.wait()?;

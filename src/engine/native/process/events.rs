@@ -12,6 +12,7 @@ use super::{
     sigtrap::SET_SIZE,
     stop::Stop,
     thread::{AtReturn, State},
+    unmappings::memory_ended_by,
     usage::page_faults,
     vdso_clocks,
 };
@@ -68,6 +69,9 @@ impl Run {
                 self.observed.page_faults = self.calls.fork.as_ref().and_then(|_| page_faults(tid));
                 let ending = self.deaths.on_exit(&self.tasks, &self.calls.signalling, tid, self.clock.seconds)?;
                 self.end(ending);
+                if let Some(thread) = self.tasks.get(tid) {
+                    self.buffers.end_thread(thread.process, tid, thread.number);
+                }
                 self.tasks.on_exiting(tid);
                 event.pass_on(tid)?;
             }
@@ -115,6 +119,10 @@ impl Run {
             self.observed.may_expose_others |=
                 call.effects().any(|effect| matches!(effect, Effect::NamesTask(_) | Effect::Unknown));
             self.note_exposure(tid, Hazard::Call(call));
+        }
+        if self.buffers.watch.is_some() {
+            let process = self.tasks.process_of(tid);
+            memory_ended_by(tid, &call).into_iter().for_each(|pages| self.buffers.unmap(process, tid, pages));
         }
         self.entry_stops.are_wanted |= call.has(Effect::AllowsTimeouts);
         if call.has(Effect::SetsTrapAction) && call.arguments[3] == SET_SIZE && self.role == Role::Program {
@@ -202,7 +210,8 @@ impl Run {
             self.breakpoints.inherit(self.tasks.process_of(parent), child.pid());
             self.patches.inherit(self.tasks.process_of(parent), child.pid());
             self.detection.inherit(self.tasks.process_of(parent), child.pid());
-            self.buffers.inherit(self.tasks.process_of(parent), child.pid());
+            let number = |tid| self.tasks.get(tid).map_or(0, |thread| thread.number);
+            self.buffers.inherit((self.tasks.process_of(parent), number(parent)), (child, number(child)));
         }
         self.observed.most_threads = self.observed.most_threads.max(self.tasks.working().count());
         if let Some(ending) = self.usage.limits.and_then(|limits| limits.check_threads(self.tasks.all().len())) {

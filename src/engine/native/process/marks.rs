@@ -25,6 +25,7 @@ impl Run {
                 result = self.buffers.expose(process, tid, [name, description, length]);
             }
             Mark::Withdraw { name } => result = self.buffers.withdraw(process, tid, name),
+            Mark::Release { start, length } => self.buffers.release(process, tid, start..start.saturating_add(length)),
             Mark::Unknown => result = Err(anyhow!("the program was made for a later carolfi; use that one")),
         }
         let mut registers = tid.registers()?;

@@ -2,10 +2,12 @@
 //!
 //! [`Run`] hands each event to the small types that it is made of. The ways to stop and to copy one are built on it.
 
+mod allocators;
 mod ancestry;
 mod anchored;
 mod bounds;
 mod breakpoints;
+mod buffer_watch;
 mod buffers;
 mod call_history;
 mod calls;
@@ -19,6 +21,7 @@ mod damaged_code;
 mod deadline;
 mod deaths;
 mod detection;
+mod diversions;
 mod epilogue;
 mod events;
 mod fast_clocks;
@@ -45,6 +48,7 @@ mod own_traps;
 mod places;
 mod provenance;
 mod reclaim;
+mod release_table;
 mod robust_list;
 mod run;
 mod segments;
@@ -54,6 +58,7 @@ mod sigtrap;
 mod stack;
 mod statuses;
 mod stop;
+mod stub_stops;
 mod stuck_bits;
 mod survivors;
 mod tasks;
@@ -64,6 +69,7 @@ mod tracer_cores;
 mod transfers;
 mod trap_stops;
 mod trapped_calls;
+mod unmappings;
 mod unseen_writers;
 mod usage;
 mod vdso_clocks;
@@ -74,6 +80,7 @@ mod writer_events;
 
 pub use self::{
     bounds::{Bounds, Role},
+    buffers::BufferWatch,
     epilogue::Epilogues,
     fast_clocks::{FastClocks, fast_clock_traps},
     fork_faults::ForkFaults,
