@@ -1,6 +1,6 @@
 //! Begins to watch each exposed buffer for its end, in the way that its memory needs. `docs/freed-buffers.md` has them.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::Pid;
@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use super::{
     allocators,
     buffers::{BufferWatch, OfProcess},
-    diversions::Halted,
+    diversions::{Halted, MeetsInjectAt},
     run::Run,
     thread::State,
 };
@@ -18,8 +18,8 @@ use crate::{
     tracer::Memory,
 };
 
-/// Each names a function, and a program may have any number of them.
-const MOST_GAPS: usize = 8;
+const NO_SCOPE: &str =
+    "no debug information has a variable there, so the end of a block or of an inlined call is not seen";
 
 impl Run {
     /// At a halt, before the threads that have exposed them go on.
@@ -39,14 +39,16 @@ impl Run {
     }
 
     fn watch_in(&mut self, process: Pid, own: &mut OfProcess, watch: &BufferWatch) {
-        let mut gaps = BTreeSet::new();
+        let mut gaps = vec![];
         let mut halted = self.halted(process, watch);
         let mut first_unwatched = None;
         for name in std::mem::take(&mut own.new) {
+            let mut its_gaps = vec![];
             let watched = match &mut halted {
-                Ok(halted) => watch_one(halted, own, &name, &mut gaps),
+                Ok(halted) => watch_one(halted, own, &name, &mut its_gaps),
                 Err(why) => Err(anyhow!("{why:#}")),
             };
+            gaps.extend(its_gaps.into_iter().map(|gap| (gap, name.clone())));
             if let Err(why) = watched {
                 let why = format!("carolfi could not tell when `{name}` is freed: {why:#}");
                 first_unwatched.get_or_insert(why.clone());
@@ -56,7 +58,9 @@ impl Run {
         if self.takes_faults(process) {
             let buffers = &mut self.buffers;
             buffers.first_unwatched = buffers.first_unwatched.take().or(first_unwatched);
-            buffers.gaps.extend(gaps.into_iter().take(MOST_GAPS.saturating_sub(buffers.gaps.len())));
+            for (gap, name) in gaps {
+                buffers.gaps.entry(gap).or_insert(name);
+            }
         }
     }
 
@@ -101,7 +105,7 @@ impl Run {
 }
 
 /// The error is a clause with a remedy.
-fn watch_one(halted: &mut Halted, own: &mut OfProcess, name: &str, gaps: &mut BTreeSet<String>) -> Result<()> {
+fn watch_one(halted: &mut Halted, own: &mut OfProcess, name: &str, gaps: &mut Vec<String>) -> Result<()> {
     let Some(span) = own.buffers.get(name).map(|buffer| buffer.span.clone()) else { return Ok(()) };
     match halted.layout.holder(span.start)? {
         Holder::Executable => {
@@ -113,7 +117,7 @@ fn watch_one(halted: &mut Halted, own: &mut OfProcess, name: &str, gaps: &mut BT
         Holder::Stack(on_stack) => {
             Arc::make_mut(&mut own.on_stacks).insert(name.to_owned(), on_stack);
             let Some(local) = on_stack.local else { return Ok(()) };
-            watch_frame(halted, own, name, local, gaps);
+            watch_frame(halted, own, local, gaps);
         }
         Holder::Heap(heap) => {
             watch_allocators(halted, own, gaps)?;
@@ -128,7 +132,7 @@ fn watch_one(halted: &mut Halted, own: &mut OfProcess, name: &str, gaps: &mut BT
     Ok(own.key_of(name).map_or(Ok(()), |key| own.table.add(&halted.memory, key, name))?)
 }
 
-fn watch_allocators(halted: &mut Halted, own: &mut OfProcess, gaps: &mut BTreeSet<String>) -> Result<()> {
+fn watch_allocators(halted: &mut Halted, own: &mut OfProcess, gaps: &mut Vec<String>) -> Result<()> {
     let OfProcess { allocators: tried, diversions, table, .. } = own;
     let mut divert = || {
         for allocator in allocators::find(&halted.layout.space().modules(), &halted.memory)? {
@@ -137,7 +141,12 @@ fn watch_allocators(halted: &mut Halted, own: &mut OfProcess, gaps: &mut BTreeSe
                 diversions.add(halted, table, (loaded, entry), allocator.released).map_err(|why| {
                     let function = loaded.module.symbol_at(entry).map(|(name, _)| name).unwrap_or_default();
                     let path = loaded.path.display();
-                    anyhow!("`{function}` in {path} cannot be watched, since {why:#}; make the buffer static, or use another allocator")
+                    let remedy = if why.is::<MeetsInjectAt>() {
+                        "choose another place"
+                    } else {
+                        "make the buffer static, or use another allocator"
+                    };
+                    anyhow!("`{function}` in {path} cannot be watched, since {why:#}; {remedy}")
                 })?;
             }
             gaps.extend(allocator.gaps);
@@ -148,22 +157,14 @@ fn watch_allocators(halted: &mut Halted, own: &mut OfProcess, gaps: &mut BTreeSe
 }
 
 /// A stop shows whether the frame is still there, but cannot tell it from that of a later call from the same place.
-fn watch_frame(halted: &mut Halted, own: &mut OfProcess, name: &str, local: Local, gaps: &mut BTreeSet<String>) {
-    if local.scope.is_none() {
-        gaps.insert(format!(
-            "`{name}` is on a stack, where no debug information names it, so the end of a block or an inlined call \
-             that holds it is not seen"
-        ));
-    }
+fn watch_frame(halted: &mut Halted, own: &mut OfProcess, local: Local, gaps: &mut Vec<String>) {
+    gaps.extend(local.scope.is_none().then(|| NO_SCOPE.to_owned()));
     let mut divert = || {
         let entry = local.call.entry.context("its entry is not known")?;
         let loaded = halted.layout.space().module_at(entry).context("it is in no file")?;
         own.diversions.add(halted, &mut own.table, (&loaded, entry.wrapping_sub(loaded.bias)), Released::TopOfFrame)
     };
     if let Some(Err(why)) = (!local.is_of_main).then(&mut divert) {
-        gaps.insert(format!(
-            "`{name}` stays exposed in a later call of its function from the same place, whose entry cannot be \
-             watched since {why:#}"
-        ));
+        gaps.push(format!("a later call of its function from the same place is not told from its own, since {why:#}"));
     }
 }

@@ -21,6 +21,9 @@ use crate::{
 const LONGEST_NAME: usize = 1000;
 const MOST_BUFFERS: usize = 100_000;
 
+/// Clauses on the ways in which a watched buffer may still end unseen, each with the first buffer that it concerns.
+pub type Gaps = BTreeMap<String, String>;
+
 /// What a section's runs need to notice that a buffer is freed.
 pub struct BufferWatch {
     selector: Selector,
@@ -56,8 +59,7 @@ pub struct ExposedBuffers {
     pub problem: Option<String>,
     /// Why the first that could not be watched at all was not.
     pub first_unwatched: Option<String>,
-    /// Clauses on the ways in which a watched buffer may still be freed unseen.
-    pub gaps: BTreeSet<String>,
+    pub gaps: Gaps,
 }
 
 #[derive(Clone, Default)]

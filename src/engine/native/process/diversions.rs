@@ -1,6 +1,6 @@
 //! The functions of one process whose entries check for a released buffer.
 
-use std::{ops::Range, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
@@ -40,6 +40,16 @@ struct Patch {
     address: u64,
     original: &'static [u8],
     jump: Vec<u8>,
+}
+
+/// The stub would add hits, or hide them.
+#[derive(Debug)]
+pub(super) struct MeetsInjectAt(&'static str);
+
+impl fmt::Display for MeetsInjectAt {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "injectAt lies {}", self.0)
+    }
 }
 
 /// A process of a halted run whose breakpoints are lifted.
@@ -96,10 +106,7 @@ impl Diversions {
         }
         if let Released::Block { usable_size } = released {
             let callee = halted.layout.space().function_range(usable_size).unwrap_or(usable_size..usable_size + 1);
-            ensure!(
-                !halted.counts_hits_in(loaded, callee)?,
-                "hits are counted in `malloc_usable_size`, which it needs"
-            );
+            ensure!(!halted.counts_hits_in(loaded, callee)?, MeetsInjectAt("in `malloc_usable_size`"));
         }
 
         let (address, table) = self.claim_stub(halted, table, function.start)?;
@@ -108,7 +115,7 @@ impl Diversions {
         let inside = displaced.start + 1..displaced.end;
         let offset = (displaced.start - function.start) as usize;
         let original = code.get(offset..offset + jump.len()).context("it cannot be read")?;
-        ensure!(!halted.counts_hits_in(loaded, inside.clone())?, "hits are counted among its first instructions");
+        ensure!(!halted.counts_hits_in(loaded, inside.clone())?, MeetsInjectAt("among its first instructions"));
         ensure!(!halted.detects_in(loaded, displaced.clone()), "detectFunction matches a call at its start");
         ensure!(halted.memory.read_some(displaced.start, jump.len()) == original, "its code is not that of its file");
         ensure!(!halted.layout.returns_into(inside.clone()), "a signal has interrupted its first instructions");

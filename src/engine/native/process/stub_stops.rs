@@ -17,9 +17,7 @@ const MOST_STEPS: u32 = 2000;
 impl Run {
     /// For a halted run. Gives the ending if the program gets there first.
     pub fn step_out_of_stubs(&mut self) -> Result<Option<Ending>> {
-        let running = self.tasks.living().filter(|(_, thread)| thread.state == State::Parked && !thread.waiting);
-        for (tid, process) in Vec::from_iter(running.map(|(tid, thread)| (tid, thread.process))) {
-            let Some(stubs) = self.buffers.processes.get(&process).map(|own| own.diversions.clone()) else { continue };
+        for (tid, stubs) in self.threads_with_stubs() {
             let mut steps = 0..MOST_STEPS;
             while self.is_in_stub(tid, &stubs)? && steps.next().is_some() {
                 if let Some(ending) = self.step_on(tid, 1)? {
@@ -30,8 +28,24 @@ impl Run {
         Ok(None)
     }
 
+    /// For a halted run: whether a thread is in one.
+    pub fn is_stopped_in_stub(&self) -> Result<bool> {
+        for (tid, stubs) in self.threads_with_stubs() {
+            if self.is_in_stub(tid, &stubs)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn threads_with_stubs(&self) -> Vec<(Tid, Diversions)> {
+        let stubs_of = |process| Some(&self.buffers.processes.get(&process)?.diversions).filter(|it| !it.is_empty());
+        let running = self.tasks.living().filter(|(_, thread)| !thread.waiting);
+        running.filter_map(|(tid, thread)| Some((tid, stubs_of(thread.process)?.clone()))).collect()
+    }
+
     fn is_in_stub(&self, tid: Tid, stubs: &Diversions) -> Result<bool> {
-        if stubs.is_empty() || self.tasks.get(tid).is_none_or(|thread| thread.state != State::Parked) {
+        if self.tasks.get(tid).is_none_or(|thread| thread.state != State::Parked) {
             return Ok(false);
         }
         let registers = tid.registers()?;
