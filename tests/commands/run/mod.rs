@@ -11,6 +11,7 @@ mod endings;
 mod endurance;
 mod exposed;
 mod format;
+mod freed_buffers;
 mod gdb;
 mod gdb_stops;
 mod gdb_targets;

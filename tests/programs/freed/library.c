@@ -1,0 +1,1 @@
+char weights[1 << 16];
