@@ -17,8 +17,9 @@
  * Each is a statement, evaluates its arguments once and keeps errno. Outside a campaign it costs one refused system
  * call. With -DCAROLFI_DISABLE, and outside Linux, it only evaluates its arguments.
  *
- * Withdraw a buffer before its block ends, or before it goes back to an allocator of your own. The compiler may use
- * the initial values of an object that is defined const, whatever its memory holds.
+ * A buffer that is freed, reallocated or unmapped, or whose function returns, is withdrawn for you. Withdraw it yourself
+ * before it goes back to a pool of your own and, without -g, before its block ends. The compiler may use the initial
+ * values of an object that is defined const, whatever its memory holds.
  *
  * Copyright (c) 2026 The carolfi contributors
  * SPDX-License-Identifier: MIT
