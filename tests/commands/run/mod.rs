@@ -12,6 +12,7 @@ mod endings;
 mod endurance;
 mod exposed;
 mod format;
+mod freed_buffers;
 mod gdb;
 mod gdb_stops;
 mod gdb_targets;
