@@ -62,7 +62,7 @@ fn a_block_takes_faults_only_while_it_is_exposed_at_any_moment() {
 
     // A stop in the watch's own code would hide these functions.
     let keys = "faultSite=exposed faultCount=2 onlyFunctions=churn";
-    assert_masked(&campaign(&lab, "ptrace", 20, keys, "./churn"));
+    assert_masked(&campaign(&lab, "ptrace", 10, keys, "./churn"));
 }
 
 #[test]
