@@ -84,6 +84,10 @@ fn what_cannot_be_watched_is_refused_or_doubted() {
     assert_doubt(&lab, "unwatched-buffer");
     lab.carolfi("stats logs").exits(0).says("such as `local`");
 
+    lab.build("cc -g -fsanitize=address", "freed/own_code.c");
+    campaign(&lab, "ptrace", 1, AT_PROBE, "./own_code");
+    lab.carolfi("stats logs").exits(0).says("moves locals off the stack");
+
     lab.build("cc -O1 -fno-builtin", "freed/dense.c");
     campaign(&lab, "ptrace", 1, "faultSite=exposed", "./dense");
     assert_doubt(&lab, "dense-frees");

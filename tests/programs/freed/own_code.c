@@ -7,6 +7,8 @@
 
 void probe(void) {}
 
+const char *__asan_default_options(void) { return "detect_stack_use_after_return=1"; }
+
 int main(void) {
     char code[16], local[1] = {0}, *block = calloc(1, 1);
     memcpy(code, (void *)free, sizeof code);

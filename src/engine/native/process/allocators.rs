@@ -19,6 +19,9 @@ const REPLACEMENTS: [&str; 4] = ["__sanitizer_get_allocated_size", "mallctl", "t
 const STRIPPED: &str = "the program is linked statically and stripped, so its `free` cannot be found; keep its \
                         symbols, or link it dynamically";
 
+const FAKE_STACKS: &str = "AddressSanitizer's detect_stack_use_after_return moves locals off the stack, where the \
+                           return of their function is not seen";
+
 pub(super) struct Allocator {
     pub loaded: Loaded,
     pub released: Released,
@@ -42,15 +45,24 @@ pub(super) fn find(modules: &[Loaded], memory: &Memory) -> Result<Vec<Allocator>
         if let Some(free) = function(loaded, "free").filter(|_| !is_loader(loaded)) {
             let path = loaded.path.display();
             ensure!(!loaded.module.is_resolver(free), "{path} chooses its `free` as it starts; use another allocator");
-            found.push(describe(loaded, memory));
+            found.push(describe(loaded));
         }
+    }
+    if let Some(first) = found.first_mut().filter(|_| modules.iter().any(|loaded| has_fake_stacks(loaded, memory))) {
+        first.gaps.push(FAKE_STACKS.to_owned());
     }
     // A static program that has its symbols and no `free` frees nothing.
     ensure!(!found.is_empty() || modules.iter().any(|it| it.module.address_of("_start").is_some()), STRIPPED);
     Ok(found)
 }
 
-fn describe(loaded: &Loaded, memory: &Memory) -> Allocator {
+/// The loader may have moved the option from the sanitizer's library into the executable.
+fn has_fake_stacks(loaded: &Loaded, memory: &Memory) -> bool {
+    let option = loaded.module.address_of("__asan_option_detect_stack_use_after_return");
+    option.is_some_and(|address| memory.read_some(address.wrapping_add(loaded.bias), 4).iter().any(|&byte| byte != 0))
+}
+
+fn describe(loaded: &Loaded) -> Allocator {
     let defines = |symbol| loaded.module.address_of(symbol).map(|address| address.wrapping_add(loaded.bias));
     let by_function = defines("malloc_usable_size").map(|usable_size| Released::Block { usable_size });
     let by_layout = || defines("__malloc_size_classes").map(|size_classes| Released::BlockOfMusl { size_classes });
@@ -72,14 +84,6 @@ fn describe(loaded: &Loaded, memory: &Memory) -> Allocator {
     }
     if loaded.is_executable && has_own_free(loaded) && !is_replacement {
         gaps.push(format!("{path} has a `free` of its own, whose inlined calls are not seen"));
-    }
-    let option = defines("__asan_option_detect_stack_use_after_return");
-    if option.is_some_and(|address| memory.read_some(address, 4).iter().any(|&byte| byte != 0)) {
-        gaps.push(
-            "AddressSanitizer's detect_stack_use_after_return moves locals off the stack, where the return of \
-                   their function is not seen"
-                .to_owned(),
-        );
     }
     Allocator { loaded: loaded.clone(), released, entries, gaps }
 }
