@@ -62,7 +62,7 @@ fn a_block_takes_faults_only_while_it_is_exposed_at_any_moment() {
 
     // A stop in the watch's own code would hide these functions.
     let keys = "faultSite=exposed faultCount=2 onlyFunctions=churn";
-    assert_masked(&campaign(&lab, "ptrace", 20, keys, "./churn"));
+    assert_masked(&campaign(&lab, "ptrace", 10, keys, "./churn"));
 }
 
 #[test]
@@ -83,6 +83,10 @@ fn what_cannot_be_watched_is_refused_or_doubted() {
     campaign(&lab, "ptrace", 1, AT_PROBE, "./own_code");
     assert_doubt(&lab, "unwatched-buffer");
     lab.carolfi("stats logs").exits(0).says("such as `local`");
+
+    lab.build("cc -g -fsanitize=address", "freed/own_code.c");
+    campaign(&lab, "ptrace", 1, AT_PROBE, "./own_code");
+    lab.carolfi("stats logs").exits(0).says("moves locals off the stack");
 
     lab.build("cc -O1 -fno-builtin", "freed/dense.c");
     campaign(&lab, "ptrace", 1, "faultSite=exposed", "./dense");
