@@ -164,7 +164,8 @@ pub fn run<'env>(
         while let Some(batch) = injections.next_batch() {
             injections.run_batch(worker, &plan, &batch)?;
             injections.writer.write_leaders(plan.schedule.take_leader_lengths())?;
-            if lock(&injections.timings).is_due_after(batch.len()) {
+            let is_left_to_close = is_batch_fixed && lock(&injections.batches).left == 0;
+            if !is_left_to_close && lock(&injections.timings).is_due_after(batch.len()) {
                 injections.timed_control(worker)?;
             }
             if let Some(iteration) = injections.finish_batch(&batch) {
@@ -176,7 +177,7 @@ pub fn run<'env>(
     let stop = || shared.stopped.store(true, Ordering::Relaxed);
     let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
         shared.refuse_all_failed()?;
-        close(pool, &shared, jobs, stop)
+        close(pool, &shared, (jobs, is_batch_fixed), stop)
     });
     shared.progress.finish();
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
@@ -185,18 +186,22 @@ pub fn run<'env>(
     result.and(counted).and(synced)
 }
 
-/// Makes all runs count. The closing controls are not timed, since their number depends on the outcomes.
+/// Makes all runs count. The number of closing controls depends on the outcomes, so only one is timed, if any.
 fn close<'env>(
     pool: &mut WorkerPool<'_, 'env>,
     shared: &Arc<Injections<'env>>,
-    jobs: usize,
+    (jobs, is_timed): (usize, bool),
     stop: impl Fn(),
 ) -> Result<()> {
-    let needed = shared.controls_needed(true)?;
+    let needed = shared.controls_needed(true)?.max(is_timed.into());
     let jobs = (jobs as u32).min(needed).max(1);
     let injections = Arc::clone(shared);
     let started = pool.start(shared.target, jobs as usize, move |job, worker| {
-        control::repeat(needed, (job as u32, jobs), || injections.control(worker).map(drop))
+        let mut is_timed = is_timed && job == 0;
+        control::repeat(needed, (job as u32, jobs), || match std::mem::take(&mut is_timed) {
+            true => injections.timed_control(worker),
+            false => injections.control(worker).map(drop),
+        })
     })?;
     started.finish(|| Ok(()), stop)?;
     shared.count_until(shared.iterations)

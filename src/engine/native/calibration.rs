@@ -3,8 +3,17 @@
 use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
-use super::{checkpoint_test::costs_that_pay, policy::Policy, process::Run, runner::Runner, spawner::Spawner};
+use super::{
+    checkpoint_test::costs_that_pay,
+    policy::Policy,
+    process::Run,
+    runner::Runner,
+    spawner::Spawner,
+    watch_test,
+    window_test::{self, Tested},
+};
 use crate::{
+    doubt::Doubt,
     engine::{Plan, Strategy},
     fault::Site,
     seed::Stream,
@@ -20,13 +29,44 @@ const LEADER_SECONDS_A_RUN: f64 = 0.1e-3;
 const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
 
-pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
+/// Also gives the doubts that its runs have raised.
+pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Vec<Doubt>)> {
     let mut policy = Policy::new(&spawner.setup.settings, &spawner.setup.survey(), plan);
     policy.fit_to_host(plan.baseline.threads);
     let runner = Runner { spawner, plan, policy: &policy };
+    let (mut strategy, doubts) = match window_test::try_checkpoints(runner)? {
+        Some(Tested { mut start, waits, seconds }) => {
+            // The watch's refusals name the cause better than a stop's.
+            let probed = probe(runner, || start.checkpoint(runner)).map(drop);
+            let before_windows = start.run.windows.first_opening;
+            let doubts = watch_test::check(spawner, plan, Some(start.run))?;
+            probed?;
+            policy.waits = waits;
+            policy.forks_at_window = true.into();
+            let strategy = Strategy {
+                batch: LARGEST_BATCH,
+                is_batch_fixed: true,
+                seconds_each: (plan.baseline.seconds - before_windows).max(plan.baseline.time()) + seconds,
+                notes: vec![format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * seconds)],
+            };
+            (strategy, doubts)
+        }
+        None => {
+            let doubts = watch_test::check(spawner, plan, None)?;
+            (try_leaders(spawner, plan, &mut policy)?, doubts)
+        }
+    };
+    strategy.notes.push(policy.describe_early_verdicts());
+    strategy.notes.extend(super::host::notes());
+    Ok((policy, strategy, doubts))
+}
+
+/// With checkpoints at their moments, if those pay.
+fn try_leaders(spawner: &Spawner, plan: &Plan, policy: &mut Policy) -> Result<Strategy> {
+    let runner = Runner { spawner, plan, policy };
     // A sweep lists what qualifies.
     let is_sweep = spawner.setup.settings.is_sweep;
-    let probed = if is_sweep { None } else { probe(runner, runner.start()?)? };
+    let probed = if is_sweep { None } else { probe(runner, || runner.start())? };
     let costs = match policy.checkpoints.clone() {
         Ok(()) => costs_that_pay(runner, probed)?,
         Err(why) => {
@@ -37,21 +77,10 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
     let mut strategy =
         Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
     match costs {
-        Ok(costs) if costs.pay_at_window(plan.schedule) => {
-            policy.waits = costs.waits;
-            policy.checkpoint_seconds = costs.copy;
-            policy.forks_at_window = true.into();
-            strategy.batch = LARGEST_BATCH;
-            strategy.is_batch_fixed = true;
-            strategy.seconds_each = plan.baseline.seconds - costs.before_window + costs.all;
-            strategy
-                .notes
-                .push(format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * costs.all));
-        }
         Ok(costs) => {
             let window = plan.schedule.end - plan.schedule.start;
-            let skipped =
-                costs.before_window + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
+            let skipped = spawner.setup.survey().before_windows
+                + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
             policy.checkpoint_seconds = costs.copy;
             policy.first_checkpoint = costs.first_stop;
             strategy.batch = match is_sweep {
@@ -72,21 +101,18 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy)> {
             policy.checkpoints = Err(why);
         }
     }
-    strategy.notes.push(policy.describe_early_verdicts());
-    strategy.notes.extend(super::host::notes());
-    Ok((policy, strategy))
+    Ok(strategy)
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.
-fn probe(runner: Runner, first: Run) -> Result<Option<Run>> {
-    let mut first = Some(first);
+fn probe(runner: Runner, mut start: impl FnMut() -> Result<Run>) -> Result<Option<Run>> {
     let mut rng = Stream::new(runner.plan.seed, runner.plan.section, 0).draw(0).1;
     let finest = ((runner.plan.schedule.end - runner.plan.schedule.start) / SHORTEST_INTERVAL) as u32;
     let mut probes = 0;
     let mut count = FIRST_PROBES;
     let mut out_of_sight = None;
     while probes < PROBES {
-        let mut run = first.take().map_or_else(|| runner.start(), Ok)?;
+        let mut run = start()?;
         let offset = rng.random::<f64>();
         let moments = runner.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
         for moment in runner.plan.schedule.grid(moments, offset) {

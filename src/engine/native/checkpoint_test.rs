@@ -6,17 +6,12 @@ use anyhow::{Error, Result};
 use nix::time::ClockId;
 
 use super::{
-    batch::FEWEST_STOPS,
     clock_test,
-    policy::{Refusal, Waits},
+    policy::Refusal,
     process::{self, Hazard, Run},
     runner::Runner,
 };
-use crate::{
-    engine::OutsideTrouble,
-    sampling::{Schedule, stops_of_a_leader},
-    sys::interrupt,
-};
+use crate::{engine::OutsideTrouble, sys::interrupt};
 
 /// A busy machine makes a checkpoint seem costly, so a campaign that can afford it measures again.
 const MOST_TESTS: u64 = 3;
@@ -25,6 +20,8 @@ const INJECTIONS_PER_TEST: u64 = 10;
 const SHORT_TESTS: (u64, f64) = (6, 0.5);
 /// In seconds. Two runs also differ by chance, which is no cost of a checkpoint.
 const SLOWEST_PAGE_FAULT: f64 = 20e-6;
+/// Of the time that a checkpoint saves.
+pub(super) const MOST_COST: f64 = 0.75;
 /// Where in the window the checkpoint is made. The later ones are for runs that are much shorter than their baseline.
 const STOPS: [f64; 3] = [0.5, 0.25, 0.05];
 /// Where it is made if a hazard is in the way of that.
@@ -38,10 +35,6 @@ pub struct Costs {
     pub copy: f64,
     pub all: f64,
     saved: f64,
-    /// The test's seconds before its first window, and between its windows up to its stop.
-    pub before_window: f64,
-    between_windows: f64,
-    pub waits: Waits,
     /// What keeps some stops from having one.
     pub hazard: Option<Hazard>,
     /// The time before which none should be made.
@@ -49,16 +42,6 @@ pub struct Costs {
     /// The times of the test's stop, and of its leader's end.
     stop: f64,
     end: f64,
-}
-
-impl Costs {
-    /// Whether the way from the first window to a moment costs less than a stop's share of a leader's way to that window.
-    pub fn pay_at_window(&self, schedule: &Schedule) -> bool {
-        let to_moment = self.between_windows + schedule.start.midpoint(schedule.end);
-        // Late draws take further leaders, which have fewer stops.
-        let share = 2.0 * self.before_window / stops_of_a_leader(schedule, FEWEST_STOPS) as f64;
-        !schedule.counts_hits() && self.hazard.is_none() && to_moment < share
-    }
 }
 
 enum Failure {
@@ -74,14 +57,10 @@ pub fn costs_that_pay(runner: Runner, mut probed: Option<Run>) -> Result<Result<
     for _ in 0..(runner.plan.injections / INJECTIONS_PER_TEST).clamp(1, MOST_TESTS).max(short_tests) {
         match test(runner, probed.take())? {
             // The way to a sweep's hit is made of steps, which are off the clock.
-            Ok(costs) if costs.all >= 0.75 * costs.saved && !runner.spawner.setup.settings.is_sweep => {
+            Ok(costs) if costs.all >= MOST_COST * costs.saved && !runner.spawner.setup.settings.is_sweep => {
                 least = least.min(costs.all)
             }
-            Ok(costs) => {
-                let waits =
-                    clock_test::try_jumps(runner.spawner, runner.plan, costs.pay_at_window(runner.plan.schedule))?;
-                return Ok(waits.map(|waits| Costs { waits, ..costs }));
-            }
+            Ok(costs) => return Ok(clock_test::try_jumps(runner.spawner, runner.plan, None)?.map(|_| costs)),
             refused => return Ok(refused),
         }
     }
@@ -138,8 +117,6 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     }
     let stop = leader.time();
     let outside_windows = leader.clock.seconds - stop;
-    let before_window = leader.windows.first_opening;
-    let between_windows = outside_windows - before_window;
     let before = busy_seconds(&leader);
     let copy = match runner.checkpoint(&mut leader) {
         Ok(copy) => copy,
@@ -163,22 +140,11 @@ fn measure(runner: Runner, probed: Option<Run>, fraction: f64) -> Result<Result<
     let most = copied.page_faults.map_or(f64::INFINITY, |faults| faults as f64 * SLOWEST_PAGE_FAULT);
     let copy = (copied.seconds - original.seconds).clamp(0.0, most);
     let (all, saved) = (forking + reclaiming + copy, outside_windows + stop * STOPS[0] / fraction);
-    Ok(Ok(Costs {
-        copy,
-        all,
-        saved,
-        before_window,
-        between_windows,
-        waits: Waits::Anywhere,
-        hazard: None,
-        first_stop: 0.0,
-        stop,
-        end: original.time,
-    }))
+    Ok(Ok(Costs { copy, all, saved, hazard: None, first_stop: 0.0, stop, end: original.time }))
 }
 
 /// Gives the error back if it tells something of the program, and otherwise fails with it.
-fn own_trouble(error: Error) -> Result<Error> {
+pub(super) fn own_trouble(error: Error) -> Result<Error> {
     interrupt::check()?;
     if error.is::<OutsideTrouble>() { Err(error) } else { Ok(error) }
 }
@@ -193,7 +159,7 @@ fn refuse(why: Refusal) -> Result<Result<Costs, Failure>> {
 }
 
 /// The CPU time of this thread and of the run, which the machine's load does not change.
-fn busy_seconds(run: &Run) -> f64 {
+pub(super) fn busy_seconds(run: &Run) -> f64 {
     let process = run.tasks.living().next().and_then(|(_, thread)| ClockId::pid_cpu_clock_id(thread.process).ok());
     let clocks = process.into_iter().chain([ClockId::CLOCK_THREAD_CPUTIME_ID]);
     clocks.filter_map(|clock| clock.now().ok()).map(|time| Duration::from(time).as_secs_f64()).sum()

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{
     golden,
     policy::{Refusal, Waits},
-    process::{FastClocks, Hazard},
+    process::{FastClocks, Hazard, Run},
     spawner::Spawner,
 };
 use crate::engine::Plan;
@@ -20,18 +20,27 @@ const MOST_CHECKPOINTS: u64 = 500;
 const LONGEST_JUMP: f64 = 1e6;
 
 /// Two runs must end as the baseline did, and read their clocks equally often. In one, every reading jumps.
-/// Checkpoints of a window need the program to bear only one jump there.
-pub fn try_jumps(spawner: &Spawner, plan: &Plan, pays_at_window: bool) -> Result<Result<Waits, Refusal>> {
+/// Where those are checkpoints of a window, which `at_window` makes, the program need bear only one jump there.
+pub fn try_jumps(
+    spawner: &Spawner,
+    plan: &Plan,
+    mut at_window: Option<&mut dyn FnMut() -> Result<Run>>,
+) -> Result<Result<Waits, Refusal>> {
     let is_sweep = spawner.setup.settings.is_sweep;
     // The way to a success may read a clock once more. A sweep's checkpoints are dropped there, but a timed stop cannot
     // be made again in a run that has not waited.
     let needs_no_readings = !is_sweep && spawner.setup.settings.success.is_set();
     // A leader waits nowhere before a sweep's first hit, or the first window.
     let starts_late = is_sweep || (plan.baseline.seconds_in_window.is_some() && !needs_no_readings);
-    let with_clocks =
-        if starts_late { golden::with_trapped_clocks_from_first_stop } else { golden::with_trapped_clocks };
-    let run = |clocks| {
-        let (result, readings) = with_clocks(spawner, plan, clocks)?;
+    let may_jump_once = at_window.is_some();
+    let mut run = |clocks| {
+        let (result, readings) = match &mut at_window {
+            Some(checkpoint) => golden::finish_with_trapped_clocks(spawner, checkpoint()?, clocks),
+            None if starts_late => {
+                golden::finish_with_trapped_clocks(spawner, golden::at_first_stop(spawner, plan)?, clocks)
+            }
+            None => golden::with_trapped_clocks(spawner, plan, clocks),
+        }?;
         anyhow::Ok((plan.judge.verdict(&result)?, readings))
     };
     if spawner.setup.survey().clock_readings.is_some_and(|readings| readings <= u64::from(!needs_no_readings)) {
@@ -53,7 +62,7 @@ pub fn try_jumps(spawner: &Spawner, plan: &Plan, pays_at_window: bool) -> Result
         (_, readings) if readings == usual => return Ok(Ok(Waits::Anywhere)),
         (_, readings) => Refusal::PacedByClock { usual, with_jumps: readings },
     };
-    if pays_at_window && starts_late {
+    if may_jump_once {
         // A runtime may note the time once more, for a log that it keeps at intervals.
         let (verdict, readings) = run(FastClocks::gaining_once(jump))?;
         if verdict.is_as_baseline() && (usual..=usual + 1).contains(&readings) {

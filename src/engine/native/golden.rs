@@ -48,6 +48,10 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     let clock = ended.clock.clone();
     let mut observed = ended.observed.clone();
     let within = ended.totals_in_windows();
+    let windows = ended.windows.clone();
+    if hits.is_none() {
+        spawner.setup.survey().window_doubts.note(&ended);
+    }
     let (measurement, result, workspace) = measure(spawner, ended, start)?;
     ranks::ensure_started(&census, &result)?;
     let mut survey = spawner.setup.survey();
@@ -62,6 +66,9 @@ pub(super) fn run(spawner: &Spawner) -> Result<(Measurement, RunResult)> {
     looked_at.extend(workspace.looked_at);
     survey.is_dense_in_calls |= hits.is_none() && is_dense_in_calls(within.trapped_calls as u64, within.seconds);
     survey.observed = observed;
+    survey.windows = windows.count;
+    survey.before_windows = windows.first_opening;
+    survey.between_windows = (windows.last_change() - windows.first_opening - within.seconds).max(0.0);
     survey.asleep = survey.asleep.max(clock.asleep_seconds / clock.seconds);
     survey.asleep_in_windows = survey.asleep_in_windows.max(within.asleep_seconds / within.seconds);
     let seconds_from_first_hit = first_hit.map(|seconds| clock.seconds - seconds);
@@ -143,7 +150,6 @@ fn survey_marks(spawner: &Spawner, run: &mut Run) -> bool {
     let mut survey = spawner.setup.survey();
     survey.buffer_names.append(&mut run.buffers.names);
     survey.buffer_problem = survey.buffer_problem.take().or(run.buffers.problem.take());
-    survey.windows = run.windows.count;
     survey.has_windows |= run.windows.count > 0;
     std::mem::replace(&mut run.windows.are_in_force, survey.has_windows) != survey.has_windows
 }
@@ -214,21 +220,26 @@ pub(super) fn with_trapped_clocks(spawner: &Spawner, plan: &Plan, clocks: FastCl
     measure(spawner, run, Stopwatch::start()).map(|(_, result, _)| (result, readings))
 }
 
-/// The same, but only from where a leader may first wait: a sweep's first hit, or else the first window.
-pub(super) fn with_trapped_clocks_from_first_stop(
+/// A run that is halted where a leader may first wait: at a sweep's first hit, or else at the first window.
+pub(super) fn at_first_stop(spawner: &Spawner, plan: &Plan) -> Result<Run> {
+    let mut run = spawner.start(control_bounds(plan), &spawner.setup.filter)?;
+    if spawner.setup.settings.is_sweep {
+        run.reach_hit(1)?;
+    }
+    run.remove_breakpoints()?;
+    if !spawner.setup.settings.is_sweep {
+        run.reach_window()?;
+    }
+    Ok(run)
+}
+
+/// As [`with_trapped_clocks`], but only for the rest of a halted run.
+pub(super) fn finish_with_trapped_clocks(
     spawner: &Spawner,
-    plan: &Plan,
+    mut run: Run,
     clocks: FastClocks,
 ) -> Result<(RunResult, u64)> {
-    let mut run = spawner.start(control_bounds(plan), &spawner.setup.filter)?;
-    let ending = if spawner.setup.settings.is_sweep {
-        run.reach_hit(1)?
-    } else {
-        run.remove_breakpoints()?;
-        run.reach_window()?
-    };
-    if ending.is_none() {
-        run.remove_breakpoints()?;
+    if run.halt()?.is_none() {
         run.trap_clocks_from_now(clocks)?;
     }
     run.restart_clock();

@@ -33,6 +33,8 @@ pub struct Leader<'a> {
     /// Its runs are checkpoints of that, which the first of them starts.
     window_start: Option<WindowStart>,
     starts_at_window: bool,
+    /// Since the last pair, one of those has ended as the baseline did, and may stand for the next.
+    has_unused_control: bool,
     /// Of that run, among those of all jobs and resumes.
     id: u64,
     /// With checkpoints, whose moments come in order: all further ones are late.
@@ -50,6 +52,7 @@ impl<'a> Leader<'a> {
             run: None,
             window_start: None,
             starts_at_window,
+            has_unused_control: false,
             id: 0,
             has_ended: false,
             must_not_fork: false,
@@ -77,11 +80,17 @@ impl<'a> Leader<'a> {
     }
 
     fn start(&mut self) -> Result<Run> {
-        if self.starts_at_window && self.window_start.is_none() {
-            self.window_start = WindowStart::reach(self.runner)?;
+        let runner = self.runner;
+        let is_first = self.starts_at_window && self.window_start.is_none();
+        if is_first {
+            self.window_start = WindowStart::reach(runner)?;
         }
         if self.starts_at_window {
-            match self.window_start.as_mut().map(|start| start.checkpoint(self.runner)) {
+            self.has_unused_control |= is_first;
+            let checkpoint = |start: &mut WindowStart| {
+                if is_first { start.rehearse(runner) } else { Ok(()) }.and_then(|()| start.checkpoint(runner))
+            };
+            match self.window_start.as_mut().map(checkpoint) {
                 Some(Ok(checkpoint)) => return Ok(checkpoint),
                 Some(Err(error)) if error.is::<FailedControl>() || error.is::<OutsideTrouble>() => return Err(error),
                 _ => interrupt::check()?,
@@ -131,6 +140,7 @@ impl<'a> Leader<'a> {
                 self.note_length(runner.control(run)??.time);
             } else if self.starts_at_window {
                 runner.control(run)??;
+                self.has_unused_control = true;
             }
             return Ok(false);
         }
@@ -192,6 +202,9 @@ impl<'a> Leader<'a> {
 
     /// Runs an unfaulted checkpoint of this stop, which must end as the baseline did. False if there can be none.
     pub fn pair(&mut self) -> Result<bool> {
+        if self.starts_at_window && std::mem::take(&mut self.has_unused_control) {
+            return Ok(true);
+        }
         let of_window = self.window_start.as_mut().and_then(|start| start.checkpoint(self.runner).ok());
         let Some(unfaulted) = of_window.or_else(|| self.fork()) else { return Ok(false) };
         match self.runner.control(unfaulted) {

@@ -27,6 +27,7 @@ mod watch_test;
 mod watchpoints;
 mod window_doubts;
 mod window_start;
+mod window_test;
 mod worker;
 
 pub use self::{setup::Setup, worker::open};

@@ -67,8 +67,10 @@ pub struct Survey {
     pub asleep: f64,
     pub asleep_in_windows: f64,
     pub has_windows: bool,
-    /// How many the last run had.
+    /// How many the last run had, its seconds before the first, and those between them.
     pub(super) windows: u64,
+    pub(super) before_windows: f64,
+    pub(super) between_windows: f64,
     pub(super) window_doubts: WindowDoubts,
     pub(super) buffer_names: BTreeSet<String>,
     pub(super) buffer_problem: Option<String>,

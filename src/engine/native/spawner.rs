@@ -120,9 +120,6 @@ impl<'a> Spawner<'a> {
         }
         processes.unusual_statuses = run.statuses.beyond(&self.setup.survey().statuses);
         self.setup.survey().ranks.note_contention(&run.clock);
-        if !settings.counts_hits() {
-            self.setup.survey().window_doubts.note(&run);
-        }
         // The script may read them.
         let _segments = std::mem::take(&mut run.job.segments);
         let mut workspace = run.into_workspace();

@@ -236,6 +236,9 @@ fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> R
         Evidence::Ending(run, ending, proof) => (run, ending, proof),
     };
     let seconds = run.time();
+    if !runner.plan.schedule.counts_hits() {
+        runner.spawner.setup.survey().window_doubts.note(&run);
+    }
     let doubts = stuck::doubts(&runner.spawner.setup.settings, &run);
     let (verdict, stderr) = runner.judge(*run, ending)?;
     let outcome = verdict.outcome;

@@ -23,10 +23,15 @@ const DENSE_FREES: &str = "the program frees memory, or calls a function with an
                            its buffers takes over 5% of its time; such phases get too many of the moments, and its end \
                            may get too few; make the exposed buffers static, or use injectAt";
 
-/// Fails where it would not. Returns doubts, to be stored with the results.
-pub fn check(spawner: &Spawner, plan: &Plan) -> Result<Vec<Doubt>> {
+/// Fails where it would not. Returns doubts, to be stored with the results. `at_window` is a watched run that may serve.
+pub fn check(spawner: &Spawner, plan: &Plan, at_window: Option<Run>) -> Result<Vec<Doubt>> {
     let Some(watch) = spawner.setup.buffer_watch.clone() else { return Ok(vec![]) };
-    let mut run = golden::start_control(spawner, golden::control_bounds(plan), &spawner.setup.filter)?;
+    let mut run = match at_window {
+        Some(run) => run,
+        None => golden::start_control(spawner, golden::control_bounds(plan), &spawner.setup.filter)?,
+    };
+    process::reclaim_pages(&mut run)?;
+    run.deadline.seconds = plan.schedule.control_deadline();
     run.buffers.watch = Some(watch);
     let is_dense = !plan.schedule.counts_hits() && is_often_in_checks(&mut run, plan)?;
     let ending = run.run_to_end()?;

@@ -8,7 +8,7 @@ const BRIEF_WINDOW: f64 = 0.5e-3;
 /// On average, of threads that are taken to work together.
 const FEWEST_BUSY_THREADS: f64 = 1.25;
 /// How many times longer their windows may take on the wall clock, and the seconds within which that says nothing.
-const BEARABLE_SLOWDOWN: (f64, f64) = (1.5, 0.1);
+const BEARABLE_SLOWDOWN: (f64, f64) = (1.5, 0.25);
 
 const BRIEF: &str = "the program's windows last under 0.5 ms on average, so their starts get too many of the moments; put \
                      more work into each, or use injectAt or carolfi sweep";
@@ -25,7 +25,7 @@ pub(super) struct WindowDoubts {
 }
 
 impl WindowDoubts {
-    /// From any run that has ended, where moments are times.
+    /// From a golden or a faulty run that has ended, where moments are times.
     pub fn note(&mut self, run: &Run) {
         let within = run.totals_in_windows();
         self.are_brief |= run.is_golden() && within.seconds < BRIEF_WINDOW * run.windows.count as f64;

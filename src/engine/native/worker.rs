@@ -16,7 +16,7 @@ use super::{
     runner::Runner,
     setup::{Setup, Survey},
     spawner::Spawner,
-    stuck, watch_test,
+    stuck,
 };
 use crate::{
     config::Settings,
@@ -136,9 +136,9 @@ impl Worker for NativeWorker<'_> {
         let modules = Vec::from_iter(observed.modules.into_iter().filter(|module| kept.contains(&module.path)));
         let mut population_doubts = inspect::check(&setup.settings.population, &modules, &buffer_names)?;
         plan.schedule.check_hits()?;
-        population_doubts.extend(with_restarts(|| watch_test::check(&self.spawner, plan))?);
         with_restarts(|| stuck::ensure_holdable(&self.spawner, plan))?;
-        let (policy, mut strategy) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
+        let (policy, mut strategy, doubts) = with_restarts(|| calibration::calibrate(&self.spawner, plan))?;
+        population_doubts.extend(doubts);
         strategy.notes.extend(census.summary(&filter).into_iter().chain(ranks.note()));
         let control_bounds = golden::control_bounds(plan);
         *self.engine.prepared() = Some(Arc::new(Prepared { policy, control_bounds, population_doubts }));

@@ -1,5 +1,6 @@
 //! The page faults that a fork takes and its original would not: at its first write to a page that both have, and at
 //! its first use of a file's page. Left on its clock, they would draw moments toward the code that takes them.
+//! Taken one by one beside other threads, each would also interrupt those threads' cores.
 
 use std::{fs::File, ops::Range, os::unix::fs::FileExt};
 
@@ -18,14 +19,19 @@ const PAGES_A_READ: u64 = 1 << 16;
 const WIDEST_GAP: u64 = 8;
 
 /// Each span with the advice that takes its faults.
+#[derive(Default)]
 pub struct ForkFaults(Vec<(Range<u64>, c_int)>);
 
-impl ForkFaults {
-    /// Those that this fork has taken so far. Both are halted, and the original has not run since.
-    pub fn taken_by(fork: Tid, original: Tid) -> Result<Self> {
-        let open = |tid: Tid| File::open(tid.proc("pagemap")).context("cannot open /proc/PID/pagemap");
-        let (of_fork, of_original) = (open(fork)?, open(original)?);
-        let mut faults = Self(vec![]);
+/// The resident pages of a halted process, and which of them its fork has been seen to fault on.
+pub struct TouchedPages(Vec<(u64, Vec<Page>)>);
+
+/// The advice that fits it, and whether it needs that.
+type Page = (Option<c_int>, bool);
+
+impl TouchedPages {
+    pub fn of(original: Tid) -> Result<Self> {
+        let pagemap = open(original)?;
+        let mut stretches = vec![];
         for mapping in Process::new(original.0)?.smaps()? {
             let is_resident = mapping.extension.map.get("Rss").is_some_and(|&bytes| bytes > 0);
             if !is_resident || !mapping.perms.contains(MMPermissions::READ) {
@@ -33,31 +39,38 @@ impl ForkFaults {
             }
             let is_of_file = matches!(mapping.pathname, MMapPath::Path(_));
             let is_copied = mapping.perms.contains(MMPermissions::WRITE | MMPermissions::PRIVATE);
-            let advice = |entry: u64| match (entry & PRESENT != 0, entry & OF_FILE != 0) {
-                (true, true) if is_of_file => Some(MADV_POPULATE_READ),
-                (true, false) if is_copied => Some(MADV_POPULATE_WRITE),
-                _ => None,
-            };
+            let fits = |advice: &c_int| if *advice == MADV_POPULATE_READ { is_of_file } else { is_copied };
             let whole = mapping.address.0..mapping.address.1;
-            for Range { start, end } in pagemap::scan(&of_original, whole.clone()).unwrap_or_else(|_| vec![whole]) {
+            for Range { start, end } in pagemap::scan(&pagemap, whole.clone()).unwrap_or_else(|_| vec![whole]) {
                 for first in (start..end).step_by((PAGES_A_READ * page_size()) as usize) {
-                    let pages = ((end - first) / page_size()).min(PAGES_A_READ);
-                    let both = entries(&of_original, first, pages)?.zip(entries(&of_fork, first, pages)?);
-                    faults.add(
-                        first,
-                        both.map(|(original, fork)| {
-                            let is_taken = advice(fork) == advice(original) && fork & (OF_FILE | EXCLUSIVE) != 0;
-                            (advice(original), is_taken)
-                        }),
-                    );
+                    let entries = entries(&pagemap, first, ((end - first) / page_size()).min(PAGES_A_READ))?;
+                    stretches.push((first, entries.map(|entry| (advice(entry).filter(fits), false)).collect()));
                 }
             }
         }
-        Ok(faults)
+        Ok(Self(stretches))
     }
 
-    /// For each page from `first` on: the advice that fits it, and whether it needs that.
-    fn add(&mut self, first: u64, pages: impl Iterator<Item = (Option<c_int>, bool)>) {
+    /// The fork is halted, and its original has not run since.
+    pub fn look_at(&mut self, fork: Tid) -> Result<()> {
+        let pagemap = open(fork)?;
+        for (first, pages) in &mut self.0 {
+            for (entry, (fitting, is_taken)) in entries(&pagemap, *first, pages.len() as u64)?.zip(pages) {
+                *is_taken |= advice(entry) == *fitting && entry & (OF_FILE | EXCLUSIVE) != 0;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn into_faults(self) -> ForkFaults {
+        let mut faults = ForkFaults::default();
+        self.0.into_iter().for_each(|(first, pages)| faults.add(first, pages.into_iter()));
+        faults
+    }
+}
+
+impl ForkFaults {
+    fn add(&mut self, first: u64, pages: impl Iterator<Item = Page>) {
         // A span must not grow over a page that the program has yet to touch, which would then be resident.
         let mut may_grow = false;
         for (address, (advice, is_taken)) in (first..).step_by(page_size() as usize).zip(pages) {
@@ -85,7 +98,15 @@ impl ForkFaults {
     }
 }
 
-fn entries(pagemap: &File, first: u64, pages: u64) -> Result<impl Iterator<Item = u64>> {
+fn open(tid: Tid) -> Result<File> {
+    File::open(tid.proc("pagemap")).context("cannot open /proc/PID/pagemap")
+}
+
+fn advice(entry: u64) -> Option<c_int> {
+    (entry & PRESENT != 0).then_some(if entry & OF_FILE != 0 { MADV_POPULATE_READ } else { MADV_POPULATE_WRITE })
+}
+
+fn entries(pagemap: &File, first: u64, pages: u64) -> Result<impl Iterator<Item = u64> + use<>> {
     let mut entries = vec![[0; 8]; pages as usize];
     pagemap.read_exact_at(entries.as_flattened_mut(), first / page_size() * 8)?;
     Ok(entries.into_iter().map(u64::from_ne_bytes))

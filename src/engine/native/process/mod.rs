@@ -83,7 +83,7 @@ pub use self::{
     buffers::BufferWatch,
     epilogue::Epilogues,
     fast_clocks::{FastClocks, fast_clock_traps},
-    fork_faults::ForkFaults,
+    fork_faults::{ForkFaults, TouchedPages},
     guard::{hazard_traps, traps},
     hazard::Hazard,
     job::Job,

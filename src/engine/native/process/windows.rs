@@ -48,6 +48,11 @@ impl Windows {
         !self.depths.is_empty()
     }
 
+    /// The run's clock at the last opening or closing.
+    pub fn last_change(&self) -> f64 {
+        self.closing.seconds
+    }
+
     /// Whether no process may take a fault now.
     pub fn bar_faults(&self) -> bool {
         self.are_in_force && !self.are_open()
