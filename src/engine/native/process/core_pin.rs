@@ -36,6 +36,11 @@ impl CorePin {
         self.0.iter_mut().for_each(|pinned| pinned.follows_tracer = true);
     }
 
+    /// For many calls that a thread of a halted run makes for us. It must end before the run goes on.
+    pub fn for_calls(tid: Tid) -> Self {
+        Self(tracer_cores::choose().and_then(|core| Pinned::new(tid, core)))
+    }
+
     /// Such a pin lasts, so it ends before the program opens a file, which may be its status in `/proc`.
     pub fn unpin_from_tracer(&mut self, tasks: &Tasks) {
         if self.0.as_ref().is_some_and(|pinned| pinned.follows_tracer) {

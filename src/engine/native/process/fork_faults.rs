@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use libc::{MADV_POPULATE_READ, MADV_POPULATE_WRITE, SYS_madvise, c_int};
 use procfs::process::{MMPermissions, MMapPath, Process};
 
-use super::run::Run;
+use super::{core_pin::CorePin, run::Run};
 use crate::{arch::page_size, sys::pagemap, tracer::Tid};
 
 const PRESENT: u64 = 1 << 63;
@@ -16,7 +16,7 @@ const OF_FILE: u64 = 1 << 61;
 const EXCLUSIVE: u64 = 1 << 56;
 const PAGES_A_READ: u64 = 1 << 16;
 /// Copying so many pages costs about as much as one more call.
-const WIDEST_GAP: u64 = 8;
+const WIDEST_GAP: u64 = 16;
 
 /// Each span with the advice that takes its faults.
 #[derive(Default)]
@@ -90,10 +90,13 @@ impl ForkFaults {
 
     /// For another fork of the same stop.
     pub fn take_ahead(&self, fork: &mut Run) -> Result<()> {
+        let mut pin = CorePin::for_calls(fork.tasks.root());
         let remote = fork.tasks.remote(fork.tasks.root())?;
         for (span, advice) in &self.0 {
             remote.call(SYS_madvise, &[span.start, span.end - span.start, *advice as u64])?;
         }
+        drop(remote);
+        pin.unpin(&fork.tasks);
         Ok(())
     }
 }
@@ -132,6 +135,6 @@ mod tests {
         };
         assert_eq!(spans("wWwwWw"), [(1, 5)]);
         assert_eq!(spans("W.wWrWRR"), [(0, 1), (3, 4), (5, 6), (6, 8)]);
-        assert_eq!(spans("WwwwwwwwwwW"), [(0, 1), (10, 11)]);
+        assert_eq!(spans(&format!("W{}W", "w".repeat(17))), [(0, 1), (18, 19)]);
     }
 }
