@@ -8,12 +8,12 @@ from pathlib import Path
 
 from harness import machine, measure, table
 
-INJECTIONS = 400
+INJECTIONS = 1000
 CORES = 2
 START_UP = 1.0
 WINDOW = 0.02
 # BLAS threads, jobs and the site.
-CASES = [(1, 2, "exposed"), (2, 1, "exposed"), (2, 2, "exposed"), (1, 2, "operand")]
+CASES = [(1, 2, "exposed"), (2, 1, "exposed"), (1, 2, "operand")]
 PACKAGE = Path(__file__).resolve().parent.parent / "python"
 PROGRAM = """
 import sys, time
