@@ -66,7 +66,6 @@ lint: fuzz/Cargo.lock
 	$(VENV)/bin/ruff check benches python sample-code
 	$(VENV)/bin/ruff format --check benches python sample-code
 	$(VENV)/bin/mypy benches python/carolfi
-	$(VENV)/bin/mypy --allow-untyped-defs --allow-untyped-calls --no-check-untyped-defs --no-warn-unused-ignores python
 
 # Such as: make fuzz FUZZ_SECONDS=600 FUZZ_TARGETS='dwarf records'
 fuzz: fuzz/Cargo.lock
