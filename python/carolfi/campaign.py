@@ -100,8 +100,15 @@ def _standard_input(input: str | bytes | os.PathLike[str] | None, cwd: StrPath |
             copy.seek(0)
             yield copy
     else:
-        with open(os.path.join(cwd or "", input or os.devnull), "rb") as file:
+        with _open_input(os.path.join(cwd or "", input or os.devnull)) as file:
             yield file
+
+
+def _open_input(path: str) -> IO[bytes]:
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise Error(f"cannot read the input {path}: {error.strerror}") from None
 
 
 def _conduct(
@@ -111,6 +118,8 @@ def _conduct(
     env: Mapping[str, str] | None,
     progress: bool | Callable[[Progress], object],
 ) -> Campaign:
+    if cwd is not None and not (os.path.isdir(cwd) and os.access(cwd, os.X_OK)):
+        raise Error(f"cwd={os.fspath(cwd)!r} is no folder that can be entered")
     with _standard_input(input, cwd) as stdin, tempfile.TemporaryFile() as stdout, listener(progress) as on_progress:
         with started(arguments, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, cwd=cwd, env=env) as child:
             assert child.stderr

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
+import sys
 import warnings
+from types import FrameType
 
 
 class Error(RuntimeError):
@@ -16,7 +17,12 @@ class ResultWarning(UserWarning):
 
 def warn(text: str) -> None:
     """Blames the line that called into this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (__package__, "contextlib"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(text, ResultWarning, stacklevel=level)
+    frame = sys._getframe()
+    while frame.f_back and _module(frame).partition(".")[0] in (__package__, "contextlib"):
+        frame = frame.f_back
+    # `warnings.warn` would show a text once for each line, and so only for the first campaign of a loop.
+    warnings.warn_explicit(text, ResultWarning, frame.f_code.co_filename, frame.f_lineno, _module(frame), registry=None)
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "<string>"))

@@ -30,8 +30,8 @@ def add(name: str, buffer: object, dtype: object = None) -> owners.Tie | None:
     if layout.is_empty:
         remove(name)
         return None
-    tie = owners.tie(keeper, functools.partial(_remove_tie, name))
     with _lock:
+        tie = owners.tie(keeper, functools.partial(_remove_tie, name))
         # First, or the death of the former owner would withdraw its successor.
         if name in _ties:
             remove(name)
@@ -75,6 +75,11 @@ def remove_stale() -> None:
             _remove_tie(name, tie)
 
 
+def end_window() -> None:
+    marks.end_window()
+    remove_stale()
+
+
 def _remove_tie(name: str, tie: owners.Tie) -> None:
     with _lock:
         if _ties.get(name) is tie:
@@ -114,6 +119,8 @@ def _pairs(collection: Any) -> Iterator[tuple[object, object]]:
     if hasattr(collection, "items"):
         yield from collection.items()
         return
+    if hasattr(collection, "state_dict"):
+        raise TypeError("expose_all takes a model's tensors, not the model; pass model.state_dict()")
     for pair in collection:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2 or not isinstance(pair[0], (str, int)):
             raise TypeError("expose_all takes a mapping, or pairs of a name and a buffer; for a list, use enumerate")

@@ -15,6 +15,7 @@ from .process import options, text_of
 
 MOST_CHARTS = 12
 MOST_ROWS = 200
+HEAT_MAPS = ("-heatmap", "-heatmap-critical")
 #: Jupyter would typeset what stands between two `$` in a name.
 OPENING = '<div class="tex2jax_ignore mathjax_ignore">'
 
@@ -52,7 +53,7 @@ def _charts(paths: Sequence[str], names_files: bool) -> list[tuple[str, str]]:
         files = {file.stem: file for file in Path(folder).glob("*.svg")}
         if "outcomes-wide" in files:
             files["outcomes"] = files.pop("outcomes-wide")
-        names = sorted(files, key=lambda name: (name != "outcomes", not name.endswith("-heatmap"), name))
+        names = sorted(files, key=lambda name: (name != "outcomes", not name.endswith(HEAT_MAPS), name))
         return [
             (f" ({name})" if names_files and name != "outcomes" else "", files[name].read_text("utf-8"))
             for name in names

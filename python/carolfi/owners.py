@@ -16,10 +16,34 @@ class Tie(Protocol):
         """Whether the program no longer has this memory."""
 
 
-class Watched:
-    """An array that owns its memory. NumPy calls back before it frees that, and will not resize it meanwhile."""
+class PinnedArray:
+    """An array that owns its memory.
 
-    def __init__(self, owner: object, on_death: Callable[[Tie], None]) -> None:
+    It is held, since NumPy makes a large operand that has only one reference the result of `a * 0`. To a weak
+    reference it would seem to live on, with another variable's numbers in it.
+    """
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+        # Even with `refcheck=False`, NumPy resizes no array that has one.
+        self._ban_on_resizing = weakref.ref(array)
+        # What `PyArray_DATA` reads. Every mark checks every array, and `__array_interface__` is slow.
+        self._data = ctypes.c_size_t.from_address(id(array) + object.__basicsize__)
+        self._block = self._data.value, array.nbytes
+
+    def has_moved(self) -> bool:
+        """`__setstate__` frees the memory, whoever holds the array."""
+        return (self._data.value, self._array.nbytes) != self._block
+
+    def is_stale(self) -> bool:
+        # The attribute and this argument.
+        return sys.getrefcount(self._array) <= 2 or self.has_moved()
+
+
+class WatchedStorage:
+    """A storage of torch, which calls back before it frees its memory. `resize_` and `share_memory_` move that."""
+
+    def __init__(self, storage: Any, on_death: Callable[[Tie], None]) -> None:
         # Without a cycle, the weak reference goes as soon as this does.
         tie = weakref.ref(self)
 
@@ -27,21 +51,11 @@ class Watched:
             if alive := tie():
                 on_death(alive)
 
-        self._owner: Callable[[], Any] = weakref.ref(owner, notify)
-
-    def is_stale(self) -> bool:
-        return self._owner() is None
-
-
-class WatchedStorage(Watched):
-    """A storage of torch, which `resize_` and `share_memory_` move."""
-
-    def __init__(self, storage: Any, on_death: Callable[[Tie], None]) -> None:
-        super().__init__(storage, on_death)
+        self._storage: Callable[[], Any] = weakref.ref(storage, notify)
         self._address = storage.data_ptr()
 
     def is_stale(self) -> bool:
-        storage = self._owner()
+        storage = self._storage()
         return storage is None or storage.data_ptr() != self._address
 
 
@@ -66,8 +80,9 @@ class Held:
         return False
 
 
-# One export for each owner, however many names it has, or they would count as each other's users.
+# One tie for each owner, however many names it has, or they would count as each other's users.
 _pinned: weakref.WeakValueDictionary[int, Pinned] = weakref.WeakValueDictionary()
+_arrays: weakref.WeakValueDictionary[int, PinnedArray] = weakref.WeakValueDictionary()
 
 
 def tie(keeper: object, on_death: Callable[[Tie], None]) -> Tie:
@@ -75,12 +90,19 @@ def tie(keeper: object, on_death: Callable[[Tie], None]) -> Tie:
     while (base := _base(owner)) is not None:
         owner = base
     if is_a(owner, "numpy", "ndarray") and _owns_data(owner):
-        return Watched(owner, on_death)
+        return _pin_array(owner)
     if is_a(owner, "torch", "Tensor") and (storage := _own_storage(owner)) is not None:
         return WatchedStorage(storage, on_death)
     if _is_plain_owner(owner):
         return _pinned.setdefault(id(owner), Pinned(owner))
     return Held(keeper)
+
+
+def _pin_array(array: object) -> PinnedArray:
+    pinned = _arrays.get(id(array))
+    if pinned is None or pinned.has_moved():
+        pinned = _arrays[id(array)] = PinnedArray(array)
+    return pinned
 
 
 def _base(view: Any) -> object:

@@ -18,14 +18,16 @@ __all__ = ["expose", "expose_all", "window", "withdraw"]
 
 
 def expose(name: str, buffer: object, dtype: object = None) -> None:
-    """Lets `buffer` take the faults of `faultSite = exposed`, under `name`, until it is freed or withdrawn.
+    """Lets `buffer` take the faults of `faultSite = exposed`, under `name`, until it is withdrawn.
 
     It is anything on the CPU with the buffer protocol or DLPack, and is never copied. `dtype`, such as "bfloat16",
-    reads its bytes as that type. Exposing a name again replaces it.
+    reads its bytes as that type. Exposing a name again replaces it. An array that the program drops is withdrawn
+    at the next `expose`, `withdraw` or edge of a window.
     """
     if _in_campaign():
         from . import exposures
 
+        exposures.remove_stale()
         added = {name: exposures.add(name, buffer, dtype)}
         del buffer
         exposures.refuse_temporaries(added)
@@ -39,6 +41,7 @@ def expose_all(mapping: Mapping[Any, object] | Iterable[tuple[object, object]], 
     if _in_campaign():
         from . import exposures
 
+        exposures.remove_stale()
         added = exposures.add_all(mapping, prefix)
         del mapping
         exposures.refuse_temporaries(added)
@@ -50,6 +53,7 @@ def withdraw(name: str) -> None:
         from . import exposures
 
         exposures.remove(name)
+        exposures.remove_stale()
 
 
 class window:
@@ -61,7 +65,7 @@ class window:
 
             exposures.remove_stale()
             # Looked up here, so that the window holds as little of this package's work as it can.
-            self._end = marks.end_window
+            self._end = exposures.end_window
             marks.begin_window()
 
     def __exit__(self, *exception: object) -> None:

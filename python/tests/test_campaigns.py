@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import carolfi
 import pandas
 import pytest
+from carolfi import notebook
 from carolfi.process import binary
 
 PROJECT = Path(__file__).parents[2]
@@ -102,6 +104,18 @@ def test_a_notebook_gets_a_table_and_charts_with_no_markup_of_the_users(campaign
     assert "<style" not in page and "<script" not in page
 
 
+def test_a_notebook_shows_both_heat_maps_before_the_other_charts(monkeypatch):
+    names = ["outcomes", "a-heatmap", "a-heatmap-critical", "a-bits"]
+
+    def report(words, on_note):
+        [folder] = [word.removeprefix("--figures=") for word in words if word.startswith("--figures=")]
+        for name in names:
+            Path(folder, f"{name}.svg").write_text(name)
+
+    monkeypatch.setattr(notebook, "text_of", report)
+    assert [svg for _, svg in notebook._charts(["logs"], names_files=False)] == names
+
+
 def assert_same_runs(frame, records):
     assert len(frame) == len(records) > 0
     for index, record in enumerate(records):
@@ -161,6 +175,15 @@ def test_a_file_input_doubts_and_progress(program):
     assert "note: section mine" in repr(results)
 
 
+def test_each_campaign_of_a_loop_shows_its_doubts(program):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for logs in "ab":
+            carolfi.run([program, "fails"], iterations=1, seed=1, logs=logs, **CERTAIN)
+    doubts = [(str(it.message), it.filename) for it in caught if "status" in str(it.message)]
+    assert doubts == [(doubts[0][0], __file__)] * 2
+
+
 @pytest.mark.parametrize(
     ("words", "keys", "message"),
     [
@@ -168,6 +191,8 @@ def test_a_file_input_doubts_and_progress(program):
         (["true"], {"iterations": 0}, "invalid value '0'"),
         (["./missing"], {"iterations": 1}, "missing"),
         (["true"], {}, "iterations=400"),
+        (["true"], {"iterations": 1, "cwd": "missing"}, "cwd='missing' is no folder"),
+        (["true"], {"iterations": 1, "input": Path("missing")}, "cannot read the input missing: No such file"),
         ("./solver in.dat", {"iterations": 1}, "as a list"),
     ],
 )

@@ -87,6 +87,11 @@ def edited(view: Any, edit: Callable[[dlpack.VersionedTensor], None]) -> Produce
     return Producer(export)
 
 
+def targets(engine: Marks) -> list[str]:
+    with carolfi.window():
+        return list(engine.exposed)
+
+
 def bits_of(view: Any) -> Any:
     return view.copy().view(f"u{view.itemsize}").tolist()
 
@@ -218,6 +223,15 @@ def test_expose_all_joins_names(engine: Marks) -> None:
         carolfi.expose_all(list(np.ones((2, 2))))
 
 
+def test_expose_all_asks_for_the_tensors_of_a_model(engine: Marks) -> None:
+    class Model:
+        def state_dict(self) -> dict[str, object]:
+            return {"weight": ONES}
+
+    with pytest.raises(TypeError, match=r"pass model\.state_dict\(\)"):
+        carolfi.expose_all(Model())
+
+
 def test_expose_all_refuses_copies_that_are_made_for_it(engine: Marks) -> None:
     file = io.BytesIO()
     np.savez(file, weight=ONES)
@@ -244,9 +258,62 @@ def test_an_exposure_ends_with_the_owner_and_not_with_a_view(engine: Marks, view
     carolfi.expose("view", view_of(whole))
     survivor = whole[1:]
     del whole
-    assert "view" in engine.exposed
+    assert targets(engine) == ["view"]
     del survivor
+    assert not targets(engine)
+
+
+def test_an_exposed_array_never_becomes_the_result_of_an_expression(engine: Marks) -> None:
+    def layer() -> Any:
+        # NumPy reuses a temporary from 256 KiB on.
+        hidden = np.ones(1 << 16)
+        carolfi.expose("hidden", hidden)
+        return hidden
+
+    with carolfi.window():
+        result = layer() * 0.0 + 7.0
+        assert result.ctypes.data != engine.exposed["hidden"][0]
     assert not engine.exposed
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        lambda window: carolfi.expose("other", ONES),
+        lambda window: carolfi.expose_all({"other": ONES}),
+        lambda window: carolfi.withdraw("other"),
+        lambda window: window.__enter__(),
+        lambda window: window.__exit__(),
+    ],
+)
+def test_every_mark_withdraws_and_frees_a_dropped_array(engine: Marks, mark: Callable[[Any], object]) -> None:
+    window = carolfi.window()
+    window.__enter__()
+    dropped = np.ones(4)
+    alive = weakref.ref(dropped)
+    carolfi.expose_all({"whole": dropped, "part": dropped[1:]})
+    del dropped
+    assert alive() is not None
+    mark(window)
+    assert set(engine.exposed) <= {"other"} and alive() is None
+
+
+# The larger one becomes a view of the state, and the smaller may get the block that was just freed.
+@pytest.mark.parametrize("length", [4000, 63])
+def test_an_array_that_got_new_memory_is_withdrawn_and_can_be_exposed_again(engine: Marks, length: int) -> None:
+    numbers = np.zeros(64, "u1")
+    carolfi.expose("old", numbers)
+    numbers.__setstate__(np.zeros(length, "u1").__reduce__()[2])
+    assert not targets(engine)
+    carolfi.expose("new", numbers)
+    assert targets(engine) == ["new"] and engine.exposed["new"][0] == numbers.ctypes.data
+
+
+def test_an_array_of_the_same_size_in_new_memory_is_withdrawn(engine: Marks) -> None:
+    numbers = np.zeros(4000, "u1")
+    carolfi.expose("old", numbers)
+    numbers.__setstate__(numbers.__reduce__()[2])
+    assert not targets(engine)
 
 
 def test_an_owner_in_a_cycle_is_withdrawn_when_it_is_collected(engine: Marks) -> None:
@@ -255,7 +322,7 @@ def test_an_owner_in_a_cycle_is_withdrawn_when_it_is_collected(engine: Marks) ->
     carolfi.expose("cycle", cycle[0])
     del cycle
     gc.collect()
-    assert not engine.exposed
+    assert not targets(engine)
 
 
 def test_a_former_owner_does_not_withdraw_its_successor(engine: Marks) -> None:
@@ -263,7 +330,7 @@ def test_a_former_owner_does_not_withdraw_its_successor(engine: Marks) -> None:
     carolfi.expose("name", former)
     carolfi.expose("name", successor)
     del former
-    assert engine.exposed["name"][0] == successor.ctypes.data
+    assert targets(engine) == ["name"] and engine.exposed["name"][0] == successor.ctypes.data
 
 
 def test_threads_that_share_a_name_leave_nothing_behind(engine: Marks) -> None:
@@ -273,7 +340,7 @@ def test_threads_that_share_a_name_leave_nothing_behind(engine: Marks) -> None:
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(expose_and_drop, range(400)))
-    assert not engine.exposed
+    assert not targets(engine)
 
 
 def test_a_fork_withdraws_what_it_inherited_and_drops(engine: Marks) -> None:
@@ -281,7 +348,7 @@ def test_a_fork_withdraws_what_it_inherited_and_drops(engine: Marks) -> None:
     carolfi.expose("inherited", owners[0])
     if not (child := os.fork()):
         owners.clear()
-        os._exit(len(engine.exposed))
+        os._exit(len(targets(engine)))
     assert (os.waitpid(child, 0)[1], list(engine.exposed)) == (0, ["inherited"])
 
 

@@ -45,6 +45,8 @@ dropped = numbers("u1", 1000)
 address = dropped.ctypes.data
 carolfi.expose("dropped", dropped[::-1])
 del dropped
+# Any mark releases it.
+carolfi.withdraw("unknown")
 heirs = [np.empty(1000, "u1") for _ in range(16)]
 views["heir"] = next(heir for heir in heirs if heir.ctypes.data == address)
 before["heir"] = bits_of(views["heir"])
