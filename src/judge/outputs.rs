@@ -66,7 +66,9 @@ impl RunFiles<'_> {
         let left = self.left.iter().enumerate();
         for (index, (path, place)) in left.filter(|(_, (path, place))| !taken.contains(place) && !is_open_mpis(path)) {
             let below = folders.iter().find_map(|(real, given)| Some(given.join(path.strip_prefix(real).ok()?)));
-            if let Some(name) = below.or_else(|| settings.outputs.is_empty().then(|| path.clone())) {
+            if let Some(name) =
+                below.or_else(|| (settings.outputs.is_empty() && !is_bytecode(path)).then(|| path.clone()))
+            {
                 // Names are stored as JSON, which holds only Unicode.
                 let output = Output::File(name.to_string_lossy().trim_end_matches('/').into());
                 outputs.entry(output).or_insert(self.content(place, index)?);
@@ -82,6 +84,11 @@ impl RunFiles<'_> {
         fs::write(&file, target.as_os_str().as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
         Ok(file)
     }
+}
+
+/// Python's cache of a module, which only the first run that imports it writes.
+fn is_bytecode(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it == "pyc") && file.parent().is_some_and(|it| it.ends_with("__pycache__"))
 }
 
 /// Whether it is in a session folder, such as `ompi.node7.1000/pid.42`. A program that starts without `mpirun` leaves

@@ -31,6 +31,7 @@ pub struct Schedule {
     /// `injectHit`.
     only_hit: Option<u64>,
     is_sweep: bool,
+    is_of_marked_windows: bool,
     length: f64,
     latest: f64,
     recent_lengths: Mutex<VecDeque<f64>>,
@@ -64,6 +65,7 @@ impl Schedule {
             hits: baseline.hits,
             only_hit: settings.inject_hit,
             is_sweep: settings.is_sweep,
+            is_of_marked_windows: baseline.seconds_in_window.is_some(),
             length,
             latest,
             recent_lengths: Mutex::new(VecDeque::from([length])),
@@ -127,20 +129,21 @@ impl Schedule {
     /// Fails if the baseline never got to the hits that faults should fall on.
     pub fn check_hits(&self) -> Result<()> {
         let Some(hits) = self.hits else { return Ok(()) };
+        let within = if self.is_of_marked_windows { " within the windows that it marks" } else { "" };
         ensure!(
             hits > 0 || !self.is_sweep,
-            "an undisturbed run executes no instruction of the functions to sweep; name some that it calls in \
+            "an undisturbed run executes no instruction of the functions to sweep{within}; name some that it calls in \
              onlyFunctions, or build with -g to sweep all of the program's own"
         );
         ensure!(
             hits > 0,
-            "an undisturbed run never reaches injectAt; check the name of the function, or that FILE:LINE has code, and \
+            "an undisturbed run never reaches injectAt{within}; check the name of the function, or that FILE:LINE has code, and \
              build with -g"
         );
         let wanted = self.only_hit.unwrap_or(hits);
         ensure!(
             wanted <= hits,
-            "injectHit is {wanted}, but an undisturbed run reaches injectAt only {hits} times; lower it"
+            "injectHit is {wanted}, but an undisturbed run reaches injectAt only {hits} times{within}; lower it"
         );
         Ok(())
     }

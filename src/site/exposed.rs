@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     buffer::Buffer,
@@ -42,6 +42,9 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
             buffers.iter().filter(|(name, it)| it.elements() > 0 && criteria.variables.keeps(Some(name)))
         {
             let Some(allowed) = criteria.allowed(buffer.kind, buffer.bits) else { continue };
+            for byte in [buffer.span.start, buffer.span.end - 1] {
+                ensure!(program.is_private(*thread, byte)?, not_private(name));
+            }
             let end = count.saturating_add(buffer.elements() * allowed.len() as u64);
             candidates.push(Candidate { thread: *thread, name, buffer, allowed, bits: count..end });
             count = end;
@@ -62,17 +65,7 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
     };
     let Candidate { thread, name, buffer, ref allowed, .. } = *candidate;
     let value = program.element(thread, address, buffer.bits)?;
-    let Some(before) = program.read(&value)? else {
-        bail!(OutOfSight(format!(
-            "`{name}` is not all in memory that can be changed; correct its lengths, or copy it if it is a file that \
-             is mapped read-only"
-        )));
-    };
-    if !criteria.can_act_on(program, &value)? {
-        bail!(OutOfSight(format!(
-            "`{name}` is in shared memory, where no bit can be held; leave it out with skipVariables"
-        )));
-    }
+    let Some(before) = program.read(&value)? else { bail!(not_private(name)) };
     let share = match may_overlap(&candidates) {
         true => (0..SURVEY_PROBES).filter_map(probe).count().max(1) as f64 / SURVEY_PROBES as f64,
         false => 1.0,
@@ -86,6 +79,14 @@ pub fn pick<S: Stopped>(criteria: &Criteria, program: &mut S, random: SplitRng) 
     let variable = Variable::<()> { name: name.to_owned(), file: None, line: None, value: None };
     let path = Vec::from_iter(indices.into_iter().map(|index| Step::Index(index as _)));
     Ok(Some(Pick { value, before, allowed: allowed.clone(), fault: describe::with_variable(fault, variable, &path) }))
+}
+
+/// A fault in shared memory would reach a file, or count once for each process that has it.
+fn not_private(name: &str) -> OutOfSight {
+    OutOfSight(format!(
+        "`{name}` is not all in the program's private memory; correct its lengths, map it privately (MAP_PRIVATE, or mode \
+         \"c\" in NumPy), or leave it out with skipVariables"
+    ))
 }
 
 fn may_overlap(candidates: &[Candidate]) -> bool {

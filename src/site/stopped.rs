@@ -274,6 +274,11 @@ pub trait Stopped {
         bail!("faultSite = exposed needs the ptrace engine")
     }
 
+    /// Whether the thread's process has this byte, and shares it with no file and no other process.
+    fn is_private(&mut self, _thread: u32, _address: u64) -> Result<bool> {
+        bail!("faultSite = exposed needs the ptrace engine")
+    }
+
     /// So many bits of the memory of the thread's process.
     fn element(&mut self, _thread: u32, _address: u64, _bits: u32) -> Result<Self::Value> {
         bail!("faultSite = exposed needs the ptrace engine")

@@ -45,7 +45,9 @@ fn is_beyond(view: &View, tid: Tid, path: &Path, access: Access, follow: bool) -
     if let Some((process, entry)) = process_entry(path) {
         // These lead to the caller's own files.
         let is_link = entry == Path::new("exe") || (follow && entry.parent() == Some("fd".as_ref()));
-        return !(is_link && process == tid.to_string());
+        // MKL reads it at its first call.
+        let is_inherited = entry == Path::new("environ") && access == Access::Read;
+        return !((is_link || is_inherited) && process == tid.to_string());
     }
     let file = fs::metadata(path).ok().filter(|_| !view.owns(path));
     let is_special = file.as_ref().is_some_and(|file| !file.is_file() && !file.is_dir());

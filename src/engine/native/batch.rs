@@ -50,17 +50,32 @@ pub fn inject(
     done: Sink,
 ) -> Result<()> {
     let mut open: Vec<_> = batch.iter().map(|specification| OpenTrial::new(specification.as_ref())).collect();
-    let mut leader = Leader::new(runner);
-    for trial in &mut open {
-        alone(runner, &mut leader, trial, done)?;
-    }
-    drop(leader);
+    let starts = open.len().div_ceil(runner.policy.trials_of_a_start).max(1);
+    let each = open.len().div_ceil(starts).max(1);
+    open.chunks_mut(each).try_for_each(|trials| each_alone(runner, trials, done))?;
     open.retain(|trial| !trial.is_closed());
     while !open.is_empty() {
         for mut share in sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS) {
             with_one_leader(runner, &mut share, empty_stops, done)?;
             open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
         }
+    }
+    Ok(())
+}
+
+/// With checkpoints of a window, they all share one start.
+fn each_alone(runner: Runner, trials: &mut [OpenTrial], done: Sink) -> Result<()> {
+    let mut leader = Leader::new(runner);
+    let (mut runs, mut masked) = (0.0, 0.0);
+    for trial in trials {
+        alone(runner, &mut leader, trial, &mut |trial| {
+            runs += 1.0;
+            masked += f64::from(trial.finding.verdict.outcome == Outcome::Masked);
+            done(trial)
+        })?;
+    }
+    if leader.starts_at_window() && runs > 0.0 {
+        runner.spawner.setup.survey().window_doubts.starts.push((runs, masked));
     }
     Ok(())
 }

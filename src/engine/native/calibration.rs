@@ -4,8 +4,9 @@ use anyhow::{Result, bail, ensure};
 use rand::RngExt;
 
 use super::{
+    batch::FEWEST_STOPS,
     checkpoint_test::costs_that_pay,
-    policy::Policy,
+    policy::{Policy, Refusal},
     process::Run,
     runner::Runner,
     spawner::Spawner,
@@ -19,6 +20,7 @@ use crate::{
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
+    text::counted,
 };
 
 /// In seconds.
@@ -26,6 +28,8 @@ const SHORTEST_INTERVAL: f64 = 0.4e-3;
 const LARGEST_BATCH: usize = 500;
 /// In a sweep, a batch is so large that its leader adds at most this to each run.
 const LEADER_SECONDS_A_RUN: f64 = 0.1e-3;
+/// The ways to the first window may add this share to the trials' cost, or else so many seconds in all.
+const STARTS_COST: (f64, f64) = (0.1, 2.0);
 const FIRST_PROBES: u32 = 40;
 const PROBES: u32 = 1000;
 
@@ -35,19 +39,21 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
     policy.fit_to_host(plan.baseline.threads);
     let runner = Runner { spawner, plan, policy: &policy };
     let (mut strategy, doubts) = match window_test::try_checkpoints(runner)? {
-        Some(Tested { mut start, waits, seconds }) => {
+        Some(Tested { mut start, waits, seconds, refusal }) => {
             // The watch's refusals name the cause better than a stop's.
             let probed = probe(runner, || start.checkpoint(runner)).map(drop);
             let before_windows = start.run.windows.first_opening;
             let doubts = watch_test::check(spawner, plan, Some(start.run))?;
             probed?;
-            policy.waits = waits;
-            policy.forks_at_window = true.into();
-            let strategy = Strategy {
-                batch: LARGEST_BATCH,
-                is_batch_fixed: true,
-                seconds_each: (plan.baseline.seconds - before_windows).max(plan.baseline.time()) + seconds,
-                notes: vec![format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * seconds)],
+            let strategy = match refusal {
+                Some(why) => {
+                    policy.checkpoints = Err(why.clone());
+                    whole_runs(plan, &why)
+                }
+                None => {
+                    policy.waits = waits;
+                    from_window(spawner, plan, &mut policy, (before_windows, seconds))
+                }
             };
             (strategy, doubts)
         }
@@ -57,8 +63,35 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
         }
     };
     strategy.notes.push(policy.describe_early_verdicts());
+    let windows = counted(spawner.setup.survey().windows as usize, "window");
+    let marked =
+        |seconds: f64| format!("faults fall only in the {windows} that a run marks, of {:.1} ms in all", 1e3 * seconds);
+    strategy.notes.extend(plan.baseline.seconds_in_window.map(marked));
     strategy.notes.extend(super::host::notes());
     Ok((policy, strategy, doubts))
+}
+
+fn whole_runs(plan: &Plan, why: &Refusal) -> Strategy {
+    let notes = vec![format!("checkpoints: off ({why})")];
+    Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes }
+}
+
+/// With the seconds that the way to the window takes, and one checkpoint.
+fn from_window(spawner: &Spawner, plan: &Plan, policy: &mut Policy, (start, checkpoint): (f64, f64)) -> Strategy {
+    let seconds_each = (plan.baseline.seconds - start).max(plan.baseline.time()) + checkpoint;
+    // A start-up may differ from run to run, so there are as many as cost little.
+    let affordable = (start / (STARTS_COST.0 * seconds_each)).min(plan.injections as f64 * start / STARTS_COST.1);
+    policy.trials_of_a_start = (affordable as usize).max(FEWEST_STOPS);
+    policy.forks_at_window = true.into();
+    // One run looks at all the moments of a batch with several faults, and so many stops would stretch its windows.
+    let count = spawner.setup.settings.population.count;
+    let looked_at = (plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL / f64::from(count);
+    Strategy {
+        batch: if count > 1 { (looked_at as usize).clamp(FEWEST_STOPS, LARGEST_BATCH) } else { LARGEST_BATCH },
+        is_batch_fixed: true,
+        seconds_each,
+        notes: vec![format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * checkpoint)],
+    }
 }
 
 /// With checkpoints at their moments, if those pay.
@@ -97,7 +130,7 @@ fn try_leaders(spawner: &Spawner, plan: &Plan, policy: &mut Policy) -> Result<St
             ));
         }
         Err(why) => {
-            strategy.notes.push(format!("checkpoints: off ({why})"));
+            strategy = whole_runs(plan, &why);
             policy.checkpoints = Err(why);
         }
     }

@@ -40,6 +40,8 @@ pub enum Refusal {
     /// The seconds that one checkpoint takes.
     TooCostly(f64),
     UnsteadyLeader,
+    /// By this share, a checkpoint takes longer over its windows than a whole run.
+    ColdCaches(f64),
     /// With the outcome of a run whose clocks jumped.
     DependsOnClock(&'static str),
     /// How often a run read them.
@@ -68,6 +70,11 @@ impl fmt::Display for Refusal {
             Self::TooCostly(seconds) => {
                 write!(f, "copying its memory and files costs {:.0} ms, about as much as it saves", 1e3 * seconds)
             }
+            Self::ColdCaches(share) => write!(
+                f,
+                "a fork's cold caches make the windows {:.0}% longer, which would shift the moments; windows of 10 ms in all get them",
+                100.0 * share
+            ),
             Self::UnsteadyLeader => {
                 write!(f, "in three tries, a run that was stopped on its way ended early or wrongly")
             }
@@ -112,6 +119,8 @@ pub struct Policy {
     /// They are made at the first window, and not at their moments, until one is dropped.
     pub(super) forks_at_window: AtomicBool,
     pub(super) waits: Waits,
+    /// The most trials that share one run's way to that window.
+    pub(super) trials_of_a_start: usize,
     /// Calling a fault masked without judging its run.
     pub early_masking: Permit,
     /// Whether watchpoints show every read on this host.
@@ -177,6 +186,7 @@ impl Policy {
             meets_hazards_by_chance: false.into(),
             forks_at_window: false.into(),
             waits: Waits::Anywhere,
+            trials_of_a_start: usize::MAX,
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
             epilogues: Epilogues::default(),
@@ -207,6 +217,7 @@ impl Policy {
             meets_hazards_by_chance: false.into(),
             forks_at_window: false.into(),
             waits: Waits::Anywhere,
+            trials_of_a_start: usize::MAX,
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,

@@ -3,17 +3,21 @@
 //!
 //! A leader would have to make all those stops within a brief window, and would never get its caches warm.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 
 use super::{
     process::{ForkFaults, Run, Stop, TouchedPages},
     runner::Runner,
 };
-use crate::sampling::Moment;
+use crate::{sampling::Moment, syscalls::Call, tracer::SyscallRegisters};
 
-/// After its windows, a rehearsal is looked at so many seconds apart, and for so long. Memory that it has given back
-/// shows nothing at its end.
-const LOOKS_AFTER: (f64, f64) = (4e-3, 0.1);
+/// The seconds after its last window for which a rehearsal's page faults count. Many runs need no more.
+const LOOKED_AT_AFTER: f64 = 0.1;
+const EVERYTHING: Range<u64> = 0..u64::MAX;
+/// Far less than the gap between the heap and the mappings.
+const LARGEST_HEAP: u64 = 1 << 40;
 
 pub struct WindowStart {
     pub run: Run,
@@ -44,29 +48,40 @@ impl WindowStart {
         let usual_windows = runner.spawner.setup.survey().windows;
         let mut pages = TouchedPages::of(original)?;
         let mut copy = runner.checkpoint(&mut self.run)?;
-        let mut last_look = None;
-        loop {
-            let (count, stop) = (copy.windows.count, copy.advance()?);
-            let (now, closing) = (copy.clock.seconds, copy.windows.last_change());
-            let is_due = match stop {
+        copy.stops_at_syscalls = true;
+        while copy.stops_at_syscalls {
+            let stop = copy.advance()?;
+            let windows = &copy.windows;
+            let is_past = !windows.are_open()
+                && windows.count >= usual_windows
+                && copy.clock.seconds > windows.last_change() + LOOKED_AT_AFTER;
+            let looked_at = match stop {
                 Stop::Ended(_) => break,
-                _ if copy.windows.are_open() => false,
-                Stop::Window { .. } => count.is_power_of_two() || count == usual_windows,
-                _ => {
-                    count == usual_windows
-                        && now < closing + LOOKS_AFTER.1
-                        && last_look.is_none_or(|last| now > last + LOOKS_AFTER.0)
+                _ if is_past => Some((copy.tasks.root(), EVERYTHING)),
+                Stop::Syscall(tid, registers) if registers.is_at_entry() => {
+                    given_back(Call::new(registers.syscall(), registers.arguments())).map(|within| (tid, within))
                 }
+                _ => None,
             };
-            if is_due && copy.halt()?.is_none() {
-                pages.look_at(copy.tasks.root())?;
-                last_look = Some(now);
-                copy.restart_clock();
+            if let Some((tid, within)) = looked_at {
+                copy.stops_at_syscalls = within != EVERYTHING;
+                pages.look_at(tid, within)?;
             }
         }
+        copy.halt()?;
         runner.control(copy)??;
-        ensure!(last_look.is_some(), "the window does not close before the program ends");
         self.page_faults = pages.into_faults();
         Ok(())
+    }
+}
+
+/// The addresses whose pages the call may drop, after which they show no fault.
+fn given_back(call: Call) -> Option<Range<u64>> {
+    let [start, length, ..] = call.arguments;
+    match call.name()? {
+        "exit_group" => Some(EVERYTHING),
+        "munmap" | "mremap" | "madvise" | "mmap" if start > 0 => Some(start..start.saturating_add(length)),
+        "brk" if start > 0 => Some(start..start.saturating_add(LARGEST_HEAP)),
+        _ => None,
     }
 }

@@ -8,18 +8,25 @@ use super::{
     batch::FEWEST_STOPS,
     checkpoint_test::{MOST_COST, busy_seconds, own_trouble},
     clock_test,
-    policy::Waits,
+    policy::{Refusal, Waits},
     runner::Runner,
     setup::Survey,
     window_start::WindowStart,
 };
 use crate::{engine::clock::cpu_seconds, sampling::stops_of_a_leader};
 
+/// Filling the caches again takes up to a millisecond, which matters only in windows under so many seconds in all.
+const SHORT_WINDOWS: f64 = 0.01;
+/// The quickest of so many checkpoints may take this share longer over those than the baseline.
+const BEARABLE_SLOWNESS: (u32, f64) = (5, 0.15);
+
 pub struct Tested {
     pub start: WindowStart,
     pub waits: Waits,
     /// What it takes to make one.
     pub seconds: f64,
+    /// A leader's checkpoints would be no better.
+    pub refusal: Option<Refusal>,
 }
 
 /// `None` if they do not, for whatever reason. The test of a leader's checkpoints then names that.
@@ -61,5 +68,25 @@ fn test(runner: Runner) -> Result<Option<Tested>> {
         true => Ok(Waits::Anywhere),
         false => clock_test::try_jumps(spawner, plan, Some(&mut || start.checkpoint(runner)))?,
     };
-    Ok(waits.ok().map(|waits| Tested { start, waits, seconds }))
+    let Ok(waits) = waits else { return Ok(None) };
+    let refusal = slowness(runner, &mut start)?.map(Refusal::ColdCaches);
+    Ok(Some(Tested { start, waits, seconds, refusal }))
+}
+
+/// By how much a checkpoint is slower in short windows, if that is too much.
+fn slowness(runner: Runner, start: &mut WindowStart) -> Result<Option<f64>> {
+    let (usual, schedule) = (runner.plan.baseline.time(), runner.plan.schedule);
+    // No stop is exact in those that are briefer still, and a doubt says so.
+    let are_brief = runner.spawner.setup.survey().window_doubts.are_brief;
+    if usual >= SHORT_WINDOWS || are_brief || schedule.start == schedule.end {
+        return Ok(None);
+    }
+    let mut least = f64::INFINITY;
+    for _ in 0..BEARABLE_SLOWNESS.0 {
+        least = least.min(runner.control(start.checkpoint(runner)?)??.time / usual - 1.0);
+        if least <= BEARABLE_SLOWNESS.1 {
+            return Ok(None);
+        }
+    }
+    Ok(Some(least))
 }

@@ -1,9 +1,11 @@
 //! `faultSite = exposed`.
 
+use std::fs;
+
 use serde_json::Value;
 
 use super::reach::{campaign, text};
-use crate::support::{Lab, chance::assert_rate};
+use crate::support::{Lab, Ran, chance::assert_rate, project};
 
 /// Each with its type and its bits. `tied` has the memory of `fc.weight`.
 const BUFFERS: [(&str, &str, u32); 5] = [
@@ -55,11 +57,29 @@ fn a_campaign_that_could_not_reach_its_buffers_is_refused() {
     let exposed = "--set faultSite=exposed";
     refusal(exposed, "none").says("exposes no buffer");
     refusal(exposed, "overlapping").says("`sliding` is a view that may overlap itself");
-    refusal(exposed, "read-only").says("`mapped` is not all in memory that can be changed");
+    refusal(exposed, "shared").says("`mapped` is not all in the program's private memory");
     refusal(&format!("{exposed} --set onlyVariables=weight"), "")
         .says("none of the program's buffers")
         .says("`fc.weight`");
     refusal(&format!("{exposed} --set onlyMembers=view"), "").says("onlyVariables");
     refusal(&format!("{exposed} --engine gdb"), "").says("needs the ptrace engine");
     refusal("", "").says("no debug information").says("set faultSite = exposed");
+}
+
+#[test]
+fn a_stuck_bit_ends_with_its_buffer() {
+    let lab = Lab::with("cc -g -O1", "marks/reused.c");
+    let runs = campaign(&lab, "ptrace", 4, "faultSite=exposed faultModel=stuck1", "./reused");
+    assert!(runs.iter().all(|run| run["outcome"] == "masked"), "{runs:#?}");
+}
+
+#[test]
+fn the_bytecode_that_only_a_campaign_imports_is_not_judged() {
+    let lab = Lab::new();
+    Ran::of(lab.command("cp").arg("-r").arg(project("python/carolfi")).arg(".")).exits(0);
+    let _ = fs::remove_dir_all(lab.path("carolfi/__pycache__"));
+    lab.write("main.py", "import carolfi\ndata = bytearray(8)\ncarolfi.expose('data', data)\nprint(data)\n");
+    let mut check = lab.carolfi_command("check -i 1 --set faultSite=register -- /usr/bin/python3 main.py");
+    let checked = Ran::of(check.env_remove("PYTHONDONTWRITEBYTECODE")).exits(0);
+    assert!(!checked.stdout.contains(".pyc"), "{}", checked.stdout);
 }

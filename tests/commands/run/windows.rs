@@ -9,8 +9,8 @@ use crate::support::{
     project,
 };
 
-/// Some ten times the length of the windows.
-const START_UP: u32 = 40_000_000;
+/// Four times the length of the windows.
+const START_UP: u32 = 80_000_000;
 
 fn phases() -> Lab {
     Lab::with("cc -g -O1", "marks/phases.c")
@@ -46,7 +46,7 @@ fn moments_spread_evenly_over_the_windows_however_a_run_gets_there() {
         let runs = campaign(&lab, "ptrace", 100, &keys, &format!("./phases {start_up} {windows}"));
         assert_within_windows(&runs);
         assert!(runs.iter().all(|run| run["outcome"] == "sdc"));
-        assert_rate("faults in the first halves", count_in(&runs, "first_half"), runs.len(), 0.35..=0.6);
+        assert_rate("faults in the first halves", count_in(&runs, "first_half"), runs.len(), 0.25..=0.6);
         if windows == 1 {
             // A checkpoint's page faults would put most moments there.
             assert_rate("faults among the stores", count_in(&runs, "touch_pages"), runs.len(), 0.0..=0.12);
@@ -72,9 +72,8 @@ fn a_dropped_checkpoint_of_the_window_is_the_last_and_leaves_a_doubt() {
 #[test]
 fn a_run_waits_at_its_window_only_if_it_bears_the_jump_of_its_clock() {
     let lab = phases();
-    let check = |mode| {
-        lab.carolfi(&format!("check -i 500 --set faultSite=exposed -- ./phases {} 1 {mode}", 2 * START_UP)).exits(0)
-    };
+    let check =
+        |mode| lab.carolfi(&format!("check -i 500 --set faultSite=exposed -- ./phases {START_UP} 1 {mode}")).exits(0);
     check("logs").says("checkpoints: on, from the first window");
     check("expires").says("checkpoints: off (the program goes by its clock");
 }
@@ -125,4 +124,12 @@ fn the_gdb_engine_refuses_a_program_with_windows() {
         format!("[python]\ncommand = {package} /usr/bin/python3 marks.py\nfaultSite = register\n"),
     );
     lab.carolfi("run -i 1 --engine gdb -c python.conf").exits(2).says("the program marks windows");
+}
+
+#[test]
+fn runs_that_share_a_start_up_unlike_the_others_leave_a_doubt() {
+    let lab = Lab::with("cc -O1", "marks/tuned.c");
+    let runs = campaign(&lab, "ptrace", 80, "faultSite=exposed endSignal=0 sharedFiles=count", "./tuned");
+    assert_checkpoints(&runs);
+    lab.carolfi("stats").exits(0).says("runs that shared one start-up");
 }

@@ -25,8 +25,8 @@ __attribute__((noipa)) void work(void) {
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     if (!strcmp(mode, "overlapping")) CAROLFI_EXPOSE_STRIDED("sliding", bytes, 10, 1, 10, 1);
-    if (!strcmp(mode, "read-only")) {
-        const int *mapped = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fileno(fopen(argv[0], "r")), 0);
+    if (!strcmp(mode, "shared")) {
+        int *mapped = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         CAROLFI_EXPOSE("mapped", mapped, 1024);
     } else if (strcmp(mode, "none")) {
         CAROLFI_EXPOSE("fc.weight", weights, 12, 10);

@@ -12,8 +12,7 @@
 
 #include "../../../include/carolfi.h"
 
-#define TURNS 4000000
-#define PAGES 2000
+#define PAGES 6000
 #define SPIN(name)                                                                                  \
     __attribute__((noipa)) void name(long turns) {                                                  \
         __asm__ volatile("1: imul %%rax, %%rax; dec %0; jnz 1b" : "+r"(turns) : : "rax", "memory"); \
@@ -25,7 +24,7 @@ SPIN(second_half)
 SPIN(between)
 
 unsigned long inside;
-char pages[PAGES][4096];
+char (*pages)[4096];
 
 /* In a fork, each of these stores takes a page fault unless that was taken ahead. */
 __attribute__((noipa)) void touch_pages(void) {
@@ -44,7 +43,10 @@ void work(long turns) {
 int main(int argc, char **argv) {
     int windows = atoi(argv[2]);
     const char *mode = argc > 3 ? argv[3] : "";
+    /* Short windows may get no checkpoints. */
+    long turns = atol(argv[1]) > 10000000 ? 20000000 : 4000000;
     CAROLFI_EXPOSE("inside", &inside, 1);
+    pages = mmap(NULL, PAGES * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     touch_pages();
     start_up(atol(argv[1]));
     time_t logged = time(NULL);
@@ -54,22 +56,24 @@ int main(int argc, char **argv) {
         CAROLFI_WINDOW_BEGIN();
         CAROLFI_WINDOW_END();
         if (strcmp(mode, "child")) {
-            work(TURNS / windows);
+            work(turns / windows);
         } else if (fork()) {
             wait(NULL);
         } else {
-            work(TURNS / windows);
+            work(turns / windows);
             printf("%lu\n", inside);
             return 0;
         }
         for (int round = 0; round < 3 && !strcmp(mode, "logs"); round++)
             if (time(NULL) > logged + 12) logged = time(NULL);
         if (!strcmp(mode, "expires") && time(NULL) > logged + 12) puts("expired");
+        /* Its page faults then leave no trace. */
+        if (window == windows - 1) munmap(pages + 2, (PAGES - 2) * 4096);
         CAROLFI_WINDOW_END();
-        between(TURNS / windows);
+        between(4000000 / windows);
     }
     /* A checkpoint is dropped at this call, to which only a fault leads. */
     unsigned char is_resident;
-    if (inside && !strcmp(mode, "asks")) mincore((void *)((long)pages[1] & -4096), 1, &is_resident);
+    if (inside && !strcmp(mode, "asks")) mincore(pages, 1, &is_resident);
     printf("%lu\n", inside);
 }

@@ -312,6 +312,11 @@ impl Stopped for Inspector<'_> {
         Ok(found)
     }
 
+    fn is_private(&mut self, thread: u32, address: u64) -> Result<bool> {
+        let mapping = mapping_at(self.inspected(thread)?.process.maps()?, address);
+        Ok(mapping.is_some_and(|mapping| mapping.perms.contains(MMPermissions::PRIVATE)))
+    }
+
     fn element(&mut self, thread: u32, address: u64, bits: u32) -> Result<Value> {
         Ok(Value::raw(thread, Home::Memory(address), 0, bits.into()))
     }

@@ -48,6 +48,8 @@ impl Run {
                 Ok(halted) => watch_one(halted, own, &name, &mut its_gaps),
                 Err(why) => Err(anyhow!("{why:#}")),
             };
+            let is_in_frame = own.on_stacks.get(&name).and_then(|it| it.local).is_some_and(|local| !local.is_of_main);
+            its_gaps.extend((watch.holds_bits && is_in_frame).then(|| "a stuck bit outlasts its frame".to_owned()));
             gaps.extend(its_gaps.into_iter().map(|gap| (gap, name.clone())));
             if let Err(why) = watched {
                 let why = format!("carolfi could not tell when `{name}` is freed: {why:#}");

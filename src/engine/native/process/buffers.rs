@@ -31,6 +31,8 @@ pub struct BufferWatch {
     pub(super) detector: Option<Arc<Detector>>,
     /// In a run.
     faults: u32,
+    /// The watch goes on after them, since a stuck bit must end with its buffer.
+    pub(super) holds_bits: bool,
 }
 
 impl BufferWatch {
@@ -42,7 +44,13 @@ impl BufferWatch {
     ) -> Result<Option<Arc<Self>>> {
         let population = &settings.population;
         let (places, detector) = (places.clone(), detector.clone());
-        let watch = Self { selector: Selector::new(population)?, places, detector, faults: population.count };
+        let watch = Self {
+            selector: Selector::new(population)?,
+            places,
+            detector,
+            faults: population.count,
+            holds_bits: population.model.is_stuck(),
+        };
         Ok((population.site == Site::Exposed).then(|| watch.into()))
     }
 }
@@ -147,6 +155,11 @@ impl ExposedBuffers {
         self.processes.get(&process)?.unwatched.values().next()
     }
 
+    /// Whether a stuck bit there has outlived its buffer.
+    pub(super) fn has_lost(&self, process: Pid, address: u64) -> bool {
+        self.watch.is_some() && !self.of(process).is_some_and(|buffers| buffers.values().any(|it| it.has(address)))
+    }
+
     pub(super) fn has_new(&self) -> bool {
         self.processes.values().any(|own| !own.new.is_empty())
     }
@@ -154,7 +167,7 @@ impl ExposedBuffers {
     /// True if it is the last that may fall on a buffer.
     pub(super) fn count_fault(&mut self) -> bool {
         self.faults += 1;
-        self.watch.as_ref().is_some_and(|watch| self.faults >= watch.faults)
+        self.watch.as_ref().is_some_and(|watch| self.faults >= watch.faults && !watch.holds_bits)
     }
 
     /// The numbers are those of the thread's mark.

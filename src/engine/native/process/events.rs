@@ -37,6 +37,9 @@ impl Run {
     pub(super) fn dispatch(&mut self, tid: Tid, event: Event) -> Result<Option<Stop>> {
         self.look_for_unseen_writer(tid, event)?;
         let stop = self.hand_over(tid, event)?;
+        if event == Event::Trapped {
+            self.stuck_bits.expire(|bit| self.buffers.has_lost(bit.process, bit.address));
+        }
         self.keep_bits_stuck(tid, event).map(|()| stop)
     }
 

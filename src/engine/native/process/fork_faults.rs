@@ -51,11 +51,14 @@ impl TouchedPages {
         Ok(Self(stretches))
     }
 
-    /// The fork is halted, and its original has not run since.
-    pub fn look_at(&mut self, fork: Tid) -> Result<()> {
+    /// At the pages of the fork that lie within these addresses. The original has not run since.
+    pub fn look_at(&mut self, fork: Tid, within: Range<u64>) -> Result<()> {
         let pagemap = open(fork)?;
         for (first, pages) in &mut self.0 {
-            for (entry, (fitting, is_taken)) in entries(&pagemap, *first, pages.len() as u64)?.zip(pages) {
+            let index = |address: u64| (address.saturating_sub(*first) / page_size()).min(pages.len() as u64);
+            let (from, to) = (index(within.start), index(within.end.saturating_add(page_size() - 1)));
+            let entries = entries(&pagemap, *first + from * page_size(), to.saturating_sub(from))?;
+            for (entry, (fitting, is_taken)) in entries.zip(&mut pages[from as usize..]) {
                 *is_taken |= advice(entry) == *fitting && entry & (OF_FILE | EXCLUSIVE) != 0;
             }
         }

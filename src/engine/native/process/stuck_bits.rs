@@ -82,6 +82,11 @@ impl StuckBits {
         self.unarmed.remove(&tid);
     }
 
+    /// From now on they are not restored.
+    pub fn expire(&mut self, is_over: impl Fn(&HeldBit) -> bool) {
+        self.held.iter_mut().filter(|bit| is_over(bit)).for_each(|bit| bit.end = 0.0);
+    }
+
     pub fn next_end(&self) -> Option<f64> {
         self.held.iter().map(|bit| bit.end).filter(|end| end.is_finite()).reduce(f64::min)
     }
