@@ -27,6 +27,8 @@ const MARGIN: f64 = 0.3;
 const MOST_SPARE_DRAWS: u32 = 200;
 /// For a run that is shorter than the one that showed its moments.
 const SHORTENING: f64 = 0.03;
+/// What a stop may add to a run's clock.
+const STOP_SECONDS: f64 = 30e-6;
 
 /// What an undisturbed run shows at a moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,6 +90,12 @@ fn in_order(drawn: &[(usize, PlannedFault)], schedule: &Schedule, look: Look) ->
         order.sort_by(|&a, &b| drawn[a].1.moment.position().total_cmp(&drawn[b].1.moment.position()));
         let seen = look(&Vec::from_iter(order.iter().map(|&at| drawn[at].1)))?;
         order.into_iter().zip(seen).for_each(|(at, sight)| sights[at] = sight);
+    }
+    // The run that looked has then outlived any that takes the faults.
+    let length = schedule.usual_length();
+    if !schedule.counts_hits() && drawn.len() as f64 * STOP_SECONDS > SHORTENING * length {
+        let late = sights.iter_mut().zip(drawn).filter(|(_, (_, fault))| fault.moment.position() > length);
+        late.for_each(|(sight, _)| *sight = Sight::Late);
     }
     Ok(sights)
 }

@@ -65,7 +65,7 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
     strategy.notes.push(policy.describe_early_verdicts());
     let windows = counted(spawner.setup.survey().windows as usize, "window");
     let marked =
-        |seconds: f64| format!("faults fall only in the {windows} that a run marks, of {:.1} ms in all", 1e3 * seconds);
+        |seconds: f64| format!("faults fall only where a run marks: {windows}, of {:.1} ms in all", 1e3 * seconds);
     strategy.notes.extend(plan.baseline.seconds_in_window.map(marked));
     strategy.notes.extend(super::host::notes());
     Ok((policy, strategy, doubts))
