@@ -85,6 +85,8 @@ fn redraw(runner: Runner, leader: &mut Leader, draw: &Draw, hazard: &Hazard) -> 
             "its checkpoint was dropped, since the program {hazard}; another run took the fault at about the same time"
         );
         finding.doubts.push(Doubt::new("repeated-moment", text));
+    } else {
+        runner.spawner.setup.survey().window_doubts.has_redrawn_run = true;
     }
     Ok(answer)
 }

@@ -22,10 +22,14 @@ const CONTENDED: &str = "the program's threads often waited for cores within its
                          OMP_NUM_THREADS=1";
 const UNLIKE_STARTS: &str = "runs that shared one start-up are masked more alike than the others, as when a program picks \
                              its kernels by timing them, so the intervals are too narrow; fix that choice, or set shortcuts = off";
+const REDRAWN: &str = "a fault led its checkpoint to something that a fork may do otherwise, and another was drawn in its \
+                       place; that befalls at most one run of each job, and none with shortcuts = off";
 
 #[derive(Clone, Default)]
 pub(super) struct WindowDoubts {
     pub are_brief: bool,
+    /// A checkpoint was dropped after its fault, and the second stop at its moment found nothing.
+    pub has_redrawn_run: bool,
     /// For each run whose checkpoints of its window took faults: how many did, and how many of them were masked.
     pub starts: Vec<(f64, f64)>,
     /// Within the windows of runs with several busy threads: on their clocks, and on the wall clock.
@@ -44,12 +48,13 @@ impl WindowDoubts {
         }
     }
 
-    pub fn doubts(&self) -> [Option<Doubt>; 3] {
+    pub fn doubts(&self) -> [Option<Doubt>; 4] {
         let is_contended = self.wall_seconds > BEARABLE_SLOWDOWN.0 * self.seconds + BEARABLE_SLOWDOWN.1;
         [
             self.are_brief.then(|| Doubt::new("brief-windows", BRIEF)),
             is_contended.then(|| Doubt::new("contended-windows", CONTENDED)),
             self.have_unlike_starts().then(|| Doubt::new("unlike-starts", UNLIKE_STARTS)),
+            self.has_redrawn_run.then(|| Doubt::new("redrawn-run", REDRAWN)),
         ]
     }
 

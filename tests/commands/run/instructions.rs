@@ -131,7 +131,7 @@ fn keys_that_contradict_the_model_are_refused() {
     let lab = damaged();
     for (keys, message) in [
         ("faultModel=skip faultSite=register", "skip cannot act with faultSite = register; set that to instruction"),
-        ("faultModel=stuck1 faultSite=operand", "set that to variable or memory"),
+        ("faultModel=stuck1 faultSite=operand", "set that to variable, memory or exposed"),
         ("faultDuration=1", "it has no effect with faultModel = single"),
         ("faultModel=branch bits=3", "it has no effect with faultModel = branch"),
         ("onlyInstructions=imul", "set faultSite to operand or instruction"),

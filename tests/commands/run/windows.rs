@@ -66,7 +66,9 @@ fn a_dropped_checkpoint_of_the_window_is_the_last_and_leaves_a_doubt() {
         Vec::from_iter(runs.iter().flat_map(|run| run["doubts"].as_array().unwrap()).map(|it| text(it, "kind")));
     assert!(matches!(doubts[..], [] | ["repeated-moment"]), "{doubts:?}");
     // That run's second try may come after its leader's end.
-    assert!(!doubts.is_empty() || runs.iter().any(|run| run["iteration"] == 1 && run["late_draws"] != 0), "{runs:#?}");
+    if doubts.is_empty() {
+        lab.carolfi("stats").exits(0).says("another was drawn in its place");
+    }
 }
 
 #[test]
