@@ -1,6 +1,19 @@
 //! Asks `/proc/PID/pagemap` for the pages in use, at no cost for those that are only reserved (Linux 6.7).
+//! Any kernel gives the entry of each page.
 
-use std::{fs::File, io, ops::Range, os::fd::AsRawFd};
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    os::{fd::AsRawFd, unix::fs::FileExt},
+};
+
+/// The bits of an entry.
+pub const IS_PRESENT: u64 = 1 << 63;
+pub const IS_OF_FILE: u64 = 1 << 61;
+pub const IS_EXCLUSIVE: u64 = 1 << 56;
+/// Bounds the memory for one call of [`entries`].
+pub const PAGES_A_READ: u64 = 1 << 16;
 
 const PAGEMAP_SCAN: u32 = 0xc060_6610;
 const PRESENT_OR_SWAPPED: u64 = 3 << 3;
@@ -24,6 +37,13 @@ struct Scan {
     category_mask: u64,
     category_anyof_mask: u64,
     return_mask: u64,
+}
+
+/// Those of so many pages, from the one with this number on.
+pub fn entries(pagemap: &File, first: u64, pages: u64) -> io::Result<impl Iterator<Item = u64> + use<>> {
+    let mut entries = vec![[0; 8]; pages as usize];
+    pagemap.read_exact_at(entries.as_flattened_mut(), first * 8)?;
+    Ok(entries.into_iter().map(u64::from_ne_bytes))
 }
 
 /// The runs of whole pages in `bytes` that are present or swapped, ascending.

@@ -2,19 +2,19 @@
 //! its first use of a file's page. Left on its clock, they would draw moments toward the code that takes them.
 //! Taken one by one beside other threads, each would also interrupt those threads' cores.
 
-use std::{fs::File, ops::Range, os::unix::fs::FileExt};
+use std::{fs::File, ops::Range};
 
 use anyhow::{Context, Result};
 use libc::{MADV_POPULATE_READ, MADV_POPULATE_WRITE, SYS_madvise, c_int};
 use procfs::process::{MMPermissions, MMapPath, Process};
 
 use super::{core_pin::CorePin, run::Run};
-use crate::{arch::page_size, sys::pagemap, tracer::Tid};
+use crate::{
+    arch::page_size,
+    sys::pagemap::{self, IS_EXCLUSIVE, IS_OF_FILE, IS_PRESENT, PAGES_A_READ, entries},
+    tracer::Tid,
+};
 
-const PRESENT: u64 = 1 << 63;
-const OF_FILE: u64 = 1 << 61;
-const EXCLUSIVE: u64 = 1 << 56;
-const PAGES_A_READ: u64 = 1 << 16;
 /// Copying so many pages costs about as much as one more call.
 const WIDEST_GAP: u64 = 16;
 
@@ -43,7 +43,8 @@ impl TouchedPages {
             let whole = mapping.address.0..mapping.address.1;
             for Range { start, end } in pagemap::scan(&pagemap, whole.clone()).unwrap_or_else(|_| vec![whole]) {
                 for first in (start..end).step_by((PAGES_A_READ * page_size()) as usize) {
-                    let entries = entries(&pagemap, first, ((end - first) / page_size()).min(PAGES_A_READ))?;
+                    let entries =
+                        entries(&pagemap, first / page_size(), ((end - first) / page_size()).min(PAGES_A_READ))?;
                     stretches.push((first, entries.map(|entry| (advice(entry).filter(fits), false)).collect()));
                 }
             }
@@ -57,9 +58,9 @@ impl TouchedPages {
         for (first, pages) in &mut self.0 {
             let index = |address: u64| (address.saturating_sub(*first) / page_size()).min(pages.len() as u64);
             let (from, to) = (index(within.start), index(within.end.saturating_add(page_size() - 1)));
-            let entries = entries(&pagemap, *first + from * page_size(), to.saturating_sub(from))?;
+            let entries = entries(&pagemap, *first / page_size() + from, to.saturating_sub(from))?;
             for (entry, (fitting, is_taken)) in entries.zip(&mut pages[from as usize..]) {
-                *is_taken |= advice(entry) == *fitting && entry & (OF_FILE | EXCLUSIVE) != 0;
+                *is_taken |= advice(entry) == *fitting && entry & (IS_OF_FILE | IS_EXCLUSIVE) != 0;
             }
         }
         Ok(())
@@ -109,13 +110,7 @@ fn open(tid: Tid) -> Result<File> {
 }
 
 fn advice(entry: u64) -> Option<c_int> {
-    (entry & PRESENT != 0).then_some(if entry & OF_FILE != 0 { MADV_POPULATE_READ } else { MADV_POPULATE_WRITE })
-}
-
-fn entries(pagemap: &File, first: u64, pages: u64) -> Result<impl Iterator<Item = u64> + use<>> {
-    let mut entries = vec![[0; 8]; pages as usize];
-    pagemap.read_exact_at(entries.as_flattened_mut(), first / page_size() * 8)?;
-    Ok(entries.into_iter().map(u64::from_ne_bytes))
+    (entry & IS_PRESENT != 0).then_some(if entry & IS_OF_FILE != 0 { MADV_POPULATE_READ } else { MADV_POPULATE_WRITE })
 }
 
 #[cfg(test)]

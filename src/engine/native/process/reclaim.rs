@@ -3,7 +3,7 @@
 //! A fork leaves every page write-protected. Taking those faults on the run's clock would draw later stops toward the
 //! code that writes most, so they are taken beforehand.
 
-use std::{fs::File, ops::Range, os::unix::fs::FileExt};
+use std::{fs::File, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
@@ -12,9 +12,12 @@ use nix::errno::Errno;
 use procfs::process::{MMPermissions, MemoryMap, Process};
 
 use super::run::Run;
-use crate::{arch::page_size, sys::pagemap, tracer::Tid};
+use crate::{
+    arch::page_size,
+    sys::pagemap::{self, IS_EXCLUSIVE, IS_OF_FILE, IS_PRESENT, PAGES_A_READ},
+    tracer::Tid,
+};
 
-const PAGES_A_READ: u64 = 1 << 16;
 /// Bytes. Before Linux 6.7 each page of a mapping that is in use must be looked at, used or not.
 const MOST_UNUSED_MEMORY: u64 = 16 << 30;
 
@@ -54,8 +57,7 @@ fn written_pages(tid: Tid) -> Result<Vec<Range<u64>>> {
 
 /// For older kernels.
 fn without_scan(process: &Process, pagemap: &File) -> Result<Vec<Range<u64>>> {
-    const PRESENT_AND_EXCLUSIVE: u64 = 1 << 63 | 1 << 56;
-    const FILE_BACKED: u64 = 1 << 61;
+    const PRESENT_AND_EXCLUSIVE: u64 = IS_PRESENT | IS_EXCLUSIVE;
     let mut spans: Vec<Range<u64>> = vec![];
     let mut unused = 0;
     for mapping in process.smaps()?.into_iter().filter(is_written_privately) {
@@ -68,12 +70,11 @@ fn without_scan(process: &Process, pagemap: &File) -> Result<Vec<Range<u64>>> {
             HumanBytes(MOST_UNUSED_MEMORY)
         );
         for first in (start..end).step_by((PAGES_A_READ * page_size()) as usize) {
-            let mut entries = vec![[0; 8]; ((end - first) / page_size()).min(PAGES_A_READ) as usize];
-            pagemap.read_exact_at(entries.as_flattened_mut(), first / page_size() * 8)?;
+            let entries =
+                pagemap::entries(pagemap, first / page_size(), ((end - first) / page_size()).min(PAGES_A_READ))?;
             for (address, entry) in (first..).step_by(page_size() as usize).zip(entries) {
                 match spans.last_mut() {
-                    _ if u64::from_ne_bytes(entry) & (PRESENT_AND_EXCLUSIVE | FILE_BACKED) != PRESENT_AND_EXCLUSIVE => {
-                    }
+                    _ if entry & (PRESENT_AND_EXCLUSIVE | IS_OF_FILE) != PRESENT_AND_EXCLUSIVE => {}
                     Some(span) if span.end == address => span.end += page_size(),
                     _ => spans.push(address..address + page_size()),
                 }
