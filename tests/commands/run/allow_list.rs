@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::Lab;
+use crate::support::{Lab, chance::assert_rate};
 
 /// Faults in a register that no code here uses, each followed to its end.
 const IDLE_FAULTS: &str = "-i 8 -j 1 --set faultSite=register --set onlyRegisters=ymm13 --set bits=255 \
@@ -76,7 +76,7 @@ fn a_detour_that_leaves_no_trace_has_converged_unless_it_is_a_detection() {
         lab.carolfi(&format!("run -i 30 {keys} {key} -- ./detours")).exits(0).says("checkpoints: on");
         let runs = lab.runs("logs");
         // A stop may also fall just before or after the loop.
-        assert!(count(&runs, "outcome", outcome) >= 20, "{runs:?}");
+        assert_rate(outcome, count(&runs, "outcome", outcome), 30, 0.95..=1.0);
         assert_eq!(count(&runs, "shortcut", "converged") > 0, outcome == "masked", "{runs:?}");
     }
 }
