@@ -42,6 +42,22 @@ pub struct Tally {
     is_exact: bool,
 }
 
+/// All that the rates of outcomes take from a run. A count for each class that occurs is far smaller than a tally.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunClass {
+    outcome: Outcome,
+    critical: Option<bool>,
+    is_blind: bool,
+    is_exact: bool,
+}
+
+impl RunClass {
+    pub fn of(run: &Run) -> Self {
+        let Record { outcome, critical, .. } = run.record;
+        Self { outcome, critical, is_blind: !run.had_output_judged(), is_exact: run.is_swept }
+    }
+}
+
 /// A stuck bit that had its value already may still hold against a later write.
 pub fn changed_nothing(record: &Record) -> bool {
     let is_same = match &record.several_injections {
@@ -76,15 +92,25 @@ impl Tally {
         self.add_record(&run.record);
     }
 
+    pub fn add_class(&mut self, class: RunClass, runs: Count) {
+        self.is_exact |= class.is_exact;
+        self.is_blind |= class.is_blind;
+        self.add_outcome(class.outcome, class.critical, runs);
+    }
+
+    fn add_outcome(&mut self, outcome: Outcome, critical: Option<bool>, runs: Count) {
+        self.counts[outcome as usize] += runs;
+        if let Some(is_critical) = critical {
+            *self.critical.get_or_insert_default() +=
+                if Kind::Critical.covers(outcome, is_critical) { runs } else { Count::default() };
+        }
+    }
+
     pub fn add_record(&mut self, record: &Record) {
-        self.counts[record.outcome as usize] += Count::weighing(record.weight);
+        self.add_outcome(record.outcome, record.critical, Count::weighing(record.weight));
         if let Some(is_success) = record.success {
             *self.successes.get_or_insert_default() +=
                 if is_success { Count::weighing(record.weight) } else { Count::default() };
-        }
-        if record.critical.is_some() {
-            *self.critical.get_or_insert_default() +=
-                if Kind::Critical.holds(record) { Count::weighing(record.weight) } else { Count::default() };
         }
         self.with_several_faults += u64::from(record.several_injections.is_some());
         self.unchanged += u64::from(changed_nothing(record));

@@ -5,12 +5,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use crate::{
     report::{
         groups::{By, Key},
-        tally::Tally,
+        tally::RunClass,
     },
+    stats::Count,
     store::read::Run,
 };
 
-pub type BitTallies = BTreeMap<u32, Tally>;
+pub type RunsByBit = BTreeMap<(u32, RunClass), Count>;
 
 /// `None` for values of no known type, such as registers.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub struct OfType {
     pub bits: u64,
     pub highest_bit: u64,
     /// By member, or else by variable.
-    pub places: BTreeMap<Key, BitTallies>,
+    pub places: BTreeMap<Key, RunsByBit>,
 }
 
 impl BitCounts {
@@ -34,7 +35,8 @@ impl BitCounts {
         values.faults += 1;
         values.highest_bit = values.highest_bit.max(bit.into());
         values.bits = values.bits.max(4 * digits).max(values.highest_bit + 1);
-        values.places.entry(By::Member.key(run).unwrap_or(Key::None)).or_default().entry(bit).or_default().add(run);
+        let place = values.places.entry(By::Member.key(run).unwrap_or(Key::None)).or_default();
+        *place.entry((bit, RunClass::of(run))).or_default() += Count::weighing(run.record.weight);
     }
 
     /// The types with the most first.

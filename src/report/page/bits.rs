@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    bit_counts::{BitTallies, OfType},
+    bit_counts::{OfType, RunsByBit},
     breakdowns::{OF_FAILURES, OF_FAULTS, UNMASKED},
     counted::Counted,
     figure::{Figure, file_name, file_stem},
@@ -73,11 +73,10 @@ fn columns(values: &OfType, type_name: Option<&str>) -> chart::Chart {
 }
 
 /// The sums over some places, `width` bits a column.
-fn binned<'t>(places: impl IntoIterator<Item = &'t BitTallies>, bits: u64, width: u64) -> Vec<Tally> {
+fn binned<'t>(places: impl IntoIterator<Item = &'t RunsByBit>, bits: u64, width: u64) -> Vec<Tally> {
     let mut columns = vec![Tally::default(); bits.div_ceil(width) as usize];
-    for (&bit, tally) in places.into_iter().flatten() {
-        let column = &mut columns[(u64::from(bit) / width) as usize];
-        *column = column.plus(tally);
+    for (&(bit, class), &runs) in places.into_iter().flatten() {
+        columns[(u64::from(bit) / width) as usize].add_class(class, runs);
     }
     columns
 }
@@ -113,7 +112,7 @@ pub fn heatmaps(subject: &Subject) -> Vec<Figure> {
 
 /// For each type, the places that get a row of their own. Choosing them by their failures would bias what is shown.
 fn most_hit<'v>(types: &[(Option<&str>, &'v OfType)]) -> Vec<Vec<&'v Key>> {
-    let faults = |bits: &BitTallies| bits.values().map(Tally::injected).sum::<u64>();
+    let faults = |bits: &RunsByBit| bits.values().map(|runs| runs.runs()).sum::<u64>();
     let mut all = Vec::new();
     for (index, (_, values)) in types.iter().enumerate() {
         all.extend(values.places.iter().map(|(key, bits)| (Reverse(faults(bits)), index, key)));
@@ -136,7 +135,7 @@ fn in_counting_order(name: &str) -> Vec<(usize, Vec<u8>)> {
 fn grid(name: Option<&str>, values: &OfType, shown: &[&Key], kind: Kind) -> Grid {
     let OfType { bits, ref places, .. } = *values;
     let bits_a_column = bits.div_ceil(MOST_COLUMNS).next_power_of_two();
-    let row = |label: String, places: Vec<&BitTallies>| {
+    let row = |label: String, places: Vec<&RunsByBit>| {
         let columns = binned(places, bits, bits_a_column);
         Row { label, cells: columns.iter().map(|tally| (tally.of(&[kind]), tally.of(&INJECTED))).collect() }
     };
