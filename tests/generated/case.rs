@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
 use crate::{
     campaign::{Campaign, Mode, Moment},
     catalog::{Fragment, Property},
-    program::{MILLISECONDS_WITH_WINDOW, Program, SUBJECT_PREFIX},
+    program::{LEAD_IN_OF_WINDOW, MILLISECONDS_WITH_WINDOW, Program, SUBJECT_PREFIX},
     reference::Build,
     runner::LEVELS,
     wrapper::Wrapper,
@@ -108,7 +108,7 @@ impl<'a> Space<'a> {
             program.milliseconds = if program.has_lead_in { MILLISECONDS_WITH_SHORTCUTS } else { MILLISECONDS_WITHOUT };
         }
         if program.has_lead_in && moment == Moment::InSpin && rng.random() {
-            program.has_window = true;
+            program.window_lead_in = Some(LEAD_IN_OF_WINDOW);
             program.milliseconds = MILLISECONDS_WITH_WINDOW;
         }
         program.speed = self.speed;

@@ -26,7 +26,7 @@ const REGISTER_SPIN_WEIGHT: u64 = 36;
 /// As a multiple of all other spins.
 const LEAD_IN: u64 = 2;
 /// Checkpoints are made at a window only after a long one.
-const LEAD_IN_OF_WINDOW: u64 = 5;
+pub const LEAD_IN_OF_WINDOW: u64 = 5;
 pub const MILLISECONDS_WITH_WINDOW: u64 = 24;
 
 static OWN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([a-z])").unwrap());
@@ -48,8 +48,8 @@ pub struct Program<'a> {
     pub speed: f64,
     /// The first point takes most of the time. That makes checkpoints worth while, and their runs short.
     pub has_lead_in: bool,
-    /// It marks all that follows a lead-in as its window.
-    pub has_window: bool,
+    /// It marks all that follows a lead-in as its window. The lead-in is so many times as long.
+    pub window_lead_in: Option<u64>,
     pub most_picks: usize,
 }
 
@@ -89,7 +89,7 @@ impl<'a> Program<'a> {
             milliseconds: rng.random_range(18..=32),
             speed: 1.0,
             has_lead_in: false,
-            has_window: false,
+            window_lead_in: None,
             most_picks: 8,
         }
     }
@@ -114,8 +114,8 @@ impl<'a> Program<'a> {
         let last = source.add_point(&mut rng);
         let parts: String = self.parts.iter().map(|part| source.add_part(part, self.most_picks)).collect();
         let (mut header, mut begin, mut end) = ("", "", "");
-        if self.has_window {
-            source.weights[0] = LEAD_IN_OF_WINDOW * source.weights[1..].iter().sum::<u64>();
+        if let Some(lead_in) = self.window_lead_in {
+            source.weights[0] = lead_in * source.weights[1..].iter().sum::<u64>();
             source.has_window = true;
             header = include_str!("../../include/carolfi.h");
             (begin, end) = ("    CAROLFI_WINDOW_BEGIN();\n", "    CAROLFI_WINDOW_END();\n");

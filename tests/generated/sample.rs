@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 use crate::{
     campaign::{Campaign, Mode, Moment},
     catalog::{self, Fragment, Property},
-    program::{MILLISECONDS_WITH_WINDOW, Program, SUBJECT_PREFIX},
+    program::{Program, SUBJECT_PREFIX},
     reference::Build,
     runner::{self, LEVELS, Runner},
     wrapper::Wrapper,
@@ -15,6 +15,10 @@ use crate::{
 
 const GROUPS: [u64; 5] = [1, 2, 3, 4, 5];
 const PLAIN_GROUPS: [u64; 3] = [3, 4, 5];
+/// Load stretches the window's calls far more than the spin before it, and checkpoints must pay there all the same.
+const WINDOW_LEAD_IN: u64 = 12;
+/// Of its spins. A brief window has no checkpoints if the caches happen to be cold.
+const WINDOW_MILLISECONDS: u64 = 30;
 
 /// For each level. Under load the gdb engine fails a run whose timed stop keeps coming late, so it gets no such stop.
 const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
@@ -42,7 +46,8 @@ const WRAPPERS: [[Wrapper; 2]; GROUPS.len()] = {
 fn group(fragment: &Fragment) -> u64 {
     match fragment.family.as_str() {
         "waits" => 1,
-        _ if !fragment.has(Property::Plain) => 2,
+        // A sample of the clock that meets even the briefest sleep counts a millisecond, which is much for a short run.
+        _ if !fragment.has(Property::Plain) || fragment.name == "sleep-length" => 2,
         "stores" | "vectors" | "heap" => 3,
         "registers" | "control" | "threads" => 4,
         _ => 5,
@@ -91,12 +96,22 @@ fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment]) {
 }
 
 /// With the fragments that leave the most in the kernel.
-fn check_window(runner: &Runner, fragments: &[&Fragment]) {
-    let program =
-        Program { has_window: true, milliseconds: 4 * MILLISECONDS_WITH_WINDOW, ..Program::new(5, fragments) };
+#[test]
+fn checkpoints_at_a_window_agree_with_their_reference_runs() {
+    let catalog = catalog::load();
+    let fragments = Vec::from_iter(catalog::runnable(&catalog).into_iter().filter(|fragment| group(fragment) == 5));
+    let program = Program {
+        window_lead_in: Some(WINDOW_LEAD_IN),
+        milliseconds: (WINDOW_LEAD_IN + 1) * WINDOW_MILLISECONDS,
+        ..Program::new(5, &fragments)
+    };
     let build = Build::new(&program, LEVELS[1]);
     let drawn = Campaign::draw(&program, &build, Mode::On, Moment::InSpin, "", &mut ChaCha8Rng::seed_from_u64(0));
-    runner.check(&program, &build, &Campaign { is_patient: true, ..drawn });
+    let runner = Runner::new(env!("CARGO_BIN_EXE_carolfi").into(), "window", false);
+    let results = runner.check(&program, &build, &Campaign { is_patient: true, ..drawn });
+    let summary = runner.finish();
+    assert!(summary.findings() == 0, "carolfi and the reference runs disagree:\n{summary}");
+    assert!(summary.window_checkpoints > 0, "no checkpoint was made at a window:\n{}", results.messages);
 }
 
 #[test]
@@ -114,12 +129,10 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
         }
     });
     check_rare_shortcuts(&runner, &fragments);
-    check_window(&runner, &members(5));
     let mut summary = runner.finish();
-    summary.programs = programs.len() + 2;
+    summary.programs = programs.len() + 1;
     println!("{summary}");
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
-    assert!(summary.window_checkpoints > 0, "no checkpoint was made at a window");
     let with_checkpoints = with_checkpoints.into_inner().unwrap();
     for seed in PLAIN_GROUPS {
         assert!(with_checkpoints.contains(&seed), "program {seed}, of plain fragments, had no checkpoints");

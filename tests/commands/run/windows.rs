@@ -10,7 +10,8 @@ use crate::support::{
 };
 
 /// Four times the length of the windows.
-const START_UP: u32 = 80_000_000;
+/// Ten times the window, so that checkpoints pay there even if the machine's speed changes threefold.
+const START_UP: u32 = 200_000_000;
 
 fn phases() -> Lab {
     Lab::with("cc -g -O1", "marks/phases.c")
