@@ -1,7 +1,9 @@
 //! Puts instructions in a row, with labels for their branches.
 
 use anyhow::Result;
-use iced_x86::{BlockEncoder, BlockEncoderOptions, Code, IcedError, Instruction, InstructionBlock};
+use iced_x86::{
+    BlockEncoder, BlockEncoderOptions, Code, IcedError, Instruction, InstructionBlock, MemoryOperand, Register::RSP,
+};
 
 /// The encoder knows an instruction by its address. Labels lie above any real one.
 const FIRST_LABEL: u64 = 1 << 61;
@@ -40,6 +42,19 @@ impl Assembler {
 
     pub fn jump(&mut self, target: u64) -> Result<()> {
         self.extend([Instruction::with_branch(Code::Jmp_rel32_64, target)])
+    }
+
+    /// As a call would. Gives the index of its first instruction.
+    pub fn push_return_address(&mut self, address: u64) -> Result<usize> {
+        let index = self.add(Instruction::with1(Code::Pushq_imm32, address as i32)?);
+        let high_half = MemoryOperand::with_base_displ(RSP, 4);
+        self.add(Instruction::with2(Code::Mov_rm32_imm32, high_half, (address >> 32) as u32)?);
+        Ok(index)
+    }
+
+    /// The index that the next instruction gets.
+    pub fn next_index(&self) -> usize {
+        self.instructions.len()
     }
 
     /// The code for this address, and that of each instruction. One that had to be replaced by several has none.

@@ -6,17 +6,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use iced_x86::{
-    BlockEncoder, BlockEncoderOptions, Code, Instruction, InstructionBlock, MemoryOperand, Mnemonic, OpKind,
+    Code, Instruction, MemoryOperand, Mnemonic, OpKind,
     Register::{self, EAX, ECX, EDX, RAX, RCX, RDI, RDX, RIP, RSP},
 };
 
-use super::function::Function;
+use super::{assembler::Assembler, function::Function};
 use crate::arch::{Key, Keys};
 
-/// The encoder knows an instruction by its address. These lie above any real one, so that a branch into the copy
-/// differs from a branch to the original.
+/// The encoder knows an instruction by its address. These lie above any real one and below the assembler's own, so that a
+/// branch into the copy differs from a branch to the original.
 const COPY_LABELS: u64 = 1 << 60;
-const OWN_LABELS: u64 = 1 << 61;
 
 /// The addresses of the check's own variables.
 #[derive(Clone, Copy)]
@@ -49,36 +48,33 @@ pub fn stays_in_original(instruction: &Instruction, pc: u64) -> bool {
 
 pub fn assemble(function: &Function, pc: u64, keys: &Keys, variables: Variables, address: u64) -> Result<Assembled> {
     let (first, required) = keys.required.split_first().context("no key")?;
-    let mut block = Block::new(variables);
-    let rest = block.label();
-    let miss = block.label();
-    let checked = block.label();
+    let mut block = Block { code: Assembler::default(), variables };
+    let mut starts = vec![];
+    let rest = block.code.label();
+    let miss = block.code.label();
+    let checked = block.code.label();
     ensure!(function.instructions.iter().any(|instruction| instruction.ip() == pc), "its code cannot be decoded");
     for instruction in &function.instructions {
-        block.place(COPY_LABELS + instruction.ip());
+        starts.push((instruction.ip(), block.code.next_index()));
+        block.code.place(COPY_LABELS + instruction.ip());
         if instruction.ip() == pc {
-            block.add(Instruction::with2(Code::Mov_rm64_r64, variable(variables.rcx), RCX)?);
+            block.code.add(Instruction::with2(Code::Mov_rm64_r64, variable(variables.rcx), RCX)?);
             block.branch_if_equal(*first, rest)?;
-            block.place(miss).restore_rcx()?;
-            block.place(checked);
+            block.code.place(miss);
+            block.restore_rcx()?;
+            block.code.place(checked);
         }
         block.copy(function, *instruction, pc)?;
     }
-    block.jump(function.range.end)?;
-    block.place(rest).check(required, &keys.counted, miss)?;
-    let trap = block.instructions.len();
-    block.add(Instruction::with(Code::Int3));
-    block.jump(checked)?;
+    block.code.jump(function.range.end)?;
+    block.code.place(rest);
+    block.check(required, &keys.counted, miss)?;
+    let trap = block.code.add(Instruction::with(Code::Int3));
+    block.code.jump(checked)?;
 
-    let options = BlockEncoderOptions::RETURN_NEW_INSTRUCTION_OFFSETS;
-    let encoded = BlockEncoder::encode(64, InstructionBlock::new(&block.instructions, address), options)?;
-    let offsets = &encoded.new_instruction_offsets;
-    let moved = block.instructions.iter().zip(offsets).filter(|(new, offset)| new.ip() < OWN_LABELS && **offset != !0);
-    Ok(Assembled {
-        addresses: moved.map(|(new, offset)| (new.ip() - COPY_LABELS, address + u64::from(*offset))).collect(),
-        trap: address + u64::from(offsets[trap]),
-        bytes: encoded.code_buffer,
-    })
+    let (bytes, places) = block.code.encode(address)?;
+    let moved = starts.into_iter().filter_map(|(original, index)| Some((original, places[index]?)));
+    Ok(Assembled { addresses: moved.collect(), trap: places[trap].context("the check has no trap")?, bytes })
 }
 
 fn variable(address: u64) -> MemoryOperand {
@@ -86,40 +82,13 @@ fn variable(address: u64) -> MemoryOperand {
 }
 
 struct Block {
-    instructions: Vec<Instruction>,
+    code: Assembler,
     variables: Variables,
-    labels: u64,
-    /// That of the next instruction.
-    placed: Option<u64>,
 }
 
 impl Block {
-    fn new(variables: Variables) -> Self {
-        Self { instructions: vec![], variables, labels: OWN_LABELS, placed: None }
-    }
-
-    fn label(&mut self) -> u64 {
-        self.labels += 1;
-        self.labels
-    }
-
-    fn place(&mut self, label: u64) -> &mut Self {
-        self.placed = Some(label);
-        self
-    }
-
-    fn add(&mut self, mut instruction: Instruction) {
-        instruction.set_ip(self.placed.take().unwrap_or_else(|| self.label()));
-        self.instructions.push(instruction);
-    }
-
-    fn jump(&mut self, target: u64) -> Result<()> {
-        self.add(Instruction::with_branch(Code::Jmp_rel32_64, target)?);
-        Ok(())
-    }
-
     fn restore_rcx(&mut self) -> Result<()> {
-        self.add(Instruction::with2(Code::Mov_r64_rm64, RCX, variable(self.variables.rcx))?);
+        self.code.add(Instruction::with2(Code::Mov_r64_rm64, RCX, variable(self.variables.rcx))?);
         Ok(())
     }
 
@@ -127,12 +96,10 @@ impl Block {
         let next = instruction.next_ip();
         let target = instruction.near_branch_target();
         if stays_in_original(&instruction, pc) {
-            return self.jump(instruction.ip());
+            return self.code.jump(instruction.ip());
         }
         if instruction.mnemonic() == Mnemonic::Call {
-            self.add(Instruction::with1(Code::Pushq_imm32, next as i32)?);
-            let high_half = MemoryOperand::with_base_displ(RSP, 4);
-            self.add(Instruction::with2(Code::Mov_rm32_imm32, high_half, (next >> 32) as u32)?);
+            self.code.push_return_address(next)?;
             instruction.set_code(if instruction.is_call_near() { Code::Jmp_rel32_64 } else { Code::Jmp_rm64 });
             if instruction.memory_base() == RSP {
                 instruction.set_memory_displacement64(instruction.memory_displacement64().wrapping_add(8));
@@ -144,9 +111,9 @@ impl Block {
         {
             instruction.set_near_branch64(COPY_LABELS + target);
         }
-        self.add(instruction);
+        self.code.add(instruction);
         if instruction.mnemonic() == Mnemonic::Syscall {
-            self.add(Instruction::with2(Code::Mov_r64_imm64, RCX, next)?);
+            self.code.add(Instruction::with2(Code::Mov_r64_imm64, RCX, next)?);
         }
         Ok(())
     }
@@ -155,45 +122,47 @@ impl Block {
     fn check(&mut self, required: &[(Key, u32)], counted: &[(Key, u32)], miss: u64) -> Result<()> {
         let Variables { limit, left, .. } = self.variables;
         for &key in required {
-            let next = self.label();
+            let next = self.code.label();
             self.branch_if_equal(key, next)?;
-            self.jump(miss)?;
-            self.place(next);
+            self.code.jump(miss)?;
+            self.code.place(next);
         }
-        self.add(Instruction::with2(Code::Mov_r32_rm32, ECX, variable(limit))?);
-        self.add(Instruction::with2(Code::Mov_rm32_r32, variable(left), ECX)?);
+        self.code.add(Instruction::with2(Code::Mov_r32_rm32, ECX, variable(limit))?);
+        self.code.add(Instruction::with2(Code::Mov_rm32_r32, variable(left), ECX)?);
         for &key in counted {
-            let next = self.label();
+            let next = self.code.label();
             self.branch_if_equal(key, next)?;
-            self.add(Instruction::with2(Code::Mov_r32_rm32, ECX, variable(left))?);
-            self.add(Instruction::with2(Code::Lea_r32_m, ECX, MemoryOperand::with_base_displ(RCX, -1))?);
-            self.add(Instruction::with2(Code::Mov_rm32_r32, variable(left), ECX)?);
-            self.add(Instruction::with_branch(Code::Jrcxz_rel8_64, miss)?);
-            self.place(next);
+            self.code.add(Instruction::with2(Code::Mov_r32_rm32, ECX, variable(left))?);
+            self.code.add(Instruction::with2(Code::Lea_r32_m, ECX, MemoryOperand::with_base_displ(RCX, -1))?);
+            self.code.add(Instruction::with2(Code::Mov_rm32_r32, variable(left), ECX)?);
+            self.code.add(Instruction::with_branch(Code::Jrcxz_rel8_64, miss)?);
+            self.code.place(next);
         }
         self.restore_rcx()
     }
 
     /// Leaves in ecx the hash of [`Key::Sum`].
     fn sum(&mut self, first: u32, words: u32) -> Result<()> {
-        let top = self.label();
-        let done = self.label();
+        let top = self.code.label();
+        let done = self.code.label();
         let borrowed = [RAX, RDX].into_iter().zip(self.variables.others);
         for (register, address) in borrowed.clone() {
-            self.add(Instruction::with2(Code::Mov_rm64_r64, variable(address), register)?);
+            self.code.add(Instruction::with2(Code::Mov_rm64_r64, variable(address), register)?);
         }
-        self.add(Instruction::with2(Code::Mov_r32_imm32, EAX, 0)?);
-        self.add(Instruction::with2(Code::Mov_r32_imm32, ECX, words)?);
+        self.code.add(Instruction::with2(Code::Mov_r32_imm32, EAX, 0)?);
+        self.code.add(Instruction::with2(Code::Mov_r32_imm32, ECX, words)?);
         let word = MemoryOperand::with_base_index_scale_displ_size(RSP, RCX, 4, 4 * i64::from(first) - 4, 8);
-        self.place(top).add(Instruction::with2(Code::Mov_r32_rm32, EDX, word)?);
-        self.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index_scale(RAX, RAX, 8))?);
-        self.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index(RAX, RDX))?);
-        self.add(Instruction::with2(Code::Lea_r32_m, ECX, MemoryOperand::with_base_displ(RCX, -1))?);
-        self.add(Instruction::with_branch(Code::Jrcxz_rel8_64, done)?);
-        self.jump(top)?;
-        self.place(done).add(Instruction::with2(Code::Mov_r32_rm32, ECX, EAX)?);
+        self.code.place(top);
+        self.code.add(Instruction::with2(Code::Mov_r32_rm32, EDX, word)?);
+        self.code.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index_scale(RAX, RAX, 8))?);
+        self.code.add(Instruction::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_index(RAX, RDX))?);
+        self.code.add(Instruction::with2(Code::Lea_r32_m, ECX, MemoryOperand::with_base_displ(RCX, -1))?);
+        self.code.add(Instruction::with_branch(Code::Jrcxz_rel8_64, done)?);
+        self.code.jump(top)?;
+        self.code.place(done);
+        self.code.add(Instruction::with2(Code::Mov_r32_rm32, ECX, EAX)?);
         for (register, address) in borrowed {
-            self.add(Instruction::with2(Code::Mov_r64_rm64, register, variable(address))?);
+            self.code.add(Instruction::with2(Code::Mov_r64_rm64, register, variable(address))?);
         }
         Ok(())
     }
@@ -206,11 +175,11 @@ impl Block {
             Key::Register(number) => difference.base = Register::RAX + number as u32,
             Key::Lane(index) => {
                 let vector = Register::XMM0 + index as u32 / 4;
-                self.add(Instruction::with3(Code::Pextrd_rm32_xmm_imm8, ECX, vector, index as u32 % 4)?);
+                self.code.add(Instruction::with3(Code::Pextrd_rm32_xmm_imm8, ECX, vector, index as u32 % 4)?);
             }
             Key::Word(address) => {
-                self.add(Instruction::with2(Code::Mov_r64_imm64, RCX, address)?);
-                self.add(Instruction::with2(Code::Mov_r32_rm32, ECX, MemoryOperand::with_base(RCX))?);
+                self.code.add(Instruction::with2(Code::Mov_r64_imm64, RCX, address)?);
+                self.code.add(Instruction::with2(Code::Mov_r32_rm32, ECX, MemoryOperand::with_base(RCX))?);
             }
             Key::Sum { first, words } => self.sum(first, words)?,
             Key::End(size) => {
@@ -220,8 +189,8 @@ impl Block {
                 difference.scale = size;
             }
         }
-        self.add(Instruction::with2(Code::Lea_r32_m, ECX, difference)?);
-        self.add(Instruction::with_branch(Code::Jrcxz_rel8_64, target)?);
+        self.code.add(Instruction::with2(Code::Lea_r32_m, ECX, difference)?);
+        self.code.add(Instruction::with_branch(Code::Jrcxz_rel8_64, target)?);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, MemoryOperand, Mnemonic, Register::RSP};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 
 use super::{assembler::Assembler, release_check};
 use crate::arch::ReleaseCheck;
@@ -69,10 +69,7 @@ fn copy(stub: &mut Assembler, instruction: Instruction) -> Result<usize> {
         Next | UnconditionalBranch | ConditionalBranch | IndirectBranch | Return => Ok(stub.add(instruction)),
         // It returns to the function itself, so that the stack can be unwound.
         Call if instruction.is_call_near() => {
-            let next = instruction.next_ip();
-            let index = stub.add(Instruction::with1(Code::Pushq_imm32, next as i32)?);
-            let high_half = MemoryOperand::with_base_displ(RSP, 4);
-            stub.add(Instruction::with2(Code::Mov_rm32_imm32, high_half, (next >> 32) as u32)?);
+            let index = stub.push_return_address(instruction.next_ip())?;
             stub.jump(instruction.near_branch_target()).map(|()| index)
         }
         _ => bail!("its first instructions cannot be moved"),
