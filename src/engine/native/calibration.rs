@@ -46,10 +46,7 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
             let doubts = watch_test::check(spawner, plan, Some(start.run))?;
             probed?;
             let strategy = match refusal {
-                Some(why) => {
-                    policy.checkpoints = Err(why.clone());
-                    whole_runs(plan, &why)
-                }
+                Some(why) => whole_runs(plan, &mut policy, why),
                 None => {
                     policy.waits = waits;
                     from_window(spawner, plan, &mut policy, (before_windows, seconds))
@@ -71,8 +68,9 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
     Ok((policy, strategy, doubts))
 }
 
-fn whole_runs(plan: &Plan, why: &Refusal) -> Strategy {
+fn whole_runs(plan: &Plan, policy: &mut Policy, why: Refusal) -> Strategy {
     let notes = vec![format!("checkpoints: off ({why})")];
+    policy.checkpoints = Err(why);
     Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes }
 }
 
@@ -107,34 +105,23 @@ fn try_leaders(spawner: &Spawner, plan: &Plan, policy: &mut Policy) -> Result<St
             Err(why)
         }
     };
-    let mut strategy =
-        Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes: vec![] };
-    match costs {
-        Ok(costs) => {
-            let window = plan.schedule.end - plan.schedule.start;
-            let skipped = spawner.setup.survey().before_windows
-                + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
-            policy.checkpoint_seconds = costs.copy;
-            policy.first_checkpoint = costs.first_stop;
-            strategy.batch = match is_sweep {
-                true => ((plan.baseline.wall_seconds / LEADER_SECONDS_A_RUN) as usize).max(LARGEST_BATCH),
-                false => ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH),
-            };
-            let rest = plan.baseline.seconds_from_first_hit.unwrap_or((plan.baseline.wall_seconds - skipped).max(0.0));
-            strategy.seconds_each = rest + costs.all;
-            let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
-            strategy.notes.push(format!(
-                "checkpoints: on, at about {:.1} ms each{}",
-                1e3 * costs.all,
-                limit.unwrap_or_default()
-            ));
-        }
-        Err(why) => {
-            strategy = whole_runs(plan, &why);
-            policy.checkpoints = Err(why);
-        }
-    }
-    Ok(strategy)
+    let costs = match costs {
+        Ok(costs) => costs,
+        Err(why) => return Ok(whole_runs(plan, policy, why)),
+    };
+    let window = plan.schedule.end - plan.schedule.start;
+    let skipped = spawner.setup.survey().before_windows
+        + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
+    policy.checkpoint_seconds = costs.copy;
+    policy.first_checkpoint = costs.first_stop;
+    let batch = match is_sweep {
+        true => ((plan.baseline.wall_seconds / LEADER_SECONDS_A_RUN) as usize).max(LARGEST_BATCH),
+        false => ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH),
+    };
+    let rest = plan.baseline.seconds_from_first_hit.unwrap_or((plan.baseline.wall_seconds - skipped).max(0.0));
+    let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
+    let note = format!("checkpoints: on, at about {:.1} ms each{}", 1e3 * costs.all, limit.unwrap_or_default());
+    Ok(Strategy { batch, is_batch_fixed: false, seconds_each: rest + costs.all, notes: vec![note] })
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

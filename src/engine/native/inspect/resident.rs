@@ -1,6 +1,6 @@
 //! The pages that a process has touched.
 
-use std::{fs::File, ops::Range, os::unix::fs::FileExt};
+use std::{fs::File, ops::Range};
 
 use anyhow::{Context, Result, ensure};
 use procfs::{FromRead, process::MemoryMaps};
@@ -8,7 +8,7 @@ use procfs::{FromRead, process::MemoryMaps};
 use crate::{
     arch::page_size,
     site::OutOfSight,
-    sys::pagemap,
+    sys::pagemap::{self, PAGES_A_READ},
     tracer::{
         Tid,
         host::{self, Mechanism},
@@ -17,7 +17,6 @@ use crate::{
 
 /// In an entry of `/proc/PID/pagemap`.
 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-const PAGES_A_READ: u64 = 1 << 16;
 /// Reading an entry for each page of a mapping this large takes about a second.
 const LARGEST_READ: u64 = 512 << 30;
 
@@ -57,11 +56,10 @@ fn by_entries(pagemap: &File, bytes: Range<u64>) -> Result<Vec<Range<u64>>> {
     let mut runs: Vec<Range<u64>> = vec![];
     let end = bytes.end.div_ceil(page_size());
     for first in (bytes.start / page_size()..end).step_by(PAGES_A_READ as usize) {
-        let mut entries = vec![0; (end - first).min(PAGES_A_READ) as usize * 8];
-        pagemap.read_exact_at(&mut entries, first * 8).context("cannot read /proc/PID/pagemap")?;
-        for (entry, page) in entries.as_chunks().0.iter().zip(first..) {
+        let entries = pagemap::entries(pagemap, first, (end - first).min(PAGES_A_READ));
+        for (entry, page) in entries.context("cannot read /proc/PID/pagemap")?.zip(first..) {
             match runs.last_mut() {
-                _ if u64::from_le_bytes(*entry) & PRESENT_OR_SWAPPED == 0 => {}
+                _ if entry & PRESENT_OR_SWAPPED == 0 => {}
                 Some(run) if run.end == page * page_size() => run.end += page_size(),
                 _ => runs.push(page * page_size()..(page + 1) * page_size()),
             }
