@@ -76,7 +76,7 @@ fn a_detour_that_leaves_no_trace_has_converged_unless_it_is_a_detection() {
         lab.carolfi(&format!("run -i 30 {keys} {key} -- ./detours")).exits(0).says("checkpoints: on");
         let runs = lab.runs("logs");
         // A stop may also fall just before or after the loop.
-        assert_rate(outcome, count(&runs, "outcome", outcome), 30, 0.95..=1.0);
+        assert_rate(outcome, count(&runs, "outcome", outcome), 30, 0.99..=1.0);
         assert_eq!(count(&runs, "shortcut", "converged") > 0, outcome == "masked", "{runs:?}");
     }
 }

@@ -70,7 +70,7 @@ fn a_register_that_is_read_and_leaves_no_trace_has_converged() {
         let runs = lab.runs("logs");
         let count = |field: &str, value: &str| runs.iter().filter(|run| run[field] == value).count();
         // A stop may also fall just before or after the loop.
-        assert_rate(outcome, count("outcome", outcome), 30, 0.95..=1.0);
+        assert_rate(outcome, count("outcome", outcome), 30, 0.99..=1.0);
         assert_eq!(count("shortcut", "converged") > 0, outcome == "masked", "{runs:?}");
     }
 }

@@ -9,7 +9,6 @@ use crate::support::{
     project,
 };
 
-/// Four times the length of the windows.
 /// Ten times the window, so that checkpoints pay there even if the machine's speed changes threefold.
 const START_UP: u32 = 200_000_000;
 
