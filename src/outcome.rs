@@ -126,6 +126,10 @@ pub enum Shortcut {
     NeverRead,
     /// It was read, and the run's state still became that of an undisturbed run again.
     Converged,
+    /// At a landmark, the run had the traced run's value in all that this went on to read.
+    Rejoined,
+    /// The same, while the wrong value was still in its place.
+    Pruned,
     Deadlock,
 }
 

@@ -13,6 +13,7 @@ mod keys;
 mod memory;
 mod releases;
 pub mod target;
+mod translated;
 #[cfg(not(target_arch = "x86_64"))]
 mod unported;
 mod watchpoint;
@@ -34,6 +35,7 @@ pub use self::{
     keys::{Entry, FramePosition, Key, Keys},
     memory::ProcessMemory,
     releases::{ReleaseCheck, Released},
+    translated::{Block, CodeRegion, CodeSource, Recording, RegisterUse, SHADOW_BYTES, TranslationStop},
     watchpoint::Watchpoint,
 };
 #[rustfmt::skip]
@@ -51,6 +53,8 @@ pub use self::host::{
     Function, InstrumentedCopy, STACK_POINTER_KEY, counter_words, syscall_entry,
     // Noticing that a buffer is freed.
     Diversion,
+    // Tracing what a run reads.
+    Translator, guard_words, unguarded_pointer,
 };
 
 /// The architectures that have a backend, as messages name them.

@@ -11,6 +11,11 @@ impl Watchpoint {
     /// The most that a thread is given. A processor with fewer refuses the others when they are set.
     pub const SLOTS: usize = 4;
 
+    /// One without a length fires before each execution of the instruction there.
+    pub fn at_instruction(address: u64) -> Self {
+        Self { address, length: 0 }
+    }
+
     /// The smallest one that covers the bytes from `start` up to `end`.
     pub fn covering(start: u64, end: u64) -> Option<Self> {
         let around = |length: u64| Self { address: start & !(length - 1), length };

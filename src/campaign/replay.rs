@@ -112,6 +112,7 @@ impl<'a> Replay<'a> {
             schedule,
             judge,
             injections: 1,
+            jobs: 1,
             distrusted: Distrusted::default(),
         };
         let injections = &record.injections();

@@ -142,6 +142,7 @@ pub struct Plan<'a> {
     pub judge: &'a Judge,
     /// How many injections the section still needs from this process.
     pub injections: u64,
+    pub jobs: usize,
     pub distrusted: Distrusted,
 }
 

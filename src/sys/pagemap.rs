@@ -10,6 +10,7 @@ use std::{
 
 /// The bits of an entry.
 pub const IS_PRESENT: u64 = 1 << 63;
+pub const IS_SWAPPED: u64 = 1 << 62;
 pub const IS_OF_FILE: u64 = 1 << 61;
 pub const IS_EXCLUSIVE: u64 = 1 << 56;
 /// Bounds the memory for one call of [`entries`].

@@ -54,12 +54,19 @@ impl Call {
 
     /// Whether the kernel may read any of these bytes for it. Watchpoints do not see that.
     pub fn may_read(&self, memory: &Memory, bytes: &Range<u64>) -> bool {
-        self.effects().any(|effect| match effect {
-            Effect::Reads(span) => self.covers(span, memory, bytes),
-            Effect::File(Name::Socket(at), _) => self.covers(Span::Buffer(at, Size::Given(at + 1)), memory, bytes),
-            Effect::File(name, _) => self.covers(Span::Text(name.argument()), memory, bytes),
-            _ => false,
-        })
+        self.read_spans(memory).is_none_or(|spans| spans.iter().any(|it| bytes.start < it.end && it.start < bytes.end))
+    }
+
+    /// All that the kernel may read for it. `None` if that may be anything.
+    pub fn read_spans(&self, memory: &Memory) -> Option<Vec<Range<u64>>> {
+        let read = |effect| match effect {
+            Effect::Reads(span) => Some(span),
+            Effect::File(Name::Socket(at), _) => Some(Span::Buffer(at, Size::Given(at + 1))),
+            Effect::File(name, _) => Some(Span::Text(name.argument())),
+            _ => None,
+        };
+        let spans: Option<Vec<_>> = self.effects().filter_map(read).map(|span| self.bytes_of(span, memory)).collect();
+        Some(spans?.concat().into_iter().map(|[start, length]| start..start.saturating_add(length)).collect())
     }
 
     /// The address and the length of each `iovec` at that argument, or `None` for one that cannot be read.
@@ -77,21 +84,19 @@ impl Call {
         }
     }
 
-    fn covers(&self, span: Span, memory: &Memory, bytes: &Range<u64>) -> bool {
-        let overlaps = |start: u64, length: u64| bytes.start < start.saturating_add(length) && start < bytes.end;
+    /// Each start and length.
+    fn bytes_of(&self, span: Span, memory: &Memory) -> Option<Vec<[u64; 2]>> {
         match span {
-            Span::Buffer(at, size) => overlaps(self.arguments[at], self.length(size)),
+            Span::Buffer(at, size) => Some(vec![[self.arguments[at], self.length(size)]]),
             Span::Text(at) => {
                 let text = memory.path(self.arguments[at]);
-                overlaps(self.arguments[at], text.map_or(PATH_MAX as u64, |text| text.as_os_str().len() as u64 + 1))
+                Some(vec![[self.arguments[at], text.map_or(PATH_MAX as u64, |text| text.as_os_str().len() as u64 + 1)]])
             }
             Span::Vectors(at) => {
-                overlaps(self.arguments[at], self.arguments[at + 1].saturating_mul(VECTOR))
-                    || self
-                        .vectors(memory, at)
-                        .any(|vector| vector.is_none_or(|[start, length]| overlaps(start, length)))
+                let array = [self.arguments[at], self.arguments[at + 1].saturating_mul(VECTOR)];
+                self.vectors(memory, at).chain([Some(array)]).collect()
             }
-            Span::Anything => true,
+            Span::Anything => None,
         }
     }
 }

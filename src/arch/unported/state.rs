@@ -46,6 +46,12 @@ impl Register {
 pub struct Registers(Infallible);
 
 impl Registers {
+    /// As in [`RegisterUse`](crate::arch::RegisterUse). `None` if they differ in what has no part there, such as the next
+    /// instruction or the stack pointer.
+    pub fn differing_parts(&self, _other: &Self) -> Option<u128> {
+        match self.0 {}
+    }
+
     pub fn read(_thread: Pid) -> Result<Self> {
         Err(Errno::ENOSYS)
     }
@@ -169,6 +175,11 @@ impl SyscallRegisters for Registers {
 pub struct VectorRegisters(Infallible);
 
 impl VectorRegisters {
+    /// See [`Registers::differing_parts`].
+    pub fn differing_parts(&self, _other: &Self) -> Option<u128> {
+        match self.0 {}
+    }
+
     pub fn read(_thread: Pid) -> Result<Self> {
         Err(Errno::ENOSYS)
     }

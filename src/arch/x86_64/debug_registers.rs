@@ -19,10 +19,11 @@ pub fn set_watchpoints(thread: Pid, slots: &[Option<Watchpoint>]) -> Result<()> 
     for (index, watchpoint) in slots.iter().enumerate().take(Watchpoint::SLOTS) {
         let Some(Watchpoint { address, length }) = *watchpoint else { continue };
         let enabled = 1;
-        let reads_and_writes = 0b11;
-        let size = [0b00, 0b01, 0b11, 0b10][length.trailing_zeros() as usize];
+        let reads_and_writes = |size: i64| 0b11 | size << 2;
+        let condition =
+            length.checked_ilog2().map_or(0, |log| reads_and_writes([0b00, 0b01, 0b11, 0b10][log as usize]));
         ptrace::write_user(thread, debug_register(index), address as i64)?;
-        control |= enabled << (2 * index) | (reads_and_writes | size << 2) << (16 + 4 * index);
+        control |= enabled << (2 * index) | condition << (16 + 4 * index);
     }
     ptrace::write_user(thread, debug_register(DEBUG_CONTROL), control)
 }

@@ -10,12 +10,15 @@ mod diversion;
 mod exercises;
 mod function;
 mod general;
+mod guards;
 mod instruction;
 mod instrumented;
 mod operands;
 mod register;
+mod register_use;
 mod release_check;
 mod taint;
+mod translation;
 mod xsave;
 
 use object::Architecture;
@@ -31,10 +34,12 @@ pub use self::{
         GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, stored_step_flag, syscall_entry,
         without_step_flag,
     },
+    guards::{guard_words, unguarded_pointer},
     instruction::{Instruction, LONGEST_INSTRUCTION, SYSCALL, TRAP},
     instrumented::InstrumentedCopy,
     register::Register,
     taint::Taint,
+    translation::Translator,
     xsave::VectorRegisters,
 };
 

@@ -8,9 +8,9 @@ use super::{general::Registers, instruction::Instruction, register::Register, xs
 use crate::arch::Effect;
 
 /// The trap and resume flags are the debugger's.
-const OWN_FLAGS: u64 = 1 << 8 | 1 << 16;
+pub(super) const OWN_FLAGS: u64 = 1 << 8 | 1 << 16;
 /// Each status flag's bit in `eflags`, and in the decoder's own numbering.
-const STATUS_FLAGS: [(u32, u32); 6] = [
+pub(super) const STATUS_FLAGS: [(u32, u32); 6] = [
     (0, RflagsBits::CF),
     (2, RflagsBits::PF),
     (4, RflagsBits::AF),

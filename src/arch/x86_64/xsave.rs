@@ -25,6 +25,8 @@ const XSTATE_BV: usize = 512;
 const XMM: usize = 160;
 const YMM_UPPER: usize = 576;
 const AFTER_YMM: usize = 832;
+/// In an XSAVE area: its opcode, its address and that of its operand.
+const LAST_X87_INSTRUCTION: Range<usize> = 6..24;
 
 pub struct VectorRegisters(Vec<u8>);
 
@@ -57,6 +59,12 @@ impl VectorRegisters {
     /// All the state but for ymm0-15.
     pub(super) fn beside_ymm(&self) -> Option<[&[u8]; 2]> {
         Some([self.0.get(..XMM)?, self.0.get(AFTER_YMM..)?])
+    }
+
+    /// The same without what it notes of the last x87 instruction.
+    pub(super) fn values_beside_ymm(&self) -> Option<[&[u8]; 3]> {
+        let [legacy, extended] = self.beside_ymm()?;
+        Some([&legacy[..LAST_X87_INSTRUCTION.start], &legacy[LAST_X87_INSTRUCTION.end..], extended])
     }
 }
 

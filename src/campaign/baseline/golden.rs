@@ -156,6 +156,7 @@ impl GoldenRuns {
             judge: Arc::clone(&self.judge),
             pins: self.pins.clone(),
             surroundings: self.surroundings.clone(),
+            jobs: self.jobs,
             distrusted: distrusted.into(),
         })
     }

@@ -19,6 +19,7 @@ pub struct Reference {
     /// Every file that the baseline read.
     pub pins: Pins,
     pub surroundings: Surroundings,
+    pub(super) jobs: usize,
     pub(super) distrusted: Mutex<Distrusted>,
 }
 
@@ -26,7 +27,7 @@ impl Reference {
     pub fn plan<'a>(&'a self, seed: u64, settings: &'a Settings, injections: u64) -> Plan<'a> {
         let Self { baseline, schedule, judge, .. } = self;
         let section = &settings.section;
-        Plan { seed, section, baseline, schedule, judge, injections, distrusted: *self.distrusted() }
+        Plan { seed, section, baseline, schedule, judge, injections, jobs: self.jobs, distrusted: *self.distrusted() }
     }
 
     pub(super) fn distrusted(&self) -> MutexGuard<'_, Distrusted> {

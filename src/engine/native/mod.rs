@@ -7,6 +7,7 @@ mod clock_test;
 pub mod delivery;
 pub mod fault;
 pub mod golden;
+mod golden_trace;
 mod host;
 pub mod inspect;
 mod leader;

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt, sync::atomic::AtomicBool};
 
 use super::{
+    golden_trace::GoldenTrace,
     point,
     process::{Epilogues, Hazard, Observed, Run, checkpoint::ExtraHazards, kernel_state},
     setup::Survey,
@@ -127,6 +128,8 @@ pub struct Policy {
     pub debug_registers: Permit,
     /// Their breakpoints are not yet set while a checkpoint is stepped.
     pub detects_functions: bool,
+    /// Or why there is none.
+    pub(super) trace: Result<GoldenTrace, String>,
     pub(super) epilogues: Epilogues,
     pub(super) extra_hazards: ExtraHazards,
     /// What the golden runs met, after which a process has no proof but that of an unchanged value.
@@ -189,6 +192,7 @@ impl Policy {
             trials_of_a_start: usize::MAX,
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
+            trace: Err(String::new()),
             epilogues: Epilogues::default(),
             extra_hazards: ExtraHazards {
                 wrapped_death: settings.success.is_set() || (settings.is_sweep && settings.population.count > 1),
@@ -221,6 +225,7 @@ impl Policy {
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,
+            trace: Err(String::new()),
             epilogues: Epilogues::default(),
             extra_hazards: ExtraHazards::default(),
             exposure: None,
@@ -244,6 +249,16 @@ impl Policy {
         let process = run.tasks.process_of(tid);
         let Observed { traces_itself, may_expose_others, .. } = run.observed;
         self.watches.is_ok() && !traces_itself && !may_expose_others && kernel_state::exposure(run, process).is_none()
+    }
+
+    /// Whether a traced run could settle any fault.
+    pub(super) fn may_use_trace(&self) -> bool {
+        self.watches.is_ok() && self.debug_registers.is_ok()
+    }
+
+    /// Taking the traced run's future for that of a run in the same state.
+    pub(super) fn allows_rejoining(&self, run: &Run, tid: Tid) -> bool {
+        run.tasks.living().count() == 1 && !run.has_set_timer() && self.allows_register_proof(run, tid)
     }
 
     /// Going to a hit by the executions of its address, which a debug register counts, and not by steps. Other tasks

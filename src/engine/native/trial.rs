@@ -148,7 +148,12 @@ pub fn finish(runner: Runner, run: Run, mut faults: Faults) -> Result<Finding> {
     conclude(runner, evidence, faults.injections)
 }
 
-fn subject<'a>(runner: Runner<'a>, run: &'a Run, leader: Option<&'a Run>, faults: &'a Faults) -> Result<Subject<'a>> {
+fn subject<'a, 'p: 'a>(
+    runner: Runner<'p>,
+    run: &'a Run,
+    leader: Option<&'a Run>,
+    faults: &'a Faults,
+) -> Result<Subject<'a, 'p>> {
     let change = faults.first.change().filter(|_| faults.later.is_empty());
     let thread = change.map(|change| run.tasks.numbered(change.target.thread)).transpose()?;
     Ok(Subject {

@@ -15,6 +15,8 @@ pub struct Slot(usize);
 #[derive(Default)]
 pub struct Watchpoints {
     slots: [Option<(Pid, Watchpoint)>; Watchpoint::SLOTS],
+    /// In the first process of the run. They have the slots that are left.
+    breakpoints: Vec<u64>,
     /// For each thread, one bit for each slot that has fired and whose holder has not asked yet.
     fired: BTreeMap<Tid, u8>,
 }
@@ -27,7 +29,7 @@ impl Watchpoints {
         }
         let Some(index) = self.slots.iter().position(Option::is_none) else { return Ok(None) };
         self.slots[index] = Some(point);
-        if run.watch(&self.slots).is_ok() {
+        if self.set(run).is_ok() {
             return Ok(Some(Slot(index)));
         }
         self.release(run, Slot(index))?;
@@ -36,7 +38,25 @@ impl Watchpoints {
 
     pub fn release(&mut self, run: &mut Run, Slot(index): Slot) -> Result<()> {
         self.slots[index] = None;
-        run.watch(&self.slots)
+        self.set(run)
+    }
+
+    /// Makes the run stop before each of these instructions, and no others, as far as there are slots.
+    pub fn break_at(&mut self, run: &mut Run, addresses: &[u64]) -> Result<()> {
+        if self.breakpoints == addresses {
+            return Ok(());
+        }
+        self.breakpoints = addresses.into();
+        self.set(run)
+    }
+
+    fn set(&self, run: &mut Run) -> Result<()> {
+        let process = run.tasks.root().pid();
+        let mut breakpoints = self.breakpoints.iter().map(|&address| (process, Watchpoint::at_instruction(address)));
+        // From the last slot down, so that none moves as a watchpoint is released.
+        let mut slots = self.slots;
+        slots.iter_mut().rev().filter(|slot| slot.is_none()).for_each(|slot| *slot = breakpoints.next());
+        run.watch(&slots)
     }
 
     /// Whether it has fired in this stopped thread since the last call.

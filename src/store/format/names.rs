@@ -52,6 +52,8 @@ stored_enum! {
         Overwritten = "overwritten",
         NeverRead = "never-read",
         Converged = "converged",
+        Rejoined = "rejoined",
+        Pruned = "pruned",
         Deadlock = "deadlock",
     }
 }

@@ -29,6 +29,7 @@ pub struct Chosen {
 }
 
 /// A value or some code, with its bytes as the selector gives them.
+#[derive(Clone)]
 pub struct Change {
     pub target: Target,
     pub before: Vec<u8>,

@@ -15,7 +15,7 @@ mod pages;
 mod pointees;
 mod process;
 mod regions;
-mod resident;
+pub(super) mod resident;
 mod roots;
 mod routes;
 mod stacks;

@@ -27,7 +27,7 @@ struct Convergence {
     remainder: Option<DeadValue>,
 }
 
-pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
+pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
     let (thread, change) = subject.change?;
     subject.policy.allows_register_proof(subject.run, thread).then_some(())?;
     let (leaders_thread, state) = subject.leader?.tasks.numbered(change.target.thread).ok()?;

@@ -45,7 +45,7 @@ pub struct DeadValue {
     baseline_seconds: f64,
 }
 
-pub fn attach(subject: &Subject) -> Option<Box<dyn Monitor>> {
+pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
     let (tid, change) = subject.change?;
     subject.policy.allows_watch(subject.run, tid).then_some(())?;
     let point = proof::watchpoint(&change.target)?;

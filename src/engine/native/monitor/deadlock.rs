@@ -17,7 +17,7 @@ struct Deadlock {
     stuck_at: Option<f64>,
 }
 
-pub fn attach(_: &Subject) -> Option<Box<dyn Monitor>> {
+pub fn attach<'a>(_: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
     Some(Box::new(Deadlock { stuck_at: None }))
 }
 

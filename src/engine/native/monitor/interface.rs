@@ -18,13 +18,13 @@ use crate::{
 };
 
 /// A halted run that is about to take its faults.
-pub struct Subject<'a> {
+pub struct Subject<'a, 'policy> {
     pub run: &'a Run,
     /// The undisturbed run that it is a checkpoint of.
     pub leader: Option<&'a Run>,
     /// With its thread, if one write is all that will be done to the run.
     pub change: Option<(Tid, &'a Change)>,
-    pub policy: &'a Policy,
+    pub policy: &'policy Policy,
     pub baseline: &'a Measurement,
     /// The run is stopped at a breakpoint of `injectAt`.
     pub is_at_breakpoint: bool,
@@ -39,6 +39,11 @@ pub trait Monitor {
     /// Asked once, after the start. A monitor that cannot have it is dropped.
     fn watchpoint(&self) -> Option<(Pid, Watchpoint)> {
         None
+    }
+
+    /// The instructions before which the run is to stop, for now. Asked after each stop; some may be passed over.
+    fn breakpoints(&self) -> &[u64] {
+        &[]
     }
 
     /// Whether the run is as an undisturbed one for as long as this is undecided. The deadline waits meanwhile, since

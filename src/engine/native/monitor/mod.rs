@@ -7,6 +7,7 @@ mod dead_register;
 mod dead_value;
 mod deadlock;
 mod interface;
+mod rejoining;
 mod set;
 mod unchanged;
 
@@ -20,13 +21,13 @@ pub use self::{
 const STATIC_PROOFS: &[fn(&Subject) -> Option<Proof>] = &[unchanged::prove, dead_register::prove];
 
 /// Each is asked just before the faults are applied, and gives `None` where it has nothing to prove.
-type Attach = fn(&Subject) -> Option<Box<dyn Monitor>>;
-const MONITORS: &[Attach] = &[convergence::attach, dead_value::attach, deadlock::attach];
+type Attach = for<'a> fn(&Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>>;
+const MONITORS: &[Attach] = &[convergence::attach, dead_value::attach, rejoining::attach, deadlock::attach];
 
 pub fn prove_without_run(subject: &Subject) -> Option<Proof> {
     STATIC_PROOFS.iter().find_map(|prove| prove(subject))
 }
 
-pub fn attach(subject: &Subject) -> Monitors {
+pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Monitors<'a> {
     MONITORS.iter().filter_map(|attach| attach(subject)).collect()
 }

@@ -11,20 +11,20 @@ use crate::engine::native::{
 
 /// The first proof stands, and ends them all.
 #[derive(Default)]
-pub struct Monitors {
-    undecided: Vec<(Box<dyn Monitor>, Option<Slot>)>,
+pub struct Monitors<'a> {
+    undecided: Vec<(Box<dyn Monitor + 'a>, Option<Slot>)>,
     watchpoints: Watchpoints,
     /// The run's count as they started.
     unreported_stops: u64,
 }
 
-impl FromIterator<Box<dyn Monitor>> for Monitors {
-    fn from_iter<I: IntoIterator<Item = Box<dyn Monitor>>>(monitors: I) -> Self {
+impl<'a> FromIterator<Box<dyn Monitor + 'a>> for Monitors<'a> {
+    fn from_iter<I: IntoIterator<Item = Box<dyn Monitor + 'a>>>(monitors: I) -> Self {
         Self { undecided: monitors.into_iter().map(|monitor| (monitor, None)).collect(), ..Self::default() }
     }
 }
 
-impl Monitors {
+impl Monitors<'_> {
     pub fn start(&mut self, run: &mut Run) -> Result<Option<Proof>> {
         self.unreported_stops = run.unreported_stops();
         for (mut monitor, _) in std::mem::take(&mut self.undecided) {
@@ -37,7 +37,12 @@ impl Monitors {
                 }
             }
         }
-        Ok(None)
+        self.set_breakpoints(run).map(|()| None)
+    }
+
+    fn set_breakpoints(&mut self, run: &mut Run) -> Result<()> {
+        let wanted = Vec::from_iter(self.undecided.iter().flat_map(|(monitor, _)| monitor.breakpoints()).copied());
+        self.watchpoints.break_at(run, &wanted)
     }
 
     pub fn run_is_undisturbed(&self) -> bool {
@@ -59,12 +64,16 @@ impl Monitors {
                 Report::Proved(proof) => return Ok(Some(proof)),
             }
         }
+        if !matches!(stop, Stop::Ended(_)) {
+            self.set_breakpoints(run)?;
+        }
         Ok(None)
     }
 
     /// For a run that goes on after a proof.
     pub fn detach(&mut self, run: &mut Run) -> Result<()> {
-        (0..self.undecided.len()).try_for_each(|_| self.remove(0, run))
+        (0..self.undecided.len()).try_for_each(|_| self.remove(0, run))?;
+        self.set_breakpoints(run)
     }
 
     fn remove(&mut self, index: usize, run: &mut Run) -> Result<()> {

@@ -56,6 +56,7 @@ impl Calls {
         let mut is_refused = false;
         self.history.note(tid, &call);
         observed.trapped_calls += 1;
+        observed.file_calls += u64::from(call.effects().any(|it| matches!(it, Effect::File(..) | Effect::Alters(..))));
         observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {
             Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),

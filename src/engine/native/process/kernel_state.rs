@@ -108,7 +108,7 @@ pub(super) fn ensure_no_timed_wait(run: &Run) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn ensure_no_pending_signal(run: &Run) -> Result<()> {
+pub fn ensure_no_pending_signal(run: &Run) -> Result<()> {
     let our_timers = 1 << (SIGSTOP - 1);
     for (tid, _) in run.tasks.living() {
         let status = Process::new(tid.0)?.status()?;

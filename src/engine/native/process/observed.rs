@@ -31,6 +31,10 @@ pub struct Observed {
     pub page_faults: Option<u64>,
     /// The calls that waited for us.
     pub trapped_calls: u64,
+    /// Those of them that named or altered a file. A checkpoint counts on from its leader's.
+    pub file_calls: u64,
+    /// Those that were the program's own.
+    pub signals: u64,
     pub execs: u32,
     /// Its spawns, loads of code and signals. After one, a debug register may miss a hit or count it otherwise.
     pub changes_of_context: u64,

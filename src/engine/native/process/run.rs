@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -68,6 +69,8 @@ pub struct Run {
     /// In a sweep: where an undisturbed run executes its instructions.
     pub usual_addresses: Arc<BTreeSet<u64>>,
     pub statuses: Statuses,
+    /// Each trap in it is ours, and gives [`Stop::Breakpoint`](super::Stop::Breakpoint).
+    pub translated_code: Range<u64>,
     pub(super) has_fault: bool,
     pub(super) calls: Calls,
     pub(super) patches: CodePatches,
@@ -120,6 +123,7 @@ impl Run {
             is_used_by_choice: false,
             usual_addresses: Arc::default(),
             statuses: Statuses::default(),
+            translated_code: 0..0,
             has_fault: false,
             calls: Calls::default(),
             patches: CodePatches::default(),
@@ -152,11 +156,11 @@ impl Run {
             limits: self.usage.limits,
             needs_fine_ticks: self.needs_fine_ticks,
         };
-        let Observed { execs, most_threads, handling_programs, .. } = self.observed.clone();
+        let Observed { execs, file_calls, most_threads, handling_programs, .. } = self.observed.clone();
         Self {
             clock: self.clock.clone(),
             deadline: self.deadline,
-            observed: Observed { execs, most_threads, handling_programs, ..Observed::default() },
+            observed: Observed { execs, file_calls, most_threads, handling_programs, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
             windows: self.windows.for_fork(&self.tasks.ancestry, process, fork),

@@ -21,6 +21,12 @@ impl Run {
         let hides_trap =
             code <= 0 && self.tasks.get(tid).is_some_and(|thread| thread.blocks_trap) && tid.registers()?.syscall() < 0;
         let is_trap = signal == SIGTRAP && (code == TRAP_CODE || hides_trap);
+        if is_trap
+            && !self.translated_code.is_empty()
+            && self.translated_code.contains(&tid.registers()?.trap_address())
+        {
+            return self.take_trap(tid).map(|()| Some(Stop::Breakpoint(tid)));
+        }
         if is_trap && self.is_detected_at(tid, tid.registers()?.trap_address()) {
             return Ok(None);
         }
@@ -41,6 +47,7 @@ impl Run {
             self.outside_signal.get_or_insert(signal);
         }
         self.observed.changes_of_context += 1;
+        self.observed.signals += 1;
         self.tasks.ancestry.update(process, |member| member.was_signalled |= signal != libc::SIGCHLD);
         let may_kill = deaths::may_kill(&self.tasks, tid, signal);
         if let Some(thread) = self.tasks.get_mut(tid) {

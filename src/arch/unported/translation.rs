@@ -1,0 +1,72 @@
+//! Runs a process on a translated copy of its code, which records what it does. Without it a port has no golden traces.
+
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+
+use super::state::Registers;
+use crate::arch::{Block, CodeRegion, ProcessMemory, Recording, TranslationStop};
+
+/// The words that C libraries make of the 16 random bytes that the kernel gives each program, such as the stack canary.
+pub fn guard_words(_random: [u64; 2]) -> [u64; 3] {
+    [0; 3]
+}
+
+/// The pointer that glibc has stored as this word, as for `atexit` and `setjmp`.
+pub fn unguarded_pointer(word: u64, _random: [u64; 2]) -> u64 {
+    word
+}
+
+pub struct Translator;
+
+impl Translator {
+    /// To be mapped as code, before [`Self::enter`].
+    pub const CODE: Range<u64> = 0..0;
+    /// To be mapped as data.
+    pub const DATA: [Range<u64>; 2] = [0..0, 0..0];
+    /// The starts of the shadow's two planes.
+    pub const PLANES: [u64; 2] = [0; 2];
+
+    pub fn new(_recording: Recording, _landmarks: &[u64]) -> Self {
+        Self
+    }
+
+    /// Gives the registers with which a thread goes on in the translation.
+    pub fn enter(&self, _memory: &dyn ProcessMemory, _registers: Registers) -> Result<Registers> {
+        bail!("is of an architecture whose code cannot be translated")
+    }
+
+    /// For a thread that has stopped at a trap in [`Self::CODE`]. It is to go on with the registers as this leaves them.
+    /// At a landmark they are the program's own, but for the next instruction.
+    pub fn on_trap(
+        &mut self,
+        _memory: &dyn ProcessMemory,
+        _regions: &[CodeRegion],
+        _registers: &mut Registers,
+    ) -> Result<TranslationStop> {
+        bail!("has stopped at an unknown trap")
+    }
+
+    /// Fails if the translation no longer stands for the program. Call it after each system call.
+    pub fn ensure_valid(&self, _registers: &Registers) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether any of these addresses has been translated.
+    pub fn covers(&self, _addresses: &Range<u64>) -> bool {
+        false
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &[]
+    }
+
+    /// Those of [`Self::blocks`], in their order.
+    pub fn cells(&self, _memory: &dyn ProcessMemory) -> Vec<u64> {
+        vec![]
+    }
+
+    pub fn clear_cells(&self, _memory: &dyn ProcessMemory) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Works back from a run's end to what it reads of each state. A byte is live if its next access is a read.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    kernel_view::KernelView,
+    memory_image::{Content, MemoryImage, Page},
+    shadow::{Bytes, PageAccesses},
+};
+use crate::arch::{RegisterUse, Registers, VectorRegisters};
+
+pub struct Snapshot {
+    pub registers: Registers,
+    pub vectors: VectorRegisters,
+    pub memory: MemoryImage,
+    pub kernel: KernelView,
+}
+
+/// From one snapshot to the next, or to the end.
+pub struct Stretch {
+    pub start: Snapshot,
+    pub registers: RegisterUse,
+    pub pages: Vec<PageAccesses>,
+}
+
+/// The live part of a snapshot.
+pub struct State {
+    pub registers: Registers,
+    pub vectors: VectorRegisters,
+    pub live_registers: u128,
+    /// By their addresses.
+    pub pages: Vec<LivePage>,
+    /// Those with live bytes that are as in their files.
+    pub file_pages: Vec<u64>,
+    pub kernel: KernelView,
+}
+
+pub struct LivePage {
+    pub address: u64,
+    pub content: Arc<Page>,
+    pub live: Arc<Bytes>,
+}
+
+/// In the order of the stretches, of which the last ends with the run.
+pub fn states(stretches: Vec<Stretch>) -> Vec<State> {
+    let mut live = BTreeMap::new();
+    let mut live_registers = 0;
+    let mut states = vec![];
+    for Stretch { start, registers, pages } in stretches.into_iter().rev() {
+        live_registers = registers.read | live_registers & !registers.written;
+        pages.into_iter().for_each(|accesses| step_back(&mut live, accesses));
+        let Snapshot { registers, vectors, memory, kernel } = start;
+        let mut state = State { registers, vectors, live_registers, pages: vec![], file_pages: vec![], kernel };
+        for (&in_shadow, bytes) in &live {
+            match memory.find(in_shadow) {
+                Some((address, Content::Known(content))) => {
+                    state.pages.push(LivePage { address, content, live: Arc::clone(bytes) })
+                }
+                Some((address, Content::OfFile)) => state.file_pages.push(address),
+                // It is mapped later, with what the kernel puts there.
+                None => {}
+            }
+        }
+        state.pages.sort_by_key(|page| page.address);
+        state.file_pages.sort();
+        states.push(state);
+    }
+    states.reverse();
+    states
+}
+
+fn step_back(live: &mut BTreeMap<u64, Arc<Bytes>>, PageAccesses { address, touched, read_first }: PageAccesses) {
+    let before = match live.remove(&address) {
+        None => read_first,
+        Some(after) => {
+            let before: Bytes = std::array::from_fn(|word| read_first[word] | after[word] & !touched[word]);
+            [after, read_first].into_iter().find(|known| **known == before).unwrap_or_else(|| before.into())
+        }
+    };
+    if before.iter().any(|word| *word != 0) {
+        live.insert(address, before);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_ends_the_life_of_its_own_bytes_alone() {
+        let word = |bits: u8| Arc::new(std::array::from_fn(|index| if index == 3 { bits } else { 0 }));
+        let mut live = BTreeMap::new();
+        let mut back = |touched, read_first| {
+            step_back(&mut live, PageAccesses { address: 0, touched: word(touched), read_first: word(read_first) });
+            live.get(&0).map(|bytes| bytes[3])
+        };
+        assert_eq!(back(0xff, 0xfe), Some(0xfe));
+        assert_eq!(back(0x0f, 0x02), Some(0xf2));
+        assert_eq!(back(0x00, 0x00), Some(0xf2));
+        assert_eq!(back(0xff, 0x00), None);
+    }
+}
