@@ -4,6 +4,9 @@
 The wall time is the whole command's, baseline included. Every combination of the chosen programs, levels, sites and
 modes is one campaign. The modes are the native engine with shortcuts `on` and `off`, `gdb`, and `zofi`. The cost of an
 MPI job, whose ranks fill the cores, is in processor time instead: the command's / injections / that of a native run.
+
+A campaign's floor is the processor time of its runs that were not masked, after their faults. The rest of its cost is
+split into masked runs with an early verdict and without one, all other processor time, and idle cores.
 """
 
 import argparse
@@ -18,7 +21,7 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -123,6 +126,9 @@ OPTIONS_OF_MODE = {
 }
 OUTCOMES = ["masked", "sdc", "crash", "hang", "no-output", "failed"]
 ZOFI_OUTCOMES = {"Masked": "masked", "Corrupted": "sdc", "Exception": "crash", "InfExec": "hang"}
+PARTS = ["floor", "proved", "masked", "other", "idle"]
+#: What a campaign should cost at most: in floors, and in native runs more.
+ALLOWED = (1.3, 0.04)
 NATIVE_RUNS = 7
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -138,6 +144,13 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Runs:
+    outcomes: dict[str, int]
+    cpu_seconds: dict[str, float]
+    """After the faults, by the first three of PARTS. Empty for ZOFI."""
+
+
+@dataclass(frozen=True)
 class Result:
     target: Target
     site: str
@@ -145,6 +158,11 @@ class Result:
     cost: float
     timing: Timing
     outcomes: dict[str, int]
+    parts: dict[str, float]
+    """Of the cost. Empty for ZOFI."""
+
+    def allowed(self) -> float:
+        return ALLOWED[0] * self.parts["floor"] + ALLOWED[1]
 
 
 def compile_program(program: Program, binary: Path, level: str) -> list[str]:
@@ -193,18 +211,23 @@ def can_run(name: str, site: str, mode: str) -> bool:
     return mode != "zofi" or not program.settings
 
 
-def run_carolfi(target: Target, site: str, mode: str, options: argparse.Namespace) -> tuple[Timing, dict[str, int]]:
+def run_carolfi(target: Target, site: str, mode: str, options: argparse.Namespace) -> tuple[Timing, Runs]:
     settings = [f"--set={setting}" for setting in (f"faultSite={site}", *PROGRAMS[target.name].settings)]
     with tempfile.TemporaryDirectory() as results:
         logs = f"{results}/logs"
         counts = ["-i", str(options.injections), "-j", str(options.jobs), "--seed", str(options.seed)]
         campaign = [options.binary, "run", *counts, "--logs", logs, *OPTIONS_OF_MODE[mode], *settings]
         timing = measure_tree([*campaign, "--", *target.command], target.folder)
-        total = json.loads(measure([options.binary, "stats", logs, "--format", "json"], target.folder).stdout)["total"]
-    return timing, {outcome: figures["count"] for outcome, figures in total["outcomes"].items()}
+        lines = measure([options.binary, "runs", logs, "--format", "jsonl"], target.folder).stdout.splitlines()
+    records = [json.loads(line) for line in lines]
+    cpu_seconds = dict.fromkeys(PARTS[:3], 0.0)
+    for record in records:
+        part = "floor" if record["outcome"] != "masked" else "proved" if record["shortcut"] else "masked"
+        cpu_seconds[part] += record["cpu_seconds"] or 0.0
+    return timing, Runs(Counter(record["outcome"] for record in records), cpu_seconds)
 
 
-def run_zofi(target: Target, options: argparse.Namespace) -> tuple[Timing, dict[str, int]]:
+def run_zofi(target: Target, options: argparse.Namespace) -> tuple[Timing, Runs]:
     """With its defaults: the registers that an instruction names, and a hang after 0.3 s + 4 runs."""
     counts = ["-test-runs", str(options.injections), "-j", str(options.jobs), "-no-progress-bar"]
     files = ["-stdout-path", f"{target.folder}/zofi-stdout", "-stderr-path", f"{target.folder}/zofi-stderr"]
@@ -212,25 +235,29 @@ def run_zofi(target: Target, options: argparse.Namespace) -> tuple[Timing, dict[
     timing = measure_tree(command, target.folder)
     printed = dict(re.findall(r"^(\w+) *: *(\d+),", timing.stdout, re.MULTILINE))
     outcomes = {ours: int(printed.get(theirs, 0)) for theirs, ours in ZOFI_OUTCOMES.items()}
-    return timing, outcomes | {"failed": options.injections - sum(outcomes.values())}
+    return timing, Runs(outcomes | {"failed": options.injections - sum(outcomes.values())}, {})
 
 
 def run_campaign(target: Target, site: str, mode: str, options: argparse.Namespace) -> Result:
-    timing, outcomes = run_zofi(target, options) if mode == "zofi" else run_carolfi(target, site, mode, options)
+    timing, runs = run_zofi(target, options) if mode == "zofi" else run_carolfi(target, site, mode, options)
+    outcomes = runs.outcomes
     if outcomes["failed"] > options.injections / 2:
         raise CommandFailed(f"{outcomes['failed']} runs got no fault, so the time says nothing of an injection's cost")
     spent = timing.cpu if target.is_in_processor_time else timing.wall * options.jobs
-    cost = spent / options.injections / target.seconds
-    return Result(target, site, mode, cost, timing, outcomes)
+    rest = {"other": timing.cpu - sum(runs.cpu_seconds.values()), "idle": spent - timing.cpu}
+    unit = options.injections * target.seconds
+    parts = {name: seconds / unit for name, seconds in (runs.cpu_seconds | rest).items() if runs.cpu_seconds}
+    return Result(target, site, mode, spent / unit, timing, outcomes, parts)
 
 
 def campaigns_table(results: list[Result]) -> str:
-    header = ["program", "level", "site", "mode", "native s", "cost", "wall s", "CPU s", "own peak MB", *OUTCOMES]
+    header = ["program", "level", "site", "mode", "native s", "cost", *PARTS, "wall s", "own peak MB", *OUTCOMES]
     rows = [
         [
             *(result.target.name, result.target.level, result.site, result.mode),
             *(f"{result.target.seconds:.3f}", f"{result.cost:.2f}"),
-            *(f"{result.timing.wall:.1f}", f"{result.timing.cpu:.1f}", f"{result.timing.peak_bytes / 1e6:.0f}"),
+            *(f"{result.parts[part]:.3f}" if result.parts else "" for part in PARTS),
+            *(f"{result.timing.wall:.1f}", f"{result.timing.peak_bytes / 1e6:.0f}"),
             *(result.outcomes.get(outcome, 0) for outcome in OUTCOMES),
         ]
         for result in results
@@ -242,13 +269,17 @@ def means_table(results: list[Result], modes: list[str]) -> str:
     costs: defaultdict[tuple[str, str], defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         group = next(group for group, names in GROUPS.items() if result.target.name in names)
-        costs[group, result.site][result.mode].append(result.cost)
+        for name in [group, "kernels and debian"] if group in ("kernels", "debian") else [group]:
+            costs[name, result.site][result.mode].append(result.cost)
+            if result.mode == "on":
+                costs[name, result.site]["allowed"].append(result.allowed())
 
     def mean(values: list[float]) -> str:
-        return f"{statistics.geometric_mean(values):.2f} ({len(values)})" if values else ""
+        return f"{statistics.geometric_mean(values):.3f} ({len(values)})" if values else ""
 
-    rows = [[*key, *(mean(by_mode[mode]) for mode in modes)] for key, by_mode in costs.items()]
-    return table(["programs", "site", *modes], rows, text_columns=2)
+    columns = [*modes, "allowed"]
+    rows = [[*key, *(mean(by_mode[column]) for column in columns)] for key, by_mode in sorted(costs.items())]
+    return table(["programs", "site", *columns], rows, text_columns=2)
 
 
 def parse_options() -> argparse.Namespace:
@@ -264,7 +295,7 @@ def parse_options() -> argparse.Namespace:
     for name, choices in {"levels": LEVELS, "sites": SITES}.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices, help="default: all")
     parser.add_argument("--modes", nargs="*", choices=[*OPTIONS_OF_MODE], default=[*OPTIONS_OF_MODE])
-    for name, default in {"injections": 200, "jobs": 2, "seed": 1}.items():
+    for name, default in {"injections": 1000, "jobs": 2, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     if min(options.injections, options.jobs) < 1:
@@ -304,7 +335,8 @@ def main() -> int:
             except KeyboardInterrupt:
                 break
     print(campaigns_table(results))
-    print("\nGeometric means of the cost, with the number of campaigns in each:\n")
+    print("\nGeometric means of the cost, with the number of campaigns in each.")
+    print(f"With shortcuts, {ALLOWED[0]} times a campaign's floor and {ALLOWED[1]} more are allowed.\n")
     print(means_table(results, options.modes))
     if len(results) < len(plan):
         print(f"\nOnly {len(results)} of {len(plan)} campaigns finished.")

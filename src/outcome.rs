@@ -131,6 +131,8 @@ pub enum Shortcut {
     /// The same, while the wrong value was still in its place.
     Pruned,
     Deadlock,
+    /// It came back to the same state with no input between.
+    Repeating,
 }
 
 /// How far an output is from the gold.

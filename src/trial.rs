@@ -35,6 +35,8 @@ pub struct Finding {
     pub audited: Option<(Shortcut, Outcome)>,
     /// It is a checkpoint's failure, and an unfaulted checkpoint of the same stop ended as the baseline did.
     pub is_paired: bool,
+    /// The processor time that the run used after its first fault, if the engine can tell.
+    pub cpu_seconds: Option<f64>,
     /// What weakens this verdict alone.
     pub doubts: Vec<Doubt>,
     pub stderr: String,
@@ -111,6 +113,7 @@ impl Finding {
             shortcut: None,
             audited: None,
             is_paired: false,
+            cpu_seconds: None,
             doubts: vec![],
             stderr: String::new(),
             transcript: String::new(),

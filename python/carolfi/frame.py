@@ -20,7 +20,7 @@ TYPES: dict[str, type] = {
         numpy.uint64: "population_bits hit leader",
         int: "iteration thread line exit_code at_line variables_met optimised_out draws late_draws rank resume "
         "stuck_bit severity_differences",
-        float: "time crash_latency window_end weight progress severity_max_relative_error",
+        float: "time crash_latency window_end weight progress cpu_seconds severity_max_relative_error",
         bool: "false_alarm paired success critical counted",
         list: "bits doubts faults",
         dict: "tags",

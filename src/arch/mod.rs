@@ -35,7 +35,7 @@ pub use self::{
     keys::{Entry, FramePosition, Key, Keys},
     memory::ProcessMemory,
     releases::{ReleaseCheck, Released},
-    translated::{Block, CodeRegion, CodeSource, Recording, RegisterUse, SHADOW_BYTES, TranslationStop},
+    translated::{Block, CodeRegion, CodeSource, Copies, Recording, RegisterUse, SHADOW_BYTES, TranslationStop},
     watchpoint::Watchpoint,
 };
 #[rustfmt::skip]

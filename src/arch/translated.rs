@@ -11,7 +11,19 @@ pub enum Recording {
     Passes,
     /// Each block's cell gives the order of the first executions since the cells were cleared. The shadow's first plane is
     /// `0xff` for each byte that was touched, and its second for each whose first access may have been a read.
-    FirstAccesses,
+    ///
+    /// Each label is a bit other than the lowest, and stands for the value that one register had as the cells were cleared. A byte
+    /// with a copy of that lacks the bit in the first plane. One from which a copy was used has it alone in the second.
+    FirstAccesses { labels: u8 },
+}
+
+/// Sets of labels.
+#[derive(Debug, Clone, Copy)]
+pub struct Copies {
+    /// The register has its value still, or again.
+    pub in_place: u8,
+    /// Something other than a save has read it.
+    pub used: u8,
 }
 
 /// Instructions that run one after the other, or not at all.

@@ -99,7 +99,7 @@ struct Listed<'a, Faults> {
 }
 
 /// They come last, since scripts may find the others by their place.
-const FORMAT_2_COLUMNS: [&str; 16] = [
+const FORMAT_2_COLUMNS: [&str; 17] = [
     "origin",
     "weight",
     "doubts",
@@ -116,6 +116,7 @@ const FORMAT_2_COLUMNS: [&str; 16] = [
     "stuck_bit",
     "success",
     "critical",
+    "cpu_seconds",
 ];
 
 pub fn run_fields() -> Result<Vec<String>> {

@@ -272,6 +272,6 @@ fn the_columns_keep_their_names_and_their_order() {
          population_bits,variables_met,optimised_out,false_alarm,hit,draws,late_draws,audit_shortcut,audit_outcome,\
          crash_frame,crash_latency,window_end,finished,severity_unit,severity_differences,severity_first,\
          severity_max_relative_error,experiment,counted,origin,weight,doubts,faults,paired,program,progress,leader,\
-         rank,member,resume,instruction,instruction_at,stuck_bit,success,critical,tags"
+         rank,member,resume,instruction,instruction_at,stuck_bit,success,critical,cpu_seconds,tags"
     );
 }

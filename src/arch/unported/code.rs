@@ -86,6 +86,16 @@ impl Instruction {
         match self.0 {}
     }
 
+    /// The same for all the memory that it uses.
+    pub fn accesses(&self, _registers: &Registers) -> Option<Vec<(u64, usize)>> {
+        match self.0 {}
+    }
+
+    /// Whether it reads something other than registers and memory, such as a clock.
+    pub fn takes_input(&self) -> bool {
+        match self.0 {}
+    }
+
     /// `None` unless it works on a block, and can be stopped part of the way. `recorded` are the low halves of the
     /// general registers at such a stop.
     pub fn block_entry(&self, _recorded: &[u32]) -> Option<Entry> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 
 use super::state::Registers;
-use crate::arch::{Block, CodeRegion, ProcessMemory, Recording, TranslationStop};
+use crate::arch::{Block, CodeRegion, Copies, ProcessMemory, Recording, TranslationStop};
 
 /// The words that C libraries make of the 16 random bytes that the kernel gives each program, such as the stack canary.
 pub fn guard_words(_random: [u64; 2]) -> [u64; 3] {
@@ -68,5 +68,15 @@ impl Translator {
 
     pub fn clear_cells(&self, _memory: &dyn ProcessMemory) -> Result<()> {
         Ok(())
+    }
+
+    /// The registers whose copies can be followed: each one's label, and its parts.
+    pub fn labelled_registers() -> impl Iterator<Item = (u8, u128)> {
+        std::iter::empty()
+    }
+
+    /// Since the cells were cleared.
+    pub fn copies(&self, _memory: &dyn ProcessMemory) -> Copies {
+        Copies { in_place: 0, used: 0 }
     }
 }

@@ -98,10 +98,26 @@ impl Instruction {
     }
 
     pub fn stores(&self, registers: &Registers) -> Option<Vec<(u64, usize)>> {
+        self.memory_used(registers, |access| !matches!(access, OpAccess::Read | OpAccess::CondRead))
+    }
+
+    pub fn accesses(&self, registers: &Registers) -> Option<Vec<(u64, usize)>> {
+        self.memory_used(registers, |_| true)
+    }
+
+    /// The last few show the address of an x87 instruction, which is another in translated code.
+    pub fn takes_input(&self) -> bool {
+        use Mnemonic::*;
+        let of_the_machine = [Cpuid, Lar, Lsl, Rdpid, Rdpmc, Rdpru, Rdrand, Rdseed, Rdtsc, Rdtscp, Xgetbv, Xtest];
+        let others = [Sgdt, Sidt, Sldt, Smsw, Str, Tpause, Umwait, Mwaitx, Fnstenv, Fstenv, Fnsave, Fsave];
+        of_the_machine.iter().chain(&others).any(|mnemonic| *mnemonic == self.0.mnemonic())
+    }
+
+    fn memory_used(&self, registers: &Registers, is_wanted: fn(OpAccess) -> bool) -> Option<Vec<(u64, usize)>> {
         let mut factory = InstructionInfoFactory::new();
         let accesses = self.is_plain().then(|| factory.info(&self.0).used_memory())?.iter();
         accesses
-            .filter(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess))
+            .filter(|used| used.access() != OpAccess::NoMemAccess && is_wanted(used.access()))
             .map(|used| registers.address_of(used).zip(Some(used.memory_size().size()).filter(|size| *size > 0)))
             .collect()
     }

@@ -56,7 +56,7 @@ fn may_keep_flags(instruction: &Instruction) -> bool {
 }
 
 /// Those that the register covers wholly, or at all.
-fn parts(register: Iced, wholly: bool) -> u128 {
+pub(super) fn parts(register: Iced, wholly: bool) -> u128 {
     let number = register.full_register().number();
     let (first, parts): (usize, &[_]) = match register {
         _ if register.is_gpr() => (GENERAL_PARTS.len() * number, &GENERAL_PARTS),

@@ -53,6 +53,7 @@ pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification)
 struct Evidence {
     ended: Ended,
     seconds: f64,
+    cpu_seconds: Option<f64>,
     has_renewed_a_time_limit: bool,
 }
 
@@ -173,20 +174,28 @@ impl<'a> Attempt<'a> {
 
     /// For a run that has its first fault.
     fn run_to_end(&mut self, run: &mut Run, cache: &mut Cache, later: &[PlannedFault]) -> Result<Evidence> {
+        let at_fault = run.cpu_seconds();
         self.delivery.inject_later(run, cache, later)?;
         let first_fault = self.delivery.injections.first().map_or(0.0, |first| first.time);
         let ended = run.finish(self.delivery.ending.take(), first_fault)?;
-        Ok(Evidence { ended, seconds: run.seconds(), has_renewed_a_time_limit: run.calls.has_renewed_a_time_limit })
+        let cpu_seconds = run.cpu_seconds().zip(at_fault).map(|(now, then)| now - then);
+        Ok(Evidence {
+            ended,
+            seconds: run.seconds(),
+            cpu_seconds,
+            has_renewed_a_time_limit: run.calls.has_renewed_a_time_limit,
+        })
     }
 
     /// The only place where a faulty run gets its verdict.
     fn conclude(&mut self, runner: &mut Runner, evidence: Evidence) -> Result<Trial> {
-        let Evidence { ended, seconds, has_renewed_a_time_limit } = evidence;
+        let Evidence { ended, seconds, cpu_seconds, has_renewed_a_time_limit } = evidence;
         let run_result = runner.run_result(ended)?;
         let verdict = self.plan.judge.verdict(&run_result)?;
         self.plan.schedule.observe(verdict.outcome, seconds);
         let is_doubtful = has_renewed_a_time_limit && !verdict.is_as_baseline();
         let mut trial = self.close(verdict, run_result.stderr)?;
+        trial.finding.cpu_seconds = cpu_seconds.filter(|_| trial.finding.verdict.outcome != Outcome::Failed);
         trial.finding.doubts.extend(is_doubtful.then(|| Doubt::new("renewed-time-limit", RENEWED_TIME_LIMIT)));
         trial.finding.doubts.extend(self.delivery.doubt());
         Ok(trial)

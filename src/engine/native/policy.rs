@@ -281,12 +281,17 @@ impl Policy {
             && run.tasks.processes().into_iter().all(|process| kernel_state::mappings(run, process).is_ok_and(is_alone))
     }
 
+    /// Taking it that nothing but its own instructions changes the run.
+    pub(super) fn allows_repetition_proof(&self, run: &Run) -> bool {
+        run.tasks.living().count() == 1 && run.next_fault_end().is_none() && self.allows_deadlock_proof(run)
+    }
+
     /// A line for `check` and the campaign's header.
     pub(super) fn describe_early_verdicts(&self) -> String {
         let state = match (&self.early_masking, &self.watches) {
             (Err(why @ (Refusal::TurnedOff | Refusal::FailedControl)), _) => format!("off ({why})"),
             (Err(why), _) if self.deadlocks.is_err() => format!("off ({why})"),
-            (Err(why), _) => format!("deadlocks only ({why})"),
+            (Err(why), _) => format!("hangs only ({why})"),
             (_, Err(why)) => format!("unchanged values only ({why})"),
             _ => {
                 let state = if self.audits.takes_all() { "audited, each against its whole run" } else { "on" };

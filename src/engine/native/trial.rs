@@ -21,13 +21,14 @@ use crate::{
     trial::{Finding, Injection, Origin},
 };
 
-/// Of a deadlock, unless all are audited: in baseline lengths, and seconds more.
+/// Of a proof of a hang, unless all are audited: in baseline lengths, and seconds more.
 const LONGEST_AUDIT: (f64, f64) = (5.0, 1.0);
 
 /// What a trial has observed. There is no verdict without it.
 enum Evidence {
     /// It is masked, so its run was not needed, or not to its end.
-    Proof(Proof),
+    /// With the processor time that it took.
+    Proof(Proof, f64),
     /// It can never end, so it was cut short.
     Stuck(Box<Run>, Shortcut, &'static str),
     /// A proof beside it is checked against what the run left.
@@ -105,7 +106,7 @@ fn at_stop(runner: Runner, leader: &mut Leader, draw: &Draw, is_audited: &mut Op
     let mut transcript = String::new();
     let is_audited = *is_audited.get_or_insert(audits.takes_next(&mut rng));
     let evidence = match monitor::prove_without_run(&subject(runner, stopped, None, &faults)?) {
-        Some(proof) if !is_audited => Evidence::Proof(proof),
+        Some(proof) if !is_audited => Evidence::Proof(proof, 0.0),
         proof => {
             let (run, leader) = leader.run_to_disturb(faults.first.as_ref())?;
             origin = leader.map_or(origin, |_| Origin::Checkpoint);
@@ -223,14 +224,25 @@ fn follow(
         }
         (Some(ending), proof) => Ok(Evidence::Ending(Box::new(run), ending, proof)),
         (None, Some(Proof { shortcut, claim: Claim::Hang(why) })) => Ok(Evidence::Stuck(Box::new(run), shortcut, why)),
-        (None, proof) => proof.map(Evidence::Proof).context("the run was left without a proof"),
+        (None, proof) => {
+            Ok(Evidence::Proof(proof.context("the run was left without a proof")?, run.cpu_seconds_since_fault()))
+        }
     }
 }
 
 /// The only place where a faulty run gets its verdict.
-fn conclude(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> Result<Finding> {
+fn conclude(runner: Runner, mut evidence: Evidence, injections: Vec<Injection>) -> Result<Finding> {
+    let cpu_seconds = match &mut evidence {
+        Evidence::Proof(_, seconds) => *seconds,
+        Evidence::Stuck(run, ..) | Evidence::Ending(run, ..) => run.cpu_seconds_since_fault(),
+    };
+    let finding = weigh(runner, evidence, injections)?;
+    Ok(Finding { cpu_seconds: (finding.verdict.outcome != Outcome::Failed).then_some(cpu_seconds), ..finding })
+}
+
+fn weigh(runner: Runner, evidence: Evidence, injections: Vec<Injection>) -> Result<Finding> {
     let (run, ending, proof) = match evidence {
-        Evidence::Proof(proof) => {
+        Evidence::Proof(proof, _) => {
             let verdict = Verdict::new(proof.outcome());
             return Ok(Finding { shortcut: Some(proof.shortcut), ..Finding::new(verdict, injections) });
         }

@@ -55,6 +55,7 @@ stored_enum! {
         Rejoined = "rejoined",
         Pruned = "pruned",
         Deadlock = "deadlock",
+        Repeating = "repeating",
     }
 }
 

@@ -386,6 +386,7 @@ read_struct! {
         stuck_bit: None,
         success: None,
         critical: None,
+        cpu_seconds: None,
         selection: None,
         several_injections: None,
     }

@@ -383,6 +383,7 @@ stored_struct! {
         stuck_bit: Option<u32>,
         success: Option<bool>,
         critical: Option<bool>,
+        cpu_seconds: Option<f64>,
         selection: Option<u64>,
         #[serde(rename = "faults")]
         several_injections: Option<Vec<Injection>>,

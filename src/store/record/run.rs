@@ -87,6 +87,8 @@ pub struct Record {
     pub success: Option<bool>,
     /// Whether it is an SDC in a critical line. `None` if the section has no `criticalLines`, or the run failed.
     pub critical: Option<bool>,
+    /// The processor time that the run used after its first fault.
+    pub cpu_seconds: Option<f64>,
     /// For `replay` alone, like `point`.
     #[serde(skip)]
     pub selection: Option<u64>,
@@ -191,6 +193,7 @@ impl Record {
             stuck_bit: None,
             success: None,
             critical: None,
+            cpu_seconds: None,
             selection: None,
             several_injections: None,
         }
@@ -249,6 +252,7 @@ pub fn record_of(header: &Header, section: usize, trial: &Trial) -> Record {
         false_alarm,
         success: (stored.settings.success.is_set() && outcome != Outcome::Failed).then_some(is_success),
         critical: (has_critical_lines && outcome != Outcome::Failed).then_some(is_critical && outcome == Outcome::Sdc),
+        cpu_seconds: finding.cpu_seconds.map(|seconds| (seconds * 1e6).round() / 1e6),
         draws,
         late_draws,
         audit_shortcut: audited.map(|(shortcut, _)| shortcut),

@@ -8,13 +8,18 @@ use iced_x86::{
 };
 
 use super::{
+    copies,
     emitter::{ALWAYS, Emitter, IF_RCX_IS_ZERO, JUMP_LENGTH},
     layout::{CELLS, SAVED, SAVED_RCX, TABLE, TARGET, indexed},
     marks,
 };
 use crate::arch::{
     Block, CodeSource, Recording, RegisterUse,
-    x86_64::{disassembly, instruction::TRAP, register_use},
+    x86_64::{
+        disassembly,
+        instruction::{self, TRAP},
+        register_use,
+    },
 };
 
 pub struct Request<'a> {
@@ -106,15 +111,20 @@ impl Translation {
             "executes `{}`, which cannot be followed",
             disassembly::of(instruction)
         );
+        let used = register_use::of(instruction, info);
+        if let Recording::FirstAccesses { labels } = request.recording {
+            let is_marked = copies::emit(code, (instruction, info), used, labels, request.thread_pointer)?;
+            if !is_marked && !is_state {
+                marks::emit(code, instruction, info, request.thread_pointer)?;
+            }
+        }
         if is_state {
             let saves = [Fxsave, Fxsave64, Xsave, Xsave64, Xsavec, Xsavec64].contains(&instruction.mnemonic());
             self.block.saves_vectors.get_or_insert(saves);
-        } else if request.recording == Recording::FirstAccesses {
-            marks::emit(code, instruction, info, request.thread_pointer)?;
         }
         self.block.instructions += 1;
-        self.block.registers = self.block.registers.then(register_use::of(instruction, info));
-        self.block.takes_input |= takes_input(instruction);
+        self.block.registers = self.block.registers.then(used);
+        self.block.takes_input |= instruction::Instruction(*instruction).takes_input();
         self.uses_thread_pointer |= info.used_memory().iter().any(|used| used.segment() == Register::FS);
         self.end = instruction.next_ip();
         Ok(())
@@ -179,14 +189,6 @@ fn is_translatable(instruction: &Instruction, info: &InstructionInfo) -> bool {
         && instruction.memory_base() != Register::EIP
         && ![Rdgsbase, Wrfsbase, Wrgsbase].contains(&instruction.mnemonic())
         && (!sets_segment || instruction.mnemonic() == Syscall)
-}
-
-/// The last few show the address of an x87 instruction, which is another in the translation.
-fn takes_input(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    let of_the_machine = [Cpuid, Lar, Lsl, Rdpid, Rdpmc, Rdpru, Rdrand, Rdseed, Rdtsc, Rdtscp, Xgetbv, Xtest];
-    let others = [Sgdt, Sidt, Sldt, Smsw, Str, Tpause, Umwait, Mwaitx, Fnstenv, Fstenv, Fnsave, Fsave];
-    of_the_machine.iter().chain(&others).any(|mnemonic| *mnemonic == instruction.mnemonic())
 }
 
 /// What lies near the original is too far from the translation, so its address is put into a register.

@@ -18,7 +18,7 @@ pub struct Emitter {
     encoder: Encoder,
 }
 
-/// A short branch whose target is yet to come.
+/// A branch whose target is yet to come.
 #[must_use]
 pub struct Forward(usize);
 
@@ -53,6 +53,17 @@ impl Emitter {
 
     pub fn jump(&mut self, target: u64) {
         self.bytes.extend(jump(self.here(), target));
+    }
+
+    pub fn long_jump(&mut self) -> Forward {
+        self.jump(self.here());
+        Forward(self.bytes.len())
+    }
+
+    pub fn land_long(&mut self, Forward(after): Forward) {
+        let from = after - JUMP_LENGTH;
+        let jump = jump(self.start + from as u64, self.here());
+        self.bytes[from..after].copy_from_slice(&jump);
     }
 
     pub fn branch(&mut self, opcode: u8) -> Forward {

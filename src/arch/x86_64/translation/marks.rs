@@ -19,11 +19,11 @@ const DIRECTION_FLAG: i32 = 1 << 10;
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
 /// How so many bytes are loaded with their sign, and stored from rcx or from a constant.
-struct Width {
+pub struct Width {
     bytes: usize,
     load: Code,
     store: (Code, Register),
-    store_constant: Code,
+    pub store_constant: Code,
 }
 
 const fn width(bytes: usize, load: Code, store: (Code, Register), store_constant: Code) -> Width {
@@ -36,6 +36,8 @@ const WIDTHS: [Width; 4] = [
     width(2, Code::Movsx_r64_rm16, (Code::Mov_rm16_r16, Register::CX), Code::Mov_rm16_imm16),
     width(1, Code::Movsx_r64_rm8, (Code::Mov_rm8_r8, Register::CL), Code::Mov_rm8_imm8),
 ];
+
+pub const WORD: &Width = &WIDTHS[0];
 
 /// Reads come first. A write that may not happen is left out, so its bytes keep whatever comes next.
 pub fn emit(code: &mut Emitter, instruction: &Instruction, info: &InstructionInfo, thread_pointer: u64) -> Result<()> {
@@ -80,7 +82,7 @@ fn is_masked(instruction: &Instruction) -> bool {
 }
 
 /// The shadow of an access, in parts that one instruction can test.
-fn pieces(used: &UsedMemory, thread_pointer: u64) -> Vec<(MemoryOperand, &'static Width)> {
+pub fn pieces(used: &UsedMemory, thread_pointer: u64) -> Vec<(MemoryOperand, &'static Width)> {
     let narrow = |register: Register| if register.is_gpr() { register.full_register32() } else { Register::None };
     let (base, index) = (narrow(used.base()), narrow(used.index()));
     let mut address = used.displacement().wrapping_add(if used.segment() == Register::FS { thread_pointer } else { 0 });
@@ -96,22 +98,19 @@ fn pieces(used: &UsedMemory, thread_pointer: u64) -> Vec<(MemoryOperand, &'stati
 }
 
 /// Most reads are of bytes that are touched already, and take the short way.
-fn read(code: &mut Emitter, shadow: MemoryOperand, width: &Width) -> Result<()> {
+pub fn read(code: &mut Emitter, shadow: MemoryOperand, width: &Width) -> Result<()> {
     code.store(SAVED_RCX, RCX)?;
     code.add(Instruction::with2(width.load, RCX, shadow))?;
     code.add(Instruction::with1(Code::Not_rm64, RCX))?;
     let known = code.branch(IF_RCX_IS_ZERO);
 
-    let is_free = |register: &Register| ![shadow.base, shadow.index].contains(&register.full_register32());
-    let free = Vec::from_iter([RAX, RDX, RBX, RSI].into_iter().filter(is_free));
-    let (untouched, address) = (free[0], free[1]);
+    let [untouched, address] = free_registers(shadow);
     code.store(SAVED[0], untouched)?;
     code.store(SAVED[1], address)?;
     code.add(Instruction::with2(Code::Mov_r64_rm64, untouched, RCX))?;
     code.load(RCX, SAVED_RCX)?;
     code.add(Instruction::with2(width.store_constant, shadow, -1))?;
-    let offset = MemoryOperand { segment_prefix: Register::None, ..shadow };
-    code.add(Instruction::with2(Code::Lea_r32_m, address.full_register32(), offset))?;
+    offset_into(code, address, shadow)?;
     code.set(RCX, READ_FIRST)?;
     code.add(Instruction::with2(Code::Lea_r64_m, address, MemoryOperand::with_base_index(address, RCX)))?;
     // No byte is set in both, so a sum does for `or`, which would change the flags.
@@ -123,6 +122,19 @@ fn read(code: &mut Emitter, shadow: MemoryOperand, width: &Width) -> Result<()> 
 
     code.land(known)?;
     code.load(RCX, SAVED_RCX)
+}
+
+/// Two that the address does not need, beside rcx.
+pub fn free_registers(shadow: MemoryOperand) -> [Register; 2] {
+    let is_free = |register: &Register| ![shadow.base, shadow.index].contains(&register.full_register32());
+    let mut free = [RAX, RDX, RBX, RSI].into_iter().filter(is_free);
+    [(); 2].map(|()| free.next().unwrap_or(RDI))
+}
+
+/// Its place within a plane.
+pub fn offset_into(code: &mut Emitter, register: Register, shadow: MemoryOperand) -> Result<()> {
+    let offset = MemoryOperand { segment_prefix: Register::None, ..shadow };
+    code.add(Instruction::with2(Code::Lea_r32_m, register.full_register32(), offset))
 }
 
 /// These are few, so they can afford a stack of our own for the flags.

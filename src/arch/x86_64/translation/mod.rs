@@ -2,6 +2,7 @@
 //! needed: an exit that leads nowhere yet is a trap.
 
 mod block;
+mod copies;
 mod emitter;
 mod layout;
 mod marks;
@@ -18,8 +19,8 @@ use self::{
     emitter::Emitter,
     layout::{CELLS, CODE, READ_FIRST, SAVED_RCX, TABLE, TARGET, TOUCHED},
 };
-use super::{general::Registers, instruction::TRAP};
-use crate::arch::{Block, CodeRegion, ProcessMemory, Recording, SHADOW_BYTES, TranslationStop};
+use super::{general::Registers, instruction::TRAP, register_use};
+use crate::arch::{Block, CodeRegion, Copies, ProcessMemory, Recording, SHADOW_BYTES, TranslationStop};
 
 /// Where an indirect branch to an unknown address goes.
 const MISS: u64 = CODE.start;
@@ -181,6 +182,22 @@ impl Translator {
     }
 
     pub fn clear_cells(&self, memory: &dyn ProcessMemory) -> Result<()> {
+        for label in 1..=copies::REGISTERS.len() {
+            memory.write(copies::variables(label)[0], [1_u64, 0].map(u64::to_ne_bytes).as_flattened())?;
+        }
         Ok(memory.write(CELLS.start, &vec![0; 8 * (self.blocks.len() + 1)])?)
+    }
+
+    /// The registers whose copies can be followed: each one's label, and its parts.
+    pub fn labelled_registers() -> impl Iterator<Item = (u8, u128)> {
+        (1..).zip(copies::REGISTERS).map(|(bit, register)| (1 << bit, register_use::parts(register, true)))
+    }
+
+    /// Since the cells were cleared.
+    pub fn copies(&self, memory: &dyn ProcessMemory) -> Copies {
+        let is_set = |label: &usize, which: usize| memory.read_some(copies::variables(*label)[which], 8) != [0; 8];
+        let labels =
+            |which| (1..=copies::REGISTERS.len()).filter(|label| is_set(label, which)).map(|bit| 1 << bit).sum();
+        Copies { in_place: labels(0), used: labels(1) }
     }
 }

@@ -204,6 +204,10 @@ impl<'a> Run<'a> {
         self.meter.clock.seconds
     }
 
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        self.meter.local.map(|_| self.meter.clock.cpu_seconds)
+    }
+
     /// Whether the stop has found a thread of the first process in a call that had to wait for us.
     pub fn is_in_call_on_file(&self) -> bool {
         let calls = self.meter.local.map(Local::current_calls).unwrap_or_default();

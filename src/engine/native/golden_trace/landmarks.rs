@@ -91,7 +91,7 @@ mod tests {
             input: (index == input_in).then(|| "calls time".into()),
         };
         choose(
-            &Profile { slices: (0..100).map(slice).collect() },
+            &Profile { slices: (0..100).map(slice).collect(), idle_labels: 0 },
             &Measurement { seconds: 1.0, ..Measurement::default() },
         )
     }

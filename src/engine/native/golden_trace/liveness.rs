@@ -7,7 +7,7 @@ use super::{
     memory_image::{Content, MemoryImage, Page},
     shadow::{Bytes, PageAccesses},
 };
-use crate::arch::{RegisterUse, Registers, VectorRegisters};
+use crate::arch::{Copies, RegisterUse, Registers, Translator, VectorRegisters};
 
 pub struct Snapshot {
     pub registers: Registers,
@@ -20,6 +20,7 @@ pub struct Snapshot {
 pub struct Stretch {
     pub start: Snapshot,
     pub registers: RegisterUse,
+    pub copies: Copies,
     pub pages: Vec<PageAccesses>,
 }
 
@@ -42,12 +43,18 @@ pub struct LivePage {
 }
 
 /// In the order of the stretches, of which the last ends with the run.
-pub fn states(stretches: Vec<Stretch>) -> Vec<State> {
+pub fn states(stretches: Vec<Stretch>, labels: u8) -> Vec<State> {
     let mut live = BTreeMap::new();
     let mut live_registers = 0;
     let mut states = vec![];
-    for Stretch { start, registers, pages } in stretches.into_iter().rev() {
-        live_registers = registers.read | live_registers & !registers.written;
+    for Stretch { start, registers, copies, pages } in stretches.into_iter().rev() {
+        let after = live_registers;
+        live_registers = registers.read | after & !registers.written;
+        let used = pages.iter().fold(copies.used, |all, page| all | page.used_labels | live_copies(&live, page));
+        for (label, parts) in Translator::labelled_registers().filter(|(label, _)| labels & label != 0) {
+            let kept = if copies.in_place & label != 0 { after & parts } else { 0 };
+            live_registers = live_registers & !parts | if used & label != 0 { parts } else { kept };
+        }
         pages.into_iter().for_each(|accesses| step_back(&mut live, accesses));
         let Snapshot { registers, vectors, memory, kernel } = start;
         let mut state = State { registers, vectors, live_registers, pages: vec![], file_pages: vec![], kernel };
@@ -69,7 +76,16 @@ pub fn states(stretches: Vec<Stretch>) -> Vec<State> {
     states
 }
 
-fn step_back(live: &mut BTreeMap<u64, Arc<Bytes>>, PageAccesses { address, touched, read_first }: PageAccesses) {
+/// The labels of the copies that a stretch leaves in live bytes.
+fn live_copies(live: &BTreeMap<u64, Arc<Bytes>>, page: &PageAccesses) -> u8 {
+    let Some(bytes) = live.get(&page.address) else { return 0 };
+    page.copies
+        .iter()
+        .filter(|(offset, _)| bytes[offset / 8] >> (offset % 8) & 1 == 1)
+        .fold(0, |all, (_, label)| all | label)
+}
+
+fn step_back(live: &mut BTreeMap<u64, Arc<Bytes>>, PageAccesses { address, touched, read_first, .. }: PageAccesses) {
     let before = match live.remove(&address) {
         None => read_first,
         Some(after) => {
@@ -91,7 +107,8 @@ mod tests {
         let word = |bits: u8| Arc::new(std::array::from_fn(|index| if index == 3 { bits } else { 0 }));
         let mut live = BTreeMap::new();
         let mut back = |touched, read_first| {
-            step_back(&mut live, PageAccesses { address: 0, touched: word(touched), read_first: word(read_first) });
+            let (touched, read_first) = (word(touched), word(read_first));
+            step_back(&mut live, PageAccesses { address: 0, touched, read_first, copies: vec![], used_labels: 0 });
             live.get(&0).map(|bytes| bytes[3])
         };
         assert_eq!(back(0xff, 0xfe), Some(0xfe));

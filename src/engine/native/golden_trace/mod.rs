@@ -48,8 +48,9 @@ impl GoldenTrace {
             return Ok(Err(why.to_string()));
         }
         let made = with_restarts(|| {
-            let trace =
-                recording::record(runner, &landmarks::choose(&profile::record(runner)?, runner.plan.baseline)?)?;
+            let profile = profile::record(runner)?;
+            let landmarks = landmarks::choose(&profile, runner.plan.baseline)?;
+            let trace = recording::record(runner, &landmarks, profile.idle_labels)?;
             trace.ensure_repeatable(runner).map(|()| trace)
         });
         made.map(Ok).or_else(|error| own_trouble(error).map(|why| Err(format!("the program {why:#}"))))

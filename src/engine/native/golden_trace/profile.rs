@@ -6,16 +6,20 @@ use anyhow::Result;
 
 use super::translated_run::{Event, TranslatedRun};
 use crate::{
-    arch::{CodeSource, Recording},
+    arch::{CodeSource, Recording, Translator},
     engine::native::runner::Runner,
 };
 
 /// A slice lasts at least this share of an undisturbed run, which is about half as long as this one.
 const SHORTEST_SLICE: f64 = 0.01;
+/// Of the blocks that are executed.
+const MOST_USE_OF_IDLE_REGISTER: f64 = 0.02;
 
 #[derive(Default)]
 pub struct Profile {
     pub slices: Vec<Slice>,
+    /// Those of the registers that are used so seldom that it pays to follow their copies.
+    pub idle_labels: u8,
 }
 
 #[derive(Default)]
@@ -33,7 +37,10 @@ pub fn record(runner: Runner) -> Result<Profile> {
     let (mut counted, mut began, mut input) = (vec![], 0.0, None);
     loop {
         let is_slice_over = match traced.next()? {
-            Event::Ended(ending) => return traced.judge(runner, ending).map(|()| profile),
+            Event::Ended(ending) => {
+                profile.idle_labels = idle_labels(&traced, &counted);
+                return traced.judge(runner, ending).map(|()| profile);
+            }
             Event::Return { call, is_input: true, .. } => {
                 input = Some(format!("calls {call}"));
                 false
@@ -46,6 +53,18 @@ pub fn record(runner: Runner) -> Result<Profile> {
             profile.slices.push(slice(&traced, &mut counted, input.take()));
         }
     }
+}
+
+fn idle_labels(traced: &TranslatedRun, counted: &[u64]) -> u8 {
+    let uses = |parts: u128| {
+        let blocks = traced.translator.blocks().iter().zip(counted);
+        blocks
+            .filter(|(block, _)| (block.registers.read | block.registers.written) & parts != 0)
+            .map(|(_, passes)| passes)
+            .sum::<u64>()
+    };
+    let most = MOST_USE_OF_IDLE_REGISTER * counted.iter().sum::<u64>() as f64;
+    Translator::labelled_registers().filter(|(_, parts)| uses(*parts) as f64 <= most).map(|(label, _)| label).sum()
 }
 
 /// What is new since `counted`. The program may be running, which only blurs where a slice ends.

@@ -47,12 +47,12 @@ struct Recorder<'a> {
     seconds: (f64, f64),
 }
 
-pub fn record(runner: Runner, landmarks: &Landmarks) -> Result<GoldenTrace> {
+pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<GoldenTrace> {
     let plan = runner.plan;
     let room = (ROOM.0 + ROOM.1 * plan.baseline.peak_memory_bytes).min(ROOM.2);
     ensure!(2 * plan.baseline.peak_memory_bytes <= room, "has more memory than can be traced");
     let mut recorder = Recorder {
-        traced: TranslatedRun::start(runner, Recording::FirstAccesses, &landmarks.addresses)?,
+        traced: TranslatedRun::start(runner, Recording::FirstAccesses { labels }, &landmarks.addresses)?,
         landmarks,
         stretches: vec![],
         open: None,
@@ -84,7 +84,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks) -> Result<GoldenTrace> {
     Ok(GoldenTrace {
         landmarks: landmarks.addresses.clone(),
         passes_between: passes_between as u32,
-        states: liveness::states(stretches),
+        states: liveness::states(stretches, labels),
         identity,
     })
 }
@@ -167,7 +167,7 @@ impl Recorder<'_> {
         let registers = blocks.iter().fold(RegisterUse::default(), |all, (_, block)| all.then(block.registers));
         let pages = shadow::read(traced)?;
         self.bytes.0 += (pages.len() * PAGE / 4) as u64;
-        self.stretches.push(Stretch { start, registers, pages });
+        self.stretches.push(Stretch { start, registers, copies: traced.translator.copies(&traced.memory), pages });
         Ok(())
     }
 }

@@ -26,6 +26,10 @@ pub struct PageAccesses {
     pub address: u64,
     pub touched: Arc<Bytes>,
     pub read_first: Arc<Bytes>,
+    /// The bytes that hold copies of registers, by their offsets, with their labels.
+    pub copies: Vec<(usize, u8)>,
+    /// Those of the copies that were used.
+    pub used_labels: u8,
 }
 
 /// For what the kernel reads.
@@ -81,6 +85,8 @@ pub fn read(traced: &TranslatedRun) -> Result<Vec<PageAccesses>> {
                     address,
                     touched: shared(bits(touched)),
                     read_first: shared(bits(read_first)),
+                    copies: labelled(touched).map(|(offset, byte)| (offset, !byte)).collect(),
+                    used_labels: labelled(read_first).fold(0, |all, (_, byte)| all | byte),
                 });
             }
         }
@@ -92,6 +98,14 @@ pub fn clear(traced: &mut TranslatedRun) -> Result<()> {
     let remote = traced.run.tasks.remote(traced.tid)?;
     let clear = |plane| remote.call(libc::SYS_madvise, &[plane, SHADOW_BYTES, libc::MADV_DONTNEED as u64]).map(drop);
     Translator::PLANES.into_iter().try_for_each(clear)
+}
+
+/// The bytes that are neither all clear nor all set, with their offsets.
+fn labelled(page: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let is_labelled = |byte: &u8| byte.wrapping_add(1) > 1;
+    // Without a branch, this looks at many bytes at once.
+    let has_any = page.iter().fold(false, |any, byte| any | is_labelled(byte));
+    page.iter().copied().enumerate().take(if has_any { PAGE } else { 0 }).filter(move |(_, byte)| is_labelled(byte))
 }
 
 fn bits(page: &[u8]) -> Bytes {

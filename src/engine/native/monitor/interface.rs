@@ -87,7 +87,7 @@ impl Proof {
     }
 }
 
-/// The run as a monitor gets it: to read and to halt.
+/// The run as a monitor gets it: to read, to halt and to step.
 pub struct Watched<'a> {
     pub policy: &'a Policy,
     run: &'a mut Run,
@@ -108,6 +108,11 @@ impl<'a> Watched<'a> {
     /// False if the run has ended. If it passes over a stop, every monitor with a watchpoint is dropped at its next turn.
     pub fn halt(&mut self) -> Result<bool> {
         Ok(self.run.halt()?.is_none())
+    }
+
+    /// For a parked thread. False if more than the instruction happened. Monitors with watchpoints are dropped.
+    pub fn step(&mut self, tid: Tid) -> bool {
+        self.run.step_unseen(tid).unwrap_or(false)
     }
 
     /// Whether the monitor's own watchpoint has fired in this stopped thread since it last asked.

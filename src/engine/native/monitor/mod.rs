@@ -8,6 +8,7 @@ mod dead_value;
 mod deadlock;
 mod interface;
 mod rejoining;
+mod repetition;
 mod set;
 mod unchanged;
 
@@ -22,7 +23,8 @@ const STATIC_PROOFS: &[fn(&Subject) -> Option<Proof>] = &[unchanged::prove, dead
 
 /// Each is asked just before the faults are applied, and gives `None` where it has nothing to prove.
 type Attach = for<'a> fn(&Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>>;
-const MONITORS: &[Attach] = &[convergence::attach, dead_value::attach, rejoining::attach, deadlock::attach];
+const MONITORS: &[Attach] =
+    &[convergence::attach, dead_value::attach, rejoining::attach, deadlock::attach, repetition::attach];
 
 pub fn prove_without_run(subject: &Subject) -> Option<Proof> {
     STATIC_PROOFS.iter().find_map(|prove| prove(subject))

@@ -27,6 +27,7 @@ use super::{
     statuses::Statuses,
     stuck_bits::StuckBits,
     tasks::Tasks,
+    thread::State,
     timeouts::EntryStops,
     unseen_writers::UnseenWriters,
     usage::Usage,
@@ -72,6 +73,8 @@ pub struct Run {
     /// Each trap in it is ours, and gives [`Stop::Breakpoint`](super::Stop::Breakpoint).
     pub translated_code: Range<u64>,
     pub(super) has_fault: bool,
+    /// On its clock.
+    cpu_seconds_at_fault: f64,
     pub(super) calls: Calls,
     pub(super) patches: CodePatches,
     pub(super) stuck_bits: StuckBits,
@@ -125,6 +128,7 @@ impl Run {
             statuses: Statuses::default(),
             translated_code: 0..0,
             has_fault: false,
+            cpu_seconds_at_fault: 0.0,
             calls: Calls::default(),
             patches: CodePatches::default(),
             stuck_bits: StuckBits::default(),
@@ -202,7 +206,7 @@ impl Run {
     }
 
     /// The time on its clock at which a fault that lasts is next to end.
-    pub(super) fn next_fault_end(&self) -> Option<f64> {
+    pub fn next_fault_end(&self) -> Option<f64> {
         self.patches.next_end().into_iter().chain(self.stuck_bits.next_end()).reduce(f64::min)
     }
 
@@ -246,10 +250,24 @@ impl Run {
     pub fn note_fault(&mut self, tid: Tid) {
         let process = self.tasks.process_of(tid);
         if !std::mem::replace(&mut self.has_fault, true) {
+            self.cpu_seconds_at_fault = self.clock.cpu_seconds;
             self.deaths.note_fault(self.tasks.program(process), self.clock.seconds);
         }
         self.statuses.note_fault(process);
         self.wrapper.note_fault(process);
+    }
+
+    pub fn cpu_seconds_since_fault(&mut self) -> f64 {
+        if self.ending.is_none() {
+            self.sample_clock(None);
+        }
+        self.clock.cpu_seconds - self.cpu_seconds_at_fault
+    }
+
+    /// Its only thread, if that is halted between two instructions.
+    pub fn lone_parked_thread(&self) -> Option<Tid> {
+        let (tid, thread) = self.tasks.all().next().filter(|_| self.tasks.all().len() == 1)?;
+        (thread.state == State::Parked && !thread.in_syscall).then_some(tid)
     }
 
     /// At a thread's death, before `tasks` forgets it.

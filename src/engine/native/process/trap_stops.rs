@@ -150,6 +150,14 @@ impl Run {
         Ok(signal.is_none())
     }
 
+    /// The same within a trial. It is off the run's clock, and no watchpoint reports it.
+    pub fn step_unseen(&mut self, tid: Tid) -> Result<bool> {
+        self.unreported_stops += 1;
+        let has_stepped = self.step_thread(tid);
+        self.restart_clock();
+        has_stepped
+    }
+
     /// A step runs only one round of a repeated string instruction, which would meet its breakpoint again.
     fn step_past(&mut self, tid: Tid) -> Result<bool> {
         let pc = tid.registers()?.pc();

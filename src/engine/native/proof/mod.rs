@@ -10,7 +10,7 @@ mod rewinding;
 
 pub use access::Accesses;
 pub use lockstep::{Likeness, align, converge};
-pub use register::dead_register;
+pub use register::{Code, dead_register};
 pub use rewinding::Rewinding;
 
 use super::inspect::{Home, Piece, Target};
