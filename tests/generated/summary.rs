@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub const CHECKPOINT: &str = "checkpoint";
-pub const SHORTCUTS: [&str; 6] = [CHECKPOINT, "unchanged", "overwritten", "never-read", "converged", "deadlock"];
+pub const SHORTCUTS: [&str; 9] =
+    [CHECKPOINT, "unchanged", "overwritten", "never-read", "converged", "rejoined", "pruned", "deadlock", "repeating"];
 
 /// Every figure is a count, so those of soaks with other seeds add up.
 #[derive(Default)]

@@ -16,6 +16,7 @@ mod freed_buffers;
 mod gdb;
 mod gdb_stops;
 mod gdb_targets;
+mod golden_trace;
 mod hosts;
 mod instructions;
 mod jobs;
