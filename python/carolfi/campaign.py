@@ -22,6 +22,7 @@ def run(
     *,
     iterations: int | None = None,
     margin: float | None = None,
+    stop_early: bool = False,
     conf: StrPath | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -42,7 +43,7 @@ def run(
     """
     if iterations is None and margin is None and not resume:
         raise Error("say how many runs to make, with iterations=400 or margin=5")
-    size = options(iter=iterations, margin=margin)
+    size = options(iter=iterations, margin=margin, stop_early=stop_early)
     shared = _arguments(program, resume, keys, conf=conf, seed=seed, jobs=jobs, logs=logs, shard=shard)
     return _conduct(["run", *size, *shared], input, cwd, env, progress)
 

@@ -1,17 +1,25 @@
 //! Deals out the iterations that a section still needs, and knows how far they form a fair sample.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::RangeInclusive,
+};
 
 use crate::store::record::Shard;
 
 /// Bounds the memory for a batch, and the runs on record that do not count yet.
 pub const LARGEST_BATCH: usize = 1_000_000;
 
-/// The batches are such that all jobs end together.
+/// A batch is some parts of one size. The last batches have one each, so that all jobs end at about the same time.
 pub struct Batches {
-    iterations: Box<dyn Iterator<Item = u64> + Send>,
+    shard: Shard,
+    earlier: HashSet<u64>,
+    jobs: u64,
+    /// Of a part, and of a batch.
+    sizes: (u64, u64),
+    /// Of those that are to be dealt out so far.
     pub left: u64,
-    batches_left: u64,
+    parts_left: u64,
     /// The last iteration that was dealt out.
     pub dealt_until: u64,
     /// The first iteration of each batch that is not finished.
@@ -19,19 +27,28 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn new(shard: Shard, planned: u64, earlier: HashSet<u64>, jobs: usize, largest: usize) -> Self {
-        let left = missing(shard, planned, &earlier);
-        let own = (u64::from(shard.index())..=planned).step_by(shard.count() as usize);
-        let rounds = left.div_ceil((jobs * largest.clamp(1, LARGEST_BATCH)) as u64);
-        let iterations = Box::new(own.filter(move |iteration| !earlier.contains(iteration)));
-        Self { iterations, left, batches_left: rounds * jobs as u64, dealt_until: 0, open: BTreeSet::new() }
+    pub fn new(shard: Shard, earlier: HashSet<u64>, jobs: usize, sizes: RangeInclusive<usize>) -> Self {
+        let largest = (*sizes.end()).clamp(1, LARGEST_BATCH);
+        let sizes = ((*sizes.start()).clamp(1, largest) as u64, largest as u64);
+        Self { shard, earlier, jobs: jobs as u64, sizes, left: 0, parts_left: 0, dealt_until: 0, open: BTreeSet::new() }
+    }
+
+    /// From now on it deals out the iterations up to this one.
+    pub fn plan_until(&mut self, iteration: u64) {
+        let lacks = |until| missing(self.shard, until, &self.earlier);
+        self.left = lacks(iteration) - lacks(self.dealt_until);
+        self.parts_left = self.left.div_ceil(self.jobs * self.sizes.0) * self.jobs;
     }
 
     pub fn next(&mut self) -> Option<Vec<u64>> {
-        let size = (self.left > 0).then(|| self.left.div_ceil(self.batches_left))?;
+        let parts = (self.parts_left / (self.jobs + 1)).clamp(1, self.sizes.1 / self.sizes.0);
+        let size = (self.left > 0).then(|| (self.left * parts).div_ceil(self.parts_left))?;
         self.left -= size;
-        self.batches_left -= 1;
-        let batch: Vec<_> = self.iterations.by_ref().take(size as usize).collect();
+        self.parts_left -= parts;
+        let step = u64::from(self.shard.count());
+        let first = u64::from(self.shard.index()) + self.shard.share(self.dealt_until) * step;
+        let own = (first..).step_by(step as usize).filter(|iteration| !self.earlier.contains(iteration));
+        let batch = Vec::from_iter(own.take(size as usize));
         self.open.insert(*batch.first()?);
         self.dealt_until = *batch.last()?;
         Some(batch)
@@ -55,31 +72,43 @@ pub fn missing(shard: Shard, planned: u64, earlier: &HashSet<u64>) -> u64 {
 mod tests {
     use super::*;
 
-    fn batches(shard: &str, planned: u64, earlier: &[u64], jobs: usize, largest: usize) -> Batches {
-        Batches::new(shard.parse().unwrap(), planned, earlier.iter().copied().collect(), jobs, largest)
+    fn batches(shard: &str, planned: u64, earlier: &[u64], jobs: usize, sizes: RangeInclusive<usize>) -> Batches {
+        let mut batches = Batches::new(shard.parse().unwrap(), earlier.iter().copied().collect(), jobs, sizes);
+        batches.plan_until(planned);
+        batches
     }
 
-    fn dealt(mut batches: Batches) -> Vec<Vec<u64>> {
+    fn dealt(batches: &mut Batches) -> Vec<Vec<u64>> {
         std::iter::from_fn(|| batches.next()).collect()
     }
 
     #[test]
-    fn batches_are_few_even_and_a_multiple_of_the_jobs() {
-        let sizes = |jobs, largest| Vec::from_iter(dealt(batches("1/1", 201, &[], jobs, largest)).iter().map(Vec::len));
-        assert_eq!(sizes(2, usize::MAX), [101, 100]);
-        assert_eq!(sizes(2, 100), [51, 50, 50, 50]);
-        assert_eq!(sizes(500, 100), [1; 201]);
+    fn batches_are_even_and_a_multiple_of_the_jobs_or_shrink_towards_the_end() {
+        let sizes =
+            |jobs, sizes| Vec::from_iter(dealt(&mut batches("1/1", 201, &[], jobs, sizes)).iter().map(Vec::len));
+        assert_eq!(sizes(2, usize::MAX..=usize::MAX), [101, 100]);
+        assert_eq!(sizes(2, 100..=100), [51, 50, 50, 50]);
+        assert_eq!(sizes(500, 100..=100), [1; 201]);
+        assert_eq!(sizes(2, 21..=100), [61, 40, 20, 20, 20, 20, 20]);
     }
 
     #[test]
     fn a_shard_gets_only_its_own_missing_iterations() {
-        assert_eq!(dealt(batches("2/3", 14, &[5, 6, 17], 2, 8)), [[2, 8], [11, 14]]);
-        assert!(dealt(batches("3/3", 2, &[], 2, 8)).is_empty());
+        assert_eq!(dealt(&mut batches("2/3", 14, &[5, 6, 17], 2, 8..=8)), [[2, 8], [11, 14]]);
+        assert!(dealt(&mut batches("3/3", 2, &[], 2, 8..=8)).is_empty());
+    }
+
+    #[test]
+    fn nothing_is_dealt_past_the_plan_until_that_grows() {
+        let mut batches = batches("1/1", 4, &[4, 6], 1, 8..=8);
+        assert_eq!(dealt(&mut batches), [[1, 2, 3]]);
+        batches.plan_until(7);
+        assert_eq!(dealt(&mut batches), [[5, 7]]);
     }
 
     #[test]
     fn a_sample_is_whole_only_once_its_slowest_batch_is() {
-        let mut batches = batches("1/1", 40, &[], 2, 10);
+        let mut batches = batches("1/1", 40, &[], 2, 10..=10);
         let slow = batches.next().unwrap();
         let quick = batches.next().unwrap();
         batches.finish(&quick);

@@ -17,9 +17,10 @@ use nix::sys::signal::Signal;
 
 use super::{
     baseline::{Calibrated, Reference},
-    batches::{Batches, LARGEST_BATCH},
+    batches::{self, Batches, LARGEST_BATCH},
     control::{self, Inputs, check_inputs},
     distrust::{Disagreement, Lookout},
+    early_stop,
     errors::InvalidRuns,
     on_record::OnRecord,
     pool::WorkerPool,
@@ -36,7 +37,10 @@ use crate::{
     notice::Progress,
     outcome::{Outcome, Verdict},
     sampling::{self, Specification, Sweep},
-    store::{record::Section, write::Writer},
+    store::{
+        record::{EarlyStop, Section},
+        write::Writer,
+    },
     sys::interrupt,
     text::printable,
     trial::Trial,
@@ -61,8 +65,12 @@ struct Injections<'a> {
     reference: Arc<Reference>,
     sweep: Option<Arc<Sweep>>,
     section: usize,
-    /// Over all shards.
+    /// The most, over all shards.
     iterations: u64,
+    /// How many of them this process lacks.
+    count: u64,
+    jobs: usize,
+    are_whole_runs_costly: bool,
     window_end: f64,
     writer: Arc<Writer>,
     batches: Mutex<Batches>,
@@ -122,13 +130,16 @@ pub fn run<'env>(
     let planned = header.planned(&calibrated.stored);
     let iterations = header.iterations_of(&calibrated.stored);
     let timings = Timings::new(settings, planned);
-    let Strategy { batch, is_batch_fixed, .. } = calibrated.strategy;
-    let batch = if is_batch_fixed { batch } else { batch.min(timings.largest_batch(planned)) };
+    let Strategy { ref batch, are_whole_runs_costly, .. } = calibrated.strategy;
+    let largest = if are_whole_runs_costly { *batch.end() } else { timings.largest_batch(planned).min(*batch.end()) };
     let reference = Arc::clone(&calibrated.reference);
     let OnRecord { tally, earlier } = std::mem::take(on_record);
-    let batches = Batches::new(header.shard, iterations, earlier, calibrated.stored.jobs, batch);
-    let count = batches.left;
-    let seed = header.seed;
+    let count = batches::missing(header.shard, iterations, &earlier);
+    // A look at the runs on record without those before them would be at no fair sample.
+    let early_stop = writer.latest().sections[section].early_stop;
+    let early_stop =
+        early_stop.map(|stop| EarlyStop { look: earlier.iter().copied().fold(stop.look, u64::max), ..stop });
+    let batches = Batches::new(header.shard, earlier, calibrated.stored.jobs, *batch.start()..=largest);
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
     let in_place =
         settings.output_paths().next().and_then(Path::parent).filter(|_| !target.engine.isolation().parallel);
@@ -138,6 +149,9 @@ pub fn run<'env>(
         sweep: calibrated.sweep.clone(),
         section,
         iterations,
+        count,
+        jobs,
+        are_whole_runs_costly,
         window_end: calibrated.stored.window_end,
         started: Instant::now(),
         next_control: Mutex::new(NextControl::after(0.0, &reference)),
@@ -151,34 +165,17 @@ pub fn run<'env>(
         batches: Mutex::new(batches),
         tally: Mutex::new((tally, 0)),
         // A batch may deliver its failed runs together.
-        failures_later: FAILURES_LATER.max((jobs * batch.min(LARGEST_BATCH)) as u64),
+        failures_later: FAILURES_LATER.max((jobs * largest.min(LARGEST_BATCH)) as u64),
         written_folders: [pool.scratch.path()].into_iter().chain(in_place).map(Path::to_owned).collect(),
         // Since a write failed, the other jobs may have removed their files.
         needed_bytes: disk_footprint(calibrated).saturating_mul(jobs as u64).saturating_add(SPARE_BYTES),
         progress,
         stopped: AtomicBool::new(false),
     });
-    let injections = Arc::clone(&shared);
-    let started = pool.start(target, jobs, move |_, worker| {
-        let plan = injections.reference.plan(seed, settings, count);
-        while let Some(batch) = injections.next_batch() {
-            injections.run_batch(worker, &plan, &batch)?;
-            injections.writer.write_leaders(plan.schedule.take_leader_lengths())?;
-            let is_left_to_close = is_batch_fixed && lock(&injections.batches).left == 0;
-            if !is_left_to_close && lock(&injections.timings).is_due_after(batch.len()) {
-                injections.timed_control(worker)?;
-            }
-            if let Some(iteration) = injections.finish_batch(&batch) {
-                injections.confirm(worker, iteration)?;
-            }
-        }
-        Ok(())
-    });
-    let stop = || shared.stopped.store(true, Ordering::Relaxed);
-    let result = started.and_then(|started| started.finish(|| writer.sync(), stop)).and_then(|_| {
-        shared.refuse_all_failed()?;
-        close(pool, &shared, (jobs, is_batch_fixed), stop)
-    });
+    let result = match early_stop {
+        Some(stop) => run_to_margin(pool, &shared, stop),
+        None => run_until(pool, &shared, iterations).and_then(|()| close(pool, &shared, None)),
+    };
     shared.progress.finish();
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
     let counted = if result.is_ok() { Ok(()) } else { writer.update_section(section, |it| shared.count_checks(it)) };
@@ -186,15 +183,36 @@ pub fn run<'env>(
     result.and(counted).and(synced)
 }
 
-/// Makes all runs count. The number of closing controls depends on the outcomes, so only one is timed, if any.
-fn close<'env>(
+fn run_until<'env>(pool: &mut WorkerPool<'_, 'env>, shared: &Arc<Injections<'env>>, iteration: u64) -> Result<()> {
+    lock(&shared.batches).plan_until(iteration);
+    let injections = Arc::clone(shared);
+    let started = pool.start(shared.target, shared.jobs, move |_, worker| injections.work(worker))?;
+    started.finish(|| shared.writer.sync(), || shared.stop())?;
+    shared.refuse_all_failed()
+}
+
+fn run_to_margin<'env>(
     pool: &mut WorkerPool<'_, 'env>,
     shared: &Arc<Injections<'env>>,
-    (jobs, is_timed): (usize, bool),
-    stop: impl Fn(),
+    mut stop: EarlyStop,
 ) -> Result<()> {
+    loop {
+        run_until(pool, shared, stop.look)?;
+        let Some(look) = early_stop::next_look(stop, &lock(&shared.tally).0, shared.iterations) else {
+            return close(pool, shared, Some(EarlyStop { has_stopped: true, ..stop }));
+        };
+        let (injections, seen) = (Arc::clone(shared), stop.look);
+        pool.one(shared.target, move |worker| injections.confirm(worker, seen, false))?;
+        stop.look = look;
+        shared.writer.update_section(shared.section, |stored| stored.early_stop = Some(stop))?;
+    }
+}
+
+/// Makes all runs count. The number of closing controls depends on the outcomes, so only one is timed, if any.
+fn close<'env>(pool: &mut WorkerPool<'_, 'env>, shared: &Arc<Injections<'env>>, stop: Option<EarlyStop>) -> Result<()> {
+    let is_timed = shared.are_whole_runs_costly;
     let needed = shared.controls_needed(true)?.max(is_timed.into());
-    let jobs = (jobs as u32).min(needed).max(1);
+    let jobs = (shared.jobs as u32).min(needed).max(1);
     let injections = Arc::clone(shared);
     let started = pool.start(shared.target, jobs as usize, move |job, worker| {
         let mut is_timed = is_timed && job == 0;
@@ -203,8 +221,9 @@ fn close<'env>(
             false => injections.control(worker).map(drop),
         })
     })?;
-    started.finish(|| Ok(()), stop)?;
-    shared.count_until(shared.iterations)
+    started.finish(|| Ok(()), || shared.stop())?;
+    shared.count_until(stop.map_or(shared.iterations, |stop| stop.look))?;
+    stop.map_or(Ok(()), |_| shared.writer.update_section(shared.section, |stored| stored.early_stop = stop))
 }
 
 impl NextControl {
@@ -220,6 +239,27 @@ fn disk_footprint(calibrated: &Calibrated) -> u64 {
 }
 
 impl Injections<'_> {
+    fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// One job's part.
+    fn work(&self, worker: &mut dyn Worker) -> Result<()> {
+        let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
+        while let Some(batch) = self.next_batch() {
+            self.run_batch(worker, &plan, &batch)?;
+            self.writer.write_leaders(plan.schedule.take_leader_lengths())?;
+            let is_left_to_close = self.are_whole_runs_costly && lock(&self.batches).left == 0;
+            let wants_timing = !is_left_to_close && lock(&self.timings).is_due_after(batch.len());
+            match self.finish_batch(&batch) {
+                Some(iteration) => self.confirm(worker, iteration, wants_timing)?,
+                None if wants_timing => self.timed_control(worker)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
     fn next_batch(&self) -> Option<Vec<u64>> {
         lock(&self.batches).next().filter(|_| !self.stopped.load(Ordering::Relaxed))
     }
@@ -309,8 +349,10 @@ impl Injections<'_> {
     }
 
     /// Makes the runs up to this iteration count.
-    fn confirm(&self, worker: &mut dyn Worker, iteration: u64) -> Result<()> {
-        control::repeat(self.controls_needed(false)?, (0, 1), || self.timed_control(worker))?;
+    fn confirm(&self, worker: &mut dyn Worker, iteration: u64, wants_timing: bool) -> Result<()> {
+        if self.controls_needed(false)? > 0 || wants_timing {
+            self.timed_control(worker)?;
+        }
         self.count_until(iteration)
     }
 

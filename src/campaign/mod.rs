@@ -7,6 +7,7 @@ mod check;
 pub mod contents;
 mod control;
 mod distrust;
+mod early_stop;
 mod environment;
 mod errors;
 mod host;

@@ -12,6 +12,8 @@ pub struct Request {
     pub conf: Option<PathBuf>,
     /// For each section, over all shards. A resumed campaign knows its own.
     pub iterations: Option<u64>,
+    /// The margin, in percent, at which a section stops before it has had them all.
+    pub stop_margin: Option<f64>,
     pub is_sweep: bool,
     pub seed: Option<u64>,
     pub jobs: Option<usize>,

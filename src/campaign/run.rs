@@ -66,7 +66,7 @@ fn inject_all<'env>(pool: &mut WorkerPool<'_, 'env>, targets: &'env [Target], re
             let target = &targets[*section];
             if let Err(error) = finish_section(pool, target, (*section, calibrated), &writer, &mut recorded, adopted) {
                 let recorded = on_record::set_aside_invalid(&error, &writer, *section)?.unwrap_or(recorded);
-                let (recorded, planned) = on_record::share_of_plan(&writer.header, &recorded);
+                let (recorded, planned) = on_record::share_of_plan(&writer.latest(), &recorded);
                 notice::send(&Notice::Stopped { recorded, planned });
                 return Err(error.context(in_section(&target.settings)));
             }

@@ -10,6 +10,7 @@ use super::{
     baseline::{Calibrated, Calibrator, Conditions},
     batches,
     distrust::Disagreement,
+    early_stop,
     errors::{InvalidRuns, in_section},
     host, inherited,
     on_record::{self, OnRecord},
@@ -41,10 +42,12 @@ pub struct Ready {
 
 /// The campaign to resume, or the start of a new one's header.
 pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
+    early_stop::check(request)?;
     if request.resume {
         if let Some((resumed, mut header)) = resume::find(request)? {
             header.format = FORMAT;
             header.iterations = request.iterations.unwrap_or(header.iterations);
+            early_stop::plan(&mut header, request);
             header.resumed.push(host::start());
             return Ok((Some(resumed), header));
         }
@@ -135,6 +138,7 @@ pub fn begin<'env>(
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
     header.iterations = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
+    early_stop::plan(&mut header, request);
     header.started.inherited = Some(inherited::describe(&header.sections, request)?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
     let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));

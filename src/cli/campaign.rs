@@ -45,6 +45,7 @@ impl Campaign {
             sections: self.subject.as_ref().map_or(Ok(vec![]), |subject| subject.sections(&self.options, is_sweep))?,
             conf: self.subject.and_then(|subject| subject.conf),
             iterations: None,
+            stop_margin: None,
             is_sweep,
             seed: self.storage.seed,
             jobs: self.options.jobs,

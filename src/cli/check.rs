@@ -56,6 +56,9 @@ pub struct Args {
     /// Has no effect either: the estimate is for the whole campaign
     #[arg(long = "resume")]
     _resume: bool,
+    /// Nor has this: the estimate is for the most runs that the margin can need
+    #[arg(long = "stop-early", requires = "margin", conflicts_with = "iter")]
+    _stop_early: bool,
 }
 
 const USAGE: &str = "\

@@ -43,6 +43,15 @@ pub fn conclude(Finished { header, tallies, checked }: &Finished) -> Result<Done
             notice::info(format_args!("{section}: {failed} of {runs} runs failed, mostly: {}", printable(reason)));
         }
     }
+    for stored in &header.sections {
+        let (runs, most) = (header.iterations_of(stored), header.iterations);
+        if let Some(stop) = stored.early_stop.filter(|_| runs < most) {
+            notice::info(format_args!(
+                "{}: stopped after {runs} of at most {most} runs, with every outcome's rate within ±{} points",
+                stored.settings.section, stop.margin
+            ));
+        }
+    }
     let counts = sections().map(|(settings, tally)| {
         let judges_output = settings.comparison.format != config::OutputFormat::None;
         (

@@ -44,7 +44,7 @@ pub struct Size {
     iter: Option<u64>,
     /// Instead of -i, as many as give this margin of error at 95% confidence: 385 for 5
     #[arg(long, value_name = "PERCENT", value_parser = margin)]
-    margin: Option<f64>,
+    pub margin: Option<f64>,
 }
 
 #[derive(clap::Args)]

@@ -17,6 +17,9 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     size: Size,
+    /// With --margin: stop as soon as every outcome's rate has that margin, which rates far from 50% soon do
+    #[arg(long, requires = "margin", conflicts_with = "iter")]
+    stop_early: bool,
     #[command(flatten)]
     shared: Campaign,
     /// The id that `submit` gives all of its tasks
@@ -36,6 +39,7 @@ const EXAMPLES: &str = "\
 Examples:
   carolfi run -i 400 -- ./solver input.dat
   carolfi run --margin 5 --set faultSite=register -- sort < words.txt
+  carolfi run -c solver.conf --margin 1 --stop-early
   carolfi run -c solver.conf -i 10000 --resume";
 
 const RESUME: &str =
@@ -45,6 +49,7 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
             iterations: self.size.iterations(),
+            stop_margin: self.size.margin.filter(|_| self.stop_early),
             campaign: self.campaign.map(|id| id.to_string()),
             lacks_input: self.lacks_input,
             ..self.shared.request(false)?

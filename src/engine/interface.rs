@@ -4,6 +4,7 @@ use std::{
     any::Any,
     collections::BTreeSet,
     fmt,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
@@ -157,10 +158,10 @@ impl<'a> Plan<'a> {
 }
 
 pub struct Strategy {
-    /// The most specifications that one call of [`Worker::inject`] should get. Fewer cost more each.
-    pub batch: usize,
+    /// How many specifications one call of [`Worker::inject`] should get. Fewer cost more each.
+    pub batch: RangeInclusive<usize>,
     /// A whole run costs as much as many injections, so no batch is made smaller for the sake of more timings.
-    pub is_batch_fixed: bool,
+    pub are_whole_runs_costly: bool,
     /// The expected cost of one injection to one job.
     pub seconds_each: f64,
     /// What is in use and why, a line each, for `check` and the campaign's header.

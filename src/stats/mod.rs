@@ -4,6 +4,7 @@ mod estimate;
 mod expected;
 mod measured;
 mod rate;
+pub mod stopping;
 
 pub use self::{
     estimate::{Estimate, joint_z},

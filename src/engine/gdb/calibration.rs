@@ -71,7 +71,7 @@ pub fn prepare(runner: &mut Runner, plan: &Plan) -> Result<Strategy> {
         interrupt_seconds,
         doubts,
     });
-    Ok(Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes })
+    Ok(Strategy { batch: 1..=1, are_whole_runs_costly: false, seconds_each: plan.baseline.wall_seconds, notes })
 }
 
 /// Against every name that a whole run shows. Gives the program's process, if it is on this machine,

@@ -18,6 +18,7 @@ use crate::{
     doubt::Doubt,
     engine::{Plan, Strategy},
     fault::Site,
+    sampling,
     seed::Stream,
     site::OutOfSight,
     sys::interrupt,
@@ -79,7 +80,7 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
 fn whole_runs(plan: &Plan, policy: &mut Policy, why: Refusal) -> Strategy {
     let notes = vec![format!("checkpoints: off ({why})")];
     policy.checkpoints = Err(why);
-    Strategy { batch: 1, is_batch_fixed: false, seconds_each: plan.baseline.wall_seconds, notes }
+    Strategy { batch: 1..=1, are_whole_runs_costly: false, seconds_each: plan.baseline.wall_seconds, notes }
 }
 
 /// With the seconds that the way to the window takes, and one checkpoint.
@@ -92,9 +93,10 @@ fn from_window(spawner: &Spawner, plan: &Plan, policy: &mut Policy, (start, chec
     // One run looks at all the moments of a batch with several faults, and so many stops would stretch its windows.
     let count = spawner.setup.settings.population.count;
     let looked_at = (plan.schedule.end - plan.schedule.start) / SHORTEST_INTERVAL / f64::from(count);
+    let batch = if count > 1 { (looked_at as usize).clamp(FEWEST_STOPS, LARGEST_BATCH) } else { LARGEST_BATCH };
     Strategy {
-        batch: if count > 1 { (looked_at as usize).clamp(FEWEST_STOPS, LARGEST_BATCH) } else { LARGEST_BATCH },
-        is_batch_fixed: true,
+        batch: batch..=batch,
+        are_whole_runs_costly: true,
         seconds_each,
         notes: vec![format!("checkpoints: on, from the first window, at about {:.1} ms each", 1e3 * checkpoint)],
     }
@@ -122,14 +124,15 @@ fn try_leaders(spawner: &Spawner, plan: &Plan, policy: &mut Policy) -> Result<St
         + plan.schedule.start.midpoint(plan.schedule.end).min(plan.baseline.seconds);
     policy.checkpoint_seconds = costs.copy;
     policy.first_checkpoint = costs.first_stop;
-    let batch = match is_sweep {
+    let largest = match is_sweep {
         true => ((plan.baseline.wall_seconds / LEADER_SECONDS_A_RUN) as usize).max(LARGEST_BATCH),
         false => ((window / SHORTEST_INTERVAL) as usize).clamp(25, LARGEST_BATCH),
     };
+    let batch = sampling::stops_of_a_leader(plan.schedule, FEWEST_STOPS).min(largest)..=largest;
     let rest = plan.baseline.seconds_from_first_hit.unwrap_or((plan.baseline.wall_seconds - skipped).max(0.0));
     let limit = costs.hazard.map(|hazard| format!(", but only in part of a run (the program {hazard})"));
     let note = format!("checkpoints: on, at about {:.1} ms each{}", 1e3 * costs.all, limit.unwrap_or_default());
-    Ok(Strategy { batch, is_batch_fixed: false, seconds_each: rest + costs.all, notes: vec![note] })
+    Ok(Strategy { batch, are_whole_runs_costly: false, seconds_each: rest + costs.all, notes: vec![note] })
 }
 
 /// Finds a moment at which something qualifies. Gives the run, if it is still undisturbed.

@@ -103,6 +103,7 @@ stored_struct! {
         stdin_sha256: OrNull<String>,
         baseline: Baseline,
         sweep: OrNull<Sweep>,
+        early_stop: OrNull<EarlyStop>,
         timings: Vec<Timing>,
         window_start: f64,
         window_end: f64,
@@ -125,6 +126,14 @@ stored_struct! {
         instructions: u64,
         digest: String,
         unswept_callees: Vec<String>,
+    }
+}
+
+stored_struct! {
+    EarlyStop for record::EarlyStop {
+        margin: f64,
+        look: u64,
+        has_stopped: bool,
     }
 }
 

@@ -134,6 +134,7 @@ pub struct Section {
     pub stdin_sha256: Option<String>,
     pub baseline: Baseline,
     pub sweep: Option<Sweep>,
+    pub early_stop: Option<EarlyStop>,
     /// Of controls among the faulty runs. Format 1 did not store them.
     pub timings: Vec<Timing>,
     /// Seconds of an undisturbed run, clipped to the baseline's length.
@@ -170,6 +171,16 @@ pub struct Sweep {
     pub digest: String,
     /// The other functions that those instructions lead to.
     pub unswept_callees: Vec<String>,
+}
+
+/// How far a section has come under `--stop-early`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct EarlyStop {
+    /// In percentage points.
+    pub margin: f64,
+    /// The iteration after which its rates are looked at next, or were last.
+    pub look: u64,
+    pub has_stopped: bool,
 }
 
 /// The checks of one section of one shard that leave no record.
@@ -274,9 +285,10 @@ impl Header {
         format!("{}-{}-{iteration}", self.short_id(), section + 1)
     }
 
-    /// Planned for one of its sections, over all shards.
+    /// Planned for one of its sections, over all shards. One that has stopped early plans no more.
     pub fn iterations_of(&self, section: &Section) -> u64 {
-        section.sweep.as_ref().map_or(self.iterations, |sweep| sweep.runs)
+        let stopped_at = section.early_stop.filter(|stop| stop.has_stopped).map(|stop| stop.look);
+        section.sweep.as_ref().map(|sweep| sweep.runs).or(stopped_at).unwrap_or(self.iterations)
     }
 
     /// How many records that section has in this shard when it is complete.

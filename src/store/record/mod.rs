@@ -7,8 +7,8 @@ mod shard;
 
 pub use checked::Checked;
 pub use header::{
-    Baseline, CachedLibrary, Checks, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start, Sweep, Timing,
-    Variable,
+    Baseline, CachedLibrary, Checks, EarlyStop, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start,
+    Sweep, Timing, Variable,
 };
 pub use run::{Record, record_of};
 pub use shard::Shard;

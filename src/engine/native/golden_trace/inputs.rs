@@ -7,6 +7,7 @@ use std::{
 };
 
 use libc::*;
+use procfs::process::MMapPath;
 
 use super::translated_run::TranslatedRun;
 use crate::{arch::Registers, dwarf::AddressSpace, syscalls::Call, tracer::SyscallRegisters};
@@ -42,8 +43,8 @@ pub fn is_settled(traced: &TranslatedRun, call: &Call, registers: &Registers) ->
         libc::SYS_mmap if fourth as i32 & MAP_ANONYMOUS == 0 => is_plain(fifth) && !is_private(fifth),
         libc::SYS_mmap => fourth as i32 & MAP_SHARED == 0,
         libc::SYS_madvise => [MADV_DONTNEED, MADV_SEQUENTIAL, MADV_WILLNEED, MADV_HUGEPAGE].contains(&(third as i32)),
-        // The mappings show the end of the heap only to the page.
-        libc::SYS_brk => first != 0,
+        // The mappings show the end of the heap only to the page, but they show that there is none yet.
+        libc::SYS_brk => first != 0 || traced.mappings.iter().all(|map| map.pathname != MMapPath::Heap),
         libc::SYS_futex => second as i32 == FUTEX_WAKE | FUTEX_PRIVATE_FLAG,
         libc::SYS_rt_sigaction => third == 0,
         libc::SYS_sigaltstack => second == 0,
