@@ -22,7 +22,7 @@ pub struct Batches {
     parts_left: u64,
     /// The last iteration that was dealt out.
     pub dealt_until: u64,
-    /// The first iteration of each batch that is not finished.
+    /// Those of them that are not on record yet.
     open: BTreeSet<u64>,
 }
 
@@ -49,13 +49,13 @@ impl Batches {
         let first = u64::from(self.shard.index()) + self.shard.share(self.dealt_until) * step;
         let own = (first..).step_by(step as usize).filter(|iteration| !self.earlier.contains(iteration));
         let batch = Vec::from_iter(own.take(size as usize));
-        self.open.insert(*batch.first()?);
+        self.open.extend(&batch);
         self.dealt_until = *batch.last()?;
         Some(batch)
     }
 
-    pub fn finish(&mut self, batch: &[u64]) {
-        self.open.retain(|first| Some(first) != batch.first());
+    pub fn finish(&mut self, iteration: u64) {
+        self.open.remove(&iteration);
     }
 
     pub fn is_finished_until(&self, iteration: u64) -> bool {
@@ -111,10 +111,10 @@ mod tests {
         let mut batches = batches("1/1", 40, &[], 2, 10..=10);
         let slow = batches.next().unwrap();
         let quick = batches.next().unwrap();
-        batches.finish(&quick);
+        quick.into_iter().for_each(|iteration| batches.finish(iteration));
         assert!(!batches.is_finished_until(20));
         batches.next().unwrap();
-        batches.finish(&slow);
+        slow.into_iter().for_each(|iteration| batches.finish(iteration));
         assert!(batches.is_finished_until(20) && !batches.is_finished_until(30));
     }
 }

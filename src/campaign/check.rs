@@ -11,7 +11,7 @@ use super::{
     host, piped,
     pool::WorkerPool,
     scratch::Scratch,
-    setup, sweep,
+    setup, sweep, tracing,
 };
 use crate::{config::Settings, store::record::Section, sys::interrupt::suspension};
 
@@ -48,8 +48,16 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
         let mut forecasts = Vec::new();
         for (section, target) in targets.iter().enumerate() {
             let calibrated = sweep::calibrate(pool, (&mut calibrator, section), target, seed, iterations);
-            let Calibrated { stored, strategy, why_jobs, shares_golden_runs, .. } =
+            let Calibrated { mut stored, reference, strategy, why_jobs, shares_golden_runs, .. } =
                 calibrated.with_context(|| in_section(&target.settings))?;
+            let runs = stored.sweep.as_ref().map_or(iterations, |sweep| sweep.runs);
+            let traced = pool.one(target, move |worker| {
+                tracing::make(worker, &reference, &reference.plan(seed, &target.settings, runs))
+            });
+            if let Some(state) = traced.with_context(|| in_section(&target.settings))? {
+                tracing::note(&mut stored, &state);
+            }
+            target.engine.finish();
             forecasts.push(Forecast {
                 process_tree: target.engine.process_tree(),
                 runs_at_once: stored.jobs.min(target.engine.most_runs_at_once().unwrap_or(usize::MAX)),

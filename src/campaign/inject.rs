@@ -27,8 +27,10 @@ use super::{
     tally::Tally,
     target::Target,
     timings::{self, Timings},
+    tracing,
 };
 use crate::{
+    config::Shortcuts,
     disk,
     engine::{
         FailedControl, Plan, Strategy, Worker,
@@ -36,7 +38,7 @@ use crate::{
     },
     notice::Progress,
     outcome::{Outcome, Verdict},
-    sampling::{self, Specification, Sweep},
+    sampling::{self, OpenTrial, Specification, Sweep},
     store::{
         record::{EarlyStop, Section},
         write::Writer,
@@ -70,6 +72,7 @@ struct Injections<'a> {
     /// How many of them this process lacks.
     count: u64,
     jobs: usize,
+    lacks_trace: AtomicBool,
     are_whole_runs_costly: bool,
     window_end: f64,
     writer: Arc<Writer>,
@@ -91,6 +94,14 @@ struct Injections<'a> {
     needed_bytes: u64,
     progress: Progress,
     stopped: AtomicBool,
+}
+
+/// The iterations that one job has been dealt, and has not put on record.
+#[derive(Default)]
+struct InHand<'p> {
+    missing: BTreeSet<u64>,
+    /// Those of them whose first draws have found nothing.
+    begun: Vec<OpenTrial<'p>>,
 }
 
 #[derive(Clone, Copy)]
@@ -151,6 +162,7 @@ pub fn run<'env>(
         iterations,
         count,
         jobs,
+        lacks_trace: AtomicBool::new(count > 0),
         are_whole_runs_costly,
         window_end: calibrated.stored.window_end,
         started: Instant::now(),
@@ -186,6 +198,11 @@ pub fn run<'env>(
 fn run_until<'env>(pool: &mut WorkerPool<'_, 'env>, shared: &Arc<Injections<'env>>, iteration: u64) -> Result<()> {
     lock(&shared.batches).plan_until(iteration);
     let injections = Arc::clone(shared);
+    // An audit is to meet the trace's verdicts from its first run on.
+    if shared.target.settings.shortcuts == Shortcuts::Audit {
+        let shared = Arc::clone(shared);
+        pool.one(shared.target, move |worker| shared.trace_once(worker))?;
+    }
     let started = pool.start(shared.target, shared.jobs, move |_, worker| injections.work(worker))?;
     started.finish(|| shared.writer.sync(), || shared.stop())?;
     shared.refuse_all_failed()
@@ -243,15 +260,31 @@ impl Injections<'_> {
         self.stopped.store(true, Ordering::Relaxed);
     }
 
+    fn trace_once(&self, worker: &mut dyn Worker) -> Result<()> {
+        if !self.lacks_trace.swap(false, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
+        let Some(note) = tracing::make(worker, &self.reference, &plan)? else { return Ok(()) };
+        self.writer.update_section(self.section, |stored| tracing::note(stored, &note))
+    }
+
     /// One job's part.
     fn work(&self, worker: &mut dyn Worker) -> Result<()> {
+        self.trace_once(worker)?;
         let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
-        while let Some(batch) = self.next_batch() {
-            self.run_batch(worker, &plan, &batch)?;
+        let mut in_hand = InHand::default();
+        while !self.stopped.load(Ordering::Relaxed) {
+            let batch = lock(&self.batches).next().unwrap_or_default();
+            in_hand.missing.extend(&batch);
+            if in_hand.missing.is_empty() {
+                break;
+            }
+            self.run_batch(worker, &plan, &mut in_hand)?;
             self.writer.write_leaders(plan.schedule.take_leader_lengths())?;
             let is_left_to_close = self.are_whole_runs_costly && lock(&self.batches).left == 0;
             let wants_timing = !is_left_to_close && lock(&self.timings).is_due_after(batch.len());
-            match self.finish_batch(&batch) {
+            match self.due_to_confirm() {
                 Some(iteration) => self.confirm(worker, iteration, wants_timing)?,
                 None if wants_timing => self.timed_control(worker)?,
                 None => {}
@@ -260,12 +293,7 @@ impl Injections<'_> {
         Ok(())
     }
 
-    fn next_batch(&self) -> Option<Vec<u64>> {
-        lock(&self.batches).next().filter(|_| !self.stopped.load(Ordering::Relaxed))
-    }
-
-    fn run_batch(&self, worker: &mut dyn Worker, plan: &Plan, batch: &[u64]) -> Result<()> {
-        let mut missing = BTreeSet::from_iter(batch.iter().copied());
+    fn run_batch<'p>(&self, worker: &mut dyn Worker, plan: &Plan<'p>, in_hand: &mut InHand<'p>) -> Result<()> {
         for _ in 0..REWRITES {
             let version = check_inputs(&self.reference)?;
             if version.changes_around > self.controlled_changes.load(Ordering::Relaxed) {
@@ -275,7 +303,7 @@ impl Injections<'_> {
                 }
                 self.controlled_changes.fetch_max(version.changes_around, Ordering::Relaxed);
             }
-            let Err(error) = trouble::repeat(|| self.inject(worker, plan, &mut missing, version)) else {
+            let Err(error) = trouble::repeat(|| self.inject(worker, plan, in_hand, version)) else {
                 return Ok(());
             };
             interrupt::check()?;
@@ -288,16 +316,27 @@ impl Injections<'_> {
 
     /// A lone trial that a suspension has touched starts again as a whole. An engine that takes several at once repeats
     /// only the draw: its other trials would get a second chance at their early moments.
-    fn inject(&self, worker: &mut dyn Worker, plan: &Plan, missing: &mut BTreeSet<u64>, version: Inputs) -> Result<()> {
-        let mut since = (missing.len() == 1).then(Since::now);
-        let batch = self.specifications(worker, plan, missing.clone())?;
-        let result = worker.inject(plan, &batch, &mut |trial| {
+    fn inject<'p>(
+        &self,
+        worker: &mut dyn Worker,
+        plan: &Plan<'p>,
+        in_hand: &mut InHand<'p>,
+        version: Inputs,
+    ) -> Result<()> {
+        let missing = &mut in_hand.missing;
+        let mut open = std::mem::take(&mut in_hand.begun);
+        let mut since = (missing.len() == 1 && open.is_empty()).then(Since::now);
+        let new = &*missing - &BTreeSet::from_iter(open.iter().map(OpenTrial::iteration));
+        open.extend(self.specifications(worker, plan, new)?.into_iter().map(OpenTrial::new));
+        let is_last = lock(&self.batches).left == 0;
+        let result = worker.inject(plan, &mut open, is_last, &mut |trial| {
             since.take().map_or(Ok(()), Since::ensure_not_suspended)?;
             self.take(&trial, version)?;
             missing.remove(&trial.iteration);
+            lock(&self.batches).finish(trial.iteration);
             Ok(())
         });
-        since.map_or(Ok(()), Since::ensure_not_suspended).and(result)
+        since.map_or(Ok(()), Since::ensure_not_suspended).and(result).map(|()| in_hand.begun = open)
     }
 
     fn specifications<'p>(
@@ -333,11 +372,10 @@ impl Injections<'_> {
     }
 
     /// The iteration up to which the runs now want a control. The last one follows when all jobs have ended.
-    fn finish_batch(&self, batch: &[u64]) -> Option<u64> {
-        let mut batches = lock(&self.batches);
+    fn due_to_confirm(&self) -> Option<u64> {
+        let batches = lock(&self.batches);
         let mut next = lock(&self.next_control);
         let seconds = self.started.elapsed().as_secs_f64();
-        batches.finish(batch);
         if matches!(*next, NextControl::NotBefore(due) if seconds >= due) && batches.left > 0 {
             *next = NextControl::After(batches.dealt_until);
         }

@@ -36,6 +36,7 @@ mod system_programs;
 mod tally;
 mod target;
 mod timings;
+mod tracing;
 mod variables;
 
 pub use self::{

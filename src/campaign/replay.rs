@@ -23,6 +23,7 @@ use crate::{
     judge::is_binary,
     outcome::Outcome,
     replay::{self, Arrival, Recorded},
+    sampling::OpenTrial,
     store::{
         read::Found,
         record::{Header, Record, Start},
@@ -190,7 +191,8 @@ impl<'a> Replay<'a> {
         }
         let mut worker = self.section.target.engine.worker(&self.section.scratch()?)?;
         worker.prepare(plan)?;
-        worker.inject(plan, &recorded.specification(plan), &mut |trial| {
+        let mut open = Vec::from_iter(recorded.specification(plan).into_iter().map(OpenTrial::new));
+        worker.inject(plan, &mut open, true, &mut |trial| {
             let injections = &trial.finding.injections;
             let arrivals = injections.iter().zip(recorded.injections).enumerate().map(|(index, (now, then))| {
                 if now.hit.is_some() && now.hit == then.hit {

@@ -98,6 +98,7 @@ fn finish_section<'env>(
             })?;
         }
         let Err(error) = inject::run(pool, target, section, calibrated, writer, &mut recorded[section]) else {
+            target.engine.finish();
             return Ok(());
         };
         let is_new = |found: &&Disagreement| !calibrated.stored.distrusted().covers(found.shortcuts);

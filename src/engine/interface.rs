@@ -16,7 +16,7 @@ use crate::{
     judge::{Judge, RunResult},
     measurement::Measurement,
     outcome::Verdict,
-    sampling::{self, PlannedFault, Schedule, Sight, Specification},
+    sampling::{self, OpenTrial, PlannedFault, Schedule, Sight, Specification},
     site::Listing,
     trial::{Distrusted, Trial},
 };
@@ -51,6 +51,9 @@ pub trait Engine: Any + Sync {
     /// Takes over all that the golden runs of `other` have shown, in place of making its own. The two must have one
     /// name, and settings that make their undisturbed runs the same.
     fn learn_from(&self, other: &dyn Engine) -> Result<()>;
+
+    /// Frees what [`Worker::prepare`] and [`Worker::trace`] have made, once the section's runs are all on record.
+    fn finish(&self) {}
 
     /// Call it on the thread that will use the worker. `scratch` is an empty folder for it alone.
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>>;
@@ -118,6 +121,12 @@ pub trait Worker {
     /// population that can hold nothing, and decides how faults will be delivered.
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
 
+    /// Makes the golden trace, which other workers use once it is there. It is dropped unless `had_same_inputs` afterwards.
+    /// Gives a note, if this engine and policy could use one.
+    fn trace(&mut self, _plan: &Plan, _had_same_inputs: &dyn Fn() -> bool) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Takes one undisturbed run through these moments, which ascend, and tells for each whether a fault could land there.
     /// One that is out of sight qualifies, so that its trial meets that too.
     fn look(&mut self, plan: &Plan, faults: &[PlannedFault]) -> Result<Vec<Sight>>;
@@ -129,9 +138,9 @@ pub trait Worker {
     /// list ends with its run, or at `most`.
     fn list_after(&mut self, plan: &Plan, firsts: &[PlannedFault], most: usize) -> Result<Vec<Vec<Executed>>>;
 
-    /// Gives `done` exactly one trial for each specification, in any order. `done` must take what it wants of the
-    /// trial's outputs before it returns.
-    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()>;
+    /// Takes trials out of `open`, and gives each to `done` once it is closed, in any order. `done` must take what it wants
+    /// of the trial's outputs before it returns. Unless the batch `is_last`, some may be left to join the next.
+    fn inject(&mut self, plan: &Plan, open: &mut Vec<OpenTrial>, is_last: bool, done: Sink) -> Result<()>;
 }
 
 /// What the baseline established.
@@ -158,7 +167,7 @@ impl<'a> Plan<'a> {
 }
 
 pub struct Strategy {
-    /// How many specifications one call of [`Worker::inject`] should get. Fewer cost more each.
+    /// How many new trials one call of [`Worker::inject`] should get. Fewer cost more each.
     pub batch: RangeInclusive<usize>,
     /// A whole run costs as much as many injections, so no batch is made smaller for the sake of more timings.
     pub are_whole_runs_costly: bool,

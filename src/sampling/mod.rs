@@ -20,6 +20,6 @@ pub use self::{
     schedule::Schedule,
     several::{Sight, several},
     specification::{Draw, PlannedFault, Specification},
-    stops::{PlannedStop, plan_stops, split_among_leaders, stops_of_a_leader},
+    stops::{Leaders, PlannedStop, stops_of_a_leader},
     sweep::Sweep,
 };

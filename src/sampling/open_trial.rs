@@ -3,7 +3,7 @@
 //! A leader answers a trial's draws in the order of their moments. Taking the first fault in that order would favour
 //! early moments, so an answer counts only once all the draws before it are answered.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 use super::specification::{Draw, Specification};
 use crate::{
@@ -33,7 +33,7 @@ impl Answer {
 
 /// A trial, until it has its finding.
 pub struct OpenTrial<'a> {
-    specification: &'a dyn Specification,
+    specification: Rc<dyn Specification + 'a>,
     /// How many draws are answered, from the first on.
     settled: u32,
     late: u32,
@@ -43,8 +43,18 @@ pub struct OpenTrial<'a> {
 }
 
 impl<'a> OpenTrial<'a> {
-    pub fn new(specification: &'a dyn Specification) -> Self {
+    pub fn new(specification: impl Into<Rc<dyn Specification + 'a>>) -> Self {
+        let specification = specification.into();
         Self { specification, settled: 0, late: 0, waiting: BTreeMap::new(), is_closed: false }
+    }
+
+    /// The same trial, before its first draw.
+    pub fn anew(&self) -> Self {
+        Self::new(Rc::clone(&self.specification))
+    }
+
+    pub fn iteration(&self) -> u64 {
+        self.specification.iteration()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -132,8 +142,7 @@ mod tests {
     #[test]
     fn the_first_draw_that_qualifies_counts_whatever_the_order_of_the_answers() {
         let schedule = schedule(None, None);
-        let specification = random(1, "s", &schedule, 7);
-        let mut open = OpenTrial::new(&*specification);
+        let mut open = OpenTrial::new(random(1, "s", &schedule, 7));
         assert!(open.answer(3, found(Outcome::Crash)).is_none());
         assert!(open.needs(2) && !open.needs(4));
         assert!(open.answer(2, found(Outcome::Sdc)).is_none());
@@ -148,11 +157,10 @@ mod tests {
     fn a_trial_at_which_nothing_qualifies_fails_sooner_where_there_are_few_moments() {
         for (hits, inject_hit, draws) in [(None, None, 2000), (Some(3), None, 60), (Some(900), Some(5), 20)] {
             let schedule = schedule(hits, inject_hit);
-            let specification = random(1, "s", &schedule, 1);
-            let mut open = OpenTrial::new(&*specification);
+            let mut open = OpenTrial::new(random(1, "s", &schedule, 1));
             let trial = (0..5000).find_map(|_| open.answer_next(Answer::Empty)).unwrap();
             assert_eq!((trial.draws, trial.finding.verdict.outcome), (draws, Outcome::Failed));
-            let mut open = OpenTrial::new(&*specification);
+            let mut open = open.anew();
             assert_eq!((0..9000).find_map(|_| open.answer_next(Answer::Late)).unwrap().draws, 4 * draws);
         }
     }

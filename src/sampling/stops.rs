@@ -15,6 +15,10 @@ const SMALL_BATCH: usize = 8;
 const WARM_UP: f64 = 8e-3;
 /// Seconds, on average. Stops that crowd fall on the same instruction.
 const CLOSEST_STOPS: f64 = 0.2e-3;
+/// Beyond that, each trial makes several draws instead.
+const MOST_TRIALS_A_FAULT: f64 = 4.0;
+/// Of those that a leader has room for.
+const ENOUGH_FAULTS: f64 = 0.7;
 const MOST_DRAWS_AT_ONCE: usize = 200;
 
 pub struct PlannedStop {
@@ -24,19 +28,61 @@ pub struct PlannedStop {
     pub draw: Draw,
 }
 
-/// Each leader gets at least `fewest`, if there are so many.
-pub fn split_among_leaders<'a>(
-    trials: Vec<OpenTrial<'a>>,
-    schedule: &Schedule,
-    fewest: usize,
-) -> Vec<Vec<OpenTrial<'a>>> {
-    let horizon = schedule.horizon(MARGIN);
-    let stops = stops_of_a_leader(schedule, fewest);
-    let length = schedule.usual_length();
-    spread(trials, stops, |trial| {
-        let mut positions = next_draws(trial, horizon).map(|(_, draw)| draw.moment.position());
-        positions.find(|&position| chance_to_be_late(schedule, length, position) < 1.0).unwrap_or(length)
-    })
+/// How a section's leaders are best used just now.
+pub struct Leaders<'s> {
+    schedule: &'s Schedule,
+    /// The stops of each at which a fault should be found.
+    stops: usize,
+    /// Of the stops so far, those at which none was. They need no fork, and leave the caches warm.
+    empty_share: f64,
+}
+
+impl<'s> Leaders<'s> {
+    /// Each gets at least `fewest` trials, if there are so many.
+    pub fn new(schedule: &'s Schedule, fewest: usize, empty_share: f64) -> Self {
+        Self { schedule, stops: stops_of_a_leader(schedule, fewest), empty_share }
+    }
+
+    pub fn trials_each(&self) -> usize {
+        (self.stops as f64 / (1.0 - self.empty_share).max(1.0 / MOST_TRIALS_A_FAULT)) as usize
+    }
+
+    pub fn split<'a>(&self, trials: Vec<OpenTrial<'a>>) -> Vec<Vec<OpenTrial<'a>>> {
+        let schedule = self.schedule;
+        let horizon = schedule.horizon(MARGIN);
+        let length = schedule.usual_length();
+        spread(trials, self.trials_each(), |trial| {
+            let mut positions = next_draws(trial, horizon).map(|(_, draw)| draw.moment.position());
+            positions.find(|&position| chance_to_be_late(schedule, length, position) < 1.0).unwrap_or(length)
+        })
+    }
+
+    /// In the order of their moments. A further leader costs a whole run, so where this one would find few faults, a
+    /// trial whose draw is likely to miss makes its next ones too. Those may prove to be needless runs.
+    pub fn plan_stops(&self, batch: &[OpenTrial]) -> Vec<PlannedStop> {
+        let Self { schedule, empty_share, .. } = *self;
+        let horizon = schedule.horizon(MARGIN);
+        let length = schedule.usual_length();
+        let least_bearable: f64 = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
+        let bearable_risk = least_bearable.max(1.0 - ENOUGH_FAULTS * self.stops as f64 / batch.len() as f64);
+        let most_stops = ((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1);
+        let mut stops = vec![];
+        for (place, trial) in batch.iter().enumerate() {
+            let mut risk = 1.0;
+            let mut likely_stops = 0;
+            for (index, draw) in next_draws(trial, horizon) {
+                let late = chance_to_be_late(schedule, length, draw.moment.position());
+                risk *= late + (1.0 - late) * empty_share;
+                likely_stops += usize::from(late < 1.0);
+                stops.push(PlannedStop { trial: place, index, draw });
+                if risk < bearable_risk || likely_stops == most_stops {
+                    break;
+                }
+            }
+        }
+        stops.sort_by(|a, b| a.draw.moment.position().total_cmp(&b.draw.moment.position()));
+        stops
+    }
 }
 
 pub fn stops_of_a_leader(schedule: &Schedule, fewest: usize) -> usize {
@@ -67,31 +113,6 @@ fn spread<T>(items: Vec<T>, size: usize, moment: impl Fn(&T) -> f64) -> Vec<Vec<
         groups[index % count].push(item);
     }
     groups
-}
-
-/// In the order of their moments. A further leader costs a whole run, so a trial whose draw is likely to miss makes
-/// its next ones too. `empty_share` is that of the stops so far at which nothing qualified.
-pub fn plan_stops(batch: &[OpenTrial], schedule: &Schedule, empty_share: f64) -> Vec<PlannedStop> {
-    let horizon = schedule.horizon(MARGIN);
-    let length = schedule.usual_length();
-    let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
-    let most_stops = ((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1);
-    let mut stops = vec![];
-    for (place, trial) in batch.iter().enumerate() {
-        let mut risk = 1.0;
-        let mut likely_stops = 0;
-        for (index, draw) in next_draws(trial, horizon) {
-            let late = chance_to_be_late(schedule, length, draw.moment.position());
-            risk *= late + (1.0 - late) * empty_share;
-            likely_stops += usize::from(late < 1.0);
-            stops.push(PlannedStop { trial: place, index, draw });
-            if risk < bearable_risk || likely_stops == most_stops {
-                break;
-            }
-        }
-    }
-    stops.sort_by(|a, b| a.draw.moment.position().total_cmp(&b.draw.moment.position()));
-    stops
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::{
     engine::{OutsideTrouble, Plan},
     mi::Lost,
     outcome::{Ending, Outcome, Verdict},
-    sampling::{Answer, Draw, Moment, OpenTrial, PlannedFault, Specification},
+    sampling::{Answer, Draw, Moment, OpenTrial, PlannedFault},
     site::OutOfSight,
     trial::{Finding, Trial},
 };
@@ -35,10 +35,10 @@ const RENEWED_TIME_LIMIT: &str = "a stop made a wait's time limit begin again, w
                                   when that wait ends; use engine = ptrace";
 
 /// A mishap that outlasts the retries fails the trial, which keeps what is known of its fault.
-pub fn make(runner: &mut Runner, plan: &Plan, specification: &dyn Specification) -> Result<Trial> {
-    let mut attempt = Attempt::new(plan, specification);
+pub fn make(runner: &mut Runner, plan: &Plan, open: &OpenTrial) -> Result<Trial> {
+    let mut attempt = Attempt::new(plan, open);
     let made = runner.with_retries(|runner| {
-        attempt = Attempt::new(plan, specification);
+        attempt = Attempt::new(plan, open);
         attempt.make(runner)
     });
     let reason = match made {
@@ -86,8 +86,8 @@ struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    fn new(plan: &'a Plan<'a>, specification: &'a dyn Specification) -> Self {
-        let open = OpenTrial::new(specification);
+    fn new(plan: &'a Plan<'a>, open: &OpenTrial<'a>) -> Self {
+        let open = open.anew();
         Self { plan, open, delivery: Delivery::new(plan), overshoots: 0, stops_in_calls: 0 }
     }
 

@@ -12,7 +12,7 @@ use crate::{
     judge::RunResult,
     measurement::Measurement,
     outcome::Ending,
-    sampling::{PlannedFault, Sight, Specification},
+    sampling::{OpenTrial, PlannedFault, Sight},
     site::Listing,
 };
 
@@ -68,9 +68,9 @@ impl Worker for GdbWorker<'_> {
             .collect()
     }
 
-    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
-        for specification in batch {
-            let make = |runner: &mut Runner| trial::make(runner, plan, specification.as_ref());
+    fn inject(&mut self, plan: &Plan, open: &mut Vec<OpenTrial>, _is_last: bool, done: Sink) -> Result<()> {
+        for open in open.drain(..) {
+            let make = |runner: &mut Runner| trial::make(runner, plan, &open);
             let mut trial = self
                 .0
                 .confirming_death(plan.schedule.counts_hits(), make, |trial| trial.finding.verdict.signal.as_deref())?;

@@ -15,7 +15,7 @@ use crate::{
         trouble::{once_more_if_gone, until_untouched},
     },
     outcome::Outcome,
-    sampling::{self, Answer, Draw, OpenTrial, PlannedStop, Specification},
+    sampling::{Answer, Draw, Leaders, OpenTrial, PlannedStop},
     sys::{interrupt, tree::remove_tree},
     workspace::with_restarts,
 };
@@ -24,6 +24,8 @@ use crate::{
 const MARGIN_ALONE: f64 = 0.05;
 /// A leader with fewer stops would cost too much for each.
 pub const FEWEST_STOPS: usize = 8;
+/// No later run counts until they are closed.
+const MOST_LEFT_OPEN: usize = 500;
 
 /// How often nothing qualified at a leader's stop, over all workers.
 #[derive(Default)]
@@ -45,19 +47,24 @@ impl EmptyStops {
 
 pub fn inject(
     runner: Runner,
-    batch: &[Box<dyn Specification + '_>],
+    open: &mut Vec<OpenTrial>,
+    is_last: bool,
     empty_stops: &EmptyStops,
     done: Sink,
 ) -> Result<()> {
-    let mut open: Vec<_> = batch.iter().map(|specification| OpenTrial::new(specification.as_ref())).collect();
     let starts = open.len().div_ceil(runner.policy.trials_of_a_start).max(1);
     let each = open.len().div_ceil(starts).max(1);
     open.chunks_mut(each).try_for_each(|trials| each_alone(runner, trials, done))?;
     open.retain(|trial| !trial.is_closed());
     while !open.is_empty() {
-        for mut share in sampling::split_among_leaders(mem::take(&mut open), runner.plan.schedule, FEWEST_STOPS) {
+        let leaders = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.share());
+        for mut share in leaders.split(mem::take(open)) {
             with_one_leader(runner, &mut share, empty_stops, done)?;
             open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
+        }
+        // A leader for these few alone would cost as much as a full one.
+        if !is_last && open.len() < leaders.trials_each().min(MOST_LEFT_OPEN) {
+            break;
         }
     }
     Ok(())
@@ -99,7 +106,7 @@ fn alone<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, trial: &mut OpenTrial,
 }
 
 fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {
-    let stops = sampling::plan_stops(batch, runner.plan.schedule, empty_stops.share());
+    let stops = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.share()).plan_stops(batch);
     let held = runner.spawner.scratch.join("held");
     let mut leader = Leader::new(runner);
     for (number, PlannedStop { trial, index, draw }) in stops.into_iter().enumerate() {

@@ -6,7 +6,6 @@ use rand::RngExt;
 use super::{
     batch::FEWEST_STOPS,
     checkpoint_test::costs_that_pay,
-    golden_trace::GoldenTrace,
     policy::{Policy, Refusal},
     process::Run,
     runner::Runner,
@@ -62,13 +61,6 @@ pub fn calibrate(spawner: &Spawner, plan: &Plan) -> Result<(Policy, Strategy, Ve
         }
     };
     strategy.notes.push(policy.describe_early_verdicts());
-    if policy.may_use_trace() {
-        policy.trace = GoldenTrace::make(Runner { spawner, plan, policy: &policy })?;
-        strategy.notes.push(match &policy.trace {
-            Ok(trace) => format!("golden trace: on, with {}", counted(trace.states(), "state")),
-            Err(why) => format!("golden trace: off ({why})"),
-        });
-    }
     let windows = counted(spawner.setup.survey().windows as usize, "window");
     let marked =
         |seconds: f64| format!("faults fall only where a run marks: {windows}, of {:.1} ms in all", 1e3 * seconds);

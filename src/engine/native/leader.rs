@@ -17,7 +17,7 @@ use super::{
 use crate::{
     engine::{FailedControl, OutsideTrouble},
     outcome::Outcome,
-    sampling::Moment,
+    sampling::{Draw, Moment},
     sys::interrupt,
     trial::{LeaderLength, Origin},
 };
@@ -146,6 +146,12 @@ impl<'a> Leader<'a> {
         }
         self.run = Some(run);
         Ok(true)
+    }
+
+    /// Where choosing needs a checkpoint, it is worth a look at the leader first.
+    pub fn offers_nothing(&mut self, Draw { selection, rng, .. }: &Draw) -> bool {
+        let would_fork = self.runner.choosing_steps() && self.forks();
+        would_fork && self.run.as_mut().is_some_and(|run| self.runner.is_empty(run, *selection, rng))
     }
 
     /// The leader itself where choosing leaves it as it is, since a proof may then save the checkpoint.

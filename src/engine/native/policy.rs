@@ -1,6 +1,10 @@
 //! Which shortcuts a section allows, and a run at its stop. Each refusal has its reason.
 
-use std::{collections::BTreeSet, fmt, sync::atomic::AtomicBool};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{OnceLock, atomic::AtomicBool},
+};
 
 use super::{
     golden_trace::GoldenTrace,
@@ -128,8 +132,8 @@ pub struct Policy {
     pub debug_registers: Permit,
     /// Their breakpoints are not yet set while a checkpoint is stepped.
     pub detects_functions: bool,
-    /// Or why there is none.
-    pub(super) trace: Result<GoldenTrace, String>,
+    /// One job makes it while the others begin their trials.
+    pub(super) trace: OnceLock<GoldenTrace>,
     pub(super) epilogues: Epilogues,
     pub(super) extra_hazards: ExtraHazards,
     /// What the golden runs met, after which a process has no proof but that of an unchanged value.
@@ -192,7 +196,7 @@ impl Policy {
             trials_of_a_start: usize::MAX,
             debug_registers: Ok(()),
             detects_functions: !settings.detect_functions.is_empty(),
-            trace: Err(String::new()),
+            trace: OnceLock::new(),
             epilogues: Epilogues::default(),
             extra_hazards: ExtraHazards {
                 wrapped_death: settings.success.is_set() || (settings.is_sweep && settings.population.count > 1),
@@ -225,7 +229,7 @@ impl Policy {
             early_masking: Err(Refusal::TurnedOff),
             debug_registers: Ok(()),
             detects_functions: true,
-            trace: Err(String::new()),
+            trace: OnceLock::new(),
             epilogues: Epilogues::default(),
             extra_hazards: ExtraHazards::default(),
             exposure: None,

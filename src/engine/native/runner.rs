@@ -130,6 +130,18 @@ impl Runner<'_> {
         })
     }
 
+    /// Whether [`Self::choose`] would find nothing, and take no step on the way.
+    pub(super) fn is_empty(&self, run: &mut Run, selection: Option<Selection>, rng: &Rng) -> bool {
+        let at_hit = Self::number_at_hit(run);
+        let is_empty = self.with_inspector(run, |inspector| {
+            inspector.only_looks = true;
+            let choice =
+                self.spawner.setup.selector.select(inspector, (selection, at_hit), &mut seed::duplicate(rng))?;
+            Ok(choice.is_none() && !inspector.has_left_out_a_step)
+        });
+        is_empty.unwrap_or(false)
+    }
+
     pub fn action(&self, chosen: Chosen) -> Box<dyn Action> {
         fault::action(&self.spawner.setup.settings.population, chosen)
     }

@@ -45,6 +45,7 @@ pub struct Faults<'a> {
 
 pub(super) fn try_draw(runner: Runner, leader: &mut Leader, draw: &Draw) -> Result<Answer> {
     match leader.reach(draw.moment) {
+        Ok(true) if leader.offers_nothing(draw) => return Ok(Answer::Empty),
         Ok(true) => {}
         Ok(false) => return Ok(Answer::Late),
         Err(error) if error.is::<Hazard>() && leader.starts_at_window() => {

@@ -10,7 +10,9 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     batch::{self, EmptyStops},
-    calibration, golden, inspect, listing,
+    calibration, golden,
+    golden_trace::GoldenTrace,
+    inspect, listing,
     policy::Policy,
     process::Bounds,
     runner::Runner,
@@ -25,8 +27,9 @@ use crate::{
     fault::{Executed, Site},
     judge::RunResult,
     measurement::Measurement,
-    sampling::{PlannedFault, Sight, Specification},
+    sampling::{OpenTrial, PlannedFault, Sight},
     site::Listing,
+    text::counted,
     workspace::with_restarts,
 };
 
@@ -101,6 +104,10 @@ impl Engine for Native {
         Ok(())
     }
 
+    fn finish(&self) {
+        *self.prepared() = None;
+    }
+
     fn worker<'a>(&'a self, scratch: &Path) -> Result<Box<dyn Worker + 'a>> {
         Ok(Box::new(NativeWorker { engine: self, spawner: Spawner::new(&self.setup, scratch) }))
     }
@@ -145,6 +152,21 @@ impl Worker for NativeWorker<'_> {
         Ok(strategy)
     }
 
+    fn trace(&mut self, plan: &Plan, had_same_inputs: &dyn Fn() -> bool) -> Result<Option<String>> {
+        self.with_runner(plan, |runner| {
+            if !runner.policy.may_use_trace() {
+                return Ok(None);
+            }
+            Ok(Some(match GoldenTrace::make(runner)? {
+                Ok(_) if !had_same_inputs() => "off (an input was rewritten while it was made)".into(),
+                Ok(trace) => {
+                    format!("on, with {}", counted(runner.policy.trace.get_or_init(|| trace).states(), "state"))
+                }
+                Err(why) => format!("off ({why})"),
+            }))
+        })
+    }
+
     fn look(&mut self, plan: &Plan, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
         self.with_runner(plan, |runner| listing::look(runner, faults))
     }
@@ -157,8 +179,8 @@ impl Worker for NativeWorker<'_> {
         self.with_runner(plan, |runner| listing::list_after(runner, firsts, most))
     }
 
-    fn inject(&mut self, plan: &Plan, batch: &[Box<dyn Specification + '_>], done: Sink) -> Result<()> {
-        self.with_runner(plan, |runner| batch::inject(runner, batch, &self.engine.empty_stops, done))
+    fn inject(&mut self, plan: &Plan, open: &mut Vec<OpenTrial>, is_last: bool, done: Sink) -> Result<()> {
+        self.with_runner(plan, |runner| batch::inject(runner, open, is_last, &self.engine.empty_stops, done))
     }
 }
 

@@ -298,6 +298,7 @@ fn why_masked(record: &Record) -> &'static str {
         Some(Shortcut::Overwritten) => "Overwritten before it was read",
         Some(Shortcut::NeverRead) => "Never read again",
         Some(Shortcut::Converged) => "Read, with no lasting effect",
+        Some(Shortcut::Rejoined | Shortcut::Pruned) => "No trace left in what was read later",
         _ => UNEXPLAINED,
     }
 }

@@ -8,6 +8,7 @@ mod containment;
 mod controls;
 mod critical_lines;
 mod distrust;
+mod early_stop;
 mod endings;
 mod endurance;
 mod exposed;

@@ -27,10 +27,13 @@ use super::{
 };
 use crate::{config::Shortcuts, workspace::with_restarts};
 
-/// It takes about a dozen runs, in which the other jobs wait, and saves a seventh of a run on each injection.
-const INJECTIONS_A_JOB: u64 = 100;
+/// It takes one job about a dozen runs' time, and saves about a seventh of a run on each injection that is left by then.
+const FEWEST_INJECTIONS: u64 = 100;
+const INJECTIONS_A_JOB: u64 = 50;
 /// In seconds. Starting the translation takes longer than a hundred such runs would save.
 const LEAST_WORK: f64 = 10.0;
+/// Of a run.
+const NEAR: f64 = 0.05;
 
 pub struct GoldenTrace {
     /// The addresses of the instructions.
@@ -38,6 +41,8 @@ pub struct GoldenTrace {
     /// The most passes through them from one state to the next.
     pub passes_between: u32,
     states: Vec<State>,
+    /// The share of the run at which each was taken.
+    progress: Vec<f64>,
     identity: Identity,
 }
 
@@ -58,6 +63,11 @@ impl GoldenTrace {
 
     pub fn states(&self) -> usize {
         self.states.len()
+    }
+
+    /// Whether a run that has come about so far is near a state.
+    pub fn covers(&self, progress: f64) -> bool {
+        self.progress.iter().any(|state| (state - progress).abs() < NEAR)
     }
 
     /// Only a matter of cost: where another undisturbed run matches no state, no faulty one will.
@@ -89,7 +99,7 @@ fn ensure_wanted(runner: Runner) -> Result<()> {
     let (setup, plan) = (runner.spawner.setup, runner.plan);
     ensure!(plan.baseline.threads == 1, "the program has several threads or processes");
     ensure!(plan.baseline.seconds_in_window.is_none() && setup.buffer_watch.is_none(), "the program makes marks");
-    let is_worth_it = plan.injections >= INJECTIONS_A_JOB * plan.jobs as u64
+    let is_worth_it = plan.injections >= FEWEST_INJECTIONS.max(INJECTIONS_A_JOB * plan.jobs as u64)
         && plan.injections as f64 * plan.baseline.seconds >= LEAST_WORK;
     ensure!(is_worth_it || setup.settings.shortcuts == Shortcuts::Audit, "the campaign is too short to gain from one");
     Ok(())

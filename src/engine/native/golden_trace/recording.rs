@@ -35,6 +35,8 @@ struct Recorder<'a> {
     landmarks: &'a Landmarks,
     /// Those since the last input.
     stretches: Vec<Stretch>,
+    /// At the start of each, and of the open one.
+    progress: Vec<f64>,
     /// At the start of the stretch that it is in.
     open: Option<Snapshot>,
     has_taken_input: bool,
@@ -55,6 +57,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
         traced: TranslatedRun::start(runner, Recording::FirstAccesses { labels }, &landmarks.addresses)?,
         landmarks,
         stretches: vec![],
+        progress: vec![],
         open: None,
         has_taken_input: false,
         passes: 0,
@@ -77,7 +80,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
             Event::Ended(ending) => break ending,
         }
     };
-    let Recorder { traced, stretches, passes_between, .. } = recorder;
+    let Recorder { traced, stretches, progress, passes_between, .. } = recorder;
     ensure!(!traced.run.has_set_timer(), "sets a timer");
     traced.judge(runner, ending)?;
     let identity = identity.filter(|_| !stretches.is_empty()).context("takes input after its last landmark")?;
@@ -85,6 +88,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
         landmarks: landmarks.addresses.clone(),
         passes_between: passes_between as u32,
         states: liveness::states(stretches, labels),
+        progress,
         identity,
     })
 }
@@ -122,6 +126,7 @@ impl Recorder<'_> {
         self.close_stretch()?;
         self.passes_between = self.passes_between.max(earlier.map_or(0, |earlier| self.passes - earlier));
         self.last = (self.passes, progress);
+        self.progress.push(progress);
 
         let traced = &mut self.traced;
         let none = MemoryImage::default();
@@ -161,6 +166,7 @@ impl Recorder<'_> {
         }
         if has_taken_input {
             self.stretches.clear();
+            self.progress.clear();
             self.bytes.0 = 0;
             return Ok(());
         }

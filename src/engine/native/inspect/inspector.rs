@@ -47,6 +47,7 @@ pub struct Inspector<'a> {
     pub hidden: Hidden,
     /// No choice will be applied, so none needs its step.
     pub only_looks: bool,
+    pub has_left_out_a_step: bool,
     system_libraries: bool,
     step: &'a mut dyn FnMut(Tid) -> Result<bool>,
 }
@@ -74,6 +75,7 @@ impl<'a> Inspector<'a> {
             on_stacks: BTreeMap::new(),
             hidden: Hidden::new(),
             only_looks: false,
+            has_left_out_a_step: false,
             system_libraries,
             step,
         })
@@ -267,6 +269,7 @@ impl Stopped for Inspector<'_> {
 
     fn step(&mut self, thread: u32) -> Result<bool> {
         if self.only_looks {
+            self.has_left_out_a_step = true;
             return Ok(true);
         }
         let inspected = self.threads.get_mut(&thread).context("there is no such thread")?;

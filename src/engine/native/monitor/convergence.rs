@@ -17,11 +17,16 @@ use crate::{
     tracer::{Tid, Watchpoint},
 };
 
+/// In baseline lengths: about how far a run goes until the golden trace shows that it has converged.
+const WAY_TO_REJOIN: f64 = 0.02;
+
 struct Convergence {
     thread: Tid,
     /// Until the start.
     leader: Option<Rewinding>,
     baseline_seconds: f64,
+    /// The most that a proof can save.
+    seconds_left: f64,
     may_part: bool,
     /// Where the two still differ.
     remainder: Option<DeadValue>,
@@ -37,16 +42,30 @@ pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
     let leader = (in_registers && can_step).then(|| proof::align(thread, leaders_thread))??;
     let baseline_seconds = subject.baseline.seconds;
     let may_part = !subject.policy.detects_functions;
-    Some(Box::new(Convergence { thread, leader: Some(leader), baseline_seconds, may_part, remainder: None }))
+    let seconds_left = match subject.policy.trace.get() {
+        Some(trace)
+            if trace.covers(subject.run.clock.seconds / baseline_seconds) && !subject.policy.audits.takes_all() =>
+        {
+            WAY_TO_REJOIN * baseline_seconds
+        }
+        _ => baseline_seconds - subject.run.clock.seconds,
+    };
+    Some(Box::new(Convergence {
+        thread,
+        leader: Some(leader),
+        baseline_seconds,
+        seconds_left,
+        may_part,
+        remainder: None,
+    }))
 }
 
 impl Monitor for Convergence {
     fn start(&mut self, run: &Run) -> Report {
-        let seconds_left = self.baseline_seconds - run.clock.seconds;
         let remainder = match self
             .leader
             .take()
-            .and_then(|leader| proof::converge(self.thread, leader, seconds_left, self.may_part))
+            .and_then(|leader| proof::converge(self.thread, leader, self.seconds_left, self.may_part))
         {
             Some(Likeness::Same) => return Report::Proved(Proof::masked(Shortcut::Converged)),
             Some(Likeness::DiffersIn(point)) => DeadValue::new(run, self.thread, point, self.baseline_seconds),

@@ -34,7 +34,7 @@ struct Rejoining<'a> {
 }
 
 pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
-    let (run, trace) = (subject.run, subject.policy.trace.as_ref().ok()?);
+    let (run, trace) = (subject.run, subject.policy.trace.get()?);
     let (thread, change) = subject.change?;
     subject.policy.allows_rejoining(run, thread).then_some(())?;
     let mut comparison = Comparison::begin(trace, run, thread).ok()?;
