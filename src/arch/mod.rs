@@ -54,7 +54,7 @@ pub use self::host::{
     // Noticing that a buffer is freed.
     Diversion,
     // Tracing what a run reads.
-    Translator, guard_words, unguarded_pointer,
+    Translator,
 };
 
 /// The architectures that have a backend, as messages name them.

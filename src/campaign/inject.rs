@@ -140,9 +140,12 @@ pub fn run<'env>(
     let settings = &target.settings;
     let planned = header.planned(&calibrated.stored);
     let iterations = header.iterations_of(&calibrated.stored);
-    let timings = Timings::new(settings, planned);
+    let mut timings = Timings::new(settings, planned);
     let Strategy { ref batch, are_whole_runs_costly, .. } = calibrated.strategy;
     let largest = if are_whole_runs_costly { *batch.end() } else { timings.largest_batch(planned).min(*batch.end()) };
+    if !are_whole_runs_costly {
+        timings.fit_to_batch(largest);
+    }
     let reference = Arc::clone(&calibrated.reference);
     let OnRecord { tally, earlier } = std::mem::take(on_record);
     let count = batches::missing(header.shard, iterations, &earlier);

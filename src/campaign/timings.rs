@@ -33,6 +33,11 @@ impl Timings {
         self.runs_between.map_or(usize::MAX, |_| SMALLEST_LIMIT_OF_A_BATCH.max(planned / FEWEST_BATCHES) as usize)
     }
 
+    /// The last batches are smaller, and need no more timings for that.
+    pub fn fit_to_batch(&mut self, largest: usize) {
+        self.runs_between = self.runs_between.map(|between| between.max(largest as u64 * 2 / 3));
+    }
+
     pub fn is_due_after(&mut self, runs: usize) -> bool {
         self.runs_since += runs as u64;
         let is_due = self.runs_between.is_some_and(|between| self.runs_since >= between);

@@ -1,12 +1,11 @@
 //! When a sample is large enough for a margin, by the rates that it shows.
 //!
 //! A rule that looks after every run stops on a lucky streak, and its intervals then miss the true rate too often. This
-//! one looks a few times, at sizes that earlier runs have fixed, and never at a small sample.
+//! one looks a few times, at sizes that earlier runs have fixed.
 
 use super::rate::{Count, rate};
 
-/// Below it, an interval's coverage swings too widely with the rate.
-const FEWEST_RUNS: u64 = 200;
+const FEWEST_RUNS: u64 = 20;
 /// From one look to the next, the sample grows by at least this part of itself, and at most by this factor.
 const GROWTH: (u64, u64) = (10, 4);
 
@@ -127,6 +126,14 @@ mod tests {
     fn a_sample_in_which_nothing_got_a_fault_is_never_enough() {
         assert!(!is_within_margin(&[0, 0], 50.0));
         assert_eq!(next_look(&[0, 0], 200, 5.0, 385), 385);
-        assert_eq!([1.0, 5.0, 10.0].map(|percent| first_look(percent, runs_for_margin(percent))), [388, 200, 97]);
+    }
+
+    #[test]
+    fn the_first_look_is_about_where_a_rate_of_zero_has_its_margin() {
+        for (percent, least) in [(1.0, 381), (5.0, 73), (10.0, 35)] {
+            assert!(is_within_margin(&[least, 0], percent) && !is_within_margin(&[least - 1, 0], percent));
+            assert!((least..=least + least / 50).contains(&first_look(percent, runs_for_margin(percent))));
+        }
+        assert_eq!(first_look(50.0, 4), 4);
     }
 }

@@ -13,8 +13,8 @@ use crate::{
     wrapper::Wrapper,
 };
 
-const GROUPS: [u64; 5] = [1, 2, 3, 4, 5];
-const PLAIN_GROUPS: [u64; 3] = [3, 4, 5];
+const GROUPS: [u64; 6] = [1, 2, 3, 4, 5, 6];
+const PLAIN_GROUPS: [u64; 4] = [3, 4, 5, 6];
 /// Load stretches the window's calls far more than the spin before it, and checkpoints must pay there all the same.
 const WINDOW_LEAD_IN: u64 = 12;
 /// Of its spins. A brief window has no checkpoints if the caches happen to be cold.
@@ -39,7 +39,14 @@ const CAMPAIGNS: [[(Mode, Moment); 4]; 2] = [
 /// For the campaigns whose stops fall in spins, by program and level.
 const WRAPPERS: [[Wrapper; 2]; GROUPS.len()] = {
     use Wrapper::*;
-    [[Shell, LaterLines], [Background, None], [Shell, None], [NestedShells, FailsOpen], [LaterLines, NestedShells]]
+    [
+        [Shell, LaterLines],
+        [Background, None],
+        [Shell, None],
+        [NestedShells, FailsOpen],
+        [LaterLines, NestedShells],
+        [None, None],
+    ]
 };
 
 /// The seed of the program that a fragment goes into. Those that turn the shortcuts off share one.
@@ -50,6 +57,8 @@ fn group(fragment: &Fragment) -> u64 {
         _ if !fragment.has(Property::Plain) || fragment.name == "sleep-length" => 2,
         "stores" | "vectors" | "heap" => 3,
         "registers" | "control" | "threads" => 4,
+        // The golden trace needs a lone thread that takes no input.
+        "landmarks" => 6,
         _ => 5,
     }
 }
@@ -82,10 +91,10 @@ fn check(runner: &Runner, program: &Program, level: usize) -> bool {
     used_checkpoints
 }
 
-/// Few random faults end in these two shortcuts, and the sample must not meet them only by chance.
-fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment]) {
-    let deadlock = fragments.iter().find(|fragment| fragment.name == "deadlock").unwrap();
-    let program = Program::new(0, &[deadlock]);
+/// Few random faults end in a proof of a hang or in `unchanged`, and the sample must not meet them only by chance.
+fn check_rare_shortcuts(runner: &Runner, fragments: &[&Fragment], name: &str) {
+    let hanging = fragments.iter().find(|fragment| fragment.name == name).unwrap();
+    let program = Program::new(0, &[hanging]);
     let build = Build::new(&program, LEVELS[0]);
     let mut rng = ChaCha8Rng::seed_from_u64(program.seed);
     let drawn = Campaign::draw(&program, &build, Mode::On, Moment::Fixed, SUBJECT_PREFIX, &mut rng);
@@ -128,9 +137,11 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
             with_checkpoints.lock().unwrap().insert(program.seed);
         }
     });
-    check_rare_shortcuts(&runner, &fragments);
+    for name in ["deadlock", "repeating-loop"] {
+        check_rare_shortcuts(&runner, &fragments, name);
+    }
     let mut summary = runner.finish();
-    summary.programs = programs.len() + 1;
+    summary.programs = programs.len() + 2;
     println!("{summary}");
     assert!(summary.findings() == 0, "carolfi and the reference runs disagree");
     let with_checkpoints = with_checkpoints.into_inner().unwrap();
@@ -139,7 +150,7 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
     }
     assert!(!summary.wrapped_shortcuts.contains(&0), "a shortcut was never met behind a wrapper");
     // Whether a fault converges depends on where its stop falls, so only a soak requires that.
-    for shortcut in ["unchanged", "overwritten", "never-read", "deadlock"] {
+    for shortcut in ["unchanged", "overwritten", "never-read", "rejoined", "pruned", "deadlock", "repeating"] {
         assert!(summary.faults_with(shortcut) > 0, "no fault met the shortcut `{shortcut}`");
     }
 }

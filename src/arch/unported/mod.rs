@@ -21,7 +21,7 @@ pub use self::{
         GENERAL_REGISTERS, Register, Registers, VectorRegisters, set_watchpoints, stored_step_flag,
         take_watchpoint_hits, watch_execution, watch_writes, watchpoint_hits, without_step_flag,
     },
-    translation::{Translator, guard_words, unguarded_pointer},
+    translation::Translator,
 };
 
 /// As messages name the architecture.

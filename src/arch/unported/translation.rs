@@ -7,16 +7,6 @@ use anyhow::{Result, bail};
 use super::state::Registers;
 use crate::arch::{Block, CodeRegion, Copies, ProcessMemory, Recording, TranslationStop};
 
-/// The words that C libraries make of the 16 random bytes that the kernel gives each program, such as the stack canary.
-pub fn guard_words(_random: [u64; 2]) -> [u64; 3] {
-    [0; 3]
-}
-
-/// The pointer that glibc has stored as this word, as for `atexit` and `setjmp`.
-pub fn unguarded_pointer(word: u64, _random: [u64; 2]) -> u64 {
-    word
-}
-
 pub struct Translator;
 
 impl Translator {

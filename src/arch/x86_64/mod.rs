@@ -10,7 +10,6 @@ mod diversion;
 mod exercises;
 mod function;
 mod general;
-mod guards;
 mod instruction;
 mod instrumented;
 mod operands;
@@ -34,7 +33,6 @@ pub use self::{
         GENERAL_REGISTERS, RED_ZONE, Registers, STACK_POINTER_KEY, page_size, stored_step_flag, syscall_entry,
         without_step_flag,
     },
-    guards::{guard_words, unguarded_pointer},
     instruction::{Instruction, LONGEST_INSTRUCTION, SYSCALL, TRAP},
     instrumented::InstrumentedCopy,
     register::Register,

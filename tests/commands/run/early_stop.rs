@@ -30,10 +30,10 @@ fn rule(lab: &Lab) -> Value {
 fn each_section_stops_at_its_own_margin_with_a_whole_sample() {
     let lab = lab("[mixed]\n");
     let ran = lab.carolfi("-c a.conf --margin 6 --stop-early --seed 1").exits(0);
-    assert!(!ran.says("calm: stopped after 200 of at most 267 runs").stderr.contains("mixed: stopped after 200"));
-    assert_eq!(iterations(&lab, "calm"), Vec::from_iter(1..=200));
+    assert!(!ran.says("calm: stopped after 61 of at most 267 runs").stderr.contains("mixed: stopped after 61"));
+    assert_eq!(iterations(&lab, "calm"), Vec::from_iter(1..=61));
     let mixed = iterations(&lab, "mixed");
-    assert!(mixed.len() > 200 && mixed == Vec::from_iter(1..=mixed.len() as u64));
+    assert!(mixed.len() > 150 && mixed == Vec::from_iter(1..=mixed.len() as u64));
     let stats = lab.carolfi("stats").exits(0);
     assert!(!["incomplete", "unfinished"].iter().any(|word| (stats.stdout.clone() + &stats.stderr).contains(word)));
 }
@@ -42,14 +42,14 @@ fn each_section_stops_at_its_own_margin_with_a_whole_sample() {
 fn a_resume_keeps_the_rule_unless_it_names_another_length() {
     let lab = lab("");
     lab.carolfi("-c a.conf --margin 6.5 --stop-early").exits(0);
-    let stopped = json!({"margin": 6.5, "look": 200, "has_stopped": true});
+    let stopped = json!({"margin": 6.5, "look": 57, "has_stopped": true});
     for length in ["", "--margin 6.5 --stop-early"] {
-        lab.carolfi(&format!("-c a.conf --resume {length}")).exits(0).says("resuming with 200 of 200");
+        lab.carolfi(&format!("-c a.conf --resume {length}")).exits(0).says("resuming with 57 of 57");
         assert_eq!(rule(&lab), stopped);
     }
     lab.carolfi("-c a.conf --resume --margin 6.5").exits(0);
     assert_eq!((iterations(&lab, "calm").len(), rule(&lab)), (228, Value::Null));
-    // The first look would be at 200, but must not leave out runs that are on record.
+    // The first look would be at about 125, but must not leave out runs that are on record.
     lab.carolfi("-c a.conf --resume --margin 3 --stop-early").exits(0).says("stopped after 228 of at most 1068");
     lab.carolfi("-c a.conf --resume --margin 1.5 --stop-early").exits(0).says("within ±1.5 points");
     assert!((253..270).contains(&iterations(&lab, "calm").len()));
@@ -66,9 +66,9 @@ fn a_campaign_that_was_cut_short_fills_its_gaps_before_it_looks() {
     fs::write(part.header(), stored.to_string()).unwrap();
     let runs = fs::read_to_string(part.runs()).unwrap();
     fs::write(part.runs(), String::from_iter(runs.split_inclusive('\n').skip(10))).unwrap();
-    lab.carolfi("stats").says("incomplete, with 190 of 385");
-    lab.carolfi("run --resume").exits(0).says("stopped after 200");
-    assert_eq!(iterations(&lab, "calm"), Vec::from_iter(1..=200));
+    lab.carolfi("stats").says("incomplete, with 63 of 385");
+    lab.carolfi("run --resume").exits(0).says("stopped after 73");
+    assert_eq!(iterations(&lab, "calm"), Vec::from_iter(1..=73));
 }
 
 #[test]

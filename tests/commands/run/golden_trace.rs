@@ -101,10 +101,12 @@ fn a_program_that_takes_input_at_its_end_has_no_trace() {
 #[test]
 fn a_coin_that_was_tossed_at_the_start_keeps_its_odds() {
     let lab = rounds();
-    for how in ["auxv", "early-auxv", "early-counter"] {
-        // Fewer runs have no checkpoints, and so a coin each.
-        let runs = campaign(&lab, "ptrace", 7, &format!("{KEYS} onlyVariables=table"), &format!("./rounds {how}"));
-        assert!(runs.iter().all(|run| run["origin"] == "start" && ["masked", "sdc"].contains(&text(run, "outcome"))));
+    for how in ["random", "early-random", "early-clock", "early-counter"] {
+        // With a script there are no checkpoints, and so each run has a coin of its own.
+        let keys = format!("{KEYS} onlyVariables=table preExecScript=true");
+        let runs = campaign(&lab, "ptrace", 40, &keys, &format!("./rounds {how}"));
+        assert!(runs.iter().all(|run| run["audit_outcome"].is_null() || run["audit_outcome"] == run["outcome"]));
+        assert_rate(how, runs.iter().filter(|run| text(run, "outcome") == "sdc").count(), runs.len(), 0.45..=0.5);
     }
 }
 

@@ -15,6 +15,29 @@ FUNCTION void $run(void) {
     if ($gate & 0x0f) for (about_to_hang();;) PICK(BARRIER(), usleep(1000));
 }
 
+// fragment repeating-loop hangs
+uint8_t $gate;
+TARGETS($gate)
+FUNCTION void $run(void) {
+    static volatile uint8_t phase;
+    POINT();
+    if ($gate) for (about_to_hang();;) PICK(phase ^= 1, phase = (phase + 1) % 3, BARRIER());
+}
+
+// fragment loop-that-ends slow
+/* Its general registers and flags are the same in each turn. */
+uint8_t $gate;
+TARGETS($gate)
+FUNCTION void $run(void) {
+    static uint32_t turns;
+    POINT();
+    turns = $gate && !is_reference ? 1000 * WAIT_MICROSECONDS : 1;
+    __asm__ volatile(PICK("1: subl $1, %0; lea 0(%%rip), %%rax; jz 2f; xor %%eax, %%eax; jmp 1b; 2:",
+                          "movd %0, %%xmm0; pcmpeqd %%xmm1, %%xmm1; 1: paddd %%xmm1, %%xmm0; movmskps %%xmm0, %%eax;"
+                          "test $1, %%al; jz 1b")
+                     : "+m"(turns) : : "rax", "xmm0", "xmm1", "cc");
+}
+
 // fragment deadlock hangs
 uint8_t $gate;
 TARGETS($gate)

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,7 +42,7 @@ static int toss(const char *how) {
     struct stat status;
     if (!strcmp(how, "counter")) return __builtin_parityll(__rdtsc());
     if (!strcmp(how, "clock")) return clock_gettime(CLOCK_MONOTONIC, &now), __builtin_parityll(now.tv_nsec);
-    if (!strcmp(how, "auxv")) return ((const uint8_t *)getauxval(AT_RANDOM))[9] & 1;
+    if (!strcmp(how, "random")) return getrandom(&now, 1, 0), now.tv_sec & 1;
     if (!strcmp(how, "core")) return sched_getcpu() & 1;
     if (!strcmp(how, "status")) return fstat(1, &status), __builtin_parityll(status.st_ino);
     return 0;

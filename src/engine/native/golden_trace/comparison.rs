@@ -36,7 +36,7 @@ impl<'a> Comparison<'a> {
     /// For a run without a fault so far.
     pub fn begin(trace: &'a GoldenTrace, run: &Run, tid: Tid) -> Result<Self> {
         let memory = Memory::open(tid)?;
-        let identity = Identity::read(trace.identity.homes, &memory)?;
+        let identity = Identity::read(trace.identity.homes, &memory);
         Ok(Self { trace, memory, identity, files: kernel_view::files(run, tid)?, suspects: vec![] })
     }
 

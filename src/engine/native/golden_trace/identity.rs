@@ -1,37 +1,25 @@
-//! The values that the C library has anew in each run: its stack canary, its pointer guard, its allocator's key and its
-//! thread's id. It only ever compares them with their own copies, so one run's stand for another's.
+//! The values that the C library has anew in each run: its allocator's key and its thread's id.
+//! It only ever compares them with their own copies, so one run's stand for another's.
 
-use anyhow::Result;
 use libc::{GRND_NONBLOCK, SYS_getrandom, SYS_set_tid_address};
 use procfs::process::{MMapPath, MemoryMap};
 
-use crate::{
-    arch::{guard_words, unguarded_pointer},
-    syscalls::Call,
-    tracer::Memory,
-};
+use crate::{syscalls::Call, tracer::Memory};
 
 /// Where a program has them. That is the same in each run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Homes {
-    /// The kernel's 16 bytes.
-    random: u64,
     allocator_key: Option<u64>,
     thread_id: Option<u64>,
 }
 
 pub struct Identity {
     pub homes: Homes,
-    random: [u64; 2],
     allocator_key: u64,
     thread_id: u32,
 }
 
 impl Homes {
-    pub fn new(random: u64) -> Self {
-        Self { random, allocator_key: None, thread_id: None }
-    }
-
     pub fn note(&mut self, call: &Call, mappings: &[MemoryMap]) {
         let [address, length, flags, ..] = call.arguments;
         if call.number == SYS_set_tid_address {
@@ -57,23 +45,15 @@ fn is_in_libc(address: u64, mappings: &[MemoryMap]) -> bool {
 
 impl Identity {
     /// Of a run that has no fault yet. What it has yet to set matches nothing.
-    pub fn read(homes: Homes, memory: &Memory) -> Result<Self> {
+    pub fn read(homes: Homes, memory: &Memory) -> Self {
         let word = |home: Option<u64>| home.and_then(|address| memory.words(address).ok()).map_or(0, |[word]| word);
         let (allocator_key, thread_id) = (word(homes.allocator_key), word(homes.thread_id) as u32);
-        Ok(Self { homes, random: memory.words(homes.random)?, allocator_key, thread_id })
+        Self { homes, allocator_key, thread_id }
     }
 
     /// The bits in which two aligned words at this address differ, apart from the identities of their runs.
     pub fn difference(&self, ours: u64, other: &Self, theirs: u64, address: u64) -> u64 {
-        // A program that reads these may take them for a seed.
-        if (self.homes.random.saturating_sub(7)..self.homes.random + 16).contains(&address) {
-            return ours ^ theirs;
-        }
-        let keys = guard_words(self.random).into_iter().zip(guard_words(other.random));
-        let is_key = keys
-            .chain([(self.allocator_key, other.allocator_key)])
-            .any(|pair| pair == (ours, theirs) && ours != 0 && theirs != 0);
-        if is_key || unguarded_pointer(ours, self.random) == unguarded_pointer(theirs, other.random) {
+        if (ours, theirs) == (self.allocator_key, other.allocator_key) && ours != 0 && theirs != 0 {
             return 0;
         }
         let shift = self.homes.thread_id.filter(|home| home & !7 == address).map(|home| 8 * (home & 7));

@@ -72,7 +72,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
             Event::Landmark(registers) => recorder.on_landmark(*registers)?,
             Event::Call(call) if call.number == libc::SYS_exit_group => {
                 recorder.close_stretch()?;
-                identity = Some(Identity::read(recorder.traced.homes, &recorder.traced.memory)?);
+                identity = Some(Identity::read(recorder.traced.homes, &recorder.traced.memory));
             }
             Event::Call(call) => recorder.on_call(&call)?,
             Event::Return { call, result, is_input } => recorder.on_return(&call, result, is_input)?,

@@ -85,10 +85,9 @@ impl TranslatedRun {
         drop(remote);
 
         let process = Process::new(tid.0)?;
-        let vector = process.auxv()?;
-        let base = vector.get(&AT_BASE).copied();
+        let base = process.auxv()?.get(&AT_BASE).copied();
         let loader = process.maps()?.into_iter().find(|map| Some(map.address.0) == base).map(|map| map.pathname);
-        let homes = Homes::new(*vector.get(&AT_RANDOM).context("has no random bytes from the kernel")?);
+        let homes = Homes::default();
         let memory = Memory::open(tid)?;
         let mut started =
             Self { run, tid, memory, translator, homes, mappings: vec![], regions: vec![], loader, call: None };
