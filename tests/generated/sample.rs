@@ -149,8 +149,8 @@ fn a_fixed_sample_agrees_with_its_reference_runs() {
         assert!(with_checkpoints.contains(&seed), "program {seed}, of plain fragments, had no checkpoints");
     }
     assert!(!summary.wrapped_shortcuts.contains(&0), "a shortcut was never met behind a wrapper");
-    // Whether a fault converges depends on where its stop falls, so only a soak requires that.
-    for shortcut in ["unchanged", "overwritten", "never-read", "rejoined", "pruned", "deadlock", "repeating"] {
+    // Whether a fault converges or meets a landmark depends on where stops fall, so only a soak requires those.
+    for shortcut in ["unchanged", "overwritten", "never-read", "deadlock", "repeating"] {
         assert!(summary.faults_with(shortcut) > 0, "no fault met the shortcut `{shortcut}`");
     }
 }
