@@ -50,7 +50,7 @@ pub(super) fn of(instruction: &Instruction, info: &InstructionInfo) -> RegisterU
 fn may_keep_flags(instruction: &Instruction) -> bool {
     use Mnemonic::{Rcl, Rcr, Rol, Ror, Sal, Sar, Shl, Shld, Shr, Shrd};
     let last = instruction.op_count().saturating_sub(1);
-    let may_be_zero = || instruction.op_kind(last) == OpKind::Register || instruction.immediate8() % 32 == 0;
+    let may_be_zero = || instruction.op_kind(last) == OpKind::Register || instruction.immediate8().is_multiple_of(32);
     instruction.is_string_instruction()
         || ([Rcl, Rcr, Rol, Ror, Sal, Sar, Shl, Shld, Shr, Shrd].contains(&instruction.mnemonic()) && may_be_zero())
 }

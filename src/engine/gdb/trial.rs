@@ -59,7 +59,7 @@ struct Evidence {
 
 /// What has come of one run.
 enum Progress {
-    Ended(Evidence),
+    Ended(Box<Evidence>),
     NeedsNewRun,
     /// Nothing qualified at any draw.
     Exhausted(Box<Trial>),
@@ -94,7 +94,7 @@ impl<'a> Attempt<'a> {
     fn make(&mut self, runner: &mut Runner) -> Result<Trial> {
         loop {
             match runner.with_run(|run, cache| self.try_draws(run, cache))? {
-                Progress::Ended(evidence) => return self.conclude(runner, evidence),
+                Progress::Ended(evidence) => return self.conclude(runner, *evidence),
                 Progress::Exhausted(trial) => return Ok(*trial),
                 Progress::NeedsNewRun => {}
             }
@@ -111,7 +111,7 @@ impl<'a> Attempt<'a> {
             let arrival = self.reach(run, moment)?;
             let answer = match arrival {
                 Arrival::AtMoment => match self.delivery.inject(run, cache, selection, &mut rng) {
-                    Ok(true) => return self.run_to_end(run, cache, &later).map(Progress::Ended),
+                    Ok(true) => return self.run_to_end(run, cache, &later).map(Box::new).map(Progress::Ended),
                     Ok(false) => Answer::Empty,
                     // GDB may report one thread's stop while another is ending the process.
                     Err(error) if error.to_string().contains("No such process") => {
