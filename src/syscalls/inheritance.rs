@@ -64,7 +64,7 @@ const FUTEX_COMMAND: u32 = !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) as u32;
 /// The others put a thread's id into the lock.
 const FUTEX_COMMANDS: &[c_int] =
     &[FUTEX_WAIT, FUTEX_WAKE, FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET];
-const GUARD_INSTALL: c_int = 102;
+pub(super) const GUARD_INSTALL: c_int = 102;
 const GUARD_REMOVE: c_int = 103;
 #[rustfmt::skip]
 const ADVICE: &[c_int] = &[

@@ -12,6 +12,7 @@ mod exposure;
 mod file;
 mod index;
 mod inheritance;
+mod lasting;
 mod mark;
 mod row;
 mod table;
@@ -25,5 +26,6 @@ pub use self::{
     file::{Access, Attribute, Name, OpenFlags, SOCKET_PATH, Use},
     index::{row, traps},
     inheritance::{Inheritance, Question},
+    lasting::{is_lasting, lasting_traps},
     mark::Mark,
 };

@@ -144,6 +144,8 @@ pub struct Policy {
     handles_signals: bool,
     watches: Permit,
     deadlocks: Permit,
+    /// Every run stops for the calls that are not listed.
+    sees_hazards: bool,
     /// Only if a lone thread runs, and no stuck bit needs the debug registers.
     may_count_passes: bool,
 }
@@ -208,6 +210,7 @@ impl Policy {
             watches,
             early_masking,
             deadlocks: proofs.and(sees_hazards),
+            sees_hazards: !survey.has_unseen_hazards,
             may_count_passes,
         }
     }
@@ -237,6 +240,7 @@ impl Policy {
             handles_signals: false,
             watches: Err(Refusal::TurnedOff),
             deadlocks: Ok(()),
+            sees_hazards: true,
             may_count_passes: false,
         }
     }
@@ -257,7 +261,7 @@ impl Policy {
 
     /// Whether a traced run could settle any fault.
     pub(super) fn may_use_trace(&self) -> bool {
-        self.watches.is_ok() && self.debug_registers.is_ok()
+        self.watches.is_ok() && self.debug_registers.is_ok() && self.sees_hazards
     }
 
     /// Taking the traced run's future for that of a run in the same state.
@@ -287,7 +291,12 @@ impl Policy {
 
     /// Taking it that nothing but its own instructions changes the run.
     pub(super) fn allows_repetition_proof(&self, run: &Run) -> bool {
-        run.tasks.living().count() == 1 && run.next_fault_end().is_none() && self.allows_deadlock_proof(run)
+        let outlasts_deadline =
+            |process| kernel_state::cpu_limit_seconds(process).is_ok_and(|it| it > run.deadline.seconds);
+        run.tasks.living().count() == 1
+            && run.next_fault_end().is_none()
+            && self.allows_deadlock_proof(run)
+            && run.tasks.processes().into_iter().all(outlasts_deadline)
     }
 
     /// A line for `check` and the campaign's header.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::reach::{campaign, text};
-use crate::support::{Lab, chance::assert_rate};
+use crate::support::{Lab, Ran, chance::assert_rate};
 
 const KEYS: &str = "shortcuts=audit onlyFunctions=spin";
 
@@ -79,6 +79,22 @@ fn a_trace_that_only_the_kernel_keeps_is_seen() {
 }
 
 #[test]
+fn what_a_call_has_left_in_the_kernel_is_not_missed() {
+    let lab = Lab::with("cc -g -O0", "trace/later.c");
+    assert!(note(&lab, "./later limit").starts_with("on"));
+    for (how, outcome) in [("limit", "sdc"), ("duplicate", "sdc"), ("timer", "crash")] {
+        let keys = "shortcuts=audit onlyFunctions=early onlyVariables=gate preExecScript=true";
+        let runs = campaign(&lab, "ptrace", 3, keys, &format!("./later {how}"));
+        assert!(runs.iter().all(|run| run["outcome"] == outcome && run["audit_shortcut"].is_null()), "{runs:#?}");
+    }
+}
+
+#[test]
+fn a_program_that_is_linked_statically_at_a_low_address_has_a_trace() {
+    assert!(note(&Lab::with("cc -g -O0 -static", "trace/rounds.c"), "./rounds large").starts_with("on"));
+}
+
+#[test]
 fn a_saved_register_is_dead_unless_its_copy_is_read() {
     let lab = rounds();
     let with = |runs, name: &str| {
@@ -127,6 +143,16 @@ fn a_hang_is_ended_only_if_its_state_repeats() {
         let runs = campaign(&lab, "ptrace", 1, keys, &format!("./loops {how}"));
         assert!(runs[0]["outcome"] == "masked" && runs[0]["shortcut"].is_null(), "{runs:#?}");
     }
+}
+
+#[test]
+fn a_loop_that_a_limit_will_end_is_no_hang() {
+    let lab = Lab::with("cc -g -O0", "trace/loops.c");
+    let carolfi = env!("CARGO_BIN_EXE_carolfi");
+    let keys = "--set onlyFunctions=spin --set onlyVariables=gate --set maxWaitTime=60";
+    let script = format!("ulimit -St 5; exec \"$0\" run -i 1 {keys} -- ./loops stuck");
+    Ran::of(lab.command("sh").args(["-c", &script, carolfi])).exits(0);
+    assert_eq!(lab.runs("logs")[0]["signal"], "SIGXCPU");
 }
 
 #[test]

@@ -65,6 +65,26 @@ FUNCTION void $run(void) {
     BLOCK_SIGNAL(SIG_UNBLOCK);
 }
 
+// fragment trace-in-limit plain
+/* The raw call, for which a checkpoint has no other reason to stop. */
+volatile uint8_t $gate;
+TARGETS($gate)
+FUNCTION void $run(void) {
+    struct rlimit usual, none;
+    CHECK(!getrlimit(RLIMIT_NOFILE, &usual));
+    none = (struct rlimit){0, usual.rlim_max};
+    POINT();
+    PICK(if ($gate & 0x3c) syscall(SYS_setrlimit, RLIMIT_NOFILE, &none);,
+         syscall(SYS_setrlimit, RLIMIT_NOFILE, $gate & 0x3c ? &none : &usual);)
+    $gate = 0;
+    POINT();
+    POINT();
+    int file = open("/dev/null", O_RDONLY);
+    show(file < 0);
+    close(file);
+    syscall(SYS_setrlimit, RLIMIT_NOFILE, &usual);
+}
+
 // fragment trace-in-rounding plain
 volatile uint8_t $gate;
 TARGETS($gate)

@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
     int is_early = !strncmp(how, "early-", 6), coin = is_early && toss(how + 6);
     uint64_t copies[5], *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *page = dead_early;
+    if (!strcmp(how, "large")) free(malloc(64 << 20));
     __asm__ volatile("mov $12, %%r12; mov $13, %%r13; mov $14, %%r14" : : : "memory");
     for (int round = 0; round < ROUNDS; round++) {
         spin();

@@ -47,12 +47,12 @@ impl<'a> Comparison<'a> {
         self.suspects.truncate(MOST_SUSPECTS);
     }
 
-    /// Whatever cannot be read counts as different.
-    pub fn matches(&mut self, run: &Run, tid: Tid) -> bool {
+    /// With a state that the traced run had after at least this share of its length. Whatever cannot be read counts as different.
+    pub fn matches(&mut self, run: &Run, tid: Tid, earliest: f64) -> bool {
         let Ok(registers) = tid.registers() else { return false };
         let mut pages = HashMap::new();
         self.suspect(registers.sp());
-        for state in &self.trace.states {
+        for state in self.trace.states.iter().filter(|state| state.progress >= earliest) {
             if registers.differing_parts(&state.registers).is_none_or(|parts| parts & state.live_registers != 0) {
                 continue;
             }

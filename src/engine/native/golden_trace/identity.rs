@@ -6,6 +6,9 @@ use procfs::process::{MMapPath, MemoryMap};
 
 use crate::{syscalls::Call, tracer::Memory};
 
+/// It tells the key in a statically linked program.
+const ALLOCATOR_SETUP: &str = "ptmalloc_init";
+
 /// Where a program has them. That is the same in each run.
 #[derive(Clone, Copy, Default)]
 pub struct Homes {
@@ -20,12 +23,15 @@ pub struct Identity {
 }
 
 impl Homes {
-    pub fn note(&mut self, call: &Call, mappings: &[MemoryMap]) {
+    /// `function` is the one that makes the call.
+    pub fn note(&mut self, call: &Call, mappings: &[MemoryMap], function: impl Fn() -> Option<String>) {
         let [address, length, flags, ..] = call.arguments;
         if call.number == SYS_set_tid_address {
             self.thread_id = Some(address);
         }
-        if (call.number, length, flags as u32) == (SYS_getrandom, 8, GRND_NONBLOCK) && is_in_libc(address, mappings) {
+        if (call.number, length, flags as u32) == (SYS_getrandom, 8, GRND_NONBLOCK)
+            && (is_in_libc(address, mappings) || function().is_some_and(|name| name.contains(ALLOCATOR_SETUP)))
+        {
             self.allocator_key.get_or_insert(address);
         }
     }

@@ -10,7 +10,12 @@ use libc::*;
 use procfs::process::MMapPath;
 
 use super::translated_run::TranslatedRun;
-use crate::{arch::Registers, dwarf::AddressSpace, syscalls::Call, tracer::SyscallRegisters};
+use crate::{
+    arch::Registers,
+    dwarf::AddressSpace,
+    syscalls::Call,
+    tracer::{SyscallRegisters, Tid},
+};
 
 /// It asks for a stream's status, and looks only at the file's type and block size.
 const STREAM_SETUP: &str = "_IO_file_doallocate";
@@ -94,10 +99,11 @@ fn is_plain_file(traced: &TranslatedRun, path: &Path) -> bool {
 
 /// The functions between it and the kernel have no frames.
 fn is_for_stream(traced: &TranslatedRun, registers: &Registers) -> bool {
-    let caller = || {
-        let [address] = traced.memory.words(registers.sp()).ok()?;
-        let loaded = AddressSpace::of_process(traced.tid.0, false).ok()?.module_at(address)?;
-        loaded.module.symbol_at(address.wrapping_sub(loaded.bias))
-    };
-    caller().is_some_and(|(name, _)| name == STREAM_SETUP)
+    let caller = traced.memory.words(registers.sp()).ok().and_then(|[address]| function_at(traced.tid, address));
+    caller.is_some_and(|name| name == STREAM_SETUP)
+}
+
+pub fn function_at(tid: Tid, address: u64) -> Option<String> {
+    let loaded = AddressSpace::of_process(tid.0, false).ok()?.module_at(address)?;
+    Some(loaded.module.symbol_at(address.wrapping_sub(loaded.bias))?.0.to_string())
 }

@@ -25,7 +25,8 @@ pub struct KernelView {
     descriptions: Vec<Description>,
     directory: PathBuf,
     signal_mask: u64,
-    file_calls: u64,
+    limits: Vec<u8>,
+    lasting_calls: u64,
 }
 
 /// The name of what each descriptor has open, the same in each run.
@@ -61,8 +62,9 @@ impl KernelView {
             descriptions: files.keys().map(|&number| Description::of(run, tid, number)).collect::<Result<_>>()?,
             files,
             directory: name(run, &fs::read_link(tid.proc("cwd"))?),
+            limits: fs::read(tid.proc("limits"))?,
             signal_mask: tid.signal_mask()?,
-            file_calls: run.observed.file_calls,
+            lasting_calls: run.observed.lasting_calls,
         })
     }
 }

@@ -16,7 +16,8 @@ const MOST_STOPPING: f64 = 1.5;
 /// The share of the passes at which a faulty run stops.
 const STOPPED_SHARE: f64 = 0.05;
 /// Of a run: a fault's mean way to the next landmark, if there is none, and the longest that is of use.
-const WAY: (f64, f64) = (0.5, 0.4);
+const WAY_WITHOUT: f64 = 0.5;
+const LONGEST_WAY: f64 = 0.4;
 
 pub struct Landmarks {
     pub addresses: Vec<u64>,
@@ -51,7 +52,7 @@ pub fn choose(profile: &Profile, baseline: &Measurement) -> Result<Landmarks> {
         }
         way + gap * gap / 2.0 + STOPPED_SHARE * stopping(addresses)
     };
-    let (mut addresses, mut least) = (vec![], WAY.0);
+    let (mut addresses, mut least) = (vec![], WAY_WITHOUT);
     while addresses.len() < MOST {
         let with = |address: &u64| [&addresses[..], &[*address]].concat();
         let tried = passes.keys().map(with).filter(|it| stopping(it) <= MOST_STOPPING).map(|it| (cost(&it), it));
@@ -60,7 +61,7 @@ pub fn choose(profile: &Profile, baseline: &Measurement) -> Result<Landmarks> {
         };
         (least, addresses) = better;
     }
-    ensure!(least < WAY.1, "has no instruction that it executes seldom and all through a run");
+    ensure!(least < LONGEST_WAY, "has no instruction that it executes seldom and all through a run");
     let step = |(passed, done): &mut (u64, f64), slice: &Slice| {
         *passed += addresses.iter().filter_map(|address| slice.passes.get(address)).sum::<u64>();
         *done += share(slice);

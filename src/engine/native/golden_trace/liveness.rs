@@ -10,6 +10,8 @@ use super::{
 use crate::arch::{Copies, RegisterUse, Registers, Translator, VectorRegisters};
 
 pub struct Snapshot {
+    /// The share of the run that lies before it.
+    pub progress: f64,
     pub registers: Registers,
     pub vectors: VectorRegisters,
     pub memory: MemoryImage,
@@ -26,6 +28,7 @@ pub struct Stretch {
 
 /// The live part of a snapshot.
 pub struct State {
+    pub progress: f64,
     pub registers: Registers,
     pub vectors: VectorRegisters,
     pub live_registers: u128,
@@ -56,8 +59,9 @@ pub fn states(stretches: Vec<Stretch>, labels: u8) -> Vec<State> {
             live_registers = live_registers & !parts | if used & label != 0 { parts } else { kept };
         }
         pages.into_iter().for_each(|accesses| step_back(&mut live, accesses));
-        let Snapshot { registers, vectors, memory, kernel } = start;
-        let mut state = State { registers, vectors, live_registers, pages: vec![], file_pages: vec![], kernel };
+        let Snapshot { progress, registers, vectors, memory, kernel } = start;
+        let mut state =
+            State { progress, registers, vectors, live_registers, pages: vec![], file_pages: vec![], kernel };
         for (&in_shadow, bytes) in &live {
             match memory.find(in_shadow) {
                 Some((address, Content::Known(content))) => {

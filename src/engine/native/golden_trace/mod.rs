@@ -3,6 +3,7 @@
 //! A faulty run that is at a landmark, and equal in all those parts, can only do what the traced run did from there.
 //! That holds where the traced run took no more input than its files. `docs/golden-trace.md` has the method.
 
+mod budget;
 mod comparison;
 mod identity;
 mod inputs;
@@ -18,7 +19,7 @@ mod translated_run;
 use anyhow::{Result, bail, ensure};
 
 pub use self::comparison::Comparison;
-use self::{identity::Identity, liveness::State};
+use self::{budget::Budget, identity::Identity, liveness::State};
 use super::{
     checkpoint_test::own_trouble,
     process::{Run, Stop},
@@ -41,8 +42,6 @@ pub struct GoldenTrace {
     /// The most passes through them from one state to the next.
     pub passes_between: u32,
     states: Vec<State>,
-    /// The share of the run at which each was taken.
-    progress: Vec<f64>,
     identity: Identity,
 }
 
@@ -52,11 +51,12 @@ impl GoldenTrace {
         if let Err(why) = ensure_wanted(runner) {
             return Ok(Err(why.to_string()));
         }
+        let budget = Budget::start(runner);
         let made = with_restarts(|| {
-            let profile = profile::record(runner)?;
+            let profile = profile::record(runner, budget)?;
             let landmarks = landmarks::choose(&profile, runner.plan.baseline)?;
-            let trace = recording::record(runner, &landmarks, profile.idle_labels)?;
-            trace.ensure_repeatable(runner).map(|()| trace)
+            let trace = recording::record(runner, budget, &landmarks, profile.idle_labels)?;
+            trace.ensure_repeatable(runner, budget).map(|()| trace)
         });
         made.map(Ok).or_else(|error| own_trouble(error).map(|why| Err(format!("the program {why:#}"))))
     }
@@ -67,17 +67,18 @@ impl GoldenTrace {
 
     /// Whether a run that has come about so far is near a state.
     pub fn covers(&self, progress: f64) -> bool {
-        self.progress.iter().any(|state| (state - progress).abs() < NEAR)
+        self.states.iter().any(|state| (state.progress - progress).abs() < NEAR)
     }
 
     /// Only a matter of cost: where another undisturbed run matches no state, no faulty one will.
-    fn ensure_repeatable(&self, runner: Runner) -> Result<()> {
+    fn ensure_repeatable(&self, runner: Runner, budget: Budget) -> Result<()> {
         let mut run = translated_run::at_last_image(runner)?;
         let mut watchpoints = Watchpoints::default();
         watchpoints.break_at(&mut run, &self.landmarks)?;
         while let Some(run) = next_landmark(&mut run)? {
+            budget.ensure_left()?;
             let tid = run.tasks.root();
-            if Comparison::begin(self, run, tid)?.matches(run, tid) {
+            if Comparison::begin(self, run, tid)?.matches(run, tid, 0.0) {
                 return Ok(());
             }
         }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::translated_run::{Event, TranslatedRun};
+use super::{
+    budget::Budget,
+    translated_run::{Event, TranslatedRun},
+};
 use crate::{
     arch::{CodeSource, Recording, Translator},
     engine::native::runner::Runner,
@@ -31,8 +34,8 @@ pub struct Slice {
     pub input: Option<String>,
 }
 
-pub fn record(runner: Runner) -> Result<Profile> {
-    let mut traced = TranslatedRun::start(runner, Recording::Passes, &[])?;
+pub fn record(runner: Runner, budget: Budget) -> Result<Profile> {
+    let mut traced = TranslatedRun::start(runner, budget, Recording::Passes, &[])?;
     let mut profile = Profile::default();
     let (mut counted, mut began, mut input) = (vec![], 0.0, None);
     loop {

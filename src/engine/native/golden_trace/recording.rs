@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     GoldenTrace,
+    budget::Budget,
     identity::Identity,
     inputs,
     kernel_view::KernelView,
@@ -22,10 +23,13 @@ use crate::{
 };
 
 const MOST_STATES: f64 = 128.0;
-/// What all states may take: in bytes, in the program's peaks beside that, and at most.
-const ROOM: (u64, u64, u64) = (32 << 20, 3, 512 << 20);
-/// The time that taking them may cost, as a share of the campaign's whole runs, and in seconds at least.
-const TIME: (f64, f64) = (0.003, 0.3);
+/// What all states may take: in any case, in the program's peaks beside that, and at most.
+const LEAST_BYTES: u64 = 32 << 20;
+const PEAKS: u64 = 3;
+const MOST_BYTES: u64 = 512 << 20;
+/// The time that taking them may cost, as a share of the campaign's whole runs, and at least.
+const TIME_SHARE: f64 = 0.003;
+const LEAST_SECONDS: f64 = 0.3;
 /// Within an area for restartable sequences: what the kernel writes as it moves the thread, and what it reads then.
 const RSEQ_WRITTEN: [(u64, u64); 2] = [(0, 8), (20, 28)];
 const RSEQ_READ: (u64, u64) = (8, 20);
@@ -35,36 +39,43 @@ struct Recorder<'a> {
     landmarks: &'a Landmarks,
     /// Those since the last input.
     stretches: Vec<Stretch>,
-    /// At the start of each, and of the open one.
-    progress: Vec<f64>,
     /// At the start of the stretch that it is in.
     open: Option<Snapshot>,
     has_taken_input: bool,
     passes: u64,
-    /// The pass and the progress at which the last snapshot was taken.
-    last: (u64, f64),
+    /// Of the last snapshot.
+    last_pass: u64,
+    last_progress: f64,
     passes_between: u64,
-    /// Spent so far, and for a whole run.
-    bytes: (u64, u64),
-    seconds: (f64, f64),
+    bytes: Allowance,
+    seconds: Allowance,
 }
 
-pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<GoldenTrace> {
+struct Allowance {
+    spent: f64,
+    /// For a whole run.
+    all: f64,
+}
+
+pub fn record(runner: Runner, budget: Budget, landmarks: &Landmarks, labels: u8) -> Result<GoldenTrace> {
     let plan = runner.plan;
-    let room = (ROOM.0 + ROOM.1 * plan.baseline.peak_memory_bytes).min(ROOM.2);
+    let room = (LEAST_BYTES + PEAKS * plan.baseline.peak_memory_bytes).min(MOST_BYTES);
     ensure!(2 * plan.baseline.peak_memory_bytes <= room, "has more memory than can be traced");
     let mut recorder = Recorder {
-        traced: TranslatedRun::start(runner, Recording::FirstAccesses { labels }, &landmarks.addresses)?,
+        traced: TranslatedRun::start(runner, budget, Recording::FirstAccesses { labels }, &landmarks.addresses)?,
         landmarks,
         stretches: vec![],
-        progress: vec![],
         open: None,
         has_taken_input: false,
         passes: 0,
-        last: (0, f64::NEG_INFINITY),
+        last_pass: 0,
+        last_progress: f64::NEG_INFINITY,
         passes_between: 1,
-        bytes: (0, room),
-        seconds: (0.0, (TIME.0 * plan.injections as f64 * plan.baseline.seconds).max(TIME.1)),
+        bytes: Allowance { spent: 0.0, all: room as f64 },
+        seconds: Allowance {
+            spent: 0.0,
+            all: (TIME_SHARE * plan.injections as f64 * plan.baseline.seconds).max(LEAST_SECONDS),
+        },
     };
     let mut identity = None;
     let ending = loop {
@@ -80,7 +91,7 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
             Event::Ended(ending) => break ending,
         }
     };
-    let Recorder { traced, stretches, progress, passes_between, .. } = recorder;
+    let Recorder { traced, stretches, passes_between, .. } = recorder;
     ensure!(!traced.run.has_set_timer(), "sets a timer");
     traced.judge(runner, ending)?;
     let identity = identity.filter(|_| !stretches.is_empty()).context("takes input after its last landmark")?;
@@ -88,7 +99,6 @@ pub fn record(runner: Runner, landmarks: &Landmarks, labels: u8) -> Result<Golde
         landmarks: landmarks.addresses.clone(),
         passes_between: passes_between as u32,
         states: liveness::states(stretches, labels),
-        progress,
         identity,
     })
 }
@@ -115,31 +125,31 @@ impl Recorder<'_> {
     fn on_landmark(&mut self, registers: Registers) -> Result<()> {
         self.passes += 1;
         let progress = self.landmarks.progress(self.passes);
-        let spent = (self.bytes.0 as f64 / self.bytes.1 as f64).max(self.seconds.0 / self.seconds.1);
+        let spent = (self.bytes.spent / self.bytes.all).max(self.seconds.spent / self.seconds.all);
         // The first takes all the program's pages, and may put off the second only so far.
         let is_affordable = spent <= 0.35 + 0.65 * progress;
-        if progress < self.landmarks.settled_from || progress - self.last.1 < 1.0 / MOST_STATES || !is_affordable {
+        if progress < self.landmarks.settled_from || progress - self.last_progress < 1.0 / MOST_STATES || !is_affordable
+        {
             return Ok(());
         }
         let began = Instant::now();
-        let earlier = self.open.is_some().then_some(self.last.0);
+        let earlier = self.open.is_some().then_some(self.last_pass);
         self.close_stretch()?;
         self.passes_between = self.passes_between.max(earlier.map_or(0, |earlier| self.passes - earlier));
-        self.last = (self.passes, progress);
-        self.progress.push(progress);
+        (self.last_pass, self.last_progress) = (self.passes, progress);
 
         let traced = &mut self.traced;
         let none = MemoryImage::default();
         let memory = MemoryImage::of(traced, self.stretches.last().map_or(&none, |last| &last.start.memory))?;
-        self.bytes.0 += memory.new_bytes;
+        self.bytes.spent += memory.new_bytes as f64;
         let kernel = KernelView::of(&traced.run, traced.tid, &traced.mappings)?;
-        self.open = Some(Snapshot { registers, vectors: traced.tid.vector_registers()?, memory, kernel });
+        self.open = Some(Snapshot { progress, registers, vectors: traced.tid.vector_registers()?, memory, kernel });
         shadow::clear(traced)?;
         traced.translator.clear_cells(&traced.memory)?;
         if let Some(area) = traced.tid.rseq_area() {
             shadow::mark_read(&traced.memory, &(area.start + RSEQ_READ.0..area.start + RSEQ_READ.1))?;
         }
-        self.seconds.0 += began.elapsed().as_secs_f64();
+        self.seconds.spent += began.elapsed().as_secs_f64();
         Ok(())
     }
 
@@ -166,13 +176,12 @@ impl Recorder<'_> {
         }
         if has_taken_input {
             self.stretches.clear();
-            self.progress.clear();
-            self.bytes.0 = 0;
+            self.bytes.spent = 0.0;
             return Ok(());
         }
         let registers = blocks.iter().fold(RegisterUse::default(), |all, (_, block)| all.then(block.registers));
         let pages = shadow::read(traced)?;
-        self.bytes.0 += (pages.len() * PAGE / 4) as u64;
+        self.bytes.spent += (pages.len() * PAGE / 4) as f64;
         self.stretches.push(Stretch { start, registers, copies: traced.translator.copies(&traced.memory), pages });
         Ok(())
     }

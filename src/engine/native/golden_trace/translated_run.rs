@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use libc::*;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
-use super::{identity::Homes, inputs};
+use super::{budget::Budget, identity::Homes, inputs};
 use crate::{
     arch::{CodeRegion, CodeSource, Recording, Registers, TranslationStop, Translator},
     engine::native::{
@@ -48,6 +48,7 @@ pub struct TranslatedRun {
     pub mappings: Vec<MemoryMap>,
     regions: Vec<CodeRegion>,
     loader: Option<MMapPath>,
+    budget: Budget,
     /// The one that it is in.
     call: Option<Call>,
 }
@@ -65,7 +66,7 @@ pub fn at_last_image(runner: Runner) -> Result<Run> {
 }
 
 impl TranslatedRun {
-    pub fn start(runner: Runner, recording: Recording, landmarks: &[u64]) -> Result<Self> {
+    pub fn start(runner: Runner, budget: Budget, recording: Recording, landmarks: &[u64]) -> Result<Self> {
         let mut run = at_last_image(runner)?;
         let tid = run.tasks.root();
         run.deadline.seconds = LONGEST.0 * runner.plan.baseline.seconds + LONGEST.1;
@@ -90,7 +91,7 @@ impl TranslatedRun {
         let homes = Homes::default();
         let memory = Memory::open(tid)?;
         let mut started =
-            Self { run, tid, memory, translator, homes, mappings: vec![], regions: vec![], loader, call: None };
+            Self { run, tid, memory, translator, homes, mappings: vec![], regions: vec![], loader, budget, call: None };
         started.read_mappings().map(|()| started)
     }
 
@@ -115,10 +116,14 @@ impl TranslatedRun {
     pub fn next(&mut self) -> Result<Event> {
         let contexts = (self.run.observed.execs, self.run.observed.signals);
         loop {
+            self.budget.ensure_left()?;
             let stop = self.run.advance()?;
             ensure!(self.run.tasks.living().count() <= 1, "has several threads or processes");
             ensure!(contexts.0 == self.run.observed.execs, "starts another program");
-            ensure!(contexts.1 == self.run.observed.signals, "gets a signal, or repeats an instruction without bound");
+            ensure!(
+                contexts.1 == self.run.observed.signals,
+                "gets a signal, or repeats an instruction backwards or without bound"
+            );
             match stop {
                 Stop::Breakpoint(tid) => {
                     let mut registers = tid.registers()?;
@@ -141,13 +146,9 @@ impl TranslatedRun {
     fn on_syscall(&mut self, registers: &Registers) -> Result<Event> {
         let Some(call) = self.call.take() else {
             let call = Call::new(registers.syscall(), registers.arguments());
-            let [start, length, ..] = call.arguments;
-            let may_replace =
-                call.number != SYS_brk && (MAPPING_CALLS.contains(&call.number) || call.number == SYS_madvise);
-            ensure!(
-                !may_replace || !self.translator.covers(&(start..start.saturating_add(length))),
-                "replaces its code"
-            );
+            ensure!(!replaced(&call).iter().any(|bytes| self.translator.covers(bytes)), "replaces its code");
+            // It would fill all the addresses that are reserved for the translation.
+            ensure!(call.number != SYS_mlockall, "locks all its memory");
             self.call = Some(call);
             return Ok(Event::Call(call));
         };
@@ -155,7 +156,7 @@ impl TranslatedRun {
         if Self::changes_mappings(&call) {
             self.read_mappings()?;
         }
-        self.homes.note(&call, &self.mappings);
+        self.homes.note(&call, &self.mappings, || inputs::function_at(self.tid, registers.pc()));
         let is_input = !inputs::is_settled(self, &call, registers);
         // Its state then differs in each run, which would show only after all the work.
         ensure!(!is_input || !inputs::draws_random_numbers(self, &call), "draws random numbers");
@@ -174,5 +175,19 @@ impl TranslatedRun {
         let (verdict, _) = runner.judge(self.run, ending)?;
         ensure!(verdict.is_as_baseline(), "ended as {} when it was traced", verdict.name());
         Ok(())
+    }
+}
+
+/// The addresses at which the call may put something else.
+fn replaced(call: &Call) -> Vec<Range<u64>> {
+    let [start, length, new_length, flags, new_start, _] = call.arguments;
+    let span = |start: u64, length| start..start.saturating_add(length);
+    match call.number {
+        libc::SYS_mremap if flags as i32 & MREMAP_FIXED != 0 => vec![span(start, length), span(new_start, new_length)],
+        libc::SYS_mmap if flags as i32 & MAP_FIXED == 0 => vec![],
+        libc::SYS_mmap | libc::SYS_mprotect | libc::SYS_mremap | libc::SYS_munmap | libc::SYS_madvise => {
+            vec![span(start, length)]
+        }
+        _ => vec![],
     }
 }

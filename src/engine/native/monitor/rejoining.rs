@@ -19,6 +19,8 @@ use crate::{
 const FIRST_STATES: u32 = 3;
 /// In baseline lengths. A run that takes longer is not about to rejoin.
 const LATEST: f64 = 1.5;
+/// In baseline lengths, between the end that a state promises and the deadline.
+const TIME_TO_SPARE: f64 = 0.25;
 
 struct Rejoining<'a> {
     trace: &'a GoldenTrace,
@@ -27,7 +29,8 @@ struct Rejoining<'a> {
     change: Change,
     events: [u64; 3],
     began: f64,
-    latest: f64,
+    baseline_seconds: f64,
+    deadline: f64,
     /// Until this look ends.
     passes_left: u32,
     next_look: f64,
@@ -53,7 +56,8 @@ pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
         change: change.clone(),
         events: events(&run.observed),
         began: run.clock.seconds,
-        latest: LATEST * subject.baseline.seconds,
+        baseline_seconds: subject.baseline.seconds,
+        deadline: run.deadline.seconds,
         passes_left: FIRST_STATES * trace.passes_between,
         next_look: 0.0,
     }))
@@ -71,12 +75,17 @@ impl Monitor for Rejoining<'_> {
 
     fn on_stop(&mut self, run: &mut Watched, stop: &Stop) -> Result<Report> {
         let now = run.clock.seconds;
-        if events(&run.observed) != self.events || now > self.latest {
+        if events(&run.observed) != self.events || now > LATEST * self.baseline_seconds {
             return Ok(Report::Abandoned);
         }
         match stop {
             Stop::Watchpoint(tid) if self.passes_left > 0 && self.trace.landmarks.contains(&tid.registers()?.pc()) => {
-                if self.comparison.matches(run, *tid) {
+                // A fault may have sent it back to an early state, from which it would not end in time.
+                let earliest = |deadline: f64| 1.0 + TIME_TO_SPARE - (deadline - now) / self.baseline_seconds;
+                let has_time = |limit: f64| earliest(limit) <= earliest(self.deadline).max(0.0);
+                if self.comparison.matches(run, *tid, earliest(self.deadline))
+                    && kernel_state::cpu_limit_seconds(tid.pid()).is_ok_and(has_time)
+                {
                     let is_in_place =
                         self.change.target.read(self.thread).is_ok_and(|value| value == self.change.after);
                     return Ok(Report::Proved(Proof::masked(if is_in_place {

@@ -17,7 +17,7 @@ use super::{
     trapped_calls::TrappedCalls,
 };
 use crate::{
-    syscalls::{Call, Effect, Inheritance, Question, Use},
+    syscalls::{Call, Effect, Inheritance, Question, Use, is_lasting},
     tracer::{Rewrite, SyscallRegisters, Tid},
     workspace::Workspace,
 };
@@ -56,7 +56,7 @@ impl Calls {
         let mut is_refused = false;
         self.history.note(tid, &call);
         observed.trapped_calls += 1;
-        observed.file_calls += u64::from(call.effects().any(|it| matches!(it, Effect::File(..) | Effect::Alters(..))));
+        observed.lasting_calls += u64::from(is_lasting(&call));
         observed.clock_readings += u64::from(reads_clock);
         match self.follow_inheritance(tid, &call, tasks, workspace) {
             Ok(question) => at_return = at_return.or(question.map(AtReturn::Answer)),

@@ -23,7 +23,7 @@ pub fn traps() -> impl Iterator<Item = Trap> {
 pub fn hazard_traps() -> Vec<Trap> {
     let mut traps =
         Inheritance::traps(|call| matches!(call, Inheritance::Unlisted | Inheritance::Asks(Question::ExitWord)));
-    traps.extend(call_history::TRAPS);
+    traps.extend(call_history::TRAPS.into_iter().chain(syscalls::lasting_traps()));
     traps
 }
 

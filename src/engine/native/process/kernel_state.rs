@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::FileTypeExt, path::Path};
 use anyhow::{Result, ensure};
 use libc::{__WALL, P_ALL, SIGSTOP, SYS_waitid, WEXITED, WNOHANG, WNOWAIT};
 use nix::{errno::Errno, unistd::Pid};
-use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
+use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap, Process};
 
 use super::{file_mappings, hazard::Hazard, run::Run};
 use crate::{
@@ -25,6 +25,14 @@ pub fn mappings(run: &Run, process: Pid) -> Result<Vec<MemoryMap>> {
 }
 
 /// Whether something else may see or change its bytes. A real file is pinned, and so does not change.
+/// The processor time at which the kernel signals it.
+pub fn cpu_limit_seconds(process: Pid) -> Result<f64> {
+    Ok(match Process::new(process.as_raw())?.limits()?.max_cpu_time.soft_limit {
+        LimitValue::Value(seconds) => seconds as f64,
+        LimitValue::Unlimited => f64::INFINITY,
+    })
+}
+
 pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
     let is_real = |path: &Path| path.is_file() && !run.workspace.stays_real(path);
     let is_constant = || matches!(&mapping.pathname, MMapPath::Path(path) if is_real(path));

@@ -31,8 +31,8 @@ pub struct Observed {
     pub page_faults: Option<u64>,
     /// The calls that waited for us.
     pub trapped_calls: u64,
-    /// Those of them that named or altered a file. A checkpoint counts on from its leader's.
-    pub file_calls: u64,
+    /// Those of them that named a file, or left something else in the kernel. A checkpoint counts on from its leader's.
+    pub lasting_calls: u64,
     /// Those that were the program's own.
     pub signals: u64,
     pub execs: u32,

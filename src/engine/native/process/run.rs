@@ -160,11 +160,11 @@ impl Run {
             limits: self.usage.limits,
             needs_fine_ticks: self.needs_fine_ticks,
         };
-        let Observed { execs, file_calls, most_threads, handling_programs, .. } = self.observed.clone();
+        let Observed { execs, lasting_calls, most_threads, handling_programs, .. } = self.observed.clone();
         Self {
             clock: self.clock.clone(),
             deadline: self.deadline,
-            observed: Observed { execs, file_calls, most_threads, handling_programs, ..Observed::default() },
+            observed: Observed { execs, lasting_calls, most_threads, handling_programs, ..Observed::default() },
             transcript: self.transcript.clone(),
             calls: Calls { trapped: self.calls.trapped.for_fork(), ..Calls::default() },
             windows: self.windows.for_fork(&self.tasks.ancestry, process, fork),
