@@ -23,14 +23,13 @@ pub struct Identity {
 }
 
 impl Homes {
-    /// `function` is the one that makes the call.
-    pub fn note(&mut self, call: &Call, mappings: &[MemoryMap], function: impl Fn() -> Option<String>) {
+    pub fn note(&mut self, call: &Call, mappings: &[MemoryMap], caller: impl Fn() -> Option<String>) {
         let [address, length, flags, ..] = call.arguments;
         if call.number == SYS_set_tid_address {
             self.thread_id = Some(address);
         }
         if (call.number, length, flags as u32) == (SYS_getrandom, 8, GRND_NONBLOCK)
-            && (is_in_libc(address, mappings) || function().is_some_and(|name| name.contains(ALLOCATOR_SETUP)))
+            && (is_in_libc(address, mappings) || caller().is_some_and(|name| name.contains(ALLOCATOR_SETUP)))
         {
             self.allocator_key.get_or_insert(address);
         }

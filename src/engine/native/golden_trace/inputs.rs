@@ -14,7 +14,7 @@ use crate::{
     arch::Registers,
     dwarf::AddressSpace,
     syscalls::Call,
-    tracer::{SyscallRegisters, Tid},
+    tracer::{Memory, SyscallRegisters, Tid},
 };
 
 /// It asks for a stream's status, and looks only at the file's type and block size.
@@ -42,7 +42,9 @@ pub fn is_settled(traced: &TranslatedRun, call: &Call, registers: &Registers) ->
             ..0 => registers.result() == -i64::from(ENOENT),
             opened => is_plain(opened as u64) && (!is_private(opened as u64) || third as i32 & O_TRUNC != 0),
         },
-        libc::SYS_fstat | libc::SYS_newfstatat => is_plain(first) && is_for_stream(traced, registers),
+        libc::SYS_fstat | libc::SYS_newfstatat => {
+            is_plain(first) && caller(traced.tid, &traced.memory, registers).is_some_and(|name| name == STREAM_SETUP)
+        }
         libc::SYS_ioctl => [TCGETS, TIOCGWINSZ].map(u64::from).contains(&second) && is_plain(first),
         libc::SYS_fcntl => [F_GETFD, F_SETFD, F_GETFL, F_SETFL].contains(&(second as i32)),
         libc::SYS_mmap if fourth as i32 & MAP_ANONYMOUS == 0 => is_plain(fifth) && !is_private(fifth),
@@ -97,13 +99,9 @@ fn is_plain_file(traced: &TranslatedRun, path: &Path) -> bool {
     path == Path::new("/dev/null") || (path.is_file() && (workspace.holds(path) || !workspace.stays_real(path)))
 }
 
-/// The functions between it and the kernel have no frames.
-fn is_for_stream(traced: &TranslatedRun, registers: &Registers) -> bool {
-    let caller = traced.memory.words(registers.sp()).ok().and_then(|[address]| function_at(traced.tid, address));
-    caller.is_some_and(|name| name == STREAM_SETUP)
-}
-
-pub fn function_at(tid: Tid, address: u64) -> Option<String> {
+/// At a call's return: the function that has called the C library's wrapper, which has no frame.
+pub fn caller(tid: Tid, memory: &Memory, registers: &Registers) -> Option<String> {
+    let [address] = memory.words(registers.sp()).ok()?;
     let loaded = AddressSpace::of_process(tid.0, false).ok()?.module_at(address)?;
-    Some(loaded.module.symbol_at(address.wrapping_sub(loaded.bias))?.0.to_string())
+    Some(loaded.module.symbol_at(address.wrapping_sub(loaded.bias))?.0)
 }

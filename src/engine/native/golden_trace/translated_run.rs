@@ -156,7 +156,7 @@ impl TranslatedRun {
         if Self::changes_mappings(&call) {
             self.read_mappings()?;
         }
-        self.homes.note(&call, &self.mappings, || inputs::function_at(self.tid, registers.pc()));
+        self.homes.note(&call, &self.mappings, || inputs::caller(self.tid, &self.memory, registers));
         let is_input = !inputs::is_settled(self, &call, registers);
         // Its state then differs in each run, which would show only after all the work.
         ensure!(!is_input || !inputs::draws_random_numbers(self, &call), "draws random numbers");
