@@ -22,6 +22,7 @@ def run(
     *,
     iterations: int | None = None,
     margin: float | None = None,
+    balance: str | None = None,
     conf: StrPath | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -37,12 +38,13 @@ def run(
     """Injects faults into `program`, or into the sections of the file `conf`, and gives that campaign's results.
 
     Any other keyword is a configuration key, such as `faultSite="memory"`. `resume` is True or a campaign's id.
+    `balance` is "variable" or "function", over which the runs are then spent evenly.
     `input` is each run's standard input: text, bytes, or the `Path` of a file. `cwd` and `env` are as for
     `subprocess.run`, and relative paths start at `cwd`.
     """
     if iterations is None and margin is None and not resume:
         raise Error("say how many runs to make, with iterations=400 or margin=5")
-    size = options(iter=iterations, margin=margin)
+    size = options(iter=iterations, margin=margin, balance=balance)
     shared = _arguments(program, resume, keys, conf=conf, seed=seed, jobs=jobs, logs=logs, shard=shard)
     return _conduct(["run", *size, *shared], input, cwd, env, progress)
 

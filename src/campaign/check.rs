@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::{
-    announce,
+    announce, balancing,
     baseline::{Calibrated, Calibrator, Conditions},
     errors::{as_reported, in_section},
     host, piped,
@@ -13,7 +13,7 @@ use super::{
     scratch::Scratch,
     setup, sweep,
 };
-use crate::{config::Settings, store::record::Section, sys::interrupt::suspension};
+use crate::{config::Settings, sampling::GroupBy, store::record::Section, sys::interrupt::suspension};
 
 /// What a section would use and cost.
 pub struct Forecast {
@@ -37,7 +37,14 @@ impl Forecast {
     }
 }
 
-pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: u64) -> Result<Vec<Forecast>> {
+pub fn check(
+    sections: &[Settings],
+    seed: u64,
+    jobs: Option<usize>,
+    iterations: u64,
+    balance: Option<GroupBy>,
+) -> Result<Vec<Forecast>> {
+    balancing::check(balance, sections)?;
     suspension::watch().context("cannot watch for suspensions")?;
     let scratch = Scratch::new()?;
     let host = host::start().host;
@@ -48,6 +55,7 @@ pub fn check(sections: &[Settings], seed: u64, jobs: Option<usize>, iterations: 
         let mut forecasts = Vec::new();
         for (section, target) in targets.iter().enumerate() {
             let calibrated = sweep::calibrate(pool, (&mut calibrator, section), target, seed, iterations);
+            let calibrated = calibrated.and_then(|ready| balancing::with_pilot(pool, target, ready, balance, seed));
             let Calibrated { stored, strategy, why_jobs, shares_golden_runs, .. } =
                 calibrated.with_context(|| in_section(&target.settings))?;
             forecasts.push(Forecast {

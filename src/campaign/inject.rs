@@ -35,7 +35,7 @@ use crate::{
     },
     notice::Progress,
     outcome::{Outcome, Verdict},
-    sampling::{self, Specification, Sweep},
+    sampling::{self, Balance, Specification, Sweep},
     store::{record::Section, write::Writer},
     sys::interrupt,
     text::printable,
@@ -60,6 +60,7 @@ struct Injections<'a> {
     target: &'a Target,
     reference: Arc<Reference>,
     sweep: Option<Arc<Sweep>>,
+    balance: Option<Arc<Balance>>,
     section: usize,
     /// Over all shards.
     iterations: u64,
@@ -136,6 +137,7 @@ pub fn run<'env>(
     let shared = Arc::new(Injections {
         target,
         sweep: calibrated.sweep.clone(),
+        balance: calibrated.stored.balance.clone().map(Arc::new),
         section,
         iterations,
         window_end: calibrated.stored.window_end,
@@ -267,6 +269,12 @@ impl Injections<'_> {
         iterations: BTreeSet<u64>,
     ) -> Result<Vec<Box<dyn Specification + 'p>>> {
         let Plan { seed, section, schedule, .. } = *plan;
+        if let Some(balance) = &self.balance {
+            return Ok(iterations
+                .into_iter()
+                .map(|it| sampling::balanced((seed, section), schedule, balance, it))
+                .collect());
+        }
         match (&self.sweep, self.target.settings.population.count) {
             (Some(sweep), _) => {
                 Ok(iterations.into_iter().map(|it| sweep.specification(seed, section, it) as _).collect())

@@ -1,6 +1,7 @@
 //! A campaign: set-up, baselines, and then each section's injections.
 
 mod announce;
+mod balancing;
 mod baseline;
 mod batches;
 mod check;
@@ -39,6 +40,7 @@ mod variables;
 
 pub use self::{
     announce::judged,
+    balancing::{NO_MARGIN_FOR_SHARDS, check as check_balance, check_margin, planned_runs},
     baseline::from_store as measurement_of,
     check::{Forecast, check},
     host::MAX_JOBS,

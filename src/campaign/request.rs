@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{config::Settings, store::record::Shard};
+use crate::{config::Settings, sampling::GroupBy, store::record::Shard};
 
 #[derive(Clone)]
 pub struct Request {
@@ -12,6 +12,9 @@ pub struct Request {
     pub conf: Option<PathBuf>,
     /// For each section, over all shards. A resumed campaign knows its own.
     pub iterations: Option<u64>,
+    /// The same number, if it comes from `--margin`. A balanced campaign gives each group so many.
+    pub runs_for_margin: Option<u64>,
+    pub balance: Option<GroupBy>,
     pub is_sweep: bool,
     pub seed: Option<u64>,
     pub jobs: Option<usize>,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::DateTime;
 
 use super::{
-    Request, environment, inherited,
+    Request, balancing, environment, inherited,
     moved::{self, Whereabouts},
     system_programs,
     target::Target,
@@ -17,6 +17,7 @@ use crate::{
     doubt::Doubt,
     engine::{self, inherited::Variables},
     notice,
+    sampling::GroupBy,
     store::{
         layout::Part,
         readers::Readers,
@@ -84,13 +85,21 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
     let claim = Claim::take(part, readers)?;
     // Whoever held the claim until now may have extended the campaign.
     let header = Header::read(&claim.part.header())?;
+    Ok(Some((Resumed { claim, found }, header)))
+}
+
+/// Those of each section, once the campaign is resumed.
+pub fn iterations(request: &Request, header: &Header) -> Result<u64> {
+    let is_balanced = header.sections.iter().any(|stored| stored.balance.is_some());
+    balancing::check_margin(is_balanced && request.runs_for_margin.is_some(), header.shard.count())?;
+    let asked = balancing::planned_runs(request.runs_for_margin, &header.sections).or(request.iterations);
     ensure!(
-        request.iterations.is_none_or(|iterations| iterations >= header.iterations),
+        asked.is_none_or(|iterations| iterations >= header.iterations),
         "campaign {} plans {} runs for each section, and cannot be shortened; ask for at least as many",
         header.short_id(),
         header.iterations
     );
-    Ok(Some((Resumed { claim, found }, header)))
+    Ok(asked.unwrap_or(header.iterations))
 }
 
 /// The parts of the one campaign whose id starts so.
@@ -207,6 +216,12 @@ fn changes(request: &Request, header: &Header) -> Vec<String> {
     let mut changes = Vec::new();
     if request.seed.is_some_and(|seed| seed != header.seed) {
         changes.push(format!("--seed (it was {})", header.seed));
+    }
+    let balanced_by = header.sections.iter().find_map(|stored| Some(stored.balance.as_ref()?.by));
+    let asked_by = request.balance;
+    // A line that names no program takes all that it leaves out from the campaign.
+    if asked_by != balanced_by && (asked_by.is_some() || !request.sections.is_empty()) {
+        changes.push(format!("--balance (it was {})", balanced_by.map_or("not given", GroupBy::name)));
     }
     if request.shard != header.shard {
         changes.push(format!("--shard (it was {})", header.shard));

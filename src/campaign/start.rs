@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Request,
+    Request, balancing,
     baseline::{Calibrated, Calibrator, Conditions},
     batches,
     distrust::Disagreement,
@@ -41,10 +41,12 @@ pub struct Ready {
 
 /// The campaign to resume, or the start of a new one's header.
 pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
+    balancing::check(request.balance, &request.sections)?;
+    balancing::check_margin(request.balance.and(request.runs_for_margin).is_some(), request.shard.count())?;
     if request.resume {
         if let Some((resumed, mut header)) = resume::find(request)? {
             header.format = FORMAT;
-            header.iterations = request.iterations.unwrap_or(header.iterations);
+            header.iterations = resume::iterations(request, &header)?;
             header.resumed.push(host::start());
             return Ok((Some(resumed), header));
         }
@@ -131,9 +133,11 @@ pub fn begin<'env>(
             header.seed,
             header.shard.share(header.iterations),
         );
+        let ready = ready.and_then(|ready| balancing::with_pilot(pool, target, ready, request.balance, header.seed));
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
+    header.iterations = balancing::planned_runs(request.runs_for_margin, &header.sections).unwrap_or(header.iterations);
     header.iterations = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
     header.started.inherited = Some(inherited::describe(&header.sections, request)?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
@@ -205,7 +209,7 @@ pub fn resume<'env>(
             }
             Err(error)
         });
-        let ready = ready
+        let mut ready = ready
             .and_then(|ready| resume::check_environment(header, stored, &ready.stored).map(|()| ready))
             .with_context(|| in_section(&target.settings))?;
         ensure!(
@@ -214,6 +218,7 @@ pub fn resume<'env>(
              on, or leave out --resume to start a new one",
             in_section(&target.settings)
         );
+        balancing::adopt(&mut ready, stored.balance.clone());
         counts.push(counted);
         // Even with no run missing, since only its closing controls make the last runs count.
         pending.push((section, ready));
@@ -256,7 +261,8 @@ fn campaign_id(header: &Header) -> Result<String> {
         return Ok(uuid::Uuid::new_v4().to_string());
     }
     let mut hash = Sha256::new().chain_update(format!("{} {}", header.seed, header.shard.count()));
-    for Section { settings, program_sha256, stdin_sha256, gold_sha256, programs, inputs, sweep, .. } in &header.sections
+    for Section { settings, program_sha256, stdin_sha256, gold_sha256, programs, inputs, sweep, balance, .. } in
+        &header.sections
     {
         let own_files = programs.iter().chain(inputs).filter(|(path, _)| !is_of_the_system(path));
         let hashes: BTreeSet<_> = own_files.map(|(_, sha256)| sha256).collect();
@@ -266,6 +272,7 @@ fn campaign_id(header: &Header) -> Result<String> {
         let text = serde_json::to_string(&(settings, program_sha256, stdin_sha256, gold, hashes))?;
         hash.update(text.replace(directory.trim_end_matches('"'), "\""));
         sweep.iter().for_each(|sweep| hash.update(&sweep.digest));
+        balance.iter().for_each(|balance| hash.update(balance.by.name()));
     }
     Ok(uuid::Builder::from_custom_bytes(hash.finalize()[..16].try_into()?).into_uuid().to_string())
 }

@@ -45,6 +45,8 @@ impl Campaign {
             sections: self.subject.as_ref().map_or(Ok(vec![]), |subject| subject.sections(&self.options, is_sweep))?,
             conf: self.subject.and_then(|subject| subject.conf),
             iterations: None,
+            runs_for_margin: None,
+            balance: None,
             is_sweep,
             seed: self.storage.seed,
             jobs: self.options.jobs,

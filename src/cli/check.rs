@@ -11,7 +11,7 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanDuration};
 
 use super::{
-    options::{Options, Size, Subject},
+    options::{Balancing, Options, Size, Subject},
     progress::{Format, Progress, gist},
     status::Done,
 };
@@ -38,11 +38,13 @@ pub struct Args {
     #[command(flatten)]
     size: Size,
     #[command(flatten)]
+    balancing: Balancing,
+    #[command(flatten)]
     options: Options,
     #[command(flatten)]
     progress: Progress,
     /// Check a line of `sweep`, and count its runs
-    #[arg(long, conflicts_with = "Size")]
+    #[arg(long, conflicts_with_all = ["Size", "balance"])]
     sweep: bool,
     /// The seed of the campaign's random choices [default: random]
     #[arg(long, value_name = "N")]
@@ -72,10 +74,14 @@ impl Args {
         let sections = self.subject.sections(&self.options, self.sweep)?;
         let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
         let shard = self.shard.unwrap_or_default();
-        let runs_of = |it: &Forecast| shard.share(it.section.sweep.as_ref().map_or(iterations, |sweep| sweep.runs));
         let seed = self.seed.unwrap_or_else(seed::random);
+        let (balance, of_margin) = (self.balancing.balance, self.size.runs_for_margin());
+        campaign::check_margin(balance.and(of_margin).is_some(), shard.count())?;
         interrupt::catch()?;
-        let forecasts = campaign::check(&sections, seed, self.options.jobs, shard.share(iterations))?;
+        let forecasts = campaign::check(&sections, seed, self.options.jobs, shard.share(iterations), balance)?;
+        let iterations =
+            campaign::planned_runs(of_margin, forecasts.iter().map(|it| &it.section)).unwrap_or(iterations);
+        let runs_of = |it: &Forecast| shard.share(it.section.sweep.as_ref().map_or(iterations, |sweep| sweep.runs));
         // People find the same on standard output.
         if self.progress.format == Format::Json {
             forecasts.iter().for_each(Forecast::announce);

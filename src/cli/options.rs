@@ -19,6 +19,7 @@ use crate::{
     config::{self, Overrides, Settings},
     notice,
     report::kind::Kind,
+    sampling::GroupBy,
     stats,
 };
 
@@ -45,6 +46,13 @@ pub struct Size {
     /// Instead of -i, as many as give this margin of error at 95% confidence: 385 for 5
     #[arg(long, value_name = "PERCENT", value_parser = margin)]
     margin: Option<f64>,
+}
+
+#[derive(clap::Args)]
+pub struct Balancing {
+    /// Spend runs evenly over these, and weight them so that totals keep their meaning; --margin then holds for each
+    #[arg(long, value_name = "GROUPS", ignore_case = true)]
+    pub balance: Option<GroupBy>,
 }
 
 #[derive(clap::Args)]
@@ -110,7 +118,11 @@ fn margin(text: &str) -> Result<f64, String> {
 
 impl Size {
     pub fn iterations(&self) -> Option<u64> {
-        self.iter.or(self.margin.map(stats::runs_for_margin))
+        self.iter.or(self.runs_for_margin())
+    }
+
+    pub fn runs_for_margin(&self) -> Option<u64> {
+        self.margin.map(stats::runs_for_margin)
     }
 }
 

@@ -3,7 +3,12 @@
 use anyhow::Result;
 use clap::ArgGroup;
 
-use super::{campaign::Campaign, closing::conclude, options::Size, status::Done};
+use super::{
+    campaign::Campaign,
+    closing::conclude,
+    options::{Balancing, Size},
+    status::Done,
+};
 use crate::{
     campaign::{self, Request},
     sys::interrupt,
@@ -17,6 +22,8 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     size: Size,
+    #[command(flatten)]
+    balancing: Balancing,
     #[command(flatten)]
     shared: Campaign,
     /// The id that `submit` gives all of its tasks
@@ -36,6 +43,7 @@ const EXAMPLES: &str = "\
 Examples:
   carolfi run -i 400 -- ./solver input.dat
   carolfi run --margin 5 --set faultSite=register -- sort < words.txt
+  carolfi run --margin 10 --balance variable -- ./solver input.dat
   carolfi run -c solver.conf -i 10000 --resume";
 
 const RESUME: &str =
@@ -45,6 +53,8 @@ impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
             iterations: self.size.iterations(),
+            runs_for_margin: self.size.runs_for_margin(),
+            balance: self.balancing.balance,
             campaign: self.campaign.map(|id| id.to_string()),
             lacks_input: self.lacks_input,
             ..self.shared.request(false)?

@@ -11,12 +11,15 @@ use clap::{ArgGroup, value_parser};
 
 use super::{
     closing::conclude,
-    options::{Options, Size, Storage},
+    options::{Balancing, Options, Size, Storage},
     progress::Progress,
     status::Done,
 };
 use crate::{
-    campaign::slurm::{self, Array},
+    campaign::{
+        self,
+        slurm::{self, Array},
+    },
     child,
     notice::{self, Notice},
     seed,
@@ -32,6 +35,8 @@ pub struct Args {
     conf: PathBuf,
     #[command(flatten)]
     size: Size,
+    #[command(flatten)]
+    balancing: Balancing,
     /// The number of tasks in the array
     #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
     shards: u32,
@@ -65,8 +70,12 @@ impl Args {
             "{iterations} runs cannot fill {} shards; ask for fewer",
             self.shards
         );
+        let balance = self.balancing.balance;
+        campaign::check_balance(balance, &sections)?;
+        ensure!(balance.and(self.size.runs_for_margin()).is_none(), campaign::NO_MARGIN_FOR_SHARDS);
         let seed = self.storage.seed.unwrap_or_else(seed::random);
         let mut options = vec![format!("--iter={iterations}"), format!("--seed={seed}")];
+        options.extend(balance.map(|by| format!("--balance={}", by.name())));
         options.extend(self.options.jobs.map(|jobs| format!("--jobs={jobs}")));
         options.extend(self.options.overrides().iter().map(|pair| format!("--set={pair}")));
         let campaign = uuid::Uuid::new_v4().to_string();

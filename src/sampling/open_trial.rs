@@ -5,9 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use super::specification::{Draw, Specification};
+use anyhow::Result;
+
+use super::{
+    gate::Gate,
+    specification::{Draw, Specification},
+};
 use crate::{
+    fault::Fault,
     outcome::Verdict,
+    site::OutOfSight,
     trial::{Finding, Trial},
 };
 
@@ -22,12 +29,24 @@ pub enum Answer {
     Late,
     /// Nothing qualified.
     Empty,
+    /// Its gate did not keep what was chosen. The trial begins anew with the next draw.
+    PassedOver,
     Found(Box<Finding>),
 }
 
 impl Answer {
     pub fn failed(reason: impl Into<String>) -> Self {
         Self::Found(Box::new(Finding::new(Verdict::failed(reason), vec![])))
+    }
+
+    /// The choice that is to be delivered, or else the draw's answer.
+    pub fn unless_kept<T>(choice: Result<Option<T>>, gate: &Gate, fault: fn(&T) -> &Fault) -> Result<Result<T, Self>> {
+        match choice {
+            Ok(None) => Ok(Err(Self::Empty)),
+            Ok(Some(choice)) if gate.keeps(Some(fault(&choice))) => Ok(Ok(choice)),
+            Err(error) if !error.is::<OutOfSight>() || gate.keeps(None) => Err(error),
+            _ => Ok(Err(Self::PassedOver)),
+        }
     }
 }
 
@@ -36,6 +55,9 @@ pub struct OpenTrial<'a> {
     specification: &'a dyn Specification,
     /// How many draws are answered, from the first on.
     settled: u32,
+    /// How many of them led up to a choice that was passed over. They count in no limit and no record.
+    forgotten: u32,
+    /// Of the others.
     late: u32,
     /// The answers that wait for earlier ones.
     waiting: BTreeMap<u32, Answer>,
@@ -44,7 +66,7 @@ pub struct OpenTrial<'a> {
 
 impl<'a> OpenTrial<'a> {
     pub fn new(specification: &'a dyn Specification) -> Self {
-        Self { specification, settled: 0, late: 0, waiting: BTreeMap::new(), is_closed: false }
+        Self { specification, settled: 0, forgotten: 0, late: 0, waiting: BTreeMap::new(), is_closed: false }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -56,9 +78,13 @@ impl<'a> OpenTrial<'a> {
         self.settled
     }
 
+    fn draws(&self) -> u32 {
+        self.settled - self.forgotten
+    }
+
     pub fn draws_left(&self) -> u32 {
         let most = self.specification.most_draws();
-        most.saturating_sub(self.settled - self.late.min(most.saturating_mul(FREE_LATE_DRAWS)))
+        most.saturating_sub(self.draws() - self.late.min(most.saturating_mul(FREE_LATE_DRAWS)))
     }
 
     pub fn draw(&self, index: u32, horizon: f64) -> Draw {
@@ -85,20 +111,24 @@ impl<'a> OpenTrial<'a> {
             self.late += u32::from(matches!(answer, Answer::Late));
             let finding = match answer {
                 Answer::Found(finding) => *finding,
-                _ if self.draws_left() > 0 => continue,
-                _ => {
+                Answer::Late | Answer::Empty if self.draws_left() > 0 => continue,
+                Answer::Late | Answer::Empty if self.draw(self.settled - 1, f64::INFINITY).gate.keeps(None) => {
                     let reason = format!(
                         "nothing qualified in {} draws; widen the filters or the window, choose another injectAt or \
                          injectHit, or use carolfi sweep for functions that run briefly",
-                        self.settled
+                        self.draws()
                     );
                     Finding::new(Verdict::failed(reason), vec![])
+                }
+                _ => {
+                    (self.forgotten, self.late) = (self.settled, 0);
+                    continue;
                 }
             };
             self.is_closed = true;
             let iteration = self.specification.iteration();
-            let weight = self.specification.weight();
-            let mut trial = Trial { iteration, weight, draws: self.settled, late_draws: self.late, finding };
+            let weight = self.specification.weight(&finding);
+            let mut trial = Trial { iteration, weight, draws: self.draws(), late_draws: self.late, finding };
             self.specification.review(&mut trial);
             return Some(trial);
         }

@@ -1,6 +1,7 @@
 //! The plain random sample: moments are uniform over the window, or over the hits of `injectAt`.
 
 use super::{
+    gate::Gate,
     schedule::Schedule,
     specification::{Draw, Specification},
 };
@@ -37,6 +38,12 @@ impl Specification for Random<'_> {
 
     fn draw(&self, index: u32, _late: u32, horizon: f64) -> Draw {
         let (fraction, rng) = self.stream.draw(index);
-        Draw { moment: self.schedule.moment(fraction, horizon), rng, selection: None, later: vec![] }
+        Draw {
+            moment: self.schedule.moment(fraction, horizon),
+            rng,
+            selection: None,
+            gate: Gate::default(),
+            later: vec![],
+        }
     }
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     doubt::Doubt,
-    fault::Selection,
+    fault::{Fault, Selection},
     outcome::Outcome,
     seed::{self, Stream},
     trial::Trial,
@@ -31,11 +31,12 @@ const SHORTENING: f64 = 0.03;
 const STOP_SECONDS: f64 = 30e-6;
 
 /// What an undisturbed run shows at a moment.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Sight {
     Late,
     Empty,
-    Qualifies,
+    /// With the fault that would be chosen, if that could be seen.
+    Qualifies(Option<Box<Fault>>),
 }
 
 /// Takes one undisturbed run through these moments, which ascend.
@@ -84,7 +85,7 @@ pub fn several<'a>(
 
 /// With only one hit to draw there is no choice, and so nothing to look for.
 fn in_order(drawn: &[(usize, PlannedFault)], schedule: &Schedule, look: Look) -> Result<Vec<Sight>> {
-    let mut sights = vec![Sight::Qualifies; drawn.len()];
+    let mut sights = vec![Sight::Qualifies(None); drawn.len()];
     if schedule.hits_to_draw() != Some(1) {
         let mut order = Vec::from_iter(0..drawn.len());
         order.sort_by(|&a, &b| drawn[a].1.moment.position().total_cmp(&drawn[b].1.moment.position()));
@@ -122,7 +123,7 @@ impl Several<'_> {
         if self.faults.is_empty() {
             self.first_draws = (self.draws, self.first_draws.1 + u32::from(sight == Sight::Late));
         }
-        self.faults.extend((sight == Sight::Qualifies).then_some(fault));
+        self.faults.extend(matches!(sight, Sight::Qualifies(_)).then_some(fault));
         ensure!(
             self.draws <= 2 * count * random::most_draws(self.schedule),
             "too few of {} moments qualified for {count} faults; widen the filters or the window, or use injectAt",
@@ -182,7 +183,7 @@ mod tests {
         let baseline = Measurement { seconds: 1.0, hits: Some(10), ..Measurement::default() };
         let schedule = Schedule::new(&Settings::default(), &baseline).unwrap();
         let sight = |fault: &PlannedFault| match fault.moment {
-            Moment::Hit(2 | 9) => Sight::Qualifies,
+            Moment::Hit(2 | 9) => Sight::Qualifies(None),
             _ => Sight::Empty,
         };
         let trials = several((1, "s"), &schedule, 2, 1..=4000, &mut |faults| Ok(faults.iter().map(sight).collect()));

@@ -1,22 +1,22 @@
 //! What a campaign asks of an engine.
 
-use super::moment::Moment;
+use super::{gate::Gate, moment::Moment};
 use crate::{
     fault::Selection,
     seed::{self, Rng},
-    trial::Trial,
+    trial::{Finding, Trial},
 };
 
-/// What one trial is to do. Its fault is that of its first draw at which something qualifies.
+/// What one trial is to do. Its fault is that of its first draw at which something qualifies and is kept.
 pub trait Specification {
     fn iteration(&self) -> u64;
 
-    /// How many runs of a plain random sample it stands for.
-    fn weight(&self) -> f64 {
+    /// How many runs of a plain random sample it stands for, with this finding.
+    fn weight(&self, _finding: &Finding) -> f64 {
         1.0
     }
 
-    /// The trial has failed if nothing qualifies at so many.
+    /// The trial has failed if nothing qualifies at so many in a row.
     fn most_draws(&self) -> u32;
 
     /// From 0. `late` of the earlier ones are known to lie past the program's end. Times lie before `horizon`.
@@ -32,6 +32,7 @@ pub struct Draw {
     pub rng: Rng,
     /// Chooses the fault in the generator's place.
     pub selection: Option<Selection>,
+    pub gate: Gate,
     /// The further faults of the same run, in the order of their moments.
     pub later: Vec<PlannedFault>,
 }
@@ -53,12 +54,18 @@ pub struct Pass {
 
 impl Draw {
     pub fn of_planned(first: PlannedFault, later: &[PlannedFault], rng: Rng) -> Self {
-        Self { moment: first.moment, rng, selection: Some(first.selection), later: later.to_vec() }
+        Self {
+            moment: first.moment,
+            rng,
+            selection: Some(first.selection),
+            gate: Gate::default(),
+            later: later.to_vec(),
+        }
     }
 }
 
 impl Clone for Draw {
     fn clone(&self) -> Self {
-        Self { rng: seed::duplicate(&self.rng), later: self.later.clone(), ..*self }
+        Self { rng: seed::duplicate(&self.rng), gate: self.gate.clone(), later: self.later.clone(), ..*self }
     }
 }

@@ -6,7 +6,7 @@ mod measured;
 mod rate;
 
 pub use self::{
-    estimate::{Estimate, joint_z},
+    estimate::{Estimate, Z, joint_z},
     expected::{Sums, largest_provable_ratio, ratio},
     measured::{Measured, unloaded},
     rate::{Count, rate, runs_for_margin},

@@ -159,6 +159,7 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
     let distrusted = *reference.distrusted();
     Section {
         sweep: None,
+        balance: None,
         timings: vec![],
         settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),

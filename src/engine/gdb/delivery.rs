@@ -13,7 +13,7 @@ use crate::{
     engine::Plan,
     fault::{Selection, Site},
     outcome::Ending,
-    sampling::{LaterFaults, Moment, PlannedFault},
+    sampling::{Answer, Gate, LaterFaults, Moment, PlannedFault},
     seed::{self, Rng},
     site::OutOfSight,
     trial::Injection,
@@ -69,16 +69,31 @@ impl<'a> Delivery<'a> {
         selection: Option<Selection>,
         rng: &mut Rng,
     ) -> Result<bool> {
+        Ok(self.inject_if_kept(run, cache, (selection, &Gate::default()), rng)?.is_ok())
+    }
+
+    /// The same, but gives the answer of a draw that has delivered nothing.
+    pub fn inject_if_kept(
+        &mut self,
+        run: &mut Run,
+        cache: &mut Cache,
+        (selection, gate): (Option<Selection>, &Gate),
+        rng: &mut Rng,
+    ) -> Result<Result<(), Answer>> {
         let setup = run.setup;
         let (time, hit) = (run.seconds(), run.moment().hit());
         let (mut view, at_hit) = match view(run, cache)? {
             Ok(shown) => shown,
             Err(ending) => {
                 self.ending = Some(ending);
-                return Ok(false);
+                return Ok(Err(Answer::Empty));
             }
         };
-        let Some(choice) = setup.selector.select(&mut view, (selection, at_hit), rng)? else { return Ok(false) };
+        let choice = setup.selector.select(&mut view, (selection, at_hit), rng);
+        let choice = match Answer::unless_kept(choice, gate, |it| &it.fault)? {
+            Ok(choice) => choice,
+            Err(answer) => return Ok(Err(answer)),
+        };
         let is_in_code = setup.settings.population.site == Site::Instruction;
         if !is_in_code {
             view.write(&choice.value, &choice.after)?;
@@ -92,7 +107,7 @@ impl<'a> Delivery<'a> {
         if is_in_code {
             self.ending = code_fault::apply(run, &choice)?;
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 
     /// For a run that has its first fault. It takes those whose moments it lives to see.

@@ -1,4 +1,4 @@
-//! Runs that only look: at the moments of several faults, or at the instructions of a sweep.
+//! Runs that only look: at the moments of several faults or of a pilot, or at the instructions of a sweep.
 
 use anyhow::{Context, Result, ensure};
 
@@ -31,7 +31,7 @@ pub fn look(runner: &mut Runner, plan: &Plan, faults: &[PlannedFault]) -> Result
         overshoots = if seen.is_empty() { overshoots + 1 } else { 0 };
         sights.extend(seen);
         if overshoots == MOST_OVERSHOOTS {
-            sights.push(Sight::Qualifies);
+            sights.push(Sight::Qualifies(None));
             overshoots = 0;
         }
     }
@@ -48,7 +48,7 @@ fn look_in(run: &mut Run, cache: &mut Cache, plan: &Plan, faults: &[PlannedFault
             Ok(Some(Sight::Late)) => sights.resize(faults.len(), Sight::Late),
             Ok(Some(sight)) => sights.push(sight),
             Err(error) => {
-                sights.push(error.downcast().map(|OutOfSight(_)| Sight::Qualifies)?);
+                sights.push(error.downcast().map(|OutOfSight(_)| Sight::Qualifies(None))?);
                 break;
             }
         }
@@ -76,7 +76,7 @@ fn sight(run: &mut Run, cache: &mut Cache, plan: &Plan, fault: PlannedFault) -> 
     let selector = &run.setup.selector;
     let Ok((mut view, _)) = delivery::view(run, cache)? else { return Ok(Some(Sight::Late)) };
     let choice = selector.select(&mut view, (Some(selection), None), &mut seed::seeded(0))?;
-    Ok(Some(if choice.is_some() { Sight::Qualifies } else { Sight::Empty }))
+    Ok(Some(choice.map_or(Sight::Empty, |choice| Sight::Qualifies(Some(choice.fault.into())))))
 }
 
 pub fn list(runner: &mut Runner, plan: &Plan) -> Result<Listing> {

@@ -107,12 +107,12 @@ impl<'a> Attempt<'a> {
         let horizon = || plan.schedule.horizon(HORIZON_MARGIN);
         let mut draw = self.open.draw(self.open.next_index(), horizon());
         loop {
-            let Draw { moment, mut rng, selection, later } = draw;
+            let Draw { moment, mut rng, selection, gate, later } = draw;
             let arrival = self.reach(run, moment)?;
             let answer = match arrival {
-                Arrival::AtMoment => match self.delivery.inject(run, cache, selection, &mut rng) {
-                    Ok(true) => return self.run_to_end(run, cache, &later).map(Progress::Ended),
-                    Ok(false) => Answer::Empty,
+                Arrival::AtMoment => match self.delivery.inject_if_kept(run, cache, (selection, &gate), &mut rng) {
+                    Ok(Ok(())) => return self.run_to_end(run, cache, &later).map(Progress::Ended),
+                    Ok(Err(answer)) => answer,
                     // GDB may report one thread's stop while another is ending the process.
                     Err(error) if error.to_string().contains("No such process") => {
                         self.delivery = Delivery::new(plan);
@@ -125,6 +125,9 @@ impl<'a> Attempt<'a> {
                 Arrival::Late => Answer::Late,
                 Arrival::Overshot => return Ok(Progress::NeedsNewRun),
             };
+            if matches!(answer, Answer::PassedOver) {
+                self.overshoots = 0;
+            }
             let has_ended = self.delivery.ending.take().is_some();
             if let Some(trial) = self.open.answer_next(answer) {
                 return Ok(Progress::Exhausted(Box::new(trial)));

@@ -25,7 +25,7 @@ const MARGIN_ALONE: f64 = 0.05;
 /// A leader with fewer stops would cost too much for each.
 pub const FEWEST_STOPS: usize = 8;
 
-/// How often nothing qualified at a leader's stop, over all workers.
+/// How often nothing qualified or was kept at a leader's stop, over all workers.
 #[derive(Default)]
 pub struct EmptyStops {
     all: AtomicU64,
@@ -35,7 +35,7 @@ pub struct EmptyStops {
 impl EmptyStops {
     fn count(&self, answer: &Answer) {
         self.all.fetch_add((!matches!(answer, Answer::Late)).into(), Relaxed);
-        self.empty.fetch_add(matches!(answer, Answer::Empty).into(), Relaxed);
+        self.empty.fetch_add(matches!(answer, Answer::Empty | Answer::PassedOver).into(), Relaxed);
     }
 
     fn share(&self) -> f64 {

@@ -1,4 +1,4 @@
-//! Runs that only look: at the moments of several faults, or at the instructions of a sweep.
+//! Runs that only look: at the moments of several faults or of a pilot, or at the instructions of a sweep.
 
 use anyhow::{Context, Result, ensure};
 
@@ -24,10 +24,10 @@ pub fn look(runner: Runner, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
         if !runner.reach(&mut run, moment)? {
             break;
         }
-        sights.push(match runner.offers_fault(&mut run, selection) {
-            Ok(false) => Sight::Empty,
-            Ok(true) => Sight::Qualifies,
-            Err(error) => error.downcast().map(|OutOfSight(_)| Sight::Qualifies)?,
+        sights.push(match runner.offered_fault(&mut run, selection) {
+            Ok(None) => Sight::Empty,
+            Ok(Some(fault)) => Sight::Qualifies(Some(fault.into())),
+            Err(error) => error.downcast().map(|OutOfSight(_)| Sight::Qualifies(None))?,
         });
     }
     sights.resize(faults.len(), Sight::Late);

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     engine::{FailedControl, Plan, limits::Limits},
-    fault::{Selection, Site},
+    fault::{Fault, Selection, Site},
     outcome::{Ending, Verdict},
     sampling::{Moment, scatter},
     seed::{self, Rng},
@@ -122,11 +122,11 @@ impl Runner<'_> {
     }
 
     /// The same without a step, for a run that must stay at its hit.
-    pub(super) fn offers_fault(&self, run: &mut Run, selection: Selection) -> Result<bool> {
+    pub(super) fn offered_fault(&self, run: &mut Run, selection: Selection) -> Result<Option<Fault>> {
         let selector = &self.spawner.setup.selector;
         self.with_inspector(run, |inspector| {
             inspector.only_looks = true;
-            Ok(selector.select(inspector, (Some(selection), None), &mut seed::seeded(0))?.is_some())
+            Ok(selector.select(inspector, (Some(selection), None), &mut seed::seeded(0))?.map(|choice| choice.fault))
         })
     }
 

@@ -99,7 +99,10 @@ fn at_stop(runner: Runner, leader: &mut Leader, draw: &Draw, is_audited: &mut Op
     let Policy { audits, pairs, .. } = runner.policy;
     let mut origin = leader.origin();
     let stopped = leader.run_to_choose_on()?;
-    let Some(chosen) = runner.choose(stopped, selection, &mut rng)? else { return Ok(Answer::Empty) };
+    let chosen = match Answer::unless_kept(runner.choose(stopped, selection, &mut rng), &draw.gate, |it| &it.fault)? {
+        Ok(chosen) => chosen,
+        Err(answer) => return Ok(answer),
+    };
     let first = runner.action(chosen);
     let injections = vec![delivery::injection(runner, stopped, first.as_ref(), selection)];
     let mut faults = Faults { first, later: &draw.later, injections };

@@ -5,7 +5,7 @@ mod names;
 mod v1;
 mod v2;
 
-use std::{fs, ops::RangeInclusive, path::Path, sync::LazyLock};
+use std::{fs, path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use memchr::memmem::Finder;
@@ -13,11 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::convert::{Load, Store};
-use super::record::{FORMAT, Header, Record};
-use crate::trial::LeaderLength;
-
-/// Sums of their squares neither overflow nor vanish.
-const WEIGHTS: RangeInclusive<f64> = 1e-30..=1e30;
+use super::record::{FORMAT, Header, Record, WEIGHTS};
+use crate::{sampling::Balance, trial::LeaderLength};
 
 /// Inside a string its quotes would be escaped, so these are found only as fields' names.
 static ORIGIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""origin":"#));
@@ -35,11 +32,13 @@ impl Header {
         let Version { format } = serde_json::from_slice(&text).with_context(damaged)?;
         ensure!(format <= FORMAT, "{} is in format {format}, which needs a newer carolfi", path.display());
         ensure!(format > 0, damaged());
-        match format {
+        let header = match format {
             1 => serde_json::from_slice(&text).map(v1::Header::load),
             _ => serde_json::from_slice(&text).map(v2::Header::load),
-        }
-        .with_context(damaged)
+        };
+        let header = header.with_context(damaged)?;
+        ensure!(header.sections.iter().flat_map(|stored| &stored.balance).all(Balance::is_sound), damaged());
+        Ok(header)
     }
 }
 

@@ -1,7 +1,7 @@
 //! How all formats spell a choice. Names may be added, and none may change.
 
 use super::convert::{AsText, Load, Store, stored_enum};
-use crate::{config, fault, outcome, trial};
+use crate::{config, fault, outcome, sampling, trial};
 
 /// Some have a number, as in `burst:2`.
 pub type Model = AsText<fault::Model>;
@@ -22,6 +22,13 @@ stored_enum! {
         Memory = "memory",
         Instruction = "instruction",
         Exposed = "exposed",
+    }
+}
+
+stored_enum! {
+    GroupBy for sampling::GroupBy {
+        Variable = "variable",
+        Function = "function",
     }
 }
 

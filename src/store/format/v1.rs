@@ -90,6 +90,7 @@ impl Load for Section {
         let output = settings.outputs.first().cloned().unwrap_or(Output::Stdout);
         record::Section {
             sweep: None,
+            balance: None,
             timings: vec![],
             doubts: doubts(&settings, &notes),
             settings,

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     convert::{AsText, Load, OrNull, Store, stored_struct},
     names::{
-        Bits, EngineChoice, KeepLogs, Lifetime, Model, Origin, Outcome, OutputFormat, Place, Redirect, Shortcut,
-        Shortcuts, Site,
+        Bits, EngineChoice, GroupBy, KeepLogs, Lifetime, Model, Origin, Outcome, OutputFormat, Place, Redirect,
+        Shortcut, Shortcuts, Site,
     },
 };
-use crate::{config, doubt, fault, outcome, store::record, trial};
+use crate::{config, doubt, fault, outcome, sampling, store::record, trial};
 
 stored_struct! {
     /// The seed is text since many JSON readers hold numbers as doubles, which would round it.
@@ -103,6 +103,7 @@ stored_struct! {
         stdin_sha256: OrNull<String>,
         baseline: Baseline,
         sweep: OrNull<Sweep>,
+        balance: OrNull<Balance>,
         timings: Vec<Timing>,
         window_start: f64,
         window_end: f64,
@@ -125,6 +126,30 @@ stored_struct! {
         instructions: u64,
         digest: String,
         unswept_callees: Vec<String>,
+    }
+}
+
+stored_struct! {
+    Balance for sampling::Balance {
+        by: GroupBy,
+        level: u64,
+        groups: Vec<Sighted>,
+    }
+}
+
+stored_struct! {
+    Sighted for sampling::Sighted {
+        #[serde(flatten)]
+        group: Group,
+        stops: u64,
+    }
+}
+
+stored_struct! {
+    Group for sampling::Group {
+        name: OrNull<String>,
+        file: OrNull<String>,
+        line: OrNull<u32>,
     }
 }
 

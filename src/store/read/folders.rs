@@ -8,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     experiments::Survey,
     run::{Run, Standing, Visit},
     source::Location,
-    text::{after, lines, read_text},
+    text::{after, lines, logged_weight, read_text},
 };
 use crate::{
     config::{Settings, before_comment, logged_seconds},
@@ -146,6 +146,7 @@ pub(super) fn each<'a>(
     let mut counts = Counts::new();
     let mut unread = Cases::default();
     let mut unclear = Cases::default();
+    let mut weights = HashMap::<usize, LoggedWeights>::new();
     walk(roots, recorded, |Folder { path, campaign, section, outcome, name, stamp, iteration }| {
         let id = format!("{section}/{name}");
         // An unknown section has begun since the folders were first listed.
@@ -160,7 +161,12 @@ pub(super) fn each<'a>(
             run.site = Some(Site::Variable);
             run.record.engine = "carol-fi".into();
         }
-        match flip_log(path, campaign).and_then(|text| read_faults(&text, &mut run)) {
+        let log = flip_log(path, campaign);
+        if iteration.is_some() {
+            run.record.weight =
+                weights.entry(experiment).or_default().read(log.as_deref().unwrap_or_default(), path)?;
+        }
+        match log.and_then(|text| read_faults(&text, &mut run)) {
             Ok(None) => {}
             Ok(Some(problem)) => unclear.add(path, problem),
             Err(error) => unread.add(path, error),
@@ -187,6 +193,31 @@ pub(super) fn readers(roots: &[Location], recorded: &HashSet<&str>) -> Result<Re
         Ok(())
     })?;
     Ok(readers)
+}
+
+/// Our run folders of one campaign have weights either all or none.
+#[derive(Default)]
+struct LoggedWeights {
+    has_any: bool,
+    first_without: Option<PathBuf>,
+}
+
+impl LoggedWeights {
+    fn read(&mut self, log: &str, folder: &Path) -> Result<f64> {
+        let weight = lines(log).find_map(|(_, line)| line.strip_prefix("weight:"));
+        self.has_any |= weight.is_some();
+        if weight.is_none() {
+            self.first_without.get_or_insert_with(|| folder.to_owned());
+        }
+        if let Some(folder) = self.first_without.as_ref().filter(|_| self.has_any) {
+            bail!(
+                "{} is of a balanced campaign and has lost its weight; restore its flipvalue log, or name the folder \
+                 that holds _records",
+                folder.display()
+            );
+        }
+        weight.map_or(Ok(1.0), logged_weight).with_context(|| folder.display().to_string())
+    }
 }
 
 /// The runs that have one kind of trouble.

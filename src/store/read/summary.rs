@@ -16,7 +16,7 @@ use super::{
     folders::{Counts, Known},
     run::{Run, Standing, Visit},
     source::{Location, Source},
-    text::{after, lines, read_text},
+    text::{after, lines, logged_weight, read_text},
 };
 use crate::{outcome::Outcome, store::layout};
 
@@ -76,6 +76,9 @@ pub(super) fn each<'a>(
                         run.record.id = format!("{}:{number}", path.display());
                         run.record.finished = time.replacen(' ', "T", 1);
                         run.record.success = field(more, "success=");
+                        if let Some(weight) = field::<String>(more, "weight=") {
+                            run.record.weight = logged_weight(&weight).with_context(|| run.record.id.clone())?;
+                        }
                         let first_met = || match field(more, SWEEP_RUNS) {
                             None => (survey.add(campaign, section, Design::default()), Standing::Counted),
                             Some(runs) => {

@@ -2,7 +2,9 @@
 
 use std::{fs, io::Read, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+
+use crate::store::record::WEIGHTS;
 
 /// A whole text file, however it was saved.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
@@ -28,4 +30,10 @@ pub(super) fn after<'t>(line: &'t str, prefix: &str) -> Option<&'t str> {
     line.split_at_checked(prefix.len())
         .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
         .map(|(_, rest)| rest.trim())
+}
+
+/// That of a balanced campaign's run, as we add it to CAROL-FI's logs.
+pub(super) fn logged_weight(text: &str) -> Result<f64> {
+    let weight = text.trim().parse().ok().filter(|weight| WEIGHTS.contains(weight));
+    weight.with_context(|| format!("{text:?} is no weight; restore the log, or name the folder that holds _records"))
 }

@@ -7,6 +7,7 @@ use crate::{
     config::{Output, Settings},
     doubt::Doubt,
     outcome::{Death, FailedExit},
+    sampling::Balance,
     trial::Distrusted,
 };
 
@@ -134,6 +135,8 @@ pub struct Section {
     pub stdin_sha256: Option<String>,
     pub baseline: Baseline,
     pub sweep: Option<Sweep>,
+    /// With `--balance`: this shard's pilot.
+    pub balance: Option<Balance>,
     /// Of controls among the faulty runs. Format 1 did not store them.
     pub timings: Vec<Timing>,
     /// Seconds of an undisturbed run, clipped to the baseline's length.

@@ -10,5 +10,5 @@ pub use header::{
     Baseline, CachedLibrary, Checks, FORMAT, GoldFile, Header, Host, Inherited, Needs, Section, Start, Sweep, Timing,
     Variable,
 };
-pub use run::{Record, record_of};
+pub use run::{Record, WEIGHTS, record_of};
 pub use shard::Shard;

@@ -1,5 +1,7 @@
 //! The record of one run.
 
+use std::ops::RangeInclusive;
+
 use chrono::{Local, SecondsFormat};
 use serde::Serialize;
 
@@ -10,6 +12,9 @@ use crate::{
     outcome::{Outcome, Severity, Shortcut, Verdict},
     trial::{Finding, Injection, Origin, Trial},
 };
+
+/// Those that a run may have. Sums of their squares neither overflow nor vanish.
+pub const WEIGHTS: RangeInclusive<f64> = 1e-30..=1e30;
 
 /// [`Trial`] and [`Fault`] explain the fields that come from them. Those of a fault describe the first.
 ///

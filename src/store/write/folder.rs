@@ -92,6 +92,7 @@ fn flip_entries(section: &Section, record: &Record, trial: Option<&Trial>) -> Re
     let count = section.settings.population.count;
     entries.extend((count > 1).then(|| format!("faultCount:{count}")));
     entries.extend(section.sweep.iter().map(|sweep| format!("sweepRuns:{}", sweep.runs)));
+    entries.extend(section.balance.iter().map(|_| format!("weight:{}", record.weight)));
     for Injection { fault, time, .. } in &trial.map_or_else(|| record.injections(), |it| it.finding.injections.clone())
     {
         entries.push(fault_entry(record.model, fault)?);

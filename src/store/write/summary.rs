@@ -25,7 +25,8 @@ pub fn entry(section: &Section, record: &Record) -> Result<String> {
     let sweep = section.sweep.as_ref().map(|sweep| format!(" sweepRuns={}", sweep.runs));
     let faults = record.several_injections.as_ref().map(|all| format!(" faults={}", all.len()));
     let success = record.success.map(|is_success| format!(" success={is_success}"));
-    let more: String = [sweep, faults, success].into_iter().flatten().collect();
+    let weight = section.balance.as_ref().map(|_| format!(" weight={}", record.weight));
+    let more: String = [sweep, faults, success, weight].into_iter().flatten().collect();
     let Record { campaign, section, outcome, .. } = record;
     Ok(format!("{OPENING}{time}]{more}\nFI-uniqueID={campaign}\n{section} - {}\n", outcome.summary_label()))
 }
