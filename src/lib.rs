@@ -38,7 +38,7 @@ mod pack;
 mod powercut;
 mod replay;
 pub mod report;
-mod sampling;
+pub mod sampling;
 pub mod seed;
 pub mod site;
 pub mod stats;

@@ -175,6 +175,15 @@ def test_a_file_input_doubts_and_progress(program):
     assert "note: section mine" in repr(results)
 
 
+def test_a_balanced_campaign_has_weights(tmp_path):
+    source = PROJECT / "tests/programs/balance/twentieth.c"
+    subprocess.run(["cc", "-g", "-DROUNDS=1000", "-o", "twentieth", source], cwd=tmp_path, check=True)
+    keys = {"injectAt": "spin", "onlyVariables": ["idle", "vital"]}
+    frame = carolfi.run(["./twentieth"], iterations=60, balance="variable", cwd=tmp_path, **keys).to_pandas()
+    weights = frame.groupby("variable", observed=True)["weight"].mean()
+    assert weights["idle"] > 10 * weights["vital"]
+
+
 def test_each_campaign_of_a_loop_shows_its_doubts(program):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")

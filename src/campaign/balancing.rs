@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::{baseline::Calibrated, errors::in_section, pool::WorkerPool, target::Target};
 use crate::{
     config::Settings,
-    engine::trouble::until_untouched,
+    engine::{native::FEWEST_STOPS, trouble::until_untouched},
     fault::Site,
     sampling::{self, Balance, Budget, GroupBy},
     store::record::Section,
@@ -19,6 +19,8 @@ pub const NO_MARGIN_FOR_SHARDS: &str = "with --balance, --margin takes the numbe
                                         its own; give -i instead, such as what `carolfi check` finds for that --balance \
                                         and --margin";
 const NAMES_LISTED: usize = 5;
+/// For the estimate of `check`: to stop a leader and choose there.
+const STOP_SECONDS: f64 = 0.7e-3;
 
 /// Shards must agree on the number of runs.
 pub fn check_margin(is_balanced_by_margin: bool, shards: u32) -> Result<()> {
@@ -73,9 +75,10 @@ pub fn with_pilot<'env>(
         balance.stops(),
         by.name()
     );
+    let stops = sampling::stops_of_a_leader(&ready.reference.schedule, FEWEST_STOPS).min(ready.strategy.batch);
     let passed_over = balance.choices_for_a_run() - 1.0;
     ready.strategy.seconds_each += match has_leaders {
-        true => passed_over * ready.reference.schedule.seconds_of_a_balanced_stop(),
+        true => passed_over * (STOP_SECONDS + ready.reference.baseline.wall_seconds / stops as f64),
         false => passed_over * ready.strategy.seconds_each / 2.0,
     };
     adopt(&mut ready, Some(balance));

@@ -306,6 +306,14 @@ pub fn share_json(part: Count, whole: Count) -> Value {
     json!({"count": part.runs(), "rate": value, "low": low, "high": high})
 }
 
+/// Such as `12 of 20`, or `60.0%` where counts would mislead.
+pub fn portion(part: Count, whole: Count, number: impl Fn(u64) -> String) -> String {
+    match whole.is_weighted() {
+        true => percent(stats::rate(part, whole).value),
+        false => format!("{} of {}", number(part.runs()), number(whole.runs())),
+    }
+}
+
 fn without_rate(share: Value) -> Value {
     json!({"count": share["count"], "rate": null, "low": null, "high": null})
 }

@@ -73,6 +73,10 @@ impl<'a> OpenTrial<'a> {
         self.is_closed
     }
 
+    pub(super) fn may_crowd(&self) -> bool {
+        self.specification.may_crowd()
+    }
+
     /// Of the first draw that has no answer.
     pub fn next_index(&self) -> u32 {
         self.settled

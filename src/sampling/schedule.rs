@@ -117,11 +117,6 @@ impl Schedule {
         *lengths.get((lengths.len() as f64 * quantile) as usize).unwrap_or(&self.length)
     }
 
-    /// What a stop adds to a leader's run in a balanced campaign.
-    pub fn seconds_of_a_balanced_stop(&self) -> f64 {
-        1e-3
-    }
-
     pub fn counts_hits(&self) -> bool {
         self.hits.is_some()
     }

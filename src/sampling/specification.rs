@@ -16,6 +16,11 @@ pub trait Specification {
         1.0
     }
 
+    /// Whether a leader may stop more often for it where most draws lead to no run.
+    fn may_crowd(&self) -> bool {
+        true
+    }
+
     /// The trial has failed if nothing qualifies at so many in a row.
     fn most_draws(&self) -> u32;
 

@@ -75,13 +75,23 @@ pub fn plan_stops(batch: &[OpenTrial], schedule: &Schedule, empty_share: f64) ->
     let horizon = schedule.horizon(MARGIN);
     let length = schedule.usual_length();
     let bearable_risk = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
-    let most_stops = ((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1);
-    let mut stops = vec![];
+    let (most_stops, least_gap) = if schedule.counts_hits() || batch.iter().all(OpenTrial::may_crowd) {
+        (((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1), 0.0)
+    } else {
+        let usual = stops_of_a_leader(schedule, SMALL_BATCH);
+        ((usual / batch.len()).max(1), span(schedule) / usual as f64 / 2.0)
+    };
+    let mut stops: Vec<PlannedStop> = vec![];
     for (place, trial) in batch.iter().enumerate() {
         let mut risk = 1.0;
         let mut likely_stops = 0;
         for (index, draw) in next_draws(trial, horizon) {
             let late = chance_to_be_late(schedule, length, draw.moment.position());
+            // It waits for another leader, at the same moment.
+            let is_near = |stop: &PlannedStop| (stop.draw.moment.position() - draw.moment.position()).abs() < least_gap;
+            if least_gap > 0.0 && late < 1.0 && stops.iter().any(is_near) {
+                break;
+            }
             risk *= late + (1.0 - late) * empty_share;
             likely_stops += usize::from(late < 1.0);
             stops.push(PlannedStop { trial: place, index, draw });

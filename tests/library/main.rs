@@ -1,5 +1,6 @@
 //! The parts that are tested through the library, apart from any command.
 
+mod balance;
 mod chance;
 mod config;
 mod config_lists;

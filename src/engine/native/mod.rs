@@ -31,4 +31,4 @@ mod window_start;
 mod window_test;
 mod worker;
 
-pub use self::{setup::Setup, worker::open};
+pub use self::{batch::FEWEST_STOPS, setup::Setup, worker::open};

@@ -12,7 +12,10 @@ use crate::{
     config::{self, Filter, Key, Population, RankFilter, Role},
     fault::{Lifetime, Site},
     outcome::Outcome,
-    report::{kind::Kind, tally::BLIND},
+    report::{
+        kind::Kind,
+        tally::{BLIND, INJECTED, Tally},
+    },
     stats::{self, Estimate},
     store::{read::Source, record::Section},
 };
@@ -275,7 +278,8 @@ impl<'a> Pair<'a> {
         }
         let [a, b] = [&self.a, &self.b].map(Side::tally);
         let is_open = self.ratio(outcomes)?.high > mark;
-        (is_open && stats::largest_provable_ratio(b.injected(), a.injected(), self.z) <= mark)
+        let worth = |tally: &Tally| tally.of(&INJECTED).effective_runs().round() as u64;
+        (is_open && stats::largest_provable_ratio(worth(b), worth(a), self.z) <= mark)
             .then_some("With so few runs, B would pass even if all of its runs failed and none of A's. Raise -i.")
     }
 

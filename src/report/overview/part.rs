@@ -9,7 +9,7 @@ use crate::{
     report::{
         groups::{By, Dimension, Group, Key},
         kind::{Kind, failures_named},
-        tally::{Tally, share_json},
+        tally::{Tally, portion, share_json},
     },
     store::record::Checked,
 };
@@ -63,9 +63,9 @@ impl Part {
         if all.runs() == 0 && self.total.runs() > 0 && self.total.successes().unwrap_or_default().runs() == 0 {
             self.remarks.push(format!("There are no {what}, so there is nothing to rank."));
         } else if unnamed.weight() * 2.0 > all.weight() && *by != Dimension::Field(By::Signal) {
-            let (unnamed, all) = (unnamed.runs(), all.runs());
+            let portion = portion(unnamed, all, |runs| runs.to_string());
             self.remarks.push(format!(
-                "Most {what} ({unnamed} of {all}) lie in (none), with no known {key}; the ranking covers only the rest."
+                "Most {what} ({portion}) lie in (none), with no known {key}; the ranking covers only the rest."
             ));
         }
     }

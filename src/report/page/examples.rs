@@ -1,7 +1,5 @@
 //! Runs to look into, with the commands that replay them.
 
-use std::cmp::Reverse;
-
 use maud::{Markup, html};
 
 use super::{
@@ -27,7 +25,7 @@ const EXAMPLES: usize = 3;
 /// One of each kind from each of the targets that cause the most.
 pub fn examples(subject: &Subject, counted: &Counted) -> Option<Markup> {
     let mut all: Vec<_> = subject.examples.iter().collect();
-    all.sort_by_key(|&(key, (runs, _))| (Reverse(runs), key));
+    all.sort_by(|(a_key, (a, _)), (b_key, (b, _))| b.total_cmp(a).then_with(|| a_key.cmp(b_key)));
     let of =
         |&kind: &Kind| all.iter().map(|(_, (_, run))| run).filter(move |run| kind.holds(&run.record)).take(EXAMPLES);
     let runs: Vec<&Run> = counted.examples().iter().flat_map(of).collect();

@@ -15,7 +15,7 @@ use crate::{
     report::{
         groups::{Group, Key},
         kind::Kind,
-        tally::{Tally, interval, percent},
+        tally::{Tally, interval, percent, portion},
     },
 };
 
@@ -121,7 +121,7 @@ fn weak_spots(subject: &Subject, counted: &Counted) -> Markup {
     let harmless: Vec<&Group> = spots.iter().filter(|group| ranking.lacks_sdcs(&group.tally)).collect();
     html! {
         @if ranking.is_mostly_unnamed_memory() {
-            "Most " (failures) " (" (count(ranking.unnamed())) " of " (count(ranking.all().runs())) ") lie in "
+            "Most " (failures) " (" (portion(ranking.unnamed.of(counted.outcomes()), ranking.all(), count)) ") lie in "
             strong { "unnamed memory" } ", such as the heap. "
         }
         @if !spots.is_empty() {

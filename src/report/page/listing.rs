@@ -20,7 +20,7 @@ use crate::{
         groups::{By, Key, file_name},
         source::{FILE_LIMIT_MIB, Finder, SourceSearch},
         successes,
-        tally::Tally,
+        tally::{INJECTED, Tally},
     },
     store::{read::read_text, readers::Readers},
 };
@@ -39,8 +39,9 @@ struct Line {
     successes: Vec<u64>,
 }
 
+/// By weight, in thousandths of a run, so that they can be sorted.
 fn failures(tallies: &[Tally], counted: &Counted) -> u64 {
-    tallies.iter().map(|tally| counted.runs(tally)).sum()
+    tallies.iter().map(|tally| (1e3 * tally.of(counted.outcomes()).weight()).ceil() as u64).fold(0, u64::saturating_add)
 }
 
 impl Line {
@@ -52,9 +53,17 @@ impl Line {
         self.successes.iter().sum()
     }
 
+    fn is_weighted(&self) -> bool {
+        self.executing.iter().any(|tally| tally.of(&INJECTED).is_weighted())
+    }
+
     /// Of all experiments, which serves only to choose what is shown.
     fn failures(&self, counted: &Counted) -> u64 {
-        self.declared.values().chain([&self.executing]).map(|tallies| failures(tallies, counted)).sum()
+        self.declared
+            .values()
+            .chain([&self.executing])
+            .map(|tallies| failures(tallies, counted))
+            .fold(0, u64::saturating_add)
     }
 }
 
@@ -133,7 +142,9 @@ pub fn annotated(
 ) -> Option<Markup> {
     let Files { found, mut missing, edited, foreign } = Files::new(columns, counted, search);
     let mut files: Vec<_> = found.into_iter().collect();
-    files.sort_by_cached_key(|(_, file)| Reverse(file.lines.values().map(|line| line.failures(counted)).sum::<u64>()));
+    files.sort_by_cached_key(|(_, file)| {
+        Reverse(file.lines.values().map(|line| line.failures(counted)).fold(0, u64::saturating_add))
+    });
     let successes = |file: &File| file.lines.values().map(Line::successes).sum::<u64>();
     files.sort_by_cached_key(|(_, file)| Reverse(successes(file)));
     let mut listings = Vec::new();
@@ -156,6 +167,9 @@ pub fn annotated(
                 p {
                     "The margin says how many of the faults injected while a line was executing caused " (counted.one())
                     ". A tag below a declaration does the same for the faults in that variable."
+                    @if files.iter().flat_map(|(_, file)| file.lines.values()).any(Line::is_weighted) {
+                        " These are counts of runs, whose weights differ; the shading goes by weight."
+                    }
                     @if files.iter().any(|(_, file)| successes(file) > 0) {
                         " A weak line is marked with the successes that had a fault on it."
                     }
@@ -184,14 +198,15 @@ fn listing(text: &str, file: &File, columns: &[Column], counted: &Counted, budge
     let near = worst.iter().flat_map(|&(number, _)| number.saturating_sub(CONTEXT)..=number.saturating_add(CONTEXT));
     let near: BTreeSet<u32> = near.collect();
     let whole = text.lines().count() <= SHOWN_WHOLE.min(budget);
-    let most = |at: usize| lines.values().map(|line| counted.runs(&line.executing[at])).max().unwrap_or(0).max(1);
-    let most: Vec<u64> = (0..columns.len()).map(most).collect();
+    let weight = |tally: &Tally| tally.of(counted.outcomes()).weight();
+    let most = |at: usize| lines.values().map(|line| weight(&line.executing[at])).fold(f64::MIN_POSITIVE, f64::max);
+    let most: Vec<f64> = (0..columns.len()).map(most).collect();
     let is_lone = columns.len() == 1;
     let margin = |tallies: &[Tally]| {
         html! {
             @for (tally, most) in tallies.iter().zip(&most) {
                 @if tally.injected() > 0 {
-                    td.heat style={ "--heat:" ((100 * counted.runs(tally) / most).min(100)) "%" } {
+                    td.heat style={ "--heat:" ((100.0 * weight(tally) / most) as u32) "%" } {
                         (count(counted.runs(tally))) (if is_lone { " of " } else { "/" }) (count(tally.injected()))
                     }
                 } @else {

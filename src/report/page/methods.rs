@@ -100,12 +100,21 @@ fn design(subjects: &[&Subject]) -> String {
         }
         _ => format!(", and {} s in its windows where the program marked any", range(marked, figure)),
     };
+    let groups = sections().filter_map(|section| Some(format!("{}s", section.balance.as_ref()?.by.name())));
+    let balanced = match either_of(groups) {
+        none if none.is_empty() => none,
+        groups => format!(
+            " {} spread evenly over {groups}: a drawn fault was kept with a chance that a pilot had fixed for its group, and \
+             was weighted by the inverse of that chance.",
+            if sections().all(|section| section.balance.is_some()) { "Runs were" } else { "Some campaigns' runs were" }
+        ),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
         "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s{windows}. Each run \
          was to get {}. {} target was {}. {} fault {effects}. {judged}.{critical} A run that lasted {} s was a \
-         hang.{successes}{}{}",
+         hang.{balanced}{successes}{}{}",
         list(starts().map(|start| &start.version)),
         list(sections().map(|section| &section.engine)),
         list(headers().map(|header| header.seed)),

@@ -72,8 +72,8 @@ pub struct Subject<'a> {
     /// For each of [`TOLERANCES`], the SDCs that it is the first to forgive; and then those that none forgives.
     pub forgiven_from: [Count; TOLERANCES.len() + 1],
     pub masked_because: BTreeMap<&'static str, Count>,
-    /// One run for each kind of failure and target, with the number like it. A critical SDC goes before another.
-    pub examples: HashMap<(Outcome, String), (u64, Run<'a>)>,
+    /// One run for each kind of failure and target, with the weight of those like it. A critical SDC goes before another.
+    pub examples: HashMap<(Outcome, String), (f64, Run<'a>)>,
 }
 
 impl<'a> Study<'a> {
@@ -225,13 +225,13 @@ impl<'a> Subject<'a> {
             let key = (record.outcome, target(record).unwrap_or_default().to_owned());
             if self.examples.len() < EXAMPLES_KEPT || self.examples.contains_key(&key) {
                 match self.examples.get_mut(&key) {
-                    Some((runs, example)) => {
-                        *runs += 1;
+                    Some((weight, example)) => {
+                        *weight += record.weight;
                         if record.critical > example.record.critical {
                             *example = run;
                         }
                     }
-                    None => drop(self.examples.insert(key, (1, run))),
+                    None => drop(self.examples.insert(key, (record.weight, run))),
                 }
             }
         }

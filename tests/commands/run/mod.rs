@@ -1,6 +1,7 @@
 //! `carolfi run`, and `check`, which forecasts it.
 
 mod allow_list;
+mod balance;
 mod baseline;
 mod builds;
 mod checkpoints;
