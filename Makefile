@@ -89,6 +89,7 @@ bench-others: release
 	python3 benches/debug_info.py --binary $(CAROLFI)
 	python3 benches/replay.py $(CAROLFI)
 	python3 benches/sweep.py $(CAROLFI)
+	python3 benches/balance.py $(CAROLFI)
 	$(VENV)/bin/python benches/windows.py $(CAROLFI)
 	$(VENV)/bin/python benches/results.py $(CAROLFI)
 	python3 benches/comparisons.py $(CAROLFI)

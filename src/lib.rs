@@ -38,7 +38,7 @@ mod pack;
 mod powercut;
 mod replay;
 pub mod report;
-pub mod sampling;
+mod sampling;
 pub mod seed;
 pub mod site;
 pub mod stats;

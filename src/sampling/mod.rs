@@ -11,6 +11,8 @@ mod random;
 mod scatter;
 mod schedule;
 mod several;
+#[cfg(test)]
+mod simulation;
 mod specification;
 mod stops;
 mod sweep;

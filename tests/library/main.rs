@@ -1,6 +1,5 @@
 //! The parts that are tested through the library, apart from any command.
 
-mod balance;
 mod chance;
 mod config;
 mod config_lists;

@@ -2,18 +2,21 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use carolfi::{
+use super::{
+    balance::{Balance, GroupBy},
+    balanced::balanced,
+    open_trial::{Answer, OpenTrial},
+    schedule::Schedule,
+};
+use crate::{
     config::Settings,
     fault::Fault,
     measurement::Measurement,
     outcome::{Outcome, Verdict},
-    sampling::{Answer, Balance, GroupBy, OpenTrial, Schedule, balanced},
     site::OutOfSight,
     stats::{Count, rate},
     trial::{Finding, Injection, Trial},
 };
-
-use crate::support::chance::assert_rate;
 
 const CAMPAIGNS: u32 = 10_000;
 const RUNS: u32 = 1500;
@@ -85,7 +88,6 @@ fn assert_coverage(rates: [f64; 5]) {
         }
         mean += rate(rows[5].0, rows[5].1).value / f64::from(CAMPAIGNS);
     }
-    println!("{rates:?}: {covered:?} cover, and the mean is {mean} for {truth}");
     assert!(covered.iter().all(|&covered| covered >= CAMPAIGNS * 94 / 100), "{rates:?}: {covered:?}");
     assert!((mean / truth - 1.0).abs() < 0.02, "{rates:?}: {mean} for {truth}");
 }
@@ -142,6 +144,13 @@ fn trials(stops: &[u64], count: u64, look: impl Fn(f64) -> anyhow::Result<Option
     (1..=count).map(make).collect()
 }
 
+/// Within four standard errors.
+#[track_caller]
+fn assert_share(count: usize, of: u32, share: f64) {
+    let expected = share * f64::from(of);
+    assert!((count as f64 - expected).abs() < 4.0 * (expected * (1.0 - share)).sqrt(), "{count} for {expected}");
+}
+
 fn failed(trials: &[Trial]) -> usize {
     trials.iter().filter(|trial| trial.finding.verdict.outcome == Outcome::Failed).count()
 }
@@ -157,7 +166,7 @@ fn a_group_that_the_pilot_missed_keeps_every_fault_and_has_the_least_weight() {
     // The first group's chance is 120 in 900, so the third has 0.1 of every 0.22 that are kept.
     let trials = trials(&[900, 100], 2000, |fraction| Ok(Some(fault(if fraction < 0.1 { 2 } else { 0 }))));
     let missed = Vec::from_iter(trials.iter().filter(|trial| trial.finding.injections[0].fault == fault(2)));
-    assert_rate("runs of the missed group", missed.len(), 2000, 0.1 / 0.22..=0.1 / 0.22);
+    assert_share(missed.len(), 2000, 0.1 / 0.22);
     assert!(missed.iter().all(|trial| (trial.weight - 0.22).abs() < 1e-12));
 }
 
@@ -168,8 +177,7 @@ fn runs_fail_as_often_as_in_a_plain_campaign() {
         1.0.. => Err(OutOfSight("made up".into()).into()),
         fraction => Ok(choose(fraction)),
     });
-    assert_rate("runs that could not look", failed(&unseen), 2000, 0.05..=0.05);
+    assert_share(failed(&unseen), 2000, 0.05);
     let sparse = trials(&[900, 100], 1000, |fraction| Ok(choose(fraction / 0.1).filter(|_| fraction < 0.1)));
-    let none_in_20 = 0.9_f64.powi(20);
-    assert_rate("runs at which nothing qualified", failed(&sparse), 1000, none_in_20..=none_in_20);
+    assert_share(failed(&sparse), 1000, 0.9_f64.powi(20));
 }
