@@ -11,14 +11,16 @@ from typing import Any
 from harness import PROJECT, machine, measure, progress, table
 
 MARGIN = 10
+ROUNDS = {"short": 60_000, "long": 1_200_000}
 RARE = ["seed", "digest", "probe"]
 # A plain campaign grows by so many runs until each rare variable has reached the margin.
 PLAIN_STEP = 1000
-SHARE_RUNS = {"plain": 6000, "balanced": 600}
+SHARE_RUNS = {"plain": 6000, "balanced": 2000}
 
 
-def build(name: str, folder: Path) -> str:
-    subprocess.run(["cc", "-g", "-O0", PROJECT / f"benches/kernels/{name}.c", "-o", name], cwd=folder, check=True)
+def build(name: str, folder: Path, *flags: str) -> str:
+    source = PROJECT / f"benches/kernels/{name}.c"
+    subprocess.run(["cc", "-g", "-O0", *flags, source, "-o", name], cwd=folder, check=True)
     return f"./{name}"
 
 
@@ -37,18 +39,32 @@ def widest_margin(carolfi: Path, folder: Path, logs: str) -> tuple[float, dict[s
     return 50 * max(widths) if len(rows) == len(RARE) else math.inf, found["total"]
 
 
-def cost(carolfi: Path, folder: Path) -> str:
-    program = build("phases", folder)
-    seconds = {"balanced": run(carolfi, folder, "balanced", f"--margin={MARGIN}", "--balance=variable", "--", program)}
-    seconds["plain"], runs = 0.0, 0
-    while runs == 0 or widest_margin(carolfi, folder, "plain")[0] > MARGIN:
+def row(carolfi: Path, folder: Path, logs: str, seconds: float) -> list[object]:
+    margin, total = widest_margin(carolfi, folder, logs)
+    rate = "{rate:.1%} ({low:.1%} to {high:.1%})".format(**total["outcomes"]["sdc"])
+    return [logs, total["runs"], f"{margin:.1f}", rate, f"{seconds:.0f}"]
+
+
+def balanced(carolfi: Path, folder: Path, length: str) -> list[object]:
+    program = build("phases", folder, f"-DROUNDS={ROUNDS[length]}L")
+    logs = f"{length}-balanced"
+    seconds = run(carolfi, folder, logs, f"--margin={MARGIN}", "--balance=variable", "--", program)
+    return row(carolfi, folder, logs, seconds)
+
+
+def plain(carolfi: Path, folder: Path, length: str, most_runs: float) -> list[object]:
+    program = build("phases", folder, f"-DROUNDS={ROUNDS[length]}L")
+    logs, seconds, runs = f"{length}-plain", 0.0, 0
+    while runs == 0 or (runs < most_runs and widest_margin(carolfi, folder, logs)[0] > MARGIN):
         runs += PLAIN_STEP
-        seconds["plain"] += run(carolfi, folder, "plain", f"--iter={runs}", "--resume", "--", program)
-    rows = []
-    for logs in ["plain", "balanced"]:
-        margin, total = widest_margin(carolfi, folder, logs)
-        rate = "{rate:.1%} ({low:.1%} to {high:.1%})".format(**total["outcomes"]["sdc"])
-        rows.append([logs, total["runs"], f"{margin:.1f}", rate, f"{seconds[logs]:.0f}"])
+        seconds += run(carolfi, folder, logs, f"--iter={runs}", "--resume", "--", program)
+    return row(carolfi, folder, logs, seconds)
+
+
+def cost(carolfi: Path, folder: Path) -> str:
+    """The long program has the short one's shares, and so needs as many plain runs. It gets only the first of them."""
+    rows = [plain(carolfi, folder, "short", math.inf), balanced(carolfi, folder, "short")]
+    rows += [plain(carolfi, folder, "long", PLAIN_STEP), balanced(carolfi, folder, "long")]
     return table(["campaign", "runs", "widest margin of a rare variable", "SDC rate", "processor seconds"], rows, 1)
 
 

@@ -1,7 +1,7 @@
-/* Nearly all of the time goes into `bulk`. Each of the three other functions takes 1% of it, and has one variable. */
+/* Nearly all of the time goes into `bulk`. Each of the three other functions takes 1% of it, and has one variable.
+ * Build it with -DROUNDS=N for N rounds in each of those. */
 #include <stdio.h>
 
-#define ROUNDS 60000L
 /* The low half of a state counts the rounds down, and the high half is mixed. */
 #define RUN(state) \
     while ((unsigned)state != 0) state += ((state >> 32) * 40502 << 32) + (1UL << 32) - 1
