@@ -38,7 +38,7 @@ use crate::{
     },
     notice::Progress,
     outcome::{Outcome, Verdict},
-    sampling::{self, OpenTrial, Specification, Sweep},
+    sampling::{self, Balance, OpenTrial, Specification, Sweep},
     store::{
         record::{EarlyStop, Section},
         write::Writer,
@@ -66,6 +66,7 @@ struct Injections<'a> {
     target: &'a Target,
     reference: Arc<Reference>,
     sweep: Option<Arc<Sweep>>,
+    balance: Option<Arc<Balance>>,
     section: usize,
     /// The most, over all shards.
     iterations: u64,
@@ -161,6 +162,7 @@ pub fn run<'env>(
     let shared = Arc::new(Injections {
         target,
         sweep: calibrated.sweep.clone(),
+        balance: calibrated.stored.balance.clone().map(Arc::new),
         section,
         iterations,
         count,
@@ -349,6 +351,12 @@ impl Injections<'_> {
         iterations: BTreeSet<u64>,
     ) -> Result<Vec<Box<dyn Specification + 'p>>> {
         let Plan { seed, section, schedule, .. } = *plan;
+        if let Some(balance) = &self.balance {
+            return Ok(iterations
+                .into_iter()
+                .map(|it| sampling::balanced((seed, section), schedule, balance, it))
+                .collect());
+        }
         match (&self.sweep, self.target.settings.population.count) {
             (Some(sweep), _) => {
                 Ok(iterations.into_iter().map(|it| sweep.specification(seed, section, it) as _).collect())

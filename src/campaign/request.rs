@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{config::Settings, store::record::Shard};
+use crate::{config::Settings, sampling::GroupBy, store::record::Shard};
 
 #[derive(Clone)]
 pub struct Request {
@@ -14,6 +14,9 @@ pub struct Request {
     pub iterations: Option<u64>,
     /// The margin, in percent, at which a section stops before it has had them all.
     pub stop_margin: Option<f64>,
+    /// The same number, if it comes from `--margin`. A balanced campaign gives each group so many.
+    pub runs_for_margin: Option<u64>,
+    pub balance: Option<GroupBy>,
     pub is_sweep: bool,
     pub seed: Option<u64>,
     pub jobs: Option<usize>,

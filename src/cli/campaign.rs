@@ -46,6 +46,8 @@ impl Campaign {
             conf: self.subject.and_then(|subject| subject.conf),
             iterations: None,
             stop_margin: None,
+            runs_for_margin: None,
+            balance: None,
             is_sweep,
             seed: self.storage.seed,
             jobs: self.options.jobs,

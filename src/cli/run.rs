@@ -3,7 +3,12 @@
 use anyhow::Result;
 use clap::ArgGroup;
 
-use super::{campaign::Campaign, closing::conclude, options::Size, status::Done};
+use super::{
+    campaign::Campaign,
+    closing::conclude,
+    options::{Balancing, Size},
+    status::Done,
+};
 use crate::{
     campaign::{self, Request},
     sys::interrupt,
@@ -20,6 +25,8 @@ pub struct Args {
     /// With --margin: stop as soon as every outcome's rate has that margin, which rates far from 50% soon do
     #[arg(long, requires = "margin", conflicts_with = "iter")]
     stop_early: bool,
+    #[command(flatten)]
+    balancing: Balancing,
     #[command(flatten)]
     shared: Campaign,
     /// The id that `submit` gives all of its tasks
@@ -40,6 +47,7 @@ Examples:
   carolfi run -i 400 -- ./solver input.dat
   carolfi run --margin 5 --set faultSite=register -- sort < words.txt
   carolfi run -c solver.conf --margin 1 --stop-early
+  carolfi run --margin 10 --balance variable -- ./solver input.dat
   carolfi run -c solver.conf -i 10000 --resume";
 
 const RESUME: &str =
@@ -50,6 +58,8 @@ impl Args {
         let request = Request {
             iterations: self.size.iterations(),
             stop_margin: self.size.margin.filter(|_| self.stop_early),
+            runs_for_margin: self.size.runs_for_margin(),
+            balance: self.balancing.balance,
             campaign: self.campaign.map(|id| id.to_string()),
             lacks_input: self.lacks_input,
             ..self.shared.request(false)?

@@ -33,25 +33,35 @@ pub struct Leaders<'s> {
     schedule: &'s Schedule,
     /// The stops of each at which a fault should be found.
     stops: usize,
-    /// Of the stops so far, those at which none was. They need no fork, and leave the caches warm.
-    empty_share: f64,
+    empty: EmptyShares,
+}
+
+/// Of the stops so far, those at which no fault was found. They need no fork, and leave the caches warm.
+#[derive(Clone, Copy, Default)]
+pub struct EmptyShares {
+    pub of_all: f64,
+    /// Of those that came next after a fault. It is the smaller where faults gather in one phase of a run.
+    pub after_faults: f64,
 }
 
 impl<'s> Leaders<'s> {
     /// Each gets at least `fewest` trials, if there are so many.
-    pub fn new(schedule: &'s Schedule, fewest: usize, empty_share: f64) -> Self {
-        Self { schedule, stops: stops_of_a_leader(schedule, fewest), empty_share }
+    pub fn new(schedule: &'s Schedule, fewest: usize, empty: EmptyShares) -> Self {
+        Self { schedule, stops: stops_of_a_leader(schedule, fewest), empty }
     }
 
-    pub fn trials_each(&self) -> usize {
-        (self.stops as f64 / (1.0 - self.empty_share).max(1.0 / MOST_TRIALS_A_FAULT)) as usize
+    /// For trials such as these.
+    pub fn trials_each(&self, trials: &[OpenTrial]) -> usize {
+        let empty_share = if trials.iter().all(OpenTrial::may_crowd) { self.empty.after_faults } else { 0.0 };
+        (self.stops as f64 / (1.0 - empty_share).max(1.0 / MOST_TRIALS_A_FAULT)) as usize
     }
 
     pub fn split<'a>(&self, trials: Vec<OpenTrial<'a>>) -> Vec<Vec<OpenTrial<'a>>> {
         let schedule = self.schedule;
         let horizon = schedule.horizon(MARGIN);
         let length = schedule.usual_length();
-        spread(trials, self.trials_each(), |trial| {
+        let each = self.trials_each(&trials);
+        spread(trials, each, |trial| {
             let mut positions = next_draws(trial, horizon).map(|(_, draw)| draw.moment.position());
             positions.find(|&position| chance_to_be_late(schedule, length, position) < 1.0).unwrap_or(length)
         })
@@ -60,18 +70,28 @@ impl<'s> Leaders<'s> {
     /// In the order of their moments. A further leader costs a whole run, so where this one would find few faults, a
     /// trial whose draw is likely to miss makes its next ones too. Those may prove to be needless runs.
     pub fn plan_stops(&self, batch: &[OpenTrial]) -> Vec<PlannedStop> {
-        let Self { schedule, empty_share, .. } = *self;
+        let (schedule, empty_share) = (self.schedule, self.empty.of_all);
         let horizon = schedule.horizon(MARGIN);
         let length = schedule.usual_length();
         let least_bearable: f64 = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };
         let bearable_risk = least_bearable.max(1.0 - ENOUGH_FAULTS * self.stops as f64 / batch.len() as f64);
-        let most_stops = ((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1);
-        let mut stops = vec![];
+        let (most_stops, least_gap) = if schedule.counts_hits() || batch.iter().all(OpenTrial::may_crowd) {
+            (((span(schedule) / CLOSEST_STOPS / batch.len() as f64) as usize).max(1), 0.0)
+        } else {
+            ((self.stops / batch.len()).max(1), span(schedule) / self.stops as f64 / 2.0)
+        };
+        let mut stops: Vec<PlannedStop> = vec![];
         for (place, trial) in batch.iter().enumerate() {
             let mut risk = 1.0;
             let mut likely_stops = 0;
             for (index, draw) in next_draws(trial, horizon) {
                 let late = chance_to_be_late(schedule, length, draw.moment.position());
+                // It waits for another leader, at the same moment.
+                let is_near =
+                    |stop: &PlannedStop| (stop.draw.moment.position() - draw.moment.position()).abs() < least_gap;
+                if least_gap > 0.0 && late < 1.0 && stops.iter().any(is_near) {
+                    break;
+                }
                 risk *= late + (1.0 - late) * empty_share;
                 likely_stops += usize::from(late < 1.0);
                 stops.push(PlannedStop { trial: place, index, draw });

@@ -160,6 +160,7 @@ fn to_store(target: &Target, golden: &GoldenRuns, reference: &Reference, notes: 
     Section {
         sweep: None,
         early_stop: None,
+        balance: None,
         timings: vec![],
         settings: target.settings.clone(),
         engine: target.engine.name().to_owned(),

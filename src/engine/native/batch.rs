@@ -15,7 +15,7 @@ use crate::{
         trouble::{once_more_if_gone, until_untouched},
     },
     outcome::Outcome,
-    sampling::{Answer, Draw, Leaders, OpenTrial, PlannedStop},
+    sampling::{Answer, Draw, EmptyShares, Leaders, OpenTrial, PlannedStop},
     sys::{interrupt, tree::remove_tree},
     workspace::with_restarts,
 };
@@ -27,17 +27,29 @@ pub const FEWEST_STOPS: usize = 8;
 /// No later run counts until they are closed.
 const MOST_LEFT_OPEN: usize = 500;
 
-/// How often nothing qualified at a leader's stop, over all workers.
+/// How often nothing qualified or was kept at a leader's stop, over all workers.
 #[derive(Default)]
 pub struct EmptyStops {
+    of_all: EmptyCount,
+    after_faults: EmptyCount,
+}
+
+#[derive(Default)]
+struct EmptyCount {
     all: AtomicU64,
     empty: AtomicU64,
 }
 
 impl EmptyStops {
+    fn shares(&self) -> EmptyShares {
+        EmptyShares { of_all: self.of_all.share(), after_faults: self.after_faults.share() }
+    }
+}
+
+impl EmptyCount {
     fn count(&self, answer: &Answer) {
         self.all.fetch_add((!matches!(answer, Answer::Late)).into(), Relaxed);
-        self.empty.fetch_add(matches!(answer, Answer::Empty).into(), Relaxed);
+        self.empty.fetch_add(matches!(answer, Answer::Empty | Answer::PassedOver).into(), Relaxed);
     }
 
     fn share(&self) -> f64 {
@@ -57,13 +69,13 @@ pub fn inject(
     open.chunks_mut(each).try_for_each(|trials| each_alone(runner, trials, done))?;
     open.retain(|trial| !trial.is_closed());
     while !open.is_empty() {
-        let leaders = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.share());
+        let leaders = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.shares());
         for mut share in leaders.split(mem::take(open)) {
             with_one_leader(runner, &mut share, empty_stops, done)?;
             open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
         }
         // A leader for these few alone would cost as much as a full one.
-        if !is_last && open.len() < leaders.trials_each().min(MOST_LEFT_OPEN) {
+        if !is_last && open.len() < leaders.trials_each(open).min(MOST_LEFT_OPEN) {
             break;
         }
     }
@@ -106,9 +118,10 @@ fn alone<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, trial: &mut OpenTrial,
 }
 
 fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {
-    let stops = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.share()).plan_stops(batch);
+    let stops = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.shares()).plan_stops(batch);
     let held = runner.spawner.scratch.join("held");
     let mut leader = Leader::new(runner);
+    let mut has_just_found = false;
     for (number, PlannedStop { trial, index, draw }) in stops.into_iter().enumerate() {
         let trial = &mut batch[trial];
         if !trial.needs(index) {
@@ -122,7 +135,10 @@ fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyS
             }
             answer_draw(runner, &mut leader, &draw)
         })?;
-        empty_stops.count(&answer);
+        empty_stops.of_all.count(&answer);
+        if mem::replace(&mut has_just_found, matches!(answer, Answer::Found(_))) {
+            empty_stops.after_faults.count(&answer);
+        }
         // The next checkpoint would replace its outputs while it waits for an earlier draw.
         if index > trial.next_index()
             && let Answer::Found(finding) = &mut answer

@@ -91,6 +91,7 @@ impl Load for Section {
         record::Section {
             sweep: None,
             early_stop: None,
+            balance: None,
             timings: vec![],
             doubts: doubts(&settings, &notes),
             settings,

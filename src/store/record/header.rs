@@ -7,6 +7,7 @@ use crate::{
     config::{Output, Settings},
     doubt::Doubt,
     outcome::{Death, FailedExit},
+    sampling::Balance,
     trial::Distrusted,
 };
 
@@ -135,6 +136,8 @@ pub struct Section {
     pub baseline: Baseline,
     pub sweep: Option<Sweep>,
     pub early_stop: Option<EarlyStop>,
+    /// With `--balance`: this shard's pilot.
+    pub balance: Option<Balance>,
     /// Of controls among the faulty runs. Format 1 did not store them.
     pub timings: Vec<Timing>,
     /// Seconds of an undisturbed run, clipped to the baseline's length.

@@ -77,5 +77,6 @@ fn it_needs_a_margin_and_all_the_runs() {
     refused(&lab, "-c a.conf -i 400 --stop-early").says("--stop-early");
     refused(&lab, "-c a.conf --resume --stop-early").says("--margin");
     refused(&lab, "-c a.conf --margin 5 --stop-early --seed 1 --shard 1/2").says("a shard sees only its own runs");
+    refused(&lab, "-c a.conf --margin 5 --stop-early --balance variable").says("each group's");
     lab.carolfi("check -c a.conf --margin 5 --stop-early").exits(0).says("385 injections");
 }
