@@ -125,7 +125,7 @@ fn trials(stops: &[u64], count: u64, look: impl Fn(f64) -> anyhow::Result<Option
     let mut random = Random(1);
     let make = |iteration| {
         let specification = balanced((1, "s"), &schedule, &balance, iteration);
-        let mut open = OpenTrial::new(&*specification);
+        let mut open = OpenTrial::new(specification);
         loop {
             let gate = open.draw(open.next_index(), 1.0).gate;
             let answer = match Answer::unless_kept(look(random.fraction()), &gate, |fault| fault) {

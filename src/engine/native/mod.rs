@@ -23,6 +23,7 @@ mod setup;
 pub mod spawner;
 mod spot_check;
 mod stuck;
+mod trace_recording;
 pub mod trial;
 mod watch_test;
 mod watchpoints;

@@ -10,15 +10,13 @@ use anyhow::{Context, Result, bail};
 
 use super::{
     batch::{self, EmptyStops},
-    calibration, golden,
-    golden_trace::GoldenTrace,
-    inspect, listing,
+    calibration, golden, inspect, listing,
     policy::Policy,
     process::Bounds,
     runner::Runner,
     setup::{Setup, Survey},
     spawner::Spawner,
-    stuck,
+    stuck, trace_recording,
 };
 use crate::{
     config::Settings,
@@ -157,10 +155,10 @@ impl Worker for NativeWorker<'_> {
             if !runner.policy.may_use_trace() {
                 return Ok(None);
             }
-            Ok(Some(match GoldenTrace::make(runner)? {
+            Ok(Some(match trace_recording::make(runner)? {
                 Ok(_) if !had_same_inputs() => "off (an input was rewritten while it was made)".into(),
                 Ok(trace) => {
-                    format!("on, with {}", counted(runner.policy.trace.get_or_init(|| trace).states(), "state"))
+                    format!("on, with {}", counted(runner.policy.trace.get_or_init(|| trace).states.len(), "state"))
                 }
                 Err(why) => format!("off ({why})"),
             }))

@@ -10,9 +10,7 @@ use super::{
     GoldenTrace,
     identity::Identity,
     kernel_view::{self, Files, KernelView},
-    liveness::{LivePage, State},
-    memory_image::copied_pages,
-    shadow::PAGE,
+    state::{LivePage, PAGE, State, copied_pages},
 };
 use crate::{
     engine::native::process::Run,

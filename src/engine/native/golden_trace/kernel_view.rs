@@ -1,4 +1,4 @@
-//! What the kernel holds for a process, as far as a [settled call](super::inputs) or a verdict can depend on it.
+//! What the kernel holds for a process, as far as a call after a landmark or a verdict can depend on it.
 
 use std::{
     collections::BTreeMap,

@@ -8,18 +8,16 @@ use procfs::process::{MMapPath, MemoryMap};
 use super::translated_run::TranslatedRun;
 use crate::{
     arch::{SHADOW_BYTES, Translator},
-    engine::native::inspect::resident,
+    engine::native::{
+        golden_trace::{Bytes, PAGE},
+        inspect::resident,
+    },
     tracer::Memory,
 };
 
-/// The unit of comparison, which divides every page size.
-pub const PAGE: usize = 4 << 10;
 const PAGES_A_READ: usize = 256;
 const TOUCHED: u64 = Translator::PLANES[0];
 const READ_FIRST: u64 = Translator::PLANES[1];
-
-/// A bit for each byte of a page. Each element is for one aligned word.
-pub type Bytes = [u8; PAGE / 8];
 
 pub struct PageAccesses {
     /// Modulo the shadow's size.

@@ -6,11 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use libc::*;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
-use super::{budget::Budget, identity::Homes, inputs};
+use super::{
+    budget::Budget,
+    inputs::{self, Caller},
+};
 use crate::{
     arch::{CodeRegion, CodeSource, Recording, Registers, TranslationStop, Translator},
     engine::native::{
-        golden, point,
+        golden,
+        golden_trace::Homes,
+        point,
         process::{Run, Stop},
         runner::Runner,
     },
@@ -156,10 +161,12 @@ impl TranslatedRun {
         if Self::changes_mappings(&call) {
             self.read_mappings()?;
         }
-        self.homes.note(&call, &self.mappings, || inputs::caller(self.tid, &self.memory, registers));
-        let is_input = !inputs::is_settled(self, &call, registers);
+        self.homes.note(&call, &self.mappings, || inputs::calling_function(self.tid, &self.memory, registers));
+        let Self { run, tid, memory, homes, mappings, .. } = self;
+        let caller = Caller { workspace: &run.workspace, tid: *tid, memory, homes: *homes, mappings };
+        let is_input = !inputs::is_settled(&caller, &call, registers);
         // Its state then differs in each run, which would show only after all the work.
-        ensure!(!is_input || !inputs::draws_random_numbers(self, &call), "draws random numbers");
+        ensure!(!is_input || !inputs::draws_random_numbers(&caller, &call), "draws random numbers");
         Ok(Event::Return { call, result: registers.result(), is_input })
     }
 

@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    kernel_view::KernelView,
-    memory_image::{Content, MemoryImage, Page},
-    shadow::{Bytes, PageAccesses},
+    memory_image::{Content, MemoryImage},
+    shadow::PageAccesses,
 };
-use crate::arch::{Copies, RegisterUse, Registers, Translator, VectorRegisters};
+use crate::{
+    arch::{Copies, RegisterUse, Registers, Translator, VectorRegisters},
+    engine::native::golden_trace::{Bytes, KernelView, LivePage, State},
+};
 
 pub struct Snapshot {
     /// The share of the run that lies before it.
@@ -24,25 +26,6 @@ pub struct Stretch {
     pub registers: RegisterUse,
     pub copies: Copies,
     pub pages: Vec<PageAccesses>,
-}
-
-/// The live part of a snapshot.
-pub struct State {
-    pub progress: f64,
-    pub registers: Registers,
-    pub vectors: VectorRegisters,
-    pub live_registers: u128,
-    /// By their addresses.
-    pub pages: Vec<LivePage>,
-    /// Those with live bytes that are as in their files.
-    pub file_pages: Vec<u64>,
-    pub kernel: KernelView,
-}
-
-pub struct LivePage {
-    pub address: u64,
-    pub content: Arc<Page>,
-    pub live: Arc<Bytes>,
 }
 
 /// In the order of the stretches, of which the last ends with the run.

@@ -5,20 +5,20 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    GoldenTrace,
     budget::Budget,
-    identity::Identity,
     inputs,
-    kernel_view::KernelView,
     landmarks::Landmarks,
     liveness::{self, Snapshot, Stretch},
     memory_image::MemoryImage,
-    shadow::{self, PAGE},
+    shadow,
     translated_run::{Event, TranslatedRun},
 };
 use crate::{
     arch::{Recording, RegisterUse, Registers},
-    engine::native::runner::Runner,
+    engine::native::{
+        golden_trace::{GoldenTrace, Identity, KernelView, PAGE},
+        runner::Runner,
+    },
     syscalls::Call,
 };
 

@@ -10,14 +10,14 @@ use std::{
 use anyhow::Result;
 use procfs::process::{MMapPath, MemoryMap};
 
-use super::{shadow::PAGE, translated_run::TranslatedRun};
+use super::translated_run::TranslatedRun;
 use crate::{
-    arch::{SHADOW_BYTES, page_size},
-    engine::native::inspect::resident,
-    sys::pagemap::{self, IS_OF_FILE, IS_PRESENT, IS_SWAPPED, PAGES_A_READ},
+    arch::SHADOW_BYTES,
+    engine::native::{
+        golden_trace::{PAGE, Page, copied_pages},
+        inspect::resident,
+    },
 };
-
-pub type Page = [u8; PAGE];
 
 static ZEROS: LazyLock<Arc<Page>> = LazyLock::new(|| Arc::new([0; PAGE]));
 
@@ -70,18 +70,4 @@ impl MemoryImage {
         let page = self.pages.get(&address).or((!is_of_file).then_some(&ZEROS));
         Some((address, page.cloned().map_or(Content::OfFile, Content::Known)))
     }
-}
-
-/// The addresses of those among these pages that are the process's own, and so may differ from their file.
-pub fn copied_pages(pagemap: &File, span: Range<u64>) -> Result<Vec<u64>> {
-    let mut found = vec![];
-    let (first, end) = (span.start / page_size(), span.end.div_ceil(page_size()));
-    for first in (first..end).step_by(PAGES_A_READ as usize) {
-        for (number, entry) in (first..).zip(pagemap::entries(pagemap, first, (end - first).min(PAGES_A_READ))?) {
-            if entry & (IS_PRESENT | IS_SWAPPED) != 0 && entry & IS_OF_FILE == 0 {
-                found.extend((number * page_size()..(number + 1) * page_size()).step_by(PAGE));
-            }
-        }
-    }
-    Ok(found)
 }
