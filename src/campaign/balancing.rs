@@ -15,7 +15,7 @@ use crate::{
     workspace::with_restarts,
 };
 
-pub const NO_MARGIN_FOR_SHARDS: &str = "with --balance, --margin takes the number of runs from a pilot, and each shard has \
+const NO_MARGIN_FOR_SHARDS: &str = "with --balance, --margin takes the number of runs from a pilot, and each shard has \
                                         its own; give -i instead, such as what `carolfi check` finds for that --balance \
                                         and --margin";
 const NAMES_LISTED: usize = 5;
@@ -71,7 +71,7 @@ pub fn with_pilot<'env>(
     })?;
     ensure!(
         balance.groups.iter().any(|it| it.group.name.is_some()),
-        "none of the faults at the pilot's {} stops lay in a known {}; build with -g, or leave out --balance",
+        "none of the faults at the pilot's {} stops lay in a known {}; build with -g if it is not, choose another faultSite, or leave out --balance",
         balance.stops(),
         by.name()
     );
@@ -94,7 +94,7 @@ pub fn adopt(ready: &mut Calibrated, balance: Option<Balance>) {
 fn notes(balance: &Balance) -> Vec<String> {
     let noun = balance.by.name();
     let mut notes = vec![format!(
-        "balance: over the {} that a pilot saw at {} stops; a run takes about {:.0} draws, and has a weight, which \
+        "balance: over the {} that a pilot saw at {} stops; about 1 choice in {:.0} is kept, and each run has a weight, which \
          CAROL-FI's own scripts ignore",
         counted(balance.groups.len(), noun),
         balance.stops(),

@@ -42,7 +42,7 @@ mod variables;
 
 pub use self::{
     announce::judged,
-    balancing::{NO_MARGIN_FOR_SHARDS, check as check_balance, check_margin, planned_runs},
+    balancing::{check as check_balance, check_margin, planned_runs},
     baseline::from_store as measurement_of,
     check::{Forecast, check},
     host::MAX_JOBS,

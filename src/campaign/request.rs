@@ -14,7 +14,7 @@ pub struct Request {
     pub iterations: Option<u64>,
     /// The margin, in percent, at which a section stops before it has had them all.
     pub stop_margin: Option<f64>,
-    /// The same number, if it comes from `--margin`. A balanced campaign gives each group so many.
+    /// `iterations`, if that comes from `--margin`. A balanced campaign gives each group so many.
     pub runs_for_margin: Option<u64>,
     pub balance: Option<GroupBy>,
     pub is_sweep: bool,

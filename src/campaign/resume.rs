@@ -93,11 +93,11 @@ pub fn iterations(request: &Request, header: &Header) -> Result<u64> {
     let is_balanced = header.sections.iter().any(|stored| stored.balance.is_some());
     balancing::check_margin(is_balanced && request.runs_for_margin.is_some(), header.shard.count())?;
     let asked = balancing::planned_runs(request.runs_for_margin, &header.sections).or(request.iterations);
+    let planned = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
     ensure!(
-        asked.is_none_or(|iterations| iterations >= header.iterations),
-        "campaign {} plans {} runs for each section, and cannot be shortened; ask for at least as many",
-        header.short_id(),
-        header.iterations
+        asked.is_none_or(|iterations| iterations >= planned),
+        "campaign {} plans {planned} runs for a section, and cannot be shortened; ask for at least as many",
+        header.short_id()
     );
     Ok(asked.unwrap_or(header.iterations))
 }

@@ -16,11 +16,7 @@ pub fn make(worker: &mut dyn Worker, reference: &Reference, plan: &Plan) -> Resu
     until_untouched(|| worker.trace(plan, &|| check_inputs(reference).is_ok_and(|now| now == version)))
 }
 
-/// A resume that has too few runs left for a trace does not hide that the earlier runs had one.
 pub fn note(stored: &mut Section, state: &str) {
-    let is_of_trace = |note: &String| note.starts_with(TOPIC);
-    if state.starts_with("on") || !stored.notes.iter().any(is_of_trace) {
-        stored.notes.retain(|note| !is_of_trace(note));
-        stored.notes.push(format!("{TOPIC}{state}"));
-    }
+    stored.notes.retain(|note| !note.starts_with(TOPIC));
+    stored.notes.push(format!("{TOPIC}{state}"));
 }

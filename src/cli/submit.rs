@@ -72,7 +72,8 @@ impl Args {
         );
         let balance = self.balancing.balance;
         campaign::check_balance(balance, &sections)?;
-        ensure!(balance.and(self.size.runs_for_margin()).is_none(), campaign::NO_MARGIN_FOR_SHARDS);
+        // Even one task gets only a number of runs.
+        campaign::check_margin(balance.and(self.size.runs_for_margin()).is_some(), self.shards.max(2))?;
         let seed = self.storage.seed.unwrap_or_else(seed::random);
         let mut options = vec![format!("--iter={iterations}"), format!("--seed={seed}")];
         options.extend(balance.map(|by| format!("--balance={}", by.name())));

@@ -30,13 +30,16 @@ pub fn add(members: &mut Members, sources: &[Source]) -> Result<()> {
     for header in sources.iter().map(|source| &source.header).filter(|it| seen.insert((&it.campaign, it.shard))) {
         let start = &header.started;
         let shard = if header.shard.count() > 1 { format!(" --shard {}", header.shard) } else { String::new() };
-        let named = |Section { settings, sweep, .. }: &Section| match sweep {
-            Some(sweep) => format!("{} ({} runs)", settings.section, sweep.runs),
-            None => settings.section.clone(),
+        let named = |stored: &Section| match stored.sweep.is_some() || stored.early_stop.is_some() {
+            true => format!("{} ({} runs)", stored.settings.section, header.iterations_of(stored)),
+            false => stored.settings.section.clone(),
         };
         let sections = Vec::from_iter(header.sections.iter().map(named)).join(", ");
         let (command, size) = match header.sections.iter().any(|section| section.sweep.is_some()) {
             true => ("sweep", "swept; `carolfi runs --success` lists the successes".into()),
+            false if header.sections.iter().any(|it| it.early_stop.is_some()) => {
+                ("run", "each until it had its margin".into())
+            }
             false => ("run", format!("{} runs each", header.iterations)),
         };
         let lines = [

@@ -23,7 +23,7 @@ pub use self::{
     gate::Gate,
     later_faults::LaterFaults,
     moment::Moment,
-    open_trial::{Answer, OpenTrial},
+    open_trial::{Answer, Miss, MissLog, OpenTrial},
     pilot::{Budget, pilot},
     random::random,
     scatter::scatter,

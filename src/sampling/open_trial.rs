@@ -34,7 +34,40 @@ pub enum Answer {
     Found(Box<Finding>),
 }
 
+/// An answer without a finding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Miss {
+    Late,
+    Empty,
+    PassedOver,
+}
+
+/// Outlasts a trial that is cut short. Each miss has the index of its draw.
+pub trait MissLog {
+    fn of(&self, iteration: u64) -> Vec<(u32, Miss)>;
+    fn note(&self, iteration: u64, draw: u32, miss: Miss);
+}
+
+impl From<Miss> for Answer {
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::Late => Self::Late,
+            Miss::Empty => Self::Empty,
+            Miss::PassedOver => Self::PassedOver,
+        }
+    }
+}
+
 impl Answer {
+    fn miss(&self) -> Option<Miss> {
+        match self {
+            Self::Late => Some(Miss::Late),
+            Self::Empty => Some(Miss::Empty),
+            Self::PassedOver => Some(Miss::PassedOver),
+            Self::Found(_) => None,
+        }
+    }
+
     pub fn failed(reason: impl Into<String>) -> Self {
         Self::Found(Box::new(Finding::new(Verdict::failed(reason), vec![])))
     }
@@ -62,17 +95,29 @@ pub struct OpenTrial<'a> {
     /// The answers that wait for earlier ones.
     waiting: BTreeMap<u32, Answer>,
     is_closed: bool,
+    log: Option<&'a dyn MissLog>,
 }
 
 impl<'a> OpenTrial<'a> {
     pub fn new(specification: impl Into<Rc<dyn Specification + 'a>>) -> Self {
         let specification = specification.into();
-        Self { specification, settled: 0, forgotten: 0, late: 0, waiting: BTreeMap::new(), is_closed: false }
+        Self { specification, settled: 0, forgotten: 0, late: 0, waiting: BTreeMap::new(), is_closed: false, log: None }
     }
 
-    /// The same trial, before its first draw.
+    /// Goes on from the misses in the log, and adds its further ones.
+    pub fn with_log(mut self, log: Option<&'a dyn MissLog>) -> Self {
+        for (draw, miss) in log.map(|log| log.of(self.iteration())).unwrap_or_default() {
+            // Only the log of a damaged campaign closes a trial, or answers a draw twice.
+            if self.needs(draw) && self.settle(draw, miss.into()).is_some() {
+                return Self { log, ..Self::new(self.specification) };
+            }
+        }
+        Self { log, ..self }
+    }
+
+    /// The same trial, with no answers but those in its log.
     pub fn anew(&self) -> Self {
-        Self::new(Rc::clone(&self.specification))
+        Self::new(Rc::clone(&self.specification)).with_log(self.log)
     }
 
     pub fn iteration(&self) -> u64 {
@@ -105,9 +150,12 @@ impl<'a> OpenTrial<'a> {
         self.specification.draw(index, self.late, horizon)
     }
 
-    /// False once an earlier draw has found a fault.
+    /// False once it has an answer, or an earlier draw has found a fault.
     pub fn needs(&self, index: u32) -> bool {
-        !self.is_closed && !self.waiting.range(..index).any(|(_, answer)| matches!(answer, Answer::Found(_)))
+        !self.is_closed
+            && index >= self.settled
+            && !self.waiting.contains_key(&index)
+            && !self.waiting.range(..index).any(|(_, answer)| matches!(answer, Answer::Found(_)))
     }
 
     /// After an empty draw: whether its run should go on to its end, so that the schedule learns its length.
@@ -117,6 +165,15 @@ impl<'a> OpenTrial<'a> {
 
     /// Gives the trial, once, when this answer closes it.
     pub fn answer(&mut self, index: u32, answer: Answer) -> Option<Trial> {
+        let miss = answer.miss();
+        let closed = self.settle(index, answer);
+        if let (None, Some(log), Some(miss)) = (&closed, self.log, miss) {
+            log.note(self.iteration(), index, miss);
+        }
+        closed
+    }
+
+    fn settle(&mut self, index: u32, answer: Answer) -> Option<Trial> {
         self.waiting.insert(index, answer);
         while !self.is_closed
             && let Some(answer) = self.waiting.remove(&self.settled)

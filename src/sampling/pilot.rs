@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use rand::RngExt;
 
 use super::{
     balance::{Balance, GroupBy},
@@ -12,6 +13,7 @@ use super::{
 };
 use crate::{
     fault::Selection,
+    notice::Progress,
     seed::{self, Stream},
 };
 
@@ -51,10 +53,13 @@ pub fn pilot(
     let stream = Stream::new(seed, section, 0);
     let mut seen = BTreeMap::new();
     let mut runs = 0;
+    let progress = Progress::new(&format!("{section}: pilot"), wanted);
     while seen.values().sum::<u64>() < wanted && u64::from(runs) * of_a_run < PATIENCE * wanted {
         runs += 1;
-        let (offset, mut rng) = stream.draw(runs);
-        let stops = schedule.grid(of_a_run as u32, offset).map(|moment| PlannedFault {
+        let mut rng = stream.draw(runs).1;
+        // A fixed stride would see only some of a loop's phases.
+        let moments = Vec::from_iter(schedule.grid(of_a_run as u32, || rng.random()));
+        let stops = moments.into_iter().map(|moment| PlannedFault {
             moment,
             selection: Selection::Seeded(seed::next_seed(&mut rng)),
             pass: None,
@@ -62,9 +67,13 @@ pub fn pilot(
         for sight in look(&Vec::from_iter(stops))? {
             if let Sight::Qualifies(Some(fault)) = sight {
                 *seen.entry(by.group_of(&fault)).or_default() += 1;
+                if seen.values().sum::<u64>() <= wanted {
+                    progress.advance("choices");
+                }
             }
         }
     }
+    progress.finish();
     Balance::new(by, seen, budget.most_choices).with_context(|| {
         format!(
             "--balance has nothing to go by, as no fault could be chosen in {runs} undisturbed runs of {of_a_run} stops; \

@@ -156,10 +156,11 @@ impl Schedule {
         }
     }
 
-    /// `count` evenly spaced moments of the baseline. Times go on in step with them, for a run that is slower.
-    pub fn grid(&self, count: u32, offset: f64) -> impl Iterator<Item = Moment> {
+    /// One moment in each of `count` even parts of the baseline, at an offset below 1. Times go on in step with them, for a
+    /// run that is slower.
+    pub fn grid(&self, count: u32, mut offset: impl FnMut() -> f64) -> impl Iterator<Item = Moment> {
         let lengths = if self.counts_hits() { 1 } else { SLOWEST_PROBE };
-        let fractions = (0..count * lengths).map(move |index| (f64::from(index) + offset) / f64::from(count));
+        let fractions = (0..count * lengths).map(move |index| (f64::from(index) + offset()) / f64::from(count));
         let moments = fractions.map(|fraction| self.moment(fraction, self.end));
         moments.take_while(|moment| self.counts_hits() || moment.position() <= self.latest)
     }
@@ -195,7 +196,7 @@ mod tests {
         let grid = |latest: f64| {
             let settings = Settings { window_end: Some(latest), ..Settings::default() };
             let schedule = Schedule::new(&settings, &Measurement { seconds: 4.0, ..Measurement::default() }).unwrap();
-            Vec::from_iter(schedule.grid(2, 0.5).map(Moment::position))
+            Vec::from_iter(schedule.grid(2, || 0.5).map(Moment::position))
         };
         assert_eq!(grid(f64::INFINITY), [1.0, 3.0, 5.0, 7.0, 9.0, 11.0]);
         assert_eq!(grid(6.0), [1.0, 3.0, 5.0]);

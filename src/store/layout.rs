@@ -77,6 +77,11 @@ impl Part {
         self.0.join("leaders.jsonl")
     }
 
+    /// The draws of this section's open trials that have found nothing.
+    pub fn misses(&self, section: usize) -> PathBuf {
+        self.0.join(format!("misses-{}.jsonl", section + 1))
+    }
+
     /// The copy of a section's input, if that was piped in.
     pub fn piped_input(&self, section: &Section) -> Option<PathBuf> {
         let has_own_file = section.settings.launch.as_ref()?.stdin.is_some();

@@ -16,7 +16,7 @@ use crate::{
     },
     notice::Progress,
     sampling::{Balance, Sweep},
-    store::write::Writer,
+    store::write::{Misses, Writer},
 };
 
 /// The time between two controls is at least so many seconds, so many runs long, and this share of the time so far.
@@ -37,6 +37,7 @@ pub struct Injections<'a> {
     pub are_whole_runs_costly: bool,
     pub window_end: f64,
     pub writer: Arc<Writer>,
+    pub misses: Misses,
     pub batches: Mutex<Batches>,
     pub started: Instant,
     pub next_control: Mutex<NextControl>,

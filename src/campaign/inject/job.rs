@@ -38,7 +38,12 @@ impl Injections<'_> {
         }
         let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
         let Some(note) = tracing::make(worker, &self.reference, &plan)? else { return Ok(()) };
-        self.writer.update_section(self.section, |stored| tracing::note(stored, &note))
+        // A resume that has too few runs left for a trace says nothing of the earlier ones.
+        let is_for_all_runs = self.count == self.writer.header.shard.share(self.iterations);
+        if is_for_all_runs || note.starts_with("on") {
+            self.writer.update_section(self.section, |stored| tracing::note(stored, &note))?;
+        }
+        Ok(())
     }
 
     /// One job's part.
@@ -65,7 +70,7 @@ impl Injections<'_> {
         Ok(())
     }
 
-    fn run_batch<'p>(&self, worker: &mut dyn Worker, plan: &Plan<'p>, in_hand: &mut InHand<'p>) -> Result<()> {
+    fn run_batch<'p>(&'p self, worker: &mut dyn Worker, plan: &Plan<'p>, in_hand: &mut InHand<'p>) -> Result<()> {
         for _ in 0..REWRITES {
             let version = check_inputs(&self.reference)?;
             if version.changes_around > self.controlled_changes.load(Ordering::Relaxed) {
@@ -87,9 +92,9 @@ impl Injections<'_> {
     }
 
     /// A lone trial that a suspension has touched starts again as a whole. An engine that takes several at once repeats
-    /// only the draw: its other trials would get a second chance at their early moments.
+    /// only the draw.
     fn inject<'p>(
-        &self,
+        &'p self,
         worker: &mut dyn Worker,
         plan: &Plan<'p>,
         in_hand: &mut InHand<'p>,
@@ -97,18 +102,25 @@ impl Injections<'_> {
     ) -> Result<()> {
         let missing = &mut in_hand.missing;
         let mut open = std::mem::take(&mut in_hand.begun);
-        let mut since = (missing.len() == 1 && open.is_empty()).then(Since::now);
+        let lone = missing.first().copied().filter(|_| missing.len() == 1 && open.is_empty());
+        let mut since = lone.map(|iteration| (iteration, Since::now()));
+        // A sweep never draws again, and the draws of several faults are looked at anew for each batch.
+        let has_own_draws = self.sweep.is_none() && self.target.settings.population.count == 1;
+        let log = has_own_draws.then_some(&self.misses as _);
+        let ensure_not_suspended = |(iteration, since): (u64, Since)| {
+            since.ensure_not_suspended().or_else(|trouble| self.misses.forget(iteration).and(Err(trouble)))
+        };
         let new = &*missing - &BTreeSet::from_iter(open.iter().map(OpenTrial::iteration));
-        open.extend(self.specifications(worker, plan, new)?.into_iter().map(OpenTrial::new));
+        open.extend(self.specifications(worker, plan, new)?.into_iter().map(|it| OpenTrial::new(it).with_log(log)));
         let is_last = lock(&self.batches).left == 0;
         let result = worker.inject(plan, &mut open, is_last, &mut |trial| {
-            since.take().map_or(Ok(()), Since::ensure_not_suspended)?;
+            since.take().map_or(Ok(()), ensure_not_suspended)?;
             self.take(&trial, version)?;
             missing.remove(&trial.iteration);
             lock(&self.batches).finish(trial.iteration);
-            Ok(())
+            self.misses.forget(trial.iteration)
         });
-        since.map_or(Ok(()), Since::ensure_not_suspended).and(result).map(|()| in_hand.begun = open)
+        since.map_or(Ok(()), ensure_not_suspended).and(result).map(|()| in_hand.begun = open)
     }
 
     fn specifications<'p>(

@@ -65,6 +65,7 @@ pub fn run<'env>(
     let early_stop = writer.latest().sections[section].early_stop;
     let early_stop =
         early_stop.map(|stop| EarlyStop { look: earlier.iter().copied().fold(stop.look, u64::max), ..stop });
+    let misses = writer.misses(section, |iteration| !earlier.contains(&iteration))?;
     let batches = Batches::new(header.shard, earlier, calibrated.stored.jobs, *batch.start()..=largest);
     let jobs = count.min(calibrated.stored.jobs as u64) as usize;
     let in_place =
@@ -90,6 +91,7 @@ pub fn run<'env>(
         lookout: Mutex::new(Lookout::new()),
         reference,
         writer: Arc::clone(writer),
+        misses,
         batches: Mutex::new(batches),
         tally: Mutex::new((tally, 0)),
         // A batch may deliver its failed runs together.
@@ -108,7 +110,7 @@ pub fn run<'env>(
     on_record.tally = std::mem::take(&mut lock(&shared.tally).0);
     let counted = if result.is_ok() { Ok(()) } else { writer.update_section(section, |it| shared.count_checks(it)) };
     let synced = writer.sync();
-    result.and(counted).and(synced)
+    result.and(counted).and(synced).and(shared.misses.tidy())
 }
 
 fn run_until<'env>(pool: &mut WorkerPool<'_, 'env>, shared: &Arc<Injections<'env>>, iteration: u64) -> Result<()> {

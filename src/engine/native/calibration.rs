@@ -138,7 +138,7 @@ fn probe(runner: Runner, mut start: impl FnMut() -> Result<Run>) -> Result<Optio
         let mut run = start()?;
         let offset = rng.random::<f64>();
         let moments = runner.plan.baseline.hits.map_or(finest, |hits| hits as u32).clamp(1, count);
-        for moment in runner.plan.schedule.grid(moments, offset) {
+        for moment in runner.plan.schedule.grid(moments, || offset) {
             interrupt::check()?;
             if !runner.reach(&mut run, moment)? {
                 break;

@@ -109,12 +109,19 @@ fn design(subjects: &[&Subject]) -> String {
             if sections().all(|section| section.balance.is_some()) { "Runs were" } else { "Some campaigns' runs were" }
         ),
     };
+    let stopped = match either_of(sections().filter_map(|section| Some(section.early_stop?.margin.to_string()))) {
+        none if none.is_empty() => none,
+        margins => format!(
+            " {} ended at the first of a few looks at which each outcome's 95% interval lay within {margins} points of its rate.",
+            if sections().all(|section| section.early_stop.is_some()) { "Sampling" } else { "Some campaigns" }
+        ),
+    };
     let effects = either(&effect);
     let varies = subjects.len() > 1 && sections().any(|section| effect(section) != effects);
     format!(
         "We ran {ran} under carolfi {} ({} engine, seed {}) on {}.{studied}{} An undisturbed run took {} s{windows}. Each run \
          was to get {}. {} target was {}. {} fault {effects}. {judged}.{critical} A run that lasted {} s was a \
-         hang.{balanced}{successes}{}{}",
+         hang.{balanced}{stopped}{successes}{}{}",
         list(starts().map(|start| &start.version)),
         list(sections().map(|section| &section.engine)),
         list(headers().map(|header| header.seed)),

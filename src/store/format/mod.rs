@@ -14,7 +14,10 @@ use serde_json::Value;
 
 use self::convert::{Load, Store};
 use super::record::{FORMAT, Header, Record, WEIGHTS};
-use crate::{sampling::Balance, trial::LeaderLength};
+use crate::{
+    sampling::{Balance, Miss},
+    trial::LeaderLength,
+};
 
 /// Inside a string its quotes would be escaped, so these are found only as fields' names.
 static ORIGIN: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""origin":"#));
@@ -79,6 +82,16 @@ pub fn leader_line(length: LeaderLength) -> Result<String> {
 
 pub fn parse_leader(line: &[u8]) -> Result<LeaderLength> {
     Ok(serde_json::from_slice::<v2::LeaderLength>(line)?.load())
+}
+
+/// One line of `misses-N.jsonl`, for an iteration and the index of one of its draws.
+pub fn miss_line((iteration, draw, miss): (u64, u32, Miss)) -> Result<String> {
+    Ok(serde_json::to_string(&(iteration, draw, names::Miss::store(miss)))? + "\n")
+}
+
+pub fn parse_miss(line: &[u8]) -> Result<(u64, u32, Miss)> {
+    let (iteration, draw, miss): (_, _, names::Miss) = serde_json::from_slice(line)?;
+    Ok((iteration, draw, miss.load()))
 }
 
 /// A record's `faults`, even where it stores no list.

@@ -33,6 +33,14 @@ stored_enum! {
 }
 
 stored_enum! {
+    Miss for sampling::Miss {
+        Late = "late",
+        Empty = "empty",
+        PassedOver = "passed-over",
+    }
+}
+
+stored_enum! {
     Bits for fault::Bits {
         Range(first: u32, last: u32) = "range",
         Sign = "sign",

@@ -6,12 +6,14 @@
 mod claim;
 mod files;
 mod folder;
+mod misses;
 mod repair;
 mod summary;
 mod writer;
 
 pub use claim::Claim;
 pub use files::{lock_within, open_to_append};
+pub use misses::Misses;
 pub use writer::Writer;
 
 pub use super::record::record_of;

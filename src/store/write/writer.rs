@@ -16,6 +16,7 @@ use super::{
     claim::Claim,
     files::{self, cannot_write, open_to_append},
     folder,
+    misses::Misses,
     repair::repair,
     summary,
 };
@@ -84,6 +85,10 @@ impl Writer {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let appended = self.claim.readers.append(&path).and_then(|file| files::append_whole(&file, lines.as_bytes()));
         appended.with_context(|| cannot_write(&path))
+    }
+
+    pub fn misses(&self, section: usize, still_open: impl Fn(u64) -> bool) -> Result<Misses> {
+        Misses::open(self.claim.part.misses(section), self.claim.readers, still_open)
     }
 
     /// Writes the folder and the record. No other record follows while the lock is held.
@@ -169,6 +174,10 @@ impl Writer {
     /// Brings all files back in step with the records, and gives `seen` each that stands, with the index of its
     /// section. Those that a failed control or shortcut puts in doubt are set aside. No run may be under way.
     pub fn repair(&self, seen: &mut dyn FnMut(usize, &Record)) -> Result<()> {
+        // The trials that are set aside begin anew, so the open ones must too.
+        for (section, _) in self.latest().sections.iter().enumerate().filter(|(_, it)| it.failed_control.is_some()) {
+            self.misses(section, |_| false)?;
+        }
         let saved_bytes = repair(&self.logs, &self.claim, &self.latest(), seen)?;
         self.saved_bytes.store(saved_bytes, Ordering::Relaxed);
         Ok(())

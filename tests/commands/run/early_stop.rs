@@ -47,6 +47,10 @@ fn a_resume_keeps_the_rule_unless_it_names_another_length() {
         lab.carolfi(&format!("-c a.conf --resume {length}")).exits(0).says("resuming with 57 of 57");
         assert_eq!(rule(&lab), stopped);
     }
+    lab.carolfi("-c a.conf --resume -i 56").exits(2).says("plans 57 runs");
+    lab.carolfi("report").exits(0);
+    assert!(lab.read("stats/report.html").contains("within 6.5 points of its rate"));
+    lab.carolfi("-c a.conf --resume -i 60").exits(0);
     lab.carolfi("-c a.conf --resume --margin 6.5").exits(0);
     assert_eq!((iterations(&lab, "calm").len(), rule(&lab)), (228, Value::Null));
     // The first look would be at about 125, but must not leave out runs that are on record.

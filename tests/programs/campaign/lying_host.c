@@ -23,17 +23,17 @@
 
 static long (*real)(int, pid_t, void *, void *);
 
-static ino_t first_header;
+static long first_header;
 static _Atomic int has_begun;
 
-/* Each version of it is a new file. 0 if there is none. */
-static ino_t header(void) {
+/* When it was written, in nanoseconds. 0 if there is none. */
+static long header(void) {
     glob_t found;
     struct stat file;
     if (glob(getenv("LIE_AFTER"), 0, NULL, &found)) return 0;
-    ino_t inode = stat(found.gl_pathv[0], &file) ? 0 : file.st_ino;
+    long time = stat(found.gl_pathv[0], &file) ? 0 : 1000000000 * file.st_mtim.tv_sec + file.st_mtim.tv_nsec;
     globfree(&found);
-    return inode;
+    return time;
 }
 
 __attribute__((constructor)) static void start(void) {

@@ -86,15 +86,11 @@ mod tests {
         for name in frequent.split_whitespace() {
             assert!(examples().any(|call| call.name() == Some(name)) && !names.contains(name), "{name}");
         }
-        for number in [
-            libc::SYS_rt_sigaction,
-            libc::SYS_futex,
-            libc::SYS_mmap,
-            libc::SYS_madvise,
-            libc::SYS_fcntl,
-            libc::SYS_clock_gettime,
-        ] {
+        for number in
+            [libc::SYS_rt_sigaction, libc::SYS_futex, libc::SYS_mmap, libc::SYS_madvise, libc::SYS_clock_gettime]
+        {
             assert!(!trapped.contains(&Call::new(number, [0; 6])), "{number}");
         }
+        assert!(!trapped.contains(&Call::new(libc::SYS_fcntl, [0, libc::F_GETFL as u64, 0, 0, 0, 0])));
     }
 }
