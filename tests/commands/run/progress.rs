@@ -40,7 +40,9 @@ fn a_campaign_tells_its_start_its_doubts_and_its_counts_and_prints_the_same_tabl
         let stored = &header["sections"][index];
         let ready = of_kind(&events, "section-ready")[index];
         assert_eq!([&ready["section"], &ready["engine"], &ready["judged"]], [name, "ptrace", "out"]);
-        assert_eq!([&ready["jobs"], &ready["notes"]], [&stored["jobs"], &stored["notes"]]);
+        // That of the golden trace comes later.
+        assert!(stored["notes"].as_array().unwrap().starts_with(ready["notes"].as_array().unwrap()));
+        assert_eq!(ready["jobs"], stored["jobs"]);
         assert_eq!(ready["baseline_seconds"], stored["baseline"]["seconds"]);
         let last = last_count(&events, name);
         assert_eq!([&last["done"], &last["total"]], [30, 30]);

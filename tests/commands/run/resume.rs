@@ -100,18 +100,22 @@ fn a_folder_that_cannot_be_written_stops_the_campaign_until_it_is_resumed() {
 #[test]
 fn a_resume_asks_no_draw_that_has_missed() {
     let lab = Lab::with("cc -g -O0 -static -DROUNDS=300000", "balance/twentieth.c");
-    let campaign =
-        Background::start(&mut lab.carolfi_command("run -i 200 -j 1 --set onlyVariables=vital -- ./twentieth"));
-    let misses = || parts(&lab, "logs").first().and_then(|part| fs::read_to_string(part.misses(0)).ok());
-    wait_until("a draw has missed", || misses().is_some_and(|lines| lines.contains('\n')));
-    campaign.end_with(Signal::SIGKILL);
-    let recorded = Vec::from_iter(records(&lab, "logs").iter().map(|run| run["iteration"].as_u64().unwrap()));
-    // No trial has so many draws by itself.
-    let made_up = (1..=200).flat_map(|it| (0..1500).map(move |draw| format!("[{it},{draw},\"late\"]\n")));
-    fs::write(parts(&lab, "logs")[0].misses(0), String::from_iter(made_up) + "[1,").unwrap();
-    lab.carolfi("run --resume").exits(0);
-    let later = records(&lab, "logs").into_iter().filter(|run| !recorded.contains(&run["iteration"].as_u64().unwrap()));
-    let late_draws = Vec::from_iter(later.map(|run| run["late_draws"].as_u64().unwrap()));
-    assert!(!late_draws.is_empty() && late_draws.iter().all(|&late| late >= 1500), "{late_draws:?}");
-    assert_eq!(misses(), None);
+    let campaign = "-j 1 --set onlyVariables=vital -- ./twentieth";
+    lab.carolfi(&format!("run -i 1 {campaign}")).exits(0);
+    let misses = parts(&lab, "logs")[0].misses(0);
+    assert!(!misses.exists());
+    let endless = || Background::start(&mut lab.carolfi_command(&format!("run --resume -i 1000000 {campaign}")));
+    let running = endless();
+    wait_until("a draw has missed", || fs::read_to_string(&misses).is_ok_and(|lines| lines.contains("\"empty\"]\n")));
+    running.end_with(Signal::SIGKILL);
+
+    // Hardly any trial has so many late draws by itself.
+    let made_up = (1..=1000).flat_map(|it| (0..200).map(move |draw| format!("[{it},{draw},\"late\"]\n")));
+    fs::write(&misses, String::from_iter(made_up) + "[1,").unwrap();
+    let before = recorded(&lab, "logs");
+    let running = endless();
+    wait_until("more runs are on record", || recorded(&lab, "logs") >= before + 3);
+    running.end_with(Signal::SIGINT);
+    let later = &records(&lab, "logs")[before..before + 3];
+    assert!(later.iter().all(|run| run["late_draws"].as_u64() >= Some(200)), "{later:#?}");
 }
