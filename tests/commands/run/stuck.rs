@@ -124,7 +124,7 @@ fn a_loop_that_a_stuck_bit_makes_endless_is_a_hang() {
     let counter = one_run(&lab, "faultModel=stuck0 injectAt=ready onlyVariables=cell bits=2", "./cells count 100");
     assert!(counter["outcome"] == "hang" && doubts(&counter) == ["hang-by-count"], "{counter:#}");
     let flag = one_run(&lab, STUCK, "./cells spin");
-    assert!(text(&flag, "reason").contains("past its deadline") && doubts(&flag).is_empty(), "{flag:#}");
+    assert!(flag["outcome"] == "hang" && doubts(&flag).is_empty(), "{flag:#}");
 }
 
 #[test]
