@@ -27,7 +27,7 @@ def build(name: str, folder: Path, *flags: str) -> str:
 def run(carolfi: Path, folder: Path, logs: str, *arguments: str) -> float:
     """Gives the processor seconds."""
     progress(f"{logs}: {' '.join(arguments)}")
-    shared = ["--logs", logs, "--seed", "1", "--jobs", "1", "--set", "keepLogs=none"]
+    shared = ["--logs", logs, "--seed", "1", "--jobs", "2", "--set", "keepLogs=none"]
     return measure([carolfi, "run", *shared, *arguments], folder).cpu
 
 
@@ -52,19 +52,17 @@ def balanced(carolfi: Path, folder: Path, length: str) -> list[object]:
     return row(carolfi, folder, logs, seconds)
 
 
-def plain(carolfi: Path, folder: Path, length: str, most_runs: float) -> list[object]:
+def plain(carolfi: Path, folder: Path, length: str) -> list[object]:
     program = build("phases", folder, f"-DROUNDS={ROUNDS[length]}L")
     logs, seconds, runs = f"{length}-plain", 0.0, 0
-    while runs == 0 or (runs < most_runs and widest_margin(carolfi, folder, logs)[0] > MARGIN):
+    while runs == 0 or widest_margin(carolfi, folder, logs)[0] > MARGIN:
         runs += PLAIN_STEP
         seconds += run(carolfi, folder, logs, f"--iter={runs}", "--resume", "--", program)
     return row(carolfi, folder, logs, seconds)
 
 
 def cost(carolfi: Path, folder: Path) -> str:
-    """The long program has the short one's shares, and so needs as many plain runs. It gets only the first of them."""
-    rows = [plain(carolfi, folder, "short", math.inf), balanced(carolfi, folder, "short")]
-    rows += [plain(carolfi, folder, "long", PLAIN_STEP), balanced(carolfi, folder, "long")]
+    rows = [campaign(carolfi, folder, length) for length in ROUNDS for campaign in [plain, balanced]]
     return table(["campaign", "runs", "widest margin of a rare variable", "SDC rate", "processor seconds"], rows, 1)
 
 
