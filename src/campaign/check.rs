@@ -62,8 +62,8 @@ pub fn check(
             let traced = pool.one(target, move |worker| {
                 tracing::make(worker, &reference, &reference.plan(seed, &target.settings, runs))
             });
-            if let Some(state) = traced.with_context(|| in_section(&target.settings))? {
-                tracing::note(&mut stored, &state);
+            if let Some(traced) = traced.with_context(|| in_section(&target.settings))? {
+                tracing::note(&mut stored, &traced);
             }
             target.engine.finish();
             forecasts.push(Forecast {

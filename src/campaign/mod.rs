@@ -48,7 +48,7 @@ pub use self::{
     host::MAX_JOBS,
     moved::Places,
     pins::Pins,
-    request::Request,
+    request::{Length, Request},
     run::run,
     tally::{Finished, Tally},
     variables::secret_values,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{config::Settings, sampling::GroupBy, store::record::Shard};
+use crate::{config::Settings, sampling::GroupBy, stats, store::record::Shard};
 
 #[derive(Clone)]
 pub struct Request {
@@ -10,12 +10,8 @@ pub struct Request {
     pub sections: Vec<Settings>,
     /// The file that they were read from.
     pub conf: Option<PathBuf>,
-    /// For each section, over all shards. A resumed campaign knows its own.
-    pub iterations: Option<u64>,
-    /// The margin, in percent, at which a section stops before it has had them all.
-    pub stop_margin: Option<f64>,
-    /// `iterations`, if that comes from `--margin`. A balanced campaign gives each group so many.
-    pub runs_for_margin: Option<u64>,
+    /// A resumed campaign knows its own.
+    pub length: Option<Length>,
     pub balance: Option<GroupBy>,
     pub is_sweep: bool,
     pub seed: Option<u64>,
@@ -30,4 +26,32 @@ pub struct Request {
     pub campaign: Option<String>,
     /// `submit` had a standard input, which no task gets.
     pub lacks_input: bool,
+}
+
+/// Of each section, over all shards. Margins are in percent.
+#[derive(Clone, Copy)]
+pub enum Length {
+    Runs(u64),
+    Margin(f64),
+    /// It stops as soon as it has the margin.
+    UntilMargin(f64),
+}
+
+impl Length {
+    /// At most.
+    pub fn runs(self) -> u64 {
+        match self {
+            Self::Runs(runs) => runs,
+            Self::Margin(percent) | Self::UntilMargin(percent) => stats::runs_for_margin(percent),
+        }
+    }
+
+    /// A balanced campaign gives each group so many.
+    pub fn runs_for_margin(self) -> Option<u64> {
+        (!matches!(self, Self::Runs(_))).then(|| self.runs())
+    }
+
+    pub fn stop_margin(self) -> Option<f64> {
+        if let Self::UntilMargin(percent) = self { Some(percent) } else { None }
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::DateTime;
 
 use super::{
-    Request, balancing, environment, inherited,
+    Length, Request, balancing, environment, inherited,
     moved::{self, Whereabouts},
     system_programs,
     target::Target,
@@ -89,10 +89,8 @@ pub fn find(request: &Request) -> Result<Option<(Resumed, Header)>> {
 }
 
 /// Those of each section, once the campaign is resumed.
-pub fn iterations(request: &Request, header: &Header) -> Result<u64> {
-    let is_balanced = header.sections.iter().any(|stored| stored.balance.is_some());
-    balancing::check_margin(is_balanced && request.runs_for_margin.is_some(), header.shard.count())?;
-    let asked = balancing::planned_runs(request.runs_for_margin, &header.sections).or(request.iterations);
+pub fn iterations(length: Option<Length>, header: &Header) -> Result<u64> {
+    let asked = length.map(|it| balancing::planned_runs(it.runs_for_margin(), &header.sections).unwrap_or(it.runs()));
     let planned = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
     ensure!(
         asked.is_none_or(|iterations| iterations >= planned),

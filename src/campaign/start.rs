@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Request, balancing,
+    Length, Request, balancing,
     baseline::{Calibrated, Calibrator, Conditions},
     batches,
     distrust::Disagreement,
@@ -42,14 +42,14 @@ pub struct Ready {
 
 /// The campaign to resume, or the start of a new one's header.
 pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
-    early_stop::check(request)?;
     balancing::check(request.balance, &request.sections)?;
-    balancing::check_margin(request.balance.and(request.runs_for_margin).is_some(), request.shard.count())?;
+    check_length(request, request.balance.is_some())?;
     if request.resume {
         if let Some((resumed, mut header)) = resume::find(request)? {
+            check_length(request, header.sections.iter().any(|stored| stored.balance.is_some()))?;
             header.format = FORMAT;
-            header.iterations = resume::iterations(request, &header)?;
-            early_stop::plan(&mut header, request)?;
+            header.iterations = resume::iterations(request.length, &header)?;
+            early_stop::plan(&mut header, request.length);
             header.resumed.push(host::start());
             return Ok((Some(resumed), header));
         }
@@ -73,7 +73,8 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
         format: FORMAT,
         seed: seed.unwrap_or_else(seed::random),
         iterations: request
-            .iterations
+            .length
+            .map(Length::runs)
             .or(request.is_sweep.then_some(0))
             .context("say how many runs each section gets, with -i N or --margin PERCENT")?,
         shard: request.shard,
@@ -81,6 +82,12 @@ pub fn find_or_plan(request: &Request) -> Result<(Option<Resumed>, Header)> {
         ..Header::default()
     };
     Ok((None, header))
+}
+
+fn check_length(request: &Request, is_balanced: bool) -> Result<()> {
+    early_stop::check(request, is_balanced)?;
+    let is_by_margin = request.length.and_then(Length::runs_for_margin).is_some();
+    balancing::check_margin(is_balanced && is_by_margin, request.shard.count())
 }
 
 pub fn open_targets(
@@ -140,9 +147,10 @@ pub fn begin<'env>(
         pending.push((section, ready.with_context(|| in_section(&target.settings))?));
     }
     header.sections = pending.iter().map(|(_, ready)| ready.stored.clone()).collect();
-    header.iterations = balancing::planned_runs(request.runs_for_margin, &header.sections).unwrap_or(header.iterations);
+    let runs_for_margin = request.length.and_then(Length::runs_for_margin);
+    header.iterations = balancing::planned_runs(runs_for_margin, &header.sections).unwrap_or(header.iterations);
     header.iterations = header.sections.iter().map(|stored| header.iterations_of(stored)).max().unwrap_or_default();
-    early_stop::plan(&mut header, request)?;
+    early_stop::plan(&mut header, request.length);
     header.started.inherited = Some(inherited::describe(&header.sections, request)?);
     header.campaign = request.campaign.clone().map_or_else(|| campaign_id(&header), Ok)?;
     let readers = pending.iter().map(|(_, ready)| ready.readers).chain(request.conf.as_deref().map(Readers::of));

@@ -44,9 +44,7 @@ impl Campaign {
         Ok(Request {
             sections: self.subject.as_ref().map_or(Ok(vec![]), |subject| subject.sections(&self.options, is_sweep))?,
             conf: self.subject.and_then(|subject| subject.conf),
-            iterations: None,
-            stop_margin: None,
-            runs_for_margin: None,
+            length: None,
             balance: None,
             is_sweep,
             seed: self.storage.seed,

@@ -16,12 +16,12 @@ use super::{
     status::Done,
 };
 use crate::{
-    campaign::{self, Forecast},
+    campaign::{self, Forecast, Length},
     config,
     fault::{Lifetime, Site},
     report::successes,
     sampling::Schedule,
-    seed, stats,
+    seed,
     store::record::{Section, Shard},
     sys::interrupt,
     text,
@@ -59,8 +59,8 @@ pub struct Args {
     #[arg(long = "resume")]
     _resume: bool,
     /// Nor has this: the estimate is for the most runs that the margin can need
-    #[arg(long = "stop-early", requires = "margin", conflicts_with = "iter")]
-    _stop_early: bool,
+    #[arg(long, requires = "margin", conflicts_with = "iter")]
+    stop_early: bool,
 }
 
 const USAGE: &str = "\
@@ -75,10 +75,11 @@ Examples:
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let sections = self.subject.sections(&self.options, self.sweep)?;
-        let iterations = self.size.iterations().unwrap_or_else(|| stats::runs_for_margin(USUAL_MARGIN));
+        let length = self.size.length(self.stop_early);
+        let iterations = length.unwrap_or(Length::Margin(USUAL_MARGIN)).runs();
         let shard = self.shard.unwrap_or_default();
         let seed = self.seed.unwrap_or_else(seed::random);
-        let (balance, of_margin) = (self.balancing.balance, self.size.runs_for_margin());
+        let (balance, of_margin) = (self.balancing.balance, length.and_then(Length::runs_for_margin));
         campaign::check_margin(balance.and(of_margin).is_some(), shard.count())?;
         interrupt::catch()?;
         let forecasts = campaign::check(&sections, seed, self.options.jobs, shard.share(iterations), balance)?;

@@ -15,12 +15,11 @@ use clap::{
 };
 
 use crate::{
-    campaign,
+    campaign::{self, Length},
     config::{self, Overrides, Settings},
     notice,
     report::kind::Kind,
     sampling::GroupBy,
-    stats,
 };
 
 const MOST_ITERATIONS: u64 = 1_000_000_000;
@@ -45,7 +44,7 @@ pub struct Size {
     iter: Option<u64>,
     /// Instead of -i, as many as give this margin of error at 95% confidence: 385 for 5
     #[arg(long, value_name = "PERCENT", value_parser = margin)]
-    pub margin: Option<f64>,
+    margin: Option<f64>,
 }
 
 #[derive(clap::Args)]
@@ -117,12 +116,9 @@ fn margin(text: &str) -> Result<f64, String> {
 }
 
 impl Size {
-    pub fn iterations(&self) -> Option<u64> {
-        self.iter.or(self.runs_for_margin())
-    }
-
-    pub fn runs_for_margin(&self) -> Option<u64> {
-        self.margin.map(stats::runs_for_margin)
+    pub fn length(&self, stops_early: bool) -> Option<Length> {
+        let by_margin = self.margin.map(if stops_early { Length::UntilMargin } else { Length::Margin });
+        self.iter.map(Length::Runs).or(by_margin)
     }
 }
 

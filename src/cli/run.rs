@@ -56,9 +56,7 @@ const RESUME: &str =
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let request = Request {
-            iterations: self.size.iterations(),
-            stop_margin: self.size.margin.filter(|_| self.stop_early),
-            runs_for_margin: self.size.runs_for_margin(),
+            length: self.size.length(self.stop_early),
             balance: self.balancing.balance,
             campaign: self.campaign.map(|id| id.to_string()),
             lacks_input: self.lacks_input,

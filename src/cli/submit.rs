@@ -64,7 +64,8 @@ Example:
 impl Args {
     pub fn execute(self) -> Result<Done> {
         let sections = self.options.load(&self.conf)?;
-        let iterations = self.size.iterations().context("give -i or --margin")?;
+        let length = self.size.length(false).context("give -i or --margin")?;
+        let iterations = length.runs();
         ensure!(
             u64::from(self.shards) <= iterations,
             "{iterations} runs cannot fill {} shards; ask for fewer",
@@ -73,7 +74,7 @@ impl Args {
         let balance = self.balancing.balance;
         campaign::check_balance(balance, &sections)?;
         // Even one task gets only a number of runs.
-        campaign::check_margin(balance.and(self.size.runs_for_margin()).is_some(), self.shards.max(2))?;
+        campaign::check_margin(balance.and(length.runs_for_margin()).is_some(), self.shards.max(2))?;
         let seed = self.storage.seed.unwrap_or_else(seed::random);
         let mut options = vec![format!("--iter={iterations}"), format!("--seed={seed}")];
         options.extend(balance.map(|by| format!("--balance={}", by.name())));

@@ -103,6 +103,12 @@ pub struct Isolation {
     pub parallel: bool,
 }
 
+/// What came of making a golden trace.
+pub enum Traced {
+    On { states: usize },
+    Off { why: String },
+}
+
 pub type Sink<'a> = &'a mut dyn FnMut(Trial) -> Result<()>;
 
 /// Errors stop the campaign: an interrupt, a full disk, a broken environment. One run's trouble is a failed trial.
@@ -122,8 +128,8 @@ pub trait Worker {
     fn prepare(&mut self, plan: &Plan) -> Result<Strategy>;
 
     /// Makes the golden trace, which other workers use once it is there. It is dropped unless `had_same_inputs` afterwards.
-    /// Gives a note, if this engine and policy could use one.
-    fn trace(&mut self, _plan: &Plan, _had_same_inputs: &dyn Fn() -> bool) -> Result<Option<String>> {
+    /// `None` if this engine and policy could use none.
+    fn trace(&mut self, _plan: &Plan, _had_same_inputs: &dyn Fn() -> bool) -> Result<Option<Traced>> {
         Ok(None)
     }
 

@@ -14,4 +14,6 @@ mod sanitizers;
 pub mod trouble;
 mod untraced;
 
-pub use self::interface::{Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Worker};
+pub use self::interface::{
+    Engine, FailedControl, Isolation, OutsideTrouble, Plan, Sink, Sources, Strategy, Traced, Worker,
+};

@@ -71,7 +71,7 @@ mod tests {
         config::Settings,
         fault::Fault,
         measurement::Measurement,
-        sampling::{EmptyShares, GroupBy, Leaders, OpenTrial},
+        sampling::{GroupBy, Leaders, OpenTrial},
     };
 
     #[test]
@@ -83,7 +83,7 @@ mod tests {
         for trials in [1, 10, 200] {
             let open =
                 Vec::from_iter((1..=trials).map(|it| OpenTrial::new(balanced((1, "s"), &schedule, &balance, it))));
-            let stops = Leaders::new(&schedule, 8, EmptyShares { of_all: 0.99, after_faults: 0.99 }).plan_stops(&open);
+            let stops = Leaders::new(&schedule, 8, 0.99).plan_stops(&open, 0.99);
             let times = Vec::from_iter(stops.iter().map(|stop| stop.draw.moment.position()).filter(|&time| time < 1.0));
             assert!(times.len() > 1 && times.windows(2).all(|pair| pair[1] - pair[0] >= 4e-3), "{times:?}");
             // A trial's answers count in the order of its draws, so none may be left out in between.

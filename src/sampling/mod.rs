@@ -30,6 +30,6 @@ pub use self::{
     schedule::Schedule,
     several::{Sight, several},
     specification::{Draw, PlannedFault, Specification},
-    stops::{EmptyShares, Leaders, PlannedStop, stops_of_a_leader},
+    stops::{Leaders, PlannedStop, stops_of_a_leader},
     sweep::Sweep,
 };

@@ -33,26 +33,19 @@ pub struct Leaders<'s> {
     schedule: &'s Schedule,
     /// The stops of each at which a fault should be found.
     stops: usize,
-    empty: EmptyShares,
-}
-
-/// Of the stops so far, those at which no fault was found. They need no fork, and leave the caches warm.
-#[derive(Clone, Copy, Default)]
-pub struct EmptyShares {
-    pub of_all: f64,
-    /// Of those that came next after a fault. It is the smaller where faults gather in one phase of a run.
-    pub after_faults: f64,
+    /// The share of the stops after a fault at which none is found. They need no fork, and leave the caches warm.
+    empty_after_faults: f64,
 }
 
 impl<'s> Leaders<'s> {
     /// Each gets at least `fewest` trials, if there are so many.
-    pub fn new(schedule: &'s Schedule, fewest: usize, empty: EmptyShares) -> Self {
-        Self { schedule, stops: stops_of_a_leader(schedule, fewest), empty }
+    pub fn new(schedule: &'s Schedule, fewest: usize, empty_after_faults: f64) -> Self {
+        Self { schedule, stops: stops_of_a_leader(schedule, fewest), empty_after_faults }
     }
 
     /// For trials such as these.
     pub fn trials_each(&self, trials: &[OpenTrial]) -> usize {
-        let empty_share = if trials.iter().all(OpenTrial::may_crowd) { self.empty.after_faults } else { 0.0 };
+        let empty_share = if trials.iter().all(OpenTrial::may_crowd) { self.empty_after_faults } else { 0.0 };
         (self.stops as f64 / (1.0 - empty_share).max(1.0 / MOST_TRIALS_A_FAULT)) as usize
     }
 
@@ -69,8 +62,8 @@ impl<'s> Leaders<'s> {
 
     /// In the order of their moments. A further leader costs a whole run, so where this one would find few faults, a
     /// trial whose draw is likely to miss makes its next ones too. Those may prove to be needless runs.
-    pub fn plan_stops(&self, batch: &[OpenTrial]) -> Vec<PlannedStop> {
-        let (schedule, empty_share) = (self.schedule, self.empty.of_all);
+    pub fn plan_stops(&self, batch: &[OpenTrial], empty_share: f64) -> Vec<PlannedStop> {
+        let schedule = self.schedule;
         let horizon = schedule.horizon(MARGIN);
         let length = schedule.usual_length();
         let least_bearable: f64 = if batch.len() > SMALL_BATCH { 0.45 } else { 0.15 };

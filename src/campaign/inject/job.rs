@@ -12,7 +12,7 @@ use crate::{
         tracing,
     },
     engine::{
-        FailedControl, Plan, Worker,
+        FailedControl, Plan, Traced, Worker,
         trouble::{self, Since},
     },
     sampling::{self, OpenTrial, Specification},
@@ -32,16 +32,19 @@ struct InHand<'p> {
 }
 
 impl Injections<'_> {
+    fn plan(&self) -> Plan<'_> {
+        self.reference.plan(self.writer.header.seed, &self.target.settings, self.count)
+    }
+
     pub fn trace_once(&self, worker: &mut dyn Worker) -> Result<()> {
         if !self.lacks_trace.swap(false, Ordering::Relaxed) {
             return Ok(());
         }
-        let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
-        let Some(note) = tracing::make(worker, &self.reference, &plan)? else { return Ok(()) };
+        let Some(traced) = tracing::make(worker, &self.reference, &self.plan())? else { return Ok(()) };
         // A resume that has too few runs left for a trace says nothing of the earlier ones.
         let is_for_all_runs = self.count == self.writer.header.shard.share(self.iterations);
-        if is_for_all_runs || note.starts_with("on") {
-            self.writer.update_section(self.section, |stored| tracing::note(stored, &note))?;
+        if is_for_all_runs || matches!(traced, Traced::On { .. }) {
+            self.writer.update_section(self.section, |stored| tracing::note(stored, &traced))?;
         }
         Ok(())
     }
@@ -49,7 +52,7 @@ impl Injections<'_> {
     /// One job's part.
     pub fn work(&self, worker: &mut dyn Worker) -> Result<()> {
         self.trace_once(worker)?;
-        let plan = self.reference.plan(self.writer.header.seed, &self.target.settings, self.count);
+        let plan = self.plan();
         let mut in_hand = InHand::default();
         while !self.stopped.load(Ordering::Relaxed) {
             let batch = lock(&self.batches).next().unwrap_or_default();

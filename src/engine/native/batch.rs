@@ -15,7 +15,7 @@ use crate::{
         trouble::{once_more_if_gone, until_untouched},
     },
     outcome::Outcome,
-    sampling::{Answer, Draw, EmptyShares, Leaders, OpenTrial, PlannedStop},
+    sampling::{Answer, Draw, Leaders, OpenTrial, PlannedStop},
     sys::{interrupt, tree::remove_tree},
     workspace::with_restarts,
 };
@@ -31,6 +31,7 @@ const MOST_LEFT_OPEN: usize = 500;
 #[derive(Default)]
 pub struct EmptyStops {
     of_all: EmptyCount,
+    /// Of those that came next after a fault. Its share is the smaller where faults gather in one phase of a run.
     after_faults: EmptyCount,
 }
 
@@ -38,12 +39,6 @@ pub struct EmptyStops {
 struct EmptyCount {
     all: AtomicU64,
     empty: AtomicU64,
-}
-
-impl EmptyStops {
-    fn shares(&self) -> EmptyShares {
-        EmptyShares { of_all: self.of_all.share(), after_faults: self.after_faults.share() }
-    }
 }
 
 impl EmptyCount {
@@ -69,9 +64,10 @@ pub fn inject(
     open.chunks_mut(each).try_for_each(|trials| each_alone(runner, trials, done))?;
     open.retain(|trial| !trial.is_closed());
     while !open.is_empty() {
-        let leaders = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.shares());
+        let leaders = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.after_faults.share());
         for mut share in leaders.split(mem::take(open)) {
-            with_one_leader(runner, &mut share, empty_stops, done)?;
+            let stops = leaders.plan_stops(&share, empty_stops.of_all.share());
+            with_one_leader(runner, &mut share, stops, empty_stops, done)?;
             open.extend(share.into_iter().filter(|trial| !trial.is_closed()));
         }
         // A leader for these few alone would cost as much as a full one.
@@ -117,8 +113,13 @@ fn alone<'a>(runner: Runner<'a>, leader: &mut Leader<'a>, trial: &mut OpenTrial,
     Ok(())
 }
 
-fn with_one_leader(runner: Runner, batch: &mut [OpenTrial], empty_stops: &EmptyStops, done: Sink) -> Result<()> {
-    let stops = Leaders::new(runner.plan.schedule, FEWEST_STOPS, empty_stops.shares()).plan_stops(batch);
+fn with_one_leader(
+    runner: Runner,
+    batch: &mut [OpenTrial],
+    stops: Vec<PlannedStop>,
+    empty_stops: &EmptyStops,
+    done: Sink,
+) -> Result<()> {
     let held = runner.spawner.scratch.join("held");
     let mut leader = Leader::new(runner);
     let mut has_just_found = false;

@@ -18,6 +18,7 @@ use crate::{
     engine::{FailedControl, OutsideTrouble},
     outcome::Outcome,
     sampling::{Draw, Moment},
+    seed,
     sys::interrupt,
     trial::{LeaderLength, Origin},
 };
@@ -151,7 +152,9 @@ impl<'a> Leader<'a> {
     /// Where choosing needs a checkpoint, it is worth a look at the leader first.
     pub fn offers_nothing(&mut self, Draw { selection, rng, .. }: &Draw) -> bool {
         let would_fork = self.runner.choosing_steps() && self.forks();
-        would_fork && self.run.as_mut().is_some_and(|run| self.runner.is_empty(run, *selection, rng))
+        let Some(run) = self.run.as_mut().filter(|_| would_fork) else { return false };
+        let preview = self.runner.preview(run, *selection, seed::duplicate(rng));
+        preview.is_ok_and(|preview| preview.fault.is_none() && !preview.lacks_a_step)
     }
 
     /// The leader itself where choosing leaves it as it is, since a proof may then save the checkpoint.

@@ -24,7 +24,7 @@ pub fn look(runner: Runner, faults: &[PlannedFault]) -> Result<Vec<Sight>> {
         if !runner.reach(&mut run, moment)? {
             break;
         }
-        sights.push(match runner.offered_fault(&mut run, selection) {
+        sights.push(match runner.preview(&mut run, Some(selection), seed::seeded(0)).map(|preview| preview.fault) {
             Ok(None) => Sight::Empty,
             Ok(Some(fault)) => Sight::Qualifies(Some(fault.into())),
             Err(error) => error.downcast().map(|OutOfSight(_)| Sight::Qualifies(None))?,

@@ -18,7 +18,7 @@ use crate::{
     fault::{Fault, Selection, Site},
     outcome::{Ending, Verdict},
     sampling::{Moment, scatter},
-    seed::{self, Rng},
+    seed::Rng,
     site::{Choice, OutOfSight},
 };
 
@@ -38,6 +38,12 @@ pub(super) struct Control {
     /// The part of those in which faults may fall.
     pub time: f64,
     pub page_faults: Option<u64>,
+}
+
+pub(super) struct Preview {
+    pub fault: Option<Fault>,
+    /// A real choice would have run an instruction, and might have found otherwise.
+    pub lacks_a_step: bool,
 }
 
 impl Runner<'_> {
@@ -121,25 +127,14 @@ impl Runner<'_> {
         }))
     }
 
-    /// The same without a step, for a run that must stay at its hit.
-    pub(super) fn offered_fault(&self, run: &mut Run, selection: Selection) -> Result<Option<Fault>> {
-        let selector = &self.spawner.setup.selector;
+    /// The same without a step, so that the run stays where it is.
+    pub(super) fn preview(&self, run: &mut Run, selection: Option<Selection>, mut rng: Rng) -> Result<Preview> {
+        let at_hit = Self::number_at_hit(run);
         self.with_inspector(run, |inspector| {
             inspector.only_looks = true;
-            Ok(selector.select(inspector, (Some(selection), None), &mut seed::seeded(0))?.map(|choice| choice.fault))
+            let choice = self.spawner.setup.selector.select(inspector, (selection, at_hit), &mut rng)?;
+            Ok(Preview { fault: choice.map(|choice| choice.fault), lacks_a_step: inspector.has_left_out_a_step })
         })
-    }
-
-    /// Whether [`Self::choose`] would find nothing, and take no step on the way.
-    pub(super) fn is_empty(&self, run: &mut Run, selection: Option<Selection>, rng: &Rng) -> bool {
-        let at_hit = Self::number_at_hit(run);
-        let is_empty = self.with_inspector(run, |inspector| {
-            inspector.only_looks = true;
-            let choice =
-                self.spawner.setup.selector.select(inspector, (selection, at_hit), &mut seed::duplicate(rng))?;
-            Ok(choice.is_none() && !inspector.has_left_out_a_step)
-        });
-        is_empty.unwrap_or(false)
     }
 
     pub fn action(&self, chosen: Chosen) -> Box<dyn Action> {

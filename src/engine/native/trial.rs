@@ -26,8 +26,7 @@ const LONGEST_AUDIT: (f64, f64) = (5.0, 1.0);
 
 /// What a trial has observed. There is no verdict without it.
 enum Evidence {
-    /// It is masked, so its run was not needed, or not to its end.
-    /// With the processor time that it took.
+    /// It is masked, so its run was not needed, or not to its end. With the processor time that it took.
     Proof(Proof, f64),
     /// It can never end, so it was cut short.
     Stuck(Box<Run>, Shortcut, &'static str),

@@ -21,13 +21,12 @@ use super::{
 use crate::{
     config::Settings,
     doubt::Doubt,
-    engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Worker, cores::Demand, detection::Detector},
+    engine::{Engine, Isolation, Plan, Sink, Sources, Strategy, Traced, Worker, cores::Demand, detection::Detector},
     fault::{Executed, Site},
     judge::RunResult,
     measurement::Measurement,
     sampling::{OpenTrial, PlannedFault, Sight},
     site::Listing,
-    text::counted,
     workspace::with_restarts,
 };
 
@@ -150,17 +149,15 @@ impl Worker for NativeWorker<'_> {
         Ok(strategy)
     }
 
-    fn trace(&mut self, plan: &Plan, had_same_inputs: &dyn Fn() -> bool) -> Result<Option<String>> {
+    fn trace(&mut self, plan: &Plan, had_same_inputs: &dyn Fn() -> bool) -> Result<Option<Traced>> {
         self.with_runner(plan, |runner| {
             if !runner.policy.may_use_trace() {
                 return Ok(None);
             }
             Ok(Some(match trace_recording::make(runner)? {
-                Ok(_) if !had_same_inputs() => "off (an input was rewritten while it was made)".into(),
-                Ok(trace) => {
-                    format!("on, with {}", counted(runner.policy.trace.get_or_init(|| trace).states.len(), "state"))
-                }
-                Err(why) => format!("off ({why})"),
+                Ok(_) if !had_same_inputs() => Traced::Off { why: "an input was rewritten while it was made".into() },
+                Ok(trace) => Traced::On { states: runner.policy.trace.get_or_init(|| trace).states.len() },
+                Err(why) => Traced::Off { why },
             }))
         })
     }

@@ -29,6 +29,13 @@ fn assert_unproved_sdcs(runs: &[Value]) {
     assert!(runs.iter().all(|run| run["outcome"] == "sdc" && run["audit_shortcut"].is_null()), "{runs:#?}");
 }
 
+fn assert_live(lab: &Lab, variables: &[&str]) {
+    for variable in variables {
+        let keys = format!("{KEYS} onlyVariables=live_{variable}");
+        assert_unproved_sdcs(&campaign(lab, "ptrace", 3, &keys, "./rounds"));
+    }
+}
+
 #[test]
 fn a_value_that_is_not_read_again_is_pruned() {
     let keys = format!("{KEYS} onlyVariables=dead_early,dead_rewritten");
@@ -53,29 +60,12 @@ fn each_byte_has_its_own_fate() {
 fn no_way_to_read_a_value_is_missed() {
     let lab = rounds();
     assert!(note(&lab, "./rounds").starts_with("on"));
-    for variable in ["at_end", "by_kernel", "by_string", "by_vector", "beside_mask", "in_thread"] {
-        assert_unproved_sdcs(&campaign(
-            &lab,
-            "ptrace",
-            3,
-            &format!("{KEYS} onlyVariables=live_{variable}"),
-            "./rounds",
-        ));
-    }
+    assert_live(&lab, &["at_end", "by_kernel", "by_string", "by_vector", "beside_mask", "in_thread"]);
 }
 
 #[test]
 fn a_trace_that_only_the_kernel_keeps_is_seen() {
-    let lab = rounds();
-    for variable in ["skips_write", "changes_write", "moves_offset"] {
-        assert_unproved_sdcs(&campaign(
-            &lab,
-            "ptrace",
-            3,
-            &format!("{KEYS} onlyVariables=live_{variable}"),
-            "./rounds",
-        ));
-    }
+    assert_live(&rounds(), &["skips_write", "changes_write", "moves_offset"]);
 }
 
 #[test]

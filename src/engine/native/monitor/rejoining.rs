@@ -1,5 +1,7 @@
 //! A run that gets to a landmark in the state of the traced run, as far as that went on to read it.
 
+use std::cell::LazyCell;
+
 use anyhow::Result;
 use procfs::process::MMPermissions;
 
@@ -41,10 +43,10 @@ pub fn attach<'a>(subject: &Subject<'_, 'a>) -> Option<Box<dyn Monitor + 'a>> {
     let (thread, change) = subject.change?;
     subject.policy.allows_rejoining(run, thread).then_some(())?;
     let mut comparison = Comparison::begin(trace, run, thread).ok()?;
+    let mappings = LazyCell::new(|| kernel_state::mappings(run, thread.pid()).unwrap_or_default());
     for piece in &change.target.pieces {
         let Home::Memory(address) = piece.home else { continue };
         // The trace does not show which bytes were fetched as instructions.
-        let mappings = kernel_state::mappings(run, thread.pid()).ok()?;
         let around = mappings.iter().find(|map| (map.address.0..map.address.1).contains(&address))?;
         (!around.perms.contains(MMPermissions::EXECUTE)).then_some(())?;
         comparison.suspect(address);
@@ -68,6 +70,11 @@ fn events(observed: &Observed) -> [u64; 3] {
     [observed.trapped_calls, observed.changes_of_context, observed.execs.into()]
 }
 
+/// Of a state that counts. A fault may have sent the run back to an earlier one, from which it would not end in time.
+fn earliest_progress(seconds_left: f64, baseline_seconds: f64) -> f64 {
+    (1.0 + TIME_TO_SPARE - seconds_left / baseline_seconds).max(0.0)
+}
+
 impl Monitor for Rejoining<'_> {
     fn breakpoints(&self) -> &[u64] {
         if self.passes_left > 0 { &self.trace.landmarks } else { &[] }
@@ -80,9 +87,8 @@ impl Monitor for Rejoining<'_> {
         }
         match stop {
             Stop::Watchpoint(tid) if self.passes_left > 0 && self.trace.landmarks.contains(&tid.registers()?.pc()) => {
-                // A fault may have sent it back to an early state, from which it would not end in time.
-                let earliest = |deadline: f64| 1.0 + TIME_TO_SPARE - (deadline - now) / self.baseline_seconds;
-                let has_time = |limit: f64| earliest(limit) <= earliest(self.deadline).max(0.0);
+                let earliest = |deadline: f64| earliest_progress(deadline - now, self.baseline_seconds);
+                let has_time = |limit: f64| earliest(limit) <= earliest(self.deadline);
                 if self.comparison.matches(run, *tid, earliest(self.deadline))
                     && kernel_state::cpu_limit_seconds(tid.pid()).is_ok_and(has_time)
                 {
@@ -103,5 +109,19 @@ impl Monitor for Rejoining<'_> {
             _ => {}
         }
         Ok(Report::Undecided)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_counts_only_if_the_rest_of_the_run_fits_well_before_the_deadline() {
+        for seconds_left in [0.0, 1.0, 4.0] {
+            let rest = (1.0 - earliest_progress(seconds_left, 4.0)) * 4.0;
+            assert!(rest < seconds_left - 0.5, "{rest} of {seconds_left}");
+        }
+        assert_eq!([8.0, f64::INFINITY].map(|seconds_left| earliest_progress(seconds_left, 4.0)), [0.0; 2]);
     }
 }

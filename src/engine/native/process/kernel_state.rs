@@ -24,7 +24,6 @@ pub fn mappings(run: &Run, process: Pid) -> Result<Vec<MemoryMap>> {
     Ok(Process::new(tid.0)?.maps()?.0)
 }
 
-/// Whether something else may see or change its bytes. A real file is pinned, and so does not change.
 /// The processor time at which the kernel signals it.
 pub fn cpu_limit_seconds(process: Pid) -> Result<f64> {
     Ok(match Process::new(process.as_raw())?.limits()?.max_cpu_time.soft_limit {
@@ -33,6 +32,7 @@ pub fn cpu_limit_seconds(process: Pid) -> Result<f64> {
     })
 }
 
+/// Whether something else may see or change its bytes. A real file is pinned, and so does not change.
 pub fn is_shared(run: &Run, mapping: &MemoryMap) -> bool {
     let is_real = |path: &Path| path.is_file() && !run.workspace.stays_real(path);
     let is_constant = || matches!(&mapping.pathname, MMapPath::Path(path) if is_real(path));

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{config::Shortcuts, workspace::with_restarts};
 
-/// It takes one job about a dozen runs' time, and saves about a seventh of a run on each injection that is left by then.
+/// It takes one job about ten runs' time, and saves about a seventh of a run on each injection that is left by then.
 const FEWEST_INJECTIONS: u64 = 100;
 const INJECTIONS_A_JOB: u64 = 50;
 /// In seconds. Starting the translation takes longer than a hundred such runs would save.
