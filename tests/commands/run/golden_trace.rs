@@ -87,11 +87,13 @@ fn a_program_that_is_linked_statically_at_a_low_address_has_a_trace() {
 #[test]
 fn a_saved_register_is_dead_unless_its_copy_is_read() {
     let lab = rounds();
-    let with = |runs, name: &str| {
-        campaign(&lab, "ptrace", runs, &format!("{KEYS} faultSite=register onlyRegisters={name}"), "./rounds")
-    };
-    assert_settled(&with(16, "r12"), "pruned");
-    assert_unproved_sdcs(&with(8, "r13,r14"));
+    for command in ["./rounds", "./rounds slots"] {
+        let with = |runs, name: &str| {
+            campaign(&lab, "ptrace", runs, &format!("{KEYS} faultSite=register onlyRegisters={name}"), command)
+        };
+        assert_settled(&with(16, "r12"), "pruned");
+        assert_unproved_sdcs(&[with(3, "r13"), with(3, "r14")].concat());
+    }
 }
 
 #[test]

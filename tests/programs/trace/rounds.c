@@ -31,10 +31,12 @@ __attribute__((noipa)) void spin(void) {
     __asm__ volatile("1: imul %%rax, %%rax; dec %0; jnz 1b" : "+r"(turns) : : "rax", "memory");
 }
 
-/* Saves r12 to r14 as any function may. It hands on the copy of r13, and that of r14 from the dead stack. */
-__attribute__((naked)) void save(uint64_t *copies) {
-    __asm__("push %r12; push %r13; push %r14; xor %r12d, %r12d; mov 8(%rsp), %rax; mov %rax, (%rdi);"
-            "pop %r14; pop %r13; pop %r12; mov -24(%rsp), %rax; mov %rax, 8(%rdi); ret");
+/* Saves r12 to r14 as any function may. It hands on the copy of r13, and that of r14 from the dead stack.
+ * It may read their slots first, as where the frame of a function that has returned lay there. */
+__attribute__((naked)) void save(uint64_t *copies, int reads_slots) {
+    __asm__("sub $65536, %rsp; test %esi, %esi; jz 1f; mov -8(%rsp), %rax; mov -16(%rsp), %eax; mov -24(%rsp), %rax;"
+            "1: push %r12; push %r13; push %r14; xor %r12d, %r12d; mov 8(%rsp), %rax; mov %rax, (%rdi);"
+            "pop %r14; pop %r13; pop %r12; mov -24(%rsp), %rax; mov %rax, 8(%rdi); add $65536, %rsp; ret");
 }
 
 static int toss(const char *how) {
@@ -58,7 +60,7 @@ static void after_round(void) {
 
 int main(int argc, char **argv) {
     const char *how = argc > 1 ? argv[1] : "";
-    int is_early = !strncmp(how, "early-", 6), coin = is_early && toss(how + 6);
+    int is_early = !strncmp(how, "early-", 6), coin = is_early && toss(how + 6), reads_slots = !strcmp(how, "slots");
     uint64_t copies[5], *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *page = dead_early;
     if (!strcmp(how, "large")) free(malloc(64 << 20));
@@ -67,7 +69,7 @@ int main(int argc, char **argv) {
         spin();
         after_round();
     }
-    save(copies);
+    save(copies, reads_slots);
     dead_rewritten = 3;
     *(volatile uint8_t *)&live_beside_store = 0;
     void *from = &live_by_string, *to = &copies[2];

@@ -1,16 +1,16 @@
 //! Follows the value that a register had at the last landmark while functions only save and restore it.
 //!
 //! A saved copy has its register's label in the shadow's first plane, in place of `0xff`. A plain write removes that, and a plain
-//! read carries the label's bit into the second plane.
+//! read carries the label's bit into the second plane. A byte there that was read first keeps only its lowest bit for that.
 
 use anyhow::Result;
 use iced_x86::{
     Code, Instruction, InstructionInfo, MemoryOperand, OpKind,
-    Register::{self, R8, R9, R12, R13, R14, R15, RBX, RCX},
+    Register::{self, R8, R9, R12, R13, R14, R15, RBX, RCX, RSP},
 };
 
 use super::{
-    emitter::{ALWAYS, Emitter, IF_RCX_IS_ZERO},
+    emitter::{ALWAYS, Emitter, IF_NOT_ZERO, IF_RCX_IS_ZERO},
     layout::{FOLLOWED, READ_FIRST, SAVED, SAVED_RCX, variable},
     marks::{self, WORD},
 };
@@ -75,7 +75,7 @@ fn set(code: &mut Emitter, address: u64, value: i32) -> Result<()> {
     code.add(Instruction::with2(Code::Mov_rm64_imm32, variable(address), value))
 }
 
-/// A slot that has bits in the second plane already could not show a read, so the value counts as used.
+/// A slot that has a label in the second plane already could not show a further read, so the value counts as used.
 fn save(code: &mut Emitter, slot: MemoryOperand, label: usize) -> Result<()> {
     let [holds, is_used] = variables(label);
     let [address, _] = marks::free_registers(slot);
@@ -85,8 +85,11 @@ fn save(code: &mut Emitter, slot: MemoryOperand, label: usize) -> Result<()> {
     marks::offset_into(code, address, slot)?;
     code.load(RCX, holds)?;
     let is_another = code.branch(IF_RCX_IS_ZERO);
-    code.set(RCX, READ_FIRST)?;
-    code.add(Instruction::with2(Code::Mov_r64_rm64, RCX, MemoryOperand::with_base_index(RCX, address)))?;
+    let is_held = code.branch(ALWAYS);
+    code.land(is_another)?;
+    let is_another = code.long_jump();
+    code.land(is_held)?;
+    code.keeping_flags(|code| load_used_labels(code, address))?;
     let is_clear = code.branch(IF_RCX_IS_ZERO);
     set(code, is_used, 1)?;
     let done = code.branch(ALWAYS);
@@ -95,9 +98,25 @@ fn save(code: &mut Emitter, slot: MemoryOperand, label: usize) -> Result<()> {
     let touched = MemoryOperand { segment_prefix: Register::GS, ..MemoryOperand::with_base(address) };
     code.add(Instruction::with2(Code::Mov_rm64_r64, touched, RCX))?;
     code.land(done)?;
-    code.land(is_another)?;
+    code.land_long(is_another);
     code.load(address, SAVED[0])?;
     code.load(RCX, SAVED_RCX)
+}
+
+/// Into rcx, from the second plane's word at this offset, in which it makes room for labels.
+fn load_used_labels(code: &mut Emitter, offset: Register) -> Result<()> {
+    code.set(RCX, READ_FIRST)?;
+    code.add(Instruction::with2(Code::Add_r64_rm64, RCX, offset))?;
+    for byte in (0..8).map(|index| MemoryOperand::with_base_displ(RCX, index)) {
+        code.add(Instruction::with2(Code::Cmp_rm8_imm8, byte, -1))?;
+        let has_room = code.branch(IF_NOT_ZERO);
+        code.add(Instruction::with2(Code::Mov_rm8_imm8, byte, 1))?;
+        code.land(has_room)?;
+    }
+    code.add(Instruction::with1(Code::Push_rm64, MemoryOperand::with_base(RCX)))?;
+    code.set(RCX, pattern(0))?;
+    code.add(Instruction::with2(Code::And_r64_rm64, RCX, MemoryOperand::with_base(RSP)))?;
+    code.add(Instruction::with2(Code::Add_rm64_imm8, RSP, 8))
 }
 
 /// The slot keeps its label, since it keeps the value.

@@ -3,12 +3,13 @@
 use anyhow::{Context, Result};
 use iced_x86::{Code, Encoder, IcedError, Instruction, Register};
 
-use super::layout::variable;
+use super::layout::{SAVED_RSP, STACK_TOP, variable};
 
 /// The opcodes of short branches.
 pub const IF_RCX_IS_ZERO: u8 = 0xe3;
 pub const IF_BELOW: u8 = 0x72;
 pub const IF_ZERO: u8 = 0x74;
+pub const IF_NOT_ZERO: u8 = 0x75;
 pub const ALWAYS: u8 = 0xeb;
 pub const JUMP_LENGTH: usize = 5;
 
@@ -49,6 +50,16 @@ impl Emitter {
 
     pub fn set(&mut self, register: Register, value: u64) -> Result<()> {
         self.add(Instruction::with2(Code::Mov_r64_imm64, register, value))
+    }
+
+    /// What `inside` adds may change the flags, and has a stack of our own. That is slow, so it is for rare instructions.
+    pub fn keeping_flags(&mut self, inside: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.store(SAVED_RSP, Register::RSP)?;
+        self.set(Register::RSP, STACK_TOP)?;
+        self.add(Ok(Instruction::with(Code::Pushfq)))?;
+        inside(self)?;
+        self.add(Ok(Instruction::with(Code::Popfq)))?;
+        self.load(Register::RSP, SAVED_RSP)
     }
 
     pub fn jump(&mut self, target: u64) {

@@ -23,6 +23,7 @@ pub const SAVED_RCX: u64 = TOUCHED - 8;
 pub const SAVED: [u64; 2] = [TOUCHED - 16, TOUCHED - 24];
 /// That of the last indirect branch.
 pub const TARGET: u64 = TOUCHED - 32;
+pub const SAVED_RSP: u64 = TOUCHED - 40;
 /// Two words for each label of a register.
 pub const FOLLOWED: u64 = TOUCHED - 256;
 

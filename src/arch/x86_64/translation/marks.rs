@@ -10,7 +10,7 @@ use iced_x86::{
 
 use super::{
     emitter::{Emitter, IF_BELOW, IF_RCX_IS_ZERO, IF_ZERO},
-    layout::{READ_FIRST, SAVED, SAVED_RCX, STACK_TOP, TOUCHED},
+    layout::{READ_FIRST, SAVED, SAVED_RCX, TOUCHED},
 };
 
 /// The most elements of a repeated instruction. A search such as `repne scas` names far more than it reads.
@@ -42,7 +42,7 @@ pub const WORD: &Width = &WIDTHS[0];
 /// Reads come first. A write that may not happen is left out, so its bytes keep whatever comes next.
 pub fn emit(code: &mut Emitter, instruction: &Instruction, info: &InstructionInfo, thread_pointer: u64) -> Result<()> {
     if instruction.is_string_instruction() && (instruction.has_rep_prefix() || instruction.has_repne_prefix()) {
-        return repetition(code, instruction, info);
+        return code.keeping_flags(|code| repetition(code, instruction, info));
     }
     let reads = info.used_memory().iter().filter(|used| !is_write(used));
     for (shadow, width) in reads.flat_map(|used| pieces(used, thread_pointer)) {
@@ -137,16 +137,13 @@ pub fn offset_into(code: &mut Emitter, register: Register, shadow: MemoryOperand
     code.add(Instruction::with2(Code::Lea_r32_m, register.full_register32(), offset))
 }
 
-/// These are few, so they can afford a stack of our own for the flags.
+/// With the flags on top of our own stack.
 fn repetition(code: &mut Emitter, instruction: &Instruction, info: &InstructionInfo) -> Result<()> {
     const PUSHED: [Register; 4] = [RAX, RCX, RSI, RDI];
     let pushed = |register| {
         let depth = PUSHED.iter().rev().position(|it| *it == register).unwrap_or(PUSHED.len());
         MemoryOperand::with_base_displ(RSP, 8 * depth as i64)
     };
-    code.store(SAVED[0], RSP)?;
-    code.set(RSP, STACK_TOP)?;
-    code.add(Ok(Instruction::with(Code::Pushfq)))?;
     PUSHED.into_iter().try_for_each(|register| code.add(Instruction::with1(Code::Push_r64, register)))?;
     for (test, passes) in [
         (Instruction::with2(Code::Test_rm32_imm32, pushed(Register::None), DIRECTION_FLAG), IF_ZERO),
@@ -172,9 +169,7 @@ fn repetition(code: &mut Emitter, instruction: &Instruction, info: &InstructionI
             read_range(code)?;
         }
     }
-    PUSHED.into_iter().rev().try_for_each(|register| code.add(Instruction::with1(Code::Pop_r64, register)))?;
-    code.add(Ok(Instruction::with(Code::Popfq)))?;
-    code.load(RSP, SAVED[0])
+    PUSHED.into_iter().rev().try_for_each(|register| code.add(Instruction::with1(Code::Pop_r64, register)))
 }
 
 /// Of rcx bytes, whose shadow starts at rdi.
