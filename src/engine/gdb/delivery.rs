@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{
     code_fault,
     inspect::{Cache, View},
-    process::run::Run,
+    process::{emulator::Emulator, run::Run},
     timing,
 };
 use crate::{
@@ -32,6 +32,7 @@ fn is_scattered(run: &Run) -> bool {
 /// that has not outlived the scattering of its stop.
 pub fn view<'a>(run: &'a mut Run, cache: &'a mut Cache) -> Result<Result<(View<'a>, Option<u32>), Ending>> {
     let settings = &run.setup.settings;
+    run.meter.emulator.as_ref().map_or(Ok(()), Emulator::check_others_have_slept)?;
     let mut entering_calls = vec![];
     if is_scattered(run) {
         match run.scatter()? {
@@ -82,6 +83,7 @@ impl<'a> Delivery<'a> {
     ) -> Result<Result<(), Answer>> {
         let setup = run.setup;
         let (time, hit) = (run.seconds(), run.moment().hit());
+        let emulator = run.meter.emulator.clone();
         let (mut view, at_hit) = match view(run, cache)? {
             Ok(shown) => shown,
             Err(ending) => {
@@ -90,6 +92,8 @@ impl<'a> Delivery<'a> {
             }
         };
         let choice = setup.selector.select(&mut view, (selection, at_hit), rng);
+        // A thread's timer may have run out while GDB was looking.
+        let choice = emulator.as_ref().map_or(Ok(()), Emulator::check_others_have_slept).and(choice);
         let choice = match Answer::unless_kept(choice, gate, |it| &it.fault)? {
             Ok(choice) => choice,
             Err(answer) => return Ok(Err(answer)),

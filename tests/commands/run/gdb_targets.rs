@@ -54,6 +54,35 @@ fn a_sleep_or_a_child_under_qemu_is_refused_and_the_remedy_works() {
 
 #[test]
 #[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn under_qemu_a_thread_that_runs_alone_is_stopped_and_two_at_once_are_refused() {
+    let lab = aarch64_lab("-g -O0 -static", "reach/workers.c", "workers");
+    let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file workers; target remote socket";
+    for count in [1, 2] {
+        let start = format!("preExecScript = rm -f socket; qemu-aarch64 -g socket ./workers {count} &");
+        lab.write(&format!("{count}.conf"), format!("[s]\n{start}\n{init}\ninitSignal = 0.06\nendSignal = 0.1\n"));
+    }
+    let runs = campaign(&lab, "-c 1.conf -i 3 --set onlyVariables=kept");
+    assert!(runs.iter().all(|run| run["outcome"] == "sdc" && run["thread"] == 2), "{runs:?}");
+    let runs = campaign(&lab, "-c 1.conf -i 3 --set faultSite=instruction --set faultModel=skip");
+    assert!(runs.iter().all(|run| run["function"] == "work" && run["thread"] == 2), "{runs:?}");
+    lab.carolfi("-c 2.conf -i 20 --set faultSite=register").exits(2).says("qemu-user stops only one thread");
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn the_time_that_qemu_waits_for_gdb_is_none_of_the_programs() {
+    let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle");
+    lab.write("link.py", fs::read(project("tests/programs/reach/slow_link.py")).unwrap());
+    let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./oracle 1000 /dev/stdout &";
+    let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file oracle; target remote | python3 link.py";
+    let checked = lab.write("a.conf", format!("[s]\n{start}\n{init}\n")).carolfi("check -c a.conf").exits(0).stdout;
+    let seconds = checked.split_whitespace().skip_while(|word| *word != "baseline").nth(1).unwrap();
+    // The link holds the breakpoint at the program's end for longer than that.
+    assert!(seconds.parse::<f64>().unwrap() < 0.3, "{checked}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
 fn qemu_started_by_gdb_gives_its_standard_output_and_its_own_registers() {
     let lab = aarch64_lab("-g -O0", "shapes.c", "shapes");
     let init = "file shapes; set sysroot /usr/aarch64-linux-gnu; shell rm -f socket; \

@@ -70,9 +70,11 @@ fn a_debug_package_is_found_by_build_id_and_names_the_c_librarys_variables() {
 #[ignore = "needs qemu-user and a cross compiler; run by make test-all"]
 fn the_threads_of_an_emulated_program_are_in_sight() {
     let lab = crate::support::Lab::with("aarch64-linux-gnu-gcc -g -O2 -static", "crowd.c");
-    let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./crowd 3 3 5000000 &";
+    let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./crowd 3 3 200000000 &";
     let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file crowd; target remote socket";
-    lab.write("a.conf", format!("[s]\n{start}\n{init}\nonlyVariables = mine\n")).carolfi("-c a.conf -i 6").exits(0);
+    // While the threads start or end, several are awake.
+    let keys = "onlyVariables = mine\ninitSignal = 0.06\nendSignal = 0.1";
+    lab.write("a.conf", format!("[s]\n{start}\n{init}\n{keys}\n")).carolfi("-c a.conf -i 6").exits(0);
     let runs = lab.runs("logs");
     assert!(runs.len() == 6 && runs.iter().all(|run| run["variable"] == "mine"), "{runs:?}");
 }

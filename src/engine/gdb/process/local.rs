@@ -31,15 +31,6 @@ impl Local {
         Some(Self { pid: Pid::from_raw(emulator), stop_signal: Signal::SIGINT })
     }
 
-    /// qemu-user handles its stop signal, which fails the call that the program waits in with `EINTR`. Only a wait at
-    /// a futex may end for no reason, and is always made again.
-    pub fn would_lose_a_wait(self) -> bool {
-        let is_own_wait = |place: String| place != "0" && !place.contains("futex") && !place.contains("seccomp");
-        self.is_emulator()
-            && fs::read_to_string(format!("/proc/{}/wchan", self.pid)).is_ok_and(is_own_wait)
-            && matches!(clock::state(self.pid), Some((b'S', _)))
-    }
-
     /// The numbers of the system calls that its stopped threads are in, or have just left.
     pub fn current_calls(self) -> Vec<i64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();

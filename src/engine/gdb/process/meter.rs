@@ -8,7 +8,7 @@ use std::{
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-use super::local::Local;
+use super::{debugger::PATIENCE, emulator::Emulator, local::Local};
 use crate::{
     engine::{
         clock::{self, Activity, Clock},
@@ -29,6 +29,7 @@ pub struct Usage {
 pub struct Meter {
     /// Without one there is only the wall clock.
     pub local: Option<Local>,
+    pub emulator: Option<Emulator>,
     pub clock: Clock,
     pub usage: Usage,
     /// At the last sample, one of its calls on a file was waiting for carolfi.
@@ -39,21 +40,26 @@ pub struct Meter {
     pub is_being_stopped: bool,
     /// At the last sample, nothing of it ran, as it waited for carolfi or GDB.
     is_held: bool,
+    /// For how long the emulator has now waited on its link to GDB.
+    link_wait: Duration,
     sampled: Instant,
     /// All that a sample has met. Behind a server, GDB knows only the first.
     processes: BTreeSet<Pid>,
 }
 
 impl Meter {
-    pub fn new(local: Option<Local>) -> Self {
+    /// For a stopped program with so many threads.
+    pub fn new(local: Option<Local>, threads: usize) -> Self {
         Self {
             local,
+            emulator: local.filter(|local| local.is_emulator()).map(|local| Emulator::new(local.pid, threads)),
             clock: Clock::default(),
             usage: Usage { threads: 1, ..Usage::default() },
             waits_for_us: false,
             is_being_resumed: false,
             is_being_stopped: false,
             is_held: false,
+            link_wait: Duration::ZERO,
             sampled: Instant::now(),
             processes: BTreeSet::new(),
         }
@@ -73,7 +79,7 @@ impl Meter {
     /// qemu-user handles its stop signal, so a wait that the signal breaks off fails: it drops the link to GDB, or
     /// the program's call on a file gets `EINTR`.
     pub fn can_be_interrupted(&self) -> bool {
-        !(self.local.is_some_and(Local::is_emulator) && (self.is_being_resumed || self.is_held))
+        !self.emulator.as_ref().is_some_and(|it| self.is_being_resumed || self.is_held || it.waits_for_gdb())
     }
 
     pub fn sample(&mut self, is_running: bool, tick: Duration) {
@@ -100,7 +106,10 @@ impl Meter {
             }
             _ => Activity::of(threads),
         });
-        let waits_for_gdb = self.is_being_resumed && local.is_emulator();
+        let waits_on_link = is_running && self.emulator.as_ref().is_some_and(Emulator::waits_for_gdb);
+        self.link_wait = if waits_on_link { self.link_wait + elapsed } else { Duration::ZERO };
+        // A fault can make the program itself read from the link, and its deadline must still come.
+        let waits_for_gdb = waits_on_link && self.link_wait < PATIENCE || self.is_being_resumed && local.is_emulator();
         self.is_held = (self.waits_for_us || waits_for_gdb) && !matches!(activity, Some(Activity::Running(_)));
         if std::mem::take(&mut self.is_being_stopped) {
             return self.clock.sample(processes, Some(Activity::Held), Duration::ZERO);

@@ -4,6 +4,7 @@ mod breakpoints;
 mod calls;
 pub mod code;
 pub mod debugger;
+pub mod emulator;
 pub mod endings;
 pub mod frames;
 mod goals;

@@ -98,6 +98,7 @@ impl<'a> Run<'a> {
             gdb.console("handle all stop print")?;
         }
         let reports_each_breakpoint = setup.init.link().is_some() && !is_emulated && setup.observed.has_threads();
+        let meter = Meter::new(local, gdb.inferiors.threads().len());
         let mut run = Self {
             calls,
             passed: Passed::default(),
@@ -106,7 +107,7 @@ impl<'a> Run<'a> {
             setup,
             files,
             gdb,
-            meter: Meter::new(local),
+            meter,
             deadline: f64::INFINITY,
             limits: None,
             hits: 0,

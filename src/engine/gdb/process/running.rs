@@ -74,7 +74,7 @@ impl Run<'_> {
             if let Some(local) = self.meter.local.filter(|_| left < APPROACH) {
                 same_core.get_or_insert_with(SameCore::new).iter().for_each(|core| core.follow(local));
             }
-            if let Some(stop) = self.gdb.stop(Duration::from_secs_f64(left.clamp(PRECISION, tick.as_secs_f64())))? {
+            if let Some(stop) = self.own_stop(Duration::from_secs_f64(left.clamp(PRECISION, tick.as_secs_f64())))? {
                 break stop;
             }
             self.meter.is_being_resumed = self.gdb.mi.is_busy();
@@ -100,14 +100,24 @@ impl Run<'_> {
         Ok(stop)
     }
 
+    /// One that comes within this time, without an interrupt.
+    fn own_stop(&mut self, patience: Duration) -> Result<Option<Stop>> {
+        let stop = self.gdb.stop(patience)?;
+        if let Some(emulator) = self.meter.emulator.as_mut().filter(|_| stop.is_some()) {
+            emulator.note_stop();
+        }
+        Ok(stop)
+    }
+
     fn interrupt(&mut self) -> Result<Stop> {
-        if let Some(stop) = self.gdb.stop(Duration::ZERO)? {
+        if let Some(stop) = self.own_stop(Duration::ZERO)? {
             return Ok(stop);
         }
         let signal_command = self.setup.settings.gdb.signal_command.as_deref();
-        if let Some(local) = self.meter.local {
-            self.has_lost_a_wait = local.would_lose_a_wait();
-            self.meter.is_being_stopped = !local.is_emulator();
+        if let Some(emulator) = &mut self.meter.emulator {
+            self.has_lost_a_wait = emulator.interrupt();
+        } else if let Some(local) = self.meter.local {
+            self.meter.is_being_stopped = true;
             let _ = kill(local.pid, local.stop_signal);
         } else if let Some(script) = signal_command.filter(|_| self.setup.ignores_interrupts.get().is_some()) {
             self.files.run_script("signalCmd", script)?;

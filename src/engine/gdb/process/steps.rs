@@ -118,10 +118,16 @@ impl Run<'_> {
         self.breakpoints.remove(&mut self.gdb.mi, |purpose| *purpose == Purpose::Pause).map(|()| ending)
     }
 
-    /// [Scatters](scatter) a timed stop. Gives the threads whose steps would have led into a system call.
+    /// [Scatters](scatter) a timed stop. Gives the threads whose steps would have led into a system call, and those that
+    /// wait in one which GDB cannot see.
     pub fn scatter(&mut self) -> Result<Result<Vec<Thread>, Ending>> {
         let mut entering_calls = vec![];
+        let only_awake = self.meter.emulator.as_ref().and(self.gdb.stopped_thread);
         for (thread, _) in self.gdb.inferiors.threads() {
+            if only_awake.is_some_and(|awake| awake != thread.0) {
+                entering_calls.push(thread);
+                continue;
+            }
             if self.gdb.inferiors.process_of(thread.0) != self.gdb.inferiors.first
                 || thread.is_in_system_call(&mut self.gdb.mi)?
             {
