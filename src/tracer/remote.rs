@@ -44,7 +44,7 @@ pub(super) fn is_stopped_by_tracee(tid: Tid) -> nix::Result<bool> {
 }
 
 /// A thread on loan. It must be stopped at `Event::Paused` or `Event::Signal`, and is in such a stop, as it
-/// was, when the loan is dropped. Its signals wait meanwhile.
+/// was, when the loan is dropped. Its signals wait meanwhile, but a timer's `SIGSTOP` is lost.
 pub struct Remote {
     tid: Tid,
     instruction: u64,
@@ -58,7 +58,6 @@ pub struct Remote {
     covered: Vec<(u64, Vec<u8>)>,
     /// A step is three times as fast as the stops at a call's entry and exit and after it, but raises `SIGTRAP`.
     steps: bool,
-    lost_stop_signal: Cell<bool>,
     owes_stop_signal: Cell<bool>,
 }
 
@@ -82,7 +81,6 @@ impl Remote {
             spare_stack_top: None,
             covered: vec![],
             steps,
-            lost_stop_signal: Cell::new(false),
             owes_stop_signal: Cell::new(false),
         })
     }
@@ -145,7 +143,8 @@ impl Remote {
                 Status::Event(..) if has_returned => return Ok(()),
                 Status::Signal(SIGTRAP) if self.steps => return Ok(()),
                 Status::Signal(SIGSTOP) if is_stopped_by_tracee(self.tid)? => self.owe_stop_signal(),
-                Status::Signal(SIGSTOP) => self.lost_stop_signal.set(true),
+                // It cannot be made to wait.
+                Status::Signal(SIGSTOP) => {}
                 Status::Signal(_) => bail!("a signal interrupted system call {call} in the program"),
                 _ => {}
             }
@@ -167,11 +166,6 @@ impl Remote {
     /// The program's own `SIGSTOP` was dropped. The thread raises it again as the loan ends.
     pub(super) fn owe_stop_signal(&self) {
         self.owes_stop_signal.set(true);
-    }
-
-    /// SIGSTOP cannot be made to wait. Whether one came during the loan, and was dropped.
-    pub fn lost_stop_signal(&self) -> bool {
-        self.lost_stop_signal.get()
     }
 
     /// Calls `clone`, and gives the new thread or process once it has paused.

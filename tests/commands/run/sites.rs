@@ -241,6 +241,13 @@ fn sixty_four_threads_and_ten_thousand_frames_work() {
     all(&records, |run| run["function"] == "main" && run["before"] == "00000000");
 }
 
+/// A stop of so many takes longer than the last stretch to a moment, whose timer then fires while all stand still.
+#[test]
+fn moments_are_reached_among_hundreds_of_threads() {
+    let records = campaign(&Lab::with("cc -g -pthread", "crowd.c"), 12, "onlyVariables=mine", "./crowd 200 1 20000000");
+    all(&records, |run| run["variable"] == "mine");
+}
+
 #[test]
 fn a_population_that_can_hold_nothing_is_refused_before_the_first_run() {
     let lab = Lab::with("cc -g", "phases.c");

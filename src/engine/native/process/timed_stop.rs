@@ -14,6 +14,7 @@ use crate::{
     arch::GENERAL_REGISTERS,
     engine::clock::{self, Clock},
     outcome::Ending,
+    sys::interrupt,
     tracer::{Remote, Tid},
 };
 
@@ -21,9 +22,12 @@ use crate::{
 const CLOSE_ENOUGH: f64 = 20e-6;
 /// The last stretch, for which a lone thread is kept on its timer's core.
 const APPROACH: f64 = 3e-3;
-/// How long a timer runs before its thread does. It doubles while the thread gets nowhere.
+/// How long a timer runs before its thread does. It doubles while the thread gets nowhere, as setting the timers of
+/// many threads can take milliseconds.
 const FIRST_LEAD: f64 = 30e-6;
-const LONGEST_LEAD: f64 = 0.5e-3;
+const LONGEST_LEAD: f64 = 0.1;
+/// From here on, a thread that seems to get nowhere may be waiting, so its time counts.
+const LONG_LEAD: f64 = 0.5e-3;
 /// Of stack, for the calls that set one thread's timer.
 const TIMER_BYTES: u64 = 512;
 /// The bounds on moving a stop out of a trapped call: in tries, and in seconds past the moment.
@@ -37,6 +41,7 @@ pub fn reach_time(run: &mut Run, seconds: f64) -> Result<Option<Ending>> {
     }
     let mut lead = FIRST_LEAD;
     while run.ending().is_none() && (seconds - run.time() > CLOSE_ENOUGH || run.windows.bar_faults()) {
+        interrupt::check()?;
         if run.windows.bar_faults() {
             run.reach_window()?;
             continue;
@@ -57,7 +62,7 @@ pub fn reach_time(run: &mut Run, seconds: f64) -> Result<Option<Ending>> {
         // A loop can come round to the same registers, but not in so little time.
         if run.clock.seconds - from < CLOSE_ENOUGH && places(&run.tasks) == before {
             lead = (2.0 * lead).min(LONGEST_LEAD);
-            run.clock.seconds = if lead < LONGEST_LEAD { from } else { run.clock.seconds };
+            run.clock.seconds = if lead < LONG_LEAD { from } else { run.clock.seconds };
         }
     }
     move_out_of_trapped_calls(run, lead)?;
@@ -89,7 +94,7 @@ fn move_out_of_trapped_calls(run: &mut Run, lead: f64) -> Result<()> {
         run_for(run, span * rand::random::<f64>(), run.time() + span, overhead)?;
         // The next call has had its share too.
         run.calls.trapped.weigh_stops(&run.tasks, f64::INFINITY);
-        span = (1.25 * span).min(LONGEST_LEAD);
+        span = (1.25 * span).min(LONG_LEAD);
     }
     Ok(())
 }
@@ -137,7 +142,7 @@ fn set_timers(tasks: &mut Tasks, seconds: f64, has_fault: bool) -> Result<bool> 
         let setting = remote.place_words(&[0, 0, moment.as_secs(), moment.subsec_nanos().into()])?;
         remote.call(libc::SYS_timer_settime, &[*timer, libc::TIMER_ABSTIME as u64, setting])?;
     }
-    Ok(!timers.iter().any(|(_, remote)| remote.lost_stop_signal()))
+    Ok(Duration::from(ClockId::CLOCK_MONOTONIC.now()?) < moment)
 }
 
 /// SIGSTOP, because no program can block or handle it.
