@@ -32,7 +32,7 @@ fn is_scattered(run: &Run) -> bool {
 /// that has not outlived the scattering of its stop.
 pub fn view<'a>(run: &'a mut Run, cache: &'a mut Cache) -> Result<Result<(View<'a>, Option<u32>), Ending>> {
     let settings = &run.setup.settings;
-    run.meter.emulator.as_ref().map_or(Ok(()), Emulator::check_others_have_slept)?;
+    run.check_stop_has_held()?;
     let mut entering_calls = vec![];
     if is_scattered(run) {
         match run.scatter()? {
@@ -126,8 +126,8 @@ impl<'a> Delivery<'a> {
             let is_delivered = !is_in_call
                 && !run.has_pending_signal
                 && match self.inject(run, cache, Some(selection), &mut seed::seeded(0)) {
-                    // An earlier fault may have left the stack unreadable.
-                    Err(error) if error.is::<OutOfSight>() => false,
+                    // An earlier fault may have left the stack unreadable. A stop that fails to hold is none of its doing.
+                    Err(error) if error.is::<OutOfSight>() => run.check_stop_has_held().map(|()| false)?,
                     is_delivered => is_delivered?,
                 };
             if is_delivered {

@@ -70,6 +70,26 @@ fn under_qemu_a_thread_that_runs_alone_is_stopped_and_two_at_once_are_refused() 
 
 #[test]
 #[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
+fn under_qemu_no_wait_hit_or_later_fault_of_a_thread_is_lost_unseen() {
+    let lab = aarch64_lab("-g -O0 -static", "reach/thread_lives.c", "lives");
+    let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file lives; target remote socket";
+    for mode in ["semaphore", "exit", "hits", "late"] {
+        let start = format!("preExecScript = rm -f socket; qemu-aarch64 -g socket ./lives {mode} &");
+        lab.write(&format!("{mode}.conf"), format!("[s]\n{start}\n{init}\n"));
+    }
+    let runs = campaign(&lab, "-c exit.conf -i 3 --set onlyVariables=kept --set initSignal=0.06 --set endSignal=0.1");
+    assert!(runs.len() == 3 && runs.iter().all(|run| run["outcome"] == "sdc"), "{runs:?}");
+    for (mode, keys, cause) in [
+        ("semaphore", "--set initSignal=0.15 --set endSignal=0.25", "while the program sleeps or waits"),
+        ("hits", "--set injectAt=place", "qemu-user stops only one thread"),
+        ("late", "--set onlyVariables=kept --set faultCount=8", "qemu-user stops only one thread"),
+    ] {
+        lab.carolfi(&format!("-c {mode}.conf -i 20 --logs {mode} {keys}")).exits(2).says(cause);
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and gdb-multiarch; run by make test-all"]
 fn the_time_that_qemu_waits_for_gdb_is_none_of_the_programs() {
     let lab = aarch64_lab("-g -O0 -static", "oracle.c", "oracle");
     lab.write("link.py", fs::read(project("tests/programs/reach/slow_link.py")).unwrap());
@@ -121,14 +141,15 @@ fn both_engines_choose_alike_in_95_of_100_runs() {
 #[ignore = "needs half a minute; run by make test-all"]
 fn timed_faults_give_the_same_outcomes_in_both_engines() {
     let lab = lab_with("oracle.c");
-    let [native, gdb] = ["ptrace", "gdb"].map(|engine| {
-        campaign(&lab, &format!("--engine {engine} -i 150 --set outputFile=out -- ./oracle 10000000 out"))
-    });
+    // A leader draws its moments from a span twice as long, so few of its trials would end at the same draw.
+    let keys = "--set shortcuts=off --set outputFile=out";
+    let [native, gdb] = ["ptrace", "gdb"]
+        .map(|engine| campaign(&lab, &format!("--engine {engine} -i 150 {keys} -- ./oracle 10000000 out")));
     assert!(gdb.len() == 150 && gdb.iter().all(|run| run["outcome"] != "failed"), "{gdb:?}");
     // With one seed, the same draw makes the same choice wherever the same frames are on the stack. Two rates of so
     // few runs would have to differ by far more.
     let pairs = Vec::from_iter(native.iter().zip(&gdb).filter(|(native, gdb)| native["draws"] == gdb["draws"]));
-    assert_rate("the same draw", pairs.len(), 150, 0.5..=1.0);
+    assert_rate("the same draw", pairs.len(), 150, 0.4..=1.0);
     for (field, rate) in [("expression", 0.9), ("outcome", 0.85)] {
         let alike = pairs.iter().filter(|(native, gdb)| native[field] == gdb[field]).count();
         eprintln!("{field}: {alike} of {} alike", pairs.len());

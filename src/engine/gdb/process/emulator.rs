@@ -11,14 +11,16 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use procfs::process::{Process, Task};
+use procfs::process::{Process, Status, Task};
 
-use crate::{engine::clock, site::OutOfSight};
+use crate::{site::OutOfSight, workspace::waits_for_supervisor};
 
 /// How long it may take to wait for GDB's next packet, after it has answered one.
 const LINK_PATIENCE: Duration = Duration::from_secs(1);
-const OTHERS_RUN_ON: &str = "qemu-user stops only one thread, and another ran on; give the program one thread, keep \
-                             the window from initSignal to endSignal to where the others wait, or use gdbserver";
+const BETWEEN_LOOKS: Duration = Duration::from_micros(100);
+pub const OTHERS_RUN_ON: &str = "qemu-user stops only one thread, and another ran on; give the program one thread, or use \
+                                 gdbserver; or keep the faults to where the others wait without a time limit, by \
+                                 initSignal and endSignal or, if the busy one blocks SIGINT, by injectAt";
 
 #[derive(Clone)]
 pub struct Emulator {
@@ -31,7 +33,8 @@ pub struct Emulator {
     at_stop: Sleeps,
 }
 
-/// For each of the program's threads: how often it has gone to sleep, or `None` while it is awake.
+/// For each of the program's threads: how often it has gone to sleep, or `None` while it is awake. One that waits for
+/// GDB or carolfi is awake, as the program knows of no such wait.
 type Sleeps = BTreeMap<i32, Option<u64>>;
 
 impl Emulator {
@@ -46,37 +49,51 @@ impl Emulator {
             let is_asleep = emulator.sleeps().values().all(Option::is_some);
             emulator.link = tasks(pid).find_map(|task| awaited_descriptor(task.tid));
             if emulator.link.is_some() || is_asleep || since.elapsed() > LINK_PATIENCE {
+                emulator.note_stop();
                 return emulator;
             }
-            thread::sleep(Duration::from_micros(100));
+            thread::sleep(BETWEEN_LOOKS);
         }
     }
 
     /// As it does at a breakpoint that GDB has yet to report, and at the program's end.
     pub fn waits_for_gdb(&self) -> bool {
-        self.link.is_some() && tasks(self.pid).any(|task| awaited_descriptor(task.tid) == self.link)
+        tasks(self.pid).any(|task| self.waits_on_link(&task))
     }
 
-    /// Stops a thread that is awake, if there is one. Gives whether the program loses a wait by it.
+    /// Each would take packets that are meant for the other.
+    pub fn has_two_threads_on_link(&self) -> bool {
+        tasks(self.pid).filter(|task| self.waits_on_link(task)).count() > 1
+    }
+
+    pub fn has_threads(&self) -> bool {
+        tasks(self.pid).count() > self.own_threads.len() + 1
+    }
+
+    fn waits_on_link(&self, task: &Task) -> bool {
+        self.link.is_some() && awaited_descriptor(task.tid) == self.link
+    }
+
+    /// Stops a thread that is awake, if there is one. Gives whether the program loses a wait instead: the emulator
+    /// handles its stop signal, which fails the call that the thread waits in with `EINTR`.
     pub fn interrupt(&mut self) -> bool {
+        if self.interrupt_awake_thread() {
+            return false;
+        }
+        // One look can miss a thread that another has just woken, or that is on its way into a wait for us.
+        thread::sleep(BETWEEN_LOOKS);
+        if self.interrupt_awake_thread() {
+            return false;
+        }
+        let _ = kill(self.pid, Signal::SIGINT);
+        true
+    }
+
+    fn interrupt_awake_thread(&mut self) -> bool {
         self.note_stop();
         let awake = self.at_stop.iter().find(|(_, sleeps)| sleeps.is_none()).map(|(&thread, _)| Pid::from_raw(thread));
         // Linux gives the signal to the thread that is named, unless that one blocks it.
-        if awake.is_some_and(|thread| kill(thread, Signal::SIGINT).is_ok()) {
-            return false;
-        }
-        let loses_a_wait = self.would_lose_a_wait();
-        let _ = kill(self.pid, Signal::SIGINT);
-        loses_a_wait
-    }
-
-    /// It handles its stop signal, which fails the call that the program waits in with `EINTR`. Only a wait at a futex
-    /// may end for no reason, and is always made again.
-    fn would_lose_a_wait(&self) -> bool {
-        let is_own_wait = |place: String| place != "0" && !place.contains("futex") && !place.contains("seccomp");
-        fs::read_to_string(format!("/proc/{}/wchan", self.pid)).is_ok_and(is_own_wait)
-            && matches!(clock::state(self.pid), Some((b'S', _)))
-            && !self.waits_for_gdb()
+        awake.is_some_and(|thread| kill(thread, Signal::SIGINT).is_ok())
     }
 
     pub fn note_stop(&mut self) {
@@ -84,7 +101,7 @@ impl Emulator {
     }
 
     /// Only the thread that answers GDB may have run since the stop. GDB would show stale registers and a changing stack
-    /// of any other, and a fault in those would be lost or land elsewhere.
+    /// of any other, and a fault in those would be lost or land elsewhere. It could also pass a breakpoint uncounted.
     pub fn check_others_have_slept(&self) -> Result<()> {
         let now = self.sleeps();
         let has_run = |(thread, sleeps): &(&i32, &Option<u64>)| sleeps.is_none() || now.get(thread) != Some(sleeps);
@@ -94,8 +111,16 @@ impl Emulator {
     }
 
     fn sleeps(&self) -> Sleeps {
-        let sleeps = |task: &Task| task.status().ok().filter(|it| it.state.starts_with('S'))?.voluntary_ctxt_switches;
-        tasks(self.pid).filter(|task| !self.own_threads.contains(&task.tid)).map(|it| (it.tid, sleeps(&it))).collect()
+        let sleeps = |task: Task| {
+            // The first thread stays as a zombie if it ends before the others.
+            let status = task.status().ok().filter(|status| !status.state.starts_with(['Z', 'X']))?;
+            let count = |status: Status| status.voluntary_ctxt_switches.filter(|_| status.state.starts_with('S'));
+            let is_own_wait = || !self.waits_on_link(&task) && !waits_for_supervisor(Pid::from_raw(task.tid));
+            // A wait for us may end while we look.
+            let lasts = |before| task.status().ok().and_then(count) == Some(before);
+            Some((task.tid, count(status).filter(|&before| is_own_wait() && lasts(before))))
+        };
+        tasks(self.pid).filter(|task| !self.own_threads.contains(&task.tid)).filter_map(sleeps).collect()
     }
 }
 

@@ -82,6 +82,14 @@ impl Meter {
         !self.emulator.as_ref().is_some_and(|it| self.is_being_resumed || self.is_held || it.waits_for_gdb())
     }
 
+    /// Two threads of an emulator that stop at once mix up their packets, after which it and GDB may wait for each other.
+    pub fn is_link_confused(&self) -> bool {
+        !self.link_wait.is_zero()
+            && self.emulator.as_ref().is_some_and(|emulator| {
+                emulator.has_two_threads_on_link() || self.link_wait >= PATIENCE && emulator.has_threads()
+            })
+    }
+
     pub fn sample(&mut self, is_running: bool, tick: Duration) {
         let elapsed = std::mem::replace(&mut self.sampled, Instant::now()).elapsed();
         let Some(local) = self.local else {
@@ -104,6 +112,8 @@ impl Meter {
             _ if processes.len() > 1 => {
                 Activity::of(threads.into_iter().filter(|&thread| !matches!(clock::state(thread), Some((b'Z', _)))))
             }
+            // So does a first thread that ends before the others.
+            Some((b'Z', _)) => Activity::of(threads.into_iter().filter(|&thread| thread != local.pid)),
             _ => Activity::of(threads),
         });
         let waits_on_link = is_running && self.emulator.as_ref().is_some_and(Emulator::waits_for_gdb);

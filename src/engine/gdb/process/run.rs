@@ -64,7 +64,7 @@ pub struct Run<'a> {
     pub(super) breakpoints: Breakpoints,
     pub calls: Calls,
     pub(super) passed: Passed,
-    /// A server stops all threads at each breakpoint, so GDB must not go on from one unseen.
+    /// A server stops all threads at each breakpoint, and an emulator fails to, so GDB must not go on from one unseen.
     reports_each_breakpoint: bool,
     /// At most this much of the run's time went into waits that then began again.
     pub(super) repeated_seconds: f64,
@@ -97,7 +97,8 @@ impl<'a> Run<'a> {
         if (is_traced || calls.can_repair()) && !std::mem::replace(&mut gdb.reports_signals, true) {
             gdb.console("handle all stop print")?;
         }
-        let reports_each_breakpoint = setup.init.link().is_some() && !is_emulated && setup.observed.has_threads();
+        let may_have_threads = setup.observed.has_threads() || is_emulated && !setup.observed.is_complete();
+        let reports_each_breakpoint = setup.init.link().is_some() && may_have_threads;
         let meter = Meter::new(local, gdb.inferiors.threads().len());
         let mut run = Self {
             calls,
@@ -134,7 +135,7 @@ impl<'a> Run<'a> {
         if !is_traced && !setup.settings.is_sweep {
             run.leave_loader()?;
         }
-        if reports_each_breakpoint {
+        if reports_each_breakpoint && !is_emulated {
             run.report_libraries()?;
         }
         if setup.goes_by_instruction() {

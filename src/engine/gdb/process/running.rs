@@ -7,6 +7,7 @@ use nix::sys::signal::kill;
 
 use super::{
     debugger::{PATIENCE, Stop},
+    emulator::{Emulator, OTHERS_RUN_ON},
     frames,
     local::SameCore,
     outside,
@@ -19,6 +20,7 @@ use crate::{
     },
     mi::Lost,
     outcome::Ending,
+    site::OutOfSight,
 };
 
 /// How close to a moment counts as there.
@@ -79,6 +81,8 @@ impl Run<'_> {
             }
             self.meter.is_being_resumed = self.gdb.mi.is_busy();
             self.meter.sample(true, tick);
+            let counts_hits = matches!(goal, Goal::Hit(_) | Goal::Entry);
+            ensure!(!(counts_hits && self.meter.is_link_confused()), OutOfSight(OTHERS_RUN_ON.to_owned()));
             outside::check_suspension(&self.gdb.helpers)?;
             self.disk.look(&self.meter.clock, self.deadline);
             ensure!(!self.disk.has_stalled, OutsideTrouble("the run waited for a stalled disk".to_owned()));
@@ -98,6 +102,11 @@ impl Run<'_> {
         };
         self.meter.sample(false, self.tick());
         Ok(stop)
+    }
+
+    /// Refuses a stop that has left a thread of an emulator running.
+    pub fn check_stop_has_held(&self) -> Result<()> {
+        self.meter.emulator.as_ref().map_or(Ok(()), Emulator::check_others_have_slept)
     }
 
     /// One that comes within this time, without an interrupt.

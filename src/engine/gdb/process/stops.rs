@@ -26,6 +26,9 @@ impl Run<'_> {
     /// Stops at the goal, unless the run ends first. Hits are those of the one breakpoint that counts them.
     pub(super) fn run_to(&mut self, goal: Goal) -> Result<Option<Ending>> {
         self.skip_hits(goal)?;
+        if goal != Goal::End {
+            self.check_stop_has_held()?;
+        }
         let interrupt = self.stop_signal();
         loop {
             let resumed_at = self.seconds();
@@ -48,6 +51,7 @@ impl Run<'_> {
                             return Ok(None);
                         }
                         self.skip_hits(goal)?;
+                        self.check_stop_has_held()?;
                     }
                     Some(Purpose::Pause | Purpose::Entry(_)) => return Ok(None),
                     Some(Purpose::Detection(function)) => return Ok(Some(Ending::Detected(function.clone()))),
