@@ -16,6 +16,11 @@ pub fn campaign(lab: &Lab, arguments: &str) -> Vec<Value> {
     runs
 }
 
+/// From what `carolfi check` has printed.
+pub fn baseline_seconds(checked: &str) -> f64 {
+    checked.split_whitespace().skip_while(|word| *word != "baseline").nth(1).unwrap().parse().unwrap()
+}
+
 pub fn lab_with(source: &str) -> Lab {
     Lab::with(if source.ends_with(".c") { "cc -g -O0" } else { "c++ -g -O0" }, source)
 }

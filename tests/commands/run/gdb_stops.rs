@@ -198,7 +198,6 @@ fn an_old_gdb_is_refused_where_it_would_go_wrong() {
 fn sleep_counts_as_time_after_the_first_thread_has_ended() {
     let lab = Lab::with("cc -g -pthread", "reach/thread_lives.c");
     let checked = lab.carolfi("check --engine gdb -- ./thread_lives exit-asleep").exits(0).stdout;
-    let seconds = checked.split_whitespace().skip_while(|word| *word != "baseline").nth(1).unwrap();
     // It sleeps for 0.4 s, and computes next to nothing.
-    assert!(seconds.parse::<f64>().unwrap() > 0.1, "{checked}");
+    assert!(baseline_seconds(&checked) > 0.1, "{checked}");
 }

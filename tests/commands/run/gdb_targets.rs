@@ -96,9 +96,8 @@ fn the_time_that_qemu_waits_for_gdb_is_none_of_the_programs() {
     let start = "preExecScript = rm -f socket; qemu-aarch64 -g socket ./oracle 1000 /dev/stdout &";
     let init = "gdbExecName = gdb-multiarch\ngdbInitStrings = file oracle; target remote | python3 link.py";
     let checked = lab.write("a.conf", format!("[s]\n{start}\n{init}\n")).carolfi("check -c a.conf").exits(0).stdout;
-    let seconds = checked.split_whitespace().skip_while(|word| *word != "baseline").nth(1).unwrap();
     // The link holds the breakpoint at the program's end for longer than that.
-    assert!(seconds.parse::<f64>().unwrap() < 0.3, "{checked}");
+    assert!(baseline_seconds(&checked) < 0.3, "{checked}");
 }
 
 #[test]
@@ -149,7 +148,7 @@ fn timed_faults_give_the_same_outcomes_in_both_engines() {
     // With one seed, the same draw makes the same choice wherever the same frames are on the stack. Two rates of so
     // few runs would have to differ by far more.
     let pairs = Vec::from_iter(native.iter().zip(&gdb).filter(|(native, gdb)| native["draws"] == gdb["draws"]));
-    assert_rate("the same draw", pairs.len(), 150, 0.4..=1.0);
+    assert_rate("the same draw", pairs.len(), 150, 0.5..=1.0);
     for (field, rate) in [("expression", 0.9), ("outcome", 0.85)] {
         let alike = pairs.iter().filter(|(native, gdb)| native[field] == gdb[field]).count();
         eprintln!("{field}: {alike} of {} alike", pairs.len());
